@@ -1,0 +1,132 @@
+//! A Codemojex symbol, in the one spelling that all of its forms share.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use compact_str::CompactString;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use unicode_normalization::UnicodeNormalization;
+use unicode_segmentation::UnicodeSegmentation;
+
+/// The longest symbol, in bytes of its canonical form.
+pub const MAX_SYMBOL_BYTES: usize = 64;
+
+/// An emoji, or an opaque code such as the sprite cell `0305`.
+///
+/// Spaces around it, its Unicode normal form and its variation selectors make no difference. It is shown in NFC,
+/// and an emoji in its fully qualified form.
+///
+/// ```
+/// # use scoring::Symbol;
+/// assert_eq!(Symbol::new(" \u{2764} ")?.as_str(), "\u{2764}\u{fe0f}");
+/// assert_ne!(Symbol::new("👍")?, Symbol::new("👍🏽")?);
+/// # Ok::<(), scoring::SymbolError>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Symbol(CompactString);
+
+/// Why text is not a symbol.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SymbolError {
+    /// Nothing is left once spaces and variation selectors are removed.
+    #[error("is empty")]
+    Empty,
+    /// The canonical form has more than [`MAX_SYMBOL_BYTES`].
+    #[error("is longer than {MAX_SYMBOL_BYTES} bytes")]
+    TooLong,
+}
+
+impl Symbol {
+    /// Reads one symbol.
+    pub fn new(text: &str) -> Result<Self, SymbolError> {
+        let text = canonical(text.trim());
+        match text.len() {
+            0 => Err(SymbolError::Empty),
+            1..=MAX_SYMBOL_BYTES => Ok(Self(text)),
+            _ => Err(SymbolError::TooLong),
+        }
+    }
+
+    /// Splits a code that is written as one string: at commas if it has any, else at spaces, else into the
+    /// characters that a reader sees, so that a flag or a family stays whole.
+    pub fn split(code: &str) -> Box<dyn Iterator<Item = &str> + '_> {
+        let code = code.trim();
+        if code.contains(',') {
+            Box::new(code.split(','))
+        } else if code.contains(char::is_whitespace) {
+            Box::new(code.split_whitespace())
+        } else {
+            Box::new(code.graphemes(true))
+        }
+    }
+
+    /// The canonical spelling.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+fn canonical(text: &str) -> CompactString {
+    if text.is_ascii() {
+        return text.into();
+    }
+    // Selectors go first: one between a letter and its accent would keep the two from composing.
+    let mut bare: CompactString = without_selectors(text).collect();
+    if !unicode_normalization::is_nfc(&bare) {
+        bare = bare.nfc().collect();
+    }
+    let bare = bare.trim();
+    qualified(bare).unwrap_or(bare).into()
+}
+
+fn without_selectors(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|c| !matches!(c, '\u{fe0e}' | '\u{fe0f}'))
+}
+
+/// The table answers some unqualified couples with the wrong skin tones, so it is trusted to add selectors only.
+fn qualified(bare: &str) -> Option<&'static str> {
+    let emoji = emojis::get(bare)?;
+    let tones = std::iter::once_with(|| emoji.skin_tones()).flatten().flatten();
+    let mut spellings = [emoji].into_iter().chain(tones).map(emojis::Emoji::as_str);
+    spellings.find(|spelling| without_selectors(spelling).eq(bare.chars()))
+}
+
+impl fmt::Display for Symbol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+impl fmt::Debug for Symbol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+impl Serialize for Symbol {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl<'de> Deserialize<'de> for Symbol {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::new(&CompactString::deserialize(deserializer)?)
+            .map_err(|error| serde::de::Error::custom(format_args!("a symbol {error}")))
+    }
+}
+
+impl schemars::JsonSchema for Symbol {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "Symbol".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "minLength": 1, "maxLength": MAX_SYMBOL_BYTES})
+    }
+}
