@@ -1,0 +1,240 @@
+//! The one reader of users' JSON. It accepts the spellings that people really send and refuses what is ambiguous.
+//!
+//! Values stay raw until they are asked for, so unknown fields cost one scan however deeply they nest. No error
+//! quotes the input, and serde's own type errors, which do, never get out.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+use scoring::{MAX_POSITIONS, Symbol};
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::{NameError, Rejection, RejectionCode};
+
+/// The top-level fields of a JSON object, in the order given.
+pub(crate) struct Fields<'a>(Vec<(Text<'a>, &'a RawValue)>);
+
+/// A field: its proper name, the other names that it goes by, and the code for a bad value.
+pub(crate) struct Field(pub &'static str, pub &'static [&'static str], pub RejectionCode);
+
+impl Field {
+    pub(crate) fn error(&self, problem: impl fmt::Display) -> Rejection {
+        Rejection::new(self.2, format!("{} {problem}", self.0))
+    }
+
+    pub(crate) fn missing(&self) -> Rejection {
+        self.error("is missing")
+    }
+
+    fn is_spelled(&self, key: &str) -> bool {
+        same_word(key, self.0) || self.1.iter().any(|name| same_word(key, name))
+    }
+}
+
+/// Compares without regard to case or separators, so `numberValues` is `number_values`.
+pub(crate) fn same_word(a: &str, b: &str) -> bool {
+    fn letters(word: &str) -> impl Iterator<Item = u8> {
+        word.bytes().filter(|byte| !matches!(byte, b'_' | b'-' | b' ')).map(|byte| byte.to_ascii_lowercase())
+    }
+    // A leading underscore marks somebody else's field, such as a database's `_id`.
+    !a.starts_with('_') && letters(a).eq(letters(b))
+}
+
+impl<'a> Fields<'a> {
+    pub(crate) fn parse(payload: &'a [u8]) -> Result<Self, Rejection> {
+        let malformed = |message: String| Rejection::new(RejectionCode::Malformed, message);
+        let text = str::from_utf8(payload)
+            .map_err(|error| malformed(format!("message is not UTF-8 at byte {}", error.valid_up_to() + 1)))?;
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        match text.trim_start().bytes().next() {
+            Some(b'{') => {
+                serde_json::from_str(text).map_err(|error| malformed(format!("message is not JSON: {error}")))
+            }
+            Some(b'[') => Err(malformed("message is an array, expected one JSON object in each message".into())),
+            Some(_) => Err(malformed("message is not a JSON object".into())),
+            None => Err(malformed("message is empty, expected a JSON object".into())),
+        }
+    }
+
+    /// Refuses a key that is there twice. Only a key among `known` is named, as any other is the user's text.
+    pub(crate) fn refuse_repeats(&self, known: &[&Field]) -> Result<(), Rejection> {
+        let mut keys: Vec<&str> = self.0.iter().map(|(key, _)| &*key.0).collect();
+        keys.sort_unstable();
+        let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) else { return Ok(()) };
+        let message = match known.iter().find(|field| field.is_spelled(pair[0])) {
+            Some(field) => format!("key {} is repeated", field.0),
+            None => {
+                format!("key number {} is repeated", 1 + self.0.iter().take_while(|(key, _)| key.0 != pair[0]).count())
+            }
+        };
+        Err(Rejection::new(RejectionCode::Malformed, message))
+    }
+
+    pub(crate) fn has(&self, field: &Field) -> bool {
+        self.values(field).next().is_some()
+    }
+
+    /// Reads a field under all of its spellings, which must agree in meaning. `null` counts as absent.
+    pub(crate) fn get<T: PartialEq>(&self, field: &Field, read: Reader<T>) -> Result<Option<T>, Rejection> {
+        let mut found = None;
+        for raw in self.values(field) {
+            let value = read(raw).map_err(|problem| field.error(problem))?;
+            if found.as_ref().is_some_and(|found| *found != value) {
+                let message = format!("{} is given twice, with values that disagree", field.0);
+                return Err(Rejection::new(RejectionCode::Malformed, message));
+            }
+            found = Some(value);
+        }
+        Ok(found)
+    }
+
+    pub(crate) fn require<T: PartialEq>(&self, field: &Field, read: Reader<T>) -> Result<T, Rejection> {
+        self.get(field, read)?.ok_or_else(|| field.missing())
+    }
+
+    fn values(&self, field: &Field) -> impl Iterator<Item = &'a str> {
+        let spelled = self.0.iter().filter(|(key, _)| field.is_spelled(&key.0));
+        spelled.map(|&(_, raw)| raw.get()).filter(|&raw| raw != "null")
+    }
+}
+
+/// Reads a value from its JSON text, or says what is wrong in words that follow the field's name.
+pub(crate) type Reader<T> = fn(&str) -> Result<T, String>;
+
+pub(crate) fn text(raw: &str) -> Result<Cow<'_, str>, String> {
+    match raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(plain) if !plain.contains('\\') => Ok(plain.into()),
+        Some(_) => serde_json::from_str::<String>(raw).map(Cow::Owned).map_err(|_| "has half a surrogate pair".into()),
+        None => Err(format!("is {}, expected a string", kind(raw))),
+    }
+}
+
+/// An id or a player. An integer stands for its digits, which are never put through a float.
+pub(crate) fn name<T: FromStr<Err = NameError>>(raw: &str) -> Result<T, String> {
+    let digits = raw.parse::<u64>().is_ok() || raw.parse::<i64>().is_ok();
+    if !digits && !raw.starts_with('"') {
+        return Err(format!("is {}, expected a string or an integer of up to 64 bits in plain digits", kind(raw)));
+    }
+    let text = if digits { raw.into() } else { text(raw)? };
+    text.parse().map_err(|error: NameError| error.0)
+}
+
+/// A whole number from 0, also as `"3"` or `3.0`.
+pub(crate) fn whole(raw: &str) -> Result<u64, String> {
+    whole_in(&text(raw).unwrap_or(raw.into()))
+}
+
+fn whole_in(text: &str) -> Result<u64, String> {
+    // Decimal arithmetic, because a float would take 3.0000000000000001 for 3.
+    let exact = || {
+        let (mantissa, exponent) = text.trim().split_once(['e', 'E']).unwrap_or((text.trim(), "0"));
+        let (units, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let fraction = fraction.trim_end_matches('0');
+        let zeros = exponent.parse::<u32>().ok()?.checked_sub(fraction.len().try_into().ok()?)?;
+        [units, fraction].concat().parse::<u64>().ok()?.checked_mul(10_u64.checked_pow(zeros)?)
+    };
+    text.parse().ok().or_else(exact).ok_or_else(|| "is not a whole number from 0 that fits 64 bits".into())
+}
+
+pub(crate) fn flag(raw: &str) -> Result<bool, String> {
+    match text(raw).unwrap_or(raw.into()).trim().to_ascii_lowercase().as_str() {
+        "true" | "1" => Ok(true),
+        "false" | "0" => Ok(false),
+        _ => Err("is neither true nor false".into()),
+    }
+}
+
+/// A Codemojex code: an array of strings, or one string.
+pub(crate) fn symbols(raw: &str) -> Result<Vec<Symbol>, String> {
+    symbols_up_to(raw, MAX_POSITIONS)
+}
+
+pub(crate) fn symbols_up_to(raw: &str, limit: usize) -> Result<Vec<Symbol>, String> {
+    let symbol = |text: &str| Symbol::new(text).map_err(|error| error.to_string());
+    if raw.starts_with('"') {
+        return each(Symbol::split(&text(raw)?), "symbol", limit, symbol);
+    }
+    each(array(raw)?, "symbol", limit, |raw| match kind(raw) {
+        NUMBER => Err("is a number, which may have lost leading zeros; send it as a string".into()),
+        _ => symbol(&text(raw)?),
+    })
+}
+
+/// Whole numbers: an array, or one string with commas or spaces between them.
+pub(crate) fn numbers(raw: &str) -> Result<Vec<u64>, String> {
+    if !raw.starts_with('"') {
+        return each(array(raw)?, "value", MAX_POSITIONS, whole);
+    }
+    let text = text(raw)?;
+    if text.contains(',') {
+        each(text.split(','), "value", MAX_POSITIONS, whole_in)
+    } else {
+        each(text.split_whitespace(), "value", MAX_POSITIONS, whole_in)
+    }
+}
+
+fn array(raw: &str) -> Result<impl Iterator<Item = &str>, String> {
+    let items: Vec<&RawValue> =
+        serde_json::from_str(raw).map_err(|_| format!("is {}, expected an array or a string", kind(raw)))?;
+    Ok(items.into_iter().map(RawValue::get))
+}
+
+fn each<'a, T>(
+    items: impl Iterator<Item = &'a str>,
+    unit: &str,
+    limit: usize,
+    read: impl Fn(&str) -> Result<T, String>,
+) -> Result<Vec<T>, String> {
+    let mut all = Vec::with_capacity(8);
+    for item in items {
+        if all.len() == limit {
+            return Err(format!("has more than {limit} {unit}s"));
+        }
+        all.push(read(item).map_err(|problem| format!("has a {unit} at position {} that {problem}", all.len() + 1))?);
+    }
+    Ok(all)
+}
+
+const NUMBER: &str = "a number";
+
+fn kind(raw: &str) -> &'static str {
+    match raw.bytes().next() {
+        Some(b'"') => "a string",
+        Some(b'[') => "an array",
+        Some(b'{') => "an object",
+        Some(b't' | b'f') => "a boolean",
+        Some(b'n') => "null",
+        _ => NUMBER,
+    }
+}
+
+/// A key, borrowed unless it has escapes.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for Fields<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Entries;
+
+        impl<'de> Visitor<'de> for Entries {
+            type Value = Fields<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut entries = Vec::with_capacity(8);
+                while let Some(entry) = map.next_entry()? {
+                    entries.push(entry);
+                }
+                Ok(Fields(entries))
+            }
+        }
+
+        deserializer.deserialize_map(Entries)
+    }
+}

@@ -1,0 +1,90 @@
+//! Names that users choose, checked once so that they are safe wherever they go.
+
+use std::fmt;
+use std::str::FromStr;
+
+use compact_str::CompactString;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+
+const MAX_ID_BYTES: usize = 128;
+const MAX_PLAYER_BYTES: usize = 256;
+
+/// Why text is not an id, a player or a namespace. It reads on from the name of the field.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct NameError(pub(crate) String);
+
+fn id(text: &str) -> Result<CompactString, NameError> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | ':');
+    let problem = if let Some(at) = text.chars().position(|c| !allowed(c)) {
+        format!("has a character outside A-Z a-z 0-9 _ - : at position {}", at + 1)
+    } else if !(1..=MAX_ID_BYTES).contains(&text.len()) {
+        format!("has {} characters, expected 1 to {MAX_ID_BYTES}", text.len())
+    } else if text == "_" {
+        "may not be _ alone, which subjects use for a missing part".to_owned()
+    } else {
+        return Ok(text.into());
+    };
+    Err(NameError(problem))
+}
+
+fn player(text: &str) -> Result<CompactString, NameError> {
+    let name: CompactString = if text.is_ascii() { text.into() } else { text.nfc().collect() };
+    if name.len() > MAX_PLAYER_BYTES {
+        return Err(NameError(format!("has {} bytes, expected at most {MAX_PLAYER_BYTES}", name.len())));
+    }
+    Ok(name)
+}
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident, $check:ident, $($schema:tt)*) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, JsonSchema)]
+        #[schemars(inline)]
+        pub struct $name(#[schemars(with = "String", $($schema)*)] CompactString);
+
+        impl $name {
+            /// The name as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = NameError;
+
+            fn from_str(text: &str) -> Result<Self, NameError> {
+                $check(text).map(Self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                CompactString::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+name! {
+    /// A guess's id, unique within its game: 1 to 128 of `A-Z a-z 0-9 _ - :`, and not `_` alone.
+    GuessId, id, pattern(r"^[A-Za-z0-9_:-]{1,128}$")
+}
+
+name! {
+    /// A game's id: 1 to 128 of `A-Z a-z 0-9 _ - :`, and not `_` alone.
+    GameId, id, pattern(r"^[A-Za-z0-9_:-]{1,128}$")
+}
+
+name! {
+    /// A player: any text of up to 256 bytes, in NFC. Escape it before showing it.
+    Player, player, length(max = 256)
+}

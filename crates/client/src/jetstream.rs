@@ -1,0 +1,212 @@
+//! The few JetStream calls that the client and the worker share.
+//!
+//! async-nats has its own, but they hide most error codes and parse a stored message's headers, which fails on
+//! exactly the messages that most need reading. Every read here is answered by the stream's leader: a replica may
+//! be behind, so only the leader can say "not there".
+
+use std::sync::Arc;
+
+use async_nats::{HeaderMap, Request, RequestErrorKind, Subject};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::json;
+use time::OffsetDateTime;
+
+use crate::{Namespace, SEQUENCE_HEADER, Stream, to_json};
+
+/// Trouble with the broker. It says nothing about the guess, so it is retried and never becomes a rejection.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message describes it")]
+pub enum Fault {
+    #[error("no answer on {subject}: {kind}")]
+    Request { subject: Subject, kind: RequestErrorKind },
+    #[error("the broker refused {subject}: {description} (error {code})")]
+    Refused { subject: Subject, code: u32, description: String },
+    #[error("{0}")]
+    Other(String),
+}
+
+impl Fault {
+    /// There is no such consumer.
+    pub const NO_CONSUMER: u32 = 10014;
+    /// There is no such message.
+    pub const NO_MESSAGE: u32 = 10037;
+    /// There is no such stream.
+    pub const NO_STREAM: u32 = 10059;
+    /// The subject's last message is not the expected one. Other sequence errors mean "not known yet".
+    pub const WRONG_LAST_SEQUENCE: u32 = 10071;
+
+    /// JetStream's error code, if the broker refused.
+    pub fn code(&self) -> Option<u32> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    /// Wraps any other error.
+    pub fn other(error: impl ToString) -> Self {
+        Self::Other(error.to_string())
+    }
+}
+
+/// Turns the refusal with this code into `None`.
+pub fn absent_on<T>(code: u32, answer: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    match answer {
+        Err(fault) if fault.code() == Some(code) => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
+/// A message as a stream holds it.
+#[derive(Clone, Deserialize)]
+#[non_exhaustive]
+pub struct Stored {
+    /// The subject, with U+FFFD in place of bytes that are not UTF-8.
+    pub subject: String,
+    /// Its position in the stream.
+    #[serde(rename = "seq")]
+    pub sequence: u64,
+    /// When the broker stored it.
+    #[serde(with = "time::serde::rfc3339")]
+    pub time: OffsetDateTime,
+    /// The header block, unparsed.
+    #[serde(default, rename = "hdrs", deserialize_with = "from_base64")]
+    pub headers: Bytes,
+    /// The body.
+    #[serde(default, rename = "data", deserialize_with = "from_base64")]
+    pub payload: Bytes,
+}
+
+impl Stored {
+    /// A header's value. Lines that cannot be read are passed over.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let lines = self.headers.split(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok());
+        lines
+            .filter_map(|line| line.split_once(':'))
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, v)| v.trim())
+    }
+
+    /// For an outcome, the guess stream sequence of the message that it answers.
+    pub fn answers(&self) -> Option<u64> {
+        self.header(SEQUENCE_HEADER)?.parse().ok()
+    }
+
+    /// The body as a wire type. The error leaves serde's reason out, as that may quote a secret.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+        serde_json::from_slice(&self.payload)
+            .map_err(|_| Fault::Other(format!("{} holds something that this release cannot read", self.subject)))
+    }
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
+    BASE64_STANDARD.decode(String::deserialize(deserializer)?).map(Bytes::from).map_err(serde::de::Error::custom)
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    #[serde(default)]
+    err_code: u32,
+    #[serde(default)]
+    description: String,
+}
+
+/// A namespace's streams, over one connection. Cheap to clone.
+#[derive(Debug, Clone)]
+pub struct JetStream {
+    nats: async_nats::Client,
+    names: Namespace,
+    prefix: Arc<str>,
+}
+
+impl JetStream {
+    /// Uses the JetStream of `domain`, or else that of the server which `nats` is connected to.
+    pub fn new(nats: async_nats::Client, names: Namespace, domain: Option<&str>) -> Self {
+        let prefix = domain.map_or_else(|| "$JS.API".to_owned(), |domain| format!("$JS.{domain}.API"));
+        Self { nats, names, prefix: prefix.into() }
+    }
+
+    /// The connection.
+    pub fn nats(&self) -> &async_nats::Client {
+        &self.nats
+    }
+
+    /// The namespace.
+    pub fn names(&self) -> &Namespace {
+        &self.names
+    }
+
+    /// The subject of an API operation on a stream, such as `STREAM.INFO`. `tail` is empty or starts with a dot.
+    pub fn api_subject(&self, operation: &str, stream: Stream, tail: &str) -> Subject {
+        [&self.prefix, ".", operation, ".", self.names.stream(stream), tail].concat().into()
+    }
+
+    /// Calls the JetStream API.
+    pub async fn call<T: DeserializeOwned>(&self, subject: Subject, body: &impl Serialize) -> Result<T, Fault> {
+        self.request(subject, Request::new().payload(to_json(body))).await
+    }
+
+    /// Stores a message and returns its sequence once the stream has confirmed it.
+    pub async fn publish(
+        &self,
+        stream: Stream,
+        subject: Subject,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<u64, Fault> {
+        #[derive(Deserialize)]
+        struct Confirmation {
+            stream: compact_str::CompactString,
+            seq: u64,
+        }
+        let confirmed: Confirmation = self.request(subject, Request::new().headers(headers).payload(body)).await?;
+        let expected = self.names.stream(stream);
+        if confirmed.stream != expected || confirmed.seq == 0 {
+            return Err(Fault::Other(format!("a write to {expected} was confirmed by something else")));
+        }
+        Ok(confirmed.seq)
+    }
+
+    /// The message at a sequence.
+    pub async fn get(&self, stream: Stream, sequence: u64) -> Result<Option<Stored>, Fault> {
+        self.fetch(stream, json!({"seq": sequence})).await
+    }
+
+    /// The newest message on a subject, which may have wildcards.
+    pub async fn last(&self, stream: Stream, subject: &str) -> Result<Option<Stored>, Fault> {
+        self.fetch(stream, json!({"last_by_subj": subject})).await
+    }
+
+    /// The first message after the sequence `after` on a subject, which may have wildcards.
+    pub async fn next(&self, stream: Stream, subject: &str, after: u64) -> Result<Option<Stored>, Fault> {
+        self.fetch(stream, json!({"seq": after + 1, "next_by_subj": subject})).await
+    }
+
+    async fn fetch(&self, stream: Stream, query: serde_json::Value) -> Result<Option<Stored>, Fault> {
+        #[derive(Deserialize)]
+        struct Found {
+            message: Stored,
+        }
+        let found: Result<Found, _> = self.call(self.api_subject("STREAM.MSG.GET", stream, ""), &query).await;
+        absent_on(Fault::NO_MESSAGE, found.map(|found| found.message))
+    }
+
+    async fn request<T: DeserializeOwned>(&self, subject: Subject, request: Request) -> Result<T, Fault> {
+        #[derive(Deserialize)]
+        struct Refused {
+            error: Option<Refusal>,
+        }
+        let reply = match self.nats.send_request(subject.clone(), request).await {
+            Ok(reply) => reply.payload,
+            Err(error) => return Err(Fault::Request { subject, kind: error.kind() }),
+        };
+        if let Ok(Refused { error: Some(Refusal { err_code, description }) }) = serde_json::from_slice(&reply) {
+            return Err(Fault::Refused { subject, code: err_code, description });
+        }
+        serde_json::from_slice(&reply).map_err(|_| Fault::Other(format!("the answer on {subject} is not JetStream's")))
+    }
+}

@@ -1,0 +1,143 @@
+//! A rule set with its secret: read from a message, and applied to a guess.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use schemars::JsonSchema;
+use scoring::{CodeError, MAX_POSITIONS, Symbol, codemojex, distance_wordle};
+use serde::{Deserialize, Serialize};
+
+use crate::RejectionCode::{InvalidGuess, InvalidRules, InvalidSecret};
+use crate::fields::{self, Field, Fields};
+use crate::{Position, Rejection, Score};
+
+pub(crate) const RULES: Field = Field("rules", &["ruleset"], InvalidRules);
+pub(crate) const CODE_SIZE: Field = Field("code_size", &[], InvalidRules);
+pub(crate) const NUMBER_VALUES: Field = Field("number_values", &[], InvalidRules);
+pub(crate) const ALLOW_REPETITION: Field = Field("allow_repetition", &[], InvalidRules);
+pub(crate) const SECRET: Field = Field("secret", &[], InvalidSecret);
+pub(crate) const GUESS: Field = Field("guess", &[], InvalidGuess);
+
+/// The name of a rule set.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum RuleSet {
+    /// Six symbols, scored out of 600.
+    #[default]
+    Codemojex,
+    /// A code of numbers, solved in as few turns as possible.
+    DistanceWordle,
+}
+
+impl RuleSet {
+    pub(crate) fn read(raw: &str) -> Result<Self, String> {
+        let name = fields::text(raw)?;
+        [("codemojex", Self::Codemojex), ("distance-wordle", Self::DistanceWordle)]
+            .into_iter()
+            .find_map(|(known, rules)| fields::same_word(&name, known).then_some(rules))
+            .ok_or_else(|| "is neither codemojex nor distance-wordle".into())
+    }
+}
+
+impl fmt::Display for RuleSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// All that it takes to score a guess. `Debug` prints no secret.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rules {
+    /// A Codemojex secret, and the symbols that guesses must keep to, if the game limits them.
+    Codemojex(codemojex::Secret, Option<BTreeSet<Symbol>>),
+    /// A Distance Wordle secret and its settings.
+    DistanceWordle(distance_wordle::Rules),
+}
+
+impl Rules {
+    /// Reads the rules of a message that brings its own secret.
+    pub(crate) fn read(message: &Fields<'_>) -> Result<Self, Rejection> {
+        match message.get(&RULES, RuleSet::read)?.unwrap_or_default() {
+            RuleSet::Codemojex => {
+                let secret = codemojex::Secret::new(message.require(&SECRET, fields::symbols)?);
+                Ok(Self::Codemojex(secret.map_err(|error| SECRET.error(error))?, None))
+            }
+            RuleSet::DistanceWordle => {
+                let (code_size, number_values, allow_repetition) = wordle_settings(message)?;
+                let secret = message.require(&SECRET, fields::numbers)?;
+                if let Some(expected) = code_size.filter(|&size| size != secret.len()) {
+                    return Err(SECRET.error(CodeError::Length { found: secret.len(), expected, unit: "value" }));
+                }
+                let rules = distance_wordle::Rules::new(secret, number_values, allow_repetition);
+                rules.map(Self::DistanceWordle).map_err(wordle_error)
+            }
+        }
+    }
+
+    /// Which rule set this is.
+    pub fn rule_set(&self) -> RuleSet {
+        match self {
+            Self::Codemojex(..) => RuleSet::Codemojex,
+            Self::DistanceWordle(_) => RuleSet::DistanceWordle,
+        }
+    }
+
+    /// Scores the `guess` field of a message.
+    pub(crate) fn score(&self, message: &Fields<'_>) -> Result<Score, Rejection> {
+        match self {
+            Self::Codemojex(secret, keyboard) => {
+                let guess = codemojex::code(message.require(&GUESS, fields::symbols)?).map_err(|e| GUESS.error(e))?;
+                if let Some(keyboard) = keyboard {
+                    on_keyboard(&guess, keyboard).map_err(|problem| GUESS.error(problem))?;
+                }
+                let score = codemojex::score(secret, &guess);
+                Ok(Score::Codemojex {
+                    total: score.total,
+                    max: codemojex::MAX_TOTAL,
+                    percentage: score.percentage,
+                    solved: score.solved(),
+                    positions: std::array::from_fn(|at| Position {
+                        symbol: guess[at].clone(),
+                        mark: score.positions[at],
+                    }),
+                })
+            }
+            Self::DistanceWordle(rules) => {
+                let guess = message.require(&GUESS, fields::numbers)?;
+                let feedback = rules.feedback(&guess).map_err(|error| GUESS.error(error))?;
+                Ok(Score::DistanceWordle { guess, solved: distance_wordle::solved(&feedback), feedback })
+            }
+        }
+    }
+}
+
+pub(crate) fn on_keyboard(code: &[Symbol], keyboard: &BTreeSet<Symbol>) -> Result<(), String> {
+    match code.iter().position(|symbol| !keyboard.contains(symbol)) {
+        Some(at) => Err(format!("has a symbol at position {} that is not on the game's keyboard", at + 1)),
+        None => Ok(()),
+    }
+}
+
+/// `code_size` if it is given, `number_values` and `allow_repetition`.
+pub(crate) fn wordle_settings(message: &Fields<'_>) -> Result<(Option<usize>, u64, bool), Rejection> {
+    let code_size = message.get(&CODE_SIZE, fields::whole)?;
+    if code_size.is_some_and(|size| !(1..=MAX_POSITIONS as u64).contains(&size)) {
+        return Err(CODE_SIZE.error(format_args!("must be from 1 to {MAX_POSITIONS}")));
+    }
+    let number_values = message.require(&NUMBER_VALUES, fields::whole)?;
+    if number_values == 0 {
+        return Err(NUMBER_VALUES.error("must be at least 1"));
+    }
+    let allow_repetition = message.get(&ALLOW_REPETITION, fields::flag)?.unwrap_or(true);
+    Ok((code_size.map(|size| size as usize), number_values, allow_repetition))
+}
+
+pub(crate) fn wordle_error(error: CodeError) -> Rejection {
+    match error {
+        // No secret could fit, so it is the settings that need changing.
+        CodeError::TooFewValues { .. } => Rejection::new(InvalidRules, format!("the code {error}")),
+        _ => SECRET.error(error),
+    }
+}

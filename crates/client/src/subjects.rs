@@ -1,0 +1,140 @@
+//! Where things are on the bus. Outside programs depend on every name here.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use crate::{GameId, GuessId, NameError};
+
+/// The durable consumer that all workers share.
+pub const CONSUMER: &str = "workers";
+
+/// The header that gives, on an outcome, the guess stream sequence of the message that it answers.
+pub const SEQUENCE_HEADER: &str = "Scoring-Sequence";
+
+/// One of a namespace's streams.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stream {
+    /// Guesses, kept after they are scored.
+    Guesses,
+    /// One result per guess id.
+    Results,
+    /// The results of blind games.
+    Sealed,
+    /// One rejection per bad message.
+    Rejected,
+    /// One settlement per game.
+    Settlements,
+}
+
+impl Stream {
+    /// Every stream.
+    pub const ALL: &[Self] = &[Self::Guesses, Self::Results, Self::Sealed, Self::Rejected, Self::Settlements];
+
+    fn name(self, upper: &str) -> String {
+        match self {
+            Self::Guesses => format!("{upper}_GUESSES"),
+            Self::Results => format!("{upper}_RESULTS"),
+            Self::Sealed => format!("{upper}_SEALED"),
+            Self::Rejected => format!("{upper}_REJECTED"),
+            Self::Settlements => format!("{upper}_SETTLEMENTS"),
+        }
+    }
+
+    fn root(self, name: &str) -> String {
+        match self {
+            Self::Guesses => format!("{name}.guesses"),
+            Self::Results => format!("{name}.results"),
+            Self::Sealed => format!("{name}.sealed"),
+            Self::Rejected => format!("{name}.rejected"),
+            Self::Settlements => format!("{name}.settled"),
+        }
+    }
+}
+
+/// The first token of every subject, and in upper case the start of every stream's name. Cheap to clone.
+///
+/// ```
+/// use scoring_client::{Namespace, Stream};
+///
+/// let names: Namespace = "eu-1".parse()?;
+/// assert_eq!(names.stream(Stream::Results), "EU-1_RESULTS");
+/// assert_eq!(names.outcome(Stream::Results, None, Some(&"g1".parse()?)), "eu-1.results._.g1");
+/// # Ok::<(), scoring_client::NameError>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Namespace(Arc<Names>);
+
+#[derive(Debug, PartialEq, Eq)]
+struct Names {
+    name: String,
+    live: String,
+    streams: Vec<String>,
+    roots: Vec<String>,
+}
+
+impl Namespace {
+    fn new(name: &str) -> Self {
+        let upper = name.to_ascii_uppercase();
+        Self(Arc::new(Names {
+            name: name.to_owned(),
+            live: format!("{name}.scored"),
+            streams: Stream::ALL.iter().map(|stream| stream.name(&upper)).collect(),
+            roots: Stream::ALL.iter().map(|stream| stream.root(name)).collect(),
+        }))
+    }
+
+    /// A stream's name, such as `SCORING_RESULTS`.
+    pub fn stream(&self, stream: Stream) -> &str {
+        &self.0.streams[stream as usize]
+    }
+
+    /// What a stream's subjects start with, such as `scoring.results`. Guesses are published to the root itself.
+    pub fn root(&self, stream: Stream) -> &str {
+        &self.0.roots[stream as usize]
+    }
+
+    /// What the live subjects start with, such as `scoring.scored`.
+    pub fn live_root(&self) -> &str {
+        &self.0.live
+    }
+
+    /// `<root>.<game>.<id>`, with `_` for a missing part. A rejection's subject adds `.<copy>` to this.
+    pub fn outcome(&self, stream: Stream, game: Option<&GameId>, id: Option<&GuessId>) -> String {
+        keyed(self.root(stream), game, id)
+    }
+
+    /// Where a result is announced when it is stored.
+    pub fn live(&self, game: Option<&GameId>, id: Option<&GuessId>) -> String {
+        keyed(self.live_root(), game, id)
+    }
+}
+
+fn keyed(root: &str, game: Option<&GameId>, id: Option<&GuessId>) -> String {
+    [root, game.map_or("_", GameId::as_str), id.map_or("_", GuessId::as_str)].join(".")
+}
+
+impl Default for Namespace {
+    fn default() -> Self {
+        Self::new("scoring")
+    }
+}
+
+impl FromStr for Namespace {
+    type Err = NameError;
+
+    fn from_str(name: &str) -> Result<Self, NameError> {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+        if name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.len() <= 64 && name.chars().all(allowed) {
+            return Ok(Self::new(name));
+        }
+        Err(NameError("must be 1 to 64 of A-Z a-z 0-9 _ -, starting with a letter or a digit".to_owned()))
+    }
+}
+
+impl fmt::Display for Namespace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.name.fmt(f)
+    }
+}
