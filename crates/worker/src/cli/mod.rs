@@ -1,0 +1,127 @@
+//! The command line.
+
+mod demo;
+mod guesses;
+mod input;
+mod logging;
+mod render;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::connection::Connection;
+use crate::provision::Wanted;
+
+/// Scores Codemojex and Distance Wordle guesses from NATS JetStream, and stores one result per guess id.
+#[derive(Parser)]
+#[command(name = "worker", version, after_help = EXIT_CODES, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: logging::Logging,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 the answer is no (rejected, not found), 2 bad usage or unreadable input, \
+                          3 no answer (broker, credentials, settings, time-out)";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Create whatever is missing, and score until stopped
+    Run {
+        #[command(flatten)]
+        wanted: Wanted,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Score guesses offline
+    Score(guesses::Score),
+    /// Publish guesses and wait for their outcomes
+    Submit(guesses::Submit),
+    /// Show what is stored for a guess id
+    Result(guesses::Lookup),
+    /// Score some guesses on a private server, and clean up
+    Demo,
+    /// Keep a private server and workers running, to develop a game against
+    Dev(demo::Dev),
+}
+
+/// How a command that ran to its end turned out.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Done = 0,
+    No = 1,
+    Usage = 2,
+    NoAnswer = 3,
+}
+
+/// Marks an error as the caller's to mend.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+/// Runs the `worker` command.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.logging.start(matches!(cli.command, Command::Run { .. }));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let exit = runtime.map_err(Into::into).and_then(|runtime| {
+        let exit = runtime.block_on(cli.command.run());
+        // A read from a terminal cannot be cancelled, so do not wait for one.
+        runtime.shutdown_background();
+        exit
+    });
+    ExitCode::from(match exit {
+        Ok(exit) => exit as u8,
+        // What a shell reports for a program whose reader, such as `head`, has left.
+        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {
+            141
+        }
+        Err(error) => {
+            cli.logging.fatal(&error);
+            (if error.is::<Usage>() { Exit::Usage } else { Exit::NoAnswer }) as u8
+        }
+    })
+}
+
+impl Command {
+    async fn run(self) -> Result<Exit> {
+        match self {
+            Self::Run { wanted, connection } => {
+                crate::worker::run(connection, wanted, stop_on_signal()?).await.map(|()| Exit::Done)
+            }
+            Self::Score(command) => command.run(),
+            Self::Submit(command) => command.run().await,
+            Self::Result(command) => command.run().await,
+            Self::Demo => demo::demo().await,
+            Self::Dev(command) => command.run().await,
+        }
+    }
+}
+
+/// A token that Ctrl-C, SIGTERM or a closed terminal cancels.
+fn stop_on_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let (mut signal, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signal.recv().await;
+            tracing::info!("stopping");
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    // The broker counts in nanoseconds, in 63 bits.
+    let fits = !duration.is_zero() && duration.as_nanos() < 1 << 62;
+    fits.then_some(duration).ok_or_else(|| "must be more than zero and less than 146 years".to_owned())
+}

@@ -1,0 +1,130 @@
+//! Tables for people, and JSON Lines for scripts.
+
+use std::io::{self, IsTerminal, Write};
+
+use comfy_table::Table;
+use indicatif::ProgressBar;
+use scoring_client::{Outcome, Score, to_json};
+use serde::Serialize;
+
+/// A long listing is printed as a series of tables, so that memory stays bounded.
+const ROWS_PER_TABLE: usize = 1000;
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct Output {
+    /// Print JSON, one value to a line
+    #[arg(long, env = "SCORING_JSON", value_parser = clap::builder::BoolishValueParser::new())]
+    pub json: bool,
+}
+
+/// Users' text with every character that could steer a terminal spelled out.
+pub fn plain(text: &str) -> String {
+    let steers = |c: char| {
+        c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// `println!`, but with an error in place of a panic when the reader has gone.
+pub fn say(line: impl std::fmt::Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{line}")
+}
+
+pub fn say_json(value: &impl Serialize) -> io::Result<()> {
+    say(String::from_utf8_lossy(&to_json(value)))
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+/// Prints rows under a header, and nothing if there are none. A column that is empty throughout is left out.
+pub fn table(header: &[&str], rows: &[Vec<String>]) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let used: Vec<usize> = (0..header.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
+    let mut table = Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(used.iter().map(|&at| header[at]));
+    table.add_rows(rows.iter().map(|row| used.iter().map(|&at| plain(&row[at])).collect::<Vec<_>>()));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    say(table.trim_fmt())
+}
+
+/// A listing in whichever form was asked for.
+pub struct Listing {
+    output: Output,
+    header: &'static [&'static str],
+    rows: Vec<Vec<String>>,
+    progress: ProgressBar,
+}
+
+impl Listing {
+    pub fn new(output: Output, header: &'static [&'static str]) -> Self {
+        Self { output, header, rows: Vec::new(), progress: ProgressBar::hidden() }
+    }
+
+    /// Keeps the listing clear of a progress bar on the same terminal.
+    pub fn above(self, progress: &ProgressBar) -> Self {
+        if io::stdout().is_terminal() { Self { progress: progress.clone(), ..self } } else { self }
+    }
+
+    pub fn add(&mut self, value: &impl Serialize, row: impl FnOnce() -> Vec<String>) -> io::Result<()> {
+        if self.output.json {
+            return self.progress.suspend(|| say_json(value));
+        }
+        self.rows.push(row());
+        if self.rows.len() < ROWS_PER_TABLE { Ok(()) } else { self.flush() }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.progress.suspend(|| table(self.header, &std::mem::take(&mut self.rows)))
+    }
+}
+
+pub const OUTCOME_HEADER: &[&str] = &["ID", "GAME", "PLAYER", "OUTCOME", "DETAIL"];
+
+/// `source` says where the message came from, which is the only way to find one that has no id.
+pub fn outcome_row(outcome: &Outcome, source: Option<&str>) -> Vec<String> {
+    fn or_empty(value: Option<impl ToString>) -> String {
+        value.map(|value| value.to_string()).unwrap_or_default()
+    }
+    match outcome {
+        Outcome::Scored(result) => {
+            let (summary, detail) = score(&result.score);
+            vec![
+                result.id.to_string(),
+                or_empty(result.game.as_ref()),
+                or_empty(result.player.as_ref()),
+                summary,
+                detail,
+            ]
+        }
+        Outcome::Rejected(rejection) => {
+            let message = source.map_or(rejection.message.clone(), |source| format!("{source}: {}", rejection.message));
+            let (id, game) = (or_dash(rejection.id.as_ref()), or_empty(rejection.game.as_ref()));
+            vec![id, game, String::new(), rejection.code.to_string(), message]
+        }
+        _ => vec![String::new(); OUTCOME_HEADER.len()],
+    }
+}
+
+/// A score in brief, and position by position.
+pub fn score(score: &Score) -> (String, String) {
+    fn spaced(items: impl IntoIterator<Item = impl ToString>) -> String {
+        items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
+    }
+    match score {
+        Score::Codemojex { total, max, percentage, solved, positions, .. } => (
+            format!("{total}/{max} {percentage}%{}", if *solved { " solved" } else { "" }),
+            spaced(positions.iter().map(|position| format!("{}={}", position.symbol, position.mark.points))),
+        ),
+        Score::DistanceWordle { guess, feedback, solved, .. } => (
+            if *solved { "solved" } else { "unsolved" }.to_owned(),
+            format!("guess {}, feedback {}", spaced(guess), spaced(feedback)),
+        ),
+        _ => Default::default(),
+    }
+}

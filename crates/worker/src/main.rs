@@ -1,0 +1,8 @@
+//! The `worker` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    scoring_worker::main()
+}

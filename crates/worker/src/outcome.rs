@@ -1,0 +1,71 @@
+//! What a message deserves, as plain values. Nothing here touches the broker.
+
+use async_nats::Subject;
+use bytes::Bytes;
+use scoring_client::{Namespace, Rejection, RejectionCode, Scored, Stream, to_json};
+
+/// One stored message of the guess stream.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Origin {
+    pub sequence: u64,
+    /// The broker's stamp, in nanoseconds since 1970.
+    pub stamp: i64,
+}
+
+/// A message to store, unless its subject already has one.
+pub struct Write {
+    pub stream: Stream,
+    pub subject: Subject,
+    pub body: Bytes,
+}
+
+impl Write {
+    pub fn result(names: &Namespace, result: &Scored) -> Self {
+        let stream = Stream::Results;
+        let subject = names.outcome(stream, result.game.as_ref(), Some(&result.id)).into();
+        Self { stream, subject, body: to_json(result) }
+    }
+
+    pub fn rejection(names: &Namespace, mut rejection: Rejection, origin: Origin) -> Self {
+        rejection.sequence = Some(origin.sequence);
+        let id = names.outcome(Stream::Rejected, rejection.game.as_ref(), rejection.id.as_ref());
+        // The stamp keeps the subject unique when a recreated stream uses the sequence again.
+        let subject = format!("{id}.{}-{}", origin.sequence, origin.stamp).into();
+        Self { stream: Stream::Rejected, subject, body: to_json(&rejection) }
+    }
+}
+
+/// What a guess is to the result that its id already has.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Repeat {
+    /// The same guess again: a retry or a redelivery.
+    Duplicate,
+    /// Another guess under the same id.
+    Conflict(Rejection),
+}
+
+/// Equal bytes settle it quickly. Otherwise meaning decides, as another release may have written more fields.
+pub fn compare(ours: &Scored, our_body: &[u8], stored_body: &[u8]) -> Repeat {
+    if our_body == stored_body || serde_json::from_slice(stored_body).is_ok_and(|stored: Scored| stored == *ours) {
+        return Repeat::Duplicate;
+    }
+    let message = format!("id {} already has a result for a different guess; send a new guess under a new id", ours.id);
+    Repeat::Conflict(Rejection::new(RejectionCode::IdConflict, message).of(ours.game.as_ref(), Some(&ours.id)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_from_a_later_release_is_no_conflict() {
+        let message = br#"{"id":"g","player":"ada","secret":"ABCDEF","guess":"BACDEF"}"#;
+        let ours = scoring_client::Guess::parse(message).unwrap().score(None).unwrap();
+        let body = to_json(&ours);
+        let stored = |from, to| str::from_utf8(&body).unwrap().replace(from, to);
+        assert_eq!(compare(&ours, &body, stored("{", r#"{ "new":1,"#).as_bytes()), Repeat::Duplicate);
+        for other in [stored("ada", "bob"), stored("560", "540"), stored(r#""B""#, r#""X""#), "junk".into()] {
+            assert!(matches!(compare(&ours, &body, other.as_bytes()), Repeat::Conflict(_)), "{other}");
+        }
+    }
+}

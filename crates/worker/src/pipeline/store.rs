@@ -1,0 +1,76 @@
+//! Writes an outcome once.
+//!
+//! `Nats-Expected-Last-Subject-Sequence: 0` makes the broker refuse a second message on a subject for as long as it
+//! keeps the first. `Nats-Msg-Id` would forget after the duplicate window.
+
+use async_nats::{HeaderMap, HeaderName, header};
+use scoring_client::SEQUENCE_HEADER;
+use scoring_client::jetstream::{Fault, JetStream, Stored};
+use tokio::sync::Mutex;
+use tokio::time::sleep;
+use tracing::warn;
+
+use crate::backoff::Backoff;
+use crate::outcome::{Origin, Write};
+
+/// A cluster answers "not known yet" while another copy of the guess is in flight, which passes in milliseconds.
+const QUICK_RETRIES: usize = 2;
+
+/// There is no variant for failure: a broker fault is retried for as long as it lasts.
+pub enum Written {
+    Now,
+    Earlier(Stored),
+}
+
+pub struct Store {
+    js: JetStream,
+    /// Whoever holds this retries on behalf of all that are stuck, so an outage costs one attempt per pause
+    /// rather than one per guess.
+    scout: Mutex<()>,
+}
+
+impl Store {
+    pub fn new(js: JetStream) -> Self {
+        Self { js, scout: Mutex::new(()) }
+    }
+
+    pub async fn create(&self, write: &Write, origin: Origin) -> Written {
+        self.persist(async || self.try_create(write, origin).await).await
+    }
+
+    async fn try_create(&self, write: &Write, origin: Origin) -> Result<Written, Fault> {
+        let mut headers = HeaderMap::new();
+        headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
+        headers.insert(const { HeaderName::from_static(SEQUENCE_HEADER) }, origin.sequence.to_string());
+        match self.js.publish(write.stream, write.subject.clone(), headers, write.body.clone()).await {
+            Ok(_) => Ok(Written::Now),
+            Err(fault) if fault.code() == Some(Fault::WRONG_LAST_SEQUENCE) => {
+                self.js.last(write.stream, &write.subject).await?.map(Written::Earlier).ok_or(fault)
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Repeats `attempt` until it succeeds.
+    pub async fn persist<T>(&self, attempt: impl AsyncFn() -> Result<T, Fault>) -> T {
+        let mut backoff = Backoff::default();
+        let mut failures = 0;
+        let mut scouting = None;
+        loop {
+            let fault = match attempt().await {
+                Ok(done) => return done,
+                Err(fault) => fault,
+            };
+            failures += 1;
+            if scouting.is_some() {
+                let pause = backoff.next();
+                warn!("{fault}; retrying in {}ms", pause.as_millis());
+                sleep(pause).await;
+            } else if failures > QUICK_RETRIES {
+                scouting = Some(self.scout.lock().await);
+            } else {
+                sleep(backoff.next()).await;
+            }
+        }
+    }
+}

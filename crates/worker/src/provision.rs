@@ -1,0 +1,146 @@
+//! Creates what is missing and checks what is there. It changes nothing that exists, so any number of workers may
+//! do it at once.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use scoring_client::jetstream::{Fault, JetStream, absent_on};
+use scoring_client::{CONSUMER, Stream};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tracing::{info, warn};
+
+use crate::inspect::{self, ConsumerInfo, StreamInfo};
+use crate::layout;
+use crate::session::Trouble;
+
+/// Somebody else created it first, with other settings. Those are then checked like any existing ones.
+const CREATED_MEANWHILE: [u32; 3] = [10058, 10013, 10148];
+
+/// Refusals that no retry will change: JetStream is off (two codes), the settings are invalid, the subjects
+/// belong to another stream, or there is no cluster to hold replicas.
+const HOPELESS: [u32; 5] = [10039, 10076, 10052, 10065, 10074];
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct Wanted {
+    /// How long a guess stays with a silent worker before another gets it [default: 30s]
+    #[arg(long, env = "SCORING_ACK_WAIT", value_name = "DURATION", value_parser = crate::cli::positive_duration)]
+    pub ack_wait: Option<Duration>,
+    /// Copies of each stream; more than one needs a cluster of nats-server 2.11 or later [default: 1]
+    #[arg(long, env = "SCORING_REPLICAS", value_name = "N", value_parser = clap::value_parser!(u8).range(1..=5))]
+    pub replicas: Option<u8>,
+}
+
+/// The streams, in the order of [`Stream::ALL`], and the consumer.
+#[derive(Clone)]
+pub struct Installed {
+    pub streams: Vec<StreamInfo>,
+    pub consumer: ConsumerInfo,
+}
+
+impl Installed {
+    pub async fn read(js: &JetStream) -> Result<Self, Fault> {
+        let streams = try_join_all(Stream::ALL.iter().map(|&stream| inspect::stream(js, stream)));
+        let (streams, consumer) = tokio::try_join!(streams, inspect::consumer(js))?;
+        Ok(Self { streams, consumer })
+    }
+
+    pub fn stream(&self, stream: Stream) -> &StreamInfo {
+        &self.streams[stream as usize]
+    }
+
+    /// Whether nothing has been deleted and created again in between.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.consumer.created == other.consumer.created
+            && self.streams.iter().zip(&other.streams).all(|(ours, theirs)| ours.created == theirs.created)
+    }
+
+    pub fn check(&self, js: &JetStream) -> anyhow::Result<()> {
+        let horizon = layout::max_age(&self.stream(Stream::Guesses).config);
+        for (&stream, info) in Stream::ALL.iter().zip(&self.streams) {
+            check_stream(js, stream, &info.config, horizon)?;
+        }
+        layout::check_consumer(&self.consumer.config)
+    }
+
+    /// A flag that differs from what exists breaks no guarantee, but its user expected something else.
+    pub fn warn_of_differences(&self, wanted: Wanted) {
+        let ack_wait = Duration::from_nanos(self.consumer.config["ack_wait"].as_u64().unwrap_or(0));
+        if wanted.ack_wait.is_some_and(|wanted| wanted != ack_wait) {
+            warn!("--ack-wait has no effect: the consumer exists, with {ack_wait:?}");
+        }
+        let replicas = &self.stream(Stream::Guesses).config["num_replicas"];
+        if wanted.replicas.is_some_and(|wanted| replicas != wanted) {
+            warn!("--replicas has no effect: the streams exist, with {replicas}");
+        }
+    }
+}
+
+fn check_stream(js: &JetStream, stream: Stream, config: &Value, horizon: Option<Duration>) -> anyhow::Result<()> {
+    layout::check_server(&js.nats().server_info().version, config["num_replicas"].as_u64().unwrap_or(1))?;
+    layout::check_stream(js.names(), stream, config, horizon)
+}
+
+pub async fn ensure(js: &JetStream, wanted: Wanted) -> Result<Installed, Trouble> {
+    layout::check_server(&js.nats().server_info().version, wanted.replicas.unwrap_or(1).into())?;
+    let installed = match Installed::read(js).await {
+        Err(fault) if matches!(fault.code(), Some(Fault::NO_STREAM | Fault::NO_CONSUMER)) => {
+            create_missing(js, wanted).await?;
+            // Read back rather than trusted: servers before 2.12 ignore settings that they do not know.
+            Installed::read(js).await
+        }
+        installed => installed,
+    };
+    let installed = installed.map_err(classify)?;
+    installed.check(js)?;
+    Ok(installed)
+}
+
+async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), Trouble> {
+    let existing =
+        Stream::ALL.iter().map(async |&stream| absent_on(Fault::NO_STREAM, inspect::stream(js, stream).await));
+    let existing = try_join_all(existing).await.map_err(classify)?;
+    let guesses = existing[Stream::Guesses as usize].as_ref();
+    let horizon = guesses.and_then(|guesses| layout::max_age(&guesses.config));
+    let mut replicas = wanted.replicas;
+    for (&stream, info) in Stream::ALL.iter().zip(&existing) {
+        // Checked first, so that a worker that is going to refuse leaves nothing behind.
+        if let Some(info) = info {
+            if guesses.is_some() {
+                check_stream(js, stream, &info.config, horizon)?;
+            }
+            // A stream that is put back should be as safe as its fellows.
+            replicas = replicas.or(info.config["num_replicas"].as_u64().map(|replicas| replicas as u8));
+        }
+    }
+    // The guess stream comes last: once it exists, publishers take the namespace for ready.
+    for (&stream, _) in Stream::ALL.iter().zip(&existing).rev().filter(|(_, info)| info.is_none()) {
+        let config = layout::stream_config(js.names(), stream, replicas.unwrap_or(1));
+        create(js, js.api_subject("STREAM.CREATE", stream, ""), &config).await?;
+        info!("created stream {}", js.names().stream(stream));
+    }
+    if absent_on(Fault::NO_CONSUMER, inspect::consumer(js).await)?.is_none() {
+        let config = layout::consumer_config(wanted.ack_wait.unwrap_or(layout::DEFAULT_ACK_WAIT));
+        let request = json!({"stream_name": js.names().stream(Stream::Guesses), "config": config, "action": "create"});
+        create(js, js.api_subject("CONSUMER.CREATE", Stream::Guesses, &format!(".{CONSUMER}")), &request).await?;
+        info!("created consumer {CONSUMER}");
+    }
+    Ok(())
+}
+
+async fn create(js: &JetStream, subject: async_nats::Subject, request: &Value) -> Result<(), Trouble> {
+    match js.call::<IgnoredAny>(subject, request).await {
+        Err(fault) if !fault.code().is_some_and(|code| CREATED_MEANWHILE.contains(&code)) => Err(classify(fault)),
+        _ => Ok(()),
+    }
+}
+
+fn classify(fault: Fault) -> Trouble {
+    match &fault {
+        Fault::Refused { code, .. } if HOPELESS.contains(code) => Trouble::Fatal(fault.into()),
+        Fault::Request { kind: async_nats::RequestErrorKind::NoResponders, .. } => {
+            Fault::Other(format!("{fault}; is JetStream enabled, and is --js-domain right?")).into()
+        }
+        _ => fault.into(),
+    }
+}

@@ -1,0 +1,8 @@
+//! Tests against real NATS servers and the real `worker` binary. docs/testing.md is the guide.
+
+mod command_line;
+mod exactly_once;
+mod lifecycle;
+mod outside;
+mod rejections;
+mod support;

@@ -1,0 +1,29 @@
+//! Checks that need more than a fresh clone has. `.ci/run` supplies it and runs them.
+
+use serde_json::Value;
+
+use crate::support::Bus;
+
+fn setting(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("set {name}"))
+}
+
+#[tokio::test]
+#[ignore = "needs SCORING_VECTORS, a folder of cases from the games' own programs"]
+async fn the_games_own_vectors_match_through_the_bus() {
+    let bus = Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    for file in ["codemojex", "distance-wordle"] {
+        let text = std::fs::read_to_string(format!("{}/{file}.jsonl", setting("SCORING_VECTORS"))).unwrap();
+        let cases: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let messages: String = cases.iter().map(|case| format!("{}\n", case["message"])).collect();
+        let results = bus.cli(&["submit", "--json"], &messages).await.exits(0).lines();
+        assert_eq!((cases.len(), results.len()), (300, 300));
+        for (case, result) in cases.iter().zip(results) {
+            for (key, expected) in case["expect"].as_object().unwrap() {
+                assert_eq!(&result[key], expected, "{key} of {}", case["message"]);
+            }
+        }
+    }
+    assert_eq!(bus.count("RESULTS").await, 600);
+}

@@ -1,0 +1,146 @@
+//! A view of the broker that goes by the documented names, and by none of the product's code.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::{StreamExt, stream};
+use scoring_worker::local::{Series, Server, find_server, series_server};
+use serde_json::{Value, json};
+
+use super::{Ran, Worker, command, eventually, run, until};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stored {
+    pub subject: String,
+    pub sequence: u64,
+    pub headers: String,
+    pub body: Vec<u8>,
+}
+
+impl Stored {
+    fn read(message: &Value) -> Option<Self> {
+        let decode = |key: &str| BASE64_STANDARD.decode(message[key].as_str().unwrap_or("")).unwrap();
+        Some(Self {
+            subject: message["subject"].as_str()?.to_owned(),
+            sequence: message["seq"].as_u64()?,
+            headers: String::from_utf8_lossy(&decode("hdrs")).into_owned(),
+            body: decode("data"),
+        })
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap()
+    }
+
+    /// The `Scoring-Sequence` header.
+    pub fn answers(&self) -> u64 {
+        self.headers.lines().find_map(|line| line.strip_prefix("Scoring-Sequence: ")).unwrap().parse().unwrap()
+    }
+}
+
+pub struct Bus {
+    pub nats: async_nats::Client,
+    pub url: String,
+    _server: Option<Server>,
+}
+
+impl Bus {
+    pub async fn start() -> Self {
+        Self::on(Server::start(&find_server(1).unwrap(), None, "").await.unwrap()).await
+    }
+
+    pub async fn start_series(series: Series) -> Self {
+        Self::on(Server::start(&series_server(series).unwrap(), None, "").await.unwrap()).await
+    }
+
+    pub async fn on(server: Server) -> Self {
+        let url = server.url().to_owned();
+        Self { nats: async_nats::connect(&url).await.unwrap(), url, _server: Some(server) }
+    }
+
+    pub fn spawn_worker(&self, flags: &[&str]) -> Worker {
+        Worker::spawn(command(&["run", "--server", &self.url]).args(flags))
+    }
+
+    pub async fn worker(&self, flags: &[&str]) -> Worker {
+        self.spawn_worker(flags).scoring().await
+    }
+
+    /// Leaves the streams and the consumer in place, with no worker running.
+    pub async fn prepare(&self, flags: &[&str]) {
+        self.worker(flags).await.stop().await;
+    }
+
+    pub async fn cli(&self, arguments: &[&str], input: &str) -> Ran {
+        run(command(arguments).env("NATS_URL", &self.url), input).await
+    }
+
+    pub async fn try_request(&self, subject: &str, body: impl Into<Vec<u8>>) -> Option<Value> {
+        let reply = self.nats.request(subject.to_owned(), body.into().into()).await.ok()?;
+        serde_json::from_slice(&reply.payload).ok()
+    }
+
+    /// Calls the JetStream API, and waits out an outage.
+    pub async fn api(&self, operation: &str, body: Value) -> Value {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        eventually(operation, async || {
+            let reply = self.try_request(&format!("$JS.API.{operation}"), body.as_str()).await?;
+            (reply["error"]["code"] != 503).then_some(reply)
+        })
+        .await
+    }
+
+    pub async fn must(&self, operation: &str, body: Value) -> Value {
+        let reply = self.api(operation, body).await;
+        assert!(reply["error"].is_null(), "{operation}: {reply}");
+        reply
+    }
+
+    pub async fn publish(&self, message: &(impl ToString + ?Sized)) -> u64 {
+        let confirmation = self.try_request("scoring.guesses", message.to_string()).await.expect("a confirmation");
+        confirmation["seq"].as_u64().filter(|&sequence| sequence > 0).unwrap_or_else(|| panic!("{confirmation}"))
+    }
+
+    pub async fn publish_all(&self, messages: impl IntoIterator<Item = Value>) {
+        stream::iter(messages).map(async |message| self.publish(&message).await).buffered(256).count().await;
+    }
+
+    pub async fn consumer(&self) -> Value {
+        self.api("CONSUMER.INFO.SCORING_GUESSES.workers", Value::Null).await
+    }
+
+    /// Waits until every stored guess is acknowledged.
+    pub async fn drained(&self) {
+        until("every guess is acknowledged", async || {
+            let state = &self.info("GUESSES").await["state"];
+            let consumer = self.consumer().await;
+            let delivered = state["messages"] == 0 || consumer["delivered"]["stream_seq"] == state["last_seq"];
+            delivered && consumer["num_ack_pending"] == 0
+        })
+        .await;
+    }
+
+    pub async fn info(&self, stream: &str) -> Value {
+        self.api(&format!("STREAM.INFO.SCORING_{stream}"), Value::Null).await
+    }
+
+    pub async fn count(&self, stream: &str) -> u64 {
+        self.info(stream).await["state"]["messages"].as_u64().unwrap()
+    }
+
+    pub async fn update(&self, stream: &str, changes: Value) {
+        let mut config = self.info(stream).await["config"].take();
+        config.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        self.must(&format!("STREAM.UPDATE.SCORING_{stream}"), config).await;
+    }
+
+    pub async fn get(&self, stream: &str, query: Value) -> Option<Stored> {
+        Stored::read(&self.api(&format!("STREAM.MSG.GET.SCORING_{stream}"), query).await["message"])
+    }
+
+    /// Everything in a stream, in order.
+    pub async fn all(&self, stream: &str) -> Vec<Stored> {
+        let state = &self.info(stream).await["state"];
+        let sequences = state["first_seq"].as_u64().unwrap().max(1)..=state["last_seq"].as_u64().unwrap();
+        let gets = stream::iter(sequences).map(|sequence| self.get(stream, json!({"seq": sequence})));
+        gets.buffered(256).filter_map(std::future::ready).collect().await
+    }
+}

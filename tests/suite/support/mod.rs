@@ -1,0 +1,69 @@
+//! What the tests stand on: a server, the binary, and waiting for a condition.
+
+mod bus;
+mod process;
+
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::Duration;
+
+pub use bus::{Bus, Stored};
+pub use process::{Ran, Worker, command, run};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+/// Long enough that only a hang reaches it, on however busy a machine.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe().await {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    eventually(what, async || holds().await.then_some(())).await;
+}
+
+/// A port below the range that the system hands out, so that it stays free while its server restarts.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let block = 10_000 + (std::process::id() % 20) as u16 * 1000;
+    let mut ports = std::iter::repeat_with(|| block + NEXT.fetch_add(1, Ordering::Relaxed) % 1000).take(1000);
+    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("a free port")
+}
+
+/// A self-contained guess against the secret ABCDEF.
+pub fn guess(id: &str, code: &str) -> Value {
+    json!({"id": id, "secret": "ABCDEF", "guess": code})
+}
+
+/// Declares one test per supported line of servers.
+macro_rules! on_every_server {
+    ($($scenario:ident),* $(,)?) => {$(
+        mod $scenario {
+            use scoring_worker::local::Series;
+
+            #[tokio::test]
+            async fn nats_2_9() {
+                super::$scenario(Series::OLDEST).await;
+            }
+
+            #[tokio::test]
+            async fn nats_2_10() {
+                super::$scenario(Series::MIDDLE).await;
+            }
+
+            #[tokio::test]
+            async fn nats_2_15() {
+                super::$scenario(Series::CURRENT).await;
+            }
+        }
+    )*};
+}
+pub(crate) use on_every_server;
