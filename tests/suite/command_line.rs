@@ -17,6 +17,8 @@ async fn score_works_offline_from_flags_and_files() {
         assert_eq!(lines.iter().map(|line| &line["total"]).collect::<Vec<_>>(), [560, 300]);
     }
     score(&[], &format!("{a}\n{{\"id\":\n{b}")).await.exits(1).says("stdin:2: message is not JSON").says("300/600");
+    score(&[], " \n").await.exits(2).says("stdin holds no guesses");
+    assert!(!score(&[&a.to_string()], "").await.exits(2).says("not in an argument").err.contains("ABCDEF"));
     score(&["no-such-file"], "").await.exits(2).says("cannot read no-such-file");
 }
 
@@ -43,7 +45,7 @@ async fn submit_answers_every_line_in_order_and_result_finds_it() {
     }
     worker.stop().await;
     bus.cli(&["result", "g0"], "").await.exits(0).says("560/600");
-    bus.cli(&["result", "nobody"], "").await.exits(1).says("nothing is stored");
+    bus.cli(&["result", "nobody"], "").await.exits(1).says("no outcome is stored");
     bus.cli(&["result", "a.b"], "").await.exits(2).says("position 2");
     bus.cli(&["submit", "--timeout", "1s"], &guess("late", "ABCDEF").to_string())
         .await

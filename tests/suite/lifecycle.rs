@@ -47,6 +47,21 @@ async fn a_stopping_worker_hands_back_what_it_cannot_store() {
 }
 
 #[tokio::test]
+async fn a_full_stream_does_not_hold_up_retries_on_another() {
+    let bus = Bus::start().await;
+    let worker = bus.worker(&[]).await;
+    for stream in ["REJECTED", "RESULTS"] {
+        bus.update(stream, json!({"max_bytes": 1})).await;
+    }
+    bus.publish("junk").await;
+    worker.logs("refused scoring.rejected").await;
+    bus.publish(&guess("g", "ABCDEF")).await;
+    worker.logs("refused scoring.results").await;
+    bus.update("RESULTS", json!({"max_bytes": -1})).await;
+    until("the good guess is scored", async || bus.count("RESULTS").await == 1).await;
+}
+
+#[tokio::test]
 async fn a_worker_waits_for_its_server_and_can_be_stopped_meanwhile() {
     let port = free_port();
     let start = || Worker::spawn(&mut command(&["run", "--log-format", "json", "-s", &format!("127.0.0.1:{port}")]));

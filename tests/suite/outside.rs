@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::support::Bus;
+use tokio::process::Command;
+
+use crate::support::{Bus, run};
 
 fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("set {name}"))
@@ -26,4 +28,18 @@ async fn the_games_own_vectors_match_through_the_bus() {
         }
     }
     assert_eq!(bus.count("RESULTS").await, 600);
+}
+
+fn python(example: &str, bus: &Bus) -> Command {
+    let mut command = Command::new(setting("SCORING_PYTHON"));
+    command.arg(format!("{}/../../examples/python/{example}", env!("CARGO_MANIFEST_DIR"))).env("NATS_URL", &bus.url);
+    command
+}
+
+#[tokio::test]
+#[ignore = "needs SCORING_PYTHON, a Python that has nats-py"]
+async fn a_python_program_publishes_a_guess_and_reads_its_result() {
+    let bus = Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    assert_eq!(run(&mut python("guess.py", &bus), "").await.exits(0).lines()[0]["total"], 560);
 }

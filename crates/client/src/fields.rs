@@ -155,7 +155,12 @@ pub(crate) fn symbols(raw: &str) -> Result<Vec<Symbol>, String> {
 pub(crate) fn symbols_up_to(raw: &str, limit: usize) -> Result<Vec<Symbol>, String> {
     let symbol = |text: &str| Symbol::new(text).map_err(|error| error.to_string());
     if raw.starts_with('"') {
-        return each(Symbol::split(&text(raw)?), "symbol", limit, symbol);
+        let text = text(raw)?;
+        let inner = text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        if inner.is_some_and(|inner| inner.contains(',') && !inner.contains(']')) {
+            return Err("is an array inside a string; send the array itself, or leave the brackets out".into());
+        }
+        return each(Symbol::split(&text), "symbol", limit, symbol);
     }
     each(array(raw)?, "symbol", limit, |raw| match kind(raw) {
         NUMBER => Err("is a number, which may have lost leading zeros; send it as a string".into()),

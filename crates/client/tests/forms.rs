@@ -110,6 +110,7 @@ fn each_bad_message_is_told_its_cause() {
         (emoji(r#""secret":"ABCDEF","guess":["A",305]"#), InvalidGuess, "position 2 that is a number"),
         (emoji(r#""secret":"ABCDEF","guess":"A,,C,D,E,F""#), InvalidGuess, "position 2 that is empty"),
         (emoji(r#""secret":"ABCDEF","guess":["\ud83d"]"#), InvalidGuess, "surrogate"),
+        (emoji(r#""secret":"[A,B,C,D,E,F]","guess":"ABCDEF""#), InvalidSecret, "array inside a string"),
         (emoji(r#""secret":"ABCDEF","guess":{}"#), InvalidGuess, "is an object"),
         (wordle(r#""secret":[1],"guess":[1]"#), InvalidRules, "number_values is missing"),
         (wordle(r#""number_values":0,"secret":[1],"guess":[1]"#), InvalidRules, "at least 1"),

@@ -45,7 +45,7 @@ impl Dev {
         let binary = find_server(1)?;
         let stop = stop_on_signal()?;
         let server = Server::start(&binary, Some(self.port).filter(|&port| port != 0), "").await;
-        let server = server.with_context(|| format!("cannot serve on port {}", self.port))?;
+        let mut server = server.with_context(|| format!("cannot serve on port {}", self.port))?;
         let connection = Connection::plain(server.url(), self.namespace.clone());
         let js = connection.open().await?;
         provision::ensure(&js, Wanted::default()).await?;
@@ -56,7 +56,11 @@ impl Dev {
         let workers = try_join_all((0..self.workers).map(|_| worker(stop.clone())));
         let shown = async {
             let _stop_workers = stop.drop_guard_ref();
-            stop.run_until_cancelled(show(&js, server.url())).await.unwrap_or(Ok(()))
+            tokio::select! {
+                shown = show(&js, &connection.server) => shown,
+                error = server.ended() => Err(error),
+                () = stop.cancelled() => Ok(()),
+            }
         };
         tokio::try_join!(workers, shown)?;
         Ok(Exit::Done)

@@ -20,6 +20,9 @@ use crate::connection::Connection;
 /// How many guesses `submit` has on the bus at once.
 const IN_FLIGHT: usize = 256;
 
+/// After this long with no new outcome, those so far are printed.
+const LULL: Duration = Duration::from_millis(500);
+
 /// Guesses from files, or one guess from flags. Flags are passed on as text, for the one parser to judge.
 #[derive(clap::Args)]
 struct Input {
@@ -45,10 +48,10 @@ struct Input {
     #[arg(long, requires = "guess", help_heading = ONE)]
     rules: Option<String>,
     /// Distance Wordle: values lie from 0 to M-1
-    #[arg(long, requires = "guess", value_name = "M", help_heading = ONE)]
+    #[arg(long, requires_all = ["guess", "rules"], value_name = "M", help_heading = ONE)]
     number_values: Option<String>,
     /// Distance Wordle: whether a code may hold a value twice [default: true]
-    #[arg(long, requires = "guess", value_name = "BOOL", help_heading = ONE)]
+    #[arg(long, requires_all = ["guess", "rules"], value_name = "BOOL", help_heading = ONE)]
     allow_repetition: Option<String>,
 }
 
@@ -85,22 +88,35 @@ impl Input {
                 continue;
             }
             let name = path.display().to_string();
+            if name.trim_start().starts_with(['{', '[']) && !path.exists() {
+                return Err(Usage("JSON goes in a file or on standard input, not in an argument".to_owned()).into());
+            }
             let file = File::open(&path).map_err(|error| unreadable(&name, error))?;
             progress.inc_length(file.metadata()?.len());
             sources.push((name, Records::new(progress.wrap_read(file))));
         }
         Ok(Box::new(sources.into_iter().flat_map(move |(name, records)| {
-            records.map(move |record| {
+            let mut records = records.peekable();
+            let empty = records.peek().is_none().then(|| Err(Usage(format!("{name} holds no guesses")).into()));
+            empty.into_iter().chain(records.map(move |record| {
                 let record = record.map_err(|error| unreadable(&name, error))?;
                 Ok(Message { source: Some(format!("{name}:{}", record.line)), payload: record.payload })
-            })
+            }))
         })))
     }
 }
 
 fn report(listing: &mut Listing, outcome: &Outcome, source: Option<&str>) -> Result<Exit> {
-    listing.add(outcome, || outcome_row(outcome, source))?;
-    Ok(if matches!(outcome, Outcome::Rejected(_)) { Exit::No } else { Exit::Done })
+    #[derive(serde::Serialize)]
+    struct Line<'a> {
+        #[serde(flatten)]
+        outcome: &'a Outcome,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        source: Option<&'a str>,
+    }
+    let rejected = matches!(outcome, Outcome::Rejected(_));
+    listing.add(&Line { outcome, source: source.filter(|_| rejected) }, || outcome_row(outcome, source))?;
+    Ok(if rejected { Exit::No } else { Exit::Done })
 }
 
 #[derive(clap::Args)]
@@ -150,7 +166,8 @@ impl Submit {
         let style = ProgressStyle::with_template("{wide_bar} {percent}% {msg} {eta}")?;
         let progress =
             ProgressBar::with_draw_target(Some(0), indicatif::ProgressDrawTarget::hidden()).with_style(style);
-        let mut messages = self.input.open(&hex::encode(rand::random::<[u8; 12]>()), &progress)?;
+        let id = self.input.id.clone().unwrap_or_else(|| hex::encode(rand::random::<[u8; 12]>()));
+        let mut messages = self.input.open(&id, &progress)?;
         let client = ready_client(&self.connection).await?.with_timeout(self.timeout);
 
         // Reading blocks, so it gets a thread. Otherwise a slow pipe would hold up the outcomes.
@@ -165,15 +182,21 @@ impl Submit {
         let mut listing = Listing::new(self.output, OUTCOME_HEADER).above(&progress);
         let (mut exit, mut answered) = (Exit::Done, 0);
         let all = async {
-            while let Some(answer) = answers.next().await {
-                let (source, answer) = answer?;
-                let place = source.as_deref().unwrap_or("--guess");
+            loop {
+                let Ok(next) = tokio::time::timeout(LULL, answers.next()).await else {
+                    listing.flush()?;
+                    continue;
+                };
+                let Some((source, answer)) = next.transpose()? else { return Ok(exit) };
                 let outcome = match answer {
                     Ok(outcome) => outcome,
                     Err(error @ Error::TooLarge { .. }) => {
                         Outcome::Rejected(Rejection::new(RejectionCode::TooLarge, format!("not sent: {error}")))
                     }
-                    Err(error) => bail!("{place}: {error} (it is safe to submit the same ids again)"),
+                    Err(error) => match source {
+                        Some(source) => bail!("{source}: {error} (it is safe to submit the same input again)"),
+                        None => bail!("{error} (to retry this guess, add --id {id})"),
+                    },
                 };
                 exit = exit.max(report(&mut listing, &outcome, source.as_deref())?);
                 answered += 1;
@@ -182,7 +205,6 @@ impl Submit {
                 }
                 progress.set_message(format!("{answered} answered"));
             }
-            Ok(exit)
         };
         let exit = all.await;
         progress.finish_and_clear();
@@ -209,7 +231,7 @@ impl Lookup {
         let client = ready_client(&self.connection).await?;
         let Some(outcome) = client.outcome(self.game.as_ref(), &self.id).await? else {
             let scope = self.game.map_or("outside games (see --game)".to_owned(), |game| format!("in game {game}"));
-            eprintln!("nothing is stored for id {} {scope}", self.id);
+            eprintln!("no outcome is stored for id {} {scope}", self.id);
             return Ok(Exit::No);
         };
         let mut listing = Listing::new(self.output, OUTCOME_HEADER);

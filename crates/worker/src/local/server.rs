@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
@@ -47,10 +47,10 @@ impl Server {
                 server.url = url;
                 return Ok(server);
             }
-            if server.process.try_wait()?.is_some() || Instant::now() > deadline {
-                let log = fs::read_to_string(server.folder.path().join("log"))?;
-                bail!("nats-server did not start: {}", log.lines().last().unwrap_or("it printed nothing"));
+            if server.process.try_wait()?.is_some() {
+                return Err(server.ended().await);
             }
+            ensure!(Instant::now() < deadline, "nats-server did not start within {START_TIMEOUT:?}");
             sleep(Duration::from_millis(10)).await;
         }
     }
@@ -58,6 +58,15 @@ impl Server {
     /// Where clients connect.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Waits until the server has ended by itself, and says how.
+    pub async fn ended(&mut self) -> anyhow::Error {
+        while matches!(self.process.try_wait(), Ok(None)) {
+            sleep(Duration::from_millis(200)).await;
+        }
+        let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
+        anyhow!("nats-server ended: {}", log.lines().last().unwrap_or("it printed nothing"))
     }
 
     fn announced_url(&self) -> Option<String> {

@@ -4,8 +4,8 @@
 //! keeps the first. `Nats-Msg-Id` would forget after the duplicate window.
 
 use async_nats::{HeaderMap, HeaderName, header};
-use scoring_client::SEQUENCE_HEADER;
 use scoring_client::jetstream::{Fault, JetStream, Stored};
+use scoring_client::{SEQUENCE_HEADER, Stream};
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tracing::warn;
@@ -24,18 +24,18 @@ pub enum Written {
 
 pub struct Store {
     js: JetStream,
-    /// Whoever holds this retries on behalf of all that are stuck, so an outage costs one attempt per pause
-    /// rather than one per guess.
-    scout: Mutex<()>,
+    /// Whoever holds a stream's lock retries on behalf of all that are stuck on that stream, so an outage costs one
+    /// attempt per pause rather than one per guess.
+    scouts: Vec<Mutex<()>>,
 }
 
 impl Store {
     pub fn new(js: JetStream) -> Self {
-        Self { js, scout: Mutex::new(()) }
+        Self { js, scouts: Stream::ALL.iter().map(|_| Mutex::new(())).collect() }
     }
 
     pub async fn create(&self, write: &Write, origin: Origin) -> Written {
-        self.persist(async || self.try_create(write, origin).await).await
+        self.persist(write.stream, async || self.try_create(write, origin).await).await
     }
 
     async fn try_create(&self, write: &Write, origin: Origin) -> Result<Written, Fault> {
@@ -51,8 +51,8 @@ impl Store {
         }
     }
 
-    /// Repeats `attempt` until it succeeds.
-    pub async fn persist<T>(&self, attempt: impl AsyncFn() -> Result<T, Fault>) -> T {
+    /// Repeats an `attempt` on `stream` until it succeeds.
+    pub async fn persist<T>(&self, stream: Stream, attempt: impl AsyncFn() -> Result<T, Fault>) -> T {
         let mut backoff = Backoff::default();
         let mut failures = 0;
         let mut scouting = None;
@@ -67,7 +67,7 @@ impl Store {
                 warn!("{fault}; retrying in {}ms", pause.as_millis());
                 sleep(pause).await;
             } else if failures > QUICK_RETRIES {
-                scouting = Some(self.scout.lock().await);
+                scouting = Some(self.scouts[stream as usize].lock().await);
             } else {
                 sleep(backoff.next()).await;
             }
