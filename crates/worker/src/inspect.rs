@@ -1,21 +1,35 @@
 //! What the broker says about a stream or the consumer.
 
+use std::ops::RangeInclusive;
+
 use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{CONSUMER, Stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use time::OffsetDateTime;
 
 #[derive(Clone, Deserialize)]
 pub struct StreamInfo {
     /// Left as JSON, so that settings this release does not know are neither lost nor overlooked.
     pub config: Value,
-    pub created: String,
+    #[serde(with = "time::serde::rfc3339")]
+    pub created: OffsetDateTime,
     pub state: StreamState,
 }
 
 #[derive(Clone, Deserialize)]
 pub struct StreamState {
     pub messages: u64,
+    pub first_seq: u64,
+    pub last_seq: u64,
+    #[serde(default)]
+    pub num_subjects: u64,
+}
+
+impl StreamState {
+    pub fn sequences(&self) -> RangeInclusive<u64> {
+        self.first_seq.max(1)..=self.last_seq
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -23,6 +37,7 @@ pub struct ConsumerInfo {
     pub config: Value,
     pub created: String,
     pub delivered: Progress,
+    pub ack_floor: Progress,
     /// Not yet delivered.
     pub num_pending: u64,
     /// Delivered, and not yet acknowledged.
@@ -30,6 +45,11 @@ pub struct ConsumerInfo {
 }
 
 impl ConsumerInfo {
+    /// Every guess up to this sequence is acknowledged, and so has its outcome.
+    pub fn done_through(&self) -> u64 {
+        if self.num_ack_pending == 0 { self.delivered.stream_seq } else { self.ack_floor.stream_seq }
+    }
+
     pub fn backlog(&self) -> u64 {
         self.num_pending + self.num_ack_pending
     }
@@ -38,6 +58,7 @@ impl ConsumerInfo {
 #[derive(Clone, Copy, Deserialize)]
 pub struct Progress {
     pub consumer_seq: u64,
+    pub stream_seq: u64,
 }
 
 pub async fn stream(js: &JetStream, stream: Stream) -> Result<StreamInfo, Fault> {

@@ -2,6 +2,7 @@
 
 use async_nats::Subject;
 use bytes::Bytes;
+use scoring_client::jetstream::Stored;
 use scoring_client::{Namespace, Rejection, RejectionCode, Scored, Stream, to_json};
 
 /// One stored message of the guess stream.
@@ -10,6 +11,18 @@ pub struct Origin {
     pub sequence: u64,
     /// The broker's stamp, in nanoseconds since 1970.
     pub stamp: i64,
+}
+
+impl Origin {
+    pub fn of(guess: &Stored) -> Self {
+        Self { sequence: guess.sequence, stamp: guess.time.unix_timestamp_nanos() as i64 }
+    }
+}
+
+/// A broker fault is not among these, so it can never be mistaken for a rejection.
+pub enum Decision {
+    Score(Scored),
+    Reject(Rejection),
 }
 
 /// A message to store, unless its subject already has one.
@@ -49,8 +62,12 @@ pub fn compare(ours: &Scored, our_body: &[u8], stored_body: &[u8]) -> Repeat {
     if our_body == stored_body || serde_json::from_slice(stored_body).is_ok_and(|stored: Scored| stored == *ours) {
         return Repeat::Duplicate;
     }
+    Repeat::Conflict(conflict(ours))
+}
+
+pub fn conflict(ours: &Scored) -> Rejection {
     let message = format!("id {} already has a result for a different guess; send a new guess under a new id", ours.id);
-    Repeat::Conflict(Rejection::new(RejectionCode::IdConflict, message).of(ours.game.as_ref(), Some(&ours.id)))
+    Rejection::new(RejectionCode::IdConflict, message).of(ours.game.as_ref(), Some(&ours.id))
 }
 
 #[cfg(test)]

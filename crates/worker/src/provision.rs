@@ -24,7 +24,7 @@ const HOPELESS: [u32; 5] = [10039, 10076, 10052, 10065, 10074];
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Wanted {
     /// How long a guess stays with a silent worker before another gets it [default: 30s]
-    #[arg(long, env = "SCORING_ACK_WAIT", value_name = "DURATION", value_parser = crate::cli::positive_duration)]
+    #[arg(long, env = "SCORING_ACK_WAIT", value_name = "DURATION", value_parser = crate::cli::values::positive_duration)]
     pub ack_wait: Option<Duration>,
     /// Copies of each stream; more than one needs a cluster of nats-server 2.11 or later [default: 1]
     #[arg(long, env = "SCORING_REPLICAS", value_name = "N", value_parser = clap::value_parser!(u8).range(1..=5))]

@@ -24,9 +24,10 @@ fn score(connection: &Connection, wanted: Wanted, stop: &CancellationToken) -> R
     sessions.run(async |js| {
         let Some(installed) = stop.run_until_cancelled(provision::ensure(&js, wanted)).await else { return Ok(()) };
         let installed = installed?;
-        if !resumed.replace(true) {
+        let resumed = resumed.replace(true);
+        if !resumed {
             installed.warn_of_differences(wanted);
         }
-        Pipeline::new(js, installed).run(stop, || sessions.working()).await
+        Pipeline::new(js, installed, resumed).run(stop, || sessions.working()).await
     })
 }

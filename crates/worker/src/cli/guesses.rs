@@ -8,12 +8,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget};
 use scoring_client::{Client, Error, GameId, Guess, GuessId, Outcome, Rejection, RejectionCode, Stream, to_json};
 use serde_json::json;
 
 use super::input::Records;
-use super::render::{Listing, OUTCOME_HEADER, Output, outcome_row};
+use super::render::{Listing, OUTCOME_HEADER, Output, outcome_row, progress_bar};
 use super::{Exit, Usage};
 use crate::connection::Connection;
 
@@ -153,7 +153,7 @@ pub struct Submit {
     output: Output,
     /// How long to wait for each outcome
     #[arg(long, env = "NATS_TIMEOUT", default_value = "30s", value_name = "DURATION")]
-    #[arg(value_parser = super::positive_duration)]
+    #[arg(value_parser = super::values::positive_duration)]
     timeout: Duration,
     #[command(flatten)]
     input: Input,
@@ -163,9 +163,8 @@ pub struct Submit {
 
 impl Submit {
     pub async fn run(self) -> Result<Exit> {
-        let style = ProgressStyle::with_template("{wide_bar} {percent}% {msg} {eta}")?;
-        let progress =
-            ProgressBar::with_draw_target(Some(0), indicatif::ProgressDrawTarget::hidden()).with_style(style);
+        let progress = progress_bar();
+        progress.set_draw_target(ProgressDrawTarget::hidden());
         let id = self.input.id.clone().unwrap_or_else(|| hex::encode(rand::random::<[u8; 12]>()));
         let mut messages = self.input.open(&id, &progress)?;
         let client = ready_client(&self.connection).await?.with_timeout(self.timeout);
@@ -201,7 +200,7 @@ impl Submit {
                 exit = exit.max(report(&mut listing, &outcome, source.as_deref())?);
                 answered += 1;
                 if answered == IN_FLIGHT && progress.length() > Some(0) {
-                    progress.set_draw_target(indicatif::ProgressDrawTarget::stderr());
+                    progress.set_draw_target(ProgressDrawTarget::stderr());
                 }
                 progress.set_message(format!("{answered} answered"));
             }

@@ -1,14 +1,16 @@
 //! The command line.
 
+mod audit;
 mod demo;
 mod guesses;
 mod input;
 mod logging;
+mod rejected;
 mod render;
+pub mod values;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -28,7 +30,7 @@ struct Cli {
     logging: logging::Logging,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 done, 1 the answer is no (rejected, not found), 2 bad usage or unreadable input, \
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 the answer is no (rejected, not found, findings), 2 bad usage or unreadable input, \
                           3 no answer (broker, credentials, settings, time-out)";
 
 #[derive(Subcommand)]
@@ -46,6 +48,11 @@ enum Command {
     Submit(guesses::Submit),
     /// Show what is stored for a guess id
     Result(guesses::Lookup),
+    /// Score the kept guesses again, and report outcomes that are missing, wrong or orphaned
+    Audit(audit::Audit),
+    /// Look into rejections, and replay them
+    #[command(subcommand)]
+    Rejected(rejected::Rejected),
     /// Score some guesses on a private server, and clean up
     Demo,
     /// Keep a private server and workers running, to develop a game against
@@ -99,6 +106,8 @@ impl Command {
             Self::Score(command) => command.run(),
             Self::Submit(command) => command.run().await,
             Self::Result(command) => command.run().await,
+            Self::Audit(command) => command.run().await,
+            Self::Rejected(command) => command.run().await,
             Self::Demo => demo::demo().await,
             Self::Dev(command) => command.run().await,
         }
@@ -117,11 +126,4 @@ fn stop_on_signal() -> Result<CancellationToken> {
         });
     }
     Ok(stop)
-}
-
-pub fn positive_duration(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    // The broker counts in nanoseconds, in 63 bits.
-    let fits = !duration.is_zero() && duration.as_nanos() < 1 << 62;
-    fits.then_some(duration).ok_or_else(|| "must be more than zero and less than 146 years".to_owned())
 }

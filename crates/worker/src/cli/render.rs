@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use comfy_table::Table;
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressStyle};
 use scoring_client::{Outcome, Score, to_json};
 use serde::Serialize;
 
@@ -32,6 +32,18 @@ pub fn say(line: impl std::fmt::Display) -> io::Result<()> {
 
 pub fn say_json(value: &impl Serialize) -> io::Result<()> {
     say(String::from_utf8_lossy(&to_json(value)))
+}
+
+/// A bar on standard error, drawn only if that is a terminal.
+pub fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {percent}% {msg} {eta}").expect("a valid template");
+    ProgressBar::new(0).with_style(style)
+}
+
+/// RFC 3339, in UTC, to the second.
+pub fn timestamp(time: time::OffsetDateTime) -> String {
+    let whole = time.to_offset(time::UtcOffset::UTC).truncate_to_second();
+    whole.format(&time::format_description::well_known::Rfc3339).unwrap_or_else(|_| whole.to_string())
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> String {

@@ -5,10 +5,11 @@
 
 mod intake;
 mod lease;
-mod store;
+mod recovery;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::pin::pin;
 use std::time::Duration;
 
 use async_nats::Subject;
@@ -16,16 +17,15 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use scoring_client::jetstream::{Fault, JetStream};
-use scoring_client::{Guess, Rejection};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
 use self::intake::{Delivery, Intake};
 use self::lease::Lease;
-use self::store::{Store, Written};
 use crate::inspect;
-use crate::outcome::{self, Repeat, Write};
 use crate::provision::Installed;
+use crate::sabotage::{self, Sabotage};
+use crate::scorer::Scorer;
 use crate::session::Trouble;
 
 /// The most guesses that a worker holds or has asked for. This bounds its memory.
@@ -34,25 +34,21 @@ pub const WINDOW: usize = 1024;
 /// How long a stopping worker goes on with what it holds, before it hands the rest back.
 const DRAIN: Duration = Duration::from_secs(5);
 
-/// How a guess ended.
-#[derive(Debug)]
-enum Ending {
-    Scored,
-    Duplicate,
-    Rejected(#[expect(dead_code, reason = "it is logged")] scoring_client::RejectionCode),
-}
-
 pub struct Pipeline {
     js: JetStream,
-    store: Store,
+    scorer: Scorer,
+    /// How far the consumer had delivered when a lost session's guesses may have been left pending.
+    recover_through: u64,
     lease: Lease,
     /// The guesses in hand, by sequence, with the subjects that acknowledge them.
     held: RefCell<HashMap<u64, Subject>>,
 }
 
 impl Pipeline {
-    pub fn new(js: JetStream, installed: Installed) -> Self {
-        Self { store: Store::new(js.clone()), lease: Lease::new(installed), held: RefCell::default(), js }
+    /// `resumed` says that this worker has lost a session before.
+    pub fn new(js: JetStream, installed: Installed, resumed: bool) -> Self {
+        let recover_through = if resumed { installed.consumer.delivered.stream_seq } else { 0 };
+        Self { scorer: Scorer::new(&js), recover_through, lease: Lease::new(installed), held: RefCell::default(), js }
     }
 
     /// Scores until `stop`, then finishes or hands back what it holds. `alive` is called whenever the consumer answers.
@@ -74,62 +70,51 @@ impl Pipeline {
     }
 
     async fn pump(&self, stop: &CancellationToken, alive: impl Fn()) -> Result<(), Fault> {
+        let mut recovery = pin!(recovery::pending(&self.js, self.recover_through).fuse());
         let mut intake = Intake::open(&self.js).await?;
         let mut working = FuturesUnordered::new();
         info!("scoring {}", self.js.names().root(scoring_client::Stream::Guesses));
         loop {
-            if !stop.is_cancelled() {
-                intake.ask(WINDOW.saturating_sub(working.len())).await?;
-            } else if working.is_empty() && intake.is_idle() {
-                // Waiting for the last pull to expire leaves no guess on its way to a worker that has gone.
+            let room = if stop.is_cancelled() { 0 } else { WINDOW.saturating_sub(working.len()) };
+            if recovery.is_done() {
+                intake.ask(room).await?;
+            }
+            // Waiting for the last pull to expire leaves no guess on its way to a worker that has gone.
+            if room == 0 && working.is_empty() && intake.is_idle() {
                 return Ok(());
             }
-            tokio::select! {
+            let delivery = tokio::select! {
                 biased;
-                Some(handled) = working.next() => handled?,
-                delivery = intake.next() => {
-                    let delivery = delivery?;
-                    alive();
-                    // A guess that is held past `ack_wait` is delivered again, perhaps to its holder.
-                    let is_new = |new: &Delivery| self.held.borrow_mut().insert(new.origin.sequence, new.ack.clone()).is_none();
-                    working.extend(delivery.filter(is_new).map(|delivery| self.handle(delivery)));
-                }
+                Some(handled) = working.next() => Result::map(handled, |()| None)?,
+                delivery = recovery.next(), if room > 0 && !recovery.is_done() => delivery.transpose()?.inspect(|_| alive()),
+                delivery = intake.next(), if recovery.is_done() => delivery.inspect(|_| alive())?,
+            };
+            // A guess that is held past `ack_wait` is delivered again, perhaps to its holder.
+            if let Some(delivery) = delivery
+                && self.held.borrow_mut().insert(delivery.origin.sequence, delivery.ack.clone()).is_none()
+            {
+                working.push(self.handle(delivery));
             }
         }
     }
 
-    async fn handle(&self, delivery: Delivery) -> Result<(), Fault> {
-        let Delivery { origin, payload, ack } = delivery;
-        let names = self.js.names();
-        let decision = Guess::parse(&payload).and_then(|guess| guess.score(None));
+    async fn handle(&self, Delivery { origin, payload, ack }: Delivery) -> Result<(), Fault> {
+        if sabotage::is_on(Sabotage::AckBeforePublish) {
+            self.acknowledge(ack.clone()).await?;
+        }
+        let decision = self.scorer.decide(&payload, origin).await;
         drop(payload);
-        let reject = async |rejection: Rejection| {
-            let code = rejection.code;
-            match self.store.create(&Write::rejection(names, rejection, origin), origin).await {
-                Written::Now => Ending::Rejected(code),
-                Written::Earlier(_) => Ending::Duplicate,
-            }
-        };
-        let ending = match decision {
-            Ok(result) => {
-                let write = Write::result(names, &result);
-                match self.store.create(&write, origin).await {
-                    Written::Now => Ending::Scored,
-                    Written::Earlier(stored) => match outcome::compare(&result, &write.body, &stored.payload) {
-                        Repeat::Duplicate => Ending::Duplicate,
-                        Repeat::Conflict(rejection) => reject(rejection).await,
-                    },
-                }
-            }
-            Err(rejection) => reject(rejection).await,
-        };
+        let ending = self.scorer.carry_out(decision, origin).await;
         debug!(sequence = origin.sequence, ?ending, "handled");
-
-        // An empty body is the shortest ack. It is not confirmed: losing one costs a redelivery and nothing else.
-        self.lease.valid().await;
-        self.js.nats().publish(ack, Bytes::new()).await.map_err(Fault::other)?;
+        self.acknowledge(ack).await?;
         self.held.borrow_mut().remove(&origin.sequence);
         Ok(())
+    }
+
+    /// An empty body is the shortest ack. It is not confirmed: losing one costs a redelivery and nothing else.
+    async fn acknowledge(&self, ack: Subject) -> Result<(), Fault> {
+        self.lease.valid().await;
+        self.js.nats().publish(ack, Bytes::new()).await.map_err(Fault::other)
     }
 
     async fn hand_back(&self) -> Result<(), Fault> {

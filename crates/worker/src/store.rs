@@ -12,6 +12,7 @@ use tracing::warn;
 
 use crate::backoff::Backoff;
 use crate::outcome::{Origin, Write};
+use crate::sabotage::{self, Sabotage};
 
 /// A cluster answers "not known yet" while another copy of the guess is in flight, which passes in milliseconds.
 const QUICK_RETRIES: usize = 2;
@@ -40,7 +41,9 @@ impl Store {
 
     async fn try_create(&self, write: &Write, origin: Origin) -> Result<Written, Fault> {
         let mut headers = HeaderMap::new();
-        headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
+        if !sabotage::is_on(Sabotage::NoUniquenessHeader) {
+            headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
+        }
         headers.insert(const { HeaderName::from_static(SEQUENCE_HEADER) }, origin.sequence.to_string());
         match self.js.publish(write.stream, write.subject.clone(), headers, write.body.clone()).await {
             Ok(_) => Ok(Written::Now),

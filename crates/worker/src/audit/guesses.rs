@@ -1,0 +1,97 @@
+//! The first pass: does every guess have its outcome?
+
+use anyhow::Result;
+use scoring_client::jetstream::Stored;
+use scoring_client::{Rejection, Stream};
+
+use super::outcomes::{Verdict, has_code};
+use super::{Audit, Kind};
+use crate::layout;
+use crate::outcome::{self, Decision, Origin, Repeat, Write};
+
+impl Audit<'_> {
+    pub(super) async fn check_guesses(&self) -> Result<()> {
+        self.each(Stream::Guesses, async |guess| {
+            self.summary.borrow_mut().guesses += 1;
+            let origin = Origin::of(&guess);
+            let decision = self.scorer.decide(&guess.payload, origin).await;
+            match self.lacks(&decision, origin).await? {
+                Some(write) => self.missing(&write, decision, origin).await,
+                None => Ok(()),
+            }
+        })
+        .await
+    }
+
+    /// What should be stored for a guess and is not. What is stored and wrong is left to the second pass.
+    async fn lacks(&self, decision: &Decision, origin: Origin) -> Result<Option<Write>> {
+        let result = match decision {
+            Decision::Score(result) => result,
+            Decision::Reject(rejection) => return self.lacks_rejection(rejection.clone(), origin).await,
+        };
+        let write = Write::result(self.js.names(), result);
+        let Some(stored) = self.js.last(write.stream, &write.subject).await? else {
+            // A conflict is an outcome too, even when the result that caused it has gone.
+            return Ok(self.lacks_rejection(outcome::conflict(result), origin).await?.map(|_| write));
+        };
+        match outcome::compare(result, &write.body, &stored.payload) {
+            Repeat::Duplicate => {
+                self.count_match(write.stream, &stored, origin);
+                Ok(None)
+            }
+            Repeat::Conflict(rejection) => match self.lacks_rejection(rejection, origin).await? {
+                // Only a sound result makes a conflict. Against a corrupt one, this guess may be in the right.
+                Some(lacking)
+                    if matches!(self.judge(write.stream, &stored).await?, Verdict::Sound | Verdict::Expired) =>
+                {
+                    Ok(Some(lacking))
+                }
+                _ => Ok(None),
+            },
+        }
+    }
+
+    async fn lacks_rejection(&self, rejection: Rejection, origin: Origin) -> Result<Option<Write>> {
+        let code = rejection.code;
+        let write = Write::rejection(self.js.names(), rejection, origin);
+        let Some(stored) = self.js.last(write.stream, &write.subject).await? else { return Ok(Some(write)) };
+        if has_code(&stored, code) {
+            self.count_match(write.stream, &stored, origin);
+        }
+        Ok(None)
+    }
+
+    fn count_match(&self, stream: Stream, stored: &Stored, origin: Origin) {
+        if stored.answers() == Some(origin.sequence) && stored.sequence <= self.before.stream(stream).state.last_seq {
+            self.matched[stream as usize].update(|count| count + 1);
+        }
+    }
+
+    async fn missing(&self, write: &Write, decision: Decision, origin: Origin) -> Result<()> {
+        if origin.sequence > self.before.consumer.done_through() {
+            self.summary.borrow_mut().waiting += 1;
+            return Ok(());
+        }
+        let found = |kind, detail| self.found(kind, &write.subject, Some(origin.sequence), detail);
+        if write.stream != Stream::Rejected && self.has_begun_to_expire(write.stream).await? {
+            return found(Kind::Unverifiable, "no result is kept; if the guess is a late copy, it had one");
+        }
+        if self.js.get(Stream::Guesses, origin.sequence).await?.is_none() {
+            // It expired while it was being checked.
+            return Ok(());
+        }
+        if !self.repair {
+            return found(Kind::Missing, "the guess is acknowledged, and has no outcome");
+        }
+        self.scorer.carry_out(decision, origin).await;
+        found(Kind::Repaired, "the guess had no outcome, and has one now")
+    }
+
+    /// Uniqueness runs from an id's first copy, so a later copy can be kept for longer than the result is.
+    async fn has_begun_to_expire(&self, stream: Stream) -> Result<bool> {
+        if layout::max_age(&self.before.stream(stream).config).is_none() {
+            return Ok(false);
+        }
+        Ok(crate::inspect::stream(self.js, stream).await?.state.first_seq > 1)
+    }
+}

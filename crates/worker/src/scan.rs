@@ -1,0 +1,38 @@
+//! Reads a stream by sequence, with no consumer.
+//!
+//! A get wraps the message in JSON, so this also reads the messages whose headers or subject would make async-nats
+//! drop the connection. Everything but the pipeline's own pulls reads guesses this way.
+
+use std::ops::RangeInclusive;
+
+use futures_util::{Stream as Items, StreamExt, TryStreamExt, stream};
+use scoring_client::Stream;
+use scoring_client::jetstream::{Fault, JetStream, Stored};
+use time::OffsetDateTime;
+
+/// Even at 1 MiB a message, this many replies stay under the 64 MiB that a server lets a client fall behind.
+pub const IN_FLIGHT: usize = 32;
+
+/// The messages in a range, in order. Sequences that are gone are passed over.
+pub fn range(js: &JetStream, from: Stream, sequences: RangeInclusive<u64>) -> impl Items<Item = Result<Stored, Fault>> {
+    let gets = stream::iter(sequences).map(move |sequence| js.get(from, sequence));
+    gets.buffered(IN_FLIGHT).try_filter_map(|found| std::future::ready(Ok(found)))
+}
+
+/// The first sequence in a range that was stamped at or after `time`, or one past the range's end.
+pub async fn first_at(
+    js: &JetStream,
+    from: Stream,
+    sequences: RangeInclusive<u64>,
+    time: OffsetDateTime,
+) -> Result<u64, Fault> {
+    let (mut low, mut high) = (*sequences.start(), sequences.end() + 1);
+    while low < high {
+        let middle = low + (high - low) / 2;
+        match js.next(from, ">", middle - 1).await? {
+            Some(stored) if stored.time < time => low = high.min(stored.sequence + 1),
+            _ => high = middle,
+        }
+    }
+    Ok(high)
+}
