@@ -1,8 +1,11 @@
 //! Tests against real NATS servers and the real `worker` binary. docs/testing.md is the guide.
 
+mod audit;
+mod chaos;
 mod command_line;
 mod exactly_once;
 mod lifecycle;
 mod outside;
 mod rejections;
 mod support;
+mod unparsable;

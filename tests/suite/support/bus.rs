@@ -1,11 +1,13 @@
 //! A view of the broker that goes by the documented names, and by none of the product's code.
 
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{StreamExt, stream};
 use scoring_worker::local::{Series, Server, find_server, series_server};
 use serde_json::{Value, json};
 
-use super::{Ran, Worker, command, eventually, run, until};
+use super::{Ran, Worker, command, eventually, run};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stored {
@@ -54,6 +56,16 @@ impl Bus {
     pub async fn on(server: Server) -> Self {
         let url = server.url().to_owned();
         Self { nats: async_nats::connect(&url).await.unwrap(), url, _server: Some(server) }
+    }
+
+    /// Joins servers that somebody else runs, and keeps reconnecting to them.
+    pub async fn connect(ports: &[u16]) -> Self {
+        let urls: Vec<_> = ports.iter().map(|port| format!("nats://127.0.0.1:{port}")).collect();
+        let options = async_nats::ConnectOptions::new()
+            .retry_on_initial_connect()
+            .reconnect_delay_callback(|_| Duration::from_millis(50))
+            .request_timeout(Some(Duration::from_secs(2)));
+        Self { nats: options.connect(&urls[..]).await.unwrap(), url: urls.join(","), _server: None }
     }
 
     pub fn spawn_worker(&self, flags: &[&str]) -> Worker {
@@ -107,15 +119,23 @@ impl Bus {
         self.api("CONSUMER.INFO.SCORING_GUESSES.workers", Value::Null).await
     }
 
-    /// Waits until every stored guess is acknowledged.
+    /// Waits until every guess that is stored by now is acknowledged. Only a lack of progress uses up patience.
     pub async fn drained(&self) {
-        until("every guess is acknowledged", async || {
-            let state = &self.info("GUESSES").await["state"];
-            let consumer = self.consumer().await;
-            let delivered = state["messages"] == 0 || consumer["delivered"]["stream_seq"] == state["last_seq"];
-            delivered && consumer["num_ack_pending"] == 0
-        })
-        .await;
+        let last =
+            eventually("the guess stream is there", async || self.info("GUESSES").await["state"]["last_seq"].as_u64())
+                .await;
+        let mut done = 0;
+        while done < last {
+            done = eventually("more guesses are acknowledged", async || {
+                let consumer = self.consumer().await;
+                let mark = if consumer["num_ack_pending"] == 0 { "delivered" } else { "ack_floor" };
+                consumer[mark]["stream_seq"].as_u64().filter(|&now| now != done)
+            })
+            .await;
+            if done < last {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        }
     }
 
     pub async fn info(&self, stream: &str) -> Value {

@@ -2,13 +2,15 @@
 
 mod bus;
 mod process;
+mod raw;
 
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 pub use bus::{Bus, Stored};
-pub use process::{Ran, Worker, command, run};
+pub use process::{Ran, WORKER, Worker, command, isolated, run};
+pub use raw::{UNPARSABLE, publish_raw};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 

@@ -14,16 +14,22 @@ use super::{PATIENCE, until};
 
 pub const WORKER: &str = env!("CARGO_BIN_EXE_worker");
 
-/// The binary, deaf to any settings in the developer's environment.
 pub fn command(arguments: &[&str]) -> Command {
-    let mut command = Command::new(WORKER);
+    let mut command = isolated(WORKER);
+    command.args(arguments);
+    command
+}
+
+/// A program that is deaf to any settings in the developer's environment.
+pub fn isolated(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
     let ours = ["NATS_", "SCORING_", "OTEL_", "RUST_LOG"];
     for (name, _) in std::env::vars().filter(|(name, _)| ours.iter().any(|prefix| name.starts_with(prefix))) {
         if name != "SCORING_NATS_SERVER" {
             command.env_remove(name);
         }
     }
-    command.args(arguments).kill_on_drop(true);
+    command.kill_on_drop(true);
     command
 }
 
@@ -109,7 +115,7 @@ impl Drop for Worker {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("--- end of a log\n{}", lines[lines.len().saturating_sub(25)..].join("\n"));
+            eprintln!("--- end of a log\n{}", lines[lines.len().saturating_sub(12)..].join("\n"));
         }
     }
 }

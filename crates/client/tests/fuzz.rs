@@ -1,0 +1,105 @@
+//! Fuzzes the parser with seeded mutations of good messages. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` go further.
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed};
+use scoring_client::{Guess, Rejection, RejectionCode, Scored, to_json};
+
+/// No id is here, as a mutation could make part of the secret the id, and ids are rightly quoted.
+const SEEDS: &[&str] = &[
+    r#""secret":["QZ1","QZ2","QZ3","QZ4","QZ5","QZ6"],"guess":["🍌","❤️","e\u0301","A","B","C"],"player":7}"#,
+    r#""rules":"codemojex","secret":"QZ1 QZ2 QZ3 QZ4 QZ5 QZ6","guess":"🍎🇫🇷1️⃣👨‍👩‍👧AB","x":{"y":[null]}}"#,
+    r#""rules":"distance-wordle","numberValues":99999999,"secret":[7654321,7654322],"guess":"1,2.0"}"#,
+    r#""rules":"distance-wordle","number_values":"9","code_size":2,"allow_repetition":false,"secret":"7654321 1","guess":[1,2]}"#,
+];
+
+const SCRAPS: &[&str] = &[
+    "\"",
+    "\\",
+    "{",
+    "}",
+    "[",
+    "]",
+    ",",
+    ":",
+    " ",
+    "null",
+    "true",
+    "-",
+    "0",
+    ".5",
+    "e999999999999",
+    "\\ud83d",
+    "\\u0000",
+    "\u{feff}",
+    "\u{fe0f}",
+    "\u{200d}",
+    "\"secret\":",
+    "\"guess\":",
+    "\"rules\":",
+    "\"QZ1\":1,\"QZ1\":1,",
+    "18446744073709551616",
+];
+
+#[derive(Debug, Clone)]
+enum Mutation {
+    Insert(Index, &'static str),
+    Byte(Index, u8),
+    Cut(Index, usize),
+}
+
+fn mutation() -> impl Strategy<Value = Mutation> {
+    prop_oneof![
+        (any::<Index>(), select(SCRAPS)).prop_map(|(at, scrap)| Mutation::Insert(at, scrap)),
+        any::<(Index, u8)>().prop_map(|(at, byte)| Mutation::Byte(at, byte)),
+        (any::<Index>(), 1..12_usize).prop_map(|(at, length)| Mutation::Cut(at, length)),
+    ]
+}
+
+fn score(message: &[u8]) -> Result<Scored, Rejection> {
+    Guess::parse(message)?.score(None)
+}
+
+fn seeded() -> Config {
+    let config = Config { failure_persistence: None, ..Config::default() };
+    let rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
+    Config { rng_seed, cases: config.cases.max(20_000), ..config }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn no_input_panics_or_gets_a_secret_into_an_error(seed in select(SEEDS), mutations in prop::collection::vec(mutation(), 0..4)) {
+        let mut tail = seed.as_bytes().to_vec();
+        for mutation in mutations {
+            let size = tail.len();
+            match mutation {
+                Mutation::Insert(at, scrap) => drop(tail.splice(at.index(size)..at.index(size), scrap.bytes())),
+                Mutation::Byte(at, byte) => tail[at.index(size)] = byte,
+                Mutation::Cut(at, length) => drop(tail.drain(at.index(size)..size.min(at.index(size) + length))),
+            }
+        }
+        match score(&[br#"{"id":"g","#, &tail[..]].concat()) {
+            Ok(result) => prop_assert_eq!(serde_json::from_slice::<Scored>(&to_json(&result)).unwrap(), result),
+            Err(rejection) => prop_assert!(!rejection.message.contains("QZ") && !rejection.message.contains("765432"), "{}", rejection),
+        }
+    }
+}
+
+/// A parser that recursed would overflow this stack, and one that was quadratic would not finish.
+#[test]
+fn a_mebibyte_of_nesting_takes_no_stack() {
+    let check = || {
+        for (open, close) in [("[", "]"), ("{\"a\":", "}")] {
+            for (size, code) in [(1 << 20, RejectionCode::TooLarge), (60_000, RejectionCode::InvalidGuess)] {
+                let depth = size / (open.len() + close.len());
+                let nest = format!("{}1{}", open.repeat(depth), close.repeat(depth));
+                let message = format!(r#"{{"id":"g","secret":"ABCDEF","guess":{nest}}}"#);
+                assert_eq!(score(message.as_bytes()).unwrap_err().code, code);
+                assert!(score(&message.as_bytes()[..size / 2]).is_err());
+            }
+        }
+    };
+    std::thread::Builder::new().stack_size(128 << 10).spawn(check).unwrap().join().unwrap();
+}

@@ -1,0 +1,70 @@
+//! Holds what the streams contain to the guarantees. Each violation starts with its kind: lost, doubled, wrong or
+//! orphaned.
+
+use std::collections::HashMap;
+
+use super::load::Acknowledged;
+use super::model::{self, Expected};
+use crate::support::{Bus, Stored};
+
+pub async fn check(bus: &Bus, acknowledged: &Acknowledged) -> Vec<String> {
+    let mut violations = Vec::new();
+    let guesses = bus.all("GUESSES").await;
+    assert!(!acknowledged.is_empty(), "nothing was published");
+    for (&sequence, payload) in acknowledged {
+        let kept = guesses.binary_search_by_key(&sequence, |guess| guess.sequence).map(|at| &guesses[at].body[..]);
+        if kept != Ok(payload.as_bytes()) {
+            violations.push(format!("lost: the broker acknowledged guess {sequence} and does not have it"));
+        }
+    }
+
+    let mut results: HashMap<String, Stored> = HashMap::new();
+    for result in bus.all("RESULTS").await {
+        if let Some(first) = results.insert(result.subject.clone(), result) {
+            violations.push(format!("doubled: {} has a second result", first.subject));
+        }
+    }
+    let mut rejections: HashMap<u64, String> = HashMap::new();
+    for rejection in bus.all("REJECTED").await {
+        let (sequence, body) = (rejection.answers(), rejection.json());
+        if body["sequence"] != sequence {
+            violations.push(format!("wrong: {} names two sequences", rejection.subject));
+        }
+        if rejections.insert(sequence, body["code"].as_str().unwrap().to_owned()).is_some() {
+            violations.push(format!("doubled: guess {sequence} has a second rejection"));
+        }
+    }
+
+    // Copies whose confirmation was lost are stored too, and are held to the same standard.
+    let mut unclaimed: HashMap<&str, u64> =
+        results.values().map(|result| (&*result.subject, result.answers())).collect();
+    for guess in &guesses {
+        let sequence = guess.sequence;
+        let deserved = match model::expect(&guess.body) {
+            Expected::Rejection(code) => Some(code),
+            Expected::Result { subject, body } => match results.get(&subject) {
+                None => {
+                    violations.push(format!("lost: guess {sequence} has no result"));
+                    continue;
+                }
+                // Either of two rival guesses may win, but the result must be exactly the one that it names.
+                Some(result) if result.body == body.as_bytes() => {
+                    if result.answers() == sequence {
+                        unclaimed.remove(&*subject);
+                    }
+                    None
+                }
+                Some(_) => Some("id_conflict"),
+            },
+        };
+        match (deserved, rejections.remove(&sequence).as_deref()) {
+            (deserved, got) if deserved == got => {}
+            (Some(code), None) => violations.push(format!("lost: guess {sequence} has no {code}")),
+            (deserved, got) => violations.push(format!("wrong: guess {sequence} got {got:?}, not {deserved:?}")),
+        }
+    }
+    violations
+        .extend(unclaimed.iter().map(|(subject, sequence)| format!("orphaned: {subject} is not guess {sequence}'s")));
+    violations.extend(rejections.keys().map(|sequence| format!("orphaned: there is no guess {sequence} to reject")));
+    violations
+}

@@ -1,0 +1,179 @@
+//! Chaos scenarios: real workers and servers under load, a seeded schedule of faults, and one checker.
+//!
+//! `rig` is the deployment, `load` the publishers, `faults` what goes wrong, and `checker` the judge. Every worker
+//! talks to NATS through a `link`, which can lose, hold back or act on single protocol frames, so the binary under
+//! test needs no hooks.
+
+mod checker;
+mod faults;
+mod host;
+mod link;
+mod load;
+mod model;
+mod rig;
+
+use scoring_worker::local::Series;
+
+use self::faults::Fault::{self, *};
+use self::link::Step;
+use self::load::Load;
+use self::rig::{Rig, Shape};
+use crate::support::on_every_server;
+
+const KILLS: &[Fault] = &[KillAt(Step::Received), KillAt(Step::Published), KillAt(Step::Confirmed), KillAtRandom];
+
+on_every_server!(
+    results_survive_a_kill_at_every_step,
+    results_survive_a_frozen_worker_and_lost_frames,
+    results_survive_a_link_that_hangs,
+    results_survive_a_server_restart_and_a_deleted_consumer,
+    nothing_from_before_a_wiped_store_gets_into_the_new_one,
+    results_survive_a_full_stream_and_unparsable_guesses,
+);
+
+async fn results_survive_a_kill_at_every_step(series: Series) {
+    survive(Shape::single(series), KILLS).await;
+}
+
+async fn results_survive_a_frozen_worker_and_lost_frames(series: Series) {
+    survive(Shape::single(series), &[Freeze, DropConfirmations, DropAcks]).await;
+}
+
+async fn results_survive_a_link_that_hangs(series: Series) {
+    survive(Shape::single(series), &[HangLink]).await;
+}
+
+async fn results_survive_a_server_restart_and_a_deleted_consumer(series: Series) {
+    survive(Shape::single(series), &[RestartServer, DeleteConsumer, DeleteConsumerWhileAway]).await;
+}
+
+async fn nothing_from_before_a_wiped_store_gets_into_the_new_one(series: Series) {
+    survive(Shape::single(series), &[WipeServer]).await;
+}
+
+async fn results_survive_a_full_stream_and_unparsable_guesses(series: Series) {
+    survive(Shape::single(series), &[FillResults, UnparsableGuesses]).await;
+}
+
+#[tokio::test]
+async fn a_cluster_survives_its_leader_killed_and_cut_off() {
+    survive(Shape::cluster(), &[KillLeader, CutOffLeader]).await;
+}
+
+#[tokio::test]
+async fn a_cluster_survives_a_rolling_restart_and_lost_quorum() {
+    survive(Shape::cluster(), &[RollingRestart, LoseQuorum]).await;
+}
+
+#[tokio::test]
+async fn a_cluster_survives_its_workers_faults() {
+    survive(Shape::cluster(), &[KILLS, &[Freeze, UnparsableGuesses, DeleteConsumer]].concat()).await;
+}
+
+async fn survive(shape: Shape, faults: &[Fault]) {
+    let (_seed, violations) = run(shape, faults, None).await;
+    assert!(
+        violations.is_empty(),
+        "{} violations, such as {:#?}",
+        violations.len(),
+        &violations[..violations.len().min(10)]
+    );
+}
+
+/// Runs the faults in a seeded order under load, and returns what the checker finds. With `total`, that many
+/// guesses are spread evenly over the faults; without, the load is light and lasts as long as they do.
+async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<String>) {
+    let seed = Seed::choose();
+    let mut random = fastrand::Rng::with_seed(seed.0);
+    let mut schedule = faults.to_vec();
+    random.shuffle(&mut schedule);
+    let started = std::time::Instant::now();
+    let mut rig = Rig::start(shape).await;
+    let load = Load::start(&rig, random.fork()).await;
+
+    // Every run begins with a worker that dies between a confirmation and its ack, so no run can pass idle.
+    KillAt(Step::Confirmed).inflict(&mut rig, &load, &mut random).await;
+    for (done, fault) in schedule.iter().enumerate() {
+        println!("{:.0?}: fault {} of {}: {fault:?}", started.elapsed(), done + 1, schedule.len());
+        if let Some(total) = total {
+            load.rush_to(total * (done as u64 + 1) / schedule.len() as u64);
+        }
+        fault.inflict(&mut rig, &load, &mut random).await;
+
+        load.rushed().await;
+    }
+    let acknowledged = load.finish().await;
+    rig.bus.drained().await;
+    let (redeliveries, refusals) = rig.repeats();
+    // A sabotaged worker never gets as far as a refusal.
+    assert!(redeliveries > 0 && (refusals > 0 || !shape.sabotage.is_empty()), "the faults had no effect");
+
+    let violations = checker::check(&rig.bus, &acknowledged).await;
+    let count = |kind: &str| violations.iter().filter(|violation| violation.starts_with(kind)).count();
+    println!(
+        "{} guesses, {} faults, {redeliveries} redeliveries, {refusals} refused repeats: {} lost, {} doubled",
+        acknowledged.len(),
+        schedule.len() + 1,
+        count("lost"),
+        count("doubled"),
+    );
+    if total.is_none() {
+        // The product's own audit must agree with the checker, either way.
+        rig.bus.cli(&["audit"], "").await.exits(i32::from(!violations.is_empty()));
+    }
+    (seed, violations)
+}
+
+/// Says how to repeat a run if it fails. The seed fixes the guesses and the faults, though not the threads' timing.
+struct Seed(u64);
+
+impl Seed {
+    fn choose() -> Self {
+        Self(std::env::var("CHAOS_SEED").map_or(1, |seed| seed.parse().expect("CHAOS_SEED is a number")))
+    }
+}
+
+impl Drop for Seed {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let profile = if cfg!(debug_assertions) { "" } else { " --release" };
+            let test = std::thread::current().name().unwrap_or_default().to_owned();
+            eprintln!(
+                "repeat with: CHAOS_SEED={} cargo test{profile} --test suite -- --include-ignored --exact {test}",
+                self.0
+            );
+        }
+    }
+}
+
+#[cfg(debug_assertions)]
+mod the_checker_catches {
+    use super::*;
+
+    async fn finds(sabotage: &'static str, kind: &str) {
+        let shape = Shape { sabotage, ..Shape::single(Series::CURRENT) };
+        let (_seed, violations) = run(shape, &[KillAt(Step::Received)], None).await;
+        assert!(violations.iter().any(|violation| violation.starts_with(kind)), "{violations:#?}");
+    }
+
+    #[tokio::test]
+    async fn a_worker_that_acks_before_it_publishes() {
+        finds("ack-before-publish", "lost").await;
+    }
+
+    #[tokio::test]
+    async fn a_worker_that_drops_the_uniqueness_header() {
+        finds("no-uniqueness-header", "doubled").await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "the soak takes minutes; docs/testing.md has its command"]
+async fn soak() {
+    let others = [Freeze, DropConfirmations, DropAcks, HangLink, RestartServer, FillResults, UnparsableGuesses];
+    let mut faults: Vec<Fault> = [KILLS, KILLS, &others].concat().into_iter().cycle().take(100).collect();
+    // Each of these makes the workers go through every guess again.
+    faults.extend([DeleteConsumer, DeleteConsumerWhileAway]);
+    let (_seed, violations) = run(Shape::single(Series::CURRENT), &faults, Some(1_000_000)).await;
+    assert!(violations.is_empty(), "{:#?}", &violations[..violations.len().min(10)]);
+}

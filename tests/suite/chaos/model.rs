@@ -1,0 +1,55 @@
+//! The rules, written a second time from the manual. It shares no code with the product, and knows only the clean
+//! forms that the load sends.
+
+use serde_json::Value;
+
+pub enum Expected {
+    /// The result's subject and its exact bytes.
+    Result {
+        subject: String,
+        body: String,
+    },
+    Rejection(&'static str),
+}
+
+pub fn expect(payload: &[u8]) -> Expected {
+    let Ok(message) = serde_json::from_slice::<Value>(payload) else { return Expected::Rejection("malformed") };
+    let (secret, guess) = (message["secret"].as_array().unwrap(), message["guess"].as_array().unwrap());
+    if guess.len() != secret.len() {
+        return Expected::Rejection("invalid_guess");
+    }
+    let score = if secret[0].is_string() { codemojex(secret, guess) } else { distance_wordle(secret, guess) };
+    let id = message["id"].as_str().unwrap();
+    Expected::Result { subject: format!("scoring.results._.{id}"), body: format!(r#"{{"id":"{id}",{score}}}"#) }
+}
+
+fn codemojex(secret: &[Value], guess: &[Value]) -> String {
+    let mut total = 0;
+    let mut positions = Vec::new();
+    for (at, symbol) in guess.iter().enumerate() {
+        let (distance, points, status) =
+            match secret.iter().position(|home| home == symbol).map(|home| home.abs_diff(at)) {
+                Some(gap) => {
+                    (gap.to_string(), 100 - 20 * gap, ["EXACT", "ADJACENT", "NEAR", "NEAR", "FAR", "MAX"][gap])
+                }
+                None => ("null".to_owned(), 0, "MISS"),
+            };
+        total += points;
+        positions.push(format!(r#"{{"symbol":{symbol},"distance":{distance},"points":{points},"status":"{status}"}}"#));
+    }
+    let (percentage, solved, positions) = ((total as f64 / 6.0).round(), secret == guess, positions.join(","));
+    format!(
+        r#""rules":"codemojex","total":{total},"max":600,"percentage":{percentage},"solved":{solved},"positions":[{positions}]"#
+    )
+}
+
+fn distance_wordle(secret: &[Value], guess: &[Value]) -> String {
+    let mut unused: Vec<usize> = (0..secret.len()).filter(|&at| secret[at] != guess[at]).collect();
+    let mut feedback = vec![0; secret.len()];
+    for at in unused.clone() {
+        let slot = unused.iter().position(|&home| secret[home] == guess[at]);
+        feedback[at] = slot.map_or(secret.len(), |slot| unused.remove(slot).abs_diff(at));
+    }
+    let (solved, guess, feedback) = (secret == guess, Value::from(guess), Value::from(feedback));
+    format!(r#""rules":"distance-wordle","guess":{guess},"feedback":{feedback},"solved":{solved}"#)
+}

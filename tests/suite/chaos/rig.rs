@@ -1,0 +1,147 @@
+//! A deployment to break: one server or three, and workers that each reach them through a link of their own.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use scoring_worker::local::{Series, series_server};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::host::{DOCKER, Host, Program};
+use super::link::{Link, Written};
+use crate::support::{Bus, WORKER, eventually, free_port, until};
+
+pub const ACK_WAIT: Duration = Duration::from_secs(1);
+const WORKERS: usize = 2;
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub series: Series,
+    pub nodes: usize,
+    pub sabotage: &'static str,
+}
+
+impl Shape {
+    pub fn single(series: Series) -> Self {
+        Self { series, nodes: 1, sabotage: "" }
+    }
+
+    pub fn cluster() -> Self {
+        Self { nodes: 3, ..Self::single(Series::CURRENT) }
+    }
+}
+
+pub struct Node {
+    pub host: Host,
+    pub port: u16,
+    pub store: PathBuf,
+}
+
+pub struct Member {
+    pub host: Host,
+    pub link: Link,
+}
+
+pub struct Rig {
+    pub workers: Vec<Member>,
+    pub nodes: Vec<Node>,
+    /// The link that each node dials each other node through.
+    pub routes: HashMap<(usize, usize), Link>,
+    /// The harness's own view, which goes through no link.
+    pub bus: Bus,
+    _folder: TempDir,
+}
+
+impl Rig {
+    pub async fn start(shape: Shape) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let contained = shape.nodes > 1 && *DOCKER;
+        let program = |binary, arguments| Program {
+            binary,
+            arguments,
+            sabotage: shape.sabotage,
+            folder: folder.path().to_owned(),
+            contained,
+        };
+        let ports = || (0..shape.nodes).map(|_| free_port()).collect::<Vec<_>>();
+        let (client_ports, route_ports) = (ports(), ports());
+        let mut routes = HashMap::new();
+        let mut nodes = Vec::new();
+        for (node, &port) in client_ports.iter().enumerate() {
+            let store = folder.path().join(format!("n{node}"));
+            let mut config =
+                format!("server_name: n{node}\nlisten: 127.0.0.1:{port}\njetstream {{ store_dir: {store:?} }}\n");
+            if shape.nodes > 1 {
+                let mut urls = Vec::new();
+                for peer in (0..shape.nodes).filter(|&peer| peer != node) {
+                    let link = Link::open(vec![route_ports[peer]], None).await;
+                    urls.push(format!("nats://127.0.0.1:{}", link.port));
+                    routes.insert((node, peer), link);
+                }
+                // A node advertises a port that nothing listens on, so that gossip finds no way round the links.
+                let (listen, nowhere) = (route_ports[node], free_port());
+                config += &format!(
+                    "cluster {{ name: chaos, listen: 127.0.0.1:{listen}, routes: {urls:?}, \
+                     advertise: \"127.0.0.1:{nowhere}\", no_advertise: true }}"
+                );
+            }
+            let file = store.with_extension("conf");
+            std::fs::write(&file, config).unwrap();
+            let arguments = vec!["--config".to_owned(), file.to_str().unwrap().to_owned()];
+            nodes.push(Node {
+                host: Host::start(program(series_server(shape.series).unwrap(), arguments)).await,
+                port,
+                store,
+            });
+        }
+
+        let written = Written::default();
+        let mut workers = Vec::new();
+        for _ in 0..WORKERS {
+            let link = Link::open(client_ports.clone(), Some(written.clone())).await;
+            let line =
+                format!("run --server 127.0.0.1:{} --replicas {} --ack-wait {ACK_WAIT:?}", link.port, shape.nodes);
+            let host = Host::start(program(WORKER.into(), line.split(' ').map(str::to_owned).collect())).await;
+            workers.push(Member { host, link });
+        }
+        let bus = Bus::connect(&client_ports).await;
+        until("the workers have set things up", async || bus.consumer().await["error"].is_null()).await;
+        Self { workers, nodes, routes, bus, _folder: folder }
+    }
+
+    /// Waits until each worker has acknowledged another guess, which shows that it got over a fault by itself.
+    pub async fn every_worker_scores(&self) {
+        join_all(self.workers.iter().map(async |worker| {
+            let before = worker.link.state().acks;
+            until("every worker scores again", async || worker.link.state().acks > before).await;
+        }))
+        .await;
+    }
+
+    /// Redeliveries, and repeated writes that the server refused. Neither happens without a fault.
+    pub fn repeats(&self) -> (u64, u64) {
+        let states = self.workers.iter().map(|worker| worker.link.state());
+        states.fold((0, 0), |sum, state| (sum.0 + state.redeliveries, sum.1 + state.refusals))
+    }
+
+    /// The node that leads a stream or the consumer, given the API operation that describes it.
+    pub async fn leader(&self, operation: &str) -> usize {
+        eventually("there is a leader", async || {
+            self.bus.api(operation, Value::Null).await["cluster"]["leader"].as_str()?.strip_prefix('n')?.parse().ok()
+        })
+        .await
+    }
+
+    /// Waits until every replica has caught up, as an operator would before touching the next node.
+    pub async fn whole(&self) {
+        for stream in ["GUESSES", "RESULTS", "REJECTED"] {
+            until("every replica is current", async || {
+                let replicas = self.bus.info(stream).await["cluster"]["replicas"].take();
+                replicas.as_array().is_some_and(|all| all.len() == 2 && all.iter().all(|peer| peer["current"] == true))
+            })
+            .await;
+        }
+    }
+}
