@@ -1,6 +1,8 @@
 //! `worker audit` and `worker rejected`.
 
 use serde_json::{Value, json};
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
 
 use crate::support::{Bus, Stored, guess, until};
 
@@ -85,6 +87,26 @@ async fn what_is_wrong_is_found_and_never_overwritten() {
 }
 
 #[tokio::test]
+async fn a_conflict_with_no_rival_is_found() {
+    let bus = played().await;
+    let conflict = bus.all("REJECTED").await.remove(0);
+    let stamp = bus.api("STREAM.MSG.GET.SCORING_GUESSES", json!({"seq": 5})).await["message"]["time"].take();
+    let stamp = OffsetDateTime::parse(stamp.as_str().unwrap(), &Rfc3339).unwrap().unix_timestamp_nanos();
+    forge(&bus, &format!("scoring.rejected._.b.5-{stamp}"), 5, &conflict.body).await;
+    assert_eq!(findings(&bus, &[], 1).await, ["differing 5"]);
+}
+
+#[tokio::test]
+async fn results_that_outlive_their_guess_stream_raise_no_alarm() {
+    let bus = played().await;
+    bus.must("STREAM.DELETE.SCORING_GUESSES", Value::Null).await;
+    let _worker = bus.worker(&[]).await;
+    assert_eq!(bus.publish(&guess("a", "FFFFFF")).await, 1);
+    bus.drained().await;
+    assert_eq!(findings(&bus, &[], 0).await, [""; 0]);
+}
+
+#[tokio::test]
 async fn what_has_expired_raises_no_alarm() {
     let bus = played().await;
     bus.update("GUESSES", json!({"max_age": 200_000_000, "duplicate_window": 100_000_000})).await;
@@ -122,7 +144,7 @@ async fn rejections_are_listed_shown_and_replayed() {
     bus.cli(&["rejected", "show", "4", "--show-secrets"], "").await.exits(0).says("s3cr3t");
     bus.cli(&["rejected", "show", "5"], "").await.exits(1);
 
-    bus.cli(&["rejected", "replay"], "").await.exits(2);
+    bus.cli(&["rejected", "replay", "--limit", "1"], "").await.exits(2);
     bus.cli(&["rejected", "replay", "--all", "--dry-run"], "").await.exits(0).says("would be published");
     bus.cli(&["rejected", "replay", "--code", "invalid_guess"], "").await.exits(0).says("published as 6");
     let guesses = bus.all("GUESSES").await;

@@ -2,7 +2,7 @@
 
 use scoring_worker::local::Series;
 
-use crate::support::{Bus, UNPARSABLE, guess, on_every_server, publish_raw};
+use crate::support::{Bus, UNPARSABLE, guess, on_every_server, publish_raw, until};
 
 on_every_server!(each_kind_is_scored_and_holds_nothing_up, a_hundred_cost_about_as_much_as_one);
 
@@ -42,4 +42,18 @@ async fn a_hundred_cost_about_as_much_as_one(series: Series) {
     assert_eq!(bus.count("RESULTS").await, 1000);
     let reconnections = worker.log().matches("lost the connection").count();
     assert!((1..=30).contains(&reconnections), "{reconnections} reconnections");
+}
+
+#[tokio::test]
+async fn a_guess_that_cannot_be_stored_does_not_make_recovery_read_everything() {
+    const GUESSES: usize = 12_000;
+    let bus = Bus::start().await;
+    let worker = bus.worker(&[NO_REDELIVERY, &["--log-level", "debug"]].concat()).await;
+    bus.update("REJECTED", serde_json::json!({"max_bytes": 1})).await;
+    bus.publish("junk").await;
+    bus.publish_all((0..GUESSES).map(|n| guess(&n.to_string(), "BACDEF"))).await;
+    until("the rest are scored", async || bus.count("RESULTS").await == GUESSES as u64).await;
+    publish_raw(port(&bus), &[(UNPARSABLE[0], guess("bad", "BACDEF").to_string())]).await;
+    until("it is scored", async || bus.count("RESULTS").await > GUESSES as u64).await;
+    assert!(worker.log().matches("Duplicate").count() < GUESSES / 2);
 }

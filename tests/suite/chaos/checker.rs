@@ -3,6 +3,8 @@
 
 use std::collections::HashMap;
 
+use serde_json::Value;
+
 use super::load::Acknowledged;
 use super::model::{self, Expected};
 use crate::support::{Bus, Stored};
@@ -27,8 +29,16 @@ pub async fn check(bus: &Bus, acknowledged: &Acknowledged) -> Vec<String> {
     let mut rejections: HashMap<u64, String> = HashMap::new();
     for rejection in bus.all("REJECTED").await {
         let (sequence, body) = (rejection.answers(), rejection.json());
-        if body["sequence"] != sequence {
-            violations.push(format!("wrong: {} names two sequences", rejection.subject));
+        let original = guesses.binary_search_by_key(&sequence, |guess| guess.sequence).ok().map(|at| &guesses[at]);
+        let original: Value = original.and_then(|guess| serde_json::from_slice(&guess.body).ok()).unwrap_or_default();
+        let part = |key: &str| original[key].as_str().unwrap_or("_");
+        let is_filed_right =
+            rejection.subject.starts_with(&format!("scoring.rejected.{}.{}.", part("game"), part("id")));
+        if !is_filed_right
+            || body["sequence"] != sequence
+            || ["game", "id"].iter().any(|key| body[key] != original[key])
+        {
+            violations.push(format!("wrong: {} does not describe guess {sequence}", rejection.subject));
         }
         if rejections.insert(sequence, body["code"].as_str().unwrap().to_owned()).is_some() {
             violations.push(format!("doubled: guess {sequence} has a second rejection"));

@@ -1,6 +1,8 @@
 //! The first pass: does every guess have its outcome?
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 use scoring_client::jetstream::Stored;
 use scoring_client::{Rejection, Stream};
 
@@ -8,6 +10,9 @@ use super::outcomes::{Verdict, has_code};
 use super::{Audit, Kind};
 use crate::layout;
 use crate::outcome::{self, Decision, Origin, Repeat, Write};
+
+/// A worker retries for ever, but somebody is waiting for an audit.
+const REPAIR_TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Audit<'_> {
     pub(super) async fn check_guesses(&self) -> Result<()> {
@@ -31,8 +36,9 @@ impl Audit<'_> {
         };
         let write = Write::result(self.js.names(), result);
         let Some(stored) = self.js.last(write.stream, &write.subject).await? else {
-            // A conflict is an outcome too, even when the result that caused it has gone.
-            return Ok(self.lacks_rejection(outcome::conflict(result), origin).await?.map(|_| write));
+            // A conflict is an outcome too. Whether it was right is for the second pass, so it is not counted.
+            let conflict = Write::rejection(self.js.names(), outcome::conflict(result), origin);
+            return Ok(self.js.last(conflict.stream, &conflict.subject).await?.is_none().then_some(write));
         };
         match outcome::compare(result, &write.body, &stored.payload) {
             Repeat::Duplicate => {
@@ -83,15 +89,15 @@ impl Audit<'_> {
         if !self.repair {
             return found(Kind::Missing, "the guess is acknowledged, and has no outcome");
         }
-        self.scorer.carry_out(decision, origin).await;
+        let stored = tokio::time::timeout(REPAIR_TIMEOUT, self.scorer.carry_out(decision, origin)).await;
+        stored.ok().with_context(|| format!("the broker does not take {}", write.subject))?;
         found(Kind::Repaired, "the guess had no outcome, and has one now")
     }
 
     /// Uniqueness runs from an id's first copy, so a later copy can be kept for longer than the result is.
-    async fn has_begun_to_expire(&self, stream: Stream) -> Result<bool> {
-        if layout::max_age(&self.before.stream(stream).config).is_none() {
-            return Ok(false);
-        }
-        Ok(crate::inspect::stream(self.js, stream).await?.state.first_seq > 1)
+    pub(super) async fn has_begun_to_expire(&self, stream: Stream) -> Result<bool> {
+        let Some(max_age) = layout::max_age(&self.before.stream(stream).config) else { return Ok(false) };
+        let info = crate::inspect::stream(self.js, stream).await?;
+        Ok(info.state.first_seq > 1 && info.created + max_age <= time::OffsetDateTime::now_utc())
     }
 }

@@ -10,7 +10,7 @@ use std::cell::{Cell, RefCell};
 use std::io;
 
 use crate::scan;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
 use scoring_client::Stream;
@@ -86,7 +86,7 @@ pub async fn run(
     let audit = Audit {
         js,
         scorer: Scorer::new(js),
-        before: Installed::read(js).await?,
+        before: Installed::read(js).await.context("a worker must have set the streams and the consumer up")?,
         repair,
         progress,
         report: RefCell::new(report),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use scoring_client::jetstream::Stored;
-use scoring_client::{Rejection, RejectionCode, Stream};
+use scoring_client::{Rejection, RejectionCode, Scored, Stream};
 
 use super::{Audit, Kind};
 use crate::inspect;
@@ -53,17 +53,27 @@ impl Audit<'_> {
         if sequence < guesses.state.first_seq {
             return Ok(Verdict::Expired);
         }
-        let verdict = match self.js.get(Stream::Guesses, sequence).await? {
-            Some(guess) => self.compare(stream, stored, &guess).await,
+        let guess = self.js.get(Stream::Guesses, sequence).await?;
+        // An outcome from before the guess stream was recreated names a sequence that now means something else.
+        if stored.time < guesses.created && guess.as_ref().is_none_or(|guess| stored.time < guess.time) {
+            return Ok(Verdict::Expired);
+        }
+        Ok(match guess {
+            Some(guess) => self.compare(stream, stored, &guess).await?,
             None if sequence < inspect::stream(self.js, Stream::Guesses).await?.state.first_seq => Verdict::Expired,
             None => Verdict::Wrong(Kind::Orphaned, "there is no guess at its sequence"),
-        };
-        // An outcome from before the guess stream was recreated names a sequence that now means something else.
-        let outlived_its_stream = matches!(verdict, Verdict::Wrong(Kind::Orphaned, _)) && stored.time < guesses.created;
-        Ok(if outlived_its_stream { Verdict::Expired } else { verdict })
+        })
     }
 
-    async fn compare(&self, stream: Stream, stored: &Stored, guess: &Stored) -> Verdict {
+    /// Whether a guess's id has another guess's result, or may have had one that has expired.
+    async fn has_rival(&self, result: &Scored, write: &Write) -> Result<bool> {
+        match self.js.last(write.stream, &write.subject).await? {
+            Some(stored) => Ok(outcome::compare(result, &write.body, &stored.payload) != Repeat::Duplicate),
+            None => self.has_begun_to_expire(write.stream).await,
+        }
+    }
+
+    async fn compare(&self, stream: Stream, stored: &Stored, guess: &Stored) -> Result<Verdict> {
         let (origin, names) = (Origin::of(guess), self.js.names());
         let decision = self.scorer.decide(&guess.payload, origin).await;
         let (subject, agrees) = match decision {
@@ -76,17 +86,18 @@ impl Audit<'_> {
             }
             Decision::Score(result) => {
                 let conflict = Write::rejection(names, outcome::conflict(&result), origin);
-                (conflict.subject, has_code(stored, RejectionCode::IdConflict))
+                let has_rival = self.has_rival(&result, &Write::result(names, &result)).await?;
+                (conflict.subject, has_rival && has_code(stored, RejectionCode::IdConflict))
             }
             Decision::Reject(rejection) => {
                 let agrees = has_code(stored, rejection.code);
                 (Write::rejection(names, rejection, origin).subject, agrees)
             }
         };
-        match (subject.as_str() == stored.subject, agrees) {
+        Ok(match (subject.as_str() == stored.subject, agrees) {
             (true, true) => Verdict::Sound,
             (true, false) => Verdict::Wrong(Kind::Differing, "its guess deserves another outcome"),
             (false, _) => Verdict::Wrong(Kind::Orphaned, "the guess at its sequence is another one"),
-        }
+        })
     }
 }

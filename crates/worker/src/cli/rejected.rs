@@ -142,8 +142,14 @@ impl Rejected {
             Self::Show { sequence, show_secrets, output, connection } => {
                 show(&connection.open().await?, sequence, show_secrets, output).await
             }
-            Self::Replay { sequences, all, dry_run, filter, output, connection } => {
-                if sequences.is_empty() && filter == Filter::default() && !all && !dry_run {
+            Self::Replay { mut sequences, all, dry_run, filter, output, connection } => {
+                sequences.sort_unstable();
+                sequences.dedup();
+                if sequences.is_empty()
+                    && filter == (Filter { limit: filter.limit, ..Filter::default() })
+                    && !all
+                    && !dry_run
+                {
                     return Err(Usage("name sequences, give a filter, or pass --all".to_owned()).into());
                 }
                 replay(&connection.open().await?, &filter, &sequences, dry_run, output).await

@@ -17,17 +17,23 @@ use super::intake::Delivery;
 use crate::outcome::Origin;
 use crate::{inspect, scan};
 
+/// How far back to look when the ack floor is no guide.
+const RECENT: u64 = 4 * WINDOW as u64;
+
 /// The guesses up to the sequence `delivered` that may still be pending.
 pub fn pending(js: &JetStream, delivered: u64) -> impl Items<Item = Result<Delivery, Fault>> {
     // Asking for the ack floor again after each stretch skips the long runs that others have finished.
-    let stretches = stream::try_unfold(0, move |read: u64| async move {
+    let stretches = stream::try_unfold((0, 0), move |(previous_first, read): (u64, u64)| async move {
         if read >= delivered {
             return Ok(None);
         }
         let (consumer, guesses) = tokio::try_join!(inspect::consumer(js), inspect::stream(js, Stream::Guesses))?;
-        let first = guesses.state.first_seq.max(read.max(consumer.done_through()) + 1);
+        // A guess that cannot be stored pins the floor. Then only the latest are read, and `ack_wait` does the rest.
+        let is_pinned = consumer.done_through() < previous_first;
+        let done = if is_pinned { delivered.saturating_sub(RECENT) } else { consumer.done_through() };
+        let first = guesses.state.first_seq.max(read.max(done) + 1);
         let last = delivered.min(first + WINDOW as u64 - 1);
-        Ok::<_, Fault>(Some((scan::range(js, Stream::Guesses, first..=last), last)))
+        Ok::<_, Fault>(Some((scan::range(js, Stream::Guesses, first..=last), (first, last))))
     });
     stretches.try_flatten().map_ok(|stored| delivery(js, stored))
 }
