@@ -4,6 +4,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::{CodeError, Symbol};
 
@@ -160,4 +161,19 @@ pub fn score(secret: &Secret, guess: &Code) -> Score {
     let total: u16 = positions.iter().map(|mark| u16::from(mark.points)).sum();
     // A per cent is six points, and adding half of that rounds to the nearest.
     Score { positions, total, percentage: ((total + 3) / 6) as u8 }
+}
+
+/// What a blind game publishes before play, to prove afterwards that its secret never changed: the SHA-256, in
+/// hex, of the symbols and the nonce joined by the byte 0x1E.
+///
+/// ```
+/// let secret = ["0000", "0101", "0202", "0303", "0404", "0505"];
+/// assert_eq!(
+///     scoring::codemojex::commitment(&secret, &"0".repeat(32)),
+///     "d0b59f3c243c1953adb03d97dec4dd5cfc049b2f7e3fd71cce39890858782977",
+/// );
+/// ```
+pub fn commitment(secret: &[impl AsRef<str>], nonce: &str) -> String {
+    let parts: Vec<&str> = secret.iter().map(AsRef::as_ref).chain([nonce]).collect();
+    hex::encode(Sha256::digest(parts.join("\x1e")))
 }

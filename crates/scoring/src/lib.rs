@@ -1,4 +1,4 @@
-//! The rules of Codemojex and Distance Wordle.
+//! The rules of Codemojex and Distance Wordle, with their boards and payouts.
 //!
 //! Nothing here does I/O or reads a clock, so the same input always gives the same score. That is what lets any
 //! worker score any copy of a guess.
@@ -13,8 +13,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod board;
 pub mod codemojex;
 pub mod distance_wordle;
+pub mod payout;
 mod symbol;
 
 pub use symbol::{MAX_SYMBOL_BYTES, Symbol, SymbolError};

@@ -1,5 +1,6 @@
 //! The rules' worked examples and properties.
 
+mod board;
 mod codemojex;
 mod distance_wordle;
 mod symbol;
