@@ -7,21 +7,31 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use crate::api::ask;
 use crate::jetstream::{Fault, JetStream};
-use crate::{GameId, Guess, GuessId, Namespace, NewGuess, Outcome, Rejection, RejectionCode, Scored, Stream, to_json};
+use crate::{
+    ApiError, GameId, Guess, GuessId, Namespace, NewGuess, Outcome, Rejection, RejectionCode, ResultRequest, Scored,
+    Stream, to_json,
+};
 
 /// Live announcements come at most once and never for a duplicate, so the streams are also polled, at intervals
 /// that double from the first to the last.
 const FIRST_POLL: Duration = Duration::from_millis(25);
 const LAST_POLL: Duration = Duration::from_secs(1);
 
-/// Why there is no answer. After any of these it is safe to submit the same guess again.
+/// Why there is no answer. After any of these it is safe to make the same call again.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The broker failed or refused.
     #[error(transparent)]
     Broker(#[from] Fault),
+    /// The workers' API refused.
+    #[error(transparent)]
+    Api(ApiError),
+    /// Nothing listens on the API's subjects.
+    #[error("no worker is running in this namespace")]
+    NoWorker,
     /// The message is larger than the server accepts, so it was not sent.
     #[error("message has {size} bytes, and the server takes at most {limit}")]
     TooLarge {
@@ -63,7 +73,7 @@ impl Client {
     }
 
     /// Publishes a guess and waits for the outcome of that very message: for a duplicate the result that was stored
-    /// earlier, and for a reused id the conflict.
+    /// earlier, and for a reused id the conflict. In a blind game the result is sealed.
     pub async fn submit(&self, guess: &NewGuess) -> Result<Outcome, Error> {
         self.submit_bytes(to_json(guess)).await
     }
@@ -116,6 +126,13 @@ impl Client {
         if let Some(result) = self.js.last(Stream::Results, &subject(Stream::Results)).await? {
             return Ok(Some(Outcome::Scored(result.json()?)));
         }
+        if game.is_some() {
+            // A blind game's results open through the API alone.
+            match self.call("result", &ResultRequest { id: id.clone(), game: game.cloned(), sequence: None }).await {
+                Err(Error::Api(error)) if error.code != ApiError::UNAVAILABLE => {}
+                answer => return answer.map(Some),
+            }
+        }
         let rejection = self.js.last(Stream::Rejected, &(subject(Stream::Rejected) + ".*")).await?;
         Ok(rejection.map(|stored| stored.json()).transpose()?.map(Outcome::Rejected))
     }
@@ -167,6 +184,17 @@ impl Sent<'_> {
                 return Ok(Some(outcome));
             }
         }
+        if let Some(rejection) = self.find_rejection().await? {
+            return Ok(Some(rejection));
+        }
+        let Some(guess) = self.guess.ok().filter(|guess| guess.game().is_some()) else { return Ok(None) };
+        // The game may be blind. Any other answer than a result means "not yet", and the next poll asks again.
+        let request =
+            ResultRequest { id: guess.id().clone(), game: guess.game().cloned(), sequence: Some(self.sequence) };
+        Ok(ask(self.js, "result", &request, 2 * LAST_POLL).await.ok())
+    }
+
+    async fn find_rejection(&mut self) -> Result<Option<Outcome>, Fault> {
         // Ours is usually the newest. Messages with no id share a subject, though, so the rest may need searching.
         let Some(newest) = self.js.last(Stream::Rejected, &self.rejections).await? else { return Ok(None) };
         let mut candidate = Some(newest);

@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use scoring::{MAX_POSITIONS, Symbol};
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, Deserializer, IntoDeserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::{NameError, Rejection, RejectionCode};
@@ -57,6 +57,13 @@ impl<'a> Fields<'a> {
             Some(_) => Err(malformed("message is not a JSON object".into())),
             None => Err(malformed("message is empty, expected a JSON object".into())),
         }
+    }
+
+    /// Reads an API request, for which no body at all is the same as `{}`.
+    pub(crate) fn of_request(payload: &'a [u8], known: &[&Field]) -> Result<Self, Rejection> {
+        crate::guess::refuse_oversize(payload)?;
+        let fields = if payload.trim_ascii().is_empty() { Self(Vec::new()) } else { Self::parse(payload)? };
+        fields.refuse_repeats(known).map(|()| fields)
     }
 
     /// Refuses a key that is there twice. Only a key among `known` is named, as any other is the user's text.
@@ -110,6 +117,15 @@ pub(crate) fn text(raw: &str) -> Result<Cow<'_, str>, String> {
         Some(_) => serde_json::from_str::<String>(raw).map(Cow::Owned).map_err(|_| "has half a surrogate pair".into()),
         None => Err(format!("is {}, expected a string", kind(raw))),
     }
+}
+
+/// One of an enum's names, in any case.
+pub(crate) fn word<T: DeserializeOwned>(raw: &str) -> Result<T, String> {
+    let word = text(raw)?.trim().to_ascii_lowercase();
+    T::deserialize(word.into_deserializer()).map_err(|error: serde::de::value::Error| {
+        // Serde's message quotes the input before it lists the names.
+        format!("is not {}", error.to_string().rsplit(", expected ").next().unwrap_or("known").replace('`', ""))
+    })
 }
 
 /// An id or a player. An integer stands for its digits, which are never put through a float.

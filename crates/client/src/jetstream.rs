@@ -171,6 +171,13 @@ impl JetStream {
         Ok(confirmed.seq)
     }
 
+    /// Like [`publish`](Self::publish), to the games bucket. Its subjects reach a domain only through the API's prefix.
+    pub async fn put(&self, subject: &str, headers: HeaderMap, body: Bytes) -> Result<u64, Fault> {
+        let subject =
+            if &*self.prefix == "$JS.API" { subject.to_owned() } else { format!("{}.{subject}", self.prefix) };
+        self.publish(Stream::Games, subject.into(), headers, body).await
+    }
+
     /// The message at a sequence.
     pub async fn get(&self, stream: Stream, sequence: u64) -> Result<Option<Stored>, Fault> {
         self.fetch(stream, json!({"seq": sequence})).await

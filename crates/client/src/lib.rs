@@ -13,21 +13,32 @@
 //! # Ok(()) }
 //! ```
 
+mod api;
 mod client;
 mod fields;
+mod game;
 mod guess;
 mod id;
 pub mod jetstream;
+mod new_game;
 mod new_guess;
 mod outcome;
+mod request;
 mod rules;
 mod subjects;
 
 pub use client::{Client, Error};
+pub use game::{
+    Attempt, Board, EndedBy, Game, GameList, GameType, History, Payout, Reveal, Row, Settings, Settlement, State,
+};
 pub use guess::{Guess, MAX_MESSAGE_BYTES};
 pub use id::{GameId, GuessId, NameError, Player};
+pub use new_game::{Definition, NewGame};
 pub use new_guess::{Code, NewGuess};
-pub use outcome::{Outcome, Position, Rejection, RejectionCode, Score, Scored};
+pub use outcome::{Outcome, Position, Rejection, RejectionCode, Score, Scored, Sealed};
+pub use request::{
+    ApiError, BoardRequest, ErrorReply, GameRequest, HistoryRequest, ListRequest, Page, Request, ResultRequest,
+};
 pub use rules::{RuleSet, Rules};
 pub use subjects::{CONSUMER, Namespace, SEQUENCE_HEADER, Stream};
 

@@ -7,7 +7,7 @@ use scoring::Symbol;
 use scoring::codemojex::Mark;
 use serde::{Deserialize, Serialize};
 
-use crate::{GameId, GuessId, Player};
+use crate::{Code, GameId, GuessId, Player};
 
 /// The answer to one guess.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -19,6 +19,25 @@ pub enum Outcome {
     Scored(Scored),
     /// The message could not be scored.
     Rejected(Rejection),
+    /// The guess has a result, in a blind game that has not settled.
+    Sealed(Sealed),
+}
+
+/// Stands in for a result that may not be shown yet.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Sealed {
+    /// The guess's id.
+    pub id: GuessId,
+    /// Always true.
+    pub sealed: bool,
+}
+
+impl Sealed {
+    /// The stand-in for a guess's result.
+    pub fn new(id: GuessId) -> Self {
+        Self { id, sealed: true }
+    }
 }
 
 /// A guess's result. It depends on the guess and its rules alone, so every worker writes the same bytes.
@@ -72,6 +91,16 @@ pub enum Score {
 }
 
 impl Score {
+    /// The guess, in its canonical form.
+    pub fn guess(&self) -> Code {
+        match self {
+            Self::Codemojex { positions, .. } => {
+                Code::Symbols(positions.iter().map(|at| at.symbol.to_string()).collect())
+            }
+            Self::DistanceWordle { guess, .. } => Code::Values(guess.clone()),
+        }
+    }
+
     /// Whether the guess is the secret.
     pub fn solved(&self) -> bool {
         match self {

@@ -65,15 +65,22 @@ impl Rules {
                 Ok(Self::Codemojex(secret.map_err(|error| SECRET.error(error))?, None))
             }
             RuleSet::DistanceWordle => {
-                let (code_size, number_values, allow_repetition) = wordle_settings(message)?;
-                let secret = message.require(&SECRET, fields::numbers)?;
-                if let Some(expected) = code_size.filter(|&size| size != secret.len()) {
-                    return Err(SECRET.error(CodeError::Length { found: secret.len(), expected, unit: "value" }));
-                }
-                let rules = distance_wordle::Rules::new(secret, number_values, allow_repetition);
-                rules.map(Self::DistanceWordle).map_err(wordle_error)
+                let settings = wordle_settings(message)?;
+                Self::wordle(message.require(&SECRET, fields::numbers)?, settings)
             }
         }
+    }
+
+    pub(crate) fn wordle(
+        secret: Vec<u64>,
+        (code_size, number_values, allow_repetition): WordleSettings,
+    ) -> Result<Self, Rejection> {
+        if let Some(expected) = code_size.filter(|&size| size != secret.len()) {
+            return Err(SECRET.error(CodeError::Length { found: secret.len(), expected, unit: "value" }));
+        }
+        distance_wordle::Rules::new(secret, number_values, allow_repetition)
+            .map(Self::DistanceWordle)
+            .map_err(wordle_error)
     }
 
     /// Which rule set this is.
@@ -121,7 +128,9 @@ pub(crate) fn on_keyboard(code: &[Symbol], keyboard: &BTreeSet<Symbol>) -> Resul
 }
 
 /// `code_size` if it is given, `number_values` and `allow_repetition`.
-pub(crate) fn wordle_settings(message: &Fields<'_>) -> Result<(Option<usize>, u64, bool), Rejection> {
+type WordleSettings = (Option<usize>, u64, bool);
+
+pub(crate) fn wordle_settings(message: &Fields<'_>) -> Result<WordleSettings, Rejection> {
     let code_size = message.get(&CODE_SIZE, fields::whole)?;
     if code_size.is_some_and(|size| !(1..=MAX_POSITIONS as u64).contains(&size)) {
         return Err(CODE_SIZE.error(format_args!("must be from 1 to {MAX_POSITIONS}")));

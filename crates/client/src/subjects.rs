@@ -26,11 +26,16 @@ pub enum Stream {
     Rejected,
     /// One settlement per game.
     Settlements,
+    /// The key-value bucket of games. It holds their secrets, and is the workers' own.
+    Games,
+    /// Final boards, and corrections to the places of results. The workers' own.
+    Boards,
 }
 
 impl Stream {
     /// Every stream.
-    pub const ALL: &[Self] = &[Self::Guesses, Self::Results, Self::Sealed, Self::Rejected, Self::Settlements];
+    pub const ALL: &[Self] =
+        &[Self::Guesses, Self::Results, Self::Sealed, Self::Rejected, Self::Settlements, Self::Games, Self::Boards];
 
     fn name(self, upper: &str) -> String {
         match self {
@@ -39,6 +44,8 @@ impl Stream {
             Self::Sealed => format!("{upper}_SEALED"),
             Self::Rejected => format!("{upper}_REJECTED"),
             Self::Settlements => format!("{upper}_SETTLEMENTS"),
+            Self::Games => format!("KV_{upper}_GAMES"),
+            Self::Boards => format!("{upper}_BOARDS"),
         }
     }
 
@@ -49,6 +56,8 @@ impl Stream {
             Self::Sealed => format!("{name}.sealed"),
             Self::Rejected => format!("{name}.rejected"),
             Self::Settlements => format!("{name}.settled"),
+            Self::Games => format!("$KV.{}_GAMES", name.to_ascii_uppercase()),
+            Self::Boards => format!("{name}.boards"),
         }
     }
 }
@@ -103,6 +112,21 @@ impl Namespace {
     /// `<root>.<game>.<id>`, with `_` for a missing part. A rejection's subject adds `.<copy>` to this.
     pub fn outcome(&self, stream: Stream, game: Option<&GameId>, id: Option<&GuessId>) -> String {
         keyed(self.root(stream), game, id)
+    }
+
+    /// Where a game's settlement is stored.
+    pub fn settled(&self, game: &GameId) -> String {
+        format!("{}.{game}", self.root(Stream::Settlements))
+    }
+
+    /// Where a game is stored. A key may not have a colon, so `=` stands for one.
+    pub fn game(&self, game: &GameId) -> String {
+        format!("{}.{}", self.root(Stream::Games), game.as_str().replace(':', "="))
+    }
+
+    /// The subject of an API endpoint, such as `game.create`.
+    pub fn api(&self, endpoint: &str) -> String {
+        format!("{self}.api.{endpoint}")
     }
 
     /// Where a result is announced when it is stored.

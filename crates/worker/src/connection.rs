@@ -1,5 +1,6 @@
 //! How to reach NATS, under the flags and variables that the `nats` CLI uses.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -88,6 +89,33 @@ impl Connection {
     pub fn hosts(&self) -> String {
         let servers = self.servers().unwrap_or_default();
         servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect::<Vec<_>>().join(",")
+    }
+
+    /// Hands these settings to a child process, through its environment so that no credential is on a command line.
+    pub fn pass_to(&self, command: &mut std::process::Command) {
+        command.env("NATS_URL", &self.server).env("SCORING_NAMESPACE", self.namespace.to_string());
+        let texts = [
+            ("USER", &self.user),
+            ("PASSWORD", &self.password),
+            ("TOKEN", &self.token),
+            ("JS_DOMAIN", &self.js_domain),
+        ];
+        let paths = [
+            ("NKEY", &self.nkey),
+            ("CREDS", &self.creds),
+            ("CA", &self.tlsca),
+            ("CERT", &self.tlscert),
+            ("KEY", &self.tlskey),
+        ];
+        let texts = texts.map(|(name, value)| (name, value.as_deref().map(OsStr::new)));
+        for (name, value) in
+            texts.into_iter().chain(paths.map(|(name, value)| (name, value.as_deref().map(OsStr::new))))
+        {
+            match value {
+                Some(value) => command.env(format!("NATS_{name}"), value),
+                None => command.env_remove(format!("NATS_{name}")),
+            };
+        }
     }
 
     pub fn uses_tls(&self) -> bool {

@@ -15,6 +15,16 @@ pub struct StreamInfo {
     #[serde(with = "time::serde::rfc3339")]
     pub created: OffsetDateTime,
     pub state: StreamState,
+    cluster: Option<Cluster>,
+    /// The answering server's clock, from 2.10 on.
+    #[serde(default, with = "time::serde::rfc3339::option")]
+    pub ts: Option<OffsetDateTime>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Cluster {
+    #[serde(default)]
+    leader: String,
 }
 
 #[derive(Clone, Deserialize)]
@@ -62,7 +72,17 @@ pub struct Progress {
 }
 
 pub async fn stream(js: &JetStream, stream: Stream) -> Result<StreamInfo, Fault> {
-    js.call(js.api_subject("STREAM.INFO", stream, ""), &json!({})).await
+    let info: StreamInfo = js.call(js.api_subject("STREAM.INFO", stream, ""), &json!({})).await?;
+    // During an election any replica may answer, with a state that is behind.
+    if info.config["num_replicas"] != 1 && info.cluster.as_ref().is_none_or(|cluster| cluster.leader.is_empty()) {
+        return Err(Fault::Other(format!("{} has no leader", js.names().stream(stream))));
+    }
+    Ok(info)
+}
+
+/// A sequence that no message confirmed before this call lies beyond, and that every later message does.
+pub async fn position(js: &JetStream, of: Stream) -> Result<u64, Fault> {
+    Ok(stream(js, of).await?.state.last_seq)
 }
 
 pub async fn consumer(js: &JetStream) -> Result<ConsumerInfo, Fault> {

@@ -28,6 +28,13 @@ pub fn stream_config(names: &Namespace, stream: Stream, replicas: u8) -> Value {
     if stream == Stream::Results {
         config["republish"] = republish(names);
     }
+    if stream == Stream::Games {
+        // What makes a stream a key-value bucket to other tools.
+        config["max_msgs_per_subject"] = json!(1);
+        for key in ["allow_rollup_hdrs", "deny_delete", "allow_direct"] {
+            config[key] = json!(true);
+        }
+    }
     config
 }
 
@@ -112,20 +119,23 @@ pub fn check_stream(names: &Namespace, stream: Stream, config: &Value, horizon: 
     let wanted = subjects(names, stream);
     let listed = |subject: &str| config["subjects"].as_array().is_some_and(|all| all.iter().any(|s| s == subject));
     // `results.*.*` catches as much as `results.>`, but a guess's tail may be of any length.
-    let exact = |tokens| stream != Stream::Guesses && listed(&format!("{}{}", names.root(stream), ".*".repeat(tokens)));
-    let tokens = match stream {
-        Stream::Settlements => 1,
-        Stream::Rejected => 3,
-        _ => 2,
+    let exact = |tokens| listed(&format!("{}{}", names.root(stream), ".*".repeat(tokens)));
+    let is_exact = match stream {
+        Stream::Settlements => exact(1),
+        Stream::Results | Stream::Sealed => exact(2),
+        Stream::Rejected => exact(3),
+        _ => false,
     };
-    if !wanted.iter().all(|subject| listed(subject)) && !exact(tokens) {
+    if !wanted.iter().all(|subject| listed(subject)) && !is_exact {
         settings.refuse("subjects", &wanted.join(" and "), "messages go unstored")?;
     }
     settings.is("storage", "file", "a restart loses it")?;
     settings.is("retention", "limits", "messages vanish once they are read")?;
     settings.lacks(&["no_ack", "sealed", "mirror", "allow_msg_counter"], "no write is confirmed")?;
     settings.lacks(&["persist_mode"], "a write is confirmed before it is made")?;
-    settings.lacks(&["allow_rollup_hdrs", "allow_msg_ttl"], "a header can erase messages")?;
+    if stream != Stream::Games {
+        settings.lacks(&["allow_rollup_hdrs", "allow_msg_ttl"], "a header can erase messages")?;
+    }
     if settings.has("max_msgs") || settings.has("max_bytes") {
         settings.is("discard", "new", "a full stream drops its oldest messages")?;
     }
@@ -145,6 +155,8 @@ pub fn check_stream(names: &Namespace, stream: Stream, config: &Value, horizon: 
     match stream {
         Stream::Sealed => settings.lacks(&["republish"], "a blind game's results get out")?,
         Stream::Settlements => settings.lacks(&["max_age"], "a game can be settled twice")?,
+        Stream::Games => settings.lacks(&["max_age", "republish"], "games vanish or their secrets get out")?,
+        Stream::Boards => settings.lacks(&["max_age", "republish"], "final boards vanish or sealed scores get out")?,
         _ => {}
     }
     if max_age(config).is_some_and(|age| horizon.is_none_or(|horizon| age <= horizon)) {

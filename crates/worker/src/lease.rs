@@ -1,4 +1,4 @@
-//! The right to acknowledge.
+//! The right to go on with what a session knows.
 //!
 //! Streams can be deleted and created again under a connection that stays up, and only a waiting pull hears of it.
 //! So the worker keeps checking that they are the ones it started with, and holds its acks back whenever that

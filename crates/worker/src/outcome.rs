@@ -1,9 +1,13 @@
 //! What a message deserves, as plain values. Nothing here touches the broker.
 
+use std::rc::Rc;
+
 use async_nats::Subject;
 use bytes::Bytes;
 use scoring_client::jetstream::Stored;
 use scoring_client::{Namespace, Rejection, RejectionCode, Scored, Stream, to_json};
+
+use crate::games::registry::Registered;
 
 /// One stored message of the guess stream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,7 +25,8 @@ impl Origin {
 
 /// A broker fault is not among these, so it can never be mistaken for a rejection.
 pub enum Decision {
-    Score(Scored),
+    /// With its game, if it names one.
+    Score(Scored, Option<Rc<Registered>>),
     Reject(Rejection),
 }
 
@@ -33,10 +38,18 @@ pub struct Write {
 }
 
 impl Write {
-    pub fn result(names: &Namespace, result: &Scored) -> Self {
-        let stream = Stream::Results;
+    pub fn result(names: &Namespace, result: &Scored, game: Option<&Registered>) -> Self {
+        let stream = game.map_or(Stream::Results, |game| game.stream);
         let subject = names.outcome(stream, result.game.as_ref(), Some(&result.id)).into();
         Self { stream, subject, body: to_json(result) }
+    }
+
+    /// A later copy of a guess can be scored before an earlier one, and the result then names the later place. This
+    /// is what the earlier copy must store about that, so that boards rank the guess where it belongs.
+    pub fn correction(names: &Namespace, game: Option<&Registered>, stored: &Stored, origin: Origin) -> Option<Self> {
+        let (game, later) = game.zip(stored.answers().filter(|&place| place > origin.sequence))?;
+        let subject = format!("{}.{}.place.{later}.{}", names.root(Stream::Boards), game.id, origin.sequence).into();
+        Some(Self { stream: Stream::Boards, subject, body: stored.payload.clone() })
     }
 
     pub fn rejection(names: &Namespace, mut rejection: Rejection, origin: Origin) -> Self {

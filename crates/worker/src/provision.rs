@@ -115,7 +115,13 @@ async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), Trouble> {
     }
     // The guess stream comes last: once it exists, publishers take the namespace for ready.
     for (&stream, _) in Stream::ALL.iter().zip(&existing).rev().filter(|(_, info)| info.is_none()) {
-        let config = layout::stream_config(js.names(), stream, replicas.unwrap_or(1));
+        let mut config = layout::stream_config(js.names(), stream, replicas.unwrap_or(1));
+        if stream == Stream::Guesses
+            && existing[Stream::Games as usize].as_ref().is_some_and(|games| games.state.messages > 0)
+        {
+            // Games hold positions in the lost stream, so the new one starts beyond any that it can have reached.
+            config["first_seq"] = json!((time::OffsetDateTime::now_utc().unix_timestamp_nanos() / 1000) as u64);
+        }
         create(js, js.api_subject("STREAM.CREATE", stream, ""), &config).await?;
         info!("created stream {}", js.names().stream(stream));
     }

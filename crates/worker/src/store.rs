@@ -23,6 +23,22 @@ pub enum Written {
     Earlier(Stored),
 }
 
+/// One attempt. `answers` is the guess stream sequence that goes in the header.
+pub async fn try_create(js: &JetStream, write: &Write, answers: u64) -> Result<Written, Fault> {
+    let mut headers = HeaderMap::new();
+    if !sabotage::is_on(Sabotage::NoUniquenessHeader) {
+        headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
+    }
+    headers.insert(const { HeaderName::from_static(SEQUENCE_HEADER) }, answers.to_string());
+    match js.publish(write.stream, write.subject.clone(), headers, write.body.clone()).await {
+        Ok(_) => Ok(Written::Now),
+        Err(fault) if fault.code() == Some(Fault::WRONG_LAST_SEQUENCE) => {
+            js.last(write.stream, &write.subject).await?.map(Written::Earlier).ok_or(fault)
+        }
+        Err(fault) => Err(fault),
+    }
+}
+
 pub struct Store {
     js: JetStream,
     /// Whoever holds a stream's lock retries on behalf of all that are stuck on that stream, so an outage costs one
@@ -36,22 +52,7 @@ impl Store {
     }
 
     pub async fn create(&self, write: &Write, origin: Origin) -> Written {
-        self.persist(write.stream, async || self.try_create(write, origin).await).await
-    }
-
-    async fn try_create(&self, write: &Write, origin: Origin) -> Result<Written, Fault> {
-        let mut headers = HeaderMap::new();
-        if !sabotage::is_on(Sabotage::NoUniquenessHeader) {
-            headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
-        }
-        headers.insert(const { HeaderName::from_static(SEQUENCE_HEADER) }, origin.sequence.to_string());
-        match self.js.publish(write.stream, write.subject.clone(), headers, write.body.clone()).await {
-            Ok(_) => Ok(Written::Now),
-            Err(fault) if fault.code() == Some(Fault::WRONG_LAST_SEQUENCE) => {
-                self.js.last(write.stream, &write.subject).await?.map(Written::Earlier).ok_or(fault)
-            }
-            Err(fault) => Err(fault),
-        }
+        self.persist(write.stream, async || try_create(&self.js, write, origin.sequence).await).await
     }
 
     /// Repeats an `attempt` on `stream` until it succeeds.

@@ -16,7 +16,7 @@ const REPAIR_TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Audit<'_> {
     pub(super) async fn check_guesses(&self) -> Result<()> {
-        self.each(Stream::Guesses, async |guess| {
+        self.each(Stream::Guesses, super::AT_ONCE, async |guess| {
             self.summary.borrow_mut().guesses += 1;
             let origin = Origin::of(&guess);
             let decision = self.scorer.decide(&guess.payload, origin).await;
@@ -30,11 +30,11 @@ impl Audit<'_> {
 
     /// What should be stored for a guess and is not. What is stored and wrong is left to the second pass.
     async fn lacks(&self, decision: &Decision, origin: Origin) -> Result<Option<Write>> {
-        let result = match decision {
-            Decision::Score(result) => result,
+        let (result, game) = match decision {
+            Decision::Score(result, game) => (result, game.as_deref()),
             Decision::Reject(rejection) => return self.lacks_rejection(rejection.clone(), origin).await,
         };
-        let write = Write::result(self.js.names(), result);
+        let write = Write::result(self.js.names(), result, game);
         let Some(stored) = self.js.last(write.stream, &write.subject).await? else {
             // A conflict is an outcome too. Whether it was right is for the second pass, so it is not counted.
             let conflict = Write::rejection(self.js.names(), outcome::conflict(result), origin);
@@ -43,7 +43,10 @@ impl Audit<'_> {
         match outcome::compare(result, &write.body, &stored.payload) {
             Repeat::Duplicate => {
                 self.count_match(write.stream, &stored, origin);
-                Ok(None)
+                let Some(correction) = Write::correction(self.js.names(), game, &stored, origin) else {
+                    return Ok(None);
+                };
+                Ok(self.js.last(correction.stream, &correction.subject).await?.is_none().then_some(correction))
             }
             Repeat::Conflict(rejection) => match self.lacks_rejection(rejection, origin).await? {
                 // Only a sound result makes a conflict. Against a corrupt one, this guess may be in the right.

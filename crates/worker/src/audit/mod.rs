@@ -1,8 +1,10 @@
 //! Scores the kept guesses again and compares that with what is stored.
 //!
-//! It goes through the guesses to find what is missing, then through the outcomes to find what should not be there.
-//! It remembers only counts, and keeps to what existed when it began, so live traffic raises no alarm.
+//! It goes through the guesses to find what is missing, then through the outcomes to find what should not be there,
+//! then through the settled games. It remembers only counts and one game's board, and keeps to what
+//! existed when it began, so live traffic raises no alarm.
 
+mod games;
 mod guesses;
 mod outcomes;
 
@@ -19,6 +21,8 @@ use serde::Serialize;
 
 use crate::provision::Installed;
 use crate::scorer::Scorer;
+
+const AT_ONCE: usize = 2 * scan::IN_FLIGHT;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,6 +51,7 @@ pub struct Finding {
 #[derive(Default, Serialize)]
 pub struct Summary {
     pub guesses: u64,
+    pub settlements: u64,
     /// Not yet acknowledged, and with no outcome so far.
     pub waiting: u64,
     /// Outcomes whose guess is no longer kept.
@@ -94,12 +99,13 @@ pub async fn run(
         matched: vec![Cell::new(0); Stream::ALL.len()],
     };
     audit.check_guesses().await?;
-    for stream in [Stream::Results, Stream::Rejected] {
+    for stream in [Stream::Results, Stream::Sealed, Stream::Rejected] {
         // If the first pass accounted for every message, there is nothing left to find.
         if audit.matched[stream as usize].get() != audit.before.stream(stream).state.messages {
             audit.check_outcomes(stream).await?;
         }
     }
+    audit.check_games().await?;
     Ok(audit.summary.into_inner())
 }
 
@@ -116,13 +122,13 @@ impl Audit<'_> {
         Ok(self.report.borrow_mut()(Finding { finding, subject: subject.to_owned(), sequence, detail })?)
     }
 
-    /// Runs `check` on every message that a stream had at the start, several at a time.
-    async fn each(&self, stream: Stream, check: impl AsyncFn(Stored) -> Result<()>) -> Result<()> {
+    /// Runs `check` on every message that a stream had at the start, `at_once` at a time.
+    async fn each(&self, stream: Stream, at_once: usize, check: impl AsyncFn(Stored) -> Result<()>) -> Result<()> {
         let state = &self.before.stream(stream).state;
         self.progress.reset();
         self.progress.set_length(state.messages);
         self.progress.set_message(self.js.names().stream(stream).to_owned());
         let messages = scan::range(self.js, stream, state.sequences()).inspect(|_| self.progress.inc(1));
-        messages.err_into().try_for_each_concurrent(2 * scan::IN_FLIGHT, |stored| check(stored)).await
+        messages.err_into().try_for_each_concurrent(at_once, |stored| check(stored)).await
     }
 }

@@ -22,16 +22,8 @@ pub fn has_code(stored: &Stored, code: RejectionCode) -> bool {
 
 impl Audit<'_> {
     pub(super) async fn check_outcomes(&self, stream: Stream) -> Result<()> {
-        let state = &self.before.stream(stream).state;
-        let has_doubles = state.num_subjects != state.messages;
-        self.each(stream, async |stored| {
-            let is_double = has_doubles
-                && self
-                    .js
-                    .next(stream, &stored.subject, 0)
-                    .await?
-                    .is_some_and(|first| first.sequence < stored.sequence);
-            let verdict = match is_double {
+        self.each(stream, super::AT_ONCE, async |stored| {
+            let verdict = match self.is_second(stream, &stored).await? {
                 true => Verdict::Wrong(Kind::Orphaned, "it is a second outcome on its subject"),
                 false => self.judge(stream, &stored).await?,
             };
@@ -43,6 +35,12 @@ impl Audit<'_> {
             Ok(())
         })
         .await
+    }
+
+    pub(super) async fn is_second(&self, stream: Stream, stored: &Stored) -> Result<bool> {
+        let state = &self.before.stream(stream).state;
+        Ok(state.num_subjects != state.messages
+            && self.js.next(stream, &stored.subject, 0).await?.is_some_and(|first| first.sequence < stored.sequence))
     }
 
     pub(super) async fn judge(&self, stream: Stream, stored: &Stored) -> Result<Verdict> {
@@ -77,16 +75,16 @@ impl Audit<'_> {
         let (origin, names) = (Origin::of(guess), self.js.names());
         let decision = self.scorer.decide(&guess.payload, origin).await;
         let (subject, agrees) = match decision {
-            Decision::Score(result) if stream != Stream::Rejected => {
-                let write = Write::result(names, &result);
+            Decision::Score(result, game) if stream != Stream::Rejected => {
+                let write = Write::result(names, &result, game.as_deref());
                 (write.subject, outcome::compare(&result, &write.body, &stored.payload) == Repeat::Duplicate)
             }
             Decision::Reject(rejection) if stream != Stream::Rejected => {
                 (names.outcome(stream, rejection.game.as_ref(), rejection.id.as_ref()).into(), false)
             }
-            Decision::Score(result) => {
+            Decision::Score(result, game) => {
                 let conflict = Write::rejection(names, outcome::conflict(&result), origin);
-                let has_rival = self.has_rival(&result, &Write::result(names, &result)).await?;
+                let has_rival = self.has_rival(&result, &Write::result(names, &result, game.as_deref())).await?;
                 (conflict.subject, has_rival && has_code(stored, RejectionCode::IdConflict))
             }
             Decision::Reject(rejection) => {

@@ -34,7 +34,7 @@ impl Audit {
         if self.output.json {
             say_json(&json!({"summary": summary}))?;
         } else {
-            let crate::audit::Summary { guesses, waiting, missing, differing, orphaned, .. } = summary;
+            let crate::audit::Summary { guesses, waiting, settlements, missing, differing, orphaned, .. } = summary;
             let others = [
                 ("repaired", summary.repaired),
                 ("unverifiable", summary.unverifiable),
@@ -46,7 +46,7 @@ impl Audit {
                 .map(|(name, count)| format!(", {count} {name}"))
                 .collect();
             say(format!(
-                "{guesses} guesses, {waiting} waiting: {missing} missing, {differing} differing, {orphaned} orphaned{others}"
+                "{guesses} guesses, {waiting} waiting, {settlements} settlements: {missing} missing, {differing} differing, {orphaned} orphaned{others}"
             ))?;
         }
         Ok(if summary.is_clean() { Exit::Done } else { Exit::No })

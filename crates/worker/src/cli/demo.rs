@@ -1,75 +1,23 @@
-//! `demo` and `dev`: a private server with workers on it.
+//! `demo`: a tour of the product on a private server.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use futures_util::future::try_join_all;
+use anyhow::{Result, ensure};
 use scoring_client::jetstream::JetStream;
-use scoring_client::{Client, Namespace, NewGuess, Stream};
-use tokio_util::sync::CancellationToken;
+use scoring_client::{Client, GameType, NewGame, NewGuess, Outcome, Page, RuleSet, Stream};
 
+use super::Exit;
+use super::dev::Dev;
+use super::games::{settled, show_board, show_settlement};
 use super::render::{OUTCOME_HEADER, outcome_row, say, table};
-use super::{Exit, stop_on_signal};
-use crate::connection::Connection;
-use crate::local::{Server, find_server};
-use crate::provision::{self, Installed, Wanted};
-
-#[derive(clap::Args)]
-pub struct Dev {
-    /// Port for the server, on loopback; 0 picks a free one
-    #[arg(long, env = "SCORING_DEV_PORT", default_value_t = 4222)]
-    port: u16,
-    /// How many workers to run
-    #[arg(long, env = "SCORING_DEV_WORKERS", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..=16))]
-    workers: u8,
-    /// First token of every subject; stream names follow it
-    #[arg(long, env = "SCORING_NAMESPACE", default_value_t, value_name = "NAME")]
-    namespace: Namespace,
-}
-
-impl Dev {
-    pub async fn run(self) -> Result<Exit> {
-        self.with_fleet(async |js, url| {
-            let guesses = js.names().root(Stream::Guesses);
-            let flags = format!("--server {url} --namespace {}", js.names());
-            say(format!("Publish guesses to {guesses} and listen on {}.>, or try:", js.names().live_root()))?;
-            say(format!("  worker submit {flags} --secret 🍎🍌🍇🍓🍒🍑 --guess 🍌🍎🍇🍓🍒🍑"))?;
-            say("Ctrl-C stops it all and removes the data.")?;
-            std::future::pending().await
-        })
-        .await
-    }
-
-    /// Runs `show` until it ends or a signal comes, and then cleans up.
-    async fn with_fleet(&self, show: impl AsyncFnOnce(&JetStream, &str) -> Result<()>) -> Result<Exit> {
-        let binary = find_server(1)?;
-        let stop = stop_on_signal()?;
-        let server = Server::start(&binary, Some(self.port).filter(|&port| port != 0), "").await;
-        let mut server = server.with_context(|| format!("cannot serve on port {}", self.port))?;
-        let connection = Connection::plain(server.url(), self.namespace.clone());
-        let js = connection.open().await?;
-        provision::ensure(&js, Wanted::default()).await?;
-        let version = js.nats().server_info().version;
-        say(format!("nats-server {version} at {}, with {} workers", server.url(), self.workers))?;
-
-        let worker = |stop: CancellationToken| crate::worker::run(connection.clone(), Wanted::default(), stop);
-        let workers = try_join_all((0..self.workers).map(|_| worker(stop.clone())));
-        let shown = async {
-            let _stop_workers = stop.drop_guard_ref();
-            tokio::select! {
-                shown = show(&js, &connection.server) => shown,
-                error = server.ended() => Err(error),
-                () = stop.cancelled() => Ok(()),
-            }
-        };
-        tokio::try_join!(workers, shown)?;
-        Ok(Exit::Done)
-    }
-}
+use crate::provision::Installed;
 
 pub async fn demo() -> Result<Exit> {
-    let fleet = Dev { port: 0, workers: 3, namespace: Namespace::default() };
-    fleet.with_fleet(async |js, _| self_contained(js).await).await
+    let tour = async |js: &JetStream, _: &str| {
+        self_contained(js).await?;
+        games(&js.clone().into()).await
+    };
+    Dev::unseen().with_fleet(tour).await
 }
 
 async fn self_contained(js: &JetStream) -> Result<()> {
@@ -116,4 +64,39 @@ async fn drained(js: &JetStream) -> Result<Installed> {
         ensure!(tokio::time::Instant::now() < deadline, "the workers did not finish");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
+}
+
+async fn games(client: &Client) -> Result<()> {
+    let emoji = [("ada", "🍌🍎🍇🍓🍒🍑"), ("bob", "🍎🍇🍌🍓🍑🍒"), ("cy", "🍑🍌🍇🍓🍒🍎"), ("bob", "🍎🍌🍇🍓🍒🍑")];
+    for (id, kind) in [("classic", GameType::Classic), ("golden", GameType::Golden), ("blind", GameType::Blind)] {
+        let mut game = NewGame::new(id.parse()?);
+        (game.kind, game.secret, game.weights) = (Some(kind), Some("🍎🍌🍇🍓🍒🍑".into()), Some(vec![40, 25]));
+        play(client, game, &emoji).await?;
+    }
+    let mut game = NewGame::new("wordle".parse()?);
+    (game.rules, game.secret, game.number_values) = (Some(RuleSet::DistanceWordle), Some("1,3,5,4".into()), Some(6));
+    play(client, game, &[("ada", "1,4,3,0"), ("bob", "0,1,2,3"), ("ada", "1,3,5,4")]).await
+}
+
+/// Sends every guess twice, as a nervous game service would.
+async fn play(client: &Client, mut game: NewGame, turns: &[(&str, &str)]) -> Result<()> {
+    game.pool = Some(1000);
+    let (id, commitment) = (&game.id, client.create_game(&game).await?.commitment);
+    let mut sealed = 0;
+    for (turn, (player, code)) in turns.iter().enumerate() {
+        let guess = NewGuess::in_game(format!("t{turn}").parse()?, id.clone(), player.parse()?, *code);
+        client.submit(&guess).await?;
+        sealed += usize::from(matches!(client.submit(&guess).await?, Outcome::Sealed(_)));
+    }
+    client.close_game(id).await?;
+    settled(client, id).await?;
+    say("")?;
+    show_board(&client.board(id, Page::default()).await?)?;
+    let settlement = client.settlement(id).await?;
+    settlement.as_ref().map(show_settlement).transpose()?;
+    if let Some((reveal, commitment)) = settlement.and_then(|settlement| settlement.reveal).zip(commitment) {
+        ensure!(reveal.verifies(&commitment), "the reveal does not match the commitment");
+        say(format!("{sealed} results were sealed during play, and the secret matches the commitment"))?;
+    }
+    Ok(())
 }

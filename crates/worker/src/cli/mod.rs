@@ -1,7 +1,10 @@
 //! The command line.
 
 mod audit;
+mod bench;
 mod demo;
+mod dev;
+mod games;
 mod guesses;
 mod input;
 mod logging;
@@ -13,7 +16,9 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use scoring_client::ApiError;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -48,15 +53,24 @@ enum Command {
     Submit(guesses::Submit),
     /// Show what is stored for a guess id
     Result(guesses::Lookup),
+    /// Create, show, list and close games
+    #[command(subcommand)]
+    Game(games::Games),
+    /// Show a game's board
+    Board(games::ShowBoard),
+    /// Show a player's guesses in a game
+    History(games::ShowHistory),
     /// Score the kept guesses again, and report outcomes that are missing, wrong or orphaned
     Audit(audit::Audit),
     /// Look into rejections, and replay them
     #[command(subcommand)]
     Rejected(rejected::Rejected),
-    /// Score some guesses on a private server, and clean up
+    /// Measure what workers can do, in a throwaway namespace: on a private server, unless --server is given
+    Bench(bench::Bench),
+    /// Score some guesses and play some games on a private server, and clean up
     Demo,
     /// Keep a private server and workers running, to develop a game against
-    Dev(demo::Dev),
+    Dev(dev::Dev),
 }
 
 /// How a command that ran to its end turned out.
@@ -75,7 +89,11 @@ struct Usage(String);
 
 /// Runs the `worker` command.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let (Command::Bench(bench), Some(flags)) = (&mut cli.command, matches.subcommand_matches("bench")) {
+        bench.server_was_given = flags.value_source("server") == Some(ValueSource::CommandLine);
+    }
     cli.logging.start(matches!(cli.command, Command::Run { .. }));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let exit = runtime.map_err(Into::into).and_then(|runtime| {
@@ -92,7 +110,11 @@ pub fn main() -> ExitCode {
         }
         Err(error) => {
             cli.logging.fatal(&error);
-            (if error.is::<Usage>() { Exit::Usage } else { Exit::NoAnswer }) as u8
+            match error.downcast_ref() {
+                Some(scoring_client::Error::Api(refusal)) if refusal.code != ApiError::UNAVAILABLE => Exit::No as u8,
+                _ if error.is::<Usage>() => Exit::Usage as u8,
+                _ => Exit::NoAnswer as u8,
+            }
         }
     })
 }
@@ -106,8 +128,12 @@ impl Command {
             Self::Score(command) => command.run(),
             Self::Submit(command) => command.run().await,
             Self::Result(command) => command.run().await,
+            Self::Game(command) => command.run().await,
+            Self::Board(command) => command.run().await,
+            Self::History(command) => command.run().await,
             Self::Audit(command) => command.run().await,
             Self::Rejected(command) => command.run().await,
+            Self::Bench(command) => command.run().await,
             Self::Demo => demo::demo().await,
             Self::Dev(command) => command.run().await,
         }

@@ -50,6 +50,19 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
+pub fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+pub fn spaced(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
+}
+
+/// Makes way for the next view of something watched. A pipe just gets a blank line.
+pub fn clear_screen() -> io::Result<()> {
+    write!(io::stdout(), "{}", if io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "\n" })
+}
+
 /// Prints rows under a header, and nothing if there are none. A column that is empty throughout is left out.
 pub fn table(header: &[&str], rows: &[Vec<String>]) -> io::Result<()> {
     if rows.is_empty() {
@@ -100,9 +113,6 @@ pub const OUTCOME_HEADER: &[&str] = &["ID", "GAME", "PLAYER", "OUTCOME", "DETAIL
 
 /// `source` says where the message came from, which is the only way to find one that has no id.
 pub fn outcome_row(outcome: &Outcome, source: Option<&str>) -> Vec<String> {
-    fn or_empty(value: Option<impl ToString>) -> String {
-        value.map(|value| value.to_string()).unwrap_or_default()
-    }
     match outcome {
         Outcome::Scored(result) => {
             let (summary, detail) = score(&result.score);
@@ -119,15 +129,15 @@ pub fn outcome_row(outcome: &Outcome, source: Option<&str>) -> Vec<String> {
             let (id, game) = (or_dash(rejection.id.as_ref()), or_empty(rejection.game.as_ref()));
             vec![id, game, String::new(), rejection.code.to_string(), message]
         }
+        Outcome::Sealed(sealed) => {
+            [sealed.id.as_str(), "", "", "sealed", "the score opens when the game settles"].map(str::to_owned).into()
+        }
         _ => vec![String::new(); OUTCOME_HEADER.len()],
     }
 }
 
 /// A score in brief, and position by position.
 pub fn score(score: &Score) -> (String, String) {
-    fn spaced(items: impl IntoIterator<Item = impl ToString>) -> String {
-        items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
-    }
     match score {
         Score::Codemojex { total, max, percentage, solved, positions, .. } => (
             format!("{total}/{max} {percentage}%{}", if *solved { " solved" } else { "" }),

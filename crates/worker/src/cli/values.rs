@@ -23,6 +23,11 @@ pub fn past(text: &str) -> Result<OffsetDateTime, String> {
     moment(text, |now, duration| now - duration)
 }
 
+/// A moment, or a duration that stands for so long from now.
+pub fn future(text: &str) -> Result<OffsetDateTime, String> {
+    moment(text, |now, duration| now + duration)
+}
+
 fn moment(text: &str, from_now: fn(OffsetDateTime, Duration) -> OffsetDateTime) -> Result<OffsetDateTime, String> {
     OffsetDateTime::parse(text, &Rfc3339)
         .or_else(|_| OffsetDateTime::parse(&format!("{text}T00:00:00Z"), &Rfc3339))

@@ -14,6 +14,7 @@ use scoring_client::{CONSUMER, Stream, to_json};
 use serde_json::json;
 use tokio::time::{Instant, Sleep, sleep};
 
+use crate::ack_subject;
 use crate::outcome::Origin;
 
 /// The least that is worth a pull. A pull delivers each guess as it arrives, so this delays nothing.
@@ -94,8 +95,9 @@ impl<'a> Intake<'a> {
         self.heard = true;
         let Some(ack) = message.reply else { return self.notice(&message).map(|()| None) };
         self.awaited = self.awaited.saturating_sub(1);
-        let origin = origin(&ack).ok_or_else(|| Fault::Other(format!("cannot read the ack subject {ack}")))?;
-        Ok(Some(Delivery { origin, payload: message.payload, ack }))
+        let receipt =
+            ack_subject::read(&ack).ok_or_else(|| Fault::Other(format!("cannot read the ack subject {ack}")))?;
+        Ok(Some(Delivery { origin: receipt.origin, payload: message.payload, ack }))
     }
 
     /// The server says that a pull is over.
@@ -109,26 +111,5 @@ impl<'a> Intake<'a> {
         let unfilled = unfilled.and_then(|count| count.as_str().parse().ok());
         self.awaited = unfilled.map_or(0, |unfilled| self.awaited.saturating_sub(unfilled));
         Ok(())
-    }
-}
-
-/// Reads `$JS.ACK.<stream>.<consumer>.<deliveries>.<sequence>.<consumer sequence>.<stamp>.<pending>`. The longer
-/// form has a domain and an account before the stream.
-fn origin(ack: &str) -> Option<Origin> {
-    let is_short = ack.bytes().filter(|&byte| byte == b'.').count() == 8;
-    let mut tokens = ack.strip_prefix("$JS.ACK.")?.split('.').skip(if is_short { 3 } else { 5 });
-    Some(Origin { sequence: tokens.next()?.parse().ok()?, stamp: tokens.nth(1)?.parse().ok()? })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn both_forms_of_ack_subject_are_read() {
-        for ack in ["$JS.ACK.S.workers.2.41.50.1700.9", "$JS.ACK.hub.HASH.S.workers.2.41.50.1700.9.token"] {
-            assert_eq!(origin(ack), Some(Origin { sequence: 41, stamp: 1700 }));
-        }
-        assert_eq!(origin("_INBOX.x"), None);
     }
 }

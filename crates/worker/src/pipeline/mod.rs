@@ -4,7 +4,6 @@
 //! may die between any two lines: the guess then comes back, and the broker refuses whatever was already stored.
 
 mod intake;
-mod lease;
 mod recovery;
 
 use std::cell::RefCell;
@@ -21,8 +20,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
 use self::intake::{Delivery, Intake};
-use self::lease::Lease;
 use crate::inspect;
+use crate::lease::Lease;
 use crate::provision::Installed;
 use crate::sabotage::{self, Sabotage};
 use crate::scorer::Scorer;

@@ -1,0 +1,190 @@
+//! A game's definition: as a game service writes it, and as it is read.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use scoring::payout::{DEFAULT_WEIGHTS, MAX_POOL};
+use scoring::{Symbol, codemojex, distance_wordle};
+use serde::Serialize;
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+
+use crate::RejectionCode::{InvalidId, InvalidRules};
+use crate::fields::{self, Field, Fields};
+use crate::rules::{self, ALLOW_REPETITION, CODE_SIZE, NUMBER_VALUES, RULES, SECRET};
+use crate::{Code, GameId, GameType, Rejection, RuleSet, Rules, Settings};
+
+const MAX_KEYBOARD: usize = 4096;
+
+const ID: Field = Field("id", &["game", "game_id"], InvalidId);
+const TYPE: Field = Field("type", &["game_type"], InvalidRules);
+const KEYBOARD: Field = Field("keyboard", &[], InvalidRules);
+const ENDS_AT: Field = Field("ends_at", &[], InvalidRules);
+const POOL: Field = Field("pool", &[], InvalidRules);
+const WEIGHTS: Field = Field("weights", &[], InvalidRules);
+const KNOWN: &[&Field] =
+    &[&ID, &RULES, &TYPE, &SECRET, &KEYBOARD, &CODE_SIZE, &NUMBER_VALUES, &ALLOW_REPETITION, &ENDS_AT, &POOL, &WEIGHTS];
+
+/// The body of `game.create`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NewGame {
+    /// The game's id. Creating the same game again is harmless.
+    pub id: GameId,
+    /// Codemojex unless given.
+    pub rules: Option<RuleSet>,
+    /// Classic unless given.
+    #[serde(rename = "type")]
+    pub kind: Option<GameType>,
+    /// Drawn from the keyboard or the value range unless given.
+    pub secret: Option<Code>,
+    /// Codemojex: the symbols that guesses must keep to.
+    pub keyboard: Option<Code>,
+    /// Distance Wordle: the length of a code. The secret's length unless given.
+    pub code_size: Option<u16>,
+    /// Distance Wordle: values lie from 0 up to, but not including, this.
+    pub number_values: Option<u64>,
+    /// Distance Wordle: whether a code may hold a value twice. True unless given.
+    pub allow_repetition: Option<bool>,
+    /// When the game ends, in RFC 3339, by the broker's clock.
+    #[serde(default, with = "time::serde::rfc3339::option")]
+    #[schemars(with = "Option<String>")]
+    pub ends_at: Option<OffsetDateTime>,
+    /// What there is to win, up to 2^53 − 1. Zero unless given.
+    pub pool: Option<u64>,
+    /// How golden and blind games divide the pool. 40, 25, 15, 12, 8 unless given.
+    pub weights: Option<Vec<u64>>,
+}
+
+impl NewGame {
+    /// A game that has yet to be given a secret, or something to draw one from.
+    pub fn new(id: GameId) -> Self {
+        Self {
+            id,
+            rules: None,
+            kind: None,
+            secret: None,
+            keyboard: None,
+            code_size: None,
+            number_values: None,
+            allow_repetition: None,
+            ends_at: None,
+            pool: None,
+            weights: None,
+        }
+    }
+}
+
+/// A `game.create` request that has been checked, with its defaults filled in and its symbols in canonical form.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Definition {
+    /// All but the secret.
+    pub settings: Settings,
+    /// The secret, unless one is to be drawn.
+    pub secret: Option<Code>,
+}
+
+impl Definition {
+    /// Reads a request as leniently as a guess.
+    pub fn parse(payload: &[u8]) -> Result<Self, Rejection> {
+        let request = Fields::of_request(payload, KNOWN)?;
+        let mut settings = Settings {
+            id: request.require(&ID, fields::name)?,
+            rules: request.get(&RULES, RuleSet::read)?.unwrap_or_default(),
+            kind: request.get(&TYPE, fields::word)?.unwrap_or_default(),
+            keyboard: request.get(&KEYBOARD, keyboard)?,
+            code_size: None,
+            number_values: None,
+            allow_repetition: None,
+            ends_at: request.get(&ENDS_AT, moment)?,
+            pool: request.get(&POOL, fields::whole)?.unwrap_or(0),
+            weights: request.get(&WEIGHTS, fields::numbers)?.unwrap_or_else(|| DEFAULT_WEIGHTS.to_vec()),
+        };
+        if settings.pool > MAX_POOL {
+            return Err(POOL.error(format_args!("is more than {MAX_POOL}")));
+        }
+        if settings.weights.is_empty() || settings.weights.contains(&0) {
+            return Err(WEIGHTS.error("must be one or more positive integers"));
+        }
+        let secret = match settings.rules {
+            RuleSet::Codemojex => codemojex_secret(&request, &settings)?,
+            RuleSet::DistanceWordle => wordle_secret(&request, &mut settings)?,
+        };
+        if let Some(secret) = &secret {
+            settings.with_secret(secret)?;
+        }
+        Ok(Self { settings, secret })
+    }
+}
+
+fn codemojex_secret(request: &Fields<'_>, settings: &Settings) -> Result<Option<Code>, Rejection> {
+    if let Some(stray) = [&NUMBER_VALUES, &ALLOW_REPETITION].into_iter().find(|field| request.has(field)) {
+        return Err(stray.error("is for Distance Wordle; set rules to distance-wordle"));
+    }
+    match request.get(&SECRET, fields::symbols)? {
+        None if settings.keyboard.is_none() => {
+            Err(SECRET.error("is missing, and there is no keyboard to draw one from"))
+        }
+        secret => Ok(secret.map(|secret| Code::Symbols(secret.iter().map(Symbol::to_string).collect()))),
+    }
+}
+
+fn wordle_secret(request: &Fields<'_>, settings: &mut Settings) -> Result<Option<Code>, Rejection> {
+    if settings.kind != GameType::Classic {
+        return Err(TYPE.error("must be classic for Distance Wordle"));
+    }
+    if settings.keyboard.is_some() {
+        return Err(KEYBOARD.error("is for Codemojex; Distance Wordle has number_values"));
+    }
+    let (code_size, number_values, allow_repetition) = rules::wordle_settings(request)?;
+    let secret = request.get(&SECRET, fields::numbers)?;
+    let code_size = code_size.or(secret.as_ref().map(Vec::len));
+    let code_size = code_size.ok_or_else(|| CODE_SIZE.error("is missing, and there is no secret to take it from"))?;
+    distance_wordle::Rules::check_settings(code_size, number_values, allow_repetition).map_err(rules::wordle_error)?;
+    settings.code_size = Some(code_size as u16);
+    settings.number_values = Some(number_values);
+    settings.allow_repetition = Some(allow_repetition);
+    Ok(secret.map(Code::Values))
+}
+
+impl Settings {
+    /// The rules that score this game's guesses, given its secret.
+    pub fn with_secret(&self, secret: &Code) -> Result<Rules, Rejection> {
+        match (secret, self.number_values) {
+            (Code::Symbols(symbols), None) => {
+                let symbols: Result<Vec<_>, _> = symbols.iter().map(|symbol| Symbol::new(symbol)).collect();
+                let secret = codemojex::Secret::new(symbols.map_err(|error| SECRET.error(error))?);
+                let secret = secret.map_err(|error| SECRET.error(error))?;
+                let keyboard = self.keyboard.as_ref().map(|keys| keys.iter().cloned().collect());
+                if let Some(keyboard) = &keyboard {
+                    rules::on_keyboard(secret.expose(), keyboard).map_err(|problem| SECRET.error(problem))?;
+                }
+                Ok(Rules::Codemojex(secret, keyboard))
+            }
+            (Code::Values(values), Some(number_values)) => {
+                let settings = (self.code_size.map(usize::from), number_values, self.allow_repetition.unwrap_or(true));
+                Rules::wordle(values.clone(), settings)
+            }
+            _ => Err(SECRET.error("does not suit the game's rules")),
+        }
+    }
+}
+
+fn keyboard(raw: &str) -> Result<Vec<Symbol>, String> {
+    let mut keys = fields::symbols_up_to(raw, MAX_KEYBOARD)?;
+    let mut seen = BTreeSet::new();
+    keys.retain(|key| seen.insert(key.clone()));
+    if keys.len() < codemojex::LENGTH {
+        return Err(format!("has {} different symbols, and a secret needs {}", keys.len(), codemojex::LENGTH));
+    }
+    Ok(keys)
+}
+
+fn moment(raw: &str) -> Result<OffsetDateTime, String> {
+    let moment = OffsetDateTime::parse(fields::text(raw)?.trim(), &Rfc3339).ok();
+    let in_utc = moment.and_then(|moment| moment.checked_to_offset(time::UtcOffset::UTC));
+    in_utc
+        .filter(|moment| moment.year() >= 0)
+        .ok_or_else(|| "is not RFC 3339 with a zone, such as 2030-01-31T12:00:00Z".into())
+}

@@ -1,0 +1,193 @@
+//! The API's requests and its error.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::RejectionCode::Malformed;
+use crate::fields::{self, Field, Fields};
+use crate::guess::{GAME, ID, PLAYER};
+use crate::{Definition, GameId, GuessId, Player, Rejection, State};
+
+const GAME_OR_ID: Field = Field("game", &["game_id", "id"], GAME.2);
+const STATE: Field = Field("state", &[], Malformed);
+const LIMIT: Field = Field("limit", &[], Malformed);
+const OFFSET: Field = Field("offset", &[], Malformed);
+const AROUND: Field = Field("around", &[], Malformed);
+const SEQUENCE: Field = Field("sequence", &[], Malformed);
+const KNOWN: &[&Field] = &[&ID, &GAME, &PLAYER, &STATE, &LIMIT, &OFFSET, &AROUND, &SEQUENCE];
+
+/// Which part of a long answer to give.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Page {
+    /// How many items: 100 unless given, and at most 10,000.
+    pub limit: Option<u64>,
+    /// How many to pass over first.
+    pub offset: Option<u64>,
+}
+
+impl Page {
+    /// The first `limit` items.
+    pub fn first(limit: u64) -> Self {
+        Self { limit: Some(limit), offset: None }
+    }
+
+    /// The positions, from 0, of the items asked for.
+    pub fn range(self) -> std::ops::Range<usize> {
+        let offset = self.offset.unwrap_or(0).min(u32::MAX.into()) as usize;
+        offset..offset.saturating_add(self.limit.unwrap_or(100).min(10_000) as usize)
+    }
+
+    fn read(request: &Fields<'_>) -> Result<Self, Rejection> {
+        Ok(Self { limit: request.get(&LIMIT, fields::whole)?, offset: request.get(&OFFSET, fields::whole)? })
+    }
+}
+
+/// The body of `game.get` and `game.close`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct GameRequest {
+    /// The game.
+    pub game: GameId,
+}
+
+/// The body of `game.list`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ListRequest {
+    /// Only games in this state.
+    pub state: Option<State>,
+    /// Which of them.
+    #[serde(flatten)]
+    pub page: Page,
+}
+
+/// The body of `result`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ResultRequest {
+    /// The guess.
+    pub id: GuessId,
+    /// Its game, if it named one.
+    pub game: Option<GameId>,
+    /// The sequence in a publish confirmation, to get the outcome of that very message rather than of its id.
+    pub sequence: Option<u64>,
+}
+
+/// The body of `board`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct BoardRequest {
+    /// The game.
+    pub game: GameId,
+    /// Centres the rows on this player, in place of an offset.
+    pub around: Option<Player>,
+    /// Which rows.
+    #[serde(flatten)]
+    pub page: Page,
+}
+
+/// The body of `history`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct HistoryRequest {
+    /// The game.
+    pub game: GameId,
+    /// The player.
+    pub player: Player,
+    /// Which guesses.
+    #[serde(flatten)]
+    pub page: Page,
+}
+
+/// A request that has been read and checked.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant is the endpoint of that name")]
+pub enum Request {
+    GameCreate(Definition),
+    GameGet(GameRequest),
+    GameClose(GameRequest),
+    GameList(ListRequest),
+    Result(ResultRequest),
+    Board(BoardRequest),
+    History(HistoryRequest),
+}
+
+impl Request {
+    /// What follows `scoring.api.` in each endpoint's subject.
+    pub const ENDPOINTS: &[&str] =
+        &["game.create", "game.get", "game.close", "game.list", "result", "board", "history"];
+
+    /// Reads a request as leniently as a guess.
+    pub fn parse(endpoint: &str, payload: &[u8]) -> Result<Self, Rejection> {
+        if endpoint == "game.create" {
+            return Definition::parse(payload).map(Self::GameCreate);
+        }
+        let request = Fields::of_request(payload, KNOWN)?;
+        let game = || request.require(&GAME_OR_ID, fields::name);
+        let page = || Page::read(&request);
+        Ok(match endpoint {
+            "game.get" => Self::GameGet(GameRequest { game: game()? }),
+            "game.close" => Self::GameClose(GameRequest { game: game()? }),
+            "game.list" => Self::GameList(ListRequest { state: request.get(&STATE, fields::word)?, page: page()? }),
+            "result" => Self::Result(ResultRequest {
+                id: request.require(&ID, fields::name)?,
+                game: request.get(&GAME, fields::name)?,
+                sequence: request.get(&SEQUENCE, fields::whole)?,
+            }),
+            "board" => {
+                Self::Board(BoardRequest { game: game()?, around: request.get(&AROUND, fields::name)?, page: page()? })
+            }
+            "history" => Self::History(HistoryRequest {
+                game: game()?,
+                player: request.require(&PLAYER, fields::name)?,
+                page: page()?,
+            }),
+            _ => return Err(Rejection::new(Malformed, "there is no such endpoint")),
+        })
+    }
+}
+
+/// Why a request was not answered.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
+#[error("{code}: {message}")]
+#[non_exhaustive]
+pub struct ApiError {
+    /// A rejection code, or `not_found`, `game_exists` or `unavailable`.
+    pub code: String,
+    /// The cause, for people. Its wording may change.
+    pub message: String,
+}
+
+impl ApiError {
+    /// There is no outcome for this guess, or none yet.
+    pub const NOT_FOUND: &str = "not_found";
+    /// The game exists with another definition.
+    pub const GAME_EXISTS: &str = "game_exists";
+    /// The broker is in trouble. Every request is safe to send again.
+    pub const UNAVAILABLE: &str = "unavailable";
+
+    /// An error with a code.
+    pub fn new(code: impl ToString, message: impl ToString) -> Self {
+        Self { code: code.to_string(), message: message.to_string() }
+    }
+}
+
+impl From<Rejection> for ApiError {
+    fn from(rejection: Rejection) -> Self {
+        Self::new(rejection.code, rejection.message)
+    }
+}
+
+impl From<crate::jetstream::Fault> for ApiError {
+    fn from(fault: crate::jetstream::Fault) -> Self {
+        Self::new(Self::UNAVAILABLE, fault)
+    }
+}
+
+/// The body of an error reply.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ErrorReply {
+    /// What went wrong.
+    pub error: ApiError,
+}

@@ -1,0 +1,36 @@
+//! What a delivery's reply subject says about it.
+
+use crate::outcome::Origin;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Receipt {
+    pub origin: Origin,
+    /// How often this message has been delivered, this time included.
+    pub deliveries: u64,
+    /// How many deliveries the consumer has made in all.
+    pub serial: u64,
+}
+
+/// Reads `$JS.ACK.<stream>.<consumer>.<deliveries>.<sequence>.<consumer sequence>.<stamp>.<pending>`. The longer
+/// form has a domain and an account before the stream.
+pub fn read(subject: &str) -> Option<Receipt> {
+    let is_short = subject.bytes().filter(|&byte| byte == b'.').count() == 8;
+    let tokens = subject.strip_prefix("$JS.ACK.")?.split('.').skip(if is_short { 2 } else { 4 });
+    let mut numbers = tokens.map_while(|token| token.parse::<u64>().ok());
+    let (deliveries, sequence, serial, stamp) = (numbers.next()?, numbers.next()?, numbers.next()?, numbers.next()?);
+    Some(Receipt { origin: Origin { sequence, stamp: stamp as i64 }, deliveries, serial })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_forms_are_read() {
+        for subject in ["$JS.ACK.S.workers.2.41.50.1700.9", "$JS.ACK.hub.HASH.S.workers.2.41.50.1700.9.token"] {
+            let origin = Origin { sequence: 41, stamp: 1700 };
+            assert_eq!(read(subject), Some(Receipt { origin, deliveries: 2, serial: 50 }));
+        }
+        assert_eq!(read("_INBOX.x"), None);
+    }
+}

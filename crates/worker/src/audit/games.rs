@@ -1,0 +1,83 @@
+//! The last pass: does every settled game have the settlement and the final board that its results call for?
+
+use anyhow::Result;
+use scoring_client::{Settlement, Stream};
+
+use super::{Audit, Kind};
+use crate::games::record::{End, Record};
+use crate::games::settlement::{Reckoning, final_board};
+
+impl Audit<'_> {
+    pub(super) async fn check_games(&self) -> Result<()> {
+        let clock = format!("{}.broker.", self.js.names().root(Stream::Games));
+        self.each(Stream::Games, 1, async |stored| {
+            match Record::read(&stored.subject, &stored.payload, stored.sequence) {
+                Ok(Some(record @ Record { settled: true, end: Some(end), .. })) => {
+                    self.check_settled(&record, end).await
+                }
+                Err(_) if !stored.subject.starts_with(&clock) => {
+                    self.found(Kind::Differing, &stored.subject, None, "it is not a game")
+                }
+                _ => Ok(()),
+            }
+        })
+        .await?;
+        self.each(Stream::Settlements, super::AT_ONCE, async |stored| {
+            let record = match stored.subject.rsplit('.').next().and_then(|id| id.parse().ok()) {
+                Some(id) => Record::load(self.js, &id).await?,
+                None => None,
+            };
+            if record.is_none_or(|record| record.end.is_none()) {
+                self.found(Kind::Orphaned, &stored.subject, None, "it settles no game that has ended")?;
+            } else if self.is_second(Stream::Settlements, &stored).await? {
+                self.found(Kind::Orphaned, &stored.subject, None, "it is a second settlement")?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn check_settled(&self, record: &Record, end: End) -> Result<()> {
+        self.summary.borrow_mut().settlements += 1;
+        let subject = self.js.names().settled(record.id());
+        let found = |kind, detail| self.found(kind, &subject, None, detail);
+        let board = final_board(self.js, record.id()).await;
+        let mut due = Reckoning::from_results(self.js, record).await?;
+        // Results come after their guesses and are kept for longer, so while the game's guesses are kept, they are.
+        let guesses = crate::inspect::stream(self.js, Stream::Guesses).await?.state;
+        if guesses.first_seq > record.start() + 1 && self.has_begun_to_expire(record.stream()).await? {
+            // Only the arithmetic can still be checked.
+            due = Reckoning::new(record, end, final_board(self.js, record.id()).await?);
+        }
+        let stored = self.js.next(Stream::Settlements, &subject, 0).await?;
+        if let Some(stored) = &stored
+            && !stored.json().is_ok_and(|stored| agrees(stored, &due.settlement))
+        {
+            return found(Kind::Differing, "the game's results call for another settlement");
+        }
+        let is_whole = match &board {
+            Ok(rows) if !due.rows.starts_with(rows) => {
+                return found(Kind::Differing, "the final board is not that of the results");
+            }
+            Ok(rows) => rows.len() == due.rows.len(),
+            Err(_) => false,
+        };
+        match (stored.is_some() && is_whole, self.repair) {
+            (true, _) => Ok(()),
+            (false, false) => found(Kind::Missing, "the game is settled, and lacks its settlement or final board"),
+            (false, true) => {
+                due.store(self.js).await?;
+                final_board(self.js, record.id()).await?;
+                found(Kind::Repaired, "the game lacked its settlement or final board, and has both now")
+            }
+        }
+    }
+}
+
+/// How many payouts fit in a message depends on the server, so a cut list need only be the start of the whole one.
+fn agrees(mut stored: Settlement, due: &Settlement) -> bool {
+    if stored.more && due.payouts.starts_with(&stored.payouts) {
+        (stored.more, stored.payouts) = (false, due.payouts.clone());
+    }
+    stored == *due
+}

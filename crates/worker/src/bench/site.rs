@@ -1,0 +1,84 @@
+//! Where a benchmark runs: a namespace of its own, on private servers or on the operator's.
+
+use std::net::TcpListener;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use scoring_client::Stream;
+use scoring_client::jetstream::{Fault, JetStream, absent_on};
+use serde::de::IgnoredAny;
+use tokio::time::{Instant, sleep};
+
+use crate::connection::Connection;
+use crate::local::{Server, find_server};
+use crate::provision::{self, Wanted};
+use crate::session::Trouble;
+
+/// How long a new cluster may take to elect its leaders.
+const SETUP: Duration = Duration::from_secs(60);
+
+pub struct Site {
+    pub connection: Connection,
+    pub js: JetStream,
+    replicas: u8,
+    _servers: Vec<Server>,
+}
+
+impl Site {
+    /// Without a `connection`, starts one private server per replica, with `config` in their configuration.
+    pub async fn open(connection: Option<Connection>, replicas: u8, config: &str) -> Result<Self> {
+        let servers = if connection.is_none() { start_servers(replicas, config).await? } else { Vec::new() };
+        let urls = || servers.iter().map(Server::url).collect::<Vec<_>>().join(",");
+        let mut connection = connection.unwrap_or_else(|| Connection::plain(&urls(), Default::default()));
+        connection.namespace = format!("bench-{:08x}", fastrand::u32(..)).parse()?;
+        Ok(Self { js: connection.open().await?, connection, replicas, _servers: servers })
+    }
+
+    /// Leaves the namespace set up and empty.
+    pub async fn reset(&self) -> Result<()> {
+        let deadline = Instant::now() + SETUP;
+        let wanted = Wanted { ack_wait: None, replicas: Some(self.replicas) };
+        let mut cleared = false;
+        loop {
+            let attempt = async {
+                if !cleared {
+                    self.clear().await?;
+                    cleared = true;
+                }
+                provision::ensure(&self.js, wanted).await
+            };
+            match attempt.await {
+                Ok(_) => return Ok(()),
+                Err(Trouble::Fault(_)) if Instant::now() < deadline => sleep(Duration::from_millis(200)).await,
+                Err(trouble) => return Err(trouble).context("cannot set the benchmark's namespace up"),
+            }
+        }
+    }
+
+    /// Deletes the namespace's streams.
+    pub async fn clear(&self) -> Result<(), Fault> {
+        for &stream in Stream::ALL {
+            let deleted = self
+                .js
+                .call::<IgnoredAny>(self.js.api_subject("STREAM.DELETE", stream, ""), &serde_json::json!({}))
+                .await;
+            absent_on(Fault::NO_STREAM, deleted)?;
+        }
+        Ok(())
+    }
+}
+
+async fn start_servers(count: u8, config: &str) -> Result<Vec<Server>> {
+    let binary = find_server(count)?;
+    let listeners = (0..count).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
+    let ports = listeners.into_iter().map(|listener| Ok(listener.local_addr()?.port())).collect::<Result<Vec<_>>>()?;
+    let routes: Vec<_> = ports.iter().map(|port| format!("nats://127.0.0.1:{port}")).collect();
+    let mut servers = Vec::new();
+    for port in &ports {
+        let cluster =
+            format!("server_name: n{port}\ncluster {{ name: bench, listen: 127.0.0.1:{port}, routes: {routes:?} }}");
+        let config = format!("{config}\n{}", if count > 1 { &cluster } else { "" });
+        servers.push(Server::start(&binary, None, &config).await?);
+    }
+    Ok(servers)
+}

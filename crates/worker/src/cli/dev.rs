@@ -1,0 +1,71 @@
+//! `dev`: a private server with workers on it.
+
+use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
+use scoring_client::jetstream::JetStream;
+use scoring_client::{Namespace, Stream};
+use tokio_util::sync::CancellationToken;
+
+use super::render::say;
+use super::{Exit, stop_on_signal};
+use crate::connection::Connection;
+use crate::local::{Server, find_server};
+use crate::provision::{self, Wanted};
+
+#[derive(clap::Args)]
+pub struct Dev {
+    /// Port for the server, on loopback; 0 picks a free one
+    #[arg(long, env = "SCORING_DEV_PORT", default_value_t = 4222)]
+    port: u16,
+    /// How many workers to run
+    #[arg(long, env = "SCORING_DEV_WORKERS", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..=16))]
+    workers: u8,
+    /// First token of every subject; stream names follow it
+    #[arg(long, env = "SCORING_NAMESPACE", default_value_t, value_name = "NAME")]
+    namespace: Namespace,
+}
+
+impl Dev {
+    /// A fleet that takes no fixed port.
+    pub fn unseen() -> Self {
+        Self { port: 0, workers: 3, namespace: Namespace::default() }
+    }
+
+    pub async fn run(self) -> Result<Exit> {
+        self.with_fleet(async |js, url| {
+            let guesses = js.names().root(Stream::Guesses);
+            let flags = format!("--server {url} --namespace {}", js.names());
+            say(format!("Publish guesses to {guesses} and listen on {}.>, or try:", js.names().live_root()))?;
+            say(format!("  worker submit {flags} --secret 🍎🍌🍇🍓🍒🍑 --guess 🍌🍎🍇🍓🍒🍑"))?;
+            say("Ctrl-C stops it all and removes the data.")?;
+            std::future::pending().await
+        })
+        .await
+    }
+
+    /// Runs `show` until it ends or a signal comes, and then cleans up.
+    pub async fn with_fleet(&self, show: impl AsyncFnOnce(&JetStream, &str) -> Result<()>) -> Result<Exit> {
+        let binary = find_server(1)?;
+        let stop = stop_on_signal()?;
+        let server = Server::start(&binary, Some(self.port).filter(|&port| port != 0), "").await;
+        let mut server = server.with_context(|| format!("cannot serve on port {}", self.port))?;
+        let connection = Connection::plain(server.url(), self.namespace.clone());
+        let js = connection.open().await?;
+        provision::ensure(&js, Wanted::default()).await?;
+        let version = js.nats().server_info().version;
+        say(format!("nats-server {version} at {}, with {} workers", server.url(), self.workers))?;
+
+        let worker = |stop: CancellationToken| crate::worker::run(connection.clone(), Wanted::default(), stop);
+        let workers = try_join_all((0..self.workers).map(|_| worker(stop.clone())));
+        let shown = async {
+            let _stop_workers = stop.drop_guard_ref();
+            tokio::select! {
+                shown = show(&js, &connection.server) => shown,
+                error = server.ended() => Err(error),
+                () = stop.cancelled() => Ok(()),
+            }
+        };
+        tokio::try_join!(workers, shown)?;
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,134 @@
+//! Reads the messages on some subjects of a stream, in order and with none missing, from where it last stopped.
+//!
+//! Nothing stays open between calls, so an open game costs no consumer. A few messages are read from the leader
+//! one by one, and a long run through a temporary consumer. That may sit on a replica which is behind, so the last
+//! word is always the leader's.
+
+use async_nats::Subject;
+use futures_util::StreamExt;
+use scoring_client::jetstream::{Fault, JetStream};
+use scoring_client::{SEQUENCE_HEADER, Stream, to_json};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::timeout;
+use tracing::warn;
+
+use crate::connection::REQUEST_TIMEOUT;
+use crate::{ack_subject, inspect};
+
+/// After this many single reads, a consumer is worth what it costs to set up.
+const SINGLE_READS: u32 = 32;
+const BATCH: u64 = 8192;
+const BATCH_BYTES: u64 = 8 << 20;
+
+pub struct Item<'a> {
+    pub subject: &'a str,
+    pub sequence: u64,
+    /// The `Scoring-Sequence` header.
+    pub answers: Option<u64>,
+    pub payload: &'a [u8],
+}
+
+pub struct Follower {
+    stream: Stream,
+    filter: String,
+    /// Everything up to this sequence has been read.
+    cursor: u64,
+}
+
+impl Follower {
+    pub fn new(stream: Stream, filter: String) -> Self {
+        Self { stream, filter, cursor: 0 }
+    }
+
+    /// Visits at least everything that was stored before this call. After a fault, it goes on where it was.
+    pub async fn catch_up(&mut self, js: &JetStream, mut visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
+        let last = inspect::position(js, self.stream).await?;
+        let (mut singles, mut patience) = (0, SINGLE_READS);
+        while self.cursor < last {
+            let Some(stored) = js.next(self.stream, &self.filter, self.cursor).await? else {
+                self.cursor = last;
+                break;
+            };
+            visit(Item {
+                subject: &stored.subject,
+                sequence: stored.sequence,
+                answers: stored.answers(),
+                payload: &stored.payload,
+            });
+            self.cursor = stored.sequence;
+            singles += 1;
+            if singles == patience {
+                singles = 0;
+                if let Err(fault) = self.in_bulk(js, last, &mut visit).await {
+                    warn!("reading {} one message at a time: {fault}", self.filter);
+                    patience = patience.saturating_mul(4);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn in_bulk(&mut self, js: &JetStream, last: u64, visit: &mut impl FnMut(Item<'_>)) -> Result<(), Fault> {
+        #[derive(Deserialize)]
+        struct Created {
+            name: String,
+        }
+        let config = json!({
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": self.cursor + 1,
+            "filter_subject": self.filter,
+            "ack_policy": "none",
+            "mem_storage": true,
+            "num_replicas": 1,
+            // If this worker dies first, the server removes it.
+            "inactive_threshold": 2 * REQUEST_TIMEOUT.as_nanos() as u64,
+        });
+        let request = json!({"stream_name": js.names().stream(self.stream), "config": config});
+        let Created { name } = js.call(js.api_subject("CONSUMER.CREATE", self.stream, ""), &request).await?;
+        let (stream, name) = (self.stream, format!(".{name}"));
+        let drained = self.drain(js, js.api_subject("CONSUMER.MSG.NEXT", stream, &name), last, visit).await;
+        let delete = js.api_subject("CONSUMER.DELETE", stream, &name);
+        js.nats().publish_with_reply(delete, js.nats().new_inbox(), "".into()).await.map_err(Fault::other)?;
+        drained
+    }
+
+    async fn drain(
+        &mut self,
+        js: &JetStream,
+        pull: Subject,
+        last: u64,
+        visit: &mut impl FnMut(Item<'_>),
+    ) -> Result<(), Fault> {
+        let inbox = Subject::from(js.nats().new_inbox());
+        let mut messages = js.nats().subscribe(inbox.clone()).await.map_err(Fault::other)?;
+        let (mut serial, mut awaited) = (0, 0);
+        while self.cursor < last {
+            if awaited == 0 {
+                let request = to_json(&json!({"batch": BATCH, "max_bytes": BATCH_BYTES, "no_wait": true}));
+                js.nats().publish_with_reply(pull.clone(), inbox.clone(), request).await.map_err(Fault::other)?;
+                awaited = BATCH;
+            }
+            let message = timeout(REQUEST_TIMEOUT, messages.next()).await.ok().flatten();
+            let message = message.ok_or_else(|| Fault::other("the consumer fell silent"))?;
+            let Some(receipt) = message.reply.as_deref().and_then(ack_subject::read) else {
+                match message.description.as_deref() {
+                    Some("Batch Completed") => {}
+                    Some("Message Size Exceeds MaxBytes") => awaited = 0,
+                    _ => break,
+                }
+                continue;
+            };
+            serial += 1;
+            if receipt.serial != serial || receipt.origin.sequence <= self.cursor {
+                return Err(Fault::other("the consumer skipped or repeated a message"));
+            }
+            let header = message.headers.as_ref().and_then(|headers| headers.get(SEQUENCE_HEADER));
+            let (sequence, answers) = (receipt.origin.sequence, header.and_then(|value| value.as_str().parse().ok()));
+            visit(Item { subject: &message.subject, sequence, answers, payload: &message.payload });
+            self.cursor = sequence;
+            awaited -= 1;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! One player's guesses. There is no index by player, which would cost a second write per guess, so this reads
+//! through the game's results and keeps no more of them than the page needs.
+
+use std::collections::{BTreeMap, HashMap};
+
+use scoring_client::jetstream::{Fault, JetStream};
+use scoring_client::{Attempt, History, HistoryRequest, Scored};
+
+use super::record::Record;
+use super::standings::{corrected_from, followers, play};
+
+/// `end` is the last place that counts.
+pub async fn read(js: &JetStream, record: &Record, end: u64, request: &HistoryRequest) -> Result<History, Fault> {
+    let (mut results, mut corrections) = followers(js, record);
+    let own_place =
+        |item: &super::follow::Item<'_>| play(item).filter(|play| play.player == request.player).map(|play| play.place);
+    let mut moved: HashMap<u64, u64> = HashMap::new();
+    corrections
+        .catch_up(js, |item| {
+            if let Some((stored, place)) = corrected_from(&item).zip(own_place(&item)) {
+                moved.entry(stored).and_modify(|known| *known = place.min(*known)).or_insert(place);
+            }
+        })
+        .await?;
+    let range = request.page.range();
+    let mut earliest: BTreeMap<u64, Scored> = BTreeMap::new();
+    results
+        .catch_up(js, |item| {
+            let Some(stored) = own_place(&item) else { return };
+            let place = moved.get(&stored).copied().unwrap_or(stored);
+            earliest.extend(serde_json::from_slice(item.payload).map(|result| (place, result)));
+            if earliest.len() > range.end {
+                earliest.pop_last();
+            }
+        })
+        .await?;
+    let attempts = earliest.into_iter().skip(range.start).map(|(place, result)| {
+        let mut attempt = Attempt::new(result, place, place <= end);
+        attempt.result.take_if(|_| record.is_sealed());
+        attempt
+    });
+    Ok(History::new(record.id().clone(), request.player.clone(), attempts.collect()))
+}

@@ -1,0 +1,105 @@
+//! A game's board, folded from its stored results. Nothing is written per guess, so nothing can be counted twice.
+
+use scoring::board::{Board, Earned, Play};
+use scoring_client::jetstream::{Fault, JetStream};
+use scoring_client::{EndedBy, Player, Row, Stream};
+use serde::Deserialize;
+use tracing::warn;
+
+use super::follow::{Follower, Item};
+use super::record::{End, Record};
+
+/// The part of a result that a board needs.
+#[derive(Deserialize)]
+struct Brief {
+    player: Player,
+    total: Option<u16>,
+    solved: bool,
+}
+
+/// Reads a result or a correction, whose header gives its place.
+pub fn play(item: &Item<'_>) -> Option<Play<Player>> {
+    let Some((Brief { player, total, solved }, place)) = serde_json::from_slice(item.payload).ok().zip(item.answers)
+    else {
+        warn!("{} is not a result, and is passed over; run `worker audit`", item.subject.escape_debug());
+        return None;
+    };
+    Some(Play { player, place, earned: total.map_or(Earned::Turn { solved }, Earned::Total) })
+}
+
+/// The place that a corrected result was stored with. [`crate::outcome::Write::correction`] puts it in the subject.
+pub fn corrected_from(item: &Item<'_>) -> Option<u64> {
+    item.subject.rsplit('.').nth(1)?.parse().ok()
+}
+
+/// Followers of a game's results and of their corrections.
+pub fn followers(js: &JetStream, record: &Record) -> (Follower, Follower) {
+    let (names, id) = (js.names(), record.id());
+    (
+        Follower::new(record.stream(), format!("{}.{id}.*", names.root(record.stream()))),
+        Follower::new(Stream::Boards, format!("{}.{id}.place.>", names.root(Stream::Boards))),
+    )
+}
+
+pub struct Standings {
+    pub board: Board<Player>,
+    /// The earliest end that is known so far.
+    pub end: Option<End>,
+    results: Follower,
+    corrections: Follower,
+}
+
+impl Standings {
+    pub fn new(js: &JetStream, record: &Record) -> Self {
+        Self::ending(js, record, record.end)
+    }
+
+    fn ending(js: &JetStream, record: &Record, end: Option<End>) -> Self {
+        let (results, corrections) = followers(js, record);
+        Self { board: Board::new(end.map(|end| end.sequence)), end, results, corrections }
+    }
+
+    /// Folds in whatever has been stored since the last time.
+    pub async fn refresh(&mut self, js: &JetStream, record: &Record) -> Result<(), Fault> {
+        self.narrow(js, record, record.end);
+        loop {
+            let board = &mut self.board;
+            self.results
+                .catch_up(js, |item| {
+                    if let Some(play) = play(&item) {
+                        board.record(item.sequence, play);
+                        board.seen_through(item.sequence);
+                    }
+                })
+                .await?;
+            self.corrections
+                .catch_up(js, |item| {
+                    if let Some((stored, play)) = corrected_from(&item).zip(play(&item)) {
+                        board.correct(stored, play);
+                    }
+                })
+                .await?;
+            let perfect = self.board.first_perfect().filter(|_| record.ends_when_solved());
+            if self.narrow(js, record, perfect.map(|sequence| End { sequence, by: EndedBy::Solved })) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Brings the end forward. Returns false if later guesses had been counted, and the fold has to start again.
+    fn narrow(&mut self, js: &JetStream, record: &Record, end: Option<End>) -> bool {
+        let Some(end) = end.filter(|end| self.end.is_none_or(|known| end.sequence <= known.sequence)) else {
+            return true;
+        };
+        self.end = Some(end);
+        let kept = self.board.end_at(end.sequence);
+        if !kept {
+            *self = Self::ending(js, record, Some(end));
+        }
+        kept
+    }
+
+    pub fn rows_from(&self, skip: usize) -> impl Iterator<Item = Row> {
+        self.board.rows_from(skip).zip(skip as u64 + 1..).map(|(row, rank)| Row::new(rank, row))
+    }
+}
