@@ -41,7 +41,10 @@ async fn findings(bus: &Bus, flags: &[&str], exit: i32) -> Vec<String> {
 async fn duplicates_conflicts_and_a_backlog_raise_no_alarm() {
     let bus = played().await;
     bus.publish(&guess("waiting", "ABCDEF")).await;
-    bus.cli(&["audit", "--repair"], "").await.exits(0).says("6 guesses, 1 waiting: 0 missing, 0 differing, 0 orphaned");
+    bus.cli(&["audit", "--repair"], "")
+        .await
+        .exits(0)
+        .says("6 guesses, 1 waiting, 0 settlements: 0 missing, 0 differing, 0 orphaned");
     assert_eq!(bus.count("RESULTS").await, 2);
 }
 

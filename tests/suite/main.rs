@@ -4,6 +4,7 @@ mod audit;
 mod chaos;
 mod command_line;
 mod exactly_once;
+mod games;
 mod lifecycle;
 mod outside;
 mod rejections;

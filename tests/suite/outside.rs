@@ -43,3 +43,22 @@ async fn a_python_program_publishes_a_guess_and_reads_its_result() {
     let _worker = bus.worker(&[]).await;
     assert_eq!(run(&mut python("guess.py", &bus), "").await.exits(0).lines()[0]["total"], 560);
 }
+
+#[tokio::test]
+#[ignore = "needs SCORING_PYTHON, a Python that has nats-py"]
+async fn the_python_game_service_runs_a_game() {
+    let bus = Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    run(&mut python("game_service.py", &bus), "").await.exits(0).says("pay");
+    assert_eq!(bus.count("SETTLEMENTS").await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs the examples built, as a plain `cargo test` leaves them"]
+async fn the_rust_game_service_runs_a_game() {
+    let bus = Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    let example = std::path::Path::new(crate::support::WORKER).with_file_name("examples").join("game_service");
+    let ran = run(Command::new(example).env("NATS_URL", &bus.url), "").await.exits(0);
+    ran.says("pay 616").says("pay 384").says("matches the commitment: true").says("in 1 attempts");
+}

@@ -5,11 +5,13 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::dealer::Games;
 use super::load::Acknowledged;
 use super::model::{self, Expected};
+use super::referee::{self, Turn};
 use crate::support::{Bus, Stored};
 
-pub async fn check(bus: &Bus, acknowledged: &Acknowledged) -> Vec<String> {
+pub async fn check(bus: &Bus, acknowledged: &Acknowledged, games: &Games) -> Vec<String> {
     let mut violations = Vec::new();
     let guesses = bus.all("GUESSES").await;
     assert!(!acknowledged.is_empty(), "nothing was published");
@@ -21,7 +23,7 @@ pub async fn check(bus: &Bus, acknowledged: &Acknowledged) -> Vec<String> {
     }
 
     let mut results: HashMap<String, Stored> = HashMap::new();
-    for result in bus.all("RESULTS").await {
+    for result in [bus.all("RESULTS").await, bus.all("SEALED").await].into_iter().flatten() {
         if let Some(first) = results.insert(result.subject.clone(), result) {
             violations.push(format!("doubled: {} has a second result", first.subject));
         }
@@ -48,9 +50,10 @@ pub async fn check(bus: &Bus, acknowledged: &Acknowledged) -> Vec<String> {
     // Copies whose confirmation was lost are stored too, and are held to the same standard.
     let mut unclaimed: HashMap<&str, u64> =
         results.values().map(|result| (&*result.subject, result.answers())).collect();
+    let mut turns: HashMap<String, Vec<Turn>> = HashMap::new();
     for guess in &guesses {
         let sequence = guess.sequence;
-        let deserved = match model::expect(&guess.body) {
+        let deserved = match model::expect(guess, games) {
             Expected::Rejection(code) => Some(code),
             Expected::Result { subject, body } => match results.get(&subject) {
                 None => {
@@ -61,6 +64,11 @@ pub async fn check(bus: &Bus, acknowledged: &Acknowledged) -> Vec<String> {
                 Some(result) if result.body == body.as_bytes() => {
                     if result.answers() == sequence {
                         unclaimed.remove(&*subject);
+                    }
+                    let mut result = result.json();
+                    result.as_object_mut().unwrap().remove("positions");
+                    if let Some(game) = result["game"].as_str() {
+                        turns.entry(game.to_owned()).or_default().push(Turn { sequence, result });
                     }
                     None
                 }
@@ -76,5 +84,14 @@ pub async fn check(bus: &Bus, acknowledged: &Acknowledged) -> Vec<String> {
     violations
         .extend(unclaimed.iter().map(|(subject, sequence)| format!("orphaned: {subject} is not guess {sequence}'s")));
     violations.extend(rejections.keys().map(|sequence| format!("orphaned: there is no guess {sequence} to reject")));
+
+    assert!(!turns.is_empty(), "no game was played");
+    for (id, game) in games {
+        violations.extend(referee::judge(bus, game, turns.get(id).map_or(&[], Vec::as_slice), &guesses).await);
+    }
+    let settlements = bus.count("SETTLEMENTS").await;
+    if settlements != games.len() as u64 {
+        violations.push(format!("doubled: {} games have {settlements} settlements", games.len()));
+    }
     violations
 }

@@ -166,7 +166,9 @@ impl Tap {
         let words: Vec<&str> = line.trim_end().split(' ').collect();
         let mut awaited = self.awaited.lock().unwrap();
         let step = match words[..] {
-            ["HPUB", subject, reply, ..] if subject.starts_with("scoring.results.") => {
+            ["HPUB", subject, reply, ..]
+                if subject.starts_with("scoring.results.") || subject.starts_with("scoring.sealed.") =>
+            {
                 let sequence = body.lines().find_map(|line| line.strip_prefix("Scoring-Sequence: ")?.parse().ok());
                 let repeats = sequence.is_some_and(|sequence| !written.lock().unwrap().insert(sequence));
                 awaited.insert(reply.to_owned(), repeats);

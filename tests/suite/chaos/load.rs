@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::future::join_all;
-use serde_json::{Value, json};
-use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
+use super::dealer::{Games, deal};
 use super::rig::Rig;
+use super::writer::Writer;
 use crate::support::{Bus, UNPARSABLE, publish_raw, until};
 
 /// The most guesses that await their confirmation at once.
@@ -22,14 +23,15 @@ const BURST: usize = 20;
 /// What the broker has acknowledged, by sequence.
 pub type Acknowledged = BTreeMap<u64, String>;
 
-struct State {
+pub struct State {
     acknowledged: Acknowledged,
+    pub games: Games,
     /// Counts wipes of the store, so that a confirmation from before one is not believed after it.
-    era: u32,
+    pub era: u32,
     writer: Writer,
     rush_to: u64,
     paused: bool,
-    finished: bool,
+    pub finished: bool,
 }
 
 pub struct Load {
@@ -38,12 +40,27 @@ pub struct Load {
 }
 
 impl Load {
-    pub async fn start(rig: &Rig, random: Rng) -> Self {
+    pub async fn start(rig: &Rig, mut random: Rng) -> Self {
         let buses = join_all(rig.nodes.iter().map(async |node| Bus::connect(&[node.port]).await)).await;
-        let writer = Writer { random, recent: Vec::new(), written: 0 };
-        let state = State { acknowledged: BTreeMap::new(), era: 0, writer, rush_to: 0, paused: false, finished: false };
+        let dealer = Bus::connect(&rig.nodes.iter().map(|node| node.port).collect::<Vec<_>>()).await;
+        let writer = Writer::new(random.fork());
+        let state = State {
+            acknowledged: BTreeMap::new(),
+            games: Games::new(),
+            era: 0,
+            writer,
+            rush_to: 0,
+            paused: false,
+            finished: false,
+        };
         let state = Arc::new(Mutex::new(state));
-        Self { task: tokio::spawn(publish(buses, state.clone())), state }
+        let shared = state.clone();
+        // A thread of its own, so that the load goes on whatever the scenario is waiting for.
+        let runtime = tokio::runtime::Handle::current();
+        let task = std::thread::spawn(move || {
+            runtime.block_on(async { tokio::join!(publish(buses, shared.clone()), deal(dealer, shared, random)) });
+        });
+        Self { task, state }
     }
 
     pub fn pause(&self, paused: bool) {
@@ -64,12 +81,13 @@ impl Load {
         let mut state = self.state.lock().unwrap();
         state.era += 1;
         state.acknowledged.clear();
+        state.games.clear();
     }
 
     pub async fn publish_unparsable(&self, port: u16, count: usize) {
         let messages: Vec<_> = {
-            let writer = &mut self.state.lock().unwrap().writer;
-            UNPARSABLE.into_iter().cycle().take(count).map(|envelope| (envelope, writer.next())).collect()
+            let State { writer, games, .. } = &mut *self.state.lock().unwrap();
+            UNPARSABLE.into_iter().cycle().take(count).map(|envelope| (envelope, writer.next(games))).collect()
         };
         let sequences = publish_raw(port, &messages).await;
         let stored =
@@ -77,15 +95,23 @@ impl Load {
         self.state.lock().unwrap().acknowledged.extend(stored);
     }
 
-    pub async fn finish(self) -> Acknowledged {
+    /// Stops publishing and closes every game.
+    pub async fn finish(self) -> (Acknowledged, Games) {
+        until("every kind of game has been played", async || self.state.lock().unwrap().games.len() > 4).await;
         self.state.lock().unwrap().finished = true;
         until("the last guesses are confirmed", async || self.task.is_finished()).await;
-        self.task.await.unwrap();
-        std::mem::take(&mut self.state.lock().unwrap().acknowledged)
+        self.task.join().unwrap();
+        let mut state = self.state.lock().unwrap();
+        (std::mem::take(&mut state.acknowledged), std::mem::take(&mut state.games))
     }
 }
 
 impl State {
+    /// The era, and the newest sequence confirmed in it.
+    pub fn position(&self) -> (u32, u64) {
+        (self.era, self.acknowledged.last_key_value().map_or(0, |(&sequence, _)| sequence))
+    }
+
     fn is_rushing(&self) -> bool {
         (self.acknowledged.len() as u64) < self.rush_to
     }
@@ -103,7 +129,8 @@ async fn publish(buses: Vec<Bus>, state: Arc<Mutex<State>>) {
             }
             if unconfirmed.is_empty() && !state.paused {
                 let count = if state.is_rushing() { IN_FLIGHT } else { BURST };
-                unconfirmed.extend((0..count).map(|_| state.writer.next()));
+                let State { writer, games, .. } = &mut *state;
+                unconfirmed.extend((0..count).map(|_| writer.next(games)));
             }
             (state.era, state.is_rushing() && !state.paused)
         };
@@ -123,50 +150,5 @@ async fn publish(buses: Vec<Bus>, state: Arc<Mutex<State>>) {
         if !rushing || !unconfirmed.is_empty() {
             sleep(Duration::from_millis(100)).await;
         }
-    }
-}
-
-/// Writes guesses of both rule sets, among them retries, reused ids and bad ones.
-struct Writer {
-    random: Rng,
-    recent: Vec<Value>,
-    written: u64,
-}
-
-impl Writer {
-    fn next(&mut self) -> String {
-        self.written += 1;
-        let earlier = self.random.choice(&self.recent).cloned();
-        let message = match (self.random.u8(..100), earlier) {
-            (0..8, Some(earlier)) => earlier,
-            (8..12, Some(mut earlier)) => {
-                self.random.shuffle(earlier["guess"].as_array_mut().unwrap());
-                earlier
-            }
-            (12..14, _) => return format!("junk {}", self.written),
-            (14..16, _) => {
-                let mut short = self.fresh();
-                short["guess"].as_array_mut().unwrap().pop();
-                short
-            }
-            _ => self.fresh(),
-        };
-        if self.recent.len() == 200 {
-            self.recent.swap_remove(self.random.usize(..200));
-        }
-        self.recent.push(message.clone());
-        message.to_string()
-    }
-
-    fn fresh(&mut self) -> Value {
-        let (id, random) = (format!("g{}", self.written), &mut self.random);
-        if random.bool() {
-            let mut secret = ["A", "B", "C", "D", "E", "F", "G", "H"];
-            random.shuffle(&mut secret);
-            let guess = [(); 6].map(|()| random.choice(secret));
-            return json!({"id": id, "secret": secret[..6], "guess": guess});
-        }
-        let mut code = || [(); 4].map(|()| random.u8(..4));
-        json!({"id": id, "rules": "distance-wordle", "number_values": 4, "secret": code(), "guess": code()})
     }
 }

@@ -1,16 +1,19 @@
 //! Chaos scenarios: real workers and servers under load, a seeded schedule of faults, and one checker.
 //!
-//! `rig` is the deployment, `load` the publishers, `faults` what goes wrong, and `checker` the judge. Every worker
-//! talks to NATS through a `link`, which can lose, hold back or act on single protocol frames, so the binary under
-//! test needs no hooks.
+//! `rig` is the deployment, `load` and `dealer` the game services, and `faults` what goes wrong. `checker` judges the
+//! outcomes, and `referee` the games. Every worker talks to NATS through a `link`, which can lose or hold back
+//! single protocol frames, so the binary under test needs no hooks.
 
 mod checker;
+mod dealer;
 mod faults;
 mod host;
 mod link;
 mod load;
 mod model;
+mod referee;
 mod rig;
+mod writer;
 
 use scoring_worker::local::Series;
 
@@ -102,17 +105,18 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
 
         load.rushed().await;
     }
-    let acknowledged = load.finish().await;
+    let (acknowledged, games) = load.finish().await;
     rig.bus.drained().await;
     let (redeliveries, refusals) = rig.repeats();
     // A sabotaged worker never gets as far as a refusal.
     assert!(redeliveries > 0 && (refusals > 0 || !shape.sabotage.is_empty()), "the faults had no effect");
 
-    let violations = checker::check(&rig.bus, &acknowledged).await;
+    let violations = checker::check(&rig.bus, &acknowledged, &games).await;
     let count = |kind: &str| violations.iter().filter(|violation| violation.starts_with(kind)).count();
     println!(
-        "{} guesses, {} faults, {redeliveries} redeliveries, {refusals} refused repeats: {} lost, {} doubled",
+        "{} guesses, {} games, {} faults, {redeliveries} redeliveries, {refusals} refused repeats: {} lost, {} doubled",
         acknowledged.len(),
+        games.len(),
         schedule.len() + 1,
         count("lost"),
         count("doubled"),

@@ -3,6 +3,9 @@
 
 use serde_json::Value;
 
+use super::dealer::Games;
+use crate::support::Stored;
+
 pub enum Expected {
     /// The result's subject and its exact bytes.
     Result {
@@ -12,15 +15,23 @@ pub enum Expected {
     Rejection(&'static str),
 }
 
-pub fn expect(payload: &[u8]) -> Expected {
-    let Ok(message) = serde_json::from_slice::<Value>(payload) else { return Expected::Rejection("malformed") };
-    let (secret, guess) = (message["secret"].as_array().unwrap(), message["guess"].as_array().unwrap());
+pub fn expect(stored: &Stored, games: &Games) -> Expected {
+    let Ok(message) = serde_json::from_slice::<Value>(&stored.body) else { return Expected::Rejection("malformed") };
+    let (id, game) = (message["id"].as_str().unwrap(), message["game"].as_str());
+    let rules = match game.map(|id| games.get(id).filter(|game| game.start < stored.sequence)) {
+        None => &message,
+        Some(Some(game)) => &game.definition,
+        Some(None) => return Expected::Rejection("unknown_game"),
+    };
+    let (secret, guess) = (rules["secret"].as_array().unwrap(), message["guess"].as_array().unwrap());
     if guess.len() != secret.len() {
         return Expected::Rejection("invalid_guess");
     }
     let score = if secret[0].is_string() { codemojex(secret, guess) } else { distance_wordle(secret, guess) };
-    let id = message["id"].as_str().unwrap();
-    Expected::Result { subject: format!("scoring.results._.{id}"), body: format!(r#"{{"id":"{id}",{score}}}"#) }
+    let whose = game.map_or(String::new(), |game| format!(r#""game":"{game}","player":{},"#, message["player"]));
+    let root = if rules["type"] == "blind" { "sealed" } else { "results" };
+    let subject = format!("scoring.{root}.{}.{id}", game.unwrap_or("_"));
+    Expected::Result { subject, body: format!(r#"{{"id":"{id}",{whose}{score}}}"#) }
 }
 
 fn codemojex(secret: &[Value], guess: &[Value]) -> String {

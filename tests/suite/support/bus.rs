@@ -6,6 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{StreamExt, stream};
 use scoring_worker::local::{Series, Server, find_server, series_server};
 use serde_json::{Value, json};
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
 
 use super::{Ran, Worker, command, eventually, run};
 
@@ -13,6 +15,7 @@ use super::{Ran, Worker, command, eventually, run};
 pub struct Stored {
     pub subject: String,
     pub sequence: u64,
+    pub time: OffsetDateTime,
     pub headers: String,
     pub body: Vec<u8>,
 }
@@ -23,6 +26,7 @@ impl Stored {
         Some(Self {
             subject: message["subject"].as_str()?.to_owned(),
             sequence: message["seq"].as_u64()?,
+            time: OffsetDateTime::parse(message["time"].as_str()?, &Rfc3339).ok()?,
             headers: String::from_utf8_lossy(&decode("hdrs")).into_owned(),
             body: decode("data"),
         })
@@ -100,6 +104,30 @@ impl Bus {
         .await
     }
 
+    /// Calls the workers' API, and waits out an outage.
+    pub async fn ask(&self, endpoint: &str, body: Value) -> Value {
+        eventually(endpoint, async || {
+            let reply = self.try_request(&format!("scoring.api.{endpoint}"), body.to_string()).await?;
+            (reply["error"]["code"] != "unavailable").then_some(reply)
+        })
+        .await
+    }
+
+    pub async fn settlement(&self, game: &str) -> Value {
+        let query = json!({"last_by_subj": format!("scoring.settled.{game}")});
+        eventually(&format!("{game} settles"), async || self.get("SETTLEMENTS", query.clone()).await).await.json()
+    }
+
+    /// The guess stream's last sequence, from its leader.
+    pub async fn position(&self) -> u64 {
+        eventually("the guess stream has a leader", async || {
+            let info = self.info("GUESSES").await;
+            let is_led = info["config"]["num_replicas"] == 1 || info["cluster"]["leader"].is_string();
+            info["state"]["last_seq"].as_u64().filter(|_| is_led)
+        })
+        .await
+    }
+
     pub async fn must(&self, operation: &str, body: Value) -> Value {
         let reply = self.api(operation, body).await;
         assert!(reply["error"].is_null(), "{operation}: {reply}");
@@ -111,8 +139,22 @@ impl Bus {
         confirmation["seq"].as_u64().filter(|&sequence| sequence > 0).unwrap_or_else(|| panic!("{confirmation}"))
     }
 
+    /// Publishes in order, many at a time.
     pub async fn publish_all(&self, messages: impl IntoIterator<Item = Value>) {
-        stream::iter(messages).map(async |message| self.publish(&message).await).buffered(256).count().await;
+        let inbox = self.nats.new_inbox();
+        let mut replies = self.nats.subscribe(inbox.clone()).await.unwrap();
+        for chunk in messages.into_iter().collect::<Vec<_>>().chunks(256) {
+            for message in chunk {
+                self.nats
+                    .publish_with_reply("scoring.guesses", inbox.clone(), message.to_string().into())
+                    .await
+                    .unwrap();
+            }
+            for _ in chunk {
+                let reply = tokio::time::timeout(super::PATIENCE, replies.next()).await.unwrap().unwrap();
+                assert!(reply.payload.starts_with(br#"{"stream""#), "{reply:?}");
+            }
+        }
     }
 
     pub async fn consumer(&self) -> Value {
@@ -121,9 +163,7 @@ impl Bus {
 
     /// Waits until every guess that is stored by now is acknowledged. Only a lack of progress uses up patience.
     pub async fn drained(&self) {
-        let last =
-            eventually("the guess stream is there", async || self.info("GUESSES").await["state"]["last_seq"].as_u64())
-                .await;
+        let last = self.position().await;
         let mut done = 0;
         while done < last {
             done = eventually("more guesses are acknowledged", async || {
