@@ -1,0 +1,139 @@
+"""Run one blind game from start to finish: create it, play it, close it, pay the winners and show the board.
+
+Start a server and workers with `worker dev`, then:
+
+    pip install -r requirements.txt
+    python game_service.py
+
+NATS_URL names another server. The exit code is 0 once the game is paid, 1 for a refusal or a false commitment and 3
+for no answer. docs/games.md describes the API and the settlement.
+"""
+
+import asyncio
+import hashlib
+import json
+import os
+import sys
+import uuid
+from typing import Any
+
+import nats
+import nats.errors
+from nats.aio.client import Client
+from nats.js import JetStreamContext
+from nats.js.errors import NoStreamResponseError
+
+TIMEOUT_SECONDS = 30
+POLL_SECONDS = 0.1
+KEYBOARD = "🍎🍌🍇🍓🍒🍑🥝🍍"
+GUESSES = [
+    {"id": "g1", "player": "ada", "guess": "🍎🍌🍇🍓🍒🍑"},
+    {"id": "g2", "player": "bob", "guess": "🍍🥝🍑🍒🍓🍇"},
+    {"id": "g3", "player": "ada", "guess": "🍇🍓🍎🍍🍌🥝"},
+    {"id": "g2", "player": "bob", "guess": "🍍🥝🍑🍒🍓🍇"},  # A repeat, which counts once.
+]
+
+Json = dict[str, Any]
+
+
+class GameError(Exception):
+    """An error from the API, or a settlement that must not be paid."""
+
+
+async def ask(connection: Client, endpoint: str, body: Json) -> Json:
+    """Repeat an API request, which is always safe, until it has a final answer."""
+    while True:
+        try:
+            reply = await connection.request(f"scoring.api.{endpoint}", json.dumps(body).encode(), timeout=2)
+        except (nats.errors.TimeoutError, nats.errors.NoRespondersError):
+            pass
+        else:
+            answer: Json = json.loads(reply.data)
+            if not (error := answer.get("error")):
+                return answer
+            # `not_found` is a guess that has no outcome yet.
+            if error["code"] not in ("not_found", "unavailable"):
+                raise GameError(f"{endpoint}: {error['code']}: {error['message']}")
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def publish(js: JetStreamContext, guess: Json) -> int:
+    """Send the guess until the broker confirms it, and return its sequence in the guess stream."""
+    while True:
+        try:
+            # No Nats-Msg-Id: the workers store one result per id, however many copies arrive.
+            return (await js.publish("scoring.guesses", json.dumps(guess).encode(), timeout=2)).seq
+        except (nats.errors.TimeoutError, NoStreamResponseError):
+            await asyncio.sleep(POLL_SECONDS)
+
+
+def verify(reveal: Json, commitment: str) -> None:
+    """Check the revealed secret against the commitment that players saw before play."""
+    committed = "\x1e".join([*reveal["secret"], reveal["nonce"]])
+    if hashlib.sha256(committed.encode()).hexdigest() != commitment:
+        raise GameError("the revealed secret does not match the commitment")
+    print(f"commitment verified: the secret was {''.join(reveal['secret'])}")
+
+
+async def settle(js: JetStreamContext, game: str, commitment: str) -> None:
+    """Wait for the game's settlement, and acknowledge it only after paying.
+
+    A crash before the acknowledgement brings the settlement back, so a ledger must pay once per game id. A long-lived
+    service keeps one durable consumer on `scoring.settled.>`; this one is for a single game, and is deleted after it.
+    """
+    stream, durable = "SCORING_SETTLEMENTS", f"payer-{game}"
+    subscription = await js.pull_subscribe(f"scoring.settled.{game}", durable, stream)
+    (message,) = await subscription.fetch(timeout=TIMEOUT_SECONDS)
+    settlement = json.loads(message.data)
+    verify(settlement["reveal"], commitment)
+    # Five payouts at most always fit. With `"more": true`, the final board's rows would give the rest.
+    for payout in settlement["payouts"]:
+        print(f"pay {payout['amount']} to {payout['player']} for rank {payout['rank']}")
+    await message.ack_sync()
+    await js.delete_consumer(stream, durable)
+
+
+async def play(connection: Client) -> None:
+    js = connection.jetstream()
+    game = uuid.uuid4().hex
+    # With no secret given, the workers draw one from the keyboard, and not even this service knows it.
+    view = await ask(connection, "game.create", {"id": game, "type": "blind", "keyboard": KEYBOARD, "pool": 1000})
+    print(f"game {game} is {view['state']}, with commitment {view['commitment']}")
+
+    for guess in GUESSES:
+        sequence = await publish(js, {"game": game, **guess})
+        outcome = await ask(connection, "result", {"game": game, "id": guess["id"], "sequence": sequence})
+        print(f"{guess['player']} guessed {guess['guess']}: {json.dumps(outcome)}")
+
+    await ask(connection, "game.close", {"game": game})
+    await settle(js, game, view["commitment"])
+
+    board = await ask(connection, "board", {"game": game})
+    for row in board["rows"]:
+        print(f"{row['rank']}. {row['player']}: score {row['score']}, attempts {row['attempts']}")
+
+
+async def main() -> int:
+    servers = os.environ.get("NATS_URL", "nats://127.0.0.1:4222").split(",")
+    try:
+        async with asyncio.timeout(TIMEOUT_SECONDS), await nats.connect(servers, error_cb=report) as connection:
+            await play(connection)
+    except GameError as error:
+        await report(error)
+        return 1
+    except TimeoutError:
+        print(f"the game did not finish in {TIMEOUT_SECONDS} s: are the server and a worker up?", file=sys.stderr)
+        return 3
+    except nats.errors.Error as error:
+        await report(error)
+        return 3
+    return 0
+
+
+async def report(error: Exception) -> None:
+    """Print an error as one line, in place of the client's traceback."""
+    print(error, file=sys.stderr)
+
+
+if __name__ == "__main__":
+    sys.exit(asyncio.run(main()))
