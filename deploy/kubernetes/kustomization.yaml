@@ -1,0 +1,24 @@
+# Workers for a NATS cluster that you already run with ../nats/accounts.conf. Needs KEDA; without it, drop
+# autoscaler.yaml and use `kubectl scale`. Set the image and NATS_URL here and the endpoint in autoscaler.yaml, then:
+#
+#   kubectl create namespace scoring
+#   kubectl -n scoring create secret generic scoring-worker --from-literal=password="$SCORING_WORKER_PASSWORD"
+#   kubectl -n scoring create secret generic scoring-operator --from-literal=password="$SCORING_OPERATOR_PASSWORD"
+#   kubectl apply -k deploy/kubernetes
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: scoring
+resources:
+  - init.yaml
+  - worker.yaml
+  - autoscaler.yaml
+images:
+  - name: scoring-worker
+    newName: registry.example.com/scoring-worker
+    newTag: 0.1.0
+# A generated name changes with the contents, so a new setting rolls the workers.
+configMapGenerator:
+  - name: scoring
+    literals:
+      - NATS_URL=nats://nats.nats.svc.cluster.local:4222
+      - SCORING_LOG_FORMAT=json

@@ -1,0 +1,149 @@
+# promtool test rules alerts.test.yml
+# Each alert has a case in which it fires, and near misses in which it must not. Samples are a minute apart.
+rule_files: [alerts.yml]
+
+tests:
+  - name: one ready worker is enough, and none is not
+    interval: 1m
+    input_series:
+      - {series: 'scoring_ready{instance="a"}', values: 0x20}
+      - {series: 'scoring_ready{instance="b"}', values: 1x9 0x10}
+    alert_rule_test:
+      - {alertname: ScoringNoWorkerReady, eval_time: 9m, exp_alerts: []}
+      - {alertname: ScoringNoWorkerReady, eval_time: 11m, exp_alerts: []}
+      - alertname: ScoringNoWorkerReady
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No worker can consume and store.}
+
+  - name: the last worker vanishes
+    interval: 1m
+    input_series:
+      - {series: 'scoring_ready{instance="a"}', values: 1x4 stale}
+    alert_rule_test:
+      - {alertname: ScoringNoWorkerReady, eval_time: 4m, exp_alerts: []}
+      - alertname: ScoringNoWorkerReady
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No worker can consume and store.}
+
+  - name: the workers' ages are not added up
+    interval: 1m
+    input_series:
+      - {series: 'scoring_oldest_waiting_seconds{instance="a"}', values: 40x9 120x10}
+      - {series: 'scoring_oldest_waiting_seconds{instance="b"}', values: 40x9 120x10}
+    alert_rule_test:
+      - {alertname: ScoringBacklogOld, eval_time: 9m, exp_alerts: []}
+      - {alertname: ScoringBacklogOld, eval_time: 14m, exp_alerts: []}
+      - alertname: ScoringBacklogOld
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: The oldest guess has waited 2m 0s.}
+
+  - name: a guess passes half the horizon
+    interval: 1m
+    input_series:
+      - {series: 'scoring_oldest_waiting_seconds{instance="a"}', values: 0+60x20}
+      - {series: 'scoring_horizon_seconds{instance="a"}', values: 1200x20}
+    alert_rule_test:
+      - {alertname: ScoringGuessesNearExpiry, eval_time: 10m, exp_alerts: []}
+      - alertname: ScoringGuessesNearExpiry
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: An unscored guess is 75% of the way to expiring.}
+
+  - name: nothing expires without a horizon
+    interval: 1m
+    input_series:
+      - {series: 'scoring_oldest_waiting_seconds{instance="a"}', values: 0+60x20}
+      - {series: 'scoring_horizon_seconds{instance="a"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: ScoringGuessesNearExpiry, eval_time: 15m, exp_alerts: []}
+
+  - name: a burst of retries, then retries that go on
+    interval: 1m
+    input_series:
+      - {series: 'scoring_retries_total{instance="a"}', values: 0 500x9 510+10x10}
+    alert_rule_test:
+      - {alertname: ScoringWritesFailing, eval_time: 2m, exp_alerts: []}
+      - {alertname: ScoringWritesFailing, eval_time: 6m, exp_alerts: []}
+      - {alertname: ScoringWritesFailing, eval_time: 14m, exp_alerts: []}
+      - alertname: ScoringWritesFailing
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "The broker keeps refusing writes, or not answering them."}
+
+  - name: only the stream that is nearly full, and only once
+    interval: 1m
+    input_series:
+      - {series: 'scoring_stream_fill_ratio{instance="a", stream="SCORING_GUESSES"}', values: 0.7x9 0.9x10}
+      - {series: 'scoring_stream_fill_ratio{instance="b", stream="SCORING_GUESSES"}', values: 0.7x9 0.9x10}
+      - {series: 'scoring_stream_fill_ratio{instance="a", stream="SCORING_RESULTS"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: ScoringStreamNearLimit, eval_time: 9m, exp_alerts: []}
+      - {alertname: ScoringStreamNearLimit, eval_time: 14m, exp_alerts: []}
+      - alertname: ScoringStreamNearLimit
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, stream: SCORING_GUESSES}
+            exp_annotations: {summary: SCORING_GUESSES is at 90% of its limit.}
+
+  - name: a slow settlement, then a stuck one
+    interval: 1m
+    input_series:
+      - {series: 'scoring_oldest_closing_seconds{instance="a"}', values: 0+60x7 0 0 0+60x20}
+    alert_rule_test:
+      - {alertname: ScoringGameStuckClosing, eval_time: 7m, exp_alerts: []}
+      - {alertname: ScoringGameStuckClosing, eval_time: 20m, exp_alerts: []}
+      - alertname: ScoringGameStuckClosing
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: A game has waited 12m 0s to settle.}
+
+  - name: a quarter of the guesses are rejected
+    interval: 1m
+    input_series:
+      - {series: 'scoring_outcomes_total{outcome="scored"}', values: 0+180x20}
+      - {series: 'scoring_outcomes_total{outcome="rejected", code="malformed"}', values: 0+60x20}
+    alert_rule_test:
+      - {alertname: ScoringRejectionsHigh, eval_time: 9m, exp_alerts: []}
+      - alertname: ScoringRejectionsHigh
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: 25% of guesses are rejected.}
+
+  - name: many rejections, but a small share
+    interval: 1m
+    input_series:
+      - {series: 'scoring_outcomes_total{outcome="scored"}', values: 0+6000x20}
+      - {series: 'scoring_outcomes_total{outcome="rejected", code="malformed"}', values: 0+60x20}
+    alert_rule_test:
+      - {alertname: ScoringRejectionsHigh, eval_time: 15m, exp_alerts: []}
+
+  - name: a large share, but few rejections
+    interval: 1m
+    input_series:
+      - {series: 'scoring_outcomes_total{outcome="scored"}', values: 0+1x20}
+      - {series: 'scoring_outcomes_total{outcome="rejected", code="malformed"}', values: 0+1x20}
+    alert_rule_test:
+      - {alertname: ScoringRejectionsHigh, eval_time: 15m, exp_alerts: []}
+
+  - name: one worker flaps, and another follows a rolling restart
+    interval: 1m
+    input_series:
+      - {series: 'scoring_reconnects_total{instance="a"}', values: 0x10 1+1x10}
+      - {series: 'scoring_reconnects_total{instance="b"}', values: 0x12 1 2 3x6}
+    alert_rule_test:
+      - {alertname: ScoringReconnecting, eval_time: 12m, exp_alerts: []}
+      - alertname: ScoringReconnecting
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a keeps losing its connection.}

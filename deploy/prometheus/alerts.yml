@@ -1,0 +1,68 @@
+# docs/operations.md says what to do about each alert.
+#
+# Every worker reports the backlog, the ages and the streams of the whole namespace, so those take max, not sum.
+# The rules assume one namespace. For several, copy the group and select each fleet by its job label.
+groups:
+  - name: scoring
+    rules:
+      - alert: ScoringNoWorkerReady
+        # absent() also covers there being no worker to scrape, when every other rule is blind.
+        expr: absent(scoring_ready == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker can consume and store.
+
+      - alert: ScoringBacklogOld
+        # Age, not size: a large backlog that moves fast hurts nobody. A dead worker's guesses wait 30 s.
+        expr: max(scoring_oldest_waiting_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The oldest guess has waited {{ $value | humanizeDuration }}.
+
+      - alert: ScoringGuessesNearExpiry
+        # A horizon of 0 means that guesses never expire. No `for`, as the loss cannot be undone.
+        expr: max(scoring_oldest_waiting_seconds) / (max(scoring_horizon_seconds) > 0) > 0.5
+        labels: {severity: critical}
+        annotations:
+          summary: An unscored guess is {{ $value | humanizePercentage }} of the way to expiring.
+
+      - alert: ScoringWritesFailing
+        # The window is shorter than `for`, so the burst of retries in a leader election stays quiet.
+        expr: sum(rate(scoring_retries_total[2m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The broker keeps refusing writes, or not answering them.
+
+      - alert: ScoringStreamNearLimit
+        expr: max by (stream) (scoring_stream_fill_ratio) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} is at {{ $value | humanizePercentage }} of its limit."
+
+      - alert: ScoringGameStuckClosing
+        expr: max(scoring_oldest_closing_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A game has waited {{ $value | humanizeDuration }} to settle.
+
+      - alert: ScoringRejectionsHigh
+        # The floor keeps a few bad guesses in a quiet hour from counting as a high share.
+        expr: |
+          sum(rate(scoring_outcomes_total{outcome="rejected"}[5m])) / sum(rate(scoring_outcomes_total[5m])) > 0.1
+          and sum(rate(scoring_outcomes_total{outcome="rejected"}[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of guesses are rejected."
+
+      - alert: ScoringReconnecting
+        # By worker, as a rolling restart of three servers may move each worker three times.
+        expr: increase(scoring_reconnects_total[10m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps losing its connection."
