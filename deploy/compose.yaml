@@ -66,7 +66,7 @@ services:
     <<: *operator
     # The first service to need the image builds it for the others.
     build: {context: .., dockerfile: deploy/Dockerfile}
-    command: [init, --replicas, "3"]
+    command: [init, --replicas, "3", --consumers]
     depends_on: [nats-1, nats-2, nats-3]
 
   worker:

@@ -27,3 +27,6 @@ jobs:
           rustup default 1.95
       # The same script as on a developer's machine. It fails, rather than skips, if something is missing.
       - run: .ci/run
+        env:
+          # The games' own vectors are not part of the repository.
+          SCORING_VECTORS: none

@@ -22,7 +22,7 @@ spec:
       containers:
         - name: init
           image: scoring-worker
-          args: [init, --replicas, "3"]
+          args: [init, --replicas, "3", --consumers]
           envFrom:
             - configMapRef: {name: scoring}
           env:

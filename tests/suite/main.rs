@@ -6,6 +6,7 @@ mod command_line;
 mod exactly_once;
 mod games;
 mod lifecycle;
+mod operations;
 mod outside;
 mod rejections;
 mod support;

@@ -6,7 +6,7 @@ use tokio::process::Command;
 
 use crate::support::{Bus, run};
 
-fn setting(name: &str) -> String {
+pub fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("set {name}"))
 }
 

@@ -276,6 +276,8 @@ pub struct Settlement {
     pub ended_by: EndedBy,
     /// The last position in the guess stream that counted.
     pub end_sequence: u64,
+    /// How many rows the final board has.
+    pub players: u64,
     /// What there was to win.
     pub pool: u64,
     /// The pool if there was nobody to pay, else 0.
@@ -285,6 +287,9 @@ pub struct Settlement {
     /// Whether there are more payouts than fit here. The final board's rows have them all.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub more: bool,
+    /// Whether the game outlived the horizon, so that early results may have expired uncounted. Check before paying.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
     /// A blind game's secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reveal: Option<Reveal>,
@@ -294,6 +299,18 @@ impl Settlement {
     /// A settlement that pays nobody yet.
     pub fn new(settings: &Settings, ended_by: EndedBy, end_sequence: u64) -> Self {
         let (game, kind, pool) = (settings.id.clone(), settings.kind, settings.pool);
-        Self { game, kind, ended_by, end_sequence, pool, unpaid: pool, payouts: Vec::new(), more: false, reveal: None }
+        Self {
+            game,
+            kind,
+            ended_by,
+            end_sequence,
+            players: 0,
+            incomplete: false,
+            pool,
+            unpaid: pool,
+            payouts: Vec::new(),
+            more: false,
+            reveal: None,
+        }
     }
 }

@@ -18,7 +18,7 @@ pub fn read(subject: &str) -> Option<Receipt> {
     let tokens = subject.strip_prefix("$JS.ACK.")?.split('.').skip(if is_short { 2 } else { 4 });
     let mut numbers = tokens.map_while(|token| token.parse::<u64>().ok());
     let (deliveries, sequence, serial, stamp) = (numbers.next()?, numbers.next()?, numbers.next()?, numbers.next()?);
-    Some(Receipt { origin: Origin { sequence, stamp: stamp as i64 }, deliveries, serial })
+    Some(Receipt { origin: Origin { sequence, stamp: stamp as i64, trace: None }, deliveries, serial })
 }
 
 #[cfg(test)]
@@ -28,7 +28,7 @@ mod tests {
     #[test]
     fn both_forms_are_read() {
         for subject in ["$JS.ACK.S.workers.2.41.50.1700.9", "$JS.ACK.hub.HASH.S.workers.2.41.50.1700.9.token"] {
-            let origin = Origin { sequence: 41, stamp: 1700 };
+            let origin = Origin { sequence: 41, stamp: 1700, trace: None };
             assert_eq!(read(subject), Some(Receipt { origin, deliveries: 2, serial: 50 }));
         }
         assert_eq!(read("_INBOX.x"), None);

@@ -1,12 +1,16 @@
 //! What the broker says about a stream or the consumer.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{CONSUMER, Stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
+
+use crate::observe::metrics::age;
+use crate::outcome::Origin;
 
 #[derive(Clone, Deserialize)]
 pub struct StreamInfo {
@@ -21,6 +25,28 @@ pub struct StreamInfo {
     pub ts: Option<OffsetDateTime>,
 }
 
+impl StreamInfo {
+    fn limit(&self, key: &str) -> Option<u64> {
+        self.config[key].as_u64().filter(|&limit| limit > 0)
+    }
+
+    /// How much of its tighter limit is used, or 0 if it has none.
+    pub fn fill(&self) -> f64 {
+        let used = |key, amount: u64| self.limit(key).map_or(0.0, |limit| amount as f64 / limit as f64);
+        used("max_msgs", self.state.messages).max(used("max_bytes", self.state.bytes))
+    }
+
+    pub fn has_begun_to_expire(&self) -> bool {
+        let is_old = |max_age| self.created + max_age <= self.ts.unwrap_or_else(OffsetDateTime::now_utc);
+        self.state.first_seq > 1 && crate::layout::max_age(&self.config).is_some_and(is_old)
+    }
+
+    /// Whether an ordinary result would be refused.
+    pub fn is_full(&self) -> bool {
+        self.fill() >= 1.0 || self.limit("max_bytes").is_some_and(|limit| self.state.bytes + 1024 > limit)
+    }
+}
+
 #[derive(Clone, Deserialize)]
 struct Cluster {
     #[serde(default)]
@@ -30,6 +56,7 @@ struct Cluster {
 #[derive(Clone, Deserialize)]
 pub struct StreamState {
     pub messages: u64,
+    pub bytes: u64,
     pub first_seq: u64,
     pub last_seq: u64,
     #[serde(default)]
@@ -52,6 +79,8 @@ pub struct ConsumerInfo {
     pub num_pending: u64,
     /// Delivered, and not yet acknowledged.
     pub num_ack_pending: u64,
+    #[serde(default)]
+    pub paused: bool,
 }
 
 impl ConsumerInfo {
@@ -87,4 +116,13 @@ pub async fn position(js: &JetStream, of: Stream) -> Result<u64, Fault> {
 
 pub async fn consumer(js: &JetStream) -> Result<ConsumerInfo, Fault> {
     js.call(js.api_subject("CONSUMER.INFO", Stream::Guesses, &format!(".{CONSUMER}")), &json!({})).await
+}
+
+/// The age of the oldest guess that is not yet acknowledged.
+pub async fn oldest_waiting(js: &JetStream, consumer: &ConsumerInfo) -> Result<Duration, Fault> {
+    if consumer.backlog() == 0 {
+        return Ok(Duration::ZERO);
+    }
+    let oldest = js.next(Stream::Guesses, ">", consumer.done_through()).await?;
+    Ok(oldest.map_or(Duration::ZERO, |guess| age(Origin::of(&guess).stamp)))
 }

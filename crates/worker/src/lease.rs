@@ -11,7 +11,6 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::provision::Installed;
-use crate::session::Trouble;
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 const VALID_FOR: Duration = Duration::from_secs(2);
@@ -36,23 +35,24 @@ impl Lease {
 
     /// Renews the lease until that fails. A server that is cut off from its cluster still answers pings, so this
     /// is also what moves the worker to another.
-    pub async fn keep(&self, js: &JetStream) -> Trouble {
+    pub async fn keep(&self, js: &JetStream, renewed: impl AsyncFn(&Installed) -> Result<(), Fault>) -> Fault {
         loop {
             sleep(RENEW_EVERY).await;
-            if let Err(trouble) = self.renew(js).await {
-                return trouble;
+            if let Err(fault) = async { renewed(&self.renew(js).await?).await }.await {
+                return fault;
             }
         }
     }
 
-    async fn renew(&self, js: &JetStream) -> Result<(), Trouble> {
+    async fn renew(&self, js: &JetStream) -> Result<Installed, Fault> {
         let asked = Instant::now();
         let installed = Installed::read(js).await?;
         if !installed.is_same_as(&self.installed) {
-            return Err(Fault::other("a stream or the consumer was created anew").into());
+            return Err(Fault::other("a stream or the consumer was created anew"));
         }
-        installed.check(js)?;
+        // This reading may have caught a change half made. If not, the next session refuses to start.
+        installed.check(js).map_err(Fault::other)?;
         self.renewed.send_replace(asked);
-        Ok(())
+        Ok(installed)
     }
 }

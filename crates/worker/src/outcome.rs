@@ -5,9 +5,10 @@ use std::rc::Rc;
 use async_nats::Subject;
 use bytes::Bytes;
 use scoring_client::jetstream::Stored;
-use scoring_client::{Namespace, Rejection, RejectionCode, Scored, Stream, to_json};
+use scoring_client::{GuessId, Namespace, Rejection, RejectionCode, Scored, Stream, to_json};
 
 use crate::games::registry::Registered;
+use crate::observe::trace::{self, TraceParent};
 
 /// One stored message of the guess stream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,11 +16,13 @@ pub struct Origin {
     pub sequence: u64,
     /// The broker's stamp, in nanoseconds since 1970.
     pub stamp: i64,
+    pub trace: Option<TraceParent>,
 }
 
 impl Origin {
     pub fn of(guess: &Stored) -> Self {
-        Self { sequence: guess.sequence, stamp: guess.time.unix_timestamp_nanos() as i64 }
+        let trace = guess.header(trace::HEADER).and_then(TraceParent::parse);
+        Self { sequence: guess.sequence, stamp: guess.time.unix_timestamp_nanos() as i64, trace }
     }
 }
 
@@ -45,11 +48,18 @@ impl Write {
     }
 
     /// A later copy of a guess can be scored before an earlier one, and the result then names the later place. This
-    /// is what the earlier copy must store about that, so that boards rank the guess where it belongs.
-    pub fn correction(names: &Namespace, game: Option<&Registered>, stored: &Stored, origin: Origin) -> Option<Self> {
+    /// is what the earlier copy must store about that, so that boards rank the guess where it belongs. It holds
+    /// only the id, as the result may be sealed.
+    pub fn correction(
+        names: &Namespace,
+        game: Option<&Registered>,
+        id: &GuessId,
+        stored: &Stored,
+        origin: Origin,
+    ) -> Option<Self> {
         let (game, later) = game.zip(stored.answers().filter(|&place| place > origin.sequence))?;
         let subject = format!("{}.{}.place.{later}.{}", names.root(Stream::Boards), game.id, origin.sequence).into();
-        Some(Self { stream: Stream::Boards, subject, body: stored.payload.clone() })
+        Some(Self { stream: Stream::Boards, subject, body: to_json(id) })
     }
 
     pub fn rejection(names: &Namespace, mut rejection: Rejection, origin: Origin) -> Self {

@@ -1,7 +1,7 @@
 //! Creates what is missing and checks what is there. It changes nothing that exists, so any number of workers may
 //! do it at once.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use scoring_client::jetstream::{Fault, JetStream, absent_on};
@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
+use crate::backoff::Backoff;
 use crate::inspect::{self, ConsumerInfo, StreamInfo};
 use crate::layout;
 use crate::session::Trouble;
@@ -18,8 +19,10 @@ use crate::session::Trouble;
 const CREATED_MEANWHILE: [u32; 3] = [10058, 10013, 10148];
 
 /// Refusals that no retry will change: JetStream is off (two codes), the settings are invalid, the subjects
-/// belong to another stream, or there is no cluster to hold replicas.
-const HOPELESS: [u32; 5] = [10039, 10076, 10052, 10065, 10074];
+/// belong to another stream, there is no cluster to hold replicas, or the server has less disk than a limit asks.
+const HOPELESS: [u32; 6] = [10039, 10076, 10052, 10065, 10074, 10047];
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Wanted {
@@ -67,16 +70,16 @@ impl Installed {
     pub fn warn_of_differences(&self, wanted: Wanted) {
         let ack_wait = Duration::from_nanos(self.consumer.config["ack_wait"].as_u64().unwrap_or(0));
         if wanted.ack_wait.is_some_and(|wanted| wanted != ack_wait) {
-            warn!("--ack-wait has no effect: the consumer exists, with {ack_wait:?}");
+            warn!("--ack-wait has no effect: the consumer exists, with {ack_wait:?}; `worker init` changes that");
         }
         let replicas = &self.stream(Stream::Guesses).config["num_replicas"];
         if wanted.replicas.is_some_and(|wanted| replicas != wanted) {
-            warn!("--replicas has no effect: the streams exist, with {replicas}");
+            warn!("--replicas has no effect: the streams exist, with {replicas}; `worker init` changes that");
         }
     }
 }
 
-fn check_stream(js: &JetStream, stream: Stream, config: &Value, horizon: Option<Duration>) -> anyhow::Result<()> {
+pub fn check_stream(js: &JetStream, stream: Stream, config: &Value, horizon: Option<Duration>) -> anyhow::Result<()> {
     layout::check_server(&js.nats().server_info().version, config["num_replicas"].as_u64().unwrap_or(1))?;
     layout::check_stream(js.names(), stream, config, horizon)
 }
@@ -96,32 +99,56 @@ pub async fn ensure(js: &JetStream, wanted: Wanted) -> Result<Installed, Trouble
     Ok(installed)
 }
 
-async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), Trouble> {
-    let existing =
-        Stream::ALL.iter().map(async |&stream| absent_on(Fault::NO_STREAM, inspect::stream(js, stream).await));
-    let existing = try_join_all(existing).await.map_err(classify)?;
-    let guesses = existing[Stream::Guesses as usize].as_ref();
-    let horizon = guesses.and_then(|guesses| layout::max_age(&guesses.config));
-    let mut replicas = wanted.replicas;
-    for (&stream, info) in Stream::ALL.iter().zip(&existing) {
-        // Checked first, so that a worker that is going to refuse leaves nothing behind.
-        if let Some(info) = info {
-            if guesses.is_some() {
-                check_stream(js, stream, &info.config, horizon)?;
+/// Each stream, in the order of [`Stream::ALL`], if it is there.
+pub async fn existing(js: &JetStream) -> Result<Vec<Option<StreamInfo>>, Trouble> {
+    let each = Stream::ALL.iter().map(async |&stream| absent_on(Fault::NO_STREAM, inspect::stream(js, stream).await));
+    try_join_all(each).await.map_err(classify)
+}
+
+/// The settings for a stream that is missing.
+pub fn fresh_config(js: &JetStream, stream: Stream, existing: &[Option<StreamInfo>], wanted: Wanted) -> Value {
+    // A stream that is put back should be as safe as its fellows.
+    let fellows = existing.iter().flatten().filter_map(|info| info.config["num_replicas"].as_u64()).max();
+    let mut config = layout::stream_config(js.names(), stream, wanted.replicas.unwrap_or(fellows.unwrap_or(1) as u8));
+    if stream == Stream::Guesses
+        && existing[Stream::Games as usize].as_ref().is_some_and(|games| games.state.messages > 0)
+    {
+        // Games hold positions in the lost stream, so the new one starts beyond any that it can have reached.
+        config["first_seq"] = json!((time::OffsetDateTime::now_utc().unix_timestamp_nanos() / 1000) as u64);
+    }
+    config
+}
+
+/// For commands, which should outwait a cluster that is starting but not wait for ever.
+pub async fn patiently<T>(mut attempt: impl AsyncFnMut() -> Result<T, Trouble>) -> anyhow::Result<T> {
+    let (deadline, mut backoff) = (Instant::now() + PATIENCE, Backoff::default());
+    loop {
+        match attempt().await {
+            Err(Trouble::Fault(fault)) if Instant::now() < deadline => {
+                let pause = backoff.next();
+                if pause > Duration::from_secs(1) {
+                    warn!("{fault}; trying again");
+                }
+                tokio::time::sleep(pause).await;
             }
-            // A stream that is put back should be as safe as its fellows.
-            replicas = replicas.or(info.config["num_replicas"].as_u64().map(|replicas| replicas as u8));
+            done => return Ok(done?),
+        }
+    }
+}
+
+async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), Trouble> {
+    let existing = existing(js).await?;
+    // Checked first, so that a worker that is going to refuse leaves nothing behind.
+    if let Some(guesses) = &existing[Stream::Guesses as usize] {
+        for (stream, info) in
+            Stream::ALL.iter().zip(&existing).filter_map(|(&stream, info)| Some((stream, info.as_ref()?)))
+        {
+            check_stream(js, stream, &info.config, layout::max_age(&guesses.config))?;
         }
     }
     // The guess stream comes last: once it exists, publishers take the namespace for ready.
     for (&stream, _) in Stream::ALL.iter().zip(&existing).rev().filter(|(_, info)| info.is_none()) {
-        let mut config = layout::stream_config(js.names(), stream, replicas.unwrap_or(1));
-        if stream == Stream::Guesses
-            && existing[Stream::Games as usize].as_ref().is_some_and(|games| games.state.messages > 0)
-        {
-            // Games hold positions in the lost stream, so the new one starts beyond any that it can have reached.
-            config["first_seq"] = json!((time::OffsetDateTime::now_utc().unix_timestamp_nanos() / 1000) as u64);
-        }
+        let config = fresh_config(js, stream, &existing, wanted);
         create(js, js.api_subject("STREAM.CREATE", stream, ""), &config).await?;
         info!("created stream {}", js.names().stream(stream));
     }
@@ -141,7 +168,7 @@ async fn create(js: &JetStream, subject: async_nats::Subject, request: &Value) -
     }
 }
 
-fn classify(fault: Fault) -> Trouble {
+pub fn classify(fault: Fault) -> Trouble {
     match &fault {
         Fault::Refused { code, .. } if HOPELESS.contains(code) => Trouble::Fatal(fault.into()),
         Fault::Request { kind: async_nats::RequestErrorKind::NoResponders, .. } => {

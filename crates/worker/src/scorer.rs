@@ -1,10 +1,13 @@
 //! Takes one guess from its payload to its stored outcome. Doing so again, at any time, changes nothing.
 
+use std::sync::Arc;
+
 use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{Guess, Outcome, Rejection, RejectionCode, Stream};
 
 use crate::games::ending::{self, Cause};
 use crate::games::registry::Registry;
+use crate::observe::metrics::Metrics;
 use crate::outcome::{self, Decision, Origin, Repeat, Write};
 use crate::store::{Store, Written};
 
@@ -14,7 +17,7 @@ pub enum Ending {
     Scored,
     /// Its outcome was already there.
     Duplicate,
-    Rejected(#[expect(dead_code, reason = "it is logged")] RejectionCode),
+    Rejected(RejectionCode),
 }
 
 pub struct Scorer {
@@ -24,8 +27,8 @@ pub struct Scorer {
 }
 
 impl Scorer {
-    pub fn new(js: &JetStream) -> Self {
-        Self { js: js.clone(), store: Store::new(js.clone()), games: Registry::new() }
+    pub fn new(js: &JetStream, metrics: Arc<Metrics>) -> Self {
+        Self { js: js.clone(), store: Store::new(js.clone(), metrics), games: Registry::new() }
     }
 
     /// Asks the broker only about a game that is not cached.
@@ -65,7 +68,7 @@ impl Scorer {
                 if let Repeat::Conflict(rejection) = outcome::compare(&result, &write.body, &stored.payload) {
                     return self.reject(rejection, origin).await;
                 }
-                if let Some(correction) = Write::correction(names, game, &stored, origin) {
+                if let Some(correction) = Write::correction(names, game, &result.id, &stored, origin) {
                     self.store.create(&correction, origin).await;
                 }
                 Ending::Duplicate

@@ -11,13 +11,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::anyhow;
-use async_nats::{ConnectErrorKind, Event, ServerAddr};
+use async_nats::{ConnectError, ConnectErrorKind, Event, ServerAddr};
 use scoring_client::jetstream::{Fault, JetStream};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
 use crate::backoff::Backoff;
 use crate::connection::Connection;
+use crate::observe::metrics::Metrics;
 
 /// Why a session ended.
 #[derive(Debug, thiserror::Error)]
@@ -30,11 +31,38 @@ pub enum Trouble {
     Fatal(#[from] anyhow::Error),
 }
 
+/// A worker's two jobs. Each has a thread and a connection of its own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Pipeline,
+    Games,
+}
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if *self == Self::Pipeline { "pipeline" } else { "games" })
+    }
+}
+
+/// A server that is away is waited for. One that turns the credentials down will go on doing so.
+pub fn cannot_connect(connection: &Connection, error: &ConnectError) -> Trouble {
+    let message = format!("cannot connect to {}: {error}", connection.hosts());
+    match error.kind() {
+        _ if message.contains("peer certificate") => anyhow!("{message}; check --tlsca").into(),
+        // TLS 1.3 refuses a client certificate only after the handshake.
+        ConnectErrorKind::Io if message.contains("alert") => anyhow!("{message}; check --tlscert and --tlskey").into(),
+        ConnectErrorKind::Io | ConnectErrorKind::Dns | ConnectErrorKind::TimedOut => Fault::Other(message).into(),
+
+        _ => anyhow!("{message}; check the credentials").into(),
+    }
+}
+
 /// Runs sessions one after another, on the calling thread.
 pub struct Sessions<'a> {
-    role: &'static str,
+    role: Role,
     connection: &'a Connection,
     stop: &'a CancellationToken,
+    metrics: &'a Metrics,
     /// The rest of the cluster, as the last server described it.
     discovered: RefCell<Vec<ServerAddr>>,
     ever_connected: Cell<bool>,
@@ -42,9 +70,9 @@ pub struct Sessions<'a> {
 }
 
 impl<'a> Sessions<'a> {
-    pub fn new(role: &'static str, connection: &'a Connection, stop: &'a CancellationToken) -> Self {
+    pub fn new(role: Role, connection: &'a Connection, stop: &'a CancellationToken, metrics: &'a Metrics) -> Self {
         let (discovered, ever_connected, backoff) = Default::default();
-        Self { role, connection, stop, discovered, ever_connected, backoff }
+        Self { role, connection, stop, metrics, discovered, ever_connected, backoff }
     }
 
     /// Says that the current session got as far as doing its work, so the next need not wait long.
@@ -64,7 +92,7 @@ impl<'a> Sessions<'a> {
                 Err(Trouble::Fatal(error)) => return Err(error),
                 Err(Trouble::Fault(fault)) => {
                     pause = self.backoff.borrow_mut().next();
-                    warn!(role = self.role, "{fault}; starting again in {}ms", pause.as_millis());
+                    warn!(role = %self.role, "{fault}; starting again in {}ms", pause.as_millis());
                 }
             }
         }
@@ -80,7 +108,17 @@ impl<'a> Sessions<'a> {
             tokio::time::sleep(pause).await;
             self.connect(lost.clone()).await
         };
-        let Some(js) = self.stop.run_until_cancelled(connecting).await else { return Ok(()) };
+        let pulses = async {
+            loop {
+                self.metrics.health.pulse(self.role);
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
+        };
+        let js = tokio::select! {
+            js = connecting => js,
+            () = self.stop.cancelled() => return Ok(()),
+            never = pulses => never,
+        };
         let ended = lost.run_until_cancelled(work(js?)).await;
         ended.unwrap_or_else(|| Err(Fault::other("lost the connection").into()))
     }
@@ -102,15 +140,9 @@ impl<'a> Sessions<'a> {
             });
         let mut servers = self.connection.servers()?;
         servers.extend(self.discovered.borrow().iter().cloned());
-        let nats = options.connect(servers).await.map_err(|error| {
-            let message = format!("cannot connect to {}: {error}", self.connection.hosts());
-            match error.kind() {
-                ConnectErrorKind::Io if message.contains("alert") => self.refused(anyhow!(message)),
-                ConnectErrorKind::Io | ConnectErrorKind::Dns | ConnectErrorKind::TimedOut => {
-                    Fault::Other(message).into()
-                }
-                _ => self.refused(anyhow!(message)),
-            }
+        let nats = options.connect(servers).await.map_err(|error| match cannot_connect(self.connection, &error) {
+            Trouble::Fatal(error) => self.refused(error),
+            passing => passing,
         })?;
         // The client's own task has not run yet, as this thread has not yielded since it was spawned.
         connected.store(true, Ordering::Relaxed);
@@ -119,8 +151,8 @@ impl<'a> Sessions<'a> {
         if !self.connection.uses_tls() && !server.tls_required {
             self.discovered.replace(server.connect_urls.iter().filter_map(|url| url.parse().ok()).collect());
         }
-        self.ever_connected.set(true);
-        info!(role = self.role, server = server.server_name, version = server.version, "connected");
+        self.metrics.reconnects.inc_by(self.ever_connected.replace(true).into());
+        info!(role = %self.role, server = server.server_name, version = server.version, "connected");
         Ok(self.connection.jetstream(nats))
     }
 

@@ -3,6 +3,8 @@
 //! `Nats-Expected-Last-Subject-Sequence: 0` makes the broker refuse a second message on a subject for as long as it
 //! keeps the first. `Nats-Msg-Id` would forget after the duplicate window.
 
+use std::sync::Arc;
+
 use async_nats::{HeaderMap, HeaderName, header};
 use scoring_client::jetstream::{Fault, JetStream, Stored};
 use scoring_client::{SEQUENCE_HEADER, Stream};
@@ -11,8 +13,11 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use crate::backoff::Backoff;
+use crate::observe::metrics::Metrics;
+use crate::observe::trace::{self, TraceParent};
 use crate::outcome::{Origin, Write};
 use crate::sabotage::{self, Sabotage};
+use crate::session::Role;
 
 /// A cluster answers "not known yet" while another copy of the guess is in flight, which passes in milliseconds.
 const QUICK_RETRIES: usize = 2;
@@ -24,12 +29,20 @@ pub enum Written {
 }
 
 /// One attempt. `answers` is the guess stream sequence that goes in the header.
-pub async fn try_create(js: &JetStream, write: &Write, answers: u64) -> Result<Written, Fault> {
+pub async fn try_create(
+    js: &JetStream,
+    write: &Write,
+    answers: u64,
+    trace: Option<TraceParent>,
+) -> Result<Written, Fault> {
     let mut headers = HeaderMap::new();
     if !sabotage::is_on(Sabotage::NoUniquenessHeader) {
         headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
     }
     headers.insert(const { HeaderName::from_static(SEQUENCE_HEADER) }, answers.to_string());
+    if let Some(parent) = trace {
+        headers.insert(trace::HEADER, parent.to_string());
+    }
     match js.publish(write.stream, write.subject.clone(), headers, write.body.clone()).await {
         Ok(_) => Ok(Written::Now),
         Err(fault) if fault.code() == Some(Fault::WRONG_LAST_SEQUENCE) => {
@@ -41,18 +54,19 @@ pub async fn try_create(js: &JetStream, write: &Write, answers: u64) -> Result<W
 
 pub struct Store {
     js: JetStream,
+    metrics: Arc<Metrics>,
     /// Whoever holds a stream's lock retries on behalf of all that are stuck on that stream, so an outage costs one
     /// attempt per pause rather than one per guess.
     scouts: Vec<Mutex<()>>,
 }
 
 impl Store {
-    pub fn new(js: JetStream) -> Self {
-        Self { js, scouts: Stream::ALL.iter().map(|_| Mutex::new(())).collect() }
+    pub fn new(js: JetStream, metrics: Arc<Metrics>) -> Self {
+        Self { js, metrics, scouts: Stream::ALL.iter().map(|_| Mutex::new(())).collect() }
     }
 
     pub async fn create(&self, write: &Write, origin: Origin) -> Written {
-        self.persist(write.stream, async || try_create(&self.js, write, origin.sequence).await).await
+        self.persist(write.stream, async || try_create(&self.js, write, origin.sequence, origin.trace).await).await
     }
 
     /// Repeats an `attempt` on `stream` until it succeeds.
@@ -66,12 +80,14 @@ impl Store {
                 Err(fault) => fault,
             };
             failures += 1;
+            self.metrics.retries.inc();
+            self.metrics.health.pulse(Role::Pipeline);
             if scouting.is_some() {
                 let pause = backoff.next();
                 warn!("{fault}; retrying in {}ms", pause.as_millis());
                 sleep(pause).await;
             } else if failures > QUICK_RETRIES {
-                scouting = Some(self.scouts[stream as usize].lock().await);
+                scouting = Some((self.metrics.health.failing(), self.scouts[stream as usize].lock().await));
             } else {
                 sleep(backoff.next()).await;
             }

@@ -156,7 +156,8 @@ mod the_checker_catches {
 
     async fn finds(sabotage: &'static str, kind: &str) {
         let shape = Shape { sabotage, ..Shape::single(Series::CURRENT) };
-        let (_seed, violations) = run(shape, &[KillAt(Step::Received)], None).await;
+        // One kill may hit a guess that has another copy, which hides the loss.
+        let (_seed, violations) = run(shape, &[KillAt(Step::Received); 5], None).await;
         assert!(violations.iter().any(|violation| violation.starts_with(kind)), "{violations:#?}");
     }
 

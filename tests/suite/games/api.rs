@@ -83,6 +83,12 @@ async fn a_guess_is_held_to_its_game() {
         answers.push(if answer["total"].is_null() { answer["error"]["code"].clone() } else { answer["total"].clone() });
     }
     assert_eq!(Value::from(answers), json!([560, 240, 300, "id_conflict", "invalid_guess", "invalid_rules"]));
+    let broken = bus.publish(r#"{"game":"A","id":"x",}"#).await;
+    bus.drained().await;
+    assert_eq!(
+        bus.ask("result", json!({"game": "A", "id": "x", "sequence": broken})).await["error"]["code"],
+        "malformed"
+    );
     assert_eq!(bus.ask("result", json!({"game": "A", "id": "g"})).await["player"], "ada");
     assert_eq!(bus.ask("result", json!({"game": "B", "id": "g", "sequence": 1})).await["error"]["code"], "not_found");
 }

@@ -106,7 +106,9 @@ async fn a_settled_board_outlives_its_results() {
     let mut worker = bus.worker(&[]).await;
     create(&bus, "G", json!({})).await;
     bus.publish(&play("G", 1, "ada", "BACDEF")).await;
-    close(&bus, "G").await;
+    create(&bus, "slow", json!({})).await;
+    bus.publish(&play("slow", 1, "ada", "BACDEF")).await;
+    assert_eq!(close(&bus, "G").await["incomplete"], json!(null));
     worker.stop().await;
     for (stream, age) in [("GUESSES", 200_000_000), ("RESULTS", 400_000_000)] {
         bus.update(stream, json!({"max_age": age, "duplicate_window": 100_000_000})).await;
@@ -114,6 +116,10 @@ async fn a_settled_board_outlives_its_results() {
     until("the results expire", async || bus.count("RESULTS").await == 0).await;
     let _worker = bus.worker(&[]).await;
     assert_eq!(board(&bus, "G").await, "ada 560 1");
+    // A game that is still open by then says so, and none may plan to be.
+    assert_eq!(close(&bus, "slow").await["incomplete"], true);
+    let beyond = bus.ask("game.create", json!({"id": "far", "secret": "ABCDEF", "ends_at": in_seconds(60).1})).await;
+    assert_eq!(beyond["error"]["code"], "invalid_rules");
     bus.cli(&["audit"], "").await.exits(0);
 }
 

@@ -50,6 +50,8 @@ async fn an_earlier_copy_that_is_scored_later_keeps_its_place(series: Series) {
     release(&bus, held).await;
     assert_eq!(board(&bus, "G").await, "ada 560 1, bob 560 1, cy 300 1");
     assert_eq!(paid(&bus.settlement("G").await), "ada 750, bob 250");
+    let corrections = bus.all("BOARDS").await.into_iter().filter(|stored| stored.subject.contains(".place."));
+    assert!(corrections.map(|stored| stored.body.len()).eq([3, 3]), "a correction holds more than an id");
     let history = bus.ask("history", json!({"game": "G", "player": "cy"})).await;
     assert_eq!(brief(&history["guesses"], &["id", "sequence", "counted"]), "c 2 true");
     bus.cli(&["audit"], "").await.exits(0);

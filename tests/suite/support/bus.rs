@@ -45,6 +45,8 @@ impl Stored {
 pub struct Bus {
     pub nats: async_nats::Client,
     pub url: String,
+    /// The JetStream domain that commands are given.
+    pub domain: Option<&'static str>,
     _server: Option<Server>,
 }
 
@@ -59,7 +61,7 @@ impl Bus {
 
     pub async fn on(server: Server) -> Self {
         let url = server.url().to_owned();
-        Self { nats: async_nats::connect(&url).await.unwrap(), url, _server: Some(server) }
+        Self { nats: async_nats::connect(&url).await.unwrap(), url, domain: None, _server: Some(server) }
     }
 
     /// Joins servers that somebody else runs, and keeps reconnecting to them.
@@ -69,7 +71,14 @@ impl Bus {
             .retry_on_initial_connect()
             .reconnect_delay_callback(|_| Duration::from_millis(50))
             .request_timeout(Some(Duration::from_secs(2)));
-        Self { nats: options.connect(&urls[..]).await.unwrap(), url: urls.join(","), _server: None }
+        Self { nats: options.connect(&urls[..]).await.unwrap(), url: urls.join(","), domain: None, _server: None }
+    }
+
+    /// The same server, as one of its users.
+    pub async fn login(url: &str, user: &str, password: &str) -> Self {
+        let options = async_nats::ConnectOptions::with_user_and_password(user.to_owned(), password.to_owned());
+        let nats = options.request_timeout(Some(Duration::from_secs(2))).connect(url).await.unwrap();
+        Self { nats, url: url.replace("://", &format!("://{user}:{password}@")), domain: None, _server: None }
     }
 
     pub fn spawn_worker(&self, flags: &[&str]) -> Worker {
@@ -86,7 +95,8 @@ impl Bus {
     }
 
     pub async fn cli(&self, arguments: &[&str], input: &str) -> Ran {
-        run(command(arguments).env("NATS_URL", &self.url), input).await
+        run(command(arguments).env("NATS_URL", &self.url).envs(self.domain.map(|name| ("NATS_JS_DOMAIN", name))), input)
+            .await
     }
 
     pub async fn try_request(&self, subject: &str, body: impl Into<Vec<u8>>) -> Option<Value> {

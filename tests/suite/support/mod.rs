@@ -40,6 +40,14 @@ pub fn free_port() -> u16 {
     ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("a free port")
 }
 
+/// An HTTP status and body, if anything answers.
+pub async fn get(address: &str, path: &str) -> Option<(u16, String)> {
+    let request = ureq::get(format!("http://{address}{path}")).config().proxy(None).http_status_as_error(false).build();
+    let call =
+        || request.call().ok().map(|mut reply| (reply.status().as_u16(), reply.body_mut().read_to_string().unwrap()));
+    tokio::task::spawn_blocking(call).await.unwrap()
+}
+
 /// A self-contained guess against the secret ABCDEF.
 pub fn guess(id: &str, code: &str) -> Value {
     json!({"id": id, "secret": "ABCDEF", "guess": code})

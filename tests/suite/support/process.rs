@@ -92,8 +92,15 @@ impl Worker {
     }
 
     pub async fn scoring(self) -> Self {
-        self.logs(".guesses").await;
+        until("it is scoring", async || self.log().contains(".guesses") || self.log().contains("error: ")).await;
+        assert!(self.log().contains(".guesses"), "it did not start");
         self
+    }
+
+    /// The address that it serves HTTP on.
+    pub async fn http(&self) -> String {
+        let address = |log: String| Some(log.split_once("serving http://")?.1.split_once('\n')?.0.to_owned());
+        super::eventually("it serves HTTP", async || address(self.log())).await
     }
 
     pub fn signal(&self, signal: Signal) {

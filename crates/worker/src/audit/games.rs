@@ -41,13 +41,11 @@ impl Audit<'_> {
         self.summary.borrow_mut().settlements += 1;
         let subject = self.js.names().settled(record.id());
         let found = |kind, detail| self.found(kind, &subject, None, detail);
-        let board = final_board(self.js, record.id()).await;
+        let board = final_board(self.js, record).await;
         let mut due = Reckoning::from_results(self.js, record).await?;
-        // Results come after their guesses and are kept for longer, so while the game's guesses are kept, they are.
-        let guesses = crate::inspect::stream(self.js, Stream::Guesses).await?.state;
-        if guesses.first_seq > record.start() + 1 && self.has_begun_to_expire(record.stream()).await? {
+        if due.settlement.incomplete {
             // Only the arithmetic can still be checked.
-            due = Reckoning::new(record, end, final_board(self.js, record.id()).await?);
+            due = Reckoning::new(record, end, final_board(self.js, record).await?);
         }
         let stored = self.js.next(Stream::Settlements, &subject, 0).await?;
         if let Some(stored) = &stored
@@ -55,19 +53,15 @@ impl Audit<'_> {
         {
             return found(Kind::Differing, "the game's results call for another settlement");
         }
-        let is_whole = match &board {
-            Ok(rows) if !due.rows.starts_with(rows) => {
-                return found(Kind::Differing, "the final board is not that of the results");
-            }
-            Ok(rows) => rows.len() == due.rows.len(),
-            Err(_) => false,
-        };
-        match (stored.is_some() && is_whole, self.repair) {
+        if board.as_ref().is_ok_and(|rows| *rows != due.rows) {
+            return found(Kind::Differing, "the final board is not that of the results");
+        }
+        match (stored.is_some() && board.is_ok(), self.repair) {
             (true, _) => Ok(()),
             (false, false) => found(Kind::Missing, "the game is settled, and lacks its settlement or final board"),
             (false, true) => {
                 due.store(self.js).await?;
-                final_board(self.js, record.id()).await?;
+                final_board(self.js, record).await?;
                 found(Kind::Repaired, "the game lacked its settlement or final board, and has both now")
             }
         }
@@ -79,5 +73,7 @@ fn agrees(mut stored: Settlement, due: &Settlement) -> bool {
     if stored.more && due.payouts.starts_with(&stored.payouts) {
         (stored.more, stored.payouts) = (false, due.payouts.clone());
     }
+    // That depends on when it was settled.
+    stored.incomplete = due.incomplete;
     stored == *due
 }

@@ -43,7 +43,7 @@ impl Audit<'_> {
         match outcome::compare(result, &write.body, &stored.payload) {
             Repeat::Duplicate => {
                 self.count_match(write.stream, &stored, origin);
-                let Some(correction) = Write::correction(self.js.names(), game, &stored, origin) else {
+                let Some(correction) = Write::correction(self.js.names(), game, &result.id, &stored, origin) else {
                     return Ok(None);
                 };
                 Ok(self.js.last(correction.stream, &correction.subject).await?.is_none().then_some(correction))
@@ -99,8 +99,7 @@ impl Audit<'_> {
 
     /// Uniqueness runs from an id's first copy, so a later copy can be kept for longer than the result is.
     pub(super) async fn has_begun_to_expire(&self, stream: Stream) -> Result<bool> {
-        let Some(max_age) = layout::max_age(&self.before.stream(stream).config) else { return Ok(false) };
-        let info = crate::inspect::stream(self.js, stream).await?;
-        Ok(info.state.first_seq > 1 && info.created + max_age <= time::OffsetDateTime::now_utc())
+        let can_expire = layout::max_age(&self.before.stream(stream).config).is_some();
+        Ok(can_expire && crate::inspect::stream(self.js, stream).await?.has_begun_to_expire())
     }
 }

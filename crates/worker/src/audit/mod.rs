@@ -90,7 +90,7 @@ pub async fn run(
 ) -> Result<Summary> {
     let audit = Audit {
         js,
-        scorer: Scorer::new(js),
+        scorer: Scorer::new(js, Default::default()),
         before: Installed::read(js).await.context("a worker must have set the streams and the consumer up")?,
         repair,
         progress,

@@ -1,21 +1,15 @@
 //! Where a benchmark runs: a namespace of its own, on private servers or on the operator's.
 
 use std::net::TcpListener;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use scoring_client::Stream;
 use scoring_client::jetstream::{Fault, JetStream, absent_on};
 use serde::de::IgnoredAny;
-use tokio::time::{Instant, sleep};
 
 use crate::connection::Connection;
 use crate::local::{Server, find_server};
 use crate::provision::{self, Wanted};
-use crate::session::Trouble;
-
-/// How long a new cluster may take to elect its leaders.
-const SETUP: Duration = Duration::from_secs(60);
 
 pub struct Site {
     pub connection: Connection,
@@ -36,23 +30,9 @@ impl Site {
 
     /// Leaves the namespace set up and empty.
     pub async fn reset(&self) -> Result<()> {
-        let deadline = Instant::now() + SETUP;
         let wanted = Wanted { ack_wait: None, replicas: Some(self.replicas) };
-        let mut cleared = false;
-        loop {
-            let attempt = async {
-                if !cleared {
-                    self.clear().await?;
-                    cleared = true;
-                }
-                provision::ensure(&self.js, wanted).await
-            };
-            match attempt.await {
-                Ok(_) => return Ok(()),
-                Err(Trouble::Fault(_)) if Instant::now() < deadline => sleep(Duration::from_millis(200)).await,
-                Err(trouble) => return Err(trouble).context("cannot set the benchmark's namespace up"),
-            }
-        }
+        provision::patiently(async || Ok(self.clear().await?)).await?;
+        provision::patiently(async || provision::ensure(&self.js, wanted).await.map(drop)).await
     }
 
     /// Deletes the namespace's streams.

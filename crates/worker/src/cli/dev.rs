@@ -4,13 +4,14 @@ use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use scoring_client::jetstream::JetStream;
 use scoring_client::{Namespace, Stream};
-use tokio_util::sync::CancellationToken;
 
 use super::render::say;
 use super::{Exit, stop_on_signal};
 use crate::connection::Connection;
 use crate::local::{Server, find_server};
+use crate::observe::http::Address;
 use crate::provision::{self, Wanted};
+use crate::worker::{DEFAULT_STUCK_AFTER, Worker};
 
 #[derive(clap::Args)]
 pub struct Dev {
@@ -23,12 +24,14 @@ pub struct Dev {
     /// First token of every subject; stream names follow it
     #[arg(long, env = "SCORING_NAMESPACE", default_value_t, value_name = "NAME")]
     namespace: Namespace,
+    #[command(flatten)]
+    http: Address,
 }
 
 impl Dev {
     /// A fleet that takes no fixed port.
     pub fn unseen() -> Self {
-        Self { port: 0, workers: 3, namespace: Namespace::default() }
+        Self { port: 0, workers: 3, namespace: Namespace::default(), http: Address::off() }
     }
 
     pub async fn run(self) -> Result<Exit> {
@@ -55,8 +58,14 @@ impl Dev {
         let version = js.nats().server_info().version;
         say(format!("nats-server {version} at {}, with {} workers", server.url(), self.workers))?;
 
-        let worker = |stop: CancellationToken| crate::worker::run(connection.clone(), Wanted::default(), stop);
-        let workers = try_join_all((0..self.workers).map(|_| worker(stop.clone())));
+        let mut listener = self.http.bind()?;
+        if let Some(listener) = &listener {
+            say(format!("status page at http://{}", listener.local_addr()?))?;
+        }
+        let worker = |_| {
+            Worker::new(connection.clone(), Wanted::default(), stop.clone()).run(listener.take(), DEFAULT_STUCK_AFTER)
+        };
+        let workers = try_join_all((0..self.workers).map(worker));
         let shown = async {
             let _stop_workers = stop.drop_guard_ref();
             tokio::select! {

@@ -8,12 +8,14 @@ mod games;
 mod guesses;
 mod input;
 mod logging;
+mod operate;
 mod rejected;
 mod render;
 pub mod values;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::parser::ValueSource;
@@ -23,7 +25,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::connection::Connection;
+use crate::observe::http::Address;
+use crate::observe::trace::Export;
 use crate::provision::Wanted;
+use crate::worker::{DEFAULT_STUCK_AFTER, Worker};
 
 /// Scores Codemojex and Distance Wordle guesses from NATS JetStream, and stores one result per guess id.
 #[derive(Parser)]
@@ -45,8 +50,19 @@ enum Command {
         #[command(flatten)]
         wanted: Wanted,
         #[command(flatten)]
+        http: Address,
+        /// How long a thread may show no sign of life before /healthz fails [default: 30s]
+        #[arg(long, env = "SCORING_STUCK_AFTER", value_name = "DURATION", value_parser = values::positive_duration)]
+        stuck_after: Option<Duration>,
+        #[command(flatten)]
         connection: Connection,
     },
+    /// Create or update the streams, so that workers need no right to
+    Init(operate::Init),
+    /// Show the backlog, the workers and the streams, and warn of trouble
+    Status(operate::Status),
+    /// Ask the worker on this host whether it is healthy
+    Health(operate::Health),
     /// Score guesses offline
     Score(guesses::Score),
     /// Publish guesses and wait for their outcomes
@@ -71,6 +87,11 @@ enum Command {
     Demo,
     /// Keep a private server and workers running, to develop a game against
     Dev(dev::Dev),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// How a command that ran to its end turned out.
@@ -122,8 +143,18 @@ pub fn main() -> ExitCode {
 impl Command {
     async fn run(self) -> Result<Exit> {
         match self {
-            Self::Run { wanted, connection } => {
-                crate::worker::run(connection, wanted, stop_on_signal()?).await.map(|()| Exit::Done)
+            Self::Run { wanted, http, stuck_after, connection } => {
+                let (worker, _export) =
+                    (Worker::new(connection, wanted, stop_on_signal()?), Export::from_environment()?);
+                worker.run(http.bind()?, stuck_after.unwrap_or(DEFAULT_STUCK_AFTER)).await.map(|()| Exit::Done)
+            }
+            Self::Init(command) => command.run().await,
+            Self::Status(command) => command.run().await,
+            Self::Health(command) => command.run(),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "worker", &mut script);
+                Ok(render::say(String::from_utf8_lossy(&script)).map(|()| Exit::Done)?)
             }
             Self::Score(command) => command.run(),
             Self::Submit(command) => command.run().await,
@@ -147,7 +178,6 @@ fn stop_on_signal() -> Result<CancellationToken> {
         let (mut signal, stop) = (signal(kind)?, stop.clone());
         tokio::spawn(async move {
             signal.recv().await;
-            tracing::info!("stopping");
             stop.cancel();
         });
     }

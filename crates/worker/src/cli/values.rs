@@ -13,6 +13,22 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
     fits.then_some(duration).ok_or_else(|| "must be more than zero and less than 146 years".to_owned())
 }
 
+/// Nanoseconds or bytes, or no limit.
+#[derive(Clone, Copy)]
+pub struct Limit(pub Option<u64>);
+
+pub fn age_limit(text: &str) -> Result<Limit, String> {
+    Ok(Limit(if text == "none" { None } else { Some(positive_duration(text)?.as_nanos() as u64) }))
+}
+
+pub fn size_limit(text: &str) -> Result<Limit, String> {
+    if text == "none" {
+        return Ok(Limit(None));
+    }
+    let bytes = parse_size::parse_size(text).ok().filter(|bytes| (1..1 << 62).contains(bytes));
+    bytes.map(|bytes| Limit(Some(bytes))).ok_or_else(|| "expected a size such as 500MB or 20GiB, or none".to_owned())
+}
+
 /// A wire type's variant, by the name that it has on the wire.
 pub fn named<T: DeserializeOwned>(text: &str) -> Result<T, value::Error> {
     T::deserialize(text.into_deserializer())

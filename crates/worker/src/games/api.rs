@@ -9,6 +9,8 @@ use scoring_client::{
     to_json,
 };
 
+use tokio::sync::Semaphore;
+
 use super::boards::Boards;
 use super::ending::{self, Cause};
 use super::record::Record;
@@ -16,15 +18,24 @@ use super::{history, settlement, steward};
 use crate::outcome::{Decision, Origin};
 use crate::scorer::Scorer;
 
+/// A history reads all of its game's results, so only this many may crowd the other requests.
+const HISTORIES: usize = 8;
+
 pub struct Api<'a> {
     js: &'a JetStream,
     boards: Boards,
     scorer: Scorer,
+    histories: Semaphore,
 }
 
 impl<'a> Api<'a> {
     pub fn new(js: &'a JetStream) -> Self {
-        Self { js, boards: Boards::new(), scorer: Scorer::new(js) }
+        Self {
+            js,
+            boards: Boards::new(),
+            scorer: Scorer::new(js, Default::default()),
+            histories: Semaphore::new(HISTORIES),
+        }
     }
 
     pub async fn answer(&self, request: Request) -> Result<Bytes, ApiError> {
@@ -45,6 +56,9 @@ impl<'a> Api<'a> {
                 to_json(&self.boards.read(js, &self.game(&request.game).await?, &request).await?)
             }
             Request::History(request) => {
+                let turn = tokio::time::timeout(crate::connection::REQUEST_TIMEOUT, self.histories.acquire()).await;
+                let _turn =
+                    turn.map_err(|_| ApiError::new(ApiError::UNAVAILABLE, "too many histories are being read"))?;
                 let record = self.game(&request.game).await?;
                 to_json(&history::read(js, &record, self.boards.end(js, &record).await?, &request).await?)
             }
@@ -124,11 +138,14 @@ impl<'a> Api<'a> {
         let Some(guess) = self.js.get(Stream::Guesses, sequence.max(1)).await? else { return Ok(None) };
         let origin = Origin::of(&guess);
         let decision = self.scorer.decide(&guess.payload, origin).await;
-        let (game, id) = match &decision {
-            Decision::Score(result, _) => (&result.game, Some(&result.id)),
-            Decision::Reject(Rejection { game, id, .. }) => (game, id.as_ref()),
+        let is_theirs = match &decision {
+            Decision::Score(result, _) => (&result.game, &result.id) == (&request.game, &request.id),
+            // A broken message's ids may not have been readable.
+            Decision::Reject(Rejection { game, id, .. }) => {
+                (game.is_none() || *game == request.game) && id.as_ref().is_none_or(|id| *id == request.id)
+            }
         };
-        if (game, id) != (&request.game, Some(&request.id)) {
+        if !is_theirs {
             return Ok(None);
         }
         Ok(self.scorer.stored_outcome(decision, origin).await?)

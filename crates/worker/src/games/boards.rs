@@ -75,7 +75,7 @@ impl Boards {
         let cached = &mut *entry.lock().await;
         let refreshed = match cached {
             Cached::Live(_) if record.settled => {
-                settlement::final_board(js, id).await.map(|rows| *cached = Cached::Final(rows))
+                settlement::final_board(js, record).await.map(|rows| *cached = Cached::Final(rows))
             }
             Cached::Live(live) => live.refresh(js, record).await,
             Cached::Final(_) => Ok(()),

@@ -24,6 +24,8 @@ const BATCH_BYTES: u64 = 8 << 20;
 pub struct Item<'a> {
     pub subject: &'a str,
     pub sequence: u64,
+    /// When it was stored, in nanoseconds since 1970.
+    pub stamp: i64,
     /// The `Scoring-Sequence` header.
     pub answers: Option<u64>,
     pub payload: &'a [u8],
@@ -53,6 +55,7 @@ impl Follower {
             visit(Item {
                 subject: &stored.subject,
                 sequence: stored.sequence,
+                stamp: stored.time.unix_timestamp_nanos() as i64,
                 answers: stored.answers(),
                 payload: &stored.payload,
             });
@@ -125,7 +128,13 @@ impl Follower {
             }
             let header = message.headers.as_ref().and_then(|headers| headers.get(SEQUENCE_HEADER));
             let (sequence, answers) = (receipt.origin.sequence, header.and_then(|value| value.as_str().parse().ok()));
-            visit(Item { subject: &message.subject, sequence, answers, payload: &message.payload });
+            visit(Item {
+                subject: &message.subject,
+                sequence,
+                stamp: receipt.origin.stamp,
+                answers,
+                payload: &message.payload,
+            });
             self.cursor = sequence;
             awaited -= 1;
         }

@@ -7,18 +7,16 @@ use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{Attempt, History, HistoryRequest, Scored};
 
 use super::record::Record;
-use super::standings::{corrected_from, followers, play};
+use super::standings::{Correction, followers, play};
 
 /// `end` is the last place that counts.
 pub async fn read(js: &JetStream, record: &Record, end: u64, request: &HistoryRequest) -> Result<History, Fault> {
     let (mut results, mut corrections) = followers(js, record);
-    let own_place =
-        |item: &super::follow::Item<'_>| play(item).filter(|play| play.player == request.player).map(|play| play.place);
     let mut moved: HashMap<u64, u64> = HashMap::new();
     corrections
         .catch_up(js, |item| {
-            if let Some((stored, place)) = corrected_from(&item).zip(own_place(&item)) {
-                moved.entry(stored).and_modify(|known| *known = place.min(*known)).or_insert(place);
+            if let Some(Correction { from, to, .. }) = Correction::read(&item) {
+                moved.entry(from).and_modify(|known| *known = to.min(*known)).or_insert(to);
             }
         })
         .await?;
@@ -26,7 +24,9 @@ pub async fn read(js: &JetStream, record: &Record, end: u64, request: &HistoryRe
     let mut earliest: BTreeMap<u64, Scored> = BTreeMap::new();
     results
         .catch_up(js, |item| {
-            let Some(stored) = own_place(&item) else { return };
+            let Some(stored) = play(&item).filter(|play| play.player == request.player).map(|play| play.place) else {
+                return;
+            };
             let place = moved.get(&stored).copied().unwrap_or(stored);
             earliest.extend(serde_json::from_slice(item.payload).map(|result| (place, result)));
             if earliest.len() > range.end {

@@ -18,3 +18,4 @@ pub mod standings;
 mod steward;
 
 pub use service::Service;
+pub use steward::oldest_unsettled;

@@ -6,11 +6,12 @@ use rand::{RngExt, rand_core::UnwrapErr, rngs::SysRng};
 use scoring::codemojex;
 use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{
-    ApiError, Code, Definition, EndedBy, Game, GameId, GameType, Reveal, RuleSet, Settings, State, Stream, to_json,
+    ApiError, Code, Definition, EndedBy, Game, GameId, GameType, RejectionCode, Reveal, RuleSet, Settings, State,
+    Stream, to_json,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::inspect;
+use crate::{inspect, layout};
 
 /// The stored format. A release that changes it must still read this one.
 const FORMAT: u32 = 1;
@@ -36,6 +37,8 @@ pub struct Record {
     start: Option<u64>,
     pub end: Option<End>,
     pub settled: bool,
+    /// Once settled, how many rows the final board has.
+    pub players: u64,
     /// Fields from a later release, which an update by this one must not lose.
     #[serde(flatten)]
     unknown: serde_json::Map<String, serde_json::Value>,
@@ -47,6 +50,14 @@ impl Record {
     /// Registers a game, or finds that the same one is registered.
     pub async fn create(js: &JetStream, definition: &Definition) -> Result<Self, ApiError> {
         let (settings, random) = (&definition.settings, &mut UnwrapErr(SysRng));
+        if let Some(ends_at) = settings.ends_at
+            && let Some(horizon) = layout::max_age(&inspect::stream(js, Stream::Guesses).await?.config)
+            && ends_at > time::OffsetDateTime::now_utc() + horizon
+        {
+            let message =
+                format!("ends_at is beyond the horizon: guesses are kept for {}", humantime::format_duration(horizon));
+            return Err(ApiError::new(RejectionCode::InvalidRules, message));
+        }
         let mut record = Self {
             format: FORMAT,
             settings: settings.clone(),
@@ -56,6 +67,7 @@ impl Record {
             start: None,
             end: None,
             settled: false,
+            players: 0,
             unknown: serde_json::Map::new(),
             revision: 0,
         };

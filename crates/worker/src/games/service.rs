@@ -18,6 +18,7 @@ use tracing::{debug, warn};
 
 use super::api::Api;
 use super::steward::Steward;
+use crate::observe::metrics::Metrics;
 
 const AT_ONCE: usize = 256;
 
@@ -43,7 +44,7 @@ impl Service {
         Ok(Self { _service: service, requests: select_all(endpoints) })
     }
 
-    pub async fn run(self, js: &JetStream, stop: &CancellationToken) {
+    pub async fn run(self, js: &JetStream, stop: &CancellationToken, metrics: &Metrics) {
         let api = Api::new(js);
         let requests = self.requests.take_until(stop.cancelled());
         let overdue = async {
@@ -53,7 +54,7 @@ impl Service {
         tokio::select! {
             () = requests.for_each_concurrent(AT_ONCE, |request| respond(js, &api, request)) => {}
             () = overdue => {}
-            never = Steward::new(js).run() => match never {},
+            never = Steward::new(js, metrics).run() => match never {},
         }
         // The last replies are only queued so far. If they cannot be sent, their askers try another worker.
         let _ = tokio::time::timeout(DRAIN, js.nats().flush()).await;

@@ -6,11 +6,12 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring::payout;
 use scoring_client::jetstream::{Fault, JetStream};
-use scoring_client::{GameId, GameType, Payout, Row, Settlement, Stream, to_json};
+use scoring_client::{GameType, Payout, Row, Settlement, Stream, to_json};
 
 use super::follow::Follower;
 use super::record::{End, Record};
 use super::standings::Standings;
+use crate::inspect;
 use crate::outcome::Write;
 use crate::store::{self, Written};
 
@@ -34,7 +35,12 @@ impl Reckoning {
         let mut standings = Standings::new(js, record);
         standings.refresh(js, record).await?;
         let end = standings.end.ok_or_else(|| Fault::other("the game has not ended"))?;
-        Ok(Self::new(record, end, standings.rows_from(0).collect()))
+        let mut reckoning = Self::new(record, end, standings.rows_from(0).collect());
+        // Results come after their guesses and are kept for longer, so while the game's guesses are kept, they are.
+        let (guesses, results) =
+            tokio::try_join!(inspect::stream(js, Stream::Guesses), inspect::stream(js, record.stream()))?;
+        reckoning.settlement.incomplete = guesses.state.first_seq > record.start() + 1 && results.has_begun_to_expire();
+        Ok(reckoning)
     }
 
     pub fn new(record: &Record, end: End, mut rows: Vec<Row>) -> Self {
@@ -51,6 +57,7 @@ impl Reckoning {
         let mut settlement = Settlement::new(settings, end.by, end.sequence);
         settlement.payouts = rows[..amounts.len()].iter().map(Payout::of).collect();
         settlement.unpaid = settings.pool - amounts.iter().sum::<u64>();
+        settlement.players = rows.len() as u64;
         settlement.reveal = record.reveal();
         Self { rows, settlement }
     }
@@ -64,7 +71,7 @@ impl Reckoning {
             let subject = format!("{}.{id}.final.{}", names.root(Stream::Boards), page[0].rank).into();
             Some(Write { stream: Stream::Boards, subject, body: to_json(&page) })
         });
-        let store_page = async |page| store::try_create(js, &page, end).await.map(drop);
+        let store_page = async |page| store::try_create(js, &page, end, None).await.map(drop);
         stream::iter(pages).map(store_page).buffer_unordered(16).try_collect::<()>().await?;
 
         let room = js.nats().max_payload().min(MAX_SETTLEMENT_BYTES).saturating_sub(SPARE_BYTES);
@@ -73,7 +80,7 @@ impl Reckoning {
         self.settlement.payouts.truncate(fit);
         let write =
             Write { stream: Stream::Settlements, subject: names.settled(&id).into(), body: to_json(&self.settlement) };
-        Ok(matches!(store::try_create(js, &write, end).await?, Written::Now))
+        Ok(matches!(store::try_create(js, &write, end, None).await?, Written::Now))
     }
 }
 
@@ -90,7 +97,7 @@ pub async fn note(js: &JetStream, record: &mut Record) -> Result<(), Fault> {
     if let Some(stored) = js.last(Stream::Settlements, &js.names().settled(record.id())).await? {
         let settlement: Settlement = stored.json()?;
         record.end = Some(End { sequence: settlement.end_sequence, by: settlement.ended_by });
-        record.settled = true;
+        (record.settled, record.players) = (true, settlement.players);
         // The only other change that a closing game can have had is this same one.
         record.save(js).await?;
     }
@@ -98,7 +105,8 @@ pub async fn note(js: &JetStream, record: &mut Record) -> Result<(), Fault> {
 }
 
 /// A settled game's board, from rank 1.
-pub async fn final_board(js: &JetStream, id: &GameId) -> Result<Vec<Row>, Fault> {
+pub async fn final_board(js: &JetStream, record: &Record) -> Result<Vec<Row>, Fault> {
+    let id = record.id();
     let (mut rows, mut damaged) = (Vec::<Row>::new(), false);
     let mut pages = Follower::new(Stream::Boards, format!("{}.{id}.final.*", js.names().root(Stream::Boards)));
     pages
@@ -109,7 +117,7 @@ pub async fn final_board(js: &JetStream, id: &GameId) -> Result<Vec<Row>, Fault>
         .await?;
     rows.sort_by_key(|row| row.rank);
     rows.dedup_by_key(|row| row.rank);
-    if damaged || rows.last().is_some_and(|last| last.rank != rows.len() as u64) {
+    if damaged || rows.len() as u64 != record.players {
         return Err(Fault::Other(format!("the final board of {id} is damaged; run `worker audit`")));
     }
     Ok(rows)

@@ -2,7 +2,7 @@
 
 use scoring::board::{Board, Earned, Play};
 use scoring_client::jetstream::{Fault, JetStream};
-use scoring_client::{EndedBy, Player, Row, Stream};
+use scoring_client::{EndedBy, GuessId, Player, Row, Stream};
 use serde::Deserialize;
 use tracing::warn;
 
@@ -17,19 +17,31 @@ struct Brief {
     solved: bool,
 }
 
-/// Reads a result or a correction, whose header gives its place.
+/// Reads a result, whose header gives its place.
 pub fn play(item: &Item<'_>) -> Option<Play<Player>> {
-    let Some((Brief { player, total, solved }, place)) = serde_json::from_slice(item.payload).ok().zip(item.answers)
-    else {
-        warn!("{} is not a result, and is passed over; run `worker audit`", item.subject.escape_debug());
+    read(item.subject, item.payload, item.answers)
+}
+
+fn read(subject: &str, payload: &[u8], place: Option<u64>) -> Option<Play<Player>> {
+    let Some((Brief { player, total, solved }, place)) = serde_json::from_slice(payload).ok().zip(place) else {
+        warn!("{} is not a result, and is passed over; run `worker audit`", subject.escape_debug());
         return None;
     };
     Some(Play { player, place, earned: total.map_or(Earned::Turn { solved }, Earned::Total) })
 }
 
-/// The place that a corrected result was stored with. [`crate::outcome::Write::correction`] puts it in the subject.
-pub fn corrected_from(item: &Item<'_>) -> Option<u64> {
-    item.subject.rsplit('.').nth(1)?.parse().ok()
+/// What [`crate::outcome::Write::correction`] stored.
+pub struct Correction {
+    id: GuessId,
+    pub from: u64,
+    pub to: u64,
+}
+
+impl Correction {
+    pub fn read(item: &Item<'_>) -> Option<Self> {
+        let from = item.subject.rsplit('.').nth(1)?.parse().ok()?;
+        Some(Self { id: serde_json::from_slice(item.payload).ok()?, from, to: item.answers? })
+    }
 }
 
 /// Followers of a game's results and of their corrections.
@@ -47,6 +59,8 @@ pub struct Standings {
     pub end: Option<End>,
     results: Follower,
     corrections: Follower,
+    /// Read, and waiting for their results to be fetched.
+    unapplied: Vec<Correction>,
 }
 
 impl Standings {
@@ -56,7 +70,7 @@ impl Standings {
 
     fn ending(js: &JetStream, record: &Record, end: Option<End>) -> Self {
         let (results, corrections) = followers(js, record);
-        Self { board: Board::new(end.map(|end| end.sequence)), end, results, corrections }
+        Self { board: Board::new(end.map(|end| end.sequence)), end, results, corrections, unapplied: Vec::new() }
     }
 
     /// Folds in whatever has been stored since the last time.
@@ -72,13 +86,15 @@ impl Standings {
                     }
                 })
                 .await?;
-            self.corrections
-                .catch_up(js, |item| {
-                    if let Some((stored, play)) = corrected_from(&item).zip(play(&item)) {
-                        board.correct(stored, play);
-                    }
-                })
-                .await?;
+            self.corrections.catch_up(js, |item| self.unapplied.extend(Correction::read(&item))).await?;
+            while let Some(Correction { id, from, to }) = self.unapplied.last() {
+                let result =
+                    js.last(record.stream(), &js.names().outcome(record.stream(), Some(record.id()), Some(id))).await?;
+                if let Some(play) = result.and_then(|result| read(&result.subject, &result.payload, Some(*to))) {
+                    board.correct(*from, play);
+                }
+                self.unapplied.pop();
+            }
             let perfect = self.board.first_perfect().filter(|_| record.ends_when_solved());
             if self.narrow(js, record, perfect.map(|sequence| End { sequence, by: EndedBy::Solved })) {
                 return Ok(());

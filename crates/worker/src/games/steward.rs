@@ -14,11 +14,12 @@ use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::ending::{self, Cause};
-use super::follow::Follower;
+use super::follow::{Follower, Item};
 use super::record::Record;
 use super::settlement::{self, Reckoning};
 use crate::backoff::Backoff;
 use crate::inspect;
+use crate::observe::metrics::{Metrics, age};
 
 const TICK: Duration = Duration::from_millis(250);
 const AT_ONCE: usize = 8;
@@ -33,12 +34,16 @@ const CLOCK_LIFE: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy)]
 enum Awaits {
     Deadline(OffsetDateTime),
-    /// Every guess up to this sequence having its outcome.
-    Backlog(u64),
+    /// Every guess up to `end` having its outcome.
+    Backlog {
+        end: u64,
+        since: i64,
+    },
 }
 
 pub struct Steward<'a> {
     js: &'a JetStream,
+    metrics: &'a Metrics,
     bucket: Follower,
     games: HashMap<GameId, Awaits>,
     clock: Option<(OffsetDateTime, Instant)>,
@@ -48,9 +53,20 @@ pub fn bucket(js: &JetStream) -> Follower {
     Follower::new(Stream::Games, format!("{}.*", js.names().root(Stream::Games)))
 }
 
+/// The longest that any unsettled game has gone unchanged, which for an open one is its age.
+pub async fn oldest_unsettled(js: &JetStream) -> Result<Duration, Fault> {
+    let mut oldest = Duration::ZERO;
+    let visit = |item: Item<'_>| {
+        if let Ok(Some(Record { settled: false, .. })) = Record::read(item.subject, item.payload, item.sequence) {
+            oldest = oldest.max(age(item.stamp));
+        }
+    };
+    bucket(js).catch_up(js, visit).await.map(|()| oldest)
+}
+
 impl<'a> Steward<'a> {
-    pub fn new(js: &'a JetStream) -> Self {
-        Self { js, bucket: bucket(js), games: HashMap::new(), clock: None }
+    pub fn new(js: &'a JetStream, metrics: &'a Metrics) -> Self {
+        Self { js, metrics, bucket: bucket(js), games: HashMap::new(), clock: None }
     }
 
     pub async fn run(mut self) -> std::convert::Infallible {
@@ -75,7 +91,7 @@ impl<'a> Steward<'a> {
         self.bucket
             .catch_up(self.js, |item| match Record::read(item.subject, item.payload, item.sequence) {
                 Ok(Some(record)) => {
-                    let awaits = record.end.map(|end| Awaits::Backlog(end.sequence));
+                    let awaits = record.end.map(|end| Awaits::Backlog { end: end.sequence, since: item.stamp });
                     match awaits.or(record.settings.ends_at.map(Awaits::Deadline)).filter(|_| !record.settled) {
                         Some(awaits) => games.insert(record.settings.id, awaits),
                         None => games.remove(record.id()),
@@ -85,18 +101,25 @@ impl<'a> Steward<'a> {
                 Err(fault) => warn!("{}", fault.to_string().escape_debug()),
             })
             .await?;
+        let closing = self.games.values().filter_map(|awaits| match awaits {
+            Awaits::Backlog { since, .. } => Some(*since),
+            Awaits::Deadline(_) => None,
+        });
+        self.metrics.oldest_closing.set(closing.min().map_or(0.0, |since| age(since).as_secs_f64()));
         let mut due = self.due().await?;
         fastrand::shuffle(&mut due);
         due.truncate(PER_ROUND);
         // One game's trouble does not stop the others.
-        let steps = stream::iter(&due).map(|(id, awaits)| advance(self.js, id, *awaits)).buffer_unordered(AT_ONCE);
+        let steps = stream::iter(&due)
+            .map(|(id, awaits)| advance(self.js, self.metrics, id, *awaits))
+            .buffer_unordered(AT_ONCE);
         steps.fold(Ok(()), async |all, one| all.and(one)).await.map(|()| due.len())
     }
 
     async fn due(&mut self) -> Result<Vec<(GameId, Awaits)>, Fault> {
         let any = |wanted: fn(&Awaits) -> bool| self.games.values().any(wanted);
         let mut done = 0;
-        if any(|awaits| matches!(awaits, Awaits::Backlog(_))) {
+        if any(|awaits| matches!(awaits, Awaits::Backlog { .. })) {
             let (consumer, guesses) =
                 tokio::try_join!(inspect::consumer(self.js), inspect::stream(self.js, Stream::Guesses))?;
             // What has left the stream will never be delivered.
@@ -110,13 +133,13 @@ impl<'a> Steward<'a> {
         let now = self.clock.map(|(then, read)| then + read.elapsed());
         let due = self.games.iter().filter(|(_, awaits)| match awaits {
             Awaits::Deadline(ends_at) => now >= Some(*ends_at),
-            Awaits::Backlog(end) => done >= *end,
+            Awaits::Backlog { end, .. } => done >= *end,
         });
         Ok(due.map(|(id, awaits)| (id.clone(), *awaits)).collect())
     }
 }
 
-async fn advance(js: &JetStream, id: &GameId, awaited: Awaits) -> Result<(), Fault> {
+async fn advance(js: &JetStream, metrics: &Metrics, id: &GameId, awaited: Awaits) -> Result<(), Fault> {
     if let Awaits::Deadline(_) = awaited {
         return ending::end(js, id, Cause::Clock).await.map(drop);
     }
@@ -125,7 +148,11 @@ async fn advance(js: &JetStream, id: &GameId, awaited: Awaits) -> Result<(), Fau
     if !record.settled {
         let reckoning = Reckoning::from_results(js, &record).await?;
         let (players, ended_by) = (reckoning.rows.len(), reckoning.settlement.ended_by);
+        if reckoning.settlement.incomplete {
+            warn!(game = %id, "the game outlived the horizon, so its settlement is marked incomplete");
+        }
         if reckoning.store(js).await? {
+            metrics.settlements.inc();
             info!(game = %id, players, %ended_by, "settled");
         }
         settlement::note(js, &mut record).await?;

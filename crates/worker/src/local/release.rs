@@ -25,7 +25,8 @@ fn folder_name(version: &str) -> String {
 pub fn fetch(site: &str, version: &str, work: &Path) -> Result<PathBuf> {
     let download = |file: &str| {
         let url = format!("{site}/v{version}/{file}");
-        let body = ureq::get(&url)
+        let body = crate::https::agent(std::time::Duration::from_secs(600))
+            .get(&url)
             .call()
             .and_then(|reply| reply.into_body().into_with_config().limit(MAX_DOWNLOAD).read_to_vec());
         body.with_context(|| format!("cannot download {url}"))

@@ -66,7 +66,7 @@ impl Server {
             sleep(Duration::from_millis(200)).await;
         }
         let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
-        anyhow!("nats-server ended: {}", log.lines().last().unwrap_or("it printed nothing"))
+        anyhow!("nats-server ended: {}", log.trim().lines().last().unwrap_or("it printed nothing"))
     }
 
     fn announced_url(&self) -> Option<String> {

@@ -6,7 +6,7 @@
 use std::pin::Pin;
 use std::time::Duration;
 
-use async_nats::{Message, StatusCode, Subject, Subscriber};
+use async_nats::{HeaderMap, Message, StatusCode, Subject, Subscriber};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use scoring_client::jetstream::{Fault, JetStream};
@@ -15,6 +15,7 @@ use serde_json::json;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::ack_subject;
+use crate::observe::trace::{self, TraceParent};
 use crate::outcome::Origin;
 
 /// The least that is worth a pull. A pull delivers each guess as it arrives, so this delays nothing.
@@ -34,6 +35,8 @@ pub struct Delivery {
     pub origin: Origin,
     pub payload: Bytes,
     pub ack: Subject,
+    /// Whether the broker says that it has delivered this before.
+    pub is_repeat: bool,
 }
 
 pub struct Intake<'a> {
@@ -75,6 +78,11 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
+    /// Whether the consumer has answered lately, if only to say that it has nothing.
+    pub fn has_heard(&self) -> bool {
+        self.heard
+    }
+
     pub fn is_idle(&self) -> bool {
         self.awaited == 0
     }
@@ -97,7 +105,11 @@ impl<'a> Intake<'a> {
         self.awaited = self.awaited.saturating_sub(1);
         let receipt =
             ack_subject::read(&ack).ok_or_else(|| Fault::Other(format!("cannot read the ack subject {ack}")))?;
-        Ok(Some(Delivery { origin: receipt.origin, payload: message.payload, ack }))
+        let mut headers = message.headers.iter().flat_map(HeaderMap::iter);
+        let trace = headers.find(|(name, _)| AsRef::<str>::as_ref(name).eq_ignore_ascii_case(trace::HEADER));
+        let trace = trace.and_then(|(_, values)| TraceParent::parse(values.first()?.as_str()));
+        let origin = Origin { trace, ..receipt.origin };
+        Ok(Some(Delivery { origin, payload: message.payload, ack, is_repeat: receipt.deliveries > 1 }))
     }
 
     /// The server says that a pull is over.

@@ -9,6 +9,7 @@ mod recovery;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::Subject;
@@ -22,10 +23,12 @@ use tracing::{debug, info, warn};
 use self::intake::{Delivery, Intake};
 use crate::inspect;
 use crate::lease::Lease;
+use crate::observe::metrics::Metrics;
+use crate::observe::trace::Span;
 use crate::provision::Installed;
 use crate::sabotage::{self, Sabotage};
 use crate::scorer::Scorer;
-use crate::session::Trouble;
+use crate::session::{Role, Trouble};
 
 /// The most guesses that a worker holds or has asked for. This bounds its memory.
 pub const WINDOW: usize = 1024;
@@ -39,26 +42,29 @@ pub struct Pipeline {
     /// How far the consumer had delivered when a lost session's guesses may have been left pending.
     recover_through: u64,
     lease: Lease,
+    metrics: Arc<Metrics>,
     /// The guesses in hand, by sequence, with the subjects that acknowledge them.
     held: RefCell<HashMap<u64, Subject>>,
 }
 
 impl Pipeline {
     /// `resumed` says that this worker has lost a session before.
-    pub fn new(js: JetStream, installed: Installed, resumed: bool) -> Self {
+    pub fn new(js: JetStream, installed: Installed, resumed: bool, metrics: Arc<Metrics>) -> Self {
         let recover_through = if resumed { installed.consumer.delivered.stream_seq } else { 0 };
-        Self { scorer: Scorer::new(&js), recover_through, lease: Lease::new(installed), held: RefCell::default(), js }
+        let scorer = Scorer::new(&js, metrics.clone());
+        Self { scorer, recover_through, lease: Lease::new(installed), held: RefCell::default(), js, metrics }
     }
 
     /// Scores until `stop`, then finishes or hands back what it holds. `alive` is called whenever the consumer answers.
     pub async fn run(&self, stop: &CancellationToken, alive: impl Fn()) -> Result<(), Trouble> {
         let overdue = async {
             stop.cancelled().await;
+            self.metrics.health.set_consuming(false);
             tokio::time::sleep(DRAIN).await;
         };
         tokio::select! {
             drained = self.pump(stop, alive) => drained?,
-            trouble = self.lease.keep(&self.js) => return Err(trouble),
+            fault = self.lease.keep(&self.js, async |now| self.metrics.survey(&self.js, now).await) => return Err(fault.into()),
             () = overdue => self.hand_back().await?,
         }
         // Acks are only queued. An answer to a later request shows that the server has had them.
@@ -69,12 +75,20 @@ impl Pipeline {
     }
 
     async fn pump(&self, stop: &CancellationToken, alive: impl Fn()) -> Result<(), Fault> {
+        let alive = || {
+            self.metrics.health.set_consuming(!stop.is_cancelled());
+            alive();
+        };
         let mut recovery = pin!(recovery::pending(&self.js, self.recover_through).fuse());
         let mut intake = Intake::open(&self.js).await?;
         let mut working = FuturesUnordered::new();
         info!("scoring {}", self.js.names().root(scoring_client::Stream::Guesses));
         loop {
             let room = if stop.is_cancelled() { 0 } else { WINDOW.saturating_sub(working.len()) };
+            self.metrics.in_flight.set(working.len() as i64);
+            if working.is_empty() {
+                self.metrics.health.pulse(Role::Pipeline);
+            }
             if recovery.is_done() {
                 intake.ask(room).await?;
             }
@@ -86,8 +100,11 @@ impl Pipeline {
                 biased;
                 Some(handled) = working.next() => Result::map(handled, |()| None)?,
                 delivery = recovery.next(), if room > 0 && !recovery.is_done() => delivery.transpose()?.inspect(|_| alive()),
-                delivery = intake.next(), if recovery.is_done() => delivery.inspect(|_| alive())?,
+                delivery = intake.next(), if recovery.is_done() => delivery.inspect(|_| if intake.has_heard() { alive() })?,
             };
+            if delivery.as_ref().is_some_and(|delivery| delivery.is_repeat) {
+                self.metrics.redeliveries.inc();
+            }
             // A guess that is held past `ack_wait` is delivered again, perhaps to its holder.
             if let Some(delivery) = delivery
                 && self.held.borrow_mut().insert(delivery.origin.sequence, delivery.ack.clone()).is_none()
@@ -97,16 +114,22 @@ impl Pipeline {
         }
     }
 
-    async fn handle(&self, Delivery { origin, payload, ack }: Delivery) -> Result<(), Fault> {
+    async fn handle(&self, Delivery { mut origin, payload, ack, .. }: Delivery) -> Result<(), Fault> {
         if sabotage::is_on(Sabotage::AckBeforePublish) {
             self.acknowledge(ack.clone()).await?;
         }
+        let span = Span::start(&mut origin);
         let decision = self.scorer.decide(&payload, origin).await;
         drop(payload);
         let ending = self.scorer.carry_out(decision, origin).await;
         debug!(sequence = origin.sequence, ?ending, "handled");
+        self.metrics.count(ending, origin.stamp);
+        if let Some(span) = span {
+            span.end(ending);
+        }
         self.acknowledge(ack).await?;
         self.held.borrow_mut().remove(&origin.sequence);
+        self.metrics.health.pulse(Role::Pipeline);
         Ok(())
     }
 
@@ -123,5 +146,12 @@ impl Pipeline {
             self.js.nats().publish(ack, "-NAK".into()).await.map_err(Fault::other)?;
         }
         Ok(())
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        self.metrics.health.set_consuming(false);
+        self.metrics.in_flight.set(0);
     }
 }

@@ -44,5 +44,5 @@ fn delivery(js: &JetStream, stored: Stored) -> Delivery {
     }
     // Of an ack subject's numbers, the broker goes by the stream sequence alone.
     let ack = format!("$JS.ACK.{}.{CONSUMER}.1.{}.1.0.0", js.names().stream(Stream::Guesses), stored.sequence);
-    Delivery { origin: Origin::of(&stored), payload: stored.payload, ack: ack.into() }
+    Delivery { origin: Origin::of(&stored), payload: stored.payload, ack: ack.into(), is_repeat: false }
 }

@@ -1,0 +1,12 @@
+//! The HTTP client, for downloads and for exporting spans.
+
+use std::time::Duration;
+
+use ureq::tls::{RootCerts, TlsConfig};
+
+/// Trusts the system's authorities, and shares the NATS client's cryptography rather than build a second library.
+pub fn agent(timeout: Duration) -> ureq::Agent {
+    let provider = async_nats::rustls::crypto::ring::default_provider().into();
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(provider);
+    ureq::Agent::config_builder().tls_config(tls.build()).timeout_global(Some(timeout)).build().into()
+}

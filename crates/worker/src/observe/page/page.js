@@ -1,0 +1,106 @@
+// @ts-check
+// Users' text reaches the page through textContent alone, never as markup.
+
+/**
+ * @typedef {{name: string, version: string, problem: ?string, in_flight: number, scored: number, duplicates: number, rejected: number}} Member
+ * @typedef {{name: string, messages: number, bytes: number, replicas: number, fill: number}} Stream
+ * @typedef {{time: string, sequence: number, game?: string, id?: string, code: string, message: string}} Rejection
+ * @typedef {{namespace: string, backlog: number, handled_per_second: number, mean_latency_seconds: ?number,
+ *   workers: Member[], streams: Stream[], recent_rejections: Rejection[], warnings: string[]}} Status
+ * @typedef {{rank: number, player: string, score: ?number, attempts: number, amount?: number}} Row
+ * @typedef {{state: string, players: number, rows: Row[]}} Board
+ * @typedef {string | number | null | undefined} Cell
+ */
+
+const KEPT_POINTS = 180;
+
+/** @type {Map<string, number[]>} */
+const series = new Map();
+
+/** @param {string} selector */
+function find(selector) {
+  const element = document.querySelector(selector);
+  if (!element) throw new Error(`the page has no ${selector}`);
+  return element;
+}
+
+/** @param {Cell} value */
+function format(value) {
+  return typeof value === "number" ? value.toLocaleString("en", { maximumFractionDigits: value < 100 ? 1 : 0 }) : value ?? "–";
+}
+
+/** @param {string} tag @param {Cell} value */
+function element(tag, value) {
+  return Object.assign(document.createElement(tag), { textContent: format(value) });
+}
+
+/** @param {string} id @param {string[]} header @param {Cell[][]} rows */
+function table(id, header, rows) {
+  const line = (/** @type {string} */ tag, /** @type {Cell[]} */ cells) => {
+    const row = document.createElement("tr");
+    row.append(...cells.map((cell) => element(tag, cell)));
+    return row;
+  };
+  find(id).replaceChildren(...(rows.length ? [line("th", header), ...rows.map((row) => line("td", row))] : [line("th", ["None"])]));
+}
+
+/** @param {string} id @param {?number} value */
+function chart(id, value) {
+  const values = [...(series.get(id) ?? []), value ?? 0].slice(-KEPT_POINTS);
+  series.set(id, values);
+  const peak = Math.max(...values);
+  const points = values.map((y, x) => `${(300 * x) / Math.max(values.length - 1, 1)},${68 - (64 * y) / (peak || 1)}`).join(" ");
+  find(`${id} polyline`).setAttribute("points", points);
+  find(`${id} polygon`).setAttribute("points", `0,70 ${points} 300,70`);
+  find(`${id} output`).textContent = format(value);
+  find(`${id} small`).textContent = `peak ${format(peak)} in the last ${values.length} samples, a second apart`;
+}
+
+/** @param {string} path @returns {Promise<unknown>} */
+async function load(path) {
+  const reply = await fetch(`page/${path}`);
+  if (!reply.ok) throw new Error(await reply.text());
+  return reply.json();
+}
+
+async function showStatus() {
+  const status = /** @type {Status} */ (await load("status"));
+  find("#namespace").textContent = `namespace ${status.namespace}`;
+  find("#warnings").replaceChildren(...status.warnings.map((warning) => element("li", warning)));
+  chart("#throughput", status.handled_per_second);
+  chart("#backlog", status.backlog);
+  chart("#latency", status.mean_latency_seconds === null ? null : status.mean_latency_seconds * 1000);
+  table("#workers", ["Name", "State", "In flight", "Scored", "Duplicates", "Rejected"],
+    status.workers.map((one) => [one.name, one.problem ?? "ready", one.in_flight, one.scored, one.duplicates, one.rejected]));
+  table("#streams", ["Name", "Messages", "MiB", "Replicas", "Of limit"],
+    status.streams.map((one) => [one.name, one.messages, one.bytes / 2 ** 20, one.replicas, one.fill ? `${format(one.fill * 100)}%` : null]));
+  table("#rejections", ["Time", "Sequence", "Game", "Id", "Code", "Message"],
+    status.recent_rejections.map((one) => [new Date(one.time).toLocaleTimeString(), String(one.sequence), one.game, one.id, one.code, one.message]));
+}
+
+/** @param {string} game */
+async function showBoard(game) {
+  const board = /** @type {Board} */ (await load(`board?game=${encodeURIComponent(game)}`));
+  const sealed = board.players > 0 && board.rows.length === 0 ? ", sealed until it settles" : "";
+  find("#board-state").textContent = `${board.state}, ${format(board.players)} players${sealed}`;
+  table("#board", ["Rank", "Player", "Score", "Attempts", "Amount"],
+    board.rows.map((row) => [row.rank, row.player, row.score, row.attempts, row.amount]));
+}
+
+/** @param {() => Promise<void>} show @param {number} pause @param {(problem: string) => void} complain */
+async function keep(show, pause, complain) {
+  for (;;) {
+    await show().catch((/** @type {unknown} */ error) => complain(error instanceof Error ? error.message : String(error)));
+    await new Promise((resume) => setTimeout(resume, pause));
+  }
+}
+
+void keep(showStatus, 500, (problem) => find("#warnings").replaceChildren(element("li", `No fresh figures: ${problem}`)));
+
+const open = /** @type {string[]} */ (await load("games").catch(() => []));
+find("#games").replaceChildren(...open.map((id) => element("option", id)));
+const game = new URLSearchParams(location.search).get("game") || open[0];
+if (game) {
+  find("#game").setAttribute("value", game);
+  void keep(() => showBoard(game), 2000, (problem) => { find("#board-state").textContent = problem; });
+}
