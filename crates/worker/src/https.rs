@@ -6,6 +6,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 /// Trusts the system's authorities, and shares the NATS client's cryptography rather than build a second library.
 pub fn agent(timeout: Duration) -> ureq::Agent {
+    #[allow(deprecated, reason = "it lacks post-quantum key exchange, and it is what async-nats uses by default")]
     let provider = async_nats::rustls::crypto::ring::default_provider().into();
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(provider);
     ureq::Agent::config_builder().tls_config(tls.build()).timeout_global(Some(timeout)).build().into()
