@@ -72,3 +72,19 @@ async fn dev_serves_until_it_is_stopped() {
     dev.stop().await;
     run(&mut command(&submit), "").await.exits(3).says("cannot connect");
 }
+
+#[tokio::test]
+async fn bench_measures_and_leaves_nothing_behind() {
+    let bus = Bus::start().await;
+    let small = ["bench", "--json", "--guesses", "1000", "--server", &bus.url];
+    let all =
+        ["--measure", "drain,latency,board", "--kind", "games", "--rate", "50", "--duration", "1s", "--workers", "2"];
+    let lines = run(command(&small).args(all), "").await.exits(0).lines();
+    assert!(lines[0]["drain"]["per_second"].as_f64() > Some(0.0) && lines[1]["latency"]["p99"].as_f64() > Some(0.0));
+    assert_eq!(lines[3]["board"]["players"], 100);
+
+    // A contender that does not do the work gets no figure.
+    let ran =
+        run(command(&small).args(["--measure", "drain", "--", "true"]), "").await.exits(3).says("a worker exited");
+    assert_eq!((ran.out.as_str(), &bus.api("INFO", serde_json::Value::Null).await["streams"]), ("", &json!(0)));
+}

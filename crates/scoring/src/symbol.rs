@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -22,8 +23,27 @@ pub const MAX_SYMBOL_BYTES: usize = 64;
 /// assert_ne!(Symbol::new("👍")?, Symbol::new("👍🏽")?);
 /// # Ok::<(), scoring::SymbolError>(())
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Symbol(CompactString);
+#[derive(Clone, Eq, PartialOrd, Ord)]
+pub struct Symbol {
+    /// The last eight bytes, which with the length tell almost all symbols apart without a call to compare text.
+    tail: u64,
+    text: CompactString,
+}
+
+impl PartialEq for Symbol {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.tail == other.tail
+            && self.text.len() == other.text.len()
+            && (self.text.len() <= 8 || self.text == other.text)
+    }
+}
+
+impl Hash for Symbol {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
+    }
+}
 
 /// Why text is not a symbol.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -43,7 +63,9 @@ impl Symbol {
         let text = canonical(text.trim());
         match text.len() {
             0 => Err(SymbolError::Empty),
-            1..=MAX_SYMBOL_BYTES => Ok(Self(text)),
+            1..=MAX_SYMBOL_BYTES => {
+                Ok(Self { tail: text.bytes().fold(0, |tail, byte| tail << 8 | u64::from(byte)), text })
+            }
             _ => Err(SymbolError::TooLong),
         }
     }
@@ -63,7 +85,7 @@ impl Symbol {
 
     /// The canonical spelling.
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 }
 

@@ -35,6 +35,13 @@ fn a_flag_a_keycap_and_a_family_are_one_symbol_each() {
 }
 
 #[test]
+fn symbols_that_end_alike_differ() {
+    for (a, b) in [("a12345678", "b12345678"), ("\0a", "a"), ("👩‍👩‍👧", "👨‍👩‍👧")] {
+        assert_ne!(Symbol::new(a), Symbol::new(b));
+    }
+}
+
+#[test]
 fn a_symbol_has_one_to_64_bytes() {
     assert_eq!(Symbol::new(" \u{fe0f}"), Err(SymbolError::Empty));
     assert_eq!(spelled(&"x".repeat(64)).len(), 64);

@@ -1,6 +1,7 @@
 //! The process under test. It is a process of its own, so that its CPU time and memory are its alone.
 
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
@@ -26,6 +27,13 @@ impl Contender {
     pub fn ensure_running(&mut self) -> Result<()> {
         ensure!(self.0.try_wait()?.is_none(), "a worker exited");
         Ok(())
+    }
+
+    /// The CPU time of all its threads, where the system tells.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.0.id())).ok()?;
+        let nanos = |stats: String| stats.split(' ').next()?.parse().ok().map(Duration::from_nanos);
+        threads.map(|thread| nanos(std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?)).sum()
     }
 
     /// The most memory that it has had resident, in MiB, where the system tells.

@@ -26,6 +26,14 @@ fn code(n: u64) -> String {
     format!(r#"["{:04}","{:04}","{:04}","{:04}","{:04}","0909"]"#, cell(1), cell(2), cell(3), cell(4), cell(5))
 }
 
+pub fn self_contained(n: u64) -> Bytes {
+    format!(r#"{{"id":"g{n}","secret":{SECRET},"guess":{}}}"#, code(n)).into()
+}
+
+pub fn bad(n: u64) -> Bytes {
+    format!(r#"{{"id":"g{n}","secret":{SECRET},"guess":["0000","0101","0202","0303","0404"]}}"#).into()
+}
+
 pub fn in_game(n: u64, game: u64, player: u64) -> Bytes {
     format!(r#"{{"id":"g{n}","game":"G{game}","player":"player-{player}","guess":{}}}"#, code(n)).into()
 }
@@ -46,10 +54,11 @@ pub async fn publish(js: &JetStream, guesses: impl Iterator<Item = Bytes>) -> Re
 
 /// Waits until the backlog is gone, and returns how long that took from the first delivery.
 pub async fn drained(js: &JetStream, workers: &mut [Contender]) -> Result<Duration> {
-    let (mut started, mut progressed, mut least, mut first) = (Instant::now(), Instant::now(), u64::MAX, None);
+    let (mut started, mut progressed, mut least) = (Instant::now(), Instant::now(), u64::MAX);
+    let mut idle_at = None;
     loop {
         let consumer = inspect::consumer(js).await?;
-        if *first.get_or_insert(consumer.delivered.consumer_seq) == consumer.delivered.consumer_seq {
+        if *idle_at.get_or_insert(consumer.delivered.consumer_seq) == consumer.delivered.consumer_seq {
             started = Instant::now();
         }
         if consumer.backlog() == 0 {
