@@ -1,6 +1,6 @@
 """Runs `worker bench` on the worker and its baselines in alternation, and reports medians and spread.
 
-A shared machine's speed drifts, so every ratio is taken within a round, between runs that are seconds apart.
+A shared machine's speed drifts, so every ratio is taken within a round, and the order swaps each round.
 """
 
 import argparse
@@ -35,18 +35,19 @@ def bench(measure: str, flags: str, contender: str = "worker") -> dict[str, floa
     return dict(figures)
 
 
-def against_baselines(samples: Samples, guesses: int) -> tuple[float, float]:
-    """Returns the worker's and the relay's rates on one server."""
+def against_baselines(samples: Samples, guesses: int, order: list[str]) -> float:
+    """Returns the relay's rate on one server."""
     rates = []
     for replicas in (1, 3):
         for kind in ("self-contained", "games"):
             flags = f"--guesses {guesses if replicas == 1 else guesses // 2} --replicas {replicas} --kind {kind}"
-            worker, relay = bench("drain", flags), bench("drain", flags, "relay")
+            runs = {contender: bench("drain", flags, contender) for contender in order}
+            worker, relay = runs["worker"], runs["relay"]
             name = f"{kind}, {replicas} replicas"
             samples[f"{name}: guesses a second"].append(worker["per_second"])
             samples[f"{name}: rate / relay's"].append(worker["per_second"] / relay["per_second"])
             samples[f"{name}: CPU / relay's"].append(worker["cpu_micros_per_guess"] / relay["cpu_micros_per_guess"])
-            rates.append((worker["per_second"], relay["per_second"]))
+            rates.append(relay["per_second"])
             if len(rates) == 1:
                 samples["worker CPU per guess, µs"].append(worker["cpu_micros_per_guess"])
                 for slow in ("one at a time", "FastStream"):
@@ -56,9 +57,10 @@ def against_baselines(samples: Samples, guesses: int) -> tuple[float, float]:
     return rates[0]
 
 
-def against_itself(samples: Samples, guesses: int, normal: float) -> None:
+def against_itself(samples: Samples, guesses: int) -> None:
+    normal = bench("drain", f"--guesses {guesses}")["per_second"]
     for kind in ("duplicates", "bad", "unknown-games"):
-        rate = bench("drain", f"--guesses {guesses // 2} --kind {kind}")["per_second"]
+        rate = bench("drain", f"--guesses {guesses} --kind {kind}")["per_second"]
         samples[f"{kind}: rate / normal"].append(rate / normal)
     for workers in (2, 4, 16):
         figures = bench("drain", f"--guesses {guesses} --workers {workers}")
@@ -68,12 +70,12 @@ def against_itself(samples: Samples, guesses: int, normal: float) -> None:
     samples["sync always: guesses a second"].append(bench("drain", "--guesses 3000 --sync-always")["per_second"])
 
 
-def latencies(samples: Samples, ceiling: float) -> None:
+def latencies(samples: Samples, ceiling: float, order: list[str]) -> None:
     for load in (0, *LOADS):
         flags = f"--rate {int(load * ceiling)} --duration 2s" if load else "--rate 100 --duration 4s"
         name = f"{load:.0%} of the ceiling" if load else "100 a second"
         p99 = {}
-        for contender in ("worker", "relay"):
+        for contender in order:
             figures = bench("latency", flags, contender)
             p99[contender] = figures["p99"]
             for percentile in ("p50", "p99"):
@@ -98,14 +100,20 @@ def plot(samples: Samples, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--guesses", type=int, default=100_000)
+    parser.add_argument("--guesses", type=int, default=60_000)
     parser.add_argument("--plot", type=Path, default=ROOT / "target/latency.png")
     arguments = parser.parse_args()
     samples: Samples = defaultdict(list)
+    order = ["worker", "relay"]
     for _ in range(arguments.rounds):
-        normal, ceiling = against_baselines(samples, arguments.guesses)
-        against_itself(samples, arguments.guesses, normal)
-        latencies(samples, ceiling)
+        ceiling = against_baselines(samples, arguments.guesses, order)
+        against_itself(samples, arguments.guesses)
+        latencies(samples, ceiling, order)
+        order.reverse()
+    for backlog in (5 * arguments.guesses, 50 * arguments.guesses):
+        figures = bench("drain", f"--guesses {backlog}")
+        samples[f"backlog of {backlog}: guesses a second"].append(figures["per_second"])
+        samples[f"backlog of {backlog}: memory, MiB"].append(figures["memory_mib"])
     plot(samples, arguments.plot)
     print("| Measure | Median | Least | Most |\n|---|---|---|---|")
     for name, values in samples.items():

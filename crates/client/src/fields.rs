@@ -35,12 +35,14 @@ impl Field {
 }
 
 /// Compares without regard to case or separators, so `numberValues` is `number_values`.
+#[inline]
 pub(crate) fn same_word(a: &str, b: &str) -> bool {
     fn letters(word: &str) -> impl Iterator<Item = u8> {
         word.bytes().filter(|byte| !matches!(byte, b'_' | b'-' | b' ')).map(|byte| byte.to_ascii_lowercase())
     }
-    // A leading underscore marks somebody else's field, such as a database's `_id`.
-    !a.starts_with('_') && letters(a).eq(letters(b))
+    // The first bytes must match: that is quick, and a leading underscore marks somebody else's field, such as `_id`.
+    let initial = |word: &str| word.bytes().next().map(|byte| byte.to_ascii_lowercase());
+    initial(a) == initial(b) && (a == b || letters(a).eq(letters(b)))
 }
 
 impl<'a> Fields<'a> {
@@ -178,6 +180,9 @@ pub(crate) fn symbols_up_to(raw: &str, limit: usize) -> Result<Vec<Symbol>, Stri
         }
         return each(Symbol::split(&text), "symbol", limit, symbol);
     }
+    if let Some(strings) = plain_strings(raw) {
+        return each(strings, "symbol", limit, symbol);
+    }
     each(array(raw)?, "symbol", limit, |raw| match kind(raw) {
         NUMBER => Err("is a number, which may have lost leading zeros; send it as a string".into()),
         _ => symbol(&text(raw)?),
@@ -195,6 +200,22 @@ pub(crate) fn numbers(raw: &str) -> Result<Vec<u64>, String> {
     } else {
         each(text.split_whitespace(), "value", MAX_POSITIONS, whole_in)
     }
+}
+
+/// The usual code, `["a","b"]` with nothing else in it, without parsing it a second time. `raw` is valid JSON.
+fn plain_strings(raw: &str) -> Option<impl Iterator<Item = &str>> {
+    let inner = raw.strip_prefix('[').filter(|_| memchr::memchr(b'\\', raw.as_bytes()).is_none())?;
+    let (mut quoted, mut any) = (false, false);
+    for byte in inner.strip_suffix(']')?.bytes() {
+        match byte {
+            b'"' => (quoted, any) = (!quoted, true),
+            b',' | b' ' => {}
+            _ if !quoted => return None,
+            _ => {}
+        }
+    }
+    let mut quotes = inner.bytes().enumerate().filter_map(|(at, byte)| (byte == b'"').then_some(at));
+    any.then(|| std::iter::from_fn(move || inner.get(quotes.next()? + 1..quotes.next()?)))
 }
 
 fn array(raw: &str) -> Result<impl Iterator<Item = &str>, String> {

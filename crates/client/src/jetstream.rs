@@ -11,7 +11,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::json;
 use time::OffsetDateTime;
 
 use crate::{Namespace, SEQUENCE_HEADER, Stream, to_json};
@@ -107,6 +106,16 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::E
     BASE64_STANDARD.decode(String::deserialize(deserializer)?).map(Bytes::from).map_err(serde::de::Error::custom)
 }
 
+#[derive(Default, Serialize)]
+struct Query<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seq: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_by_subj: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_by_subj: Option<&'a str>,
+}
+
 #[derive(Deserialize)]
 struct Refusal {
     #[serde(default)]
@@ -180,20 +189,20 @@ impl JetStream {
 
     /// The message at a sequence.
     pub async fn get(&self, stream: Stream, sequence: u64) -> Result<Option<Stored>, Fault> {
-        self.fetch(stream, json!({"seq": sequence})).await
+        self.fetch(stream, Query { seq: Some(sequence), ..Query::default() }).await
     }
 
     /// The newest message on a subject, which may have wildcards.
     pub async fn last(&self, stream: Stream, subject: &str) -> Result<Option<Stored>, Fault> {
-        self.fetch(stream, json!({"last_by_subj": subject})).await
+        self.fetch(stream, Query { last_by_subj: Some(subject), ..Query::default() }).await
     }
 
     /// The first message after the sequence `after` on a subject, which may have wildcards.
     pub async fn next(&self, stream: Stream, subject: &str, after: u64) -> Result<Option<Stored>, Fault> {
-        self.fetch(stream, json!({"seq": after + 1, "next_by_subj": subject})).await
+        self.fetch(stream, Query { seq: Some(after + 1), next_by_subj: Some(subject), ..Query::default() }).await
     }
 
-    async fn fetch(&self, stream: Stream, query: serde_json::Value) -> Result<Option<Stored>, Fault> {
+    async fn fetch(&self, stream: Stream, query: Query<'_>) -> Result<Option<Stored>, Fault> {
         #[derive(Deserialize)]
         struct Found {
             message: Stored,
@@ -211,7 +220,9 @@ impl JetStream {
             Ok(reply) => reply.payload,
             Err(error) => return Err(Fault::Request { subject, kind: error.kind() }),
         };
-        if let Ok(Refused { error: Some(Refusal { err_code, description }) }) = serde_json::from_slice(&reply) {
+        if memchr::memchr_iter(b'"', &reply).any(|at| reply[at..].starts_with(br#""error""#))
+            && let Ok(Refused { error: Some(Refusal { err_code, description }) }) = serde_json::from_slice(&reply)
+        {
             return Err(Fault::Refused { subject, code: err_code, description });
         }
         serde_json::from_slice(&reply).map_err(|_| Fault::Other(format!("the answer on {subject} is not JetStream's")))

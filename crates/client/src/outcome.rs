@@ -1,13 +1,15 @@
 //! What becomes of a guess: a result or a rejection.
 
 use std::fmt;
+use std::sync::LazyLock;
 
+use bytes::Bytes;
 use schemars::JsonSchema;
 use scoring::Symbol;
-use scoring::codemojex::Mark;
+use scoring::codemojex::{self, Mark};
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, GameId, GuessId, Player};
+use crate::{Code, GameId, GuessId, Player, to_json};
 
 /// The answer to one guess.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +59,39 @@ pub struct Scored {
     /// What the guess earned.
     #[serde(flatten)]
     pub score: Score,
+}
+
+impl Scored {
+    /// The bytes that are stored: exactly what serde gives, which spends a fifth of a worker's time escaping the same
+    /// keys again. So the usual result is put together from parts that serde has written once.
+    pub fn body(&self) -> Bytes {
+        /// Each mark, and how a position with it ends.
+        static ENDINGS: LazyLock<[(Mark, Bytes); 7]> =
+            LazyLock::new(|| codemojex::scale().map(|mark| (mark, to_json(&mark).slice(1..))));
+        fn put(body: &mut Vec<u8>, before: &str, value: &impl Serialize) -> Option<()> {
+            body.extend_from_slice(before.as_bytes());
+            serde_json::to_writer(body, value).ok()
+        }
+        let assemble = || {
+            let Score::Codemojex { total, max, percentage, solved, positions } = &self.score else { return None };
+            let mut body = Vec::with_capacity(640);
+            put(&mut body, r#"{"id":"#, &self.id)?;
+            self.game.iter().try_for_each(|game| put(&mut body, r#","game":"#, game))?;
+            self.player.iter().try_for_each(|player| put(&mut body, r#","player":"#, player))?;
+            put(&mut body, r#","rules":"codemojex","total":"#, total)?;
+            put(&mut body, r#","max":"#, max)?;
+            put(&mut body, r#","percentage":"#, percentage)?;
+            put(&mut body, r#","solved":"#, solved)?;
+            for (at, Position { symbol, mark }) in positions.iter().enumerate() {
+                put(&mut body, if at == 0 { r#","positions":[{"symbol":"# } else { r#",{"symbol":"# }, symbol)?;
+                body.push(b',');
+                body.extend_from_slice(&ENDINGS.iter().find(|(known, _)| known == mark)?.1);
+            }
+            body.extend_from_slice(b"]}");
+            Some(body.into())
+        };
+        assemble().unwrap_or_else(|| to_json(self))
+    }
 }
 
 /// What a guess earned, by rule set.

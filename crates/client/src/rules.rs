@@ -35,7 +35,7 @@ impl RuleSet {
         let name = fields::text(raw)?;
         [("codemojex", Self::Codemojex), ("distance-wordle", Self::DistanceWordle)]
             .into_iter()
-            .find_map(|(known, rules)| fields::same_word(&name, known).then_some(rules))
+            .find_map(|(known, rules)| fields::same_word(name.trim(), known).then_some(rules))
             .ok_or_else(|| "is neither codemojex nor distance-wordle".into())
     }
 }

@@ -1,13 +1,13 @@
 //! The forms that a guess may take, and what each bad one is told.
 
-use scoring_client::{Guess, Rejection, RejectionCode, Scored, to_json};
+use scoring_client::{Guess, Rejection, RejectionCode, Scored};
 
 fn score(message: impl AsRef<[u8]>) -> Result<Scored, Rejection> {
     Guess::parse(message.as_ref())?.score(None)
 }
 
 fn body(message: &str) -> String {
-    String::from_utf8(to_json(&score(message).unwrap_or_else(|error| panic!("{message}: {error}"))).into()).unwrap()
+    String::from_utf8(score(message).unwrap_or_else(|error| panic!("{message}: {error}")).body().into()).unwrap()
 }
 
 #[test]

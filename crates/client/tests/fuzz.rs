@@ -81,7 +81,10 @@ proptest! {
             }
         }
         match score(&[br#"{"id":"g","#, &tail[..]].concat()) {
-            Ok(result) => prop_assert_eq!(serde_json::from_slice::<Scored>(&to_json(&result)).unwrap(), result),
+            Ok(result) => {
+                prop_assert_eq!(result.body(), to_json(&result));
+                prop_assert_eq!(serde_json::from_slice::<Scored>(&result.body()).unwrap(), result);
+            }
             Err(rejection) => prop_assert!(!rejection.message.contains("QZ") && !rejection.message.contains("765432"), "{}", rejection),
         }
     }

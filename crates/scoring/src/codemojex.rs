@@ -109,6 +109,7 @@ impl Score {
 /// assert_eq!(distance(&secret, &Symbol::new("X")?, 1), None);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[inline]
 pub fn distance(secret: &Secret, symbol: &Symbol, position: u8) -> Option<u8> {
     let home = secret.0.iter().position(|candidate| candidate == symbol)?;
     Some(position.abs_diff(home as u8))

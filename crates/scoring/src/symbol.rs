@@ -59,8 +59,10 @@ pub enum SymbolError {
 
 impl Symbol {
     /// Reads one symbol.
+    #[inline]
     pub fn new(text: &str) -> Result<Self, SymbolError> {
-        let text = canonical(text.trim());
+        let is_plain = text.bytes().all(|byte| byte.is_ascii_graphic());
+        let text = if is_plain { text.into() } else { canonical(text.trim()) };
         match text.len() {
             0 => Err(SymbolError::Empty),
             1..=MAX_SYMBOL_BYTES => {
@@ -84,6 +86,7 @@ impl Symbol {
     }
 
     /// The canonical spelling.
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.text
     }

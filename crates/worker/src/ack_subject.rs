@@ -15,8 +15,11 @@ pub struct Receipt {
 /// form has a domain and an account before the stream.
 pub fn read(subject: &str) -> Option<Receipt> {
     let is_short = subject.bytes().filter(|&byte| byte == b'.').count() == 8;
-    let tokens = subject.strip_prefix("$JS.ACK.")?.split('.').skip(if is_short { 2 } else { 4 });
-    let mut numbers = tokens.map_while(|token| token.parse::<u64>().ok());
+    let tokens =
+        subject.as_bytes().strip_prefix(b"$JS.ACK.")?.split(|&byte| byte == b'.').skip(if is_short { 2 } else { 4 });
+    let digit =
+        |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum.wrapping_mul(10).wrapping_add((byte - b'0').into()));
+    let mut numbers = tokens.map_while(|token| token.iter().try_fold(0, digit));
     let (deliveries, sequence, serial, stamp) = (numbers.next()?, numbers.next()?, numbers.next()?, numbers.next()?);
     Some(Receipt { origin: Origin { sequence, stamp: stamp as i64, trace: None }, deliveries, serial })
 }

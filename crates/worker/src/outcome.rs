@@ -29,7 +29,7 @@ impl Origin {
 /// A broker fault is not among these, so it can never be mistaken for a rejection.
 pub enum Decision {
     /// With its game, if it names one.
-    Score(Scored, Option<Rc<Registered>>),
+    Score(Box<Scored>, Option<Rc<Registered>>),
     Reject(Rejection),
 }
 
@@ -44,7 +44,7 @@ impl Write {
     pub fn result(names: &Namespace, result: &Scored, game: Option<&Registered>) -> Self {
         let stream = game.map_or(Stream::Results, |game| game.stream);
         let subject = names.outcome(stream, result.game.as_ref(), Some(&result.id)).into();
-        Self { stream, subject, body: to_json(result) }
+        Self { stream, subject, body: result.body() }
     }
 
     /// A later copy of a guess can be scored before an earlier one, and the result then names the later place. This

@@ -49,7 +49,7 @@ impl Scorer {
             }
         };
         match guess.score(game.as_ref().map(|game| &game.rules)) {
-            Ok(result) => Decision::Score(result, game),
+            Ok(result) => Decision::Score(result.into(), game),
             Err(rejection) => Decision::Reject(rejection),
         }
     }
@@ -58,7 +58,7 @@ impl Scorer {
     pub async fn carry_out(&self, decision: Decision, origin: Origin) -> Ending {
         let (result, game) = match decision {
             Decision::Score(result, game) => (result, game),
-            Decision::Reject(rejection) => return self.reject(rejection, origin).await,
+            Decision::Reject(rejection) => return Box::pin(self.reject(rejection, origin)).await,
         };
         let (names, game) = (self.js.names(), game.as_deref());
         let write = Write::result(names, &result, game);
@@ -66,10 +66,10 @@ impl Scorer {
             Written::Now => Ending::Scored,
             Written::Earlier(stored) => {
                 if let Repeat::Conflict(rejection) = outcome::compare(&result, &write.body, &stored.payload) {
-                    return self.reject(rejection, origin).await;
+                    return Box::pin(self.reject(rejection, origin)).await;
                 }
                 if let Some(correction) = Write::correction(names, game, &result.id, &stored, origin) {
-                    self.store.create(&correction, origin).await;
+                    Box::pin(self.store.create(&correction, origin)).await;
                 }
                 Ending::Duplicate
             }
@@ -101,7 +101,7 @@ impl Scorer {
                 if stored
                     .is_some_and(|stored| outcome::compare(&result, &write.body, &stored.payload) == Repeat::Duplicate)
                 {
-                    return Ok(Some(Outcome::Scored(result)));
+                    return Ok(Some(Outcome::Scored(*result)));
                 }
                 outcome::conflict(&result)
             }

@@ -25,7 +25,7 @@ const QUICK_RETRIES: usize = 2;
 /// There is no variant for failure: a broker fault is retried for as long as it lasts.
 pub enum Written {
     Now,
-    Earlier(Stored),
+    Earlier(Box<Stored>),
 }
 
 /// One attempt. `answers` is the guess stream sequence that goes in the header.
@@ -46,10 +46,23 @@ pub async fn try_create(
     match js.publish(write.stream, write.subject.clone(), headers, write.body.clone()).await {
         Ok(_) => Ok(Written::Now),
         Err(fault) if fault.code() == Some(Fault::WRONG_LAST_SEQUENCE) => {
-            js.last(write.stream, &write.subject).await?.map(Written::Earlier).ok_or(fault)
+            Box::pin(earlier(js, write, &fault)).await?.map(|stored| Written::Earlier(stored.into())).ok_or(fault)
         }
         Err(fault) => Err(fault),
     }
+}
+
+/// A refusal ends with the sequence of what is there, and the server finds that faster than a subject.
+async fn earlier(js: &JetStream, write: &Write, refusal: &Fault) -> Result<Option<Stored>, Fault> {
+    if let Fault::Refused { description, .. } = refusal
+        && let Some(sequence) =
+            description.rsplit(' ').next().and_then(|word| word.parse().ok()).filter(|&at: &u64| at > 0)
+        && let Some(stored) = js.get(write.stream, sequence).await?
+        && stored.subject == write.subject.as_str()
+    {
+        return Ok(Some(stored));
+    }
+    js.last(write.stream, &write.subject).await
 }
 
 pub struct Store {
