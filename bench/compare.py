@@ -117,8 +117,8 @@ def main() -> None:
     plot(samples, arguments.plot)
     print("| Measure | Median | Least | Most |\n|---|---|---|---|")
     for name, values in samples.items():
-        figures = (statistics.median(values), min(values), max(values))
-        print(f"| {name} | " + " | ".join(f"{value:,.{0 if value >= 100 else 2}f}" for value in figures) + " |")
+        cells = (statistics.median(values), min(values), max(values))
+        print(f"| {name} | " + " | ".join(f"{value:,.{0 if value >= 100 else 2}f}" for value in cells) + " |")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ pub struct Changes {
     /// How long guesses are kept, or none
     #[arg(long, env = "SCORING_HORIZON", value_name = "DURATION|none", value_parser = values::age_limit)]
     horizon: Option<Limit>,
-    /// How long results and rejections are kept, which must be longer [default: twice --horizon]
+    /// How long results and rejections are kept, which must be longer [default: at least twice --horizon]
     #[arg(long, env = "SCORING_RESULTS_HORIZON", value_name = "DURATION|none", value_parser = values::age_limit)]
     results_horizon: Option<Limit>,
     /// The guess stream's size limit, such as 20GiB, or none; when full it refuses new guesses
@@ -91,10 +91,11 @@ impl Changes {
         let (old_horizon, horizon) =
             (before(Stream::Guesses).and_then(layout::max_age), layout::max_age(&after(Stream::Guesses)));
         let shortens = horizon.is_some_and(|new| old_horizon.is_none_or(|old| new < old));
-        if let (Some(horizon), Some(consumer), true) = (horizon, &consumer, shortens) {
-            let games =
-                if existing[Stream::Games as usize].is_some() { oldest_unsettled(js).await? } else { Duration::ZERO };
-            spares(horizon, inspect::oldest_waiting(js, consumer).await?, games)?;
+        if let Some(horizon) = horizon.filter(|_| shortens && before(Stream::Guesses).is_some()) {
+            let games = if before(Stream::Games).is_some() { oldest_unsettled(js).await? } else { Duration::ZERO };
+            // With no consumer to say otherwise, any guess may be unscored.
+            let done = consumer.as_ref().map_or(0, inspect::ConsumerInfo::done_through);
+            spares(horizon, inspect::age_after(js, done).await?, games)?;
         }
 
         let mut steps = Vec::new();
@@ -145,7 +146,9 @@ impl Changes {
     }
 
     fn apply(&self, stream: Stream, mut config: Value) -> Value {
-        let twice = self.horizon.map(|Limit(nanos)| Limit(nanos.map(|nanos| nanos * 2)));
+        // A results horizon that was set is shortened only on request.
+        let kept = config["max_age"].as_u64().unwrap_or(0);
+        let twice = self.horizon.map(|Limit(nanos)| Limit(nanos.map(|nanos| kept.max(nanos * 2))));
         let (max_age, max_bytes) = match stream {
             Stream::Guesses => (self.horizon, self.max_guess_bytes),
             Stream::Results | Stream::Sealed | Stream::Rejected => {

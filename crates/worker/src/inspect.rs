@@ -123,6 +123,11 @@ pub async fn oldest_waiting(js: &JetStream, consumer: &ConsumerInfo) -> Result<D
     if consumer.backlog() == 0 {
         return Ok(Duration::ZERO);
     }
-    let oldest = js.next(Stream::Guesses, ">", consumer.done_through()).await?;
+    age_after(js, consumer.done_through()).await
+}
+
+/// The age of the first guess after a sequence, or zero if there is none.
+pub async fn age_after(js: &JetStream, sequence: u64) -> Result<Duration, Fault> {
+    let oldest = js.next(Stream::Guesses, ">", sequence).await?;
     Ok(oldest.map_or(Duration::ZERO, |guess| age(Origin::of(&guess).stamp)))
 }

@@ -16,8 +16,9 @@ async fn the_horizon_changes_under_a_running_worker(series: Series) {
     bus.cli(&["init"], "").await.exits(0);
     let mut worker = bus.worker(&[]).await;
     for (horizon, nanos) in [("5h", 5 * HOUR), ("1h", HOUR), ("1m", HOUR / 60), ("9h", 9 * HOUR), ("none", 0)] {
+        let results = if nanos == 0 { 0 } else { (2 * nanos).max(10 * HOUR) };
         bus.cli(&["init", "--horizon", horizon, "--ack-wait", "5s"], "").await.exits(0).says("update");
-        for (stream, age) in [("GUESSES", nanos), ("RESULTS", 2 * nanos), ("SEALED", 2 * nanos), ("SETTLEMENTS", 0)] {
+        for (stream, age) in [("GUESSES", nanos), ("RESULTS", results), ("SEALED", results), ("SETTLEMENTS", 0)] {
             assert_eq!(bus.info(stream).await["config"]["max_age"], age, "{stream}");
         }
     }
@@ -56,5 +57,7 @@ async fn a_horizon_that_would_cost_money_is_refused() {
     };
     refusal("an unsettled game").await;
     bus.publish(&guess("g", "ABCDEF")).await;
+    refusal("an unscored guess").await;
+    bus.must("CONSUMER.DELETE.SCORING_GUESSES.workers", serde_json::Value::Null).await;
     refusal("an unscored guess").await;
 }

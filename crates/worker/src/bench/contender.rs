@@ -17,9 +17,15 @@ impl Contender {
             [program, ..] => Command::new(program),
         };
         match command {
-            [] => process.args(["run", "--log-level", "warn"]),
+            [] => process.args(["run", "--log-level", "warn", "--http", "127.0.0.1:0"]),
             [_, arguments @ ..] => process.args(arguments),
         };
+        // Production's settings would change what is measured, or send it to production's collector.
+        for (name, _) in std::env::vars_os() {
+            if name.to_str().is_some_and(|name| name.starts_with("SCORING_") || name.starts_with("OTEL_")) {
+                process.env_remove(name);
+            }
+        }
         connection.pass_to(&mut process);
         Ok(Self(process.stdin(Stdio::null()).stdout(Stdio::null()).spawn().context("cannot start the worker")?))
     }

@@ -40,10 +40,12 @@ impl Init {
         .await?;
         let steps = provision::patiently(async || self.changes.plan(&js).await).await?;
         if !self.dry_run {
-            for step in &steps {
+            for (taken, step) in steps.iter().enumerate() {
+                let changed = steps[..taken].iter().filter(|step| step.action != "keep").map(|step| &step.name);
+                let changed = changed.collect::<Vec<_>>();
                 provision::patiently(async || step.take(&js).await)
                     .await
-                    .with_context(|| format!("cannot {} {}", step.action, step.name))?;
+                    .with_context(|| format!("changed {changed:?}, but cannot {} {}", step.action, step.name))?;
             }
             provision::patiently(async || Ok(Installed::read(&js).await?.check(&js)?)).await?;
         }
@@ -87,8 +89,10 @@ pub struct Status {
 impl Status {
     pub async fn run(self) -> Result<Exit> {
         let mut monitor = Monitor::new(self.connection.open().await?);
-        let mut status =
-            monitor.next().await.context("cannot read the streams; has `worker init` or a worker run here?")?;
+        let mut status = monitor
+            .next()
+            .await
+            .context("cannot read the streams and the consumer; `worker init` creates missing ones")?;
         loop {
             if self.output.json {
                 say_json(&status)?;

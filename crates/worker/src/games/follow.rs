@@ -107,10 +107,11 @@ impl Follower {
         let mut messages = js.nats().subscribe(inbox.clone()).await.map_err(Fault::other)?;
         let (mut serial, mut awaited) = (0, 0);
         while self.cursor < last {
-            if awaited == 0 {
+            // The next batch is asked for early, so that the server and this thread work at the same time.
+            if awaited <= BATCH / 2 {
                 let request = to_json(&json!({"batch": BATCH, "max_bytes": BATCH_BYTES, "no_wait": true}));
                 js.nats().publish_with_reply(pull.clone(), inbox.clone(), request).await.map_err(Fault::other)?;
-                awaited = BATCH;
+                awaited += BATCH;
             }
             let message = timeout(REQUEST_TIMEOUT, messages.next()).await.ok().flatten();
             let message = message.ok_or_else(|| Fault::other("the consumer fell silent"))?;

@@ -1,5 +1,8 @@
 //! A game's board, folded from its stored results. Nothing is written per guess, so nothing can be counted twice.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use scoring::board::{Board, Earned, Play};
 use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{EndedBy, GuessId, Player, Row, Stream};
@@ -17,13 +20,22 @@ struct Brief {
     solved: bool,
 }
 
+impl Brief {
+    /// Four fifths of a Codemojex result are its positions. They come last, so the rest is tried on its own first.
+    fn parse(body: &[u8]) -> Option<Self> {
+        static POSITIONS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#","positions":"#));
+        let head = POSITIONS.find(body).and_then(|end| serde_json::from_slice(&[&body[..end], b"}"].concat()).ok());
+        head.filter(|head: &Self| head.total.is_some()).or_else(|| serde_json::from_slice(body).ok())
+    }
+}
+
 /// Reads a result, whose header gives its place.
 pub fn play(item: &Item<'_>) -> Option<Play<Player>> {
     read(item.subject, item.payload, item.answers)
 }
 
 fn read(subject: &str, payload: &[u8], place: Option<u64>) -> Option<Play<Player>> {
-    let Some((Brief { player, total, solved }, place)) = serde_json::from_slice(payload).ok().zip(place) else {
+    let Some((Brief { player, total, solved }, place)) = Brief::parse(payload).zip(place) else {
         warn!("{} is not a result, and is passed over; run `worker audit`", subject.escape_debug());
         return None;
     };

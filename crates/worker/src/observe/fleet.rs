@@ -39,7 +39,7 @@ pub async fn answer(js: &JetStream, name: &str, metrics: &Metrics) -> Result<(),
         let report = Report {
             name: name.to_owned(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            problem: metrics.health.readiness().err(),
+            problem: metrics.health.liveness(crate::worker::DEFAULT_STUCK_AFTER).and(metrics.health.readiness()).err(),
             in_flight: metrics.in_flight.get(),
             scored: metrics.scored.get(),
             duplicates: metrics.duplicates.get(),

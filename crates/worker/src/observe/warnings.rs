@@ -66,6 +66,8 @@ fn backlog(status: &Status, installed: &Installed) -> Option<String> {
             "the backlog is growing: {:.0} guesses arrive a second and {:.0} are handled",
             status.arriving_per_second, status.handled_per_second
         ),
-        None => return None,
+        None => {
+            format!("the backlog is old, and shrinking: {:.0} guesses are handled a second", status.handled_per_second)
+        }
     })
 }
