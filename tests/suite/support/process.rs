@@ -92,7 +92,7 @@ impl Worker {
     }
 
     pub async fn scoring(self) -> Self {
-        until("it is scoring", async || self.log().contains(".guesses") || self.log().contains("error: ")).await;
+        until("it is scoring", async || self.log().contains(".guesses") || self.log().contains("\nerror: ")).await;
         assert!(self.log().contains(".guesses"), "it did not start");
         self
     }
