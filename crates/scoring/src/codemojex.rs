@@ -151,15 +151,28 @@ pub const fn status(distance: Option<u8>) -> Status {
 /// assert_eq!(scoring::codemojex::scale().map(|mark| mark.points), [100, 80, 60, 40, 20, 0, 0]);
 /// ```
 pub fn scale() -> [Mark; LENGTH + 1] {
-    [Some(0), Some(1), Some(2), Some(3), Some(4), Some(5), None].map(Mark::at)
+    SCALE
 }
+
+const SCALE: [Mark; LENGTH + 1] = {
+    let (mut scale, mut distance) = ([Mark::at(None); LENGTH + 1], 0);
+    while distance < LENGTH {
+        scale[distance] = Mark::at(Some(distance as u8));
+        distance += 1;
+    }
+    scale
+};
 
 /// Scores a guess. Each position is looked up on its own, so a repeated symbol earns points each time.
 ///
 /// See the [crate's example](crate).
 pub fn score(secret: &Secret, guess: &Code) -> Score {
-    let positions: [Mark; LENGTH] = std::array::from_fn(|at| Mark::at(distance(secret, &guess[at], at as u8)));
-    let total: u16 = positions.iter().map(|mark| u16::from(mark.points)).sum();
+    let (mut positions, mut total) = ([SCALE[LENGTH]; LENGTH], 0);
+    for (at, symbol) in guess.iter().enumerate() {
+        let mark = &SCALE[distance(secret, symbol, at as u8).map_or(LENGTH, usize::from)];
+        positions[at] = *mark;
+        total += u16::from(mark.points);
+    }
     // A per cent is six points, and adding half of that rounds to the nearest.
     Score { positions, total, percentage: ((total + 3) / 6) as u8 }
 }

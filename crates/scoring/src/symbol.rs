@@ -25,17 +25,15 @@ pub const MAX_SYMBOL_BYTES: usize = 64;
 /// ```
 #[derive(Clone, Eq, PartialOrd, Ord)]
 pub struct Symbol {
-    /// The last eight bytes, which with the length tell almost all symbols apart without a call to compare text.
-    tail: u64,
+    /// The length, then the last seven bytes: the whole of most symbols, so comparing them is comparing two numbers.
+    key: u64,
     text: CompactString,
 }
 
 impl PartialEq for Symbol {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.tail == other.tail
-            && self.text.len() == other.text.len()
-            && (self.text.len() <= 8 || self.text == other.text)
+        self.key == other.key && (self.key >> 56 <= 7 || self.text == other.text)
     }
 }
 
@@ -65,8 +63,9 @@ impl Symbol {
         let text = if is_plain { text.into() } else { canonical(text.trim()) };
         match text.len() {
             0 => Err(SymbolError::Empty),
-            1..=MAX_SYMBOL_BYTES => {
-                Ok(Self { tail: text.bytes().fold(0, |tail, byte| tail << 8 | u64::from(byte)), text })
+            length @ 1..=MAX_SYMBOL_BYTES => {
+                let tail = text.bytes().fold(0, |tail, byte| tail << 8 | u64::from(byte));
+                Ok(Self { key: (length as u64) << 56 | tail & (u64::MAX >> 8), text })
             }
             _ => Err(SymbolError::TooLong),
         }
