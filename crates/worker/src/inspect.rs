@@ -51,6 +51,8 @@ impl StreamInfo {
 struct Cluster {
     #[serde(default)]
     leader: String,
+    #[serde(default)]
+    replicas: Vec<Value>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -81,12 +83,15 @@ pub struct ConsumerInfo {
     pub num_ack_pending: u64,
     #[serde(default)]
     pub paused: bool,
+    cluster: Option<Cluster>,
 }
 
 impl ConsumerInfo {
     /// Every guess up to this sequence is acknowledged, and so has its outcome.
     pub fn done_through(&self) -> u64 {
-        if self.num_ack_pending == 0 { self.delivered.stream_seq } else { self.ack_floor.stream_seq }
+        // A new leader says that nothing is pending until it has loaded its state, so there only the floor counts.
+        let is_replicated = self.cluster.as_ref().is_some_and(|cluster| !cluster.replicas.is_empty());
+        if self.num_ack_pending == 0 && !is_replicated { self.delivered.stream_seq } else { self.ack_floor.stream_seq }
     }
 
     pub fn backlog(&self) -> u64 {
@@ -100,9 +105,10 @@ pub struct Progress {
     pub stream_seq: u64,
 }
 
+/// On a cluster the state may be a replica's, and behind. What must be exact goes by [`position`].
 pub async fn stream(js: &JetStream, stream: Stream) -> Result<StreamInfo, Fault> {
     let info: StreamInfo = js.call(js.api_subject("STREAM.INFO", stream, ""), &json!({})).await?;
-    // During an election any replica may answer, with a state that is behind.
+    // During an election any replica may answer.
     if info.config["num_replicas"] != 1 && info.cluster.as_ref().is_none_or(|cluster| cluster.leader.is_empty()) {
         return Err(Fault::Other(format!("{} has no leader", js.names().stream(stream))));
     }
@@ -110,8 +116,20 @@ pub async fn stream(js: &JetStream, stream: Stream) -> Result<StreamInfo, Fault>
 }
 
 /// A sequence that no message confirmed before this call lies beyond, and that every later message does.
+///
+/// A node that has just restarted answers info requests from its own state, however far behind that is. Only the
+/// leader answers a get.
 pub async fn position(js: &JetStream, of: Stream) -> Result<u64, Fault> {
-    Ok(stream(js, of).await?.state.last_seq)
+    match js.last(of, ">").await? {
+        Some(last) => Ok(last.sequence),
+        None => Ok(stream(js, of).await?.state.last_seq),
+    }
+}
+
+/// The sequence that a refused conditional write should have expected.
+pub fn actual_sequence(refusal: &Fault) -> Option<u64> {
+    let Fault::Refused { code: Fault::WRONG_LAST_SEQUENCE, description, .. } = refusal else { return None };
+    description.rsplit(' ').next()?.parse().ok()
 }
 
 pub async fn consumer(js: &JetStream) -> Result<ConsumerInfo, Fault> {
@@ -130,4 +148,22 @@ pub async fn oldest_waiting(js: &JetStream, consumer: &ConsumerInfo) -> Result<D
 pub async fn age_after(js: &JetStream, sequence: u64) -> Result<Duration, Fault> {
     let oldest = js.next(Stream::Guesses, ">", sequence).await?;
     Ok(oldest.map_or(Duration::ZERO, |guess| age(Origin::of(&guess).stamp)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_leader_that_has_not_loaded_its_pending_guesses_does_not_pass_them_for_done() {
+        let done_through = |cluster: Value| {
+            let info = json!({
+                "config": {}, "created": "", "num_pending": 0, "num_ack_pending": 0, "cluster": cluster,
+                "delivered": {"consumer_seq": 9, "stream_seq": 9}, "ack_floor": {"consumer_seq": 4, "stream_seq": 4},
+            });
+            serde_json::from_value::<ConsumerInfo>(info).unwrap().done_through()
+        };
+        assert_eq!(done_through(json!({"leader": "n0", "replicas": [{"name": "n1"}, {"name": "n2"}]})), 4);
+        assert_eq!(done_through(Value::Null), 9);
+    }
 }

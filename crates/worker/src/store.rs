@@ -13,6 +13,7 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use crate::backoff::Backoff;
+use crate::inspect;
 use crate::observe::metrics::Metrics;
 use crate::observe::trace::{self, TraceParent};
 use crate::outcome::{Origin, Write};
@@ -54,9 +55,7 @@ pub async fn try_create(
 
 /// A refusal ends with the sequence of what is there, and the server finds that faster than a subject.
 async fn earlier(js: &JetStream, write: &Write, refusal: &Fault) -> Result<Option<Stored>, Fault> {
-    if let Fault::Refused { description, .. } = refusal
-        && let Some(sequence) =
-            description.rsplit(' ').next().and_then(|word| word.parse().ok()).filter(|&at: &u64| at > 0)
+    if let Some(sequence) = inspect::actual_sequence(refusal).filter(|&sequence| sequence > 0)
         && let Some(stored) = js.get(write.stream, sequence).await?
         && stored.subject == write.subject.as_str()
     {

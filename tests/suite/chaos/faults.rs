@@ -6,7 +6,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::link::{Mode, Step};
+use super::link::{Link, Mode, Step};
 use super::load::Load;
 use super::rig::{ACK_WAIT, Rig};
 use crate::support::until;
@@ -20,6 +20,8 @@ pub enum Fault {
     DropConfirmations,
     DropAcks,
     HangLink,
+    /// What a node does for ten seconds after a restart: it answers for its streams, though it is behind.
+    StaleAnswers,
     RestartServer,
     WipeServer,
     DeleteConsumer,
@@ -56,6 +58,12 @@ impl Fault {
                 until("the worker gives the link up", async || link.state().connections > before).await;
                 link.set(Mode::Pass);
             }
+            Self::StaleAnswers => {
+                let before = load.games();
+                rig.workers.iter().for_each(|worker| worker.link.set(Mode::Stale));
+                until("games have opened and closed", async || load.games() > before + 4).await;
+                rig.workers.iter().for_each(|worker| worker.link.set(Mode::Pass));
+            }
             Self::RestartServer => {
                 if random.bool() {
                     rig.nodes[0].host.kill().await
@@ -87,10 +95,9 @@ impl Fault {
             }
             Self::CutOffLeader => {
                 let leader = rig.leader(group).await;
-                let routes = || rig.routes.iter().filter(|((from, to), _)| *from == leader || *to == leader);
-                routes().for_each(|(_, route)| route.set(Mode::Hang));
+                rig.routes_of(leader).for_each(|route| route.set(Mode::Hang));
                 carries_on_without(rig, group, leader).await;
-                routes().for_each(|(_, route)| route.reset());
+                rig.routes_of(leader).for_each(Link::reset);
                 rig.whole().await;
             }
             Self::RollingRestart => {

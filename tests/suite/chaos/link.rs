@@ -31,13 +31,14 @@ pub enum Mode {
     Hang,
     DropConfirmations,
     DropAcks,
+    /// Stream infos come as from a replica that has missed every message but the first.
+    Stale,
 }
 
 #[derive(Default)]
 pub struct State {
     pub mode: Mode,
     pub connections: u64,
-
     pub acks: u64,
     pub dropped: u64,
     /// Writes that the server refused as the stream was full.
@@ -142,6 +143,9 @@ impl Tap {
                 }
             }
             let fate = if frame.is_empty() { Fate::Drop } else { self.judge(&String::from_utf8_lossy(&frame)) };
+            if self.state.lock().unwrap().mode == Mode::Stale {
+                set_back(&mut frame);
+            }
             if fate == Fate::Forward {
                 to.write_all(&frame).await?;
             }
@@ -201,5 +205,16 @@ impl Tap {
                 Fate::Forward
             }
         }
+    }
+}
+
+/// Rewrites a stream info's `last_seq` as 1, padded so that the frame keeps its size.
+fn set_back(frame: &mut [u8]) {
+    const KEY: &[u8] = br#""last_seq":"#;
+    let Some(at) = frame.windows(KEY.len()).position(|window| window == KEY) else { return };
+    let number = &mut frame[at + KEY.len()..];
+    if number[0] != b'0' {
+        number.iter_mut().take_while(|byte| byte.is_ascii_digit()).for_each(|digit| *digit = b' ');
+        number[0] = b'1';
     }
 }

@@ -67,6 +67,10 @@ impl Load {
         self.state.lock().unwrap().paused = paused;
     }
 
+    pub fn games(&self) -> usize {
+        self.state.lock().unwrap().games.len()
+    }
+
     /// Publishes as fast as it can until `total` guesses are acknowledged.
     pub fn rush_to(&self, total: u64) {
         self.state.lock().unwrap().rush_to = total;
@@ -97,7 +101,7 @@ impl Load {
 
     /// Stops publishing and closes every game.
     pub async fn finish(self) -> (Acknowledged, Games) {
-        until("every kind of game has been played", async || self.state.lock().unwrap().games.len() > 4).await;
+        until("every kind of game has been played", async || self.games() > 4).await;
         self.state.lock().unwrap().finished = true;
         until("the last guesses are confirmed", async || self.task.is_finished()).await;
         self.task.join().unwrap();

@@ -5,6 +5,7 @@
 //! single protocol frames, so the binary under test needs no hooks.
 
 mod checker;
+mod deadline;
 mod dealer;
 mod faults;
 mod host;
@@ -39,7 +40,7 @@ async fn results_survive_a_kill_at_every_step(series: Series) {
 }
 
 async fn results_survive_a_frozen_worker_and_lost_frames(series: Series) {
-    survive(Shape::single(series), &[Freeze, DropConfirmations, DropAcks]).await;
+    survive(Shape::single(series), &[Freeze, DropConfirmations, DropAcks, StaleAnswers]).await;
 }
 
 async fn results_survive_a_link_that_hangs(series: Series) {
@@ -75,12 +76,7 @@ async fn a_cluster_survives_its_workers_faults() {
 
 async fn survive(shape: Shape, faults: &[Fault]) {
     let (_seed, violations) = run(shape, faults, None).await;
-    assert!(
-        violations.is_empty(),
-        "{} violations, such as {:#?}",
-        violations.len(),
-        &violations[..violations.len().min(10)]
-    );
+    assert_eq!(violations.len(), 0, "the checker found violations");
 }
 
 /// Runs the faults in a seeded order under load, and returns what the checker finds. With `total`, that many
@@ -121,6 +117,7 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
         count("lost"),
         count("doubled"),
     );
+    violations.iter().take(10).for_each(|violation| println!("{violation}"));
     if total.is_none() {
         // The product's own audit must agree with the checker, either way.
         rig.bus.cli(&["audit"], "").await.exits(i32::from(!violations.is_empty()));
@@ -180,5 +177,5 @@ async fn soak() {
     // Each of these makes the workers go through every guess again.
     faults.extend([DeleteConsumer, DeleteConsumerWhileAway]);
     let (_seed, violations) = run(Shape::single(Series::CURRENT), &faults, Some(1_000_000)).await;
-    assert!(violations.is_empty(), "{:#?}", &violations[..violations.len().min(10)]);
+    assert_eq!(violations.len(), 0, "the checker found violations");
 }

@@ -134,6 +134,11 @@ impl Rig {
         .await
     }
 
+    /// The links between one node and the others.
+    pub fn routes_of(&self, node: usize) -> impl Iterator<Item = &Link> {
+        self.routes.iter().filter(move |((from, to), _)| *from == node || *to == node).map(|(_, route)| route)
+    }
+
     /// Waits until every replica has caught up, as an operator would before touching the next node.
     pub async fn whole(&self) {
         for stream in ["GUESSES", "RESULTS", "REJECTED"] {

@@ -65,6 +65,9 @@ async fn each_role_can_do_its_job() {
 
     game.cli(&["game", "close", "blind", "--wait"], "").await.exits(0).says("paid: ada 9");
     assert_eq!(consume(game, operator, "SCORING_SETTLEMENTS", "payments").await["game"], "blind");
+    let overdue = ["game", "create", "overdue", "--secret", "ABCDEF", "--ends-at", "2020-01-01T00:00:00Z"];
+    game.cli(&overdue, "").await.exits(0);
+    assert_eq!(operator.settlement("overdue").await["ended_by"], "deadline");
     for line in [&["status"][..], &["audit", "--repair"], &["rejected", "replay", "--all"], &["board", "open"]] {
         operator.cli(line, "").await.exits(0);
     }

@@ -128,14 +128,17 @@ impl Bus {
         eventually(&format!("{game} settles"), async || self.get("SETTLEMENTS", query.clone()).await).await.json()
     }
 
-    /// The guess stream's last sequence, from its leader.
+    /// The guess stream's last sequence.
     pub async fn position(&self) -> u64 {
-        eventually("the guess stream has a leader", async || {
-            let info = self.info("GUESSES").await;
-            let is_led = info["config"]["num_replicas"] == 1 || info["cluster"]["leader"].is_string();
-            info["state"]["last_seq"].as_u64().filter(|_| is_led)
-        })
-        .await
+        self.last_sequence("GUESSES").await
+    }
+
+    /// A replica that is behind may answer an info request, but only the leader answers a get.
+    async fn last_sequence(&self, stream: &str) -> u64 {
+        match self.get(stream, json!({"last_by_subj": ">"})).await {
+            Some(last) => last.sequence,
+            None => self.info(stream).await["state"]["last_seq"].as_u64().unwrap(),
+        }
     }
 
     pub async fn must(&self, operation: &str, body: Value) -> Value {
@@ -208,8 +211,8 @@ impl Bus {
 
     /// Everything in a stream, in order.
     pub async fn all(&self, stream: &str) -> Vec<Stored> {
-        let state = &self.info(stream).await["state"];
-        let sequences = state["first_seq"].as_u64().unwrap().max(1)..=state["last_seq"].as_u64().unwrap();
+        let first = self.info(stream).await["state"]["first_seq"].as_u64().unwrap();
+        let sequences = first.max(1)..=self.last_sequence(stream).await;
         let gets = stream::iter(sequences).map(|sequence| self.get(stream, json!({"seq": sequence})));
         gets.buffered(256).filter_map(std::future::ready).collect().await
     }

@@ -1,18 +1,12 @@
 //! Fixes the position in the guess stream where a game stops counting.
 
-use std::time::Duration;
-
-use async_nats::HeaderMap;
+use async_nats::{HeaderMap, header};
 use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{EndedBy, GameId, Stream};
 use time::OffsetDateTime;
 
 use super::record::{End, Record};
 use crate::{inspect, scan};
-
-/// A cluster stamps a message before it replicates it. With no later message to go by, a deadline waits this long
-/// for one that was stamped in time and is still on its way.
-const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub enum Cause {
@@ -39,20 +33,16 @@ pub async fn end(js: &JetStream, id: &GameId, cause: Cause) -> Result<Option<Rec
 
 /// Whatever the cause, a deadline that passed while no worker was up comes first.
 async fn earliest(js: &JetStream, record: &Record, cause: Cause) -> Result<Option<End>, Fault> {
-    // The clock is read before the position, so that the position covers everything stamped until then.
-    let now = match record.settings.ends_at {
-        Some(_) => Some(broker_clock(js).await?),
-        None => None,
-    };
     let last = inspect::position(js, Stream::Guesses).await?;
-    let mut deadline = None;
-    if let (Some(ends_at), Some(now)) = (record.settings.ends_at, now) {
-        let first_late = scan::first_at(js, Stream::Guesses, record.start() + 1..=last, ends_at).await?;
-        let grace = if matches!(cause, Cause::Clock) { GRACE } else { Duration::ZERO };
-        if first_late <= last || now - grace >= ends_at {
-            deadline = Some(End { sequence: first_late - 1, by: EndedBy::Deadline });
-        }
-    }
+    // The clock is read second, so if the deadline has not come, everything up to `last` is in time.
+    let deadline = match record.settings.ends_at {
+        Some(ends_at) if broker_clock(js).await? >= ends_at => match last_in_time(js, record, ends_at).await? {
+            Some(sequence) => Some(End { sequence, by: EndedBy::Deadline }),
+            None if matches!(cause, Cause::Clock) => None,
+            None => return Err(Fault::other("guesses from before the deadline may still be replicating")),
+        },
+        _ => None,
+    };
     Ok(match cause {
         Cause::Clock => deadline,
         Cause::Close => deadline.or(Some(End { sequence: last, by: EndedBy::Close })),
@@ -60,6 +50,26 @@ async fn earliest(js: &JetStream, record: &Record, cause: Cause) -> Result<Optio
             deadline.filter(|deadline| deadline.sequence < sequence).or(Some(End { sequence, by: EndedBy::Solved }))
         }
     })
+}
+
+/// The last message stamped before a time that has passed, or `None` while that may not be stored yet.
+async fn last_in_time(js: &JetStream, record: &Record, ends_at: OffsetDateTime) -> Result<Option<u64>, Fault> {
+    let stamped = last_stamped(js).await?;
+    let stored = inspect::position(js, Stream::Guesses).await?;
+    let first_late = scan::first_at(js, Stream::Guesses, record.start() + 1..=stored, ends_at).await?;
+    Ok((first_late <= stored || stamped <= stored).then(|| first_late - 1))
+}
+
+/// The last sequence that the guess stream has given out.
+///
+/// A leader stamps a message and then replicates it, which takes for as long as it lacks a quorum. No read shows
+/// such a message, but a conditional write counts it. So this sends one that cannot succeed, and reads the refusal.
+async fn last_stamped(js: &JetStream) -> Result<u64, Fault> {
+    let mut headers = HeaderMap::new();
+    headers.insert(header::NATS_EXPECTED_LAST_SEQUENCE, "999999999999999999");
+    let subject = format!("{}.probe", js.names().root(Stream::Guesses));
+    let refused = js.publish(Stream::Guesses, subject.into(), headers, "".into()).await;
+    refused.or_else(|fault| inspect::actual_sequence(&fault).ok_or(fault))
 }
 
 /// The time on the server that stamps the guesses.
