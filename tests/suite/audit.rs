@@ -149,6 +149,7 @@ async fn rejections_are_listed_shown_and_replayed() {
 
     bus.cli(&["rejected", "replay", "--limit", "1"], "").await.exits(2);
     bus.cli(&["rejected", "replay", "--all", "--dry-run"], "").await.exits(0).says("would be published");
+    bus.cli(&["rejected", "replay", "4", "999"], "").await.exits(1).says("sequence 999, so nothing was published");
     bus.cli(&["rejected", "replay", "--code", "invalid_guess"], "").await.exits(0).says("published as 6");
     let guesses = bus.all("GUESSES").await;
     assert_eq!((guesses.len(), &guesses[5].body), (6, &guesses[3].body));

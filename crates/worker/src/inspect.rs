@@ -69,6 +69,11 @@ impl StreamState {
     pub fn sequences(&self) -> RangeInclusive<u64> {
         self.first_seq.max(1)..=self.last_seq
     }
+
+    /// Whether there must be a message at this sequence. Once any is deleted from the middle, there is no telling.
+    pub fn must_have(&self, sequence: u64) -> bool {
+        self.sequences().contains(&sequence) && self.messages == self.last_seq + 1 - self.first_seq
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -92,6 +97,10 @@ impl ConsumerInfo {
         // A new leader says that nothing is pending until it has loaded its state, so there only the floor counts.
         let is_replicated = self.cluster.as_ref().is_some_and(|cluster| !cluster.replicas.is_empty());
         if self.num_ack_pending == 0 && !is_replicated { self.delivered.stream_seq } else { self.ack_floor.stream_seq }
+    }
+
+    pub fn has_leader(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| !cluster.leader.is_empty())
     }
 
     pub fn backlog(&self) -> u64 {
@@ -124,6 +133,15 @@ pub async fn position(js: &JetStream, of: Stream) -> Result<u64, Fault> {
         Some(last) => Ok(last.sequence),
         None => Ok(stream(js, of).await?.state.last_seq),
     }
+}
+
+/// Like [`stream`], but a fault if the answer is behind.
+pub async fn current(js: &JetStream, of: Stream) -> Result<StreamInfo, Fault> {
+    let (position, info) = (position(js, of).await?, stream(js, of).await?);
+    if info.state.last_seq < position {
+        return Err(Fault::Other(format!("a replica that is behind answered for {}", js.names().stream(of))));
+    }
+    Ok(info)
 }
 
 /// The sequence that a refused conditional write should have expected.

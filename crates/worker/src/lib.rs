@@ -6,6 +6,7 @@
 //!
 //! The product is the `worker` command. Game services want the `scoring-client` crate.
 
+mod absence;
 mod ack_subject;
 mod audit;
 mod backoff;

@@ -48,6 +48,16 @@ impl Installed {
         Ok(Self { streams, consumer })
     }
 
+    /// Like [`read`](Self::read), but a fault if a node that is behind has answered.
+    pub async fn current(js: &JetStream) -> Result<Self, Fault> {
+        let consumer = inspect::consumer(js).await?;
+        let streams = try_join_all(Stream::ALL.iter().map(|&stream| inspect::current(js, stream))).await?;
+        if streams[Stream::Guesses as usize].config["num_replicas"] != 1 && !consumer.has_leader() {
+            return Err(Fault::Other(format!("consumer {CONSUMER} has no leader")));
+        }
+        Ok(Self { streams, consumer })
+    }
+
     pub fn stream(&self, stream: Stream) -> &StreamInfo {
         &self.streams[stream as usize]
     }

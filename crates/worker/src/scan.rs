@@ -10,13 +10,21 @@ use scoring_client::Stream;
 use scoring_client::jetstream::{Fault, JetStream, Stored};
 use time::OffsetDateTime;
 
+use crate::absence;
+
 /// Even at 1 MiB a message, this many replies stay under the 64 MiB that a server lets a client fall behind.
 pub const IN_FLIGHT: usize = 32;
 
 /// The messages in a range, in order. Sequences that are gone are passed over.
 pub fn range(js: &JetStream, from: Stream, sequences: RangeInclusive<u64>) -> impl Items<Item = Result<Stored, Fault>> {
-    let gets = stream::iter(sequences).map(move |sequence| js.get(from, sequence));
+    let get = move |at| async move { absence::checked(js, from, at, js.get(from, at).await?).await };
+    let gets = stream::iter(sequences).map(get);
     gets.buffered(IN_FLIGHT).try_filter_map(|found| std::future::ready(Ok(found)))
+}
+
+/// The first message that is left at or after a sequence that has been stored.
+pub async fn first_from(js: &JetStream, from: Stream, sequence: u64) -> Result<Option<Stored>, Fault> {
+    absence::checked(js, from, sequence, js.next(from, ">", sequence - 1).await?).await
 }
 
 /// The first sequence in a range that was stamped at or after `time`, or one past the range's end.
@@ -29,7 +37,7 @@ pub async fn first_at(
     let (mut low, mut high) = (*sequences.start(), sequences.end() + 1);
     while low < high {
         let middle = low + (high - low) / 2;
-        match js.next(from, ">", middle - 1).await? {
+        match first_from(js, from, middle).await? {
             Some(stored) if stored.time < time => low = high.min(stored.sequence + 1),
             _ => high = middle,
         }

@@ -11,7 +11,8 @@ use super::link::{Link, Mode};
 use super::rig::{Rig, Shape};
 use crate::support::{Bus, until};
 
-const GAME: Duration = Duration::from_millis(700);
+/// How long before the deadline the stall begins.
+const LEAD: Duration = Duration::from_millis(700);
 
 /// Well past the deadline, and short of the four seconds after which the others may elect a new leader.
 const STALL: Duration = Duration::from_millis(2600);
@@ -22,16 +23,15 @@ async fn a_guess_stamped_in_time_counts_though_its_leader_stalls_across_the_dead
     // Node 0 has the guesses, the games and a worker, so it needs nobody else to take a game for over.
     let bus = Bus::connect(&[rig.nodes[0].port]).await;
     let _worker = bus.worker(&[]).await;
-    let mut round = 0;
     // On a busy machine the guess may come too late, or an election may drop it. Then the round shows nothing.
-    until("a guess is stamped in time and stored after the stall", async || {
-        round += 1;
+    for round in 1..=8 {
         for stream in ["SCORING_GUESSES", "KV_SCORING_GAMES"] {
             lead(&rig, stream).await;
         }
-        let (game, ends_at) = (format!("G{round}"), OffsetDateTime::now_utc() + GAME);
+        let (game, ends_at) = (format!("G{round}"), OffsetDateTime::now_utc() + LEAD * (round + 1));
         let definition = json!({"id": game, "secret": "ABCDEF", "ends_at": ends_at.format(&Rfc3339).unwrap()});
         bus.ask("game.create", definition).await;
+        sleep((ends_at - LEAD - OffsetDateTime::now_utc()).try_into().unwrap_or_default()).await;
 
         rig.routes_of(0).for_each(|route| route.set(Mode::Hang));
         let guess = json!({"id": 1, "game": game, "player": "ada", "guess": "BACDEF"}).to_string();
@@ -43,9 +43,11 @@ async fn a_guess_stamped_in_time_counts_though_its_leader_stalls_across_the_dead
         let stored = bus.all("GUESSES").await;
         let in_time = stored.iter().any(|stored| stored.body == guess.as_bytes() && stored.time < ends_at);
         assert_eq!(settlement["players"], u64::from(in_time), "{settlement}");
-        in_time
-    })
-    .await;
+        if in_time {
+            return;
+        }
+    }
+    panic!("no guess was stamped in time and stored after the stall");
 }
 
 async fn lead(rig: &Rig, stream: &str) {

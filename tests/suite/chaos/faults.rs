@@ -22,6 +22,8 @@ pub enum Fault {
     HangLink,
     /// What a node does for ten seconds after a restart: it answers for its streams, though it is behind.
     StaleAnswers,
+    /// The broker cannot read its disk, and says that the messages are not there.
+    ReadErrors,
     RestartServer,
     WipeServer,
     DeleteConsumer,
@@ -58,11 +60,11 @@ impl Fault {
                 until("the worker gives the link up", async || link.state().connections > before).await;
                 link.set(Mode::Pass);
             }
-            Self::StaleAnswers => {
-                let before = load.games();
-                rig.workers.iter().for_each(|worker| worker.link.set(Mode::Stale));
-                until("games have opened and closed", async || load.games() > before + 4).await;
-                rig.workers.iter().for_each(|worker| worker.link.set(Mode::Pass));
+            Self::StaleAnswers => mislead(rig, victim, load, Mode::Stale).await,
+            Self::ReadErrors => {
+                for subjects in ["scoring.results.", "scoring.guesses", "$KV."] {
+                    mislead(rig, victim, load, Mode::Unreadable(subjects)).await;
+                }
             }
             Self::RestartServer => {
                 if random.bool() {
@@ -148,6 +150,15 @@ async fn drop_frames(rig: &Rig, victim: usize, mode: Mode) {
     until("frames are dropped", async || link.state().dropped > dropped + 20).await;
     link.set(Mode::Pass);
     until("a write is repeated and refused", async || rig.repeats().1 > before.1).await;
+}
+
+/// The other worker keeps the games going, and the victim must do them no harm.
+async fn mislead(rig: &Rig, victim: usize, load: &Load, mode: Mode) {
+    let link = &rig.workers[victim].link;
+    let (games, falsified) = (load.games(), link.state().falsified);
+    link.set(mode);
+    until("games come and go meanwhile", async || load.games() > games + 5 && link.state().falsified > falsified).await;
+    link.set(Mode::Pass);
 }
 
 /// The workers hold unconfirmed guesses when the store goes. Any of those in the new store is an orphan.

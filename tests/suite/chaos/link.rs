@@ -10,6 +10,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
+use super::lies;
+
 /// How far a worker has got with some guess.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Step {
@@ -33,6 +35,8 @@ pub enum Mode {
     DropAcks,
     /// Stream infos come as from a replica that has missed every message but the first.
     Stale,
+    /// A get that finds a subject with this start says "no message found", as it does when the disk fails.
+    Unreadable(&'static str),
 }
 
 #[derive(Default)]
@@ -41,6 +45,7 @@ pub struct State {
     pub connections: u64,
     pub acks: u64,
     pub dropped: u64,
+    pub falsified: u64,
     /// Writes that the server refused as the stream was full.
     pub bounced: u64,
     pub redeliveries: u64,
@@ -143,9 +148,7 @@ impl Tap {
                 }
             }
             let fate = if frame.is_empty() { Fate::Drop } else { self.judge(&String::from_utf8_lossy(&frame)) };
-            if self.state.lock().unwrap().mode == Mode::Stale {
-                set_back(&mut frame);
-            }
+            self.falsify(&mut frame);
             if fate == Fate::Forward {
                 to.write_all(&frame).await?;
             }
@@ -158,6 +161,15 @@ impl Tap {
                 return Ok(());
             }
         }
+    }
+
+    fn falsify(&self, frame: &mut [u8]) {
+        let mut state = self.state.lock().unwrap();
+        state.falsified += u64::from(match state.mode {
+            Mode::Stale => lies::set_back(frame).is_some(),
+            Mode::Unreadable(subjects) => lies::hide(frame, subjects).is_some(),
+            _ => false,
+        });
     }
 
     fn judge(&self, frame: &str) -> Fate {
@@ -205,16 +217,5 @@ impl Tap {
                 Fate::Forward
             }
         }
-    }
-}
-
-/// Rewrites a stream info's `last_seq` as 1, padded so that the frame keeps its size.
-fn set_back(frame: &mut [u8]) {
-    const KEY: &[u8] = br#""last_seq":"#;
-    let Some(at) = frame.windows(KEY.len()).position(|window| window == KEY) else { return };
-    let number = &mut frame[at + KEY.len()..];
-    if number[0] != b'0' {
-        number.iter_mut().take_while(|byte| byte.is_ascii_digit()).for_each(|digit| *digit = b' ');
-        number[0] = b'1';
     }
 }

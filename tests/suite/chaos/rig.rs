@@ -141,9 +141,11 @@ impl Rig {
 
     /// Waits until every replica has caught up, as an operator would before touching the next node.
     pub async fn whole(&self) {
-        for stream in ["GUESSES", "RESULTS", "REJECTED"] {
+        let streams = ["GUESSES", "RESULTS", "SEALED", "REJECTED", "BOARDS", "SETTLEMENTS"];
+        let others = ["STREAM.INFO.KV_SCORING_GAMES", "CONSUMER.INFO.SCORING_GUESSES.workers"].map(str::to_owned);
+        for group in streams.map(|stream| format!("STREAM.INFO.SCORING_{stream}")).into_iter().chain(others) {
             until("every replica is current", async || {
-                let replicas = self.bus.info(stream).await["cluster"]["replicas"].take();
+                let replicas = self.bus.api(&group, Value::Null).await["cluster"]["replicas"].take();
                 replicas.as_array().is_some_and(|all| all.len() == 2 && all.iter().all(|peer| peer["current"] == true))
             })
             .await;

@@ -41,6 +41,19 @@ async fn a_deadline_settles_with_nobody_asking(series: Series) {
 }
 
 #[tokio::test]
+async fn a_game_settles_though_its_last_guess_was_deleted_unscored() {
+    let bus = Bus::start().await;
+    let mut worker = bus.worker(&[]).await;
+    create(&bus, "G", json!({})).await;
+    worker.stop().await;
+    bus.publish(&play("G", 1, "ada", "BACDEF")).await;
+    let deleted = bus.publish(&play("G", 2, "bob", "BACDEF")).await;
+    bus.must("STREAM.MSG.DELETE.SCORING_GUESSES", json!({"seq": deleted})).await;
+    let _worker = bus.worker(&[]).await;
+    assert_eq!(paid(&close(&bus, "G").await), "ada 1000");
+}
+
+#[tokio::test]
 async fn a_game_closed_with_50_000_guesses_in_the_backlog_counts_exactly_those() {
     const BACKLOG: u64 = 50_000;
     let bus = Bus::start().await;

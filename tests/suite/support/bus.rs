@@ -181,7 +181,9 @@ impl Bus {
         while done < last {
             done = eventually("more guesses are acknowledged", async || {
                 let consumer = self.consumer().await;
-                let mark = if consumer["num_ack_pending"] == 0 { "delivered" } else { "ack_floor" };
+                // A cluster's new leader has nothing pending for a moment.
+                let is_idle = consumer["num_ack_pending"] == 0 && consumer["cluster"]["replicas"].is_null();
+                let mark = if is_idle { "delivered" } else { "ack_floor" };
                 consumer[mark]["stream_seq"].as_u64().filter(|&now| now != done)
             })
             .await;
@@ -206,7 +208,13 @@ impl Bus {
     }
 
     pub async fn get(&self, stream: &str, query: Value) -> Option<Stored> {
-        Stored::read(&self.api(&format!("STREAM.MSG.GET.SCORING_{stream}"), query).await["message"])
+        const NO_MESSAGE: u32 = 10037;
+        let operation = format!("STREAM.MSG.GET.SCORING_{stream}");
+        let reply = eventually(&operation, async || {
+            let reply = self.api(&operation, query.clone()).await;
+            (reply["error"].is_null() || reply["error"]["err_code"] == NO_MESSAGE).then_some(reply)
+        });
+        Stored::read(&reply.await["message"])
     }
 
     /// Everything in a stream, in order.

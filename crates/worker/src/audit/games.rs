@@ -5,7 +5,7 @@ use scoring_client::{Settlement, Stream};
 
 use super::{Audit, Kind};
 use crate::games::record::{End, Record};
-use crate::games::settlement::{Reckoning, final_board};
+use crate::games::settlement::{Reckoning, final_board, final_board_if_whole};
 
 impl Audit<'_> {
     pub(super) async fn check_games(&self) -> Result<()> {
@@ -41,7 +41,7 @@ impl Audit<'_> {
         self.summary.borrow_mut().settlements += 1;
         let subject = self.js.names().settled(record.id());
         let found = |kind, detail| self.found(kind, &subject, None, detail);
-        let board = final_board(self.js, record).await;
+        let board = final_board_if_whole(self.js, record).await?;
         let mut due = Reckoning::from_results(self.js, record).await?;
         if due.settlement.incomplete {
             // Only the arithmetic can still be checked.
@@ -53,10 +53,10 @@ impl Audit<'_> {
         {
             return found(Kind::Differing, "the game's results call for another settlement");
         }
-        if board.as_ref().is_ok_and(|rows| *rows != due.rows) {
+        if board.as_ref().is_some_and(|rows| *rows != due.rows) {
             return found(Kind::Differing, "the final board is not that of the results");
         }
-        match (stored.is_some() && board.is_ok(), self.repair) {
+        match (stored.is_some() && board.is_some(), self.repair) {
             (true, _) => Ok(()),
             (false, false) => found(Kind::Missing, "the game is settled, and lacks its settlement or final board"),
             (false, true) => {

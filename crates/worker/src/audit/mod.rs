@@ -11,7 +11,6 @@ mod outcomes;
 use std::cell::{Cell, RefCell};
 use std::io;
 
-use crate::scan;
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::ProgressBar;
@@ -19,7 +18,8 @@ use scoring_client::Stream;
 use scoring_client::jetstream::{JetStream, Stored};
 use serde::Serialize;
 
-use crate::provision::Installed;
+use crate::provision::{self, Installed};
+use crate::scan;
 use crate::scorer::Scorer;
 
 const AT_ONCE: usize = 2 * scan::IN_FLIGHT;
@@ -88,10 +88,11 @@ pub async fn run(
     progress: &ProgressBar,
     report: &mut dyn FnMut(Finding) -> io::Result<()>,
 ) -> Result<Summary> {
+    Installed::read(js).await.context("a worker must have set the streams and the consumer up")?;
     let audit = Audit {
         js,
         scorer: Scorer::new(js, Default::default()),
-        before: Installed::read(js).await.context("a worker must have set the streams and the consumer up")?,
+        before: provision::patiently(async || Ok(Installed::current(js).await?)).await?,
         repair,
         progress,
         report: RefCell::new(report),

@@ -112,7 +112,8 @@ impl Filter {
         js: &'a JetStream,
         only: &'a [u64],
     ) -> Result<impl Items<Item = Result<Entry, Fault>>> {
-        let all = inspect::stream(js, Stream::Rejected).await?.state.sequences();
+        let first = inspect::stream(js, Stream::Rejected).await?.state.first_seq.max(1);
+        let all = first..=inspect::position(js, Stream::Rejected).await?;
         let boundary = async |time, otherwise| match time {
             Some(time) => scan::first_at(js, Stream::Rejected, all.clone(), time).await,
             None => Ok(otherwise),
@@ -210,6 +211,15 @@ async fn replay(js: &JetStream, filter: &Filter, only: &[u64], dry_run: bool, ou
         kept: bool,
         copy: Option<u64>,
     }
+    // Checked first, so that a corrected command does not publish the others a second time.
+    if !only.is_empty() {
+        let found: Vec<_> =
+            filter.apply(js, only).await?.map_ok(|entry| entry.rejection.sequence).try_collect().await?;
+        if let Some(unknown) = only.iter().find(|&&sequence| !found.contains(&Some(sequence))) {
+            eprintln!("no rejection matches sequence {unknown}, so nothing was published");
+            return Ok(Exit::No);
+        }
+    }
     let mut listing = Listing::new(output, &["SEQUENCE", "TIME", "GAME", "ID", "CODE", "REPLAY"]);
     let mut entries = pin!(filter.apply(js, only).await?);
     let (mut matched, mut gone) = (0, 0);
@@ -236,8 +246,8 @@ async fn replay(js: &JetStream, filter: &Filter, only: &[u64], dry_run: bool, ou
     let finished = all.await;
     listing.flush()?;
     finished?;
-    if matched < only.len().max(1) {
-        eprintln!("{matched} rejections match");
+    if matched == 0 {
+        eprintln!("no rejection matches");
         return Ok(Exit::No);
     }
     Ok(if gone == 0 { Exit::Done } else { Exit::No })

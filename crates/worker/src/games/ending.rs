@@ -35,14 +35,19 @@ pub async fn end(js: &JetStream, id: &GameId, cause: Cause) -> Result<Option<Rec
 async fn earliest(js: &JetStream, record: &Record, cause: Cause) -> Result<Option<End>, Fault> {
     let last = inspect::position(js, Stream::Guesses).await?;
     // The clock is read second, so if the deadline has not come, everything up to `last` is in time.
-    let deadline = match record.settings.ends_at {
-        Some(ends_at) if broker_clock(js).await? >= ends_at => match last_in_time(js, record, ends_at).await? {
-            Some(sequence) => Some(End { sequence, by: EndedBy::Deadline }),
-            None if matches!(cause, Cause::Clock) => None,
-            None => return Err(Fault::other("guesses from before the deadline may still be replicating")),
-        },
-        _ => None,
-    };
+    let mut deadline = None;
+    if let Some(ends_at) = record.settings.ends_at
+        && broker_clock(js).await? >= ends_at
+    {
+        let first_late = scan::first_at(js, Stream::Guesses, record.start() + 1..=last, ends_at).await?;
+        // With no late message stored, more that are in time may be on their way. None can precede a stored solution.
+        let is_solved = matches!(cause, Cause::Solved(sequence) if sequence <= last);
+        if first_late <= last || is_solved || last_stamped(js).await? <= last {
+            deadline = Some(End { sequence: first_late - 1, by: EndedBy::Deadline });
+        } else if matches!(cause, Cause::Close) {
+            return Err(Fault::other("guesses from around the deadline are still being stored"));
+        }
+    }
     Ok(match cause {
         Cause::Clock => deadline,
         Cause::Close => deadline.or(Some(End { sequence: last, by: EndedBy::Close })),
@@ -50,14 +55,6 @@ async fn earliest(js: &JetStream, record: &Record, cause: Cause) -> Result<Optio
             deadline.filter(|deadline| deadline.sequence < sequence).or(Some(End { sequence, by: EndedBy::Solved }))
         }
     })
-}
-
-/// The last message stamped before a time that has passed, or `None` while that may not be stored yet.
-async fn last_in_time(js: &JetStream, record: &Record, ends_at: OffsetDateTime) -> Result<Option<u64>, Fault> {
-    let stamped = last_stamped(js).await?;
-    let stored = inspect::position(js, Stream::Guesses).await?;
-    let first_late = scan::first_at(js, Stream::Guesses, record.start() + 1..=stored, ends_at).await?;
-    Ok((first_late <= stored || stamped <= stored).then(|| first_late - 1))
 }
 
 /// The last sequence that the guess stream has given out.

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use crate::connection::REQUEST_TIMEOUT;
-use crate::{ack_subject, inspect};
+use crate::{absence, ack_subject, inspect};
 
 /// After this many single reads, a consumer is worth what it costs to set up.
 const SINGLE_READS: u32 = 32;
@@ -36,11 +36,14 @@ pub struct Follower {
     filter: String,
     /// Everything up to this sequence has been read.
     cursor: u64,
+    visited: u64,
+    /// How many messages the stream's index has promised. A get that finds nothing is believed only after as many.
+    promised: Option<u64>,
 }
 
 impl Follower {
     pub fn new(stream: Stream, filter: String) -> Self {
-        Self { stream, filter, cursor: 0 }
+        Self { stream, filter, cursor: 0, visited: 0, promised: None }
     }
 
     /// Visits at least everything that was stored before this call. After a fault, it goes on where it was.
@@ -49,6 +52,18 @@ impl Follower {
         let (mut singles, mut patience) = (0, SINGLE_READS);
         while self.cursor < last {
             let Some(stored) = js.next(self.stream, &self.filter, self.cursor).await? else {
+                let Some(promised) = self.promised else {
+                    self.promised = Some(absence::subjects(js, self.stream, &self.filter).await?);
+                    if self.promised <= Some(self.visited) {
+                        self.cursor = last;
+                    }
+                    continue;
+                };
+                if self.visited < promised {
+                    // The rest may have expired since, so the next call asks again.
+                    self.promised = None;
+                    return Err(absence::unreadable(js, self.stream));
+                }
                 self.cursor = last;
                 break;
             };
@@ -59,7 +74,7 @@ impl Follower {
                 answers: stored.answers(),
                 payload: &stored.payload,
             });
-            self.cursor = stored.sequence;
+            (self.cursor, self.visited) = (stored.sequence, self.visited + 1);
             singles += 1;
             if singles == patience {
                 singles = 0;
@@ -76,6 +91,7 @@ impl Follower {
         #[derive(Deserialize)]
         struct Created {
             name: String,
+            num_pending: u64,
         }
         let config = json!({
             "deliver_policy": "by_start_sequence",
@@ -88,7 +104,9 @@ impl Follower {
             "inactive_threshold": 2 * REQUEST_TIMEOUT.as_nanos() as u64,
         });
         let request = json!({"stream_name": js.names().stream(self.stream), "config": config});
-        let Created { name } = js.call(js.api_subject("CONSUMER.CREATE", self.stream, ""), &request).await?;
+        let Created { name, num_pending } =
+            js.call(js.api_subject("CONSUMER.CREATE", self.stream, ""), &request).await?;
+        self.promised = Some(self.visited + num_pending);
         let (stream, name) = (self.stream, format!(".{name}"));
         let drained = self.drain(js, js.api_subject("CONSUMER.MSG.NEXT", stream, &name), last, visit).await;
         let delete = js.api_subject("CONSUMER.DELETE", stream, &name);
@@ -136,7 +154,7 @@ impl Follower {
                 answers,
                 payload: &message.payload,
             });
-            self.cursor = sequence;
+            (self.cursor, self.visited) = (sequence, self.visited + 1);
             awaited -= 1;
         }
         Ok(())

@@ -11,7 +11,7 @@ use scoring_client::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{inspect, layout};
+use crate::{absence, inspect, layout};
 
 /// The stored format. A release that changes it must still read this one.
 const FORMAT: u32 = 1;
@@ -86,7 +86,7 @@ impl Record {
     /// was holding a message from before the start, and every later reader reaches the same verdict on it.
     pub async fn load(js: &JetStream, id: &GameId) -> Result<Option<Self>, Fault> {
         loop {
-            let Some(stored) = js.last(Stream::Games, &js.names().game(id)).await? else { return Ok(None) };
+            let Some(stored) = absence::last(js, Stream::Games, &js.names().game(id)).await? else { return Ok(None) };
             let Some(mut record) = Self::read(&stored.subject, &stored.payload, stored.sequence)? else {
                 return Ok(None);
             };

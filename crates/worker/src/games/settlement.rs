@@ -106,6 +106,11 @@ pub async fn note(js: &JetStream, record: &mut Record) -> Result<(), Fault> {
 
 /// A settled game's board, from rank 1.
 pub async fn final_board(js: &JetStream, record: &Record) -> Result<Vec<Row>, Fault> {
+    let damaged = || Fault::Other(format!("the final board of {} is damaged; run `worker audit`", record.id()));
+    final_board_if_whole(js, record).await?.ok_or_else(damaged)
+}
+
+pub async fn final_board_if_whole(js: &JetStream, record: &Record) -> Result<Option<Vec<Row>>, Fault> {
     let id = record.id();
     let (mut rows, mut damaged) = (Vec::<Row>::new(), false);
     let mut pages = Follower::new(Stream::Boards, format!("{}.{id}.final.*", js.names().root(Stream::Boards)));
@@ -117,8 +122,5 @@ pub async fn final_board(js: &JetStream, record: &Record) -> Result<Vec<Row>, Fa
         .await?;
     rows.sort_by_key(|row| row.rank);
     rows.dedup_by_key(|row| row.rank);
-    if damaged || rows.len() as u64 != record.players {
-        return Err(Fault::Other(format!("the final board of {id} is damaged; run `worker audit`")));
-    }
-    Ok(rows)
+    Ok((!damaged && rows.len() as u64 == record.players).then_some(rows))
 }

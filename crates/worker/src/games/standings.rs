@@ -11,6 +11,7 @@ use tracing::warn;
 
 use super::follow::{Follower, Item};
 use super::record::{End, Record};
+use crate::absence;
 
 /// The part of a result that a board needs.
 #[derive(Deserialize)]
@@ -100,8 +101,8 @@ impl Standings {
                 .await?;
             self.corrections.catch_up(js, |item| self.unapplied.extend(Correction::read(&item))).await?;
             while let Some(Correction { id, from, to }) = self.unapplied.last() {
-                let result =
-                    js.last(record.stream(), &js.names().outcome(record.stream(), Some(record.id()), Some(id))).await?;
+                let subject = js.names().outcome(record.stream(), Some(record.id()), Some(id));
+                let result = absence::last(js, record.stream(), &subject).await?;
                 if let Some(play) = result.and_then(|result| read(&result.subject, &result.payload, Some(*to))) {
                     board.correct(*from, play);
                 }

@@ -18,8 +18,8 @@ use super::follow::{Follower, Item};
 use super::record::Record;
 use super::settlement::{self, Reckoning};
 use crate::backoff::Backoff;
-use crate::inspect;
 use crate::observe::metrics::{Metrics, age};
+use crate::{inspect, scan};
 
 const TICK: Duration = Duration::from_millis(250);
 const AT_ONCE: usize = 8;
@@ -117,15 +117,15 @@ impl<'a> Steward<'a> {
     }
 
     async fn due(&mut self) -> Result<Vec<(GameId, Awaits)>, Fault> {
-        let any = |wanted: fn(&Awaits) -> bool| self.games.values().any(wanted);
-        let mut done = 0;
-        if any(|awaits| matches!(awaits, Awaits::Backlog { .. })) {
-            let (consumer, guesses) =
-                tokio::try_join!(inspect::consumer(self.js), inspect::stream(self.js, Stream::Guesses))?;
-            // What has left the stream will never be delivered.
-            done = consumer.done_through().max(guesses.state.first_seq.saturating_sub(1));
-        }
-        if any(|awaits| matches!(awaits, Awaits::Deadline(_)))
+        let ends = self.games.values().filter_map(|awaits| match awaits {
+            Awaits::Backlog { end, .. } => Some(*end),
+            Awaits::Deadline(_) => None,
+        });
+        let done = match ends.max() {
+            Some(latest) => done_through(self.js, latest).await?,
+            None => 0,
+        };
+        if self.games.values().any(|awaits| matches!(awaits, Awaits::Deadline(_)))
             && self.clock.is_none_or(|(_, read)| read.elapsed() > CLOCK_LIFE)
         {
             self.clock = Some((ending::broker_clock(self.js).await?, Instant::now()));
@@ -137,6 +137,15 @@ impl<'a> Steward<'a> {
         });
         Ok(due.map(|(id, awaits)| (id.clone(), *awaits)).collect())
     }
+}
+
+/// How far towards `end` no guess awaits its outcome. One that has left the stream will never be delivered.
+async fn done_through(js: &JetStream, end: u64) -> Result<u64, Fault> {
+    let acknowledged = inspect::consumer(js).await?.done_through();
+    if acknowledged >= end {
+        return Ok(end);
+    }
+    Ok(scan::first_from(js, Stream::Guesses, acknowledged + 1).await?.map_or(end, |waiting| waiting.sequence - 1))
 }
 
 async fn advance(js: &JetStream, metrics: &Metrics, id: &GameId, awaited: Awaits) -> Result<(), Fault> {
