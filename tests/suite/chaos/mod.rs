@@ -12,6 +12,7 @@ mod host;
 mod lies;
 mod link;
 mod load;
+mod misreports;
 mod model;
 mod referee;
 mod rig;
