@@ -27,6 +27,7 @@ pub fn stream_config(names: &Namespace, stream: Stream, replicas: u8) -> Value {
     });
     if stream == Stream::Results {
         config["republish"] = republish(names);
+        config["allow_direct"] = json!(true);
     }
     if stream == Stream::Games {
         // What makes a stream a key-value bucket to other tools.

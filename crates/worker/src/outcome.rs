@@ -54,10 +54,10 @@ impl Write {
         names: &Namespace,
         game: Option<&Registered>,
         id: &GuessId,
-        stored: &Stored,
+        stored_place: Option<u64>,
         origin: Origin,
     ) -> Option<Self> {
-        let (game, later) = game.zip(stored.answers().filter(|&place| place > origin.sequence))?;
+        let (game, later) = game.zip(stored_place.filter(|&place| place > origin.sequence))?;
         let subject = format!("{}.{}.place.{later}.{}", names.root(Stream::Boards), game.id, origin.sequence).into();
         Some(Self { stream: Stream::Boards, subject, body: to_json(id) })
     }

@@ -65,10 +65,10 @@ impl Scorer {
         let ending = match self.store.create(&write, origin).await {
             Written::Now => Ending::Scored,
             Written::Earlier(stored) => {
-                if let Repeat::Conflict(rejection) = outcome::compare(&result, &write.body, &stored.payload) {
+                if let Repeat::Conflict(rejection) = outcome::compare(&result, &write.body, &stored.body) {
                     return Box::pin(self.reject(rejection, origin)).await;
                 }
-                if let Some(correction) = Write::correction(names, game, &result.id, &stored, origin) {
+                if let Some(correction) = Write::correction(names, game, &result.id, stored.answers, origin) {
                     Box::pin(self.store.create(&correction, origin)).await;
                 }
                 Ending::Duplicate

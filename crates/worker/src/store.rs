@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use async_nats::{HeaderMap, HeaderName, header};
-use scoring_client::jetstream::{Fault, JetStream, Stored};
+use bytes::Bytes;
+use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{SEQUENCE_HEADER, Stream};
 use tokio::sync::Mutex;
 use tokio::time::sleep;
@@ -26,7 +27,14 @@ const QUICK_RETRIES: usize = 2;
 /// There is no variant for failure: a broker fault is retried for as long as it lasts.
 pub enum Written {
     Now,
-    Earlier(Box<Stored>),
+    Earlier(Earlier),
+}
+
+/// What was on the subject already.
+pub struct Earlier {
+    /// The guess stream sequence in its header.
+    pub answers: Option<u64>,
+    pub body: Bytes,
 }
 
 /// One attempt. `answers` is the guess stream sequence that goes in the header.
@@ -47,21 +55,32 @@ pub async fn try_create(
     match js.publish(write.stream, write.subject.clone(), headers, write.body.clone()).await {
         Ok(_) => Ok(Written::Now),
         Err(fault) if fault.code() == Some(Fault::WRONG_LAST_SEQUENCE) => {
-            Box::pin(earlier(js, write, &fault)).await?.map(|stored| Written::Earlier(stored.into())).ok_or(fault)
+            Box::pin(earlier(js, write, &fault)).await?.map(Written::Earlier).ok_or(fault)
         }
         Err(fault) => Err(fault),
     }
 }
 
-/// A refusal ends with the sequence of what is there, and the server finds that faster than a subject.
-async fn earlier(js: &JetStream, write: &Write, refusal: &Fault) -> Result<Option<Stored>, Fault> {
-    if let Some(sequence) = inspect::actual_sequence(refusal).filter(|&sequence| sequence > 0)
-        && let Some(stored) = js.get(write.stream, sequence).await?
-        && stored.subject == write.subject.as_str()
+async fn earlier(js: &JetStream, write: &Write, refusal: &Fault) -> Result<Option<Earlier>, Fault> {
+    if write.stream == Stream::Results
+        && let Some(sequence) = inspect::actual_sequence(refusal)
+        && let Some(found) = direct(js, write, sequence).await
     {
-        return Ok(Some(stored));
+        return Ok(Some(found));
     }
-    js.last(write.stream, &write.subject).await
+    let stored = js.last(write.stream, &write.subject).await?;
+    Ok(stored.map(|stored| Earlier { answers: stored.answers(), body: stored.payload }))
+}
+
+/// A direct get is the cheapest read. A replica may answer it, which is as good as the leader if it has the message,
+/// since a result never changes. Anything else, a stream that allows no such gets included, is left to the leader.
+async fn direct(js: &JetStream, write: &Write, sequence: u64) -> Option<Earlier> {
+    let get = js.api_subject("DIRECT.GET", write.stream, "");
+    let reply = js.nats().request(get, format!(r#"{{"seq":{sequence}}}"#).into()).await.ok()?;
+    let headers =
+        reply.headers.filter(|all| all.get(header::NATS_SUBJECT).is_some_and(|at| at.as_str() == &*write.subject))?;
+    let answers = headers.get(SEQUENCE_HEADER).and_then(|value| value.as_str().parse().ok());
+    Some(Earlier { answers, body: reply.payload })
 }
 
 pub struct Store {

@@ -43,7 +43,8 @@ impl Audit<'_> {
         match outcome::compare(result, &write.body, &stored.payload) {
             Repeat::Duplicate => {
                 self.count_match(write.stream, &stored, origin);
-                let Some(correction) = Write::correction(self.js.names(), game, &result.id, &stored, origin) else {
+                let Some(correction) = Write::correction(self.js.names(), game, &result.id, stored.answers(), origin)
+                else {
                     return Ok(None);
                 };
                 Ok(self.js.last(correction.stream, &correction.subject).await?.is_none().then_some(correction))
