@@ -138,6 +138,33 @@ async fn games_cost_one_read_each_and_no_consumer() {
 }
 
 #[tokio::test]
+async fn a_flood_of_unknown_games_costs_few_reads_and_hides_no_real_game() {
+    const FLOOD: u64 = 10_000;
+    let bus = Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    let mut reads = bus.nats.subscribe("$JS.API.STREAM.MSG.GET.KV_SCORING_GAMES").await.unwrap();
+    let flood = async |round| {
+        bus.publish_all((0..FLOOD).map(|n| play(&format!("nowhere{round}-{n}"), n, "ada", "BACDEF"))).await;
+        bus.drained().await;
+    };
+    flood(0).await;
+    reads.drain().await.unwrap();
+    let reads = reads.count().await as u64;
+    assert!(reads < FLOOD / 4, "{reads} reads for {FLOOD} guesses");
+
+    // Each game changes its place in the bucket just as its guess asks for it.
+    let open_and_play = async |n| {
+        let game = format!("G{n}");
+        create(&bus, &game, json!({})).await;
+        let guess = play(&game, 1, "ada", "BACDEF");
+        tokio::join!(bus.publish(&guess), bus.ask("game.close", json!({"game": game})));
+    };
+    tokio::join!(flood(1), stream::iter(0..300).map(open_and_play).buffered(20).count());
+    bus.drained().await;
+    assert_eq!((bus.count("RESULTS").await, bus.count("REJECTED").await), (300, 2 * FLOOD));
+}
+
+#[tokio::test]
 async fn the_commands_play_a_game() {
     let bus = Bus::start().await;
     bus.cli(&["game", "list"], "").await.exits(3).says("no worker is running");

@@ -83,7 +83,7 @@ impl<'a> Api<'a> {
         let range = request.page.range();
         let mut first = BTreeMap::new();
         steward::bucket(self.js)
-            .catch_up(self.js, |item| {
+            .exhaust(self.js, |item| {
                 let Ok(Some(record)) = Record::read(item.subject, item.payload, item.sequence) else { return };
                 if record.is_started() && request.state.is_none_or(|state| state == record.state()) {
                     first.insert(record.id().clone(), record.view());

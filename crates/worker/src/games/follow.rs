@@ -47,25 +47,32 @@ impl Follower {
     }
 
     /// Visits at least everything that was stored before this call. After a fault, it goes on where it was.
-    pub async fn catch_up(&mut self, js: &JetStream, mut visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
+    pub async fn catch_up(&mut self, js: &JetStream, visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
         let last = inspect::position(js, self.stream).await?;
+        self.read(js, last, visit).await?;
+        self.cursor = self.cursor.max(last);
+        Ok(())
+    }
+
+    /// Goes on until there is no more. That is the only way to see every key of a bucket, as an update moves one to the end.
+    pub async fn exhaust(&mut self, js: &JetStream, visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
+        self.read(js, u64::MAX, visit).await
+    }
+
+    async fn read(&mut self, js: &JetStream, last: u64, mut visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
         let (mut singles, mut patience) = (0, SINGLE_READS);
         while self.cursor < last {
             let Some(stored) = js.next(self.stream, &self.filter, self.cursor).await? else {
-                let Some(promised) = self.promised else {
-                    self.promised = Some(absence::subjects(js, self.stream, &self.filter).await?);
-                    if self.promised <= Some(self.visited) {
-                        self.cursor = last;
+                match self.promised {
+                    Some(promised) if self.visited < promised => {
+                        // The rest may have expired since, so the next call asks again.
+                        self.promised = None;
+                        return Err(absence::unreadable(js, self.stream));
                     }
-                    continue;
-                };
-                if self.visited < promised {
-                    // The rest may have expired since, so the next call asks again.
-                    self.promised = None;
-                    return Err(absence::unreadable(js, self.stream));
+                    Some(_) => break,
+                    None => self.promised = Some(absence::subjects(js, self.stream, &self.filter).await?),
                 }
-                self.cursor = last;
-                break;
+                continue;
             };
             visit(Item {
                 subject: &stored.subject,

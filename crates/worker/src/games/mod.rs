@@ -7,6 +7,7 @@
 
 mod api;
 mod boards;
+mod census;
 pub mod ending;
 pub mod follow;
 mod history;

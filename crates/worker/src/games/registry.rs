@@ -8,6 +8,7 @@ use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{GameId, Rules, Stream};
 use tokio::sync::Mutex;
 
+use super::census::Census;
 use super::record::Record;
 use crate::cache::Cache;
 
@@ -29,6 +30,7 @@ pub struct Registry {
     known: RefCell<Cache<GameId, Rc<Registered>>>,
     /// Ids that had no game as of some sequence. Apart from `known`, so that a flood of them evicts no real game.
     unknown: RefCell<Cache<GameId, u64>>,
+    census: Census,
     /// The latest message that has asked.
     newest: Cell<u64>,
     /// One read per id at a time. The guesses that queue behind it then find its answer cached.
@@ -40,6 +42,7 @@ impl Registry {
         Self {
             known: RefCell::new(Cache::new(KNOWN_SYMBOLS)),
             unknown: RefCell::new(Cache::new(UNKNOWN_GAMES)),
+            census: Census::default(),
             newest: Cell::new(0),
             reading: RefCell::default(),
         }
@@ -55,6 +58,9 @@ impl Registry {
     }
 
     pub async fn find(&self, js: &JetStream, id: &GameId, sequence: u64) -> Result<Option<Rc<Registered>>, Fault> {
+        if self.census.rules_out(js, id, sequence, &self.newest).await {
+            return Ok(None);
+        }
         let lock = self.reading.borrow_mut().entry(id.clone()).or_default().clone();
         let turn = lock.lock().await;
         let read = if self.cached(id, sequence).is_some() { Ok(()) } else { self.read(js, id).await };
@@ -70,6 +76,7 @@ impl Registry {
         // A game that is not there now will start after every message that has been seen so far.
         let as_of = self.newest.get();
         let Some(record) = Record::load(js, id).await? else {
+            self.census.count_miss();
             self.unknown.borrow_mut().put(id.clone(), as_of, 1);
             return Ok(());
         };

@@ -61,7 +61,7 @@ pub async fn oldest_unsettled(js: &JetStream) -> Result<Duration, Fault> {
             oldest = oldest.max(age(item.stamp));
         }
     };
-    bucket(js).catch_up(js, visit).await.map(|()| oldest)
+    bucket(js).exhaust(js, visit).await.map(|()| oldest)
 }
 
 impl<'a> Steward<'a> {
