@@ -15,6 +15,7 @@ on_every_server!(
     a_guess_published_after_the_duplicate_window_keeps_its_result,
     a_replay_from_a_recreated_consumer_changes_nothing,
     a_reused_id_is_a_conflict,
+    repeats_are_told_apart_without_direct_gets,
     large_guesses_do_not_stall_the_pulls,
 );
 
@@ -25,6 +26,19 @@ async fn first_result(bus: &Bus) -> Vec<Stored> {
     assert_eq!((results.len(), results[0].subject.as_str()), (1, "scoring.results._.g1"));
     assert_eq!((results[0].json()["total"].as_u64(), results[0].answers()), (Some(560), 1));
     results
+}
+
+async fn repeats_are_told_apart_without_direct_gets(series: Series) {
+    let bus = Bus::start_series(series).await;
+    let worker = bus.worker(&[]).await;
+    bus.update("RESULTS", json!({"allow_direct": false})).await;
+    let before = first_result(&bus).await;
+    for code in ["BACDEF", "AAAAAA", "BACDEF"] {
+        bus.publish(&guess("g1", code)).await;
+        bus.drained().await;
+    }
+    assert_eq!((bus.all("RESULTS").await, bus.count("REJECTED").await), (before, 1));
+    assert_eq!(worker.log().matches("reading duplicates from the leader").count(), 1);
 }
 
 async fn a_guess_published_twice_is_stored_and_announced_once(series: Series) {

@@ -1,8 +1,10 @@
 //! Tells a message that is not there from one that the broker could not read.
 //!
-//! A get answers "no message found" to a failing disk or a lack of file handles too. Believing that would reject a
-//! guess or settle a game without its results, for good. So wherever something is decided by an absence, the
-//! stream's index, which is in memory, must agree.
+//! A get answers "no message found" to a failing disk or a lack of file handles too, and a search passes over a
+//! damaged message. Believing that would reject a guess or settle a game without its results, for good. So wherever
+//! something is decided by an absence, the stream's index, which is in memory, must agree.
+
+use std::fmt::Display;
 
 use scoring_client::Stream;
 use scoring_client::jetstream::{Fault, JetStream, Stored};
@@ -11,8 +13,9 @@ use serde_json::json;
 
 use crate::inspect;
 
-pub fn unreadable(js: &JetStream, from: Stream) -> Fault {
-    Fault::Other(format!("the broker did not find a message that {} has; check its disk", js.names().stream(from)))
+/// `what` is a sequence or a subject.
+pub fn unreadable(js: &JetStream, from: Stream, what: impl Display) -> Fault {
+    Fault::Other(format!("the broker cannot read {what}, which {} has; check its disk", js.names().stream(from)))
 }
 
 /// How many subjects that match a filter have a message. The server sorts them, so this is for a few.
@@ -31,21 +34,18 @@ pub async fn last(js: &JetStream, from: Stream, subject: &str) -> Result<Option<
     match js.last(from, subject).await? {
         // It may have been stored in between.
         None if subjects(js, from, subject).await? > 0 => {
-            js.last(from, subject).await?.map(Some).ok_or_else(|| unreadable(js, from))
+            js.last(from, subject).await?.map(Some).ok_or_else(|| unreadable(js, from, subject))
         }
         found => Ok(found),
     }
 }
 
-/// Passes on what a get at or from a stored sequence found, unless that is nothing and the stream says otherwise.
-pub async fn checked(
-    js: &JetStream,
-    from: Stream,
-    sequence: u64,
-    found: Option<Stored>,
-) -> Result<Option<Stored>, Fault> {
-    if found.is_none() && inspect::stream(js, from).await?.state.must_have(sequence) {
-        return Err(unreadable(js, from));
+/// The first message that is left at or after a sequence that has been stored.
+pub async fn first_from(js: &JetStream, from: Stream, sequence: u64) -> Result<Option<Stored>, Fault> {
+    let found = js.next(from, ">", sequence - 1).await?;
+    let is_passed_over = found.as_ref().is_none_or(|found| found.sequence > sequence);
+    if is_passed_over && inspect::stream(js, from).await?.state.must_have(sequence) {
+        return Err(unreadable(js, from, format_args!("message {sequence}")));
     }
     Ok(found)
 }

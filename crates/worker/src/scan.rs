@@ -17,14 +17,16 @@ pub const IN_FLIGHT: usize = 32;
 
 /// The messages in a range, in order. Sequences that are gone are passed over.
 pub fn range(js: &JetStream, from: Stream, sequences: RangeInclusive<u64>) -> impl Items<Item = Result<Stored, Fault>> {
-    let get = move |at| async move { absence::checked(js, from, at, js.get(from, at).await?).await };
-    let gets = stream::iter(sequences).map(get);
-    gets.buffered(IN_FLIGHT).try_filter_map(|found| std::future::ready(Ok(found)))
+    slots(js, from, sequences).try_filter_map(|(_, found)| std::future::ready(Ok(found)))
 }
 
-/// The first message that is left at or after a sequence that has been stored.
-pub async fn first_from(js: &JetStream, from: Stream, sequence: u64) -> Result<Option<Stored>, Fault> {
-    absence::checked(js, from, sequence, js.next(from, ">", sequence - 1).await?).await
+/// Each sequence in a range, with its message if the broker finds one.
+pub fn slots(
+    js: &JetStream,
+    from: Stream,
+    sequences: RangeInclusive<u64>,
+) -> impl Items<Item = Result<(u64, Option<Stored>), Fault>> {
+    stream::iter(sequences).map(move |at| async move { Ok((at, js.get(from, at).await?)) }).buffered(IN_FLIGHT)
 }
 
 /// The first sequence in a range that was stamped at or after `time`, or one past the range's end.
@@ -37,7 +39,7 @@ pub async fn first_at(
     let (mut low, mut high) = (*sequences.start(), sequences.end() + 1);
     while low < high {
         let middle = low + (high - low) / 2;
-        match first_from(js, from, middle).await? {
+        match absence::first_from(js, from, middle).await? {
             Some(stored) if stored.time < time => low = high.min(stored.sequence + 1),
             _ => high = middle,
         }

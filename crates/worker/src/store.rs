@@ -3,15 +3,16 @@
 //! `Nats-Expected-Last-Subject-Sequence: 0` makes the broker refuse a second message on a subject for as long as it
 //! keeps the first. `Nats-Msg-Id` would forget after the duplicate window.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
-use async_nats::{HeaderMap, HeaderName, header};
+use async_nats::{HeaderMap, HeaderName, RequestError, header};
 use bytes::Bytes;
 use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{SEQUENCE_HEADER, Stream};
 use tokio::sync::Mutex;
 use tokio::time::sleep;
-use tracing::warn;
+use tracing::{info, warn};
 
 use crate::backoff::Backoff;
 use crate::inspect;
@@ -37,12 +38,14 @@ pub struct Earlier {
     pub body: Bytes,
 }
 
-/// One attempt. `answers` is the guess stream sequence that goes in the header.
+/// One attempt. `answers` is the guess stream sequence that goes in the header. `direct` says whether direct gets
+/// are worth trying.
 pub async fn try_create(
     js: &JetStream,
     write: &Write,
     answers: u64,
     trace: Option<TraceParent>,
+    direct: &Cell<bool>,
 ) -> Result<Written, Fault> {
     let mut headers = HeaderMap::new();
     if !sabotage::is_on(Sabotage::NoUniquenessHeader) {
@@ -55,32 +58,42 @@ pub async fn try_create(
     match js.publish(write.stream, write.subject.clone(), headers, write.body.clone()).await {
         Ok(_) => Ok(Written::Now),
         Err(fault) if fault.code() == Some(Fault::WRONG_LAST_SEQUENCE) => {
-            Box::pin(earlier(js, write, &fault)).await?.map(Written::Earlier).ok_or(fault)
+            Box::pin(earlier(js, write, &fault, direct)).await?.map(Written::Earlier).ok_or(fault)
         }
         Err(fault) => Err(fault),
     }
 }
 
-async fn earlier(js: &JetStream, write: &Write, refusal: &Fault) -> Result<Option<Earlier>, Fault> {
-    if write.stream == Stream::Results
-        && let Some(sequence) = inspect::actual_sequence(refusal)
-        && let Some(found) = direct(js, write, sequence).await
+async fn earlier(
+    js: &JetStream,
+    write: &Write,
+    refusal: &Fault,
+    direct: &Cell<bool>,
+) -> Result<Option<Earlier>, Fault> {
+    if let Some(sequence) =
+        inspect::actual_sequence(refusal).filter(|_| write.stream == Stream::Results && direct.get())
     {
-        return Ok(Some(found));
+        match get_directly(js, write, sequence).await {
+            Ok(Some(found)) => return Ok(Some(found)),
+            Ok(None) => {}
+            Err(error) if direct.replace(false) => {
+                info!("reading duplicates from the leader, as a direct get failed: {error}")
+            }
+            Err(_) => {}
+        }
     }
     let stored = js.last(write.stream, &write.subject).await?;
     Ok(stored.map(|stored| Earlier { answers: stored.answers(), body: stored.payload }))
 }
 
 /// A direct get is the cheapest read. A replica may answer it, which is as good as the leader if it has the message,
-/// since a result never changes. Anything else, a stream that allows no such gets included, is left to the leader.
-async fn direct(js: &JetStream, write: &Write, sequence: u64) -> Option<Earlier> {
+/// since a result never changes.
+async fn get_directly(js: &JetStream, write: &Write, sequence: u64) -> Result<Option<Earlier>, RequestError> {
     let get = js.api_subject("DIRECT.GET", write.stream, "");
-    let reply = js.nats().request(get, format!(r#"{{"seq":{sequence}}}"#).into()).await.ok()?;
-    let headers =
-        reply.headers.filter(|all| all.get(header::NATS_SUBJECT).is_some_and(|at| at.as_str() == &*write.subject))?;
-    let answers = headers.get(SEQUENCE_HEADER).and_then(|value| value.as_str().parse().ok());
-    Some(Earlier { answers, body: reply.payload })
+    let reply = js.nats().request(get, format!(r#"{{"seq":{sequence}}}"#).into()).await?;
+    let header = |name| Some(reply.headers.as_ref()?.get(name)?.as_str());
+    let answers = header(SEQUENCE_HEADER).and_then(|value| value.parse().ok());
+    Ok((header("Nats-Subject") == Some(&write.subject)).then(|| Earlier { answers, body: reply.payload.clone() }))
 }
 
 pub struct Store {
@@ -89,15 +102,20 @@ pub struct Store {
     /// Whoever holds a stream's lock retries on behalf of all that are stuck on that stream, so an outage costs one
     /// attempt per pause rather than one per guess.
     scouts: Vec<Mutex<()>>,
+    /// Off once a direct get has failed, as when the stream or the permissions allow none.
+    direct: Cell<bool>,
 }
 
 impl Store {
     pub fn new(js: JetStream, metrics: Arc<Metrics>) -> Self {
-        Self { js, metrics, scouts: Stream::ALL.iter().map(|_| Mutex::new(())).collect() }
+        Self { js, metrics, direct: Cell::new(true), scouts: Stream::ALL.iter().map(|_| Mutex::new(())).collect() }
     }
 
     pub async fn create(&self, write: &Write, origin: Origin) -> Written {
-        self.persist(write.stream, async || try_create(&self.js, write, origin.sequence, origin.trace).await).await
+        self.persist(write.stream, async || {
+            try_create(&self.js, write, origin.sequence, origin.trace, &self.direct).await
+        })
+        .await
     }
 
     /// Repeats an `attempt` on `stream` until it succeeds.

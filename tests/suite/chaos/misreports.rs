@@ -1,4 +1,4 @@
-//! Each decision that cannot be taken back, by a lone worker whose broker gives a wrong answer at that very moment.
+//! Each decision that cannot be taken back, made while the broker gives a wrong answer at that very moment.
 
 use scoring_worker::local::Series;
 use serde_json::{Value, json};
@@ -6,6 +6,7 @@ use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
 use super::link::{Link, Mode, Written};
+use super::rig::{Rig, Shape};
 use crate::support::{Bus, Worker, command, guess, on_every_server, run, until};
 
 on_every_server!(a_read_error_decides_nothing);
@@ -25,7 +26,7 @@ async fn a_read_error_decides_nothing(series: Series) {
     let (link, url) = link_to(&bus).await;
     let worker = Worker::spawn(&mut command(&["run", "--server", &url])).scoring().await;
     let recover = async |stream: &str| {
-        let complaint = format!("that {stream} has; check its disk");
+        let complaint = format!("which {stream} has; check its disk");
         until("the worker notices", async || worker.log().contains(&complaint)).await;
         link.set(Mode::Pass);
     };
@@ -50,6 +51,34 @@ async fn a_read_error_decides_nothing(series: Series) {
     assert_eq!(bus.settlement("timed").await["players"], 1);
 }
 
+/// The server passes over a record whose checksum is wrong, and says nothing.
+#[tokio::test]
+async fn a_damaged_result_holds_its_game_up_and_no_other() {
+    let mut rig = Rig::start(Shape::single(Series::CURRENT)).await;
+    for (game, players) in [("sound", &["ada"][..]), ("damaged", &["winner", "bob"])] {
+        rig.bus.ask("game.create", json!({"id": game, "secret": "ABCDEF"})).await;
+        for player in players {
+            rig.bus.publish(&json!({"game": game, "id": player, "player": player, "guess": "BACDEF"})).await;
+            rig.bus.drained().await;
+        }
+    }
+    rig.nodes[0].host.stop().await;
+    let block = rig.nodes[0].store.join("jetstream/$G/streams/SCORING_RESULTS/msgs/1.blk");
+    let mut bytes = std::fs::read(&block).unwrap();
+    let at = memchr::memmem::find(&bytes, br#""player":"winner""#).unwrap();
+    bytes[at + 1] ^= 1;
+    std::fs::write(&block, bytes).unwrap();
+    rig.nodes[0].host.restart().await;
+
+    rig.bus.ask("game.close", json!({"game": "damaged"})).await;
+    let complaint = "cannot read scoring.results.damaged.*";
+    until("a worker notices", async || rig.workers[0].host.log().await.contains(complaint)).await;
+    rig.bus.ask("game.close", json!({"game": "sound"})).await;
+    assert_eq!(rig.bus.settlement("sound").await["players"], 1);
+    assert_eq!(rig.bus.count("SETTLEMENTS").await, 1);
+    rig.bus.cli(&["audit"], "").await.exits(1).says("SCORING_RESULTS message 2");
+}
+
 #[tokio::test]
 async fn the_audit_does_not_pass_what_it_could_not_see() {
     let bus = Bus::start().await;
@@ -60,7 +89,7 @@ async fn the_audit_does_not_pass_what_it_could_not_see() {
     let audit = async || run(&mut command(&["audit", "--server", &url]), "").await;
 
     link.set(Mode::Unreadable("scoring.guesses"));
-    audit().await.exits(3).says("check its disk");
+    audit().await.exits(1).says("SCORING_GUESSES message 3").says("check its disk");
 
     link.set(Mode::Stale);
     let before = link.state().falsified;

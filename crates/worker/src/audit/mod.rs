@@ -12,15 +12,15 @@ use std::cell::{Cell, RefCell};
 use std::io;
 
 use anyhow::{Context, Result};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use indicatif::ProgressBar;
 use scoring_client::Stream;
 use scoring_client::jetstream::{JetStream, Stored};
 use serde::Serialize;
 
 use crate::provision::{self, Installed};
-use crate::scan;
 use crate::scorer::Scorer;
+use crate::{inspect, scan};
 
 const AT_ONCE: usize = 2 * scan::IN_FLIGHT;
 
@@ -129,7 +129,18 @@ impl Audit<'_> {
         self.progress.reset();
         self.progress.set_length(state.messages);
         self.progress.set_message(self.js.names().stream(stream).to_owned());
-        let messages = scan::range(self.js, stream, state.sequences()).inspect(|_| self.progress.inc(1));
-        messages.err_into().try_for_each_concurrent(at_once, |stored| check(stored)).await
+        let check = async |(sequence, found)| {
+            if let Some(stored) = found {
+                self.progress.inc(1);
+                return check(stored).await;
+            }
+            // It may have expired since the start.
+            if state.must_have(sequence) && inspect::stream(self.js, stream).await?.state.must_have(sequence) {
+                let place = format!("{} message {sequence}", self.js.names().stream(stream));
+                self.found(Kind::Differing, &place, None, "the broker has it and cannot read it; check its disk")?;
+            }
+            Ok(())
+        };
+        scan::slots(self.js, stream, state.sequences()).err_into().try_for_each_concurrent(at_once, &check).await
     }
 }

@@ -79,7 +79,7 @@ impl Keys {
                 .await?;
         }
         if self.read < last {
-            return Err(absence::unreadable(js, Stream::Games));
+            return Err(absence::unreadable(js, Stream::Games, format_args!("message {last}")));
         }
         self.as_of = newest;
         Ok(())

@@ -21,6 +21,9 @@ const SINGLE_READS: u32 = 32;
 const BATCH: u64 = 8192;
 const BATCH_BYTES: u64 = 8 << 20;
 
+/// Up to this many messages are counted by listing their subjects, and more by a consumer.
+const FEW: u64 = 10_000;
+
 pub struct Item<'a> {
     pub subject: &'a str,
     pub sequence: u64,
@@ -37,43 +40,71 @@ pub struct Follower {
     /// Everything up to this sequence has been read.
     cursor: u64,
     visited: u64,
-    /// How many messages the stream's index has promised. A get that finds nothing is believed only after as many.
-    promised: Option<u64>,
+    /// Whether the stream's index has agreed that the first reading missed nothing.
+    is_checked: bool,
+}
+
+#[derive(Deserialize)]
+struct Temporary {
+    name: String,
+    num_pending: u64,
 }
 
 impl Follower {
     pub fn new(stream: Stream, filter: String) -> Self {
-        Self { stream, filter, cursor: 0, visited: 0, promised: None }
+        Self { stream, filter, cursor: 0, visited: 0, is_checked: false }
     }
 
     /// Visits at least everything that was stored before this call. After a fault, it goes on where it was.
     pub async fn catch_up(&mut self, js: &JetStream, visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
         let last = inspect::position(js, self.stream).await?;
-        self.read(js, last, visit).await?;
-        self.cursor = self.cursor.max(last);
+        self.read_checked(js, last, visit).await?;
+        // This saves the server searching the same stretch again. The bucket has no such stretches.
+        if self.stream != Stream::Games {
+            self.cursor = self.cursor.max(last);
+        }
         Ok(())
     }
 
-    /// Goes on until there is no more. That is the only way to see every key of a bucket, as an update moves one to the end.
+    /// Goes on until there is no more. Only that shows every key of a bucket, as an update moves its key to the end.
     pub async fn exhaust(&mut self, js: &JetStream, visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
-        self.read(js, u64::MAX, visit).await
+        self.read_checked(js, u64::MAX, visit).await
     }
 
-    async fn read(&mut self, js: &JetStream, last: u64, mut visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
+    /// The broker passes over what it cannot read, so the first reading must come to as many as its index has.
+    async fn read_checked(&mut self, js: &JetStream, last: u64, mut visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
+        self.read(js, last, u64::MAX, &mut visit).await?;
+        if !self.is_checked {
+            let indexed = self.count(js).await?;
+            // Some may have been stored since.
+            self.read(js, u64::MAX, indexed, &mut visit).await?;
+            if self.visited < indexed {
+                return Err(absence::unreadable(js, self.stream, &self.filter));
+            }
+            self.is_checked = true;
+        }
+        Ok(())
+    }
+
+    async fn count(&self, js: &JetStream) -> Result<u64, Fault> {
+        if self.visited < FEW {
+            return absence::subjects(js, self.stream, &self.filter).await;
+        }
+        let consumer = self.create_consumer(js, 1).await?;
+        self.delete_consumer(js, &consumer).await.map(|()| consumer.num_pending)
+    }
+
+    /// Stops at the sequence `last`, once `enough` have been visited in all, or when there is no more.
+    async fn read(
+        &mut self,
+        js: &JetStream,
+        last: u64,
+        enough: u64,
+        visit: &mut impl FnMut(Item<'_>),
+    ) -> Result<(), Fault> {
         let (mut singles, mut patience) = (0, SINGLE_READS);
-        while self.cursor < last {
-            let Some(stored) = js.next(self.stream, &self.filter, self.cursor).await? else {
-                match self.promised {
-                    Some(promised) if self.visited < promised => {
-                        // The rest may have expired since, so the next call asks again.
-                        self.promised = None;
-                        return Err(absence::unreadable(js, self.stream));
-                    }
-                    Some(_) => break,
-                    None => self.promised = Some(absence::subjects(js, self.stream, &self.filter).await?),
-                }
-                continue;
-            };
+        while self.cursor < last && self.visited < enough {
+            let Some(stored) = js.next(self.stream, &self.filter, self.cursor).await? else { break };
             visit(Item {
                 subject: &stored.subject,
                 sequence: stored.sequence,
@@ -85,7 +116,7 @@ impl Follower {
             singles += 1;
             if singles == patience {
                 singles = 0;
-                if let Err(fault) = self.in_bulk(js, last, &mut visit).await {
+                if let Err(fault) = self.in_bulk(js, last, visit).await {
                     warn!("reading {} one message at a time: {fault}", self.filter);
                     patience = patience.saturating_mul(4);
                 }
@@ -95,14 +126,16 @@ impl Follower {
     }
 
     async fn in_bulk(&mut self, js: &JetStream, last: u64, visit: &mut impl FnMut(Item<'_>)) -> Result<(), Fault> {
-        #[derive(Deserialize)]
-        struct Created {
-            name: String,
-            num_pending: u64,
-        }
+        let consumer = self.create_consumer(js, self.cursor + 1).await?;
+        let pull = js.api_subject("CONSUMER.MSG.NEXT", self.stream, &format!(".{}", consumer.name));
+        let drained = self.drain(js, pull, last, visit).await;
+        self.delete_consumer(js, &consumer).await.and(drained)
+    }
+
+    async fn create_consumer(&self, js: &JetStream, first: u64) -> Result<Temporary, Fault> {
         let config = json!({
             "deliver_policy": "by_start_sequence",
-            "opt_start_seq": self.cursor + 1,
+            "opt_start_seq": first,
             "filter_subject": self.filter,
             "ack_policy": "none",
             "mem_storage": true,
@@ -111,14 +144,12 @@ impl Follower {
             "inactive_threshold": 2 * REQUEST_TIMEOUT.as_nanos() as u64,
         });
         let request = json!({"stream_name": js.names().stream(self.stream), "config": config});
-        let Created { name, num_pending } =
-            js.call(js.api_subject("CONSUMER.CREATE", self.stream, ""), &request).await?;
-        self.promised = Some(self.visited + num_pending);
-        let (stream, name) = (self.stream, format!(".{name}"));
-        let drained = self.drain(js, js.api_subject("CONSUMER.MSG.NEXT", stream, &name), last, visit).await;
-        let delete = js.api_subject("CONSUMER.DELETE", stream, &name);
-        js.nats().publish_with_reply(delete, js.nats().new_inbox(), "".into()).await.map_err(Fault::other)?;
-        drained
+        js.call(js.api_subject("CONSUMER.CREATE", self.stream, ""), &request).await
+    }
+
+    async fn delete_consumer(&self, js: &JetStream, consumer: &Temporary) -> Result<(), Fault> {
+        let delete = js.api_subject("CONSUMER.DELETE", self.stream, &format!(".{}", consumer.name));
+        js.nats().publish_with_reply(delete, js.nats().new_inbox(), "".into()).await.map_err(Fault::other)
     }
 
     async fn drain(

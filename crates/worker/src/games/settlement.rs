@@ -3,6 +3,8 @@
 //! By now every input is stored and final, so whoever takes over from a dead worker writes the same bytes, and the
 //! broker refuses the repeats. The board is stored because results may expire, and it may not.
 
+use std::cell::Cell;
+
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring::payout;
 use scoring_client::jetstream::{Fault, JetStream};
@@ -71,7 +73,7 @@ impl Reckoning {
             let subject = format!("{}.{id}.final.{}", names.root(Stream::Boards), page[0].rank).into();
             Some(Write { stream: Stream::Boards, subject, body: to_json(&page) })
         });
-        let store_page = async |page| store::try_create(js, &page, end, None).await.map(drop);
+        let store_page = async |page| store::try_create(js, &page, end, None, &Cell::new(false)).await.map(drop);
         stream::iter(pages).map(store_page).buffer_unordered(16).try_collect::<()>().await?;
 
         let room = js.nats().max_payload().min(MAX_SETTLEMENT_BYTES).saturating_sub(SPARE_BYTES);
@@ -80,7 +82,7 @@ impl Reckoning {
         self.settlement.payouts.truncate(fit);
         let write =
             Write { stream: Stream::Settlements, subject: names.settled(&id).into(), body: to_json(&self.settlement) };
-        Ok(matches!(store::try_create(js, &write, end, None).await?, Written::Now))
+        Ok(matches!(store::try_create(js, &write, end, None, &Cell::new(false)).await?, Written::Now))
     }
 }
 

@@ -19,7 +19,7 @@ use super::record::Record;
 use super::settlement::{self, Reckoning};
 use crate::backoff::Backoff;
 use crate::observe::metrics::{Metrics, age};
-use crate::{inspect, scan};
+use crate::{absence, inspect};
 
 const TICK: Duration = Duration::from_millis(250);
 const AT_ONCE: usize = 8;
@@ -88,7 +88,8 @@ impl<'a> Steward<'a> {
 
     async fn round(&mut self) -> Result<usize, Fault> {
         let games = &mut self.games;
-        self.bucket
+        let read = self
+            .bucket
             .catch_up(self.js, |item| match Record::read(item.subject, item.payload, item.sequence) {
                 Ok(Some(record)) => {
                     let awaits = record.end.map(|end| Awaits::Backlog { end: end.sequence, since: item.stamp });
@@ -100,7 +101,7 @@ impl<'a> Steward<'a> {
                 Ok(None) => games.retain(|id, _| self.js.names().game(id) != item.subject),
                 Err(fault) => warn!("{}", fault.to_string().escape_debug()),
             })
-            .await?;
+            .await;
         let closing = self.games.values().filter_map(|awaits| match awaits {
             Awaits::Backlog { since, .. } => Some(*since),
             Awaits::Deadline(_) => None,
@@ -113,7 +114,7 @@ impl<'a> Steward<'a> {
         let steps = stream::iter(&due)
             .map(|(id, awaits)| advance(self.js, self.metrics, id, *awaits))
             .buffer_unordered(AT_ONCE);
-        steps.fold(Ok(()), async |all, one| all.and(one)).await.map(|()| due.len())
+        steps.fold(read, async |all, one| all.and(one)).await.map(|()| due.len())
     }
 
     async fn due(&mut self) -> Result<Vec<(GameId, Awaits)>, Fault> {
@@ -145,7 +146,7 @@ async fn done_through(js: &JetStream, end: u64) -> Result<u64, Fault> {
     if acknowledged >= end {
         return Ok(end);
     }
-    Ok(scan::first_from(js, Stream::Guesses, acknowledged + 1).await?.map_or(end, |waiting| waiting.sequence - 1))
+    Ok(absence::first_from(js, Stream::Guesses, acknowledged + 1).await?.map_or(end, |waiting| waiting.sequence - 1))
 }
 
 async fn advance(js: &JetStream, metrics: &Metrics, id: &GameId, awaited: Awaits) -> Result<(), Fault> {
