@@ -20,7 +20,8 @@ const CREATED_MEANWHILE: [u32; 3] = [10058, 10013, 10148];
 
 /// Refusals that no retry will change: JetStream is off (two codes), the settings are invalid, the subjects
 /// belong to another stream, there is no cluster to hold replicas, or the server has less disk than a limit asks.
-const HOPELESS: [u32; 6] = [10039, 10076, 10052, 10065, 10074, 10047];
+const HOPELESS: [u32; 6] = [10039, 10076, 10052, OVERLAP, 10074, 10047];
+const OVERLAP: u32 = 10065;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -159,21 +160,27 @@ async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), Trouble> {
     // The guess stream comes last: once it exists, publishers take the namespace for ready.
     for (&stream, _) in Stream::ALL.iter().zip(&existing).rev().filter(|(_, info)| info.is_none()) {
         let config = fresh_config(js, stream, &existing, wanted);
-        create(js, js.api_subject("STREAM.CREATE", stream, ""), &config).await?;
-        info!("created stream {}", js.names().stream(stream));
+        match create(js, js.api_subject("STREAM.CREATE", stream, ""), &config).await {
+            Ok(()) => info!("created stream {}", js.names().stream(stream)),
+            // To the loser of a race, 2.9 may say that the stream overlaps: with itself.
+            Err(fault) if fault.code() == Some(OVERLAP) && inspect::stream(js, stream).await.is_ok() => {}
+            Err(fault) => return Err(classify(fault)),
+        }
     }
     if absent_on(Fault::NO_CONSUMER, inspect::consumer(js).await)?.is_none() {
         let config = layout::consumer_config(wanted.ack_wait.unwrap_or(layout::DEFAULT_ACK_WAIT));
         let request = json!({"stream_name": js.names().stream(Stream::Guesses), "config": config, "action": "create"});
-        create(js, js.api_subject("CONSUMER.CREATE", Stream::Guesses, &format!(".{CONSUMER}")), &request).await?;
+        create(js, js.api_subject("CONSUMER.CREATE", Stream::Guesses, &format!(".{CONSUMER}")), &request)
+            .await
+            .map_err(classify)?;
         info!("created consumer {CONSUMER}");
     }
     Ok(())
 }
 
-async fn create(js: &JetStream, subject: async_nats::Subject, request: &Value) -> Result<(), Trouble> {
+async fn create(js: &JetStream, subject: async_nats::Subject, request: &Value) -> Result<(), Fault> {
     match js.call::<IgnoredAny>(subject, request).await {
-        Err(fault) if !fault.code().is_some_and(|code| CREATED_MEANWHILE.contains(&code)) => Err(classify(fault)),
+        Err(fault) if !fault.code().is_some_and(|code| CREATED_MEANWHILE.contains(&code)) => Err(fault),
         _ => Ok(()),
     }
 }

@@ -15,10 +15,21 @@ pub fn set_back(frame: &mut [u8]) -> Option<()> {
 
 /// Makes a get that found one of `subjects` say that it found nothing.
 pub fn hide(frame: &mut [u8], subjects: &str) -> Option<()> {
-    const NOTHING: &[u8] = br#""error":{"code":404,"err_code":10037,"description":"no message found"}}"#;
     let at = find(frame, format!(r#""message":{{"subject":"{subjects}"#).as_bytes())?;
-    let body = frame[at..].split_last_chunk_mut::<2>()?.0;
+    refuse(&mut frame[at..], r#"{"code":404,"err_code":10037,"description":"no message found"}"#)
+}
+
+/// Makes the creation of a stream look like one that lost a race on 2.9.
+pub fn lose_race(frame: &mut [u8]) -> Option<()> {
+    const TYPE: &[u8] = br#"stream_create_response","#;
+    let at = find(frame, TYPE)? + TYPE.len();
+    refuse(&mut frame[at..], r#"{"code":400,"err_code":10065,"description":"subjects overlap"}"#)
+}
+
+/// Puts an error in place of the rest of a reply.
+fn refuse(rest: &mut [u8], error: &str) -> Option<()> {
+    let (body, text) = (rest.split_last_chunk_mut::<2>()?.0, format!(r#""error":{error}}}"#));
     body.fill(b' ');
-    body[..NOTHING.len()].copy_from_slice(NOTHING);
+    body[..text.len()].copy_from_slice(text.as_bytes());
     Some(())
 }

@@ -37,6 +37,8 @@ pub enum Mode {
     Stale,
     /// A get that finds a subject with this start says "no message found", as it does when the disk fails.
     Unreadable(&'static str),
+    /// A stream is created, but as if by somebody else a moment earlier.
+    LoseRaces,
 }
 
 #[derive(Default)]
@@ -167,6 +169,7 @@ impl Tap {
         let mut state = self.state.lock().unwrap();
         state.falsified += u64::from(match state.mode {
             Mode::Stale => lies::set_back(frame).is_some(),
+            Mode::LoseRaces => lies::lose_race(frame).is_some(),
             Mode::Unreadable(subjects) => lies::hide(frame, subjects).is_some(),
             _ => false,
         });

@@ -51,6 +51,18 @@ async fn a_read_error_decides_nothing(series: Series) {
     assert_eq!(bus.settlement("timed").await["players"], 1);
 }
 
+#[tokio::test]
+async fn a_stream_that_overlaps_with_itself_stops_no_worker() {
+    let bus = Bus::start().await;
+    let (link, url) = link_to(&bus).await;
+    link.set(Mode::LoseRaces);
+    let _worker = Worker::spawn(&mut command(&["run", "--server", &url])).scoring().await;
+    assert_eq!(link.state().falsified, 7);
+
+    bus.must("STREAM.CREATE.OTHER", json!({"name": "OTHER", "subjects": ["taken.results.>"]})).await;
+    bus.cli(&["run", "--namespace", "taken"], "").await.exits(3).says("overlap");
+}
+
 /// The server passes over a record whose checksum is wrong, and says nothing.
 #[tokio::test]
 async fn a_damaged_result_holds_its_game_up_and_no_other() {
