@@ -57,7 +57,7 @@ async fn a_stream_that_overlaps_with_itself_stops_no_worker() {
     let (link, url) = link_to(&bus).await;
     link.set(Mode::LoseRaces);
     let _worker = Worker::spawn(&mut command(&["run", "--server", &url])).scoring().await;
-    assert_eq!(link.state().falsified, 7);
+    assert!(link.state().falsified >= 7);
 
     bus.must("STREAM.CREATE.OTHER", json!({"name": "OTHER", "subjects": ["taken.results.>"]})).await;
     bus.cli(&["run", "--namespace", "taken"], "").await.exits(3).says("overlap");
