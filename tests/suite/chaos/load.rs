@@ -17,8 +17,9 @@ use crate::support::{Bus, UNPARSABLE, publish_raw, until};
 /// The most guesses that await their confirmation at once.
 pub const IN_FLIGHT: usize = 128;
 
-/// A light load is a burst of this many, ten times a second.
-const BURST: usize = 20;
+/// A light load is a burst of this many, ten times a second. Several scenarios of debug builds share two cores, and
+/// one that falls behind only gets more to do.
+const BURST: usize = 10;
 
 /// What the broker has acknowledged, by sequence.
 pub type Acknowledged = BTreeMap<u64, String>;

@@ -32,7 +32,6 @@ on_every_server!(
     results_survive_a_kill_at_every_step,
     results_survive_a_frozen_worker_and_lost_frames,
     results_survive_a_link_that_hangs,
-    games_survive_a_broker_that_misreports,
     results_survive_a_server_restart_and_a_deleted_consumer,
     nothing_from_before_a_wiped_store_gets_into_the_new_one,
     results_survive_a_full_stream_and_unparsable_guesses,
@@ -50,8 +49,10 @@ async fn results_survive_a_link_that_hangs(series: Series) {
     survive(Shape::single(series), &[HangLink]).await;
 }
 
-async fn games_survive_a_broker_that_misreports(series: Series) {
-    survive(Shape::single(series), &[StaleAnswers, ReadErrors]).await;
+/// `misreports` has the single decisions, on every server.
+#[tokio::test]
+async fn games_survive_a_broker_that_misreports() {
+    survive(Shape::single(Series::CURRENT), &[StaleAnswers, ReadErrors]).await;
 }
 
 async fn results_survive_a_server_restart_and_a_deleted_consumer(series: Series) {
