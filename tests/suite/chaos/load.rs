@@ -102,7 +102,11 @@ impl Load {
 
     /// Stops publishing and closes every game.
     pub async fn finish(self) -> (Acknowledged, Games) {
-        until("every kind of game has been played", async || self.games() > 4).await;
+        until("there is every kind of game", async || self.games() > 4).await;
+        // After a wipe the publishers may still be sending a burst that was written for the old games.
+        let count = || self.state.lock().unwrap().acknowledged.len();
+        let before = count();
+        until("they have been played", async || count() > before + 5 * BURST).await;
         self.state.lock().unwrap().finished = true;
         until("the last guesses are confirmed", async || self.task.is_finished()).await;
         self.task.join().unwrap();

@@ -99,7 +99,12 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
     let load = Load::start(&rig, random.fork()).await;
 
     // Every run begins with a worker that dies between a confirmation and its ack, so no run can pass idle.
-    KillAt(Step::Confirmed).inflict(&mut rig, &load, &mut random).await;
+    // The guess that it dies on may be a bad one, whose repeat is not counted.
+    let mut kills = 0;
+    while kills == 0 || (kills < 3 && rig.repeats().1 == 0) {
+        KillAt(Step::Confirmed).inflict(&mut rig, &load, &mut random).await;
+        kills += 1;
+    }
     for (done, fault) in schedule.iter().enumerate() {
         println!("{:.0?}: fault {} of {}: {fault:?}", started.elapsed(), done + 1, schedule.len());
         if let Some(total) = total {
@@ -121,7 +126,7 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
         "{} guesses, {} games, {} faults, {redeliveries} redeliveries, {refusals} refused repeats: {} lost, {} doubled",
         acknowledged.len(),
         games.len(),
-        schedule.len() + 1,
+        schedule.len() + kills,
         count("lost"),
         count("doubled"),
     );
