@@ -8,7 +8,6 @@ use std::fmt::Display;
 
 use scoring_client::Stream;
 use scoring_client::jetstream::{Fault, JetStream, Stored};
-use serde::Deserialize;
 use serde_json::json;
 
 use crate::inspect;
@@ -20,13 +19,8 @@ pub fn unreadable(js: &JetStream, from: Stream, what: impl Display) -> Fault {
 
 /// How many subjects that match a filter have a message. The server sorts them, so this is for a few.
 pub async fn subjects(js: &JetStream, of: Stream, filter: &str) -> Result<u64, Fault> {
-    #[derive(Deserialize)]
-    struct Page {
-        #[serde(default)]
-        total: u64,
-    }
     let beyond_the_last = json!({"subjects_filter": filter, "offset": i32::MAX});
-    js.call(js.api_subject("STREAM.INFO", of, ""), &beyond_the_last).await.map(|page: Page| page.total)
+    Ok(inspect::stream_with(js, of, beyond_the_last).await?.total)
 }
 
 /// The newest message on a subject, or `None` if there truly is none.

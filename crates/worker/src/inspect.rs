@@ -12,6 +12,9 @@ use time::OffsetDateTime;
 use crate::observe::metrics::age;
 use crate::outcome::Origin;
 
+/// Followers wait four seconds for their leader before they elect another.
+const QUORUM_LIFE: Duration = Duration::from_secs(3);
+
 #[derive(Clone, Deserialize)]
 pub struct StreamInfo {
     /// Left as JSON, so that settings this release does not know are neither lost nor overlooked.
@@ -23,6 +26,9 @@ pub struct StreamInfo {
     /// The answering server's clock, from 2.10 on.
     #[serde(default, with = "time::serde::rfc3339::option")]
     pub ts: Option<OffsetDateTime>,
+    /// How many subjects match the request's filter.
+    #[serde(default)]
+    pub total: u64,
 }
 
 impl StreamInfo {
@@ -51,8 +57,26 @@ impl StreamInfo {
 struct Cluster {
     #[serde(default)]
     leader: String,
+    /// Every member but the one that answers.
     #[serde(default)]
-    replicas: Vec<Value>,
+    replicas: Vec<Replica>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Replica {
+    name: String,
+    /// Nanoseconds since it was heard from, or 0 for never.
+    #[serde(default)]
+    active: u64,
+}
+
+impl Cluster {
+    /// A leader that was cut off goes on answering for up to twenty seconds, also once it can be reached again.
+    fn is_from_a_leader_that_may_be_deposed(&self) -> bool {
+        let heard = self.replicas.iter().filter(|replica| (1..QUORUM_LIFE.as_nanos() as u64).contains(&replica.active));
+        self.replicas.iter().all(|replica| replica.name != self.leader)
+            && heard.count() < self.replicas.len().div_ceil(2)
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -116,9 +140,14 @@ pub struct Progress {
 
 /// On a cluster the state may be a replica's, and behind. What must be exact goes by [`position`].
 pub async fn stream(js: &JetStream, stream: Stream) -> Result<StreamInfo, Fault> {
-    let info: StreamInfo = js.call(js.api_subject("STREAM.INFO", stream, ""), &json!({})).await?;
+    stream_with(js, stream, json!({})).await
+}
+
+pub async fn stream_with(js: &JetStream, stream: Stream, request: Value) -> Result<StreamInfo, Fault> {
+    let info: StreamInfo = js.call(js.api_subject("STREAM.INFO", stream, ""), &request).await?;
     // During an election any replica may answer.
-    if info.config["num_replicas"] != 1 && info.cluster.as_ref().is_none_or(|cluster| cluster.leader.is_empty()) {
+    let is_unled = |cluster: &Cluster| cluster.leader.is_empty() || cluster.is_from_a_leader_that_may_be_deposed();
+    if info.config["num_replicas"] != 1 && info.cluster.as_ref().is_none_or(is_unled) {
         return Err(Fault::Other(format!("{} has no leader", js.names().stream(stream))));
     }
     Ok(info)
@@ -126,13 +155,11 @@ pub async fn stream(js: &JetStream, stream: Stream) -> Result<StreamInfo, Fault>
 
 /// A sequence that no message confirmed before this call lies beyond, and that every later message does.
 ///
-/// A node that has just restarted answers info requests from its own state, however far behind that is. Only the
-/// leader answers a get.
+/// It takes two answers. A node that has just restarted answers an info request however far behind it is, but not a
+/// get. A deposed leader answers both, but only the info gives it away.
 pub async fn position(js: &JetStream, of: Stream) -> Result<u64, Fault> {
-    match js.last(of, ">").await? {
-        Some(last) => Ok(last.sequence),
-        None => Ok(stream(js, of).await?.state.last_seq),
-    }
+    let (last, info) = tokio::try_join!(js.last(of, ">"), stream(js, of))?;
+    Ok(last.map_or(0, |last| last.sequence).max(info.state.last_seq))
 }
 
 /// Like [`stream`], but a fault if the answer is behind.
@@ -171,6 +198,18 @@ pub async fn age_after(js: &JetStream, sequence: u64) -> Result<Duration, Fault>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_leader_that_has_not_heard_from_a_quorum_is_not_believed() {
+        let is_doubted = |replicas: &[(&str, u64)]| {
+            let replicas =
+                replicas.iter().map(|&(name, millis)| Replica { name: name.into(), active: millis * 1_000_000 });
+            Cluster { leader: "n0".into(), replicas: replicas.collect() }.is_from_a_leader_that_may_be_deposed()
+        };
+        assert!(is_doubted(&[("n1", 5000), ("n2", 4100)]) && is_doubted(&[("n1", 5000), ("n2", 0)]));
+        assert!(is_doubted(&[("n1", 10), ("n2", 5000), ("n3", 5000), ("n4", 5000)]));
+        assert!(!is_doubted(&[("n1", 900), ("n2", 60_000)]) && !is_doubted(&[("n0", 5000), ("n2", 0)]));
+    }
 
     #[test]
     fn a_leader_that_has_not_loaded_its_pending_guesses_does_not_pass_them_for_done() {

@@ -81,9 +81,11 @@ async fn create(bus: &Bus, state: &Mutex<State>, definition: Value) {
 
 async fn close(bus: &Bus, state: &Mutex<State>, id: &str) {
     let (_, confirmed) = state.lock().unwrap().position();
-    bus.ask("game.close", json!({"game": id})).await;
+    let view = bus.ask("game.close", json!({"game": id})).await;
     let after = bus.position().await;
-    if let Some(game) = state.lock().unwrap().games.get_mut(id) {
+    let State { era, games, .. } = &mut *state.lock().unwrap();
+    if let Some(game) = games.get_mut(id) {
+        assert!(view["state"] == "closing" || view["state"] == "settled" || *era > 0, "{view}");
         game.closed_between = Some((confirmed, after));
     }
 }

@@ -133,12 +133,16 @@ impl Bus {
         self.last_sequence("GUESSES").await
     }
 
-    /// A replica that is behind may answer an info request, but only the leader answers a get.
+    /// A replica that is behind may answer an info request, and a deposed leader a get as well.
     async fn last_sequence(&self, stream: &str) -> u64 {
-        match self.get(stream, json!({"last_by_subj": ">"})).await {
-            Some(last) => last.sequence,
-            None => self.info(stream).await["state"]["last_seq"].as_u64().unwrap(),
-        }
+        let last = self.get(stream, json!({"last_by_subj": ">"})).await.map_or(0, |last| last.sequence);
+        let vouched = eventually("a node that is in touch with another answers", async || {
+            let info = self.info(stream).await;
+            let is_recent = |peer: &Value| (1..3_000_000_000).contains(&peer["active"].as_u64().unwrap());
+            let is_in_touch = info["cluster"]["replicas"].as_array().is_none_or(|peers| peers.iter().any(is_recent));
+            info["state"]["last_seq"].as_u64().filter(|_| is_in_touch)
+        });
+        last.max(vouched.await)
     }
 
     pub async fn must(&self, operation: &str, body: Value) -> Value {
