@@ -30,6 +30,7 @@ mod scan;
 mod scorer;
 mod session;
 mod store;
+mod turn;
 mod worker;
 
 pub use cli::main;

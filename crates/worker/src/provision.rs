@@ -12,8 +12,8 @@ use tracing::{info, warn};
 
 use crate::backoff::Backoff;
 use crate::inspect::{self, ConsumerInfo, StreamInfo};
-use crate::layout;
 use crate::session::Trouble;
+use crate::{layout, turn};
 
 /// Somebody else created it first, with other settings. Those are then checked like any existing ones.
 const CREATED_MEANWHILE: [u32; 3] = [10058, 10013, 10148];
@@ -148,6 +148,7 @@ pub async fn patiently<T>(mut attempt: impl AsyncFnMut() -> Result<T, Trouble>) 
 }
 
 async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), Trouble> {
+    let _turn = turn::take(js).await;
     let existing = existing(js).await?;
     // Checked first, so that a worker that is going to refuse leaves nothing behind.
     if let Some(guesses) = &existing[Stream::Guesses as usize] {
