@@ -16,10 +16,21 @@ async fn the_games_own_vectors_match_through_the_bus() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
     for file in ["codemojex", "distance-wordle"] {
-        let text = std::fs::read_to_string(format!("{}/{file}.jsonl", setting("SCORING_VECTORS"))).unwrap();
-        let cases: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        let messages: String = cases.iter().map(|case| format!("{}\n", case["message"])).collect();
-        let results = bus.cli(&["submit", "--json"], &messages).await.exits(0).lines();
+        let text = std::fs::read_to_string(format!("{}/{file}.jsonl", setting("SCORING_VECTORS")))
+            .unwrap();
+        let cases: Vec<Value> = text
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect();
+        let messages: String = cases
+            .iter()
+            .map(|case| format!("{}\n", case["message"]))
+            .collect();
+        let results = bus
+            .cli(&["submit", "--json"], &messages)
+            .await
+            .exits(0)
+            .lines();
         assert_eq!((cases.len(), results.len()), (300, 300));
         for (case, result) in cases.iter().zip(results) {
             for (key, expected) in case["expect"].as_object().unwrap() {
@@ -32,7 +43,12 @@ async fn the_games_own_vectors_match_through_the_bus() {
 
 fn python(example: &str, bus: &Bus) -> Command {
     let mut command = Command::new(setting("SCORING_PYTHON"));
-    command.arg(format!("{}/../../examples/python/{example}", env!("CARGO_MANIFEST_DIR"))).env("NATS_URL", &bus.url);
+    command
+        .arg(format!(
+            "{}/../../examples/python/{example}",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .env("NATS_URL", &bus.url);
     command
 }
 
@@ -41,7 +57,13 @@ fn python(example: &str, bus: &Bus) -> Command {
 async fn a_python_program_publishes_a_guess_and_reads_its_result() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
-    assert_eq!(run(&mut python("guess.py", &bus), "").await.exits(0).lines()[0]["total"], 560);
+    assert_eq!(
+        run(&mut python("guess.py", &bus), "")
+            .await
+            .exits(0)
+            .lines()[0]["total"],
+        560
+    );
 }
 
 #[tokio::test]
@@ -49,7 +71,10 @@ async fn a_python_program_publishes_a_guess_and_reads_its_result() {
 async fn the_python_game_service_runs_a_game() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
-    run(&mut python("game_service.py", &bus), "").await.exits(0).says("pay");
+    run(&mut python("game_service.py", &bus), "")
+        .await
+        .exits(0)
+        .says("pay");
     assert_eq!(bus.count("SETTLEMENTS").await, 1);
 }
 
@@ -58,7 +83,14 @@ async fn the_python_game_service_runs_a_game() {
 async fn the_rust_game_service_runs_a_game() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
-    let example = std::path::Path::new(crate::support::WORKER).with_file_name("examples").join("game_service");
-    let ran = run(Command::new(example).env("NATS_URL", &bus.url), "").await.exits(0);
-    ran.says("pay 616").says("pay 384").says("matches the commitment: true").says("in 1 attempts");
+    let example = std::path::Path::new(crate::support::WORKER)
+        .with_file_name("examples")
+        .join("game_service");
+    let ran = run(Command::new(example).env("NATS_URL", &bus.url), "")
+        .await
+        .exits(0);
+    ran.says("pay 616")
+        .says("pay 384")
+        .says("matches the commitment: true")
+        .says("in 1 attempts");
 }

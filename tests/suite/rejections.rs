@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Bus, guess, on_every_server, until};
 
-on_every_server!(each_bad_message_gets_its_code, a_recreated_guess_stream_does_not_hide_a_rejection);
+on_every_server!(
+    each_bad_message_gets_its_code,
+    a_recreated_guess_stream_does_not_hide_a_rejection
+);
 
 async fn each_bad_message_gets_its_code(series: Series) {
     let bus = Bus::start_series(series).await;
@@ -14,20 +17,57 @@ async fn each_bad_message_gets_its_code(series: Series) {
     bus.publish(&guess("taken", "ABCDEF")).await;
     bus.drained().await;
     let cases = [
-        (format!(r#"{{"id":"a","secret":"{secret}""#), "malformed", "_._"),
-        (json!({"id": "b", "secret": secret, "guess": "x".repeat(70_000)}).to_string(), "too_large", "_.b"),
-        (json!({"id": "c.>", "game": "G", "player": "p"}).to_string(), "invalid_id", "G._"),
-        (json!({"id": "d", "rules": secret, "secret": secret}).to_string(), "invalid_rules", "_.d"),
-        (json!({"id": "e", "secret": "s3cr3t s3cr3t C D E F"}).to_string(), "invalid_secret", "_.e"),
-        (json!({"id": "f", "secret": secret, "guess": "ABCDE"}).to_string(), "invalid_guess", "_.f"),
-        (json!({"id": "g", "game": "G", "player": "p", "guess": "ABCDEF"}).to_string(), "unknown_game", "G.g"),
-        (json!({"id": "taken", "secret": secret, "guess": "ABCDEF"}).to_string(), "id_conflict", "_.taken"),
+        (
+            format!(r#"{{"id":"a","secret":"{secret}""#),
+            "malformed",
+            "_._",
+        ),
+        (
+            json!({"id": "b", "secret": secret, "guess": "x".repeat(70_000)}).to_string(),
+            "too_large",
+            "_.b",
+        ),
+        (
+            json!({"id": "c.>", "game": "G", "player": "p"}).to_string(),
+            "invalid_id",
+            "G._",
+        ),
+        (
+            json!({"id": "d", "rules": secret, "secret": secret}).to_string(),
+            "invalid_rules",
+            "_.d",
+        ),
+        (
+            json!({"id": "e", "secret": "s3cr3t s3cr3t C D E F"}).to_string(),
+            "invalid_secret",
+            "_.e",
+        ),
+        (
+            json!({"id": "f", "secret": secret, "guess": "ABCDE"}).to_string(),
+            "invalid_guess",
+            "_.f",
+        ),
+        (
+            json!({"id": "g", "game": "G", "player": "p", "guess": "ABCDEF"}).to_string(),
+            "unknown_game",
+            "G.g",
+        ),
+        (
+            json!({"id": "taken", "secret": secret, "guess": "ABCDEF"}).to_string(),
+            "id_conflict",
+            "_.taken",
+        ),
     ];
     for (message, code, subject) in cases {
         let sequence = bus.publish(&message).await;
         bus.drained().await;
-        let stored =
-            bus.get("REJECTED", json!({"last_by_subj": format!("scoring.rejected.{subject}.*")})).await.expect(code);
+        let stored = bus
+            .get(
+                "REJECTED",
+                json!({"last_by_subj": format!("scoring.rejected.{subject}.*")}),
+            )
+            .await
+            .expect(code);
         let rejection = stored.json();
         assert_eq!(
             (&rejection["code"], &rejection["sequence"], stored.answers()),
@@ -37,7 +77,14 @@ async fn each_bad_message_gets_its_code(series: Series) {
     }
     bus.publish(&guess("behind", "ABCDEF")).await;
     bus.drained().await;
-    assert_eq!((bus.count("RESULTS").await, bus.count("REJECTED").await, bus.count("GUESSES").await), (2, 8, 10));
+    assert_eq!(
+        (
+            bus.count("RESULTS").await,
+            bus.count("REJECTED").await,
+            bus.count("GUESSES").await
+        ),
+        (2, 8, 10)
+    );
     assert!(!worker.log().contains("s3cr3t"));
 }
 
@@ -49,6 +96,9 @@ async fn a_recreated_guess_stream_does_not_hide_a_rejection(series: Series) {
         bus.drained().await;
         assert_eq!(bus.count("REJECTED").await, round);
         bus.must("STREAM.DELETE.SCORING_GUESSES", Value::Null).await;
-        until("the stream is back", async || bus.consumer().await["error"].is_null()).await;
+        until("the stream is back", async || {
+            bus.consumer().await["error"].is_null()
+        })
+        .await;
     }
 }

@@ -9,13 +9,15 @@ use tokio::time::{Instant, sleep};
 
 use crate::jetstream::{Fault, JetStream};
 use crate::{
-    ApiError, Board, BoardRequest, Client, Error, ErrorReply, Game, GameId, GameList, GameRequest, History,
-    HistoryRequest, ListRequest, NewGame, Page, Player, Settlement, State, Stream, to_json,
+    ApiError, Board, BoardRequest, Client, Error, ErrorReply, Game, GameId, GameList, GameRequest,
+    History, HistoryRequest, ListRequest, NewGame, Page, Player, Settlement, State, Stream,
+    to_json,
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-/// How long one worker gets before another is asked. Rebuilding a very large board takes several seconds.
+/// How long one worker gets before another is asked. Rebuilding a very large board takes several
+/// seconds.
 const ATTEMPT: Duration = Duration::from_secs(10);
 
 /// How long to go on when no worker listens at all. One that is restarting is back within this.
@@ -29,47 +31,98 @@ impl Client {
 
     /// A game's public view.
     pub async fn game(&self, game: &GameId) -> Result<Game, Error> {
-        self.call("game.get", &GameRequest { game: game.clone() }).await
+        self.call("game.get", &GameRequest { game: game.clone() })
+            .await
     }
 
-    /// Ends a game. Guesses that were confirmed before this call count, however late they are scored.
+    /// Ends a game. Guesses that were confirmed before this call count, however late they are
+    /// scored.
     pub async fn close_game(&self, game: &GameId) -> Result<Game, Error> {
-        self.call("game.close", &GameRequest { game: game.clone() }).await
+        self.call("game.close", &GameRequest { game: game.clone() })
+            .await
     }
 
     /// Games in order of id.
     pub async fn games(&self, state: Option<State>, page: Page) -> Result<Vec<Game>, Error> {
-        self.call("game.list", &ListRequest { state, page }).await.map(|list: GameList| list.games)
+        self.call("game.list", &ListRequest { state, page })
+            .await
+            .map(|list: GameList| list.games)
     }
 
     /// Part of a game's board.
     pub async fn board(&self, game: &GameId, page: Page) -> Result<Board, Error> {
-        self.call("board", &BoardRequest { game: game.clone(), around: None, page }).await
+        self.call(
+            "board",
+            &BoardRequest {
+                game: game.clone(),
+                around: None,
+                page,
+            },
+        )
+        .await
     }
 
     /// Up to `limit` rows with a player's in the middle, or none if the player is not on the board.
-    pub async fn board_around(&self, game: &GameId, player: &Player, limit: u64) -> Result<Board, Error> {
-        self.call("board", &BoardRequest { game: game.clone(), around: Some(player.clone()), page: Page::first(limit) })
-            .await
+    pub async fn board_around(
+        &self,
+        game: &GameId,
+        player: &Player,
+        limit: u64,
+    ) -> Result<Board, Error> {
+        self.call(
+            "board",
+            &BoardRequest {
+                game: game.clone(),
+                around: Some(player.clone()),
+                page: Page::first(limit),
+            },
+        )
+        .await
     }
 
     /// A player's guesses in a game, in stream order.
-    pub async fn history(&self, game: &GameId, player: &Player, page: Page) -> Result<History, Error> {
-        self.call("history", &HistoryRequest { game: game.clone(), player: player.clone(), page }).await
+    pub async fn history(
+        &self,
+        game: &GameId,
+        player: &Player,
+        page: Page,
+    ) -> Result<History, Error> {
+        self.call(
+            "history",
+            &HistoryRequest {
+                game: game.clone(),
+                player: player.clone(),
+                page,
+            },
+        )
+        .await
     }
 
-    /// A game's settlement, if it has settled. To pay, read the settlements stream through a durable consumer.
+    /// A game's settlement, if it has settled. To pay, read the settlements stream through a
+    /// durable consumer.
     pub async fn settlement(&self, game: &GameId) -> Result<Option<Settlement>, Error> {
-        let stored = self.js.last(Stream::Settlements, &self.js.names().settled(game)).await?;
+        let stored = self
+            .js
+            .last(Stream::Settlements, &self.js.names().settled(game))
+            .await?;
         Ok(stored.map(|stored| stored.json()).transpose()?)
     }
 
     /// Every request is safe to repeat, so trouble is retried until the client's time-out.
-    pub(crate) async fn call<T: DeserializeOwned>(&self, endpoint: &str, body: &impl Serialize) -> Result<T, Error> {
+    pub(crate) async fn call<T: DeserializeOwned>(
+        &self,
+        endpoint: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
         let started = Instant::now();
         loop {
-            let answer =
-                ask(&self.js, endpoint, body, ATTEMPT.min(self.timeout.saturating_sub(started.elapsed()))).await;
+            let answer = ask(
+                &self.js,
+                endpoint,
+                body,
+                ATTEMPT.min(self.timeout.saturating_sub(started.elapsed())),
+            )
+            .await;
             let patience = match &answer {
                 Err(Error::NoWorker) => NOBODY.min(self.timeout),
                 Err(Error::Broker(Fault::Request { .. })) => self.timeout,
@@ -91,11 +144,17 @@ pub(crate) async fn ask<T: DeserializeOwned>(
     timeout: Duration,
 ) -> Result<T, Error> {
     let subject = Subject::from(js.names().api(endpoint));
-    let request = async_nats::Request::new().payload(to_json(body)).timeout(Some(timeout));
-    let reply = js.nats().send_request(subject.clone(), request).await.map_err(|error| match error.kind() {
-        RequestErrorKind::NoResponders => Error::NoWorker,
-        kind => Fault::Request { subject, kind }.into(),
-    })?;
+    let request = async_nats::Request::new()
+        .payload(to_json(body))
+        .timeout(Some(timeout));
+    let reply = js
+        .nats()
+        .send_request(subject.clone(), request)
+        .await
+        .map_err(|error| match error.kind() {
+            RequestErrorKind::NoResponders => Error::NoWorker,
+            kind => Fault::Request { subject, kind }.into(),
+        })?;
     if let Ok(ErrorReply { error }) = serde_json::from_slice(&reply.payload) {
         return Err(Error::Api(error));
     }

@@ -10,12 +10,12 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::api::ask;
 use crate::jetstream::{Fault, JetStream};
 use crate::{
-    ApiError, GameId, Guess, GuessId, Namespace, NewGuess, Outcome, Rejection, RejectionCode, ResultRequest, Scored,
-    Stream, to_json,
+    ApiError, GameId, Guess, GuessId, Namespace, NewGuess, Outcome, Rejection, RejectionCode,
+    ResultRequest, Scored, Stream, to_json,
 };
 
-/// Live announcements come at most once and never for a duplicate, so the streams are also polled, at intervals
-/// that double from the first to the last.
+/// Live announcements come at most once and never for a duplicate, so the streams are also polled,
+/// at intervals that double from the first to the last.
 const FIRST_POLL: Duration = Duration::from_millis(25);
 const LAST_POLL: Duration = Duration::from_secs(1);
 
@@ -41,7 +41,9 @@ pub enum Error {
         limit: usize,
     },
     /// The guess is stored and will be scored, but its outcome did not come in time.
-    #[error("the guess is stored at sequence {sequence} but has no outcome yet; is a worker running?")]
+    #[error(
+        "the guess is stored at sequence {sequence} but has no outcome yet; is a worker running?"
+    )]
     Pending {
         /// Where the guess is in the guess stream.
         sequence: u64,
@@ -57,12 +59,16 @@ pub struct Client {
 
 impl From<JetStream> for Client {
     fn from(js: JetStream) -> Self {
-        Self { js, timeout: Duration::from_secs(30) }
+        Self {
+            js,
+            timeout: Duration::from_secs(30),
+        }
     }
 }
 
 impl Client {
-    /// A client that waits up to 30 seconds for an answer. For a JetStream domain, convert a [`JetStream`].
+    /// A client that waits up to 30 seconds for an answer. For a JetStream domain, convert a
+    /// [`JetStream`].
     pub fn new(nats: async_nats::Client, names: Namespace) -> Self {
         JetStream::new(nats, names, None).into()
     }
@@ -72,8 +78,9 @@ impl Client {
         Self { timeout, ..self }
     }
 
-    /// Publishes a guess and waits for the outcome of that very message: for a duplicate the result that was stored
-    /// earlier, and for a reused id the conflict. In a blind game the result is sealed.
+    /// Publishes a guess and waits for the outcome of that very message: for a duplicate the result
+    /// that was stored earlier, and for a reused id the conflict. In a blind game the result is
+    /// sealed.
     pub async fn submit(&self, guess: &NewGuess) -> Result<Outcome, Error> {
         self.submit_bytes(to_json(guess)).await
     }
@@ -82,7 +89,10 @@ impl Client {
     pub async fn submit_bytes(&self, payload: Bytes) -> Result<Outcome, Error> {
         let limit = self.js.nats().max_payload();
         if payload.len() > limit {
-            return Err(Error::TooLarge { size: payload.len(), limit });
+            return Err(Error::TooLarge {
+                size: payload.len(),
+                limit,
+            });
         }
         let deadline = Instant::now() + self.timeout;
         let guess = Guess::parse(&payload);
@@ -92,11 +102,26 @@ impl Client {
         };
         let names = self.js.names();
         let rejections = names.outcome(Stream::Rejected, game, id) + ".*";
-        let subscribe = async |subject: String| self.js.nats().subscribe(subject).await.map_err(Fault::other);
-        let mut live = stream::select(subscribe(names.live(game, id)).await?, subscribe(rejections.clone()).await?);
+        let subscribe = async |subject: String| {
+            self.js
+                .nats()
+                .subscribe(subject)
+                .await
+                .map_err(Fault::other)
+        };
+        let mut live = stream::select(
+            subscribe(names.live(game, id)).await?,
+            subscribe(rejections.clone()).await?,
+        );
 
         let sequence = self.publish(&payload, deadline).await?;
-        let mut sent = Sent { js: &self.js, guess: guess.as_ref(), sequence, rejections, searched: 0 };
+        let mut sent = Sent {
+            js: &self.js,
+            guess: guess.as_ref(),
+            sequence,
+            rejections,
+            searched: 0,
+        };
         let mut failure = Error::Pending { sequence };
         let wait = async {
             let (mut pause, mut poll) = (FIRST_POLL, Instant::now() + FIRST_POLL);
@@ -121,20 +146,44 @@ impl Client {
     }
 
     /// Looks an id up: its result if it has one, else its latest rejection.
-    pub async fn outcome(&self, game: Option<&GameId>, id: &GuessId) -> Result<Option<Outcome>, Error> {
+    pub async fn outcome(
+        &self,
+        game: Option<&GameId>,
+        id: &GuessId,
+    ) -> Result<Option<Outcome>, Error> {
         let subject = |stream| self.js.names().outcome(stream, game, Some(id));
-        if let Some(result) = self.js.last(Stream::Results, &subject(Stream::Results)).await? {
+        if let Some(result) = self
+            .js
+            .last(Stream::Results, &subject(Stream::Results))
+            .await?
+        {
             return Ok(Some(Outcome::Scored(result.json()?)));
         }
         if game.is_some() {
             // A blind game's results open through the API alone.
-            match self.call("result", &ResultRequest { id: id.clone(), game: game.cloned(), sequence: None }).await {
+            match self
+                .call(
+                    "result",
+                    &ResultRequest {
+                        id: id.clone(),
+                        game: game.cloned(),
+                        sequence: None,
+                    },
+                )
+                .await
+            {
                 Err(Error::Api(error)) if error.code != ApiError::UNAVAILABLE => {}
                 answer => return answer.map(Some),
             }
         }
-        let rejection = self.js.last(Stream::Rejected, &(subject(Stream::Rejected) + ".*")).await?;
-        Ok(rejection.map(|stored| stored.json()).transpose()?.map(Outcome::Rejected))
+        let rejection = self
+            .js
+            .last(Stream::Rejected, &(subject(Stream::Rejected) + ".*"))
+            .await?;
+        Ok(rejection
+            .map(|stored| stored.json())
+            .transpose()?
+            .map(Outcome::Rejected))
     }
 
     /// Retries until the deadline. A copy too many is harmless, so there is no `Nats-Msg-Id`.
@@ -143,7 +192,16 @@ impl Client {
         let mut failure = Fault::Other(format!("no answer on {subject} in time"));
         let attempts = async {
             loop {
-                match self.js.publish(Stream::Guesses, subject.into(), HeaderMap::new(), payload.clone()).await {
+                match self
+                    .js
+                    .publish(
+                        Stream::Guesses,
+                        subject.into(),
+                        HeaderMap::new(),
+                        payload.clone(),
+                    )
+                    .await
+                {
                     Ok(sequence) => return sequence,
                     Err(fault) => failure = fault,
                 }
@@ -168,17 +226,23 @@ impl Sent<'_> {
     async fn heard(&self, message: &Message) -> Result<Option<Outcome>, Fault> {
         match serde_json::from_slice(&message.payload) {
             Ok(Outcome::Scored(result)) => Ok(self.own_result(result)),
-            // A subscriber also sees what the stream refused, so this one counts only once it is stored.
-            Ok(Outcome::Rejected(rejection)) if self.is_own(&rejection) => {
-                Ok(self.js.last(Stream::Rejected, &message.subject).await?.map(|_| Outcome::Rejected(rejection)))
-            }
+            // A subscriber also sees what the stream refused, so this one counts only once it is
+            // stored.
+            Ok(Outcome::Rejected(rejection)) if self.is_own(&rejection) => Ok(self
+                .js
+                .last(Stream::Rejected, &message.subject)
+                .await?
+                .map(|_| Outcome::Rejected(rejection))),
             _ => Ok(None),
         }
     }
 
     async fn look_up(&mut self) -> Result<Option<Outcome>, Fault> {
         if let Ok(guess) = self.guess {
-            let subject = self.js.names().outcome(Stream::Results, guess.game(), Some(guess.id()));
+            let subject = self
+                .js
+                .names()
+                .outcome(Stream::Results, guess.game(), Some(guess.id()));
             let stored = self.js.last(Stream::Results, &subject).await?;
             if let Some(outcome) = stored.and_then(|stored| self.own_result(stored.json().ok()?)) {
                 return Ok(Some(outcome));
@@ -187,38 +251,65 @@ impl Sent<'_> {
         if let Some(rejection) = self.find_rejection().await? {
             return Ok(Some(rejection));
         }
-        let Some(guess) = self.guess.ok().filter(|guess| guess.game().is_some()) else { return Ok(None) };
-        // The game may be blind. Any other answer than a result means "not yet", and the next poll asks again.
-        let request =
-            ResultRequest { id: guess.id().clone(), game: guess.game().cloned(), sequence: Some(self.sequence) };
+        let Some(guess) = self.guess.ok().filter(|guess| guess.game().is_some()) else {
+            return Ok(None);
+        };
+        // The game may be blind. Any other answer than a result means "not yet", and the next poll
+        // asks again.
+        let request = ResultRequest {
+            id: guess.id().clone(),
+            game: guess.game().cloned(),
+            sequence: Some(self.sequence),
+        };
         Ok(ask(self.js, "result", &request, 2 * LAST_POLL).await.ok())
     }
 
     async fn find_rejection(&mut self) -> Result<Option<Outcome>, Fault> {
-        // Ours is usually the newest. Messages with no id share a subject, though, so the rest may need searching.
-        let Some(newest) = self.js.last(Stream::Rejected, &self.rejections).await? else { return Ok(None) };
+        // Ours is usually the newest. Messages with no id share a subject, though, so the rest may
+        // need searching.
+        let Some(newest) = self.js.last(Stream::Rejected, &self.rejections).await? else {
+            return Ok(None);
+        };
         let mut candidate = Some(newest);
         while let Some(stored) = candidate {
-            if let Some(rejection) = stored.json().ok().filter(|rejection| self.is_own(rejection)) {
+            if let Some(rejection) = stored
+                .json()
+                .ok()
+                .filter(|rejection| self.is_own(rejection))
+            {
                 return Ok(Some(Outcome::Rejected(rejection)));
             }
-            candidate = self.js.next(Stream::Rejected, &self.rejections, self.searched).await?;
-            self.searched = candidate.as_ref().map_or(self.searched, |stored| stored.sequence);
+            candidate = self
+                .js
+                .next(Stream::Rejected, &self.rejections, self.searched)
+                .await?;
+            self.searched = candidate
+                .as_ref()
+                .map_or(self.searched, |stored| stored.sequence);
         }
         Ok(None)
     }
 
     fn own_result(&self, result: Scored) -> Option<Outcome> {
-        self.guess.is_ok_and(|guess| guess.has_result(&result)).then_some(Outcome::Scored(result))
+        self.guess
+            .is_ok_and(|guess| guess.has_result(&result))
+            .then_some(Outcome::Scored(result))
     }
 
-    /// A recreated guess stream uses its sequences again, so the code must also be one that this message can get.
+    /// A recreated guess stream uses its sequences again, so the code must also be one that this
+    /// message can get.
     fn is_own(&self, rejection: &Rejection) -> bool {
         let fits = || match self.guess {
             Ok(guess) if guess.game().is_some() => true,
-            Ok(guess) => rejection.code == guess.score(None).map_or_else(|own| own.code, |_| RejectionCode::IdConflict),
+            Ok(guess) => {
+                rejection.code
+                    == guess
+                        .score(None)
+                        .map_or_else(|own| own.code, |_| RejectionCode::IdConflict)
+            }
             Err(own) => rejection.code == own.code,
         };
-        rejection.sequence == Some(self.sequence) && (rejection.code == RejectionCode::Unreadable || fits())
+        rejection.sequence == Some(self.sequence)
+            && (rejection.code == RejectionCode::Unreadable || fits())
     }
 }

@@ -1,7 +1,8 @@
-//! The one reader of users' JSON. It accepts the spellings that people really send and refuses what is ambiguous.
+//! The one reader of users' JSON. It accepts the spellings that people really send and refuses what
+//! is ambiguous.
 //!
-//! Values stay raw until they are asked for, so unknown fields cost one scan however deeply they nest. No error
-//! quotes the input, and serde's own type errors, which do, never get out.
+//! Values stay raw until they are asked for, so unknown fields cost one scan however deeply they
+//! nest. No error quotes the input, and serde's own type errors, which do, never get out.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -18,7 +19,11 @@ use crate::{NameError, Rejection, RejectionCode};
 pub(crate) struct Fields<'a>(Vec<(Text<'a>, &'a RawValue)>);
 
 /// A field: its proper name, the other names that it goes by, and the code for a bad value.
-pub(crate) struct Field(pub &'static str, pub &'static [&'static str], pub RejectionCode);
+pub(crate) struct Field(
+    pub &'static str,
+    pub &'static [&'static str],
+    pub RejectionCode,
+);
 
 impl Field {
     pub(crate) fn error(&self, problem: impl fmt::Display) -> Rejection {
@@ -38,9 +43,12 @@ impl Field {
 #[inline]
 pub(crate) fn same_word(a: &str, b: &str) -> bool {
     fn letters(word: &str) -> impl Iterator<Item = u8> {
-        word.bytes().filter(|byte| !matches!(byte, b'_' | b'-' | b' ')).map(|byte| byte.to_ascii_lowercase())
+        word.bytes()
+            .filter(|byte| !matches!(byte, b'_' | b'-' | b' '))
+            .map(|byte| byte.to_ascii_lowercase())
     }
-    // The first bytes must match: that is quick, and a leading underscore marks somebody else's field, such as `_id`.
+    // The first bytes must match: that is quick, and a leading underscore marks somebody else's
+    // field, such as `_id`.
     let initial = |word: &str| word.bytes().next().map(|byte| byte.to_ascii_lowercase());
     initial(a) == initial(b) && (a == b || letters(a).eq(letters(b)))
 }
@@ -48,14 +56,19 @@ pub(crate) fn same_word(a: &str, b: &str) -> bool {
 impl<'a> Fields<'a> {
     pub(crate) fn parse(payload: &'a [u8]) -> Result<Self, Rejection> {
         let malformed = |message: String| Rejection::new(RejectionCode::Malformed, message);
-        let text = str::from_utf8(payload)
-            .map_err(|error| malformed(format!("message is not UTF-8 at byte {}", error.valid_up_to() + 1)))?;
+        let text = str::from_utf8(payload).map_err(|error| {
+            malformed(format!(
+                "message is not UTF-8 at byte {}",
+                error.valid_up_to() + 1
+            ))
+        })?;
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         match text.trim_start().bytes().next() {
-            Some(b'{') => {
-                serde_json::from_str(text).map_err(|error| malformed(format!("message is not JSON: {error}")))
-            }
-            Some(b'[') => Err(malformed("message is an array, expected one JSON object in each message".into())),
+            Some(b'{') => serde_json::from_str(text)
+                .map_err(|error| malformed(format!("message is not JSON: {error}"))),
+            Some(b'[') => Err(malformed(
+                "message is an array, expected one JSON object in each message".into(),
+            )),
             Some(_) => Err(malformed("message is not a JSON object".into())),
             None => Err(malformed("message is empty, expected a JSON object".into())),
         }
@@ -64,19 +77,33 @@ impl<'a> Fields<'a> {
     /// Reads an API request, for which no body at all is the same as `{}`.
     pub(crate) fn of_request(payload: &'a [u8], known: &[&Field]) -> Result<Self, Rejection> {
         crate::guess::refuse_oversize(payload)?;
-        let fields = if payload.trim_ascii().is_empty() { Self(Vec::new()) } else { Self::parse(payload)? };
+        let fields = if payload.trim_ascii().is_empty() {
+            Self(Vec::new())
+        } else {
+            Self::parse(payload)?
+        };
         fields.refuse_repeats(known).map(|()| fields)
     }
 
-    /// Refuses a key that is there twice. Only a key among `known` is named, as any other is the user's text.
+    /// Refuses a key that is there twice. Only a key among `known` is named, as any other is the
+    /// user's text.
     pub(crate) fn refuse_repeats(&self, known: &[&Field]) -> Result<(), Rejection> {
         let mut keys: Vec<&str> = self.0.iter().map(|(key, _)| &*key.0).collect();
         keys.sort_unstable();
-        let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) else { return Ok(()) };
+        let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) else {
+            return Ok(());
+        };
         let message = match known.iter().find(|field| field.is_spelled(pair[0])) {
             Some(field) => format!("key {} is repeated", field.0),
             None => {
-                format!("key number {} is repeated", 1 + self.0.iter().take_while(|(key, _)| key.0 != pair[0]).count())
+                format!(
+                    "key number {} is repeated",
+                    1 + self
+                        .0
+                        .iter()
+                        .take_while(|(key, _)| key.0 != pair[0])
+                        .count()
+                )
             }
         };
         Err(Rejection::new(RejectionCode::Malformed, message))
@@ -86,8 +113,13 @@ impl<'a> Fields<'a> {
         self.values(field).next().is_some()
     }
 
-    /// Reads a field under all of its spellings, which must agree in meaning. `null` counts as absent.
-    pub(crate) fn get<T: PartialEq>(&self, field: &Field, read: Reader<T>) -> Result<Option<T>, Rejection> {
+    /// Reads a field under all of its spellings, which must agree in meaning. `null` counts as
+    /// absent.
+    pub(crate) fn get<T: PartialEq>(
+        &self,
+        field: &Field,
+        read: Reader<T>,
+    ) -> Result<Option<T>, Rejection> {
         let mut found = None;
         for raw in self.values(field) {
             let value = read(raw).map_err(|problem| field.error(problem))?;
@@ -100,13 +132,19 @@ impl<'a> Fields<'a> {
         Ok(found)
     }
 
-    pub(crate) fn require<T: PartialEq>(&self, field: &Field, read: Reader<T>) -> Result<T, Rejection> {
+    pub(crate) fn require<T: PartialEq>(
+        &self,
+        field: &Field,
+        read: Reader<T>,
+    ) -> Result<T, Rejection> {
         self.get(field, read)?.ok_or_else(|| field.missing())
     }
 
     fn values(&self, field: &Field) -> impl Iterator<Item = &'a str> {
         let spelled = self.0.iter().filter(|(key, _)| field.is_spelled(&key.0));
-        spelled.map(|&(_, raw)| raw.get()).filter(|&raw| raw != "null")
+        spelled
+            .map(|&(_, raw)| raw.get())
+            .filter(|&raw| raw != "null")
     }
 }
 
@@ -114,9 +152,14 @@ impl<'a> Fields<'a> {
 pub(crate) type Reader<T> = fn(&str) -> Result<T, String>;
 
 pub(crate) fn text(raw: &str) -> Result<Cow<'_, str>, String> {
-    match raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+    match raw
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
         Some(plain) if !plain.contains('\\') => Ok(plain.into()),
-        Some(_) => serde_json::from_str::<String>(raw).map(Cow::Owned).map_err(|_| "has half a surrogate pair".into()),
+        Some(_) => serde_json::from_str::<String>(raw)
+            .map(Cow::Owned)
+            .map_err(|_| "has half a surrogate pair".into()),
         None => Err(format!("is {}, expected a string", kind(raw))),
     }
 }
@@ -126,7 +169,15 @@ pub(crate) fn word<T: DeserializeOwned>(raw: &str) -> Result<T, String> {
     let word = text(raw)?.trim().to_ascii_lowercase();
     T::deserialize(word.into_deserializer()).map_err(|error: serde::de::value::Error| {
         // Serde's message quotes the input before it lists the names.
-        format!("is not {}", error.to_string().rsplit(", expected ").next().unwrap_or("known").replace('`', ""))
+        format!(
+            "is not {}",
+            error
+                .to_string()
+                .rsplit(", expected ")
+                .next()
+                .unwrap_or("known")
+                .replace('`', "")
+        )
     })
 }
 
@@ -134,7 +185,10 @@ pub(crate) fn word<T: DeserializeOwned>(raw: &str) -> Result<T, String> {
 pub(crate) fn name<T: FromStr<Err = NameError>>(raw: &str) -> Result<T, String> {
     let digits = raw.parse::<u64>().is_ok() || raw.parse::<i64>().is_ok();
     if !digits && !raw.starts_with('"') {
-        return Err(format!("is {}, expected a string or an integer of up to 64 bits in plain digits", kind(raw)));
+        return Err(format!(
+            "is {}, expected a string or an integer of up to 64 bits in plain digits",
+            kind(raw)
+        ));
     }
     let text = if digits { raw.into() } else { text(raw)? };
     text.parse().map_err(|error: NameError| error.0)
@@ -148,17 +202,35 @@ pub(crate) fn whole(raw: &str) -> Result<u64, String> {
 fn whole_in(text: &str) -> Result<u64, String> {
     // Decimal arithmetic, because a float would take 3.0000000000000001 for 3.
     let exact = || {
-        let (mantissa, exponent) = text.trim().split_once(['e', 'E']).unwrap_or((text.trim(), "0"));
+        let (mantissa, exponent) = text
+            .trim()
+            .split_once(['e', 'E'])
+            .unwrap_or((text.trim(), "0"));
         let (units, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let fraction = fraction.trim_end_matches('0');
-        let zeros = exponent.parse::<u32>().ok()?.checked_sub(fraction.len().try_into().ok()?)?;
-        [units, fraction].concat().parse::<u64>().ok()?.checked_mul(10_u64.checked_pow(zeros)?)
+        let zeros = exponent
+            .parse::<u32>()
+            .ok()?
+            .checked_sub(fraction.len().try_into().ok()?)?;
+        [units, fraction]
+            .concat()
+            .parse::<u64>()
+            .ok()?
+            .checked_mul(10_u64.checked_pow(zeros)?)
     };
-    text.parse().ok().or_else(exact).ok_or_else(|| "is not a whole number from 0 that fits 64 bits".into())
+    text.parse()
+        .ok()
+        .or_else(exact)
+        .ok_or_else(|| "is not a whole number from 0 that fits 64 bits".into())
 }
 
 pub(crate) fn flag(raw: &str) -> Result<bool, String> {
-    match text(raw).unwrap_or(raw.into()).trim().to_ascii_lowercase().as_str() {
+    match text(raw)
+        .unwrap_or(raw.into())
+        .trim()
+        .to_ascii_lowercase()
+        .as_str()
+    {
         "true" | "1" => Ok(true),
         "false" | "0" => Ok(false),
         _ => Err("is neither true nor false".into()),
@@ -174,9 +246,15 @@ pub(crate) fn symbols_up_to(raw: &str, limit: usize) -> Result<Vec<Symbol>, Stri
     let symbol = |text: &str| Symbol::new(text).map_err(|error| error.to_string());
     if raw.starts_with('"') {
         let text = text(raw)?;
-        let inner = text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        let inner = text
+            .trim()
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'));
         if inner.is_some_and(|inner| inner.contains(',') && !inner.contains(']')) {
-            return Err("is an array inside a string; send the array itself, or leave the brackets out".into());
+            return Err(
+                "is an array inside a string; send the array itself, or leave the brackets out"
+                    .into(),
+            );
         }
         return each(Symbol::split(&text), "symbol", limit, symbol);
     }
@@ -202,9 +280,12 @@ pub(crate) fn numbers(raw: &str) -> Result<Vec<u64>, String> {
     }
 }
 
-/// The usual code, `["a","b"]` with nothing else in it, without parsing it a second time. `raw` is valid JSON.
+/// The usual code, `["a","b"]` with nothing else in it, without parsing it a second time. `raw` is
+/// valid JSON.
 fn plain_strings(raw: &str) -> Option<impl Iterator<Item = &str>> {
-    let inner = raw.strip_prefix('[').filter(|_| memchr::memchr(b'\\', raw.as_bytes()).is_none())?;
+    let inner = raw
+        .strip_prefix('[')
+        .filter(|_| memchr::memchr(b'\\', raw.as_bytes()).is_none())?;
     let (mut quoted, mut any) = (false, false);
     for byte in inner.strip_suffix(']')?.bytes() {
         match byte {
@@ -214,13 +295,16 @@ fn plain_strings(raw: &str) -> Option<impl Iterator<Item = &str>> {
             _ => {}
         }
     }
-    let mut quotes = inner.bytes().enumerate().filter_map(|(at, byte)| (byte == b'"').then_some(at));
+    let mut quotes = inner
+        .bytes()
+        .enumerate()
+        .filter_map(|(at, byte)| (byte == b'"').then_some(at));
     any.then(|| std::iter::from_fn(move || inner.get(quotes.next()? + 1..quotes.next()?)))
 }
 
 fn array(raw: &str) -> Result<impl Iterator<Item = &str>, String> {
-    let items: Vec<&RawValue> =
-        serde_json::from_str(raw).map_err(|_| format!("is {}, expected an array or a string", kind(raw)))?;
+    let items: Vec<&RawValue> = serde_json::from_str(raw)
+        .map_err(|_| format!("is {}, expected an array or a string", kind(raw)))?;
     Ok(items.into_iter().map(RawValue::get))
 }
 
@@ -235,7 +319,9 @@ fn each<'a, T>(
         if all.len() == limit {
             return Err(format!("has more than {limit} {unit}s"));
         }
-        all.push(read(item).map_err(|problem| format!("has a {unit} at position {} that {problem}", all.len() + 1))?);
+        all.push(read(item).map_err(|problem| {
+            format!("has a {unit} at position {} that {problem}", all.len() + 1)
+        })?);
     }
     Ok(all)
 }

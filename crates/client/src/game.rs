@@ -84,7 +84,11 @@ pub struct Settings {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allow_repetition: Option<bool>,
     /// When it ends, by the broker's clock.
-    #[serde(default, skip_serializing_if = "Option::is_none", with = "time::serde::rfc3339::option")]
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        with = "time::serde::rfc3339::option"
+    )]
     #[schemars(with = "Option<String>")]
     pub ends_at: Option<OffsetDateTime>,
     /// What there is to win.
@@ -115,7 +119,13 @@ pub struct Game {
 impl Game {
     /// The view of a game that hides nothing but its secret.
     pub fn new(settings: Settings, state: State, start_sequence: u64) -> Self {
-        Self { settings, state, start_sequence, commitment: None, reveal: None }
+        Self {
+            settings,
+            state,
+            start_sequence,
+            commitment: None,
+            reveal: None,
+        }
     }
 }
 
@@ -169,7 +179,14 @@ pub struct Row {
 impl Row {
     /// A row of a board that is not final.
     pub fn new(rank: u64, row: scoring::board::Row<'_, Player>) -> Self {
-        Self { rank, player: row.player.clone(), score: row.score, attempts: row.attempts, amount: None, clips: None }
+        Self {
+            rank,
+            player: row.player.clone(),
+            score: row.score,
+            attempts: row.attempts,
+            amount: None,
+            clips: None,
+        }
     }
 }
 
@@ -190,7 +207,12 @@ pub struct Board {
 impl Board {
     /// Puts an answer together.
     pub fn new(game: GameId, state: State, players: u64, rows: Vec<Row>) -> Self {
-        Self { game, state, players, rows }
+        Self {
+            game,
+            state,
+            players,
+            rows,
+        }
     }
 }
 
@@ -214,7 +236,13 @@ pub struct Attempt {
 impl Attempt {
     /// A guess with its result showing.
     pub fn new(result: Scored, sequence: u64, counted: bool) -> Self {
-        Self { id: result.id.clone(), sequence, counted, guess: result.score.guess(), result: Some(result) }
+        Self {
+            id: result.id.clone(),
+            sequence,
+            counted,
+            guess: result.score.guess(),
+            result: Some(result),
+        }
     }
 }
 
@@ -233,7 +261,11 @@ pub struct History {
 impl History {
     /// Puts an answer together.
     pub fn new(game: GameId, player: Player, guesses: Vec<Attempt>) -> Self {
-        Self { game, player, guesses }
+        Self {
+            game,
+            player,
+            guesses,
+        }
     }
 }
 
@@ -287,7 +319,8 @@ pub struct Settlement {
     /// Whether there are more payouts than fit here. The final board's rows have them all.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub more: bool,
-    /// Whether the game outlived the horizon, so that early results may have expired uncounted. Check before paying.
+    /// Whether the game outlived the horizon, so that early results may have expired uncounted.
+    /// Check before paying.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
     /// A blind game's secret.

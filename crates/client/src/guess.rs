@@ -11,10 +11,20 @@ pub const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 pub(crate) const ID: Field = Field("id", &["guess_id"], InvalidId);
 pub(crate) const GAME: Field = Field("game", &["game_id"], InvalidId);
 pub(crate) const PLAYER: Field = Field("player", &["player_id"], InvalidGuess);
-const KNOWN: &[&Field] = &[&ID, &GAME, &PLAYER, &RULES, &CODE_SIZE, &NUMBER_VALUES, &ALLOW_REPETITION, &SECRET, &GUESS];
+const KNOWN: &[&Field] = &[
+    &ID,
+    &GAME,
+    &PLAYER,
+    &RULES,
+    &CODE_SIZE,
+    &NUMBER_VALUES,
+    &ALLOW_REPETITION,
+    &SECRET,
+    &GUESS,
+];
 
-/// A message that is known to say whose guess it is. How its code reads depends on the rules, which for a
-/// registered game the caller must look up, so scoring is a second step.
+/// A message that is known to say whose guess it is. How its code reads depends on the rules, which
+/// for a registered game the caller must look up, so scoring is a second step.
 ///
 /// ```
 /// use scoring_client::Guess;
@@ -34,15 +44,20 @@ pub struct Guess<'a> {
 pub(crate) fn refuse_oversize(payload: &[u8]) -> Result<(), Rejection> {
     match payload.len() {
         ..=MAX_MESSAGE_BYTES => Ok(()),
-        size => Err(Rejection::new(TooLarge, format!("message has {size} bytes, the limit is {MAX_MESSAGE_BYTES}"))),
+        size => Err(Rejection::new(
+            TooLarge,
+            format!("message has {size} bytes, the limit is {MAX_MESSAGE_BYTES}"),
+        )),
     }
 }
 
 impl<'a> Guess<'a> {
-    /// Reads a message. A rejection carries whichever ids could be read, so that its sender can find it.
+    /// Reads a message. A rejection carries whichever ids could be read, so that its sender can
+    /// find it.
     pub fn parse(payload: &'a [u8]) -> Result<Self, Rejection> {
         let size = refuse_oversize(payload);
-        let fields = Fields::parse(payload).map_err(|malformed| size.clone().err().unwrap_or(malformed))?;
+        let fields =
+            Fields::parse(payload).map_err(|malformed| size.clone().err().unwrap_or(malformed))?;
         let id: Result<GuessId, _> = fields.require(&ID, fields::name);
         let game: Result<Option<GameId>, _> = fields.get(&GAME, fields::name);
         let checked = || {
@@ -51,14 +66,23 @@ impl<'a> Guess<'a> {
             let (id, game) = (id.clone()?, game.clone()?);
             let player = fields.get(&PLAYER, fields::name)?;
             match (&game, fields.has(&SECRET), &player) {
-                (Some(_), true, _) => Err(SECRET.error("and game are both given, send one or the other")),
+                (Some(_), true, _) => {
+                    Err(SECRET.error("and game are both given, send one or the other"))
+                }
                 (None, false, _) => Err(SECRET.error("is missing, and no game is named")),
-                (Some(_), false, None) => Err(PLAYER.error("is missing, and a guess in a game needs one")),
+                (Some(_), false, None) => {
+                    Err(PLAYER.error("is missing, and a guess in a game needs one"))
+                }
                 _ => Ok((id, game, player)),
             }
         };
         match checked() {
-            Ok((id, game, player)) => Ok(Self { id, game, player, fields }),
+            Ok((id, game, player)) => Ok(Self {
+                id,
+                game,
+                player,
+                fields,
+            }),
             Err(rejection) => Err(rejection.of(game.ok().flatten().as_ref(), id.ok().as_ref())),
         }
     }
@@ -73,21 +97,30 @@ impl<'a> Guess<'a> {
         self.game.as_ref()
     }
 
-    /// Scores the guess. `registered` is the rules of the game that it names, if there is such a game.
+    /// Scores the guess. `registered` is the rules of the game that it names, if there is such a
+    /// game.
     pub fn score(&self, registered: Option<&Rules>) -> Result<Scored, Rejection> {
         let score = match (&self.game, registered) {
             (None, _) => Rules::read(&self.fields).and_then(|rules| rules.score(&self.fields)),
-            (Some(_), Some(rules)) => self.agrees_with(rules).and_then(|()| rules.score(&self.fields)),
+            (Some(_), Some(rules)) => self
+                .agrees_with(rules)
+                .and_then(|()| rules.score(&self.fields)),
             (Some(game), None) => {
                 let message = format!("game {game} did not exist when this guess was stored");
                 Err(Rejection::new(RejectionCode::UnknownGame, message))
             }
         };
         let score = score.map_err(|rejection| rejection.of(self.game(), Some(&self.id)))?;
-        Ok(Scored { id: self.id.clone(), game: self.game.clone(), player: self.player.clone(), score })
+        Ok(Scored {
+            id: self.id.clone(),
+            game: self.game.clone(),
+            player: self.player.clone(),
+            score,
+        })
     }
 
-    /// Whether a result that is stored under this guess's id is this guess's, rather than another's with the same id.
+    /// Whether a result that is stored under this guess's id is this guess's, rather than another's
+    /// with the same id.
     pub(crate) fn has_result(&self, stored: &Scored) -> bool {
         if self.game.is_none() {
             return self.score(None).is_ok_and(|own| own == *stored);
@@ -96,15 +129,20 @@ impl<'a> Guess<'a> {
             Score::Codemojex { positions, .. } => self
                 .fields
                 .require(&GUESS, fields::symbols)
-                .is_ok_and(|own| own.iter().eq(positions.iter().map(|position| &position.symbol))),
-            Score::DistanceWordle { guess, .. } => {
-                self.fields.require(&GUESS, fields::numbers).is_ok_and(|own| own == *guess)
-            }
+                .is_ok_and(|own| {
+                    own.iter()
+                        .eq(positions.iter().map(|position| &position.symbol))
+                }),
+            Score::DistanceWordle { guess, .. } => self
+                .fields
+                .require(&GUESS, fields::numbers)
+                .is_ok_and(|own| own == *guess),
         };
         same_code && self.player == stored.player
     }
 
-    /// A guess may repeat its game's settings, but one that contradicts them was meant for another game.
+    /// A guess may repeat its game's settings, but one that contradicts them was meant for another
+    /// game.
     fn agrees_with(&self, rules: &Rules) -> Result<(), Rejection> {
         self.states(&RULES, RuleSet::read, rules.rule_set())?;
         if let Rules::DistanceWordle(rules) = rules {
@@ -120,7 +158,9 @@ impl<'a> Guess<'a> {
         T: PartialEq + std::fmt::Display,
     {
         match self.fields.get(field, read)? {
-            Some(stated) if stated != actual => Err(field.error(format_args!("differs from the game's, {actual}"))),
+            Some(stated) if stated != actual => {
+                Err(field.error(format_args!("differs from the game's, {actual}")))
+            }
             _ => Ok(()),
         }
     }

@@ -19,9 +19,15 @@ pub struct NameError(pub(crate) String);
 fn id(text: &str) -> Result<CompactString, NameError> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | ':');
     let problem = if let Some(at) = text.chars().position(|c| !allowed(c)) {
-        format!("has a character outside A-Z a-z 0-9 _ - : at position {}", at + 1)
+        format!(
+            "has a character outside A-Z a-z 0-9 _ - : at position {}",
+            at + 1
+        )
     } else if !(1..=MAX_ID_BYTES).contains(&text.len()) {
-        format!("has {} characters, expected 1 to {MAX_ID_BYTES}", text.len())
+        format!(
+            "has {} characters, expected 1 to {MAX_ID_BYTES}",
+            text.len()
+        )
     } else if text == "_" {
         "may not be _ alone, which subjects use for a missing part".to_owned()
     } else {
@@ -31,9 +37,16 @@ fn id(text: &str) -> Result<CompactString, NameError> {
 }
 
 fn player(text: &str) -> Result<CompactString, NameError> {
-    let name: CompactString = if text.is_ascii() { text.into() } else { text.nfc().collect() };
+    let name: CompactString = if text.is_ascii() {
+        text.into()
+    } else {
+        text.nfc().collect()
+    };
     if name.len() > MAX_PLAYER_BYTES {
-        return Err(NameError(format!("has {} bytes, expected at most {MAX_PLAYER_BYTES}", name.len())));
+        return Err(NameError(format!(
+            "has {} bytes, expected at most {MAX_PLAYER_BYTES}",
+            name.len()
+        )));
     }
     Ok(name)
 }

@@ -1,8 +1,8 @@
 //! The few JetStream calls that the client and the worker share.
 //!
-//! async-nats has its own, but they hide most error codes and parse a stored message's headers, which fails on
-//! exactly the messages that most need reading. Every read here is answered by the stream's leader: a replica may
-//! be behind, so only the leader can say "not there".
+//! async-nats has its own, but they hide most error codes and parse a stored message's headers,
+//! which fails on exactly the messages that most need reading. Every read here is answered by the
+//! stream's leader: a replica may be behind, so only the leader can say "not there".
 
 use std::sync::Arc;
 
@@ -15,15 +15,23 @@ use time::OffsetDateTime;
 
 use crate::{Namespace, SEQUENCE_HEADER, Stream, to_json};
 
-/// Trouble with the broker. It says nothing about the guess, so it is retried and never becomes a rejection.
+/// Trouble with the broker. It says nothing about the guess, so it is retried and never becomes a
+/// rejection.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message describes it")]
 pub enum Fault {
     #[error("no answer on {subject}: {kind}")]
-    Request { subject: Subject, kind: RequestErrorKind },
+    Request {
+        subject: Subject,
+        kind: RequestErrorKind,
+    },
     #[error("the broker refused {subject}: {description} (error {code})")]
-    Refused { subject: Subject, code: u32, description: String },
+    Refused {
+        subject: Subject,
+        code: u32,
+        description: String,
+    },
     #[error("{0}")]
     Other(String),
 }
@@ -35,7 +43,8 @@ impl Fault {
     pub const NO_MESSAGE: u32 = 10037;
     /// There is no such stream.
     pub const NO_STREAM: u32 = 10059;
-    /// The subject's last message is not the expected one. Other sequence errors mean "not known yet".
+    /// The subject's last message is not the expected one. Other sequence errors mean "not known
+    /// yet".
     pub const WRONG_LAST_SEQUENCE: u32 = 10071;
 
     /// JetStream's error code, if the broker refused.
@@ -83,7 +92,10 @@ pub struct Stored {
 impl Stored {
     /// A header's value. Lines that cannot be read are passed over.
     pub fn header(&self, name: &str) -> Option<&str> {
-        let lines = self.headers.split(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok());
+        let lines = self
+            .headers
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| str::from_utf8(line).ok());
         lines
             .filter_map(|line| line.split_once(':'))
             .find(|(key, _)| key.eq_ignore_ascii_case(name))
@@ -97,13 +109,20 @@ impl Stored {
 
     /// The body as a wire type. The error leaves serde's reason out, as that may quote a secret.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Fault> {
-        serde_json::from_slice(&self.payload)
-            .map_err(|_| Fault::Other(format!("{} holds something that this release cannot read", self.subject)))
+        serde_json::from_slice(&self.payload).map_err(|_| {
+            Fault::Other(format!(
+                "{} holds something that this release cannot read",
+                self.subject
+            ))
+        })
     }
 }
 
 fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
-    BASE64_STANDARD.decode(String::deserialize(deserializer)?).map(Bytes::from).map_err(serde::de::Error::custom)
+    BASE64_STANDARD
+        .decode(String::deserialize(deserializer)?)
+        .map(Bytes::from)
+        .map_err(serde::de::Error::custom)
 }
 
 #[derive(Default, Serialize)]
@@ -135,8 +154,15 @@ pub struct JetStream {
 impl JetStream {
     /// Uses the JetStream of `domain`, or else that of the server which `nats` is connected to.
     pub fn new(nats: async_nats::Client, names: Namespace, domain: Option<&str>) -> Self {
-        let prefix = domain.map_or_else(|| "$JS.API".to_owned(), |domain| format!("$JS.{domain}.API"));
-        Self { nats, names, prefix: prefix.into() }
+        let prefix = domain.map_or_else(
+            || "$JS.API".to_owned(),
+            |domain| format!("$JS.{domain}.API"),
+        );
+        Self {
+            nats,
+            names,
+            prefix: prefix.into(),
+        }
     }
 
     /// The connection.
@@ -149,14 +175,29 @@ impl JetStream {
         &self.names
     }
 
-    /// The subject of an API operation on a stream, such as `STREAM.INFO`. `tail` is empty or starts with a dot.
+    /// The subject of an API operation on a stream, such as `STREAM.INFO`. `tail` is empty or
+    /// starts with a dot.
     pub fn api_subject(&self, operation: &str, stream: Stream, tail: &str) -> Subject {
-        [&self.prefix, ".", operation, ".", self.names.stream(stream), tail].concat().into()
+        [
+            &self.prefix,
+            ".",
+            operation,
+            ".",
+            self.names.stream(stream),
+            tail,
+        ]
+        .concat()
+        .into()
     }
 
     /// Calls the JetStream API.
-    pub async fn call<T: DeserializeOwned>(&self, subject: Subject, body: &impl Serialize) -> Result<T, Fault> {
-        self.request(subject, Request::new().payload(to_json(body))).await
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        subject: Subject,
+        body: &impl Serialize,
+    ) -> Result<T, Fault> {
+        self.request(subject, Request::new().payload(to_json(body)))
+            .await
     }
 
     /// Stores a message and returns its sequence once the stream has confirmed it.
@@ -172,34 +213,70 @@ impl JetStream {
             stream: compact_str::CompactString,
             seq: u64,
         }
-        let confirmed: Confirmation = self.request(subject, Request::new().headers(headers).payload(body)).await?;
+        let confirmed: Confirmation = self
+            .request(subject, Request::new().headers(headers).payload(body))
+            .await?;
         let expected = self.names.stream(stream);
         if confirmed.stream != expected || confirmed.seq == 0 {
-            return Err(Fault::Other(format!("a write to {expected} was confirmed by something else")));
+            return Err(Fault::Other(format!(
+                "a write to {expected} was confirmed by something else"
+            )));
         }
         Ok(confirmed.seq)
     }
 
-    /// Like [`publish`](Self::publish), to the games bucket. Its subjects reach a domain only through the API's prefix.
+    /// Like [`publish`](Self::publish), to the games bucket. Its subjects reach a domain only
+    /// through the API's prefix.
     pub async fn put(&self, subject: &str, headers: HeaderMap, body: Bytes) -> Result<u64, Fault> {
-        let subject =
-            if &*self.prefix == "$JS.API" { subject.to_owned() } else { format!("{}.{subject}", self.prefix) };
-        self.publish(Stream::Games, subject.into(), headers, body).await
+        let subject = if &*self.prefix == "$JS.API" {
+            subject.to_owned()
+        } else {
+            format!("{}.{subject}", self.prefix)
+        };
+        self.publish(Stream::Games, subject.into(), headers, body)
+            .await
     }
 
     /// The message at a sequence.
     pub async fn get(&self, stream: Stream, sequence: u64) -> Result<Option<Stored>, Fault> {
-        self.fetch(stream, Query { seq: Some(sequence), ..Query::default() }).await
+        self.fetch(
+            stream,
+            Query {
+                seq: Some(sequence),
+                ..Query::default()
+            },
+        )
+        .await
     }
 
     /// The newest message on a subject, which may have wildcards.
     pub async fn last(&self, stream: Stream, subject: &str) -> Result<Option<Stored>, Fault> {
-        self.fetch(stream, Query { last_by_subj: Some(subject), ..Query::default() }).await
+        self.fetch(
+            stream,
+            Query {
+                last_by_subj: Some(subject),
+                ..Query::default()
+            },
+        )
+        .await
     }
 
     /// The first message after the sequence `after` on a subject, which may have wildcards.
-    pub async fn next(&self, stream: Stream, subject: &str, after: u64) -> Result<Option<Stored>, Fault> {
-        self.fetch(stream, Query { seq: Some(after + 1), next_by_subj: Some(subject), ..Query::default() }).await
+    pub async fn next(
+        &self,
+        stream: Stream,
+        subject: &str,
+        after: u64,
+    ) -> Result<Option<Stored>, Fault> {
+        self.fetch(
+            stream,
+            Query {
+                seq: Some(after + 1),
+                next_by_subj: Some(subject),
+                ..Query::default()
+            },
+        )
+        .await
     }
 
     async fn fetch(&self, stream: Stream, query: Query<'_>) -> Result<Option<Stored>, Fault> {
@@ -207,24 +284,46 @@ impl JetStream {
         struct Found {
             message: Stored,
         }
-        let found: Result<Found, _> = self.call(self.api_subject("STREAM.MSG.GET", stream, ""), &query).await;
+        let found: Result<Found, _> = self
+            .call(self.api_subject("STREAM.MSG.GET", stream, ""), &query)
+            .await;
         absent_on(Fault::NO_MESSAGE, found.map(|found| found.message))
     }
 
-    async fn request<T: DeserializeOwned>(&self, subject: Subject, request: Request) -> Result<T, Fault> {
+    async fn request<T: DeserializeOwned>(
+        &self,
+        subject: Subject,
+        request: Request,
+    ) -> Result<T, Fault> {
         #[derive(Deserialize)]
         struct Refused {
             error: Option<Refusal>,
         }
         let reply = match self.nats.send_request(subject.clone(), request).await {
             Ok(reply) => reply.payload,
-            Err(error) => return Err(Fault::Request { subject, kind: error.kind() }),
+            Err(error) => {
+                return Err(Fault::Request {
+                    subject,
+                    kind: error.kind(),
+                });
+            }
         };
         if memchr::memchr_iter(b'"', &reply).any(|at| reply[at..].starts_with(br#""error""#))
-            && let Ok(Refused { error: Some(Refusal { err_code, description }) }) = serde_json::from_slice(&reply)
+            && let Ok(Refused {
+                error:
+                    Some(Refusal {
+                        err_code,
+                        description,
+                    }),
+            }) = serde_json::from_slice(&reply)
         {
-            return Err(Fault::Refused { subject, code: err_code, description });
+            return Err(Fault::Refused {
+                subject,
+                code: err_code,
+                description,
+            });
         }
-        serde_json::from_slice(&reply).map_err(|_| Fault::Other(format!("the answer on {subject} is not JetStream's")))
+        serde_json::from_slice(&reply)
+            .map_err(|_| Fault::Other(format!("the answer on {subject} is not JetStream's")))
     }
 }

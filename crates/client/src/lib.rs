@@ -29,7 +29,8 @@ mod subjects;
 
 pub use client::{Client, Error};
 pub use game::{
-    Attempt, Board, EndedBy, Game, GameList, GameType, History, Payout, Reveal, Row, Settings, Settlement, State,
+    Attempt, Board, EndedBy, Game, GameList, GameType, History, Payout, Reveal, Row, Settings,
+    Settlement, State,
 };
 pub use guess::{Guess, MAX_MESSAGE_BYTES};
 pub use id::{GameId, GuessId, NameError, Player};
@@ -37,7 +38,8 @@ pub use new_game::{Definition, NewGame};
 pub use new_guess::{Code, NewGuess};
 pub use outcome::{Outcome, Position, Rejection, RejectionCode, Score, Scored, Sealed};
 pub use request::{
-    ApiError, BoardRequest, ErrorReply, GameRequest, HistoryRequest, ListRequest, Page, Request, ResultRequest,
+    ApiError, BoardRequest, ErrorReply, GameRequest, HistoryRequest, ListRequest, Page, Request,
+    ResultRequest,
 };
 pub use rules::{RuleSet, Rules};
 pub use subjects::{CONSUMER, Namespace, SEQUENCE_HEADER, Stream};
@@ -46,6 +48,7 @@ pub use subjects::{CONSUMER, Namespace, SEQUENCE_HEADER, Stream};
 pub fn to_json(value: &impl serde::Serialize) -> bytes::Bytes {
     // Room for a Codemojex result, so that the commonest body is written without growing.
     let mut json = Vec::with_capacity(640);
-    serde_json::to_writer(&mut json, value).expect("wire types have string keys, so they always serialise");
+    serde_json::to_writer(&mut json, value)
+        .expect("wire types have string keys, so they always serialise");
     json.into()
 }

@@ -22,8 +22,19 @@ const KEYBOARD: Field = Field("keyboard", &[], InvalidRules);
 const ENDS_AT: Field = Field("ends_at", &[], InvalidRules);
 const POOL: Field = Field("pool", &[], InvalidRules);
 const WEIGHTS: Field = Field("weights", &[], InvalidRules);
-const KNOWN: &[&Field] =
-    &[&ID, &RULES, &TYPE, &SECRET, &KEYBOARD, &CODE_SIZE, &NUMBER_VALUES, &ALLOW_REPETITION, &ENDS_AT, &POOL, &WEIGHTS];
+const KNOWN: &[&Field] = &[
+    &ID,
+    &RULES,
+    &TYPE,
+    &SECRET,
+    &KEYBOARD,
+    &CODE_SIZE,
+    &NUMBER_VALUES,
+    &ALLOW_REPETITION,
+    &ENDS_AT,
+    &POOL,
+    &WEIGHTS,
+];
 
 /// The body of `game.create`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -75,7 +86,8 @@ impl NewGame {
     }
 }
 
-/// A `game.create` request that has been checked, with its defaults filled in and its symbols in canonical form.
+/// A `game.create` request that has been checked, with its defaults filled in and its symbols in
+/// canonical form.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Definition {
@@ -99,7 +111,9 @@ impl Definition {
             allow_repetition: None,
             ends_at: request.get(&ENDS_AT, moment)?,
             pool: request.get(&POOL, fields::whole)?.unwrap_or(0),
-            weights: request.get(&WEIGHTS, fields::numbers)?.unwrap_or_else(|| DEFAULT_WEIGHTS.to_vec()),
+            weights: request
+                .get(&WEIGHTS, fields::numbers)?
+                .unwrap_or_else(|| DEFAULT_WEIGHTS.to_vec()),
         };
         if settings.pool > MAX_POOL {
             return Err(POOL.error(format_args!("is more than {MAX_POOL}")));
@@ -119,14 +133,19 @@ impl Definition {
 }
 
 fn codemojex_secret(request: &Fields<'_>, settings: &Settings) -> Result<Option<Code>, Rejection> {
-    if let Some(stray) = [&NUMBER_VALUES, &ALLOW_REPETITION].into_iter().find(|field| request.has(field)) {
+    if let Some(stray) = [&NUMBER_VALUES, &ALLOW_REPETITION]
+        .into_iter()
+        .find(|field| request.has(field))
+    {
         return Err(stray.error("is for Distance Wordle; set rules to distance-wordle"));
     }
     match request.get(&SECRET, fields::symbols)? {
         None if settings.keyboard.is_none() => {
             Err(SECRET.error("is missing, and there is no keyboard to draw one from"))
         }
-        secret => Ok(secret.map(|secret| Code::Symbols(secret.iter().map(Symbol::to_string).collect()))),
+        secret => {
+            Ok(secret.map(|secret| Code::Symbols(secret.iter().map(Symbol::to_string).collect())))
+        }
     }
 }
 
@@ -140,8 +159,10 @@ fn wordle_secret(request: &Fields<'_>, settings: &mut Settings) -> Result<Option
     let (code_size, number_values, allow_repetition) = rules::wordle_settings(request)?;
     let secret = request.get(&SECRET, fields::numbers)?;
     let code_size = code_size.or(secret.as_ref().map(Vec::len));
-    let code_size = code_size.ok_or_else(|| CODE_SIZE.error("is missing, and there is no secret to take it from"))?;
-    distance_wordle::Rules::check_settings(code_size, number_values, allow_repetition).map_err(rules::wordle_error)?;
+    let code_size = code_size
+        .ok_or_else(|| CODE_SIZE.error("is missing, and there is no secret to take it from"))?;
+    distance_wordle::Rules::check_settings(code_size, number_values, allow_repetition)
+        .map_err(rules::wordle_error)?;
     settings.code_size = Some(code_size as u16);
     settings.number_values = Some(number_values);
     settings.allow_repetition = Some(allow_repetition);
@@ -153,17 +174,26 @@ impl Settings {
     pub fn with_secret(&self, secret: &Code) -> Result<Rules, Rejection> {
         match (secret, self.number_values) {
             (Code::Symbols(symbols), None) => {
-                let symbols: Result<Vec<_>, _> = symbols.iter().map(|symbol| Symbol::new(symbol)).collect();
+                let symbols: Result<Vec<_>, _> =
+                    symbols.iter().map(|symbol| Symbol::new(symbol)).collect();
                 let secret = codemojex::Secret::new(symbols.map_err(|error| SECRET.error(error))?);
                 let secret = secret.map_err(|error| SECRET.error(error))?;
-                let keyboard = self.keyboard.as_ref().map(|keys| keys.iter().cloned().collect());
+                let keyboard = self
+                    .keyboard
+                    .as_ref()
+                    .map(|keys| keys.iter().cloned().collect());
                 if let Some(keyboard) = &keyboard {
-                    rules::on_keyboard(secret.expose(), keyboard).map_err(|problem| SECRET.error(problem))?;
+                    rules::on_keyboard(secret.expose(), keyboard)
+                        .map_err(|problem| SECRET.error(problem))?;
                 }
                 Ok(Rules::Codemojex(secret, keyboard))
             }
             (Code::Values(values), Some(number_values)) => {
-                let settings = (self.code_size.map(usize::from), number_values, self.allow_repetition.unwrap_or(true));
+                let settings = (
+                    self.code_size.map(usize::from),
+                    number_values,
+                    self.allow_repetition.unwrap_or(true),
+                );
                 Rules::wordle(values.clone(), settings)
             }
             _ => Err(SECRET.error("does not suit the game's rules")),
@@ -176,7 +206,11 @@ fn keyboard(raw: &str) -> Result<Vec<Symbol>, String> {
     let mut seen = BTreeSet::new();
     keys.retain(|key| seen.insert(key.clone()));
     if keys.len() < codemojex::LENGTH {
-        return Err(format!("has {} different symbols, and a secret needs {}", keys.len(), codemojex::LENGTH));
+        return Err(format!(
+            "has {} different symbols, and a secret needs {}",
+            keys.len(),
+            codemojex::LENGTH
+        ));
     }
     Ok(keys)
 }

@@ -56,18 +56,35 @@ impl NewGuess {
 
     /// A self-contained Codemojex guess.
     pub fn codemojex(id: GuessId, secret: impl Into<Code>, guess: impl Into<Code>) -> Self {
-        Self { secret: Some(secret.into()), ..Self::new(id, guess) }
+        Self {
+            secret: Some(secret.into()),
+            ..Self::new(id, guess)
+        }
     }
 
     /// A self-contained Distance Wordle guess, with repetition allowed.
-    pub fn distance_wordle(id: GuessId, number_values: u64, secret: impl Into<Code>, guess: impl Into<Code>) -> Self {
+    pub fn distance_wordle(
+        id: GuessId,
+        number_values: u64,
+        secret: impl Into<Code>,
+        guess: impl Into<Code>,
+    ) -> Self {
         let rules = Some(RuleSet::DistanceWordle);
-        Self { rules, number_values: Some(number_values), secret: Some(secret.into()), ..Self::new(id, guess) }
+        Self {
+            rules,
+            number_values: Some(number_values),
+            secret: Some(secret.into()),
+            ..Self::new(id, guess)
+        }
     }
 
     /// A guess in a registered game.
     pub fn in_game(id: GuessId, game: GameId, player: Player, guess: impl Into<Code>) -> Self {
-        Self { game: Some(game), player: Some(player), ..Self::new(id, guess) }
+        Self {
+            game: Some(game),
+            player: Some(player),
+            ..Self::new(id, guess)
+        }
     }
 }
 

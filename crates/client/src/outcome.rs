@@ -15,7 +15,10 @@ use crate::{Code, GameId, GuessId, Player, to_json};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 #[non_exhaustive]
-#[allow(clippy::large_enum_variant, reason = "the large variant is the usual one")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "the large variant is the usual one"
+)]
 pub enum Outcome {
     /// The guess has a result.
     Scored(Scored),
@@ -42,7 +45,8 @@ impl Sealed {
     }
 }
 
-/// A guess's result. It depends on the guess and its rules alone, so every worker writes the same bytes.
+/// A guess's result. It depends on the guess and its rules alone, so every worker writes the same
+/// bytes.
 ///
 /// Equality compares meaning: fields that a later release adds are dropped on reading.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -62,8 +66,9 @@ pub struct Scored {
 }
 
 impl Scored {
-    /// The bytes that are stored: exactly what serde gives, which spends a fifth of a worker's time escaping the same
-    /// keys again. So the usual result is put together from parts that serde has written once.
+    /// The bytes that are stored: exactly what serde gives, which spends a fifth of a worker's time
+    /// escaping the same keys again. So the usual result is put together from parts that serde has
+    /// written once.
     pub fn body(&self) -> Bytes {
         /// Each mark, and how a position with it ends.
         static ENDINGS: LazyLock<[(Mark, Bytes); 7]> =
@@ -73,17 +78,38 @@ impl Scored {
             serde_json::to_writer(body, value).ok()
         }
         let assemble = || {
-            let Score::Codemojex { total, max, percentage, solved, positions } = &self.score else { return None };
+            let Score::Codemojex {
+                total,
+                max,
+                percentage,
+                solved,
+                positions,
+            } = &self.score
+            else {
+                return None;
+            };
             let mut body = Vec::with_capacity(640);
             put(&mut body, r#"{"id":"#, &self.id)?;
-            self.game.iter().try_for_each(|game| put(&mut body, r#","game":"#, game))?;
-            self.player.iter().try_for_each(|player| put(&mut body, r#","player":"#, player))?;
+            self.game
+                .iter()
+                .try_for_each(|game| put(&mut body, r#","game":"#, game))?;
+            self.player
+                .iter()
+                .try_for_each(|player| put(&mut body, r#","player":"#, player))?;
             put(&mut body, r#","rules":"codemojex","total":"#, total)?;
             put(&mut body, r#","max":"#, max)?;
             put(&mut body, r#","percentage":"#, percentage)?;
             put(&mut body, r#","solved":"#, solved)?;
             for (at, Position { symbol, mark }) in positions.iter().enumerate() {
-                put(&mut body, if at == 0 { r#","positions":[{"symbol":"# } else { r#",{"symbol":"# }, symbol)?;
+                put(
+                    &mut body,
+                    if at == 0 {
+                        r#","positions":[{"symbol":"#
+                    } else {
+                        r#",{"symbol":"#
+                    },
+                    symbol,
+                )?;
                 body.push(b',');
                 body.extend_from_slice(&ENDINGS.iter().find(|(known, _)| known == mark)?.1);
             }
@@ -178,12 +204,22 @@ pub struct Rejection {
 impl Rejection {
     /// A rejection that is not yet tied to a message.
     pub fn new(code: RejectionCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), id: None, game: None, sequence: None }
+        Self {
+            code,
+            message: message.into(),
+            id: None,
+            game: None,
+            sequence: None,
+        }
     }
 
     /// Says which guess was rejected.
     pub fn of(self, game: Option<&GameId>, id: Option<&GuessId>) -> Self {
-        Self { game: game.cloned(), id: id.cloned(), ..self }
+        Self {
+            game: game.cloned(),
+            id: id.cloned(),
+            ..self
+        }
     }
 }
 

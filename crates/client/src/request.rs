@@ -14,7 +14,9 @@ const LIMIT: Field = Field("limit", &[], Malformed);
 const OFFSET: Field = Field("offset", &[], Malformed);
 const AROUND: Field = Field("around", &[], Malformed);
 const SEQUENCE: Field = Field("sequence", &[], Malformed);
-const KNOWN: &[&Field] = &[&ID, &GAME, &PLAYER, &STATE, &LIMIT, &OFFSET, &AROUND, &SEQUENCE];
+const KNOWN: &[&Field] = &[
+    &ID, &GAME, &PLAYER, &STATE, &LIMIT, &OFFSET, &AROUND, &SEQUENCE,
+];
 
 /// Which part of a long answer to give.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
@@ -28,7 +30,10 @@ pub struct Page {
 impl Page {
     /// The first `limit` items.
     pub fn first(limit: u64) -> Self {
-        Self { limit: Some(limit), offset: None }
+        Self {
+            limit: Some(limit),
+            offset: None,
+        }
     }
 
     /// The positions, from 0, of the items asked for.
@@ -38,7 +43,10 @@ impl Page {
     }
 
     fn read(request: &Fields<'_>) -> Result<Self, Rejection> {
-        Ok(Self { limit: request.get(&LIMIT, fields::whole)?, offset: request.get(&OFFSET, fields::whole)? })
+        Ok(Self {
+            limit: request.get(&LIMIT, fields::whole)?,
+            offset: request.get(&OFFSET, fields::whole)?,
+        })
     }
 }
 
@@ -69,7 +77,8 @@ pub struct ResultRequest {
     pub id: GuessId,
     /// Its game, if it named one.
     pub game: Option<GameId>,
-    /// The sequence in a publish confirmation, to get the outcome of that very message rather than of its id.
+    /// The sequence in a publish confirmation, to get the outcome of that very message rather than
+    /// of its id.
     pub sequence: Option<u64>,
 }
 
@@ -115,8 +124,15 @@ pub enum Request {
 
 impl Request {
     /// What follows `scoring.api.` in each endpoint's subject.
-    pub const ENDPOINTS: &[&str] =
-        &["game.create", "game.get", "game.close", "game.list", "result", "board", "history"];
+    pub const ENDPOINTS: &[&str] = &[
+        "game.create",
+        "game.get",
+        "game.close",
+        "game.list",
+        "result",
+        "board",
+        "history",
+    ];
 
     /// Reads a request as leniently as a guess.
     pub fn parse(endpoint: &str, payload: &[u8]) -> Result<Self, Rejection> {
@@ -129,15 +145,20 @@ impl Request {
         Ok(match endpoint {
             "game.get" => Self::GameGet(GameRequest { game: game()? }),
             "game.close" => Self::GameClose(GameRequest { game: game()? }),
-            "game.list" => Self::GameList(ListRequest { state: request.get(&STATE, fields::word)?, page: page()? }),
+            "game.list" => Self::GameList(ListRequest {
+                state: request.get(&STATE, fields::word)?,
+                page: page()?,
+            }),
             "result" => Self::Result(ResultRequest {
                 id: request.require(&ID, fields::name)?,
                 game: request.get(&GAME, fields::name)?,
                 sequence: request.get(&SEQUENCE, fields::whole)?,
             }),
-            "board" => {
-                Self::Board(BoardRequest { game: game()?, around: request.get(&AROUND, fields::name)?, page: page()? })
-            }
+            "board" => Self::Board(BoardRequest {
+                game: game()?,
+                around: request.get(&AROUND, fields::name)?,
+                page: page()?,
+            }),
             "history" => Self::History(HistoryRequest {
                 game: game()?,
                 player: request.require(&PLAYER, fields::name)?,
@@ -169,7 +190,10 @@ impl ApiError {
 
     /// An error with a code.
     pub fn new(code: impl ToString, message: impl ToString) -> Self {
-        Self { code: code.to_string(), message: message.to_string() }
+        Self {
+            code: code.to_string(),
+            message: message.to_string(),
+        }
     }
 }
 

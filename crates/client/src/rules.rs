@@ -33,10 +33,13 @@ pub enum RuleSet {
 impl RuleSet {
     pub(crate) fn read(raw: &str) -> Result<Self, String> {
         let name = fields::text(raw)?;
-        [("codemojex", Self::Codemojex), ("distance-wordle", Self::DistanceWordle)]
-            .into_iter()
-            .find_map(|(known, rules)| fields::same_word(name.trim(), known).then_some(rules))
-            .ok_or_else(|| "is neither codemojex nor distance-wordle".into())
+        [
+            ("codemojex", Self::Codemojex),
+            ("distance-wordle", Self::DistanceWordle),
+        ]
+        .into_iter()
+        .find_map(|(known, rules)| fields::same_word(name.trim(), known).then_some(rules))
+        .ok_or_else(|| "is neither codemojex nor distance-wordle".into())
     }
 }
 
@@ -62,7 +65,10 @@ impl Rules {
         match message.get(&RULES, RuleSet::read)?.unwrap_or_default() {
             RuleSet::Codemojex => {
                 let secret = codemojex::Secret::new(message.require(&SECRET, fields::symbols)?);
-                Ok(Self::Codemojex(secret.map_err(|error| SECRET.error(error))?, None))
+                Ok(Self::Codemojex(
+                    secret.map_err(|error| SECRET.error(error))?,
+                    None,
+                ))
             }
             RuleSet::DistanceWordle => {
                 let settings = wordle_settings(message)?;
@@ -76,7 +82,11 @@ impl Rules {
         (code_size, number_values, allow_repetition): WordleSettings,
     ) -> Result<Self, Rejection> {
         if let Some(expected) = code_size.filter(|&size| size != secret.len()) {
-            return Err(SECRET.error(CodeError::Length { found: secret.len(), expected, unit: "value" }));
+            return Err(SECRET.error(CodeError::Length {
+                found: secret.len(),
+                expected,
+                unit: "value",
+            }));
         }
         distance_wordle::Rules::new(secret, number_values, allow_repetition)
             .map(Self::DistanceWordle)
@@ -95,7 +105,8 @@ impl Rules {
     pub(crate) fn score(&self, message: &Fields<'_>) -> Result<Score, Rejection> {
         match self {
             Self::Codemojex(secret, keyboard) => {
-                let guess = codemojex::code(message.require(&GUESS, fields::symbols)?).map_err(|e| GUESS.error(e))?;
+                let guess = codemojex::code(message.require(&GUESS, fields::symbols)?)
+                    .map_err(|e| GUESS.error(e))?;
                 if let Some(keyboard) = keyboard {
                     on_keyboard(&guess, keyboard).map_err(|problem| GUESS.error(problem))?;
                 }
@@ -114,7 +125,11 @@ impl Rules {
             Self::DistanceWordle(rules) => {
                 let guess = message.require(&GUESS, fields::numbers)?;
                 let feedback = rules.feedback(&guess).map_err(|error| GUESS.error(error))?;
-                Ok(Score::DistanceWordle { guess, solved: distance_wordle::solved(&feedback), feedback })
+                Ok(Score::DistanceWordle {
+                    guess,
+                    solved: distance_wordle::solved(&feedback),
+                    feedback,
+                })
             }
         }
     }
@@ -122,7 +137,10 @@ impl Rules {
 
 pub(crate) fn on_keyboard(code: &[Symbol], keyboard: &BTreeSet<Symbol>) -> Result<(), String> {
     match code.iter().position(|symbol| !keyboard.contains(symbol)) {
-        Some(at) => Err(format!("has a symbol at position {} that is not on the game's keyboard", at + 1)),
+        Some(at) => Err(format!(
+            "has a symbol at position {} that is not on the game's keyboard",
+            at + 1
+        )),
         None => Ok(()),
     }
 }
@@ -139,8 +157,14 @@ pub(crate) fn wordle_settings(message: &Fields<'_>) -> Result<WordleSettings, Re
     if number_values == 0 {
         return Err(NUMBER_VALUES.error("must be at least 1"));
     }
-    let allow_repetition = message.get(&ALLOW_REPETITION, fields::flag)?.unwrap_or(true);
-    Ok((code_size.map(|size| size as usize), number_values, allow_repetition))
+    let allow_repetition = message
+        .get(&ALLOW_REPETITION, fields::flag)?
+        .unwrap_or(true);
+    Ok((
+        code_size.map(|size| size as usize),
+        number_values,
+        allow_repetition,
+    ))
 }
 
 pub(crate) fn wordle_error(error: CodeError) -> Rejection {

@@ -34,8 +34,15 @@ pub enum Stream {
 
 impl Stream {
     /// Every stream.
-    pub const ALL: &[Self] =
-        &[Self::Guesses, Self::Results, Self::Sealed, Self::Rejected, Self::Settlements, Self::Games, Self::Boards];
+    pub const ALL: &[Self] = &[
+        Self::Guesses,
+        Self::Results,
+        Self::Sealed,
+        Self::Rejected,
+        Self::Settlements,
+        Self::Games,
+        Self::Boards,
+    ];
 
     fn name(self, upper: &str) -> String {
         match self {
@@ -62,7 +69,8 @@ impl Stream {
     }
 }
 
-/// The first token of every subject, and in upper case the start of every stream's name. Cheap to clone.
+/// The first token of every subject, and in upper case the start of every stream's name. Cheap to
+/// clone.
 ///
 /// ```
 /// use scoring_client::{Namespace, Stream};
@@ -89,7 +97,10 @@ impl Namespace {
         Self(Arc::new(Names {
             name: name.to_owned(),
             live: format!("{name}.scored"),
-            streams: Stream::ALL.iter().map(|stream| stream.name(&upper)).collect(),
+            streams: Stream::ALL
+                .iter()
+                .map(|stream| stream.name(&upper))
+                .collect(),
             roots: Stream::ALL.iter().map(|stream| stream.root(name)).collect(),
         }))
     }
@@ -99,7 +110,8 @@ impl Namespace {
         &self.0.streams[stream as usize]
     }
 
-    /// What a stream's subjects start with, such as `scoring.results`. Guesses are published to the root itself.
+    /// What a stream's subjects start with, such as `scoring.results`. Guesses are published to the
+    /// root itself.
     pub fn root(&self, stream: Stream) -> &str {
         &self.0.roots[stream as usize]
     }
@@ -109,7 +121,8 @@ impl Namespace {
         &self.0.live
     }
 
-    /// `<root>.<game>.<id>`, with `_` for a missing part. A rejection's subject adds `.<copy>` to this.
+    /// `<root>.<game>.<id>`, with `_` for a missing part. A rejection's subject adds `.<copy>` to
+    /// this.
     pub fn outcome(&self, stream: Stream, game: Option<&GameId>, id: Option<&GuessId>) -> String {
         keyed(self.root(stream), game, id)
     }
@@ -121,7 +134,11 @@ impl Namespace {
 
     /// Where a game is stored. A key may not have a colon, so `=` stands for one.
     pub fn game(&self, game: &GameId) -> String {
-        format!("{}.{}", self.root(Stream::Games), game.as_str().replace(':', "="))
+        format!(
+            "{}.{}",
+            self.root(Stream::Games),
+            game.as_str().replace(':', "=")
+        )
     }
 
     /// The subject of an API endpoint, such as `game.create`.
@@ -136,7 +153,12 @@ impl Namespace {
 }
 
 fn keyed(root: &str, game: Option<&GameId>, id: Option<&GuessId>) -> String {
-    [root, game.map_or("_", GameId::as_str), id.map_or("_", GuessId::as_str)].join(".")
+    [
+        root,
+        game.map_or("_", GameId::as_str),
+        id.map_or("_", GuessId::as_str),
+    ]
+    .join(".")
 }
 
 impl Default for Namespace {
@@ -150,10 +172,15 @@ impl FromStr for Namespace {
 
     fn from_str(name: &str) -> Result<Self, NameError> {
         let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
-        if name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.len() <= 64 && name.chars().all(allowed) {
+        if name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.len() <= 64
+            && name.chars().all(allowed)
+        {
             return Ok(Self::new(name));
         }
-        Err(NameError("must be 1 to 64 of A-Z a-z 0-9 _ -, starting with a letter or a digit".to_owned()))
+        Err(NameError(
+            "must be 1 to 64 of A-Z a-z 0-9 _ -, starting with a letter or a digit".to_owned(),
+        ))
     }
 }
 

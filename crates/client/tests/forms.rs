@@ -7,7 +7,13 @@ fn score(message: impl AsRef<[u8]>) -> Result<Scored, Rejection> {
 }
 
 fn body(message: &str) -> String {
-    String::from_utf8(score(message).unwrap_or_else(|error| panic!("{message}: {error}")).body().into()).unwrap()
+    String::from_utf8(
+        score(message)
+            .unwrap_or_else(|error| panic!("{message}: {error}"))
+            .body()
+            .into(),
+    )
+    .unwrap()
 }
 
 #[test]
@@ -25,7 +31,9 @@ fn results_have_the_documented_bytes() {
         )
     );
     assert_eq!(
-        body(r#"{"id":"g2","rules":"distance-wordle","number_values":6,"secret":[1,3,5,4],"guess":[1,4,3,0]}"#),
+        body(
+            r#"{"id":"g2","rules":"distance-wordle","number_values":6,"secret":[1,3,5,4],"guess":[1,4,3,0]}"#
+        ),
         r#"{"id":"g2","rules":"distance-wordle","guess":[1,4,3,0],"feedback":[0,2,1,4],"solved":false}"#
     );
 }
@@ -54,8 +62,9 @@ fn every_ordinary_codemojex_form_scores_like_the_clean_one() {
 
 #[test]
 fn every_ordinary_distance_wordle_form_scores_like_the_clean_one() {
-    let clean =
-        body(r#"{"id":"g","rules":"distance-wordle","number_values":60,"secret":[1,3,5,40],"guess":[1,40,3,0]}"#);
+    let clean = body(
+        r#"{"id":"g","rules":"distance-wordle","number_values":60,"secret":[1,3,5,40],"guess":[1,40,3,0]}"#,
+    );
     for rest in [
         r#""rules":"Distance_Wordle","numberValues":"60","secret":"1,3,5,40","guess":"1 40 3 0""#,
         r#""rules":"DistanceWordle","number-values":6e1,"codeSize":4.0,"secret":["1","3",5.0,40],"guess":"1, 40, 3, 0""#,
@@ -67,10 +76,27 @@ fn every_ordinary_distance_wordle_form_scores_like_the_clean_one() {
 
 #[test]
 fn integer_ids_are_exact_to_64_bits_and_players_are_nfc() {
-    let named = |fields: &str| score(format!(r#"{{{fields},"secret":"ABCDEF","guess":"ABCDEF"}}"#)).unwrap();
-    assert_eq!(named(r#""id":18446744073709551615"#).id.as_str(), "18446744073709551615");
-    assert_eq!(named(r#""id":-9223372036854775808"#).id.as_str(), "-9223372036854775808");
-    assert_eq!(named(r#""id":1,"player":"Jose\u0301""#).player.unwrap().as_str(), "Jos\u{e9}");
+    let named = |fields: &str| {
+        score(format!(
+            r#"{{{fields},"secret":"ABCDEF","guess":"ABCDEF"}}"#
+        ))
+        .unwrap()
+    };
+    assert_eq!(
+        named(r#""id":18446744073709551615"#).id.as_str(),
+        "18446744073709551615"
+    );
+    assert_eq!(
+        named(r#""id":-9223372036854775808"#).id.as_str(),
+        "-9223372036854775808"
+    );
+    assert_eq!(
+        named(r#""id":1,"player":"Jose\u0301""#)
+            .player
+            .unwrap()
+            .as_str(),
+        "Jos\u{e9}"
+    );
 }
 
 #[test]
@@ -85,56 +111,181 @@ fn each_bad_message_is_told_its_cause() {
         (r#""ABCDEF""#.into(), Malformed, "not a JSON object"),
         (r#"{"id":"g""#.into(), Malformed, "line 1 column 9"),
         ("{}{}".into(), Malformed, "trailing characters"),
-        (with(r#""id":"g","id":"g""#), Malformed, "key id is repeated"),
-        (with(r#""id":"g","x":1,"x":1"#), Malformed, "key number 2 is repeated"),
-        (with(r#""id":"g","guess_id":"h""#), Malformed, "id is given twice"),
-        (with(&format!(r#""id":"g","x":"{}""#, "x".repeat(65536))), TooLarge, "the limit is 65536"),
+        (
+            with(r#""id":"g","id":"g""#),
+            Malformed,
+            "key id is repeated",
+        ),
+        (
+            with(r#""id":"g","x":1,"x":1"#),
+            Malformed,
+            "key number 2 is repeated",
+        ),
+        (
+            with(r#""id":"g","guess_id":"h""#),
+            Malformed,
+            "id is given twice",
+        ),
+        (
+            with(&format!(r#""id":"g","x":"{}""#, "x".repeat(65536))),
+            TooLarge,
+            "the limit is 65536",
+        ),
         ("x".repeat(65537), TooLarge, "has 65537 bytes"),
         (with(r#""x":1"#), InvalidId, "id is missing"),
         (with(r#""id":"a.b""#), InvalidId, "at position 2"),
         (with(r#""id":"_""#), InvalidId, "_ alone"),
         (with(r#""id":"""#), InvalidId, "0 characters"),
-        (with(&format!(r#""id":"{}""#, "x".repeat(129))), InvalidId, "129 characters"),
+        (
+            with(&format!(r#""id":"{}""#, "x".repeat(129))),
+            InvalidId,
+            "129 characters",
+        ),
         (with(r#""id":1.0"#), InvalidId, "plain digits"),
         (with(r#""id":18446744073709551616"#), InvalidId, "64 bits"),
-        (with(r#""id":"g","game":">""#), InvalidId, "game has a character"),
-        (with(r#""id":"g","rules":"chess""#), InvalidRules, "neither codemojex nor"),
-        (with(r#""id":"g","game":"A","player":"p""#), InvalidSecret, "both given"),
-        (with(&format!(r#""id":"g","player":"{}""#, "x".repeat(257))), InvalidGuess, "player has 257 bytes"),
-        (emoji(r#""guess":"ABCDEF""#), InvalidSecret, "no game is named"),
-        (emoji(r#""game":"A","guess":"ABCDEF""#), InvalidGuess, "player is missing"),
-        (emoji(r#""game":"A","player":"p","guess":"ABCDEF""#), UnknownGame, "game A did not exist"),
-        (emoji(r#""secret":"ABCDEA","guess":"ABCDEF""#), InvalidSecret, "repeats position 1 at position 6"),
-        (emoji(r#""secret":"ABCDEF""#), InvalidGuess, "guess is missing"),
-        (emoji(r#""secret":"ABCDEF","guess":"ABCDE""#), InvalidGuess, "guess has 5 symbols, expected 6"),
-        (emoji(r#""secret":"ABCDEF","guess":["A",305]"#), InvalidGuess, "position 2 that is a number"),
-        (emoji(r#""secret":"ABCDEF","guess":"A,,C,D,E,F""#), InvalidGuess, "position 2 that is empty"),
-        (emoji(r#""secret":"ABCDEF","guess":["\ud83d"]"#), InvalidGuess, "surrogate"),
-        (emoji(r#""secret":"[A,B,C,D,E,F]","guess":"ABCDEF""#), InvalidSecret, "array inside a string"),
-        (emoji(r#""secret":"ABCDEF","guess":{}"#), InvalidGuess, "is an object"),
-        (wordle(r#""secret":[1],"guess":[1]"#), InvalidRules, "number_values is missing"),
-        (wordle(r#""number_values":0,"secret":[1],"guess":[1]"#), InvalidRules, "at least 1"),
-        (wordle(r#""number_values":2,"code_size":257,"secret":[1],"guess":[1]"#), InvalidRules, "1 to 256"),
+        (
+            with(r#""id":"g","game":">""#),
+            InvalidId,
+            "game has a character",
+        ),
+        (
+            with(r#""id":"g","rules":"chess""#),
+            InvalidRules,
+            "neither codemojex nor",
+        ),
+        (
+            with(r#""id":"g","game":"A","player":"p""#),
+            InvalidSecret,
+            "both given",
+        ),
+        (
+            with(&format!(r#""id":"g","player":"{}""#, "x".repeat(257))),
+            InvalidGuess,
+            "player has 257 bytes",
+        ),
+        (
+            emoji(r#""guess":"ABCDEF""#),
+            InvalidSecret,
+            "no game is named",
+        ),
+        (
+            emoji(r#""game":"A","guess":"ABCDEF""#),
+            InvalidGuess,
+            "player is missing",
+        ),
+        (
+            emoji(r#""game":"A","player":"p","guess":"ABCDEF""#),
+            UnknownGame,
+            "game A did not exist",
+        ),
+        (
+            emoji(r#""secret":"ABCDEA","guess":"ABCDEF""#),
+            InvalidSecret,
+            "repeats position 1 at position 6",
+        ),
+        (
+            emoji(r#""secret":"ABCDEF""#),
+            InvalidGuess,
+            "guess is missing",
+        ),
+        (
+            emoji(r#""secret":"ABCDEF","guess":"ABCDE""#),
+            InvalidGuess,
+            "guess has 5 symbols, expected 6",
+        ),
+        (
+            emoji(r#""secret":"ABCDEF","guess":["A",305]"#),
+            InvalidGuess,
+            "position 2 that is a number",
+        ),
+        (
+            emoji(r#""secret":"ABCDEF","guess":"A,,C,D,E,F""#),
+            InvalidGuess,
+            "position 2 that is empty",
+        ),
+        (
+            emoji(r#""secret":"ABCDEF","guess":["\ud83d"]"#),
+            InvalidGuess,
+            "surrogate",
+        ),
+        (
+            emoji(r#""secret":"[A,B,C,D,E,F]","guess":"ABCDEF""#),
+            InvalidSecret,
+            "array inside a string",
+        ),
+        (
+            emoji(r#""secret":"ABCDEF","guess":{}"#),
+            InvalidGuess,
+            "is an object",
+        ),
+        (
+            wordle(r#""secret":[1],"guess":[1]"#),
+            InvalidRules,
+            "number_values is missing",
+        ),
+        (
+            wordle(r#""number_values":0,"secret":[1],"guess":[1]"#),
+            InvalidRules,
+            "at least 1",
+        ),
+        (
+            wordle(r#""number_values":2,"code_size":257,"secret":[1],"guess":[1]"#),
+            InvalidRules,
+            "1 to 256",
+        ),
         (
             wordle(r#""number_values":1,"allow_repetition":false,"secret":[0,0],"guess":[0,0]"#),
             InvalidRules,
             "may not repeat",
         ),
-        (wordle(r#""number_values":2,"code_size":2,"secret":[1],"guess":[1]"#), InvalidSecret, "1 value, expected 2"),
-        (wordle(r#""number_values":2,"secret":[2],"guess":[1]"#), InvalidSecret, "not below number_values"),
-        (wordle(r#""number_values":9,"secret":[1],"guess":[-1]"#), InvalidGuess, "not a whole number"),
-        (wordle(r#""number_values":9,"secret":[3],"guess":[3.0000000000000001]"#), InvalidGuess, "not a whole number"),
-        (wordle(r#""number_values":9,"secret":[1,4],"guess":"14""#), InvalidGuess, "1 value, expected 2"),
+        (
+            wordle(r#""number_values":2,"code_size":2,"secret":[1],"guess":[1]"#),
+            InvalidSecret,
+            "1 value, expected 2",
+        ),
+        (
+            wordle(r#""number_values":2,"secret":[2],"guess":[1]"#),
+            InvalidSecret,
+            "not below number_values",
+        ),
+        (
+            wordle(r#""number_values":9,"secret":[1],"guess":[-1]"#),
+            InvalidGuess,
+            "not a whole number",
+        ),
+        (
+            wordle(r#""number_values":9,"secret":[3],"guess":[3.0000000000000001]"#),
+            InvalidGuess,
+            "not a whole number",
+        ),
+        (
+            wordle(r#""number_values":9,"secret":[1,4],"guess":"14""#),
+            InvalidGuess,
+            "1 value, expected 2",
+        ),
     ] {
         let rejection = score(&message).expect_err(&message);
-        assert!(rejection.code == code && rejection.message.contains(cause), "{message:.200}: {rejection}");
+        assert!(
+            rejection.code == code && rejection.message.contains(cause),
+            "{message:.200}: {rejection}"
+        );
     }
-    assert_eq!(score(b"{\"id\":\"Jos\xe9\"}").unwrap_err().to_string(), "malformed: message is not UTF-8 at byte 11");
+    assert_eq!(
+        score(b"{\"id\":\"Jos\xe9\"}").unwrap_err().to_string(),
+        "malformed: message is not UTF-8 at byte 11"
+    );
 }
 
 #[test]
 fn a_rejection_keeps_the_ids_that_could_be_read() {
-    let ids = |message: String| score(message).map(drop).map_err(|r| (r.game.is_some(), r.id.is_some()));
+    let ids = |message: String| {
+        score(message)
+            .map(drop)
+            .map_err(|r| (r.game.is_some(), r.id.is_some()))
+    };
     assert_eq!(ids(r#"{"id":"a b","game":"G"}"#.into()), Err((true, false)));
-    assert_eq!(ids(format!(r#"{{"id":"g","x":"{}"}}"#, "x".repeat(70_000))), Err((false, true)));
+    assert_eq!(
+        ids(format!(r#"{{"id":"g","x":"{}"}}"#, "x".repeat(70_000))),
+        Err((false, true))
+    );
 }

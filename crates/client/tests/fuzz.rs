@@ -1,4 +1,5 @@
-//! Fuzzes the parser with seeded mutations of good messages. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` go further.
+//! Fuzzes the parser with seeded mutations of good messages. `PROPTEST_CASES` and
+//! `PROPTEST_RNG_SEED` go further.
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -61,9 +62,20 @@ fn score(message: &[u8]) -> Result<Scored, Rejection> {
 }
 
 fn seeded() -> Config {
-    let config = Config { failure_persistence: None, ..Config::default() };
-    let rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
-    Config { rng_seed, cases: config.cases.max(20_000), ..config }
+    let config = Config {
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let rng_seed = if config.rng_seed == RngSeed::Random {
+        RngSeed::Fixed(1)
+    } else {
+        config.rng_seed
+    };
+    Config {
+        rng_seed,
+        cases: config.cases.max(20_000),
+        ..config
+    }
 }
 
 proptest! {
@@ -95,7 +107,10 @@ proptest! {
 fn a_mebibyte_of_nesting_takes_no_stack() {
     let check = || {
         for (open, close) in [("[", "]"), ("{\"a\":", "}")] {
-            for (size, code) in [(1 << 20, RejectionCode::TooLarge), (60_000, RejectionCode::InvalidGuess)] {
+            for (size, code) in [
+                (1 << 20, RejectionCode::TooLarge),
+                (60_000, RejectionCode::InvalidGuess),
+            ] {
                 let depth = size / (open.len() + close.len());
                 let nest = format!("{}1{}", open.repeat(depth), close.repeat(depth));
                 let message = format!(r#"{{"id":"g","secret":"ABCDEF","guess":{nest}}}"#);
@@ -104,5 +119,10 @@ fn a_mebibyte_of_nesting_takes_no_stack() {
             }
         }
     };
-    std::thread::Builder::new().stack_size(128 << 10).spawn(check).unwrap().join().unwrap();
+    std::thread::Builder::new()
+        .stack_size(128 << 10)
+        .spawn(check)
+        .unwrap()
+        .join()
+        .unwrap();
 }

@@ -1,7 +1,8 @@
 //! A game's ranking, as a fold over its results.
 //!
-//! Any order and any repetition of the same results gives the same board. What decides is each guess's *place*,
-//! the position of its earliest copy in the guess stream, and never when it was scored.
+//! Any order and any repetition of the same results gives the same board. What decides is each
+//! guess's *place*, the position of its earliest copy in the guess stream, and never when it was
+//! scored.
 //!
 //! ```
 //! use scoring::board::{Board, Earned, Play};
@@ -60,7 +61,8 @@ type Key = (Reverse<Option<i64>>, u64);
 #[derive(Debug, Default)]
 struct Standing {
     attempts: u64,
-    /// The best score, and the place that reached it. For Distance Wordle that is the first solving turn.
+    /// The best score, and the place that reached it. For Distance Wordle that is the first solving
+    /// turn.
     best: Option<(i64, u64)>,
     /// Distance Wordle: the places of the turns up to the solving one, in order.
     turns: Vec<u64>,
@@ -77,7 +79,10 @@ impl Standing {
     fn add(&mut self, place: u64, earned: Earned) {
         match earned {
             Earned::Total(total) => {
-                if self.key().is_none_or(|key| (Reverse(Some(total.into())), place) < key) {
+                if self
+                    .key()
+                    .is_none_or(|key| (Reverse(Some(total.into())), place) < key)
+                {
                     self.best = Some((total.into(), place));
                 }
             }
@@ -85,10 +90,17 @@ impl Standing {
                 if let Err(at) = self.turns.binary_search(&place) {
                     self.turns.insert(at, place);
                 }
-                let solved_at = self.best.map(|(_, at)| at).into_iter().chain(solved.then_some(place)).min();
-                // The solving turn only ever moves earlier, so the turns after it will never matter.
+                let solved_at = self
+                    .best
+                    .map(|(_, at)| at)
+                    .into_iter()
+                    .chain(solved.then_some(place))
+                    .min();
+                // The solving turn only ever moves earlier, so the turns after it will never
+                // matter.
                 if let Some(solved_at) = solved_at {
-                    self.turns.truncate(self.turns.partition_point(|&turn| turn <= solved_at));
+                    self.turns
+                        .truncate(self.turns.partition_point(|&turn| turn <= solved_at));
                     self.best = Some((-(self.turns.len() as i64), solved_at));
                 }
             }
@@ -96,7 +108,8 @@ impl Standing {
     }
 }
 
-/// A ranking of players of type `P`. Its size follows the players, and for Distance Wordle their turns.
+/// A ranking of players of type `P`. Its size follows the players, and for Distance Wordle their
+/// turns.
 #[derive(Debug)]
 pub struct Board<P> {
     end: u64,
@@ -127,10 +140,11 @@ impl<P: Clone + Ord + Hash> Board<P> {
         }
     }
 
-    /// Counts a result, unless it has been counted. `serial` tells results apart: any number from 1 that is this
-    /// result's alone, such as its position in the results stream.
+    /// Counts a result, unless it has been counted. `serial` tells results apart: any number from 1
+    /// that is this result's alone, such as its position in the results stream.
     pub fn record(&mut self, serial: u64, play: Play<P>) {
-        if serial <= self.seen_through || !self.seen_beyond.insert(serial) || play.place > self.end {
+        if serial <= self.seen_through || !self.seen_beyond.insert(serial) || play.place > self.end
+        {
             return;
         }
         self.reach = self.reach.max(play.place);
@@ -141,25 +155,34 @@ impl<P: Clone + Ord + Hash> Board<P> {
         });
     }
 
-    /// Promises that no result up to this serial is still to come for the first time. A reader that goes in order
-    /// calls this as it goes, and the board then needs no memory of single results.
+    /// Promises that no result up to this serial is still to come for the first time. A reader that
+    /// goes in order calls this as it goes, and the board then needs no memory of single results.
     pub fn seen_through(&mut self, serial: u64) {
         self.seen_through = self.seen_through.max(serial);
-        while self.seen_beyond.first().is_some_and(|&first| first <= serial) {
+        while self
+            .seen_beyond
+            .first()
+            .is_some_and(|&first| first <= serial)
+        {
             self.seen_beyond.pop_first();
         }
     }
 
-    /// Moves a result that was stored with the place `stored` to `play.place`, that of an earlier copy of its guess.
-    /// This may come before the result itself.
+    /// Moves a result that was stored with the place `stored` to `play.place`, that of an earlier
+    /// copy of its guess. This may come before the result itself.
     pub fn correct(&mut self, stored: u64, play: Play<P>) {
         let previous = self.moved.get(&stored).copied().unwrap_or(stored);
         if play.place >= previous || play.place > self.end {
             return;
         }
         self.moved.insert(stored, play.place);
-        self.reach = self.reach.max(if stored <= self.end { stored } else { play.place });
-        // A result from after the end is not counted when it is recorded, so the move across the end counts it.
+        self.reach = self.reach.max(if stored <= self.end {
+            stored
+        } else {
+            play.place
+        });
+        // A result from after the end is not counted when it is recorded, so the move across the
+        // end counts it.
         let crosses_the_end = previous > self.end;
         self.update(play.player, |standing| {
             standing.attempts += u64::from(crosses_the_end);
@@ -177,12 +200,14 @@ impl<P: Clone + Ord + Hash> Board<P> {
             if let Some(before) = before {
                 self.ranking.remove(&(before, player.clone()));
             }
-            self.ranking.extend(standing.key().map(|after| (after, player)));
+            self.ranking
+                .extend(standing.key().map(|after| (after, player)));
         }
     }
 
-    /// Brings the end forward. If a later guess has already been counted, that cannot be undone: this changes
-    /// nothing and returns false, and the results must be folded again into a new board.
+    /// Brings the end forward. If a later guess has already been counted, that cannot be undone:
+    /// this changes nothing and returns false, and the results must be folded again into a new
+    /// board.
     #[must_use]
     pub fn end_at(&mut self, end: u64) -> bool {
         let fits = self.reach <= end;
@@ -205,16 +230,23 @@ impl<P: Clone + Ord + Hash> Board<P> {
 
     /// The rows after the first `skip`.
     pub fn rows_from(&self, skip: usize) -> impl Iterator<Item = Row<'_, P>> {
-        self.ranking.iter().skip(skip).map(|((Reverse(score), _), player)| Row {
-            player,
-            score: *score,
-            attempts: self.players[player].attempts,
-        })
+        self.ranking
+            .iter()
+            .skip(skip)
+            .map(|((Reverse(score), _), player)| Row {
+                player,
+                score: *score,
+                attempts: self.players[player].attempts,
+            })
     }
 
     /// How many rows are above a player's.
     pub fn rows_above(&self, player: &P) -> Option<usize> {
-        Some(self.ranking.range(..(self.players.get(player)?.key()?, player.clone())).count())
+        Some(
+            self.ranking
+                .range(..(self.players.get(player)?.key()?, player.clone()))
+                .count(),
+        )
     }
 
     /// How many players have a guess that counts.

@@ -20,7 +20,11 @@ pub type Code = [Symbol; LENGTH];
 /// Checks that there are six symbols.
 pub fn code(symbols: Vec<Symbol>) -> Result<Code, CodeError> {
     let found = symbols.len();
-    symbols.try_into().map_err(|_| CodeError::Length { found, expected: LENGTH, unit: "symbol" })
+    symbols.try_into().map_err(|_| CodeError::Length {
+        found,
+        expected: LENGTH,
+        unit: "symbol",
+    })
 }
 
 /// Six distinct symbols. `Debug` prints none of them.
@@ -78,7 +82,11 @@ pub struct Mark {
 
 impl Mark {
     const fn at(distance: Option<u8>) -> Self {
-        Self { distance, points: points(distance), status: status(distance) }
+        Self {
+            distance,
+            points: points(distance),
+            status: status(distance),
+        }
     }
 }
 
@@ -163,7 +171,8 @@ const SCALE: [Mark; LENGTH + 1] = {
     scale
 };
 
-/// Scores a guess. Each position is looked up on its own, so a repeated symbol earns points each time.
+/// Scores a guess. Each position is looked up on its own, so a repeated symbol earns points each
+/// time.
 ///
 /// See the [crate's example](crate).
 pub fn score(secret: &Secret, guess: &Code) -> Score {
@@ -174,11 +183,15 @@ pub fn score(secret: &Secret, guess: &Code) -> Score {
         total += u16::from(mark.points);
     }
     // A per cent is six points, and adding half of that rounds to the nearest.
-    Score { positions, total, percentage: ((total + 3) / 6) as u8 }
+    Score {
+        positions,
+        total,
+        percentage: ((total + 3) / 6) as u8,
+    }
 }
 
-/// What a blind game publishes before play, to prove afterwards that its secret never changed: the SHA-256, in
-/// hex, of the symbols and the nonce joined by the byte 0x1E.
+/// What a blind game publishes before play, to prove afterwards that its secret never changed: the
+/// SHA-256, in hex, of the symbols and the nonce joined by the byte 0x1E.
 ///
 /// ```
 /// let secret = ["0000", "0101", "0202", "0303", "0404", "0505"];

@@ -25,20 +25,35 @@ pub struct Rules {
 
 impl Rules {
     /// Checks the secret against the settings. Its length is the code size.
-    pub fn new(secret: Vec<u64>, number_values: u64, allow_repetition: bool) -> Result<Self, CodeError> {
+    pub fn new(
+        secret: Vec<u64>,
+        number_values: u64,
+        allow_repetition: bool,
+    ) -> Result<Self, CodeError> {
         Self::check_settings(secret.len(), number_values, allow_repetition)?;
-        let rules = Self { secret, number_values, allow_repetition };
+        let rules = Self {
+            secret,
+            number_values,
+            allow_repetition,
+        };
         rules.check(&rules.secret)?;
         Ok(rules)
     }
 
     /// Checks that some secret fits these settings.
-    pub fn check_settings(code_size: usize, number_values: u64, allow_repetition: bool) -> Result<(), CodeError> {
+    pub fn check_settings(
+        code_size: usize,
+        number_values: u64,
+        allow_repetition: bool,
+    ) -> Result<(), CodeError> {
         if !(1..=MAX_POSITIONS).contains(&code_size) {
             return Err(CodeError::Size { found: code_size });
         }
         if !allow_repetition && number_values < code_size as u64 {
-            return Err(CodeError::TooFewValues { code_size, number_values });
+            return Err(CodeError::TooFewValues {
+                code_size,
+                number_values,
+            });
         }
         Ok(())
     }
@@ -65,8 +80,8 @@ impl Rules {
 
     /// Each value's distance from the secret value that it matches, and N where it matches none.
     ///
-    /// A match uses its secret value up. Exact matches go first; then, from left to right, each value takes the
-    /// leftmost unused occurrence, even if another is nearer.
+    /// A match uses its secret value up. Exact matches go first; then, from left to right, each
+    /// value takes the leftmost unused occurrence, even if another is nearer.
     ///
     /// ```
     /// let rules = scoring::distance_wordle::Rules::new(vec![1, 0, 0, 1, 0], 3, true)?;
@@ -76,12 +91,18 @@ impl Rules {
     pub fn feedback(&self, guess: &[u64]) -> Result<Vec<u16>, CodeError> {
         self.check(guess)?;
         let size = self.code_size();
-        let mut used: Vec<bool> = self.secret.iter().zip(guess).map(|(secret, guess)| secret == guess).collect();
+        let mut used: Vec<bool> = self
+            .secret
+            .iter()
+            .zip(guess)
+            .map(|(secret, guess)| secret == guess)
+            .collect();
         let distance = |(at, value): (usize, &u64)| {
             if self.secret[at] == *value {
                 return 0;
             }
-            let Some(home) = (0..size).find(|&home| !used[home] && self.secret[home] == *value) else {
+            let Some(home) = (0..size).find(|&home| !used[home] && self.secret[home] == *value)
+            else {
                 return size as u16;
             };
             used[home] = true;
@@ -92,12 +113,23 @@ impl Rules {
 
     fn check(&self, code: &[u64]) -> Result<(), CodeError> {
         if code.len() != self.code_size() {
-            return Err(CodeError::Length { found: code.len(), expected: self.code_size(), unit: "value" });
+            return Err(CodeError::Length {
+                found: code.len(),
+                expected: self.code_size(),
+                unit: "value",
+            });
         }
         if let Some(at) = code.iter().position(|&value| value >= self.number_values) {
-            return Err(CodeError::Range { position: at + 1, number_values: self.number_values });
+            return Err(CodeError::Range {
+                position: at + 1,
+                number_values: self.number_values,
+            });
         }
-        if self.allow_repetition { Ok(()) } else { crate::distinct(code) }
+        if self.allow_repetition {
+            Ok(())
+        } else {
+            crate::distinct(code)
+        }
     }
 }
 
@@ -139,7 +171,11 @@ pub enum PlayError {
 impl Position {
     /// The position before the first turn.
     pub fn new(rules: Rules) -> Self {
-        Self { rules, guesses: Vec::new(), feedback: Vec::new() }
+        Self {
+            rules,
+            guesses: Vec::new(),
+            feedback: Vec::new(),
+        }
     }
 
     /// Takes a turn and returns its feedback.
@@ -190,6 +226,9 @@ impl Position {
 
 impl fmt::Debug for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Position").field("rules", &self.rules).field("turns", &self.guesses.len()).finish()
+        f.debug_struct("Position")
+            .field("rules", &self.rules)
+            .field("turns", &self.guesses.len())
+            .finish()
     }
 }

@@ -6,7 +6,8 @@ pub const MAX_POOL: u64 = (1 << 53) - 1;
 /// The weights of ranks 1 to 5, unless a game has its own.
 pub const DEFAULT_WEIGHTS: [u64; 5] = [40, 25, 15, 12, 8];
 
-/// Pays the top ranks in proportion to `weights`. With fewer players than weights, the weights in use share it all.
+/// Pays the top ranks in proportion to `weights`. With fewer players than weights, the weights in
+/// use share it all.
 ///
 /// ```
 /// use scoring::payout::{DEFAULT_WEIGHTS, by_weights};
@@ -15,9 +16,14 @@ pub const DEFAULT_WEIGHTS: [u64; 5] = [40, 25, 15, 12, 8];
 /// assert_eq!(by_weights(1000, &DEFAULT_WEIGHTS, 2), [616, 384]);
 /// ```
 pub fn by_weights(pool: u64, weights: &[u64], players: usize) -> Vec<u64> {
-    let weights = weights.iter().take(players).map(|&weight| u128::from(weight));
+    let weights = weights
+        .iter()
+        .take(players)
+        .map(|&weight| u128::from(weight));
     let sum = weights.clone().sum::<u128>().max(1);
-    let mut amounts: Vec<u64> = weights.map(|weight| (u128::from(pool) * weight / sum) as u64).collect();
+    let mut amounts: Vec<u64> = weights
+        .map(|weight| (u128::from(pool) * weight / sum) as u64)
+        .collect();
     let remainder = pool - amounts.iter().sum::<u64>();
     if let Some(first) = amounts.first_mut() {
         *first += remainder;
@@ -25,7 +31,8 @@ pub fn by_weights(pool: u64, weights: &[u64], players: usize) -> Vec<u64> {
     amounts
 }
 
-/// Shares the pool among the equal best of `scores`, which are in rank order. A player with no score is not paid.
+/// Shares the pool among the equal best of `scores`, which are in rank order. A player with no
+/// score is not paid.
 ///
 /// ```
 /// assert_eq!(scoring::payout::to_the_best(101, [Some(-3), Some(-3), Some(-4), None]), [51, 50]);
@@ -33,7 +40,9 @@ pub fn by_weights(pool: u64, weights: &[u64], players: usize) -> Vec<u64> {
 pub fn to_the_best(pool: u64, scores: impl IntoIterator<Item = Option<i64>>) -> Vec<u64> {
     let mut scores = scores.into_iter().peekable();
     let best = scores.peek().copied().flatten();
-    let winners = scores.take_while(|&score| score.is_some() && score == best).count();
+    let winners = scores
+        .take_while(|&score| score.is_some() && score == best)
+        .count();
     by_weights(pool, &vec![1; winners], winners)
 }
 

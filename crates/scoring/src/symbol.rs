@@ -14,8 +14,8 @@ pub const MAX_SYMBOL_BYTES: usize = 64;
 
 /// An emoji, or an opaque code such as the sprite cell `0305`.
 ///
-/// Spaces around it, its Unicode normal form and its variation selectors make no difference. It is shown in NFC,
-/// and an emoji in its fully qualified form.
+/// Spaces around it, its Unicode normal form and its variation selectors make no difference. It is
+/// shown in NFC, and an emoji in its fully qualified form.
 ///
 /// ```
 /// # use scoring::Symbol;
@@ -25,7 +25,8 @@ pub const MAX_SYMBOL_BYTES: usize = 64;
 /// ```
 #[derive(Clone, Eq, PartialOrd, Ord)]
 pub struct Symbol {
-    /// The length, then the last seven bytes: the whole of most symbols, so comparing them is comparing two numbers.
+    /// The length, then the last seven bytes: the whole of most symbols, so comparing them is
+    /// comparing two numbers.
     key: u64,
     text: CompactString,
 }
@@ -60,19 +61,28 @@ impl Symbol {
     #[inline]
     pub fn new(text: &str) -> Result<Self, SymbolError> {
         let is_plain = text.bytes().all(|byte| byte.is_ascii_graphic());
-        let text = if is_plain { text.into() } else { canonical(text.trim()) };
+        let text = if is_plain {
+            text.into()
+        } else {
+            canonical(text.trim())
+        };
         match text.len() {
             0 => Err(SymbolError::Empty),
             length @ 1..=MAX_SYMBOL_BYTES => {
-                let tail = text.bytes().fold(0, |tail, byte| tail << 8 | u64::from(byte));
-                Ok(Self { key: (length as u64) << 56 | tail & (u64::MAX >> 8), text })
+                let tail = text
+                    .bytes()
+                    .fold(0, |tail, byte| tail << 8 | u64::from(byte));
+                Ok(Self {
+                    key: (length as u64) << 56 | tail & (u64::MAX >> 8),
+                    text,
+                })
             }
             _ => Err(SymbolError::TooLong),
         }
     }
 
-    /// Splits a code that is written as one string: at commas if it has any, else at spaces, else into the
-    /// characters that a reader sees, so that a flag or a family stays whole.
+    /// Splits a code that is written as one string: at commas if it has any, else at spaces, else
+    /// into the characters that a reader sees, so that a flag or a family stays whole.
     pub fn split(code: &str) -> Box<dyn Iterator<Item = &str> + '_> {
         let code = code.trim();
         if code.contains(',') {
@@ -105,13 +115,17 @@ fn canonical(text: &str) -> CompactString {
 }
 
 fn without_selectors(text: &str) -> impl Iterator<Item = char> {
-    text.chars().filter(|c| !matches!(c, '\u{fe0e}' | '\u{fe0f}'))
+    text.chars()
+        .filter(|c| !matches!(c, '\u{fe0e}' | '\u{fe0f}'))
 }
 
-/// The table answers some unqualified couples with the wrong skin tones, so it is trusted to add selectors only.
+/// The table answers some unqualified couples with the wrong skin tones, so it is trusted to add
+/// selectors only.
 fn qualified(bare: &str) -> Option<&'static str> {
     let emoji = emojis::get(bare)?;
-    let tones = std::iter::once_with(|| emoji.skin_tones()).flatten().flatten();
+    let tones = std::iter::once_with(|| emoji.skin_tones())
+        .flatten()
+        .flatten();
     let mut spellings = [emoji].into_iter().chain(tones).map(emojis::Emoji::as_str);
     spellings.find(|spelling| without_selectors(spelling).eq(bare.chars()))
 }

@@ -28,7 +28,11 @@ mod tests {
         let mut backoff = Backoff::default();
         let pauses: Vec<_> = (0..100).map(|_| backoff.next()).collect();
         assert!(pauses[0] <= FIRST);
-        assert!(pauses[8..].iter().all(|pause| (LONGEST / 2..=LONGEST).contains(pause)));
+        assert!(
+            pauses[8..]
+                .iter()
+                .all(|pause| (LONGEST / 2..=LONGEST).contains(pause))
+        );
         assert!(pauses[8..].iter().any(|pause| *pause != pauses[8]));
     }
 }

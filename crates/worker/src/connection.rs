@@ -20,7 +20,13 @@ pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// NATS server URLs, separated by commas
-    #[arg(short, long, env = "NATS_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(
+        short,
+        long,
+        env = "NATS_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     #[arg(default_value = "nats://127.0.0.1:4222")]
     pub server: String,
     /// First token of every subject; stream names follow it
@@ -30,10 +36,21 @@ pub struct Connection {
     #[arg(long, env = "NATS_USER", hide_env_values = true)]
     user: Option<String>,
     /// Password; prefer the variable, as other users can see a command line
-    #[arg(long, env = "NATS_PASSWORD", hide_env_values = true, requires = "user", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        env = "NATS_PASSWORD",
+        hide_env_values = true,
+        requires = "user",
+        allow_hyphen_values = true
+    )]
     password: Option<String>,
     /// Token; prefer the variable
-    #[arg(long, env = "NATS_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
+    #[arg(
+        long,
+        env = "NATS_TOKEN",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
     token: Option<String>,
     /// File that holds an nkey seed
     #[arg(long, env = "NATS_NKEY", hide_env_values = true, value_name = "FILE")]
@@ -48,7 +65,13 @@ pub struct Connection {
     #[arg(long, env = "NATS_CERT", value_name = "FILE", requires = "tlskey")]
     tlscert: Option<PathBuf>,
     /// The client certificate's private key
-    #[arg(long, env = "NATS_KEY", hide_env_values = true, value_name = "FILE", requires = "tlscert")]
+    #[arg(
+        long,
+        env = "NATS_KEY",
+        hide_env_values = true,
+        value_name = "FILE",
+        requires = "tlscert"
+    )]
     tlskey: Option<PathBuf>,
     /// JetStream domain
     #[arg(long, env = "NATS_JS_DOMAIN", value_name = "NAME")]
@@ -58,13 +81,19 @@ pub struct Connection {
 impl Connection {
     /// A connection with no credentials.
     pub fn plain(server: &str, namespace: Namespace) -> Self {
-        Self { server: server.to_owned(), namespace, ..Self::default() }
+        Self {
+            server: server.to_owned(),
+            namespace,
+            ..Self::default()
+        }
     }
 
     /// Connects once, for a command that should fail rather than wait.
     pub async fn open(&self) -> Result<JetStream> {
         let connected = self.options()?.connect(self.servers()?).await;
-        Ok(self.jetstream(connected.map_err(|error| anyhow!("cannot connect to {}: {error}", self.hosts()))?))
+        Ok(self.jetstream(
+            connected.map_err(|error| anyhow!("cannot connect to {}: {error}", self.hosts()))?,
+        ))
     }
 
     pub fn jetstream(&self, nats: async_nats::Client) -> JetStream {
@@ -74,9 +103,13 @@ impl Connection {
     pub fn servers(&self) -> Result<Vec<ServerAddr>> {
         let parse = |(at, url): (usize, &str)| {
             let server = url.trim().parse().ok().filter(|server: &ServerAddr| {
-                // A password with an unescaped / ? or # is read as a host and a path, and would then be logged.
+                // A password with an unescaped / ? or # is read as a host and a path, and would
+                // then be logged.
                 let url = server.clone().into_inner();
-                !server.host().is_empty() && url.path().len() <= 1 && url.query().is_none() && url.fragment().is_none()
+                !server.host().is_empty()
+                    && url.path().len() <= 1
+                    && url.query().is_none()
+                    && url.fragment().is_none()
             });
             server.with_context(|| {
                 format!("--server: entry {} is not like nats://host:4222; percent-encode any password in it", at + 1)
@@ -88,12 +121,19 @@ impl Connection {
     /// The servers without any credentials in their URLs, for logs.
     pub fn hosts(&self) -> String {
         let servers = self.servers().unwrap_or_default();
-        servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect::<Vec<_>>().join(",")
+        servers
+            .iter()
+            .map(|server| format!("{}:{}", server.host(), server.port()))
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
-    /// Hands these settings to a child process, through its environment so that no credential is on a command line.
+    /// Hands these settings to a child process, through its environment so that no credential is on
+    /// a command line.
     pub fn pass_to(&self, command: &mut std::process::Command) {
-        command.env("NATS_URL", &self.server).env("SCORING_NAMESPACE", self.namespace.to_string());
+        command
+            .env("NATS_URL", &self.server)
+            .env("SCORING_NAMESPACE", self.namespace.to_string());
         let texts = [
             ("USER", &self.user),
             ("PASSWORD", &self.password),
@@ -108,8 +148,9 @@ impl Connection {
             ("KEY", &self.tlskey),
         ];
         let texts = texts.map(|(name, value)| (name, value.as_deref().map(OsStr::new)));
-        for (name, value) in
-            texts.into_iter().chain(paths.map(|(name, value)| (name, value.as_deref().map(OsStr::new))))
+        for (name, value) in texts
+            .into_iter()
+            .chain(paths.map(|(name, value)| (name, value.as_deref().map(OsStr::new))))
         {
             match value {
                 Some(value) => command.env(format!("NATS_{name}"), value),
@@ -119,7 +160,13 @@ impl Connection {
     }
 
     pub fn uses_tls(&self) -> bool {
-        self.tlsca.is_some() || self.tlscert.is_some() || self.servers().iter().flatten().any(ServerAddr::tls_required)
+        self.tlsca.is_some()
+            || self.tlscert.is_some()
+            || self
+                .servers()
+                .iter()
+                .flatten()
+                .any(ServerAddr::tls_required)
     }
 
     /// Files are read on every call, so a rotated credential takes effect at the next connection.
@@ -137,21 +184,35 @@ impl Connection {
         if let Some(token) = &self.token {
             options = options.token(token.clone());
         }
-        // These errors name the flag and not the path, which by mistake may be the credential itself.
+        // These errors name the flag and not the path, which by mistake may be the credential
+        // itself.
         let read = |flag: &str, path: &PathBuf| {
-            std::fs::read_to_string(path).with_context(|| format!("cannot read the file that --{flag} names"))
+            std::fs::read_to_string(path)
+                .with_context(|| format!("cannot read the file that --{flag} names"))
         };
         if let Some(path) = &self.nkey {
             let text = read("nkey", path)?;
             let seed = text.split_whitespace().find(|word| word.starts_with("SU"));
-            options = options.nkey(seed.context("the --nkey file holds no user seed (SU…)")?.to_owned());
+            options = options.nkey(
+                seed.context("the --nkey file holds no user seed (SU…)")?
+                    .to_owned(),
+            );
         }
         if let Some(path) = &self.creds {
             let parsed = options.credentials(&read("creds", path)?);
-            options = parsed.map_err(|_| anyhow!("the --creds file does not hold a JWT and a seed"))?;
+            options =
+                parsed.map_err(|_| anyhow!("the --creds file does not hold a JWT and a seed"))?;
         }
-        for (flag, path) in [("tlsca", &self.tlsca), ("tlscert", &self.tlscert), ("tlskey", &self.tlskey)] {
-            if path.as_ref().map(|path| read(flag, path)).transpose()?.is_some_and(|text| !text.contains("-----BEGIN"))
+        for (flag, path) in [
+            ("tlsca", &self.tlsca),
+            ("tlscert", &self.tlscert),
+            ("tlskey", &self.tlskey),
+        ] {
+            if path
+                .as_ref()
+                .map(|path| read(flag, path))
+                .transpose()?
+                .is_some_and(|text| !text.contains("-----BEGIN"))
             {
                 bail!("the --{flag} file is not in PEM format");
             }
@@ -170,8 +231,12 @@ impl Connection {
         if self.user.is_some() {
             return Ok((self.user.clone(), self.password.clone()));
         }
-        let decode = |part: Option<&str>| part.map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
+        let decode = |part: Option<&str>| {
+            part.map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned())
+        };
         let server = self.servers()?.into_iter().find(ServerAddr::has_user_pass);
-        Ok(server.map(|server| (decode(server.username()), decode(server.password()))).unwrap_or_default())
+        Ok(server
+            .map(|server| (decode(server.username()), decode(server.password())))
+            .unwrap_or_default())
     }
 }

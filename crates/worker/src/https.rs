@@ -4,10 +4,20 @@ use std::time::Duration;
 
 use ureq::tls::{RootCerts, TlsConfig};
 
-/// Trusts the system's authorities, and shares the NATS client's cryptography rather than build a second library.
+/// Trusts the system's authorities, and shares the NATS client's cryptography rather than build a
+/// second library.
 pub fn agent(timeout: Duration) -> ureq::Agent {
-    #[allow(deprecated, reason = "it lacks post-quantum key exchange, and it is what async-nats uses by default")]
+    #[allow(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, and it is what async-nats uses by default"
+    )]
     let provider = async_nats::rustls::crypto::ring::default_provider().into();
-    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(provider);
-    ureq::Agent::config_builder().tls_config(tls.build()).timeout_global(Some(timeout)).build().into()
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(provider);
+    ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_global(Some(timeout))
+        .build()
+        .into()
 }

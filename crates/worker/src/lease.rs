@@ -1,8 +1,8 @@
 //! The right to go on with what a session knows.
 //!
-//! Streams can be deleted and created again under a connection that stays up, and only a waiting pull hears of it.
-//! So the worker keeps checking that they are the ones it started with, and holds its acks back whenever that
-//! knowledge is stale, as it is when a frozen process wakes.
+//! Streams can be deleted and created again under a connection that stays up, and only a waiting
+//! pull hears of it. So the worker keeps checking that they are the ones it started with, and holds
+//! its acks back whenever that knowledge is stale, as it is when a frozen process wakes.
 
 use std::time::Duration;
 
@@ -22,7 +22,10 @@ pub struct Lease {
 
 impl Lease {
     pub fn new(installed: Installed) -> Self {
-        Self { installed, renewed: watch::Sender::new(Instant::now()) }
+        Self {
+            installed,
+            renewed: watch::Sender::new(Instant::now()),
+        }
     }
 
     pub async fn valid(&self) {
@@ -33,9 +36,13 @@ impl Lease {
         }
     }
 
-    /// Renews the lease until that fails. A server that is cut off from its cluster still answers pings, so this
-    /// is also what moves the worker to another.
-    pub async fn keep(&self, js: &JetStream, renewed: impl AsyncFn(&Installed) -> Result<(), Fault>) -> Fault {
+    /// Renews the lease until that fails. A server that is cut off from its cluster still answers
+    /// pings, so this is also what moves the worker to another.
+    pub async fn keep(
+        &self,
+        js: &JetStream,
+        renewed: impl AsyncFn(&Installed) -> Result<(), Fault>,
+    ) -> Fault {
         loop {
             sleep(RENEW_EVERY).await;
             if let Err(fault) = async { renewed(&self.renew(js).await?).await }.await {
@@ -50,7 +57,8 @@ impl Lease {
         if !installed.is_same_as(&self.installed) {
             return Err(Fault::other("a stream or the consumer was created anew"));
         }
-        // This reading may have caught a change half made. If not, the next session refuses to start.
+        // This reading may have caught a change half made. If not, the next session refuses to
+        // start.
         installed.check(js).map_err(Fault::other)?;
         self.renewed.send_replace(asked);
         Ok(installed)

@@ -1,5 +1,5 @@
-//! Deliberate bugs, to show that the chaos suite's checker catches them. A release build has none: there
-//! [`is_on`] is the constant `false`.
+//! Deliberate bugs, to show that the chaos suite's checker catches them. A release build has none:
+//! there [`is_on`] is the constant `false`.
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sabotage {
@@ -10,11 +10,13 @@ pub enum Sabotage {
 #[cfg(debug_assertions)]
 pub fn is_on(sabotage: Sabotage) -> bool {
     static CHOSEN: std::sync::LazyLock<Option<Sabotage>> =
-        std::sync::LazyLock::new(|| match std::env::var("SCORING_TEST_SABOTAGE").ok()?.as_str() {
-            "ack-before-publish" => Some(Sabotage::AckBeforePublish),
-            "no-uniqueness-header" => Some(Sabotage::NoUniquenessHeader),
-            _ => None,
-        });
+        std::sync::LazyLock::new(
+            || match std::env::var("SCORING_TEST_SABOTAGE").ok()?.as_str() {
+                "ack-before-publish" => Some(Sabotage::AckBeforePublish),
+                "no-uniqueness-header" => Some(Sabotage::NoUniquenessHeader),
+                _ => None,
+            },
+        );
     *CHOSEN == Some(sabotage)
 }
 

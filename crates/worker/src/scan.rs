@@ -1,7 +1,8 @@
 //! Reads a stream by sequence, with no consumer.
 //!
-//! A get wraps the message in JSON, so this also reads the messages whose headers or subject would make async-nats
-//! drop the connection. Everything but the pipeline's own pulls reads guesses this way.
+//! A get wraps the message in JSON, so this also reads the messages whose headers or subject would
+//! make async-nats drop the connection. Everything but the pipeline's own pulls reads guesses this
+//! way.
 
 use std::ops::RangeInclusive;
 
@@ -12,11 +13,16 @@ use time::OffsetDateTime;
 
 use crate::absence;
 
-/// Even at 1 MiB a message, this many replies stay under the 64 MiB that a server lets a client fall behind.
+/// Even at 1 MiB a message, this many replies stay under the 64 MiB that a server lets a client
+/// fall behind.
 pub const IN_FLIGHT: usize = 32;
 
 /// The messages in a range, in order. Sequences that are gone are passed over.
-pub fn range(js: &JetStream, from: Stream, sequences: RangeInclusive<u64>) -> impl Items<Item = Result<Stored, Fault>> {
+pub fn range(
+    js: &JetStream,
+    from: Stream,
+    sequences: RangeInclusive<u64>,
+) -> impl Items<Item = Result<Stored, Fault>> {
     slots(js, from, sequences).try_filter_map(|(_, found)| std::future::ready(Ok(found)))
 }
 
@@ -26,7 +32,9 @@ pub fn slots(
     from: Stream,
     sequences: RangeInclusive<u64>,
 ) -> impl Items<Item = Result<(u64, Option<Stored>), Fault>> {
-    stream::iter(sequences).map(move |at| async move { Ok((at, js.get(from, at).await?)) }).buffered(IN_FLIGHT)
+    stream::iter(sequences)
+        .map(move |at| async move { Ok((at, js.get(from, at).await?)) })
+        .buffered(IN_FLIGHT)
 }
 
 /// The first sequence in a range that was stamped at or after `time`, or one past the range's end.

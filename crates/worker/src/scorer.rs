@@ -1,4 +1,5 @@
-//! Takes one guess from its payload to its stored outcome. Doing so again, at any time, changes nothing.
+//! Takes one guess from its payload to its stored outcome. Doing so again, at any time, changes
+//! nothing.
 
 use std::sync::Arc;
 
@@ -28,7 +29,11 @@ pub struct Scorer {
 
 impl Scorer {
     pub fn new(js: &JetStream, metrics: Arc<Metrics>) -> Self {
-        Self { js: js.clone(), store: Store::new(js.clone(), metrics), games: Registry::new() }
+        Self {
+            js: js.clone(),
+            store: Store::new(js.clone(), metrics),
+            games: Registry::new(),
+        }
     }
 
     /// Asks the broker only about a game that is not cached.
@@ -37,14 +42,17 @@ impl Scorer {
             Ok(guess) => guess,
             Err(rejection) => return Decision::Reject(rejection),
         };
-        let game = match guess.game().map(|id| (id, self.games.cached(id, origin.sequence))) {
+        let game = match guess
+            .game()
+            .map(|id| (id, self.games.cached(id, origin.sequence)))
+        {
             None => None,
             Some((_, Some(cached))) => cached,
             // Boxed, like the other rare steps, to keep the future of an ordinary guess small.
             Some((id, None)) => {
-                Box::pin(
-                    self.store.persist(Stream::Games, async || self.games.find(&self.js, id, origin.sequence).await),
-                )
+                Box::pin(self.store.persist(Stream::Games, async || {
+                    self.games.find(&self.js, id, origin.sequence).await
+                }))
                 .await
             }
         };
@@ -65,18 +73,25 @@ impl Scorer {
         let ending = match self.store.create(&write, origin).await {
             Written::Now => Ending::Scored,
             Written::Earlier(stored) => {
-                if let Repeat::Conflict(rejection) = outcome::compare(&result, &write.body, &stored.body) {
+                if let Repeat::Conflict(rejection) =
+                    outcome::compare(&result, &write.body, &stored.body)
+                {
                     return Box::pin(self.reject(rejection, origin)).await;
                 }
-                if let Some(correction) = Write::correction(names, game, &result.id, stored.answers, origin) {
+                if let Some(correction) =
+                    Write::correction(names, game, &result.id, stored.answers, origin)
+                {
                     Box::pin(self.store.create(&correction, origin)).await;
                 }
                 Ending::Duplicate
             }
         };
-        // Also for a duplicate: the worker that stored the result may have died before it got this far.
-        if let Some(game) = game.filter(|game| result.score.solved() && game.awaits_solution.get()) {
-            let end = async || ending::end(&self.js, &game.id, Cause::Solved(origin.sequence)).await;
+        // Also for a duplicate: the worker that stored the result may have died before it got this
+        // far.
+        if let Some(game) = game.filter(|game| result.score.solved() && game.awaits_solution.get())
+        {
+            let end =
+                async || ending::end(&self.js, &game.id, Cause::Solved(origin.sequence)).await;
             Box::pin(self.store.persist(Stream::Games, end)).await;
             game.awaits_solution.set(false);
         }
@@ -85,28 +100,43 @@ impl Scorer {
 
     async fn reject(&self, rejection: Rejection, origin: Origin) -> Ending {
         let code = rejection.code;
-        match self.store.create(&Write::rejection(self.js.names(), rejection, origin), origin).await {
+        match self
+            .store
+            .create(
+                &Write::rejection(self.js.names(), rejection, origin),
+                origin,
+            )
+            .await
+        {
             Written::Now => Ending::Rejected(code),
             Written::Earlier(_) => Ending::Duplicate,
         }
     }
 
     /// What is stored for this very message, if it has been handled. Writes nothing.
-    pub async fn stored_outcome(&self, decision: Decision, origin: Origin) -> Result<Option<Outcome>, Fault> {
+    pub async fn stored_outcome(
+        &self,
+        decision: Decision,
+        origin: Origin,
+    ) -> Result<Option<Outcome>, Fault> {
         let rejection = match decision {
             Decision::Reject(rejection) => rejection,
             Decision::Score(result, game) => {
                 let write = Write::result(self.js.names(), &result, game.as_deref());
                 let stored = self.js.last(write.stream, &write.subject).await?;
-                if stored
-                    .is_some_and(|stored| outcome::compare(&result, &write.body, &stored.payload) == Repeat::Duplicate)
-                {
+                if stored.is_some_and(|stored| {
+                    outcome::compare(&result, &write.body, &stored.payload) == Repeat::Duplicate
+                }) {
                     return Ok(Some(Outcome::Scored(*result)));
                 }
                 outcome::conflict(&result)
             }
         };
         let write = Write::rejection(self.js.names(), rejection, origin);
-        self.js.last(write.stream, &write.subject).await?.map(|stored| stored.json()).transpose()
+        self.js
+            .last(write.stream, &write.subject)
+            .await?
+            .map(|stored| stored.json())
+            .transpose()
     }
 }

@@ -1,9 +1,10 @@
 //! One connection, and everything that was learned through it.
 //!
-//! An ack names only a sequence. If the server comes back with an empty store, an ack left over from before would
-//! settle somebody's new guess, and a cached game might no longer exist. So the client is never allowed to
-//! reconnect. Each session has a runtime of its own, and when the link breaks that runtime is dropped, with every
-//! task, held message, queued ack and cache in it. The next session starts from what the broker says.
+//! An ack names only a sequence. If the server comes back with an empty store, an ack left over
+//! from before would settle somebody's new guess, and a cached game might no longer exist. So the
+//! client is never allowed to reconnect. Each session has a runtime of its own, and when the link
+//! breaks that runtime is dropped, with every task, held message, queued ack and cache in it. The
+//! next session starts from what the broker says.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -40,7 +41,11 @@ pub enum Role {
 
 impl std::fmt::Display for Role {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(if *self == Self::Pipeline { "pipeline" } else { "games" })
+        f.write_str(if *self == Self::Pipeline {
+            "pipeline"
+        } else {
+            "games"
+        })
     }
 }
 
@@ -50,8 +55,12 @@ pub fn cannot_connect(connection: &Connection, error: &ConnectError) -> Trouble 
     match error.kind() {
         _ if message.contains("peer certificate") => anyhow!("{message}; check --tlsca").into(),
         // TLS 1.3 refuses a client certificate only after the handshake.
-        ConnectErrorKind::Io if message.contains("alert") => anyhow!("{message}; check --tlscert and --tlskey").into(),
-        ConnectErrorKind::Io | ConnectErrorKind::Dns | ConnectErrorKind::TimedOut => Fault::Other(message).into(),
+        ConnectErrorKind::Io if message.contains("alert") => {
+            anyhow!("{message}; check --tlscert and --tlskey").into()
+        }
+        ConnectErrorKind::Io | ConnectErrorKind::Dns | ConnectErrorKind::TimedOut => {
+            Fault::Other(message).into()
+        }
 
         _ => anyhow!("{message}; check the credentials").into(),
     }
@@ -70,9 +79,22 @@ pub struct Sessions<'a> {
 }
 
 impl<'a> Sessions<'a> {
-    pub fn new(role: Role, connection: &'a Connection, stop: &'a CancellationToken, metrics: &'a Metrics) -> Self {
+    pub fn new(
+        role: Role,
+        connection: &'a Connection,
+        stop: &'a CancellationToken,
+        metrics: &'a Metrics,
+    ) -> Self {
         let (discovered, ever_connected, backoff) = Default::default();
-        Self { role, connection, stop, metrics, discovered, ever_connected, backoff }
+        Self {
+            role,
+            connection,
+            stop,
+            metrics,
+            discovered,
+            ever_connected,
+            backoff,
+        }
     }
 
     /// Says that the current session got as far as doing its work, so the next need not wait long.
@@ -80,11 +102,14 @@ impl<'a> Sessions<'a> {
         self.backoff.take();
     }
 
-    /// Returns once `work` has finished, a stop was asked for between sessions, or the trouble is fatal.
+    /// Returns once `work` has finished, a stop was asked for between sessions, or the trouble is
+    /// fatal.
     pub fn run(&self, work: impl AsyncFn(JetStream) -> Result<(), Trouble>) -> anyhow::Result<()> {
         let mut pause = Duration::ZERO;
         loop {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?;
             let ended = runtime.block_on(self.session(pause, &work));
             runtime.shutdown_background();
             match ended {
@@ -126,10 +151,15 @@ impl<'a> Sessions<'a> {
     async fn connect(&self, lost: CancellationToken) -> Result<JetStream, Trouble> {
         let connected = Arc::new(AtomicBool::new(false));
         let spent = connected.clone();
-        let options = self.connection.options().map_err(|error| self.refused(error))?;
+        let options = self
+            .connection
+            .options()
+            .map_err(|error| self.refused(error))?;
         let options = options
             // A session is over long before an hour has passed, which makes this "never".
-            .reconnect_delay_callback(move |_| Duration::from_secs(3600 * u64::from(spent.load(Ordering::Relaxed))))
+            .reconnect_delay_callback(move |_| {
+                Duration::from_secs(3600 * u64::from(spent.load(Ordering::Relaxed)))
+            })
             .event_callback(move |event| {
                 match event {
                     Event::Disconnected => lost.cancel(),
@@ -140,24 +170,40 @@ impl<'a> Sessions<'a> {
             });
         let mut servers = self.connection.servers()?;
         servers.extend(self.discovered.borrow().iter().cloned());
-        let nats = options.connect(servers).await.map_err(|error| match cannot_connect(self.connection, &error) {
-            Trouble::Fatal(error) => self.refused(error),
-            passing => passing,
+        let nats = options.connect(servers).await.map_err(|error| {
+            match cannot_connect(self.connection, &error) {
+                Trouble::Fatal(error) => self.refused(error),
+                passing => passing,
+            }
         })?;
-        // The client's own task has not run yet, as this thread has not yielded since it was spawned.
+        // The client's own task has not run yet, as this thread has not yielded since it was
+        // spawned.
         connected.store(true, Ordering::Relaxed);
         let server = nats.server_info();
         // An address that a server advertises has no name to check a certificate against.
         if !self.connection.uses_tls() && !server.tls_required {
-            self.discovered.replace(server.connect_urls.iter().filter_map(|url| url.parse().ok()).collect());
+            self.discovered.replace(
+                server
+                    .connect_urls
+                    .iter()
+                    .filter_map(|url| url.parse().ok())
+                    .collect(),
+            );
         }
-        self.metrics.reconnects.inc_by(self.ever_connected.replace(true).into());
+        self.metrics
+            .reconnects
+            .inc_by(self.ever_connected.replace(true).into());
         info!(role = %self.role, server = server.server_name, version = server.version, "connected");
         Ok(self.connection.jetstream(nats))
     }
 
-    /// Credentials that never worked are wrong. Ones that worked before may be in the middle of a rotation.
+    /// Credentials that never worked are wrong. Ones that worked before may be in the middle of a
+    /// rotation.
     fn refused(&self, error: anyhow::Error) -> Trouble {
-        if self.ever_connected.get() { Fault::Other(format!("{error:#}")).into() } else { error.into() }
+        if self.ever_connected.get() {
+            Fault::Other(format!("{error:#}")).into()
+        } else {
+            error.into()
+        }
     }
 }

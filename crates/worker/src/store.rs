@@ -1,7 +1,7 @@
 //! Writes an outcome once.
 //!
-//! `Nats-Expected-Last-Subject-Sequence: 0` makes the broker refuse a second message on a subject for as long as it
-//! keeps the first. `Nats-Msg-Id` would forget after the duplicate window.
+//! `Nats-Expected-Last-Subject-Sequence: 0` makes the broker refuse a second message on a subject
+//! for as long as it keeps the first. `Nats-Msg-Id` would forget after the duplicate window.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -22,7 +22,8 @@ use crate::outcome::{Origin, Write};
 use crate::sabotage::{self, Sabotage};
 use crate::session::Role;
 
-/// A cluster answers "not known yet" while another copy of the guess is in flight, which passes in milliseconds.
+/// A cluster answers "not known yet" while another copy of the guess is in flight, which passes in
+/// milliseconds.
 const QUICK_RETRIES: usize = 2;
 
 /// There is no variant for failure: a broker fault is retried for as long as it lasts.
@@ -38,8 +39,8 @@ pub struct Earlier {
     pub body: Bytes,
 }
 
-/// One attempt. `answers` is the guess stream sequence that goes in the header. `direct` says whether direct gets
-/// are worth trying.
+/// One attempt. `answers` is the guess stream sequence that goes in the header. `direct` says
+/// whether direct gets are worth trying.
 pub async fn try_create(
     js: &JetStream,
     write: &Write,
@@ -51,14 +52,28 @@ pub async fn try_create(
     if !sabotage::is_on(Sabotage::NoUniquenessHeader) {
         headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
     }
-    headers.insert(const { HeaderName::from_static(SEQUENCE_HEADER) }, answers.to_string());
+    headers.insert(
+        const { HeaderName::from_static(SEQUENCE_HEADER) },
+        answers.to_string(),
+    );
     if let Some(parent) = trace {
         headers.insert(trace::HEADER, parent.to_string());
     }
-    match js.publish(write.stream, write.subject.clone(), headers, write.body.clone()).await {
+    match js
+        .publish(
+            write.stream,
+            write.subject.clone(),
+            headers,
+            write.body.clone(),
+        )
+        .await
+    {
         Ok(_) => Ok(Written::Now),
         Err(fault) if fault.code() == Some(Fault::WRONG_LAST_SEQUENCE) => {
-            Box::pin(earlier(js, write, &fault, direct)).await?.map(Written::Earlier).ok_or(fault)
+            Box::pin(earlier(js, write, &fault, direct))
+                .await?
+                .map(Written::Earlier)
+                .ok_or(fault)
         }
         Err(fault) => Err(fault),
     }
@@ -70,8 +85,8 @@ async fn earlier(
     refusal: &Fault,
     direct: &Cell<bool>,
 ) -> Result<Option<Earlier>, Fault> {
-    if let Some(sequence) =
-        inspect::actual_sequence(refusal).filter(|_| write.stream == Stream::Results && direct.get())
+    if let Some(sequence) = inspect::actual_sequence(refusal)
+        .filter(|_| write.stream == Stream::Results && direct.get())
     {
         match get_directly(js, write, sequence).await {
             Ok(Some(found)) => return Ok(Some(found)),
@@ -83,24 +98,39 @@ async fn earlier(
         }
     }
     let stored = js.last(write.stream, &write.subject).await?;
-    Ok(stored.map(|stored| Earlier { answers: stored.answers(), body: stored.payload }))
+    Ok(stored.map(|stored| Earlier {
+        answers: stored.answers(),
+        body: stored.payload,
+    }))
 }
 
-/// A direct get is the cheapest read. A replica may answer it, which is as good as the leader if it has the message,
-/// since a result never changes.
-async fn get_directly(js: &JetStream, write: &Write, sequence: u64) -> Result<Option<Earlier>, RequestError> {
+/// A direct get is the cheapest read. A replica may answer it, which is as good as the leader if it
+/// has the message, since a result never changes.
+async fn get_directly(
+    js: &JetStream,
+    write: &Write,
+    sequence: u64,
+) -> Result<Option<Earlier>, RequestError> {
     let get = js.api_subject("DIRECT.GET", write.stream, "");
-    let reply = js.nats().request(get, format!(r#"{{"seq":{sequence}}}"#).into()).await?;
+    let reply = js
+        .nats()
+        .request(get, format!(r#"{{"seq":{sequence}}}"#).into())
+        .await?;
     let header = |name| Some(reply.headers.as_ref()?.get(name)?.as_str());
     let answers = header(SEQUENCE_HEADER).and_then(|value| value.parse().ok());
-    Ok((header("Nats-Subject") == Some(&write.subject)).then(|| Earlier { answers, body: reply.payload.clone() }))
+    Ok(
+        (header("Nats-Subject") == Some(&write.subject)).then(|| Earlier {
+            answers,
+            body: reply.payload.clone(),
+        }),
+    )
 }
 
 pub struct Store {
     js: JetStream,
     metrics: Arc<Metrics>,
-    /// Whoever holds a stream's lock retries on behalf of all that are stuck on that stream, so an outage costs one
-    /// attempt per pause rather than one per guess.
+    /// Whoever holds a stream's lock retries on behalf of all that are stuck on that stream, so an
+    /// outage costs one attempt per pause rather than one per guess.
     scouts: Vec<Mutex<()>>,
     /// Off once a direct get has failed, as when the stream or the permissions allow none.
     direct: Cell<bool>,
@@ -108,7 +138,12 @@ pub struct Store {
 
 impl Store {
     pub fn new(js: JetStream, metrics: Arc<Metrics>) -> Self {
-        Self { js, metrics, direct: Cell::new(true), scouts: Stream::ALL.iter().map(|_| Mutex::new(())).collect() }
+        Self {
+            js,
+            metrics,
+            direct: Cell::new(true),
+            scouts: Stream::ALL.iter().map(|_| Mutex::new(())).collect(),
+        }
     }
 
     pub async fn create(&self, write: &Write, origin: Origin) -> Written {
@@ -119,7 +154,11 @@ impl Store {
     }
 
     /// Repeats an `attempt` on `stream` until it succeeds.
-    pub async fn persist<T>(&self, stream: Stream, attempt: impl AsyncFn() -> Result<T, Fault>) -> T {
+    pub async fn persist<T>(
+        &self,
+        stream: Stream,
+        attempt: impl AsyncFn() -> Result<T, Fault>,
+    ) -> T {
         let mut backoff = Backoff::default();
         let mut failures = 0;
         let mut scouting = None;
@@ -136,7 +175,10 @@ impl Store {
                 warn!("{fault}; retrying in {}ms", pause.as_millis());
                 sleep(pause).await;
             } else if failures > QUICK_RETRIES {
-                scouting = Some((self.metrics.health.failing(), self.scouts[stream as usize].lock().await));
+                scouting = Some((
+                    self.metrics.health.failing(),
+                    self.scouts[stream as usize].lock().await,
+                ));
             } else {
                 sleep(backoff.next()).await;
             }

@@ -1,8 +1,8 @@
 //! Lets one worker at a time create the streams on nats-server 2.9.
 //!
-//! That server can carry out two requests to create one stream at once, and be left with a stream or a consumer that
-//! delivers nothing. There is no stream yet to hold a lock, so the lock is a subscription: whoever finds nobody
-//! listening starts to listen, in the same write.
+//! That server can carry out two requests to create one stream at once, and be left with a stream
+//! or a consumer that delivers nothing. There is no stream yet to hold a lock, so the lock is a
+//! subscription: whoever finds nobody listening starts to listen, in the same write.
 
 use std::time::Duration;
 
@@ -24,7 +24,9 @@ pub async fn take(js: &JetStream) -> Option<Subscriber> {
     }
     let subject = format!("{}.setup", js.names());
     for _ in 0..TRIES {
-        let knock = js.nats().send_request(subject.clone(), Request::new().timeout(Some(PAUSE)));
+        let knock = js
+            .nats()
+            .send_request(subject.clone(), Request::new().timeout(Some(PAUSE)));
         let (answer, turn) = tokio::join!(biased; knock, js.nats().subscribe(subject.clone()));
         if answer.is_err_and(|error| error.kind() == RequestErrorKind::NoResponders) {
             return turn.ok();

@@ -33,7 +33,12 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(connection: Connection, wanted: Wanted, stop: CancellationToken) -> Self {
-        Self { connection, wanted, stop, metrics: Arc::default() }
+        Self {
+            connection,
+            wanted,
+            stop,
+            metrics: Arc::default(),
+        }
     }
 
     /// Works until it is stopped, or until something needs an operator.
@@ -55,7 +60,13 @@ impl Worker {
         let http = async {
             match listener {
                 Some(listener) => {
-                    http::serve(listener, self.metrics.clone(), self.connection.clone(), stuck_after).await
+                    http::serve(
+                        listener,
+                        self.metrics.clone(),
+                        self.connection.clone(),
+                        stuck_after,
+                    )
+                    .await
                 }
                 None => std::future::pending().await,
             }
@@ -73,11 +84,19 @@ impl Worker {
     }
 
     fn score(&self) -> Result<()> {
-        let Self { stop, wanted, metrics, .. } = self;
+        let Self {
+            stop,
+            wanted,
+            metrics,
+            ..
+        } = self;
         let sessions = Sessions::new(Role::Pipeline, &self.connection, stop, metrics);
         let resumed = Cell::new(false);
         sessions.run(async |js| {
-            let Some(installed) = stop.run_until_cancelled(provision::ensure(&js, *wanted)).await else {
+            let Some(installed) = stop
+                .run_until_cancelled(provision::ensure(&js, *wanted))
+                .await
+            else {
                 return Ok(());
             };
             let (installed, resumed) = (installed?, resumed.replace(true));
@@ -85,17 +104,27 @@ impl Worker {
                 installed.warn_of_differences(*wanted);
             }
             metrics.survey(&js, &installed).await?;
-            Pipeline::new(js, installed, resumed, metrics.clone()).run(stop, || sessions.working()).await
+            Pipeline::new(js, installed, resumed, metrics.clone())
+                .run(stop, || sessions.working())
+                .await
         })
     }
 
     fn serve(&self) -> Result<()> {
-        let Self { stop, wanted, metrics, .. } = self;
+        let Self {
+            stop,
+            wanted,
+            metrics,
+            ..
+        } = self;
         let sessions = Sessions::new(Role::Games, &self.connection, stop, metrics);
         let name = fleet::own_name();
         sessions.run(async |js| {
             let service = Service::start(&js).await?;
-            let Some(installed) = stop.run_until_cancelled(provision::ensure(&js, *wanted)).await else {
+            let Some(installed) = stop
+                .run_until_cancelled(provision::ensure(&js, *wanted))
+                .await
+            else {
                 return Ok(());
             };
             let lease = Lease::new(installed?);

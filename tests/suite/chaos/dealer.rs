@@ -19,7 +19,8 @@ pub struct Dealt {
     pub definition: Value,
     /// The start that the workers reported.
     pub start: u64,
-    /// The newest sequence confirmed before the close was first sent, and the stream's position after its reply.
+    /// The newest sequence confirmed before the close was first sent, and the stream's position
+    /// after its reply.
     pub closed_between: Option<(u64, u64)>,
 }
 
@@ -37,7 +38,11 @@ fn definition(number: u64, random: &mut Rng) -> Value {
         kind => game["type"] = json!(["classic", "golden", "blind"][kind as usize]),
     }
     if number.is_multiple_of(3) {
-        game["ends_at"] = json!((OffsetDateTime::now_utc() + Duration::from_millis(900)).format(&Rfc3339).unwrap());
+        game["ends_at"] = json!(
+            (OffsetDateTime::now_utc() + Duration::from_millis(900))
+                .format(&Rfc3339)
+                .unwrap()
+        );
     }
     game
 }
@@ -50,9 +55,16 @@ pub async fn deal(bus: Bus, state: Arc<Mutex<State>>, mut random: Rng) {
             sleep(Duration::from_millis(400)).await;
         }
         let open = |(id, game): (&String, &Dealt)| {
-            (game.closed_between.is_none() && game.definition["ends_at"].is_null()).then(|| id.clone())
+            (game.closed_between.is_none() && game.definition["ends_at"].is_null())
+                .then(|| id.clone())
         };
-        let mut open: Vec<_> = state.lock().unwrap().games.iter().filter_map(open).collect();
+        let mut open: Vec<_> = state
+            .lock()
+            .unwrap()
+            .games
+            .iter()
+            .filter_map(open)
+            .collect();
         open.truncate(open.len().saturating_sub(if finished { 0 } else { 2 }));
         for id in open {
             close(&bus, &state, &id).await;
@@ -70,10 +82,22 @@ async fn create(bus: &Bus, state: &Mutex<State>, definition: Value) {
         let mut state = state.lock().unwrap();
         // After a wipe, it may or may not exist. Creating it again settles that.
         if state.era == era {
-            let start = view["start_sequence"].as_u64().unwrap_or_else(|| panic!("{view}"));
-            assert!(start >= confirmed || era > 0, "the game starts at {start}, before guess {confirmed}");
+            let start = view["start_sequence"]
+                .as_u64()
+                .unwrap_or_else(|| panic!("{view}"));
+            assert!(
+                start >= confirmed || era > 0,
+                "the game starts at {start}, before guess {confirmed}"
+            );
             let id = definition["id"].as_str().unwrap().to_owned();
-            state.games.insert(id, Dealt { definition, start, closed_between: None });
+            state.games.insert(
+                id,
+                Dealt {
+                    definition,
+                    start,
+                    closed_between: None,
+                },
+            );
             return;
         }
     }
@@ -85,7 +109,10 @@ async fn close(bus: &Bus, state: &Mutex<State>, id: &str) {
     let after = bus.position().await;
     let State { era, games, .. } = &mut *state.lock().unwrap();
     if let Some(game) = games.get_mut(id) {
-        assert!(view["state"] == "closing" || view["state"] == "settled" || *era > 0, "{view}");
+        assert!(
+            view["state"] == "closing" || view["state"] == "settled" || *era > 0,
+            "{view}"
+        );
         game.closed_between = Some((confirmed, after));
     }
 }

@@ -20,7 +20,8 @@ pub enum Fault {
     DropConfirmations,
     DropAcks,
     HangLink,
-    /// What a node does for ten seconds after a restart: it answers for its streams, though it is behind.
+    /// What a node does for ten seconds after a restart: it answers for its streams, though it is
+    /// behind.
     StaleAnswers,
     /// The broker cannot read its disk, and says that the messages are not there.
     ReadErrors,
@@ -36,8 +37,11 @@ pub enum Fault {
     LoseQuorum,
 }
 
-const LEADERS: [&str; 3] =
-    ["STREAM.INFO.SCORING_GUESSES", "STREAM.INFO.SCORING_RESULTS", "CONSUMER.INFO.SCORING_GUESSES.workers"];
+const LEADERS: [&str; 3] = [
+    "STREAM.INFO.SCORING_GUESSES",
+    "STREAM.INFO.SCORING_RESULTS",
+    "CONSUMER.INFO.SCORING_GUESSES.workers",
+];
 
 impl Fault {
     pub async fn inflict(self, rig: &mut Rig, load: &Load, random: &mut Rng) {
@@ -57,7 +61,10 @@ impl Fault {
                 let link = &rig.workers[victim].link;
                 let before = link.state().connections;
                 link.set(Mode::Hang);
-                until("the worker gives the link up", async || link.state().connections > before).await;
+                until("the worker gives the link up", async || {
+                    link.state().connections > before
+                })
+                .await;
                 link.set(Mode::Pass);
             }
             Self::StaleAnswers => mislead(rig, victim, load, Mode::Stale).await,
@@ -77,13 +84,20 @@ impl Fault {
             Self::WipeServer => wipe(rig, load).await,
             Self::DeleteConsumer => delete_consumer(rig).await,
             Self::DeleteConsumerWhileAway => {
-                rig.workers.iter().for_each(|worker| worker.link.set(Mode::Hang));
+                rig.workers
+                    .iter()
+                    .for_each(|worker| worker.link.set(Mode::Hang));
                 delete_consumer(rig).await;
                 rig.workers.iter().for_each(|worker| worker.link.reset());
             }
             Self::FillResults => fill_results(rig, load).await,
             Self::UnparsableGuesses => {
-                let connections = || rig.workers.iter().map(|worker| worker.link.state().connections).sum::<u64>();
+                let connections = || {
+                    rig.workers
+                        .iter()
+                        .map(|worker| worker.link.state().connections)
+                        .sum::<u64>()
+                };
                 let before = connections();
                 load.publish_unparsable(rig.nodes[0].port, 20).await;
                 until("a connection breaks", async || connections() > before).await;
@@ -97,7 +111,8 @@ impl Fault {
             }
             Self::CutOffLeader => {
                 let leader = rig.leader(group).await;
-                rig.routes_of(leader).for_each(|route| route.set(Mode::Hang));
+                rig.routes_of(leader)
+                    .for_each(|route| route.set(Mode::Hang));
                 carries_on_without(rig, group, leader).await;
                 rig.routes_of(leader).for_each(Link::reset);
                 rig.whole().await;
@@ -111,7 +126,8 @@ impl Fault {
             }
             Self::LoseQuorum => lose_quorum(rig, random.usize(..3)).await,
         }
-        // Recovery is part of the test, and keeps this fault's traces from passing for the next one's evidence.
+        // Recovery is part of the test, and keeps this fault's traces from passing for the next
+        // one's evidence.
         rig.every_worker_scores().await;
         rig.bus.drained().await;
     }
@@ -121,10 +137,16 @@ async fn kill_at(rig: &mut Rig, victim: usize, step: Step) {
     let before = rig.repeats();
     let worker = &mut rig.workers[victim];
     worker.link.set(Mode::HangAt(step));
-    until("a guess reaches the step", async || worker.link.state().mode == Mode::Hang).await;
+    until("a guess reaches the step", async || {
+        worker.link.state().mode == Mode::Hang
+    })
+    .await;
     worker.host.kill().await;
     // The dead worker's last pull stays open meanwhile, so it is sent yet more guesses.
-    until("its guesses are redelivered", async || rig.repeats().0 > before.0).await;
+    until("its guesses are redelivered", async || {
+        rig.repeats().0 > before.0
+    })
+    .await;
     rig.workers[victim].link.reset();
     rig.workers[victim].host.restart().await;
 }
@@ -140,16 +162,25 @@ async fn freeze(rig: &Rig, victim: usize) {
         rig.repeats().0 > before.0
     })
     .await;
-    until("a late write is refused", async || rig.repeats().1 > before.1).await;
+    until("a late write is refused", async || {
+        rig.repeats().1 > before.1
+    })
+    .await;
 }
 
 async fn drop_frames(rig: &Rig, victim: usize, mode: Mode) {
     let (link, before) = (&rig.workers[victim].link, rig.repeats());
     let dropped = link.state().dropped;
     link.set(mode);
-    until("frames are dropped", async || link.state().dropped > dropped + 20).await;
+    until("frames are dropped", async || {
+        link.state().dropped > dropped + 20
+    })
+    .await;
     link.set(Mode::Pass);
-    until("a write is repeated and refused", async || rig.repeats().1 > before.1).await;
+    until("a write is repeated and refused", async || {
+        rig.repeats().1 > before.1
+    })
+    .await;
 }
 
 /// The other worker keeps the games going, and the victim must do them no harm.
@@ -157,56 +188,93 @@ async fn mislead(rig: &Rig, victim: usize, load: &Load, mode: Mode) {
     let link = &rig.workers[victim].link;
     let (games, falsified) = (load.games(), link.state().falsified);
     link.set(mode);
-    until("games come and go meanwhile", async || load.games() > games + 5 && link.state().falsified > falsified).await;
+    until("games come and go meanwhile", async || {
+        load.games() > games + 5 && link.state().falsified > falsified
+    })
+    .await;
     link.set(Mode::Pass);
 }
 
-/// The workers hold unconfirmed guesses when the store goes. Any of those in the new store is an orphan.
+/// The workers hold unconfirmed guesses when the store goes. Any of those in the new store is an
+/// orphan.
 async fn wipe(rig: &mut Rig, load: &Load) {
     for worker in &rig.workers {
         let dropped = worker.link.state().dropped;
         worker.link.set(Mode::DropConfirmations);
-        until("the worker holds guesses", async || worker.link.state().dropped > dropped).await;
+        until("the worker holds guesses", async || {
+            worker.link.state().dropped > dropped
+        })
+        .await;
     }
     rig.nodes[0].host.kill().await;
     std::fs::remove_dir_all(&rig.nodes[0].store).unwrap();
     load.forget();
-    rig.workers.iter().for_each(|worker| worker.link.set(Mode::Pass));
+    rig.workers
+        .iter()
+        .for_each(|worker| worker.link.set(Mode::Pass));
     rig.nodes[0].host.restart().await;
 }
 
 async fn delete_consumer(rig: &Rig) {
     let created = rig.bus.consumer().await["created"].take();
     // A deletion that is repeated after a lost reply may find nothing, so go by the effect.
-    rig.bus.api("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null).await;
+    rig.bus
+        .api("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
+        .await;
     assert_ne!(rig.bus.consumer().await["created"], created);
 }
 
 async fn fill_results(rig: &Rig, load: &Load) {
-    // Lowering a limit below what a stream holds deletes messages, so the limit leaves room for all that is sent.
+    // Lowering a limit below what a stream holds deletes messages, so the limit leaves room for all
+    // that is sent.
     load.pause(true);
     rig.bus.drained().await;
     rig.bus
-        .update("RESULTS", json!({"max_msgs": rig.bus.count("RESULTS").await + 2 * super::load::IN_FLIGHT as u64}))
+        .update(
+            "RESULTS",
+            json!({"max_msgs": rig.bus.count("RESULTS").await + 2 * super::load::IN_FLIGHT as u64}),
+        )
         .await;
-    let bounced = || rig.workers.iter().map(|worker| worker.link.state().bounced).sum::<u64>();
+    let bounced = || {
+        rig.workers
+            .iter()
+            .map(|worker| worker.link.state().bounced)
+            .sum::<u64>()
+    };
     let (bounced_before, sent_before) = (bounced(), rig.bus.count("GUESSES").await);
     load.pause(false);
     for worker in &rig.workers {
         let before = worker.link.state().bounced;
-        until("the stream is full", async || worker.link.state().bounced > before).await;
+        until("the stream is full", async || {
+            worker.link.state().bounced > before
+        })
+        .await;
     }
     sleep(ACK_WAIT * 3).await;
     for worker in &rig.workers {
-        until("the log says why", async || worker.host.log().await.contains("maximum messages exceeded")).await;
+        until("the log says why", async || {
+            worker
+                .host
+                .log()
+                .await
+                .contains("maximum messages exceeded")
+        })
+        .await;
     }
     // Each worker may try each guess a few times. A hot loop would try each thousands of times.
-    let (attempts, sent) = (bounced() - bounced_before, rig.bus.count("GUESSES").await - sent_before);
-    assert!(attempts < 8 * sent + 200, "{attempts} attempts for {sent} guesses");
+    let (attempts, sent) = (
+        bounced() - bounced_before,
+        rig.bus.count("GUESSES").await - sent_before,
+    );
+    assert!(
+        attempts < 8 * sent + 200,
+        "{attempts} attempts for {sent} guesses"
+    );
     rig.bus.update("RESULTS", json!({"max_msgs": -1})).await;
 }
 
-/// The cluster must elect another leader, and every worker must find its way to the nodes that are left.
+/// The cluster must elect another leader, and every worker must find its way to the nodes that are
+/// left.
 async fn carries_on_without(rig: &Rig, group: &str, gone: usize) {
     let survivor = crate::support::Bus::connect(&[rig.nodes[(gone + 1) % 3].port]).await;
     until("another node leads", async || {
@@ -224,7 +292,10 @@ async fn lose_quorum(rig: &mut Rig, survivor: usize) {
     for node in others {
         rig.nodes[node].host.kill().await;
     }
-    until("the worker reports the outage", async || warnings(rig).await > before + 2).await;
+    until("the worker reports the outage", async || {
+        warnings(rig).await > before + 2
+    })
+    .await;
     for node in others {
         rig.nodes[node].host.restart().await;
     }

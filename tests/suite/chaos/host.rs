@@ -1,6 +1,8 @@
-//! Where a program runs: as a local process, or in a container whose image is made from the local binary.
+//! Where a program runs: as a local process, or in a container whose image is made from the local
+//! binary.
 //!
-//! Containers share the host's network, so all traffic stays on loopback and goes through the same links.
+//! Containers share the host's network, so all traffic stays on loopback and goes through the same
+//! links.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -19,15 +21,26 @@ use crate::support::{Worker, isolated};
 
 /// Whether to use containers. `CHAOS_DOCKER=1` insists on them, and `0` does without.
 pub static DOCKER: LazyLock<bool> = LazyLock::new(|| {
-    let works = || Command::new("docker").arg("info").output().is_ok_and(|output| output.status.success());
+    let works = || {
+        Command::new("docker")
+            .arg("info")
+            .output()
+            .is_ok_and(|output| output.status.success())
+    };
     let docker = match std::env::var("CHAOS_DOCKER").as_deref() {
         Ok("0") => false,
         Ok(_) => true,
         Err(_) => cfg!(target_os = "linux") && works(),
     };
     // Straight to the stream, which the test runner does not swallow.
-    let place = if docker { "in containers" } else { "on local processes, without Docker" };
-    std::io::stderr().write_all(format!("the cluster scenarios run {place}\n").as_bytes()).unwrap();
+    let place = if docker {
+        "in containers"
+    } else {
+        "on local processes, without Docker"
+    };
+    std::io::stderr()
+        .write_all(format!("the cluster scenarios run {place}\n").as_bytes())
+        .unwrap();
     docker
 });
 
@@ -52,14 +65,23 @@ pub struct Host {
 
 impl Host {
     pub async fn start(program: Program) -> Self {
-        let mut host = Self { program, running: None };
+        let mut host = Self {
+            program,
+            running: None,
+        };
         host.restart().await;
         host
     }
 
     pub async fn restart(&mut self) {
         assert!(self.running.is_none(), "it is still running");
-        let Program { binary, arguments, sabotage, folder, contained } = &self.program;
+        let Program {
+            binary,
+            arguments,
+            sabotage,
+            folder,
+            contained,
+        } = &self.program;
         self.running = Some(if *contained {
             let (owner, path) = (folder.metadata().unwrap(), folder.to_str().unwrap());
             let request = GenericImage::new("scoring-chaos".to_owned(), image(binary))
@@ -71,7 +93,12 @@ impl Host {
             Running::Container(Box::new(request.start().await.expect("a container")))
         } else {
             Running::Process(
-                Worker::spawn(isolated(binary).args(arguments).env("SCORING_TEST_SABOTAGE", sabotage)).into(),
+                Worker::spawn(
+                    isolated(binary)
+                        .args(arguments)
+                        .env("SCORING_TEST_SABOTAGE", sabotage),
+                )
+                .into(),
             )
         });
     }
@@ -84,7 +111,10 @@ impl Host {
                 assert_eq!(process.exit().await.code(), None, "it had already exited");
             }
             Running::Container(container) => {
-                assert!(container.is_running().await.unwrap(), "it had already exited");
+                assert!(
+                    container.is_running().await.unwrap(),
+                    "it had already exited"
+                );
                 container.rm().await.unwrap();
             }
         }
@@ -106,7 +136,11 @@ impl Host {
 
     pub async fn freeze(&self, frozen: bool) {
         match self.running.as_ref().expect("it is running") {
-            Running::Process(process) => process.signal(if frozen { Signal::SIGSTOP } else { Signal::SIGCONT }),
+            Running::Process(process) => process.signal(if frozen {
+                Signal::SIGSTOP
+            } else {
+                Signal::SIGCONT
+            }),
             Running::Container(container) if frozen => container.pause().await.unwrap(),
             Running::Container(container) => container.unpause().await.unwrap(),
         }
@@ -115,21 +149,32 @@ impl Host {
     pub async fn log(&self) -> String {
         match self.running.as_ref().expect("it is running") {
             Running::Process(process) => process.log(),
-            Running::Container(container) => String::from_utf8_lossy(&container.stderr_to_vec().await.unwrap()).into(),
+            Running::Container(container) => {
+                String::from_utf8_lossy(&container.stderr_to_vec().await.unwrap()).into()
+            }
         }
     }
 }
 
 impl Drop for Host {
     fn drop(&mut self) {
-        if let (Some(Running::Container(container)), true) = (&self.running, std::thread::panicking()) {
-            let log = Command::new("docker").args(["logs", "--tail", "12", container.id()]).output().unwrap();
-            eprintln!("--- end of a container's log\n{}", String::from_utf8_lossy(&log.stderr));
+        if let (Some(Running::Container(container)), true) =
+            (&self.running, std::thread::panicking())
+        {
+            let log = Command::new("docker")
+                .args(["logs", "--tail", "12", container.id()])
+                .output()
+                .unwrap();
+            eprintln!(
+                "--- end of a container's log\n{}",
+                String::from_utf8_lossy(&log.stderr)
+            );
         }
     }
 }
 
-/// Imports a binary and the libraries that it links to, and returns the image's tag. No registry is involved.
+/// Imports a binary and the libraries that it links to, and returns the image's tag. No registry is
+/// involved.
 fn image(binary: &Path) -> String {
     static IMPORTED: LazyLock<Mutex<HashMap<PathBuf, String>>> = LazyLock::new(Mutex::default);
     const IMPORT: &str = r#"
@@ -142,12 +187,28 @@ fn image(binary: &Path) -> String {
     let import = || {
         let mut hasher = DefaultHasher::new();
         (binary, env!("CARGO_MANIFEST_DIR")).hash(&mut hasher);
-        let (tag, root) = (format!("{:x}", hasher.finish()), tempfile::tempdir().unwrap());
+        let (tag, root) = (
+            format!("{:x}", hasher.finish()),
+            tempfile::tempdir().unwrap(),
+        );
         let mut script = Command::new("sh");
-        script.args(["-ec", IMPORT, "import"]).arg(binary).arg(format!("scoring-chaos:{tag}")).current_dir(&root);
+        script
+            .args(["-ec", IMPORT, "import"])
+            .arg(binary)
+            .arg(format!("scoring-chaos:{tag}"))
+            .current_dir(&root);
         let output = script.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         tag
     };
-    IMPORTED.lock().unwrap().entry(binary.to_owned()).or_insert_with(import).clone()
+    IMPORTED
+        .lock()
+        .unwrap()
+        .entry(binary.to_owned())
+        .or_insert_with(import)
+        .clone()
 }

@@ -1,5 +1,5 @@
-//! A TCP proxy that understands the NATS protocol well enough to misbehave at an exact moment, and to count what
-//! really crossed the wire.
+//! A TCP proxy that understands the NATS protocol well enough to misbehave at an exact moment, and
+//! to count what really crossed the wire.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -35,7 +35,8 @@ pub enum Mode {
     DropAcks,
     /// Stream infos come as from a replica that has missed every message but the first.
     Stale,
-    /// A get that finds a subject with this start says "no message found", as it does when the disk fails.
+    /// A get that finds a subject with this start says "no message found", as it does when the disk
+    /// fails.
     Unreadable(&'static str),
     /// A stream is created, but as if by somebody else a moment earlier.
     LoseRaces,
@@ -66,10 +67,14 @@ pub struct Link {
 }
 
 impl Link {
-    /// Forwards to one of `servers`. Without `written` it does not look into the traffic, which suits a route.
+    /// Forwards to one of `servers`. Without `written` it does not look into the traffic, which
+    /// suits a route.
     pub async fn open(servers: Vec<u16>, written: Option<Written>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, state) = (listener.local_addr().unwrap().port(), Arc::<Mutex<State>>::default());
+        let (port, state) = (
+            listener.local_addr().unwrap().port(),
+            Arc::<Mutex<State>>::default(),
+        );
         let shared = state.clone();
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
@@ -77,10 +82,19 @@ impl Link {
                 let (turn, cut) = {
                     let mut state = shared.lock().unwrap();
                     state.connections += 1;
-                    (state.connections as usize + usize::from(port), state.cut.clone())
+                    (
+                        state.connections as usize + usize::from(port),
+                        state.cut.clone(),
+                    )
                 };
-                let tap = Tap { state: shared.clone(), written: written.clone(), awaited: Mutex::default() };
-                connections.spawn(cut.run_until_cancelled_owned(tap.carry(client, servers[turn % servers.len()])));
+                let tap = Tap {
+                    state: shared.clone(),
+                    written: written.clone(),
+                    awaited: Mutex::default(),
+                };
+                connections.spawn(
+                    cut.run_until_cancelled_owned(tap.carry(client, servers[turn % servers.len()])),
+                );
                 while connections.try_join_next().is_some() {}
             }
         });
@@ -128,7 +142,8 @@ impl Tap {
     async fn carry(self, client: TcpStream, server: u16) -> std::io::Result<()> {
         let server = TcpStream::connect(("127.0.0.1", server)).await?;
         client.set_nodelay(true).and(server.set_nodelay(true))?;
-        let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
+        let ((from_client, to_client), (from_server, to_server)) =
+            (client.into_split(), server.into_split());
         tokio::select! {
             ended = self.pump(from_client, to_server) => ended,
             ended = self.pump(from_server, to_client) => ended,
@@ -136,7 +151,10 @@ impl Tap {
     }
 
     async fn pump(&self, from: OwnedReadHalf, to: OwnedWriteHalf) -> std::io::Result<()> {
-        let (mut from, mut to) = (BufReader::with_capacity(1 << 16, from), BufWriter::with_capacity(1 << 16, to));
+        let (mut from, mut to) = (
+            BufReader::with_capacity(1 << 16, from),
+            BufWriter::with_capacity(1 << 16, to),
+        );
         let mut frame = Vec::new();
         loop {
             frame.clear();
@@ -144,12 +162,24 @@ impl Tap {
                 from.read_buf(&mut frame).await?;
             } else if from.read_until(b'\n', &mut frame).await? > 0 {
                 let line = String::from_utf8_lossy(&frame);
-                if ["PUB ", "HPUB ", "MSG ", "HMSG "].iter().any(|verb| line.starts_with(verb)) {
-                    let size: u64 = line.trim_end().rsplit(' ').next().and_then(|size| size.parse().ok()).unwrap_or(0);
+                if ["PUB ", "HPUB ", "MSG ", "HMSG "]
+                    .iter()
+                    .any(|verb| line.starts_with(verb))
+                {
+                    let size: u64 = line
+                        .trim_end()
+                        .rsplit(' ')
+                        .next()
+                        .and_then(|size| size.parse().ok())
+                        .unwrap_or(0);
                     (&mut from).take(size + 2).read_to_end(&mut frame).await?;
                 }
             }
-            let fate = if frame.is_empty() { Fate::Drop } else { self.judge(&String::from_utf8_lossy(&frame)) };
+            let fate = if frame.is_empty() {
+                Fate::Drop
+            } else {
+                self.judge(&String::from_utf8_lossy(&frame))
+            };
             self.falsify(&mut frame);
             if fate == Fate::Forward {
                 to.write_all(&frame).await?;
@@ -180,22 +210,29 @@ impl Tap {
         if state.mode == Mode::Hang {
             return Fate::Hang;
         }
-        let Some(written) = &self.written else { return Fate::Forward };
+        let Some(written) = &self.written else {
+            return Fate::Forward;
+        };
         let (line, body) = frame.split_once('\n').unwrap_or((frame, ""));
         let words: Vec<&str> = line.trim_end().split(' ').collect();
         let mut awaited = self.awaited.lock().unwrap();
         let step = match words[..] {
             ["HPUB", subject, reply, ..]
-                if subject.starts_with("scoring.results.") || subject.starts_with("scoring.sealed.") =>
+                if subject.starts_with("scoring.results.")
+                    || subject.starts_with("scoring.sealed.") =>
             {
-                let sequence = body.lines().find_map(|line| line.strip_prefix("Scoring-Sequence: ")?.parse().ok());
-                let repeats = sequence.is_some_and(|sequence| !written.lock().unwrap().insert(sequence));
+                let sequence = body
+                    .lines()
+                    .find_map(|line| line.strip_prefix("Scoring-Sequence: ")?.parse().ok());
+                let repeats =
+                    sequence.is_some_and(|sequence| !written.lock().unwrap().insert(sequence));
                 awaited.insert(reply.to_owned(), repeats);
 
                 Some(Step::Received)
             }
             ["MSG" | "HMSG", subject, ..] if awaited.contains_key(subject) => {
-                state.refusals += u64::from(awaited.remove(subject) == Some(true) && body.contains("10071"));
+                state.refusals +=
+                    u64::from(awaited.remove(subject) == Some(true) && body.contains("10071"));
                 state.bounced += u64::from(body.contains("exceeded"));
                 (!body.contains("error")).then_some(Step::Published)
             }
@@ -211,7 +248,8 @@ impl Tap {
                 state.mode = Mode::Hang;
                 Fate::Hang
             }
-            (Mode::DropConfirmations, Some(Step::Published)) | (Mode::DropAcks, Some(Step::Confirmed)) => {
+            (Mode::DropConfirmations, Some(Step::Published))
+            | (Mode::DropAcks, Some(Step::Confirmed)) => {
                 state.dropped += 1;
                 Fate::Drop
             }

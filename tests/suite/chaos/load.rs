@@ -17,8 +17,8 @@ use crate::support::{Bus, UNPARSABLE, publish_raw, until};
 /// The most guesses that await their confirmation at once.
 pub const IN_FLIGHT: usize = 128;
 
-/// A light load is a burst of this many, ten times a second. Several scenarios of debug builds share two cores, and
-/// one that falls behind only gets more to do.
+/// A light load is a burst of this many, ten times a second. Several scenarios of debug builds
+/// share two cores, and one that falls behind only gets more to do.
 const BURST: usize = 10;
 
 /// What the broker has acknowledged, by sequence.
@@ -42,8 +42,14 @@ pub struct Load {
 
 impl Load {
     pub async fn start(rig: &Rig, mut random: Rng) -> Self {
-        let buses = join_all(rig.nodes.iter().map(async |node| Bus::connect(&[node.port]).await)).await;
-        let dealer = Bus::connect(&rig.nodes.iter().map(|node| node.port).collect::<Vec<_>>()).await;
+        let buses = join_all(
+            rig.nodes
+                .iter()
+                .map(async |node| Bus::connect(&[node.port]).await),
+        )
+        .await;
+        let dealer =
+            Bus::connect(&rig.nodes.iter().map(|node| node.port).collect::<Vec<_>>()).await;
         let writer = Writer::new(random.fork());
         let state = State {
             acknowledged: BTreeMap::new(),
@@ -59,7 +65,9 @@ impl Load {
         // A thread of its own, so that the load goes on whatever the scenario is waiting for.
         let runtime = tokio::runtime::Handle::current();
         let task = std::thread::spawn(move || {
-            runtime.block_on(async { tokio::join!(publish(buses, shared.clone()), deal(dealer, shared, random)) });
+            runtime.block_on(async {
+                tokio::join!(publish(buses, shared.clone()), deal(dealer, shared, random))
+            });
         });
         Self { task, state }
     }
@@ -78,7 +86,10 @@ impl Load {
     }
 
     pub async fn rushed(&self) {
-        until("the rush is over", async || !self.state.lock().unwrap().is_rushing()).await;
+        until("the rush is over", async || {
+            !self.state.lock().unwrap().is_rushing()
+        })
+        .await;
     }
 
     /// Call this between the old store's end and the new one's start.
@@ -92,33 +103,55 @@ impl Load {
     pub async fn publish_unparsable(&self, port: u16, count: usize) {
         let messages: Vec<_> = {
             let State { writer, games, .. } = &mut *self.state.lock().unwrap();
-            UNPARSABLE.into_iter().cycle().take(count).map(|envelope| (envelope, writer.next(games))).collect()
+            UNPARSABLE
+                .into_iter()
+                .cycle()
+                .take(count)
+                .map(|envelope| (envelope, writer.next(games)))
+                .collect()
         };
         let sequences = publish_raw(port, &messages).await;
-        let stored =
-            sequences.into_iter().zip(messages).filter_map(|(sequence, (_, payload))| Some((sequence?, payload)));
+        let stored = sequences
+            .into_iter()
+            .zip(messages)
+            .filter_map(|(sequence, (_, payload))| Some((sequence?, payload)));
         self.state.lock().unwrap().acknowledged.extend(stored);
     }
 
     /// Stops publishing and closes every game.
     pub async fn finish(self) -> (Acknowledged, Games) {
         until("there is every kind of game", async || self.games() > 4).await;
-        // After a wipe the publishers may still be sending a burst that was written for the old games.
+        // After a wipe the publishers may still be sending a burst that was written for the old
+        // games.
         let count = || self.state.lock().unwrap().acknowledged.len();
         let before = count();
-        until("they have been played", async || count() > before + 5 * BURST).await;
+        until("they have been played", async || {
+            count() > before + 5 * BURST
+        })
+        .await;
         self.state.lock().unwrap().finished = true;
-        until("the last guesses are confirmed", async || self.task.is_finished()).await;
+        until("the last guesses are confirmed", async || {
+            self.task.is_finished()
+        })
+        .await;
         self.task.join().unwrap();
         let mut state = self.state.lock().unwrap();
-        (std::mem::take(&mut state.acknowledged), std::mem::take(&mut state.games))
+        (
+            std::mem::take(&mut state.acknowledged),
+            std::mem::take(&mut state.games),
+        )
     }
 }
 
 impl State {
     /// The era, and the newest sequence confirmed in it.
     pub fn position(&self) -> (u32, u64) {
-        (self.era, self.acknowledged.last_key_value().map_or(0, |(&sequence, _)| sequence))
+        (
+            self.era,
+            self.acknowledged
+                .last_key_value()
+                .map_or(0, |(&sequence, _)| sequence),
+        )
     }
 
     fn is_rushing(&self) -> bool {
@@ -144,13 +177,24 @@ async fn publish(buses: Vec<Bus>, state: Arc<Mutex<State>>) {
             (state.era, state.is_rushing() && !state.paused)
         };
         let bus = &buses[node % buses.len()];
-        let replies =
-            join_all(unconfirmed.iter().map(|payload| bus.try_request("scoring.guesses", payload.as_str()))).await;
+        let replies = join_all(
+            unconfirmed
+                .iter()
+                .map(|payload| bus.try_request("scoring.guesses", payload.as_str())),
+        )
+        .await;
         for (payload, reply) in std::mem::take(&mut unconfirmed).into_iter().zip(replies) {
             let mut state = state.lock().unwrap();
-            match reply.and_then(|reply| reply["seq"].as_u64()).filter(|&sequence| sequence > 0 && state.era == era) {
+            match reply
+                .and_then(|reply| reply["seq"].as_u64())
+                .filter(|&sequence| sequence > 0 && state.era == era)
+            {
                 Some(sequence) => {
-                    assert_eq!(state.acknowledged.insert(sequence, payload), None, "the broker lost a guess")
+                    assert_eq!(
+                        state.acknowledged.insert(sequence, payload),
+                        None,
+                        "the broker lost a guess"
+                    )
                 }
                 None => unconfirmed.push(payload),
             }

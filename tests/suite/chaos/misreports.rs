@@ -1,4 +1,5 @@
-//! Each decision that cannot be taken back, made while the broker gives a wrong answer at that very moment.
+//! Each decision that cannot be taken back, made while the broker gives a wrong answer at that very
+//! moment.
 
 use scoring_worker::local::Series;
 use serde_json::{Value, json};
@@ -12,7 +13,11 @@ use crate::support::{Bus, Worker, command, guess, on_every_server, run, until};
 on_every_server!(a_read_error_decides_nothing);
 
 async fn link_to(bus: &Bus) -> (Link, String) {
-    let link = Link::open(vec![bus.url.rsplit(':').next().unwrap().parse().unwrap()], Some(Written::default())).await;
+    let link = Link::open(
+        vec![bus.url.rsplit(':').next().unwrap().parse().unwrap()],
+        Some(Written::default()),
+    )
+    .await;
     let url = format!("127.0.0.1:{}", link.port);
     (link, url)
 }
@@ -24,19 +29,28 @@ fn play(game: &str) -> Value {
 async fn a_read_error_decides_nothing(series: Series) {
     let bus = Bus::start_series(series).await;
     let (link, url) = link_to(&bus).await;
-    let worker = Worker::spawn(&mut command(&["run", "--server", &url])).scoring().await;
+    let worker = Worker::spawn(&mut command(&["run", "--server", &url]))
+        .scoring()
+        .await;
     let recover = async |stream: &str| {
         let complaint = format!("which {stream} has; check its disk");
-        until("the worker notices", async || worker.log().contains(&complaint)).await;
+        until("the worker notices", async || {
+            worker.log().contains(&complaint)
+        })
+        .await;
         link.set(Mode::Pass);
     };
 
-    bus.ask("game.create", json!({"id": "G", "secret": "ABCDEF"})).await;
+    bus.ask("game.create", json!({"id": "G", "secret": "ABCDEF"}))
+        .await;
     link.set(Mode::Unreadable("$KV."));
     bus.publish(&play("G")).await;
     recover("KV_SCORING_GAMES").await;
     bus.drained().await;
-    assert_eq!((bus.count("RESULTS").await, bus.count("REJECTED").await), (1, 0));
+    assert_eq!(
+        (bus.count("RESULTS").await, bus.count("REJECTED").await),
+        (1, 0)
+    );
 
     link.set(Mode::Unreadable("scoring.results."));
     bus.ask("game.close", json!({"game": "G"})).await;
@@ -44,8 +58,14 @@ async fn a_read_error_decides_nothing(series: Series) {
     assert_eq!(bus.settlement("G").await["players"], 1);
 
     link.set(Mode::Unreadable("scoring.guesses"));
-    let ends_at = (OffsetDateTime::now_utc() + time::Duration::seconds(5)).format(&Rfc3339).unwrap();
-    bus.ask("game.create", json!({"id": "timed", "secret": "ABCDEF", "ends_at": ends_at})).await;
+    let ends_at = (OffsetDateTime::now_utc() + time::Duration::seconds(5))
+        .format(&Rfc3339)
+        .unwrap();
+    bus.ask(
+        "game.create",
+        json!({"id": "timed", "secret": "ABCDEF", "ends_at": ends_at}),
+    )
+    .await;
     bus.publish(&play("timed")).await;
     recover("SCORING_GUESSES").await;
     assert_eq!(bus.settlement("timed").await["players"], 1);
@@ -56,11 +76,20 @@ async fn a_stream_that_overlaps_with_itself_stops_no_worker() {
     let bus = Bus::start().await;
     let (link, url) = link_to(&bus).await;
     link.set(Mode::LoseRaces);
-    let _worker = Worker::spawn(&mut command(&["run", "--server", &url])).scoring().await;
+    let _worker = Worker::spawn(&mut command(&["run", "--server", &url]))
+        .scoring()
+        .await;
     assert!(link.state().falsified >= 7);
 
-    bus.must("STREAM.CREATE.OTHER", json!({"name": "OTHER", "subjects": ["taken.results.>"]})).await;
-    bus.cli(&["run", "--namespace", "taken"], "").await.exits(3).says("overlap");
+    bus.must(
+        "STREAM.CREATE.OTHER",
+        json!({"name": "OTHER", "subjects": ["taken.results.>"]}),
+    )
+    .await;
+    bus.cli(&["run", "--namespace", "taken"], "")
+        .await
+        .exits(3)
+        .says("overlap");
 }
 
 /// The server passes over a record whose checksum is wrong, and says nothing.
@@ -68,14 +97,20 @@ async fn a_stream_that_overlaps_with_itself_stops_no_worker() {
 async fn a_damaged_result_holds_its_game_up_and_no_other() {
     let mut rig = Rig::start(Shape::single(Series::CURRENT)).await;
     for (game, players) in [("sound", &["ada"][..]), ("damaged", &["winner", "bob"])] {
-        rig.bus.ask("game.create", json!({"id": game, "secret": "ABCDEF"})).await;
+        rig.bus
+            .ask("game.create", json!({"id": game, "secret": "ABCDEF"}))
+            .await;
         for player in players {
-            rig.bus.publish(&json!({"game": game, "id": player, "player": player, "guess": "BACDEF"})).await;
+            rig.bus
+                .publish(&json!({"game": game, "id": player, "player": player, "guess": "BACDEF"}))
+                .await;
             rig.bus.drained().await;
         }
     }
     rig.nodes[0].host.stop().await;
-    let block = rig.nodes[0].store.join("jetstream/$G/streams/SCORING_RESULTS/msgs/1.blk");
+    let block = rig.nodes[0]
+        .store
+        .join("jetstream/$G/streams/SCORING_RESULTS/msgs/1.blk");
     let mut bytes = std::fs::read(&block).unwrap();
     let at = memchr::memmem::find(&bytes, br#""player":"winner""#).unwrap();
     bytes[at + 1] ^= 1;
@@ -84,29 +119,44 @@ async fn a_damaged_result_holds_its_game_up_and_no_other() {
 
     rig.bus.ask("game.close", json!({"game": "damaged"})).await;
     let complaint = "cannot read scoring.results.damaged.*";
-    until("a worker notices", async || rig.workers[0].host.log().await.contains(complaint)).await;
+    until("a worker notices", async || {
+        rig.workers[0].host.log().await.contains(complaint)
+    })
+    .await;
     rig.bus.ask("game.close", json!({"game": "sound"})).await;
     assert_eq!(rig.bus.settlement("sound").await["players"], 1);
     assert_eq!(rig.bus.count("SETTLEMENTS").await, 1);
-    rig.bus.cli(&["audit"], "").await.exits(1).says("SCORING_RESULTS message 2");
+    rig.bus
+        .cli(&["audit"], "")
+        .await
+        .exits(1)
+        .says("SCORING_RESULTS message 2");
 }
 
 #[tokio::test]
 async fn the_audit_does_not_pass_what_it_could_not_see() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
-    bus.publish_all((0..5).map(|n| guess(&format!("g{n}"), "BACDEF"))).await;
+    bus.publish_all((0..5).map(|n| guess(&format!("g{n}"), "BACDEF")))
+        .await;
     bus.drained().await;
     let (link, url) = link_to(&bus).await;
     let audit = async || run(&mut command(&["audit", "--server", &url]), "").await;
 
     link.set(Mode::Unreadable("scoring.guesses"));
-    audit().await.exits(1).says("SCORING_GUESSES message 3").says("check its disk");
+    audit()
+        .await
+        .exits(1)
+        .says("SCORING_GUESSES message 3")
+        .says("check its disk");
 
     link.set(Mode::Stale);
     let before = link.state().falsified;
     let catch_up = async {
-        until("it has asked several times", async || link.state().falsified > before + 6).await;
+        until("it has asked several times", async || {
+            link.state().falsified > before + 6
+        })
+        .await;
         link.set(Mode::Pass);
     };
     tokio::join!(audit(), catch_up).0.exits(0).says("5 guesses");

@@ -1,8 +1,10 @@
-//! Chaos scenarios: real workers and servers under load, a seeded schedule of faults, and one checker.
+//! Chaos scenarios: real workers and servers under load, a seeded schedule of faults, and one
+//! checker.
 //!
-//! `rig` is the deployment, `load` and `dealer` the game services, and `faults` what goes wrong. `checker` judges the
-//! outcomes, and `referee` the games. Every worker talks to NATS through a `link`, which can lose or hold back
-//! single protocol frames, so the binary under test needs no hooks.
+//! `rig` is the deployment, `load` and `dealer` the game services, and `faults` what goes wrong.
+//! `checker` judges the outcomes, and `referee` the games. Every worker talks to NATS through a
+//! `link`, which can lose or hold back single protocol frames, so the binary under test needs no
+//! hooks.
 
 mod checker;
 mod deadline;
@@ -26,7 +28,12 @@ use self::load::Load;
 use self::rig::{Rig, Shape};
 use crate::support::on_every_server;
 
-const KILLS: &[Fault] = &[KillAt(Step::Received), KillAt(Step::Published), KillAt(Step::Confirmed), KillAtRandom];
+const KILLS: &[Fault] = &[
+    KillAt(Step::Received),
+    KillAt(Step::Published),
+    KillAt(Step::Confirmed),
+    KillAtRandom,
+];
 
 on_every_server!(
     results_survive_a_kill_at_every_step,
@@ -42,7 +49,11 @@ async fn results_survive_a_kill_at_every_step(series: Series) {
 }
 
 async fn results_survive_a_frozen_worker_and_lost_frames(series: Series) {
-    survive(Shape::single(series), &[Freeze, DropConfirmations, DropAcks]).await;
+    survive(
+        Shape::single(series),
+        &[Freeze, DropConfirmations, DropAcks],
+    )
+    .await;
 }
 
 async fn results_survive_a_link_that_hangs(series: Series) {
@@ -56,7 +67,11 @@ async fn games_survive_a_broker_that_misreports() {
 }
 
 async fn results_survive_a_server_restart_and_a_deleted_consumer(series: Series) {
-    survive(Shape::single(series), &[RestartServer, DeleteConsumer, DeleteConsumerWhileAway]).await;
+    survive(
+        Shape::single(series),
+        &[RestartServer, DeleteConsumer, DeleteConsumerWhileAway],
+    )
+    .await;
 }
 
 async fn nothing_from_before_a_wiped_store_gets_into_the_new_one(series: Series) {
@@ -79,7 +94,11 @@ async fn a_cluster_survives_a_rolling_restart_and_lost_quorum() {
 
 #[tokio::test]
 async fn a_cluster_survives_its_workers_faults() {
-    survive(Shape::cluster(), &[KILLS, &[Freeze, UnparsableGuesses, DeleteConsumer]].concat()).await;
+    survive(
+        Shape::cluster(),
+        &[KILLS, &[Freeze, UnparsableGuesses, DeleteConsumer]].concat(),
+    )
+    .await;
 }
 
 async fn survive(shape: Shape, faults: &[Fault]) {
@@ -87,8 +106,9 @@ async fn survive(shape: Shape, faults: &[Fault]) {
     assert_eq!(violations.len(), 0, "the checker found violations");
 }
 
-/// Runs the faults in a seeded order under load, and returns what the checker finds. With `total`, that many
-/// guesses are spread evenly over the faults; without, the load is light and lasts as long as they do.
+/// Runs the faults in a seeded order under load, and returns what the checker finds. With `total`,
+/// that many guesses are spread evenly over the faults; without, the load is light and lasts as
+/// long as they do.
 async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<String>) {
     let seed = Seed::choose();
     let mut random = fastrand::Rng::with_seed(seed.0);
@@ -98,15 +118,22 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
     let mut rig = Rig::start(shape).await;
     let load = Load::start(&rig, random.fork()).await;
 
-    // Every run begins with a worker that dies between a confirmation and its ack, so no run can pass idle.
-    // The guess that it dies on may be a bad one, whose repeat is not counted.
+    // Every run begins with a worker that dies between a confirmation and its ack, so no run can
+    // pass idle. The guess that it dies on may be a bad one, whose repeat is not counted.
     let mut kills = 0;
     while kills == 0 || (kills < 3 && rig.repeats().1 == 0) {
-        KillAt(Step::Confirmed).inflict(&mut rig, &load, &mut random).await;
+        KillAt(Step::Confirmed)
+            .inflict(&mut rig, &load, &mut random)
+            .await;
         kills += 1;
     }
     for (done, fault) in schedule.iter().enumerate() {
-        println!("{:.0?}: fault {} of {}: {fault:?}", started.elapsed(), done + 1, schedule.len());
+        println!(
+            "{:.0?}: fault {} of {}: {fault:?}",
+            started.elapsed(),
+            done + 1,
+            schedule.len()
+        );
         if let Some(total) = total {
             load.rush_to(total * (done as u64 + 1) / schedule.len() as u64);
         }
@@ -118,10 +145,18 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
     rig.bus.drained().await;
     let (redeliveries, refusals) = rig.repeats();
     // A sabotaged worker never gets as far as a refusal.
-    assert!(redeliveries > 0 && (refusals > 0 || !shape.sabotage.is_empty()), "the faults had no effect");
+    assert!(
+        redeliveries > 0 && (refusals > 0 || !shape.sabotage.is_empty()),
+        "the faults had no effect"
+    );
 
     let violations = checker::check(&rig.bus, &acknowledged, &games).await;
-    let count = |kind: &str| violations.iter().filter(|violation| violation.starts_with(kind)).count();
+    let count = |kind: &str| {
+        violations
+            .iter()
+            .filter(|violation| violation.starts_with(kind))
+            .count()
+    };
     println!(
         "{} guesses, {} games, {} faults, {redeliveries} redeliveries, {refusals} refused repeats: {} lost, {} doubled",
         acknowledged.len(),
@@ -130,27 +165,41 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
         count("lost"),
         count("doubled"),
     );
-    violations.iter().take(10).for_each(|violation| println!("{violation}"));
+    violations
+        .iter()
+        .take(10)
+        .for_each(|violation| println!("{violation}"));
     if total.is_none() {
         // The product's own audit must agree with the checker, either way.
-        rig.bus.cli(&["audit"], "").await.exits(i32::from(!violations.is_empty()));
+        rig.bus
+            .cli(&["audit"], "")
+            .await
+            .exits(i32::from(!violations.is_empty()));
     }
     (seed, violations)
 }
 
-/// Says how to repeat a run if it fails. The seed fixes the guesses and the faults, though not the threads' timing.
+/// Says how to repeat a run if it fails. The seed fixes the guesses and the faults, though not the
+/// threads' timing.
 struct Seed(u64);
 
 impl Seed {
     fn choose() -> Self {
-        Self(std::env::var("CHAOS_SEED").map_or(1, |seed| seed.parse().expect("CHAOS_SEED is a number")))
+        Self(
+            std::env::var("CHAOS_SEED")
+                .map_or(1, |seed| seed.parse().expect("CHAOS_SEED is a number")),
+        )
     }
 }
 
 impl Drop for Seed {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let profile = if cfg!(debug_assertions) { "" } else { " --release" };
+            let profile = if cfg!(debug_assertions) {
+                ""
+            } else {
+                " --release"
+            };
             let test = std::thread::current().name().unwrap_or_default().to_owned();
             eprintln!(
                 "repeat with: CHAOS_SEED={} cargo test{profile} --test suite -- --include-ignored --exact {test}",
@@ -165,10 +214,18 @@ mod the_checker_catches {
     use super::*;
 
     async fn finds(sabotage: &'static str, kind: &str) {
-        let shape = Shape { sabotage, ..Shape::single(Series::CURRENT) };
+        let shape = Shape {
+            sabotage,
+            ..Shape::single(Series::CURRENT)
+        };
         // One kill may hit a guess that has another copy, which hides the loss.
         let (_seed, violations) = run(shape, &[KillAt(Step::Received); 5], None).await;
-        assert!(violations.iter().any(|violation| violation.starts_with(kind)), "{violations:#?}");
+        assert!(
+            violations
+                .iter()
+                .any(|violation| violation.starts_with(kind)),
+            "{violations:#?}"
+        );
     }
 
     #[tokio::test]
@@ -185,8 +242,21 @@ mod the_checker_catches {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "the soak takes minutes; docs/testing.md has its command"]
 async fn soak() {
-    let others = [Freeze, DropConfirmations, DropAcks, HangLink, RestartServer, FillResults, UnparsableGuesses];
-    let mut faults: Vec<Fault> = [KILLS, KILLS, &others].concat().into_iter().cycle().take(100).collect();
+    let others = [
+        Freeze,
+        DropConfirmations,
+        DropAcks,
+        HangLink,
+        RestartServer,
+        FillResults,
+        UnparsableGuesses,
+    ];
+    let mut faults: Vec<Fault> = [KILLS, KILLS, &others]
+        .concat()
+        .into_iter()
+        .cycle()
+        .take(100)
+        .collect();
     // Each of these makes the workers go through every guess again.
     faults.extend([DeleteConsumer, DeleteConsumerWhileAway]);
     let (_seed, violations) = run(Shape::single(Series::CURRENT), &faults, Some(1_000_000)).await;

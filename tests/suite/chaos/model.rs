@@ -1,5 +1,5 @@
-//! The rules, written a second time from the manual. It shares no code with the product, and knows only the clean
-//! forms that the load sends.
+//! The rules, written a second time from the manual. It shares no code with the product, and knows
+//! only the clean forms that the load sends.
 
 use serde_json::Value;
 
@@ -16,46 +16,77 @@ pub enum Expected {
 }
 
 pub fn expect(stored: &Stored, games: &Games) -> Expected {
-    let Ok(message) = serde_json::from_slice::<Value>(&stored.body) else { return Expected::Rejection("malformed") };
+    let Ok(message) = serde_json::from_slice::<Value>(&stored.body) else {
+        return Expected::Rejection("malformed");
+    };
     let (id, game) = (message["id"].as_str().unwrap(), message["game"].as_str());
     let rules = match game.map(|id| games.get(id).filter(|game| game.start < stored.sequence)) {
         None => &message,
         Some(Some(game)) => &game.definition,
         Some(None) => return Expected::Rejection("unknown_game"),
     };
-    let (secret, guess) = (rules["secret"].as_array().unwrap(), message["guess"].as_array().unwrap());
+    let (secret, guess) = (
+        rules["secret"].as_array().unwrap(),
+        message["guess"].as_array().unwrap(),
+    );
     if guess.len() != secret.len() {
         return Expected::Rejection("invalid_guess");
     }
-    let score = if secret[0].is_string() { codemojex(secret, guess) } else { distance_wordle(secret, guess) };
-    let whose = game.map_or(String::new(), |game| format!(r#""game":"{game}","player":{},"#, message["player"]));
-    let root = if rules["type"] == "blind" { "sealed" } else { "results" };
+    let score = if secret[0].is_string() {
+        codemojex(secret, guess)
+    } else {
+        distance_wordle(secret, guess)
+    };
+    let whose = game.map_or(String::new(), |game| {
+        format!(r#""game":"{game}","player":{},"#, message["player"])
+    });
+    let root = if rules["type"] == "blind" {
+        "sealed"
+    } else {
+        "results"
+    };
     let subject = format!("scoring.{root}.{}.{id}", game.unwrap_or("_"));
-    Expected::Result { subject, body: format!(r#"{{"id":"{id}",{whose}{score}}}"#) }
+    Expected::Result {
+        subject,
+        body: format!(r#"{{"id":"{id}",{whose}{score}}}"#),
+    }
 }
 
 fn codemojex(secret: &[Value], guess: &[Value]) -> String {
     let mut total = 0;
     let mut positions = Vec::new();
     for (at, symbol) in guess.iter().enumerate() {
-        let (distance, points, status) =
-            match secret.iter().position(|home| home == symbol).map(|home| home.abs_diff(at)) {
-                Some(gap) => {
-                    (gap.to_string(), 100 - 20 * gap, ["EXACT", "ADJACENT", "NEAR", "NEAR", "FAR", "MAX"][gap])
-                }
-                None => ("null".to_owned(), 0, "MISS"),
-            };
+        let (distance, points, status) = match secret
+            .iter()
+            .position(|home| home == symbol)
+            .map(|home| home.abs_diff(at))
+        {
+            Some(gap) => (
+                gap.to_string(),
+                100 - 20 * gap,
+                ["EXACT", "ADJACENT", "NEAR", "NEAR", "FAR", "MAX"][gap],
+            ),
+            None => ("null".to_owned(), 0, "MISS"),
+        };
         total += points;
-        positions.push(format!(r#"{{"symbol":{symbol},"distance":{distance},"points":{points},"status":"{status}"}}"#));
+        positions.push(format!(
+            r#"{{"symbol":{symbol},"distance":{distance},"points":{points},"status":"{status}"}}"#
+        ));
     }
-    let (percentage, solved, positions) = ((total as f64 / 6.0).round(), secret == guess, positions.join(","));
+    let (percentage, solved, positions) = (
+        (total as f64 / 6.0).round(),
+        secret == guess,
+        positions.join(","),
+    );
     format!(
         r#""rules":"codemojex","total":{total},"max":600,"percentage":{percentage},"solved":{solved},"positions":[{positions}]"#
     )
 }
 
 fn distance_wordle(secret: &[Value], guess: &[Value]) -> String {
-    let mut unused: Vec<usize> = (0..secret.len()).filter(|&at| secret[at] != guess[at]).collect();
+    let mut unused: Vec<usize> = (0..secret.len())
+        .filter(|&at| secret[at] != guess[at])
+        .collect();
     let mut feedback = vec![0; secret.len()];
     for at in unused.clone() {
         let slot = unused.iter().position(|&home| secret[home] == guess[at]);

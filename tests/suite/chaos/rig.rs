@@ -1,4 +1,5 @@
-//! A deployment to break: one server or three, and workers that each reach them through a link of their own.
+//! A deployment to break: one server or three, and workers that each reach them through a link of
+//! their own.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -25,11 +26,18 @@ pub struct Shape {
 
 impl Shape {
     pub fn single(series: Series) -> Self {
-        Self { series, nodes: 1, sabotage: "" }
+        Self {
+            series,
+            nodes: 1,
+            sabotage: "",
+        }
     }
 
     pub fn cluster() -> Self {
-        Self { nodes: 3, ..Self::single(Series::CURRENT) }
+        Self {
+            nodes: 3,
+            ..Self::single(Series::CURRENT)
+        }
     }
 }
 
@@ -71,8 +79,9 @@ impl Rig {
         let mut nodes = Vec::new();
         for (node, &port) in client_ports.iter().enumerate() {
             let store = folder.path().join(format!("n{node}"));
-            let mut config =
-                format!("server_name: n{node}\nlisten: 127.0.0.1:{port}\njetstream {{ store_dir: {store:?} }}\n");
+            let mut config = format!(
+                "server_name: n{node}\nlisten: 127.0.0.1:{port}\njetstream {{ store_dir: {store:?} }}\n"
+            );
             if shape.nodes > 1 {
                 let mut urls = Vec::new();
                 for peer in (0..shape.nodes).filter(|&peer| peer != node) {
@@ -80,7 +89,8 @@ impl Rig {
                     urls.push(format!("nats://127.0.0.1:{}", link.port));
                     routes.insert((node, peer), link);
                 }
-                // A node advertises a port that nothing listens on, so that gossip finds no way round the links.
+                // A node advertises a port that nothing listens on, so that gossip finds no way
+                // round the links.
                 let (listen, nowhere) = (route_ports[node], free_port());
                 config += &format!(
                     "cluster {{ name: chaos, listen: 127.0.0.1:{listen}, routes: {urls:?}, \
@@ -101,21 +111,40 @@ impl Rig {
         let mut workers = Vec::new();
         for _ in 0..WORKERS {
             let link = Link::open(client_ports.clone(), Some(written.clone())).await;
-            let line =
-                format!("run --server 127.0.0.1:{} --replicas {} --ack-wait {ACK_WAIT:?}", link.port, shape.nodes);
-            let host = Host::start(program(WORKER.into(), line.split(' ').map(str::to_owned).collect())).await;
+            let line = format!(
+                "run --server 127.0.0.1:{} --replicas {} --ack-wait {ACK_WAIT:?}",
+                link.port, shape.nodes
+            );
+            let host = Host::start(program(
+                WORKER.into(),
+                line.split(' ').map(str::to_owned).collect(),
+            ))
+            .await;
             workers.push(Member { host, link });
         }
         let bus = Bus::connect(&client_ports).await;
-        until("the workers have set things up", async || bus.consumer().await["error"].is_null()).await;
-        Self { workers, nodes, routes, bus, _folder: folder }
+        until("the workers have set things up", async || {
+            bus.consumer().await["error"].is_null()
+        })
+        .await;
+        Self {
+            workers,
+            nodes,
+            routes,
+            bus,
+            _folder: folder,
+        }
     }
 
-    /// Waits until each worker has acknowledged another guess, which shows that it got over a fault by itself.
+    /// Waits until each worker has acknowledged another guess, which shows that it got over a fault
+    /// by itself.
     pub async fn every_worker_scores(&self) {
         join_all(self.workers.iter().map(async |worker| {
             let before = worker.link.state().acks;
-            until("every worker scores again", async || worker.link.state().acks > before).await;
+            until("every worker scores again", async || {
+                worker.link.state().acks > before
+            })
+            .await;
         }))
         .await;
     }
@@ -123,30 +152,57 @@ impl Rig {
     /// Redeliveries, and repeated writes that the server refused. Neither happens without a fault.
     pub fn repeats(&self) -> (u64, u64) {
         let states = self.workers.iter().map(|worker| worker.link.state());
-        states.fold((0, 0), |sum, state| (sum.0 + state.redeliveries, sum.1 + state.refusals))
+        states.fold((0, 0), |sum, state| {
+            (sum.0 + state.redeliveries, sum.1 + state.refusals)
+        })
     }
 
     /// The node that leads a stream or the consumer, given the API operation that describes it.
     pub async fn leader(&self, operation: &str) -> usize {
         eventually("there is a leader", async || {
-            self.bus.api(operation, Value::Null).await["cluster"]["leader"].as_str()?.strip_prefix('n')?.parse().ok()
+            self.bus.api(operation, Value::Null).await["cluster"]["leader"]
+                .as_str()?
+                .strip_prefix('n')?
+                .parse()
+                .ok()
         })
         .await
     }
 
     /// The links between one node and the others.
     pub fn routes_of(&self, node: usize) -> impl Iterator<Item = &Link> {
-        self.routes.iter().filter(move |((from, to), _)| *from == node || *to == node).map(|(_, route)| route)
+        self.routes
+            .iter()
+            .filter(move |((from, to), _)| *from == node || *to == node)
+            .map(|(_, route)| route)
     }
 
     /// Waits until every replica has caught up, as an operator would before touching the next node.
     pub async fn whole(&self) {
-        let streams = ["GUESSES", "RESULTS", "SEALED", "REJECTED", "BOARDS", "SETTLEMENTS"];
-        let others = ["STREAM.INFO.KV_SCORING_GAMES", "CONSUMER.INFO.SCORING_GUESSES.workers"].map(str::to_owned);
-        for group in streams.map(|stream| format!("STREAM.INFO.SCORING_{stream}")).into_iter().chain(others) {
+        let streams = [
+            "GUESSES",
+            "RESULTS",
+            "SEALED",
+            "REJECTED",
+            "BOARDS",
+            "SETTLEMENTS",
+        ];
+        let others = [
+            "STREAM.INFO.KV_SCORING_GAMES",
+            "CONSUMER.INFO.SCORING_GUESSES.workers",
+        ]
+        .map(str::to_owned);
+        for group in streams
+            .map(|stream| format!("STREAM.INFO.SCORING_{stream}"))
+            .into_iter()
+            .chain(others)
+        {
             until("every replica is current", async || {
-                let replicas = self.bus.api(&group, Value::Null).await["cluster"]["replicas"].take();
-                replicas.as_array().is_some_and(|all| all.len() == 2 && all.iter().all(|peer| peer["current"] == true))
+                let replicas =
+                    self.bus.api(&group, Value::Null).await["cluster"]["replicas"].take();
+                replicas.as_array().is_some_and(|all| {
+                    all.len() == 2 && all.iter().all(|peer| peer["current"] == true)
+                })
             })
             .await;
         }

@@ -10,7 +10,10 @@ use time::format_description::well_known::Rfc3339;
 use super::{board, close, create, paid, play};
 use crate::support::{Bus, on_every_server, until};
 
-on_every_server!(a_deadline_settles_with_nobody_asking, a_settlement_too_large_for_a_message_points_to_the_board);
+on_every_server!(
+    a_deadline_settles_with_nobody_asking,
+    a_settlement_too_large_for_a_message_points_to_the_board
+);
 
 fn in_seconds(seconds: u64) -> (OffsetDateTime, String) {
     let time = OffsetDateTime::now_utc() + Duration::from_secs(seconds);
@@ -27,16 +30,25 @@ async fn a_deadline_settles_with_nobody_asking(series: Series) {
 
     // With no worker up, one guess comes in time and a perfect one too late.
     bus.publish(&play("away", 1, "ada", "BACDEF")).await;
-    until("the deadline has passed", async || OffsetDateTime::now_utc() > deadline).await;
+    until("the deadline has passed", async || {
+        OffsetDateTime::now_utc() > deadline
+    })
+    .await;
     bus.publish(&play("away", 2, "bob", "ABCDEF")).await;
     let _worker = bus.worker(&[]).await;
     let settlement = bus.settlement("away").await;
-    assert_eq!((paid(&settlement), &settlement["ended_by"]), ("ada 1000".into(), &json!("deadline")));
+    assert_eq!(
+        (paid(&settlement), &settlement["ended_by"]),
+        ("ada 1000".into(), &json!("deadline"))
+    );
 
     // And with no later message to mark the end.
     create(&bus, "quiet", json!({"ends_at": in_seconds(1).1})).await;
     let settlement = bus.settlement("quiet").await;
-    assert_eq!((&settlement["unpaid"], &settlement["ended_by"]), (&json!(1000), &json!("deadline")));
+    assert_eq!(
+        (&settlement["unpaid"], &settlement["ended_by"]),
+        (&json!(1000), &json!("deadline"))
+    );
     bus.cli(&["audit"], "").await.exits(0).says("2 settlements");
 }
 
@@ -48,7 +60,8 @@ async fn a_game_settles_though_its_last_guess_was_deleted_unscored() {
     worker.stop().await;
     bus.publish(&play("G", 1, "ada", "BACDEF")).await;
     let deleted = bus.publish(&play("G", 2, "bob", "BACDEF")).await;
-    bus.must("STREAM.MSG.DELETE.SCORING_GUESSES", json!({"seq": deleted})).await;
+    bus.must("STREAM.MSG.DELETE.SCORING_GUESSES", json!({"seq": deleted}))
+        .await;
     let _worker = bus.worker(&[]).await;
     assert_eq!(paid(&close(&bus, "G").await), "ada 1000");
 }
@@ -61,34 +74,71 @@ async fn a_game_closed_with_50_000_guesses_in_the_backlog_counts_exactly_those()
     create(&bus, "G", json!({"type": "golden"})).await;
     // A full results stream keeps the backlog standing while the API still answers.
     bus.update("RESULTS", json!({"max_bytes": 1})).await;
-    bus.publish_all((0..BACKLOG).map(|n| play("G", n, &format!("p{}", n % 10), "BACDEF"))).await;
-    assert_eq!(bus.ask("game.close", json!({"game": "G"})).await["state"], "closing");
-    bus.publish_all((0..100).map(|n| play("G", format!("late{n}"), "p0", "ABCDEF"))).await;
-    assert_eq!((bus.count("RESULTS").await, bus.count("SETTLEMENTS").await), (0, 0));
+    bus.publish_all((0..BACKLOG).map(|n| play("G", n, &format!("p{}", n % 10), "BACDEF")))
+        .await;
+    assert_eq!(
+        bus.ask("game.close", json!({"game": "G"})).await["state"],
+        "closing"
+    );
+    bus.publish_all((0..100).map(|n| play("G", format!("late{n}"), "p0", "ABCDEF")))
+        .await;
+    assert_eq!(
+        (bus.count("RESULTS").await, bus.count("SETTLEMENTS").await),
+        (0, 0)
+    );
 
     bus.update("RESULTS", json!({"max_bytes": -1})).await;
     bus.drained().await;
     let settlement = bus.settlement("G").await;
-    assert_eq!((&settlement["ended_by"], &settlement["end_sequence"]), (&json!("close"), &json!(BACKLOG)));
-    assert_eq!(board(&bus, "G").await, (0..10).map(|n| format!("p{n} 560 5000")).collect::<Vec<_>>().join(", "));
+    assert_eq!(
+        (&settlement["ended_by"], &settlement["end_sequence"]),
+        (&json!("close"), &json!(BACKLOG))
+    );
+    assert_eq!(
+        board(&bus, "G").await,
+        (0..10)
+            .map(|n| format!("p{n} 560 5000"))
+            .collect::<Vec<_>>()
+            .join(", ")
+    );
     assert_eq!(bus.count("RESULTS").await, BACKLOG + 100);
 }
 
 async fn a_settlement_too_large_for_a_message_points_to_the_board(series: Series) {
     const PLAYERS: u64 = 700;
-    let server =
-        Server::start(&scoring_worker::local::series_server(series).unwrap(), None, "max_payload: 100KB").await;
+    let server = Server::start(
+        &scoring_worker::local::series_server(series).unwrap(),
+        None,
+        "max_payload: 100KB",
+    )
+    .await;
     let bus = Bus::on(server.unwrap()).await;
     let _workers = (bus.worker(&[]).await, bus.worker(&[]).await);
     create(&bus, "G", json!({"pool": (1_u64 << 53) - 1})).await;
-    bus.publish_all((0..PLAYERS).map(|n| play("G", n, &format!("{n:0>256}"), "BACDEF"))).await;
+    bus.publish_all((0..PLAYERS).map(|n| play("G", n, &format!("{n:0>256}"), "BACDEF")))
+        .await;
     let settlement = close(&bus, "G").await;
-    assert_eq!((&settlement["more"], &settlement["unpaid"]), (&json!(true), &json!(0)));
-    assert_eq!(bus.ask("board", json!({"game": "G", "limit": PLAYERS})).await["error"]["code"], "too_large");
+    assert_eq!(
+        (&settlement["more"], &settlement["unpaid"]),
+        (&json!(true), &json!(0))
+    );
+    assert_eq!(
+        bus.ask("board", json!({"game": "G", "limit": PLAYERS}))
+            .await["error"]["code"],
+        "too_large"
+    );
     let mut total = 0;
     for offset in (0..PLAYERS).step_by(100) {
-        let rows = bus.ask("board", json!({"game": "G", "offset": offset})).await["rows"].take();
-        total += rows.as_array().unwrap().iter().map(|row| row["amount"].as_u64().unwrap()).sum::<u64>();
+        let rows = bus
+            .ask("board", json!({"game": "G", "offset": offset}))
+            .await["rows"]
+            .take();
+        total += rows
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| row["amount"].as_u64().unwrap())
+            .sum::<u64>();
     }
     assert_eq!((total, bus.count("SETTLEMENTS").await), ((1 << 53) - 1, 1));
     bus.cli(&["audit"], "").await.exits(0);
@@ -96,7 +146,12 @@ async fn a_settlement_too_large_for_a_message_points_to_the_board(series: Series
 
 #[tokio::test]
 async fn a_settlement_that_is_cut_short_is_finished_by_another_worker() {
-    let bus = Bus::on(Server::start(&find_server(1).unwrap(), None, "").await.unwrap()).await;
+    let bus = Bus::on(
+        Server::start(&find_server(1).unwrap(), None, "")
+            .await
+            .unwrap(),
+    )
+    .await;
     let mut worker = bus.worker(&[]).await;
     create(&bus, "G", json!({})).await;
     bus.update("SETTLEMENTS", json!({"max_bytes": 1})).await;
@@ -109,8 +164,14 @@ async fn a_settlement_that_is_cut_short_is_finished_by_another_worker() {
     bus.update("SETTLEMENTS", json!({"max_bytes": -1})).await;
     let _workers = (bus.worker(&[]).await, bus.worker(&[]).await);
     assert_eq!(paid(&bus.settlement("G").await), "ada 1000");
-    assert_eq!(bus.ask("game.get", json!({"game": "G"})).await["state"], "settled");
-    assert_eq!((bus.count("BOARDS").await, bus.count("SETTLEMENTS").await), (1, 1));
+    assert_eq!(
+        bus.ask("game.get", json!({"game": "G"})).await["state"],
+        "settled"
+    );
+    assert_eq!(
+        (bus.count("BOARDS").await, bus.count("SETTLEMENTS").await),
+        (1, 1)
+    );
 }
 
 #[tokio::test]
@@ -124,14 +185,26 @@ async fn a_settled_board_outlives_its_results() {
     assert_eq!(close(&bus, "G").await["incomplete"], json!(null));
     worker.stop().await;
     for (stream, age) in [("GUESSES", 200_000_000), ("RESULTS", 400_000_000)] {
-        bus.update(stream, json!({"max_age": age, "duplicate_window": 100_000_000})).await;
+        bus.update(
+            stream,
+            json!({"max_age": age, "duplicate_window": 100_000_000}),
+        )
+        .await;
     }
-    until("the results expire", async || bus.count("RESULTS").await == 0).await;
+    until("the results expire", async || {
+        bus.count("RESULTS").await == 0
+    })
+    .await;
     let _worker = bus.worker(&[]).await;
     assert_eq!(board(&bus, "G").await, "ada 560 1");
     // A game that is still open by then says so, and none may plan to be.
     assert_eq!(close(&bus, "slow").await["incomplete"], true);
-    let beyond = bus.ask("game.create", json!({"id": "far", "secret": "ABCDEF", "ends_at": in_seconds(60).1})).await;
+    let beyond = bus
+        .ask(
+            "game.create",
+            json!({"id": "far", "secret": "ABCDEF", "ends_at": in_seconds(60).1}),
+        )
+        .await;
     assert_eq!(beyond["error"]["code"], "invalid_rules");
     bus.cli(&["audit"], "").await.exits(0);
 }
@@ -145,20 +218,32 @@ async fn the_audit_checks_sealed_results_and_settlements() {
     let settlement = close(&bus, "G").await;
     bus.ask("game.get", json!({"game": "G"})).await;
     worker.stop().await;
-    let erase = async |stream: &str| bus.must(&format!("STREAM.PURGE.SCORING_{stream}"), json!({})).await;
+    let erase = async |stream: &str| {
+        bus.must(&format!("STREAM.PURGE.SCORING_{stream}"), json!({}))
+            .await
+    };
 
     for stream in ["SEALED", "BOARDS", "SETTLEMENTS"] {
         erase(stream).await;
         bus.cli(&["audit"], "").await.exits(1).says("1 missing");
-        bus.cli(&["audit", "--repair"], "").await.exits(0).says("1 repaired");
+        bus.cli(&["audit", "--repair"], "")
+            .await
+            .exits(0)
+            .says("1 repaired");
     }
     assert_eq!(bus.settlement("G").await, settlement);
 
     erase("SETTLEMENTS").await;
     for game in ["G", "nowhere"] {
-        bus.try_request(&format!("scoring.settled.{game}"), settlement.to_string().replace("ada", "eve"))
-            .await
-            .unwrap();
+        bus.try_request(
+            &format!("scoring.settled.{game}"),
+            settlement.to_string().replace("ada", "eve"),
+        )
+        .await
+        .unwrap();
     }
-    bus.cli(&["audit", "--repair"], "").await.exits(1).says("0 missing, 1 differing, 1 orphaned");
+    bus.cli(&["audit", "--repair"], "")
+        .await
+        .exits(1)
+        .says("0 missing, 1 differing, 1 orphaned");
 }

@@ -14,7 +14,9 @@ use crate::support::Bus;
 /// A Codemojex game with the secret ABCDEF and a pool of 1000, unless `settings` says otherwise.
 async fn create(bus: &Bus, id: &str, settings: Value) -> Value {
     let mut game = json!({"id": id, "secret": "ABCDEF", "pool": 1000});
-    game.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+    game.as_object_mut()
+        .unwrap()
+        .extend(settings.as_object().unwrap().clone());
     let view = bus.ask("game.create", game).await;
     assert_eq!(view["id"], id, "{view}");
     view
@@ -25,19 +27,36 @@ fn play(game: &str, id: impl ToString, player: &str, code: &str) -> Value {
 }
 
 async fn close(bus: &Bus, game: &str) -> Value {
-    assert_ne!(bus.ask("game.close", json!({"game": game})).await["state"], "open");
+    assert_ne!(
+        bus.ask("game.close", json!({"game": game})).await["state"],
+        "open"
+    );
     bus.settlement(game).await
 }
 
 /// Some fields of each item, as in `ada 560 2, bob 500 1`.
 fn brief(items: &Value, keys: &[&str]) -> String {
     let field = |item: &Value, key: &str| item[key].to_string().replace('"', "");
-    let line = |item| keys.iter().map(|key| field(item, key)).collect::<Vec<_>>().join(" ");
-    items.as_array().unwrap_or_else(|| panic!("{items}")).iter().map(line).collect::<Vec<_>>().join(", ")
+    let line = |item| {
+        keys.iter()
+            .map(|key| field(item, key))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    items
+        .as_array()
+        .unwrap_or_else(|| panic!("{items}"))
+        .iter()
+        .map(line)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 async fn board(bus: &Bus, game: &str) -> String {
-    brief(&bus.ask("board", json!({"game": game})).await["rows"], &["player", "score", "attempts"])
+    brief(
+        &bus.ask("board", json!({"game": game})).await["rows"],
+        &["player", "score", "attempts"],
+    )
 }
 
 fn paid(settlement: &Value) -> String {

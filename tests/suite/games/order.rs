@@ -11,14 +11,19 @@ on_every_server!(
     a_message_from_before_its_game_is_always_unknown
 );
 
-/// Publishes messages and keeps them from the workers, as a slow worker would. Returns their ack subjects.
+/// Publishes messages and keeps them from the workers, as a slow worker would. Returns their ack
+/// subjects.
 async fn hold(bus: &Bus, messages: &[Value]) -> Vec<async_nats::Subject> {
     let mut held = Vec::new();
     for message in messages {
         bus.publish(message).await;
         let pull = async_nats::Request::new().inbox(bus.nats.new_inbox());
         held.extend(
-            bus.nats.send_request("$JS.API.CONSUMER.MSG.NEXT.SCORING_GUESSES.workers", pull).await.unwrap().reply,
+            bus.nats
+                .send_request("$JS.API.CONSUMER.MSG.NEXT.SCORING_GUESSES.workers", pull)
+                .await
+                .unwrap()
+                .reply,
         );
     }
     held
@@ -36,24 +41,46 @@ async fn an_earlier_copy_that_is_scored_later_keeps_its_place(series: Series) {
     let mut worker = bus.worker(&["--ack-wait", "1h"]).await;
     create(&bus, "G", json!({"type": "golden", "weights": [3, 1]})).await;
     worker.stop().await;
-    let (tied, late) = (play("G", "a", "ada", "BACDEF"), play("G", "c", "cy", "AAAAAA"));
+    let (tied, late) = (
+        play("G", "a", "ada", "BACDEF"),
+        play("G", "c", "cy", "AAAAAA"),
+    );
     let held = hold(&bus, &[tied.clone(), late.clone()]).await;
 
     let _worker = bus.worker(&[]).await;
-    bus.publish_all([play("G", "b", "bob", "ABCDFE"), tied]).await;
-    assert_eq!(bus.ask("game.close", json!({"game": "G"})).await["state"], "closing");
+    bus.publish_all([play("G", "b", "bob", "ABCDFE"), tied])
+        .await;
+    assert_eq!(
+        bus.ask("game.close", json!({"game": "G"})).await["state"],
+        "closing"
+    );
     bus.publish(&late).await;
-    until("the later copies are scored", async || bus.count("RESULTS").await == 3).await;
+    until("the later copies are scored", async || {
+        bus.count("RESULTS").await == 3
+    })
+    .await;
     assert_eq!(board(&bus, "G").await, "bob 560 1, ada 560 1");
     assert_eq!(bus.count("SETTLEMENTS").await, 0);
 
     release(&bus, held).await;
     assert_eq!(board(&bus, "G").await, "ada 560 1, bob 560 1, cy 300 1");
     assert_eq!(paid(&bus.settlement("G").await), "ada 750, bob 250");
-    let corrections = bus.all("BOARDS").await.into_iter().filter(|stored| stored.subject.contains(".place."));
-    assert!(corrections.map(|stored| stored.body.len()).eq([3, 3]), "a correction holds more than an id");
-    let history = bus.ask("history", json!({"game": "G", "player": "cy"})).await;
-    assert_eq!(brief(&history["guesses"], &["id", "sequence", "counted"]), "c 2 true");
+    let corrections = bus
+        .all("BOARDS")
+        .await
+        .into_iter()
+        .filter(|stored| stored.subject.contains(".place."));
+    assert!(
+        corrections.map(|stored| stored.body.len()).eq([3, 3]),
+        "a correction holds more than an id"
+    );
+    let history = bus
+        .ask("history", json!({"game": "G", "player": "cy"}))
+        .await;
+    assert_eq!(
+        brief(&history["guesses"], &["id", "sequence", "counted"]),
+        "c 2 true"
+    );
     bus.cli(&["audit"], "").await.exits(0);
 }
 
@@ -66,14 +93,31 @@ async fn the_first_600_in_the_stream_wins_even_if_it_is_scored_last() {
     let held = hold(&bus, &[play("G", 1, "ada", "ABCDEF")]).await;
 
     let _worker = bus.worker(&[]).await;
-    bus.publish_all([play("G", 2, "cy", "BACDEF"), play("G", 3, "bob", "ABCDEF"), play("G", 4, "dee", "BACDEF")]).await;
-    until("bob seems to have won", async || board(&bus, "G").await == "bob 600 1, cy 560 1").await;
+    bus.publish_all([
+        play("G", 2, "cy", "BACDEF"),
+        play("G", 3, "bob", "ABCDEF"),
+        play("G", 4, "dee", "BACDEF"),
+    ])
+    .await;
+    until("bob seems to have won", async || {
+        board(&bus, "G").await == "bob 600 1, cy 560 1"
+    })
+    .await;
     release(&bus, held).await;
     let settlement = bus.settlement("G").await;
-    assert_eq!((paid(&settlement), &settlement["ended_by"]), ("ada 1000".into(), &json!("solved")));
+    assert_eq!(
+        (paid(&settlement), &settlement["ended_by"]),
+        ("ada 1000".into(), &json!("solved"))
+    );
     assert_eq!(board(&bus, "G").await, "ada 600 1");
-    let history = bus.ask("history", json!({"game": "G", "player": "bob"})).await["guesses"].take();
-    assert_eq!((&history[0]["counted"], &history[0]["result"]["total"]), (&json!(false), &json!(600)));
+    let history = bus
+        .ask("history", json!({"game": "G", "player": "bob"}))
+        .await["guesses"]
+        .take();
+    assert_eq!(
+        (&history[0]["counted"], &history[0]["result"]["total"]),
+        (&json!(false), &json!(600))
+    );
 }
 
 async fn a_message_from_before_its_game_is_always_unknown(series: Series) {
@@ -87,10 +131,15 @@ async fn a_message_from_before_its_game_is_always_unknown(series: Series) {
     bus.publish(&early).await;
     until("it is rejected", async || bus.count("REJECTED").await == 1).await;
     create(&bus, "G", json!({})).await;
-    bus.publish_all([play("G", 2, "bob", "BACDEF"), early]).await;
+    bus.publish_all([play("G", 2, "bob", "BACDEF"), early])
+        .await;
     release(&bus, held).await;
     assert_eq!(
-        bus.all("REJECTED").await.iter().map(|stored| stored.json()["code"].take()).collect::<Vec<_>>(),
+        bus.all("REJECTED")
+            .await
+            .iter()
+            .map(|stored| stored.json()["code"].take())
+            .collect::<Vec<_>>(),
         ["unknown_game"; 2]
     );
     assert_eq!(board(&bus, "G").await, "bob 560 1, ada 560 1");
@@ -102,7 +151,12 @@ async fn distance_wordle_counts_turns_once_and_pays_only_solvers() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
     for game in ["W", "unsolved"] {
-        create(&bus, game, json!({"rules": "distance-wordle", "number_values": 6, "secret": [1, 3]})).await;
+        create(
+            &bus,
+            game,
+            json!({"rules": "distance-wordle", "number_values": 6, "secret": [1, 3]}),
+        )
+        .await;
     }
     let turns = [
         (1, "cy", "0,0"),
@@ -113,12 +167,16 @@ async fn distance_wordle_counts_turns_once_and_pays_only_solvers() {
         (5, "ada", "1,3"),
         (6, "ada", "2,2"),
     ];
-    bus.publish_all(turns.map(|(id, player, code)| play("W", id, player, code))).await;
+    bus.publish_all(turns.map(|(id, player, code)| play("W", id, player, code)))
+        .await;
     bus.publish(&play("unsolved", 1, "cy", "0,0")).await;
     assert_eq!(paid(&close(&bus, "W").await), "bob 500, ada 500");
     assert_eq!(board(&bus, "W").await, "bob -2 2, ada -2 3, cy null 1");
     let nobody = close(&bus, "unsolved").await;
-    assert_eq!((paid(&nobody), &nobody["unpaid"]), (String::new(), &json!(1000)));
+    assert_eq!(
+        (paid(&nobody), &nobody["unpaid"]),
+        (String::new(), &json!(1000))
+    );
 }
 
 #[tokio::test]
@@ -130,7 +188,10 @@ async fn an_open_game_survives_the_loss_of_the_guess_stream() {
     bus.publish(&play("G", 1, "ada", "BACDEF")).await;
     bus.drained().await;
     bus.must("STREAM.DELETE.SCORING_GUESSES", Value::Null).await;
-    until("the stream is back", async || bus.consumer().await["error"].is_null()).await;
+    until("the stream is back", async || {
+        bus.consumer().await["error"].is_null()
+    })
+    .await;
     bus.publish(&play("G", 2, "bob", "BACDEF")).await;
     assert_eq!(paid(&close(&bus, "G").await), "ada 500, bob 500");
     bus.cli(&["audit"], "").await.exits(0);

@@ -1,4 +1,5 @@
-//! Generates docs/api from the wire types, and holds real traffic to it. `UPDATE_DOCS=1` rewrites the files.
+//! Generates docs/api from the wire types, and holds real traffic to it. `UPDATE_DOCS=1` rewrites
+//! the files.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -17,7 +18,11 @@ const EVENTS: [(&str, &str, &str); 5] = [
     ("guesses", "scoring.guesses", "NewGuess"),
     ("results", "scoring.results.{game}.{id}", "Scored"),
     ("scored", "scoring.scored.{game}.{id}", "Scored"),
-    ("rejected", "scoring.rejected.{game}.{id}.{copy}", "Rejection"),
+    (
+        "rejected",
+        "scoring.rejected.{game}.{id}.{copy}",
+        "Rejection",
+    ),
     ("settled", "scoring.settled.{game}", "Settlement"),
 ];
 
@@ -35,7 +40,13 @@ const ENDPOINTS: [(&str, &str, &[&str]); 7] = [
 fn schemas() -> BTreeMap<String, Value> {
     fn of<T: JsonSchema>() -> (String, Value) {
         let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-        (T::schema_name().into(), settings.into_generator().into_root_schema_for::<T>().to_value())
+        (
+            T::schema_name().into(),
+            settings
+                .into_generator()
+                .into_root_schema_for::<T>()
+                .to_value(),
+        )
     }
     macro_rules! all {
         ($($name:ident)*) => { [$(of::<wire::$name>()),*].into() };
@@ -44,11 +55,18 @@ fn schemas() -> BTreeMap<String, Value> {
 }
 
 fn channel(address: Value, messages: &[&str]) -> Value {
-    let parameters =
-        address.as_str().unwrap_or("").split('.').filter_map(|token| token.strip_prefix('{')?.strip_suffix('}'));
-    let parameters: BTreeMap<_, _> = parameters.map(|name| (name.to_owned(), json!({}))).collect();
-    let messages: BTreeMap<_, _> =
-        messages.iter().map(|name| (name, json!({"payload": {"$ref": format!("./{name}.json")}}))).collect();
+    let parameters = address
+        .as_str()
+        .unwrap_or("")
+        .split('.')
+        .filter_map(|token| token.strip_prefix('{')?.strip_suffix('}'));
+    let parameters: BTreeMap<_, _> = parameters
+        .map(|name| (name.to_owned(), json!({})))
+        .collect();
+    let messages: BTreeMap<_, _> = messages
+        .iter()
+        .map(|name| (name, json!({"payload": {"$ref": format!("./{name}.json")}})))
+        .collect();
     json!({"address": address, "parameters": parameters, "messages": messages})
 }
 
@@ -63,8 +81,7 @@ fn asyncapi() -> Value {
         let reply = format!("{endpoint}.reply");
         channels[endpoint] = channel(format!("scoring.api.{endpoint}").into(), &[request]);
         channels[&reply] = channel(Value::Null, &[replies, &["ErrorReply"]].concat());
-        operations[endpoint] =
-            json!({"action": "receive", "channel": link(endpoint), "reply": {"channel": link(&reply)}});
+        operations[endpoint] = json!({"action": "receive", "channel": link(endpoint), "reply": {"channel": link(&reply)}});
     }
     let description = "The workers' side of the bus, in the default namespace. Inputs are shown in their clean form.";
     json!({
@@ -79,10 +96,19 @@ fn asyncapi() -> Value {
 
 #[test]
 fn the_published_documents_are_those_of_the_wire_types() {
-    assert_eq!(ENDPOINTS.map(|(endpoint, ..)| endpoint), wire::Request::ENDPOINTS);
+    assert_eq!(
+        ENDPOINTS.map(|(endpoint, ..)| endpoint),
+        wire::Request::ENDPOINTS
+    );
     let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../docs/api");
-    for (name, document) in schemas().into_iter().chain([("asyncapi".to_owned(), asyncapi())]) {
-        let (path, text) = (folder.join(format!("{name}.json")), format!("{document:#}\n"));
+    for (name, document) in schemas()
+        .into_iter()
+        .chain([("asyncapi".to_owned(), asyncapi())])
+    {
+        let (path, text) = (
+            folder.join(format!("{name}.json")),
+            format!("{document:#}\n"),
+        );
         if std::env::var_os("UPDATE_DOCS").is_some() {
             std::fs::write(&path, &text).unwrap();
         }
@@ -94,14 +120,24 @@ fn the_published_documents_are_those_of_the_wire_types() {
 }
 
 async fn use_everything(client: &Client) -> Result<(), Box<dyn std::error::Error>> {
-    client.submit(&NewGuess::codemojex("own".parse()?, "ABCDEF", "ABC")).await?;
-    for (id, kind) in [("blind", GameType::Blind), ("golden", GameType::Golden), ("wordle", GameType::Classic)] {
+    client
+        .submit(&NewGuess::codemojex("own".parse()?, "ABCDEF", "ABC"))
+        .await?;
+    for (id, kind) in [
+        ("blind", GameType::Blind),
+        ("golden", GameType::Golden),
+        ("wordle", GameType::Classic),
+    ] {
         let mut game = NewGame::new(id.parse()?);
-        (game.kind, game.weights, game.ends_at) =
-            (Some(kind), Some(vec![1]), Some(time::OffsetDateTime::now_utc() + time::Duration::DAY));
+        (game.kind, game.weights, game.ends_at) = (
+            Some(kind),
+            Some(vec![1]),
+            Some(time::OffsetDateTime::now_utc() + time::Duration::DAY),
+        );
         match kind {
             GameType::Classic => {
-                (game.rules, game.number_values, game.code_size) = (Some(RuleSet::DistanceWordle), Some(900), Some(6))
+                (game.rules, game.number_values, game.code_size) =
+                    (Some(RuleSet::DistanceWordle), Some(900), Some(6))
             }
             _ => (game.secret, game.keyboard) = (Some("123456".into()), Some("0123456".into())),
         }
@@ -109,7 +145,14 @@ async fn use_everything(client: &Client) -> Result<(), Box<dyn std::error::Error
         client.game(id).await.expect_err("no such game");
         client.create_game(&game).await?;
         for name in ["ada", "bob"] {
-            client.submit(&NewGuess::in_game(name.parse()?, id.clone(), name.parse()?, "0,1,2,3,4,5")).await?;
+            client
+                .submit(&NewGuess::in_game(
+                    name.parse()?,
+                    id.clone(),
+                    name.parse()?,
+                    "0,1,2,3,4,5",
+                ))
+                .await?;
         }
         for _ in 0..2 {
             client.board_around(id, &player, 5).await?;
@@ -117,7 +160,10 @@ async fn use_everything(client: &Client) -> Result<(), Box<dyn std::error::Error
             client.outcome(Some(id), &"ada".parse()?).await?;
             client.games(None, Page::first(5)).await?;
             client.close_game(id).await?;
-            crate::support::until("it settles", async || client.settlement(id).await.unwrap().is_some()).await;
+            crate::support::until("it settles", async || {
+                client.settlement(id).await.unwrap().is_some()
+            })
+            .await;
         }
     }
     Ok(())
@@ -128,33 +174,52 @@ async fn real_traffic_keeps_to_the_schemas() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
     let mut traffic = bus.nats.subscribe(">").await.unwrap();
-    use_everything(&Client::new(bus.nats.clone(), Namespace::default())).await.unwrap();
+    use_everything(&Client::new(bus.nats.clone(), Namespace::default()))
+        .await
+        .unwrap();
     bus.drained().await;
     traffic.drain().await.unwrap();
 
-    let validators: BTreeMap<_, _> =
-        schemas().into_iter().map(|(name, schema)| (name, jsonschema::validator_for(&schema).unwrap())).collect();
+    let validators: BTreeMap<_, _> = schemas()
+        .into_iter()
+        .map(|(name, schema)| (name, jsonschema::validator_for(&schema).unwrap()))
+        .collect();
     assert!(
-        validators.values().filter(|validator| validator.is_valid(&json!({"id": 1.5}))).count() <= 1,
+        validators
+            .values()
+            .filter(|validator| validator.is_valid(&json!({"id": 1.5})))
+            .count()
+            <= 1,
         "the schemas accept anything"
     );
     let (mut awaited, mut seen) = (BTreeMap::new(), BTreeSet::new());
     while let Some(message) = traffic.next().await {
         let subject = message.subject.as_str();
-        let event = EVENTS.iter().find(|(_, address, _)| subject.starts_with(address.split('{').next().unwrap()));
-        let endpoint = ENDPOINTS.iter().find(|(endpoint, ..)| subject.strip_prefix("scoring.api.") == Some(endpoint));
+        let event = EVENTS
+            .iter()
+            .find(|(_, address, _)| subject.starts_with(address.split('{').next().unwrap()));
+        let endpoint = ENDPOINTS
+            .iter()
+            .find(|(endpoint, ..)| subject.strip_prefix("scoring.api.") == Some(endpoint));
         let allowed = match (event, endpoint) {
             (Some((_, _, name)), _) => vec![*name],
             (_, Some((_, request, replies))) => {
-                awaited.insert(message.reply.clone().unwrap(), [*replies, &["ErrorReply"]].concat());
+                awaited.insert(
+                    message.reply.clone().unwrap(),
+                    [*replies, &["ErrorReply"]].concat(),
+                );
                 vec![*request]
             }
             _ => awaited.remove(&message.subject).unwrap_or_default(),
         };
         if !allowed.is_empty() {
             let body: Value = serde_json::from_slice(&message.payload).unwrap();
-            let fits = allowed.iter().find(|&&name| validators[name].is_valid(&body));
-            seen.insert(*fits.unwrap_or_else(|| panic!("{body} on {subject} is none of {allowed:?}")));
+            let fits = allowed
+                .iter()
+                .find(|&&name| validators[name].is_valid(&body));
+            seen.insert(
+                *fits.unwrap_or_else(|| panic!("{body} on {subject} is none of {allowed:?}")),
+            );
         }
     }
     assert_eq!(seen, validators.keys().map(String::as_str).collect());

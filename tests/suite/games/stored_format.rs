@@ -1,4 +1,5 @@
-//! What a release stored must open in every later one. A fixture is never changed: a new format gets a new file.
+//! What a release stored must open in every later one. A fixture is never changed: a new format
+//! gets a new file.
 
 use serde_json::{Value, json};
 
@@ -15,16 +16,38 @@ async fn format_1_opens_whole() {
         if let Some(sequence) = message["answers"].as_u64() {
             headers.insert("Scoring-Sequence", sequence.to_string());
         }
-        let (subject, body) = (message["subject"].as_str().unwrap().to_owned(), message["body"].to_string());
-        bus.nats.request_with_headers(subject, headers, body.into()).await.unwrap();
+        let (subject, body) = (
+            message["subject"].as_str().unwrap().to_owned(),
+            message["body"].to_string(),
+        );
+        bus.nats
+            .request_with_headers(subject, headers, body.into())
+            .await
+            .unwrap();
     }
     let _worker = bus.worker(&[]).await;
     bus.drained().await;
-    assert_eq!((bus.count("RESULTS").await, bus.count("SEALED").await, bus.count("REJECTED").await), (2, 1, 0));
+    assert_eq!(
+        (
+            bus.count("RESULTS").await,
+            bus.count("SEALED").await,
+            bus.count("REJECTED").await
+        ),
+        (2, 1, 0)
+    );
 
     let settled = bus.ask("game.get", json!({"game": "old:1"})).await;
-    assert_eq!(settled["commitment"], "d0b59f3c243c1953adb03d97dec4dd5cfc049b2f7e3fd71cce39890858782977");
-    assert_eq!(brief(&bus.ask("board", json!({"game": "old:1"})).await["rows"], &["player", "amount"]), "ada 1000");
+    assert_eq!(
+        settled["commitment"],
+        "d0b59f3c243c1953adb03d97dec4dd5cfc049b2f7e3fd71cce39890858782977"
+    );
+    assert_eq!(
+        brief(
+            &bus.ask("board", json!({"game": "old:1"})).await["rows"],
+            &["player", "amount"]
+        ),
+        "ada 1000"
+    );
     bus.publish(&play("open", "t2", "ada", "1,3")).await;
     assert_eq!(paid(&close(&bus, "open").await), "ada 7");
     assert_eq!(board(&bus, "open").await, "ada -2 2, bob null 1");

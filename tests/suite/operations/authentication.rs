@@ -1,4 +1,5 @@
-//! Every way to connect, against a real server. A wrong credential must fail at once, and no credential may show.
+//! Every way to connect, against a real server. A wrong credential must fail at once, and no
+//! credential may show.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use nkeys::KeyPair;
@@ -11,19 +12,29 @@ use crate::support::{Worker, command, free_port, run};
 const SECRET: &str = "hunter2-s3cr3t";
 
 async fn server(config: &str) -> Server {
-    Server::start(&series_server(Series::CURRENT).unwrap(), None, config).await.unwrap()
+    Server::start(&series_server(Series::CURRENT).unwrap(), None, config)
+        .await
+        .unwrap()
 }
 
-/// Runs a worker with these variables and plays a game through it. Returns its log at the finest level.
+/// Runs a worker with these variables and plays a game through it. Returns its log at the finest
+/// level.
 async fn works(url: &str, variables: &[(&str, &str)]) -> String {
     let with = |line: &str| {
         let mut command = command(&line.split(' ').collect::<Vec<_>>());
         command.env("NATS_URL", url).envs(variables.iter().copied());
         command
     };
-    let mut worker = Worker::spawn(&mut with("run --log-level trace")).scoring().await;
-    run(&mut with("game create G --secret ABCDEF"), "").await.exits(0);
-    run(&mut with("submit --game G --player ada --guess BACDEF"), "").await.exits(0).says("560");
+    let mut worker = Worker::spawn(&mut with("run --log-level trace"))
+        .scoring()
+        .await;
+    run(&mut with("game create G --secret ABCDEF"), "")
+        .await
+        .exits(0);
+    run(&mut with("submit --game G --player ada --guess BACDEF"), "")
+        .await
+        .exits(0)
+        .says("560");
     let help = run(&mut with("run --help"), "").await.exits(0).out;
     worker.stop().await;
     let shown = worker.log() + &help;
@@ -33,8 +44,15 @@ async fn works(url: &str, variables: &[(&str, &str)]) -> String {
 
 async fn fails(url: &str, variables: &[(&str, &str)], cause: &str) {
     for line in [&["run", "--log-level", "trace"][..], &["status"], &["init"]] {
-        let ran =
-            run(command(line).env("NATS_URL", url).envs(variables.iter().copied()), "").await.exits(3).says(cause);
+        let ran = run(
+            command(line)
+                .env("NATS_URL", url)
+                .envs(variables.iter().copied()),
+            "",
+        )
+        .await
+        .exits(3)
+        .says(cause);
         assert!(!ran.err.contains(SECRET), "{}", ran.err);
     }
 }
@@ -46,9 +64,19 @@ fn file(folder: &TempDir, name: &str, text: &str) -> String {
 
 #[tokio::test]
 async fn user_and_password() {
-    let server = server(&format!(r#"authorization {{ user: ada, password: "{SECRET}/@" }}"#)).await;
+    let server = server(&format!(
+        r#"authorization {{ user: ada, password: "{SECRET}/@" }}"#
+    ))
+    .await;
     let in_url = |password: &str| server.url().replace("://", &format!("://ada:{password}@"));
-    works(server.url(), &[("NATS_USER", "ada"), ("NATS_PASSWORD", &format!("{SECRET}/@"))]).await;
+    works(
+        server.url(),
+        &[
+            ("NATS_USER", "ada"),
+            ("NATS_PASSWORD", &format!("{SECRET}/@")),
+        ],
+    )
+    .await;
     works(&in_url(&format!("{SECRET}%2F%40")), &[]).await;
     fails(&in_url(SECRET), &[], "authorization violation").await;
     fails(&in_url(&format!("{SECRET}/@")), &[], "percent-encode").await;
@@ -59,24 +87,46 @@ async fn token() {
     let server = server(&format!(r#"authorization {{ token: "{SECRET}" }}"#)).await;
     works(server.url(), &[("NATS_TOKEN", SECRET)]).await;
     works(server.url(), &[("NATS_USER", SECRET)]).await;
-    fails(server.url(), &[("NATS_TOKEN", &format!("{SECRET}x"))], "authorization violation").await;
+    fails(
+        server.url(),
+        &[("NATS_TOKEN", &format!("{SECRET}x"))],
+        "authorization violation",
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn nkey() {
     let (folder, key) = (TempDir::new().unwrap(), KeyPair::new_user());
-    let server = server(&format!("authorization {{ users: [{{ nkey: {} }}] }}", key.public_key())).await;
+    let server = server(&format!(
+        "authorization {{ users: [{{ nkey: {} }}] }}",
+        key.public_key()
+    ))
+    .await;
     let seed = key.seed().unwrap();
     assert!(
-        !works(server.url(), &[("NATS_NKEY", &file(&folder, "right", &format!("{seed}\r\n")))]).await.contains(&seed)
+        !works(
+            server.url(),
+            &[("NATS_NKEY", &file(&folder, "right", &format!("{seed}\r\n")))]
+        )
+        .await
+        .contains(&seed)
     );
     fails(
         server.url(),
-        &[("NATS_NKEY", &file(&folder, "wrong", &KeyPair::new_user().seed().unwrap()))],
+        &[(
+            "NATS_NKEY",
+            &file(&folder, "wrong", &KeyPair::new_user().seed().unwrap()),
+        )],
         "authorization violation",
     )
     .await;
-    fails(server.url(), &[("NATS_NKEY", SECRET)], "the file that --nkey names").await;
+    fails(
+        server.url(),
+        &[("NATS_NKEY", SECRET)],
+        "the file that --nkey names",
+    )
+    .await;
 }
 
 fn jwt(issuer: &KeyPair, subject: &KeyPair, nats: Value) -> String {
@@ -84,14 +134,20 @@ fn jwt(issuer: &KeyPair, subject: &KeyPair, nats: Value) -> String {
     let signed = [json!({"typ": "JWT", "alg": "ed25519-nkey"}), claims]
         .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
         .join(".");
-    format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(issuer.sign(signed.as_bytes()).unwrap()))
+    format!(
+        "{signed}.{}",
+        BASE64_URL_SAFE_NO_PAD.encode(issuer.sign(signed.as_bytes()).unwrap())
+    )
 }
 
 #[tokio::test]
 async fn creds_file() {
-    let (operator, system, account) = (KeyPair::new_operator(), KeyPair::new_account(), KeyPair::new_account());
-    let limits =
-        json!({"subs": -1, "data": -1, "payload": -1, "conn": -1, "disk_storage": -1, "streams": -1, "consumer": -1});
+    let (operator, system, account) = (
+        KeyPair::new_operator(),
+        KeyPair::new_account(),
+        KeyPair::new_account(),
+    );
+    let limits = json!({"subs": -1, "data": -1, "payload": -1, "conn": -1, "disk_storage": -1, "streams": -1, "consumer": -1});
     let server = server(&format!(
         "operator: {}\nsystem_account: {1}\nresolver: MEMORY\nresolver_preload {{ {1}: {2}, {3}: {4} }}",
         jwt(&operator, &operator, json!({"type": "operator", "version": 2})),
@@ -104,41 +160,94 @@ async fn creds_file() {
     let (folder, user) = (TempDir::new().unwrap(), KeyPair::new_user());
     let seed = user.seed().unwrap();
     let creds = |issuer| {
-        let token = jwt(issuer, &user, json!({"type": "user", "version": 2, "subs": -1, "data": -1, "payload": -1}));
-        let block = |name, text| format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n");
-        file(&folder, "creds", &(block("NATS USER JWT", &token) + &block("USER NKEY SEED", &seed)))
+        let token = jwt(
+            issuer,
+            &user,
+            json!({"type": "user", "version": 2, "subs": -1, "data": -1, "payload": -1}),
+        );
+        let block =
+            |name, text| format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n");
+        file(
+            &folder,
+            "creds",
+            &(block("NATS USER JWT", &token) + &block("USER NKEY SEED", &seed)),
+        )
     };
-    assert!(!works(server.url(), &[("NATS_CREDS", &creds(&account))]).await.contains(&seed));
-    fails(server.url(), &[("NATS_CREDS", &creds(&KeyPair::new_account()))], "authorization violation").await;
-    fails(server.url(), &[("NATS_CREDS", &file(&folder, "junk", SECRET))], "does not hold a JWT").await;
+    assert!(
+        !works(server.url(), &[("NATS_CREDS", &creds(&account))])
+            .await
+            .contains(&seed)
+    );
+    fails(
+        server.url(),
+        &[("NATS_CREDS", &creds(&KeyPair::new_account()))],
+        "authorization violation",
+    )
+    .await;
+    fails(
+        server.url(),
+        &[("NATS_CREDS", &file(&folder, "junk", SECRET))],
+        "does not hold a JWT",
+    )
+    .await;
 }
 
-/// The files of a new authority, of a certificate for loopback that it signed, and of that certificate's key.
+/// The files of a new authority, of a certificate for loopback that it signed, and of that
+/// certificate's key.
 fn certificates(folder: &TempDir, name: &str) -> [String; 3] {
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, name);
-    let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+    authority
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, name);
+    let authority =
+        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
+            .unwrap();
     let key = rcgen::KeyPair::generate().unwrap();
-    let leaf = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-    [("ca", authority.pem()), ("cert", leaf.pem()), ("key", key.serialize_pem())]
-        .map(|(part, pem)| file(folder, &format!("{name}.{part}"), &pem))
+    let leaf = rcgen::CertificateParams::new(["127.0.0.1".to_owned()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
+    [
+        ("ca", authority.pem()),
+        ("cert", leaf.pem()),
+        ("key", key.serialize_pem()),
+    ]
+    .map(|(part, pem)| file(folder, &format!("{name}.{part}"), &pem))
 }
 
 #[tokio::test]
 async fn tls_with_a_private_authority_and_mutual_tls() {
     let folder = TempDir::new().unwrap();
-    let ([ca, cert, key], [other_ca, other_cert, other_key]) =
-        (certificates(&folder, "ours"), certificates(&folder, "theirs"));
-    let tls = |verify| format!("tls {{ cert_file: {cert:?}, key_file: {key:?}, ca_file: {ca:?}, verify: {verify} }}");
+    let ([ca, cert, key], [other_ca, other_cert, other_key]) = (
+        certificates(&folder, "ours"),
+        certificates(&folder, "theirs"),
+    );
+    let tls = |verify| {
+        format!(
+            "tls {{ cert_file: {cert:?}, key_file: {key:?}, ca_file: {ca:?}, verify: {verify} }}"
+        )
+    };
     let one_way = server(&tls(false)).await;
     works(one_way.url(), &[("NATS_CA", &ca)]).await;
     fails(one_way.url(), &[("NATS_CA", &other_ca)], "UnknownIssuer").await;
 
     let mutual = server(&tls(true)).await;
-    works(mutual.url(), &[("NATS_CA", &ca), ("NATS_CERT", &cert), ("NATS_KEY", &key)]).await;
-    fails(mutual.url(), &[("NATS_CA", &ca), ("NATS_CERT", &other_cert), ("NATS_KEY", &other_key)], "cannot connect")
-        .await;
+    works(
+        mutual.url(),
+        &[("NATS_CA", &ca), ("NATS_CERT", &cert), ("NATS_KEY", &key)],
+    )
+    .await;
+    fails(
+        mutual.url(),
+        &[
+            ("NATS_CA", &ca),
+            ("NATS_CERT", &other_cert),
+            ("NATS_KEY", &other_key),
+        ],
+        "cannot connect",
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -150,12 +259,22 @@ async fn a_list_of_servers_with_one_down() {
 #[tokio::test]
 async fn a_jetstream_domain_across_a_leaf_node() {
     let port = free_port();
-    let hub =
-        server(&format!("server_name: hub\njetstream {{ domain: hub }}\nleafnodes {{ listen: 127.0.0.1:{port} }}"))
-            .await;
+    let hub = server(&format!(
+        "server_name: hub\njetstream {{ domain: hub }}\nleafnodes {{ listen: 127.0.0.1:{port} }}"
+    ))
+    .await;
     let remote = format!(r#"leafnodes {{ remotes: [{{ url: "nats://127.0.0.1:{port}" }}] }}"#);
-    let leaf = server(&format!("server_name: leaf\njetstream {{ domain: leaf }}\n{remote}")).await;
+    let leaf = server(&format!(
+        "server_name: leaf\njetstream {{ domain: leaf }}\n{remote}"
+    ))
+    .await;
     works(leaf.url(), &[("NATS_JS_DOMAIN", "hub")]).await;
-    run(&mut command(&["audit", "--server", hub.url()]), "").await.exits(0).says("1 guesses");
-    run(&mut command(&["audit", "--server", leaf.url()]), "").await.exits(3).says("stream not found");
+    run(&mut command(&["audit", "--server", hub.url()]), "")
+        .await
+        .exits(0)
+        .says("1 guesses");
+    run(&mut command(&["audit", "--server", leaf.url()]), "")
+        .await
+        .exits(3)
+        .says("stream not found");
 }

@@ -10,7 +10,9 @@ use crate::support::{Bus, Worker, command, free_port, get, guess, run, until};
 
 async fn answers(address: &str, path: &str, status: u16, words: &str) {
     until(&format!("{path} says {words}"), async || {
-        get(address, path).await.is_some_and(|got| got.0 == status && got.1.contains(words))
+        get(address, path)
+            .await
+            .is_some_and(|got| got.0 == status && got.1.contains(words))
     })
     .await;
 }
@@ -18,13 +20,25 @@ async fn answers(address: &str, path: &str, status: u16, words: &str) {
 #[tokio::test]
 async fn an_outage_makes_a_worker_unready_but_not_unhealthy() {
     let port = free_port();
-    let worker =
-        Worker::spawn(&mut command(&["run", "--stuck-after", "10s", "--server", &format!("127.0.0.1:{port}")]));
+    let worker = Worker::spawn(&mut command(&[
+        "run",
+        "--stuck-after",
+        "10s",
+        "--server",
+        &format!("127.0.0.1:{port}"),
+    ]));
     let address = worker.http().await;
     answers(&address, "/readyz", 503, "not consuming").await;
-    let bus = Bus::on(Server::start(&find_server(1).unwrap(), Some(port), "").await.unwrap()).await;
+    let bus = Bus::on(
+        Server::start(&find_server(1).unwrap(), Some(port), "")
+            .await
+            .unwrap(),
+    )
+    .await;
     answers(&address, "/readyz", 200, "ok").await;
-    run(&mut command(&["health", "--ready", "--http", &address]), "").await.exits(0);
+    run(&mut command(&["health", "--ready", "--http", &address]), "")
+        .await
+        .exits(0);
 
     // A full stream shows before any guess has met it.
     bus.update("RESULTS", json!({"max_bytes": 1})).await;
@@ -34,24 +48,50 @@ async fn an_outage_makes_a_worker_unready_but_not_unhealthy() {
 
     drop(bus);
     answers(&address, "/readyz", 503, "not consuming").await;
-    run(&mut command(&["health", "--ready", "--http", &address]), "").await.exits(1);
+    run(&mut command(&["health", "--ready", "--http", &address]), "")
+        .await
+        .exits(1);
     tokio::time::sleep(std::time::Duration::from_secs(12)).await;
-    run(&mut command(&["health", "--http", &address]), "").await.exits(0);
+    run(&mut command(&["health", "--http", &address]), "")
+        .await
+        .exits(0);
 }
 
-/// A log pipe that nobody reads blocks the thread that writes to it, as a stalled log shipper would.
+/// A log pipe that nobody reads blocks the thread that writes to it, as a stalled log shipper
+/// would.
 #[tokio::test]
 async fn a_stuck_worker_is_unhealthy_and_still_stops() {
     let bus = Bus::start().await;
     bus.prepare(&[]).await;
     let address = format!("127.0.0.1:{}", free_port());
-    let flags = ["run", "--log-level", "debug", "--stuck-after", "2s", "--http", &address, "--server", &bus.url];
+    let flags = [
+        "run",
+        "--log-level",
+        "debug",
+        "--stuck-after",
+        "2s",
+        "--http",
+        &address,
+        "--server",
+        &bus.url,
+    ];
     let mut worker = command(&flags).stderr(Stdio::piped()).spawn().unwrap();
     answers(&address, "/healthz", 200, "ok").await;
-    bus.publish_all((0..5000).map(|n| guess(&n.to_string(), "ABCDEF"))).await;
+    bus.publish_all((0..5000).map(|n| guess(&n.to_string(), "ABCDEF")))
+        .await;
     answers(&address, "/healthz", 503, "pipeline thread").await;
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(worker.id().unwrap() as i32), nix::sys::signal::SIGTERM).unwrap();
-    assert!(tokio::time::timeout(crate::support::PATIENCE, worker.wait()).await.unwrap().unwrap().success());
+    nix::sys::signal::kill(
+        nix::unistd::Pid::from_raw(worker.id().unwrap() as i32),
+        nix::sys::signal::SIGTERM,
+    )
+    .unwrap();
+    assert!(
+        tokio::time::timeout(crate::support::PATIENCE, worker.wait())
+            .await
+            .unwrap()
+            .unwrap()
+            .success()
+    );
 }
 
 #[tokio::test]
@@ -60,8 +100,16 @@ async fn an_address_that_was_asked_for_must_be_free() {
     let (first, second) = (bus.worker(&[]).await, bus.worker(&[]).await);
     let taken = first.http().await;
     assert!(taken.starts_with("127.0.0.1:") && taken != second.http().await);
-    bus.cli(&["run", "--http", &taken], "").await.exits(3).says("cannot serve HTTP");
-    assert!(!bus.worker(&["--http", "off"]).await.log().contains("serving"));
+    bus.cli(&["run", "--http", &taken], "")
+        .await
+        .exits(3)
+        .says("cannot serve HTTP");
+    assert!(
+        !bus.worker(&["--http", "off"])
+            .await
+            .log()
+            .contains("serving")
+    );
 }
 
 #[tokio::test]
@@ -72,11 +120,18 @@ async fn metrics_count_what_happened() {
     let reaches = async |series: &str, least: f64| {
         until(&format!("{series} reaches {least}"), async || {
             let text = get(&address, "/metrics").await.unwrap().1;
-            text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse::<f64>().ok()) >= Some(least)
+            text.lines()
+                .find_map(|line| line.strip_prefix(series)?.trim().parse::<f64>().ok())
+                >= Some(least)
         })
         .await;
     };
-    bus.publish_all([guess("a", "ABCDEF"), guess("a", "ABCDEF"), guess("b", "ABC")]).await;
+    bus.publish_all([
+        guess("a", "ABCDEF"),
+        guess("a", "ABCDEF"),
+        guess("b", "ABC"),
+    ])
+    .await;
     bus.drained().await;
     let text = get(&address, "/metrics").await.unwrap().1;
     for line in [
@@ -91,7 +146,8 @@ async fn metrics_count_what_happened() {
         assert!(text.lines().any(|have| have == line), "no {line} in {text}");
     }
 
-    bus.ask("game.create", json!({"id": "G", "secret": "ABCDEF"})).await;
+    bus.ask("game.create", json!({"id": "G", "secret": "ABCDEF"}))
+        .await;
     bus.update("RESULTS", json!({"max_msgs": 1})).await;
     bus.publish(&guess("c", "ABCDEF")).await;
     bus.ask("game.close", json!({"game": "G"})).await;
@@ -105,10 +161,18 @@ async fn metrics_count_what_happened() {
     ] {
         reaches(&format!("scoring_{name} "), 1.0).await;
     }
-    reaches(r#"scoring_stream_fill_ratio{stream="SCORING_RESULTS"}"#, 1.0).await;
+    reaches(
+        r#"scoring_stream_fill_ratio{stream="SCORING_RESULTS"}"#,
+        1.0,
+    )
+    .await;
     bus.update("RESULTS", json!({"max_msgs": -1})).await;
     reaches("scoring_settlements_total ", 1.0).await;
-    bus.must("CONSUMER.DELETE.SCORING_GUESSES.workers", serde_json::Value::Null).await;
+    bus.must(
+        "CONSUMER.DELETE.SCORING_GUESSES.workers",
+        serde_json::Value::Null,
+    )
+    .await;
     reaches("scoring_reconnects_total ", 1.0).await;
 }
 
@@ -122,22 +186,39 @@ async fn the_alerts_the_dashboard_and_the_manual_name_only_metrics_that_exist() 
     let bus = Bus::start().await;
     let worker = bus.worker(&[]).await;
     let text = get(&worker.http().await, "/metrics").await.unwrap().1;
-    let series: String = text.lines().filter(|line| !line.starts_with('#')).flat_map(|line| [line, " "]).collect();
-    let read = |file: &str| std::fs::read_to_string(format!("{}/../../{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let (alerts, manual) = (read("deploy/prometheus/alerts.yml"), read("docs/operations.md"));
+    let series: String = text
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .flat_map(|line| [line, " "])
+        .collect();
+    let read = |file: &str| {
+        std::fs::read_to_string(format!("{}/../../{file}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    };
+    let (alerts, manual) = (
+        read("deploy/prometheus/alerts.yml"),
+        read("docs/operations.md"),
+    );
     for file in [&alerts, &read("deploy/grafana/dashboard.json"), &manual] {
         let missing: Vec<_> = names(file).difference(&names(&series)).copied().collect();
         assert!(!names(file).is_empty() && missing.is_empty(), "{missing:?}");
     }
-    let unexplained =
-        alerts.lines().filter_map(|line| line.split_once("alert: ")).filter(|(_, alert)| !manual.contains(alert));
+    let unexplained = alerts
+        .lines()
+        .filter_map(|line| line.split_once("alert: "))
+        .filter(|(_, alert)| !manual.contains(alert));
     assert_eq!(unexplained.collect::<Vec<_>>(), []);
 }
 
 #[tokio::test]
 async fn the_command_has_a_version_and_completions() {
-    run(&mut command(&["--version"]), "").await.exits(0).says(env!("CARGO_PKG_VERSION"));
+    run(&mut command(&["--version"]), "")
+        .await
+        .exits(0)
+        .says(env!("CARGO_PKG_VERSION"));
     for shell in ["bash", "zsh", "fish"] {
-        run(&mut command(&["completions", shell]), "").await.exits(0).says("ack-wait");
+        run(&mut command(&["completions", shell]), "")
+            .await
+            .exits(0)
+            .says("ack-wait");
     }
 }

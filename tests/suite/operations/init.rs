@@ -5,59 +5,126 @@ use serde_json::json;
 
 use crate::support::{Bus, guess, on_every_server, until};
 
-on_every_server!(the_horizon_changes_under_a_running_worker, a_full_guess_stream_refuses_new_guesses_and_drops_none);
+on_every_server!(
+    the_horizon_changes_under_a_running_worker,
+    a_full_guess_stream_refuses_new_guesses_and_drops_none
+);
 
 const HOUR: u64 = 3_600_000_000_000;
 
 async fn the_horizon_changes_under_a_running_worker(series: Series) {
     let bus = Bus::start_series(series).await;
-    bus.cli(&["init", "--dry-run", "--horizon", "1h"], "").await.exits(0).says("would create");
+    bus.cli(&["init", "--dry-run", "--horizon", "1h"], "")
+        .await
+        .exits(0)
+        .says("would create");
     assert_eq!(bus.info("GUESSES").await["error"]["code"], 404);
     bus.cli(&["init"], "").await.exits(0);
     let mut worker = bus.worker(&[]).await;
-    for (horizon, nanos) in [("5h", 5 * HOUR), ("1h", HOUR), ("1m", HOUR / 60), ("9h", 9 * HOUR), ("none", 0)] {
-        let results = if nanos == 0 { 0 } else { (2 * nanos).max(10 * HOUR) };
-        bus.cli(&["init", "--horizon", horizon, "--ack-wait", "5s"], "").await.exits(0).says("update");
-        for (stream, age) in [("GUESSES", nanos), ("RESULTS", results), ("SEALED", results), ("SETTLEMENTS", 0)] {
+    for (horizon, nanos) in [
+        ("5h", 5 * HOUR),
+        ("1h", HOUR),
+        ("1m", HOUR / 60),
+        ("9h", 9 * HOUR),
+        ("none", 0),
+    ] {
+        let results = if nanos == 0 {
+            0
+        } else {
+            (2 * nanos).max(10 * HOUR)
+        };
+        bus.cli(&["init", "--horizon", horizon, "--ack-wait", "5s"], "")
+            .await
+            .exits(0)
+            .says("update");
+        for (stream, age) in [
+            ("GUESSES", nanos),
+            ("RESULTS", results),
+            ("SEALED", results),
+            ("SETTLEMENTS", 0),
+        ] {
             assert_eq!(bus.info(stream).await["config"]["max_age"], age, "{stream}");
         }
     }
-    assert_eq!(bus.consumer().await["config"]["ack_wait"], 5_000_000_000_u64);
-    assert!(bus.cli(&["init", "--json"], "").await.exits(0).lines().iter().all(|step| step["action"] == "keep"));
-    bus.cli(&["submit"], &guess("g", "ABCDEF").to_string()).await.exits(0);
+    assert_eq!(
+        bus.consumer().await["config"]["ack_wait"],
+        5_000_000_000_u64
+    );
+    assert!(
+        bus.cli(&["init", "--json"], "")
+            .await
+            .exits(0)
+            .lines()
+            .iter()
+            .all(|step| step["action"] == "keep")
+    );
+    bus.cli(&["submit"], &guess("g", "ABCDEF").to_string())
+        .await
+        .exits(0);
     worker.stop().await;
 }
 
 async fn a_full_guess_stream_refuses_new_guesses_and_drops_none(series: Series) {
     let bus = Bus::start_series(series).await;
-    bus.cli(&["init", "--max-guess-bytes", "1KiB"], "").await.exits(0);
+    bus.cli(&["init", "--max-guess-bytes", "1KiB"], "")
+        .await
+        .exits(0);
     let mut stored = 0;
     for n in 0..50 {
-        let reply = bus.try_request("scoring.guesses", guess(&n.to_string(), "ABCDEF").to_string()).await.unwrap();
+        let reply = bus
+            .try_request(
+                "scoring.guesses",
+                guess(&n.to_string(), "ABCDEF").to_string(),
+            )
+            .await
+            .unwrap();
         stored += u64::from(reply["error"].is_null());
     }
     let state = &bus.info("GUESSES").await["state"];
-    assert!((1..50).contains(&stored) && state["messages"] == stored && state["first_seq"] == 1, "{state}");
-    bus.cli(&["init", "--max-guess-bytes", "100"], "").await.exits(3).says("a lower limit would drop some");
+    assert!(
+        (1..50).contains(&stored) && state["messages"] == stored && state["first_seq"] == 1,
+        "{state}"
+    );
+    bus.cli(&["init", "--max-guess-bytes", "100"], "")
+        .await
+        .exits(3)
+        .says("a lower limit would drop some");
 }
 
 #[tokio::test]
 async fn a_horizon_that_would_cost_money_is_refused() {
     let bus = Bus::start().await;
-    for flags in [&["--horizon", "2h", "--results-horizon", "2h"][..], &["--results-horizon", "1h"]] {
-        bus.cli(&[&["init"], flags].concat(), "").await.exits(3).says("scored twice");
+    for flags in [
+        &["--horizon", "2h", "--results-horizon", "2h"][..],
+        &["--results-horizon", "1h"],
+    ] {
+        bus.cli(&[&["init"], flags].concat(), "")
+            .await
+            .exits(3)
+            .says("scored twice");
     }
     assert_eq!(bus.info("RESULTS").await["error"]["code"], 404);
 
     let mut worker = bus.worker(&[]).await;
-    bus.ask("game.create", json!({"id": "G", "secret": "ABCDEF"})).await;
+    bus.ask("game.create", json!({"id": "G", "secret": "ABCDEF"}))
+        .await;
     worker.stop().await;
     let refusal = async |words: &str| {
-        until(words, async || bus.cli(&["init", "--dry-run", "--horizon", "1s"], "").await.err.contains(words)).await
+        until(words, async || {
+            bus.cli(&["init", "--dry-run", "--horizon", "1s"], "")
+                .await
+                .err
+                .contains(words)
+        })
+        .await
     };
     refusal("an unsettled game").await;
     bus.publish(&guess("g", "ABCDEF")).await;
     refusal("an unscored guess").await;
-    bus.must("CONSUMER.DELETE.SCORING_GUESSES.workers", serde_json::Value::Null).await;
+    bus.must(
+        "CONSUMER.DELETE.SCORING_GUESSES.workers",
+        serde_json::Value::Null,
+    )
+    .await;
     refusal("an unscored guess").await;
 }

@@ -20,137 +20,319 @@ struct Roles {
 /// Sets everything up as the manual says, and plays one open game and one blind one.
 async fn deployed() -> Roles {
     let names = ["worker", "operator", "game", "reader"];
-    let passwords = names.map(|name| format!("SCORING_{}_PASSWORD: p{name}\n", name.to_uppercase())).concat();
+    let passwords = names
+        .map(|name| format!("SCORING_{}_PASSWORD: p{name}\n", name.to_uppercase()))
+        .concat();
     let config = passwords + include_str!("../../../deploy/nats/accounts.conf");
-    let server = Server::start(&series_server(Series::CURRENT).unwrap(), None, &config).await.unwrap();
-    let logins = join_all(names.map(async |name| Bus::login(server.url(), name, &format!("p{name}")).await)).await;
+    let server = Server::start(&series_server(Series::CURRENT).unwrap(), None, &config)
+        .await
+        .unwrap();
+    let logins =
+        join_all(names.map(async |name| Bus::login(server.url(), name, &format!("p{name}")).await))
+            .await;
     let [worker, operator, mut game, mut reader] = <[Bus; 4]>::try_from(logins).ok().unwrap();
     (game.domain, reader.domain) = (Some("scoring"), Some("scoring"));
 
     operator.cli(&["init", "--consumers"], "").await.exits(0);
     let running = worker.worker(&[]).await;
     for (id, kind) in [("open", "classic"), ("blind", "blind")] {
-        game.cli(&["game", "create", id, "--type", kind, "--secret", "ABCDEF", "--pool", "9"], "").await.exits(0);
-        let guesses: String =
-            (0..40).map(|n| json!({"id": n, "game": id, "player": "ada", "guess": "BACDEF"}).to_string()).collect();
+        game.cli(
+            &[
+                "game", "create", id, "--type", kind, "--secret", "ABCDEF", "--pool", "9",
+            ],
+            "",
+        )
+        .await
+        .exits(0);
+        let guesses: String = (0..40)
+            .map(|n| json!({"id": n, "game": id, "player": "ada", "guess": "BACDEF"}).to_string())
+            .collect();
         game.cli(&["submit"], &guesses).await.exits(0);
     }
-    Roles { worker, operator, game, reader, running, _server: server }
+    Roles {
+        worker,
+        operator,
+        game,
+        reader,
+        running,
+        _server: server,
+    }
 }
 
 /// Takes one message from a durable consumer, as any client library would.
 async fn consume(bus: &Bus, operator: &Bus, stream: &str, name: &str) -> Value {
     let jetstream = async_nats::jetstream::with_domain(bus.nats.clone(), "scoring");
-    let consumer: PullConsumer = jetstream.get_consumer_from_stream(name, stream).await.unwrap();
-    let mut batch = consumer.batch().max_messages(1).expires(PATIENCE).messages().await.unwrap();
+    let consumer: PullConsumer = jetstream
+        .get_consumer_from_stream(name, stream)
+        .await
+        .unwrap();
+    let mut batch = consumer
+        .batch()
+        .max_messages(1)
+        .expires(PATIENCE)
+        .messages()
+        .await
+        .unwrap();
     let message = batch.next().await.unwrap().unwrap();
     message.ack().await.unwrap();
     let info = format!("CONSUMER.INFO.{stream}.{name}");
-    until("the ack arrives", async || operator.api(&info, Value::Null).await["ack_floor"]["consumer_seq"] == 1).await;
+    until("the ack arrives", async || {
+        operator.api(&info, Value::Null).await["ack_floor"]["consumer_seq"] == 1
+    })
+    .await;
     serde_json::from_slice(&message.payload).unwrap()
 }
 
 #[tokio::test]
 async fn each_role_can_do_its_job() {
-    let Roles { operator, game, reader, running, .. } = &deployed().await;
+    let Roles {
+        operator,
+        game,
+        reader,
+        running,
+        ..
+    } = &deployed().await;
     let mut live = reader.nats.subscribe("scoring.scored.>").await.unwrap();
-    reader.cli(&["result", "0", "--game", "open"], "").await.exits(0).says("560");
-    game.cli(&["submit"], &guess("g", "ABCDEF").to_string()).await.exits(0);
-    game.cli(&["submit"], &guess("g", "BACDEF").to_string()).await.exits(1).says("id_conflict");
+    reader
+        .cli(&["result", "0", "--game", "open"], "")
+        .await
+        .exits(0)
+        .says("560");
+    game.cli(&["submit"], &guess("g", "ABCDEF").to_string())
+        .await
+        .exits(0);
+    game.cli(&["submit"], &guess("g", "BACDEF").to_string())
+        .await
+        .exits(1)
+        .says("id_conflict");
     assert_eq!(
-        tokio::time::timeout(PATIENCE, live.next()).await.unwrap().unwrap().subject.as_str(),
+        tokio::time::timeout(PATIENCE, live.next())
+            .await
+            .unwrap()
+            .unwrap()
+            .subject
+            .as_str(),
         "scoring.scored._.g"
     );
-    assert_eq!(consume(reader, operator, "SCORING_RESULTS", "reader").await["total"], 560);
+    assert_eq!(
+        consume(reader, operator, "SCORING_RESULTS", "reader").await["total"],
+        560
+    );
 
-    game.cli(&["game", "close", "blind", "--wait"], "").await.exits(0).says("paid: ada 9");
-    assert_eq!(consume(game, operator, "SCORING_SETTLEMENTS", "payments").await["game"], "blind");
-    let overdue = ["game", "create", "overdue", "--secret", "ABCDEF", "--ends-at", "2020-01-01T00:00:00Z"];
+    game.cli(&["game", "close", "blind", "--wait"], "")
+        .await
+        .exits(0)
+        .says("paid: ada 9");
+    assert_eq!(
+        consume(game, operator, "SCORING_SETTLEMENTS", "payments").await["game"],
+        "blind"
+    );
+    let overdue = [
+        "game",
+        "create",
+        "overdue",
+        "--secret",
+        "ABCDEF",
+        "--ends-at",
+        "2020-01-01T00:00:00Z",
+    ];
     game.cli(&overdue, "").await.exits(0);
     assert_eq!(operator.settlement("overdue").await["ended_by"], "deadline");
-    for line in [&["status"][..], &["audit", "--repair"], &["rejected", "replay", "--all"], &["board", "open"]] {
+    for line in [
+        &["status"][..],
+        &["audit", "--repair"],
+        &["rejected", "replay", "--all"],
+        &["board", "open"],
+    ] {
         operator.cli(line, "").await.exits(0);
     }
-    operator.must("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null).await;
+    operator
+        .must("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
+        .await;
     operator.drained().await;
     for path in ["/page/status", "/page/games", "/page/board?game=open"] {
-        assert_eq!(crate::support::get(&running.http().await, path).await.unwrap().0, 200, "{path}");
+        assert_eq!(
+            crate::support::get(&running.http().await, path)
+                .await
+                .unwrap()
+                .0,
+            200,
+            "{path}"
+        );
     }
-    assert!(!running.log().contains("Violation") && !running.log().contains("one message at a time"));
+    assert!(
+        !running.log().contains("Violation") && !running.log().contains("one message at a time")
+    );
 }
 
 async fn is_refused(bus: &Bus, operation: String, body: Value) {
-    for prefix in ["$JS.API"].into_iter().chain(bus.domain.map(|_| "$JS.scoring.API")) {
-        let reply = bus.try_request(&format!("{prefix}.{operation}"), body.to_string()).await;
-        assert!(reply.as_ref().is_none_or(|reply| reply["error"].is_object()), "{operation}: {reply:?}");
+    for prefix in ["$JS.API"]
+        .into_iter()
+        .chain(bus.domain.map(|_| "$JS.scoring.API"))
+    {
+        let reply = bus
+            .try_request(&format!("{prefix}.{operation}"), body.to_string())
+            .await;
+        assert!(
+            reply
+                .as_ref()
+                .is_none_or(|reply| reply["error"].is_object()),
+            "{operation}: {reply:?}"
+        );
     }
 }
 
 #[tokio::test]
 async fn secrets_are_out_of_reach_and_a_worker_cannot_change_the_streams() {
-    let Roles { worker, operator, game, reader, .. } = &deployed().await;
+    let Roles {
+        worker,
+        operator,
+        game,
+        reader,
+        ..
+    } = &deployed().await;
     for stream in ["SCORING_GUESSES", "KV_SCORING_GAMES", "SCORING_SEALED"] {
-        let (get, first) = (format!("STREAM.MSG.GET.{stream}"), json!({"seq": 1, "next_by_subj": ">"}));
+        let (get, first) = (
+            format!("STREAM.MSG.GET.{stream}"),
+            json!({"seq": 1, "next_by_subj": ">"}),
+        );
         operator.must(&get, first.clone()).await;
         for outsider in [reader, game] {
             is_refused(outsider, get.clone(), first.clone()).await;
             is_refused(outsider, format!("DIRECT.GET.{stream}"), first.clone()).await;
-            is_refused(outsider, format!("CONSUMER.CREATE.{stream}"), json!({"stream_name": stream, "config": {}}))
-                .await;
+            is_refused(
+                outsider,
+                format!("CONSUMER.CREATE.{stream}"),
+                json!({"stream_name": stream, "config": {}}),
+            )
+            .await;
         }
     }
     assert_eq!(reader.try_request("scoring.api.game.list", "").await, None);
 
-    // Listening to everything, the reader hears the open result and nothing of the blind guess before it.
+    // Listening to everything, the reader hears the open result and nothing of the blind guess
+    // before it.
     let mut everything = reader.nats.subscribe("scoring.>").await.unwrap();
-    reader.try_request("$JS.scoring.API.STREAM.MSG.GET.SCORING_RESULTS", r#"{"seq":1}"#).await.unwrap();
+    reader
+        .try_request(
+            "$JS.scoring.API.STREAM.MSG.GET.SCORING_RESULTS",
+            r#"{"seq":1}"#,
+        )
+        .await
+        .unwrap();
     for id in ["blind", "open"] {
-        game.cli(&["submit", "--game", id, "--player", "bob", "--id", "b", "--guess", "AAAAAA"], "").await.exits(0);
+        game.cli(
+            &[
+                "submit", "--game", id, "--player", "bob", "--id", "b", "--guess", "AAAAAA",
+            ],
+            "",
+        )
+        .await
+        .exits(0);
     }
     assert_eq!(
-        tokio::time::timeout(PATIENCE, everything.next()).await.unwrap().unwrap().subject.as_str(),
+        tokio::time::timeout(PATIENCE, everything.next())
+            .await
+            .unwrap()
+            .unwrap()
+            .subject
+            .as_str(),
         "scoring.scored.open.b"
     );
 
-    let changes = ["DELETE", "PURGE"]
-        .map(|operation| is_refused(worker, format!("STREAM.{operation}.SCORING_RESULTS"), json!({})));
-    tokio::join!(join_all(changes), is_refused(worker, "STREAM.CREATE.X".into(), json!({"name": "X"})));
+    let changes = ["DELETE", "PURGE"].map(|operation| {
+        is_refused(
+            worker,
+            format!("STREAM.{operation}.SCORING_RESULTS"),
+            json!({}),
+        )
+    });
+    tokio::join!(
+        join_all(changes),
+        is_refused(worker, "STREAM.CREATE.X".into(), json!({"name": "X"}))
+    );
 }
 
 /// Tries every way that is known to get a message stored on `target`.
 async fn forge(bus: &Bus, target: &str) {
     // Some replies go only to a subject that somebody listens on.
     let _interest = bus.nats.subscribe(target.to_owned()).await.unwrap();
-    bus.nats.publish(target.to_owned(), "{}".into()).await.unwrap();
+    bus.nats
+        .publish(target.to_owned(), "{}".into())
+        .await
+        .unwrap();
     let push = json!({"stream_name": "SCORING_RESULTS", "config": {"deliver_subject": target, "ack_policy": "none"}});
     for (subject, body) in [
         ("scoring.guesses", json!("junk")),
         ("scoring.api.game.get", json!({"game": "open"})),
-        ("$JS.scoring.API.STREAM.MSG.GET.SCORING_RESULTS", json!({"seq": 1})),
-        ("$JS.scoring.API.CONSUMER.MSG.NEXT.SCORING_RESULTS.reader", json!({"batch": 1})),
-        ("$JS.scoring.API.CONSUMER.INFO.SCORING_SETTLEMENTS.payments", json!({})),
-        ("$JS.scoring.API.CONSUMER.CREATE.SCORING_RESULTS", push.clone()),
+        (
+            "$JS.scoring.API.STREAM.MSG.GET.SCORING_RESULTS",
+            json!({"seq": 1}),
+        ),
+        (
+            "$JS.scoring.API.CONSUMER.MSG.NEXT.SCORING_RESULTS.reader",
+            json!({"batch": 1}),
+        ),
+        (
+            "$JS.scoring.API.CONSUMER.INFO.SCORING_SETTLEMENTS.payments",
+            json!({}),
+        ),
+        (
+            "$JS.scoring.API.CONSUMER.CREATE.SCORING_RESULTS",
+            push.clone(),
+        ),
         ("$JS.API.CONSUMER.CREATE.SCORING_RESULTS", push),
     ] {
-        bus.nats.publish_with_reply(subject, target.to_owned(), body.to_string().into()).await.unwrap();
+        bus.nats
+            .publish_with_reply(subject, target.to_owned(), body.to_string().into())
+            .await
+            .unwrap();
     }
     // An answer shows that the server has been through all of the above.
-    bus.try_request("$JS.scoring.API.STREAM.MSG.GET.SCORING_RESULTS", r#"{"seq":1}"#).await.unwrap();
+    bus.try_request(
+        "$JS.scoring.API.STREAM.MSG.GET.SCORING_RESULTS",
+        r#"{"seq":1}"#,
+    )
+    .await
+    .unwrap();
 }
 
 #[tokio::test]
 async fn neither_reader_nor_game_service_can_store_a_result_or_a_settlement() {
-    let Roles { operator, game, reader, .. } = &deployed().await;
+    let Roles {
+        operator,
+        game,
+        reader,
+        ..
+    } = &deployed().await;
     for outsider in [reader, game] {
         forge(outsider, "scoring.settled.open").await;
         forge(outsider, "scoring.results.open.forged").await;
     }
     operator.drained().await;
     game.ask("game.get", json!({"game": "open"})).await;
-    assert_eq!((operator.count("SETTLEMENTS").await, operator.count("RESULTS").await), (0, 40));
-    assert_eq!(operator.must("CONSUMER.NAMES.SCORING_RESULTS", json!({})).await["consumers"], json!(["reader"]));
+    assert_eq!(
+        (
+            operator.count("SETTLEMENTS").await,
+            operator.count("RESULTS").await
+        ),
+        (0, 40)
+    );
+    assert_eq!(
+        operator
+            .must("CONSUMER.NAMES.SCORING_RESULTS", json!({}))
+            .await["consumers"],
+        json!(["reader"])
+    );
 
     // Inside the account a reply subject does get stored, so it is the accounts that stopped it.
-    operator.nats.publish_with_reply("scoring.guesses", "scoring.settled.open", "junk".into()).await.unwrap();
-    until("the confirmation is stored", async || operator.count("SETTLEMENTS").await == 1).await;
+    operator
+        .nats
+        .publish_with_reply("scoring.guesses", "scoring.settled.open", "junk".into())
+        .await
+        .unwrap();
+    until("the confirmation is stored", async || {
+        operator.count("SETTLEMENTS").await == 1
+    })
+    .await;
 }

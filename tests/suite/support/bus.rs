@@ -22,7 +22,11 @@ pub struct Stored {
 
 impl Stored {
     fn read(message: &Value) -> Option<Self> {
-        let decode = |key: &str| BASE64_STANDARD.decode(message[key].as_str().unwrap_or("")).unwrap();
+        let decode = |key: &str| {
+            BASE64_STANDARD
+                .decode(message[key].as_str().unwrap_or(""))
+                .unwrap()
+        };
         Some(Self {
             subject: message["subject"].as_str()?.to_owned(),
             sequence: message["seq"].as_u64()?,
@@ -38,7 +42,12 @@ impl Stored {
 
     /// The `Scoring-Sequence` header.
     pub fn answers(&self) -> u64 {
-        self.headers.lines().find_map(|line| line.strip_prefix("Scoring-Sequence: ")).unwrap().parse().unwrap()
+        self.headers
+            .lines()
+            .find_map(|line| line.strip_prefix("Scoring-Sequence: "))
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 }
 
@@ -52,33 +61,68 @@ pub struct Bus {
 
 impl Bus {
     pub async fn start() -> Self {
-        Self::on(Server::start(&find_server(1).unwrap(), None, "").await.unwrap()).await
+        Self::on(
+            Server::start(&find_server(1).unwrap(), None, "")
+                .await
+                .unwrap(),
+        )
+        .await
     }
 
     pub async fn start_series(series: Series) -> Self {
-        Self::on(Server::start(&series_server(series).unwrap(), None, "").await.unwrap()).await
+        Self::on(
+            Server::start(&series_server(series).unwrap(), None, "")
+                .await
+                .unwrap(),
+        )
+        .await
     }
 
     pub async fn on(server: Server) -> Self {
         let url = server.url().to_owned();
-        Self { nats: async_nats::connect(&url).await.unwrap(), url, domain: None, _server: Some(server) }
+        Self {
+            nats: async_nats::connect(&url).await.unwrap(),
+            url,
+            domain: None,
+            _server: Some(server),
+        }
     }
 
     /// Joins servers that somebody else runs, and keeps reconnecting to them.
     pub async fn connect(ports: &[u16]) -> Self {
-        let urls: Vec<_> = ports.iter().map(|port| format!("nats://127.0.0.1:{port}")).collect();
+        let urls: Vec<_> = ports
+            .iter()
+            .map(|port| format!("nats://127.0.0.1:{port}"))
+            .collect();
         let options = async_nats::ConnectOptions::new()
             .retry_on_initial_connect()
             .reconnect_delay_callback(|_| Duration::from_millis(50))
             .request_timeout(Some(Duration::from_secs(2)));
-        Self { nats: options.connect(&urls[..]).await.unwrap(), url: urls.join(","), domain: None, _server: None }
+        Self {
+            nats: options.connect(&urls[..]).await.unwrap(),
+            url: urls.join(","),
+            domain: None,
+            _server: None,
+        }
     }
 
     /// The same server, as one of its users.
     pub async fn login(url: &str, user: &str, password: &str) -> Self {
-        let options = async_nats::ConnectOptions::with_user_and_password(user.to_owned(), password.to_owned());
-        let nats = options.request_timeout(Some(Duration::from_secs(2))).connect(url).await.unwrap();
-        Self { nats, url: url.replace("://", &format!("://{user}:{password}@")), domain: None, _server: None }
+        let options = async_nats::ConnectOptions::with_user_and_password(
+            user.to_owned(),
+            password.to_owned(),
+        );
+        let nats = options
+            .request_timeout(Some(Duration::from_secs(2)))
+            .connect(url)
+            .await
+            .unwrap();
+        Self {
+            nats,
+            url: url.replace("://", &format!("://{user}:{password}@")),
+            domain: None,
+            _server: None,
+        }
     }
 
     pub fn spawn_worker(&self, flags: &[&str]) -> Worker {
@@ -95,20 +139,35 @@ impl Bus {
     }
 
     pub async fn cli(&self, arguments: &[&str], input: &str) -> Ran {
-        run(command(arguments).env("NATS_URL", &self.url).envs(self.domain.map(|name| ("NATS_JS_DOMAIN", name))), input)
-            .await
+        run(
+            command(arguments)
+                .env("NATS_URL", &self.url)
+                .envs(self.domain.map(|name| ("NATS_JS_DOMAIN", name))),
+            input,
+        )
+        .await
     }
 
     pub async fn try_request(&self, subject: &str, body: impl Into<Vec<u8>>) -> Option<Value> {
-        let reply = self.nats.request(subject.to_owned(), body.into().into()).await.ok()?;
+        let reply = self
+            .nats
+            .request(subject.to_owned(), body.into().into())
+            .await
+            .ok()?;
         serde_json::from_slice(&reply.payload).ok()
     }
 
     /// Calls the JetStream API, and waits out an outage.
     pub async fn api(&self, operation: &str, body: Value) -> Value {
-        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let body = if body.is_null() {
+            String::new()
+        } else {
+            body.to_string()
+        };
         eventually(operation, async || {
-            let reply = self.try_request(&format!("$JS.API.{operation}"), body.as_str()).await?;
+            let reply = self
+                .try_request(&format!("$JS.API.{operation}"), body.as_str())
+                .await?;
             (reply["error"]["code"] != 503).then_some(reply)
         })
         .await
@@ -117,7 +176,9 @@ impl Bus {
     /// Calls the workers' API, and waits out an outage.
     pub async fn ask(&self, endpoint: &str, body: Value) -> Value {
         eventually(endpoint, async || {
-            let reply = self.try_request(&format!("scoring.api.{endpoint}"), body.to_string()).await?;
+            let reply = self
+                .try_request(&format!("scoring.api.{endpoint}"), body.to_string())
+                .await?;
             (reply["error"]["code"] != "unavailable").then_some(reply)
         })
         .await
@@ -125,7 +186,11 @@ impl Bus {
 
     pub async fn settlement(&self, game: &str) -> Value {
         let query = json!({"last_by_subj": format!("scoring.settled.{game}")});
-        eventually(&format!("{game} settles"), async || self.get("SETTLEMENTS", query.clone()).await).await.json()
+        eventually(&format!("{game} settles"), async || {
+            self.get("SETTLEMENTS", query.clone()).await
+        })
+        .await
+        .json()
     }
 
     /// The guess stream's last sequence.
@@ -135,11 +200,17 @@ impl Bus {
 
     /// A replica that is behind may answer an info request, and a deposed leader a get as well.
     async fn last_sequence(&self, stream: &str) -> u64 {
-        let last = self.get(stream, json!({"last_by_subj": ">"})).await.map_or(0, |last| last.sequence);
+        let last = self
+            .get(stream, json!({"last_by_subj": ">"}))
+            .await
+            .map_or(0, |last| last.sequence);
         let vouched = eventually("a node that is in touch with another answers", async || {
             let info = self.info(stream).await;
-            let is_recent = |peer: &Value| (1..3_000_000_000).contains(&peer["active"].as_u64().unwrap());
-            let is_in_touch = info["cluster"]["replicas"].as_array().is_none_or(|peers| peers.iter().any(is_recent));
+            let is_recent =
+                |peer: &Value| (1..3_000_000_000).contains(&peer["active"].as_u64().unwrap());
+            let is_in_touch = info["cluster"]["replicas"]
+                .as_array()
+                .is_none_or(|peers| peers.iter().any(is_recent));
             info["state"]["last_seq"].as_u64().filter(|_| is_in_touch)
         });
         last.max(vouched.await)
@@ -152,8 +223,14 @@ impl Bus {
     }
 
     pub async fn publish(&self, message: &(impl ToString + ?Sized)) -> u64 {
-        let confirmation = self.try_request("scoring.guesses", message.to_string()).await.expect("a confirmation");
-        confirmation["seq"].as_u64().filter(|&sequence| sequence > 0).unwrap_or_else(|| panic!("{confirmation}"))
+        let confirmation = self
+            .try_request("scoring.guesses", message.to_string())
+            .await
+            .expect("a confirmation");
+        confirmation["seq"]
+            .as_u64()
+            .filter(|&sequence| sequence > 0)
+            .unwrap_or_else(|| panic!("{confirmation}"))
     }
 
     /// Publishes in order, many at a time.
@@ -163,22 +240,31 @@ impl Bus {
         for chunk in messages.into_iter().collect::<Vec<_>>().chunks(256) {
             for message in chunk {
                 self.nats
-                    .publish_with_reply("scoring.guesses", inbox.clone(), message.to_string().into())
+                    .publish_with_reply(
+                        "scoring.guesses",
+                        inbox.clone(),
+                        message.to_string().into(),
+                    )
                     .await
                     .unwrap();
             }
             for _ in chunk {
-                let reply = tokio::time::timeout(super::PATIENCE, replies.next()).await.unwrap().unwrap();
+                let reply = tokio::time::timeout(super::PATIENCE, replies.next())
+                    .await
+                    .unwrap()
+                    .unwrap();
                 assert!(reply.payload.starts_with(br#"{"stream""#), "{reply:?}");
             }
         }
     }
 
     pub async fn consumer(&self) -> Value {
-        self.api("CONSUMER.INFO.SCORING_GUESSES.workers", Value::Null).await
+        self.api("CONSUMER.INFO.SCORING_GUESSES.workers", Value::Null)
+            .await
     }
 
-    /// Waits until every guess that is stored by now is acknowledged. Only a lack of progress uses up patience.
+    /// Waits until every guess that is stored by now is acknowledged. Only a lack of progress uses
+    /// up patience.
     pub async fn drained(&self) {
         let last = self.position().await;
         let mut done = 0;
@@ -186,9 +272,12 @@ impl Bus {
             done = eventually("more guesses are acknowledged", async || {
                 let consumer = self.consumer().await;
                 // A cluster's new leader has nothing pending for a moment.
-                let is_idle = consumer["num_ack_pending"] == 0 && consumer["cluster"]["replicas"].is_null();
+                let is_idle =
+                    consumer["num_ack_pending"] == 0 && consumer["cluster"]["replicas"].is_null();
                 let mark = if is_idle { "delivered" } else { "ack_floor" };
-                consumer[mark]["stream_seq"].as_u64().filter(|&now| now != done)
+                consumer[mark]["stream_seq"]
+                    .as_u64()
+                    .filter(|&now| now != done)
             })
             .await;
             if done < last {
@@ -198,17 +287,24 @@ impl Bus {
     }
 
     pub async fn info(&self, stream: &str) -> Value {
-        self.api(&format!("STREAM.INFO.SCORING_{stream}"), Value::Null).await
+        self.api(&format!("STREAM.INFO.SCORING_{stream}"), Value::Null)
+            .await
     }
 
     pub async fn count(&self, stream: &str) -> u64 {
-        self.info(stream).await["state"]["messages"].as_u64().unwrap()
+        self.info(stream).await["state"]["messages"]
+            .as_u64()
+            .unwrap()
     }
 
     pub async fn update(&self, stream: &str, changes: Value) {
         let mut config = self.info(stream).await["config"].take();
-        config.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        self.must(&format!("STREAM.UPDATE.SCORING_{stream}"), config).await;
+        config
+            .as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
+        self.must(&format!("STREAM.UPDATE.SCORING_{stream}"), config)
+            .await;
     }
 
     pub async fn get(&self, stream: &str, query: Value) -> Option<Stored> {
@@ -223,9 +319,15 @@ impl Bus {
 
     /// Everything in a stream, in order.
     pub async fn all(&self, stream: &str) -> Vec<Stored> {
-        let first = self.info(stream).await["state"]["first_seq"].as_u64().unwrap();
+        let first = self.info(stream).await["state"]["first_seq"]
+            .as_u64()
+            .unwrap();
         let sequences = first.max(1)..=self.last_sequence(stream).await;
-        let gets = stream::iter(sequences).map(|sequence| self.get(stream, json!({"seq": sequence})));
-        gets.buffered(256).filter_map(std::future::ready).collect().await
+        let gets =
+            stream::iter(sequences).map(|sequence| self.get(stream, json!({"seq": sequence})));
+        gets.buffered(256)
+            .filter_map(std::future::ready)
+            .collect()
+            .await
     }
 }

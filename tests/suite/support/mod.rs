@@ -32,19 +32,33 @@ pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually(what, async || holds().await.then_some(())).await;
 }
 
-/// A port below the range that the system hands out, so that it stays free while its server restarts.
+/// A port below the range that the system hands out, so that it stays free while its server
+/// restarts.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let block = 10_000 + (std::process::id() % 20) as u16 * 1000;
-    let mut ports = std::iter::repeat_with(|| block + NEXT.fetch_add(1, Ordering::Relaxed) % 1000).take(1000);
-    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("a free port")
+    let mut ports =
+        std::iter::repeat_with(|| block + NEXT.fetch_add(1, Ordering::Relaxed) % 1000).take(1000);
+    ports
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .expect("a free port")
 }
 
 /// An HTTP status and body, if anything answers.
 pub async fn get(address: &str, path: &str) -> Option<(u16, String)> {
-    let request = ureq::get(format!("http://{address}{path}")).config().proxy(None).http_status_as_error(false).build();
-    let call =
-        || request.call().ok().map(|mut reply| (reply.status().as_u16(), reply.body_mut().read_to_string().unwrap()));
+    let request = ureq::get(format!("http://{address}{path}"))
+        .config()
+        .proxy(None)
+        .http_status_as_error(false)
+        .build();
+    let call = || {
+        request.call().ok().map(|mut reply| {
+            (
+                reply.status().as_u16(),
+                reply.body_mut().read_to_string().unwrap(),
+            )
+        })
+    };
     tokio::task::spawn_blocking(call).await.unwrap()
 }
 

@@ -24,7 +24,9 @@ pub fn command(arguments: &[&str]) -> Command {
 pub fn isolated(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new(program);
     let ours = ["NATS_", "SCORING_", "OTEL_", "RUST_LOG"];
-    for (name, _) in std::env::vars().filter(|(name, _)| ours.iter().any(|prefix| name.starts_with(prefix))) {
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| ours.iter().any(|prefix| name.starts_with(prefix)))
+    {
         if name != "SCORING_NATS_SERVER" {
             command.env_remove(name);
         }
@@ -49,28 +51,46 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.out.contains(text) || self.err.contains(text), "no {text:?} in\n{}\n{}", self.out, self.err);
+        assert!(
+            self.out.contains(text) || self.err.contains(text),
+            "no {text:?} in\n{}\n{}",
+            self.out,
+            self.err
+        );
         self
     }
 
     pub fn lines(&self) -> Vec<Value> {
-        self.out.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+        self.out
+            .lines()
+            .map(|line| serde_json::from_str(line).expect(line))
+            .collect()
     }
 }
 
 /// Runs a command to its end.
 pub async fn run(command: &mut Command, input: &str) -> Ran {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut stdin = child.stdin.take().unwrap();
     // A command that refuses its arguments exits without reading.
     let feed = async move { stdin.write_all(input.as_bytes()).await.ok() };
     let (_, output) = tokio::join!(feed, timeout(PATIENCE, child.wait_with_output()));
     let output = output.expect("the command hung").unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { code: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        out: text(output.stdout),
+        err: text(output.stderr),
+    }
 }
 
-/// A process in the background. Dropping it kills it, and prints the end of its log if the test is failing.
+/// A process in the background. Dropping it kills it, and prints the end of its log if the test is
+/// failing.
 pub struct Worker {
     child: Child,
     log: NamedTempFile,
@@ -80,7 +100,15 @@ impl Worker {
     pub fn spawn(command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();
         let file = log.reopen().unwrap();
-        Self { child: command.stdout(file.try_clone().unwrap()).stderr(file).kill_on_drop(true).spawn().unwrap(), log }
+        Self {
+            child: command
+                .stdout(file.try_clone().unwrap())
+                .stderr(file)
+                .kill_on_drop(true)
+                .spawn()
+                .unwrap(),
+            log,
+        }
     }
 
     pub fn log(&self) -> String {
@@ -88,27 +116,48 @@ impl Worker {
     }
 
     pub async fn logs(&self, text: &str) {
-        until(&format!("the log has {text:?}"), async || self.log().contains(text)).await;
+        until(&format!("the log has {text:?}"), async || {
+            self.log().contains(text)
+        })
+        .await;
     }
 
     pub async fn scoring(self) -> Self {
-        until("it is scoring", async || self.log().contains(".guesses") || self.log().contains("\nerror: ")).await;
+        until("it is scoring", async || {
+            self.log().contains(".guesses") || self.log().contains("\nerror: ")
+        })
+        .await;
         assert!(self.log().contains(".guesses"), "it did not start");
         self
     }
 
     /// The address that it serves HTTP on.
     pub async fn http(&self) -> String {
-        let address = |log: String| Some(log.split_once("serving http://")?.1.split_once('\n')?.0.to_owned());
+        let address = |log: String| {
+            Some(
+                log.split_once("serving http://")?
+                    .1
+                    .split_once('\n')?
+                    .0
+                    .to_owned(),
+            )
+        };
         super::eventually("it serves HTTP", async || address(self.log())).await
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.child.id().expect("a running process") as i32), signal).unwrap();
+        kill(
+            Pid::from_raw(self.child.id().expect("a running process") as i32),
+            signal,
+        )
+        .unwrap();
     }
 
     pub async fn exit(&mut self) -> ExitStatus {
-        timeout(PATIENCE, self.child.wait()).await.expect("the process did not exit").unwrap()
+        timeout(PATIENCE, self.child.wait())
+            .await
+            .expect("the process did not exit")
+            .unwrap()
     }
 
     pub async fn stop(&mut self) {
@@ -122,7 +171,10 @@ impl Drop for Worker {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("--- end of a log\n{}", lines[lines.len().saturating_sub(12)..].join("\n"));
+            eprintln!(
+                "--- end of a log\n{}",
+                lines[lines.len().saturating_sub(12)..].join("\n")
+            );
         }
     }
 }

@@ -24,21 +24,40 @@ enum Event {
 fn games() -> impl Strategy<Value = Vec<Guess>> {
     let guess = (0..4_u8, 0..4_u16, 1..4_usize, any::<prop::sample::Index>());
     let places = Just((1..=60).collect::<Vec<u64>>()).prop_shuffle();
-    (any::<bool>(), prop::collection::vec(guess, 0..20), places).prop_map(|(wordle, guesses, mut places)| {
-        let guess = |(player, quality, copies, first): (u8, u16, usize, prop::sample::Index)| {
-            let earned = if wordle { Earned::Turn { solved: quality == 3 } } else { Earned::Total(quality * 200) };
-            let copies = places.split_off(places.len() - copies);
-            Guess { player, earned, stored: *first.get(&copies), copies }
-        };
-        guesses.into_iter().map(guess).collect()
-    })
+    (any::<bool>(), prop::collection::vec(guess, 0..20), places).prop_map(
+        |(wordle, guesses, mut places)| {
+            let guess =
+                |(player, quality, copies, first): (u8, u16, usize, prop::sample::Index)| {
+                    let earned = if wordle {
+                        Earned::Turn {
+                            solved: quality == 3,
+                        }
+                    } else {
+                        Earned::Total(quality * 200)
+                    };
+                    let copies = places.split_off(places.len() - copies);
+                    Guess {
+                        player,
+                        earned,
+                        stored: *first.get(&copies),
+                        copies,
+                    }
+                };
+            guesses.into_iter().map(guess).collect()
+        },
+    )
 }
 
-/// What workers store: each result once, and a correction from each copy that came before the one it names.
+/// What workers store: each result once, and a correction from each copy that came before the one
+/// it names.
 fn events(guesses: &[Guess]) -> Vec<Event> {
     let mut events = Vec::new();
     for (serial, guess) in (1..).zip(guesses) {
-        let at = |place| Play { player: guess.player, place, earned: guess.earned };
+        let at = |place| Play {
+            player: guess.player,
+            place,
+            earned: guess.earned,
+        };
         events.push(Event::Result(serial, at(guess.stored)));
         let earlier = guess.copies.iter().filter(|&&place| place < guess.stored);
         events.extend(earlier.map(|&place| Event::Correction(guess.stored, at(place))));
@@ -50,7 +69,12 @@ fn games_with_events_repeated_and_shuffled() -> impl Strategy<Value = (Vec<Guess
     games().prop_flat_map(|guesses| {
         let once = events(&guesses);
         let again = prop::sample::subsequence(once.clone(), 0..=once.len());
-        (Just(guesses), again.prop_map(move |again| [once.clone(), again].concat()).prop_shuffle())
+        (
+            Just(guesses),
+            again
+                .prop_map(move |again| [once.clone(), again].concat())
+                .prop_shuffle(),
+        )
     })
 }
 
@@ -61,42 +85,80 @@ fn fold(board: &mut Board<u8>, events: &[Event]) -> Rows {
             Event::Correction(stored, play) => board.correct(stored, play),
         }
     }
-    board.rows().map(|row| (*row.player, row.score, row.attempts)).collect()
+    board
+        .rows()
+        .map(|row| (*row.player, row.score, row.attempts))
+        .collect()
 }
 
 /// One pass over the guesses in stream order.
 fn serial(guesses: &[Guess], end: u64) -> Rows {
-    let in_order: BTreeMap<_, _> = guesses.iter().map(|guess| (*guess.copies.iter().min().unwrap(), guess)).collect();
+    let in_order: BTreeMap<_, _> = guesses
+        .iter()
+        .map(|guess| (*guess.copies.iter().min().unwrap(), guess))
+        .collect();
     let mut players: BTreeMap<u8, (Option<i64>, u64, u64)> = BTreeMap::new();
     for (&place, guess) in in_order.range(..=end) {
         let (score, reached, attempts) = players.entry(guess.player).or_insert((None, place, 0));
         *attempts += 1;
         match guess.earned {
-            Earned::Total(total) if Some(i64::from(total)) > *score => (*score, *reached) = (Some(total.into()), place),
-            Earned::Turn { solved: true } if score.is_none() => (*score, *reached) = (Some(-(*attempts as i64)), place),
+            Earned::Total(total) if Some(i64::from(total)) > *score => {
+                (*score, *reached) = (Some(total.into()), place)
+            }
+            Earned::Turn { solved: true } if score.is_none() => {
+                (*score, *reached) = (Some(-(*attempts as i64)), place)
+            }
             _ => {}
         }
     }
     let mut rows: Vec<_> = players.into_iter().collect();
     rows.sort_by_key(|&(_, (score, reached, _))| (std::cmp::Reverse(score), reached));
-    rows.into_iter().map(|(player, (score, _, attempts))| (player, score, attempts)).collect()
+    rows.into_iter()
+        .map(|(player, (score, _, attempts))| (player, score, attempts))
+        .collect()
 }
 
 #[test]
 fn memory_follows_players_and_the_turns_that_count() {
     let mut board = Board::new(None);
     for place in 1..=1000 {
-        board.record(place, Play { player: place % 2, place, earned: Earned::Turn { solved: place > 4 } });
+        board.record(
+            place,
+            Play {
+                player: place % 2,
+                place,
+                earned: Earned::Turn { solved: place > 4 },
+            },
+        );
         board.seen_through(place);
     }
-    board.record(1000, Play { player: 0, place: 1000, earned: Earned::Turn { solved: true } });
-    assert_eq!(board.rows().map(|row| (row.score, row.attempts)).collect::<Vec<_>>(), [(Some(-3), 500); 2]);
-    assert!(format!("{board:?}").len() < 1000, "it remembers single results");
+    board.record(
+        1000,
+        Play {
+            player: 0,
+            place: 1000,
+            earned: Earned::Turn { solved: true },
+        },
+    );
+    assert_eq!(
+        board
+            .rows()
+            .map(|row| (row.score, row.attempts))
+            .collect::<Vec<_>>(),
+        [(Some(-3), 500); 2]
+    );
+    assert!(
+        format!("{board:?}").len() < 1000,
+        "it remembers single results"
+    );
 }
 
 #[test]
 fn worked_payouts() {
-    assert_eq!(by_weights(1000, &scoring::payout::DEFAULT_WEIGHTS, 9), [400, 250, 150, 120, 80]);
+    assert_eq!(
+        by_weights(1000, &scoring::payout::DEFAULT_WEIGHTS, 9),
+        [400, 250, 150, 120, 80]
+    );
     assert_eq!(by_weights(1000, &[1], 0), [0; 0]);
     assert_eq!(to_the_best(1000, [None, None]), [0; 0]);
     assert_eq!(to_the_best(2, [Some(0); 3]), [2, 0, 0]);

@@ -3,11 +3,15 @@ use scoring::codemojex::{Code, Secret, Status, code, distance, scale, score};
 use scoring::{CodeError, Symbol};
 
 fn symbols(text: &str) -> Vec<Symbol> {
-    Symbol::split(text).map(|symbol| Symbol::new(symbol).unwrap()).collect()
+    Symbol::split(text)
+        .map(|symbol| Symbol::new(symbol).unwrap())
+        .collect()
 }
 
 fn secrets() -> impl Strategy<Value = Secret> {
-    Just(symbols("ABCDEFGH")).prop_shuffle().prop_map(|all| Secret::new(all[..6].to_vec()).unwrap())
+    Just(symbols("ABCDEFGH"))
+        .prop_shuffle()
+        .prop_map(|all| Secret::new(all[..6].to_vec()).unwrap())
 }
 
 fn guesses() -> impl Strategy<Value = Code> {
@@ -28,30 +32,51 @@ fn worked_examples() {
         ("XXXXXX", 0, 0),
     ] {
         let score = score(&secret, &code(symbols(guess)).unwrap());
-        assert_eq!((score.total, score.percentage), (total, percentage), "{guess}");
+        assert_eq!(
+            (score.total, score.percentage),
+            (total, percentage),
+            "{guess}"
+        );
     }
 }
 
 #[test]
 fn the_scale_names_every_distance() {
     use Status::*;
-    assert_eq!(scale().map(|mark| mark.status), [Exact, Adjacent, Near, Near, Far, Max, Miss]);
+    assert_eq!(
+        scale().map(|mark| mark.status),
+        [Exact, Adjacent, Near, Near, Far, Max, Miss]
+    );
 }
 
 #[test]
 fn a_secret_is_six_distinct_symbols_and_prints_none() {
-    assert_eq!(Secret::new(symbols("ABCDEB")), Err(CodeError::Repeat { first: 2, second: 6 }));
-    assert_eq!(Secret::new(symbols("ABCDE")).unwrap_err().to_string(), "has 5 symbols, expected 6");
-    assert_eq!(format!("{:?}", Secret::new(symbols("ABCDEF")).unwrap()), "Secret(..)");
+    assert_eq!(
+        Secret::new(symbols("ABCDEB")),
+        Err(CodeError::Repeat {
+            first: 2,
+            second: 6
+        })
+    );
+    assert_eq!(
+        Secret::new(symbols("ABCDE")).unwrap_err().to_string(),
+        "has 5 symbols, expected 6"
+    );
+    assert_eq!(
+        format!("{:?}", Secret::new(symbols("ABCDEF")).unwrap()),
+        "Secret(..)"
+    );
 }
 
 #[test]
 fn only_the_secret_scores_600() {
     let alphabet = symbols("ABCDEFX");
     let secret = Secret::new(alphabet[..6].to_vec()).unwrap();
-    let every_guess =
-        (0..7_usize.pow(6)).map(|n| std::array::from_fn(|at| alphabet[n / 7_usize.pow(at as u32) % 7].clone()));
-    let perfect: Vec<Code> = every_guess.filter(|guess| score(&secret, guess).solved()).collect();
+    let every_guess = (0..7_usize.pow(6))
+        .map(|n| std::array::from_fn(|at| alphabet[n / 7_usize.pow(at as u32) % 7].clone()));
+    let perfect: Vec<Code> = every_guess
+        .filter(|guess| score(&secret, guess).solved())
+        .collect();
     assert_eq!(perfect, [secret.expose().clone()]);
 }
 

@@ -9,13 +9,24 @@ fn spelled(text: &str) -> String {
 
 #[test]
 fn every_emoji_has_one_spelling_whatever_its_selectors() {
-    let all = emojis::iter().flat_map(|emoji| emoji.skin_tones().into_iter().flatten().chain([emoji]));
+    let all =
+        emojis::iter().flat_map(|emoji| emoji.skin_tones().into_iter().flatten().chain([emoji]));
     for emoji in all.map(|emoji| emoji.as_str()) {
         let bare = emoji.replace('\u{fe0f}', "");
-        for form in [emoji, &bare, &format!("{bare}\u{fe0f}"), &format!("{bare}\u{fe0e}")] {
+        for form in [
+            emoji,
+            &bare,
+            &format!("{bare}\u{fe0f}"),
+            &format!("{bare}\u{fe0e}"),
+        ] {
             assert_eq!(spelled(form), emoji, "{}", form.escape_unicode());
         }
-        assert_eq!(Symbol::split(&emoji.repeat(2)).count(), 2, "{}", emoji.escape_unicode());
+        assert_eq!(
+            Symbol::split(&emoji.repeat(2)).count(),
+            2,
+            "{}",
+            emoji.escape_unicode()
+        );
     }
 }
 
@@ -36,7 +47,8 @@ fn a_flag_a_keycap_and_a_family_are_one_symbol_each() {
 
 #[test]
 fn symbols_that_end_alike_differ() {
-    for (a, b) in [("a12345678", "b12345678"), ("\0a", "a"), ("👩‍👩‍👧", "👨‍👩‍👧")] {
+    for (a, b) in [("a12345678", "b12345678"), ("\0a", "a"), ("👩‍👩‍👧", "👨‍👩‍👧")]
+    {
         assert_ne!(Symbol::new(a), Symbol::new(b));
     }
 }

@@ -1,4 +1,5 @@
-//! The last pass: does every settled game have the settlement and the final board that its results call for?
+//! The last pass: does every settled game have the settlement and the final board that its results
+//! call for?
 
 use anyhow::Result;
 use scoring_client::{Settlement, Stream};
@@ -12,9 +13,13 @@ impl Audit<'_> {
         let clock = format!("{}.broker.", self.js.names().root(Stream::Games));
         self.each(Stream::Games, 1, async |stored| {
             match Record::read(&stored.subject, &stored.payload, stored.sequence) {
-                Ok(Some(record @ Record { settled: true, end: Some(end), .. })) => {
-                    self.check_settled(&record, end).await
-                }
+                Ok(Some(
+                    record @ Record {
+                        settled: true,
+                        end: Some(end),
+                        ..
+                    },
+                )) => self.check_settled(&record, end).await,
                 Err(_) if !stored.subject.starts_with(&clock) => {
                     self.found(Kind::Differing, &stored.subject, None, "it is not a game")
                 }
@@ -23,14 +28,29 @@ impl Audit<'_> {
         })
         .await?;
         self.each(Stream::Settlements, super::AT_ONCE, async |stored| {
-            let record = match stored.subject.rsplit('.').next().and_then(|id| id.parse().ok()) {
+            let record = match stored
+                .subject
+                .rsplit('.')
+                .next()
+                .and_then(|id| id.parse().ok())
+            {
                 Some(id) => Record::load(self.js, &id).await?,
                 None => None,
             };
             if record.is_none_or(|record| record.end.is_none()) {
-                self.found(Kind::Orphaned, &stored.subject, None, "it settles no game that has ended")?;
+                self.found(
+                    Kind::Orphaned,
+                    &stored.subject,
+                    None,
+                    "it settles no game that has ended",
+                )?;
             } else if self.is_second(Stream::Settlements, &stored).await? {
-                self.found(Kind::Orphaned, &stored.subject, None, "it is a second settlement")?;
+                self.found(
+                    Kind::Orphaned,
+                    &stored.subject,
+                    None,
+                    "it is a second settlement",
+                )?;
             }
             Ok(())
         })
@@ -49,26 +69,41 @@ impl Audit<'_> {
         }
         let stored = self.js.next(Stream::Settlements, &subject, 0).await?;
         if let Some(stored) = &stored
-            && !stored.json().is_ok_and(|stored| agrees(stored, &due.settlement))
+            && !stored
+                .json()
+                .is_ok_and(|stored| agrees(stored, &due.settlement))
         {
-            return found(Kind::Differing, "the game's results call for another settlement");
+            return found(
+                Kind::Differing,
+                "the game's results call for another settlement",
+            );
         }
         if board.as_ref().is_some_and(|rows| *rows != due.rows) {
-            return found(Kind::Differing, "the final board is not that of the results");
+            return found(
+                Kind::Differing,
+                "the final board is not that of the results",
+            );
         }
         match (stored.is_some() && board.is_some(), self.repair) {
             (true, _) => Ok(()),
-            (false, false) => found(Kind::Missing, "the game is settled, and lacks its settlement or final board"),
+            (false, false) => found(
+                Kind::Missing,
+                "the game is settled, and lacks its settlement or final board",
+            ),
             (false, true) => {
                 due.store(self.js).await?;
                 final_board(self.js, record).await?;
-                found(Kind::Repaired, "the game lacked its settlement or final board, and has both now")
+                found(
+                    Kind::Repaired,
+                    "the game lacked its settlement or final board, and has both now",
+                )
             }
         }
     }
 }
 
-/// How many payouts fit in a message depends on the server, so a cut list need only be the start of the whole one.
+/// How many payouts fit in a message depends on the server, so a cut list need only be the start of
+/// the whole one.
 fn agrees(mut stored: Settlement, due: &Settlement) -> bool {
     if stored.more && due.payouts.starts_with(&stored.payouts) {
         (stored.more, stored.payouts) = (false, due.payouts.clone());

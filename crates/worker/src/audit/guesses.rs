@@ -28,31 +28,50 @@ impl Audit<'_> {
         .await
     }
 
-    /// What should be stored for a guess and is not. What is stored and wrong is left to the second pass.
+    /// What should be stored for a guess and is not. What is stored and wrong is left to the second
+    /// pass.
     async fn lacks(&self, decision: &Decision, origin: Origin) -> Result<Option<Write>> {
         let (result, game) = match decision {
             Decision::Score(result, game) => (result, game.as_deref()),
-            Decision::Reject(rejection) => return self.lacks_rejection(rejection.clone(), origin).await,
+            Decision::Reject(rejection) => {
+                return self.lacks_rejection(rejection.clone(), origin).await;
+            }
         };
         let write = Write::result(self.js.names(), result, game);
         let Some(stored) = self.js.last(write.stream, &write.subject).await? else {
-            // A conflict is an outcome too. Whether it was right is for the second pass, so it is not counted.
+            // A conflict is an outcome too. Whether it was right is for the second pass, so it is
+            // not counted.
             let conflict = Write::rejection(self.js.names(), outcome::conflict(result), origin);
-            return Ok(self.js.last(conflict.stream, &conflict.subject).await?.is_none().then_some(write));
+            return Ok(self
+                .js
+                .last(conflict.stream, &conflict.subject)
+                .await?
+                .is_none()
+                .then_some(write));
         };
         match outcome::compare(result, &write.body, &stored.payload) {
             Repeat::Duplicate => {
                 self.count_match(write.stream, &stored, origin);
-                let Some(correction) = Write::correction(self.js.names(), game, &result.id, stored.answers(), origin)
+                let Some(correction) =
+                    Write::correction(self.js.names(), game, &result.id, stored.answers(), origin)
                 else {
                     return Ok(None);
                 };
-                Ok(self.js.last(correction.stream, &correction.subject).await?.is_none().then_some(correction))
+                Ok(self
+                    .js
+                    .last(correction.stream, &correction.subject)
+                    .await?
+                    .is_none()
+                    .then_some(correction))
             }
             Repeat::Conflict(rejection) => match self.lacks_rejection(rejection, origin).await? {
-                // Only a sound result makes a conflict. Against a corrupt one, this guess may be in the right.
+                // Only a sound result makes a conflict. Against a corrupt one, this guess may be in
+                // the right.
                 Some(lacking)
-                    if matches!(self.judge(write.stream, &stored).await?, Verdict::Sound | Verdict::Expired) =>
+                    if matches!(
+                        self.judge(write.stream, &stored).await?,
+                        Verdict::Sound | Verdict::Expired
+                    ) =>
                 {
                     Ok(Some(lacking))
                 }
@@ -64,7 +83,9 @@ impl Audit<'_> {
     async fn lacks_rejection(&self, rejection: Rejection, origin: Origin) -> Result<Option<Write>> {
         let code = rejection.code;
         let write = Write::rejection(self.js.names(), rejection, origin);
-        let Some(stored) = self.js.last(write.stream, &write.subject).await? else { return Ok(Some(write)) };
+        let Some(stored) = self.js.last(write.stream, &write.subject).await? else {
+            return Ok(Some(write));
+        };
         if has_code(&stored, code) {
             self.count_match(write.stream, &stored, origin);
         }
@@ -72,7 +93,9 @@ impl Audit<'_> {
     }
 
     fn count_match(&self, stream: Stream, stored: &Stored, origin: Origin) {
-        if stored.answers() == Some(origin.sequence) && stored.sequence <= self.before.stream(stream).state.last_seq {
+        if stored.answers() == Some(origin.sequence)
+            && stored.sequence <= self.before.stream(stream).state.last_seq
+        {
             self.matched[stream as usize].update(|count| count + 1);
         }
     }
@@ -84,23 +107,41 @@ impl Audit<'_> {
         }
         let found = |kind, detail| self.found(kind, &write.subject, Some(origin.sequence), detail);
         if write.stream != Stream::Rejected && self.has_begun_to_expire(write.stream).await? {
-            return found(Kind::Unverifiable, "no result is kept; if the guess is a late copy, it had one");
+            return found(
+                Kind::Unverifiable,
+                "no result is kept; if the guess is a late copy, it had one",
+            );
         }
-        if self.js.get(Stream::Guesses, origin.sequence).await?.is_none() {
+        if self
+            .js
+            .get(Stream::Guesses, origin.sequence)
+            .await?
+            .is_none()
+        {
             // It expired while it was being checked.
             return Ok(());
         }
         if !self.repair {
-            return found(Kind::Missing, "the guess is acknowledged, and has no outcome");
+            return found(
+                Kind::Missing,
+                "the guess is acknowledged, and has no outcome",
+            );
         }
-        let stored = tokio::time::timeout(REPAIR_TIMEOUT, self.scorer.carry_out(decision, origin)).await;
-        stored.ok().with_context(|| format!("the broker does not take {}", write.subject))?;
+        let stored =
+            tokio::time::timeout(REPAIR_TIMEOUT, self.scorer.carry_out(decision, origin)).await;
+        stored
+            .ok()
+            .with_context(|| format!("the broker does not take {}", write.subject))?;
         found(Kind::Repaired, "the guess had no outcome, and has one now")
     }
 
-    /// Uniqueness runs from an id's first copy, so a later copy can be kept for longer than the result is.
+    /// Uniqueness runs from an id's first copy, so a later copy can be kept for longer than the
+    /// result is.
     pub(super) async fn has_begun_to_expire(&self, stream: Stream) -> Result<bool> {
         let can_expire = layout::max_age(&self.before.stream(stream).config).is_some();
-        Ok(can_expire && crate::inspect::stream(self.js, stream).await?.has_begun_to_expire())
+        Ok(can_expire
+            && crate::inspect::stream(self.js, stream)
+                .await?
+                .has_begun_to_expire())
     }
 }

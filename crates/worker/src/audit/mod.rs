@@ -1,8 +1,8 @@
 //! Scores the kept guesses again and compares that with what is stored.
 //!
-//! It goes through the guesses to find what is missing, then through the outcomes to find what should not be there,
-//! then through the settled games. It remembers only counts and one game's board, and keeps to what
-//! existed when it began, so live traffic raises no alarm.
+//! It goes through the guesses to find what is missing, then through the outcomes to find what
+//! should not be there, then through the settled games. It remembers only counts and one game's
+//! board, and keeps to what existed when it began, so live traffic raises no alarm.
 
 mod games;
 mod guesses;
@@ -78,7 +78,8 @@ struct Audit<'a> {
     progress: &'a ProgressBar,
     report: RefCell<&'a mut dyn FnMut(Finding) -> io::Result<()>>,
     summary: RefCell<Summary>,
-    /// For each stream, how many of the outcomes there at the start were matched to their own guesses.
+    /// For each stream, how many of the outcomes there at the start were matched to their own
+    /// guesses.
     matched: Vec<Cell<u64>>,
 }
 
@@ -88,7 +89,9 @@ pub async fn run(
     progress: &ProgressBar,
     report: &mut dyn FnMut(Finding) -> io::Result<()>,
 ) -> Result<Summary> {
-    Installed::read(js).await.context("a worker must have set the streams and the consumer up")?;
+    Installed::read(js)
+        .await
+        .context("a worker must have set the streams and the consumer up")?;
     let audit = Audit {
         js,
         scorer: Scorer::new(js, Default::default()),
@@ -111,7 +114,13 @@ pub async fn run(
 }
 
 impl Audit<'_> {
-    fn found(&self, finding: Kind, subject: &str, sequence: Option<u64>, detail: &'static str) -> Result<()> {
+    fn found(
+        &self,
+        finding: Kind,
+        subject: &str,
+        sequence: Option<u64>,
+        detail: &'static str,
+    ) -> Result<()> {
         let summary = &mut *self.summary.borrow_mut();
         *match finding {
             Kind::Missing => &mut summary.missing,
@@ -120,27 +129,51 @@ impl Audit<'_> {
             Kind::Differing => &mut summary.differing,
             Kind::Orphaned => &mut summary.orphaned,
         } += 1;
-        Ok(self.report.borrow_mut()(Finding { finding, subject: subject.to_owned(), sequence, detail })?)
+        Ok(self.report.borrow_mut()(Finding {
+            finding,
+            subject: subject.to_owned(),
+            sequence,
+            detail,
+        })?)
     }
 
     /// Runs `check` on every message that a stream had at the start, `at_once` at a time.
-    async fn each(&self, stream: Stream, at_once: usize, check: impl AsyncFn(Stored) -> Result<()>) -> Result<()> {
+    async fn each(
+        &self,
+        stream: Stream,
+        at_once: usize,
+        check: impl AsyncFn(Stored) -> Result<()>,
+    ) -> Result<()> {
         let state = &self.before.stream(stream).state;
         self.progress.reset();
         self.progress.set_length(state.messages);
-        self.progress.set_message(self.js.names().stream(stream).to_owned());
+        self.progress
+            .set_message(self.js.names().stream(stream).to_owned());
         let check = async |(sequence, found)| {
             if let Some(stored) = found {
                 self.progress.inc(1);
                 return check(stored).await;
             }
             // It may have expired since the start.
-            if state.must_have(sequence) && inspect::stream(self.js, stream).await?.state.must_have(sequence) {
+            if state.must_have(sequence)
+                && inspect::stream(self.js, stream)
+                    .await?
+                    .state
+                    .must_have(sequence)
+            {
                 let place = format!("{} message {sequence}", self.js.names().stream(stream));
-                self.found(Kind::Differing, &place, None, "the broker has it and cannot read it; check its disk")?;
+                self.found(
+                    Kind::Differing,
+                    &place,
+                    None,
+                    "the broker has it and cannot read it; check its disk",
+                )?;
             }
             Ok(())
         };
-        scan::slots(self.js, stream, state.sequences()).err_into().try_for_each_concurrent(at_once, &check).await
+        scan::slots(self.js, stream, state.sequences())
+            .err_into()
+            .try_for_each_concurrent(at_once, &check)
+            .await
     }
 }

@@ -1,4 +1,5 @@
-//! The process under test. It is a process of its own, so that its CPU time and memory are its alone.
+//! The process under test. It is a process of its own, so that its CPU time and memory are its
+//! alone.
 
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -10,7 +11,8 @@ use crate::connection::Connection;
 pub struct Contender(Child);
 
 impl Contender {
-    /// Starts `worker run` with its defaults, or else `command`. Either finds the namespace in its environment.
+    /// Starts `worker run` with its defaults, or else `command`. Either finds the namespace in its
+    /// environment.
     pub fn start(connection: &Connection, command: &[String]) -> Result<Self> {
         let mut process = match command {
             [] => Command::new(std::env::current_exe()?),
@@ -20,14 +22,24 @@ impl Contender {
             [] => process.args(["run", "--log-level", "warn", "--http", "127.0.0.1:0"]),
             [_, arguments @ ..] => process.args(arguments),
         };
-        // Production's settings would change what is measured, or send it to production's collector.
+        // Production's settings would change what is measured, or send it to production's
+        // collector.
         for (name, _) in std::env::vars_os() {
-            if name.to_str().is_some_and(|name| name.starts_with("SCORING_") || name.starts_with("OTEL_")) {
+            if name
+                .to_str()
+                .is_some_and(|name| name.starts_with("SCORING_") || name.starts_with("OTEL_"))
+            {
                 process.env_remove(name);
             }
         }
         connection.pass_to(&mut process);
-        Ok(Self(process.stdin(Stdio::null()).stdout(Stdio::null()).spawn().context("cannot start the worker")?))
+        Ok(Self(
+            process
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .spawn()
+                .context("cannot start the worker")?,
+        ))
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {
@@ -38,14 +50,29 @@ impl Contender {
     /// The CPU time of all its threads, where the system tells.
     pub fn cpu_time(&self) -> Option<Duration> {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.0.id())).ok()?;
-        let nanos = |stats: String| stats.split(' ').next()?.parse().ok().map(Duration::from_nanos);
-        threads.map(|thread| nanos(std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?)).sum()
+        let nanos = |stats: String| {
+            stats
+                .split(' ')
+                .next()?
+                .parse()
+                .ok()
+                .map(Duration::from_nanos)
+        };
+        threads
+            .map(|thread| {
+                nanos(std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?)
+            })
+            .sum()
     }
 
     /// The most memory that it has had resident, in MiB, where the system tells.
     pub fn peak_memory(&self) -> Option<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).ok()?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
+        let kib = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))?
+            .trim()
+            .strip_suffix(" kB")?;
         Some(kib.parse::<f64>().ok()? / 1024.0)
     }
 }

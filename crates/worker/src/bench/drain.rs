@@ -62,7 +62,8 @@ pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
     if kind == Kind::Duplicates {
         let mut first = [Contender::start(&site.connection, &[])?];
         load::drained(js, &mut first).await?;
-        // Its last pull expires first, or the server might send it guesses that nobody would see for `ack_wait`.
+        // Its last pull expires first, or the server might send it guesses that nobody would see
+        // for `ack_wait`.
         drop(first);
         tokio::time::sleep(Duration::from_millis(1500)).await;
         backlog().await?;
@@ -71,14 +72,21 @@ pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
     let per_second = guesses as f64 / load::drained(js, &mut workers).await?.as_secs_f64();
     let cpu: Option<Duration> = workers.iter().map(Contender::cpu_time).sum();
 
-    let rejected = if matches!(kind, Kind::Bad | Kind::UnknownGames) { guesses } else { 0 };
+    let rejected = if matches!(kind, Kind::Bad | Kind::UnknownGames) {
+        guesses
+    } else {
+        0
+    };
     load::ensure_count(js, Stream::Results, guesses - rejected).await?;
     load::ensure_count(js, Stream::Rejected, rejected).await?;
     let delivered = inspect::consumer(js).await?.delivered;
     Ok(Figures {
         per_second,
         cpu_micros_per_guess: cpu.map(|cpu| cpu.as_secs_f64() * 1e6 / guesses as f64),
-        memory_mib: workers.iter().filter_map(Contender::peak_memory).reduce(f64::max),
+        memory_mib: workers
+            .iter()
+            .filter_map(Contender::peak_memory)
+            .reduce(f64::max),
         redeliveries: delivered.consumer_seq.saturating_sub(delivered.stream_seq),
         shares: fleet::roll_call(js)
             .await?

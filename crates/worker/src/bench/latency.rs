@@ -1,7 +1,7 @@
 //! How long a guess takes from publish to live result, at a fixed arrival rate.
 //!
-//! Each is timed from when it should have been sent. Timing from when it was would hide every stall that also held
-//! up the sender.
+//! Each is timed from when it should have been sent. Timing from when it was would hide every stall
+//! that also held up the sender.
 
 use std::time::{Duration, Instant};
 
@@ -32,7 +32,10 @@ pub async fn measure(site: &Site, plan: &Plan, per_second: u32) -> Result<Figure
     load::publish(js, (count..count + WARM_UP).map(|n| kind.guess(n))).await?;
     let mut workers = plan.start(site)?;
     load::drained(js, &mut workers).await?;
-    let mut live = js.nats().subscribe(format!("{}.>", js.names().live_root())).await?;
+    let mut live = js
+        .nats()
+        .subscribe(format!("{}.>", js.names().live_root()))
+        .await?;
 
     // A thread, as the runtime's timers are no finer than the latencies being measured.
     let start = Instant::now() + Duration::from_millis(200);
@@ -49,12 +52,22 @@ pub async fn measure(site: &Site, plan: &Plan, per_second: u32) -> Result<Figure
     });
     let mut times = Vec::with_capacity(count as usize);
     while (times.len() as u64) < count {
-        let result = tokio::time::timeout(SILENCE, live.next()).await.ok().flatten();
-        let result = result.with_context(|| format!("only {} of {count} results were announced", times.len()))?;
-        let number = result.subject.rsplit_once(".g").and_then(|(_, number)| number.parse().ok());
+        let result = tokio::time::timeout(SILENCE, live.next())
+            .await
+            .ok()
+            .flatten();
+        let result = result
+            .with_context(|| format!("only {} of {count} results were announced", times.len()))?;
+        let number = result
+            .subject
+            .rsplit_once(".g")
+            .and_then(|(_, number)| number.parse().ok());
         times.extend(number.filter(|&n| n < count).map(|n| due(n).elapsed()));
     }
     sender.await??;
     load::ensure_count(js, Stream::Results, count + WARM_UP).await?;
-    Ok(Figures { per_second, spread: Spread::of(times) })
+    Ok(Figures {
+        per_second,
+        spread: Spread::of(times),
+    })
 }

@@ -23,7 +23,14 @@ const SECRET: &str = r#"["0000","0101","0202","0303","0404","0505"]"#;
 /// Six sprite cells that vary with `n`, and are never the secret, which would end a game.
 fn code(n: u64) -> String {
     let cell = |at: u32| n.wrapping_mul(0x9e37_79b9) / 8_u64.pow(at) % 8 * 101;
-    format!(r#"["{:04}","{:04}","{:04}","{:04}","{:04}","0909"]"#, cell(1), cell(2), cell(3), cell(4), cell(5))
+    format!(
+        r#"["{:04}","{:04}","{:04}","{:04}","{:04}","0909"]"#,
+        cell(1),
+        cell(2),
+        cell(3),
+        cell(4),
+        cell(5)
+    )
 }
 
 pub fn self_contained(n: u64) -> Bytes {
@@ -31,11 +38,16 @@ pub fn self_contained(n: u64) -> Bytes {
 }
 
 pub fn bad(n: u64) -> Bytes {
-    format!(r#"{{"id":"g{n}","secret":{SECRET},"guess":["0000","0101","0202","0303","0404"]}}"#).into()
+    format!(r#"{{"id":"g{n}","secret":{SECRET},"guess":["0000","0101","0202","0303","0404"]}}"#)
+        .into()
 }
 
 pub fn in_game(n: u64, game: u64, player: u64) -> Bytes {
-    format!(r#"{{"id":"g{n}","game":"G{game}","player":"player-{player}","guess":{}}}"#, code(n)).into()
+    format!(
+        r#"{{"id":"g{n}","game":"G{game}","player":"player-{player}","guess":{}}}"#,
+        code(n)
+    )
+    .into()
 }
 
 pub async fn create_games(js: &JetStream, count: u64) -> Result<()> {
@@ -48,8 +60,16 @@ pub async fn create_games(js: &JetStream, count: u64) -> Result<()> {
 
 pub async fn publish(js: &JetStream, guesses: impl Iterator<Item = Bytes>) -> Result<()> {
     let subject = async_nats::Subject::from(js.names().root(Stream::Guesses));
-    let publish = async |guess| js.publish(Stream::Guesses, subject.clone(), HeaderMap::new(), guess).await.map(drop);
-    Ok(stream::iter(guesses).map(publish).buffer_unordered(IN_FLIGHT).try_collect().await?)
+    let publish = async |guess| {
+        js.publish(Stream::Guesses, subject.clone(), HeaderMap::new(), guess)
+            .await
+            .map(drop)
+    };
+    Ok(stream::iter(guesses)
+        .map(publish)
+        .buffer_unordered(IN_FLIGHT)
+        .try_collect()
+        .await?)
 }
 
 /// Waits until the backlog is gone, and returns how long that took from the first delivery.
@@ -58,7 +78,9 @@ pub async fn drained(js: &JetStream, workers: &mut [Contender]) -> Result<Durati
     let mut idle_at = None;
     loop {
         let consumer = inspect::consumer(js).await?;
-        if *idle_at.get_or_insert(consumer.delivered.consumer_seq) == consumer.delivered.consumer_seq {
+        if *idle_at.get_or_insert(consumer.delivered.consumer_seq)
+            == consumer.delivered.consumer_seq
+        {
             started = Instant::now();
         }
         if consumer.backlog() == 0 {
@@ -67,7 +89,10 @@ pub async fn drained(js: &JetStream, workers: &mut [Contender]) -> Result<Durati
         if consumer.backlog() < least {
             (least, progressed) = (consumer.backlog(), Instant::now());
         }
-        ensure!(progressed.elapsed() < STALL, "the backlog has stood at {least} for {STALL:?}");
+        ensure!(
+            progressed.elapsed() < STALL,
+            "the backlog has stood at {least} for {STALL:?}"
+        );
         workers.iter_mut().try_for_each(Contender::ensure_running)?;
         sleep(POLL).await;
     }
@@ -75,7 +100,11 @@ pub async fn drained(js: &JetStream, workers: &mut [Contender]) -> Result<Durati
 
 pub async fn ensure_count(js: &JetStream, stream: Stream, expected: u64) -> Result<()> {
     let state = inspect::stream(js, stream).await?.state;
-    let (name, held, subjects) = (js.names().stream(stream), state.messages, state.num_subjects);
+    let (name, held, subjects) = (
+        js.names().stream(stream),
+        state.messages,
+        state.num_subjects,
+    );
     ensure!(
         held == expected && subjects == expected,
         "{name} holds {held} messages on {subjects} subjects, expected {expected}"

@@ -37,7 +37,9 @@ pub struct Plan {
 
 impl Plan {
     fn start(&self, site: &Site) -> anyhow::Result<Vec<Contender>> {
-        (0..self.workers).map(|_| Contender::start(&site.connection, &self.command)).collect()
+        (0..self.workers)
+            .map(|_| Contender::start(&site.connection, &self.command))
+            .collect()
     }
 }
 
@@ -52,14 +54,24 @@ pub struct Spread {
 impl Spread {
     fn of(times: impl IntoIterator<Item = Duration>) -> Self {
         let mut micros = Histogram::<u64>::new(3).expect("three digits are within its range");
-        times.into_iter().for_each(|time| micros += time.as_micros() as u64);
+        times
+            .into_iter()
+            .for_each(|time| micros += time.as_micros() as u64);
         let at = |quantile| micros.value_at_quantile(quantile) as f64 / 1000.0;
-        Self { p50: at(0.5), p99: at(0.99), max: at(1.0) }
+        Self {
+            p50: at(0.5),
+            p99: at(0.99),
+            max: at(1.0),
+        }
     }
 }
 
 impl std::fmt::Display for Spread {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "p50 {:.2} ms, p99 {:.2} ms, max {:.2} ms", self.p50, self.p99, self.max)
+        write!(
+            f,
+            "p50 {:.2} ms, p99 {:.2} ms, max {:.2} ms",
+            self.p50, self.p99, self.max
+        )
     }
 }

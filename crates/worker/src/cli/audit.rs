@@ -22,10 +22,18 @@ impl Audit {
     pub async fn run(self) -> Result<Exit> {
         let js = self.connection.open().await?;
         let progress = progress_bar();
-        let mut listing = Listing::new(self.output, &["FINDING", "GUESS", "SUBJECT", "DETAIL"]).above(&progress);
+        let mut listing =
+            Listing::new(self.output, &["FINDING", "GUESS", "SUBJECT", "DETAIL"]).above(&progress);
         let summary = crate::audit::run(&js, self.repair, &progress, &mut |found| {
             let kind = format!("{:?}", found.finding).to_lowercase();
-            listing.add(&found, || vec![kind, or_dash(found.sequence), found.subject.clone(), found.detail.to_owned()])
+            listing.add(&found, || {
+                vec![
+                    kind,
+                    or_dash(found.sequence),
+                    found.subject.clone(),
+                    found.detail.to_owned(),
+                ]
+            })
         })
         .await;
         progress.finish_and_clear();
@@ -34,7 +42,15 @@ impl Audit {
         if self.output.json {
             say_json(&json!({"summary": summary}))?;
         } else {
-            let crate::audit::Summary { guesses, waiting, settlements, missing, differing, orphaned, .. } = summary;
+            let crate::audit::Summary {
+                guesses,
+                waiting,
+                settlements,
+                missing,
+                differing,
+                orphaned,
+                ..
+            } = summary;
             let others = [
                 ("repaired", summary.repaired),
                 ("unverifiable", summary.unverifiable),
@@ -49,6 +65,10 @@ impl Audit {
                 "{guesses} guesses, {waiting} waiting, {settlements} settlements: {missing} missing, {differing} differing, {orphaned} orphaned{others}"
             ))?;
         }
-        Ok(if summary.is_clean() { Exit::Done } else { Exit::No })
+        Ok(if summary.is_clean() {
+            Exit::Done
+        } else {
+            Exit::No
+        })
     }
 }

@@ -38,29 +38,52 @@ pub struct Bench {
     output: Output,
     #[command(flatten)]
     connection: Connection,
-    /// A variable that happens to be set must not aim a benchmark at production, so only the flag counts.
+    /// A variable that happens to be set must not aim a benchmark at production, so only the flag
+    /// counts.
     #[arg(skip)]
     pub server_was_given: bool,
 }
 
 impl Bench {
     pub async fn run(self) -> Result<Exit> {
-        if self.measure.contains(&Measure::Latency) && !matches!(self.plan.kind, Kind::SelfContained | Kind::Games) {
-            return Err(Usage("this kind of guess has no live result to time; add --measure drain".to_owned()).into());
+        if self.measure.contains(&Measure::Latency)
+            && !matches!(self.plan.kind, Kind::SelfContained | Kind::Games)
+        {
+            return Err(Usage(
+                "this kind of guess has no live result to time; add --measure drain".to_owned(),
+            )
+            .into());
         }
         if self.sync_always && self.server_was_given {
-            return Err(Usage("--sync-always is for private servers; set sync_interval on your own".to_owned()).into());
+            return Err(Usage(
+                "--sync-always is for private servers; set sync_interval on your own".to_owned(),
+            )
+            .into());
         }
         if cfg!(debug_assertions) {
             tracing::warn!("this is a debug build, so its figures say little");
         }
         let stop = stop_on_signal()?;
-        let config = if self.sync_always { "jetstream { sync_interval: always }" } else { "" };
-        let site = Site::open(self.server_was_given.then(|| self.connection.clone()), self.replicas, config).await?;
+        let config = if self.sync_always {
+            "jetstream { sync_interval: always }"
+        } else {
+            ""
+        };
+        let site = Site::open(
+            self.server_was_given.then(|| self.connection.clone()),
+            self.replicas,
+            config,
+        )
+        .await?;
         let measured = stop.run_until_cancelled(self.measure(&site)).await;
         let cleared = site.clear().await;
         measured.unwrap_or_else(|| Err(anyhow!("interrupted")))?;
-        cleared.map_err(|fault| anyhow!("cannot remove the streams of namespace {}: {fault}", site.js.names()))?;
+        cleared.map_err(|fault| {
+            anyhow!(
+                "cannot remove the streams of namespace {}: {fault}",
+                site.js.names()
+            )
+        })?;
         Ok(Exit::Done)
     }
 
@@ -70,22 +93,45 @@ impl Bench {
             match measure {
                 Measure::Drain => {
                     let figures = drain::measure(site, &self.plan).await?;
-                    let drain::Figures { per_second, redeliveries, shares, .. } = &figures;
-                    let (cpu, memory) = (rounded(figures.cpu_micros_per_guess), rounded(figures.memory_mib));
+                    let drain::Figures {
+                        per_second,
+                        redeliveries,
+                        shares,
+                        ..
+                    } = &figures;
+                    let (cpu, memory) = (
+                        rounded(figures.cpu_micros_per_guess),
+                        rounded(figures.memory_mib),
+                    );
                     let cost = format!(
                         "{cpu} µs of worker CPU each, {memory} MiB, {redeliveries} redeliveries, shares {shares:?}"
                     );
-                    self.report("drain", &figures, format!("drain: {per_second:.0} guesses a second\n  {cost}"))?;
+                    self.report(
+                        "drain",
+                        &figures,
+                        format!("drain: {per_second:.0} guesses a second\n  {cost}"),
+                    )?;
                 }
                 Measure::Latency => {
                     for &rate in &self.rate {
                         let figures = latency::measure(site, &self.plan, rate).await?;
-                        self.report("latency", &figures, format!("latency at {rate} a second: {}", figures.spread))?;
+                        self.report(
+                            "latency",
+                            &figures,
+                            format!("latency at {rate} a second: {}", figures.spread),
+                        )?;
                     }
                 }
                 Measure::Board => {
                     let report = |figures: board::Figures| {
-                        let board::Figures { guesses, players, rebuilt_per_second, top_ten, around, .. } = &figures;
+                        let board::Figures {
+                            guesses,
+                            players,
+                            rebuilt_per_second,
+                            top_ten,
+                            around,
+                            ..
+                        } = &figures;
                         let text = format!(
                             "board: {guesses} guesses, {players} players, rebuilt at {rebuilt_per_second:.0} a second, {} MiB\n  \
                              top ten: {top_ten}\n  around a player: {around}",
@@ -101,6 +147,10 @@ impl Bench {
     }
 
     fn report(&self, measure: &str, figures: &impl serde::Serialize, text: String) -> Result<()> {
-        Ok(if self.output.json { say_json(&serde_json::json!({measure: figures})) } else { say(text) }?)
+        Ok(if self.output.json {
+            say_json(&serde_json::json!({measure: figures}))
+        } else {
+            say(text)
+        }?)
     }
 }

@@ -21,8 +21,10 @@ pub async fn demo() -> Result<Exit> {
 }
 
 async fn self_contained(js: &JetStream) -> Result<()> {
-    let emoji = |id: &str, guess| anyhow::Ok(NewGuess::codemojex(id.parse()?, "🍎🍌🍇🍓🍒🍑", guess));
-    let wordle = |id: &str, guess| anyhow::Ok(NewGuess::distance_wordle(id.parse()?, 6, "1,3,5,4", guess));
+    let emoji =
+        |id: &str, guess| anyhow::Ok(NewGuess::codemojex(id.parse()?, "🍎🍌🍇🍓🍒🍑", guess));
+    let wordle =
+        |id: &str, guess| anyhow::Ok(NewGuess::distance_wordle(id.parse()?, 6, "1,3,5,4", guess));
     let script = [
         ("Codemojex", emoji("g1", "🍌🍎🍇🍓🍒🍑")?),
         ("Codemojex", emoji("g2", "🍎🍌🍇🍓🍒🍑")?),
@@ -36,7 +38,13 @@ async fn self_contained(js: &JetStream) -> Result<()> {
     let client = Client::from(js.clone());
     let mut rows = Vec::new();
     for (sent, guess) in &script {
-        rows.push([vec![sent.to_string()], outcome_row(&client.submit(guess).await?, None)].concat());
+        rows.push(
+            [
+                vec![sent.to_string()],
+                outcome_row(&client.submit(guess).await?, None),
+            ]
+            .concat(),
+        );
     }
     say("")?;
     table(&[&["SENT"], OUTCOME_HEADER].concat(), &rows)?;
@@ -53,7 +61,8 @@ async fn self_contained(js: &JetStream) -> Result<()> {
     Ok(())
 }
 
-/// A duplicate's sender has its answer before a worker has seen the copy, so the counts may still be moving.
+/// A duplicate's sender has its answer before a worker has seen the copy, so the counts may still
+/// be moving.
 async fn drained(js: &JetStream) -> Result<Installed> {
     let deadline = tokio::time::Instant::now() + Duration::from_secs(30);
     loop {
@@ -61,21 +70,43 @@ async fn drained(js: &JetStream) -> Result<Installed> {
         if installed.consumer.backlog() == 0 {
             return Ok(installed);
         }
-        ensure!(tokio::time::Instant::now() < deadline, "the workers did not finish");
+        ensure!(
+            tokio::time::Instant::now() < deadline,
+            "the workers did not finish"
+        );
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }
 
 async fn games(client: &Client) -> Result<()> {
-    let emoji = [("ada", "🍌🍎🍇🍓🍒🍑"), ("bob", "🍎🍇🍌🍓🍑🍒"), ("cy", "🍑🍌🍇🍓🍒🍎"), ("bob", "🍎🍌🍇🍓🍒🍑")];
-    for (id, kind) in [("classic", GameType::Classic), ("golden", GameType::Golden), ("blind", GameType::Blind)] {
+    let emoji = [
+        ("ada", "🍌🍎🍇🍓🍒🍑"),
+        ("bob", "🍎🍇🍌🍓🍑🍒"),
+        ("cy", "🍑🍌🍇🍓🍒🍎"),
+        ("bob", "🍎🍌🍇🍓🍒🍑"),
+    ];
+    for (id, kind) in [
+        ("classic", GameType::Classic),
+        ("golden", GameType::Golden),
+        ("blind", GameType::Blind),
+    ] {
         let mut game = NewGame::new(id.parse()?);
-        (game.kind, game.secret, game.weights) = (Some(kind), Some("🍎🍌🍇🍓🍒🍑".into()), Some(vec![40, 25]));
+        (game.kind, game.secret, game.weights) =
+            (Some(kind), Some("🍎🍌🍇🍓🍒🍑".into()), Some(vec![40, 25]));
         play(client, game, &emoji).await?;
     }
     let mut game = NewGame::new("wordle".parse()?);
-    (game.rules, game.secret, game.number_values) = (Some(RuleSet::DistanceWordle), Some("1,3,5,4".into()), Some(6));
-    play(client, game, &[("ada", "1,4,3,0"), ("bob", "0,1,2,3"), ("ada", "1,3,5,4")]).await
+    (game.rules, game.secret, game.number_values) = (
+        Some(RuleSet::DistanceWordle),
+        Some("1,3,5,4".into()),
+        Some(6),
+    );
+    play(
+        client,
+        game,
+        &[("ada", "1,4,3,0"), ("bob", "0,1,2,3"), ("ada", "1,3,5,4")],
+    )
+    .await
 }
 
 /// Sends every guess twice, as a nervous game service would.
@@ -84,7 +115,12 @@ async fn play(client: &Client, mut game: NewGame, turns: &[(&str, &str)]) -> Res
     let (id, commitment) = (&game.id, client.create_game(&game).await?.commitment);
     let mut sealed = 0;
     for (turn, (player, code)) in turns.iter().enumerate() {
-        let guess = NewGuess::in_game(format!("t{turn}").parse()?, id.clone(), player.parse()?, *code);
+        let guess = NewGuess::in_game(
+            format!("t{turn}").parse()?,
+            id.clone(),
+            player.parse()?,
+            *code,
+        );
         client.submit(&guess).await?;
         sealed += usize::from(matches!(client.submit(&guess).await?, Outcome::Sealed(_)));
     }
@@ -94,9 +130,17 @@ async fn play(client: &Client, mut game: NewGame, turns: &[(&str, &str)]) -> Res
     show_board(&client.board(id, Page::default()).await?)?;
     let settlement = client.settlement(id).await?;
     settlement.as_ref().map(show_settlement).transpose()?;
-    if let Some((reveal, commitment)) = settlement.and_then(|settlement| settlement.reveal).zip(commitment) {
-        ensure!(reveal.verifies(&commitment), "the reveal does not match the commitment");
-        say(format!("{sealed} results were sealed during play, and the secret matches the commitment"))?;
+    if let Some((reveal, commitment)) = settlement
+        .and_then(|settlement| settlement.reveal)
+        .zip(commitment)
+    {
+        ensure!(
+            reveal.verifies(&commitment),
+            "the reveal does not match the commitment"
+        );
+        say(format!(
+            "{sealed} results were sealed during play, and the secret matches the commitment"
+        ))?;
     }
     Ok(())
 }

@@ -31,15 +31,25 @@ pub struct Dev {
 impl Dev {
     /// A fleet that takes no fixed port.
     pub fn unseen() -> Self {
-        Self { port: 0, workers: 3, namespace: Namespace::default(), http: Address::off() }
+        Self {
+            port: 0,
+            workers: 3,
+            namespace: Namespace::default(),
+            http: Address::off(),
+        }
     }
 
     pub async fn run(self) -> Result<Exit> {
         self.with_fleet(async |js, url| {
             let guesses = js.names().root(Stream::Guesses);
             let flags = format!("--server {url} --namespace {}", js.names());
-            say(format!("Publish guesses to {guesses} and listen on {}.>, or try:", js.names().live_root()))?;
-            say(format!("  worker submit {flags} --secret 🍎🍌🍇🍓🍒🍑 --guess 🍌🍎🍇🍓🍒🍑"))?;
+            say(format!(
+                "Publish guesses to {guesses} and listen on {}.>, or try:",
+                js.names().live_root()
+            ))?;
+            say(format!(
+                "  worker submit {flags} --secret 🍎🍌🍇🍓🍒🍑 --guess 🍌🍎🍇🍓🍒🍑"
+            ))?;
             say("Ctrl-C stops it all and removes the data.")?;
             std::future::pending().await
         })
@@ -47,7 +57,10 @@ impl Dev {
     }
 
     /// Runs `show` until it ends or a signal comes, and then cleans up.
-    pub async fn with_fleet(&self, show: impl AsyncFnOnce(&JetStream, &str) -> Result<()>) -> Result<Exit> {
+    pub async fn with_fleet(
+        &self,
+        show: impl AsyncFnOnce(&JetStream, &str) -> Result<()>,
+    ) -> Result<Exit> {
         let binary = find_server(1)?;
         let stop = stop_on_signal()?;
         let server = Server::start(&binary, Some(self.port).filter(|&port| port != 0), "").await;
@@ -56,14 +69,19 @@ impl Dev {
         let js = connection.open().await?;
         provision::ensure(&js, Wanted::default()).await?;
         let version = js.nats().server_info().version;
-        say(format!("nats-server {version} at {}, with {} workers", server.url(), self.workers))?;
+        say(format!(
+            "nats-server {version} at {}, with {} workers",
+            server.url(),
+            self.workers
+        ))?;
 
         let mut listener = self.http.bind()?;
         if let Some(listener) = &listener {
             say(format!("status page at http://{}", listener.local_addr()?))?;
         }
         let worker = |_| {
-            Worker::new(connection.clone(), Wanted::default(), stop.clone()).run(listener.take(), DEFAULT_STUCK_AFTER)
+            Worker::new(connection.clone(), Wanted::default(), stop.clone())
+                .run(listener.take(), DEFAULT_STUCK_AFTER)
         };
         let workers = try_join_all((0..self.workers).map(worker));
         let shown = async {

@@ -4,10 +4,14 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::Result;
-use scoring_client::{Board, Client, Code, Game, GameId, GameType, NewGame, Page, Player, RuleSet, Settlement, State};
+use scoring_client::{
+    Board, Client, Code, Game, GameId, GameType, NewGame, Page, Player, RuleSet, Settlement, State,
+};
 use time::OffsetDateTime;
 
-use super::render::{self, Listing, Output, or_dash, or_empty, plain, say, say_json, table, timestamp};
+use super::render::{
+    self, Listing, Output, or_dash, or_empty, plain, say, say_json, table, timestamp,
+};
 use super::{Exit, values};
 use crate::connection::Connection;
 
@@ -40,7 +44,10 @@ pub struct Paging {
 
 impl From<Paging> for Page {
     fn from(Paging { limit, offset }: Paging) -> Self {
-        Self { limit: Some(limit), offset }
+        Self {
+            limit: Some(limit),
+            offset,
+        }
     }
 }
 
@@ -93,7 +100,12 @@ pub struct Definition {
     #[arg(long = "type", value_name = "TYPE", value_parser = values::named::<GameType>)]
     kind: Option<GameType>,
     /// The secret; without it, one is drawn from the keyboard or the value range
-    #[arg(long, env = "SCORING_SECRET", hide_env_values = true, value_name = "CODE")]
+    #[arg(
+        long,
+        env = "SCORING_SECRET",
+        hide_env_values = true,
+        value_name = "CODE"
+    )]
     secret: Option<String>,
     /// Codemojex: the symbols that guesses must keep to
     #[arg(long, value_name = "SYMBOLS")]
@@ -122,9 +134,11 @@ impl From<Definition> for NewGame {
     fn from(flags: Definition) -> Self {
         let mut game = Self::new(flags.id);
         (game.rules, game.kind, game.ends_at) = (flags.rules, flags.kind, flags.ends_at);
-        (game.secret, game.keyboard) = (flags.secret.map(Code::Text), flags.keyboard.map(Code::Text));
+        (game.secret, game.keyboard) =
+            (flags.secret.map(Code::Text), flags.keyboard.map(Code::Text));
         (game.code_size, game.number_values) = (flags.code_size, flags.number_values);
-        (game.allow_repetition, game.pool, game.weights) = (flags.allow_repetition, flags.pool, flags.weights);
+        (game.allow_repetition, game.pool, game.weights) =
+            (flags.allow_repetition, flags.pool, flags.weights);
         game
     }
 }
@@ -141,12 +155,18 @@ impl Games {
             Self::Show { game, .. } => client.game(&game).await?,
             Self::Close { game, wait, .. } => {
                 let closed = client.close_game(&game).await?;
-                if wait { settled(&client, &game).await? } else { closed }
+                if wait {
+                    settled(&client, &game).await?
+                } else {
+                    closed
+                }
             }
             Self::List { state, paging, .. } => {
                 let games = client.games(state, paging.into()).await?;
                 let mut listing = Listing::new(output, GAME_HEADER);
-                games.iter().try_for_each(|game| listing.add(game, || game_row(game)))?;
+                games
+                    .iter()
+                    .try_for_each(|game| listing.add(game, || game_row(game)))?;
                 listing.flush()?;
                 if games.is_empty() {
                     eprintln!("no games match");
@@ -154,7 +174,11 @@ impl Games {
                 return Ok(Exit::Done);
             }
         };
-        let settlement = if game.state == State::Settled { client.settlement(&game.settings.id).await? } else { None };
+        let settlement = if game.state == State::Settled {
+            client.settlement(&game.settings.id).await?
+        } else {
+            None
+        };
         if output.json {
             let mut value = serde_json::to_value(&game)?;
             if settlement.is_some() {
@@ -181,9 +205,23 @@ pub async fn settled(client: &Client, id: &GameId) -> Result<Game> {
 
 const GAME_HEADER: &[&str] = &["GAME", "STATE", "RULES", "TYPE", "POOL", "ENDS"];
 
-fn game_row(Game { settings, state, .. }: &Game) -> Vec<String> {
-    let fixed: [&dyn ToString; 5] = [&settings.id, state, &settings.rules, &settings.kind, &settings.pool];
-    fixed.iter().map(|cell| cell.to_string()).chain([or_empty(settings.ends_at.map(timestamp))]).collect()
+fn game_row(
+    Game {
+        settings, state, ..
+    }: &Game,
+) -> Vec<String> {
+    let fixed: [&dyn ToString; 5] = [
+        &settings.id,
+        state,
+        &settings.rules,
+        &settings.kind,
+        &settings.pool,
+    ];
+    fixed
+        .iter()
+        .map(|cell| cell.to_string())
+        .chain([or_empty(settings.ends_at.map(timestamp))])
+        .collect()
 }
 
 fn show_game(game: &Game) -> io::Result<()> {
@@ -192,12 +230,26 @@ fn show_game(game: &Game) -> io::Result<()> {
     let details = [
         ("keyboard", settings.keyboard.as_ref().map(render::spaced)),
         ("code size", settings.code_size.map(|size| size.to_string())),
-        ("values", settings.number_values.map(|count| format!("0 to {}", count - 1))),
-        ("repetition", settings.allow_repetition.map(|allowed| allowed.to_string())),
-        ("weights", (settings.kind != GameType::Classic).then(|| render::spaced(&settings.weights))),
+        (
+            "values",
+            settings
+                .number_values
+                .map(|count| format!("0 to {}", count - 1)),
+        ),
+        (
+            "repetition",
+            settings.allow_repetition.map(|allowed| allowed.to_string()),
+        ),
+        (
+            "weights",
+            (settings.kind != GameType::Classic).then(|| render::spaced(&settings.weights)),
+        ),
         ("commitment", game.commitment.clone()),
     ];
-    details.iter().filter_map(|(name, value)| Some(format!("{name}: {}", plain(value.as_ref()?)))).try_for_each(say)
+    details
+        .iter()
+        .filter_map(|(name, value)| Some(format!("{name}: {}", plain(value.as_ref()?))))
+        .try_for_each(say)
 }
 
 pub fn show_settlement(settlement: &Settlement) -> io::Result<()> {
@@ -207,20 +259,54 @@ pub fn show_settlement(settlement: &Settlement) -> io::Result<()> {
         .iter()
         .take(SHOWN)
         .map(|payout| format!("{} {}", plain(payout.player.as_str()), payout.amount));
-    let paid = if settlement.payouts.is_empty() { "nobody".to_owned() } else { paid.collect::<Vec<_>>().join(", ") };
-    let rest = if settlement.more || settlement.payouts.len() > SHOWN { ", and more on the board" } else { "" };
-    say(format!("ended by: {}\npaid: {paid}{rest}", settlement.ended_by))?;
-    let Some(reveal) = &settlement.reveal else { return Ok(()) };
-    say(format!("secret: {} (nonce {})", plain(&render::spaced(&reveal.secret)), reveal.nonce))
+    let paid = if settlement.payouts.is_empty() {
+        "nobody".to_owned()
+    } else {
+        paid.collect::<Vec<_>>().join(", ")
+    };
+    let rest = if settlement.more || settlement.payouts.len() > SHOWN {
+        ", and more on the board"
+    } else {
+        ""
+    };
+    say(format!(
+        "ended by: {}\npaid: {paid}{rest}",
+        settlement.ended_by
+    ))?;
+    let Some(reveal) = &settlement.reveal else {
+        return Ok(());
+    };
+    say(format!(
+        "secret: {} (nonce {})",
+        plain(&render::spaced(&reveal.secret)),
+        reveal.nonce
+    ))
 }
 
 pub fn show_board(board: &Board) -> io::Result<()> {
-    say(format!("{}: {}, {} players", board.game, board.state, board.players))?;
+    say(format!(
+        "{}: {}, {} players",
+        board.game, board.state, board.players
+    ))?;
     let rows = board.rows.iter().map(|row| {
-        let (rank, player, attempts) = (row.rank.to_string(), row.player.to_string(), row.attempts.to_string());
-        vec![rank, player, or_dash(row.score), attempts, or_empty(row.amount), or_empty(row.clips)]
+        let (rank, player, attempts) = (
+            row.rank.to_string(),
+            row.player.to_string(),
+            row.attempts.to_string(),
+        );
+        vec![
+            rank,
+            player,
+            or_dash(row.score),
+            attempts,
+            or_empty(row.amount),
+            or_empty(row.clips),
+        ]
     });
-    table(&["RANK", "PLAYER", "SCORE", "ATTEMPTS", "AMOUNT", "CLIPS"], &rows.collect::<Vec<_>>())
+    table(
+        &["RANK", "PLAYER", "SCORE", "ATTEMPTS", "AMOUNT", "CLIPS"],
+        &rows.collect::<Vec<_>>(),
+    )
 }
 
 #[derive(clap::Args)]
@@ -246,7 +332,11 @@ impl ShowBoard {
         let mut shown = None;
         loop {
             let board = match &self.around {
-                Some(player) => client.board_around(&self.game, player, self.paging.limit).await,
+                Some(player) => {
+                    client
+                        .board_around(&self.game, player, self.paging.limit)
+                        .await
+                }
                 None => client.board(&self.game, self.paging.into()).await,
             };
             match board {
@@ -274,8 +364,12 @@ impl ShowBoard {
         }
         show_board(board)?;
         match &self.around {
-            _ if is_blind && board.state != State::Settled => say("the rows are sealed until the game settles"),
-            Some(player) if board.rows.is_empty() => say(format!("{} is not on the board", plain(player.as_str()))),
+            _ if is_blind && board.state != State::Settled => {
+                say("the rows are sealed until the game settles")
+            }
+            Some(player) if board.rows.is_empty() => {
+                say(format!("{} is not on the board", plain(player.as_str())))
+            }
             _ => Ok(()),
         }
     }
@@ -295,7 +389,12 @@ pub struct ShowHistory {
 
 impl ShowHistory {
     pub async fn run(self) -> Result<Exit> {
-        let history = self.common.client().await?.history(&self.game, &self.player, self.paging.into()).await?;
+        let history = self
+            .common
+            .client()
+            .await?
+            .history(&self.game, &self.player, self.paging.into())
+            .await?;
         if self.common.output.json {
             return Ok(say_json(&history).map(|()| Exit::Done)?);
         }
@@ -306,9 +405,18 @@ impl ShowHistory {
                 (None, _) => ("sealed".to_owned(), String::new()),
             };
             let counted = if attempt.counted { "yes" } else { "no" };
-            vec![attempt.sequence.to_string(), attempt.id.to_string(), counted.to_owned(), score, detail]
+            vec![
+                attempt.sequence.to_string(),
+                attempt.id.to_string(),
+                counted.to_owned(),
+                score,
+                detail,
+            ]
         });
-        table(&["SEQUENCE", "ID", "COUNTED", "OUTCOME", "DETAIL"], &rows.collect::<Vec<_>>())?;
+        table(
+            &["SEQUENCE", "ID", "COUNTED", "OUTCOME", "DETAIL"],
+            &rows.collect::<Vec<_>>(),
+        )?;
         if history.guesses.is_empty() {
             eprintln!("no scored guesses");
         }

@@ -9,7 +9,9 @@ use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressDrawTarget};
-use scoring_client::{Client, Error, GameId, Guess, GuessId, Outcome, Rejection, RejectionCode, Stream, to_json};
+use scoring_client::{
+    Client, Error, GameId, Guess, GuessId, Outcome, Rejection, RejectionCode, Stream, to_json,
+};
 use serde_json::json;
 
 use super::input::Records;
@@ -23,7 +25,8 @@ const IN_FLIGHT: usize = 256;
 /// After this long with no new outcome, those so far are printed.
 const LULL: Duration = Duration::from_millis(500);
 
-/// Guesses from files, or one guess from flags. Flags are passed on as text, for the one parser to judge.
+/// Guesses from files, or one guess from flags. Flags are passed on as text, for the one parser to
+/// judge.
 #[derive(clap::Args)]
 struct Input {
     /// Files of JSON, a JSON array or JSON Lines; none, or -, reads standard input
@@ -74,12 +77,24 @@ impl Input {
                 "game": self.game, "player": self.player, "rules": self.rules,
                 "number_values": self.number_values, "allow_repetition": self.allow_repetition,
             }));
-            return Ok(Box::new([Ok(Message { source: None, payload })].into_iter()));
+            return Ok(Box::new(
+                [Ok(Message {
+                    source: None,
+                    payload,
+                })]
+                .into_iter(),
+            ));
         }
         if self.files.is_empty() && io::IsTerminal::is_terminal(&io::stdin()) {
-            return Err(Usage("give a file, --guess, or guesses on standard input".to_owned()).into());
+            return Err(
+                Usage("give a file, --guess, or guesses on standard input".to_owned()).into(),
+            );
         }
-        let paths = if self.files.is_empty() { vec![PathBuf::from("-")] } else { self.files };
+        let paths = if self.files.is_empty() {
+            vec![PathBuf::from("-")]
+        } else {
+            self.files
+        };
         let unreadable = |name: &str, error| Usage(format!("cannot read {name}: {error}"));
         let mut sources = Vec::new();
         for path in paths {
@@ -89,20 +104,31 @@ impl Input {
             }
             let name = path.display().to_string();
             if name.trim_start().starts_with(['{', '[']) && !path.exists() {
-                return Err(Usage("JSON goes in a file or on standard input, not in an argument".to_owned()).into());
+                return Err(Usage(
+                    "JSON goes in a file or on standard input, not in an argument".to_owned(),
+                )
+                .into());
             }
             let file = File::open(&path).map_err(|error| unreadable(&name, error))?;
             progress.inc_length(file.metadata()?.len());
             sources.push((name, Records::new(progress.wrap_read(file))));
         }
-        Ok(Box::new(sources.into_iter().flat_map(move |(name, records)| {
-            let mut records = records.peekable();
-            let empty = records.peek().is_none().then(|| Err(Usage(format!("{name} holds no guesses")).into()));
-            empty.into_iter().chain(records.map(move |record| {
-                let record = record.map_err(|error| unreadable(&name, error))?;
-                Ok(Message { source: Some(format!("{name}:{}", record.line)), payload: record.payload })
-            }))
-        })))
+        Ok(Box::new(sources.into_iter().flat_map(
+            move |(name, records)| {
+                let mut records = records.peekable();
+                let empty = records
+                    .peek()
+                    .is_none()
+                    .then(|| Err(Usage(format!("{name} holds no guesses")).into()));
+                empty.into_iter().chain(records.map(move |record| {
+                    let record = record.map_err(|error| unreadable(&name, error))?;
+                    Ok(Message {
+                        source: Some(format!("{name}:{}", record.line)),
+                        payload: record.payload,
+                    })
+                }))
+            },
+        )))
     }
 }
 
@@ -115,7 +141,13 @@ fn report(listing: &mut Listing, outcome: &Outcome, source: Option<&str>) -> Res
         source: Option<&'a str>,
     }
     let rejected = matches!(outcome, Outcome::Rejected(_));
-    listing.add(&Line { outcome, source: source.filter(|_| rejected) }, || outcome_row(outcome, source))?;
+    listing.add(
+        &Line {
+            outcome,
+            source: source.filter(|_| rejected),
+        },
+        || outcome_row(outcome, source),
+    )?;
     Ok(if rejected { Exit::No } else { Exit::Done })
 }
 
@@ -133,12 +165,14 @@ impl Score {
         let mut messages = self.input.open("guess", &ProgressBar::hidden())?;
         let exit = messages.try_fold(Exit::Done, |exit, message| {
             let Message { source, payload } = message?;
-            let scored = Guess::parse(&payload).and_then(|guess| guess.score(None)).map_err(|mut rejection| {
-                if rejection.code == RejectionCode::UnknownGame {
-                    rejection.message = "games are not known offline; use submit".to_owned();
-                }
-                rejection
-            });
+            let scored = Guess::parse(&payload)
+                .and_then(|guess| guess.score(None))
+                .map_err(|mut rejection| {
+                    if rejection.code == RejectionCode::UnknownGame {
+                        rejection.message = "games are not known offline; use submit".to_owned();
+                    }
+                    rejection
+                });
             let outcome = scored.map_or_else(Outcome::Rejected, Outcome::Scored);
             Ok(exit.max(report(&mut listing, &outcome, source.as_deref())?))
         });
@@ -152,7 +186,12 @@ pub struct Submit {
     #[command(flatten)]
     output: Output,
     /// How long to wait for each outcome
-    #[arg(long, env = "NATS_TIMEOUT", default_value = "30s", value_name = "DURATION")]
+    #[arg(
+        long,
+        env = "NATS_TIMEOUT",
+        default_value = "30s",
+        value_name = "DURATION"
+    )]
     #[arg(value_parser = super::values::positive_duration)]
     timeout: Duration,
     #[command(flatten)]
@@ -165,18 +204,28 @@ impl Submit {
     pub async fn run(self) -> Result<Exit> {
         let progress = progress_bar();
         progress.set_draw_target(ProgressDrawTarget::hidden());
-        let id = self.input.id.clone().unwrap_or_else(|| hex::encode(rand::random::<[u8; 12]>()));
+        let id = self
+            .input
+            .id
+            .clone()
+            .unwrap_or_else(|| hex::encode(rand::random::<[u8; 12]>()));
         let mut messages = self.input.open(&id, &progress)?;
-        let client = ready_client(&self.connection).await?.with_timeout(self.timeout);
+        let client = ready_client(&self.connection)
+            .await?
+            .with_timeout(self.timeout);
 
         // Reading blocks, so it gets a thread. Otherwise a slow pipe would hold up the outcomes.
         let (sender, mut receiver) = tokio::sync::mpsc::channel(IN_FLIGHT);
-        std::thread::spawn(move || messages.try_for_each(|message| sender.blocking_send(message).map_err(drop)));
+        std::thread::spawn(move || {
+            messages.try_for_each(|message| sender.blocking_send(message).map_err(drop))
+        });
         let submit = async |message: Result<Message>| {
             let Message { source, payload } = message?;
             anyhow::Ok((source, client.submit_bytes(payload).await))
         };
-        let mut answers = stream::poll_fn(|context| receiver.poll_recv(context)).map(submit).buffered(IN_FLIGHT);
+        let mut answers = stream::poll_fn(|context| receiver.poll_recv(context))
+            .map(submit)
+            .buffered(IN_FLIGHT);
 
         let mut listing = Listing::new(self.output, OUTCOME_HEADER).above(&progress);
         let (mut exit, mut answered) = (Exit::Done, 0);
@@ -186,14 +235,19 @@ impl Submit {
                     listing.flush()?;
                     continue;
                 };
-                let Some((source, answer)) = next.transpose()? else { return Ok(exit) };
+                let Some((source, answer)) = next.transpose()? else {
+                    return Ok(exit);
+                };
                 let outcome = match answer {
                     Ok(outcome) => outcome,
-                    Err(error @ Error::TooLarge { .. }) => {
-                        Outcome::Rejected(Rejection::new(RejectionCode::TooLarge, format!("not sent: {error}")))
-                    }
+                    Err(error @ Error::TooLarge { .. }) => Outcome::Rejected(Rejection::new(
+                        RejectionCode::TooLarge,
+                        format!("not sent: {error}"),
+                    )),
                     Err(error) => match source {
-                        Some(source) => bail!("{source}: {error} (it is safe to submit the same input again)"),
+                        Some(source) => {
+                            bail!("{source}: {error} (it is safe to submit the same input again)")
+                        }
                         None => bail!("{error} (to retry this guess, add --id {id})"),
                     },
                 };
@@ -229,7 +283,11 @@ impl Lookup {
     pub async fn run(self) -> Result<Exit> {
         let client = ready_client(&self.connection).await?;
         let Some(outcome) = client.outcome(self.game.as_ref(), &self.id).await? else {
-            let scope = self.game.map_or("outside games (see --game)".to_owned(), |game| format!("in game {game}"));
+            let scope = self
+                .game
+                .map_or("outside games (see --game)".to_owned(), |game| {
+                    format!("in game {game}")
+                });
             eprintln!("no outcome is stored for id {} {scope}", self.id);
             return Ok(Exit::No);
         };
@@ -240,11 +298,22 @@ impl Lookup {
     }
 }
 
-/// Fails at once if the namespace was never set up, which a publish could not tell from an election.
+/// Fails at once if the namespace was never set up, which a publish could not tell from an
+/// election.
 async fn ready_client(connection: &Connection) -> Result<Client> {
     let js = connection.open().await?;
     let name = js.names().stream(Stream::Results);
-    let probe = js.last(Stream::Results, &js.names().outcome(Stream::Results, None, None)).await;
-    probe.with_context(|| format!("cannot read {name}; has a worker run in namespace {}?", js.names()))?;
+    let probe = js
+        .last(
+            Stream::Results,
+            &js.names().outcome(Stream::Results, None, None),
+        )
+        .await;
+    probe.with_context(|| {
+        format!(
+            "cannot read {name}; has a worker run in namespace {}?",
+            js.names()
+        )
+    })?;
     Ok(js.into())
 }

@@ -1,7 +1,7 @@
 //! Cuts a file into messages: one JSON object, an array of them, or JSON Lines.
 //!
-//! It only finds the edges, and hands each message on as it was written. So a message gets the same answer from a
-//! file as from the bus, and a broken one does not take its neighbours with it.
+//! It only finds the edges, and hands each message on as it was written. So a message gets the same
+//! answer from a file as from the bus, and a broken one does not take its neighbours with it.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read};
@@ -31,9 +31,17 @@ pub struct Records {
 impl Records {
     /// Reads UTF-8, or UTF-16 with a byte order mark, as Windows tools write it.
     pub fn new(source: impl Read + Send + 'static) -> Self {
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+        let decoded = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(source);
 
-        Self { source: BufReader::new(Box::new(decoded)), again: VecDeque::new(), line: 1, in_array: false }
+        Self {
+            source: BufReader::new(Box::new(decoded)),
+            again: VecDeque::new(),
+            line: 1,
+            in_array: false,
+        }
     }
 
     fn peek(&mut self) -> io::Result<Option<u8>> {
@@ -63,7 +71,9 @@ impl Records {
             self.advance(byte);
         }
         if std::mem::take(&mut self.in_array) {
-            return Err(io::Error::other("it ends inside an array, so it may have been cut short"));
+            return Err(io::Error::other(
+                "it ends inside an array, so it may have been cut short",
+            ));
         }
         Ok(())
     }
@@ -73,11 +83,14 @@ impl Records {
         let line = self.line;
         let mut kept = Vec::new();
         let mut edge = Edge::default();
-        // Where the next message starts, should this one turn out broken: the first `{` that begins a line.
+        // Where the next message starts, should this one turn out broken: the first `{` that begins
+        // a line.
         let mut fallback = None;
         let mut blank_so_far = false;
         while let Some(byte) = self.peek()? {
-            if edge.ends_before(byte, self.in_array) || (fallback.is_some() && kept.len() > MAX_MESSAGE_BYTES) {
+            if edge.ends_before(byte, self.in_array)
+                || (fallback.is_some() && kept.len() > MAX_MESSAGE_BYTES)
+            {
                 break;
             }
             if byte == b'{' && blank_so_far && fallback.is_none() {
@@ -92,11 +105,18 @@ impl Records {
                 break;
             }
         }
-        if let Some((cut, next_line)) = fallback.filter(|_| serde_json::from_slice::<IgnoredAny>(&kept).is_err()) {
-            kept.drain(cut..).rev().for_each(|byte| self.again.push_front(byte));
+        if let Some((cut, next_line)) =
+            fallback.filter(|_| serde_json::from_slice::<IgnoredAny>(&kept).is_err())
+        {
+            kept.drain(cut..)
+                .rev()
+                .for_each(|byte| self.again.push_front(byte));
             self.line = next_line;
         }
-        Ok((!kept.is_empty()).then(|| Record { line, payload: kept.into() }))
+        Ok((!kept.is_empty()).then(|| Record {
+            line,
+            payload: kept.into(),
+        }))
     }
 }
 
@@ -149,7 +169,15 @@ mod tests {
 
     fn cut(file: impl Into<Vec<u8>>) -> Vec<String> {
         let records = Records::new(io::Cursor::new(file.into())).map(Result::unwrap);
-        records.map(|record| format!("{}:{}", record.line, String::from_utf8_lossy(&record.payload).trim())).collect()
+        records
+            .map(|record| {
+                format!(
+                    "{}:{}",
+                    record.line,
+                    String::from_utf8_lossy(&record.payload).trim()
+                )
+            })
+            .collect()
     }
 
     #[test]
@@ -157,10 +185,22 @@ mod tests {
         let both = [r#"1:{"a":"}\"\\"}"#, r#"2:{"b":[1,{}]}"#];
         let lines = "{\"a\":\"}\\\"\\\\\"}\n{\"b\":[1,{}]}";
         assert_eq!(cut(lines), both);
-        assert_eq!(cut(format!("\u{feff}{}\r\n\r\n", lines.replace('\n', "\r\n"))), both);
+        assert_eq!(
+            cut(format!("\u{feff}{}\r\n\r\n", lines.replace('\n', "\r\n"))),
+            both
+        );
         assert_eq!(cut(format!("[{}]", lines.replace('\n', ",\n"))), both);
-        assert_eq!(cut(format!("\u{feff}{lines}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), both);
-        assert_eq!(cut("{\n\"a\":\n{\n}\n}\n{}"), ["1:{\n\"a\":\n{\n}\n}", "6:{}"]);
+        assert_eq!(
+            cut(format!("\u{feff}{lines}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect::<Vec<_>>()),
+            both
+        );
+        assert_eq!(
+            cut("{\n\"a\":\n{\n}\n}\n{}"),
+            ["1:{\n\"a\":\n{\n}\n}", "6:{}"]
+        );
         assert_eq!(cut(" [ ] \n"), [""; 0]);
     }
 
@@ -168,10 +208,22 @@ mod tests {
     fn a_broken_line_spares_its_neighbours() {
         assert_eq!(
             cut("{\"a\":\"cut\n{\"b\":[1,\n{}\nnot, json\n{}"),
-            ["1:{\"a\":\"cut", "2:{\"b\":[1,", "3:{}", "4:not, json", "5:{}"]
+            [
+                "1:{\"a\":\"cut",
+                "2:{\"b\":[1,",
+                "3:{}",
+                "4:not, json",
+                "5:{}"
+            ]
         );
-        assert_eq!(cut("[\n  {\"a\":1,\n  {},\n  {}\n]"), ["2:{\"a\":1,", "3:{}", "4:{}"]);
-        assert_eq!(cut("{\n{}\n{\"a\":\n {}"), ["1:{", "2:{}", "3:{\"a\":", "4:{}"]);
+        assert_eq!(
+            cut("[\n  {\"a\":1,\n  {},\n  {}\n]"),
+            ["2:{\"a\":1,", "3:{}", "4:{}"]
+        );
+        assert_eq!(
+            cut("{\n{}\n{\"a\":\n {}"),
+            ["1:{", "2:{}", "3:{\"a\":", "4:{}"]
+        );
         assert_eq!(cut("{\"a\":\n{}}"), ["1:{\"a\":\n{}}"]);
         assert_eq!(cut(format!("{{\n{}", "{}\n".repeat(50_000))).len(), 50_001);
         assert!(Records::new(&b"[{},"[..]).last().unwrap().is_err());

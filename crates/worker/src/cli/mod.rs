@@ -30,7 +30,8 @@ use crate::observe::trace::Export;
 use crate::provision::Wanted;
 use crate::worker::{DEFAULT_STUCK_AFTER, Worker};
 
-/// Scores Codemojex and Distance Wordle guesses from NATS JetStream, and stores one result per guess id.
+/// Scores Codemojex and Distance Wordle guesses from NATS JetStream, and stores one result per
+/// guess id.
 #[derive(Parser)]
 #[command(name = "worker", version, after_help = EXIT_CODES, max_term_width = 120)]
 struct Cli {
@@ -81,7 +82,8 @@ enum Command {
     /// Look into rejections, and replay them
     #[command(subcommand)]
     Rejected(rejected::Rejected),
-    /// Measure what workers can do, in a throwaway namespace: on a private server, unless --server is given
+    /// Measure what workers can do, in a throwaway namespace: on a private server, unless --server
+    /// is given
     Bench(bench::Bench),
     /// Score some guesses and play some games on a private server, and clean up
     Demo,
@@ -112,11 +114,16 @@ struct Usage(String);
 pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    if let (Command::Bench(bench), Some(flags)) = (&mut cli.command, matches.subcommand_matches("bench")) {
+    if let (Command::Bench(bench), Some(flags)) =
+        (&mut cli.command, matches.subcommand_matches("bench"))
+    {
         bench.server_was_given = flags.value_source("server") == Some(ValueSource::CommandLine);
     }
-    cli.logging.start(matches!(cli.command, Command::Run { .. }));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    cli.logging
+        .start(matches!(cli.command, Command::Run { .. }));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let exit = runtime.map_err(Into::into).and_then(|runtime| {
         let exit = runtime.block_on(cli.command.run());
         // A read from a terminal cannot be cancelled, so do not wait for one.
@@ -126,13 +133,21 @@ pub fn main() -> ExitCode {
     ExitCode::from(match exit {
         Ok(exit) => exit as u8,
         // What a shell reports for a program whose reader, such as `head`, has left.
-        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) =>
+        {
             141
         }
         Err(error) => {
             cli.logging.fatal(&error);
             match error.downcast_ref() {
-                Some(scoring_client::Error::Api(refusal)) if refusal.code != ApiError::UNAVAILABLE => Exit::No as u8,
+                Some(scoring_client::Error::Api(refusal))
+                    if refusal.code != ApiError::UNAVAILABLE =>
+                {
+                    Exit::No as u8
+                }
                 _ if error.is::<Usage>() => Exit::Usage as u8,
                 _ => Exit::NoAnswer as u8,
             }
@@ -143,10 +158,20 @@ pub fn main() -> ExitCode {
 impl Command {
     async fn run(self) -> Result<Exit> {
         match self {
-            Self::Run { wanted, http, stuck_after, connection } => {
-                let (worker, _export) =
-                    (Worker::new(connection, wanted, stop_on_signal()?), Export::from_environment()?);
-                worker.run(http.bind()?, stuck_after.unwrap_or(DEFAULT_STUCK_AFTER)).await.map(|()| Exit::Done)
+            Self::Run {
+                wanted,
+                http,
+                stuck_after,
+                connection,
+            } => {
+                let (worker, _export) = (
+                    Worker::new(connection, wanted, stop_on_signal()?),
+                    Export::from_environment()?,
+                );
+                worker
+                    .run(http.bind()?, stuck_after.unwrap_or(DEFAULT_STUCK_AFTER))
+                    .await
+                    .map(|()| Exit::Done)
             }
             Self::Init(command) => command.run().await,
             Self::Status(command) => command.run().await,
@@ -174,7 +199,11 @@ impl Command {
 /// A token that Ctrl-C, SIGTERM or a closed terminal cancels.
 fn stop_on_signal() -> Result<CancellationToken> {
     let stop = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    for kind in [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ] {
         let (mut signal, stop) = (signal(kind)?, stop.clone());
         tokio::spawn(async move {
             signal.recv().await;

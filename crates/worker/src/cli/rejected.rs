@@ -92,16 +92,35 @@ const HEADER: &[&str] = &["SEQUENCE", "TIME", "GAME", "ID", "CODE", "MESSAGE"];
 
 impl Entry {
     fn row(&self, remark: &str) -> Vec<String> {
-        let Rejection { sequence, game, id, code, .. } = &self.rejection;
+        let Rejection {
+            sequence,
+            game,
+            id,
+            code,
+            ..
+        } = &self.rejection;
         let names = [or_dash(game.as_ref()), or_dash(id.as_ref())];
-        [[or_dash(*sequence), timestamp(self.time)], names, [code.to_string(), remark.to_owned()]].concat()
+        [
+            [or_dash(*sequence), timestamp(self.time)],
+            names,
+            [code.to_string(), remark.to_owned()],
+        ]
+        .concat()
     }
 
-    /// The rejected message, unless it has expired or its sequence now belongs to a recreated stream's.
+    /// The rejected message, unless it has expired or its sequence now belongs to a recreated
+    /// stream's.
     async fn original(&self, js: &JetStream) -> Result<Option<Stored>, Fault> {
-        let Some(sequence) = self.rejection.sequence else { return Ok(None) };
-        let subject = |guess: &Stored| Write::rejection(js.names(), self.rejection.clone(), Origin::of(guess)).subject;
-        Ok(js.get(Stream::Guesses, sequence).await?.filter(|guess| subject(guess).as_str() == self.subject))
+        let Some(sequence) = self.rejection.sequence else {
+            return Ok(None);
+        };
+        let subject = |guess: &Stored| {
+            Write::rejection(js.names(), self.rejection.clone(), Origin::of(guess)).subject
+        };
+        Ok(js
+            .get(Stream::Guesses, sequence)
+            .await?
+            .filter(|guess| subject(guess).as_str() == self.subject))
     }
 }
 
@@ -112,20 +131,31 @@ impl Filter {
         js: &'a JetStream,
         only: &'a [u64],
     ) -> Result<impl Items<Item = Result<Entry, Fault>>> {
-        let first = inspect::stream(js, Stream::Rejected).await?.state.first_seq.max(1);
+        let first = inspect::stream(js, Stream::Rejected)
+            .await?
+            .state
+            .first_seq
+            .max(1);
         let all = first..=inspect::position(js, Stream::Rejected).await?;
         let boundary = async |time, otherwise| match time {
             Some(time) => scan::first_at(js, Stream::Rejected, all.clone(), time).await,
             None => Ok(otherwise),
         };
-        let range = boundary(self.since, *all.start()).await?..=boundary(self.until, all.end() + 1).await? - 1;
+        let range = boundary(self.since, *all.start()).await?
+            ..=boundary(self.until, all.end() + 1).await? - 1;
         let wanted = move |rejection: &Rejection| {
             (self.code.is_empty() || self.code.contains(&rejection.code))
                 && (self.game.is_none() || self.game == rejection.game)
-                && (only.is_empty() || rejection.sequence.is_some_and(|sequence| only.contains(&sequence)))
+                && (only.is_empty()
+                    || rejection
+                        .sequence
+                        .is_some_and(|sequence| only.contains(&sequence)))
         };
         let entries = scan::range(js, Stream::Rejected, range).try_filter_map(move |stored| {
-            let rejection = stored.json().inspect_err(|fault| tracing::warn!("{}", plain(&fault.to_string()))).ok();
+            let rejection = stored
+                .json()
+                .inspect_err(|fault| tracing::warn!("{}", plain(&fault.to_string())))
+                .ok();
             ready(Ok(rejection.filter(wanted).map(|rejection| Entry {
                 rejection,
                 time: stored.time,
@@ -139,21 +169,48 @@ impl Filter {
 impl Rejected {
     pub async fn run(self) -> Result<Exit> {
         match self {
-            Self::List { filter, output, connection } => list(&connection.open().await?, &filter, output).await,
-            Self::Show { sequence, show_secrets, output, connection } => {
-                show(&connection.open().await?, sequence, show_secrets, output).await
-            }
-            Self::Replay { mut sequences, all, dry_run, filter, output, connection } => {
+            Self::List {
+                filter,
+                output,
+                connection,
+            } => list(&connection.open().await?, &filter, output).await,
+            Self::Show {
+                sequence,
+                show_secrets,
+                output,
+                connection,
+            } => show(&connection.open().await?, sequence, show_secrets, output).await,
+            Self::Replay {
+                mut sequences,
+                all,
+                dry_run,
+                filter,
+                output,
+                connection,
+            } => {
                 sequences.sort_unstable();
                 sequences.dedup();
                 if sequences.is_empty()
-                    && filter == (Filter { limit: filter.limit, ..Filter::default() })
+                    && filter
+                        == (Filter {
+                            limit: filter.limit,
+                            ..Filter::default()
+                        })
                     && !all
                     && !dry_run
                 {
-                    return Err(Usage("name sequences, give a filter, or pass --all".to_owned()).into());
+                    return Err(
+                        Usage("name sequences, give a filter, or pass --all".to_owned()).into(),
+                    );
                 }
-                replay(&connection.open().await?, &filter, &sequences, dry_run, output).await
+                replay(
+                    &connection.open().await?,
+                    &filter,
+                    &sequences,
+                    dry_run,
+                    output,
+                )
+                .await
             }
         }
     }
@@ -175,14 +232,23 @@ async fn list(js: &JetStream, filter: &Filter, output: Output) -> Result<Exit> {
 }
 
 async fn show(js: &JetStream, sequence: u64, show_secrets: bool, output: Output) -> Result<Exit> {
-    // After a recreation of the guess stream two rejections can share a sequence. The later one is meant.
+    // After a recreation of the guess stream two rejections can share a sequence. The later one is
+    // meant.
     let newest = async |_, entry| Ok(Some(entry));
-    let Some(entry) = Filter::default().apply(js, &[sequence]).await?.try_fold(None, newest).await? else {
+    let Some(entry) = Filter::default()
+        .apply(js, &[sequence])
+        .await?
+        .try_fold(None, newest)
+        .await?
+    else {
         eprintln!("no rejection has sequence {sequence}");
         return Ok(Exit::No);
     };
     let original = entry.original(js).await?;
-    let payload = original.as_ref().filter(|_| show_secrets).map(|guess| String::from_utf8_lossy(&guess.payload));
+    let payload = original
+        .as_ref()
+        .filter(|_| show_secrets)
+        .map(|guess| String::from_utf8_lossy(&guess.payload));
     if output.json {
         let mut value = serde_json::to_value(&entry)?;
         value["original"] = original.as_ref().map_or_else(Default::default, |guess| {
@@ -192,18 +258,29 @@ async fn show(js: &JetStream, sequence: u64, show_secrets: bool, output: Output)
         return Ok(Exit::Done);
     }
     super::render::table(HEADER, &[entry.row(&entry.rejection.message)])?;
-    let Some(guess) = &original else { return Ok(say("\nThe message is no longer kept.").map(|()| Exit::Done)?) };
+    let Some(guess) = &original else {
+        return Ok(say("\nThe message is no longer kept.").map(|()| Exit::Done)?);
+    };
     say(format!(
         "\nThe message has {} bytes, and came on {} at {}.",
         guess.payload.len(),
         plain(&guess.subject),
         timestamp(guess.time)
     ))?;
-    say(payload.map_or("It may hold a secret; --show-secrets prints it.".to_owned(), |payload| plain(&payload)))?;
+    say(payload.map_or(
+        "It may hold a secret; --show-secrets prints it.".to_owned(),
+        |payload| plain(&payload),
+    ))?;
     Ok(Exit::Done)
 }
 
-async fn replay(js: &JetStream, filter: &Filter, only: &[u64], dry_run: bool, output: Output) -> Result<Exit> {
+async fn replay(
+    js: &JetStream,
+    filter: &Filter,
+    only: &[u64],
+    dry_run: bool,
+    output: Output,
+) -> Result<Exit> {
     #[derive(Serialize)]
     struct Replayed<'a> {
         #[serde(flatten)]
@@ -213,14 +290,24 @@ async fn replay(js: &JetStream, filter: &Filter, only: &[u64], dry_run: bool, ou
     }
     // Checked first, so that a corrected command does not publish the others a second time.
     if !only.is_empty() {
-        let found: Vec<_> =
-            filter.apply(js, only).await?.map_ok(|entry| entry.rejection.sequence).try_collect().await?;
-        if let Some(unknown) = only.iter().find(|&&sequence| !found.contains(&Some(sequence))) {
+        let found: Vec<_> = filter
+            .apply(js, only)
+            .await?
+            .map_ok(|entry| entry.rejection.sequence)
+            .try_collect()
+            .await?;
+        if let Some(unknown) = only
+            .iter()
+            .find(|&&sequence| !found.contains(&Some(sequence)))
+        {
             eprintln!("no rejection matches sequence {unknown}, so nothing was published");
             return Ok(Exit::No);
         }
     }
-    let mut listing = Listing::new(output, &["SEQUENCE", "TIME", "GAME", "ID", "CODE", "REPLAY"]);
+    let mut listing = Listing::new(
+        output,
+        &["SEQUENCE", "TIME", "GAME", "ID", "CODE", "REPLAY"],
+    );
     let mut entries = pin!(filter.apply(js, only).await?);
     let (mut matched, mut gone) = (0, 0);
     // One at a time, so that the copies keep the originals' order.
@@ -232,14 +319,24 @@ async fn replay(js: &JetStream, filter: &Filter, only: &[u64], dry_run: bool, ou
                 None => (None, "the message is no longer kept".to_owned()),
                 Some(_) if dry_run => (None, "would be published".to_owned()),
                 Some(guess) => {
-                    // The payload alone: the original's headers or subject may be what was wrong with it.
+                    // The payload alone: the original's headers or subject may be what was wrong
+                    // with it.
                     let subject = js.names().root(Stream::Guesses).into();
-                    let copy = js.publish(Stream::Guesses, subject, HeaderMap::new(), guess.payload).await?;
+                    let copy = js
+                        .publish(Stream::Guesses, subject, HeaderMap::new(), guess.payload)
+                        .await?;
                     (Some(copy), format!("published as {copy}"))
                 }
             };
             (matched, gone) = (matched + 1, gone + u64::from(!kept));
-            listing.add(&Replayed { entry: &entry, kept, copy }, || entry.row(&remark))?;
+            listing.add(
+                &Replayed {
+                    entry: &entry,
+                    kept,
+                    copy,
+                },
+                || entry.row(&remark),
+            )?;
         }
         anyhow::Ok(())
     };

@@ -20,9 +20,18 @@ pub struct Output {
 /// Users' text with every character that could steer a terminal spelled out.
 pub fn plain(text: &str) -> String {
     let steers = |c: char| {
-        c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        c.is_control()
+            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if steers(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 /// `println!`, but with an error in place of a panic when the reader has gone.
@@ -36,14 +45,17 @@ pub fn say_json(value: &impl Serialize) -> io::Result<()> {
 
 /// A bar on standard error, drawn only if that is a terminal.
 pub fn progress_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("{wide_bar} {percent}% {msg} {eta}").expect("a valid template");
+    let style = ProgressStyle::with_template("{wide_bar} {percent}% {msg} {eta}")
+        .expect("a valid template");
     ProgressBar::new(0).with_style(style)
 }
 
 /// RFC 3339, in UTC, to the second.
 pub fn timestamp(time: time::OffsetDateTime) -> String {
     let whole = time.to_offset(time::UtcOffset::UTC).truncate_to_second();
-    whole.format(&time::format_description::well_known::Rfc3339).unwrap_or_else(|_| whole.to_string())
+    whole
+        .format(&time::format_description::well_known::Rfc3339)
+        .unwrap_or_else(|_| whole.to_string())
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> String {
@@ -55,23 +67,43 @@ pub fn or_empty(value: Option<impl ToString>) -> String {
 }
 
 pub fn spaced(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Makes way for the next view of something watched. A pipe just gets a blank line.
 pub fn clear_screen() -> io::Result<()> {
-    write!(io::stdout(), "{}", if io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "\n" })
+    write!(
+        io::stdout(),
+        "{}",
+        if io::stdout().is_terminal() {
+            "\x1b[H\x1b[2J"
+        } else {
+            "\n"
+        }
+    )
 }
 
-/// Prints rows under a header, and nothing if there are none. A column that is empty throughout is left out.
+/// Prints rows under a header, and nothing if there are none. A column that is empty throughout is
+/// left out.
 pub fn table(header: &[&str], rows: &[Vec<String>]) -> io::Result<()> {
     if rows.is_empty() {
         return Ok(());
     }
-    let used: Vec<usize> = (0..header.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
+    let used: Vec<usize> = (0..header.len())
+        .filter(|&at| rows.iter().any(|row| !row[at].is_empty()))
+        .collect();
     let mut table = Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(used.iter().map(|&at| header[at]));
-    table.add_rows(rows.iter().map(|row| used.iter().map(|&at| plain(&row[at])).collect::<Vec<_>>()));
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(used.iter().map(|&at| header[at]));
+    table.add_rows(
+        rows.iter()
+            .map(|row| used.iter().map(|&at| plain(&row[at])).collect::<Vec<_>>()),
+    );
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
@@ -88,24 +120,45 @@ pub struct Listing {
 
 impl Listing {
     pub fn new(output: Output, header: &'static [&'static str]) -> Self {
-        Self { output, header, rows: Vec::new(), progress: ProgressBar::hidden() }
+        Self {
+            output,
+            header,
+            rows: Vec::new(),
+            progress: ProgressBar::hidden(),
+        }
     }
 
     /// Keeps the listing clear of a progress bar on the same terminal.
     pub fn above(self, progress: &ProgressBar) -> Self {
-        if io::stdout().is_terminal() { Self { progress: progress.clone(), ..self } } else { self }
+        if io::stdout().is_terminal() {
+            Self {
+                progress: progress.clone(),
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
-    pub fn add(&mut self, value: &impl Serialize, row: impl FnOnce() -> Vec<String>) -> io::Result<()> {
+    pub fn add(
+        &mut self,
+        value: &impl Serialize,
+        row: impl FnOnce() -> Vec<String>,
+    ) -> io::Result<()> {
         if self.output.json {
             return self.progress.suspend(|| say_json(value));
         }
         self.rows.push(row());
-        if self.rows.len() < ROWS_PER_TABLE { Ok(()) } else { self.flush() }
+        if self.rows.len() < ROWS_PER_TABLE {
+            Ok(())
+        } else {
+            self.flush()
+        }
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        self.progress.suspend(|| table(self.header, &std::mem::take(&mut self.rows)))
+        self.progress
+            .suspend(|| table(self.header, &std::mem::take(&mut self.rows)))
     }
 }
 
@@ -125,13 +178,24 @@ pub fn outcome_row(outcome: &Outcome, source: Option<&str>) -> Vec<String> {
             ]
         }
         Outcome::Rejected(rejection) => {
-            let message = source.map_or(rejection.message.clone(), |source| format!("{source}: {}", rejection.message));
-            let (id, game) = (or_dash(rejection.id.as_ref()), or_empty(rejection.game.as_ref()));
+            let message = source.map_or(rejection.message.clone(), |source| {
+                format!("{source}: {}", rejection.message)
+            });
+            let (id, game) = (
+                or_dash(rejection.id.as_ref()),
+                or_empty(rejection.game.as_ref()),
+            );
             vec![id, game, String::new(), rejection.code.to_string(), message]
         }
-        Outcome::Sealed(sealed) => {
-            [sealed.id.as_str(), "", "", "sealed", "the score opens when the game settles"].map(str::to_owned).into()
-        }
+        Outcome::Sealed(sealed) => [
+            sealed.id.as_str(),
+            "",
+            "",
+            "sealed",
+            "the score opens when the game settles",
+        ]
+        .map(str::to_owned)
+        .into(),
         _ => vec![String::new(); OUTCOME_HEADER.len()],
     }
 }
@@ -139,11 +203,30 @@ pub fn outcome_row(outcome: &Outcome, source: Option<&str>) -> Vec<String> {
 /// A score in brief, and position by position.
 pub fn score(score: &Score) -> (String, String) {
     match score {
-        Score::Codemojex { total, max, percentage, solved, positions, .. } => (
-            format!("{total}/{max} {percentage}%{}", if *solved { " solved" } else { "" }),
-            spaced(positions.iter().map(|position| format!("{}={}", position.symbol, position.mark.points))),
+        Score::Codemojex {
+            total,
+            max,
+            percentage,
+            solved,
+            positions,
+            ..
+        } => (
+            format!(
+                "{total}/{max} {percentage}%{}",
+                if *solved { " solved" } else { "" }
+            ),
+            spaced(
+                positions
+                    .iter()
+                    .map(|position| format!("{}={}", position.symbol, position.mark.points)),
+            ),
         ),
-        Score::DistanceWordle { guess, feedback, solved, .. } => (
+        Score::DistanceWordle {
+            guess,
+            feedback,
+            solved,
+            ..
+        } => (
             if *solved { "solved" } else { "unsolved" }.to_owned(),
             format!("guess {}, feedback {}", spaced(guess), spaced(feedback)),
         ),

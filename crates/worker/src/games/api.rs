@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use scoring_client::jetstream::JetStream;
 use scoring_client::{
-    ApiError, GameId, GameList, ListRequest, Outcome, Rejection, RejectionCode, Request, ResultRequest, Sealed, Stream,
-    to_json,
+    ApiError, GameId, GameList, ListRequest, Outcome, Rejection, RejectionCode, Request,
+    ResultRequest, Sealed, Stream, to_json,
 };
 
 use tokio::sync::Semaphore;
@@ -41,39 +41,71 @@ impl<'a> Api<'a> {
     pub async fn answer(&self, request: Request) -> Result<Bytes, ApiError> {
         let js = self.js;
         Ok(match request {
-            Request::GameCreate(definition) => {
-                to_json(&self.current(Record::create(js, &definition).await?).await?.view())
-            }
+            Request::GameCreate(definition) => to_json(
+                &self
+                    .current(Record::create(js, &definition).await?)
+                    .await?
+                    .view(),
+            ),
             Request::GameGet(request) => to_json(&self.game(&request.game).await?.view()),
             Request::GameClose(request) => {
-                let record =
-                    ending::end(js, &request.game, Cause::Close).await?.ok_or_else(|| unknown(&request.game))?;
+                let record = ending::end(js, &request.game, Cause::Close)
+                    .await?
+                    .ok_or_else(|| unknown(&request.game))?;
                 to_json(&self.current(record).await?.view())
             }
             Request::GameList(request) => to_json(&self.list(request).await?),
             Request::Result(request) => to_json(&self.result(&request).await?),
-            Request::Board(request) => {
-                to_json(&self.boards.read(js, &self.game(&request.game).await?, &request).await?)
-            }
+            Request::Board(request) => to_json(
+                &self
+                    .boards
+                    .read(js, &self.game(&request.game).await?, &request)
+                    .await?,
+            ),
             Request::History(request) => {
-                let turn = tokio::time::timeout(crate::connection::REQUEST_TIMEOUT, self.histories.acquire()).await;
-                let _turn =
-                    turn.map_err(|_| ApiError::new(ApiError::UNAVAILABLE, "too many histories are being read"))?;
+                let turn = tokio::time::timeout(
+                    crate::connection::REQUEST_TIMEOUT,
+                    self.histories.acquire(),
+                )
+                .await;
+                let _turn = turn.map_err(|_| {
+                    ApiError::new(ApiError::UNAVAILABLE, "too many histories are being read")
+                })?;
                 let record = self.game(&request.game).await?;
-                to_json(&history::read(js, &record, self.boards.end(js, &record).await?, &request).await?)
+                to_json(
+                    &history::read(js, &record, self.boards.end(js, &record).await?, &request)
+                        .await?,
+                )
             }
-            _ => return Err(ApiError::new(RejectionCode::Malformed, "there is no such endpoint")),
+            _ => {
+                return Err(ApiError::new(
+                    RejectionCode::Malformed,
+                    "there is no such endpoint",
+                ));
+            }
         })
     }
 
     async fn game(&self, id: &GameId) -> Result<Record, ApiError> {
-        self.current(Record::load(self.js, id).await?.ok_or_else(|| unknown(id))?).await
+        self.current(
+            Record::load(self.js, id)
+                .await?
+                .ok_or_else(|| unknown(id))?,
+        )
+        .await
     }
 
     /// Takes any step that is due, so that an answer does not lag behind the steward's next round.
     async fn current(&self, mut record: Record) -> Result<Record, ApiError> {
-        if record.end.is_none() && record.settings.ends_at.is_some_and(|end| end <= time::OffsetDateTime::now_utc()) {
-            record = ending::end(self.js, record.id(), Cause::Clock).await?.unwrap_or(record);
+        if record.end.is_none()
+            && record
+                .settings
+                .ends_at
+                .is_some_and(|end| end <= time::OffsetDateTime::now_utc())
+        {
+            record = ending::end(self.js, record.id(), Cause::Clock)
+                .await?
+                .unwrap_or(record);
         }
         settlement::note(self.js, &mut record).await?;
         Ok(record)
@@ -84,8 +116,12 @@ impl<'a> Api<'a> {
         let mut first = BTreeMap::new();
         steward::bucket(self.js)
             .exhaust(self.js, |item| {
-                let Ok(Some(record)) = Record::read(item.subject, item.payload, item.sequence) else { return };
-                if record.is_started() && request.state.is_none_or(|state| state == record.state()) {
+                let Ok(Some(record)) = Record::read(item.subject, item.payload, item.sequence)
+                else {
+                    return;
+                };
+                if record.is_started() && request.state.is_none_or(|state| state == record.state())
+                {
                     first.insert(record.id().clone(), record.view());
                 } else {
                     first.remove(record.id());
@@ -107,16 +143,27 @@ impl<'a> Api<'a> {
         };
         let outcome = match request.sequence {
             Some(sequence) => self.outcome_of_message(request, sequence).await?,
-            None => self.outcome_of_id(request, record.as_ref().map_or(Stream::Results, Record::stream)).await?,
+            None => {
+                self.outcome_of_id(
+                    request,
+                    record.as_ref().map_or(Stream::Results, Record::stream),
+                )
+                .await?
+            }
         };
         match (outcome, record) {
-            (None, _) => Err(ApiError::new(ApiError::NOT_FOUND, format!("guess {} has no outcome", request.id))),
+            (None, _) => Err(ApiError::new(
+                ApiError::NOT_FOUND,
+                format!("guess {} has no outcome", request.id),
+            )),
             (Some(Outcome::Rejected(rejection)), _) => Err(rejection.into()),
-            (Some(result), Some(record)) if record.is_sealed() => Ok(if self.current(record).await?.is_sealed() {
-                Outcome::Sealed(Sealed::new(request.id.clone()))
-            } else {
-                result
-            }),
+            (Some(result), Some(record)) if record.is_sealed() => {
+                Ok(if self.current(record).await?.is_sealed() {
+                    Outcome::Sealed(Sealed::new(request.id.clone()))
+                } else {
+                    result
+                })
+            }
             // A game that was not there a moment ago may be blind.
             (Some(_), None) if request.game.is_some() => {
                 Err(ApiError::new(ApiError::NOT_FOUND, "there is no such game"))
@@ -125,24 +172,45 @@ impl<'a> Api<'a> {
         }
     }
 
-    async fn outcome_of_id(&self, request: &ResultRequest, results: Stream) -> Result<Option<Outcome>, ApiError> {
-        let subject = |stream| self.js.names().outcome(stream, request.game.as_ref(), Some(&request.id));
+    async fn outcome_of_id(
+        &self,
+        request: &ResultRequest,
+        results: Stream,
+    ) -> Result<Option<Outcome>, ApiError> {
+        let subject = |stream| {
+            self.js
+                .names()
+                .outcome(stream, request.game.as_ref(), Some(&request.id))
+        };
         let stored = match self.js.last(results, &subject(results)).await? {
             Some(result) => Some(result),
-            None => self.js.last(Stream::Rejected, &(subject(Stream::Rejected) + ".*")).await?,
+            None => {
+                self.js
+                    .last(Stream::Rejected, &(subject(Stream::Rejected) + ".*"))
+                    .await?
+            }
         };
         Ok(stored.map(|stored| stored.json()).transpose()?)
     }
 
-    async fn outcome_of_message(&self, request: &ResultRequest, sequence: u64) -> Result<Option<Outcome>, ApiError> {
-        let Some(guess) = self.js.get(Stream::Guesses, sequence.max(1)).await? else { return Ok(None) };
+    async fn outcome_of_message(
+        &self,
+        request: &ResultRequest,
+        sequence: u64,
+    ) -> Result<Option<Outcome>, ApiError> {
+        let Some(guess) = self.js.get(Stream::Guesses, sequence.max(1)).await? else {
+            return Ok(None);
+        };
         let origin = Origin::of(&guess);
         let decision = self.scorer.decide(&guess.payload, origin).await;
         let is_theirs = match &decision {
-            Decision::Score(result, _) => (&result.game, &result.id) == (&request.game, &request.id),
+            Decision::Score(result, _) => {
+                (&result.game, &result.id) == (&request.game, &request.id)
+            }
             // A broken message's ids may not have been readable.
             Decision::Reject(Rejection { game, id, .. }) => {
-                (game.is_none() || *game == request.game) && id.as_ref().is_none_or(|id| *id == request.id)
+                (game.is_none() || *game == request.game)
+                    && id.as_ref().is_none_or(|id| *id == request.id)
             }
         };
         if !is_theirs {

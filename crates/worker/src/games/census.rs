@@ -1,7 +1,7 @@
 //! Which games exist, for a worker that is flooded with guesses for ones that do not.
 //!
-//! Making sure that a game is absent takes two round trips. So once that has happened often, the worker reads the
-//! bucket's keys instead, and one catch-up then answers for every guess in hand.
+//! Making sure that a game is absent takes two round trips. So once that has happened often, the
+//! worker reads the bucket's keys instead, and one catch-up then answers for every guess in hand.
 
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
@@ -17,7 +17,8 @@ use crate::{absence, inspect};
 /// Fewer absent games than this are not worth reading the whole bucket for.
 const FLOOD: u32 = 256;
 
-/// A key sets one of this many bits, in 1 MiB. A shared bit only costs an absent game its own round trips.
+/// A key sets one of this many bits, in 1 MiB. A shared bit only costs an absent game its own round
+/// trips.
 const BITS: usize = 8 << 20;
 
 #[derive(Default)]
@@ -41,8 +42,15 @@ impl Census {
         self.misses.update(|misses| misses.saturating_add(1));
     }
 
-    /// Whether the guess at `sequence` surely has no game. `newest` is the latest guess that the worker has seen.
-    pub async fn rules_out(&self, js: &JetStream, id: &GameId, sequence: u64, newest: &Cell<u64>) -> bool {
+    /// Whether the guess at `sequence` surely has no game. `newest` is the latest guess that the
+    /// worker has seen.
+    pub async fn rules_out(
+        &self,
+        js: &JetStream,
+        id: &GameId,
+        sequence: u64,
+        newest: &Cell<u64>,
+    ) -> bool {
         let mut slot = self.keys.lock().await;
         if self.misses.get() < FLOOD {
             return false;
@@ -63,8 +71,17 @@ impl Census {
 
 impl Keys {
     fn new(js: &JetStream) -> Self {
-        let bucket = Follower::new(Stream::Games, format!("{}.>", js.names().root(Stream::Games)));
-        Self { bucket, read: 0, as_of: 0, hasher: RandomState::new(), bits: vec![0; BITS / 8] }
+        let bucket = Follower::new(
+            Stream::Games,
+            format!("{}.>", js.names().root(Stream::Games)),
+        );
+        Self {
+            bucket,
+            read: 0,
+            as_of: 0,
+            hasher: RandomState::new(),
+            bits: vec![0; BITS / 8],
+        }
     }
 
     async fn catch_up(&mut self, js: &JetStream, newest: u64) -> Result<(), Fault> {
@@ -79,7 +96,11 @@ impl Keys {
                 .await?;
         }
         if self.read < last {
-            return Err(absence::unreadable(js, Stream::Games, format_args!("message {last}")));
+            return Err(absence::unreadable(
+                js,
+                Stream::Games,
+                format_args!("message {last}"),
+            ));
         }
         self.as_of = newest;
         Ok(())

@@ -1,8 +1,9 @@
-//! Reads the messages on some subjects of a stream, in order and with none missing, from where it last stopped.
+//! Reads the messages on some subjects of a stream, in order and with none missing, from where it
+//! last stopped.
 //!
-//! Nothing stays open between calls, so an open game costs no consumer. A few messages are read from the leader
-//! one by one, and a long run through a temporary consumer. That may sit on a replica which is behind, so the last
-//! word is always the leader's.
+//! Nothing stays open between calls, so an open game costs no consumer. A few messages are read
+//! from the leader one by one, and a long run through a temporary consumer. That may sit on a
+//! replica which is behind, so the last word is always the leader's.
 
 use async_nats::Subject;
 use futures_util::StreamExt;
@@ -52,11 +53,22 @@ struct Temporary {
 
 impl Follower {
     pub fn new(stream: Stream, filter: String) -> Self {
-        Self { stream, filter, cursor: 0, visited: 0, is_checked: false }
+        Self {
+            stream,
+            filter,
+            cursor: 0,
+            visited: 0,
+            is_checked: false,
+        }
     }
 
-    /// Visits at least everything that was stored before this call. After a fault, it goes on where it was.
-    pub async fn catch_up(&mut self, js: &JetStream, visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
+    /// Visits at least everything that was stored before this call. After a fault, it goes on where
+    /// it was.
+    pub async fn catch_up(
+        &mut self,
+        js: &JetStream,
+        visit: impl FnMut(Item<'_>),
+    ) -> Result<(), Fault> {
         let last = inspect::position(js, self.stream).await?;
         self.read_checked(js, last, visit).await?;
         // This saves the server searching the same stretch again. The bucket has no such stretches.
@@ -66,13 +78,24 @@ impl Follower {
         Ok(())
     }
 
-    /// Goes on until there is no more. Only that shows every key of a bucket, as an update moves its key to the end.
-    pub async fn exhaust(&mut self, js: &JetStream, visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
+    /// Goes on until there is no more. Only that shows every key of a bucket, as an update moves
+    /// its key to the end.
+    pub async fn exhaust(
+        &mut self,
+        js: &JetStream,
+        visit: impl FnMut(Item<'_>),
+    ) -> Result<(), Fault> {
         self.read_checked(js, u64::MAX, visit).await
     }
 
-    /// The broker passes over what it cannot read, so the first reading must come to as many as its index has.
-    async fn read_checked(&mut self, js: &JetStream, last: u64, mut visit: impl FnMut(Item<'_>)) -> Result<(), Fault> {
+    /// The broker passes over what it cannot read, so the first reading must come to as many as its
+    /// index has.
+    async fn read_checked(
+        &mut self,
+        js: &JetStream,
+        last: u64,
+        mut visit: impl FnMut(Item<'_>),
+    ) -> Result<(), Fault> {
         self.read(js, last, u64::MAX, &mut visit).await?;
         if !self.is_checked {
             let indexed = self.count(js).await?;
@@ -91,10 +114,13 @@ impl Follower {
             return absence::subjects(js, self.stream, &self.filter).await;
         }
         let consumer = self.create_consumer(js, 1).await?;
-        self.delete_consumer(js, &consumer).await.map(|()| consumer.num_pending)
+        self.delete_consumer(js, &consumer)
+            .await
+            .map(|()| consumer.num_pending)
     }
 
-    /// Stops at the sequence `last`, once `enough` have been visited in all, or when there is no more.
+    /// Stops at the sequence `last`, once `enough` have been visited in all, or when there is no
+    /// more.
     async fn read(
         &mut self,
         js: &JetStream,
@@ -104,7 +130,9 @@ impl Follower {
     ) -> Result<(), Fault> {
         let (mut singles, mut patience) = (0, SINGLE_READS);
         while self.cursor < last && self.visited < enough {
-            let Some(stored) = js.next(self.stream, &self.filter, self.cursor).await? else { break };
+            let Some(stored) = js.next(self.stream, &self.filter, self.cursor).await? else {
+                break;
+            };
             visit(Item {
                 subject: &stored.subject,
                 sequence: stored.sequence,
@@ -125,9 +153,18 @@ impl Follower {
         Ok(())
     }
 
-    async fn in_bulk(&mut self, js: &JetStream, last: u64, visit: &mut impl FnMut(Item<'_>)) -> Result<(), Fault> {
+    async fn in_bulk(
+        &mut self,
+        js: &JetStream,
+        last: u64,
+        visit: &mut impl FnMut(Item<'_>),
+    ) -> Result<(), Fault> {
         let consumer = self.create_consumer(js, self.cursor + 1).await?;
-        let pull = js.api_subject("CONSUMER.MSG.NEXT", self.stream, &format!(".{}", consumer.name));
+        let pull = js.api_subject(
+            "CONSUMER.MSG.NEXT",
+            self.stream,
+            &format!(".{}", consumer.name),
+        );
         let drained = self.drain(js, pull, last, visit).await;
         self.delete_consumer(js, &consumer).await.and(drained)
     }
@@ -144,12 +181,20 @@ impl Follower {
             "inactive_threshold": 2 * REQUEST_TIMEOUT.as_nanos() as u64,
         });
         let request = json!({"stream_name": js.names().stream(self.stream), "config": config});
-        js.call(js.api_subject("CONSUMER.CREATE", self.stream, ""), &request).await
+        js.call(js.api_subject("CONSUMER.CREATE", self.stream, ""), &request)
+            .await
     }
 
     async fn delete_consumer(&self, js: &JetStream, consumer: &Temporary) -> Result<(), Fault> {
-        let delete = js.api_subject("CONSUMER.DELETE", self.stream, &format!(".{}", consumer.name));
-        js.nats().publish_with_reply(delete, js.nats().new_inbox(), "".into()).await.map_err(Fault::other)
+        let delete = js.api_subject(
+            "CONSUMER.DELETE",
+            self.stream,
+            &format!(".{}", consumer.name),
+        );
+        js.nats()
+            .publish_with_reply(delete, js.nats().new_inbox(), "".into())
+            .await
+            .map_err(Fault::other)
     }
 
     async fn drain(
@@ -160,16 +205,28 @@ impl Follower {
         visit: &mut impl FnMut(Item<'_>),
     ) -> Result<(), Fault> {
         let inbox = Subject::from(js.nats().new_inbox());
-        let mut messages = js.nats().subscribe(inbox.clone()).await.map_err(Fault::other)?;
+        let mut messages = js
+            .nats()
+            .subscribe(inbox.clone())
+            .await
+            .map_err(Fault::other)?;
         let (mut serial, mut awaited) = (0, 0);
         while self.cursor < last {
-            // The next batch is asked for early, so that the server and this thread work at the same time.
+            // The next batch is asked for early, so that the server and this thread work at the
+            // same time.
             if awaited <= BATCH / 2 {
-                let request = to_json(&json!({"batch": BATCH, "max_bytes": BATCH_BYTES, "no_wait": true}));
-                js.nats().publish_with_reply(pull.clone(), inbox.clone(), request).await.map_err(Fault::other)?;
+                let request =
+                    to_json(&json!({"batch": BATCH, "max_bytes": BATCH_BYTES, "no_wait": true}));
+                js.nats()
+                    .publish_with_reply(pull.clone(), inbox.clone(), request)
+                    .await
+                    .map_err(Fault::other)?;
                 awaited += BATCH;
             }
-            let message = timeout(REQUEST_TIMEOUT, messages.next()).await.ok().flatten();
+            let message = timeout(REQUEST_TIMEOUT, messages.next())
+                .await
+                .ok()
+                .flatten();
             let message = message.ok_or_else(|| Fault::other("the consumer fell silent"))?;
             let Some(receipt) = message.reply.as_deref().and_then(ack_subject::read) else {
                 match message.description.as_deref() {
@@ -183,8 +240,14 @@ impl Follower {
             if receipt.serial != serial || receipt.origin.sequence <= self.cursor {
                 return Err(Fault::other("the consumer skipped or repeated a message"));
             }
-            let header = message.headers.as_ref().and_then(|headers| headers.get(SEQUENCE_HEADER));
-            let (sequence, answers) = (receipt.origin.sequence, header.and_then(|value| value.as_str().parse().ok()));
+            let header = message
+                .headers
+                .as_ref()
+                .and_then(|headers| headers.get(SEQUENCE_HEADER));
+            let (sequence, answers) = (
+                receipt.origin.sequence,
+                header.and_then(|value| value.as_str().parse().ok()),
+            );
             visit(Item {
                 subject: &message.subject,
                 sequence,

@@ -1,5 +1,5 @@
-//! One player's guesses. There is no index by player, which would cost a second write per guess, so this reads
-//! through the game's results and keeps no more of them than the page needs.
+//! One player's guesses. There is no index by player, which would cost a second write per guess, so
+//! this reads through the game's results and keeps no more of them than the page needs.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -10,13 +10,21 @@ use super::record::Record;
 use super::standings::{Correction, followers, play};
 
 /// `end` is the last place that counts.
-pub async fn read(js: &JetStream, record: &Record, end: u64, request: &HistoryRequest) -> Result<History, Fault> {
+pub async fn read(
+    js: &JetStream,
+    record: &Record,
+    end: u64,
+    request: &HistoryRequest,
+) -> Result<History, Fault> {
     let (mut results, mut corrections) = followers(js, record);
     let mut moved: HashMap<u64, u64> = HashMap::new();
     corrections
         .catch_up(js, |item| {
             if let Some(Correction { from, to, .. }) = Correction::read(&item) {
-                moved.entry(from).and_modify(|known| *known = to.min(*known)).or_insert(to);
+                moved
+                    .entry(from)
+                    .and_modify(|known| *known = to.min(*known))
+                    .or_insert(to);
             }
         })
         .await?;
@@ -24,7 +32,10 @@ pub async fn read(js: &JetStream, record: &Record, end: u64, request: &HistoryRe
     let mut earliest: BTreeMap<u64, Scored> = BTreeMap::new();
     results
         .catch_up(js, |item| {
-            let Some(stored) = play(&item).filter(|play| play.player == request.player).map(|play| play.place) else {
+            let Some(stored) = play(&item)
+                .filter(|play| play.player == request.player)
+                .map(|play| play.place)
+            else {
                 return;
             };
             let place = moved.get(&stored).copied().unwrap_or(stored);
@@ -34,10 +45,17 @@ pub async fn read(js: &JetStream, record: &Record, end: u64, request: &HistoryRe
             }
         })
         .await?;
-    let attempts = earliest.into_iter().skip(range.start).map(|(place, result)| {
-        let mut attempt = Attempt::new(result, place, place <= end);
-        attempt.result.take_if(|_| record.is_sealed());
-        attempt
-    });
-    Ok(History::new(record.id().clone(), request.player.clone(), attempts.collect()))
+    let attempts = earliest
+        .into_iter()
+        .skip(range.start)
+        .map(|(place, result)| {
+            let mut attempt = Attempt::new(result, place, place <= end);
+            attempt.result.take_if(|_| record.is_sealed());
+            attempt
+        });
+    Ok(History::new(
+        record.id().clone(),
+        request.player.clone(),
+        attempts.collect(),
+    ))
 }

@@ -6,8 +6,8 @@ use rand::{RngExt, rand_core::UnwrapErr, rngs::SysRng};
 use scoring::codemojex;
 use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{
-    ApiError, Code, Definition, EndedBy, Game, GameId, GameType, RejectionCode, Reveal, RuleSet, Settings, State,
-    Stream, to_json,
+    ApiError, Code, Definition, EndedBy, Game, GameId, GameType, RejectionCode, Reveal, RuleSet,
+    Settings, State, Stream, to_json,
 };
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +16,8 @@ use crate::{absence, inspect, layout};
 /// The stored format. A release that changes it must still read this one.
 const FORMAT: u32 = 1;
 
-/// A position in the guess stream at or before which the game ends. Until the game is settled, a perfect guess in
-/// the backlog may yet bring the end forward.
+/// A position in the guess stream at or before which the game ends. Until the game is settled, a
+/// perfect guess in the backlog may yet bring the end forward.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
     pub sequence: u64,
@@ -51,19 +51,26 @@ impl Record {
     pub async fn create(js: &JetStream, definition: &Definition) -> Result<Self, ApiError> {
         let (settings, random) = (&definition.settings, &mut UnwrapErr(SysRng));
         if let Some(ends_at) = settings.ends_at
-            && let Some(horizon) = layout::max_age(&inspect::stream(js, Stream::Guesses).await?.config)
+            && let Some(horizon) =
+                layout::max_age(&inspect::stream(js, Stream::Guesses).await?.config)
             && ends_at > time::OffsetDateTime::now_utc() + horizon
         {
-            let message =
-                format!("ends_at is beyond the horizon: guesses are kept for {}", humantime::format_duration(horizon));
+            let message = format!(
+                "ends_at is beyond the horizon: guesses are kept for {}",
+                humantime::format_duration(horizon)
+            );
             return Err(ApiError::new(RejectionCode::InvalidRules, message));
         }
         let mut record = Self {
             format: FORMAT,
             settings: settings.clone(),
-            secret: definition.secret.clone().unwrap_or_else(|| draw(settings, random)),
+            secret: definition
+                .secret
+                .clone()
+                .unwrap_or_else(|| draw(settings, random)),
             drawn: definition.secret.is_none(),
-            nonce: (settings.kind == GameType::Blind).then(|| hex::encode(random.random::<[u8; 16]>())),
+            nonce: (settings.kind == GameType::Blind)
+                .then(|| hex::encode(random.random::<[u8; 16]>())),
             start: None,
             end: None,
             settled: false,
@@ -73,21 +80,33 @@ impl Record {
         };
         record.save(js).await?;
         let is_same = |stored: &Self| {
-            stored.settings == *settings && (!stored.drawn).then_some(&stored.secret) == definition.secret.as_ref()
+            stored.settings == *settings
+                && (!stored.drawn).then_some(&stored.secret) == definition.secret.as_ref()
         };
-        let taken =
-            || ApiError::new(ApiError::GAME_EXISTS, format!("the id {} belongs to a different game", settings.id));
-        Self::load(js, &settings.id).await?.filter(is_same).ok_or_else(taken)
+        let taken = || {
+            ApiError::new(
+                ApiError::GAME_EXISTS,
+                format!("the id {} belongs to a different game", settings.id),
+            )
+        };
+        Self::load(js, &settings.id)
+            .await?
+            .filter(is_same)
+            .ok_or_else(taken)
     }
 
     /// Reads a game from the bucket's leader.
     ///
-    /// The start is fixed only after the record exists, by whoever finds it missing. So a worker that found no game
-    /// was holding a message from before the start, and every later reader reaches the same verdict on it.
+    /// The start is fixed only after the record exists, by whoever finds it missing. So a worker
+    /// that found no game was holding a message from before the start, and every later reader
+    /// reaches the same verdict on it.
     pub async fn load(js: &JetStream, id: &GameId) -> Result<Option<Self>, Fault> {
         loop {
-            let Some(stored) = absence::last(js, Stream::Games, &js.names().game(id)).await? else { return Ok(None) };
-            let Some(mut record) = Self::read(&stored.subject, &stored.payload, stored.sequence)? else {
+            let Some(stored) = absence::last(js, Stream::Games, &js.names().game(id)).await? else {
+                return Ok(None);
+            };
+            let Some(mut record) = Self::read(&stored.subject, &stored.payload, stored.sequence)?
+            else {
                 return Ok(None);
             };
             if record.start.is_some() {
@@ -106,17 +125,29 @@ impl Record {
             return Ok(None);
         }
         // Serde's reason is left out, as it may quote the secret.
-        let record = serde_json::from_slice(payload).ok().filter(|record: &Self| record.format == FORMAT);
-        let record =
-            record.ok_or_else(|| Fault::Other(format!("{subject} is not a game that this release can read")))?;
+        let record = serde_json::from_slice(payload)
+            .ok()
+            .filter(|record: &Self| record.format == FORMAT);
+        let record = record.ok_or_else(|| {
+            Fault::Other(format!(
+                "{subject} is not a game that this release can read"
+            ))
+        })?;
         Ok(Some(Self { revision, ..record }))
     }
 
-    /// Stores this record, unless the stored one has changed since it was read. Then it returns false.
+    /// Stores this record, unless the stored one has changed since it was read. Then it returns
+    /// false.
     pub async fn save(&mut self, js: &JetStream) -> Result<bool, Fault> {
         let mut headers = HeaderMap::new();
-        headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, self.revision.to_string());
-        match js.put(&js.names().game(self.id()), headers, to_json(self)).await {
+        headers.insert(
+            header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE,
+            self.revision.to_string(),
+        );
+        match js
+            .put(&js.names().game(self.id()), headers, to_json(self))
+            .await
+        {
             Ok(revision) => self.revision = revision,
             Err(fault) if fault.code() == Some(Fault::WRONG_LAST_SEQUENCE) => return Ok(false),
             Err(fault) => return Err(fault),
@@ -146,7 +177,11 @@ impl Record {
 
     /// Where this game's results go.
     pub fn stream(&self) -> Stream {
-        if self.settings.kind == GameType::Blind { Stream::Sealed } else { Stream::Results }
+        if self.settings.kind == GameType::Blind {
+            Stream::Sealed
+        } else {
+            Stream::Results
+        }
     }
 
     pub fn is_sealed(&self) -> bool {
@@ -160,7 +195,9 @@ impl Record {
 
     /// What a blind game shows once it settles.
     pub fn reveal(&self) -> Option<Reveal> {
-        let (Code::Symbols(secret), Some(nonce)) = (&self.secret, &self.nonce) else { return None };
+        let (Code::Symbols(secret), Some(nonce)) = (&self.secret, &self.nonce) else {
+            return None;
+        };
         let mut reveal = Reveal::default();
         reveal.commitment = codemojex::commitment(secret, nonce);
         (reveal.secret, reveal.nonce) = (secret.clone(), nonce.clone());
@@ -178,7 +215,10 @@ impl Record {
 /// Draws a secret. A [`Definition`] without one has been checked to have enough to draw from.
 fn draw(settings: &Settings, random: &mut impl rand::CryptoRng) -> Code {
     if let Some(keyboard) = &settings.keyboard {
-        let mut secret: Vec<_> = keyboard.sample(random, codemojex::LENGTH).map(ToString::to_string).collect();
+        let mut secret: Vec<_> = keyboard
+            .sample(random, codemojex::LENGTH)
+            .map(ToString::to_string)
+            .collect();
         secret.shuffle(random);
         return Code::Symbols(secret);
     }
@@ -204,9 +244,19 @@ mod tests {
             r#"{"id":"G","rules":"distance-wordle","code_size":9,"number_values":2}"#,
         ] {
             let settings = Definition::parse(request.as_bytes()).unwrap().settings;
-            let secrets: Vec<_> = (0..20).map(|_| draw(&settings, &mut UnwrapErr(SysRng))).collect();
-            assert!(secrets.iter().all(|secret| settings.with_secret(secret).is_ok()), "{request}");
-            assert!(secrets.iter().any(|secret| *secret != secrets[0]), "{request}");
+            let secrets: Vec<_> = (0..20)
+                .map(|_| draw(&settings, &mut UnwrapErr(SysRng)))
+                .collect();
+            assert!(
+                secrets
+                    .iter()
+                    .all(|secret| settings.with_secret(secret).is_ok()),
+                "{request}"
+            );
+            assert!(
+                secrets.iter().any(|secret| *secret != secrets[0]),
+                "{request}"
+            );
         }
     }
 }

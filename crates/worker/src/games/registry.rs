@@ -1,4 +1,5 @@
-//! The rules of the games that guesses name. A definition never changes, so a cached one is never stale.
+//! The rules of the games that guesses name. A definition never changes, so a cached one is never
+//! stale.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -12,7 +13,8 @@ use super::census::Census;
 use super::record::Record;
 use crate::cache::Cache;
 
-/// A game counts as 32 symbols plus its keyboard, so this is 16,384 games without one, in about 16 MiB.
+/// A game counts as 32 symbols plus its keyboard, so this is 16,384 games without one, in about 16
+/// MiB.
 const KNOWN_SYMBOLS: usize = 512 * 1024;
 const UNKNOWN_GAMES: usize = 4096;
 
@@ -28,7 +30,8 @@ pub struct Registered {
 
 pub struct Registry {
     known: RefCell<Cache<GameId, Rc<Registered>>>,
-    /// Ids that had no game as of some sequence. Apart from `known`, so that a flood of them evicts no real game.
+    /// Ids that had no game as of some sequence. Apart from `known`, so that a flood of them evicts
+    /// no real game.
     unknown: RefCell<Cache<GameId, u64>>,
     census: Census,
     /// The latest message that has asked.
@@ -48,7 +51,8 @@ impl Registry {
         }
     }
 
-    /// The game, if it existed when the message at `sequence` was stored. The outer `None` means not cached.
+    /// The game, if it existed when the message at `sequence` was stored. The outer `None` means
+    /// not cached.
     pub fn cached(&self, id: &GameId, sequence: u64) -> Option<Option<Rc<Registered>>> {
         self.newest.update(|newest| newest.max(sequence));
         match self.known.borrow_mut().get(id) {
@@ -57,13 +61,27 @@ impl Registry {
         }
     }
 
-    pub async fn find(&self, js: &JetStream, id: &GameId, sequence: u64) -> Result<Option<Rc<Registered>>, Fault> {
+    pub async fn find(
+        &self,
+        js: &JetStream,
+        id: &GameId,
+        sequence: u64,
+    ) -> Result<Option<Rc<Registered>>, Fault> {
         if self.census.rules_out(js, id, sequence, &self.newest).await {
             return Ok(None);
         }
-        let lock = self.reading.borrow_mut().entry(id.clone()).or_default().clone();
+        let lock = self
+            .reading
+            .borrow_mut()
+            .entry(id.clone())
+            .or_default()
+            .clone();
         let turn = lock.lock().await;
-        let read = if self.cached(id, sequence).is_some() { Ok(()) } else { self.read(js, id).await };
+        let read = if self.cached(id, sequence).is_some() {
+            Ok(())
+        } else {
+            self.read(js, id).await
+        };
         drop(turn);
         // Only the map and this call still know of it.
         if Rc::strong_count(&lock) == 2 {
@@ -90,8 +108,14 @@ impl Registry {
             awaits_solution: Cell::new(record.ends_when_solved() && record.end.is_none()),
             start: record.start(),
         };
-        let weight = 32 + record.settings.keyboard.map_or(0, |keyboard| keyboard.len());
-        self.known.borrow_mut().put(id.clone(), Rc::new(game), weight);
+        let weight = 32
+            + record
+                .settings
+                .keyboard
+                .map_or(0, |keyboard| keyboard.len());
+        self.known
+            .borrow_mut()
+            .put(id.clone(), Rc::new(game), weight);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The API as a NATS micro service, with the steward beside it.
 //!
-//! It has a connection and a thread of its own, so that neither a large board nor a request with an unparsable
-//! header holds up the scoring.
+//! It has a connection and a thread of its own, so that neither a large board nor a request with an
+//! unparsable header holds up the scoring.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -33,15 +33,30 @@ pub struct Service {
 impl Service {
     /// Subscribes. Requests wait from here until [`run`](Self::run).
     pub async fn start(js: &JetStream) -> Result<Self, Fault> {
-        let service = js.nats().service_builder().description("Games, results and boards");
-        let service = service.metadata(HashMap::from([("namespace".to_owned(), js.names().to_string())]));
-        let service = service.start(js.names(), env!("CARGO_PKG_VERSION")).await.map_err(Fault::other)?;
+        let service = js
+            .nats()
+            .service_builder()
+            .description("Games, results and boards");
+        let service = service.metadata(HashMap::from([(
+            "namespace".to_owned(),
+            js.names().to_string(),
+        )]));
+        let service = service
+            .start(js.names(), env!("CARGO_PKG_VERSION"))
+            .await
+            .map_err(Fault::other)?;
         let mut endpoints = Vec::new();
         for name in Request::ENDPOINTS {
-            let endpoint = service.endpoint_builder().name(name.replace('.', "-")).add(js.names().api(name));
+            let endpoint = service
+                .endpoint_builder()
+                .name(name.replace('.', "-"))
+                .add(js.names().api(name));
             endpoints.push(endpoint.await.map_err(Fault::other)?);
         }
-        Ok(Self { _service: service, requests: select_all(endpoints) })
+        Ok(Self {
+            _service: service,
+            requests: select_all(endpoints),
+        })
     }
 
     pub async fn run(self, js: &JetStream, stop: &CancellationToken, metrics: &Metrics) {
@@ -56,22 +71,28 @@ impl Service {
             () = overdue => {}
             never = Steward::new(js, metrics).run() => match never {},
         }
-        // The last replies are only queued so far. If they cannot be sent, their askers try another worker.
+        // The last replies are only queued so far. If they cannot be sent, their askers try another
+        // worker.
         let _ = tokio::time::timeout(DRAIN, js.nats().flush()).await;
     }
 }
 
 async fn respond(js: &JetStream, api: &Api<'_>, request: service::Request) {
-    let endpoint = request.message.subject.strip_prefix(&js.names().api("")).unwrap_or_default();
+    let endpoint = request
+        .message
+        .subject
+        .strip_prefix(&js.names().api(""))
+        .unwrap_or_default();
     let answer = match Request::parse(endpoint, &request.message.payload) {
         Ok(parsed) => api.answer(parsed).await,
         Err(rejection) => Err(rejection.into()),
     };
     let fits = |body: bytes::Bytes| match body.len() {
         size if size <= js.nats().max_payload() => Ok(body),
-        size => {
-            Err(ApiError::new(RejectionCode::TooLarge, format!("the answer has {size} bytes; ask for a smaller limit")))
-        }
+        size => Err(ApiError::new(
+            RejectionCode::TooLarge,
+            format!("the answer has {size} bytes; ask for a smaller limit"),
+        )),
     };
     let mut headers = HeaderMap::new();
     // The library's own error reply has no body, so the headers are set here.
@@ -85,7 +106,10 @@ async fn respond(js: &JetStream, api: &Api<'_>, request: service::Request) {
         if error.code == ApiError::UNAVAILABLE {
             warn!("cannot answer {endpoint}: {}", error.message);
         }
-        headers.insert(NATS_SERVICE_ERROR, error.to_string().replace(char::is_control, " "));
+        headers.insert(
+            NATS_SERVICE_ERROR,
+            error.to_string().replace(char::is_control, " "),
+        );
         headers.insert(NATS_SERVICE_ERROR_CODE, status);
         to_json(&ErrorReply { error })
     });

@@ -1,4 +1,5 @@
-//! A game's board, folded from its stored results. Nothing is written per guess, so nothing can be counted twice.
+//! A game's board, folded from its stored results. Nothing is written per guess, so nothing can be
+//! counted twice.
 
 use std::sync::LazyLock;
 
@@ -22,11 +23,15 @@ struct Brief {
 }
 
 impl Brief {
-    /// Four fifths of a Codemojex result are its positions. They come last, so the rest is tried on its own first.
+    /// Four fifths of a Codemojex result are its positions. They come last, so the rest is tried on
+    /// its own first.
     fn parse(body: &[u8]) -> Option<Self> {
         static POSITIONS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#","positions":"#));
-        let head = POSITIONS.find(body).and_then(|end| serde_json::from_slice(&[&body[..end], b"}"].concat()).ok());
-        head.filter(|head: &Self| head.total.is_some()).or_else(|| serde_json::from_slice(body).ok())
+        let head = POSITIONS
+            .find(body)
+            .and_then(|end| serde_json::from_slice(&[&body[..end], b"}"].concat()).ok());
+        head.filter(|head: &Self| head.total.is_some())
+            .or_else(|| serde_json::from_slice(body).ok())
     }
 }
 
@@ -36,11 +41,26 @@ pub fn play(item: &Item<'_>) -> Option<Play<Player>> {
 }
 
 fn read(subject: &str, payload: &[u8], place: Option<u64>) -> Option<Play<Player>> {
-    let Some((Brief { player, total, solved }, place)) = Brief::parse(payload).zip(place) else {
-        warn!("{} is not a result, and is passed over; run `worker audit`", subject.escape_debug());
+    let Some((
+        Brief {
+            player,
+            total,
+            solved,
+        },
+        place,
+    )) = Brief::parse(payload).zip(place)
+    else {
+        warn!(
+            "{} is not a result, and is passed over; run `worker audit`",
+            subject.escape_debug()
+        );
         return None;
     };
-    Some(Play { player, place, earned: total.map_or(Earned::Turn { solved }, Earned::Total) })
+    Some(Play {
+        player,
+        place,
+        earned: total.map_or(Earned::Turn { solved }, Earned::Total),
+    })
 }
 
 /// What [`crate::outcome::Write::correction`] stored.
@@ -53,7 +73,11 @@ pub struct Correction {
 impl Correction {
     pub fn read(item: &Item<'_>) -> Option<Self> {
         let from = item.subject.rsplit('.').nth(1)?.parse().ok()?;
-        Some(Self { id: serde_json::from_slice(item.payload).ok()?, from, to: item.answers? })
+        Some(Self {
+            id: serde_json::from_slice(item.payload).ok()?,
+            from,
+            to: item.answers?,
+        })
     }
 }
 
@@ -61,8 +85,14 @@ impl Correction {
 pub fn followers(js: &JetStream, record: &Record) -> (Follower, Follower) {
     let (names, id) = (js.names(), record.id());
     (
-        Follower::new(record.stream(), format!("{}.{id}.*", names.root(record.stream()))),
-        Follower::new(Stream::Boards, format!("{}.{id}.place.>", names.root(Stream::Boards))),
+        Follower::new(
+            record.stream(),
+            format!("{}.{id}.*", names.root(record.stream())),
+        ),
+        Follower::new(
+            Stream::Boards,
+            format!("{}.{id}.place.>", names.root(Stream::Boards)),
+        ),
     )
 }
 
@@ -83,7 +113,13 @@ impl Standings {
 
     fn ending(js: &JetStream, record: &Record, end: Option<End>) -> Self {
         let (results, corrections) = followers(js, record);
-        Self { board: Board::new(end.map(|end| end.sequence)), end, results, corrections, unapplied: Vec::new() }
+        Self {
+            board: Board::new(end.map(|end| end.sequence)),
+            end,
+            results,
+            corrections,
+            unapplied: Vec::new(),
+        }
     }
 
     /// Folds in whatever has been stored since the last time.
@@ -99,25 +135,44 @@ impl Standings {
                     }
                 })
                 .await?;
-            self.corrections.catch_up(js, |item| self.unapplied.extend(Correction::read(&item))).await?;
+            self.corrections
+                .catch_up(js, |item| self.unapplied.extend(Correction::read(&item)))
+                .await?;
             while let Some(Correction { id, from, to }) = self.unapplied.last() {
-                let subject = js.names().outcome(record.stream(), Some(record.id()), Some(id));
+                let subject = js
+                    .names()
+                    .outcome(record.stream(), Some(record.id()), Some(id));
                 let result = absence::last(js, record.stream(), &subject).await?;
-                if let Some(play) = result.and_then(|result| read(&result.subject, &result.payload, Some(*to))) {
+                if let Some(play) =
+                    result.and_then(|result| read(&result.subject, &result.payload, Some(*to)))
+                {
                     board.correct(*from, play);
                 }
                 self.unapplied.pop();
             }
-            let perfect = self.board.first_perfect().filter(|_| record.ends_when_solved());
-            if self.narrow(js, record, perfect.map(|sequence| End { sequence, by: EndedBy::Solved })) {
+            let perfect = self
+                .board
+                .first_perfect()
+                .filter(|_| record.ends_when_solved());
+            if self.narrow(
+                js,
+                record,
+                perfect.map(|sequence| End {
+                    sequence,
+                    by: EndedBy::Solved,
+                }),
+            ) {
                 return Ok(());
             }
         }
     }
 
-    /// Brings the end forward. Returns false if later guesses had been counted, and the fold has to start again.
+    /// Brings the end forward. Returns false if later guesses had been counted, and the fold has to
+    /// start again.
     fn narrow(&mut self, js: &JetStream, record: &Record, end: Option<End>) -> bool {
-        let Some(end) = end.filter(|end| self.end.is_none_or(|known| end.sequence <= known.sequence)) else {
+        let Some(end) =
+            end.filter(|end| self.end.is_none_or(|known| end.sequence <= known.sequence))
+        else {
             return true;
         };
         self.end = Some(end);
@@ -129,6 +184,9 @@ impl Standings {
     }
 
     pub fn rows_from(&self, skip: usize) -> impl Iterator<Item = Row> {
-        self.board.rows_from(skip).zip(skip as u64 + 1..).map(|(row, rank)| Row::new(rank, row))
+        self.board
+            .rows_from(skip)
+            .zip(skip as u64 + 1..)
+            .map(|(row, rank)| Row::new(rank, row))
     }
 }

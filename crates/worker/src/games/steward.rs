@@ -1,7 +1,7 @@
 //! Ends and settles games with nobody asking.
 //!
-//! Every worker runs one. It follows the bucket, remembers only the games that have a deadline or have ended, and
-//! takes the due ones in a random order, so that workers mostly do different ones.
+//! Every worker runs one. It follows the bucket, remembers only the games that have a deadline or
+//! have ended, and takes the due ones in a random order, so that workers mostly do different ones.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -24,11 +24,12 @@ use crate::{absence, inspect};
 const TICK: Duration = Duration::from_millis(250);
 const AT_ONCE: usize = 8;
 
-/// The most games that one round takes on, so that the next soon learns which of the rest others have done.
+/// The most games that one round takes on, so that the next soon learns which of the rest others
+/// have done.
 const PER_ROUND: usize = 256;
 
-/// The broker's clock is read this often, and reckoned in between. That only says when to look: the end itself
-/// always goes by a fresh reading.
+/// The broker's clock is read this often, and reckoned in between. That only says when to look: the
+/// end itself always goes by a fresh reading.
 const CLOCK_LIFE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
@@ -50,14 +51,19 @@ pub struct Steward<'a> {
 }
 
 pub fn bucket(js: &JetStream) -> Follower {
-    Follower::new(Stream::Games, format!("{}.*", js.names().root(Stream::Games)))
+    Follower::new(
+        Stream::Games,
+        format!("{}.*", js.names().root(Stream::Games)),
+    )
 }
 
 /// The longest that any unsettled game has gone unchanged, which for an open one is its age.
 pub async fn oldest_unsettled(js: &JetStream) -> Result<Duration, Fault> {
     let mut oldest = Duration::ZERO;
     let visit = |item: Item<'_>| {
-        if let Ok(Some(Record { settled: false, .. })) = Record::read(item.subject, item.payload, item.sequence) {
+        if let Ok(Some(Record { settled: false, .. })) =
+            Record::read(item.subject, item.payload, item.sequence)
+        {
             oldest = oldest.max(age(item.stamp));
         }
     };
@@ -66,7 +72,13 @@ pub async fn oldest_unsettled(js: &JetStream) -> Result<Duration, Fault> {
 
 impl<'a> Steward<'a> {
     pub fn new(js: &'a JetStream, metrics: &'a Metrics) -> Self {
-        Self { js, metrics, bucket: bucket(js), games: HashMap::new(), clock: None }
+        Self {
+            js,
+            metrics,
+            bucket: bucket(js),
+            games: HashMap::new(),
+            clock: None,
+        }
     }
 
     pub async fn run(mut self) -> std::convert::Infallible {
@@ -90,23 +102,33 @@ impl<'a> Steward<'a> {
         let games = &mut self.games;
         let read = self
             .bucket
-            .catch_up(self.js, |item| match Record::read(item.subject, item.payload, item.sequence) {
-                Ok(Some(record)) => {
-                    let awaits = record.end.map(|end| Awaits::Backlog { end: end.sequence, since: item.stamp });
-                    match awaits.or(record.settings.ends_at.map(Awaits::Deadline)).filter(|_| !record.settled) {
-                        Some(awaits) => games.insert(record.settings.id, awaits),
-                        None => games.remove(record.id()),
-                    };
+            .catch_up(self.js, |item| {
+                match Record::read(item.subject, item.payload, item.sequence) {
+                    Ok(Some(record)) => {
+                        let awaits = record.end.map(|end| Awaits::Backlog {
+                            end: end.sequence,
+                            since: item.stamp,
+                        });
+                        match awaits
+                            .or(record.settings.ends_at.map(Awaits::Deadline))
+                            .filter(|_| !record.settled)
+                        {
+                            Some(awaits) => games.insert(record.settings.id, awaits),
+                            None => games.remove(record.id()),
+                        };
+                    }
+                    Ok(None) => games.retain(|id, _| self.js.names().game(id) != item.subject),
+                    Err(fault) => warn!("{}", fault.to_string().escape_debug()),
                 }
-                Ok(None) => games.retain(|id, _| self.js.names().game(id) != item.subject),
-                Err(fault) => warn!("{}", fault.to_string().escape_debug()),
             })
             .await;
         let closing = self.games.values().filter_map(|awaits| match awaits {
             Awaits::Backlog { since, .. } => Some(*since),
             Awaits::Deadline(_) => None,
         });
-        self.metrics.oldest_closing.set(closing.min().map_or(0.0, |since| age(since).as_secs_f64()));
+        self.metrics
+            .oldest_closing
+            .set(closing.min().map_or(0.0, |since| age(since).as_secs_f64()));
         let mut due = self.due().await?;
         fastrand::shuffle(&mut due);
         due.truncate(PER_ROUND);
@@ -114,7 +136,10 @@ impl<'a> Steward<'a> {
         let steps = stream::iter(&due)
             .map(|(id, awaits)| advance(self.js, self.metrics, id, *awaits))
             .buffer_unordered(AT_ONCE);
-        steps.fold(read, async |all, one| all.and(one)).await.map(|()| due.len())
+        steps
+            .fold(read, async |all, one| all.and(one))
+            .await
+            .map(|()| due.len())
     }
 
     async fn due(&mut self) -> Result<Vec<(GameId, Awaits)>, Fault> {
@@ -126,8 +151,13 @@ impl<'a> Steward<'a> {
             Some(latest) => done_through(self.js, latest).await?,
             None => 0,
         };
-        if self.games.values().any(|awaits| matches!(awaits, Awaits::Deadline(_)))
-            && self.clock.is_none_or(|(_, read)| read.elapsed() > CLOCK_LIFE)
+        if self
+            .games
+            .values()
+            .any(|awaits| matches!(awaits, Awaits::Deadline(_)))
+            && self
+                .clock
+                .is_none_or(|(_, read)| read.elapsed() > CLOCK_LIFE)
         {
             self.clock = Some((ending::broker_clock(self.js).await?, Instant::now()));
         }
@@ -140,20 +170,30 @@ impl<'a> Steward<'a> {
     }
 }
 
-/// How far towards `end` no guess awaits its outcome. One that has left the stream will never be delivered.
+/// How far towards `end` no guess awaits its outcome. One that has left the stream will never be
+/// delivered.
 async fn done_through(js: &JetStream, end: u64) -> Result<u64, Fault> {
     let acknowledged = inspect::consumer(js).await?.done_through();
     if acknowledged >= end {
         return Ok(end);
     }
-    Ok(absence::first_from(js, Stream::Guesses, acknowledged + 1).await?.map_or(end, |waiting| waiting.sequence - 1))
+    Ok(absence::first_from(js, Stream::Guesses, acknowledged + 1)
+        .await?
+        .map_or(end, |waiting| waiting.sequence - 1))
 }
 
-async fn advance(js: &JetStream, metrics: &Metrics, id: &GameId, awaited: Awaits) -> Result<(), Fault> {
+async fn advance(
+    js: &JetStream,
+    metrics: &Metrics,
+    id: &GameId,
+    awaited: Awaits,
+) -> Result<(), Fault> {
     if let Awaits::Deadline(_) = awaited {
         return ending::end(js, id, Cause::Clock).await.map(drop);
     }
-    let Some(mut record) = Record::load(js, id).await? else { return Ok(()) };
+    let Some(mut record) = Record::load(js, id).await? else {
+        return Ok(());
+    };
     settlement::note(js, &mut record).await?;
     if !record.settled {
         let reckoning = Reckoning::from_results(js, &record).await?;

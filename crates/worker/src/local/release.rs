@@ -28,15 +28,27 @@ pub fn fetch(site: &str, version: &str, work: &Path) -> Result<PathBuf> {
         let body = crate::https::agent(std::time::Duration::from_secs(600))
             .get(&url)
             .call()
-            .and_then(|reply| reply.into_body().into_with_config().limit(MAX_DOWNLOAD).read_to_vec());
+            .and_then(|reply| {
+                reply
+                    .into_body()
+                    .into_with_config()
+                    .limit(MAX_DOWNLOAD)
+                    .read_to_vec()
+            });
         body.with_context(|| format!("cannot download {url}"))
     };
     let name = format!("{}.tar.gz", folder_name(version));
     let sums = String::from_utf8(download("SHA256SUMS")?)?;
-    let listed = sums.lines().find(|line| line.ends_with(&name)).and_then(|line| line.split(' ').next());
+    let listed = sums
+        .lines()
+        .find(|line| line.ends_with(&name))
+        .and_then(|line| line.split(' ').next());
     let listed = listed.with_context(|| format!("the release has no {name}"))?;
     let archive = download(&name)?;
-    ensure!(hex::encode(Sha256::digest(&archive)) == listed, "{name} does not match its checksum");
+    ensure!(
+        hex::encode(Sha256::digest(&archive)) == listed,
+        "{name} does not match its checksum"
+    );
     std::fs::write(work.join(&name), archive)?;
     output(Command::new("tar").args(["-xzf", &name]).current_dir(work))?;
     Ok(work.join(folder_name(version)).join("nats-server"))
@@ -54,21 +66,42 @@ mod tests {
     async fn a_release_is_unpacked_only_if_its_checksum_matches() {
         let (source, folder) = (tempfile::tempdir().unwrap(), folder_name("1.0.0"));
         fs::create_dir(source.path().join(&folder)).unwrap();
-        fs::write(source.path().join(&folder).join("nats-server"), "the server").unwrap();
-        output(Command::new("tar").args(["-czf", "archive", &folder]).current_dir(source.path())).unwrap();
+        fs::write(
+            source.path().join(&folder).join("nats-server"),
+            "the server",
+        )
+        .unwrap();
+        output(
+            Command::new("tar")
+                .args(["-czf", "archive", &folder])
+                .current_dir(source.path()),
+        )
+        .unwrap();
         let archive = fs::read(source.path().join("archive")).unwrap();
-        let sums = format!("0000  other.zip\n{}  {folder}.tar.gz\n", hex::encode(Sha256::digest(&archive)));
+        let sums = format!(
+            "0000  other.zip\n{}  {folder}.tar.gz\n",
+            hex::encode(Sha256::digest(&archive))
+        );
         let site = axum::Router::new()
             .route("/{site}/v1.0.0/SHA256SUMS", get(async || sums))
-            .route(&format!("/good/v1.0.0/{folder}.tar.gz"), get(async || archive))
-            .route(&format!("/bad/v1.0.0/{folder}.tar.gz"), get(async || "tampered"));
+            .route(
+                &format!("/good/v1.0.0/{folder}.tar.gz"),
+                get(async || archive),
+            )
+            .route(
+                &format!("/bad/v1.0.0/{folder}.tar.gz"),
+                get(async || "tampered"),
+            );
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         tokio::spawn(axum::serve(listener, site).into_future());
 
         let work = tempfile::tempdir().unwrap();
         let error = fetch(&format!("http://{address}/bad"), "1.0.0", work.path()).unwrap_err();
-        assert!(error.to_string().contains("does not match its checksum"), "{error}");
+        assert!(
+            error.to_string().contains("does not match its checksum"),
+            "{error}"
+        );
         assert_eq!(fs::read_dir(work.path()).unwrap().count(), 0);
         let server = fetch(&format!("http://{address}/good"), "1.0.0", work.path()).unwrap();
         assert_eq!(fs::read_to_string(server).unwrap(), "the server");

@@ -20,13 +20,19 @@ pub struct Server {
 }
 
 impl Server {
-    /// Starts a server with JetStream on `port`, or on a free one. `config` is added to its configuration file.
+    /// Starts a server with JetStream on `port`, or on a free one. `config` is added to its
+    /// configuration file.
     pub async fn start(binary: &Path, port: Option<u16>, config: &str) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("scoring-nats-").tempdir()?;
         fs::write(folder.path().join("nats.conf"), config)?;
         let log = fs::File::create(folder.path().join("log"))?;
         let process = Command::new(binary)
-            .args(["--addr", "127.0.0.1", "--port", &port.map_or("-1".to_owned(), |port| port.to_string())])
+            .args([
+                "--addr",
+                "127.0.0.1",
+                "--port",
+                &port.map_or("-1".to_owned(), |port| port.to_string()),
+            ])
             .args(["--jetstream", "--store_dir"])
             .arg(folder.path())
             .arg("--ports_file_dir")
@@ -40,7 +46,11 @@ impl Server {
             .process_group(0)
             .spawn()
             .with_context(|| format!("cannot run {}", binary.display()))?;
-        let mut server = Self { process, url: String::new(), folder };
+        let mut server = Self {
+            process,
+            url: String::new(),
+            folder,
+        };
         let deadline = Instant::now() + START_TIMEOUT;
         loop {
             if let Some(url) = server.announced_url() {
@@ -50,7 +60,10 @@ impl Server {
             if server.process.try_wait()?.is_some() {
                 return Err(server.ended().await);
             }
-            ensure!(Instant::now() < deadline, "nats-server did not start within {START_TIMEOUT:?}");
+            ensure!(
+                Instant::now() < deadline,
+                "nats-server did not start within {START_TIMEOUT:?}"
+            );
             sleep(Duration::from_millis(10)).await;
         }
     }
@@ -66,13 +79,25 @@ impl Server {
             sleep(Duration::from_millis(200)).await;
         }
         let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
-        anyhow!("nats-server ended: {}", log.trim().lines().last().unwrap_or("it printed nothing"))
+        anyhow!(
+            "nats-server ended: {}",
+            log.trim().lines().last().unwrap_or("it printed nothing")
+        )
     }
 
     fn announced_url(&self) -> Option<String> {
-        let mut files = fs::read_dir(self.folder.path()).ok()?.flatten().map(|entry| entry.path());
-        let ports = fs::read(files.find(|path| path.extension().is_some_and(|end| end == "ports"))?).ok()?;
-        Some(serde_json::from_slice::<serde_json::Value>(&ports).ok()?["nats"][0].as_str()?.to_owned())
+        let mut files = fs::read_dir(self.folder.path())
+            .ok()?
+            .flatten()
+            .map(|entry| entry.path());
+        let ports =
+            fs::read(files.find(|path| path.extension().is_some_and(|end| end == "ports"))?)
+                .ok()?;
+        Some(
+            serde_json::from_slice::<serde_json::Value>(&ports).ok()?["nats"][0]
+                .as_str()?
+                .to_owned(),
+        )
     }
 }
 

@@ -34,12 +34,20 @@ pub fn own_name() -> String {
 }
 
 pub async fn answer(js: &JetStream, name: &str, metrics: &Metrics) -> Result<(), Fault> {
-    let mut calls = js.nats().subscribe(format!("{}.fleet", js.names())).await.map_err(Fault::other)?;
+    let mut calls = js
+        .nats()
+        .subscribe(format!("{}.fleet", js.names()))
+        .await
+        .map_err(Fault::other)?;
     while let Some(call) = calls.next().await {
         let report = Report {
             name: name.to_owned(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            problem: metrics.health.liveness(crate::worker::DEFAULT_STUCK_AFTER).and(metrics.health.readiness()).err(),
+            problem: metrics
+                .health
+                .liveness(crate::worker::DEFAULT_STUCK_AFTER)
+                .and(metrics.health.readiness())
+                .err(),
             in_flight: metrics.in_flight.get(),
             scored: metrics.scored.get(),
             duplicates: metrics.duplicates.get(),
@@ -47,7 +55,10 @@ pub async fn answer(js: &JetStream, name: &str, metrics: &Metrics) -> Result<(),
             latency_seconds: metrics.latency_sum.get(),
         };
         if let Some(reply) = call.reply {
-            js.nats().publish(reply, to_json(&report)).await.map_err(Fault::other)?;
+            js.nats()
+                .publish(reply, to_json(&report))
+                .await
+                .map_err(Fault::other)?;
         }
     }
     Err(Fault::other("the subscription ended"))
@@ -55,10 +66,21 @@ pub async fn answer(js: &JetStream, name: &str, metrics: &Metrics) -> Result<(),
 
 pub async fn roll_call(js: &JetStream) -> Result<Vec<Report>, Fault> {
     let inbox = js.nats().new_inbox();
-    let replies = js.nats().subscribe(inbox.clone()).await.map_err(Fault::other)?;
-    js.nats().publish_with_reply(format!("{}.fleet", js.names()), inbox, "".into()).await.map_err(Fault::other)?;
-    let reports = replies.filter_map(|reply| std::future::ready(serde_json::from_slice(&reply.payload).ok()));
-    let mut reports: Vec<Report> = reports.take_until(tokio::time::sleep(ROLL_CALL)).collect().await;
+    let replies = js
+        .nats()
+        .subscribe(inbox.clone())
+        .await
+        .map_err(Fault::other)?;
+    js.nats()
+        .publish_with_reply(format!("{}.fleet", js.names()), inbox, "".into())
+        .await
+        .map_err(Fault::other)?;
+    let reports =
+        replies.filter_map(|reply| std::future::ready(serde_json::from_slice(&reply.payload).ok()));
+    let mut reports: Vec<Report> = reports
+        .take_until(tokio::time::sleep(ROLL_CALL))
+        .collect()
+        .await;
     reports.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(reports)
 }

@@ -31,7 +31,8 @@ impl Drop for Failing<'_> {
 }
 
 impl Health {
-    /// A role has finished something, has nothing to do, or is busy retrying. A restart would cure none of those.
+    /// A role has finished something, has nothing to do, or is busy retrying. A restart would cure
+    /// none of those.
     pub fn pulse(&self, role: Role) {
         self.silences[role as usize].store(0, Relaxed);
     }
@@ -47,9 +48,14 @@ impl Health {
     }
 
     pub fn liveness(&self, stuck_after: Duration) -> Result<(), String> {
-        let is_stuck = |&role: &Role| PULSE_CHECK * self.silences[role as usize].load(Relaxed) > stuck_after;
+        let is_stuck =
+            |&role: &Role| PULSE_CHECK * self.silences[role as usize].load(Relaxed) > stuck_after;
         let stuck = [Role::Pipeline, Role::Games].into_iter().find(is_stuck);
-        stuck.map_or(Ok(()), |role| Err(format!("the {role} thread has done nothing for {stuck_after:?}")))
+        stuck.map_or(Ok(()), |role| {
+            Err(format!(
+                "the {role} thread has done nothing for {stuck_after:?}"
+            ))
+        })
     }
 
     pub fn set_consuming(&self, consuming: bool) {
@@ -66,8 +72,13 @@ impl Health {
         let full = [Stream::Results, Stream::Sealed, Stream::Rejected]
             .into_iter()
             .find(|&stream| installed.stream(stream).is_full());
-        let paused = installed.consumer.paused.then(|| "the consumer is paused".to_owned());
-        let obstacle = full.map(|stream| format!("{} is full", names.stream(stream))).or(paused);
+        let paused = installed
+            .consumer
+            .paused
+            .then(|| "the consumer is paused".to_owned());
+        let obstacle = full
+            .map(|stream| format!("{} is full", names.stream(stream)))
+            .or(paused);
         *self.obstacle.lock().unwrap_or_else(PoisonError::into_inner) = obstacle;
     }
 
@@ -75,8 +86,13 @@ impl Health {
         if !self.consuming.load(Relaxed) {
             return Err("not consuming".to_owned());
         }
-        let obstacle = self.obstacle.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let failing = (self.failing_writes.load(Relaxed) > 0).then(|| "writes are failing".to_owned());
+        let obstacle = self
+            .obstacle
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        let failing =
+            (self.failing_writes.load(Relaxed) > 0).then(|| "writes are failing".to_owned());
         obstacle.or(failing).map_or(Ok(()), Err)
     }
 }

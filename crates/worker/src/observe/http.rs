@@ -25,14 +25,17 @@ const BOARD_ROWS: u64 = 20;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Address {
-    /// Address for probes, metrics and the status page, or off [default: 127.0.0.1:9464, or a free port if taken]
+    /// Address for probes, metrics and the status page, or off [default: 127.0.0.1:9464, or a free
+    /// port if taken]
     #[arg(long, env = "SCORING_HTTP", value_name = "ADDR|off")]
     http: Option<String>,
 }
 
 impl Address {
     pub fn off() -> Self {
-        Self { http: Some("off".to_owned()) }
+        Self {
+            http: Some("off".to_owned()),
+        }
     }
 
     pub fn resolve(&self) -> Result<Option<SocketAddr>> {
@@ -43,10 +46,13 @@ impl Address {
             Some(text) => text,
         };
         let address = text.to_socket_addrs().ok().and_then(|mut all| all.next());
-        address.map(Some).with_context(|| format!("--http {text} is not like 127.0.0.1:9464 or off"))
+        address
+            .map(Some)
+            .with_context(|| format!("--http {text} is not like 127.0.0.1:9464 or off"))
     }
 
-    /// An address that was asked for must be had. The default gives way, so that a host can run several workers.
+    /// An address that was asked for must be had. The default gives way, so that a host can run
+    /// several workers.
     pub fn bind(&self) -> Result<Option<TcpListener>> {
         let bind = |address| match TcpListener::bind(address) {
             Err(_) if self.http.is_none() => Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?),
@@ -60,7 +66,8 @@ struct App {
     metrics: Arc<Metrics>,
     stuck_after: Duration,
     connection: Connection,
-    /// Made when somebody first looks, and again after a fault. Probes and metrics never wait for it.
+    /// Made when somebody first looks, and again after a fault. Probes and metrics never wait for
+    /// it.
     js: Mutex<Option<JetStream>>,
     /// However many browsers are open, the broker is asked once a second.
     latest: Mutex<Option<(Monitor, Status, Instant)>>,
@@ -73,36 +80,89 @@ pub async fn serve(
     stuck_after: Duration,
 ) -> Result<()> {
     let asset = |kind: &'static str, body: &'static str| {
-        get(move || async move { ([(header::CONTENT_TYPE, kind), (header::CONTENT_SECURITY_POLICY, POLICY)], body) })
+        get(move || async move {
+            (
+                [
+                    (header::CONTENT_TYPE, kind),
+                    (header::CONTENT_SECURITY_POLICY, POLICY),
+                ],
+                body,
+            )
+        })
     };
-    let app = App { metrics, stuck_after, connection, js: Mutex::default(), latest: Mutex::default() };
+    let app = App {
+        metrics,
+        stuck_after,
+        connection,
+        js: Mutex::default(),
+        latest: Mutex::default(),
+    };
     let routes = Router::new()
-        .route("/healthz", get(async |State(app): State<Arc<App>>| probe(app.metrics.health.liveness(app.stuck_after))))
-        .route("/readyz", get(async |State(app): State<Arc<App>>| probe(app.metrics.health.readiness())))
+        .route(
+            "/healthz",
+            get(async |State(app): State<Arc<App>>| {
+                probe(app.metrics.health.liveness(app.stuck_after))
+            }),
+        )
+        .route(
+            "/readyz",
+            get(async |State(app): State<Arc<App>>| probe(app.metrics.health.readiness())),
+        )
         .route("/metrics", get(exposition))
-        .route("/", asset("text/html; charset=utf-8", include_str!("page/index.html")))
-        .route("/page.css", asset("text/css", include_str!("page/page.css")))
-        .route("/page.js", asset("text/javascript", include_str!("page/page.js")))
-        .route("/page/status", get(async |State(app): State<Arc<App>>| json(app.status().await)))
-        .route("/page/games", get(async |State(app): State<Arc<App>>| json(app.games().await)))
+        .route(
+            "/",
+            asset("text/html; charset=utf-8", include_str!("page/index.html")),
+        )
+        .route(
+            "/page.css",
+            asset("text/css", include_str!("page/page.css")),
+        )
+        .route(
+            "/page.js",
+            asset("text/javascript", include_str!("page/page.js")),
+        )
+        .route(
+            "/page/status",
+            get(async |State(app): State<Arc<App>>| json(app.status().await)),
+        )
+        .route(
+            "/page/games",
+            get(async |State(app): State<Arc<App>>| json(app.games().await)),
+        )
         .route("/page/board", get(board));
     listener.set_nonblocking(true)?;
     tracing::info!("serving http://{}", listener.local_addr()?);
-    Ok(axum::serve(tokio::net::TcpListener::from_std(listener)?, routes.with_state(Arc::new(app))).await?)
+    Ok(axum::serve(
+        tokio::net::TcpListener::from_std(listener)?,
+        routes.with_state(Arc::new(app)),
+    )
+    .await?)
 }
 
 fn probe(verdict: Result<(), String>) -> (StatusCode, String) {
-    verdict
-        .map_or_else(|problem| (StatusCode::SERVICE_UNAVAILABLE, problem + "\n"), |()| (StatusCode::OK, "ok\n".into()))
+    verdict.map_or_else(
+        |problem| (StatusCode::SERVICE_UNAVAILABLE, problem + "\n"),
+        |()| (StatusCode::OK, "ok\n".into()),
+    )
 }
 
 async fn exposition(State(app): State<Arc<App>>) -> Response {
-    let kind = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
-    app.metrics.encode().map(|text| (kind, text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response()
+    let kind = [(
+        header::CONTENT_TYPE,
+        "application/openmetrics-text; version=1.0.0; charset=utf-8",
+    )];
+    app.metrics
+        .encode()
+        .map(|text| (kind, text))
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+        .into_response()
 }
 
 fn json(answer: Result<impl Serialize>) -> Response {
-    answer.map(Json).map_err(|error| (StatusCode::BAD_GATEWAY, format!("{error:#}"))).into_response()
+    answer
+        .map(Json)
+        .map_err(|error| (StatusCode::BAD_GATEWAY, format!("{error:#}")))
+        .into_response()
 }
 
 #[derive(Deserialize)]
@@ -111,7 +171,14 @@ struct Which {
 }
 
 async fn board(State(app): State<Arc<App>>, Query(Which { game }): Query<Which>) -> Response {
-    json(async { Ok(Client::from(app.connect().await?).board(&game, Page::first(BOARD_ROWS)).await?) }.await)
+    json(
+        async {
+            Ok(Client::from(app.connect().await?)
+                .board(&game, Page::first(BOARD_ROWS))
+                .await?)
+        }
+        .await,
+    )
 }
 
 impl App {
@@ -124,8 +191,9 @@ impl App {
     }
 
     async fn games(&self) -> Result<Vec<GameId>> {
-        let games =
-            Client::from(self.connect().await?).games(Some(scoring_client::State::Open), Page::default()).await?;
+        let games = Client::from(self.connect().await?)
+            .games(Some(scoring_client::State::Open), Page::default())
+            .await?;
         Ok(games.into_iter().map(|game| game.settings.id).collect())
     }
 

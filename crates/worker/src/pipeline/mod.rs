@@ -1,7 +1,8 @@
 //! The worker's main job: take a guess, store its outcome, and only then acknowledge it.
 //!
-//! Each guess is one future, [`Pipeline::handle`], and up to [`WINDOW`] of them run at once on one thread. A worker
-//! may die between any two lines: the guess then comes back, and the broker refuses whatever was already stored.
+//! Each guess is one future, [`Pipeline::handle`], and up to [`WINDOW`] of them run at once on one
+//! thread. A worker may die between any two lines: the guess then comes back, and the broker
+//! refuses whatever was already stored.
 
 mod intake;
 mod recovery;
@@ -50,12 +51,24 @@ pub struct Pipeline {
 impl Pipeline {
     /// `resumed` says that this worker has lost a session before.
     pub fn new(js: JetStream, installed: Installed, resumed: bool, metrics: Arc<Metrics>) -> Self {
-        let recover_through = if resumed { installed.consumer.delivered.stream_seq } else { 0 };
+        let recover_through = if resumed {
+            installed.consumer.delivered.stream_seq
+        } else {
+            0
+        };
         let scorer = Scorer::new(&js, metrics.clone());
-        Self { scorer, recover_through, lease: Lease::new(installed), held: RefCell::default(), js, metrics }
+        Self {
+            scorer,
+            recover_through,
+            lease: Lease::new(installed),
+            held: RefCell::default(),
+            js,
+            metrics,
+        }
     }
 
-    /// Scores until `stop`, then finishes or hands back what it holds. `alive` is called whenever the consumer answers.
+    /// Scores until `stop`, then finishes or hands back what it holds. `alive` is called whenever
+    /// the consumer answers.
     pub async fn run(&self, stop: &CancellationToken, alive: impl Fn()) -> Result<(), Trouble> {
         let overdue = async {
             stop.cancelled().await;
@@ -82,9 +95,16 @@ impl Pipeline {
         let mut recovery = pin!(recovery::pending(&self.js, self.recover_through).fuse());
         let mut intake = Intake::open(&self.js).await?;
         let mut working = FuturesUnordered::new();
-        info!("scoring {}", self.js.names().root(scoring_client::Stream::Guesses));
+        info!(
+            "scoring {}",
+            self.js.names().root(scoring_client::Stream::Guesses)
+        );
         loop {
-            let room = if stop.is_cancelled() { 0 } else { WINDOW.saturating_sub(working.len()) };
+            let room = if stop.is_cancelled() {
+                0
+            } else {
+                WINDOW.saturating_sub(working.len())
+            };
             self.metrics.in_flight.set(working.len() as i64);
             if working.is_empty() {
                 self.metrics.health.pulse(Role::Pipeline);
@@ -92,7 +112,8 @@ impl Pipeline {
             if recovery.is_done() {
                 intake.ask(room).await?;
             }
-            // Waiting for the last pull to expire leaves no guess on its way to a worker that has gone.
+            // Waiting for the last pull to expire leaves no guess on its way to a worker that has
+            // gone.
             if room == 0 && working.is_empty() && intake.is_idle() {
                 return Ok(());
             }
@@ -107,14 +128,26 @@ impl Pipeline {
             }
             // A guess that is held past `ack_wait` is delivered again, perhaps to its holder.
             if let Some(delivery) = delivery
-                && self.held.borrow_mut().insert(delivery.origin.sequence, delivery.ack.clone()).is_none()
+                && self
+                    .held
+                    .borrow_mut()
+                    .insert(delivery.origin.sequence, delivery.ack.clone())
+                    .is_none()
             {
                 working.push(self.handle(delivery));
             }
         }
     }
 
-    async fn handle(&self, Delivery { mut origin, payload, ack, .. }: Delivery) -> Result<(), Fault> {
+    async fn handle(
+        &self,
+        Delivery {
+            mut origin,
+            payload,
+            ack,
+            ..
+        }: Delivery,
+    ) -> Result<(), Fault> {
         if sabotage::is_on(Sabotage::AckBeforePublish) {
             self.acknowledge(ack.clone()).await?;
         }
@@ -133,17 +166,29 @@ impl Pipeline {
         Ok(())
     }
 
-    /// An empty body is the shortest ack. It is not confirmed: losing one costs a redelivery and nothing else.
+    /// An empty body is the shortest ack. It is not confirmed: losing one costs a redelivery and
+    /// nothing else.
     async fn acknowledge(&self, ack: Subject) -> Result<(), Fault> {
         self.lease.valid().await;
-        self.js.nats().publish(ack, Bytes::new()).await.map_err(Fault::other)
+        self.js
+            .nats()
+            .publish(ack, Bytes::new())
+            .await
+            .map_err(Fault::other)
     }
 
     async fn hand_back(&self) -> Result<(), Fault> {
         let held = self.held.take();
-        warn!(guesses = held.len(), "handing back what could not be stored in time");
+        warn!(
+            guesses = held.len(),
+            "handing back what could not be stored in time"
+        );
         for ack in held.into_values() {
-            self.js.nats().publish(ack, "-NAK".into()).await.map_err(Fault::other)?;
+            self.js
+                .nats()
+                .publish(ack, "-NAK".into())
+                .await
+                .map_err(Fault::other)?;
         }
         Ok(())
     }
