@@ -6,31 +6,19 @@
 //!
 //! The product is the `worker` command. Game services want the `scoring-client` crate.
 
-mod absence;
-mod ack_subject;
 mod audit;
-mod backoff;
 mod bench;
-mod cache;
+mod broker;
 mod cli;
-mod connection;
 mod games;
-mod https;
-mod init;
-mod inspect;
-mod layout;
-mod lease;
 pub mod local;
-mod observe;
-mod outcome;
+mod model;
 mod pipeline;
-mod provision;
 mod sabotage;
-mod scan;
-mod scorer;
-mod session;
-mod store;
-mod turn;
+mod service;
+mod setup;
+mod status;
+mod telemetry;
 mod worker;
 
 pub use cli::main;

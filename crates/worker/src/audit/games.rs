@@ -6,7 +6,7 @@ use scoring_client::{Settlement, Stream};
 
 use super::{Audit, Kind};
 use crate::games::record::{End, Record};
-use crate::games::settlement::{Reckoning, final_board, final_board_if_whole};
+use crate::service::settlement::{Reckoning, final_board, final_board_if_whole};
 
 impl Audit<'_> {
     pub(super) async fn check_games(&self) -> Result<()> {

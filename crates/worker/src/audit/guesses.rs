@@ -8,8 +8,8 @@ use scoring_client::{Rejection, Stream};
 
 use super::outcomes::{Verdict, has_code};
 use super::{Audit, Kind};
-use crate::layout;
-use crate::outcome::{self, Decision, Origin, Repeat, Write};
+use crate::model::layout;
+use crate::model::outcome::{self, Decision, Origin, Repeat, Write};
 
 /// A worker retries for ever, but somebody is waiting for an audit.
 const REPAIR_TIMEOUT: Duration = Duration::from_secs(15);
@@ -140,7 +140,7 @@ impl Audit<'_> {
     pub(super) async fn has_begun_to_expire(&self, stream: Stream) -> Result<bool> {
         let can_expire = layout::max_age(&self.before.stream(stream).config).is_some();
         Ok(can_expire
-            && crate::inspect::stream(self.js, stream)
+            && crate::broker::inspect::stream(self.js, stream)
                 .await?
                 .has_begun_to_expire())
     }

@@ -18,9 +18,10 @@ use scoring_client::Stream;
 use scoring_client::jetstream::{JetStream, Stored};
 use serde::Serialize;
 
-use crate::provision::{self, Installed};
-use crate::scorer::Scorer;
-use crate::{inspect, scan};
+use crate::broker::inspect;
+use crate::broker::scan;
+use crate::pipeline::scorer::Scorer;
+use crate::setup::provision::{self, Installed};
 
 const AT_ONCE: usize = 2 * scan::IN_FLIGHT;
 

@@ -5,8 +5,8 @@ use scoring_client::jetstream::Stored;
 use scoring_client::{Rejection, RejectionCode, Scored, Stream};
 
 use super::{Audit, Kind};
-use crate::inspect;
-use crate::outcome::{self, Decision, Origin, Repeat, Write};
+use crate::broker::inspect;
+use crate::model::outcome::{self, Decision, Origin, Repeat, Write};
 
 pub enum Verdict {
     Sound,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::connection::Connection;
+use crate::broker::connection::Connection;
 
 pub struct Contender(Child);
 

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::contender::Contender;
 use super::{Plan, Site, load};
-use crate::inspect;
-use crate::observe::fleet;
+use crate::broker::inspect;
+use crate::telemetry::fleet;
 
 const GAMES: u64 = 100;
 const PLAYERS: u64 = 10_000;

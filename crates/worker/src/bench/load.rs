@@ -11,8 +11,8 @@ use scoring_client::{Definition, Stream};
 use tokio::time::{Instant, sleep};
 
 use super::contender::Contender;
+use crate::broker::inspect;
 use crate::games::record::Record;
-use crate::inspect;
 
 const IN_FLIGHT: usize = 512;
 const POLL: Duration = Duration::from_millis(10);

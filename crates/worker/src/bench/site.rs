@@ -7,9 +7,9 @@ use scoring_client::Stream;
 use scoring_client::jetstream::{Fault, JetStream, absent_on};
 use serde::de::IgnoredAny;
 
-use crate::connection::Connection;
+use crate::broker::connection::Connection;
 use crate::local::{Server, find_server};
-use crate::provision::{self, Wanted};
+use crate::setup::provision::{self, Wanted};
 
 pub struct Site {
     pub connection: Connection,

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Exit;
 use super::render::{Listing, Output, or_dash, progress_bar, say, say_json};
-use crate::connection::Connection;
+use crate::broker::connection::Connection;
 
 #[derive(clap::Args)]
 pub struct Audit {

@@ -6,7 +6,7 @@ use super::render::{Output, or_dash, say, say_json};
 use super::{Exit, Usage, stop_on_signal};
 use crate::bench::drain::Kind;
 use crate::bench::{Plan, Site, board, drain, latency};
-use crate::connection::Connection;
+use crate::broker::connection::Connection;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Measure {

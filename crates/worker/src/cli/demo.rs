@@ -10,7 +10,7 @@ use super::Exit;
 use super::dev::Dev;
 use super::games::{settled, show_board, show_settlement};
 use super::render::{OUTCOME_HEADER, outcome_row, say, table};
-use crate::provision::Installed;
+use crate::setup::provision::Installed;
 
 pub async fn demo() -> Result<Exit> {
     let tour = async |js: &JetStream, _: &str| {

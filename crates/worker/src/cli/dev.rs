@@ -7,10 +7,10 @@ use scoring_client::{Namespace, Stream};
 
 use super::render::say;
 use super::{Exit, stop_on_signal};
-use crate::connection::Connection;
+use crate::broker::connection::Connection;
 use crate::local::{Server, find_server};
-use crate::observe::http::Address;
-use crate::provision::{self, Wanted};
+use crate::setup::provision::{self, Wanted};
+use crate::status::http::Address;
 use crate::worker::{DEFAULT_STUCK_AFTER, Worker};
 
 #[derive(clap::Args)]

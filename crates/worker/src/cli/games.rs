@@ -13,7 +13,7 @@ use super::render::{
     self, Listing, Output, or_dash, or_empty, plain, say, say_json, table, timestamp,
 };
 use super::{Exit, values};
-use crate::connection::Connection;
+use crate::broker::connection::Connection;
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 

@@ -17,7 +17,7 @@ use serde_json::json;
 use super::input::Records;
 use super::render::{Listing, OUTCOME_HEADER, Output, outcome_row, progress_bar};
 use super::{Exit, Usage};
-use crate::connection::Connection;
+use crate::broker::connection::Connection;
 
 /// How many guesses `submit` has on the bus at once.
 const IN_FLIGHT: usize = 256;

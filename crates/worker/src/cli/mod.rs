@@ -24,10 +24,10 @@ use scoring_client::ApiError;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::connection::Connection;
-use crate::observe::http::Address;
-use crate::observe::trace::Export;
-use crate::provision::Wanted;
+use crate::broker::connection::Connection;
+use crate::setup::provision::Wanted;
+use crate::status::http::Address;
+use crate::telemetry::trace::Export;
 use crate::worker::{DEFAULT_STUCK_AFTER, Worker};
 
 /// Scores Codemojex and Distance Wordle guesses from NATS JetStream, and stores one result per

@@ -12,11 +12,11 @@ use super::Exit;
 use super::render::{
     Listing, Output, clear_screen, or_dash, or_empty, plain, say, say_json, table,
 };
-use crate::connection::Connection;
-use crate::init::Changes;
-use crate::observe::http::Address;
-use crate::observe::status::{self, Monitor};
-use crate::provision::{self, Installed};
+use crate::broker::connection::Connection;
+use crate::setup::init::Changes;
+use crate::setup::provision::{self, Installed};
+use crate::status::http::Address;
+use crate::status::monitor::{self, Monitor};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -39,10 +39,9 @@ impl Init {
                 .options()?
                 .connect(self.connection.servers()?)
                 .await;
-            Ok(self.connection.jetstream(
-                connected
-                    .map_err(|error| crate::session::cannot_connect(&self.connection, &error))?,
-            ))
+            Ok(self.connection.jetstream(connected.map_err(|error| {
+                crate::worker::session::cannot_connect(&self.connection, &error)
+            })?))
         })
         .await?;
         let steps = provision::patiently(async || self.changes.plan(&js).await).await?;
@@ -140,10 +139,10 @@ impl Status {
     }
 }
 
-fn show(status: &status::Status) -> io::Result<()> {
+fn show(status: &monitor::Status) -> io::Result<()> {
     let span =
         |seconds: f64| humantime::format_duration(Duration::from_secs(seconds.ceil() as u64));
-    let status::Status {
+    let monitor::Status {
         backlog,
         in_flight,
         arriving_per_second,

@@ -13,9 +13,10 @@ use time::OffsetDateTime;
 
 use super::render::{Listing, Output, or_dash, plain, say, say_json, timestamp};
 use super::{Exit, Usage, values};
-use crate::connection::Connection;
-use crate::outcome::{Origin, Write};
-use crate::{inspect, scan};
+use crate::broker::connection::Connection;
+use crate::broker::inspect;
+use crate::broker::scan;
+use crate::model::outcome::{Origin, Write};
 
 #[derive(clap::Subcommand)]
 pub enum Rejected {

@@ -6,7 +6,8 @@ use scoring_client::{EndedBy, GameId, Stream};
 use time::OffsetDateTime;
 
 use super::record::{End, Record};
-use crate::{inspect, scan};
+use crate::broker::inspect;
+use crate::broker::scan;
 
 #[derive(Clone, Copy)]
 pub enum Cause {

@@ -11,7 +11,9 @@ use scoring_client::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{absence, inspect, layout};
+use crate::broker::checked_read;
+use crate::broker::inspect;
+use crate::model::layout;
 
 /// The stored format. A release that changes it must still read this one.
 const FORMAT: u32 = 1;
@@ -102,7 +104,8 @@ impl Record {
     /// reaches the same verdict on it.
     pub async fn load(js: &JetStream, id: &GameId) -> Result<Option<Self>, Fault> {
         loop {
-            let Some(stored) = absence::last(js, Stream::Games, &js.names().game(id)).await? else {
+            let Some(stored) = checked_read::last(js, Stream::Games, &js.names().game(id)).await?
+            else {
                 return Ok(None);
             };
             let Some(mut record) = Self::read(&stored.subject, &stored.payload, stored.sequence)?

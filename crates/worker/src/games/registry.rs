@@ -9,9 +9,9 @@ use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{GameId, Rules, Stream};
 use tokio::sync::Mutex;
 
-use super::census::Census;
+use super::key_filter::Census;
 use super::record::Record;
-use crate::cache::Cache;
+use crate::model::cache::Cache;
 
 /// A game counts as 32 symbols plus its keyboard, so this is 16,384 games without one, in about 16
 /// MiB.

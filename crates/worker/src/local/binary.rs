@@ -7,8 +7,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{debian, output, release};
-use crate::layout;
+use super::debian;
+use super::output;
+use super::release;
+use crate::model::layout;
 
 /// A line of nats-server releases, and where to get one of them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

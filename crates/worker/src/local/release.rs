@@ -25,7 +25,7 @@ fn folder_name(version: &str) -> String {
 pub fn fetch(site: &str, version: &str, work: &Path) -> Result<PathBuf> {
     let download = |file: &str| {
         let url = format!("{site}/v{version}/{file}");
-        let body = crate::https::agent(std::time::Duration::from_secs(600))
+        let body = crate::telemetry::https::agent(std::time::Duration::from_secs(600))
             .get(&url)
             .call()
             .and_then(|reply| {

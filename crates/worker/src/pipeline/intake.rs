@@ -14,9 +14,9 @@ use scoring_client::{CONSUMER, Stream, to_json};
 use serde_json::json;
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::ack_subject;
-use crate::observe::trace::{self, TraceParent};
-use crate::outcome::Origin;
+use crate::broker::ack_subject;
+use crate::model::outcome::Origin;
+use crate::telemetry::trace::{self, TraceParent};
 
 /// The least that is worth a pull. A pull delivers each guess as it arrives, so this delays
 /// nothing.

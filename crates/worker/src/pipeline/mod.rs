@@ -4,8 +4,11 @@
 //! thread. A worker may die between any two lines: the guess then comes back, and the broker
 //! refuses whatever was already stored.
 
+pub mod ack_guard;
 mod intake;
 mod recovery;
+pub mod scorer;
+pub mod store;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -22,14 +25,14 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
 use self::intake::{Delivery, Intake};
-use crate::inspect;
-use crate::lease::Lease;
-use crate::observe::metrics::Metrics;
-use crate::observe::trace::Span;
-use crate::provision::Installed;
+use crate::broker::inspect;
+use crate::pipeline::ack_guard::Lease;
+use crate::pipeline::scorer::Scorer;
 use crate::sabotage::{self, Sabotage};
-use crate::scorer::Scorer;
-use crate::session::{Role, Trouble};
+use crate::setup::provision::Installed;
+use crate::telemetry::metrics::Metrics;
+use crate::telemetry::trace::Span;
+use crate::worker::session::{Role, Trouble};
 
 /// The most guesses that a worker holds or has asked for. This bounds its memory.
 pub const WINDOW: usize = 1024;

@@ -15,8 +15,9 @@ use tracing::warn;
 
 use super::WINDOW;
 use super::intake::Delivery;
-use crate::outcome::Origin;
-use crate::{inspect, scan};
+use crate::broker::inspect;
+use crate::broker::scan;
+use crate::model::outcome::Origin;
 
 /// How far back to look when the ack floor is no guide.
 const RECENT: u64 = 4 * WINDOW as u64;

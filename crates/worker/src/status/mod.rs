@@ -1,0 +1,5 @@
+//! What an operator sees.
+
+pub mod http;
+pub mod monitor;
+pub mod warnings;

@@ -1,0 +1,176 @@
+//! One worker's metrics. Their names are part of the product, and every label has a fixed set of
+//! values.
+
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Metric, Registry};
+use scoring_client::jetstream::{Fault, JetStream};
+use scoring_client::{RejectionCode, Stream};
+
+use super::health::Health;
+use crate::broker::inspect;
+use crate::model::layout;
+use crate::pipeline::scorer::Ending;
+use crate::setup::provision::Installed;
+
+type Level = Gauge<f64, AtomicU64>;
+type ByStream = Family<[(&'static str, String); 1], Level>;
+
+const LATENCY_BUCKETS: [f64; 15] = [
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0,
+];
+
+pub struct Metrics {
+    registry: Registry,
+    pub health: Health,
+    pub scored: Counter,
+    pub duplicates: Counter,
+    /// In the order of [`RejectionCode::ALL`].
+    pub rejected: Vec<Counter>,
+    latency: Histogram,
+    /// The histogram's sum, which it does not give back.
+    pub latency_sum: Counter<f64, AtomicU64>,
+    pub redeliveries: Counter,
+    pub retries: Counter,
+    pub reconnects: Counter,
+    pub settlements: Counter,
+    pub in_flight: Gauge,
+    pub oldest_closing: Level,
+    ready: Gauge,
+    backlog: Gauge,
+    oldest_waiting: Level,
+    horizon: Level,
+    stream_bytes: ByStream,
+    stream_fill: ByStream,
+}
+
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut registry = Registry::with_prefix("scoring");
+        let all = &mut registry;
+        let outcomes: Family<[(&str, String); 2], Counter> =
+            add(all, "outcomes", "Deliveries, by how they ended");
+        // Every series exists from the start, so that a rate sees its first event.
+        let outcome = |outcome: &str, code| {
+            outcomes.get_or_create_owned(&[("outcome", outcome.to_owned()), ("code", code)])
+        };
+        let latency = Histogram::new(LATENCY_BUCKETS);
+        all.register(
+            "latency_seconds",
+            "From a guess being stored to its result being confirmed",
+            latency.clone(),
+        );
+        Self {
+            health: Health::default(),
+            scored: outcome("scored", String::new()),
+            duplicates: outcome("duplicate", String::new()),
+            rejected: RejectionCode::ALL
+                .iter()
+                .map(|code| outcome("rejected", code.to_string()))
+                .collect(),
+            latency,
+            latency_sum: Counter::default(),
+            redeliveries: add(all, "redeliveries", "Deliveries of a guess after its first"),
+            retries: add(
+                all,
+                "retries",
+                "Attempts that the broker refused or did not answer",
+            ),
+            reconnects: add(all, "reconnects", "Connections made after the first"),
+            settlements: add(all, "settlements", "Settlements that this worker stored"),
+            in_flight: add(all, "in_flight", "Guesses that this worker holds"),
+            ready: add(all, "ready", "1 if this worker can consume and store"),
+            backlog: add(
+                all,
+                "backlog",
+                "Guesses not yet acknowledged, over all workers",
+            ),
+            oldest_waiting: add(
+                all,
+                "oldest_waiting_seconds",
+                "Age of the oldest guess not yet acknowledged",
+            ),
+            oldest_closing: add(
+                all,
+                "oldest_closing_seconds",
+                "Longest that an ended game has waited to settle",
+            ),
+            horizon: add(
+                all,
+                "horizon_seconds",
+                "How long guesses are kept, or 0 for ever",
+            ),
+            stream_bytes: add(all, "stream_bytes", "A stream's size"),
+            stream_fill: add(
+                all,
+                "stream_fill_ratio",
+                "A stream's use of its limit, or 0 if it has none",
+            ),
+            registry,
+        }
+    }
+}
+
+/// How long ago the broker stamped something, by this machine's clock.
+pub fn age(stamp: i64) -> Duration {
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH + Duration::from_nanos(stamp.max(0) as u64))
+        .unwrap_or_default()
+}
+
+impl Metrics {
+    pub fn count(&self, ending: Ending, stamp: i64) {
+        match ending {
+            Ending::Scored => {
+                let seconds = age(stamp).as_secs_f64();
+                self.latency.observe(seconds);
+                self.latency_sum.inc_by(seconds);
+                &self.scored
+            }
+            Ending::Duplicate => &self.duplicates,
+            Ending::Rejected(code) => &self.rejected[code as usize],
+        }
+        .inc();
+    }
+
+    /// Takes in what the broker has just said about the streams and the consumer.
+    pub async fn survey(&self, js: &JetStream, installed: &Installed) -> Result<(), Fault> {
+        self.health.survey(js.names(), installed);
+        self.backlog.set(installed.consumer.backlog() as i64);
+        self.horizon.set(
+            layout::max_age(&installed.stream(Stream::Guesses).config)
+                .unwrap_or_default()
+                .as_secs_f64(),
+        );
+        for (&stream, info) in Stream::ALL.iter().zip(&installed.streams) {
+            let label = [("stream", js.names().stream(stream).to_owned())];
+            self.stream_bytes
+                .get_or_create(&label)
+                .set(info.state.bytes as f64);
+            self.stream_fill.get_or_create(&label).set(info.fill());
+        }
+        self.oldest_waiting.set(
+            inspect::oldest_waiting(js, &installed.consumer)
+                .await?
+                .as_secs_f64(),
+        );
+        Ok(())
+    }
+
+    pub fn encode(&self) -> Result<String, std::fmt::Error> {
+        self.ready.set(self.health.readiness().is_ok().into());
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
+    }
+}

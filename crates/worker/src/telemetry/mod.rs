@@ -1,0 +1,7 @@
+//! Metrics, traces and health. Nothing here affects an outcome.
+
+pub mod fleet;
+pub mod health;
+pub mod https;
+pub mod metrics;
+pub mod trace;

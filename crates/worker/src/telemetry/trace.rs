@@ -1,0 +1,198 @@
+//! Carries a guess's W3C trace context to its outcome, and exports a span per guess if asked to.
+
+use std::fmt;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use opentelemetry::trace::{
+    Span as _, SpanContext, SpanKind, TraceContextExt, TraceFlags, TraceState, Tracer,
+    TracerProvider,
+};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
+use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+
+use crate::model::outcome::Origin;
+use crate::pipeline::scorer::Ending;
+
+pub const HEADER: &str = "traceparent";
+
+/// A collector that is down must not hold up a worker that is stopping.
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(2);
+
+static TRACER: OnceLock<SdkTracer> = OnceLock::new();
+
+/// Held as numbers, so that nothing a publisher wrote reaches an outcome's headers as text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TraceParent {
+    trace: [u8; 16],
+    span: [u8; 8],
+    flags: [u8; 1],
+}
+
+impl TraceParent {
+    pub fn parse(header: &str) -> Option<Self> {
+        fn part<const N: usize>(text: Option<&str>) -> Option<[u8; N]> {
+            let mut bytes = [0; N];
+            hex::decode_to_slice(text?, &mut bytes).ok().map(|()| bytes)
+        }
+        let mut parts = header.trim().split('-');
+        part::<1>(parts.next()).filter(|version| *version != [0xff])?;
+        let parent = Self {
+            trace: part(parts.next())?,
+            span: part(parts.next())?,
+            flags: part(parts.next())?,
+        };
+        (parent.trace != [0; 16] && parent.span != [0; 8]).then_some(parent)
+    }
+}
+
+impl fmt::Display for TraceParent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "00-{}-{}-{}",
+            hex::encode(self.trace),
+            hex::encode(self.span),
+            hex::encode(self.flags)
+        )
+    }
+}
+
+pub struct Span(Box<opentelemetry_sdk::trace::Span>);
+
+impl Span {
+    /// If spans are exported, starts one and makes it the parent that the outcome names.
+    pub fn start(origin: &mut Origin) -> Option<Self> {
+        let tracer = TRACER.get()?;
+        let parent =
+            origin
+                .trace
+                .map_or_else(Context::new, |TraceParent { trace, span, flags }| {
+                    let (trace, span) = (
+                        u128::from_be_bytes(trace).into(),
+                        u64::from_be_bytes(span).into(),
+                    );
+                    Context::new().with_remote_span_context(SpanContext::new(
+                        trace,
+                        span,
+                        TraceFlags::new(flags[0]),
+                        true,
+                        TraceState::NONE,
+                    ))
+                });
+        let attributes = [
+            KeyValue::new("messaging.system", "nats"),
+            KeyValue::new("scoring.sequence", origin.sequence as i64),
+        ];
+        let builder = tracer
+            .span_builder("process guess")
+            .with_kind(SpanKind::Consumer)
+            .with_attributes(attributes);
+        let span = builder.start_with_context(tracer, &parent);
+        let own = span.span_context();
+        let (trace, id, flags) = (
+            own.trace_id().to_bytes(),
+            own.span_id().to_bytes(),
+            [own.trace_flags().to_u8()],
+        );
+        origin.trace = Some(TraceParent {
+            trace,
+            span: id,
+            flags,
+        });
+        Some(Self(span.into()))
+    }
+
+    pub fn end(mut self, ending: Ending) {
+        let outcome = match ending {
+            Ending::Scored => "scored".to_owned(),
+            Ending::Duplicate => "duplicate".to_owned(),
+            Ending::Rejected(code) => code.to_string(),
+        };
+        self.0
+            .set_attribute(KeyValue::new("scoring.outcome", outcome));
+    }
+}
+
+/// Exports spans until it is dropped.
+pub struct Export(SdkTracerProvider);
+
+impl Export {
+    /// Starts only if the standard variables ask for it.
+    pub fn from_environment() -> Result<Option<Self>> {
+        let setting = |name: &str| {
+            std::env::var(format!("OTEL_{name}"))
+                .ok()
+                .filter(|value| !value.is_empty())
+        };
+        let wanted = match setting("TRACES_EXPORTER") {
+            Some(exporters) => exporters.contains("otlp"),
+            None => setting("EXPORTER_OTLP_ENDPOINT")
+                .or(setting("EXPORTER_OTLP_TRACES_ENDPOINT"))
+                .is_some(),
+        };
+        if !wanted
+            || setting("SDK_DISABLED").is_some_and(|disabled| disabled.eq_ignore_ascii_case("true"))
+        {
+            return Ok(None);
+        }
+        if setting("EXPORTER_OTLP_TRACES_PROTOCOL")
+            .or(setting("EXPORTER_OTLP_PROTOCOL"))
+            .is_some_and(|name| name != "http/protobuf")
+        {
+            tracing::warn!(
+                "traces are not exported: only the OTLP protocol http/protobuf is built in"
+            );
+            return Ok(None);
+        }
+        let agent = crate::telemetry::https::agent(EXPORT_TIMEOUT);
+        let exporter = SpanExporter::builder()
+            .with_http()
+            .with_http_client(Blocking(agent))
+            .build();
+        // The exporter's own error quotes the endpoint, which may hold a credential.
+        let exporter = exporter
+            .ok()
+            .context("the OTEL_EXPORTER_OTLP_… settings are not valid")?;
+        let mut resource = Resource::builder();
+        if setting("SERVICE_NAME").is_none()
+            && !setting("RESOURCE_ATTRIBUTES").is_some_and(|all| all.contains("service.name"))
+        {
+            resource = resource.with_service_name("scoring-worker");
+        }
+        let provider = SdkTracerProvider::builder()
+            .with_resource(resource.build())
+            .with_batch_exporter(exporter)
+            .build();
+        TRACER.get_or_init(|| provider.tracer("scoring-worker"));
+        Ok(Some(Self(provider)))
+    }
+}
+
+impl Drop for Export {
+    fn drop(&mut self) {
+        if self.0.shutdown_with_timeout(EXPORT_TIMEOUT).is_err() {
+            tracing::warn!("the last spans were not exported");
+        }
+    }
+}
+
+/// The batch exporter has a thread of its own, so its requests may block.
+#[derive(Debug)]
+struct Blocking(ureq::Agent);
+
+#[async_trait::async_trait]
+impl HttpClient for Blocking {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        let reply = self
+            .0
+            .run(request.map(Vec::from))
+            .inspect_err(|error| tracing::warn!("cannot export spans: {error}"));
+        let (head, mut body) = reply?.into_parts();
+        Ok(Response::from_parts(head, body.read_to_vec()?.into()))
+    }
+}
