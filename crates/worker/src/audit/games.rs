@@ -6,7 +6,7 @@ use scoring_client::{Settlement, Stream};
 
 use super::{Audit, Kind};
 use crate::games::record::{End, Record};
-use crate::service::settlement::{Reckoning, final_board, final_board_if_whole};
+use crate::service::settlement::{FinalResult, final_board, final_board_if_whole};
 
 impl Audit<'_> {
     pub(super) async fn check_games(&self) -> Result<()> {
@@ -62,10 +62,10 @@ impl Audit<'_> {
         let subject = self.js.names().settled(record.id());
         let found = |kind, detail| self.found(kind, &subject, None, detail);
         let board = final_board_if_whole(self.js, record).await?;
-        let mut due = Reckoning::from_results(self.js, record).await?;
+        let mut due = FinalResult::from_results(self.js, record).await?;
         if due.settlement.incomplete {
             // Only the arithmetic can still be checked.
-            due = Reckoning::new(record, end, final_board(self.js, record).await?);
+            due = FinalResult::new(record, end, final_board(self.js, record).await?);
         }
         let stored = self.js.next(Stream::Settlements, &subject, 0).await?;
         if let Some(stored) = &stored

@@ -33,7 +33,7 @@ pub struct Item<'a> {
     /// When it was stored, in nanoseconds since 1970.
     pub stamp: i64,
     /// The `Scoring-Sequence` header.
-    pub answers: Option<u64>,
+    pub guess_sequence: Option<u64>,
     pub payload: &'a [u8],
 }
 
@@ -139,7 +139,7 @@ impl Follower {
                 subject: &stored.subject,
                 sequence: stored.sequence,
                 stamp: stored.time.unix_timestamp_nanos() as i64,
-                answers: stored.answers(),
+                guess_sequence: stored.answers(),
                 payload: &stored.payload,
             });
             (self.cursor, self.visited) = (stored.sequence, self.visited + 1);
@@ -246,7 +246,7 @@ impl Follower {
                 .headers
                 .as_ref()
                 .and_then(|headers| headers.get(SEQUENCE_HEADER));
-            let (sequence, answers) = (
+            let (sequence, guess_sequence) = (
                 receipt.origin.sequence,
                 header.and_then(|value| value.as_str().parse().ok()),
             );
@@ -254,7 +254,7 @@ impl Follower {
                 subject: &message.subject,
                 sequence,
                 stamp: receipt.origin.stamp,
-                answers,
+                guess_sequence,
                 payload: &message.payload,
             });
             (self.cursor, self.visited) = (sequence, self.visited + 1);

@@ -23,7 +23,7 @@ const FLOOD: u32 = 256;
 const BITS: usize = 8 << 20;
 
 #[derive(Default)]
-pub struct Census {
+pub struct KeyFilter {
     misses: Cell<u32>,
     keys: Mutex<Option<Keys>>,
 }
@@ -38,7 +38,7 @@ struct Keys {
     bits: Vec<u8>,
 }
 
-impl Census {
+impl KeyFilter {
     pub fn count_miss(&self) {
         self.misses.update(|misses| misses.saturating_add(1));
     }

@@ -9,7 +9,7 @@ use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{GameId, Rules, Stream};
 use tokio::sync::Mutex;
 
-use super::key_filter::Census;
+use super::key_filter::KeyFilter;
 use super::record::Record;
 use crate::model::cache::Cache;
 
@@ -33,7 +33,7 @@ pub struct Registry {
     /// Ids that had no game as of some sequence. Apart from `known`, so that a flood of them evicts
     /// no real game.
     unknown: RefCell<Cache<GameId, u64>>,
-    census: Census,
+    key_filter: KeyFilter,
     /// The latest message that has asked.
     newest: Cell<u64>,
     /// One read per id at a time. The guesses that queue behind it then find its answer cached.
@@ -45,7 +45,7 @@ impl Registry {
         Self {
             known: RefCell::new(Cache::new(KNOWN_SYMBOLS)),
             unknown: RefCell::new(Cache::new(UNKNOWN_GAMES)),
-            census: Census::default(),
+            key_filter: KeyFilter::default(),
             newest: Cell::new(0),
             reading: RefCell::default(),
         }
@@ -67,7 +67,11 @@ impl Registry {
         id: &GameId,
         sequence: u64,
     ) -> Result<Option<Rc<Registered>>, Fault> {
-        if self.census.rules_out(js, id, sequence, &self.newest).await {
+        if self
+            .key_filter
+            .rules_out(js, id, sequence, &self.newest)
+            .await
+        {
             return Ok(None);
         }
         let lock = self
@@ -94,7 +98,7 @@ impl Registry {
         // A game that is not there now will start after every message that has been seen so far.
         let as_of = self.newest.get();
         let Some(record) = Record::load(js, id).await? else {
-            self.census.count_miss();
+            self.key_filter.count_miss();
             self.unknown.borrow_mut().put(id.clone(), as_of, 1);
             return Ok(());
         };

@@ -15,12 +15,12 @@ use crate::setup::provision::Installed;
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 const VALID_FOR: Duration = Duration::from_secs(2);
 
-pub struct Lease {
+pub struct AckGuard {
     installed: Installed,
     renewed: watch::Sender<Instant>,
 }
 
-impl Lease {
+impl AckGuard {
     pub fn new(installed: Installed) -> Self {
         Self {
             installed,

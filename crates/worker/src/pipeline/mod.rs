@@ -26,13 +26,13 @@ use tracing::{debug, info, warn};
 
 use self::intake::{Delivery, Intake};
 use crate::broker::inspect;
-use crate::pipeline::ack_guard::Lease;
+use crate::pipeline::ack_guard::AckGuard;
 use crate::pipeline::scorer::Scorer;
 use crate::sabotage::{self, Sabotage};
 use crate::setup::provision::Installed;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::trace::Span;
-use crate::worker::session::{Role, Trouble};
+use crate::worker::session::{Role, SessionError};
 
 /// The most guesses that a worker holds or has asked for. This bounds its memory.
 pub const WINDOW: usize = 1024;
@@ -45,7 +45,7 @@ pub struct Pipeline {
     scorer: Scorer,
     /// How far the consumer had delivered when a lost session's guesses may have been left pending.
     recover_through: u64,
-    lease: Lease,
+    ack_guard: AckGuard,
     metrics: Arc<Metrics>,
     /// The guesses in hand, by sequence, with the subjects that acknowledge them.
     held: RefCell<HashMap<u64, Subject>>,
@@ -63,7 +63,7 @@ impl Pipeline {
         Self {
             scorer,
             recover_through,
-            lease: Lease::new(installed),
+            ack_guard: AckGuard::new(installed),
             held: RefCell::default(),
             js,
             metrics,
@@ -72,7 +72,11 @@ impl Pipeline {
 
     /// Scores until `stop`, then finishes or hands back what it holds. `alive` is called whenever
     /// the consumer answers.
-    pub async fn run(&self, stop: &CancellationToken, alive: impl Fn()) -> Result<(), Trouble> {
+    pub async fn run(
+        &self,
+        stop: &CancellationToken,
+        alive: impl Fn(),
+    ) -> Result<(), SessionError> {
         let overdue = async {
             stop.cancelled().await;
             self.metrics.health.set_consuming(false);
@@ -80,7 +84,7 @@ impl Pipeline {
         };
         tokio::select! {
             drained = self.pump(stop, alive) => drained?,
-            fault = self.lease.keep(&self.js, async |now| self.metrics.survey(&self.js, now).await) => return Err(fault.into()),
+            fault = self.ack_guard.keep(&self.js, async |now| self.metrics.survey(&self.js, now).await) => return Err(fault.into()),
             () = overdue => self.hand_back().await?,
         }
         // Acks are only queued. An answer to a later request shows that the server has had them.
@@ -172,7 +176,7 @@ impl Pipeline {
     /// An empty body is the shortest ack. It is not confirmed: losing one costs a redelivery and
     /// nothing else.
     async fn acknowledge(&self, ack: Subject) -> Result<(), Fault> {
-        self.lease.valid().await;
+        self.ack_guard.valid().await;
         self.js
             .nats()
             .publish(ack, Bytes::new())

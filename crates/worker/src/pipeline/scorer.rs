@@ -14,7 +14,7 @@ use crate::telemetry::metrics::Metrics;
 
 /// How a message ended.
 #[derive(Debug, Clone, Copy)]
-pub enum Ending {
+pub enum Handled {
     Scored,
     /// Its outcome was already there.
     Duplicate,
@@ -63,7 +63,7 @@ impl Scorer {
     }
 
     /// Returns once the broker has confirmed all that the guess calls for, however long that takes.
-    pub async fn carry_out(&self, decision: Decision, origin: Origin) -> Ending {
+    pub async fn carry_out(&self, decision: Decision, origin: Origin) -> Handled {
         let (result, game) = match decision {
             Decision::Score(result, game) => (result, game),
             Decision::Reject(rejection) => return Box::pin(self.reject(rejection, origin)).await,
@@ -71,7 +71,7 @@ impl Scorer {
         let (names, game) = (self.js.names(), game.as_deref());
         let write = Write::result(names, &result, game);
         let ending = match self.store.create(&write, origin).await {
-            Written::Now => Ending::Scored,
+            Written::Now => Handled::Scored,
             Written::Earlier(stored) => {
                 if let Repeat::Conflict(rejection) =
                     outcome::compare(&result, &write.body, &stored.body)
@@ -79,11 +79,11 @@ impl Scorer {
                     return Box::pin(self.reject(rejection, origin)).await;
                 }
                 if let Some(correction) =
-                    Write::correction(names, game, &result.id, stored.answers, origin)
+                    Write::correction(names, game, &result.id, stored.guess_sequence, origin)
                 {
                     Box::pin(self.store.create(&correction, origin)).await;
                 }
-                Ending::Duplicate
+                Handled::Duplicate
             }
         };
         // Also for a duplicate: the worker that stored the result may have died before it got this
@@ -98,7 +98,7 @@ impl Scorer {
         ending
     }
 
-    async fn reject(&self, rejection: Rejection, origin: Origin) -> Ending {
+    async fn reject(&self, rejection: Rejection, origin: Origin) -> Handled {
         let code = rejection.code;
         match self
             .store
@@ -108,8 +108,8 @@ impl Scorer {
             )
             .await
         {
-            Written::Now => Ending::Rejected(code),
-            Written::Earlier(_) => Ending::Duplicate,
+            Written::Now => Handled::Rejected(code),
+            Written::Earlier(_) => Handled::Duplicate,
         }
     }
 

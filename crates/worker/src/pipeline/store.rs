@@ -35,16 +35,16 @@ pub enum Written {
 /// What was on the subject already.
 pub struct Earlier {
     /// The guess stream sequence in its header.
-    pub answers: Option<u64>,
+    pub guess_sequence: Option<u64>,
     pub body: Bytes,
 }
 
-/// One attempt. `answers` is the guess stream sequence that goes in the header. `direct` says
+/// One attempt. `guess_sequence` is the guess stream sequence that goes in the header. `direct` says
 /// whether direct gets are worth trying.
 pub async fn try_create(
     js: &JetStream,
     write: &Write,
-    answers: u64,
+    guess_sequence: u64,
     trace: Option<TraceParent>,
     direct: &Cell<bool>,
 ) -> Result<Written, Fault> {
@@ -54,7 +54,7 @@ pub async fn try_create(
     }
     headers.insert(
         const { HeaderName::from_static(SEQUENCE_HEADER) },
-        answers.to_string(),
+        guess_sequence.to_string(),
     );
     if let Some(parent) = trace {
         headers.insert(trace::HEADER, parent.to_string());
@@ -99,7 +99,7 @@ async fn earlier(
     }
     let stored = js.last(write.stream, &write.subject).await?;
     Ok(stored.map(|stored| Earlier {
-        answers: stored.answers(),
+        guess_sequence: stored.answers(),
         body: stored.payload,
     }))
 }
@@ -117,10 +117,10 @@ async fn get_directly(
         .request(get, format!(r#"{{"seq":{sequence}}}"#).into())
         .await?;
     let header = |name| Some(reply.headers.as_ref()?.get(name)?.as_str());
-    let answers = header(SEQUENCE_HEADER).and_then(|value| value.parse().ok());
+    let guess_sequence = header(SEQUENCE_HEADER).and_then(|value| value.parse().ok());
     Ok(
         (header("Nats-Subject") == Some(&write.subject)).then(|| Earlier {
-            answers,
+            guess_sequence,
             body: reply.payload.clone(),
         }),
     )
@@ -131,7 +131,7 @@ pub struct Store {
     metrics: Arc<Metrics>,
     /// Whoever holds a stream's lock retries on behalf of all that are stuck on that stream, so an
     /// outage costs one attempt per pause rather than one per guess.
-    scouts: Vec<Mutex<()>>,
+    retry_locks: Vec<Mutex<()>>,
     /// Off once a direct get has failed, as when the stream or the permissions allow none.
     direct: Cell<bool>,
 }
@@ -142,7 +142,7 @@ impl Store {
             js,
             metrics,
             direct: Cell::new(true),
-            scouts: Stream::ALL.iter().map(|_| Mutex::new(())).collect(),
+            retry_locks: Stream::ALL.iter().map(|_| Mutex::new(())).collect(),
         }
     }
 
@@ -177,7 +177,7 @@ impl Store {
             } else if failures > QUICK_RETRIES {
                 scouting = Some((
                     self.metrics.health.failing(),
-                    self.scouts[stream as usize].lock().await,
+                    self.retry_locks[stream as usize].lock().await,
                 ));
             } else {
                 sleep(backoff.next()).await;

@@ -97,7 +97,7 @@ impl<'a> Api<'a> {
         .await
     }
 
-    /// Takes any step that is due, so that an answer does not lag behind the steward's next round.
+    /// Takes any step that is due, so that an answer does not lag behind the settler's next round.
     async fn current(&self, mut record: Record) -> Result<Record, ApiError> {
         if record.end.is_none()
             && record

@@ -1,4 +1,4 @@
-//! The API as a NATS micro service, with the steward beside it.
+//! The API as a NATS micro service, with the settler beside it.
 //!
 //! It has a connection and a thread of its own, so that neither a large board nor a request with an
 //! unparsable header holds up the scoring.
@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
 use super::api::Api;
-use super::settler::Steward;
+use super::settler::Settler;
 use crate::telemetry::metrics::Metrics;
 
 const AT_ONCE: usize = 256;
@@ -69,7 +69,7 @@ impl Service {
         tokio::select! {
             () = requests.for_each_concurrent(AT_ONCE, |request| respond(js, &api, request)) => {}
             () = overdue => {}
-            never = Steward::new(js, metrics).run() => match never {},
+            never = Settler::new(js, metrics).run() => match never {},
         }
         // The last replies are only queued so far. If they cannot be sent, their askers try another
         // worker.

@@ -28,12 +28,12 @@ const MAX_SETTLEMENT_BYTES: usize = 512 << 10;
 
 /// A game's final board and its whole settlement.
 #[derive(PartialEq)]
-pub struct Reckoning {
+pub struct FinalResult {
     pub rows: Vec<Row>,
     pub settlement: Settlement,
 }
 
-impl Reckoning {
+impl FinalResult {
     /// Right only once every guess up to the record's end has its outcome.
     pub async fn from_results(js: &JetStream, record: &Record) -> Result<Self, Fault> {
         let mut standings = Standings::new(js, record);
@@ -41,16 +41,16 @@ impl Reckoning {
         let end = standings
             .end
             .ok_or_else(|| Fault::other("the game has not ended"))?;
-        let mut reckoning = Self::new(record, end, standings.rows_from(0).collect());
+        let mut final_result = Self::new(record, end, standings.rows_from(0).collect());
         // Results come after their guesses and are kept for longer, so while the game's guesses are
         // kept, they are.
         let (guesses, results) = tokio::try_join!(
             inspect::stream(js, Stream::Guesses),
             inspect::stream(js, record.stream())
         )?;
-        reckoning.settlement.incomplete =
+        final_result.settlement.incomplete =
             guesses.state.first_seq > record.start() + 1 && results.has_begun_to_expire();
-        Ok(reckoning)
+        Ok(final_result)
     }
 
     pub fn new(record: &Record, end: End, mut rows: Vec<Row>) -> Self {

@@ -13,7 +13,7 @@ use time::OffsetDateTime;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
-use super::settlement::{self, Reckoning};
+use super::settlement::{self, FinalResult};
 use crate::broker::backoff::Backoff;
 use crate::broker::checked_read;
 use crate::broker::follower::{Follower, Item};
@@ -43,7 +43,7 @@ enum Awaits {
     },
 }
 
-pub struct Steward<'a> {
+pub struct Settler<'a> {
     js: &'a JetStream,
     metrics: &'a Metrics,
     bucket: Follower,
@@ -71,7 +71,7 @@ pub async fn oldest_unsettled(js: &JetStream) -> Result<Duration, Fault> {
     bucket(js).exhaust(js, visit).await.map(|()| oldest)
 }
 
-impl<'a> Steward<'a> {
+impl<'a> Settler<'a> {
     pub fn new(js: &'a JetStream, metrics: &'a Metrics) -> Self {
         Self {
             js,
@@ -199,12 +199,12 @@ async fn advance(
     };
     settlement::note(js, &mut record).await?;
     if !record.settled {
-        let reckoning = Reckoning::from_results(js, &record).await?;
-        let (players, ended_by) = (reckoning.rows.len(), reckoning.settlement.ended_by);
-        if reckoning.settlement.incomplete {
+        let final_result = FinalResult::from_results(js, &record).await?;
+        let (players, ended_by) = (final_result.rows.len(), final_result.settlement.ended_by);
+        if final_result.settlement.incomplete {
             warn!(game = %id, "the game outlived the horizon, so its settlement is marked incomplete");
         }
-        if reckoning.store(js).await? {
+        if final_result.store(js).await? {
             metrics.settlements.inc();
             info!(game = %id, players, %ended_by, "settled");
         }

@@ -37,7 +37,7 @@ impl Brief {
 
 /// Reads a result, whose header gives its place.
 pub fn play(item: &Item<'_>) -> Option<Play<Player>> {
-    read(item.subject, item.payload, item.answers)
+    read(item.subject, item.payload, item.guess_sequence)
 }
 
 fn read(subject: &str, payload: &[u8], place: Option<u64>) -> Option<Play<Player>> {
@@ -76,7 +76,7 @@ impl Correction {
         Some(Self {
             id: serde_json::from_slice(item.payload).ok()?,
             from,
-            to: item.answers?,
+            to: item.guess_sequence?,
         })
     }
 }

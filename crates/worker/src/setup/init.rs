@@ -15,7 +15,7 @@ use crate::cli::values::{self, Limit};
 use crate::model::layout;
 use crate::service::oldest_unsettled;
 use crate::setup::provision::{self, Wanted};
-use crate::worker::session::Trouble;
+use crate::worker::session::SessionError;
 
 /// A setting that is not given stays as it is.
 #[derive(clap::Args)]
@@ -82,7 +82,7 @@ impl Step {
         }
     }
 
-    pub async fn take(&self, js: &JetStream) -> Result<(), Trouble> {
+    pub async fn take(&self, js: &JetStream) -> Result<(), SessionError> {
         if self.action != "keep" {
             js.call::<IgnoredAny>(self.request.0.clone(), &self.request.1)
                 .await
@@ -94,7 +94,7 @@ impl Step {
 
 impl Changes {
     /// The steps, in an order that leaves safe settings after each.
-    pub async fn plan(&self, js: &JetStream) -> Result<Vec<Step>, Trouble> {
+    pub async fn plan(&self, js: &JetStream) -> Result<Vec<Step>, SessionError> {
         let existing = provision::existing(js).await?;
         let consumer = match existing[Stream::Guesses as usize] {
             Some(_) => absent_on(Fault::NO_CONSUMER, inspect::consumer(js).await)?,

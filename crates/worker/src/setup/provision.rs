@@ -14,7 +14,7 @@ use crate::broker::backoff::Backoff;
 use crate::broker::inspect::{self, ConsumerInfo, StreamInfo};
 use crate::model::layout;
 use crate::setup::create_lock;
-use crate::worker::session::Trouble;
+use crate::worker::session::SessionError;
 
 /// Somebody else created it first, with other settings. Those are then checked like any existing
 /// ones.
@@ -125,7 +125,7 @@ pub fn check_stream(
     layout::check_stream(js.names(), stream, config, horizon)
 }
 
-pub async fn ensure(js: &JetStream, wanted: Wanted) -> Result<Installed, Trouble> {
+pub async fn ensure(js: &JetStream, wanted: Wanted) -> Result<Installed, SessionError> {
     layout::check_server(
         &js.nats().server_info().version,
         wanted.replicas.unwrap_or(1).into(),
@@ -145,7 +145,7 @@ pub async fn ensure(js: &JetStream, wanted: Wanted) -> Result<Installed, Trouble
 }
 
 /// Each stream, in the order of [`Stream::ALL`], if it is there.
-pub async fn existing(js: &JetStream) -> Result<Vec<Option<StreamInfo>>, Trouble> {
+pub async fn existing(js: &JetStream) -> Result<Vec<Option<StreamInfo>>, SessionError> {
     let each = Stream::ALL
         .iter()
         .map(async |&stream| absent_on(Fault::NO_STREAM, inspect::stream(js, stream).await));
@@ -185,12 +185,12 @@ pub fn fresh_config(
 
 /// For commands, which should outwait a cluster that is starting but not wait for ever.
 pub async fn patiently<T>(
-    mut attempt: impl AsyncFnMut() -> Result<T, Trouble>,
+    mut attempt: impl AsyncFnMut() -> Result<T, SessionError>,
 ) -> anyhow::Result<T> {
     let (deadline, mut backoff) = (Instant::now() + PATIENCE, Backoff::default());
     loop {
         match attempt().await {
-            Err(Trouble::Fault(fault)) if Instant::now() < deadline => {
+            Err(SessionError::Fault(fault)) if Instant::now() < deadline => {
                 let pause = backoff.next();
                 if pause > Duration::from_secs(1) {
                     warn!("{fault}; trying again");
@@ -202,7 +202,7 @@ pub async fn patiently<T>(
     }
 }
 
-async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), Trouble> {
+async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionError> {
     let _turn = create_lock::take(js).await;
     let existing = existing(js).await?;
     // Checked first, so that a worker that is going to refuse leaves nothing behind.
@@ -263,9 +263,9 @@ async fn create(
     }
 }
 
-pub fn classify(fault: Fault) -> Trouble {
+pub fn classify(fault: Fault) -> SessionError {
     match &fault {
-        Fault::Refused { code, .. } if HOPELESS.contains(code) => Trouble::Fatal(fault.into()),
+        Fault::Refused { code, .. } if HOPELESS.contains(code) => SessionError::Fatal(fault.into()),
         Fault::Request {
             kind: async_nats::RequestErrorKind::NoResponders,
             ..

@@ -15,7 +15,7 @@ use scoring_client::{RejectionCode, Stream};
 use super::health::Health;
 use crate::broker::inspect;
 use crate::model::layout;
-use crate::pipeline::scorer::Ending;
+use crate::pipeline::scorer::Handled;
 use crate::setup::provision::Installed;
 
 type Level = Gauge<f64, AtomicU64>;
@@ -130,16 +130,16 @@ pub fn age(stamp: i64) -> Duration {
 }
 
 impl Metrics {
-    pub fn count(&self, ending: Ending, stamp: i64) {
+    pub fn count(&self, ending: Handled, stamp: i64) {
         match ending {
-            Ending::Scored => {
+            Handled::Scored => {
                 let seconds = age(stamp).as_secs_f64();
                 self.latency.observe(seconds);
                 self.latency_sum.inc_by(seconds);
                 &self.scored
             }
-            Ending::Duplicate => &self.duplicates,
-            Ending::Rejected(code) => &self.rejected[code as usize],
+            Handled::Duplicate => &self.duplicates,
+            Handled::Rejected(code) => &self.rejected[code as usize],
         }
         .inc();
     }

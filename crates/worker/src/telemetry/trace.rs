@@ -16,7 +16,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 
 use crate::model::outcome::Origin;
-use crate::pipeline::scorer::Ending;
+use crate::pipeline::scorer::Handled;
 
 pub const HEADER: &str = "traceparent";
 
@@ -107,11 +107,11 @@ impl Span {
         Some(Self(span.into()))
     }
 
-    pub fn end(mut self, ending: Ending) {
+    pub fn end(mut self, ending: Handled) {
         let outcome = match ending {
-            Ending::Scored => "scored".to_owned(),
-            Ending::Duplicate => "duplicate".to_owned(),
-            Ending::Rejected(code) => code.to_string(),
+            Handled::Scored => "scored".to_owned(),
+            Handled::Duplicate => "duplicate".to_owned(),
+            Handled::Rejected(code) => code.to_string(),
         };
         self.0
             .set_attribute(KeyValue::new("scoring.outcome", outcome));

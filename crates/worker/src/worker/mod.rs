@@ -13,7 +13,7 @@ use tracing::info;
 
 use crate::broker::connection::Connection;
 use crate::pipeline::Pipeline;
-use crate::pipeline::ack_guard::Lease;
+use crate::pipeline::ack_guard::AckGuard;
 use crate::service::Service;
 use crate::setup::provision::{self, Wanted};
 use crate::status::http;
@@ -130,7 +130,7 @@ impl Worker {
             else {
                 return Ok(());
             };
-            let lease = Lease::new(installed?);
+            let lease = AckGuard::new(installed?);
             sessions.working();
             let renewed = async |_: &_| {
                 metrics.health.pulse(Role::Games);

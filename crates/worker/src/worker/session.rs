@@ -23,7 +23,7 @@ use crate::telemetry::metrics::Metrics;
 
 /// Why a session ended.
 #[derive(Debug, thiserror::Error)]
-pub enum Trouble {
+pub enum SessionError {
     /// The broker's trouble: start again, for as long as it lasts.
     #[error(transparent)]
     Fault(#[from] Fault),
@@ -50,7 +50,7 @@ impl std::fmt::Display for Role {
 }
 
 /// A server that is away is waited for. One that turns the credentials down will go on doing so.
-pub fn cannot_connect(connection: &Connection, error: &ConnectError) -> Trouble {
+pub fn cannot_connect(connection: &Connection, error: &ConnectError) -> SessionError {
     let message = format!("cannot connect to {}: {error}", connection.hosts());
     match error.kind() {
         _ if message.contains("peer certificate") => anyhow!("{message}; check --tlsca").into(),
@@ -104,7 +104,10 @@ impl<'a> Sessions<'a> {
 
     /// Returns once `work` has finished, a stop was asked for between sessions, or the trouble is
     /// fatal.
-    pub fn run(&self, work: impl AsyncFn(JetStream) -> Result<(), Trouble>) -> anyhow::Result<()> {
+    pub fn run(
+        &self,
+        work: impl AsyncFn(JetStream) -> Result<(), SessionError>,
+    ) -> anyhow::Result<()> {
         let mut pause = Duration::ZERO;
         loop {
             let runtime = tokio::runtime::Builder::new_current_thread()
@@ -114,8 +117,8 @@ impl<'a> Sessions<'a> {
             runtime.shutdown_background();
             match ended {
                 Ok(()) => return Ok(()),
-                Err(Trouble::Fatal(error)) => return Err(error),
-                Err(Trouble::Fault(fault)) => {
+                Err(SessionError::Fatal(error)) => return Err(error),
+                Err(SessionError::Fault(fault)) => {
                     pause = self.backoff.borrow_mut().next();
                     warn!(role = %self.role, "{fault}; starting again in {}ms", pause.as_millis());
                 }
@@ -126,8 +129,8 @@ impl<'a> Sessions<'a> {
     async fn session(
         &self,
         pause: Duration,
-        work: impl AsyncFn(JetStream) -> Result<(), Trouble>,
-    ) -> Result<(), Trouble> {
+        work: impl AsyncFn(JetStream) -> Result<(), SessionError>,
+    ) -> Result<(), SessionError> {
         let lost = CancellationToken::new();
         let connecting = async {
             tokio::time::sleep(pause).await;
@@ -148,7 +151,7 @@ impl<'a> Sessions<'a> {
         ended.unwrap_or_else(|| Err(Fault::other("lost the connection").into()))
     }
 
-    async fn connect(&self, lost: CancellationToken) -> Result<JetStream, Trouble> {
+    async fn connect(&self, lost: CancellationToken) -> Result<JetStream, SessionError> {
         let connected = Arc::new(AtomicBool::new(false));
         let spent = connected.clone();
         let options = self
@@ -172,7 +175,7 @@ impl<'a> Sessions<'a> {
         servers.extend(self.discovered.borrow().iter().cloned());
         let nats = options.connect(servers).await.map_err(|error| {
             match cannot_connect(self.connection, &error) {
-                Trouble::Fatal(error) => self.refused(error),
+                SessionError::Fatal(error) => self.refused(error),
                 passing => passing,
             }
         })?;
@@ -199,7 +202,7 @@ impl<'a> Sessions<'a> {
 
     /// Credentials that never worked are wrong. Ones that worked before may be in the middle of a
     /// rotation.
-    fn refused(&self, error: anyhow::Error) -> Trouble {
+    fn refused(&self, error: anyhow::Error) -> SessionError {
         if self.ever_connected.get() {
             Fault::Other(format!("{error:#}")).into()
         } else {
