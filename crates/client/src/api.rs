@@ -153,11 +153,14 @@ pub(crate) async fn ask<T: DeserializeOwned>(
         .await
         .map_err(|error| match error.kind() {
             RequestErrorKind::NoResponders => Error::NoWorker,
-            kind => Fault::Request { subject, kind }.into(),
+            kind => Fault::Request {
+                subject: subject.clone(),
+                kind,
+            }
+            .into(),
         })?;
     if let Ok(ErrorReply { error }) = serde_json::from_slice(&reply.payload) {
         return Err(Error::Api(error));
     }
-    Ok(serde_json::from_slice(&reply.payload)
-        .map_err(|_| Fault::Other(format!("cannot read the answer to {endpoint}")))?)
+    Ok(serde_json::from_slice(&reply.payload).map_err(|_| Fault::UnexpectedAnswer { subject })?)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use async_nats::{HeaderMap, Message};
+use async_nats::{HeaderMap, Message, RequestErrorKind, Subject};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -103,11 +103,12 @@ impl Client {
         let names = self.js.names();
         let rejections = names.outcome(Stream::Rejected, game, id) + ".*";
         let subscribe = async |subject: String| {
-            self.js
-                .nats()
-                .subscribe(subject)
-                .await
-                .map_err(Fault::other)
+            let subject = Subject::from(subject);
+            let subscribed = self.js.nats().subscribe(subject.clone()).await;
+            subscribed.map_err(|error| Fault::Subscribe {
+                subject,
+                kind: error.kind(),
+            })
         };
         let mut live = stream::select(
             subscribe(names.live(game, id)).await?,
@@ -189,7 +190,10 @@ impl Client {
     /// Retries until the deadline. A copy too many is harmless, so there is no `Nats-Msg-Id`.
     async fn publish(&self, payload: &Bytes, deadline: Instant) -> Result<u64, Fault> {
         let subject = self.js.names().root(Stream::Guesses);
-        let mut failure = Fault::Other(format!("no answer on {subject} in time"));
+        let mut failure = Fault::Request {
+            subject: subject.into(),
+            kind: RequestErrorKind::TimedOut,
+        };
         let attempts = async {
             loop {
                 match self

@@ -6,7 +6,8 @@
 
 use std::sync::Arc;
 
-use async_nats::{HeaderMap, Request, RequestErrorKind, Subject};
+use async_nats::jetstream::ErrorCode;
+use async_nats::{HeaderMap, Message, Request, RequestErrorKind, Subject, SubscribeErrorKind};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -19,33 +20,51 @@ use crate::{Namespace, SEQUENCE_HEADER, Stream, to_json};
 /// rejection.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each variant's message describes it")]
+#[allow(missing_docs, reason = "each variant's message shows its fields")]
 pub enum Fault {
+    /// A request got no reply.
     #[error("no answer on {subject}: {kind}")]
     Request {
         subject: Subject,
         kind: RequestErrorKind,
     },
+    /// JetStream replied with an error.
     #[error("the broker refused {subject}: {description} (error {code})")]
     Refused {
         subject: Subject,
         code: u32,
         description: String,
     },
+    /// A reply came, and is not of the kind that was asked for.
+    #[error("cannot read the answer on {subject}")]
+    UnexpectedAnswer { subject: Subject },
+    /// A write was confirmed, but not by the stream that it was meant for.
+    #[error("a write to {stream} was confirmed by something else")]
+    Misconfirmed { stream: String },
+    /// A stored message does not have the body that its subject calls for.
+    #[error("{subject} holds something that this release cannot read")]
+    UnexpectedBody { subject: String },
+    /// A subscription could not be made.
+    #[error("cannot subscribe to {subject}: {kind}")]
+    Subscribe {
+        subject: Subject,
+        kind: SubscribeErrorKind,
+    },
+    /// For a program's own errors. This crate never returns it.
     #[error("{0}")]
     Other(String),
 }
 
 impl Fault {
     /// There is no such consumer.
-    pub const NO_CONSUMER: u32 = 10014;
+    pub const NO_CONSUMER: u32 = ErrorCode::CONSUMER_NOT_FOUND.0 as u32;
     /// There is no such message.
-    pub const NO_MESSAGE: u32 = 10037;
+    pub const NO_MESSAGE: u32 = ErrorCode::NO_MESSAGE_FOUND.0 as u32;
     /// There is no such stream.
-    pub const NO_STREAM: u32 = 10059;
+    pub const NO_STREAM: u32 = ErrorCode::STREAM_NOT_FOUND.0 as u32;
     /// The subject's last message is not the expected one. Other sequence errors mean "not known
     /// yet".
-    pub const WRONG_LAST_SEQUENCE: u32 = 10071;
+    pub const WRONG_LAST_SEQUENCE: u32 = ErrorCode::STREAM_WRONG_LAST_SEQUENCE.0 as u32;
 
     /// JetStream's error code, if the broker refused.
     pub fn code(&self) -> Option<u32> {
@@ -109,11 +128,8 @@ impl Stored {
 
     /// The body as a wire type. The error leaves serde's reason out, as that may quote a secret.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Fault> {
-        serde_json::from_slice(&self.payload).map_err(|_| {
-            Fault::Other(format!(
-                "{} holds something that this release cannot read",
-                self.subject
-            ))
+        serde_json::from_slice(&self.payload).map_err(|_| Fault::UnexpectedBody {
+            subject: self.subject.clone(),
         })
     }
 }
@@ -143,10 +159,44 @@ struct Refusal {
     description: String,
 }
 
+impl Refusal {
+    fn find_in(reply: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Reply {
+            error: Option<Refusal>,
+        }
+        // Nearly every reply is a confirmation. Looking for the key first saves parsing it twice.
+        let mut quotes = memchr::memchr_iter(b'"', reply);
+        quotes.find(|&at| reply[at..].starts_with(br#""error""#))?;
+        serde_json::from_slice::<Reply>(reply).ok()?.error
+    }
+}
+
+/// Sends a request and waits for its reply, which is all that [`JetStream`] needs of a connection.
+pub trait Requester {
+    /// Makes one request. It fails if nobody listens, or if no reply comes in time.
+    fn round_trip(
+        &self,
+        subject: Subject,
+        request: Request,
+    ) -> impl Future<Output = Result<Message, RequestErrorKind>> + Send;
+}
+
+impl Requester for async_nats::Client {
+    async fn round_trip(
+        &self,
+        subject: Subject,
+        request: Request,
+    ) -> Result<Message, RequestErrorKind> {
+        let reply = self.send_request(subject, request).await;
+        reply.map_err(|error| error.kind())
+    }
+}
+
 /// A namespace's streams, over one connection. Cheap to clone.
 #[derive(Debug, Clone)]
-pub struct JetStream {
-    nats: async_nats::Client,
+pub struct JetStream<N = async_nats::Client> {
+    nats: N,
     names: Namespace,
     prefix: Arc<str>,
 }
@@ -154,10 +204,17 @@ pub struct JetStream {
 impl JetStream {
     /// Uses the JetStream of `domain`, or else that of the server which `nats` is connected to.
     pub fn new(nats: async_nats::Client, names: Namespace, domain: Option<&str>) -> Self {
-        let prefix = domain.map_or_else(
-            || "$JS.API".to_owned(),
-            |domain| format!("$JS.{domain}.API"),
-        );
+        Self::over(nats, names, domain)
+    }
+}
+
+impl<N: Requester> JetStream<N> {
+    /// Like [`new`](JetStream::new), over any connection.
+    pub fn over(nats: N, names: Namespace, domain: Option<&str>) -> Self {
+        let prefix = match domain {
+            Some(domain) => format!("$JS.{domain}.API"),
+            None => "$JS.API".to_owned(),
+        };
         Self {
             nats,
             names,
@@ -166,7 +223,7 @@ impl JetStream {
     }
 
     /// The connection.
-    pub fn nats(&self) -> &async_nats::Client {
+    pub fn nats(&self) -> &N {
         &self.nats
     }
 
@@ -218,9 +275,9 @@ impl JetStream {
             .await?;
         let expected = self.names.stream(stream);
         if confirmed.stream != expected || confirmed.seq == 0 {
-            return Err(Fault::Other(format!(
-                "a write to {expected} was confirmed by something else"
-            )));
+            return Err(Fault::Misconfirmed {
+                stream: expected.to_owned(),
+            });
         }
         Ok(confirmed.seq)
     }
@@ -295,35 +352,17 @@ impl JetStream {
         subject: Subject,
         request: Request,
     ) -> Result<T, Fault> {
-        #[derive(Deserialize)]
-        struct Refused {
-            error: Option<Refusal>,
-        }
-        let reply = match self.nats.send_request(subject.clone(), request).await {
+        let reply = match self.nats.round_trip(subject.clone(), request).await {
             Ok(reply) => reply.payload,
-            Err(error) => {
-                return Err(Fault::Request {
-                    subject,
-                    kind: error.kind(),
-                });
-            }
+            Err(kind) => return Err(Fault::Request { subject, kind }),
         };
-        if memchr::memchr_iter(b'"', &reply).any(|at| reply[at..].starts_with(br#""error""#))
-            && let Ok(Refused {
-                error:
-                    Some(Refusal {
-                        err_code,
-                        description,
-                    }),
-            }) = serde_json::from_slice(&reply)
-        {
+        if let Some(refusal) = Refusal::find_in(&reply) {
             return Err(Fault::Refused {
                 subject,
-                code: err_code,
-                description,
+                code: refusal.err_code,
+                description: refusal.description,
             });
         }
-        serde_json::from_slice(&reply)
-            .map_err(|_| Fault::Other(format!("the answer on {subject} is not JetStream's")))
+        serde_json::from_slice(&reply).map_err(|_| Fault::UnexpectedAnswer { subject })
     }
 }
