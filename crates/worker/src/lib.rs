@@ -1,8 +1,8 @@
 //! A scoring worker for NATS JetStream: nothing lost, nothing counted twice.
 //!
-//! To follow a guess, read `pipeline`: `intake` pulls it, `scorer` decides what it deserves,
-//! `store` writes that once, and only then is it acknowledged. `session` says what happens when the
-//! broker goes away, and `games` how boards and settlements follow from what is stored.
+//! To follow a guess, read `pipeline`. It pulls the guess, decides what it deserves, writes that
+//! once, and only then acknowledges it. The decisions themselves are in `model`. ARCHITECTURE.md,
+//! at the top of the repository, is the guide to the rest.
 //!
 //! The product is the `worker` command. Game services want the `scoring-client` crate.
 

@@ -5,8 +5,10 @@ use anyhow::Result;
 use scoring_client::{Settlement, Stream};
 
 use super::{Audit, Kind};
-use crate::games::record::{End, Record};
-use crate::service::settlement::{FinalResult, final_board, final_board_if_whole};
+use crate::games::bucket;
+use crate::model::final_result::FinalResult;
+use crate::model::record::{End, Record};
+use crate::service::settlement::{self, final_board, final_board_if_whole};
 
 impl Audit<'_> {
     pub(super) async fn check_games(&self) -> Result<()> {
@@ -34,7 +36,7 @@ impl Audit<'_> {
                 .next()
                 .and_then(|id| id.parse().ok())
             {
-                Some(id) => Record::load(self.js, &id).await?,
+                Some(id) => bucket::load(self.js, &id).await?,
                 None => None,
             };
             if record.is_none_or(|record| record.end.is_none()) {
@@ -62,7 +64,7 @@ impl Audit<'_> {
         let subject = self.js.names().settled(record.id());
         let found = |kind, detail| self.found(kind, &subject, None, detail);
         let board = final_board_if_whole(self.js, record).await?;
-        let mut due = FinalResult::from_results(self.js, record).await?;
+        let mut due = settlement::work_out(self.js, record).await?;
         if due.settlement.incomplete {
             // Only the arithmetic can still be checked.
             due = FinalResult::new(record, end, final_board(self.js, record).await?);
@@ -91,7 +93,7 @@ impl Audit<'_> {
                 "the game is settled, and lacks its settlement or final board",
             ),
             (false, true) => {
-                due.store(self.js).await?;
+                settlement::store(self.js, &due).await?;
                 final_board(self.js, record).await?;
                 found(
                     Kind::Repaired,

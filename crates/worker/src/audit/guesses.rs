@@ -8,8 +8,9 @@ use scoring_client::{Rejection, Stream};
 
 use super::outcomes::{Verdict, has_code};
 use super::{Audit, Kind};
-use crate::model::layout;
-use crate::model::outcome::{self, Decision, Origin, Repeat, Write};
+use crate::broker::inspect;
+
+use crate::model::outcome::{self, Correction, Decision, Origin, Repeat, Write};
 
 /// A worker retries for ever, but somebody is waiting for an audit.
 const REPAIR_TIMEOUT: Duration = Duration::from_secs(15);
@@ -53,7 +54,7 @@ impl Audit<'_> {
             Repeat::Duplicate => {
                 self.count_match(write.stream, &stored, origin);
                 let Some(correction) =
-                    Write::correction(self.js.names(), game, &result.id, stored.answers(), origin)
+                    Correction::needed(self.js.names(), result, stored.answers(), origin)
                 else {
                     return Ok(None);
                 };
@@ -138,10 +139,10 @@ impl Audit<'_> {
     /// Uniqueness runs from an id's first copy, so a later copy can be kept for longer than the
     /// result is.
     pub(super) async fn has_begun_to_expire(&self, stream: Stream) -> Result<bool> {
-        let can_expire = layout::max_age(&self.before.stream(stream).config).is_some();
+        let can_expire = self.before.stream(stream).config.max_age.is_set();
         Ok(can_expire
-            && crate::broker::inspect::stream(self.js, stream)
+            && inspect::stream(self.js, stream)
                 .await?
-                .has_begun_to_expire())
+                .has_begun_to_expire(self.js.nats().now().into()))
     }
 }

@@ -11,17 +11,20 @@ mod outcomes;
 use std::cell::{Cell, RefCell};
 use std::io;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures_util::TryStreamExt;
 use indicatif::ProgressBar;
 use scoring_client::Stream;
-use scoring_client::jetstream::{JetStream, Stored};
+use scoring_client::jetstream::Stored;
 use serde::Serialize;
 
+use crate::broker::fault::Fault;
 use crate::broker::inspect;
+use crate::broker::link::JetStream;
 use crate::broker::scan;
+use crate::model::installed::Installed;
 use crate::pipeline::scorer::Scorer;
-use crate::setup::provision::{self, Installed};
+use crate::setup::provision;
 
 const AT_ONCE: usize = 2 * scan::IN_FLIGHT;
 
@@ -90,13 +93,10 @@ pub async fn run(
     progress: &ProgressBar,
     report: &mut dyn FnMut(Finding) -> io::Result<()>,
 ) -> Result<Summary> {
-    Installed::read(js)
-        .await
-        .context("a worker must have set the streams and the consumer up")?;
     let audit = Audit {
         js,
         scorer: Scorer::new(js, Default::default()),
-        before: provision::patiently(async || Ok(Installed::current(js).await?)).await?,
+        before: state_at_start(js).await?,
         repair,
         progress,
         report: RefCell::new(report),
@@ -112,6 +112,19 @@ pub async fn run(
     }
     audit.check_games().await?;
     Ok(audit.summary.into_inner())
+}
+
+/// Waits out an election or a replica that is behind, and nothing else.
+async fn state_at_start(js: &JetStream) -> Result<Installed> {
+    let read = async || match inspect::currently_installed(js).await {
+        Ok(installed) => Ok(installed),
+        Err(passing @ (Fault::Behind { .. } | Fault::NoLeader { .. })) => Err(passing.into()),
+        Err(fault) => {
+            let hint = "a worker must have set the streams and the consumer up";
+            Err(anyhow::Error::new(fault).context(hint).into())
+        }
+    };
+    provision::patiently(read).await
 }
 
 impl Audit<'_> {

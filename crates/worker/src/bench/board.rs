@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use scoring_client::{Client, GameId, Page, Stream};
+use scoring_client::{GameId, Page, Stream};
 use serde::Serialize;
 
 use super::contender::Contender;
@@ -32,7 +32,10 @@ pub async fn measure(
     site.reset().await?;
     load::create_games(js, 1).await?;
     let (client, game) = (
-        Client::from(js.clone()).with_timeout(Duration::from_secs(600)),
+        site.connection
+            .client()
+            .await?
+            .with_timeout(Duration::from_secs(600)),
         "G0".parse::<GameId>()?,
     );
     let mut published = 0;

@@ -32,7 +32,8 @@ pub async fn measure(site: &Site, plan: &Plan, per_second: u32) -> Result<Figure
     load::publish(js, (count..count + WARM_UP).map(|n| kind.guess(n))).await?;
     let mut workers = plan.start(site)?;
     load::drained(js, &mut workers).await?;
-    let mut live = js
+    let outside = site.connection.open_as_client().await?;
+    let mut live = outside
         .nats()
         .subscribe(format!("{}.>", js.names().live_root()))
         .await?;
@@ -40,7 +41,7 @@ pub async fn measure(site: &Site, plan: &Plan, per_second: u32) -> Result<Figure
     // A thread, as the runtime's timers are no finer than the latencies being measured.
     let start = Instant::now() + Duration::from_millis(200);
     let due = move |n: u64| start + Duration::from_secs_f64(n as f64 / f64::from(per_second));
-    let (nats, runtime) = (js.nats().clone(), tokio::runtime::Handle::current());
+    let (nats, runtime) = (outside.nats().clone(), tokio::runtime::Handle::current());
     let subject = async_nats::Subject::from(js.names().root(Stream::Guesses));
     let sender = tokio::task::spawn_blocking(move || {
         (0..count).try_for_each(|n| {

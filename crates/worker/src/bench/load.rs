@@ -6,13 +6,13 @@ use anyhow::{Result, ensure};
 use async_nats::HeaderMap;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use scoring_client::jetstream::JetStream;
 use scoring_client::{Definition, Stream};
 use tokio::time::{Instant, sleep};
 
 use super::contender::Contender;
 use crate::broker::inspect;
-use crate::games::record::Record;
+use crate::broker::link::JetStream;
+use crate::games::bucket;
 
 const IN_FLIGHT: usize = 512;
 const POLL: Duration = Duration::from_millis(10);
@@ -53,7 +53,7 @@ pub fn in_game(n: u64, game: u64, player: u64) -> Bytes {
 pub async fn create_games(js: &JetStream, count: u64) -> Result<()> {
     for game in 0..count {
         let definition = format!(r#"{{"id":"G{game}","type":"golden","secret":{SECRET}}}"#);
-        Record::create(js, &Definition::parse(definition.as_bytes())?).await?;
+        bucket::create(js, &Definition::parse(definition.as_bytes())?).await?;
     }
     Ok(())
 }

@@ -25,7 +25,7 @@ pub struct Plan {
     #[arg(long, value_name = "N", default_value_t = 200_000, value_parser = clap::value_parser!(u64).range(1000..))]
     pub guesses: u64,
     /// How long each rate is held
-    #[arg(long, default_value = "5s", value_parser = crate::cli::values::positive_duration)]
+    #[arg(long, default_value = "5s", value_parser = crate::model::quantity::positive_duration)]
     duration: Duration,
     /// How many workers, all on this machine
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]

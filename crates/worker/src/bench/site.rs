@@ -3,11 +3,14 @@
 use std::net::TcpListener;
 
 use anyhow::Result;
+use async_nats::jetstream::ErrorCode;
 use scoring_client::Stream;
-use scoring_client::jetstream::{Fault, JetStream, absent_on};
 use serde::de::IgnoredAny;
 
 use crate::broker::connection::Connection;
+use crate::broker::fault::Fault;
+use crate::broker::fault::absent_on;
+use crate::broker::link::JetStream;
 use crate::local::{Server, find_server};
 use crate::setup::provision::{self, Wanted};
 
@@ -65,7 +68,7 @@ impl Site {
                     &serde_json::json!({}),
                 )
                 .await;
-            absent_on(Fault::NO_STREAM, deleted)?;
+            absent_on(ErrorCode::STREAM_NOT_FOUND, deleted.map_err(Fault::from))?;
         }
         Ok(())
     }

@@ -1,47 +1,47 @@
-//! Tells a message that is not there from one that the broker could not read.
+//! Reads that tell a message which is not there from one that the broker could not read.
 //!
-//! A get answers "no message found" to a failing disk or a lack of file handles too, and a search
-//! passes over a damaged message. Believing that would reject a guess or settle a game without its
-//! results, for good. So wherever something is decided by an absence, the stream's index, which is
-//! in memory, must agree.
+//! A get also answers "no message found" when the disk fails or file handles run out, and a search
+//! passes over a damaged message. Believing that would reject a guess, or settle a game without its
+//! results, for good. So wherever an absence decides something, the stream's index must agree. The
+//! index is in memory, and does not depend on the disk.
 
 use std::fmt::Display;
 
 use scoring_client::Stream;
-use scoring_client::jetstream::{Fault, JetStream, Stored};
-use serde_json::json;
+use scoring_client::jetstream::Stored;
 
-use crate::broker::inspect;
+use super::fault::Fault;
+use super::inspect;
+use super::link::JetStream;
+use crate::sabotage::{self, Sabotage};
 
 /// `what` is a sequence or a subject.
 pub fn unreadable(js: &JetStream, from: Stream, what: impl Display) -> Fault {
-    Fault::Other(format!(
-        "the broker cannot read {what}, which {} has; check its disk",
-        js.names().stream(from)
-    ))
-}
-
-/// How many subjects that match a filter have a message. The server sorts them, so this is for a
-/// few.
-pub async fn subjects(js: &JetStream, of: Stream, filter: &str) -> Result<u64, Fault> {
-    let beyond_the_last = json!({"subjects_filter": filter, "offset": i32::MAX});
-    Ok(inspect::stream_with(js, of, beyond_the_last).await?.total)
+    Fault::Unreadable {
+        stream: js.names().stream(from).to_owned(),
+        what: what.to_string(),
+    }
 }
 
 /// The newest message on a subject, or `None` if there truly is none.
 pub async fn last(js: &JetStream, from: Stream, subject: &str) -> Result<Option<Stored>, Fault> {
+    if let Some(found) = js.last(from, subject).await? {
+        return Ok(Some(found));
+    }
+    if sabotage::is_on(Sabotage::BelieveAbsence)
+        || inspect::count_subjects(js, from, subject).await? == 0
+    {
+        return Ok(None);
+    }
+    // The index has it. It may just have been stored between the two answers.
     match js.last(from, subject).await? {
-        // It may have been stored in between.
-        None if subjects(js, from, subject).await? > 0 => js
-            .last(from, subject)
-            .await?
-            .map(Some)
-            .ok_or_else(|| unreadable(js, from, subject)),
-        found => Ok(found),
+        Some(found) => Ok(Some(found)),
+        None => Err(unreadable(js, from, subject)),
     }
 }
 
-/// The first message that is left at or after a sequence that has been stored.
+/// The message at `sequence`, or the next one if that has been removed. The stream must have
+/// reached `sequence` before this call.
 pub async fn first_from(
     js: &JetStream,
     from: Stream,

@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use async_nats::{ConnectOptions, ServerAddr};
+use async_nats::{ConnectErrorKind, ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
 use scoring_client::Namespace;
-use scoring_client::jetstream::JetStream;
+use scoring_client::{Client, jetstream};
+
+use super::fault::{Fault, SessionError};
+use super::link::{JetStream, Link};
 
 /// A link that is silent for three of these is dead. The client's default takes minutes to notice.
 const PING_INTERVAL: Duration = Duration::from_secs(2);
@@ -90,14 +93,54 @@ impl Connection {
 
     /// Connects once, for a command that should fail rather than wait.
     pub async fn open(&self) -> Result<JetStream> {
-        let connected = self.options()?.connect(self.servers()?).await;
-        Ok(self.jetstream(
-            connected.map_err(|error| anyhow!("cannot connect to {}: {error}", self.hosts()))?,
+        Ok(self.jetstream(self.connect_once().await?))
+    }
+
+    /// Like [`open`](Self::open), for a command that acts as a game service would.
+    pub async fn open_as_client(&self) -> Result<jetstream::JetStream> {
+        let nats = self.connect_once().await?;
+        let names = self.namespace.clone();
+        Ok(jetstream::JetStream::new(
+            nats,
+            names,
+            self.js_domain.as_deref(),
         ))
     }
 
+    pub async fn client(&self) -> Result<Client> {
+        Ok(self.open_as_client().await?.into())
+    }
+
     pub fn jetstream(&self, nats: async_nats::Client) -> JetStream {
-        JetStream::new(nats, self.namespace.clone(), self.js_domain.as_deref())
+        JetStream::over(
+            Link::Nats(nats),
+            self.namespace.clone(),
+            self.js_domain.as_deref(),
+        )
+    }
+
+    async fn connect_once(&self) -> Result<async_nats::Client> {
+        let connected = self.options()?.connect(self.servers()?).await;
+        connected.map_err(|error| anyhow!("cannot connect to {}: {error}", self.hosts()))
+    }
+
+    /// Sorts a failure to connect. A server that is away is worth waiting for, and one that turns
+    /// the credentials down is not.
+    pub fn explain(&self, error: &async_nats::ConnectError) -> SessionError {
+        let fault = Fault::CannotConnect {
+            reason: format!("cannot connect to {}: {error}", self.hosts()),
+        };
+        let cause = error.to_string();
+        let remedy = match error.kind() {
+            _ if cause.contains("peer certificate") => "check --tlsca",
+            // TLS 1.3 refuses a client certificate only after the handshake.
+            ConnectErrorKind::Io if cause.contains("alert") => "check --tlscert and --tlskey",
+            ConnectErrorKind::Io | ConnectErrorKind::Dns | ConnectErrorKind::TimedOut => {
+                return fault.into();
+            }
+            _ => "check the credentials",
+        };
+        SessionError::Fatal(anyhow!("{fault}; {remedy}"))
     }
 
     pub fn servers(&self) -> Result<Vec<ServerAddr>> {

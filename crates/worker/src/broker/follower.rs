@@ -2,27 +2,28 @@
 //! last stopped.
 //!
 //! Nothing stays open between calls, so an open game costs no consumer. A few messages are read
-//! from the leader one by one, and a long run through a temporary consumer. That may sit on a
-//! replica which is behind, so the last word is always the leader's.
+//! from the leader one by one, and a long run through a temporary consumer. That consumer may sit
+//! on a replica which is behind, so only the leader is believed when it says that there is no more.
 
-use async_nats::Subject;
-use futures_util::StreamExt;
-use scoring_client::jetstream::{Fault, JetStream};
-use scoring_client::{SEQUENCE_HEADER, Stream, to_json};
+use async_nats::jetstream::consumer::pull::BatchConfig;
+use scoring_client::{SEQUENCE_HEADER, Stream};
 use serde::Deserialize;
-use serde_json::json;
 use tokio::time::timeout;
 use tracing::warn;
 
-use crate::broker::ack_subject;
-use crate::broker::checked_read;
-use crate::broker::connection::REQUEST_TIMEOUT;
-use crate::broker::inspect;
+use super::connection::REQUEST_TIMEOUT;
+use super::consumer::{self, CreateConsumer};
+use super::fault::Fault;
+use super::link::JetStream;
+use super::pull::{self, Ended, Pulled, Puller};
+use super::{checked_read, inspect};
+use crate::model::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Period};
+use crate::sabotage::{self, Sabotage};
 
 /// After this many single reads, a consumer is worth what it costs to set up.
 const SINGLE_READS: u32 = 32;
-const BATCH: u64 = 8192;
-const BATCH_BYTES: u64 = 8 << 20;
+const BATCH: usize = 8192;
+const BATCH_BYTES: usize = 8 << 20;
 
 /// Up to this many messages are counted by listing their subjects, and more by a consumer.
 const FEW: u64 = 10_000;
@@ -42,9 +43,19 @@ pub struct Follower {
     filter: String,
     /// Everything up to this sequence has been read.
     cursor: u64,
+    /// How many messages that was.
     visited: u64,
     /// Whether the stream's index has agreed that the first reading missed nothing.
     is_checked: bool,
+}
+
+/// Where a reading stops, if the messages do not run out first.
+#[derive(Clone, Copy)]
+enum Until {
+    Sequence(u64),
+    /// So many have been visited in all.
+    Count(u64),
+    NoMore,
 }
 
 #[derive(Deserialize)]
@@ -64,202 +75,198 @@ impl Follower {
         }
     }
 
-    /// Visits at least everything that was stored before this call. After a fault, it goes on where
-    /// it was.
+    /// Everything up to this sequence has been read.
+    pub fn cursor(&self) -> u64 {
+        self.cursor
+    }
+
+    /// Visits at least everything that was stored before this call, and so ends however fast more
+    /// is stored. After a fault, the next call goes on where this one was.
     pub async fn catch_up(
         &mut self,
         js: &JetStream,
-        visit: impl FnMut(Item<'_>),
+        mut visit: impl FnMut(Item<'_>),
     ) -> Result<(), Fault> {
-        let last = inspect::position(js, self.stream).await?;
-        self.read_checked(js, last, visit).await?;
-        // This saves the server searching the same stretch again. The bucket has no such stretches.
-        if self.stream != Stream::Games {
-            self.cursor = self.cursor.max(last);
-        }
+        let position = inspect::position(js, self.stream).await?;
+        self.read(js, Until::Sequence(position), &mut visit).await?;
+        self.check_first_reading(js, &mut visit).await?;
+        // Other subjects may fill the stream up to here. The server need not search that again.
+        self.cursor = self.cursor.max(position);
         Ok(())
     }
 
-    /// Goes on until there is no more. Only that shows every key of a bucket, as an update moves
-    /// its key to the end.
+    /// Goes on until there is no more. A bucket has to be read this way: an update moves its key to
+    /// the end of the stream, where [`catch_up`](Self::catch_up) might not get to.
     pub async fn exhaust(
         &mut self,
         js: &JetStream,
-        visit: impl FnMut(Item<'_>),
-    ) -> Result<(), Fault> {
-        self.read_checked(js, u64::MAX, visit).await
-    }
-
-    /// The broker passes over what it cannot read, so the first reading must come to as many as its
-    /// index has.
-    async fn read_checked(
-        &mut self,
-        js: &JetStream,
-        last: u64,
         mut visit: impl FnMut(Item<'_>),
     ) -> Result<(), Fault> {
-        self.read(js, last, u64::MAX, &mut visit).await?;
-        if !self.is_checked {
-            let indexed = self.count(js).await?;
-            // Some may have been stored since.
-            self.read(js, u64::MAX, indexed, &mut visit).await?;
-            if self.visited < indexed {
-                return Err(checked_read::unreadable(js, self.stream, &self.filter));
-            }
-            self.is_checked = true;
+        self.read(js, Until::NoMore, &mut visit).await?;
+        self.check_first_reading(js, &mut visit).await
+    }
+
+    /// The broker passes over what it cannot read. So the first reading must come to as many
+    /// messages as the stream's index has.
+    async fn check_first_reading(
+        &mut self,
+        js: &JetStream,
+        visit: &mut impl FnMut(Item<'_>),
+    ) -> Result<(), Fault> {
+        if self.is_checked || sabotage::is_on(Sabotage::BelieveAbsence) {
+            return Ok(());
         }
+        let indexed = self.count(js).await?;
+        // Some of those may have been stored since the reading.
+        self.read(js, Until::Count(indexed), visit).await?;
+        if self.visited < indexed {
+            return Err(checked_read::unreadable(js, self.stream, &self.filter));
+        }
+        self.is_checked = true;
         Ok(())
     }
 
     async fn count(&self, js: &JetStream) -> Result<u64, Fault> {
         if self.visited < FEW {
-            return checked_read::subjects(js, self.stream, &self.filter).await;
+            return inspect::count_subjects(js, self.stream, &self.filter).await;
         }
         let consumer = self.create_consumer(js, 1).await?;
-        self.delete_consumer(js, &consumer)
-            .await
-            .map(|()| consumer.num_pending)
+        self.delete_consumer(js, &consumer).await?;
+        Ok(consumer.num_pending)
     }
 
-    /// Stops at the sequence `last`, once `enough` have been visited in all, or when there is no
-    /// more.
+    fn has_reached(&self, until: Until) -> bool {
+        match until {
+            Until::Sequence(sequence) => self.cursor >= sequence,
+            Until::Count(count) => self.visited >= count,
+            Until::NoMore => false,
+        }
+    }
+
+    fn advance(&mut self, item: Item<'_>, visit: &mut impl FnMut(Item<'_>)) {
+        self.cursor = item.sequence;
+        self.visited += 1;
+        visit(item);
+    }
+
     async fn read(
         &mut self,
         js: &JetStream,
-        last: u64,
-        enough: u64,
+        until: Until,
         visit: &mut impl FnMut(Item<'_>),
     ) -> Result<(), Fault> {
-        let (mut singles, mut patience) = (0, SINGLE_READS);
-        while self.cursor < last && self.visited < enough {
+        let mut single_reads = 0;
+        let mut worth_a_consumer = SINGLE_READS;
+        while !self.has_reached(until) {
             let Some(stored) = js.next(self.stream, &self.filter, self.cursor).await? else {
                 break;
             };
-            visit(Item {
+            let item = Item {
                 subject: &stored.subject,
                 sequence: stored.sequence,
                 stamp: stored.time.unix_timestamp_nanos() as i64,
                 guess_sequence: stored.answers(),
                 payload: &stored.payload,
-            });
-            (self.cursor, self.visited) = (stored.sequence, self.visited + 1);
-            singles += 1;
-            if singles == patience {
-                singles = 0;
-                if let Err(fault) = self.in_bulk(js, last, visit).await {
+            };
+            self.advance(item, visit);
+            single_reads += 1;
+            if single_reads == worth_a_consumer {
+                single_reads = 0;
+                if let Err(fault) = self.read_in_bulk(js, until, visit).await {
                     warn!("reading {} one message at a time: {fault}", self.filter);
-                    patience = patience.saturating_mul(4);
+                    worth_a_consumer = worth_a_consumer.saturating_mul(4);
                 }
             }
         }
         Ok(())
     }
 
-    async fn in_bulk(
+    async fn read_in_bulk(
         &mut self,
         js: &JetStream,
-        last: u64,
+        until: Until,
         visit: &mut impl FnMut(Item<'_>),
     ) -> Result<(), Fault> {
         let consumer = self.create_consumer(js, self.cursor + 1).await?;
-        let pull = js.api_subject(
-            "CONSUMER.MSG.NEXT",
-            self.stream,
-            &format!(".{}", consumer.name),
-        );
-        let drained = self.drain(js, pull, last, visit).await;
-        self.delete_consumer(js, &consumer).await.and(drained)
-    }
-
-    async fn create_consumer(&self, js: &JetStream, first: u64) -> Result<Temporary, Fault> {
-        let config = json!({
-            "deliver_policy": "by_start_sequence",
-            "opt_start_seq": first,
-            "filter_subject": self.filter,
-            "ack_policy": "none",
-            "mem_storage": true,
-            "num_replicas": 1,
-            // If this worker dies first, the server removes it.
-            "inactive_threshold": 2 * REQUEST_TIMEOUT.as_nanos() as u64,
-        });
-        let request = json!({"stream_name": js.names().stream(self.stream), "config": config});
-        js.call(js.api_subject("CONSUMER.CREATE", self.stream, ""), &request)
-            .await
-    }
-
-    async fn delete_consumer(&self, js: &JetStream, consumer: &Temporary) -> Result<(), Fault> {
-        let delete = js.api_subject(
-            "CONSUMER.DELETE",
-            self.stream,
-            &format!(".{}", consumer.name),
-        );
-        js.nats()
-            .publish_with_reply(delete, js.nats().new_inbox(), "".into())
-            .await
-            .map_err(Fault::other)
+        let drained = self.drain(js, &consumer, until, visit).await;
+        self.delete_consumer(js, &consumer).await?;
+        drained
     }
 
     async fn drain(
         &mut self,
         js: &JetStream,
-        pull: Subject,
-        last: u64,
+        consumer: &Temporary,
+        until: Until,
         visit: &mut impl FnMut(Item<'_>),
     ) -> Result<(), Fault> {
-        let inbox = Subject::from(js.nats().new_inbox());
-        let mut messages = js
-            .nats()
-            .subscribe(inbox.clone())
-            .await
-            .map_err(Fault::other)?;
-        let (mut serial, mut awaited) = (0, 0);
-        while self.cursor < last {
-            // The next batch is asked for early, so that the server and this thread work at the
-            // same time.
+        let request = BatchConfig {
+            batch: BATCH,
+            max_bytes: BATCH_BYTES,
+            no_wait: true,
+            ..BatchConfig::default()
+        };
+        let mut puller = Puller::open(js, self.stream, &consumer.name).await?;
+        let mut delivered = 0;
+        let mut awaited = 0;
+        while !self.has_reached(until) {
+            // The next batch is asked for early, so that the server and this thread work at once.
             if awaited <= BATCH / 2 {
-                let request =
-                    to_json(&json!({"batch": BATCH, "max_bytes": BATCH_BYTES, "no_wait": true}));
-                js.nats()
-                    .publish_with_reply(pull.clone(), inbox.clone(), request)
-                    .await
-                    .map_err(Fault::other)?;
+                puller.pull(&request).await?;
                 awaited += BATCH;
             }
-            let message = timeout(REQUEST_TIMEOUT, messages.next())
-                .await
-                .ok()
-                .flatten();
-            let message = message.ok_or_else(|| Fault::other("the consumer fell silent"))?;
-            let Some(receipt) = message.reply.as_deref().and_then(ack_subject::read) else {
-                match message.description.as_deref() {
-                    Some("Batch Completed") => {}
-                    Some("Message Size Exceeds MaxBytes") => awaited = 0,
-                    _ => break,
+            let pulled = timeout(REQUEST_TIMEOUT, puller.next()).await;
+            match pulled.map_err(|_| Fault::ConsumerSilent)?? {
+                Pulled::Delivery(message, receipt) => {
+                    delivered += 1;
+                    awaited -= 1;
+                    if receipt.serial != delivered || receipt.sequence <= self.cursor {
+                        return Err(Fault::ConsumerOutOfOrder);
+                    }
+                    let guess_sequence = pull::header(&message, SEQUENCE_HEADER);
+                    let item = Item {
+                        subject: &message.subject,
+                        sequence: receipt.sequence,
+                        stamp: receipt.stamp,
+                        guess_sequence: guess_sequence.and_then(|text| text.parse().ok()),
+                        payload: &message.payload,
+                    };
+                    self.advance(item, visit);
                 }
-                continue;
-            };
-            serial += 1;
-            if receipt.serial != serial || receipt.origin.sequence <= self.cursor {
-                return Err(Fault::other("the consumer skipped or repeated a message"));
+                Pulled::Ended {
+                    why: Ended::Filled, ..
+                } => {}
+                Pulled::Ended {
+                    why: Ended::OutOfBytes,
+                    ..
+                } => awaited = 0,
+                // It has no more for now.
+                Pulled::Ended { .. } => break,
             }
-            let header = message
-                .headers
-                .as_ref()
-                .and_then(|headers| headers.get(SEQUENCE_HEADER));
-            let (sequence, guess_sequence) = (
-                receipt.origin.sequence,
-                header.and_then(|value| value.as_str().parse().ok()),
-            );
-            visit(Item {
-                subject: &message.subject,
-                sequence,
-                stamp: receipt.origin.stamp,
-                guess_sequence,
-                payload: &message.payload,
-            });
-            (self.cursor, self.visited) = (sequence, self.visited + 1);
-            awaited -= 1;
         }
         Ok(())
+    }
+
+    async fn create_consumer(&self, js: &JetStream, first: u64) -> Result<Temporary, Fault> {
+        let config = ConsumerConfig {
+            deliver_policy: DeliverPolicy::ByStartSequence,
+            opt_start_seq: first,
+            filter_subject: self.filter.clone(),
+            ack_policy: AckPolicy::None,
+            mem_storage: true,
+            num_replicas: 1,
+            // If this worker dies before it has deleted the consumer, the server does.
+            inactive_threshold: Period::of(2 * REQUEST_TIMEOUT),
+            ..ConsumerConfig::default()
+        };
+        let request = CreateConsumer::new(js, self.stream, config);
+        Ok(js.call(request.subject.clone(), &request).await?)
+    }
+
+    /// Does not wait for the answer, but the server ignores a request that has no reply subject.
+    async fn delete_consumer(&self, js: &JetStream, temporary: &Temporary) -> Result<(), Fault> {
+        let subject = consumer::api_subject(js, "CONSUMER.DELETE", self.stream, &temporary.name);
+        let unheard = js.nats().new_inbox();
+        js.nats().publish(subject, Some(unheard), "".into()).await
     }
 }

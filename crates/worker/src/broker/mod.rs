@@ -1,9 +1,21 @@
 //! All that talks to NATS.
+//!
+//! Every message goes through one [`link::Link`], which is where the simulation takes the place of
+//! a server. The other files are the few ways in which the worker uses JetStream: it writes once
+//! ([`write_once`]), pulls ([`pull`]), reads by sequence ([`scan`]) or by subject ([`follower`]),
+//! and asks about streams ([`inspect`]). A broker's answer can be stale or wrong, so each read that
+//! a decision rests on is checked.
 
-pub mod ack_subject;
 pub mod backoff;
 pub mod checked_read;
 pub mod connection;
+pub mod consumer;
+pub mod fault;
 pub mod follower;
 pub mod inspect;
+pub mod link;
+pub mod micro;
+pub mod pull;
+pub mod receipt;
 pub mod scan;
+pub mod write_once;

@@ -1,71 +1,47 @@
 //! What a delivery's reply subject says about it.
 
-use crate::model::outcome::Origin;
+use async_nats::{Client, Message, jetstream};
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Receipt {
-    pub origin: Origin,
-    /// How often this message has been delivered, this time included.
+    /// The message's place in its stream.
+    pub sequence: u64,
+    /// When the stream stored it, in nanoseconds since 1970.
+    pub stamp: i64,
+    /// How often it has been delivered, this time included.
     pub deliveries: u64,
     /// How many deliveries the consumer has made in all.
     pub serial: u64,
 }
 
-/// Reads `$JS.ACK.<stream>.<consumer>.<deliveries>.<sequence>.<consumer
-/// sequence>.<stamp>.<pending>`. The longer form has a domain and an account before the stream.
-pub fn read(subject: &str) -> Option<Receipt> {
-    let is_short = subject.bytes().filter(|&byte| byte == b'.').count() == 8;
-    let tokens = subject
-        .as_bytes()
-        .strip_prefix(b"$JS.ACK.")?
-        .split(|&byte| byte == b'.')
-        .skip(if is_short { 2 } else { 4 });
-    let digit = |sum: u64, byte: &u8| {
-        byte.is_ascii_digit()
-            .then(|| sum.wrapping_mul(10).wrapping_add((byte - b'0').into()))
-    };
-    let mut numbers = tokens.map_while(|token| token.iter().try_fold(0, digit));
-    let (deliveries, sequence, serial, stamp) = (
-        numbers.next()?,
-        numbers.next()?,
-        numbers.next()?,
-        numbers.next()?,
-    );
-    Some(Receipt {
-        origin: Origin {
-            sequence,
-            stamp: stamp as i64,
-            trace: None,
-        },
-        deliveries,
-        serial,
-    })
-}
+/// async-nats parses a reply subject only as a method of its JetStream message, which is costly to
+/// build for every guess. So this keeps one empty message, and gives it each subject in turn.
+pub struct ReceiptReader(jetstream::Message);
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl ReceiptReader {
+    pub fn new(nats: &Client) -> Self {
+        let message = Message {
+            subject: "".into(),
+            reply: None,
+            payload: "".into(),
+            headers: None,
+            status: None,
+            description: None,
+            length: 0,
+        };
+        let context = jetstream::new(nats.clone());
+        Self(jetstream::Message { message, context })
+    }
 
-    #[test]
-    fn both_forms_are_read() {
-        for subject in [
-            "$JS.ACK.S.workers.2.41.50.1700.9",
-            "$JS.ACK.hub.HASH.S.workers.2.41.50.1700.9.token",
-        ] {
-            let origin = Origin {
-                sequence: 41,
-                stamp: 1700,
-                trace: None,
-            };
-            assert_eq!(
-                read(subject),
-                Some(Receipt {
-                    origin,
-                    deliveries: 2,
-                    serial: 50
-                })
-            );
-        }
-        assert_eq!(read("_INBOX.x"), None);
+    /// `None` for a message that is not a consumer's delivery.
+    pub fn read(&mut self, delivery: &Message) -> Option<Receipt> {
+        self.0.message.reply = Some(delivery.reply.clone()?);
+        let info = self.0.info().ok()?;
+        Some(Receipt {
+            sequence: info.stream_sequence,
+            stamp: info.published.unix_timestamp_nanos() as i64,
+            deliveries: info.delivered.unsigned_abs(),
+            serial: info.consumer_sequence,
+        })
     }
 }

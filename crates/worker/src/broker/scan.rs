@@ -4,14 +4,17 @@
 //! make async-nats drop the connection. Everything but the pipeline's own pulls reads guesses this
 //! way.
 
+use std::future::ready;
 use std::ops::RangeInclusive;
 
 use futures_util::{Stream as Items, StreamExt, TryStreamExt, stream};
 use scoring_client::Stream;
-use scoring_client::jetstream::{Fault, JetStream, Stored};
+use scoring_client::jetstream::Stored;
 use time::OffsetDateTime;
 
-use crate::broker::checked_read;
+use super::checked_read;
+use super::fault::Fault;
+use super::link::JetStream;
 
 /// Even at 1 MiB a message, this many replies stay under the 64 MiB that a server lets a client
 /// fall behind.
@@ -23,7 +26,7 @@ pub fn range(
     from: Stream,
     sequences: RangeInclusive<u64>,
 ) -> impl Items<Item = Result<Stored, Fault>> {
-    slots(js, from, sequences).try_filter_map(|(_, found)| std::future::ready(Ok(found)))
+    slots(js, from, sequences).try_filter_map(|(_, found)| ready(Ok(found)))
 }
 
 /// Each sequence in a range, with its message if the broker finds one.
@@ -32,21 +35,22 @@ pub fn slots(
     from: Stream,
     sequences: RangeInclusive<u64>,
 ) -> impl Items<Item = Result<(u64, Option<Stored>), Fault>> {
-    stream::iter(sequences)
-        .map(move |at| async move { Ok((at, js.get(from, at).await?)) })
-        .buffered(IN_FLIGHT)
+    let get = move |sequence| async move { Ok((sequence, js.get(from, sequence).await?)) };
+    stream::iter(sequences).map(get).buffered(IN_FLIGHT)
 }
 
 /// The first sequence in a range that was stamped at or after `time`, or one past the range's end.
+/// Stamps grow with sequences, so this is a binary search.
 pub async fn first_at(
     js: &JetStream,
     from: Stream,
     sequences: RangeInclusive<u64>,
     time: OffsetDateTime,
 ) -> Result<u64, Fault> {
-    let (mut low, mut high) = (*sequences.start(), sequences.end() + 1);
+    let mut low = *sequences.start();
+    let mut high = sequences.end() + 1;
     while low < high {
-        let middle = low + (high - low) / 2;
+        let middle = low.midpoint(high);
         match checked_read::first_from(js, from, middle).await? {
             Some(stored) if stored.time < time => low = high.min(stored.sequence + 1),
             _ => high = middle,

@@ -3,24 +3,27 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use scoring_client::jetstream::JetStream;
 use scoring_client::{Client, GameType, NewGame, NewGuess, Outcome, Page, RuleSet, Stream};
 
 use super::Exit;
 use super::dev::Dev;
 use super::games::{settled, show_board, show_settlement};
 use super::render::{OUTCOME_HEADER, outcome_row, say, table};
-use crate::setup::provision::Installed;
+use crate::broker::connection::Connection;
+use crate::broker::inspect;
+use crate::broker::link::JetStream;
+use crate::model::installed::Installed;
 
 pub async fn demo() -> Result<Exit> {
-    let tour = async |js: &JetStream, _: &str| {
-        self_contained(js).await?;
-        games(&js.clone().into()).await
+    let tour = async |js: &JetStream, connection: &Connection| {
+        let client = connection.client().await?;
+        self_contained(js, &client).await?;
+        games(&client).await
     };
     Dev::unseen().with_fleet(tour).await
 }
 
-async fn self_contained(js: &JetStream) -> Result<()> {
+async fn self_contained(js: &JetStream, client: &Client) -> Result<()> {
     let emoji =
         |id: &str, guess| anyhow::Ok(NewGuess::codemojex(id.parse()?, "🍎🍌🍇🍓🍒🍑", guess));
     let wordle =
@@ -35,7 +38,7 @@ async fn self_contained(js: &JetStream) -> Result<()> {
         ("g1's id reused", emoji("g1", "🍑🍒🍓🍇🍌🍎")?),
         ("a bad guess", emoji("g5", "🍎🍌🍇🍓🍒")?),
     ];
-    let client = Client::from(js.clone());
+
     let mut rows = Vec::new();
     for (sent, guess) in &script {
         rows.push(
@@ -66,7 +69,7 @@ async fn self_contained(js: &JetStream) -> Result<()> {
 async fn drained(js: &JetStream) -> Result<Installed> {
     let deadline = tokio::time::Instant::now() + Duration::from_secs(30);
     loop {
-        let installed = Installed::read(js).await?;
+        let installed = inspect::installed(js).await?;
         if installed.consumer.backlog() == 0 {
             return Ok(installed);
         }

@@ -2,16 +2,17 @@
 
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
-use scoring_client::jetstream::JetStream;
 use scoring_client::{Namespace, Stream};
 
 use super::render::say;
 use super::{Exit, stop_on_signal};
 use crate::broker::connection::Connection;
+use crate::broker::link::JetStream;
 use crate::local::{Server, find_server};
 use crate::setup::provision::{self, Wanted};
 use crate::status::http::Address;
-use crate::worker::{DEFAULT_STUCK_AFTER, Worker};
+use crate::telemetry::health::DEFAULT_STUCK_AFTER;
+use crate::worker::Worker;
 
 #[derive(clap::Args)]
 pub struct Dev {
@@ -40,7 +41,8 @@ impl Dev {
     }
 
     pub async fn run(self) -> Result<Exit> {
-        self.with_fleet(async |js, url| {
+        self.with_fleet(async |js, connection| {
+            let url = &connection.server;
             let guesses = js.names().root(Stream::Guesses);
             let flags = format!("--server {url} --namespace {}", js.names());
             say(format!(
@@ -59,7 +61,7 @@ impl Dev {
     /// Runs `show` until it ends or a signal comes, and then cleans up.
     pub async fn with_fleet(
         &self,
-        show: impl AsyncFnOnce(&JetStream, &str) -> Result<()>,
+        show: impl AsyncFnOnce(&JetStream, &Connection) -> Result<()>,
     ) -> Result<Exit> {
         let binary = find_server(1)?;
         let stop = stop_on_signal()?;
@@ -68,7 +70,7 @@ impl Dev {
         let connection = Connection::plain(server.url(), self.namespace.clone());
         let js = connection.open().await?;
         provision::ensure(&js, Wanted::default()).await?;
-        let version = js.nats().server_info().version;
+        let version = js.nats().server_version();
         say(format!(
             "nats-server {version} at {}, with {} workers",
             server.url(),
@@ -87,7 +89,7 @@ impl Dev {
         let shown = async {
             let _stop_workers = stop.drop_guard_ref();
             tokio::select! {
-                shown = show(&js, &connection.server) => shown,
+                shown = show(&js, &connection) => shown,
                 error = server.ended() => Err(error),
                 () = stop.cancelled() => Ok(()),
             }

@@ -28,7 +28,7 @@ pub struct Common {
 
 impl Common {
     async fn client(&self) -> Result<Client> {
-        Ok(self.connection.open().await?.into())
+        self.connection.client().await
     }
 }
 

@@ -192,7 +192,7 @@ pub struct Submit {
         default_value = "30s",
         value_name = "DURATION"
     )]
-    #[arg(value_parser = super::values::positive_duration)]
+    #[arg(value_parser = crate::model::quantity::positive_duration)]
     timeout: Duration,
     #[command(flatten)]
     input: Input,
@@ -301,7 +301,7 @@ impl Lookup {
 /// Fails at once if the namespace was never set up, which a publish could not tell from an
 /// election.
 async fn ready_client(connection: &Connection) -> Result<Client> {
-    let js = connection.open().await?;
+    let js = connection.open_as_client().await?;
     let name = js.names().stream(Stream::Results);
     let probe = js
         .last(

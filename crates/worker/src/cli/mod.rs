@@ -11,7 +11,7 @@ mod logging;
 mod operate;
 mod rejected;
 mod render;
-pub mod values;
+mod values;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -25,10 +25,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::broker::connection::Connection;
+use crate::model::quantity;
 use crate::setup::provision::Wanted;
 use crate::status::http::Address;
+use crate::telemetry::health::DEFAULT_STUCK_AFTER;
 use crate::telemetry::trace::Export;
-use crate::worker::{DEFAULT_STUCK_AFTER, Worker};
+use crate::worker::Worker;
 
 /// Scores Codemojex and Distance Wordle guesses from NATS JetStream, and stores one result per
 /// guess id.
@@ -53,7 +55,7 @@ enum Command {
         #[command(flatten)]
         http: Address,
         /// How long a thread may show no sign of life before /healthz fails [default: 30s]
-        #[arg(long, env = "SCORING_STUCK_AFTER", value_name = "DURATION", value_parser = values::positive_duration)]
+        #[arg(long, env = "SCORING_STUCK_AFTER", value_name = "DURATION", value_parser = quantity::positive_duration)]
         stuck_after: Option<Duration>,
         #[command(flatten)]
         connection: Connection,

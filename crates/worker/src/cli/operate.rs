@@ -13,8 +13,11 @@ use super::render::{
     Listing, Output, clear_screen, or_dash, or_empty, plain, say, say_json, table,
 };
 use crate::broker::connection::Connection;
+use crate::broker::inspect;
 use crate::setup::init::Changes;
-use crate::setup::provision::{self, Installed};
+use crate::setup::step::Action;
+
+use crate::setup::provision;
 use crate::status::http::Address;
 use crate::status::monitor::{self, Monitor};
 
@@ -39,9 +42,9 @@ impl Init {
                 .options()?
                 .connect(self.connection.servers()?)
                 .await;
-            Ok(self.connection.jetstream(connected.map_err(|error| {
-                crate::worker::session::cannot_connect(&self.connection, &error)
-            })?))
+            Ok(self
+                .connection
+                .jetstream(connected.map_err(|error| self.connection.explain(&error))?))
         })
         .await?;
         let steps = provision::patiently(async || self.changes.plan(&js).await).await?;
@@ -49,7 +52,7 @@ impl Init {
             for (taken, step) in steps.iter().enumerate() {
                 let changed = steps[..taken]
                     .iter()
-                    .filter(|step| step.action != "keep")
+                    .filter(|step| step.action != Action::Keep)
                     .map(|step| &step.name);
                 let changed = changed.collect::<Vec<_>>();
                 provision::patiently(async || step.take(&js).await)
@@ -61,7 +64,12 @@ impl Init {
                         )
                     })?;
             }
-            provision::patiently(async || Ok(Installed::read(&js).await?.check(&js)?)).await?;
+            provision::patiently(async || {
+                Ok(inspect::installed(&js)
+                    .await?
+                    .check(js.names(), &js.nats().server_version())?)
+            })
+            .await?;
         }
         let mut listing = Listing::new(self.output, &["NAME", "ACTION", "CHANGES"]);
         for step in &steps {
@@ -71,7 +79,7 @@ impl Init {
             let action = if self.dry_run {
                 format!("would {}", step.action)
             } else {
-                step.action.to_owned()
+                step.action.to_string()
             };
             listing.add(step, || {
                 vec![

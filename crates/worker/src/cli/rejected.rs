@@ -6,7 +6,7 @@ use std::pin::pin;
 use anyhow::Result;
 use async_nats::HeaderMap;
 use futures_util::{Stream as Items, StreamExt, TryStreamExt};
-use scoring_client::jetstream::{Fault, JetStream, Stored};
+use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Rejection, RejectionCode, Stream};
 use serde::Serialize;
 use time::OffsetDateTime;
@@ -14,7 +14,9 @@ use time::OffsetDateTime;
 use super::render::{Listing, Output, or_dash, plain, say, say_json, timestamp};
 use super::{Exit, Usage, values};
 use crate::broker::connection::Connection;
+use crate::broker::fault::Fault;
 use crate::broker::inspect;
+use crate::broker::link::JetStream;
 use crate::broker::scan;
 use crate::model::outcome::{Origin, Write};
 
@@ -132,12 +134,8 @@ impl Filter {
         js: &'a JetStream,
         only: &'a [u64],
     ) -> Result<impl Items<Item = Result<Entry, Fault>>> {
-        let first = inspect::stream(js, Stream::Rejected)
-            .await?
-            .state
-            .first_seq
-            .max(1);
-        let all = first..=inspect::position(js, Stream::Rejected).await?;
+        let (position, info) = inspect::position_and_info(js, Stream::Rejected).await?;
+        let all = info.state.first_seq.max(1)..=position;
         let boundary = async |time, otherwise| match time {
             Some(time) => scan::first_at(js, Stream::Rejected, all.clone(), time).await,
             None => Ok(otherwise),

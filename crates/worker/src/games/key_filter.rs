@@ -1,50 +1,56 @@
 //! Which games exist, for a worker that is flooded with guesses for ones that do not.
 //!
-//! Making sure that a game is absent takes two round trips. So once that has happened often, the
-//! worker reads the bucket's keys instead, and one catch-up then answers for every guess in hand.
+//! Making sure that one game is absent takes two round trips. So once that has happened often, the
+//! worker reads all of the bucket's keys into a Bloom filter with one hash. Bringing that up to
+//! date once then answers for every guess in hand.
 
 use std::cell::Cell;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{GameId, Stream};
 use tokio::sync::Mutex;
 use tracing::debug;
 
-use crate::broker::checked_read;
+use crate::broker::fault::Fault;
 use crate::broker::follower::Follower;
-use crate::broker::inspect;
+use crate::broker::link::JetStream;
+use crate::broker::{checked_read, inspect};
 
 /// Fewer absent games than this are not worth reading the whole bucket for.
 const FLOOD: u32 = 256;
 
-/// A key sets one of this many bits, in 1 MiB. A shared bit only costs an absent game its own round
-/// trips.
+/// The filter's size, which is 1 MiB. An absent game that shares its bit with a real one only costs
+/// the two round trips.
 const BITS: usize = 8 << 20;
 
 #[derive(Default)]
 pub struct KeyFilter {
-    misses: Cell<u32>,
+    absent_games: Cell<u32>,
+    /// `None` until there is a flood.
     keys: Mutex<Option<Keys>>,
 }
 
 struct Keys {
     bucket: Follower,
-    /// The bucket's sequence of the last key that was read.
-    read: u64,
-    /// Every game that starts before this guess has its bit set.
-    as_of: u64,
-    hasher: RandomState,
-    bits: Vec<u8>,
+    bits: Bits,
+    /// Every game that a guess up to this sequence can belong to has its bit set.
+    complete_through: u64,
+}
+
+struct Bits {
+    /// Keeps a publisher from choosing ids that share their bits with real games.
+    salt: u64,
+    bytes: Vec<u8>,
 }
 
 impl KeyFilter {
-    pub fn count_miss(&self) {
-        self.misses.update(|misses| misses.saturating_add(1));
+    /// Notes that a game was looked up and is not there.
+    pub fn count_absent(&self) {
+        self.absent_games.update(|count| count.saturating_add(1));
     }
 
-    /// Whether the guess at `sequence` surely has no game. `newest` is the latest guess that the
-    /// worker has seen.
+    /// Whether the guess at `sequence` surely has no game. `newest` is the sequence of the latest
+    /// guess that the worker has seen, which may grow while this waits for its turn.
     pub async fn rules_out(
         &self,
         js: &JetStream,
@@ -53,62 +59,71 @@ impl KeyFilter {
         newest: &Cell<u64>,
     ) -> bool {
         let mut slot = self.keys.lock().await;
-        if self.misses.get() < FLOOD {
+        if self.absent_games.get() < FLOOD {
             return false;
         }
         let keys = slot.get_or_insert_with(|| Keys::new(js));
-        if keys.as_of < sequence
+        if keys.complete_through < sequence
             && let Err(fault) = keys.catch_up(js, newest.get()).await
         {
             debug!("looking games up one by one: {fault}");
-            self.misses.set(0);
+            self.absent_games.set(0);
             *slot = None;
             return false;
         }
-        let (byte, mask) = bit(&keys.hasher, &js.names().game(id));
-        keys.bits[byte] & mask == 0
+        !keys.bits.may_have(&js.names().game(id))
     }
 }
 
 impl Keys {
     fn new(js: &JetStream) -> Self {
-        let bucket = Follower::new(
-            Stream::Games,
-            format!("{}.>", js.names().root(Stream::Games)),
-        );
+        let every_key = format!("{}.>", js.names().root(Stream::Games));
         Self {
-            bucket,
-            read: 0,
-            as_of: 0,
-            hasher: RandomState::new(),
-            bits: vec![0; BITS / 8],
+            bucket: Follower::new(Stream::Games, every_key),
+            bits: Bits {
+                salt: fastrand::u64(..),
+                bytes: vec![0; BITS / 8],
+            },
+            complete_through: 0,
         }
     }
 
-    async fn catch_up(&mut self, js: &JetStream, newest: u64) -> Result<(), Fault> {
-        let last = inspect::position(js, Stream::Games).await?;
-        if self.read < last {
+    /// A game that is not in the bucket now will start after `newest_guess`.
+    async fn catch_up(&mut self, js: &JetStream, newest_guess: u64) -> Result<(), Fault> {
+        let position = inspect::position(js, Stream::Games).await?;
+        if self.bucket.cursor() < position {
             self.bucket
-                .exhaust(js, |item| {
-                    let (byte, mask) = bit(&self.hasher, item.subject);
-                    self.bits[byte] |= mask;
-                    self.read = item.sequence;
-                })
+                .exhaust(js, |item| self.bits.add(item.subject))
                 .await?;
         }
-        if self.read < last {
+        // The filter takes every subject, so a reading that stops short has missed something.
+        if self.bucket.cursor() < position {
             return Err(checked_read::unreadable(
                 js,
                 Stream::Games,
-                format_args!("message {last}"),
+                format_args!("message {position}"),
             ));
         }
-        self.as_of = newest;
+        self.complete_through = newest_guess;
         Ok(())
     }
 }
 
-fn bit(hasher: &RandomState, key: &str) -> (usize, u8) {
-    let at = hasher.hash_one(key) as usize % BITS;
-    (at / 8, 1 << (at % 8))
+impl Bits {
+    fn add(&mut self, key: &str) {
+        let (byte, mask) = self.place(key);
+        self.bytes[byte] |= mask;
+    }
+
+    fn may_have(&self, key: &str) -> bool {
+        let (byte, mask) = self.place(key);
+        self.bytes[byte] & mask != 0
+    }
+
+    fn place(&self, key: &str) -> (usize, u8) {
+        let mut hasher = DefaultHasher::new();
+        (self.salt, key).hash(&mut hasher);
+        let bit = hasher.finish() as usize % BITS;
+        (bit / 8, 1 << (bit % 8))
+    }
 }

@@ -1,6 +1,10 @@
-//! Loading and saving registered games.
+//! Loads and saves registered games.
+//!
+//! The decisions about a game are in [`crate::model`]. This layer fetches the facts for them and
+//! stores what they decide. Every write is conditional, so any worker can take any step, twice or
+//! at the same time as another.
 
+pub mod bucket;
 pub mod ending;
-pub mod key_filter;
-pub mod record;
+mod key_filter;
 pub mod registry;

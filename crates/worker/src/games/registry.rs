@@ -5,62 +5,71 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use scoring_client::jetstream::{Fault, JetStream};
-use scoring_client::{GameId, Rules, Stream};
+use scoring_client::GameId;
 use tokio::sync::Mutex;
 
+use super::bucket;
 use super::key_filter::KeyFilter;
-use super::record::Record;
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
 use crate::model::cache::Cache;
+use crate::model::outcome::Registered;
 
-/// A game counts as 32 symbols plus its keyboard, so this is 16,384 games without one, in about 16
-/// MiB.
-const KNOWN_SYMBOLS: usize = 512 * 1024;
-const UNKNOWN_GAMES: usize = 4096;
+/// The cache is measured in symbols: a game weighs this many, and its keyboard comes on top.
+const GAME_WEIGHT: usize = 32;
 
-/// What the pipeline needs of a game.
-pub struct Registered {
-    pub id: GameId,
-    pub rules: Rules,
-    pub stream: Stream,
-    /// Whether a perfect guess would still have to end the game.
-    pub awaits_solution: Cell<bool>,
-    start: u64,
+/// Room for 16,384 games without a keyboard, in about 16 MiB.
+const KNOWN_WEIGHT: usize = 16_384 * GAME_WEIGHT;
+const ABSENT_GAMES: usize = 4096;
+
+/// What the cache knows about the game that a message names.
+pub enum Cached {
+    /// The game existed when the message was stored.
+    Game(Rc<Registered>),
+    /// It did not.
+    NoGame,
+    /// The broker has to be asked.
+    Miss,
 }
 
 pub struct Registry {
     known: RefCell<Cache<GameId, Rc<Registered>>>,
-    /// Ids that had no game as of some sequence. Apart from `known`, so that a flood of them evicts
-    /// no real game.
-    unknown: RefCell<Cache<GameId, u64>>,
+    /// Ids that had no game, each with the sequence up to which that holds. They are kept apart
+    /// from `known`, so that a flood of them evicts no real game.
+    absent: RefCell<Cache<GameId, u64>>,
     key_filter: KeyFilter,
-    /// The latest message that has asked.
+    /// The sequence of the latest message that has asked.
     newest: Cell<u64>,
     /// One read per id at a time. The guesses that queue behind it then find its answer cached.
-    reading: RefCell<HashMap<GameId, Rc<Mutex<()>>>>,
+    read_locks: RefCell<HashMap<GameId, Rc<Mutex<()>>>>,
 }
 
 impl Registry {
     pub fn new() -> Self {
         Self {
-            known: RefCell::new(Cache::new(KNOWN_SYMBOLS)),
-            unknown: RefCell::new(Cache::new(UNKNOWN_GAMES)),
+            known: RefCell::new(Cache::new(KNOWN_WEIGHT)),
+            absent: RefCell::new(Cache::new(ABSENT_GAMES)),
             key_filter: KeyFilter::default(),
             newest: Cell::new(0),
-            reading: RefCell::default(),
+            read_locks: RefCell::default(),
         }
     }
 
-    /// The game, if it existed when the message at `sequence` was stored. The outer `None` means
-    /// not cached.
-    pub fn cached(&self, id: &GameId, sequence: u64) -> Option<Option<Rc<Registered>>> {
+    /// Looks up the game of the message at `sequence`, without asking the broker.
+    pub fn cached(&self, id: &GameId, sequence: u64) -> Cached {
         self.newest.update(|newest| newest.max(sequence));
         match self.known.borrow_mut().get(id) {
-            Some(game) => Some((sequence > game.start).then_some(game)),
-            None => (self.unknown.borrow_mut().get(id) >= Some(sequence)).then_some(None),
+            Some(game) if game.existed_at(sequence) => return Cached::Game(game),
+            Some(_) => return Cached::NoGame,
+            None => {}
+        }
+        match self.absent.borrow_mut().get(id) {
+            Some(absent_through) if sequence <= absent_through => Cached::NoGame,
+            _ => Cached::Miss,
         }
     }
 
+    /// The game, if it existed when the message at `sequence` was stored.
     pub async fn find(
         &self,
         js: &JetStream,
@@ -75,44 +84,50 @@ impl Registry {
             return Ok(None);
         }
         let lock = self
-            .reading
+            .read_locks
             .borrow_mut()
             .entry(id.clone())
             .or_default()
             .clone();
-        let turn = lock.lock().await;
-        let read = if self.cached(id, sequence).is_some() {
-            Ok(())
-        } else {
-            self.read(js, id).await
+        let found = {
+            let _turn = lock.lock().await;
+            self.cached_or_read(js, id, sequence).await
         };
-        drop(turn);
-        // Only the map and this call still know of it.
+        // Two means the map and this call, so nobody else is waiting.
         if Rc::strong_count(&lock) == 2 {
-            self.reading.borrow_mut().remove(id);
+            self.read_locks.borrow_mut().remove(id);
         }
-        read.map(|()| self.cached(id, sequence).flatten())
+        found
     }
 
-    async fn read(&self, js: &JetStream, id: &GameId) -> Result<(), Fault> {
+    async fn cached_or_read(
+        &self,
+        js: &JetStream,
+        id: &GameId,
+        sequence: u64,
+    ) -> Result<Option<Rc<Registered>>, Fault> {
+        loop {
+            match self.cached(id, sequence) {
+                Cached::Game(game) => return Ok(Some(game)),
+                Cached::NoGame => return Ok(None),
+                Cached::Miss => self.read_into_cache(js, id).await?,
+            }
+        }
+    }
+
+    async fn read_into_cache(&self, js: &JetStream, id: &GameId) -> Result<(), Fault> {
         // A game that is not there now will start after every message that has been seen so far.
-        let as_of = self.newest.get();
-        let Some(record) = Record::load(js, id).await? else {
-            self.key_filter.count_miss();
-            self.unknown.borrow_mut().put(id.clone(), as_of, 1);
+        let absent_through = self.newest.get();
+        let Some(record) = bucket::load(js, id).await? else {
+            self.key_filter.count_absent();
+            self.absent.borrow_mut().put(id.clone(), absent_through, 1);
             return Ok(());
         };
-        let game = Registered {
-            id: id.clone(),
-            rules: record
-                .settings
-                .with_secret(&record.secret)
-                .map_err(|error| Fault::Other(format!("game {id}: {error}")))?,
-            stream: record.stream(),
-            awaits_solution: Cell::new(record.ends_when_solved() && record.end.is_none()),
-            start: record.start(),
-        };
-        let weight = 32
+        let game = Registered::new(&record).map_err(|problem| Fault::Unplayable {
+            game: id.clone(),
+            problem: problem.into(),
+        })?;
+        let weight = GAME_WEIGHT
             + record
                 .settings
                 .keyboard

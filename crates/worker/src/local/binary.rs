@@ -10,7 +10,8 @@ use anyhow::{Context, Result, anyhow};
 use super::debian;
 use super::output;
 use super::release;
-use crate::model::layout;
+use crate::model::safety;
+use crate::model::version::Version;
 
 /// A line of nats-server releases, and where to get one of them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,7 +39,7 @@ impl Series {
 
     /// Debian's testing suite moves on, so the current series also takes anything newer.
     fn includes(self, version: &str) -> bool {
-        let (found, wanted) = (layout::version(version), layout::version(self.release));
+        let (found, wanted) = (Version::read(version), Version::read(self.release));
         (found.0, found.1) == (wanted.0, wanted.1) || (self == Self::CURRENT && found > wanted)
     }
 }
@@ -46,7 +47,7 @@ impl Series {
 /// The server that `SCORING_NATS_SERVER` names, else one on `PATH` that can hold `replicas`, else a
 /// fetched one.
 pub fn find_server(replicas: u8) -> Result<PathBuf> {
-    let usable = |path: &Path| layout::check_server(&version(path)?, replicas.into());
+    let usable = |path: &Path| anyhow::Ok(safety::check_server(&version(path)?, replicas)?);
     if let Some(path) = setting() {
         usable(&path).context("cannot use SCORING_NATS_SERVER")?;
         return Ok(path);

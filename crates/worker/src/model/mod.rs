@@ -1,5 +1,29 @@
-//! Plain values and decisions, with no I/O and no clock.
+//! Plain values and the decisions that follow from them. Nothing here does I/O or reads a clock.
+//!
+//! A guess: [`outcome`] says what is stored for it.
+//!
+//! A game: its [`record`] only moves forward, from created to started, ended and settled.
+//! [`ending`] decides where play stops, and [`settling`] when the game may pay. [`standings`] folds
+//! the results into a board, and [`final_result`] turns that board into payouts.
+//!
+//! The broker: [`layout`] is what the streams should be, [`safety`] refuses what they must not be,
+//! and [`info`] reads what the broker says that they are.
 
 pub mod cache;
+pub mod config;
+pub mod ending;
+#[cfg(test)]
+pub mod examples;
+pub mod final_result;
+pub mod info;
+pub mod installed;
 pub mod layout;
 pub mod outcome;
+pub mod quantity;
+pub mod record;
+pub mod safety;
+pub mod secret;
+pub mod settling;
+pub mod standings;
+pub mod trace_parent;
+pub mod version;

@@ -1,14 +1,18 @@
-//! What a message deserves, as plain values. Nothing here touches the broker.
+//! What a message on the guess stream deserves, and the writes that store it.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use async_nats::Subject;
 use bytes::Bytes;
 use scoring_client::jetstream::Stored;
-use scoring_client::{GuessId, Namespace, Rejection, RejectionCode, Scored, Stream, to_json};
+use scoring_client::{
+    GameId, GuessId, Namespace, Rejection, RejectionCode, Rules, Scored, Stream, to_json,
+};
 
-use crate::games::registry::Registered;
-use crate::telemetry::trace::{self, TraceParent};
+use super::record::Record;
+use super::trace_parent::{self, TraceParent};
+use crate::sabotage::{self, Sabotage};
 
 /// One stored message of the guess stream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,12 +25,41 @@ pub struct Origin {
 
 impl Origin {
     pub fn of(guess: &Stored) -> Self {
-        let trace = guess.header(trace::HEADER).and_then(TraceParent::parse);
         Self {
             sequence: guess.sequence,
             stamp: guess.time.unix_timestamp_nanos() as i64,
-            trace,
+            trace: guess
+                .header(trace_parent::HEADER)
+                .and_then(TraceParent::parse),
         }
+    }
+}
+
+/// What scoring a guess needs to know of its game.
+pub struct Registered {
+    pub id: GameId,
+    pub rules: Rules,
+    /// Where its results go.
+    pub stream: Stream,
+    /// Whether a perfect guess would still have to end the game.
+    pub awaits_solution: Cell<bool>,
+    start: u64,
+}
+
+impl Registered {
+    pub fn new(record: &Record) -> Result<Self, Rejection> {
+        Ok(Self {
+            id: record.id().clone(),
+            rules: record.rules()?,
+            stream: record.stream(),
+            awaits_solution: Cell::new(record.ends_when_solved() && record.end.is_none()),
+            start: record.start(),
+        })
+    }
+
+    /// Whether the game existed when the message at `sequence` was stored.
+    pub fn existed_at(&self, sequence: u64) -> bool {
+        sequence > self.start
     }
 }
 
@@ -35,6 +68,15 @@ pub enum Decision {
     /// With its game, if it names one.
     Score(Box<Scored>, Option<Rc<Registered>>),
     Reject(Rejection),
+}
+
+/// What became of one delivery.
+#[derive(Debug, Clone, Copy)]
+pub enum Handled {
+    Scored,
+    /// Its outcome was already there.
+    Duplicate,
+    Rejected(RejectionCode),
 }
 
 /// A message to store, unless its subject already has one.
@@ -47,55 +89,78 @@ pub struct Write {
 impl Write {
     pub fn result(names: &Namespace, result: &Scored, game: Option<&Registered>) -> Self {
         let stream = game.map_or(Stream::Results, |game| game.stream);
-        let subject = names
-            .outcome(stream, result.game.as_ref(), Some(&result.id))
-            .into();
+        let subject = names.outcome(stream, result.game.as_ref(), Some(&result.id));
         Self {
             stream,
-            subject,
+            subject: subject.into(),
             body: result.body(),
         }
     }
 
-    /// A later copy of a guess can be scored before an earlier one, and the result then names the
-    /// later place. This is what the earlier copy must store about that, so that boards rank the
-    /// guess where it belongs. It holds only the id, as the result may be sealed.
-    pub fn correction(
-        names: &Namespace,
-        game: Option<&Registered>,
-        id: &GuessId,
-        stored_place: Option<u64>,
-        origin: Origin,
-    ) -> Option<Self> {
-        let (game, later) = game.zip(stored_place.filter(|&place| place > origin.sequence))?;
-        let subject = format!(
-            "{}.{}.place.{later}.{}",
-            names.root(Stream::Boards),
-            game.id,
-            origin.sequence
-        )
-        .into();
-        Some(Self {
-            stream: Stream::Boards,
-            subject,
-            body: to_json(id),
-        })
-    }
-
     pub fn rejection(names: &Namespace, mut rejection: Rejection, origin: Origin) -> Self {
         rejection.sequence = Some(origin.sequence);
-        let id = names.outcome(
+        let root = names.outcome(
             Stream::Rejected,
             rejection.game.as_ref(),
             rejection.id.as_ref(),
         );
         // The stamp keeps the subject unique when a recreated stream uses the sequence again.
-        let subject = format!("{id}.{}-{}", origin.sequence, origin.stamp).into();
+        let subject = format!("{root}.{}-{}", origin.sequence, origin.stamp);
         Self {
             stream: Stream::Rejected,
-            subject,
+            subject: subject.into(),
             body: to_json(&rejection),
         }
+    }
+}
+
+/// Moves a guess to its rightful place on its game's board.
+///
+/// A guess's place is that of its earliest copy. But a later copy can be scored first, and the
+/// result then names the later place. So the earlier copy stores one of these. It holds only the
+/// id, as the result may be sealed.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Correction {
+    pub id: GuessId,
+    /// The place that the result names.
+    pub from: u64,
+    /// The earlier copy's place.
+    pub to: u64,
+}
+
+impl Correction {
+    /// What the copy at `origin` has to store, now that it has found its `result` stored by the
+    /// copy at `stored_place`. A guess that is in no game has no board to correct.
+    pub fn needed(
+        names: &Namespace,
+        result: &Scored,
+        stored_place: Option<u64>,
+        origin: Origin,
+    ) -> Option<Write> {
+        let game = result.game.as_ref()?;
+        let (from, to) = (stored_place?, origin.sequence);
+        if to >= from || sabotage::is_on(Sabotage::NoCorrection) {
+            return None;
+        }
+        Some(Write {
+            stream: Stream::Boards,
+            subject: format!("{}.{from}.{to}", Self::root(names, game)).into(),
+            body: to_json(&result.id),
+        })
+    }
+
+    /// What the subjects of a game's corrections start with.
+    pub fn root(names: &Namespace, game: &GameId) -> String {
+        format!("{}.{game}.place", names.root(Stream::Boards))
+    }
+
+    pub fn read(subject: &str, body: &[u8]) -> Option<Self> {
+        let mut from_the_end = subject.rsplit('.');
+        Some(Self {
+            to: from_the_end.next()?.parse().ok()?,
+            from: from_the_end.next()?.parse().ok()?,
+            id: serde_json::from_slice(body).ok()?,
+        })
     }
 }
 
@@ -108,51 +173,121 @@ pub enum Repeat {
     Conflict(Rejection),
 }
 
-/// Equal bytes settle it quickly. Otherwise meaning decides, as another release may have written
-/// more fields.
+/// Equal bytes settle it quickly. Otherwise the meaning decides, as another release may have
+/// written more fields.
 pub fn compare(ours: &Scored, our_body: &[u8], stored_body: &[u8]) -> Repeat {
-    if our_body == stored_body
-        || serde_json::from_slice(stored_body).is_ok_and(|stored: Scored| stored == *ours)
-    {
+    if our_body == stored_body {
         return Repeat::Duplicate;
     }
-    Repeat::Conflict(conflict(ours))
+    match serde_json::from_slice::<Scored>(stored_body) {
+        Ok(stored) if stored == *ours => Repeat::Duplicate,
+        _ => Repeat::Conflict(conflict(ours)),
+    }
 }
 
 pub fn conflict(ours: &Scored) -> Rejection {
+    let id = &ours.id;
     let message = format!(
-        "id {} already has a result for a different guess; send a new guess under a new id",
-        ours.id
+        "id {id} already has a result for a different guess; send a new guess under a new id"
     );
-    Rejection::new(RejectionCode::IdConflict, message).of(ours.game.as_ref(), Some(&ours.id))
+    Rejection::new(RejectionCode::IdConflict, message).of(ours.game.as_ref(), Some(id))
 }
 
 #[cfg(test)]
 mod tests {
+    use scoring_client::EndedBy;
+    use serde_json::json;
+
     use super::*;
+    use crate::model::examples::{START, game, result};
+    use crate::model::record::End;
+
+    fn at(sequence: u64) -> Origin {
+        Origin {
+            sequence,
+            stamp: 1700,
+            trace: None,
+        }
+    }
 
     #[test]
-    fn a_field_from_a_later_release_is_no_conflict() {
-        let message = br#"{"id":"g","player":"ada","secret":"ABCDEF","guess":"BACDEF"}"#;
-        let ours = scoring_client::Guess::parse(message)
-            .unwrap()
-            .score(None)
-            .unwrap();
-        let body = to_json(&ours);
-        let stored = |from, to| str::from_utf8(&body).unwrap().replace(from, to);
+    fn a_message_at_or_before_a_games_start_has_no_game() {
+        let game = Registered::new(&game(json!({}))).unwrap();
+        let existed = [START - 1, START, START + 1].map(|sequence| game.existed_at(sequence));
+        assert_eq!(existed, [false, false, true]);
+    }
+
+    #[test]
+    fn only_an_open_game_that_a_solution_ends_awaits_one() {
+        let awaits = |record: &Record| Registered::new(record).unwrap().awaits_solution.get();
+        let mut classic = game(json!({}));
+        assert!(awaits(&classic));
+        assert!(!awaits(&game(json!({"type": "blind"}))));
+        classic.end = Some(End {
+            sequence: 20,
+            by: EndedBy::Close,
+        });
+        assert!(!awaits(&classic));
+    }
+
+    #[test]
+    fn each_outcome_has_a_subject_of_its_own() {
+        let names = Namespace::default();
+        let subject = |kind| {
+            let record = game(json!({"type": kind}));
+            let registered = Registered::new(&record).unwrap();
+            Write::result(&names, &result(&record, "ada", "BACDEF"), Some(&registered)).subject
+        };
+        assert_eq!(subject("classic").as_str(), "scoring.results.G.g");
+        assert_eq!(subject("blind").as_str(), "scoring.sealed.G.g");
+
+        let conflict = conflict(&result(&game(json!({})), "ada", "BACDEF"));
+        let rejection = Write::rejection(&names, conflict, at(41));
+        assert_eq!(rejection.subject.as_str(), "scoring.rejected.G.g.41-1700");
+    }
+
+    #[test]
+    fn only_an_earlier_copy_of_a_guess_in_a_game_corrects_its_place() {
+        let names = Namespace::default();
+        let mut result = result(&game(json!({})), "ada", "BACDEF");
+        let write = Correction::needed(&names, &result, Some(15), at(12)).unwrap();
+        assert_eq!(write.subject.as_str(), "scoring.boards.G.place.15.12");
+        let id = result.id.clone();
         assert_eq!(
-            compare(&ours, &body, stored("{", r#"{ "new":1,"#).as_bytes()),
-            Repeat::Duplicate
+            Correction::read(&write.subject, &write.body),
+            Some(Correction {
+                id,
+                from: 15,
+                to: 12
+            })
         );
-        for other in [
-            stored("ada", "bob"),
-            stored("560", "540"),
-            stored(r#""B""#, r#""X""#),
-            "junk".into(),
+
+        assert!(Correction::needed(&names, &result, Some(15), at(15)).is_none());
+        assert!(Correction::needed(&names, &result, Some(15), at(16)).is_none());
+        result.game = None;
+        assert!(Correction::needed(&names, &result, Some(15), at(12)).is_none());
+    }
+
+    #[test]
+    fn another_player_guess_or_score_is_a_conflict_and_a_new_field_is_not() {
+        let ours = result(&game(json!({})), "ada", "BACDEF");
+        let body = ours.body();
+        let compare_with = |from, to| {
+            let stored = str::from_utf8(&body).unwrap().replace(from, to);
+            compare(&ours, &body, stored.as_bytes())
+        };
+        assert_eq!(compare(&ours, &body, &body), Repeat::Duplicate);
+        assert_eq!(compare_with("{", r#"{ "new":1,"#), Repeat::Duplicate);
+        for (from, to) in [
+            ("ada", "bob"),
+            ("560", "540"),
+            (r#""B""#, r#""X""#),
+            ("{", "junk"),
         ] {
-            assert!(
-                matches!(compare(&ours, &body, other.as_bytes()), Repeat::Conflict(_)),
-                "{other}"
+            assert_eq!(
+                compare_with(from, to),
+                Repeat::Conflict(conflict(&ours)),
+                "{to}"
             );
         }
     }

@@ -1,25 +1,26 @@
 //! A game as the bucket holds it.
+//!
+//! A record only moves forward: it is created, then gets its start, then its end, and is then
+//! marked as settled. Everything else about a game is worked out from its results.
 
-use async_nats::{HeaderMap, header};
-use rand::seq::{IndexedRandom, SliceRandom};
-use rand::{RngExt, rand_core::UnwrapErr, rngs::SysRng};
+use std::time::Duration;
+
+use rand::{CryptoRng, RngExt};
 use scoring::codemojex;
-use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{
-    ApiError, Code, Definition, EndedBy, Game, GameId, GameType, RejectionCode, Reveal, RuleSet,
-    Settings, State, Stream, to_json,
+    ApiError, Code, Definition, EndedBy, Game, GameId, GameType, Rejection, RejectionCode, Reveal,
+    RuleSet, Rules, Settings, Settlement, State, Stream,
 };
 use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
 
-use crate::broker::checked_read;
-use crate::broker::inspect;
-use crate::model::layout;
+use super::secret;
 
 /// The stored format. A release that changes it must still read this one.
 const FORMAT: u32 = 1;
 
-/// A position in the guess stream at or before which the game ends. Until the game is settled, a
-/// perfect guess in the backlog may yet bring the end forward.
+/// The last position in the guess stream that counts. Until the game is settled, a perfect guess in
+/// the backlog may yet bring the end forward.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
     pub sequence: u64,
@@ -31,11 +32,12 @@ pub struct End {
 pub struct Record {
     format: u32,
     pub settings: Settings,
-    pub secret: Code,
+    secret: Code,
     /// Whether the secret was drawn, so that a repeat of a request without one is recognised.
     drawn: bool,
     /// Blind games only.
     nonce: Option<String>,
+    /// The last position in the guess stream before the game.
     start: Option<u64>,
     pub end: Option<End>,
     pub settled: bool,
@@ -44,122 +46,67 @@ pub struct Record {
     /// Fields from a later release, which an update by this one must not lose.
     #[serde(flatten)]
     unknown: serde_json::Map<String, serde_json::Value>,
+    /// The bucket's sequence of the version that was read, or 0 if it is not stored yet.
     #[serde(skip)]
-    revision: u64,
+    pub revision: u64,
+}
+
+/// It gives no reason, as serde's may quote the secret.
+#[derive(Debug, thiserror::Error)]
+#[error("{} is not a game that this release can read", subject.escape_debug())]
+pub struct NotAGame {
+    subject: String,
 }
 
 impl Record {
-    /// Registers a game, or finds that the same one is registered.
-    pub async fn create(js: &JetStream, definition: &Definition) -> Result<Self, ApiError> {
-        let (settings, random) = (&definition.settings, &mut UnwrapErr(SysRng));
-        if let Some(ends_at) = settings.ends_at
-            && let Some(horizon) =
-                layout::max_age(&inspect::stream(js, Stream::Guesses).await?.config)
-            && ends_at > time::OffsetDateTime::now_utc() + horizon
-        {
-            let message = format!(
-                "ends_at is beyond the horizon: guesses are kept for {}",
-                humantime::format_duration(horizon)
-            );
-            return Err(ApiError::new(RejectionCode::InvalidRules, message));
-        }
-        let mut record = Self {
+    /// A game that has no start yet.
+    pub fn new(definition: &Definition, random: &mut dyn CryptoRng) -> Self {
+        let settings = definition.settings.clone();
+        let secret = match &definition.secret {
+            Some(given) => given.clone(),
+            None => secret::draw(&settings, random),
+        };
+        let is_blind = settings.kind == GameType::Blind;
+        Self {
             format: FORMAT,
-            settings: settings.clone(),
-            secret: definition
-                .secret
-                .clone()
-                .unwrap_or_else(|| draw(settings, random)),
+            settings,
+            secret,
             drawn: definition.secret.is_none(),
-            nonce: (settings.kind == GameType::Blind)
-                .then(|| hex::encode(random.random::<[u8; 16]>())),
+            nonce: is_blind.then(|| hex::encode(random.random::<[u8; 16]>())),
             start: None,
             end: None,
             settled: false,
             players: 0,
             unknown: serde_json::Map::new(),
             revision: 0,
-        };
-        record.save(js).await?;
-        let is_same = |stored: &Self| {
-            stored.settings == *settings
-                && (!stored.drawn).then_some(&stored.secret) == definition.secret.as_ref()
-        };
-        let taken = || {
-            ApiError::new(
-                ApiError::GAME_EXISTS,
-                format!("the id {} belongs to a different game", settings.id),
-            )
-        };
-        Self::load(js, &settings.id)
-            .await?
-            .filter(is_same)
-            .ok_or_else(taken)
-    }
-
-    /// Reads a game from the bucket's leader.
-    ///
-    /// The start is fixed only after the record exists, by whoever finds it missing. So a worker
-    /// that found no game was holding a message from before the start, and every later reader
-    /// reaches the same verdict on it.
-    pub async fn load(js: &JetStream, id: &GameId) -> Result<Option<Self>, Fault> {
-        loop {
-            let Some(stored) = checked_read::last(js, Stream::Games, &js.names().game(id)).await?
-            else {
-                return Ok(None);
-            };
-            let Some(mut record) = Self::read(&stored.subject, &stored.payload, stored.sequence)?
-            else {
-                return Ok(None);
-            };
-            if record.start.is_some() {
-                return Ok(Some(record));
-            }
-            record.start = Some(inspect::position(js, Stream::Guesses).await?);
-            if record.save(js).await? {
-                return Ok(Some(record));
-            }
         }
     }
 
     /// `None` for the marker that deleting a key leaves.
-    pub fn read(subject: &str, payload: &[u8], revision: u64) -> Result<Option<Self>, Fault> {
+    pub fn read(subject: &str, payload: &[u8], revision: u64) -> Result<Option<Self>, NotAGame> {
         if payload.is_empty() {
             return Ok(None);
         }
-        // Serde's reason is left out, as it may quote the secret.
-        let record = serde_json::from_slice(payload)
-            .ok()
-            .filter(|record: &Self| record.format == FORMAT);
-        let record = record.ok_or_else(|| {
-            Fault::Other(format!(
-                "{subject} is not a game that this release can read"
-            ))
-        })?;
-        Ok(Some(Self { revision, ..record }))
+        match serde_json::from_slice::<Self>(payload) {
+            Ok(record) if record.format == FORMAT => Ok(Some(Self { revision, ..record })),
+            _ => Err(NotAGame {
+                subject: subject.to_owned(),
+            }),
+        }
     }
 
-    /// Stores this record, unless the stored one has changed since it was read. Then it returns
-    /// false.
-    pub async fn save(&mut self, js: &JetStream) -> Result<bool, Fault> {
-        let mut headers = HeaderMap::new();
-        headers.insert(
-            header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE,
-            self.revision.to_string(),
-        );
-        match js
-            .put(&js.names().game(self.id()), headers, to_json(self))
-            .await
-        {
-            Ok(revision) => self.revision = revision,
-            Err(fault) if fault.code() == Some(Fault::WRONG_LAST_SEQUENCE) => return Ok(false),
-            Err(fault) => return Err(fault),
-        }
-        Ok(true)
+    /// Whether a request to create a game asks for this very one.
+    pub fn is_defined_by(&self, definition: &Definition) -> bool {
+        let given_secret = if self.drawn { None } else { Some(&self.secret) };
+        self.settings == definition.settings && given_secret == definition.secret.as_ref()
     }
 
     pub fn id(&self) -> &GameId {
         &self.settings.id
+    }
+
+    pub fn rules(&self) -> Result<Rules, Rejection> {
+        self.settings.with_secret(&self.secret)
     }
 
     pub fn start(&self) -> u64 {
@@ -168,6 +115,21 @@ impl Record {
 
     pub fn is_started(&self) -> bool {
         self.start.is_some()
+    }
+
+    /// Only the messages after `position` will belong to the game.
+    pub fn start_at(&mut self, position: u64) {
+        self.start = Some(position);
+    }
+
+    /// Takes the end from the settlement, which has the last word on it.
+    pub fn mark_settled(&mut self, settlement: &Settlement) {
+        self.end = Some(End {
+            sequence: settlement.end_sequence,
+            by: settlement.ended_by,
+        });
+        self.settled = true;
+        self.players = settlement.players;
     }
 
     pub fn state(&self) -> State {
@@ -180,18 +142,18 @@ impl Record {
 
     /// Where this game's results go.
     pub fn stream(&self) -> Stream {
-        if self.settings.kind == GameType::Blind {
-            Stream::Sealed
-        } else {
-            Stream::Results
+        match self.settings.kind {
+            GameType::Blind => Stream::Sealed,
+            _ => Stream::Results,
         }
     }
 
+    /// Whether its results and its board are hidden.
     pub fn is_sealed(&self) -> bool {
         self.settings.kind == GameType::Blind && !self.settled
     }
 
-    /// An early end would tell a blind game's players that somebody has the secret.
+    /// A blind game does not, as an early end would tell its players that somebody has the secret.
     pub fn ends_when_solved(&self) -> bool {
         self.settings.rules == RuleSet::Codemojex && self.settings.kind != GameType::Blind
     }
@@ -203,10 +165,12 @@ impl Record {
         };
         let mut reveal = Reveal::default();
         reveal.commitment = codemojex::commitment(secret, nonce);
-        (reveal.secret, reveal.nonce) = (secret.clone(), nonce.clone());
+        reveal.secret = secret.clone();
+        reveal.nonce = nonce.clone();
         Some(reveal)
     }
 
+    /// What the API shows of the game.
     pub fn view(&self) -> Game {
         let mut view = Game::new(self.settings.clone(), self.state(), self.start());
         view.commitment = self.reveal().map(|reveal| reveal.commitment);
@@ -215,51 +179,146 @@ impl Record {
     }
 }
 
-/// Draws a secret. A [`Definition`] without one has been checked to have enough to draw from.
-fn draw(settings: &Settings, random: &mut impl rand::CryptoRng) -> Code {
-    if let Some(keyboard) = &settings.keyboard {
-        let mut secret: Vec<_> = keyboard
-            .sample(random, codemojex::LENGTH)
-            .map(ToString::to_string)
-            .collect();
-        secret.shuffle(random);
-        return Code::Symbols(secret);
-    }
-    let mut secret = Vec::new();
-    while secret.len() < settings.code_size.unwrap_or(0).into() {
-        let value = random.random_range(0..settings.number_values.unwrap_or(1));
-        if settings.allow_repetition != Some(false) || !secret.contains(&value) {
-            secret.push(value);
+/// Refuses a deadline so far off that the game's first guesses would expire before it.
+pub fn check_deadline(
+    ends_at: OffsetDateTime,
+    horizon: Option<Duration>,
+    now: OffsetDateTime,
+) -> Result<(), ApiError> {
+    match horizon {
+        Some(horizon) if ends_at > now + horizon => {
+            let kept_for = humantime::format_duration(horizon);
+            let message = format!("ends_at is beyond the horizon: guesses are kept for {kept_for}");
+            Err(ApiError::new(RejectionCode::InvalidRules, message))
         }
+        _ => Ok(()),
     }
-    Code::Values(secret)
 }
 
 #[cfg(test)]
 mod tests {
+    use rand::SeedableRng;
+    use rand::rngs::StdRng;
+    use scoring_client::to_json;
+    use serde_json::{Value, json};
+
     use super::*;
+    use crate::model::examples::{START, definition, game, second, wordle};
+
+    fn settle(record: &mut Record) {
+        let mut settlement = Settlement::new(&record.settings, EndedBy::Solved, 15);
+        settlement.players = 3;
+        record.mark_settled(&settlement);
+    }
 
     #[test]
-    fn a_drawn_secret_keeps_to_the_rules_and_varies() {
-        for request in [
-            r#"{"id":"G","keyboard":"ABCDEF"}"#,
-            r#"{"id":"G","rules":"distance-wordle","code_size":6,"number_values":6,"allow_repetition":false}"#,
-            r#"{"id":"G","rules":"distance-wordle","code_size":9,"number_values":2}"#,
-        ] {
-            let settings = Definition::parse(request.as_bytes()).unwrap().settings;
-            let secrets: Vec<_> = (0..20)
-                .map(|_| draw(&settings, &mut UnwrapErr(SysRng)))
-                .collect();
-            assert!(
-                secrets
-                    .iter()
-                    .all(|secret| settings.with_secret(secret).is_ok()),
-                "{request}"
-            );
-            assert!(
-                secrets.iter().any(|secret| *secret != secrets[0]),
-                "{request}"
-            );
-        }
+    fn a_game_goes_from_open_to_closing_to_settled() {
+        let mut record = Record::new(&definition(json!({})), &mut StdRng::seed_from_u64(1));
+        assert!(!record.is_started());
+        record.start_at(START);
+        assert!(record.is_started());
+        assert_eq!(record.view().start_sequence, START);
+        assert_eq!(record.state(), State::Open);
+
+        record.end = Some(End {
+            sequence: 20,
+            by: EndedBy::Close,
+        });
+        assert_eq!(record.state(), State::Closing);
+
+        settle(&mut record);
+        assert_eq!(record.state(), State::Settled);
+        assert_eq!(
+            record.end,
+            Some(End {
+                sequence: 15,
+                by: EndedBy::Solved
+            })
+        );
+        assert_eq!(record.players, 3);
+    }
+
+    #[test]
+    fn only_the_same_definition_is_the_same_game() {
+        let given = game(json!({}));
+        assert!(given.is_defined_by(&definition(json!({}))));
+        assert!(!given.is_defined_by(&definition(json!({"pool": 999}))));
+        assert!(!given.is_defined_by(&definition(json!({"secret": "BACDEF"}))));
+    }
+
+    #[test]
+    fn a_drawn_secret_cannot_be_tested_by_creating_the_game_again() {
+        let request = json!({"secret": null, "keyboard": "ABCDEFGH"});
+        let drawn = game(request.clone());
+        let mut again = definition(request);
+        assert!(drawn.is_defined_by(&again));
+        again.secret = Some(drawn.secret.clone());
+        assert!(!drawn.is_defined_by(&again));
+    }
+
+    #[test]
+    fn a_view_has_no_secret() {
+        let mut record = game(json!({"secret": "sA sB sC sD sE sF"}));
+        settle(&mut record);
+        assert!(!json!(record.view()).to_string().contains("sA"));
+        assert_eq!(record.view().commitment, None);
+    }
+
+    #[test]
+    fn a_blind_game_commits_at_once_and_opens_when_it_settles() {
+        let mut record = game(json!({"type": "blind"}));
+        let commitment = record.view().commitment.unwrap();
+        record.end = Some(End {
+            sequence: 20,
+            by: EndedBy::Close,
+        });
+        assert!(record.is_sealed());
+        assert_eq!(record.view().reveal, None);
+
+        settle(&mut record);
+        assert!(!record.is_sealed());
+        let reveal = record.view().reveal.unwrap();
+        assert_eq!(reveal.secret.concat(), "ABCDEF");
+        assert_eq!(reveal.nonce.len(), 32);
+        assert!(reveal.verifies(&commitment));
+    }
+
+    #[test]
+    fn only_a_blind_games_results_are_kept_apart() {
+        assert_eq!(game(json!({"type": "blind"})).stream(), Stream::Sealed);
+        let golden = game(json!({"type": "golden"}));
+        assert_eq!(golden.stream(), Stream::Results);
+        assert!(!golden.is_sealed());
+    }
+
+    #[test]
+    fn only_classic_and_golden_codemojex_end_when_solved() {
+        assert!(game(json!({"type": "classic"})).ends_when_solved());
+        assert!(game(json!({"type": "golden"})).ends_when_solved());
+        assert!(!game(json!({"type": "blind"})).ends_when_solved());
+        assert!(!wordle().ends_when_solved());
+    }
+
+    #[test]
+    fn a_deadline_may_not_lie_beyond_the_horizon() {
+        let minute = Some(Duration::from_secs(60));
+        assert!(check_deadline(second(65), minute, second(5)).is_ok());
+        assert!(check_deadline(second(66), None, second(5)).is_ok());
+        let refusal = check_deadline(second(66), minute, second(5)).unwrap_err();
+        assert_eq!(refusal.code, "invalid_rules");
+    }
+
+    #[test]
+    fn a_later_releases_fields_are_kept_and_its_format_is_refused() {
+        let read = |stored: &Value| Record::read("key", &to_json(stored), 7);
+        let mut stored = json!(game(json!({})));
+        stored["new_field"] = json!(true);
+        let record = read(&stored).unwrap().unwrap();
+        assert_eq!(json!(record), stored);
+        assert_eq!(record.revision, 7);
+
+        stored["format"] = json!(99);
+        assert!(read(&stored).is_err());
+        assert!(Record::read("key", b"", 8).unwrap().is_none());
     }
 }

@@ -1,66 +1,65 @@
-//! The right to go on with what a session knows.
+//! Holds acks back while the worker cannot be sure which stream they would go to.
 //!
-//! Streams can be deleted and created again under a connection that stays up, and only a waiting
-//! pull hears of it. So the worker keeps checking that they are the ones it started with, and holds
-//! its acks back whenever that knowledge is stale, as it is when a frozen process wakes.
+//! An ack names only a sequence. If the guess stream has been deleted and created again, an old ack
+//! settles somebody's new guess. So an ack is sent only shortly after a check has found the same
+//! streams as before. A frozen process that wakes has to wait for the next check.
 
+use std::cell::Cell;
 use std::time::Duration;
 
-use scoring_client::jetstream::{Fault, JetStream};
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::sync::Notify;
+use tokio::time::Instant;
 
-use crate::setup::provision::Installed;
+use crate::setup::watch::CHECK_EVERY;
 
-const RENEW_EVERY: Duration = Duration::from_secs(1);
-const VALID_FOR: Duration = Duration::from_secs(2);
+/// Long enough that acks never wait while checks pass on time.
+const FRESH_FOR: Duration = CHECK_EVERY.saturating_mul(2);
 
 pub struct AckGuard {
-    installed: Installed,
-    renewed: watch::Sender<Instant>,
+    checked_at: Cell<Instant>,
+    renewed: Notify,
 }
 
 impl AckGuard {
-    pub fn new(installed: Installed) -> Self {
+    /// The streams must have been read just now.
+    pub fn new() -> Self {
         Self {
-            installed,
-            renewed: watch::Sender::new(Instant::now()),
+            checked_at: Cell::new(Instant::now()),
+            renewed: Notify::new(),
         }
     }
 
-    pub async fn valid(&self) {
-        let is_fresh = |renewed: &Instant| renewed.elapsed() < VALID_FOR;
-        if !is_fresh(&self.renewed.borrow()) {
-            // This fails only if the sender is gone, and the sender is ours.
-            let _ = self.renewed.subscribe().wait_for(is_fresh).await;
-        }
+    /// A check that began at this time has passed.
+    pub fn renew(&self, began: Instant) {
+        self.checked_at.set(began);
+        self.renewed.notify_waiters();
     }
 
-    /// Renews the lease until that fails. A server that is cut off from its cluster still answers
-    /// pings, so this is also what moves the worker to another.
-    pub async fn keep(
-        &self,
-        js: &JetStream,
-        renewed: impl AsyncFn(&Installed) -> Result<(), Fault>,
-    ) -> Fault {
-        loop {
-            sleep(RENEW_EVERY).await;
-            if let Err(fault) = async { renewed(&self.renew(js).await?).await }.await {
-                return fault;
-            }
+    pub async fn wait_until_fresh(&self) {
+        while self.checked_at.get().elapsed() >= FRESH_FOR {
+            self.renewed.notified().await;
         }
     }
+}
 
-    async fn renew(&self, js: &JetStream) -> Result<Installed, Fault> {
-        let asked = Instant::now();
-        let installed = Installed::read(js).await?;
-        if !installed.is_same_as(&self.installed) {
-            return Err(Fault::other("a stream or the consumer was created anew"));
-        }
-        // This reading may have caught a change half made. If not, the next session refuses to
-        // start.
-        installed.check(js).map_err(Fault::other)?;
-        self.renewed.send_replace(asked);
-        Ok(installed)
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_ack_waits_for_a_check_that_began_lately() {
+        let guard = AckGuard::new();
+        let before_the_freeze = Instant::now();
+        assert!(guard.wait_until_fresh().now_or_never().is_some());
+
+        tokio::time::advance(FRESH_FOR).await;
+        let mut ack = Box::pin(guard.wait_until_fresh());
+        assert!((&mut ack).now_or_never().is_none());
+        guard.renew(before_the_freeze);
+        assert!((&mut ack).now_or_never().is_none());
+        guard.renew(Instant::now());
+        assert!(ack.now_or_never().is_some());
     }
 }

@@ -1,18 +1,18 @@
 //! The worker's main job: take a guess, store its outcome, and only then acknowledge it.
 //!
 //! Each guess is one future, [`Pipeline::handle`], and up to [`WINDOW`] of them run at once on one
-//! thread. A worker may die between any two lines: the guess then comes back, and the broker
+//! thread. A worker may die between any two lines. The guess then comes back, and the broker
 //! refuses whatever was already stored.
 
-pub mod ack_guard;
+mod ack_guard;
 mod intake;
+mod pulls;
 mod recovery;
 pub mod scorer;
-pub mod store;
+mod store;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,31 +20,34 @@ use async_nats::Subject;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use scoring_client::jetstream::{Fault, JetStream};
+use scoring_client::Stream;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
-use self::intake::{Delivery, Intake};
+use self::ack_guard::AckGuard;
+use self::intake::Intake;
+use self::pulls::{Arrival, Delivery, WINDOW};
+use self::scorer::Scorer;
+use crate::broker::fault::Fault;
 use crate::broker::inspect;
-use crate::pipeline::ack_guard::AckGuard;
-use crate::pipeline::scorer::Scorer;
+use crate::broker::link::JetStream;
+use crate::model::installed::Installed;
 use crate::sabotage::{self, Sabotage};
-use crate::setup::provision::Installed;
+use crate::setup::watch;
+use crate::telemetry::health::Role;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::trace::Span;
-use crate::worker::session::{Role, SessionError};
-
-/// The most guesses that a worker holds or has asked for. This bounds its memory.
-pub const WINDOW: usize = 1024;
 
 /// How long a stopping worker goes on with what it holds, before it hands the rest back.
 const DRAIN: Duration = Duration::from_secs(5);
 
 pub struct Pipeline {
     js: JetStream,
-    scorer: Scorer,
-    /// How far the consumer had delivered when a lost session's guesses may have been left pending.
+    /// The streams and the consumer, as they were when this session began.
+    installed: Installed,
+    /// A session that this worker lost may have left guesses up to this sequence unacknowledged.
     recover_through: u64,
+    scorer: Scorer,
     ack_guard: AckGuard,
     metrics: Arc<Metrics>,
     /// The guesses in hand, by sequence, with the subjects that acknowledge them.
@@ -52,40 +55,43 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// `resumed` says that this worker has lost a session before.
-    pub fn new(js: JetStream, installed: Installed, resumed: bool, metrics: Arc<Metrics>) -> Self {
-        let recover_through = if resumed {
-            installed.consumer.delivered.stream_seq
-        } else {
-            0
-        };
-        let scorer = Scorer::new(&js, metrics.clone());
+    /// `is_resumed` says that this worker has lost a session before.
+    pub fn new(
+        js: JetStream,
+        installed: Installed,
+        is_resumed: bool,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        let delivered = installed.consumer.delivered.stream_seq;
         Self {
-            scorer,
-            recover_through,
-            ack_guard: AckGuard::new(installed),
+            recover_through: if is_resumed { delivered } else { 0 },
+            scorer: Scorer::new(&js, metrics.clone()),
+            ack_guard: AckGuard::new(),
             held: RefCell::default(),
             js,
+            installed,
             metrics,
         }
     }
 
-    /// Scores until `stop`, then finishes or hands back what it holds. `alive` is called whenever
-    /// the consumer answers.
-    pub async fn run(
-        &self,
-        stop: &CancellationToken,
-        alive: impl Fn(),
-    ) -> Result<(), SessionError> {
-        let overdue = async {
+    /// Scores until `stop`, then finishes or hands back what it holds. `on_answer` is called
+    /// whenever the consumer answers.
+    pub async fn run(&self, stop: &CancellationToken, on_answer: impl Fn()) -> Result<(), Fault> {
+        let streams_changed =
+            watch::until_changed(&self.js, &self.installed, async |began, now| {
+                self.ack_guard.renew(began);
+                self.metrics.survey(&self.js, now).await
+            });
+        let out_of_time = async {
             stop.cancelled().await;
             self.metrics.health.set_consuming(false);
             tokio::time::sleep(DRAIN).await;
         };
         tokio::select! {
-            drained = self.pump(stop, alive) => drained?,
-            fault = self.ack_guard.keep(&self.js, async |now| self.metrics.survey(&self.js, now).await) => return Err(fault.into()),
-            () = overdue => self.hand_back().await?,
+            biased;
+            fault = streams_changed => return Err(fault),
+            () = out_of_time => self.hand_back().await?,
+            drained = self.score_until(stop, on_answer) => drained?,
         }
         // Acks are only queued. An answer to a later request shows that the server has had them.
         if let Err(fault) = inspect::consumer(&self.js).await {
@@ -94,78 +100,85 @@ impl Pipeline {
         Ok(())
     }
 
-    async fn pump(&self, stop: &CancellationToken, alive: impl Fn()) -> Result<(), Fault> {
-        let alive = || {
-            self.metrics.health.set_consuming(!stop.is_cancelled());
-            alive();
-        };
-        let mut recovery = pin!(recovery::pending(&self.js, self.recover_through).fuse());
-        let mut intake = Intake::open(&self.js).await?;
+    /// Keeps the window full until `stop`, and returns once it is empty.
+    async fn score_until(
+        &self,
+        stop: &CancellationToken,
+        on_answer: impl Fn(),
+    ) -> Result<(), Fault> {
+        let mut intake = Intake::open(&self.js, self.recover_through).await?;
         let mut working = FuturesUnordered::new();
-        info!(
-            "scoring {}",
-            self.js.names().root(scoring_client::Stream::Guesses)
-        );
+        info!("scoring {}", self.js.names().root(Stream::Guesses));
         loop {
-            let room = if stop.is_cancelled() {
+            self.report_load(working.len());
+            let is_stopping = stop.is_cancelled();
+            // Waiting for the last pull to expire leaves no guess on its way to a worker that has
+            // gone.
+            if is_stopping && working.is_empty() && intake.is_idle() {
+                return Ok(());
+            }
+            let room = if is_stopping {
                 0
             } else {
                 WINDOW.saturating_sub(working.len())
             };
-            self.metrics.in_flight.set(working.len() as i64);
-            if working.is_empty() {
-                self.metrics.health.pulse(Role::Pipeline);
-            }
-            if recovery.is_done() {
-                intake.ask(room).await?;
-            }
-            // Waiting for the last pull to expire leaves no guess on its way to a worker that has
-            // gone.
-            if room == 0 && working.is_empty() && intake.is_idle() {
-                return Ok(());
-            }
-            let delivery = tokio::select! {
+            intake.ask_for(room).await?;
+
+            // Finishing a guess comes before taking another.
+            let arrival = tokio::select! {
                 biased;
-                Some(handled) = working.next() => Result::map(handled, |()| None)?,
-                delivery = recovery.next(), if room > 0 && !recovery.is_done() => delivery.transpose()?.inspect(|_| alive()),
-                delivery = intake.next(), if recovery.is_done() => delivery.inspect(|_| if intake.has_heard() { alive() })?,
+                Some(finished) = working.next() => {
+                    finished?;
+                    continue;
+                }
+                arrival = intake.next(room) => arrival?,
             };
-            if delivery.as_ref().is_some_and(|delivery| delivery.is_repeat) {
-                self.metrics.redeliveries.inc();
+            if !matches!(arrival, Arrival::Silence) {
+                self.metrics.health.set_consuming(!stop.is_cancelled());
+                on_answer();
             }
-            // A guess that is held past `ack_wait` is delivered again, perhaps to its holder.
-            if let Some(delivery) = delivery
-                && self
-                    .held
-                    .borrow_mut()
-                    .insert(delivery.origin.sequence, delivery.ack.clone())
-                    .is_none()
+            if let Arrival::Guess(delivery) = arrival
+                && self.hold(&delivery)
             {
                 working.push(self.handle(delivery));
             }
         }
     }
 
-    async fn handle(
-        &self,
-        Delivery {
+    /// Returns false if the guess is in hand already. One that is held past `ack_wait` is delivered
+    /// again, perhaps to its holder.
+    fn hold(&self, delivery: &Delivery) -> bool {
+        if delivery.is_repeat {
+            self.metrics.redeliveries.inc();
+        }
+        let mut held = self.held.borrow_mut();
+        held.insert(delivery.origin.sequence, delivery.ack.clone())
+            .is_none()
+    }
+
+    /// The way of one guess.
+    async fn handle(&self, delivery: Delivery) -> Result<(), Fault> {
+        let Delivery {
             mut origin,
             payload,
             ack,
             ..
-        }: Delivery,
-    ) -> Result<(), Fault> {
+        } = delivery;
         if sabotage::is_on(Sabotage::AckBeforePublish) {
             self.acknowledge(ack.clone()).await?;
         }
         let span = Span::start(&mut origin);
+
         let decision = self.scorer.decide(&payload, origin).await;
+        // Storing may take as long as an outage, and the payload is not needed for it.
         drop(payload);
-        let ending = self.scorer.carry_out(decision, origin).await;
-        debug!(sequence = origin.sequence, ?ending, "handled");
-        self.metrics.count(ending, origin.stamp);
+        let handled = self.scorer.carry_out(decision, origin).await;
+
+        debug!(sequence = origin.sequence, ?handled, "handled");
+        self.metrics
+            .count(handled, self.js.nats().age(origin.stamp));
         if let Some(span) = span {
-            span.end(ending);
+            span.end(handled);
         }
         self.acknowledge(ack).await?;
         self.held.borrow_mut().remove(&origin.sequence);
@@ -176,28 +189,30 @@ impl Pipeline {
     /// An empty body is the shortest ack. It is not confirmed: losing one costs a redelivery and
     /// nothing else.
     async fn acknowledge(&self, ack: Subject) -> Result<(), Fault> {
-        self.ack_guard.valid().await;
-        self.js
-            .nats()
-            .publish(ack, Bytes::new())
-            .await
-            .map_err(Fault::other)
+        self.ack_guard.wait_until_fresh().await;
+        self.js.nats().publish(ack, None, Bytes::new()).await
     }
 
+    /// Has the broker give what this worker holds to the others at once, oldest first.
     async fn hand_back(&self) -> Result<(), Fault> {
-        let held = self.held.take();
+        let mut held = Vec::from_iter(self.held.take());
+        held.sort_by_key(|&(sequence, _)| sequence);
         warn!(
             guesses = held.len(),
             "handing back what could not be stored in time"
         );
-        for ack in held.into_values() {
-            self.js
-                .nats()
-                .publish(ack, "-NAK".into())
-                .await
-                .map_err(Fault::other)?;
+        for (_, ack) in held {
+            self.js.nats().publish(ack, None, "-NAK".into()).await?;
         }
         Ok(())
+    }
+
+    fn report_load(&self, in_flight: usize) {
+        self.metrics.in_flight.set(in_flight as i64);
+        // Having nothing to do is not being stuck.
+        if in_flight == 0 {
+            self.metrics.health.pulse(Role::Pipeline);
+        }
     }
 }
 

@@ -8,68 +8,78 @@
 //! The broker does not say which guesses are pending, only the range. Some in it are done or with
 //! other workers, and handling those again is as harmless as any redelivery.
 
+use std::ops::RangeInclusive;
+
 use futures_util::{Stream as Items, TryStreamExt, stream};
-use scoring_client::jetstream::{Fault, JetStream, Stored};
+use scoring_client::jetstream::Stored;
 use scoring_client::{CONSUMER, Stream};
 use tracing::warn;
 
-use super::WINDOW;
-use super::intake::Delivery;
-use crate::broker::inspect;
-use crate::broker::scan;
+use super::pulls::{Delivery, WINDOW};
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::{inspect, scan};
 use crate::model::outcome::Origin;
 
+/// How many guesses are read before the ack floor is looked at again.
+const STRETCH: u64 = WINDOW as u64;
+
 /// How far back to look when the ack floor is no guide.
-const RECENT: u64 = 4 * WINDOW as u64;
+const RECENT: u64 = 4 * STRETCH;
 
 /// The guesses up to the sequence `delivered` that may still be pending.
 pub fn pending(js: &JetStream, delivered: u64) -> impl Items<Item = Result<Delivery, Fault>> {
-    // Asking for the ack floor again after each stretch skips the long runs that others have
-    // finished.
-    let stretches = stream::try_unfold(
-        (0, 0),
-        move |(previous_first, read): (u64, u64)| async move {
-            if read >= delivered {
-                return Ok(None);
-            }
-            let (consumer, guesses) =
-                tokio::try_join!(inspect::consumer(js), inspect::stream(js, Stream::Guesses))?;
-            // A guess that cannot be stored pins the floor. Then only the latest are read, and
-            // `ack_wait` does the rest.
-            let is_pinned = consumer.done_through() < previous_first;
-            let done = if is_pinned {
-                delivered.saturating_sub(RECENT)
-            } else {
-                consumer.done_through()
-            };
-            let first = guesses.state.first_seq.max(read.max(done) + 1);
-            let last = delivered.min(first + WINDOW as u64 - 1);
-            Ok::<_, Fault>(Some((
-                scan::range(js, Stream::Guesses, first..=last),
-                (first, last),
-            )))
-        },
-    );
+    let stretches = stream::try_unfold(0..=0, move |previous| async move {
+        let stretch = next_stretch(js, previous, delivered).await?;
+        let read = |stretch: RangeInclusive<u64>| {
+            (scan::range(js, Stream::Guesses, stretch.clone()), stretch)
+        };
+        Ok::<_, Fault>(stretch.map(read))
+    });
     stretches
         .try_flatten()
         .map_ok(|stored| delivery(js, stored))
 }
 
+/// Asks for the ack floor each time, to skip the long runs that other workers have finished.
+async fn next_stretch(
+    js: &JetStream,
+    previous: RangeInclusive<u64>,
+    delivered: u64,
+) -> Result<Option<RangeInclusive<u64>>, Fault> {
+    if *previous.end() >= delivered {
+        return Ok(None);
+    }
+    let (consumer, guesses) =
+        tokio::try_join!(inspect::consumer(js), inspect::stream(js, Stream::Guesses))?;
+    let mut skip_through = consumer.done_through();
+    // The floor has not even reached the previous stretch, so a guess that cannot be stored is
+    // holding it down. Then only the latest guesses are read, and `ack_wait` brings back the rest.
+    if skip_through < *previous.start() {
+        skip_through = delivered.saturating_sub(RECENT);
+    }
+    let first = guesses
+        .state
+        .first_seq
+        .max(skip_through + 1)
+        .max(previous.end() + 1);
+    let last = delivered.min(first + STRETCH - 1);
+    Ok(Some(first..=last))
+}
+
 fn delivery(js: &JetStream, stored: Stored) -> Delivery {
+    let sequence = stored.sequence;
     if str::from_utf8(&stored.headers).is_err()
         || stored.subject.contains(char::REPLACEMENT_CHARACTER)
     {
         warn!(
-            sequence = stored.sequence,
+            sequence,
             "a guess's header or subject is not UTF-8, which costs a reconnection"
         );
     }
     // Of an ack subject's numbers, the broker goes by the stream sequence alone.
-    let ack = format!(
-        "$JS.ACK.{}.{CONSUMER}.1.{}.1.0.0",
-        js.names().stream(Stream::Guesses),
-        stored.sequence
-    );
+    let stream = js.names().stream(Stream::Guesses);
+    let ack = format!("$JS.ACK.{stream}.{CONSUMER}.1.{sequence}.1.0.0");
     Delivery {
         origin: Origin::of(&stored),
         payload: stored.payload,

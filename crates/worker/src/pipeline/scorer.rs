@@ -1,25 +1,25 @@
 //! Takes one guess from its payload to its stored outcome. Doing so again, at any time, changes
 //! nothing.
+//!
+//! The rare steps are boxed. That keeps the future of an ordinary guess small, and a worker holds a
+//! thousand of those.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
-use scoring_client::jetstream::{Fault, JetStream};
-use scoring_client::{Guess, Outcome, Rejection, RejectionCode, Stream};
+use scoring_client::{GameId, Guess, Outcome, Rejection, Stream};
 
-use crate::games::ending::{self, Cause};
-use crate::games::registry::Registry;
-use crate::model::outcome::{self, Decision, Origin, Repeat, Write};
-use crate::pipeline::store::{Store, Written};
+use super::store::Store;
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::write_once::Written;
+use crate::games::ending;
+use crate::games::registry::{Cached, Registry};
+use crate::model::ending::Cause;
+use crate::model::outcome::{
+    self, Correction, Decision, Handled, Origin, Registered, Repeat, Write,
+};
 use crate::telemetry::metrics::Metrics;
-
-/// How a message ended.
-#[derive(Debug, Clone, Copy)]
-pub enum Handled {
-    Scored,
-    /// Its outcome was already there.
-    Duplicate,
-    Rejected(RejectionCode),
-}
 
 pub struct Scorer {
     js: JetStream,
@@ -31,30 +31,20 @@ impl Scorer {
     pub fn new(js: &JetStream, metrics: Arc<Metrics>) -> Self {
         Self {
             js: js.clone(),
-            store: Store::new(js.clone(), metrics),
+            store: Store::new(js, metrics),
             games: Registry::new(),
         }
     }
 
-    /// Asks the broker only about a game that is not cached.
+    /// What a message deserves. The broker is asked only about a game that is not cached.
     pub async fn decide(&self, payload: &[u8], origin: Origin) -> Decision {
         let guess = match Guess::parse(payload) {
             Ok(guess) => guess,
             Err(rejection) => return Decision::Reject(rejection),
         };
-        let game = match guess
-            .game()
-            .map(|id| (id, self.games.cached(id, origin.sequence)))
-        {
+        let game = match guess.game() {
+            Some(id) => self.game(id, origin.sequence).await,
             None => None,
-            Some((_, Some(cached))) => cached,
-            // Boxed, like the other rare steps, to keep the future of an ordinary guess small.
-            Some((id, None)) => {
-                Box::pin(self.store.persist(Stream::Games, async || {
-                    self.games.find(&self.js, id, origin.sequence).await
-                }))
-                .await
-            }
         };
         match guess.score(game.as_ref().map(|game| &game.rules)) {
             Ok(result) => Decision::Score(result.into(), game),
@@ -68,9 +58,9 @@ impl Scorer {
             Decision::Score(result, game) => (result, game),
             Decision::Reject(rejection) => return Box::pin(self.reject(rejection, origin)).await,
         };
-        let (names, game) = (self.js.names(), game.as_deref());
-        let write = Write::result(names, &result, game);
-        let ending = match self.store.create(&write, origin).await {
+        let names = self.js.names();
+        let write = Write::result(names, &result, game.as_deref());
+        let handled = match self.store.create(&write, origin).await {
             Written::Now => Handled::Scored,
             Written::Earlier(stored) => {
                 if let Repeat::Conflict(rejection) =
@@ -79,38 +69,22 @@ impl Scorer {
                     return Box::pin(self.reject(rejection, origin)).await;
                 }
                 if let Some(correction) =
-                    Write::correction(names, game, &result.id, stored.guess_sequence, origin)
+                    Correction::needed(names, &result, stored.guess_sequence, origin)
                 {
                     Box::pin(self.store.create(&correction, origin)).await;
                 }
                 Handled::Duplicate
             }
         };
-        // Also for a duplicate: the worker that stored the result may have died before it got this
-        // far.
-        if let Some(game) = game.filter(|game| result.score.solved() && game.awaits_solution.get())
+        // A duplicate does this too: the worker that stored the result may have died before it got
+        // this far.
+        if let Some(game) = game
+            && result.score.solved()
+            && game.awaits_solution.get()
         {
-            let end =
-                async || ending::end(&self.js, &game.id, Cause::Solved(origin.sequence)).await;
-            Box::pin(self.store.persist(Stream::Games, end)).await;
-            game.awaits_solution.set(false);
+            Box::pin(self.end_as_solved(&game, origin)).await;
         }
-        ending
-    }
-
-    async fn reject(&self, rejection: Rejection, origin: Origin) -> Handled {
-        let code = rejection.code;
-        match self
-            .store
-            .create(
-                &Write::rejection(self.js.names(), rejection, origin),
-                origin,
-            )
-            .await
-        {
-            Written::Now => Handled::Rejected(code),
-            Written::Earlier(_) => Handled::Duplicate,
-        }
+        handled
     }
 
     /// What is stored for this very message, if it has been handled. Writes nothing.
@@ -119,24 +93,50 @@ impl Scorer {
         decision: Decision,
         origin: Origin,
     ) -> Result<Option<Outcome>, Fault> {
+        let names = self.js.names();
         let rejection = match decision {
             Decision::Reject(rejection) => rejection,
             Decision::Score(result, game) => {
-                let write = Write::result(self.js.names(), &result, game.as_deref());
-                let stored = self.js.last(write.stream, &write.subject).await?;
-                if stored.is_some_and(|stored| {
-                    outcome::compare(&result, &write.body, &stored.payload) == Repeat::Duplicate
-                }) {
+                let write = Write::result(names, &result, game.as_deref());
+                if let Some(stored) = self.js.last(write.stream, &write.subject).await?
+                    && outcome::compare(&result, &write.body, &stored.payload) == Repeat::Duplicate
+                {
                     return Ok(Some(Outcome::Scored(*result)));
                 }
                 outcome::conflict(&result)
             }
         };
+        let write = Write::rejection(names, rejection, origin);
+        match self.js.last(write.stream, &write.subject).await? {
+            Some(stored) => Ok(Some(stored.json()?)),
+            None => Ok(None),
+        }
+    }
+
+    /// The game, if it existed when the message at `sequence` was stored.
+    async fn game(&self, id: &GameId, sequence: u64) -> Option<Rc<Registered>> {
+        match self.games.cached(id, sequence) {
+            Cached::Game(game) => Some(game),
+            Cached::NoGame => None,
+            Cached::Miss => {
+                let find = async || self.games.find(&self.js, id, sequence).await;
+                Box::pin(self.store.until_done(Stream::Games, find)).await
+            }
+        }
+    }
+
+    async fn reject(&self, rejection: Rejection, origin: Origin) -> Handled {
+        let code = rejection.code;
         let write = Write::rejection(self.js.names(), rejection, origin);
-        self.js
-            .last(write.stream, &write.subject)
-            .await?
-            .map(|stored| stored.json())
-            .transpose()
+        match self.store.create(&write, origin).await {
+            Written::Now => Handled::Rejected(code),
+            Written::Earlier(_) => Handled::Duplicate,
+        }
+    }
+
+    async fn end_as_solved(&self, game: &Registered, origin: Origin) {
+        let end = async || ending::end(&self.js, &game.id, Cause::Solved(origin.sequence)).await;
+        self.store.until_done(Stream::Games, end).await;
+        game.awaits_solution.set(false);
     }
 }

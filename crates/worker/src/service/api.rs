@@ -3,25 +3,27 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use scoring_client::jetstream::JetStream;
 use scoring_client::{
-    ApiError, GameId, GameList, ListRequest, Outcome, Rejection, RejectionCode, Request,
-    ResultRequest, Sealed, Stream, to_json,
+    ApiError, Board, BoardRequest, Definition, Game, GameId, GameList, History, HistoryRequest,
+    ListRequest, Outcome, RejectionCode, Request, ResultRequest, Sealed, Stream, to_json,
 };
-
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::boards::Boards;
 use super::history;
-use super::settlement;
-use super::settler;
-use crate::games::ending::{self, Cause};
-use crate::games::record::Record;
+use crate::broker::connection::REQUEST_TIMEOUT;
+use crate::broker::follower::Item;
+use crate::broker::link::JetStream;
+use crate::games::{bucket, ending};
+use crate::model::ending::Cause;
 use crate::model::outcome::{Decision, Origin};
+use crate::model::record::Record;
+use crate::model::settling::{self, Progress, Step};
 use crate::pipeline::scorer::Scorer;
 
 /// A history reads all of its game's results, so only this many may crowd the other requests.
-const HISTORIES: usize = 8;
+const HISTORIES_AT_ONCE: usize = 8;
 
 pub struct Api<'a> {
     js: &'a JetStream,
@@ -35,50 +37,21 @@ impl<'a> Api<'a> {
         Self {
             js,
             boards: Boards::new(),
+            // It only looks outcomes up, so it is kept out of the worker's metrics.
             scorer: Scorer::new(js, Default::default()),
-            histories: Semaphore::new(HISTORIES),
+            histories: Semaphore::new(HISTORIES_AT_ONCE),
         }
     }
 
     pub async fn answer(&self, request: Request) -> Result<Bytes, ApiError> {
-        let js = self.js;
         Ok(match request {
-            Request::GameCreate(definition) => to_json(
-                &self
-                    .current(Record::create(js, &definition).await?)
-                    .await?
-                    .view(),
-            ),
+            Request::GameCreate(definition) => to_json(&self.create(&definition).await?),
             Request::GameGet(request) => to_json(&self.game(&request.game).await?.view()),
-            Request::GameClose(request) => {
-                let record = ending::end(js, &request.game, Cause::Close)
-                    .await?
-                    .ok_or_else(|| unknown(&request.game))?;
-                to_json(&self.current(record).await?.view())
-            }
-            Request::GameList(request) => to_json(&self.list(request).await?),
+            Request::GameClose(request) => to_json(&self.close(&request.game).await?),
+            Request::GameList(request) => to_json(&self.list(&request).await?),
             Request::Result(request) => to_json(&self.result(&request).await?),
-            Request::Board(request) => to_json(
-                &self
-                    .boards
-                    .read(js, &self.game(&request.game).await?, &request)
-                    .await?,
-            ),
-            Request::History(request) => {
-                let turn = tokio::time::timeout(
-                    crate::broker::connection::REQUEST_TIMEOUT,
-                    self.histories.acquire(),
-                )
-                .await;
-                let _turn = turn.map_err(|_| {
-                    ApiError::new(ApiError::UNAVAILABLE, "too many histories are being read")
-                })?;
-                let record = self.game(&request.game).await?;
-                to_json(
-                    &history::read(js, &record, self.boards.end(js, &record).await?, &request)
-                        .await?,
-                )
-            }
+            Request::Board(request) => to_json(&self.board(&request).await?),
+            Request::History(request) => to_json(&self.history(&request).await?),
             _ => {
                 return Err(ApiError::new(
                     RejectionCode::Malformed,
@@ -88,113 +61,134 @@ impl<'a> Api<'a> {
         })
     }
 
-    async fn game(&self, id: &GameId) -> Result<Record, ApiError> {
-        self.current(
-            Record::load(self.js, id)
-                .await?
-                .ok_or_else(|| unknown(id))?,
-        )
-        .await
+    async fn create(&self, definition: &Definition) -> Result<Game, ApiError> {
+        let record = bucket::create(self.js, definition).await?;
+        Ok(self.up_to_date(record).await?.view())
     }
 
-    /// Takes any step that is due, so that an answer does not lag behind the settler's next round.
-    async fn current(&self, mut record: Record) -> Result<Record, ApiError> {
-        if record.end.is_none()
-            && record
-                .settings
-                .ends_at
-                .is_some_and(|end| end <= time::OffsetDateTime::now_utc())
-        {
-            record = ending::end(self.js, record.id(), Cause::Clock)
+    async fn close(&self, id: &GameId) -> Result<Game, ApiError> {
+        let record = ending::end(self.js, id, Cause::Close).await?;
+        let record = record.ok_or_else(|| unknown_game(id))?;
+        Ok(self.up_to_date(record).await?.view())
+    }
+
+    async fn game(&self, id: &GameId) -> Result<Record, ApiError> {
+        let record = bucket::load(self.js, id).await?;
+        self.up_to_date(record.ok_or_else(|| unknown_game(id))?)
+            .await
+    }
+
+    /// Ends a game whose deadline has passed, and notices a settlement, so that an answer does not
+    /// lag behind the settler's next round.
+    async fn up_to_date(&self, mut record: Record) -> Result<Record, ApiError> {
+        // This machine's clock is good enough to say when to look. The end goes by the broker's.
+        let estimate = Progress {
+            broker_clock: Some(self.js.nats().now().into()),
+            ..Progress::default()
+        };
+        let due = settling::awaits(&record).and_then(|awaits| awaits.due(estimate));
+        if let Some(Step::End(cause)) = due {
+            record = ending::end(self.js, record.id(), cause)
                 .await?
                 .unwrap_or(record);
         }
-        settlement::note(self.js, &mut record).await?;
+        bucket::mark_if_settled(self.js, &mut record).await?;
         Ok(record)
     }
 
-    async fn list(&self, request: ListRequest) -> Result<GameList, ApiError> {
-        let range = request.page.range();
+    async fn board(&self, request: &BoardRequest) -> Result<Board, ApiError> {
+        let record = self.game(&request.game).await?;
+        Ok(self.boards.read(self.js, &record, request).await?)
+    }
+
+    async fn history(&self, request: &HistoryRequest) -> Result<History, ApiError> {
+        let Ok(_turn) = timeout(REQUEST_TIMEOUT, self.histories.acquire()).await else {
+            return Err(ApiError::new(
+                ApiError::UNAVAILABLE,
+                "too many histories are being read",
+            ));
+        };
+        let record = self.game(&request.game).await?;
+        let end = self.boards.end(self.js, &record).await?;
+        Ok(history::read(self.js, &record, end, request).await?)
+    }
+
+    async fn list(&self, request: &ListRequest) -> Result<GameList, ApiError> {
+        let page = request.page.range();
+        // The first games by id, up to the end of the page.
         let mut first = BTreeMap::new();
-        settler::bucket(self.js)
-            .exhaust(self.js, |item| {
-                let Ok(Some(record)) = Record::read(item.subject, item.payload, item.sequence)
-                else {
-                    return;
-                };
-                if record.is_started() && request.state.is_none_or(|state| state == record.state())
-                {
-                    first.insert(record.id().clone(), record.view());
-                } else {
-                    first.remove(record.id());
-                }
-                if first.len() > range.end {
-                    first.pop_last();
-                }
-            })
-            .await?;
+        let note = |item: Item<'_>| {
+            let Ok(Some(record)) = bucket::read(&item) else {
+                return;
+            };
+            let is_wanted = request.state.is_none_or(|state| state == record.state());
+            if record.is_started() && is_wanted {
+                first.insert(record.id().clone(), record.view());
+            } else {
+                // It may have been seen before, and have changed during this reading.
+                first.remove(record.id());
+            }
+            if first.len() > page.end {
+                first.pop_last();
+            }
+        };
+        bucket::follower(self.js).exhaust(self.js, note).await?;
         let mut list = GameList::default();
-        list.games.extend(first.into_values().skip(range.start));
+        list.games.extend(first.into_values().skip(page.start));
         Ok(list)
     }
 
     async fn result(&self, request: &ResultRequest) -> Result<Outcome, ApiError> {
+        let not_found = |message: &str| Err(ApiError::new(ApiError::NOT_FOUND, message));
         let record = match &request.game {
-            Some(game) => Record::load(self.js, game).await?,
+            Some(game) => bucket::load(self.js, game).await?,
             None => None,
         };
         let outcome = match request.sequence {
             Some(sequence) => self.outcome_of_message(request, sequence).await?,
-            None => {
-                self.outcome_of_id(
-                    request,
-                    record.as_ref().map_or(Stream::Results, Record::stream),
-                )
-                .await?
-            }
+            None => self.outcome_of_id(request, record.as_ref()).await?,
         };
-        match (outcome, record) {
-            (None, _) => Err(ApiError::new(
-                ApiError::NOT_FOUND,
-                format!("guess {} has no outcome", request.id),
-            )),
-            (Some(Outcome::Rejected(rejection)), _) => Err(rejection.into()),
-            (Some(result), Some(record)) if record.is_sealed() => {
-                Ok(if self.current(record).await?.is_sealed() {
-                    Outcome::Sealed(Sealed::new(request.id.clone()))
-                } else {
-                    result
-                })
-            }
-            // A game that was not there a moment ago may be blind.
-            (Some(_), None) if request.game.is_some() => {
-                Err(ApiError::new(ApiError::NOT_FOUND, "there is no such game"))
-            }
-            (Some(result), _) => Ok(result),
+        let result = match outcome {
+            None => return not_found(&format!("guess {} has no outcome", request.id)),
+            Some(Outcome::Rejected(rejection)) => return Err(rejection.into()),
+            Some(result) => result,
+        };
+        let is_sealed = match record {
+            // It may have settled just now.
+            Some(record) if record.is_sealed() => self.up_to_date(record).await?.is_sealed(),
+            // The game was created after the look for it above, so it might be blind.
+            None if request.game.is_some() => return not_found("there is no such game"),
+            _ => false,
+        };
+        if is_sealed {
+            return Ok(Outcome::Sealed(Sealed::new(request.id.clone())));
         }
+        Ok(result)
     }
 
+    /// The id's result, or else its latest rejection.
     async fn outcome_of_id(
         &self,
         request: &ResultRequest,
-        results: Stream,
+        game: Option<&Record>,
     ) -> Result<Option<Outcome>, ApiError> {
         let subject = |stream| {
             self.js
                 .names()
                 .outcome(stream, request.game.as_ref(), Some(&request.id))
         };
-        let stored = match self.js.last(results, &subject(results)).await? {
-            Some(result) => Some(result),
-            None => {
-                self.js
-                    .last(Stream::Rejected, &(subject(Stream::Rejected) + ".*"))
-                    .await?
-            }
-        };
-        Ok(stored.map(|stored| stored.json()).transpose()?)
+        let results = game.map_or(Stream::Results, Record::stream);
+        if let Some(result) = self.js.last(results, &subject(results)).await? {
+            return Ok(Some(result.json()?));
+        }
+        let rejections = subject(Stream::Rejected) + ".*";
+        match self.js.last(Stream::Rejected, &rejections).await? {
+            Some(rejection) => Ok(Some(rejection.json()?)),
+            None => Ok(None),
+        }
     }
 
+    /// The outcome of the message at `sequence`, if that message has the id that was asked for.
     async fn outcome_of_message(
         &self,
         request: &ResultRequest,
@@ -206,13 +200,11 @@ impl<'a> Api<'a> {
         let origin = Origin::of(&guess);
         let decision = self.scorer.decide(&guess.payload, origin).await;
         let is_theirs = match &decision {
-            Decision::Score(result, _) => {
-                (&result.game, &result.id) == (&request.game, &request.id)
-            }
+            Decision::Score(result, _) => result.game == request.game && result.id == request.id,
             // A broken message's ids may not have been readable.
-            Decision::Reject(Rejection { game, id, .. }) => {
-                (game.is_none() || *game == request.game)
-                    && id.as_ref().is_none_or(|id| *id == request.id)
+            Decision::Reject(rejection) => {
+                let game_fits = rejection.game.is_none() || rejection.game == request.game;
+                game_fits && rejection.id.as_ref().is_none_or(|id| *id == request.id)
             }
         };
         if !is_theirs {
@@ -222,6 +214,6 @@ impl<'a> Api<'a> {
     }
 }
 
-fn unknown(id: &GameId) -> ApiError {
+fn unknown_game(id: &GameId) -> ApiError {
     ApiError::new(RejectionCode::UnknownGame, format!("there is no game {id}"))
 }

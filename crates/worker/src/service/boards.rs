@@ -1,27 +1,35 @@
 //! The boards that have been asked for lately. Each read first catches up, so it shows every result
-//! stored before it.
+//! that was stored before it.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use scoring_client::jetstream::{Fault, JetStream};
-use scoring_client::{Board, BoardRequest, GameId, Row};
+use scoring_client::{Board, BoardRequest, GameId, Player, Row};
 use tokio::sync::Mutex;
 
+use super::live_board::LiveBoard;
 use super::settlement;
-use super::standings::Standings;
-use crate::games::record::Record;
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
 use crate::model::cache::Cache;
+use crate::model::record::Record;
+use crate::model::standings;
 
-/// How many rows are kept over all boards, at about 250 bytes each. 32 turns count as a row.
+/// How many rows are kept over all boards, at about 250 bytes each.
 const CACHED_ROWS: usize = 400_000;
 
-enum Cached {
-    Live(Box<Standings>),
-    Final(Vec<Row>),
-}
+/// What an empty board weighs, in rows.
+const EMPTY_BOARD: usize = 16;
+
+/// A Distance Wordle board also remembers turns. This many weigh as much as a row.
+const TURNS_PER_ROW: usize = 32;
 
 pub struct Boards(RefCell<Cache<GameId, Rc<Mutex<Cached>>>>);
+
+enum Cached {
+    Live(Box<LiveBoard>),
+    Final(Vec<Row>),
+}
 
 impl Boards {
     pub fn new() -> Self {
@@ -34,90 +42,116 @@ impl Boards {
         record: &Record,
         request: &BoardRequest,
     ) -> Result<Board, Fault> {
-        self.with(js, record, |cached| {
-            let (players, above) = match cached {
-                Cached::Live(live) => (
-                    live.board.players(),
-                    request
-                        .around
-                        .as_ref()
-                        .map(|player| live.board.rows_above(player)),
-                ),
-                Cached::Final(rows) => (
-                    rows.len(),
-                    request
-                        .around
-                        .as_ref()
-                        .map(|player| rows.iter().position(|row| row.player == *player)),
-                ),
+        let answer = |cached: &Cached| {
+            let rows = if record.is_sealed() {
+                Vec::new()
+            } else {
+                cached.page(request)
             };
-            let range = request.page.range();
-            let skip = match above {
-                _ if record.is_sealed() => players,
-                None => range.start,
-                Some(None) => players,
-                Some(Some(above)) => above
-                    .saturating_sub(range.len() / 2)
-                    .min(players.saturating_sub(range.len())),
-            };
-            let rows = match cached {
-                Cached::Live(live) => live
-                    .rows_from(skip.min(players))
-                    .take(range.len())
-                    .collect(),
-                Cached::Final(rows) => rows.iter().skip(skip).take(range.len()).cloned().collect(),
-            };
-            Board::new(record.id().clone(), record.state(), players as u64, rows)
-        })
-        .await
+            Board::new(
+                record.id().clone(),
+                record.state(),
+                cached.players() as u64,
+                rows,
+            )
+        };
+        self.with_fresh(js, record, answer).await
     }
 
-    /// The last place that counts, as far as is known.
+    /// The last place that counts, as far as is known. The record alone does not say, as a perfect
+    /// guess may have come before its end.
     pub async fn end(&self, js: &JetStream, record: &Record) -> Result<u64, Fault> {
         let mut end = record.end;
         if record.ends_when_solved() && !record.settled {
-            end = self
-                .with(js, record, |cached| {
-                    if let Cached::Live(live) = cached {
-                        live.end
-                    } else {
-                        end
-                    }
-                })
-                .await?;
+            let known_end = |cached: &Cached| match cached {
+                Cached::Live(live) => live.standings.end,
+                Cached::Final(_) => record.end,
+            };
+            end = self.with_fresh(js, record, known_end).await?;
         }
         Ok(end.map_or(u64::MAX, |end| end.sequence))
     }
 
-    async fn with<T>(
+    /// Brings a game's board up to date, and lets `read` look at it.
+    async fn with_fresh<T>(
         &self,
         js: &JetStream,
         record: &Record,
         read: impl FnOnce(&Cached) -> T,
     ) -> Result<T, Fault> {
-        let id = record.id();
-        let known = self.0.borrow_mut().get(id);
-        let entry = known.unwrap_or_else(|| {
-            let entry = Rc::new(Mutex::new(Cached::Live(Standings::new(js, record).into())));
-            self.0.borrow_mut().put(id.clone(), entry.clone(), 16);
-            entry
-        });
+        let entry = self.entry(js, record);
         // Requests that come during a rebuild wait for it, rather than start their own.
-        let cached = &mut *entry.lock().await;
-        let refreshed = match cached {
-            Cached::Live(_) if record.settled => settlement::final_board(js, record)
-                .await
-                .map(|rows| *cached = Cached::Final(rows)),
-            Cached::Live(live) => live.refresh(js, record).await,
-            Cached::Final(_) => Ok(()),
-        };
-        let rows = match cached {
-            Cached::Live(live) => live.board.players() + live.board.turns() / 32,
-            Cached::Final(rows) => rows.len(),
-        };
+        let mut cached = entry.lock().await;
+        let refreshed = cached.refresh(js, record).await;
+        // It has grown even if a fault stopped it halfway.
         self.0
             .borrow_mut()
-            .put(id.clone(), entry.clone(), 16 + rows);
-        refreshed.map(|()| read(cached))
+            .put(record.id().clone(), entry.clone(), cached.weight());
+        refreshed?;
+        Ok(read(&cached))
+    }
+
+    fn entry(&self, js: &JetStream, record: &Record) -> Rc<Mutex<Cached>> {
+        let mut cache = self.0.borrow_mut();
+        if let Some(entry) = cache.get(record.id()) {
+            return entry;
+        }
+        let empty = Cached::Live(Box::new(LiveBoard::new(js, record)));
+        let entry = Rc::new(Mutex::new(empty));
+        cache.put(record.id().clone(), entry.clone(), EMPTY_BOARD);
+        entry
+    }
+}
+
+impl Cached {
+    async fn refresh(&mut self, js: &JetStream, record: &Record) -> Result<(), Fault> {
+        match self {
+            Self::Live(_) if record.settled => {
+                *self = Self::Final(settlement::final_board(js, record).await?)
+            }
+            Self::Live(live) => live.refresh(js, record).await?,
+            Self::Final(_) => {}
+        }
+        Ok(())
+    }
+
+    fn page(&self, request: &BoardRequest) -> Vec<Row> {
+        let page = request.page.range();
+        let skip = match request
+            .around
+            .as_ref()
+            .map(|player| self.rows_above(player))
+        {
+            None => page.start,
+            Some(Some(above)) => standings::skip_to_centre(above, page.len(), self.players()),
+            // The player is not on the board.
+            Some(None) => return Vec::new(),
+        };
+        match self {
+            Self::Live(live) => live.standings.rows_from(skip).take(page.len()).collect(),
+            Self::Final(rows) => rows.iter().skip(skip).take(page.len()).cloned().collect(),
+        }
+    }
+
+    fn rows_above(&self, player: &Player) -> Option<usize> {
+        match self {
+            Self::Live(live) => live.standings.board.rows_above(player),
+            Self::Final(rows) => rows.iter().position(|row| row.player == *player),
+        }
+    }
+
+    fn players(&self) -> usize {
+        match self {
+            Self::Live(live) => live.standings.board.players(),
+            Self::Final(rows) => rows.len(),
+        }
+    }
+
+    fn weight(&self) -> usize {
+        let turns = match self {
+            Self::Live(live) => live.standings.board.turns(),
+            Self::Final(_) => 0,
+        };
+        EMPTY_BOARD + self.players() + turns / TURNS_PER_ROW
     }
 }

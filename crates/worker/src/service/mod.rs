@@ -1,12 +1,12 @@
-//! The API, boards, histories and the settler.
+//! The API, with its boards and histories, and the settler.
+//!
+//! All of this has a connection and a thread of its own, so that neither a large board nor a
+//! request with an unparsable header holds up the scoring.
 
-pub mod api;
-pub mod boards;
+mod api;
+mod boards;
 pub mod endpoints;
-pub mod history;
+mod history;
+mod live_board;
 pub mod settlement;
-pub mod settler;
-pub mod standings;
-
-pub use endpoints::Service;
-pub use settler::oldest_unsettled;
+mod settler;

@@ -1,74 +1,56 @@
 //! Ends and settles games with nobody asking.
 //!
-//! Every worker runs one. It follows the bucket, remembers only the games that have a deadline or
-//! have ended, and takes the due ones in a random order, so that workers mostly do different ones.
+//! Every worker runs a settler. It follows the bucket, and remembers only the games that await
+//! something. Each round it finds out how far the broker has got, and takes the steps that
+//! [`settling`] says are due. It takes them in a random order, so that workers mostly do different
+//! ones.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{GameId, Stream};
 use time::OffsetDateTime;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
-use super::settlement::{self, FinalResult};
+use super::settlement;
 use crate::broker::backoff::Backoff;
-use crate::broker::checked_read;
+use crate::broker::fault::Fault;
 use crate::broker::follower::{Follower, Item};
-use crate::broker::inspect;
-use crate::games::ending::{self, Cause};
-use crate::games::record::Record;
-use crate::telemetry::metrics::{Metrics, age};
+use crate::broker::link::JetStream;
+use crate::broker::write_once::Written;
+use crate::broker::{checked_read, inspect};
+use crate::games::{bucket, ending};
+use crate::model::settling::{self, Awaits, Progress, Step};
+use crate::telemetry::metrics::Metrics;
 
+/// The average pause between rounds.
 const TICK: Duration = Duration::from_millis(250);
-const AT_ONCE: usize = 8;
+const GAMES_AT_ONCE: usize = 8;
 
-/// The most games that one round takes on, so that the next soon learns which of the rest others
-/// have done.
-const PER_ROUND: usize = 256;
+/// The most games that one round takes on. The next round then soon learns which of the rest other
+/// workers have done.
+const GAMES_PER_ROUND: usize = 256;
 
-/// The broker's clock is read this often, and reckoned in between. That only says when to look: the
-/// end itself always goes by a fresh reading.
+/// The broker's clock is read this often, and estimated in between. The estimate only says when to
+/// look at a game: its end always goes by a fresh reading.
 const CLOCK_LIFE: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy)]
-enum Awaits {
-    Deadline(OffsetDateTime),
-    /// Every guess up to `end` having its outcome.
-    Backlog {
-        end: u64,
-        since: i64,
-    },
-}
 
 pub struct Settler<'a> {
     js: &'a JetStream,
     metrics: &'a Metrics,
     bucket: Follower,
-    games: HashMap<GameId, Awaits>,
+    waiting: BTreeMap<GameId, Waiting>,
+    /// The broker's clock, and when it was read.
     clock: Option<(OffsetDateTime, Instant)>,
 }
 
-pub fn bucket(js: &JetStream) -> Follower {
-    Follower::new(
-        Stream::Games,
-        format!("{}.*", js.names().root(Stream::Games)),
-    )
-}
-
-/// The longest that any unsettled game has gone unchanged, which for an open one is its age.
-pub async fn oldest_unsettled(js: &JetStream) -> Result<Duration, Fault> {
-    let mut oldest = Duration::ZERO;
-    let visit = |item: Item<'_>| {
-        if let Ok(Some(Record { settled: false, .. })) =
-            Record::read(item.subject, item.payload, item.sequence)
-        {
-            oldest = oldest.max(age(item.stamp));
-        }
-    };
-    bucket(js).exhaust(js, visit).await.map(|()| oldest)
+struct Waiting {
+    awaits: Awaits,
+    /// When the game's record last changed, in nanoseconds since 1970.
+    since: i64,
 }
 
 impl<'a> Settler<'a> {
@@ -76,19 +58,20 @@ impl<'a> Settler<'a> {
         Self {
             js,
             metrics,
-            bucket: bucket(js),
-            games: HashMap::new(),
+            bucket: bucket::follower(js),
+            waiting: BTreeMap::new(),
             clock: None,
         }
     }
 
-    pub async fn run(mut self) -> std::convert::Infallible {
+    pub async fn run(mut self) -> Infallible {
         let mut backoff = Backoff::default();
         loop {
             let pause = match self.round().await {
-                Ok(taken) => {
+                Ok(steps) => {
                     backoff = Backoff::default();
-                    if taken == PER_ROUND { TICK / 16 } else { TICK }
+                    let has_more = steps == GAMES_PER_ROUND;
+                    if has_more { TICK / 16 } else { TICK }
                 }
                 Err(fault) => {
                     warn!("cannot settle games for now: {fault}");
@@ -99,116 +82,128 @@ impl<'a> Settler<'a> {
         }
     }
 
+    /// Returns how many steps it took. A fault with the bucket or with one game is reported only at
+    /// the end, so that it does not stop the other games.
     async fn round(&mut self) -> Result<usize, Fault> {
-        let games = &mut self.games;
-        let read = self
-            .bucket
-            .catch_up(self.js, |item| {
-                match Record::read(item.subject, item.payload, item.sequence) {
-                    Ok(Some(record)) => {
-                        let awaits = record.end.map(|end| Awaits::Backlog {
-                            end: end.sequence,
+        let mut outcome = self.read_bucket().await;
+        self.report_oldest_closing();
+
+        let progress = self.progress().await?;
+        let due = |(id, game): (_, &Waiting)| Some((id, game.awaits.due(progress)?));
+        let mut steps: Vec<_> = self.waiting.iter().filter_map(due).collect();
+        fastrand::shuffle(&mut steps);
+        steps.truncate(GAMES_PER_ROUND);
+
+        let count = steps.len();
+        let mut taken = stream::iter(steps)
+            .map(|(id, step)| self.take(id, step))
+            .buffer_unordered(GAMES_AT_ONCE);
+        while let Some(step) = taken.next().await {
+            outcome = outcome.and(step);
+        }
+        outcome.map(|()| count)
+    }
+
+    async fn read_bucket(&mut self) -> Result<(), Fault> {
+        let names = self.js.names();
+        let waiting = &mut self.waiting;
+        let note = |item: Item<'_>| match bucket::read(&item) {
+            Ok(Some(record)) => {
+                match settling::awaits(&record) {
+                    Some(awaits) => waiting.insert(
+                        record.id().clone(),
+                        Waiting {
+                            awaits,
                             since: item.stamp,
-                        });
-                        match awaits
-                            .or(record.settings.ends_at.map(Awaits::Deadline))
-                            .filter(|_| !record.settled)
-                        {
-                            Some(awaits) => games.insert(record.settings.id, awaits),
-                            None => games.remove(record.id()),
-                        };
-                    }
-                    Ok(None) => games.retain(|id, _| self.js.names().game(id) != item.subject),
-                    Err(fault) => warn!("{}", fault.to_string().escape_debug()),
-                }
-            })
-            .await;
-        let closing = self.games.values().filter_map(|awaits| match awaits {
-            Awaits::Backlog { since, .. } => Some(*since),
-            Awaits::Deadline(_) => None,
-        });
+                        },
+                    ),
+                    None => waiting.remove(record.id()),
+                };
+            }
+            Ok(None) => waiting.retain(|id, _| names.game(id) != item.subject),
+            Err(fault) => warn!("{fault}"),
+        };
+        self.bucket.exhaust(self.js, note).await
+    }
+
+    fn report_oldest_closing(&self) {
+        let is_closing = |game: &&Waiting| matches!(game.awaits, Awaits::Outcomes { .. });
+        let closing = self.waiting.values().filter(is_closing);
+        let oldest = closing.map(|game| self.js.nats().age(game.since)).max();
         self.metrics
             .oldest_closing
-            .set(closing.min().map_or(0.0, |since| age(since).as_secs_f64()));
-        let mut due = self.due().await?;
-        fastrand::shuffle(&mut due);
-        due.truncate(PER_ROUND);
-        // One game's trouble does not stop the others.
-        let steps = stream::iter(&due)
-            .map(|(id, awaits)| advance(self.js, self.metrics, id, *awaits))
-            .buffer_unordered(AT_ONCE);
-        steps
-            .fold(read, async |all, one| all.and(one))
-            .await
-            .map(|()| due.len())
+            .set(oldest.unwrap_or_default().as_secs_f64());
     }
 
-    async fn due(&mut self) -> Result<Vec<(GameId, Awaits)>, Fault> {
-        let ends = self.games.values().filter_map(|awaits| match awaits {
-            Awaits::Backlog { end, .. } => Some(*end),
-            Awaits::Deadline(_) => None,
-        });
-        let done = match ends.max() {
-            Some(latest) => done_through(self.js, latest).await?,
-            None => 0,
-        };
-        if self
-            .games
-            .values()
-            .any(|awaits| matches!(awaits, Awaits::Deadline(_)))
-            && self
-                .clock
-                .is_none_or(|(_, read)| read.elapsed() > CLOCK_LIFE)
-        {
-            self.clock = Some((ending::broker_clock(self.js).await?, Instant::now()));
+    /// Asks the broker only for what some game is waiting on.
+    async fn progress(&mut self) -> Result<Progress, Fault> {
+        let mut latest_end = None;
+        let mut has_deadline = false;
+        for game in self.waiting.values() {
+            match game.awaits {
+                Awaits::Outcomes { through } => latest_end = latest_end.max(Some(through)),
+                Awaits::Deadline(_) => has_deadline = true,
+            }
         }
-        let now = self.clock.map(|(then, read)| then + read.elapsed());
-        let due = self.games.iter().filter(|(_, awaits)| match awaits {
-            Awaits::Deadline(ends_at) => now >= Some(*ends_at),
-            Awaits::Backlog { end, .. } => done >= *end,
-        });
-        Ok(due.map(|(id, awaits)| (id.clone(), *awaits)).collect())
+        let mut progress = Progress::default();
+        if let Some(end) = latest_end {
+            progress.done_through = self.done_towards(end).await?;
+        }
+        if has_deadline {
+            progress.broker_clock = Some(self.estimate_clock().await?);
+        }
+        Ok(progress)
     }
-}
 
-/// How far towards `end` no guess awaits its outcome. One that has left the stream will never be
-/// delivered.
-async fn done_through(js: &JetStream, end: u64) -> Result<u64, Fault> {
-    let acknowledged = inspect::consumer(js).await?.done_through();
-    if acknowledged >= end {
-        return Ok(end);
+    async fn done_towards(&self, end: u64) -> Result<u64, Fault> {
+        let acknowledged = inspect::consumer(self.js).await?.done_through();
+        if acknowledged >= end {
+            return Ok(end);
+        }
+        let next = checked_read::first_from(self.js, Stream::Guesses, acknowledged + 1).await?;
+        Ok(settling::done_through(
+            end,
+            next.map(|waiting| waiting.sequence),
+        ))
     }
-    Ok(
-        checked_read::first_from(js, Stream::Guesses, acknowledged + 1)
-            .await?
-            .map_or(end, |waiting| waiting.sequence - 1),
-    )
-}
 
-async fn advance(
-    js: &JetStream,
-    metrics: &Metrics,
-    id: &GameId,
-    awaited: Awaits,
-) -> Result<(), Fault> {
-    if let Awaits::Deadline(_) = awaited {
-        return ending::end(js, id, Cause::Clock).await.map(drop);
+    async fn estimate_clock(&mut self) -> Result<OffsetDateTime, Fault> {
+        if let Some((then, read_at)) = self.clock
+            && read_at.elapsed() <= CLOCK_LIFE
+        {
+            return Ok(then + read_at.elapsed());
+        }
+        let now = inspect::broker_clock(self.js).await?;
+        self.clock = Some((now, Instant::now()));
+        Ok(now)
     }
-    let Some(mut record) = Record::load(js, id).await? else {
-        return Ok(());
-    };
-    settlement::note(js, &mut record).await?;
-    if !record.settled {
-        let final_result = FinalResult::from_results(js, &record).await?;
-        let (players, ended_by) = (final_result.rows.len(), final_result.settlement.ended_by);
-        if final_result.settlement.incomplete {
+
+    async fn take(&self, id: &GameId, step: Step) -> Result<(), Fault> {
+        match step {
+            Step::End(cause) => ending::end(self.js, id, cause).await.map(drop),
+            Step::Settle => self.settle(id).await,
+        }
+    }
+
+    /// The final board first, then the settlement, then the mark on the record.
+    async fn settle(&self, id: &GameId) -> Result<(), Fault> {
+        let Some(mut record) = bucket::load(self.js, id).await? else {
+            return Ok(());
+        };
+        // Another worker may have died just before the mark.
+        bucket::mark_if_settled(self.js, &mut record).await?;
+        if record.settled {
+            return Ok(());
+        }
+        let result = settlement::work_out(self.js, &record).await?;
+        if result.settlement.incomplete {
             warn!(game = %id, "the game outlived the horizon, so its settlement is marked incomplete");
         }
-        if final_result.store(js).await? {
-            metrics.settlements.inc();
-            info!(game = %id, players, %ended_by, "settled");
+        if let Written::Now = settlement::store(self.js, &result).await? {
+            self.metrics.settlements.inc();
+            let ended_by = result.settlement.ended_by;
+            info!(game = %id, players = result.rows.len(), %ended_by, "settled");
         }
-        settlement::note(js, &mut record).await?;
+        bucket::mark_if_settled(self.js, &mut record).await
     }
-    Ok(())
 }

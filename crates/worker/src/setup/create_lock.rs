@@ -2,38 +2,43 @@
 //!
 //! That server can carry out two requests to create one stream at once, and be left with a stream
 //! or a consumer that delivers nothing. There is no stream yet to hold a lock, so the lock is a
-//! subscription: whoever finds nobody listening starts to listen, in the same write.
+//! subscription. A worker sends a request and subscribes to the same subject, in one write. If the
+//! request finds no responders, that worker was the first to subscribe.
 
 use std::time::Duration;
 
-use async_nats::{Request, RequestErrorKind, Subscriber};
-use scoring_client::jetstream::JetStream;
+use async_nats::{Request, RequestErrorKind, Subject};
+use scoring_client::jetstream::Requester;
 
-use crate::model::layout;
-use crate::setup::provision::Installed;
+use crate::broker::inspect;
+use crate::broker::link::{JetStream, Subscription};
+use crate::model::version::Version;
 
+const FIRST_SAFE_SERVER: Version = Version(2, 10, 0);
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// A wildcard subscriber looks like a holder that never leaves, so the wait has an end.
+/// Anybody who subscribes with a wildcard looks like a holder that never leaves, so the wait has an
+/// end.
 const TRIES: u32 = 30;
 
-/// The turn lasts until the subscription is dropped. `None` means go ahead without one.
-pub async fn take(js: &JetStream) -> Option<Subscriber> {
-    if layout::version(&js.nats().server_info().version) >= (2, 10, 0) {
+/// The lock is held until the subscription is dropped. `None` means go ahead without it.
+pub async fn take(js: &JetStream) -> Option<Subscription> {
+    if Version::read(&js.nats().server_version()) >= FIRST_SAFE_SERVER {
         return None;
     }
-    let subject = format!("{}.setup", js.names());
+    let subject = Subject::from(format!("{}.setup", js.names()));
     for _ in 0..TRIES {
         let knock = js
             .nats()
-            .send_request(subject.clone(), Request::new().timeout(Some(PAUSE)));
-        let (answer, turn) = tokio::join!(biased; knock, js.nats().subscribe(subject.clone()));
-        if answer.is_err_and(|error| error.kind() == RequestErrorKind::NoResponders) {
-            return turn.ok();
+            .round_trip(subject.clone(), Request::new().timeout(Some(PAUSE)));
+        let (answer, lock) = tokio::join!(biased; knock, js.nats().subscribe(subject.clone()));
+        if matches!(answer, Err(RequestErrorKind::NoResponders)) {
+            return lock.ok();
         }
-        drop(turn);
+        drop(lock);
         tokio::time::sleep(PAUSE.mul_f64(2.0 * fastrand::f64())).await;
-        if Installed::read(js).await.is_ok() {
+        let holder_is_done = inspect::installed(js).await.is_ok();
+        if holder_is_done {
             break;
         }
     }

@@ -1,21 +1,27 @@
-//! Plans and makes changes to the streams, refusing any that would lose a guess or let one be
-//! scored twice.
+//! Plans changes to the streams, refusing any that would lose a guess or let one be scored twice.
 
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use scoring_client::jetstream::{Fault, JetStream, absent_on};
+use async_nats::jetstream::ErrorCode;
 use scoring_client::{CONSUMER, Stream};
-use serde::Serialize;
-use serde::de::IgnoredAny;
-use serde_json::{Value, json};
 
-use crate::broker::inspect::{self, StreamInfo};
-use crate::cli::values::{self, Limit};
-use crate::model::layout;
-use crate::service::oldest_unsettled;
-use crate::setup::provision::{self, Wanted};
-use crate::worker::session::SessionError;
+use super::provision::{self, Existing, Wanted};
+use super::step::{Before, Step};
+use crate::broker::fault::{Fault, SessionError, absent_on};
+use crate::broker::inspect;
+use crate::broker::link::JetStream;
+use crate::games::bucket;
+use crate::model::config::{DiscardPolicy, Limit, Period, StreamConfig};
+use crate::model::info::{ConsumerInfo, StreamInfo};
+use crate::model::{layout, quantity, safety};
+
+/// The consumers that `--consumers` creates. Their users may not create any themselves, as a
+/// consumer can be told to push its messages to any subject.
+const FOR_OUTSIDERS: [(Stream, &str); 2] = [
+    (Stream::Settlements, "payments"),
+    (Stream::Results, "reader"),
+];
 
 /// A setting that is not given stays as it is.
 #[derive(clap::Args)]
@@ -23,241 +29,191 @@ pub struct Changes {
     #[command(flatten)]
     wanted: Wanted,
     /// How long guesses are kept, or none
-    #[arg(long, env = "SCORING_HORIZON", value_name = "DURATION|none", value_parser = values::age_limit)]
-    horizon: Option<Limit>,
+    #[arg(long, env = "SCORING_HORIZON", value_name = "DURATION|none")]
+    #[arg(value_parser = quantity::age_limit)]
+    horizon: Option<Period>,
     /// How long results and rejections are kept, which must be longer [default: at least twice
     /// --horizon]
-    #[arg(long, env = "SCORING_RESULTS_HORIZON", value_name = "DURATION|none", value_parser = values::age_limit)]
-    results_horizon: Option<Limit>,
+    #[arg(long, env = "SCORING_RESULTS_HORIZON", value_name = "DURATION|none")]
+    #[arg(value_parser = quantity::age_limit)]
+    results_horizon: Option<Period>,
     /// The guess stream's size limit, such as 20GiB, or none; when full it refuses new guesses
-    #[arg(long, env = "SCORING_MAX_GUESS_BYTES", value_name = "SIZE|none", value_parser = values::size_limit)]
+    #[arg(long, env = "SCORING_MAX_GUESS_BYTES", value_name = "SIZE|none")]
+    #[arg(value_parser = quantity::size_limit)]
     max_guess_bytes: Option<Limit>,
     /// The size limit of each of the results, sealed and rejected streams; when one is full,
     /// guesses wait
-    #[arg(long, env = "SCORING_MAX_RESULT_BYTES", value_name = "SIZE|none", value_parser = values::size_limit)]
+    #[arg(long, env = "SCORING_MAX_RESULT_BYTES", value_name = "SIZE|none")]
+    #[arg(value_parser = quantity::size_limit)]
     max_result_bytes: Option<Limit>,
     /// Also create the durable consumers `payments`, on settlements, and `reader`, on results
-    #[arg(long, env = "SCORING_CONSUMERS", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "SCORING_CONSUMERS")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     consumers: bool,
-}
-
-/// What is to happen to one stream or to the consumer.
-#[derive(Serialize)]
-pub struct Step {
-    pub name: String,
-    pub action: &'static str,
-    /// Each setting's name, its old value and its new one.
-    pub changes: Vec<(String, Value, Value)>,
-    #[serde(skip)]
-    request: (async_nats::Subject, Value),
-}
-
-impl Step {
-    fn new(
-        name: &str,
-        before: Option<&Value>,
-        fresh: &Value,
-        after: &Value,
-        request: (async_nats::Subject, Value),
-    ) -> Self {
-        let old = before.unwrap_or(fresh);
-        let settings = after
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, value)| old[key.as_str()] != **value);
-        let changes: Vec<_> = settings
-            .map(|(key, value)| (key.clone(), old[key.as_str()].clone(), value.clone()))
-            .collect();
-        let action = match before {
-            None => "create",
-            Some(_) if changes.is_empty() => "keep",
-            Some(_) => "update",
-        };
-        Self {
-            name: name.to_owned(),
-            action,
-            changes,
-            request,
-        }
-    }
-
-    pub async fn take(&self, js: &JetStream) -> Result<(), SessionError> {
-        if self.action != "keep" {
-            js.call::<IgnoredAny>(self.request.0.clone(), &self.request.1)
-                .await
-                .map_err(provision::classify)?;
-        }
-        Ok(())
-    }
 }
 
 impl Changes {
     /// The steps, in an order that leaves safe settings after each.
     pub async fn plan(&self, js: &JetStream) -> Result<Vec<Step>, SessionError> {
-        let existing = provision::existing(js).await?;
-        let consumer = match existing[Stream::Guesses as usize] {
-            Some(_) => absent_on(Fault::NO_CONSUMER, inspect::consumer(js).await)?,
-            None => None,
-        };
-        let fresh = |stream| provision::fresh_config(js, stream, &existing, self.wanted);
-        let before = |stream: Stream| existing[stream as usize].as_ref().map(|info| &info.config);
-        let after = |stream| {
-            self.apply(
-                stream,
-                before(stream).cloned().unwrap_or_else(|| fresh(stream)),
-            )
-        };
-        let (old_horizon, horizon) = (
-            before(Stream::Guesses).and_then(layout::max_age),
-            layout::max_age(&after(Stream::Guesses)),
-        );
-        let shortens = horizon.is_some_and(|new| old_horizon.is_none_or(|old| new < old));
-        if let Some(horizon) = horizon.filter(|_| shortens && before(Stream::Guesses).is_some()) {
-            let games = if before(Stream::Games).is_some() {
-                oldest_unsettled(js).await?
-            } else {
-                Duration::ZERO
-            };
-            // With no consumer to say otherwise, any guess may be unscored.
-            let done = consumer
-                .as_ref()
-                .map_or(0, inspect::ConsumerInfo::done_through);
-            spares(horizon, inspect::age_after(js, done).await?, games)?;
+        let existing = Existing::read(js).await?;
+        let workers = existing_consumer(js, &existing, Stream::Guesses, CONSUMER).await?;
+        let shorter_horizon = self.shorter_horizon(&existing);
+        if let Some(horizon) = shorter_horizon {
+            check_nothing_expires(js, &existing, workers.as_ref(), horizon).await?;
         }
 
+        // Outcomes must outlast guesses at every moment. So the guess stream comes last, unless its
+        // horizon is being shortened: then it comes first.
+        let mut order: Vec<Stream> = Stream::ALL.iter().rev().copied().collect();
+        if shorter_horizon.is_some() {
+            order.rotate_right(1);
+        }
         let mut steps = Vec::new();
-        for &stream in Stream::ALL.iter().rev() {
-            let (name, config) = (js.names().stream(stream), after(stream));
-            provision::check_stream(js, stream, &config, horizon)
-                .map_err(|error| anyhow!("refused, as then {error}"))?;
-            holds_what_it_has(name, existing[stream as usize].as_ref(), &config)?;
-            let operation = if before(stream).is_some() {
-                "STREAM.UPDATE"
-            } else {
-                "STREAM.CREATE"
-            };
-            steps.push(Step::new(
-                name,
-                before(stream),
-                &fresh(stream),
-                &config,
-                (js.api_subject(operation, stream, ""), config.clone()),
-            ));
+        for stream in order {
+            steps.push(self.plan_stream(js, &existing, stream)?);
         }
-        // Outcomes must outlast guesses at every moment, so the guess stream is shortened first and
-        // lengthened last.
-        if shortens && before(Stream::Guesses).is_some() {
-            steps.rotate_right(1);
-        }
-
-        let fresh =
-            layout::consumer_config(self.wanted.ack_wait.unwrap_or(layout::DEFAULT_ACK_WAIT));
-        let before = consumer.as_ref().map(|consumer| &consumer.config);
-        let mut config = before.unwrap_or(&fresh).clone();
-        for key in ["max_deliver", "max_ack_pending"]
-            .into_iter()
-            .chain(self.wanted.ack_wait.map(|_| "ack_wait"))
-        {
-            config[key] = fresh[key].clone();
-        }
-        layout::check_consumer(&config)?;
-        let subject = js.api_subject("CONSUMER.CREATE", Stream::Guesses, &format!(".{CONSUMER}"));
-        let request = json!({"stream_name": js.names().stream(Stream::Guesses), "config": config});
-        steps.push(Step::new(
-            CONSUMER,
-            before,
-            &fresh,
-            &config,
-            (subject, request),
-        ));
-
-        // Their users may not create consumers, which could be told to push anywhere.
-        for (stream, name) in [
-            (Stream::Settlements, "payments"),
-            (Stream::Results, "reader"),
-        ]
-        .into_iter()
-        .filter(|_| self.consumers)
-        {
-            let subject = |operation| js.api_subject(operation, stream, &format!(".{name}"));
-            let exists = existing[stream as usize].is_some()
-                && absent_on(
-                    Fault::NO_CONSUMER,
-                    js.call::<IgnoredAny>(subject("CONSUMER.INFO"), &json!({}))
-                        .await,
-                )?
-                .is_some();
-            let config =
-                json!({"durable_name": name, "deliver_policy": "all", "ack_policy": "explicit"});
-            let request = (
-                subject("CONSUMER.CREATE"),
-                json!({"stream_name": js.names().stream(stream), "config": config}),
-            );
-            steps.push(Step::new(
-                name,
-                exists.then_some(&config),
-                &config,
-                &config,
-                request,
-            ));
+        steps.push(self.plan_workers_consumer(js, workers)?);
+        if self.consumers {
+            for (stream, name) in FOR_OUTSIDERS {
+                // One that exists belongs to its users, and is kept whatever its settings are.
+                let before = match existing_consumer(js, &existing, stream, name).await? {
+                    Some(_) => Before::Existing(layout::durable_config(name)),
+                    None => Before::Missing(layout::durable_config(name)),
+                };
+                steps.push(Step::consumer(js, stream, &before, before.config()));
+            }
         }
         Ok(steps)
     }
 
-    fn apply(&self, stream: Stream, mut config: Value) -> Value {
-        // A results horizon that was set is shortened only on request.
-        let kept = config["max_age"].as_u64().unwrap_or(0);
-        let twice = self
-            .horizon
-            .map(|Limit(nanos)| Limit(nanos.map(|nanos| kept.max(nanos * 2))));
+    /// The new horizon, if it is shorter than that of a guess stream that exists.
+    fn shorter_horizon(&self, existing: &Existing) -> Option<Duration> {
+        let new = self.horizon?.get()?;
+        let old = existing.get(Stream::Guesses)?.config.max_age.get();
+        old.is_none_or(|old| new < old).then_some(new)
+    }
+
+    fn plan_stream(&self, js: &JetStream, existing: &Existing, stream: Stream) -> Result<Step> {
+        let before = match existing.get(stream) {
+            Some(info) => Before::Existing(info.config.clone()),
+            None => Before::Missing(existing.fresh_config(js, stream, self.wanted)),
+        };
+        let after = self.apply(stream, before.config().clone());
+        let old_horizon = existing
+            .get(Stream::Guesses)
+            .map(|info| info.config.max_age);
+        let horizon = self.horizon.or(old_horizon).and_then(Period::get);
+        provision::check_stream(js, stream, &after, horizon)
+            .map_err(|refusal| anyhow!("refused, as then {refusal}"))?;
+        if let Some(info) = existing.get(stream) {
+            check_room(info, after.max_bytes)?;
+        }
+        Ok(Step::stream(js, stream, &before, &after))
+    }
+
+    fn plan_workers_consumer(
+        &self,
+        js: &JetStream,
+        existing: Option<ConsumerInfo>,
+    ) -> Result<Step> {
+        let fresh = layout::consumer_config(self.wanted.ack_wait);
+        let before = match existing {
+            Some(info) => Before::Existing(info.config),
+            None => Before::Missing(fresh.clone()),
+        };
+        let mut after = before.config().clone();
+        after.max_deliver = fresh.max_deliver;
+        after.max_ack_pending = fresh.max_ack_pending;
+        if self.wanted.ack_wait.is_some() {
+            after.ack_wait = fresh.ack_wait;
+        }
+        safety::check_consumer(&after)?;
+        Ok(Step::consumer(js, Stream::Guesses, &before, &after))
+    }
+
+    fn apply(&self, stream: Stream, mut config: StreamConfig) -> StreamConfig {
         let (max_age, max_bytes) = match stream {
             Stream::Guesses => (self.horizon, self.max_guess_bytes),
             Stream::Results | Stream::Sealed | Stream::Rejected => {
-                (self.results_horizon.or(twice), self.max_result_bytes)
+                (self.outcome_horizon(config.max_age), self.max_result_bytes)
             }
             _ => (None, None),
         };
-        if let Some(Limit(nanos)) = max_age {
-            config["max_age"] = json!(nanos.unwrap_or(0));
-            // The server refuses a duplicate window that is longer. Nothing here relies on it.
-            if nanos.is_some() && config["duplicate_window"].as_u64() > nanos {
-                config["duplicate_window"] = json!(nanos);
-            }
+        config.max_age = max_age.unwrap_or(config.max_age);
+        config.max_bytes = max_bytes.unwrap_or(config.max_bytes);
+        config.num_replicas = self.wanted.replicas.unwrap_or(config.num_replicas);
+        config.discard = DiscardPolicy::New;
+        // The server refuses a duplicate window that is longer than `max_age`. Nothing here relies
+        // on that window.
+        if config.max_age.is_set() && config.duplicate_window.get() > config.max_age.get() {
+            config.duplicate_window = config.max_age;
         }
-        if let Some(Limit(bytes)) = max_bytes {
-            config["max_bytes"] = bytes.map_or(json!(-1), Value::from);
-        }
-        if let Some(replicas) = self.wanted.replicas {
-            config["num_replicas"] = json!(replicas);
-        }
-        config["discard"] = json!("new");
         config
+    }
+
+    /// How long outcomes are to be kept, if that changes. Only `--results-horizon` shortens it.
+    fn outcome_horizon(&self, so_far: Period) -> Option<Period> {
+        if self.results_horizon.is_some() {
+            return self.results_horizon;
+        }
+        Some(match self.horizon?.get() {
+            Some(horizon) => Period::of(so_far.get().unwrap_or_default().max(2 * horizon)),
+            None => Period::NONE,
+        })
     }
 }
 
-fn spares(horizon: Duration, oldest_waiting: Duration, oldest_game: Duration) -> Result<()> {
-    ensure!(
-        oldest_waiting < horizon,
-        "refused: an unscored guess is {}s old, and this horizon would drop it",
-        oldest_waiting.as_secs()
-    );
-    ensure!(
-        oldest_game < horizon,
-        "refused: an unsettled game is {}s old, and would outlive its guesses",
-        oldest_game.as_secs()
-    );
+async fn existing_consumer(
+    js: &JetStream,
+    existing: &Existing,
+    stream: Stream,
+    name: &str,
+) -> Result<Option<ConsumerInfo>, Fault> {
+    if existing.get(stream).is_none() {
+        return Ok(None);
+    }
+    absent_on(
+        ErrorCode::CONSUMER_NOT_FOUND,
+        inspect::named_consumer(js, stream, name).await,
+    )
+}
+
+/// Refuses a horizon that would drop an unscored guess, or the first guesses of an unsettled game.
+async fn check_nothing_expires(
+    js: &JetStream,
+    existing: &Existing,
+    workers: Option<&ConsumerInfo>,
+    horizon: Duration,
+) -> Result<(), SessionError> {
+    // With no consumer to say otherwise, any guess may be unscored.
+    let done_through = workers.map_or(0, ConsumerInfo::done_through);
+    let waiting = inspect::age_after(js, done_through).await?;
+    if waiting >= horizon {
+        let age = waiting.as_secs();
+        return Err(anyhow!(
+            "refused: an unscored guess is {age}s old, and this horizon would drop it"
+        )
+        .into());
+    }
+    if existing.get(Stream::Games).is_some() {
+        let unsettled = bucket::oldest_unsettled(js).await?;
+        if unsettled >= horizon {
+            let age = unsettled.as_secs();
+            return Err(anyhow!(
+                "refused: an unsettled game is {age}s old, and would outlive its guesses"
+            )
+            .into());
+        }
+    }
     Ok(())
 }
 
 /// The server would meet a lower limit by deleting messages, whatever the discard policy.
-fn holds_what_it_has(name: &str, existing: Option<&StreamInfo>, config: &Value) -> Result<()> {
-    let (held, limit) = (
-        existing.map_or(0, |info| info.state.bytes),
-        config["max_bytes"].as_u64().filter(|&limit| limit > 0),
-    );
+fn check_room(stream: &StreamInfo, max_bytes: Limit) -> Result<()> {
+    let name = &stream.config.name;
+    let held = stream.state.bytes;
     ensure!(
-        limit.is_none_or(|limit| limit >= held),
+        max_bytes.get().is_none_or(|limit| limit >= held),
         "refused: {name} holds {held} bytes, and a lower limit would drop some"
     );
     Ok(())

@@ -1,5 +1,7 @@
-//! Creating and checking the streams and the consumer.
+//! Creates the streams and the consumer, checks them, and keeps an eye on them.
 
-pub mod create_lock;
+mod create_lock;
 pub mod init;
 pub mod provision;
+pub mod step;
+pub mod watch;

@@ -1,197 +1,242 @@
 //! Creates what is missing and checks what is there. It changes nothing that exists, so any number
 //! of workers may do it at once.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, UNIX_EPOCH};
 
+use async_nats::jetstream::ErrorCode;
+use async_nats::{RequestErrorKind, Subject};
 use futures_util::future::try_join_all;
-use scoring_client::jetstream::{Fault, JetStream, absent_on};
-use scoring_client::{CONSUMER, Stream};
+use scoring_client::{CONSUMER, Stream, jetstream};
+use serde::Serialize;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use tokio::time::Instant;
 use tracing::{info, warn};
 
+use super::create_lock;
 use crate::broker::backoff::Backoff;
-use crate::broker::inspect::{self, ConsumerInfo, StreamInfo};
-use crate::model::layout;
-use crate::setup::create_lock;
-use crate::worker::session::SessionError;
+use crate::broker::consumer::CreateConsumer;
+use crate::broker::fault::{Fault, SessionError, absent_on};
+use crate::broker::inspect;
+use crate::broker::link::JetStream;
+use crate::model::config::StreamConfig;
+use crate::model::info::StreamInfo;
+use crate::model::installed::Installed;
+use crate::model::safety::{self, Unsafe};
+use crate::model::{layout, quantity};
 
-/// Somebody else created it first, with other settings. Those are then checked like any existing
-/// ones.
-const CREATED_MEANWHILE: [u32; 3] = [10058, 10013, 10148];
+/// Somebody else created it first, with other settings. Those are then checked like any others.
+const CREATED_MEANWHILE: [ErrorCode; 3] = [
+    ErrorCode::STREAM_NAME_EXIST,
+    ErrorCode::CONSUMER_NAME_EXIST,
+    ErrorCode::CONSUMER_ALREADY_EXISTS,
+];
 
-/// Refusals that no retry will change: JetStream is off (two codes), the settings are invalid, the
-/// subjects belong to another stream, there is no cluster to hold replicas, or the server has less
-/// disk than a limit asks.
-const HOPELESS: [u32; 6] = [10039, 10076, 10052, OVERLAP, 10074, 10047];
-const OVERLAP: u32 = 10065;
+/// Refusals that no retry will change.
+const HOPELESS: [ErrorCode; 6] = [
+    ErrorCode::JETSTREAM_NOT_ENABLED,
+    ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT,
+    ErrorCode::STREAM_INVALID_CONFIG,
+    ErrorCode::STREAM_SUBJECT_OVERLAP,
+    ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED,
+    ErrorCode::STORAGE_RESOURCES_EXCEEDED,
+];
 
+/// How long a command waits for a cluster that is starting.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The settings for whatever has to be created.
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Wanted {
     /// How long a guess stays with a silent worker before another gets it [default: 30s]
-    #[arg(long, env = "SCORING_ACK_WAIT", value_name = "DURATION", value_parser = crate::cli::values::positive_duration)]
+    #[arg(long, env = "SCORING_ACK_WAIT", value_name = "DURATION")]
+    #[arg(value_parser = quantity::positive_duration)]
     pub ack_wait: Option<Duration>,
     /// Copies of each stream; more than one needs a cluster of nats-server 2.11 or later [default:
-    /// 1]
-    #[arg(long, env = "SCORING_REPLICAS", value_name = "N", value_parser = clap::value_parser!(u8).range(1..=5))]
+    /// as many as the other streams have, else 1]
+    #[arg(long, env = "SCORING_REPLICAS", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
     pub replicas: Option<u8>,
 }
 
-/// The streams, in the order of [`Stream::ALL`], and the consumer.
-#[derive(Clone)]
-pub struct Installed {
-    pub streams: Vec<StreamInfo>,
-    pub consumer: ConsumerInfo,
-}
-
-impl Installed {
-    pub async fn read(js: &JetStream) -> Result<Self, Fault> {
-        let streams = try_join_all(
-            Stream::ALL
-                .iter()
-                .map(|&stream| inspect::stream(js, stream)),
-        );
-        let (streams, consumer) = tokio::try_join!(streams, inspect::consumer(js))?;
-        Ok(Self { streams, consumer })
-    }
-
-    /// Like [`read`](Self::read), but a fault if a node that is behind has answered.
-    pub async fn current(js: &JetStream) -> Result<Self, Fault> {
-        let consumer = inspect::consumer(js).await?;
-        let streams = try_join_all(
-            Stream::ALL
-                .iter()
-                .map(|&stream| inspect::current(js, stream)),
-        )
-        .await?;
-        if streams[Stream::Guesses as usize].config["num_replicas"] != 1 && !consumer.has_leader() {
-            return Err(Fault::Other(format!("consumer {CONSUMER} has no leader")));
-        }
-        Ok(Self { streams, consumer })
-    }
-
-    pub fn stream(&self, stream: Stream) -> &StreamInfo {
-        &self.streams[stream as usize]
-    }
-
-    /// Whether nothing has been deleted and created again in between.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        self.consumer.created == other.consumer.created
-            && self
-                .streams
-                .iter()
-                .zip(&other.streams)
-                .all(|(ours, theirs)| ours.created == theirs.created)
-    }
-
-    pub fn check(&self, js: &JetStream) -> anyhow::Result<()> {
-        let horizon = layout::max_age(&self.stream(Stream::Guesses).config);
-        for (&stream, info) in Stream::ALL.iter().zip(&self.streams) {
-            check_stream(js, stream, &info.config, horizon)?;
-        }
-        layout::check_consumer(&self.consumer.config)
-    }
-
+impl Wanted {
     /// A flag that differs from what exists breaks no guarantee, but its user expected something
     /// else.
-    pub fn warn_of_differences(&self, wanted: Wanted) {
-        let ack_wait = Duration::from_nanos(self.consumer.config["ack_wait"].as_u64().unwrap_or(0));
-        if wanted.ack_wait.is_some_and(|wanted| wanted != ack_wait) {
-            warn!(
-                "--ack-wait has no effect: the consumer exists, with {ack_wait:?}; `worker init` changes that"
-            );
+    pub fn warn_of_differences(self, installed: &Installed) {
+        let remedy = "`worker init` changes that";
+        let ack_wait = installed.consumer.config.ack_wait.get().unwrap_or_default();
+        if self.ack_wait.is_some_and(|wanted| wanted != ack_wait) {
+            warn!("--ack-wait has no effect: the consumer exists, with {ack_wait:?}; {remedy}");
         }
-        let replicas = &self.stream(Stream::Guesses).config["num_replicas"];
-        if wanted.replicas.is_some_and(|wanted| replicas != wanted) {
-            warn!(
-                "--replicas has no effect: the streams exist, with {replicas}; `worker init` changes that"
-            );
+        let replicas = installed.stream(Stream::Guesses).config.num_replicas;
+        if self.replicas.is_some_and(|wanted| wanted != replicas) {
+            warn!("--replicas has no effect: the streams exist, with {replicas}; {remedy}");
         }
+    }
+}
+
+/// The streams that are there, which may be any of them or none.
+pub struct Existing(Vec<Option<StreamInfo>>);
+
+impl Existing {
+    pub async fn read(js: &JetStream) -> Result<Self, SessionError> {
+        let read = async |&stream| {
+            absent_on(
+                ErrorCode::STREAM_NOT_FOUND,
+                inspect::stream(js, stream).await,
+            )
+        };
+        let streams = try_join_all(Stream::ALL.iter().map(read)).await;
+        streams.map(Self).map_err(classify)
+    }
+
+    pub fn get(&self, stream: Stream) -> Option<&StreamInfo> {
+        self.0[stream as usize].as_ref()
+    }
+
+    /// The settings for a stream that is missing.
+    pub fn fresh_config(&self, js: &JetStream, stream: Stream, wanted: Wanted) -> StreamConfig {
+        // A stream that is put back should be as safe as the others.
+        let others = self
+            .0
+            .iter()
+            .flatten()
+            .map(|info| info.config.num_replicas)
+            .max();
+        let replicas = wanted.replicas.or(others).unwrap_or(1);
+        let mut config = layout::stream_config(js.names(), stream, replicas);
+
+        let has_games = self
+            .get(Stream::Games)
+            .is_some_and(|games| games.state.messages > 0);
+        if stream == Stream::Guesses && has_games {
+            // Games hold positions in the lost stream, so the new one must start beyond them. No
+            // stream takes a message every microsecond, so the time in microseconds is far enough.
+            let since_1970 = js
+                .nats()
+                .now()
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default();
+            config.first_seq = Some(since_1970.as_micros() as u64);
+        }
+        config
+    }
+
+    fn check(&self, js: &JetStream) -> Result<(), Unsafe> {
+        // Without the guess stream there is no horizon to hold the others against.
+        let Some(guesses) = self.get(Stream::Guesses) else {
+            return Ok(());
+        };
+        for &stream in Stream::ALL {
+            if let Some(info) = self.get(stream) {
+                check_stream(js, stream, &info.config, guesses.config.max_age.get())?;
+            }
+        }
+        Ok(())
     }
 }
 
 pub fn check_stream(
     js: &JetStream,
     stream: Stream,
-    config: &Value,
+    config: &StreamConfig,
     horizon: Option<Duration>,
-) -> anyhow::Result<()> {
-    layout::check_server(
-        &js.nats().server_info().version,
-        config["num_replicas"].as_u64().unwrap_or(1),
-    )?;
-    layout::check_stream(js.names(), stream, config, horizon)
+) -> Result<(), Unsafe> {
+    safety::check_server(&js.nats().server_version(), config.num_replicas)?;
+    safety::check_stream(js.names(), stream, config, horizon)
 }
 
+/// Returns once everything exists and is safe to use.
 pub async fn ensure(js: &JetStream, wanted: Wanted) -> Result<Installed, SessionError> {
-    layout::check_server(
-        &js.nats().server_info().version,
-        wanted.replicas.unwrap_or(1).into(),
-    )?;
-    let installed = match Installed::read(js).await {
-        Err(fault) if matches!(fault.code(), Some(Fault::NO_STREAM | Fault::NO_CONSUMER)) => {
-            create_missing(js, wanted).await?;
-            // Read back rather than trusted: servers before 2.12 ignore settings that they do not
-            // know.
-            Installed::read(js).await
-        }
-        installed => installed,
-    };
+    let server = js.nats().server_version();
+    safety::check_server(&server, wanted.replicas.unwrap_or(1))?;
+    let mut installed = inspect::installed(js).await;
+    if installed.as_ref().is_err_and(is_missing) {
+        create_missing(js, wanted).await?;
+        // Read back rather than trusted: servers before 2.12 ignore settings that they do not know.
+        installed = inspect::installed(js).await;
+    }
     let installed = installed.map_err(classify)?;
-    installed.check(js)?;
+    installed.check(js.names(), &server)?;
     Ok(installed)
 }
 
-/// Each stream, in the order of [`Stream::ALL`], if it is there.
-pub async fn existing(js: &JetStream) -> Result<Vec<Option<StreamInfo>>, SessionError> {
-    let each = Stream::ALL
-        .iter()
-        .map(async |&stream| absent_on(Fault::NO_STREAM, inspect::stream(js, stream).await));
-    try_join_all(each).await.map_err(classify)
+fn is_missing(fault: &Fault) -> bool {
+    fault.is(ErrorCode::STREAM_NOT_FOUND) || fault.is(ErrorCode::CONSUMER_NOT_FOUND)
 }
 
-/// The settings for a stream that is missing.
-pub fn fresh_config(
-    js: &JetStream,
-    stream: Stream,
-    existing: &[Option<StreamInfo>],
-    wanted: Wanted,
-) -> Value {
-    // A stream that is put back should be as safe as its fellows.
-    let fellows = existing
-        .iter()
-        .flatten()
-        .filter_map(|info| info.config["num_replicas"].as_u64())
-        .max();
-    let mut config = layout::stream_config(
-        js.names(),
-        stream,
-        wanted.replicas.unwrap_or(fellows.unwrap_or(1) as u8),
-    );
-    if stream == Stream::Guesses
-        && existing[Stream::Games as usize]
-            .as_ref()
-            .is_some_and(|games| games.state.messages > 0)
-    {
-        // Games hold positions in the lost stream, so the new one starts beyond any that it can
-        // have reached.
-        config["first_seq"] =
-            json!((time::OffsetDateTime::now_utc().unix_timestamp_nanos() / 1000) as u64);
+async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionError> {
+    let _lock = create_lock::take(js).await;
+    let existing = Existing::read(js).await?;
+    // Checked first, so that a worker that is going to refuse leaves nothing behind.
+    existing.check(js)?;
+    // The guess stream comes last: once it exists, publishers take the namespace for ready.
+    for &stream in Stream::ALL.iter().rev() {
+        if existing.get(stream).is_none() {
+            let config = existing.fresh_config(js, stream, wanted);
+            create_stream(js, stream, &config).await.map_err(classify)?;
+        }
     }
-    config
+    if absent_on(ErrorCode::CONSUMER_NOT_FOUND, inspect::consumer(js).await)?.is_none() {
+        let config = layout::consumer_config(wanted.ack_wait);
+        let request = CreateConsumer::new(js, Stream::Guesses, config).only_if_missing();
+        create(js, request.subject.clone(), &request)
+            .await
+            .map_err(classify)?;
+        info!("created consumer {CONSUMER}");
+    }
+    Ok(())
 }
 
-/// For commands, which should outwait a cluster that is starting but not wait for ever.
+async fn create_stream(js: &JetStream, stream: Stream, config: &StreamConfig) -> Result<(), Fault> {
+    let subject = js.api_subject("STREAM.CREATE", stream, "");
+    match create(js, subject, config).await {
+        Ok(()) => info!("created stream {}", config.name),
+        // To the loser of a race, 2.9 may say that the stream overlaps, meaning with itself.
+        Err(fault) if fault.is(ErrorCode::STREAM_SUBJECT_OVERLAP) => {
+            inspect::stream(js, stream).await.map_err(|_| fault)?;
+        }
+        Err(fault) => return Err(fault),
+    }
+    Ok(())
+}
+
+async fn create(js: &JetStream, subject: Subject, request: &impl Serialize) -> Result<(), Fault> {
+    let answer = js.call::<IgnoredAny>(subject, request).await;
+    match answer.map_err(Fault::from) {
+        Ok(_) => Ok(()),
+        Err(fault) if CREATED_MEANWHILE.iter().any(|&code| fault.is(code)) => Ok(()),
+        Err(fault) => Err(fault),
+    }
+}
+
+/// Sorts a fault that was met while setting up into one that may pass and one that will not.
+pub fn classify(fault: Fault) -> SessionError {
+    if HOPELESS.iter().any(|&code| fault.is(code)) {
+        return SessionError::Fatal(fault.into());
+    }
+    match fault {
+        Fault::Call(
+            call @ jetstream::Fault::Request {
+                kind: RequestErrorKind::NoResponders,
+                ..
+            },
+        ) => Fault::NoJetStream(call).into(),
+        other => other.into(),
+    }
+}
+
+/// Retries for a while. It is for commands, which should outwait a cluster that is starting, but
+/// not wait for ever.
 pub async fn patiently<T>(
     mut attempt: impl AsyncFnMut() -> Result<T, SessionError>,
 ) -> anyhow::Result<T> {
-    let (deadline, mut backoff) = (Instant::now() + PATIENCE, Backoff::default());
+    let deadline = Instant::now() + PATIENCE;
+    let mut backoff = Backoff::default();
     loop {
         match attempt().await {
             Err(SessionError::Fault(fault)) if Instant::now() < deadline => {
                 let pause = backoff.next();
+                // The first quick retries usually succeed, and are not worth a word.
                 if pause > Duration::from_secs(1) {
                     warn!("{fault}; trying again");
                 }
@@ -199,80 +244,5 @@ pub async fn patiently<T>(
             }
             done => return Ok(done?),
         }
-    }
-}
-
-async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionError> {
-    let _turn = create_lock::take(js).await;
-    let existing = existing(js).await?;
-    // Checked first, so that a worker that is going to refuse leaves nothing behind.
-    if let Some(guesses) = &existing[Stream::Guesses as usize] {
-        for (stream, info) in Stream::ALL
-            .iter()
-            .zip(&existing)
-            .filter_map(|(&stream, info)| Some((stream, info.as_ref()?)))
-        {
-            check_stream(js, stream, &info.config, layout::max_age(&guesses.config))?;
-        }
-    }
-    // The guess stream comes last: once it exists, publishers take the namespace for ready.
-    for (&stream, _) in Stream::ALL
-        .iter()
-        .zip(&existing)
-        .rev()
-        .filter(|(_, info)| info.is_none())
-    {
-        let config = fresh_config(js, stream, &existing, wanted);
-        match create(js, js.api_subject("STREAM.CREATE", stream, ""), &config).await {
-            Ok(()) => info!("created stream {}", js.names().stream(stream)),
-            // To the loser of a race, 2.9 may say that the stream overlaps: with itself.
-            Err(fault)
-                if fault.code() == Some(OVERLAP) && inspect::stream(js, stream).await.is_ok() => {}
-            Err(fault) => return Err(classify(fault)),
-        }
-    }
-    if absent_on(Fault::NO_CONSUMER, inspect::consumer(js).await)?.is_none() {
-        let config = layout::consumer_config(wanted.ack_wait.unwrap_or(layout::DEFAULT_ACK_WAIT));
-        let request = json!({"stream_name": js.names().stream(Stream::Guesses), "config": config, "action": "create"});
-        create(
-            js,
-            js.api_subject("CONSUMER.CREATE", Stream::Guesses, &format!(".{CONSUMER}")),
-            &request,
-        )
-        .await
-        .map_err(classify)?;
-        info!("created consumer {CONSUMER}");
-    }
-    Ok(())
-}
-
-async fn create(
-    js: &JetStream,
-    subject: async_nats::Subject,
-    request: &Value,
-) -> Result<(), Fault> {
-    match js.call::<IgnoredAny>(subject, request).await {
-        Err(fault)
-            if !fault
-                .code()
-                .is_some_and(|code| CREATED_MEANWHILE.contains(&code)) =>
-        {
-            Err(fault)
-        }
-        _ => Ok(()),
-    }
-}
-
-pub fn classify(fault: Fault) -> SessionError {
-    match &fault {
-        Fault::Refused { code, .. } if HOPELESS.contains(code) => SessionError::Fatal(fault.into()),
-        Fault::Request {
-            kind: async_nats::RequestErrorKind::NoResponders,
-            ..
-        } => Fault::Other(format!(
-            "{fault}; is JetStream enabled, and is --js-domain right?"
-        ))
-        .into(),
-        _ => fault.into(),
     }
 }

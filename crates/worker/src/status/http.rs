@@ -10,12 +10,12 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use scoring_client::jetstream::JetStream;
 use scoring_client::{Client, GameId, Page};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::monitor::{Monitor, Status};
+
 use crate::broker::connection::Connection;
 use crate::telemetry::metrics::Metrics;
 
@@ -68,7 +68,7 @@ struct App {
     connection: Connection,
     /// Made when somebody first looks, and again after a fault. Probes and metrics never wait for
     /// it.
-    js: Mutex<Option<JetStream>>,
+    client: Mutex<Option<Client>>,
     /// However many browsers are open, the broker is asked once a second.
     latest: Mutex<Option<(Monitor, Status, Instant)>>,
 }
@@ -94,7 +94,7 @@ pub async fn serve(
         metrics,
         stuck_after,
         connection,
-        js: Mutex::default(),
+        client: Mutex::default(),
         latest: Mutex::default(),
     };
     let routes = Router::new()
@@ -173,7 +173,9 @@ struct Which {
 async fn board(State(app): State<Arc<App>>, Query(Which { game }): Query<Which>) -> Response {
     json(
         async {
-            Ok(Client::from(app.connect().await?)
+            Ok(app
+                .client()
+                .await?
                 .board(&game, Page::first(BOARD_ROWS))
                 .await?)
         }
@@ -182,16 +184,18 @@ async fn board(State(app): State<Arc<App>>, Query(Which { game }): Query<Which>)
 }
 
 impl App {
-    async fn connect(&self) -> Result<JetStream> {
-        let mut js = self.js.lock().await;
-        match &*js {
-            Some(js) => Ok(js.clone()),
-            None => Ok(js.insert(self.connection.open().await?).clone()),
+    async fn client(&self) -> Result<Client> {
+        let mut client = self.client.lock().await;
+        match &*client {
+            Some(client) => Ok(client.clone()),
+            None => Ok(client.insert(self.connection.client().await?).clone()),
         }
     }
 
     async fn games(&self) -> Result<Vec<GameId>> {
-        let games = Client::from(self.connect().await?)
+        let games = self
+            .client()
+            .await?
             .games(Some(scoring_client::State::Open), Page::default())
             .await?;
         Ok(games.into_iter().map(|game| game.settings.id).collect())
@@ -203,12 +207,12 @@ impl App {
         let mut monitor = match latest.take() {
             Some(fresh) if fresh.2 >= asked => return Ok(latest.insert(fresh).1.clone()),
             Some((monitor, ..)) => monitor,
-            None => Monitor::new(self.connect().await?),
+            None => Monitor::new(self.connection.open().await?),
         };
         match monitor.next().await {
             Ok(status) => Ok(latest.insert((monitor, status, Instant::now())).1.clone()),
             Err(fault) => {
-                self.js.lock().await.take();
+                self.client.lock().await.take();
                 Err(fault.into())
             }
         }

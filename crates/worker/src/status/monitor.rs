@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{Rejection, Stream};
 use serde::Serialize;
 use time::OffsetDateTime;
 use tokio::time::{Instant, sleep_until};
 
 use super::warnings;
+use crate::broker::fault::Fault;
 use crate::broker::inspect;
+use crate::broker::link::JetStream;
 use crate::broker::scan;
-use crate::model::layout;
-use crate::setup::provision::Installed;
+
+use crate::model::installed::Installed;
 use crate::telemetry::fleet::{self, Report};
 
 /// Rates are taken over at least the first of these, and a sample older than the second is not
@@ -72,7 +73,7 @@ struct Sample {
 impl Sample {
     async fn take(js: &JetStream) -> Result<Self, Fault> {
         let at = Instant::now();
-        let (installed, workers) = tokio::try_join!(Installed::read(js), fleet::roll_call(js))?;
+        let (installed, workers) = tokio::try_join!(inspect::installed(js), fleet::roll_call(js))?;
         Ok(Self {
             at,
             installed,
@@ -149,9 +150,9 @@ impl Monitor {
                 name: self.js.names().stream(stream).to_owned(),
                 messages: info.state.messages,
                 bytes: info.state.bytes,
-                replicas: info.config["num_replicas"].as_u64().unwrap_or(1),
+                replicas: info.config.num_replicas.into(),
                 fill: info.fill(),
-                max_age_seconds: layout::max_age(&info.config).map(|age| age.as_secs_f64()),
+                max_age_seconds: info.config.max_age.get().map(|age| age.as_secs_f64()),
             });
         let mut status = Status {
             namespace: self.js.names().to_string(),

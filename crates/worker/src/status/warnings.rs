@@ -1,10 +1,10 @@
 //! What is hurting, or will, in words that say what to do.
 
 use scoring_client::Stream;
-use scoring_client::jetstream::JetStream;
 
 use super::monitor::Status;
-use crate::setup::provision::Installed;
+use crate::broker::link::JetStream;
+use crate::model::installed::Installed;
 
 const NEAR_LIMIT: f64 = 0.8;
 
@@ -19,7 +19,7 @@ pub fn about(status: &Status, installed: &Installed, js: &JetStream) -> Vec<Stri
     let mut warnings: Vec<String> = backlog(status, installed).into_iter().collect();
     warnings.extend(
         installed
-            .check(js)
+            .check(js.names(), &js.nats().server_version())
             .err()
             .map(|unsafe_setting| format!("workers refuse to run: {unsafe_setting}")),
     );
@@ -75,8 +75,11 @@ fn backlog(status: &Status, installed: &Installed) -> Option<String> {
     if status.oldest_waiting_seconds < LONG_WAIT_SECONDS {
         return None;
     }
-    let limit = installed.consumer.config["max_ack_pending"]
-        .as_u64()
+    let limit = installed
+        .consumer
+        .config
+        .max_ack_pending
+        .get()
         .filter(|&limit| status.in_flight >= limit);
     Some(match limit {
         Some(limit) => {

@@ -1,13 +1,18 @@
 //! How workers tell of themselves: each answers a request on `scoring.fleet`.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use scoring_client::jetstream::{Fault, JetStream};
+use async_nats::Subject;
+use tokio::time::{Instant, timeout_at};
+
 use scoring_client::to_json;
 use serde::{Deserialize, Serialize};
 
+use super::health::DEFAULT_STUCK_AFTER;
 use super::metrics::Metrics;
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
 
 /// Nobody knows how many workers there are, so the answers are collected for this long.
 const ROLL_CALL: Duration = Duration::from_millis(300);
@@ -33,54 +38,52 @@ pub fn own_name() -> String {
     format!("{}-{:04x}", host.to_string_lossy(), fastrand::u16(..))
 }
 
-pub async fn answer(js: &JetStream, name: &str, metrics: &Metrics) -> Result<(), Fault> {
-    let mut calls = js
-        .nats()
-        .subscribe(format!("{}.fleet", js.names()))
-        .await
-        .map_err(Fault::other)?;
-    while let Some(call) = calls.next().await {
-        let report = Report {
-            name: name.to_owned(),
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            problem: metrics
-                .health
-                .liveness(crate::worker::DEFAULT_STUCK_AFTER)
-                .and(metrics.health.readiness())
-                .err(),
-            in_flight: metrics.in_flight.get(),
-            scored: metrics.scored.get(),
-            duplicates: metrics.duplicates.get(),
-            rejected: metrics.rejected.iter().map(|count| count.get()).sum(),
-            latency_seconds: metrics.latency_sum.get(),
-        };
-        if let Some(reply) = call.reply {
+/// Answers roll calls until the connection fails.
+pub async fn answer(js: &JetStream, name: &str, metrics: &Metrics) -> Result<Infallible, Fault> {
+    let mut calls = js.nats().subscribe(subject(js)).await?;
+    loop {
+        if let Some(reply) = calls.next().await?.message.reply {
             js.nats()
-                .publish(reply, to_json(&report))
-                .await
-                .map_err(Fault::other)?;
+                .publish(reply, None, to_json(&report(name, metrics)))
+                .await?;
         }
     }
-    Err(Fault::other("the subscription ended"))
 }
 
+/// The reports of the workers that answer in time, by name.
 pub async fn roll_call(js: &JetStream) -> Result<Vec<Report>, Fault> {
     let inbox = js.nats().new_inbox();
-    let replies = js
-        .nats()
-        .subscribe(inbox.clone())
-        .await
-        .map_err(Fault::other)?;
+    let mut replies = js.nats().subscribe(inbox.clone()).await?;
     js.nats()
-        .publish_with_reply(format!("{}.fleet", js.names()), inbox, "".into())
-        .await
-        .map_err(Fault::other)?;
-    let reports =
-        replies.filter_map(|reply| std::future::ready(serde_json::from_slice(&reply.payload).ok()));
-    let mut reports: Vec<Report> = reports
-        .take_until(tokio::time::sleep(ROLL_CALL))
-        .collect()
-        .await;
+        .publish(subject(js), Some(inbox), "".into())
+        .await?;
+
+    let deadline = Instant::now() + ROLL_CALL;
+    let mut reports = Vec::<Report>::new();
+    while let Ok(reply) = timeout_at(deadline, replies.next()).await {
+        // With no worker running, the server sends an empty "no responders".
+        if let Ok(report) = serde_json::from_slice(&reply?.message.payload) {
+            reports.push(report);
+        }
+    }
     reports.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(reports)
+}
+
+fn subject(js: &JetStream) -> Subject {
+    format!("{}.fleet", js.names()).into()
+}
+
+fn report(name: &str, metrics: &Metrics) -> Report {
+    let liveness = metrics.health.liveness(DEFAULT_STUCK_AFTER);
+    Report {
+        name: name.to_owned(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        problem: liveness.and(metrics.health.readiness()).err(),
+        in_flight: metrics.in_flight.get(),
+        scored: metrics.scored.get(),
+        duplicates: metrics.duplicates.get(),
+        rejected: metrics.rejected.iter().map(|count| count.get()).sum(),
+        latency_seconds: metrics.latency_sum.get(),
+    }
 }

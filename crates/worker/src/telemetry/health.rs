@@ -7,10 +7,28 @@ use std::time::Duration;
 
 use scoring_client::{Namespace, Stream};
 
-use crate::setup::provision::Installed;
-use crate::worker::session::Role;
+use crate::model::installed::Installed;
 
 const PULSE_CHECK: Duration = Duration::from_secs(1);
+
+/// How long a thread may show no sign of life, unless the operator says otherwise.
+pub const DEFAULT_STUCK_AFTER: Duration = Duration::from_secs(30);
+
+/// A worker's two jobs. Each has a thread and a connection of its own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Pipeline,
+    Games,
+}
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Pipeline => "pipeline",
+            Self::Games => "games",
+        })
+    }
+}
 
 #[derive(Default)]
 pub struct Health {

@@ -2,21 +2,22 @@
 //! values.
 
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
-use scoring_client::jetstream::{Fault, JetStream};
-use scoring_client::{RejectionCode, Stream};
+use scoring_client::RejectionCode;
 
 use super::health::Health;
+use crate::broker::fault::Fault;
 use crate::broker::inspect;
-use crate::model::layout;
-use crate::pipeline::scorer::Handled;
-use crate::setup::provision::Installed;
+use crate::broker::link::JetStream;
+
+use crate::model::installed::Installed;
+use crate::model::outcome::Handled;
 
 type Level = Gauge<f64, AtomicU64>;
 type ByStream = Family<[(&'static str, String); 1], Level>;
@@ -122,18 +123,12 @@ impl Default for Metrics {
     }
 }
 
-/// How long ago the broker stamped something, by this machine's clock.
-pub fn age(stamp: i64) -> Duration {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH + Duration::from_nanos(stamp.max(0) as u64))
-        .unwrap_or_default()
-}
-
 impl Metrics {
-    pub fn count(&self, ending: Handled, stamp: i64) {
-        match ending {
+    /// `age` is how long ago the guess was stored.
+    pub fn count(&self, handled: Handled, age: Duration) {
+        match handled {
             Handled::Scored => {
-                let seconds = age(stamp).as_secs_f64();
+                let seconds = age.as_secs_f64();
                 self.latency.observe(seconds);
                 self.latency_sum.inc_by(seconds);
                 &self.scored
@@ -148,12 +143,9 @@ impl Metrics {
     pub async fn survey(&self, js: &JetStream, installed: &Installed) -> Result<(), Fault> {
         self.health.survey(js.names(), installed);
         self.backlog.set(installed.consumer.backlog() as i64);
-        self.horizon.set(
-            layout::max_age(&installed.stream(Stream::Guesses).config)
-                .unwrap_or_default()
-                .as_secs_f64(),
-        );
-        for (&stream, info) in Stream::ALL.iter().zip(&installed.streams) {
+        self.horizon
+            .set(installed.horizon().unwrap_or_default().as_secs_f64());
+        for (stream, info) in installed.each_stream() {
             let label = [("stream", js.names().stream(stream).to_owned())];
             self.stream_bytes
                 .get_or_create(&label)

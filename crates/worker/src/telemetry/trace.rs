@@ -1,6 +1,5 @@
-//! Carries a guess's W3C trace context to its outcome, and exports a span per guess if asked to.
+//! Exports a span per guess, if the standard variables ask for it.
 
-use std::fmt;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -15,52 +14,13 @@ use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 
-use crate::model::outcome::Origin;
-use crate::pipeline::scorer::Handled;
-
-pub const HEADER: &str = "traceparent";
+use crate::model::outcome::{Handled, Origin};
+use crate::model::trace_parent::TraceParent;
 
 /// A collector that is down must not hold up a worker that is stopping.
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 static TRACER: OnceLock<SdkTracer> = OnceLock::new();
-
-/// Held as numbers, so that nothing a publisher wrote reaches an outcome's headers as text.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct TraceParent {
-    trace: [u8; 16],
-    span: [u8; 8],
-    flags: [u8; 1],
-}
-
-impl TraceParent {
-    pub fn parse(header: &str) -> Option<Self> {
-        fn part<const N: usize>(text: Option<&str>) -> Option<[u8; N]> {
-            let mut bytes = [0; N];
-            hex::decode_to_slice(text?, &mut bytes).ok().map(|()| bytes)
-        }
-        let mut parts = header.trim().split('-');
-        part::<1>(parts.next()).filter(|version| *version != [0xff])?;
-        let parent = Self {
-            trace: part(parts.next())?,
-            span: part(parts.next())?,
-            flags: part(parts.next())?,
-        };
-        (parent.trace != [0; 16] && parent.span != [0; 8]).then_some(parent)
-    }
-}
-
-impl fmt::Display for TraceParent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "00-{}-{}-{}",
-            hex::encode(self.trace),
-            hex::encode(self.span),
-            hex::encode(self.flags)
-        )
-    }
-}
 
 pub struct Span(Box<opentelemetry_sdk::trace::Span>);
 
@@ -107,8 +67,8 @@ impl Span {
         Some(Self(span.into()))
     }
 
-    pub fn end(mut self, ending: Handled) {
-        let outcome = match ending {
+    pub fn end(mut self, handled: Handled) {
+        let outcome = match handled {
             Handled::Scored => "scored".to_owned(),
             Handled::Duplicate => "duplicate".to_owned(),
             Handled::Rejected(code) => code.to_string(),

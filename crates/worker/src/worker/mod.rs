@@ -1,61 +1,49 @@
 //! A running worker: its threads, and how they stop.
+//!
+//! A worker has two [`roles`], each on a thread of its own. Each runs one [`session`] after
+//! another. The thread that starts them serves HTTP, so probes are answered even if both are stuck.
 
-pub mod session;
+pub mod roles;
+mod session;
 
-use std::cell::Cell;
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
+use self::roles::Roles;
+use self::session::Sessions;
 use crate::broker::connection::Connection;
-use crate::pipeline::Pipeline;
-use crate::pipeline::ack_guard::AckGuard;
-use crate::service::Service;
-use crate::setup::provision::{self, Wanted};
+use crate::setup::provision::Wanted;
 use crate::status::http;
-use crate::telemetry::fleet;
-use crate::telemetry::metrics::Metrics;
-use crate::worker::session::{Role, Sessions};
-
-pub const DEFAULT_STUCK_AFTER: Duration = Duration::from_secs(30);
+use crate::telemetry::health::Role;
 
 /// However stuck its threads are, a worker that is told to stop exits within this.
 const STOP_BOUND: Duration = Duration::from_secs(8);
 
-#[derive(Clone)]
 pub struct Worker {
     connection: Connection,
-    wanted: Wanted,
-    stop: CancellationToken,
-    metrics: Arc<Metrics>,
+    roles: Arc<Roles>,
 }
 
 impl Worker {
     pub fn new(connection: Connection, wanted: Wanted, stop: CancellationToken) -> Self {
         Self {
             connection,
-            wanted,
-            stop,
-            metrics: Arc::default(),
+            roles: Arc::new(Roles::new(wanted, stop)),
         }
     }
 
     /// Works until it is stopped, or until something needs an operator.
     pub async fn run(self, listener: Option<TcpListener>, stuck_after: Duration) -> Result<()> {
-        let spawn = |role: fn(&Self) -> Result<()>| {
-            let worker = self.clone();
-            tokio::task::spawn_blocking(move || {
-                // However one role ends, even by a panic, the other must not run on alone.
-                let _stop_the_other = worker.stop.drop_guard_ref();
-                role(&worker)
-            })
-        };
-        let roles = async {
-            let (scored, served) = tokio::join!(spawn(Self::score), spawn(Self::serve));
+        let metrics = &self.roles.metrics;
+        let both_roles = async {
+            let (scored, served) =
+                tokio::join!(self.spawn(Role::Pipeline), self.spawn(Role::Games));
             scored?.and(served?)?;
             info!("stopped");
             Ok(())
@@ -65,7 +53,7 @@ impl Worker {
                 Some(listener) => {
                     http::serve(
                         listener,
-                        self.metrics.clone(),
+                        metrics.clone(),
                         self.connection.clone(),
                         stuck_after,
                     )
@@ -74,73 +62,25 @@ impl Worker {
                 None => std::future::pending().await,
             }
         };
-        let overdue = async {
-            self.stop.cancelled().await;
+        let out_of_time = async {
+            self.roles.stop.cancelled().await;
             tokio::time::sleep(STOP_BOUND).await;
         };
         tokio::select! {
-            ended = roles => ended,
+            ended = both_roles => ended,
             failed = http => failed,
-            () = overdue => Ok(()),
-            never = self.metrics.health.count_silences() => match never {},
+            () = out_of_time => Ok(()),
+            never = metrics.health.count_silences() => match never {},
         }
     }
 
-    fn score(&self) -> Result<()> {
-        let Self {
-            stop,
-            wanted,
-            metrics,
-            ..
-        } = self;
-        let sessions = Sessions::new(Role::Pipeline, &self.connection, stop, metrics);
-        let resumed = Cell::new(false);
-        sessions.run(async |js| {
-            let Some(installed) = stop
-                .run_until_cancelled(provision::ensure(&js, *wanted))
-                .await
-            else {
-                return Ok(());
-            };
-            let (installed, resumed) = (installed?, resumed.replace(true));
-            if !resumed {
-                installed.warn_of_differences(*wanted);
-            }
-            metrics.survey(&js, &installed).await?;
-            Pipeline::new(js, installed, resumed, metrics.clone())
-                .run(stop, || sessions.working())
-                .await
-        })
-    }
-
-    fn serve(&self) -> Result<()> {
-        let Self {
-            stop,
-            wanted,
-            metrics,
-            ..
-        } = self;
-        let sessions = Sessions::new(Role::Games, &self.connection, stop, metrics);
-        let name = fleet::own_name();
-        sessions.run(async |js| {
-            let service = Service::start(&js).await?;
-            let Some(installed) = stop
-                .run_until_cancelled(provision::ensure(&js, *wanted))
-                .await
-            else {
-                return Ok(());
-            };
-            let lease = AckGuard::new(installed?);
-            sessions.working();
-            let renewed = async |_: &_| {
-                metrics.health.pulse(Role::Games);
-                Ok(())
-            };
-            tokio::select! {
-                () = service.run(&js, stop, metrics) => Ok(()),
-                fault = lease.keep(&js, renewed) => Err(fault.into()),
-                ended = fleet::answer(&js, &name, metrics) => Ok(ended?),
-            }
+    fn spawn(&self, role: Role) -> JoinHandle<Result<()>> {
+        let connection = self.connection.clone();
+        let roles = self.roles.clone();
+        tokio::task::spawn_blocking(move || {
+            // However one role ends, even by a panic, the other must not run on alone.
+            let _stop_the_other = roles.stop.drop_guard_ref();
+            Sessions::new(role, &roles, &connection).run()
         })
     }
 }

@@ -6,114 +6,59 @@
 //! breaks that runtime is dropped, with every task, held message, queued ack and cache in it. The
 //! next session starts from what the broker says.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::anyhow;
-use async_nats::{ConnectError, ConnectErrorKind, Event, ServerAddr};
-use scoring_client::jetstream::{Fault, JetStream};
+use async_nats::{Client, ConnectOptions, Event, ServerAddr};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
+use super::roles::Roles;
 use crate::broker::backoff::Backoff;
 use crate::broker::connection::Connection;
-use crate::telemetry::metrics::Metrics;
+use crate::broker::fault::{Fault, SessionError};
+use crate::telemetry::health::Role;
 
-/// Why a session ended.
-#[derive(Debug, thiserror::Error)]
-pub enum SessionError {
-    /// The broker's trouble: start again, for as long as it lasts.
-    #[error(transparent)]
-    Fault(#[from] Fault),
-    /// Only an operator can mend this: exit.
-    #[error(transparent)]
-    Fatal(#[from] anyhow::Error),
-}
+/// async-nats cannot be told never to reconnect. But a broken session is dropped at once, so a
+/// delay this long comes to the same.
+const NEVER: Duration = Duration::from_secs(3600);
 
-/// A worker's two jobs. Each has a thread and a connection of its own.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Pipeline,
-    Games,
-}
+const PULSE_EVERY: Duration = Duration::from_millis(500);
 
-impl std::fmt::Display for Role {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(if *self == Self::Pipeline {
-            "pipeline"
-        } else {
-            "games"
-        })
-    }
-}
-
-/// A server that is away is waited for. One that turns the credentials down will go on doing so.
-pub fn cannot_connect(connection: &Connection, error: &ConnectError) -> SessionError {
-    let message = format!("cannot connect to {}: {error}", connection.hosts());
-    match error.kind() {
-        _ if message.contains("peer certificate") => anyhow!("{message}; check --tlsca").into(),
-        // TLS 1.3 refuses a client certificate only after the handshake.
-        ConnectErrorKind::Io if message.contains("alert") => {
-            anyhow!("{message}; check --tlscert and --tlskey").into()
-        }
-        ConnectErrorKind::Io | ConnectErrorKind::Dns | ConnectErrorKind::TimedOut => {
-            Fault::Other(message).into()
-        }
-
-        _ => anyhow!("{message}; check the credentials").into(),
-    }
-}
-
-/// Runs sessions one after another, on the calling thread.
+/// Runs one role's sessions one after another, on the calling thread.
 pub struct Sessions<'a> {
     role: Role,
+    roles: &'a Roles,
     connection: &'a Connection,
-    stop: &'a CancellationToken,
-    metrics: &'a Metrics,
     /// The rest of the cluster, as the last server described it.
-    discovered: RefCell<Vec<ServerAddr>>,
-    ever_connected: Cell<bool>,
+    discovered: Vec<ServerAddr>,
+    has_connected_before: bool,
     backoff: RefCell<Backoff>,
 }
 
 impl<'a> Sessions<'a> {
-    pub fn new(
-        role: Role,
-        connection: &'a Connection,
-        stop: &'a CancellationToken,
-        metrics: &'a Metrics,
-    ) -> Self {
-        let (discovered, ever_connected, backoff) = Default::default();
+    pub fn new(role: Role, roles: &'a Roles, connection: &'a Connection) -> Self {
         Self {
             role,
+            roles,
             connection,
-            stop,
-            metrics,
-            discovered,
-            ever_connected,
-            backoff,
+            discovered: Vec::new(),
+            has_connected_before: false,
+            backoff: RefCell::default(),
         }
     }
 
-    /// Says that the current session got as far as doing its work, so the next need not wait long.
-    pub fn working(&self) {
-        self.backoff.take();
-    }
-
-    /// Returns once `work` has finished, a stop was asked for between sessions, or the trouble is
-    /// fatal.
-    pub fn run(
-        &self,
-        work: impl AsyncFn(JetStream) -> Result<(), SessionError>,
-    ) -> anyhow::Result<()> {
+    /// Returns once the worker has been stopped, or something needs an operator.
+    pub fn run(mut self) -> anyhow::Result<()> {
         let mut pause = Duration::ZERO;
         loop {
             let runtime = tokio::runtime::Builder::new_current_thread()
                 .enable_all()
                 .build()?;
-            let ended = runtime.block_on(self.session(pause, &work));
+            let ended = runtime.block_on(self.session_after(pause));
             runtime.shutdown_background();
             match ended {
                 Ok(()) => return Ok(()),
@@ -126,87 +71,106 @@ impl<'a> Sessions<'a> {
         }
     }
 
-    async fn session(
-        &self,
-        pause: Duration,
-        work: impl AsyncFn(JetStream) -> Result<(), SessionError>,
-    ) -> Result<(), SessionError> {
+    async fn session_after(&mut self, pause: Duration) -> Result<(), SessionError> {
+        let (role, roles) = (self.role, self.roles);
         let lost = CancellationToken::new();
         let connecting = async {
             tokio::time::sleep(pause).await;
             self.connect(lost.clone()).await
         };
-        let pulses = async {
-            loop {
-                self.metrics.health.pulse(self.role);
-                tokio::time::sleep(Duration::from_millis(500)).await;
-            }
+        let nats = tokio::select! {
+            connected = connecting => connected?,
+            () = roles.stop.cancelled() => return Ok(()),
+            never = keep_pulsing(role, roles) => match never {},
         };
-        let js = tokio::select! {
-            js = connecting => js,
-            () = self.stop.cancelled() => return Ok(()),
-            never = pulses => never,
-        };
-        let ended = lost.run_until_cancelled(work(js?)).await;
-        ended.unwrap_or_else(|| Err(Fault::other("lost the connection").into()))
+        // After a session that worked, the next need not wait long.
+        let reset_backoff = || *self.backoff.borrow_mut() = Backoff::default();
+        let work = roles.work(role, self.connection.jetstream(nats), reset_backoff);
+        match lost.run_until_cancelled(work).await {
+            Some(ended) => ended,
+            None => Err(Fault::Disconnected.into()),
+        }
     }
 
-    async fn connect(&self, lost: CancellationToken) -> Result<JetStream, SessionError> {
-        let connected = Arc::new(AtomicBool::new(false));
-        let spent = connected.clone();
+    /// `lost` is cancelled when the connection breaks.
+    async fn connect(&mut self, lost: CancellationToken) -> Result<Client, SessionError> {
+        let is_connected = Arc::new(AtomicBool::new(false));
         let options = self
             .connection
             .options()
             .map_err(|error| self.refused(error))?;
-        let options = options
-            // A session is over long before an hour has passed, which makes this "never".
-            .reconnect_delay_callback(move |_| {
-                Duration::from_secs(3600 * u64::from(spent.load(Ordering::Relaxed)))
-            })
-            .event_callback(move |event| {
-                match event {
-                    Event::Disconnected => lost.cancel(),
-                    Event::ServerError(error) => warn!("the server reports: {error}"),
-                    event => debug!("{event}"),
-                }
-                std::future::ready(())
-            });
+        let options = for_one_connection(options, is_connected.clone(), lost);
         let mut servers = self.connection.servers()?;
-        servers.extend(self.discovered.borrow().iter().cloned());
-        let nats = options.connect(servers).await.map_err(|error| {
-            match cannot_connect(self.connection, &error) {
-                SessionError::Fatal(error) => self.refused(error),
-                passing => passing,
+        servers.extend(self.discovered.iter().cloned());
+
+        let nats = match options.connect(servers).await {
+            Ok(nats) => nats,
+            Err(error) => {
+                return Err(match self.connection.explain(&error) {
+                    SessionError::Fatal(error) => self.refused(error),
+                    passing => passing,
+                });
             }
-        })?;
-        // The client's own task has not run yet, as this thread has not yielded since it was
-        // spawned.
-        connected.store(true, Ordering::Relaxed);
+        };
+        // This is in time to stop a reconnection: the client's own task runs on this thread, which
+        // has not yielded since that task was spawned.
+        is_connected.store(true, Ordering::Relaxed);
+
         let server = nats.server_info();
         // An address that a server advertises has no name to check a certificate against.
         if !self.connection.uses_tls() && !server.tls_required {
-            self.discovered.replace(
-                server
-                    .connect_urls
-                    .iter()
-                    .filter_map(|url| url.parse().ok())
-                    .collect(),
-            );
+            let urls = server.connect_urls.iter();
+            self.discovered = urls.filter_map(|url| url.parse().ok()).collect();
         }
-        self.metrics
-            .reconnects
-            .inc_by(self.ever_connected.replace(true).into());
+        if self.has_connected_before {
+            self.roles.metrics.reconnects.inc();
+        }
+        self.has_connected_before = true;
         info!(role = %self.role, server = server.server_name, version = server.version, "connected");
-        Ok(self.connection.jetstream(nats))
+        Ok(nats)
     }
 
     /// Credentials that never worked are wrong. Ones that worked before may be in the middle of a
-    /// rotation.
+    /// rotation, so they are tried again.
     fn refused(&self, error: anyhow::Error) -> SessionError {
-        if self.ever_connected.get() {
-            Fault::Other(format!("{error:#}")).into()
-        } else {
-            error.into()
+        if !self.has_connected_before {
+            return SessionError::Fatal(error);
         }
+        let reason = format!("{error:#}");
+        Fault::CannotConnect { reason }.into()
+    }
+}
+
+/// Lets the client try each server until one takes it, and none after that.
+fn for_one_connection(
+    options: ConnectOptions,
+    is_connected: Arc<AtomicBool>,
+    lost: CancellationToken,
+) -> ConnectOptions {
+    let delay = move |_attempts| {
+        if is_connected.load(Ordering::Relaxed) {
+            NEVER
+        } else {
+            Duration::ZERO
+        }
+    };
+    let on_event = move |event| {
+        match event {
+            Event::Disconnected => lost.cancel(),
+            Event::ServerError(error) => warn!("the server reports: {error}"),
+            event => debug!("{event}"),
+        }
+        std::future::ready(())
+    };
+    options
+        .reconnect_delay_callback(delay)
+        .event_callback(on_event)
+}
+
+/// Waiting for a server is not being stuck.
+async fn keep_pulsing(role: Role, roles: &Roles) -> Infallible {
+    loop {
+        roles.metrics.health.pulse(role);
+        tokio::time::sleep(PULSE_EVERY).await;
     }
 }

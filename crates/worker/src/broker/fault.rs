@@ -1,0 +1,143 @@
+//! What can go wrong between a worker and the broker.
+
+use async_nats::jetstream::ErrorCode;
+use async_nats::{PublishError, Subject, SubscribeError};
+use scoring_client::{ApiError, CONSUMER, GameId, Rejection, jetstream};
+
+use crate::model::record::NotAGame;
+use crate::model::safety::Unsafe;
+
+/// Trouble that says nothing about any guess. It is retried, and never becomes a rejection.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// A call to JetStream was refused or not answered.
+    #[error(transparent)]
+    Call(#[from] jetstream::Fault),
+    /// Nothing listens on the JetStream API's subjects.
+    #[error("{0}; is JetStream enabled, and is --js-domain right?")]
+    NoJetStream(jetstream::Fault),
+    /// No server took the connection, and one may later.
+    #[error("{reason}")]
+    CannotConnect { reason: String },
+    /// The connection broke or fell silent.
+    #[error("lost the connection")]
+    Disconnected,
+    /// A message could not be queued for sending.
+    #[error(transparent)]
+    Publish(#[from] PublishError),
+    /// A subscription could not be made.
+    #[error(transparent)]
+    Subscribe(#[from] SubscribeError),
+    /// The client closed a subscription that was still in use.
+    #[error("the subscription ended")]
+    SubscriptionEnded,
+    /// The API's micro service could not be registered.
+    #[error("cannot start the API: {0}")]
+    Service(async_nats::Error),
+    /// A stream or a consumer is holding an election, or its leader has lost its majority.
+    #[error("{name} has no leader")]
+    NoLeader { name: String },
+    /// The answer was older than one that had already been given.
+    #[error("a replica that is behind answered for {stream}")]
+    Behind { stream: String },
+    /// A stream's index has something that reading does not find.
+    #[error("the broker cannot read {what}, which {stream} has; check its disk")]
+    Unreadable { stream: String, what: String },
+    /// What this session knows is about streams that no longer exist.
+    #[error("a stream or the consumer was created anew")]
+    Recreated,
+    /// A setting was changed under a running worker.
+    #[error(transparent)]
+    SettingChanged(Unsafe),
+    /// The workers' consumer ended a pull for a reason that is not routine.
+    #[error("a pull from consumer {CONSUMER} failed: {reason}")]
+    PullFailed { reason: String },
+    /// A pull was answered by something that is not a JetStream delivery.
+    #[error("cannot read the ack subject {0}")]
+    BadAckSubject(Subject),
+    /// A temporary consumer stopped delivering.
+    #[error("the consumer fell silent")]
+    ConsumerSilent,
+    /// A temporary consumer's deliveries were lost or reordered on their way.
+    #[error("the consumer skipped or repeated a message")]
+    ConsumerOutOfOrder,
+    /// The server that stamps the guesses did not tell the time.
+    #[error("cannot read the broker's clock")]
+    NoClock,
+    /// A game cannot be closed yet, as it is not known where its deadline falls.
+    #[error("guesses from around the deadline are still being stored")]
+    StillReplicating,
+    /// A game's record cannot be parsed.
+    #[error(transparent)]
+    NotAGame(#[from] NotAGame),
+    /// A game's record has a secret that its own rules refuse.
+    #[error("game {game}: {problem}")]
+    Unplayable {
+        game: GameId,
+        problem: Box<Rejection>,
+    },
+    /// A game's final result was asked for while its record has no end.
+    #[error("game {game} has not ended")]
+    NotEnded { game: GameId },
+    /// A page of a final board is missing or cannot be parsed.
+    #[error("the final board of {game} is damaged; run `worker audit`")]
+    DamagedBoard { game: GameId },
+}
+
+impl Fault {
+    /// JetStream's error code, if the broker refused a call.
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Call(fault) => fault.code().map(|code| ErrorCode(code.into())),
+            _ => None,
+        }
+    }
+
+    pub fn is(&self, code: ErrorCode) -> bool {
+        self.code() == Some(code)
+    }
+
+    /// For a conditional write that was refused, the sequence that it should have expected.
+    pub fn actual_sequence(&self) -> Option<u64> {
+        let Self::Call(jetstream::Fault::Refused { description, .. }) = self else {
+            return None;
+        };
+        if !self.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE) {
+            return None;
+        }
+        // As in "wrong last sequence: 41".
+        description.rsplit(' ').next()?.parse().ok()
+    }
+}
+
+/// Turns the refusal with this code into `None`.
+pub fn absent_on<T>(code: ErrorCode, answer: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    match answer {
+        Ok(found) => Ok(Some(found)),
+        Err(fault) if fault.is(code) => Ok(None),
+        Err(fault) => Err(fault),
+    }
+}
+
+impl From<Fault> for ApiError {
+    fn from(fault: Fault) -> Self {
+        Self::new(Self::UNAVAILABLE, fault)
+    }
+}
+
+/// Why the work on one connection ended.
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    /// It may pass: start again, for as long as it lasts.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    /// Only an operator can mend this: exit.
+    #[error(transparent)]
+    Fatal(#[from] anyhow::Error),
+}
+
+impl From<Unsafe> for SessionError {
+    fn from(refusal: Unsafe) -> Self {
+        Self::Fatal(refusal.into())
+    }
+}

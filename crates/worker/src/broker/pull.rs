@@ -1,0 +1,91 @@
+//! Sends pull requests to a consumer, and tells its deliveries from its notices.
+//!
+//! async-nats has a stream of messages that does this. But it prefetches by itself while `ack_wait`
+//! runs, and it takes a guess whose header block has a status line for a notice from the server.
+
+use async_nats::jetstream::consumer::pull::BatchConfig;
+use async_nats::{Message, StatusCode, Subject};
+use scoring_client::{Stream, to_json};
+
+use super::consumer;
+use super::fault::Fault;
+use super::link::{Incoming, JetStream, Subscription};
+use super::receipt::Receipt;
+
+pub struct Puller<'a> {
+    js: &'a JetStream,
+    subject: Subject,
+    inbox: Subject,
+    replies: Subscription,
+}
+
+pub enum Pulled {
+    /// The message's reply subject acknowledges it.
+    Delivery(Message, Receipt),
+    /// A pull is over. `unfilled` is how many messages it still had room for, if the server says.
+    Ended { why: Ended, unfilled: Option<usize> },
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ended {
+    /// It got as many messages as it asked for.
+    Filled,
+    /// The next message would have taken it over its `max_bytes`.
+    OutOfBytes,
+    /// It has waited for as long as it was told to.
+    Expired,
+    /// The consumer has a new leader, which knows nothing of the pull.
+    LeaderChanged,
+    /// In the server's words, such as "Consumer Deleted".
+    Other(String),
+}
+
+impl<'a> Puller<'a> {
+    pub async fn open(js: &'a JetStream, stream: Stream, consumer: &str) -> Result<Self, Fault> {
+        let inbox = js.nats().new_inbox();
+        Ok(Self {
+            js,
+            subject: consumer::api_subject(js, "CONSUMER.MSG.NEXT", stream, consumer),
+            replies: js.nats().subscribe(inbox.clone()).await?,
+            inbox,
+        })
+    }
+
+    pub async fn pull(&self, request: &BatchConfig) -> Result<(), Fault> {
+        let reply_to = Some(self.inbox.clone());
+        self.js
+            .nats()
+            .publish(self.subject.clone(), reply_to, to_json(request))
+            .await
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Result<Pulled, Fault> {
+        let Incoming { message, receipt } = self.replies.next().await?;
+        match (receipt, &message.reply) {
+            (Some(receipt), _) => Ok(Pulled::Delivery(message, receipt)),
+            (None, Some(reply)) => Err(Fault::BadAckSubject(reply.clone())),
+            (None, None) => Ok(read_notice(&message)),
+        }
+    }
+}
+
+fn read_notice(notice: &Message) -> Pulled {
+    let why = match notice.description.as_deref() {
+        _ if notice.status == Some(StatusCode::TIMEOUT) => Ended::Expired,
+        Some("Batch Completed") => Ended::Filled,
+        Some("Message Size Exceeds MaxBytes") => Ended::OutOfBytes,
+        Some("Leadership Change") => Ended::LeaderChanged,
+        Some(other) => Ended::Other(other.to_owned()),
+        None => Ended::Other("no responders".to_owned()),
+    };
+    let unfilled = header(notice, "Nats-Pending-Messages").and_then(|count| count.parse().ok());
+    Pulled::Ended { why, unfilled }
+}
+
+/// A header's first value. Its name may be in any case, as publishers differ on that.
+pub fn header<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
+    let mut headers = message.headers.as_ref()?.iter();
+    let (_, values) = headers.find(|(key, _)| name.eq_ignore_ascii_case(key.as_ref()))?;
+    Some(values.first()?.as_str())
+}

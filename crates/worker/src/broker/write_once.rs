@@ -1,0 +1,137 @@
+//! Writes a message unless its subject already has one. This is what keeps anything from being
+//! counted twice.
+//!
+//! `Nats-Expected-Last-Subject-Sequence: 0` makes the broker refuse a second message on a subject
+//! for as long as it keeps the first. `Nats-Msg-Id` would forget after the duplicate window.
+
+use std::cell::Cell;
+
+use async_nats::jetstream::ErrorCode;
+use async_nats::{HeaderMap, HeaderName, Request, header};
+use bytes::Bytes;
+use scoring_client::jetstream::Requester;
+use scoring_client::{SEQUENCE_HEADER, Stream};
+use tracing::info;
+
+use super::fault::Fault;
+use super::link::JetStream;
+use super::pull;
+use crate::model::outcome::Write;
+use crate::model::trace_parent::{self, TraceParent};
+use crate::sabotage::{self, Sabotage};
+
+pub enum Written {
+    Now,
+    Earlier(Earlier),
+}
+
+/// What was on the subject already.
+pub struct Earlier {
+    /// The guess stream sequence in its header.
+    pub guess_sequence: Option<u64>,
+    pub body: Bytes,
+}
+
+pub struct Writer {
+    js: JetStream,
+    /// Off once a direct get has failed, as when the stream or the permissions allow none.
+    tries_direct_gets: Cell<bool>,
+}
+
+impl Writer {
+    pub fn new(js: &JetStream) -> Self {
+        Self {
+            js: js.clone(),
+            tries_direct_gets: Cell::new(true),
+        }
+    }
+
+    /// Makes one attempt. `guess_sequence` and `trace` go in the message's headers.
+    pub async fn try_create(
+        &self,
+        write: &Write,
+        guess_sequence: u64,
+        trace: Option<TraceParent>,
+    ) -> Result<Written, Fault> {
+        let headers = headers(guess_sequence, trace);
+        let published = self.js.publish(
+            write.stream,
+            write.subject.clone(),
+            headers,
+            write.body.clone(),
+        );
+        let refusal = match published.await {
+            Ok(_) => return Ok(Written::Now),
+            Err(fault) => Fault::from(fault),
+        };
+        // Only this code means that a message is there. Others like it mean "not known yet".
+        if !refusal.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE) {
+            return Err(refusal);
+        }
+        // Boxed, to keep the future of an ordinary write small.
+        match Box::pin(self.read_earlier(write, refusal.actual_sequence())).await? {
+            Some(earlier) => Ok(Written::Earlier(earlier)),
+            None => Err(refusal),
+        }
+    }
+
+    /// `sequence` is where the refusal said that the earlier message is.
+    async fn read_earlier(
+        &self,
+        write: &Write,
+        sequence: Option<u64>,
+    ) -> Result<Option<Earlier>, Fault> {
+        if let Some(sequence) = sequence
+            && let Some(earlier) = self.get_directly(write, sequence).await
+        {
+            return Ok(Some(earlier));
+        }
+        let stored = self.js.last(write.stream, &write.subject).await?;
+        Ok(stored.map(|stored| Earlier {
+            guess_sequence: stored.answers(),
+            body: stored.payload,
+        }))
+    }
+
+    /// A direct get is the cheapest read, and only the results stream allows it. A replica may
+    /// answer. If that has the message it is as good as the leader, since a result never changes.
+    async fn get_directly(&self, write: &Write, sequence: u64) -> Option<Earlier> {
+        if write.stream != Stream::Results || !self.tries_direct_gets.get() {
+            return None;
+        }
+        let subject = self.js.api_subject("DIRECT.GET", write.stream, "");
+        let request = Request::new().payload(format!(r#"{{"seq":{sequence}}}"#).into());
+        let reply = match self.js.nats().round_trip(subject, request).await {
+            Ok(reply) => reply,
+            Err(error) => {
+                if self.tries_direct_gets.replace(false) {
+                    info!("reading duplicates from the leader, as a direct get failed: {error}");
+                }
+                return None;
+            }
+        };
+        if pull::header(&reply, "Nats-Subject")? != write.subject.as_str() {
+            return None;
+        }
+        let guess_sequence =
+            pull::header(&reply, SEQUENCE_HEADER).and_then(|text| text.parse().ok());
+        Some(Earlier {
+            guess_sequence,
+            body: reply.payload,
+        })
+    }
+}
+
+fn headers(guess_sequence: u64, trace: Option<TraceParent>) -> HeaderMap {
+    const SEQUENCE: HeaderName = HeaderName::from_static(SEQUENCE_HEADER);
+
+    let mut headers = HeaderMap::new();
+    if !sabotage::is_on(Sabotage::NoUniquenessHeader) {
+        headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
+    }
+    headers.insert(SEQUENCE, guess_sequence.to_string());
+    if let Some(parent) = trace {
+        headers.insert(trace_parent::HEADER, parent.to_string());
+    }
+    headers
+}

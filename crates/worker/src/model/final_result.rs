@@ -1,0 +1,248 @@
+//! What a game pays: its final board and its settlement, and the messages that store them.
+//!
+//! These depend on nothing but the record and the board. So whoever takes over from a dead worker
+//! writes the same bytes, and the broker refuses the repeats.
+
+use scoring::payout;
+use scoring_client::{GameType, Namespace, Payout, Row, Settlement, Stream, to_json};
+
+use super::outcome::Write;
+use super::record::{End, Record};
+
+/// The size of one page of a final board. It does not depend on the server, so all workers cut the
+/// same pages.
+const PAGE_BYTES: usize = 32 << 10;
+
+const MAX_SETTLEMENT_BYTES: usize = 512 << 10;
+
+/// What a settlement's payouts leave free for its other fields and its headers.
+const SPARE_BYTES: usize = 4 << 10;
+
+pub struct FinalResult {
+    pub rows: Vec<Row>,
+    /// With all of its payouts, however many there are.
+    pub settlement: Settlement,
+}
+
+impl FinalResult {
+    /// `rows` is the whole board up to `end`, from rank 1.
+    pub fn new(record: &Record, end: End, mut rows: Vec<Row>) -> Self {
+        let settings = &record.settings;
+        let amounts = match settings.kind {
+            GameType::Classic => {
+                payout::to_the_best(settings.pool, rows.iter().map(|row| row.score))
+            }
+            _ => payout::by_weights(settings.pool, &settings.weights, rows.len()),
+        };
+        let (paid, others) = rows.split_at_mut(amounts.len());
+        for (row, &amount) in paid.iter_mut().zip(&amounts) {
+            row.amount = Some(amount);
+        }
+        for row in others {
+            row.amount = Some(0);
+            if settings.kind == GameType::Golden {
+                row.clips = row.score.map(payout::clips);
+            }
+        }
+        let mut settlement = Settlement::new(settings, end.by, end.sequence);
+        settlement.payouts = paid.iter().map(Payout::of).collect();
+        settlement.unpaid = settings.pool - amounts.iter().sum::<u64>();
+        settlement.players = rows.len() as u64;
+        settlement.reveal = record.reveal();
+        Self { rows, settlement }
+    }
+
+    /// The final board, in pages that are named after their first rank. It is stored because
+    /// results may expire, and it may not.
+    pub fn pages(&self, names: &Namespace) -> impl Iterator<Item = Write> {
+        let root = final_board_root(names, &self.settlement.game);
+        let mut rest = &self.rows[..];
+        std::iter::from_fn(move || {
+            let page;
+            (page, rest) = rest.split_at(how_many_fit(rest, PAGE_BYTES));
+            let first_rank = page.first()?.rank;
+            Some(Write {
+                stream: Stream::Boards,
+                subject: format!("{root}.{first_rank}").into(),
+                body: to_json(&page),
+            })
+        })
+    }
+
+    /// The settlement, with as many payouts as fit in a message of `max_payload` bytes.
+    pub fn message(&self, names: &Namespace, max_payload: usize) -> Write {
+        let room = max_payload
+            .min(MAX_SETTLEMENT_BYTES)
+            .saturating_sub(SPARE_BYTES);
+        let mut settlement = self.settlement.clone();
+        let fitting = how_many_fit(&settlement.payouts, room);
+        settlement.more = fitting < settlement.payouts.len();
+        settlement.payouts.truncate(fitting);
+        Write {
+            stream: Stream::Settlements,
+            subject: names.settled(&settlement.game).into(),
+            body: to_json(&settlement),
+        }
+    }
+}
+
+/// What the subjects of a game's final board start with.
+pub fn final_board_root(names: &Namespace, game: &scoring_client::GameId) -> String {
+    format!("{}.{game}.final", names.root(Stream::Boards))
+}
+
+/// How many of the first items fit in `room` bytes of a JSON array.
+fn how_many_fit(items: &[impl serde::Serialize], room: usize) -> usize {
+    const COMMA: usize = 1;
+    let mut used = 0;
+    for (count, item) in items.iter().enumerate() {
+        used += to_json(item).len() + COMMA;
+        if used > room {
+            return count;
+        }
+    }
+    items.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use scoring_client::EndedBy;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::examples::{game, wordle};
+
+    /// A game that was closed with these scores on its board. The players are `p1`, `p2` and so on.
+    fn settle(record: &Record, scores: Value) -> FinalResult {
+        let row = |(rank, score): (u64, &Value)| {
+            let row =
+                json!({"rank": rank, "player": format!("p{rank}"), "score": score, "attempts": 1});
+            serde_json::from_value(row).unwrap()
+        };
+        let rows = (1..).zip(scores.as_array().unwrap()).map(row).collect();
+        FinalResult::new(
+            record,
+            End {
+                sequence: 20,
+                by: EndedBy::Close,
+            },
+            rows,
+        )
+    }
+
+    fn amounts(result: &FinalResult) -> Vec<u64> {
+        result
+            .settlement
+            .payouts
+            .iter()
+            .map(|payout| payout.amount)
+            .collect()
+    }
+
+    #[test]
+    fn a_classic_game_pays_the_best_score() {
+        let result = settle(&game(json!({})), json!([560, 500]));
+        let settlement = json!({
+            "game": "G", "type": "classic", "ended_by": "close", "end_sequence": 20,
+            "players": 2, "pool": 1000, "unpaid": 0,
+            "payouts": [{"rank": 1, "player": "p1", "score": 560, "amount": 1000}],
+        });
+        assert_eq!(json!(result.settlement), settlement);
+        assert_eq!(
+            (result.rows[1].amount, result.rows[1].clips),
+            (Some(0), None)
+        );
+    }
+
+    #[test]
+    fn equal_best_scores_share_and_rank_1_gets_the_remainder() {
+        let result = settle(&game(json!({})), json!([560, 560, 560, 500]));
+        assert_eq!(amounts(&result), [334, 333, 333]);
+    }
+
+    #[test]
+    fn distance_wordle_pays_only_players_who_solved() {
+        assert_eq!(amounts(&settle(&wordle(), json!([-2, null]))), [1000]);
+        let unsolved = settle(&wordle(), json!([null, null]));
+        assert_eq!(
+            (amounts(&unsolved), unsolved.settlement.unpaid),
+            (vec![], 1000)
+        );
+    }
+
+    #[test]
+    fn with_nobody_to_pay_the_pool_is_unpaid() {
+        for kind in ["classic", "golden", "blind"] {
+            let result = settle(&game(json!({"type": kind})), json!([]));
+            assert_eq!((amounts(&result), result.settlement.unpaid), (vec![], 1000));
+            assert_eq!(result.pages(&Namespace::default()).count(), 0);
+        }
+    }
+
+    #[test]
+    fn a_golden_game_pays_by_weight_and_gives_the_others_clips() {
+        let scores = json!([560, 560, 500, 480, 460, 419]);
+        let result = settle(&game(json!({"type": "golden"})), scores);
+        assert_eq!(amounts(&result), [400, 250, 150, 120, 80]);
+        assert_eq!(
+            (result.rows[4].amount, result.rows[4].clips),
+            (Some(80), None)
+        );
+        assert_eq!(
+            (result.rows[5].amount, result.rows[5].clips),
+            (Some(0), Some(41))
+        );
+    }
+
+    #[test]
+    fn the_weights_in_use_share_the_whole_pool() {
+        let result = settle(&game(json!({"type": "golden"})), json!([560, 500]));
+        assert_eq!(amounts(&result), [616, 384]);
+    }
+
+    #[test]
+    fn a_blind_game_pays_by_its_own_weights_and_reveals_its_secret() {
+        let record = game(json!({"type": "blind", "weights": [3, 1]}));
+        let result = settle(&record, json!([560, 500, 400]));
+        assert_eq!(amounts(&result), [750, 250]);
+        assert_eq!(result.rows[2].clips, None);
+        assert_eq!(result.settlement.reveal.unwrap().secret.concat(), "ABCDEF");
+    }
+
+    #[test]
+    fn payouts_that_do_not_fit_are_left_to_the_final_board() {
+        let names = Namespace::default();
+        let stored = |players, max_payload| {
+            let result = settle(&game(json!({})), json!(vec![560; players]));
+            let message = result.message(&names, max_payload);
+            assert_eq!(message.subject.as_str(), "scoring.settled.G");
+            assert!(message.body.len() <= max_payload);
+            let settlement: Settlement = serde_json::from_slice(&message.body).unwrap();
+            (settlement.payouts.len(), settlement.more)
+        };
+        assert_eq!(stored(2, 8 << 10), (2, false));
+        assert_eq!(stored(200, 8 << 10), (82, true));
+        assert_eq!(stored(20_000, 8 << 20), (9674, true));
+    }
+
+    /// Releases that cut other pages could not settle one game side by side.
+    #[test]
+    fn a_final_board_is_cut_into_the_same_pages_for_ever() {
+        let result = settle(&game(json!({})), json!(vec![560; 1200]));
+        let mut rows = Vec::new();
+        let mut subjects = Vec::new();
+        for page in result.pages(&Namespace::default()) {
+            rows.extend(serde_json::from_slice::<Vec<Row>>(&page.body).unwrap());
+            subjects.push(page.subject.to_string());
+        }
+        assert_eq!(rows, result.rows);
+        let expected = [1, 508, 1011].map(|rank| format!("scoring.boards.G.final.{rank}"));
+        assert_eq!(subjects, expected);
+    }
+
+    #[test]
+    fn an_item_that_fills_the_room_exactly_fits() {
+        assert_eq!(how_many_fit(&[10, 20, 30], 6), 2);
+        assert_eq!(how_many_fit(&[10, 20, 30], 5), 1);
+    }
+}

@@ -1,0 +1,95 @@
+//! All of a namespace's streams and its consumer, as the broker described them at one time.
+
+use std::time::Duration;
+
+use scoring_client::{Namespace, Stream};
+
+use super::info::{ConsumerInfo, StreamInfo};
+use super::safety::{self, Unsafe};
+
+#[derive(Clone)]
+pub struct Installed {
+    /// In the order of [`Stream::ALL`].
+    pub streams: Vec<StreamInfo>,
+    pub consumer: ConsumerInfo,
+}
+
+impl Installed {
+    pub fn stream(&self, stream: Stream) -> &StreamInfo {
+        &self.streams[stream as usize]
+    }
+
+    pub fn each_stream(&self) -> impl Iterator<Item = (Stream, &StreamInfo)> {
+        Stream::ALL.iter().copied().zip(&self.streams)
+    }
+
+    /// How long guesses are kept, unless that is for ever.
+    pub fn horizon(&self) -> Option<Duration> {
+        self.stream(Stream::Guesses).config.max_age.get()
+    }
+
+    /// Whether nothing has been deleted and created again in between.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let is_same =
+            |(stream, info): (_, &StreamInfo)| info.created == other.stream(stream).created;
+        self.consumer.created == other.consumer.created && self.each_stream().all(is_same)
+    }
+
+    /// Refuses any setting that would break a guarantee on a server of this version.
+    pub fn check(&self, names: &Namespace, server: &str) -> Result<(), Unsafe> {
+        for (stream, info) in self.each_stream() {
+            safety::check_server(server, info.config.num_replicas)?;
+            safety::check_stream(names, stream, &info.config, self.horizon())?;
+        }
+        safety::check_consumer(&self.consumer.config)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::config::Period;
+    use crate::model::examples::{consumer_info, second, stream_info};
+    use crate::model::layout;
+
+    fn fresh() -> Installed {
+        let stream = |&stream| {
+            let mut info = stream_info(1..=5);
+            info.config = layout::stream_config(&Namespace::default(), stream, 1);
+            info
+        };
+        Installed {
+            streams: Stream::ALL.iter().map(stream).collect(),
+            consumer: consumer_info(),
+        }
+    }
+
+    #[test]
+    fn anything_that_was_created_anew_is_noticed() {
+        assert!(fresh().is_same_as(&fresh()));
+        let mut new_stream = fresh();
+        new_stream.streams[Stream::Boards as usize].created = second(1);
+        assert!(!fresh().is_same_as(&new_stream));
+        let mut new_consumer = fresh();
+        new_consumer.consumer.created = "later".into();
+        assert!(!fresh().is_same_as(&new_consumer));
+    }
+
+    #[test]
+    fn results_may_expire_only_after_guesses_do() {
+        let check = |guess_seconds, result_seconds| {
+            let mut installed = fresh();
+            for (stream, seconds) in [
+                (Stream::Guesses, guess_seconds),
+                (Stream::Results, result_seconds),
+            ] {
+                let kept_for = Period::of(Duration::from_secs(seconds));
+                installed.streams[stream as usize].config.max_age = kept_for;
+            }
+            installed.check(&Namespace::default(), "2.11.0")
+        };
+        assert!(check(60, 120).is_ok());
+        assert!(check(120, 60).is_err());
+        assert!(check(0, 120).is_err());
+    }
+}

@@ -1,0 +1,282 @@
+//! A game's board, folded from its stored results. Nothing is written per guess for a board, so
+//! nothing can be counted twice.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use scoring::board::{Board, Earned, Play};
+use scoring_client::{EndedBy, Player, Row};
+use serde::Deserialize;
+
+use super::record::{End, Record};
+
+pub struct Standings {
+    pub board: Board<Player>,
+    /// The earliest end that is known so far.
+    pub end: Option<End>,
+    ends_when_solved: bool,
+}
+
+/// What bringing the end forward has done to a board.
+#[derive(Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Fold {
+    Kept,
+    /// Guesses from after the new end had been counted, which cannot be undone. The board is now
+    /// empty, and every result has to be folded in again.
+    Restarted,
+}
+
+impl Standings {
+    pub fn new(record: &Record) -> Self {
+        Self {
+            board: Board::new(record.end.map(|end| end.sequence)),
+            end: record.end,
+            ends_when_solved: record.ends_when_solved(),
+        }
+    }
+
+    /// Counts a result. Results must come in the order of their `sequence` in their own stream.
+    pub fn count(&mut self, sequence: u64, play: Play<Player>) {
+        self.board.record(sequence, play);
+        self.board.seen_through(sequence);
+    }
+
+    /// Brings the end forward to `end`, unless an earlier one is known.
+    pub fn end_no_later_than(&mut self, end: End) -> Fold {
+        if self.end.is_some_and(|known| known.sequence < end.sequence) {
+            return Fold::Kept;
+        }
+        self.end = Some(end);
+        if self.board.end_at(end.sequence) {
+            return Fold::Kept;
+        }
+        self.board = Board::new(Some(end.sequence));
+        Fold::Restarted
+    }
+
+    /// Brings the end forward to the first perfect guess, in a game that ends with one.
+    pub fn end_at_first_solution(&mut self) -> Fold {
+        match self.board.first_perfect() {
+            Some(sequence) if self.ends_when_solved => self.end_no_later_than(End {
+                sequence,
+                by: EndedBy::Solved,
+            }),
+            _ => Fold::Kept,
+        }
+    }
+
+    /// The rows after the first `skip`.
+    pub fn rows_from(&self, skip: usize) -> impl Iterator<Item = Row> {
+        let ranks = skip as u64 + 1..;
+        ranks
+            .zip(self.board.rows_from(skip))
+            .map(|(rank, row)| Row::new(rank, row))
+    }
+}
+
+/// How many of a board's `players` rows to skip, so that a page of `length` rows has a player in
+/// its middle. `above` is how many rows are above that player's. Near either end of the board the
+/// page stays full, and the player is off centre.
+pub fn skip_to_centre(above: usize, length: usize, players: usize) -> usize {
+    let last_full_page = players.saturating_sub(length);
+    above.saturating_sub(length / 2).min(last_full_page)
+}
+
+/// Reads what a board needs from a result's body. `place` is the guess's place in the guess stream.
+pub fn read_play(body: &[u8], place: u64) -> Option<Play<Player>> {
+    let brief = match Brief::from_head(body) {
+        Some(brief) => brief,
+        None => serde_json::from_slice(body).ok()?,
+    };
+    let earned = match brief.total {
+        Some(total) => Earned::Total(total),
+        None => Earned::Turn {
+            solved: brief.solved,
+        },
+    };
+    Some(Play {
+        player: brief.player,
+        place,
+        earned,
+    })
+}
+
+#[derive(Deserialize)]
+struct Brief {
+    player: Player,
+    total: Option<u16>,
+    solved: bool,
+}
+
+impl Brief {
+    /// A short cut for Codemojex. Four fifths of its result are the positions, which a board does
+    /// not need. They come last, so this parses only what is before them.
+    fn from_head(body: &[u8]) -> Option<Self> {
+        static POSITIONS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#","positions":"#));
+        let head = [&body[..POSITIONS.find(body)?], b"}"].concat();
+        let brief: Self = serde_json::from_slice(&head).ok()?;
+        brief.total.is_some().then_some(brief)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::examples::{game, result, wordle};
+
+    /// A guess's place, its player and its code.
+    type Turn = (u64, &'static str, &'static str);
+
+    fn play(record: &Record, (place, player, code): Turn) -> Play<Player> {
+        read_play(&result(record, player, code).body(), place).unwrap()
+    }
+
+    /// The standings after these turns, which were scored in this order.
+    fn fold(record: &Record, turns: &[Turn]) -> Standings {
+        let mut standings = Standings::new(record);
+        loop {
+            for (sequence, &turn) in (1..).zip(turns) {
+                standings.count(sequence, play(record, turn));
+            }
+            if standings.end_at_first_solution() == Fold::Kept {
+                return standings;
+            }
+        }
+    }
+
+    /// Each row's rank, player, score and attempts.
+    fn rows(standings: &Standings) -> Vec<String> {
+        let line = |row: Row| {
+            format!(
+                "{} {} {} {}",
+                row.rank,
+                row.player,
+                json!(row.score),
+                row.attempts
+            )
+        };
+        standings.rows_from(0).map(line).collect()
+    }
+
+    fn closed_at(sequence: u64, mut record: Record) -> Record {
+        record.end = Some(End {
+            sequence,
+            by: EndedBy::Close,
+        });
+        record
+    }
+
+    #[test]
+    fn a_row_has_the_best_total_and_every_attempt() {
+        let turns = [
+            (11, "ada", "BACDEF"),
+            (12, "bob", "XBCDEF"),
+            (13, "ada", "AAAAAA"),
+        ];
+        let standings = fold(&game(json!({})), &turns);
+        assert_eq!(rows(&standings), ["1 ada 560 2", "2 bob 500 1"]);
+        assert_eq!(standings.rows_from(1).next().unwrap().rank, 2);
+    }
+
+    #[test]
+    fn of_equal_scores_the_one_that_is_first_in_the_stream_ranks_first() {
+        let turns = [(12, "ada", "BACDEF"), (11, "bob", "BACDEF")];
+        assert_eq!(
+            rows(&fold(&game(json!({})), &turns)),
+            ["1 bob 560 1", "2 ada 560 1"]
+        );
+    }
+
+    #[test]
+    fn distance_wordle_scores_minus_the_turns_and_ranks_the_unsolved_last() {
+        let turns = [
+            (11, "cy", "0,0"),
+            (12, "ada", "3,1"),
+            (13, "ada", "1,3"),
+            (14, "bob", "1,3"),
+        ];
+        assert_eq!(
+            rows(&fold(&wordle(), &turns)),
+            ["1 bob -1 1", "2 ada -2 2", "3 cy null 1"]
+        );
+    }
+
+    #[test]
+    fn a_guess_up_to_the_end_counts_however_late_it_is_scored_and_a_later_one_never() {
+        let turns = [(21, "bob", "ABCDEF"), (20, "ada", "BACDEF")];
+        let record = closed_at(20, game(json!({})));
+        let standings = fold(&record, &turns);
+        assert_eq!(rows(&standings), ["1 ada 560 1"]);
+        assert_eq!(standings.end, record.end);
+    }
+
+    #[test]
+    fn the_first_perfect_guess_ends_the_game_even_from_the_backlog_of_a_close() {
+        let turns = [
+            (14, "cy", "ABCDEF"),
+            (13, "bob", "BACDEF"),
+            (12, "ada", "ABCDEF"),
+        ];
+        let standings = fold(&closed_at(20, game(json!({"type": "golden"}))), &turns);
+        assert_eq!(rows(&standings), ["1 ada 600 1"]);
+        assert_eq!(
+            standings.end,
+            Some(End {
+                sequence: 12,
+                by: EndedBy::Solved
+            })
+        );
+    }
+
+    #[test]
+    fn a_perfect_guess_just_at_a_close_ends_the_game_as_solved() {
+        let standings = fold(&closed_at(20, game(json!({}))), &[(20, "ada", "ABCDEF")]);
+        assert_eq!(standings.end.unwrap().by, EndedBy::Solved);
+    }
+
+    #[test]
+    fn a_perfect_guess_does_not_end_a_blind_game() {
+        let turns = [(11, "ada", "ABCDEF"), (12, "bob", "BACDEF")];
+        let standings = fold(&game(json!({"type": "blind"})), &turns);
+        assert_eq!(rows(&standings), ["1 ada 600 1", "2 bob 560 1"]);
+        assert_eq!(standings.end, None);
+    }
+
+    #[test]
+    fn an_end_never_moves_back() {
+        let mut standings = fold(&game(json!({})), &[(12, "ada", "ABCDEF")]);
+        let close = End {
+            sequence: 20,
+            by: EndedBy::Close,
+        };
+        assert_eq!(standings.end_no_later_than(close), Fold::Kept);
+        assert_eq!(standings.end.unwrap().sequence, 12);
+    }
+
+    #[test]
+    fn a_guess_has_the_place_of_its_earliest_copy() {
+        let record = closed_at(20, game(json!({})));
+        let mut standings = fold(&record, &[(15, "bob", "BACDEF"), (25, "ada", "BACDEF")]);
+        standings
+            .board
+            .correct(25, play(&record, (11, "ada", "BACDEF")));
+        assert_eq!(rows(&standings), ["1 ada 560 1", "2 bob 560 1"]);
+    }
+
+    #[test]
+    fn a_page_around_a_player_is_centred_as_far_as_the_board_allows() {
+        let skips = [0, 2, 3, 10, 19].map(|above| skip_to_centre(above, 5, 20));
+        assert_eq!(skips, [0, 0, 1, 8, 15]);
+        assert_eq!(skip_to_centre(2, 5, 3), 0);
+    }
+
+    #[test]
+    fn a_result_is_read_in_any_order_of_its_fields_and_junk_is_not() {
+        let body = br#"{"player":"ada","solved":false,"positions":[],"total":560}"#;
+        assert_eq!(read_play(body, 11).unwrap().earned, Earned::Total(560));
+        assert_eq!(read_play(b"junk", 11), None);
+    }
+}

@@ -1,0 +1,154 @@
+//! Pulls guesses from the shared consumer, never more than there is room for.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use async_nats::jetstream::consumer::pull::BatchConfig;
+use async_nats::{Message, Subject};
+use bytes::Bytes;
+use scoring_client::{CONSUMER, Stream};
+use tokio::time::{Instant, Sleep, sleep};
+
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::pull::{self, Ended, Pulled, Puller};
+use crate::broker::receipt::Receipt;
+use crate::model::outcome::Origin;
+use crate::model::trace_parent::{self, TraceParent};
+
+/// The most guesses that a worker holds or has asked for. This bounds its memory.
+pub const WINDOW: usize = 1024;
+
+/// The least that is worth a pull while another is open. A pull delivers each guess as it arrives,
+/// so this delays nothing.
+const SMALLEST_PULL: usize = WINDOW / 4;
+
+/// The most bytes that one pull delivers, unless the server allows a single message to be larger.
+const PULL_BYTES: usize = 4 << 20;
+
+/// How long a pull waits. Its expiry notice serves as a heartbeat, and this is also how long an
+/// idle worker takes to stop.
+const PULL_EXPIRY: Duration = Duration::from_secs(1);
+
+/// After this much silence the pulls are taken for lost, as they are when the consumer's leader
+/// dies.
+const SILENCE: Duration = Duration::from_secs(2);
+
+/// A guess in hand.
+pub struct Delivery {
+    pub origin: Origin,
+    pub payload: Bytes,
+    pub ack: Subject,
+    /// Whether the broker says that it has delivered this before.
+    pub is_repeat: bool,
+}
+
+pub enum Arrival {
+    Guess(Delivery),
+    /// The consumer has answered, if only to say that a pull is over.
+    Notice,
+    /// Nothing has come, but it may be time to ask again.
+    Silence,
+}
+
+pub struct Pulls<'a> {
+    js: &'a JetStream,
+    puller: Puller<'a>,
+    /// Guesses asked for and not yet delivered.
+    awaited: usize,
+    /// Rings when a period of [`SILENCE`] is over. Resetting it for every guess would be costly, so
+    /// `has_heard` says whether the period really was silent.
+    alarm: Pin<Box<Sleep>>,
+    has_heard: bool,
+}
+
+impl<'a> Pulls<'a> {
+    pub async fn open(js: &'a JetStream) -> Result<Self, Fault> {
+        Ok(Self {
+            js,
+            puller: Puller::open(js, Stream::Guesses, CONSUMER).await?,
+            awaited: 0,
+            alarm: Box::pin(sleep(SILENCE)),
+            has_heard: false,
+        })
+    }
+
+    /// Asks for more guesses, so that `room` are awaited in all.
+    pub async fn top_up(&mut self, room: usize) -> Result<(), Fault> {
+        let batch = room.saturating_sub(self.awaited);
+        let smallest = if self.is_idle() { 1 } else { SMALLEST_PULL };
+        if batch < smallest {
+            return Ok(());
+        }
+        let request = BatchConfig {
+            batch,
+            max_bytes: PULL_BYTES.max(2 * self.js.nats().max_payload()),
+            expires: Some(PULL_EXPIRY),
+            ..BatchConfig::default()
+        };
+        self.puller.pull(&request).await?;
+        self.awaited += batch;
+        self.restart_alarm();
+        Ok(())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.awaited == 0
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Result<Arrival, Fault> {
+        let pulled = tokio::select! {
+            biased;
+            pulled = self.puller.next() => pulled?,
+            () = &mut self.alarm => return Ok(self.on_alarm()),
+        };
+        self.has_heard = true;
+        match pulled {
+            Pulled::Delivery(message, receipt) => {
+                self.awaited = self.awaited.saturating_sub(1);
+                Ok(Arrival::Guess(Delivery::new(message, receipt)))
+            }
+            Pulled::Ended {
+                why: Ended::Other(reason),
+                ..
+            } => Err(Fault::PullFailed { reason }),
+            Pulled::Ended { unfilled, .. } => {
+                // If the server does not say how much that pull was for, start again from nothing.
+                self.awaited = self.awaited.saturating_sub(unfilled.unwrap_or(usize::MAX));
+                Ok(Arrival::Notice)
+            }
+        }
+    }
+
+    fn on_alarm(&mut self) -> Arrival {
+        if !self.has_heard {
+            self.awaited = 0;
+        }
+        self.has_heard = false;
+        self.restart_alarm();
+        Arrival::Silence
+    }
+
+    fn restart_alarm(&mut self) {
+        self.alarm.as_mut().reset(Instant::now() + SILENCE);
+    }
+}
+
+impl Delivery {
+    fn new(message: Message, receipt: Receipt) -> Self {
+        let trace = pull::header(&message, trace_parent::HEADER).and_then(TraceParent::parse);
+        Self {
+            origin: Origin {
+                sequence: receipt.sequence,
+                stamp: receipt.stamp,
+                trace,
+            },
+            payload: message.payload,
+            ack: message
+                .reply
+                .expect("the receipt was read from this subject"),
+            is_repeat: receipt.deliveries > 1,
+        }
+    }
+}

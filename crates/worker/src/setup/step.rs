@@ -1,0 +1,121 @@
+//! One step of `worker init`: what is to happen to one stream or one consumer.
+
+use std::fmt;
+
+use async_nats::Subject;
+use scoring_client::Stream;
+use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::provision;
+use crate::broker::consumer::CreateConsumer;
+use crate::broker::fault::SessionError;
+use crate::broker::link::JetStream;
+use crate::model::config::{ConsumerConfig, StreamConfig};
+
+#[derive(Serialize)]
+pub struct Step {
+    pub name: String,
+    pub action: Action,
+    /// Each setting's name, its old value and its new one.
+    pub changes: Vec<(String, Value, Value)>,
+    #[serde(skip)]
+    subject: Subject,
+    #[serde(skip)]
+    request: Value,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Create,
+    Update,
+    Keep,
+}
+
+/// The settings that a step starts from.
+pub enum Before<C> {
+    Existing(C),
+    /// What it would be created with if no flag were given.
+    Missing(C),
+}
+
+impl<C: Serialize> Before<C> {
+    pub fn config(&self) -> &C {
+        match self {
+            Self::Existing(config) | Self::Missing(config) => config,
+        }
+    }
+
+    fn compare_with(&self, after: &C) -> (Action, Vec<(String, Value, Value)>) {
+        let (old, new) = (json!(self.config()), json!(after));
+        let mut changes = Vec::new();
+        for (setting, value) in new.as_object().into_iter().flatten() {
+            if old[setting] != *value {
+                changes.push((setting.clone(), old[setting].clone(), value.clone()));
+            }
+        }
+        let action = match self {
+            Self::Missing(_) => Action::Create,
+            Self::Existing(_) if changes.is_empty() => Action::Keep,
+            Self::Existing(_) => Action::Update,
+        };
+        (action, changes)
+    }
+}
+
+impl Step {
+    pub fn stream(
+        js: &JetStream,
+        stream: Stream,
+        before: &Before<StreamConfig>,
+        after: &StreamConfig,
+    ) -> Self {
+        let (action, changes) = before.compare_with(after);
+        let operation = match action {
+            Action::Create => "STREAM.CREATE",
+            Action::Update | Action::Keep => "STREAM.UPDATE",
+        };
+        Self {
+            name: after.name.clone(),
+            action,
+            changes,
+            subject: js.api_subject(operation, stream, ""),
+            request: json!(after),
+        }
+    }
+
+    pub fn consumer(
+        js: &JetStream,
+        stream: Stream,
+        before: &Before<ConsumerConfig>,
+        after: &ConsumerConfig,
+    ) -> Self {
+        let (action, changes) = before.compare_with(after);
+        let request = CreateConsumer::new(js, stream, after.clone());
+        Self {
+            name: after.durable_name.clone(),
+            action,
+            changes,
+            request: json!(request),
+            subject: request.subject,
+        }
+    }
+
+    pub async fn take(&self, js: &JetStream) -> Result<(), SessionError> {
+        if self.action != Action::Keep {
+            let answer = js
+                .call::<IgnoredAny>(self.subject.clone(), &self.request)
+                .await;
+            answer.map_err(|fault| provision::classify(fault.into()))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

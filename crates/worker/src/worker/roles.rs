@@ -1,0 +1,96 @@
+//! What a worker does on each of its two connections, for as long as that connection lasts.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::broker::fault::SessionError;
+use crate::broker::link::JetStream;
+use crate::broker::micro::Endpoints;
+use crate::pipeline::Pipeline;
+use crate::service::endpoints;
+use crate::setup::provision::{self, Wanted};
+use crate::setup::watch;
+use crate::telemetry::fleet;
+use crate::telemetry::health::Role;
+use crate::telemetry::metrics::Metrics;
+
+/// The little that a worker keeps from one session to the next.
+pub struct Roles {
+    pub stop: CancellationToken,
+    pub metrics: Arc<Metrics>,
+    wanted: Wanted,
+    name: String,
+    has_scored_before: AtomicBool,
+}
+
+impl Roles {
+    pub fn new(wanted: Wanted, stop: CancellationToken) -> Self {
+        Self {
+            stop,
+            metrics: Arc::default(),
+            wanted,
+            name: fleet::own_name(),
+            has_scored_before: AtomicBool::new(false),
+        }
+    }
+
+    /// One session of a role. It returns `Ok` only once the worker has been stopped. `on_working`
+    /// is called when the session has got as far as doing its job.
+    pub async fn work(
+        &self,
+        role: Role,
+        js: JetStream,
+        on_working: impl Fn(),
+    ) -> Result<(), SessionError> {
+        match role {
+            Role::Pipeline => self.score(js, on_working).await,
+            Role::Games => self.serve(js, on_working).await,
+        }
+    }
+
+    async fn score(&self, js: JetStream, on_working: impl Fn()) -> Result<(), SessionError> {
+        let setting_up = provision::ensure(&js, self.wanted);
+        let Some(installed) = self
+            .stop
+            .run_until_cancelled(setting_up)
+            .await
+            .transpose()?
+        else {
+            return Ok(());
+        };
+        let is_resumed = self.has_scored_before.swap(true, Ordering::Relaxed);
+        if !is_resumed {
+            self.wanted.warn_of_differences(&installed);
+        }
+        self.metrics.survey(&js, &installed).await?;
+        let pipeline = Pipeline::new(js, installed, is_resumed, self.metrics.clone());
+        Ok(pipeline.run(&self.stop, on_working).await?)
+    }
+
+    async fn serve(&self, js: JetStream, on_working: impl Fn()) -> Result<(), SessionError> {
+        // This comes first, so that a request waits for the set-up rather than finds no responders.
+        let endpoints = Endpoints::subscribe(&js).await?;
+        let setting_up = provision::ensure(&js, self.wanted);
+        let Some(installed) = self
+            .stop
+            .run_until_cancelled(setting_up)
+            .await
+            .transpose()?
+        else {
+            return Ok(());
+        };
+        on_working();
+        let streams_changed = watch::until_changed(&js, &installed, async |_, _| {
+            self.metrics.health.pulse(Role::Games);
+            Ok(())
+        });
+        tokio::select! {
+            biased;
+            fault = streams_changed => Err(fault.into()),
+            Err(fault) = fleet::answer(&js, &self.name, &self.metrics) => Err(fault.into()),
+            () = endpoints::serve(&js, endpoints, &self.stop, &self.metrics) => Ok(()),
+        }
+    }
+}
