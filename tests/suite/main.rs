@@ -5,6 +5,8 @@ mod chaos;
 mod command_line;
 mod exactly_once;
 mod games;
+#[path = "../judge/mod.rs"]
+mod judge;
 mod lifecycle;
 mod operations;
 mod outside;

@@ -1,62 +1,33 @@
 //! Opens and closes games all through a run, so that every fault finds some game in mid-settlement.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
+
 use tokio::time::sleep;
 
 use super::load::State;
 use crate::support::Bus;
 
-/// What the game service knows of a game, without taking the workers' word for it.
-#[derive(Clone)]
-pub struct Dealt {
-    pub definition: Value,
-    /// The start that the workers reported.
-    pub start: u64,
-    /// The newest sequence confirmed before the close was first sent, and the stream's position
-    /// after its reply.
-    pub closed_between: Option<(u64, u64)>,
-}
+use crate::judge::deal::{Dealt, definition};
 
-pub type Games = BTreeMap<String, Dealt>;
-
-fn definition(number: u64, random: &mut Rng) -> Value {
-    let mut secret = ["A", "B", "C", "D", "E", "F", "G", "H"];
-    random.shuffle(&mut secret);
-    let mut game = json!({"id": format!("G{number:05}"), "pool": random.u64(..100_000), "secret": secret[..6]});
-    match number % 4 {
-        3 => {
-            (game["rules"], game["number_values"]) = (json!("distance-wordle"), json!(4));
-            game["secret"] = json!([random.u8(..4), random.u8(..4)]);
-        }
-        kind => game["type"] = json!(["classic", "golden", "blind"][kind as usize]),
-    }
-    if number.is_multiple_of(3) {
-        game["ends_at"] = json!(
-            (OffsetDateTime::now_utc() + Duration::from_millis(900))
-                .format(&Rfc3339)
-                .unwrap()
-        );
-    }
-    game
-}
+/// Every third game has a deadline, this long after it is created.
+const TIMED_GAME: Duration = Duration::from_millis(900);
 
 pub async fn deal(bus: Bus, state: Arc<Mutex<State>>, mut random: Rng) {
-    for number in 0.. {
+    for number in 0_u64.. {
         let finished = state.lock().unwrap().finished;
         if !finished {
-            create(&bus, &state, definition(number, &mut random)).await;
+            let is_timed = number.is_multiple_of(3);
+            let ends_at = is_timed.then(|| OffsetDateTime::now_utc() + TIMED_GAME);
+            create(&bus, &state, definition(number, ends_at, &mut random)).await;
             sleep(Duration::from_millis(400)).await;
         }
         let open = |(id, game): (&String, &Dealt)| {
-            (game.closed_between.is_none() && game.definition["ends_at"].is_null())
-                .then(|| id.clone())
+            (game.closed_between.is_none() && game.ends_at().is_none()).then(|| id.clone())
         };
         let mut open: Vec<_> = state
             .lock()

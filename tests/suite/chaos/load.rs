@@ -9,9 +9,11 @@ use fastrand::Rng;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use super::dealer::{Games, deal};
+use super::dealer::deal;
 use super::rig::Rig;
-use super::writer::Writer;
+use crate::judge::deal::Games;
+use crate::judge::evidence::Confirmed;
+use crate::judge::writer::Writer;
 use crate::support::{Bus, UNPARSABLE, publish_raw, until};
 
 /// The most guesses that await their confirmation at once.
@@ -21,11 +23,8 @@ pub const IN_FLIGHT: usize = 128;
 /// share two cores, and one that falls behind only gets more to do.
 const BURST: usize = 10;
 
-/// What the broker has acknowledged, by sequence.
-pub type Acknowledged = BTreeMap<u64, String>;
-
 pub struct State {
-    acknowledged: Acknowledged,
+    confirmed: Confirmed,
     pub games: Games,
     /// Counts wipes of the store, so that a confirmation from before one is not believed after it.
     pub era: u32,
@@ -52,7 +51,7 @@ impl Load {
             Bus::connect(&rig.nodes.iter().map(|node| node.port).collect::<Vec<_>>()).await;
         let writer = Writer::new(random.fork());
         let state = State {
-            acknowledged: BTreeMap::new(),
+            confirmed: BTreeMap::new(),
             games: Games::new(),
             era: 0,
             writer,
@@ -80,7 +79,7 @@ impl Load {
         self.state.lock().unwrap().games.len()
     }
 
-    /// Publishes as fast as it can until `total` guesses are acknowledged.
+    /// Publishes as fast as it can until `total` guesses are confirmed.
     pub fn rush_to(&self, total: u64) {
         self.state.lock().unwrap().rush_to = total;
     }
@@ -96,7 +95,7 @@ impl Load {
     pub fn forget(&self) {
         let mut state = self.state.lock().unwrap();
         state.era += 1;
-        state.acknowledged.clear();
+        state.confirmed.clear();
         state.games.clear();
     }
 
@@ -115,15 +114,15 @@ impl Load {
             .into_iter()
             .zip(messages)
             .filter_map(|(sequence, (_, payload))| Some((sequence?, payload)));
-        self.state.lock().unwrap().acknowledged.extend(stored);
+        self.state.lock().unwrap().confirmed.extend(stored);
     }
 
     /// Stops publishing and closes every game.
-    pub async fn finish(self) -> (Acknowledged, Games) {
+    pub async fn finish(self) -> (Confirmed, Games) {
         until("there is every kind of game", async || self.games() > 4).await;
         // After a wipe the publishers may still be sending a burst that was written for the old
         // games.
-        let count = || self.state.lock().unwrap().acknowledged.len();
+        let count = || self.state.lock().unwrap().confirmed.len();
         let before = count();
         until("they have been played", async || {
             count() > before + 5 * BURST
@@ -137,7 +136,7 @@ impl Load {
         self.task.join().unwrap();
         let mut state = self.state.lock().unwrap();
         (
-            std::mem::take(&mut state.acknowledged),
+            std::mem::take(&mut state.confirmed),
             std::mem::take(&mut state.games),
         )
     }
@@ -148,14 +147,14 @@ impl State {
     pub fn position(&self) -> (u32, u64) {
         (
             self.era,
-            self.acknowledged
+            self.confirmed
                 .last_key_value()
                 .map_or(0, |(&sequence, _)| sequence),
         )
     }
 
     fn is_rushing(&self) -> bool {
-        (self.acknowledged.len() as u64) < self.rush_to
+        (self.confirmed.len() as u64) < self.rush_to
     }
 }
 
@@ -191,7 +190,7 @@ async fn publish(buses: Vec<Bus>, state: Arc<Mutex<State>>) {
             {
                 Some(sequence) => {
                     assert_eq!(
-                        state.acknowledged.insert(sequence, payload),
+                        state.confirmed.insert(sequence, payload),
                         None,
                         "the broker lost a guess"
                     )

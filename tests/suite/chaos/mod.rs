@@ -2,11 +2,10 @@
 //! checker.
 //!
 //! `rig` is the deployment, `load` and `dealer` the game services, and `faults` what goes wrong.
-//! `checker` judges the outcomes, and `referee` the games. Every worker talks to NATS through a
+//! The shared `judge` then holds the streams to the guarantees. Every worker talks to NATS through a
 //! `link`, which can lose or hold back single protocol frames, so the binary under test needs no
 //! hooks.
 
-mod checker;
 mod deadline;
 mod dealer;
 mod faults;
@@ -15,18 +14,22 @@ mod lies;
 mod link;
 mod load;
 mod misreports;
-mod model;
-mod referee;
+
 mod rig;
-mod writer;
+
+use std::collections::BTreeMap;
 
 use scoring_worker::local::Series;
+use serde_json::json;
 
 use self::faults::Fault::{self, *};
 use self::link::Step;
 use self::load::Load;
 use self::rig::{Rig, Shape};
-use crate::support::on_every_server;
+use crate::judge::checker;
+use crate::judge::deal::Games;
+use crate::judge::evidence::{Confirmed, Evidence};
+use crate::support::{Bus, on_every_server};
 
 const KILLS: &[Fault] = &[
     KillAt(Step::Received),
@@ -141,7 +144,7 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
 
         load.rushed().await;
     }
-    let (acknowledged, games) = load.finish().await;
+    let (confirmed, games) = load.finish().await;
     rig.bus.drained().await;
     let (redeliveries, refusals) = rig.repeats();
     // A sabotaged worker never gets as far as a refusal.
@@ -150,17 +153,14 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
         "the faults had no effect"
     );
 
-    let violations = checker::check(&rig.bus, &acknowledged, &games).await;
-    let count = |kind: &str| {
-        violations
-            .iter()
-            .filter(|violation| violation.starts_with(kind))
-            .count()
-    };
+    let evidence = gather(&rig.bus, confirmed, games).await;
+    let violations = checker::check(&evidence);
+    let count = |kind| checker::count(&violations, kind);
     println!(
-        "{} guesses, {} games, {} faults, {redeliveries} redeliveries, {refusals} refused repeats: {} lost, {} doubled",
-        acknowledged.len(),
-        games.len(),
+        "{} guesses, {} games, {} faults, {redeliveries} redeliveries, \
+         {refusals} refused repeats: {} lost, {} doubled",
+        evidence.confirmed.len(),
+        evidence.games.len(),
         schedule.len() + kills,
         count("lost"),
         count("doubled"),
@@ -177,6 +177,26 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
             .exits(i32::from(!violations.is_empty()));
     }
     (seed, violations)
+}
+
+/// Waits until every game has settled, and reads everything back.
+async fn gather(bus: &Bus, confirmed: Confirmed, games: Games) -> Evidence {
+    let mut boards = BTreeMap::new();
+    for id in games.keys() {
+        bus.settlement(id).await;
+        boards.insert(id.clone(), bus.ask("board", json!({"game": id})).await);
+    }
+    let mut results = bus.all("RESULTS").await;
+    results.extend(bus.all("SEALED").await);
+    Evidence {
+        confirmed,
+        games,
+        guesses: bus.all("GUESSES").await,
+        results,
+        rejections: bus.all("REJECTED").await,
+        settlements: bus.all("SETTLEMENTS").await,
+        boards,
+    }
 }
 
 /// Says how to repeat a run if it fails. The seed fixes the guesses and the faults, though not the

@@ -11,44 +11,22 @@ use time::format_description::well_known::Rfc3339;
 
 use super::{Ran, Worker, command, eventually, run};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Stored {
-    pub subject: String,
-    pub sequence: u64,
-    pub time: OffsetDateTime,
-    pub headers: String,
-    pub body: Vec<u8>,
-}
+pub use crate::judge::evidence::Stored;
 
-impl Stored {
-    fn read(message: &Value) -> Option<Self> {
-        let decode = |key: &str| {
-            BASE64_STANDARD
-                .decode(message[key].as_str().unwrap_or(""))
-                .unwrap()
-        };
-        Some(Self {
-            subject: message["subject"].as_str()?.to_owned(),
-            sequence: message["seq"].as_u64()?,
-            time: OffsetDateTime::parse(message["time"].as_str()?, &Rfc3339).ok()?,
-            headers: String::from_utf8_lossy(&decode("hdrs")).into_owned(),
-            body: decode("data"),
-        })
-    }
-
-    pub fn json(&self) -> Value {
-        serde_json::from_slice(&self.body).unwrap()
-    }
-
-    /// The `Scoring-Sequence` header.
-    pub fn answers(&self) -> u64 {
-        self.headers
-            .lines()
-            .find_map(|line| line.strip_prefix("Scoring-Sequence: "))
+/// The message in the answer to a get, if it has one.
+fn read_stored(message: &Value) -> Option<Stored> {
+    let decode = |key: &str| {
+        BASE64_STANDARD
+            .decode(message[key].as_str().unwrap_or(""))
             .unwrap()
-            .parse()
-            .unwrap()
-    }
+    };
+    Some(Stored {
+        subject: message["subject"].as_str()?.to_owned(),
+        sequence: message["seq"].as_u64()?,
+        time: OffsetDateTime::parse(message["time"].as_str()?, &Rfc3339).ok()?,
+        headers: String::from_utf8_lossy(&decode("hdrs")).into_owned(),
+        body: decode("data"),
+    })
 }
 
 pub struct Bus {
@@ -314,7 +292,7 @@ impl Bus {
             let reply = self.api(&operation, query.clone()).await;
             (reply["error"].is_null() || reply["error"]["err_code"] == NO_MESSAGE).then_some(reply)
         });
-        Stored::read(&reply.await["message"])
+        read_stored(&reply.await["message"])
     }
 
     /// Everything in a stream, in order.

@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
-use super::dealer::Games;
-use crate::support::Stored;
+use super::deal::Games;
+use super::evidence::Stored;
 
 pub enum Expected {
     /// The result's subject and its exact bytes.
