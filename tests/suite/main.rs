@@ -11,5 +11,6 @@ mod lifecycle;
 mod operations;
 mod outside;
 mod rejections;
+mod release;
 mod support;
 mod unparsable;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::support::Bus;
 
 /// A Codemojex game with the secret ABCDEF and a pool of 1000, unless `settings` says otherwise.
-async fn create(bus: &Bus, id: &str, settings: Value) -> Value {
+pub async fn create(bus: &Bus, id: &str, settings: Value) -> Value {
     let mut game = json!({"id": id, "secret": "ABCDEF", "pool": 1000});
     game.as_object_mut()
         .unwrap()
@@ -22,11 +22,11 @@ async fn create(bus: &Bus, id: &str, settings: Value) -> Value {
     view
 }
 
-fn play(game: &str, id: impl ToString, player: &str, code: &str) -> Value {
+pub fn play(game: &str, id: impl ToString, player: &str, code: &str) -> Value {
     json!({"game": game, "id": id.to_string(), "player": player, "guess": code})
 }
 
-async fn close(bus: &Bus, game: &str) -> Value {
+pub async fn close(bus: &Bus, game: &str) -> Value {
     assert_ne!(
         bus.ask("game.close", json!({"game": game})).await["state"],
         "open"
@@ -35,7 +35,7 @@ async fn close(bus: &Bus, game: &str) -> Value {
 }
 
 /// Some fields of each item, as in `ada 560 2, bob 500 1`.
-fn brief(items: &Value, keys: &[&str]) -> String {
+pub fn brief(items: &Value, keys: &[&str]) -> String {
     let field = |item: &Value, key: &str| item[key].to_string().replace('"', "");
     let line = |item| {
         keys.iter()
@@ -52,13 +52,13 @@ fn brief(items: &Value, keys: &[&str]) -> String {
         .join(", ")
 }
 
-async fn board(bus: &Bus, game: &str) -> String {
+pub async fn board(bus: &Bus, game: &str) -> String {
     brief(
         &bus.ask("board", json!({"game": game})).await["rows"],
         &["player", "score", "attempts"],
     )
 }
 
-fn paid(settlement: &Value) -> String {
+pub fn paid(settlement: &Value) -> String {
     brief(&settlement["payouts"], &["player", "amount"])
 }

@@ -4,37 +4,12 @@ use scoring_worker::local::Series;
 use serde_json::{Value, json};
 
 use super::{board, brief, close, create, paid, play};
-use crate::support::{Bus, on_every_server, until};
+use crate::support::{Bus, hand_back, hold, on_every_server, until};
 
 on_every_server!(
     an_earlier_copy_that_is_scored_later_keeps_its_place,
     a_message_from_before_its_game_is_always_unknown
 );
-
-/// Publishes messages and keeps them from the workers, as a slow worker would. Returns their ack
-/// subjects.
-async fn hold(bus: &Bus, messages: &[Value]) -> Vec<async_nats::Subject> {
-    let mut held = Vec::new();
-    for message in messages {
-        bus.publish(message).await;
-        let pull = async_nats::Request::new().inbox(bus.nats.new_inbox());
-        held.extend(
-            bus.nats
-                .send_request("$JS.API.CONSUMER.MSG.NEXT.SCORING_GUESSES.workers", pull)
-                .await
-                .unwrap()
-                .reply,
-        );
-    }
-    held
-}
-
-async fn release(bus: &Bus, held: Vec<async_nats::Subject>) {
-    for ack in held {
-        bus.nats.publish(ack, "-NAK".into()).await.unwrap();
-    }
-    bus.drained().await;
-}
 
 async fn an_earlier_copy_that_is_scored_later_keeps_its_place(series: Series) {
     let bus = Bus::start_series(series).await;
@@ -62,7 +37,7 @@ async fn an_earlier_copy_that_is_scored_later_keeps_its_place(series: Series) {
     assert_eq!(board(&bus, "G").await, "bob 560 1, ada 560 1");
     assert_eq!(bus.count("SETTLEMENTS").await, 0);
 
-    release(&bus, held).await;
+    hand_back(&bus, held).await;
     assert_eq!(board(&bus, "G").await, "ada 560 1, bob 560 1, cy 300 1");
     assert_eq!(paid(&bus.settlement("G").await), "ada 750, bob 250");
     let corrections = bus
@@ -103,7 +78,7 @@ async fn the_first_600_in_the_stream_wins_even_if_it_is_scored_last() {
         board(&bus, "G").await == "bob 600 1, cy 560 1"
     })
     .await;
-    release(&bus, held).await;
+    hand_back(&bus, held).await;
     let settlement = bus.settlement("G").await;
     assert_eq!(
         (paid(&settlement), &settlement["ended_by"]),
@@ -133,7 +108,7 @@ async fn a_message_from_before_its_game_is_always_unknown(series: Series) {
     create(&bus, "G", json!({})).await;
     bus.publish_all([play("G", 2, "bob", "BACDEF"), early])
         .await;
-    release(&bus, held).await;
+    hand_back(&bus, held).await;
     assert_eq!(
         bus.all("REJECTED")
             .await

@@ -1,6 +1,7 @@
 //! What the tests stand on: a server, the binary, and waiting for a condition.
 
 mod bus;
+mod hold;
 mod process;
 mod raw;
 
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 pub use bus::{Bus, Stored};
+pub use hold::{hand_back, hold};
 pub use process::{Ran, WORKER, Worker, command, isolated, run};
 pub use raw::{UNPARSABLE, publish_raw};
 use serde_json::{Value, json};

@@ -145,12 +145,28 @@ impl Worker {
         super::eventually("it serves HTTP", async || address(self.log())).await
     }
 
+    /// The sum of every series whose name and labels start with `prefix`. There must be one.
+    pub async fn metric(&self, prefix: &str) -> f64 {
+        let (_, text) = super::get(&self.http().await, "/metrics").await.unwrap();
+        let values: Vec<f64> = text
+            .lines()
+            .filter(|line| line.starts_with(prefix))
+            .map(|line| line.rsplit(' ').next().unwrap().parse().unwrap())
+            .collect();
+        assert!(!values.is_empty(), "no {prefix} in {text}");
+        values.iter().sum()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(
             Pid::from_raw(self.child.id().expect("a running process") as i32),
             signal,
         )
         .unwrap();
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
     }
 
     pub async fn exit(&mut self) -> ExitStatus {
