@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use crate::support::{Bus, Stored, guess, until};
+use crate::support::{Bus, Stored, Worker, command, guess, until};
 
 /// Guesses 1 to 5: scored, its duplicate, its conflict, a bad one, and another that is scored.
 async fn played() -> Bus {
@@ -75,14 +75,42 @@ async fn duplicates_conflicts_and_a_backlog_raise_no_alarm() {
 async fn live_traffic_raises_no_alarm() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
-    let traffic = bus
-        .publish_all((0..6000).map(|n| guess(&(n / 3).to_string(), ["ABCDEF", "BACDEF"][n % 2])));
-    let audits = async {
-        for _ in 0..3 {
-            bus.cli(&["audit"], "").await.exits(0);
+    // The first audit needs something to be busy with.
+    send_traffic(&bus, 500).await;
+    let mut overlaps = 0;
+    until("three audits have overlapped with scoring", async || {
+        overlaps += u32::from(audit_under_traffic(&bus).await);
+        overlaps == 3
+    })
+    .await;
+}
+
+/// New guesses, each with a duplicate and a conflict.
+async fn send_traffic(bus: &Bus, messages: u64) {
+    let first = bus.position().await;
+    let message = |n: u64| guess(&(n / 3).to_string(), ["ABCDEF", "BACDEF"][n as usize % 2]);
+    bus.publish_all((first..first + messages).map(message))
+        .await;
+}
+
+/// Runs an audit that must be clean. Returns whether guesses were scored while it was at work.
+async fn audit_under_traffic(bus: &Bus) -> bool {
+    let mut audit = Worker::spawn(&mut command(&["audit", "--json", "--server", &bus.url]));
+    let mut scored_before_it_ended = 0;
+    for _ in 0..20 {
+        send_traffic(bus, 50).await;
+        bus.drained().await;
+        let scored = bus.position().await;
+        if !audit.is_running() {
+            break;
         }
-    };
-    tokio::join!(traffic, audits);
+        scored_before_it_ended = scored;
+    }
+    assert_eq!(audit.exit().await.code(), Some(0));
+
+    // An audit covers the guesses that were there when it began, so any others came after that.
+    let report: Value = serde_json::from_str(audit.log().lines().last().unwrap()).unwrap();
+    scored_before_it_ended > report["summary"]["guesses"].as_u64().unwrap()
 }
 
 #[tokio::test]

@@ -76,9 +76,7 @@ async fn a_hundred_cost_about_as_much_as_one(series: Series) {
 async fn a_guess_that_cannot_be_stored_does_not_make_recovery_read_everything() {
     const GUESSES: usize = 12_000;
     let bus = Bus::start().await;
-    let worker = bus
-        .worker(&[NO_REDELIVERY, &["--log-level", "debug"]].concat())
-        .await;
+    let worker = bus.worker(NO_REDELIVERY).await;
     bus.update("REJECTED", serde_json::json!({"max_bytes": 1}))
         .await;
     bus.publish("junk").await;
@@ -97,5 +95,13 @@ async fn a_guess_that_cannot_be_stored_does_not_make_recovery_read_everything() 
         bus.count("RESULTS").await > GUESSES as u64
     })
     .await;
-    assert!(worker.log().matches("Duplicate").count() < GUESSES / 2);
+
+    // Nothing was sent twice or redelivered, so every duplicate is a guess that recovery read.
+    let read_again = worker
+        .metric(r#"scoring_outcomes_total{outcome="duplicate""#)
+        .await as usize;
+    assert!(
+        (1..GUESSES / 2).contains(&read_again),
+        "{read_again} were read again"
+    );
 }

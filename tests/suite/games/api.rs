@@ -10,7 +10,12 @@ use crate::support::{Bus, Worker, command, guess, until};
 async fn a_definition_never_changes() {
     let bus = Bus::start().await;
     let _workers = (bus.worker(&[]).await, bus.worker(&[]).await);
-    let drawn = json!({"id": "a:1", "type": "Blind", "keyboard": "ABCDEFGH", "endsAt": "2099-01-01T02:00:00+02:00"});
+    let drawn = json!({
+        "id": "a:1",
+        "type": "Blind",
+        "keyboard": "ABCDEFGH",
+        "endsAt": "2099-01-01T02:00:00+02:00",
+    });
     let views: Vec<_> = stream::iter(0..20)
         .map(|_| bus.ask("game.create", drawn.clone()))
         .buffered(20)
@@ -366,7 +371,8 @@ async fn the_commands_play_a_game() {
         .says("no worker is running");
     let _worker = bus.worker(&[]).await;
     let cli = async |line: &str| bus.cli(&line.split(' ').collect::<Vec<_>>(), "").await;
-    cli("game create W --rules distance-wordle --number-values 6 --secret 1,3,5,4 --pool 9 --ends-at 1h")
+    let wordle = "--rules distance-wordle --number-values 6 --secret 1,3,5,4";
+    cli(&format!("game create W {wordle} --pool 9 --ends-at 1h"))
         .await
         .exits(0)
         .says("open");

@@ -51,7 +51,10 @@ fn schemas() -> BTreeMap<String, Value> {
     macro_rules! all {
         ($($name:ident)*) => { [$(of::<wire::$name>()),*].into() };
     }
-    all!(NewGuess Scored Sealed Rejection Settlement NewGame Game GameRequest ListRequest GameList ResultRequest BoardRequest Board HistoryRequest History ErrorReply)
+    all! {
+        NewGuess Scored Sealed Rejection Settlement NewGame Game GameRequest ListRequest GameList
+        ResultRequest BoardRequest Board HistoryRequest History ErrorReply
+    }
 }
 
 fn channel(address: Value, messages: &[&str]) -> Value {
@@ -75,18 +78,28 @@ fn asyncapi() -> Value {
     let link = |name: &str| json!({"$ref": format!("#/channels/{name}")});
     for (name, subject, message) in EVENTS {
         channels[name] = channel(subject.into(), &[message]);
-        operations[name] = json!({"action": if name == "guesses" { "receive" } else { "send" }, "channel": link(name)});
+        let action = if name == "guesses" { "receive" } else { "send" };
+        operations[name] = json!({"action": action, "channel": link(name)});
     }
     for (endpoint, request, replies) in ENDPOINTS {
         let reply = format!("{endpoint}.reply");
         channels[endpoint] = channel(format!("scoring.api.{endpoint}").into(), &[request]);
         channels[&reply] = channel(Value::Null, &[replies, &["ErrorReply"]].concat());
-        operations[endpoint] = json!({"action": "receive", "channel": link(endpoint), "reply": {"channel": link(&reply)}});
+        operations[endpoint] = json!({
+            "action": "receive",
+            "channel": link(endpoint),
+            "reply": {"channel": link(&reply)},
+        });
     }
-    let description = "The workers' side of the bus, in the default namespace. Inputs are shown in their clean form.";
+    let description = "The workers' side of the bus, in the default namespace. \
+                       Inputs are shown in their clean form.";
     json!({
         "asyncapi": "3.0.0",
-        "info": {"title": "Scoring worker", "version": env!("CARGO_PKG_VERSION"), "description": description},
+        "info": {
+            "title": "Scoring worker",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": description,
+        },
         "defaultContentType": "application/json",
         "servers": {"local": {"host": "127.0.0.1:4222", "protocol": "nats"}},
         "channels": channels,

@@ -130,7 +130,13 @@ async fn nkey() {
 }
 
 fn jwt(issuer: &KeyPair, subject: &KeyPair, nats: Value) -> String {
-    let claims = json!({"jti": "id", "iat": 1, "iss": issuer.public_key(), "sub": subject.public_key(), "nats": nats});
+    let claims = json!({
+        "jti": "id",
+        "iat": 1,
+        "iss": issuer.public_key(),
+        "sub": subject.public_key(),
+        "nats": nats,
+    });
     let signed = [json!({"typ": "JWT", "alg": "ed25519-nkey"}), claims]
         .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
         .join(".");
@@ -147,14 +153,26 @@ async fn creds_file() {
         KeyPair::new_account(),
         KeyPair::new_account(),
     );
-    let limits = json!({"subs": -1, "data": -1, "payload": -1, "conn": -1, "disk_storage": -1, "streams": -1, "consumer": -1});
+    let limits = json!({
+        "subs": -1, "data": -1, "payload": -1, "conn": -1,
+        "disk_storage": -1, "streams": -1, "consumer": -1,
+    });
     let server = server(&format!(
-        "operator: {}\nsystem_account: {1}\nresolver: MEMORY\nresolver_preload {{ {1}: {2}, {3}: {4} }}",
-        jwt(&operator, &operator, json!({"type": "operator", "version": 2})),
+        "operator: {}\nsystem_account: {1}\nresolver: MEMORY\n\
+         resolver_preload {{ {1}: {2}, {3}: {4} }}",
+        jwt(
+            &operator,
+            &operator,
+            json!({"type": "operator", "version": 2})
+        ),
         system.public_key(),
         jwt(&operator, &system, json!({"type": "account", "version": 2})),
         account.public_key(),
-        jwt(&operator, &account, json!({"type": "account", "version": 2, "limits": limits})),
+        jwt(
+            &operator,
+            &account,
+            json!({"type": "account", "version": 2, "limits": limits})
+        ),
     ))
     .await;
     let (folder, user) = (TempDir::new().unwrap(), KeyPair::new_user());

@@ -3,10 +3,14 @@
 use std::collections::BTreeSet;
 use std::process::Stdio;
 
+use nix::sys::signal::{SIGTERM, kill};
+use nix::unistd::Pid;
 use scoring_worker::local::{Server, find_server};
 use serde_json::json;
+use tokio::process::Child;
+use tokio::time::timeout;
 
-use crate::support::{Bus, Worker, command, free_port, get, guess, run, until};
+use crate::support::{Bus, PATIENCE, Worker, command, free_port, get, guess, run, until};
 
 async fn answers(address: &str, path: &str, status: u16, words: &str) {
     until(&format!("{path} says {words}"), async || {
@@ -23,7 +27,7 @@ async fn an_outage_makes_a_worker_unready_but_not_unhealthy() {
     let worker = Worker::spawn(&mut command(&[
         "run",
         "--stuck-after",
-        "10s",
+        "5s",
         "--server",
         &format!("127.0.0.1:{port}"),
     ]));
@@ -51,47 +55,41 @@ async fn an_outage_makes_a_worker_unready_but_not_unhealthy() {
     run(&mut command(&["health", "--ready", "--http", &address]), "")
         .await
         .exits(1);
-    tokio::time::sleep(std::time::Duration::from_secs(12)).await;
+
+    // By the time that a more patient worker has been found stuck, this one would have been too.
+    let elsewhere = Bus::start().await;
+    stuck_worker(&elsewhere, "7s").await;
     run(&mut command(&["health", "--http", &address]), "")
         .await
         .exits(0);
 }
 
+/// Starts a worker, gets it stuck, and waits until it says so.
+///
 /// A log pipe that nobody reads blocks the thread that writes to it, as a stalled log shipper
 /// would.
-#[tokio::test]
-async fn a_stuck_worker_is_unhealthy_and_still_stops() {
-    let bus = Bus::start().await;
+async fn stuck_worker(bus: &Bus, stuck_after: &str) -> Child {
     bus.prepare(&[]).await;
     let address = format!("127.0.0.1:{}", free_port());
-    let flags = [
-        "run",
-        "--log-level",
-        "debug",
-        "--stuck-after",
-        "2s",
-        "--http",
-        &address,
-        "--server",
-        &bus.url,
-    ];
-    let mut worker = command(&flags).stderr(Stdio::piped()).spawn().unwrap();
+    let worker = command(&["run", "--server", &bus.url, "--http", &address])
+        .args(["--log-level", "debug", "--stuck-after", stuck_after])
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     answers(&address, "/healthz", 200, "ok").await;
     bus.publish_all((0..5000).map(|n| guess(&n.to_string(), "ABCDEF")))
         .await;
     answers(&address, "/healthz", 503, "pipeline thread").await;
-    nix::sys::signal::kill(
-        nix::unistd::Pid::from_raw(worker.id().unwrap() as i32),
-        nix::sys::signal::SIGTERM,
-    )
-    .unwrap();
-    assert!(
-        tokio::time::timeout(crate::support::PATIENCE, worker.wait())
-            .await
-            .unwrap()
-            .unwrap()
-            .success()
-    );
+    worker
+}
+
+#[tokio::test]
+async fn a_stuck_worker_is_unhealthy_and_still_stops() {
+    let bus = Bus::start().await;
+    let mut worker = stuck_worker(&bus, "2s").await;
+    kill(Pid::from_raw(worker.id().unwrap() as i32), SIGTERM).unwrap();
+    let exit = timeout(PATIENCE, worker.wait()).await.unwrap().unwrap();
+    assert!(exit.success());
 }
 
 #[tokio::test]

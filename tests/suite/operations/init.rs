@@ -50,13 +50,11 @@ async fn the_horizon_changes_under_a_running_worker(series: Series) {
         bus.consumer().await["config"]["ack_wait"],
         5_000_000_000_u64
     );
+    let steps = bus.cli(&["init", "--json"], "").await.exits(0).lines();
+    assert!(!steps.is_empty());
     assert!(
-        bus.cli(&["init", "--json"], "")
-            .await
-            .exits(0)
-            .lines()
-            .iter()
-            .all(|step| step["action"] == "keep")
+        steps.iter().all(|step| step["action"] == "keep"),
+        "{steps:?}"
     );
     bus.cli(&["submit"], &guess("g", "ABCDEF").to_string())
         .await

@@ -1,20 +1,21 @@
 //! The four roles of deploy/nats/accounts.conf can do their jobs, and nothing more.
 
 use async_nats::jetstream::consumer::PullConsumer;
+use async_nats::{ConnectOptions, Event, RequestErrorKind};
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use scoring_worker::local::{Series, Server, series_server};
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 
 use crate::support::{Bus, PATIENCE, Worker, guess, until};
 
 struct Roles {
-    worker: Bus,
     operator: Bus,
     game: Bus,
     reader: Bus,
     running: Worker,
-    _server: Server,
+    server: Server,
 }
 
 /// Sets everything up as the manual says, and plays one open game and one blind one.
@@ -50,12 +51,11 @@ async fn deployed() -> Roles {
         game.cli(&["submit"], &guesses).await.exits(0);
     }
     Roles {
-        worker,
         operator,
         game,
         reader,
         running,
-        _server: server,
+        server,
     }
 }
 
@@ -165,50 +165,89 @@ async fn each_role_can_do_its_job() {
     );
 }
 
-async fn is_refused(bus: &Bus, operation: String, body: Value) {
-    for prefix in ["$JS.API"]
-        .into_iter()
-        .chain(bus.domain.map(|_| "$JS.scoring.API"))
-    {
-        let reply = bus
-            .try_request(&format!("{prefix}.{operation}"), body.to_string())
-            .await;
-        assert!(
-            reply
-                .as_ref()
-                .is_none_or(|reply| reply["error"].is_object()),
-            "{operation}: {reply:?}"
-        );
+/// How the server turns a request down. Silence is none of these, as a slow answer looks the same.
+#[derive(Debug, PartialEq)]
+enum Refusal {
+    /// The user may not publish to the subject.
+    Violation,
+    /// Nothing listens on the subject in the user's account.
+    NoResponders,
+    /// The request stayed in the user's own account, which has no JetStream.
+    NoJetStream,
+}
+
+/// Sends a request as one of the roles. Panics unless the server refuses it.
+async fn refusal(server: &Server, role: &str, subject: &str, body: &Value) -> Refusal {
+    const NOT_ENABLED_FOR_ACCOUNT: u32 = 10039;
+    // A violation is reported on the connection, and the request gets no answer.
+    let (report, mut errors) = mpsc::unbounded_channel();
+    let nats = ConnectOptions::with_user_and_password(role.to_owned(), format!("p{role}"))
+        .request_timeout(Some(PATIENCE))
+        .event_callback(move |event| {
+            if let Event::ServerError(error) = event {
+                report.send(error.to_string()).ok();
+            }
+            std::future::ready(())
+        })
+        .connect(server.url())
+        .await
+        .unwrap();
+
+    let answer = tokio::select! {
+        answer = nats.request(subject.to_owned(), body.to_string().into()) => answer,
+        Some(error) = errors.recv() => {
+            let violation = format!("Permissions Violation for Publish to \"{subject}\"");
+            assert!(error.contains(&violation), "{role} on {subject}: {error}");
+            return Refusal::Violation;
+        }
+    };
+    match answer {
+        Err(error) if error.kind() == RequestErrorKind::NoResponders => Refusal::NoResponders,
+        Err(error) => panic!("{role} on {subject}: {error}"),
+        Ok(reply) => {
+            let reply: Value = serde_json::from_slice(&reply.payload).unwrap_or_default();
+            let code = &reply["error"]["err_code"];
+            assert_eq!(
+                code, NOT_ENABLED_FOR_ACCOUNT,
+                "{role} on {subject}: {reply}"
+            );
+            Refusal::NoJetStream
+        }
     }
 }
 
 #[tokio::test]
-async fn secrets_are_out_of_reach_and_a_worker_cannot_change_the_streams() {
+async fn secrets_are_out_of_reach() {
     let Roles {
-        worker,
         operator,
         game,
         reader,
+        server,
         ..
     } = &deployed().await;
     for stream in ["SCORING_GUESSES", "KV_SCORING_GAMES", "SCORING_SEALED"] {
-        let (get, first) = (
-            format!("STREAM.MSG.GET.{stream}"),
-            json!({"seq": 1, "next_by_subj": ">"}),
-        );
-        operator.must(&get, first.clone()).await;
-        for outsider in [reader, game] {
-            is_refused(outsider, get.clone(), first.clone()).await;
-            is_refused(outsider, format!("DIRECT.GET.{stream}"), first.clone()).await;
-            is_refused(
-                outsider,
-                format!("CONSUMER.CREATE.{stream}"),
-                json!({"stream_name": stream, "config": {}}),
-            )
+        let first = json!({"seq": 1, "next_by_subj": ">"});
+        let consumer = json!({"stream_name": stream, "config": {}});
+        operator
+            .must(&format!("STREAM.MSG.GET.{stream}"), first.clone())
             .await;
+        for (operation, body, in_own_account) in [
+            ("STREAM.MSG.GET", &first, Refusal::NoJetStream),
+            ("DIRECT.GET", &first, Refusal::NoResponders),
+            ("CONSUMER.CREATE", &consumer, Refusal::NoJetStream),
+        ] {
+            for role in ["reader", "game"] {
+                let own = format!("$JS.API.{operation}.{stream}");
+                let refused = refusal(server, role, &own, body).await;
+                assert_eq!(refused, in_own_account, "{role} on {own}");
+                let imported = format!("$JS.scoring.API.{operation}.{stream}");
+                let refused = refusal(server, role, &imported, body).await;
+                assert_eq!(refused, Refusal::NoResponders, "{role} on {imported}");
+            }
         }
     }
-    assert_eq!(reader.try_request("scoring.api.game.list", "").await, None);
+    let refused = refusal(server, "reader", "scoring.api.game.list", &json!({})).await;
+    assert_eq!(refused, Refusal::NoResponders);
 
     // Listening to everything, the reader hears the open result and nothing of the blind guess
     // before it.
@@ -239,18 +278,19 @@ async fn secrets_are_out_of_reach_and_a_worker_cannot_change_the_streams() {
             .as_str(),
         "scoring.scored.open.b"
     );
+}
 
-    let changes = ["DELETE", "PURGE"].map(|operation| {
-        is_refused(
-            worker,
-            format!("STREAM.{operation}.SCORING_RESULTS"),
-            json!({}),
-        )
-    });
-    tokio::join!(
-        join_all(changes),
-        is_refused(worker, "STREAM.CREATE.X".into(), json!({"name": "X"}))
-    );
+#[tokio::test]
+async fn a_worker_cannot_change_the_streams() {
+    let Roles { server, .. } = &deployed().await;
+    for (subject, body) in [
+        ("$JS.API.STREAM.DELETE.SCORING_RESULTS", json!({})),
+        ("$JS.API.STREAM.PURGE.SCORING_RESULTS", json!({})),
+        ("$JS.API.STREAM.CREATE.X", json!({"name": "X"})),
+    ] {
+        let refused = refusal(server, "worker", subject, &body).await;
+        assert_eq!(refused, Refusal::Violation, "{subject}");
+    }
 }
 
 /// Tries every way that is known to get a message stored on `target`.
@@ -261,7 +301,10 @@ async fn forge(bus: &Bus, target: &str) {
         .publish(target.to_owned(), "{}".into())
         .await
         .unwrap();
-    let push = json!({"stream_name": "SCORING_RESULTS", "config": {"deliver_subject": target, "ack_policy": "none"}});
+    let push = json!({
+        "stream_name": "SCORING_RESULTS",
+        "config": {"deliver_subject": target, "ack_policy": "none"},
+    });
     for (subject, body) in [
         ("scoring.guesses", json!("junk")),
         ("scoring.api.game.get", json!({"game": "open"})),

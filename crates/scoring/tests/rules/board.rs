@@ -168,7 +168,10 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn any_order_and_repetition_gives_the_serial_board((guesses, events) in games_with_events_repeated_and_shuffled(), end in 0..70_u64) {
+    fn any_order_and_repetition_gives_the_serial_board(
+        (guesses, events) in games_with_events_repeated_and_shuffled(),
+        end in 0..70_u64,
+    ) {
         let mut board = Board::new(Some(end));
         let rows = fold(&mut board, &events);
         prop_assert_eq!(&rows, &serial(&guesses, end));
@@ -178,11 +181,19 @@ proptest! {
     }
 
     #[test]
-    fn an_end_that_is_learned_midway_gives_the_same_board((guesses, events) in games_with_events_repeated_and_shuffled(), end in 0..70_u64, known_after in 0..6_usize) {
+    fn an_end_that_is_learned_midway_gives_the_same_board(
+        (guesses, events) in games_with_events_repeated_and_shuffled(),
+        end in 0..70_u64,
+        known_after in 0..6_usize,
+    ) {
         let (before, after) = events.split_at(known_after.min(events.len()));
         let mut board = Board::new(None);
         fold(&mut board, before);
-        let rows = if board.end_at(end) { fold(&mut board, after) } else { fold(&mut Board::new(Some(end)), &events) };
+        let rows = if board.end_at(end) {
+            fold(&mut board, after)
+        } else {
+            fold(&mut Board::new(Some(end)), &events)
+        };
         prop_assert_eq!(rows, serial(&guesses, end));
     }
 
@@ -193,7 +204,8 @@ proptest! {
         players in 1..300_usize,
     ) {
         let amounts = by_weights(pool, &weights, players);
-        prop_assert_eq!((amounts.len(), amounts.iter().sum::<u64>()), (players.min(weights.len()), pool));
+        prop_assert_eq!(amounts.len(), players.min(weights.len()));
+        prop_assert_eq!(amounts.iter().sum::<u64>(), pool);
         let shares = to_the_best(pool, vec![Some(7); players]);
         prop_assert_eq!(shares.iter().sum::<u64>(), pool);
         prop_assert!(shares[1..].iter().all(|&share| share == pool / players as u64));

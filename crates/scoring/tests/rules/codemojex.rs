@@ -84,10 +84,19 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn the_same_input_gives_the_same_score(secret in secrets(), guess in guesses(), other in guesses()) {
-        let first = score(&secret, &guess);
-        score(&secret, &other);
-        prop_assert_eq!(score(&secret.clone(), &guess.clone()), first);
+    fn a_score_follows_the_table_in_the_rules(secret in secrets(), guess in guesses()) {
+        const POINTS_BY_DISTANCE: [u8; 6] = [100, 80, 60, 40, 20, 0];
+        let score = score(&secret, &guess);
+        let mut total = 0;
+        for (at, mark) in score.positions.iter().enumerate() {
+            let home = secret.expose().iter().position(|symbol| *symbol == guess[at]);
+            let distance = home.map(|home| home.abs_diff(at));
+            let points = distance.map_or(0, |distance| POINTS_BY_DISTANCE[distance]);
+            prop_assert_eq!((mark.distance.map(usize::from), mark.points), (distance, points));
+            total += u16::from(points);
+        }
+        prop_assert_eq!(score.total, total);
+        prop_assert_eq!(f64::from(score.percentage), (f64::from(total) / 6.0).round());
     }
 
     #[test]

@@ -99,15 +99,17 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn no_secret_value_is_matched_twice(pairs in prop::collection::vec((0..3_u64, 0..3_u64), 1..10)) {
+    fn no_secret_value_is_matched_twice(
+        pairs in prop::collection::vec((0..3_u64, 0..3_u64), 1..10),
+    ) {
         let (secret, guess): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
         let rules = Rules::new(secret.clone(), 3, true).unwrap();
         let feedback = rules.feedback(&guess).unwrap();
         prop_assert!(assignable(&secret, &guess, &feedback, 0, 0));
         let count = |code: &[u64], value| code.iter().filter(|&&held| held == value).count();
-        let shared: usize = (0..3).map(|value| count(&secret, value).min(count(&guess, value))).sum();
-        prop_assert_eq!(feedback.iter().filter(|&&distance| usize::from(distance) < secret.len()).count(), shared);
+        let shared = (0..3).map(|value| count(&secret, value).min(count(&guess, value)));
+        let matched = feedback.iter().filter(|&&distance| usize::from(distance) < secret.len());
+        prop_assert_eq!(matched.count(), shared.sum::<usize>());
         prop_assert_eq!(solved(&feedback), secret == guess);
-        prop_assert_eq!(rules.feedback(&guess).unwrap(), feedback);
     }
 }

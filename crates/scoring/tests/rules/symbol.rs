@@ -64,7 +64,9 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn a_canonical_symbol_reads_back_as_itself(text in "[ae1 ❤👍\u{301}\u{fe0f}\u{fe0e}\u{200d}\u{20e3}\u{2000}]{1,6}") {
+    fn a_canonical_symbol_reads_back_as_itself(
+        text in "[ae1 ❤👍\u{301}\u{fe0f}\u{fe0e}\u{200d}\u{20e3}\u{2000}]{1,6}",
+    ) {
         if let Ok(symbol) = Symbol::new(&text) {
             prop_assert_eq!(Symbol::new(symbol.as_str()), Ok(symbol));
         }
