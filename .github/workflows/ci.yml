@@ -21,12 +21,11 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # `.ci/release` builds earlier releases from the history.
+          fetch-depth: 0
       - name: Install the oldest supported Rust
         run: |
           rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
           rustup default 1.95
-      # The same script as on a developer's machine. It fails, rather than skips, if something is missing.
+      # The same script as on a developer's machine. Its last line names anything that it left out.
       - run: .ci/run
-        env:
-          # The games' own vectors are not part of the repository.
-          SCORING_VECTORS: none

@@ -1,0 +1,66 @@
+# The everyday commands. `just` lists them.
+
+[private]
+default:
+    @just --list --unsorted
+
+# Score some guesses and play some games on a private server
+demo:
+    cargo run -- demo
+
+# Run the tests that need only a clone, or those that match a filter
+test *filter:
+    cargo test {{ filter }}
+
+# Check the formatting, the lints, and the dependencies' licences and sources
+lint:
+    cargo fmt --check
+    cargo clippy --locked --workspace --all-targets -- -D warnings
+    cargo deny --locked --workspace check licenses bans sources
+
+# Format the Rust code
+fmt:
+    cargo fmt
+
+# Build the API docs, private items included, and fail on a warning
+doc:
+    RUSTDOCFLAGS="-D warnings" cargo doc --locked --workspace --no-deps --document-private-items
+
+# Inflict faults on real servers and workers
+chaos seed="1":
+    CHAOS_SEED={{ seed }} cargo test --test suite chaos::
+
+# Inflict faults in simulation, with the usual seeds, one seed, or a range such as 0..2000
+simulate seeds="":
+    {{ if seeds == "" { "" } else { "SIMULATION_SEEDS=" + seeds } }} cargo test --lib -p scoring-worker simulation::
+
+# Simulate many seeds in an optimised build
+simulate-long seeds="0..100000":
+    SIMULATION_SEEDS={{ seeds }} cargo test --release -p scoring-worker --lib simulation::every_seed -- --nocapture
+
+# Put a million guesses through faults on a real server
+soak:
+    cargo test --release --test suite -- --ignored --nocapture soak
+
+# Look for changes to the pure code that no test notices; needs cargo-mutants
+mutants: mutants-scoring mutants-model
+
+# The same, for the rules alone
+mutants-scoring:
+    cargo mutants --package scoring --output target/mutants-scoring
+
+# The same, for the worker's model alone
+mutants-model:
+    cargo mutants --package scoring-worker --file 'crates/worker/src/model/**' --output target/mutants-model --cargo-arg=--lib -- model::
+
+# Measure the worker against its baselines, or with --against-release against the latest release
+bench *flags:
+    bench/run {{ flags }}
+
+# Check that programs and stores from each release still work
+release *filter:
+    .ci/release {{ filter }}
+
+# Run everything that must hold before a change lands
+ci:
+    .ci/run
