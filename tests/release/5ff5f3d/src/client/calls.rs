@@ -14,13 +14,13 @@ use scoring_client::{
     Outcome, Page, Player, RejectionCode, Settlement, State,
 };
 
-use crate::pins::{Shareable, implements, sendable};
+use crate::pins::{AutoTraits, Shareable, implements, sendable};
 
 implements!(Client: Shareable + Debug + Clone + From<JetStream>);
 const _: fn(async_nats::Client, Namespace) -> Client = Client::new;
 const _: fn(Client, Duration) -> Client = Client::with_timeout;
 
-implements!(Error: Shareable + std::error::Error + From<Fault>);
+implements!(Error: AutoTraits + std::error::Error + From<Fault>);
 const _: fn(Fault) -> Error = Error::Broker;
 const _: fn(ApiError) -> Error = Error::Api;
 const _: Error = Error::NoWorker;
