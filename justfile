@@ -47,10 +47,12 @@ mutants: mutants-scoring mutants-model
 
 # The same, for the rules alone
 mutants-scoring:
+    mkdir -p target
     cargo mutants --package scoring --output target/mutants-scoring
 
 # The same, for the worker's model alone
 mutants-model:
+    mkdir -p target
     cargo mutants --package scoring-worker --file 'crates/worker/src/model/**' --output target/mutants-model --cargo-arg=--lib -- model::
 
 # Measure the worker against its baselines, or with --against-release against the latest release

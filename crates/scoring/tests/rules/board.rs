@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use scoring::board::{Board, Earned, Play};
-use scoring::payout::{MAX_POOL, by_weights, to_the_best};
+use scoring::payout::{MAX_POOL, by_weights, clips, to_the_best};
 
 type Rows = Vec<(u8, Option<i64>, u64)>;
 
@@ -147,10 +147,51 @@ fn memory_follows_players_and_the_turns_that_count() {
             .collect::<Vec<_>>(),
         [(Some(-3), 500); 2]
     );
+    assert_eq!((board.players(), board.turns()), (2, 6));
     assert!(
         format!("{board:?}").len() < 1000,
         "it remembers single results"
     );
+}
+
+fn total(player: u8, place: u64, total: u16) -> Play<u8> {
+    Play {
+        player,
+        place,
+        earned: Earned::Total(total),
+    }
+}
+
+#[test]
+fn the_first_perfect_guess_is_the_earliest_in_the_stream() {
+    let mut board = Board::new(None);
+    assert_eq!(board.first_perfect(), None);
+    board.record(1, total(1, 2, 580));
+    assert_eq!(board.first_perfect(), None);
+    board.record(2, total(2, 9, 600));
+    assert_eq!(board.first_perfect(), Some(9));
+    board.record(3, total(3, 5, 600));
+    assert_eq!(board.first_perfect(), Some(5));
+}
+
+#[test]
+fn the_end_can_come_forward_as_far_as_the_last_counted_guess() {
+    let mut board = Board::new(None);
+    board.record(1, total(1, 5, 300));
+    assert!(!board.end_at(4));
+    assert!(board.end_at(5));
+    board.record(2, total(2, 6, 300));
+    assert_eq!(board.players(), 1);
+}
+
+#[test]
+fn clips_are_a_tenth_of_the_score_rounded_down() {
+    assert_eq!([560, 19, 9, 0, -30].map(clips), [56, 1, 0, 0, 0]);
+}
+
+#[test]
+fn the_largest_pool_is_javascripts_largest_safe_integer() {
+    assert_eq!(MAX_POOL, 9_007_199_254_740_991);
 }
 
 #[test]

@@ -75,7 +75,32 @@ fn a_position_counts_turns_up_to_the_solving_one() {
         (position.last_guess(), position.score()),
         (Some(&[7, 8][..]), -2)
     );
-    assert!(!format!("{position:?}").contains(['7', '8']));
+}
+
+#[test]
+fn a_code_without_repeats_may_use_every_value() {
+    assert_eq!(Rules::check_settings(3, 3, false), Ok(()));
+}
+
+#[test]
+fn rules_give_back_their_settings() {
+    for allow_repetition in [false, true] {
+        let rules = Rules::new(vec![7, 8], 9, allow_repetition).unwrap();
+        assert_eq!((rules.code_size(), rules.number_values()), (2, 9));
+        assert_eq!(rules.allow_repetition(), allow_repetition);
+        assert_eq!(rules.expose_secret(), [7, 8]);
+    }
+}
+
+#[test]
+fn a_position_prints_its_settings_and_neither_secret_nor_guesses() {
+    let mut position = Position::new(Rules::new(vec![7, 8], 9, false).unwrap());
+    position.play(vec![7, 8]).unwrap();
+    let rules = "Rules { code_size: 2, number_values: 9, allow_repetition: false, .. }";
+    assert_eq!(
+        format!("{position:?}"),
+        format!("Position {{ rules: {rules}, turns: 1 }}")
+    );
 }
 
 /// Whether the guess's positions from `at` on can each be given a secret position of their own.

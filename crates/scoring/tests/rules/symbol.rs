@@ -1,5 +1,7 @@
 //! These pin what depends on Unicode tables: if an update breaks one, stored results would change.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use proptest::prelude::*;
 use scoring::{Symbol, SymbolError};
 
@@ -47,8 +49,13 @@ fn a_flag_a_keycap_and_a_family_are_one_symbol_each() {
 
 #[test]
 fn symbols_that_end_alike_differ() {
-    for (a, b) in [("a12345678", "b12345678"), ("\0a", "a"), ("👩‍👩‍👧", "👨‍👩‍👧")]
-    {
+    let pairs = [
+        ("a12345678", "b12345678"),
+        ("a1234567\0", "b1234567\0"),
+        ("\0a", "a"),
+        ("👩‍👩‍👧", "👨‍👩‍👧"),
+    ];
+    for (a, b) in pairs {
         assert_ne!(Symbol::new(a), Symbol::new(b));
     }
 }
@@ -58,6 +65,28 @@ fn a_symbol_has_one_to_64_bytes() {
     assert_eq!(Symbol::new(" \u{fe0f}"), Err(SymbolError::Empty));
     assert_eq!(spelled(&"x".repeat(64)).len(), 64);
     assert_eq!(Symbol::new(&"x".repeat(65)), Err(SymbolError::TooLong));
+}
+
+#[test]
+fn a_symbols_hash_goes_by_its_canonical_spelling() {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    let hash = |text| hasher.hash_one(Symbol::new(text).unwrap());
+    assert_eq!(hash("\u{2764}"), hash("\u{2764}\u{fe0f}"));
+    assert_ne!(hash("a"), hash("b"));
+}
+
+#[test]
+fn a_symbol_prints_its_text_when_debugged() {
+    assert!(format!("{:?}", Symbol::new("0305").unwrap()).contains("0305"));
+}
+
+#[test]
+fn a_symbols_schema_is_a_bounded_string_that_is_written_in_place() {
+    let alone = schemars::schema_for!(Symbol).to_value();
+    assert_eq!(alone["title"], "Symbol");
+    let item = &schemars::schema_for!(Vec<Symbol>).to_value()["items"];
+    assert_eq!(item["type"], "string");
+    assert_eq!([&item["minLength"], &item["maxLength"]], [1, 64]);
 }
 
 proptest! {
