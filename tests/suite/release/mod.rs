@@ -1,5 +1,5 @@
-//! The two promises to a release: programs written against it keep working, and what it stored opens
-//! whole. `.ci/release` builds each release, and runs these tests once for each.
+//! The two promises to a release: programs written against it keep working, and what it stored
+//! opens whole. `.ci/release` builds each release, and runs these tests once for each.
 
 mod command_line;
 mod http;
@@ -45,7 +45,7 @@ impl Version {
         }
     }
 
-    /// Starts a worker. Nothing is redelivered while it runs, so a guess that a test holds stays held.
+    /// Starts a worker. Nothing is redelivered, so a guess that a test holds stays held.
     async fn worker(self, bus: &Bus) -> Worker {
         let mut command = self.command();
         command.args(["run", "--server", &bus.url]);

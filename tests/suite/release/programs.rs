@@ -1,7 +1,7 @@
 //! Programs that were written against the release, run against the current worker.
 //!
-//! `.ci/release` builds the Rust ones twice. Built against the release, they stand for a program that
-//! is already deployed. Built against the current crates, they stand for one that has upgraded.
+//! `.ci/release` builds the Rust ones twice. Built against the release, they stand for a program
+//! that is already deployed. Built against the current crates, they stand for an upgraded one.
 
 use tokio::process::Command;
 
