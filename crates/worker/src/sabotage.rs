@@ -21,6 +21,10 @@ pub enum Sabotage {
     BelieveDeposedLeader,
     /// Believes a consumer's new leader when it says that nothing is pending.
     BelieveNothingPending,
+    /// Holds a deadline against the clock of whichever node answers.
+    BelieveFollowersClock,
+    /// Settles a game from a record that was read from before its end.
+    SettleStaleRecord,
 }
 
 #[cfg(not(any(test, debug_assertions)))]

@@ -99,7 +99,11 @@ pub async fn last_stamped(js: &JetStream) -> Result<u64, Fault> {
 
 /// The time on the server that stamps the guesses.
 pub async fn broker_clock(js: &JetStream) -> Result<OffsetDateTime, Fault> {
-    if let Some(now) = stream(js, Stream::Guesses).await?.clock {
+    let info = stream(js, Stream::Guesses).await?;
+    if !info.has_leaders_clock() && !sabotage::is_on(Sabotage::BelieveFollowersClock) {
+        return Err(Fault::NoClock);
+    }
+    if let Some(now) = info.clock {
         return Ok(now);
     }
     // 2.9 does not tell the time, but it stamps what it stores. No game's key has a dot in it.

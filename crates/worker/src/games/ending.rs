@@ -43,6 +43,9 @@ async fn verdict(js: &JetStream, record: &Record, cause: Cause) -> Result<Verdic
             Err(Question::LastStamped) => {
                 facts.last_stamped = Some(inspect::last_stamped(js).await?);
             }
+            Err(Question::LastStoredAgain) => {
+                facts.last_stored_again = Some(inspect::position(js, Stream::Guesses).await?);
+            }
         }
     }
 }

@@ -30,6 +30,7 @@ pub struct Facts {
     pub broker_clock: Option<OffsetDateTime>,
     pub first_late: Option<u64>,
     pub last_stamped: Option<u64>,
+    pub last_stored_again: Option<u64>,
 }
 
 /// What has to be asked of the guess stream next.
@@ -47,6 +48,8 @@ pub enum Question {
     },
     /// The last sequence that it has given out, even to a message that is still being replicated.
     LastStamped,
+    /// [`LastStored`](Self::LastStored), asked once more.
+    LastStoredAgain,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -117,8 +120,13 @@ fn is_all_stored(last_stored: u64, facts: &Facts) -> Result<bool, Question> {
     if sabotage::is_on(Sabotage::IgnoreStampedGuesses) {
         return Ok(true);
     }
-    let last_stamped = facts.last_stamped.ok_or(Question::LastStamped)?;
-    Ok(last_stamped <= last_stored)
+    if facts.last_stamped.ok_or(Question::LastStamped)? > last_stored {
+        return Ok(false);
+    }
+    // That answer does not say who gave it. A deposed leader's would hide a guess that came between
+    // the first question and the deadline.
+    let again = facts.last_stored_again.ok_or(Question::LastStoredAgain)?;
+    Ok(again <= last_stored)
 }
 
 #[cfg(test)]
@@ -158,6 +166,7 @@ mod tests {
                 };
                 match question {
                     Question::LastStored => facts.last_stored = Some(last_stored),
+                    Question::LastStoredAgain => facts.last_stored_again = Some(last_stored),
                     Question::BrokerClock => facts.broker_clock = Some(second(self.now)),
                     Question::FirstLate { ends_at, .. } => {
                         let in_time = self.stamps.partition_point(|&at| second(at) < ends_at);
@@ -246,6 +255,21 @@ mod tests {
     }
 
     #[test]
+    fn a_guess_that_a_deposed_leader_does_not_know_of_keeps_the_game_open() {
+        let facts = Facts {
+            last_stored: Some(START),
+            broker_clock: Some(second(60)),
+            first_late: Some(START + 1),
+            last_stamped: Some(START),
+            last_stored_again: Some(START + 1),
+        };
+        assert_eq!(
+            decide(&timed(), Cause::Clock, &facts),
+            Ok(Verdict::NoChange)
+        );
+    }
+
+    #[test]
     fn what_is_replicating_behind_a_late_guess_or_a_solution_holds_nothing_up() {
         let replicating = |stamps| Guesses {
             replicating: 1,
@@ -302,7 +326,8 @@ mod tests {
                 Question::LastStored,
                 Question::BrokerClock,
                 first_late,
-                Question::LastStamped
+                Question::LastStamped,
+                Question::LastStoredAgain
             ]
         );
     }

@@ -39,6 +39,14 @@ impl StreamInfo {
         self.config.num_replicas == 1 || self.cluster.as_ref().is_some_and(is_led)
     }
 
+    /// Whether [`clock`](Self::clock) is the one that stamps the stream's messages. A follower that
+    /// has just restarted also answers, with a clock of its own.
+    pub fn has_leaders_clock(&self) -> bool {
+        self.cluster
+            .as_ref()
+            .is_none_or(Cluster::is_answered_by_leader)
+    }
+
     /// How much of its tighter limit is used, or 0 if it has none.
     pub fn fill(&self) -> f64 {
         let share = |used: u64, limit: Limit| match limit.get() {
@@ -206,6 +214,13 @@ mod tests {
     fn a_follower_may_vouch_for_its_leader_and_one_server_needs_none() {
         assert!(replicated(&[("n0", 5000), ("n2", 0)]).has_leader());
         assert!(stream_info(1..=5).has_leader());
+    }
+
+    #[test]
+    fn only_the_leaders_clock_stamps_messages() {
+        assert!(stream_info(1..=5).has_leaders_clock());
+        assert!(replicated(&[("n1", 10), ("n2", 10)]).has_leaders_clock());
+        assert!(!replicated(&[("n0", 10), ("n2", 10)]).has_leaders_clock());
     }
 
     #[test]

@@ -5,6 +5,7 @@ use time::OffsetDateTime;
 use super::ending::Cause;
 use super::info::StreamInfo;
 use super::record::Record;
+use crate::sabotage::{self, Sabotage};
 
 /// What has to happen before a game can take its next step with nobody asking.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +41,11 @@ pub fn awaits(record: &Record) -> Option<Awaits> {
     }
 }
 
+/// The step that a game can take now, if there is one.
+pub fn next_step(record: &Record, progress: Progress) -> Option<Step> {
+    awaits(record)?.due(progress)
+}
+
 impl Awaits {
     /// The game's next step, if what it awaits has happened.
     pub fn due(self, progress: Progress) -> Option<Step> {
@@ -51,6 +57,18 @@ impl Awaits {
             _ => None,
         }
     }
+}
+
+/// Whether a game may be settled from this record.
+///
+/// The settler asks this of the record that it has just loaded, although it knows that the game has
+/// ended. A deposed leader can give it an older record, which has no end. The board would then take
+/// in late guesses, and a perfect one among them would win.
+pub fn may_settle(record: &Record, progress: Progress) -> bool {
+    if sabotage::is_on(Sabotage::SettleStaleRecord) {
+        return !record.settled;
+    }
+    next_step(record, progress) == Some(Step::Settle)
 }
 
 /// How far towards `end` no message is waiting for its outcome, given the first one in the stream
@@ -94,10 +112,13 @@ mod tests {
     }
 
     fn due(record: &Record, seconds: Option<i64>, done_through: u64) -> Option<Step> {
-        awaits(record)?.due(Progress {
-            broker_clock: seconds.map(second),
-            done_through,
-        })
+        next_step(
+            record,
+            Progress {
+                broker_clock: seconds.map(second),
+                done_through,
+            },
+        )
     }
 
     #[test]
@@ -123,6 +144,21 @@ mod tests {
         assert_eq!(due(&record, None, 20), Some(Step::Settle));
         record.settled = true;
         assert_eq!(due(&record, Some(9999), 9999), None);
+    }
+
+    #[test]
+    fn a_record_from_before_the_end_settles_nothing() {
+        let progress = Progress {
+            broker_clock: Some(second(9999)),
+            done_through: 9999,
+        };
+        let mut record = timed();
+        assert!(!may_settle(&record, progress));
+        record.end = Some(End {
+            sequence: 20,
+            by: EndedBy::Deadline,
+        });
+        assert!(may_settle(&record, progress));
     }
 
     #[test]

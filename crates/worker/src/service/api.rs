@@ -86,8 +86,7 @@ impl<'a> Api<'a> {
             broker_clock: Some(self.js.nats().now().into()),
             ..Progress::default()
         };
-        let due = settling::awaits(&record).and_then(|awaits| awaits.due(estimate));
-        if let Some(Step::End(cause)) = due {
+        if let Some(Step::End(cause)) = settling::next_step(&record, estimate) {
             record = ending::end(self.js, record.id(), cause)
                 .await?
                 .unwrap_or(record);

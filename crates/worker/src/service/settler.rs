@@ -96,7 +96,7 @@ impl<'a> Settler<'a> {
 
         let count = steps.len();
         let mut taken = stream::iter(steps)
-            .map(|(id, step)| self.take(id, step))
+            .map(|(id, step)| self.take(id, step, progress))
             .buffer_unordered(GAMES_AT_ONCE);
         while let Some(step) = taken.next().await {
             outcome = outcome.and(step);
@@ -178,26 +178,29 @@ impl<'a> Settler<'a> {
         Ok(now)
     }
 
-    async fn take(&self, id: &GameId, step: Step) -> Result<(), Fault> {
+    async fn take(&self, id: &GameId, step: Step, progress: Progress) -> Result<(), Fault> {
         match step {
             Step::End(cause) => ending::end(self.js, id, cause).await.map(drop),
-            Step::Settle => self.settle(id).await,
+            Step::Settle => self.settle(id, progress).await,
         }
     }
 
     /// The final board first, then the settlement, then the mark on the record.
-    async fn settle(&self, id: &GameId) -> Result<(), Fault> {
+    async fn settle(&self, id: &GameId, progress: Progress) -> Result<(), Fault> {
         let Some(mut record) = bucket::load(self.js, id).await? else {
             return Ok(());
         };
         // Another worker may have died just before the mark.
         bucket::mark_if_settled(self.js, &mut record).await?;
-        if record.settled {
+        if !settling::may_settle(&record, progress) {
             return Ok(());
         }
         let result = settlement::work_out(self.js, &record).await?;
         if result.settlement.incomplete {
-            warn!(game = %id, "the game outlived the horizon, so its settlement is marked incomplete");
+            warn!(
+                game = %id,
+                "the game outlived the horizon, so its settlement is marked incomplete"
+            );
         }
         if let Written::Now = settlement::store(self.js, &result).await? {
             self.metrics.settlements.inc();

@@ -126,7 +126,8 @@ impl<'a> Sessions<'a> {
             self.roles.metrics.reconnects.inc();
         }
         self.has_connected_before = true;
-        info!(role = %self.role, server = server.server_name, version = server.version, "connected");
+        let version = server.version;
+        info!(role = %self.role, server = server.server_name, version, "connected");
         Ok(nats)
     }
 
