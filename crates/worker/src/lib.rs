@@ -21,4 +21,13 @@ mod status;
 mod telemetry;
 mod worker;
 
+// The simulation and its judge are tests, but they run the worker's own parts, which are not
+// public.
+#[cfg(test)]
+#[path = "../../../tests/judge/mod.rs"]
+mod judge;
+#[cfg(test)]
+#[path = "../../../tests/simulation/mod.rs"]
+mod simulation;
+
 pub use cli::main;

@@ -2,8 +2,8 @@
 //! checker.
 //!
 //! `rig` is the deployment, `load` and `dealer` the game services, and `faults` what goes wrong.
-//! The shared `judge` then holds the streams to the guarantees. Every worker talks to NATS through a
-//! `link`, which can lose or hold back single protocol frames, so the binary under test needs no
+//! The shared `judge` then holds the streams to the guarantees. Every worker talks to NATS through
+//! a `link`, which can lose or hold back single protocol frames, so the binary under test needs no
 //! hooks.
 
 mod deadline;

@@ -169,6 +169,7 @@ pub enum Subscription {
     Simulated(futures_util::stream::BoxStream<'static, Incoming>),
 }
 
+#[derive(Clone)]
 pub struct Incoming {
     pub message: Message,
     /// Present if a JetStream consumer delivered the message.

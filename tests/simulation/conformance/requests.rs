@@ -1,0 +1,84 @@
+//! Requests to the workers, and JetStream's refusals.
+
+use async_nats::jetstream::ErrorCode;
+use async_nats::{HeaderMap, Request, RequestErrorKind};
+use futures_util::StreamExt;
+use scoring_client::Stream;
+use scoring_client::jetstream::Requester;
+use serde::de::IgnoredAny;
+
+use super::steps::{delete_consumer, eventually};
+use crate::broker::fault::Fault;
+use crate::broker::inspect;
+use crate::broker::link::JetStream;
+use crate::broker::micro::Endpoints;
+use crate::model::layout;
+use crate::simulation::nats::cluster::Kind;
+
+pub async fn all(js: &JetStream, _: Kind) {
+    one_worker_gets_each_request(js).await;
+    what_is_missing_or_taken_has_its_code(js).await;
+}
+
+async fn one_worker_gets_each_request(js: &JetStream) {
+    let ask = async |body: String| {
+        let request = Request::new().payload(body.into());
+        js.nats()
+            .round_trip(js.names().api("board").into(), request)
+            .await
+    };
+    assert_eq!(
+        ask(String::new()).await.unwrap_err(),
+        RequestErrorKind::NoResponders
+    );
+
+    let mut first = Endpoints::subscribe(js).await.unwrap();
+    let mut second = Endpoints::subscribe(js).await.unwrap();
+    let mut calls = futures_util::stream::select(&mut first.calls, &mut second.calls);
+    for number in 0..10 {
+        let echo = async {
+            let call = calls.next().await.unwrap();
+            assert_eq!(
+                call.message().payload,
+                number.to_string(),
+                "a request came twice"
+            );
+            call.reply(HeaderMap::new(), "done".into()).await.unwrap();
+        };
+        let (reply, ()) = tokio::join!(ask(number.to_string()), echo);
+        assert_eq!(reply.unwrap().payload, "done");
+    }
+}
+
+async fn what_is_missing_or_taken_has_its_code(js: &JetStream) {
+    let code = |answer: Result<IgnoredAny, _>| Fault::Call(answer.err()?).code();
+    let replicas = inspect::stream(js, Stream::Boards)
+        .await
+        .unwrap()
+        .config
+        .num_replicas;
+    let mut config = layout::stream_config(js.names(), Stream::Boards, replicas);
+    let create = js.api_subject("STREAM.CREATE", Stream::Boards, "");
+    assert_eq!(code(js.call(create.clone(), &config).await), None);
+    config.deny_delete = true;
+    assert_eq!(
+        code(js.call(create, &config).await),
+        Some(ErrorCode::STREAM_NAME_EXIST)
+    );
+
+    let elsewhere = JetStream::over(js.nats().clone(), "elsewhere".parse().unwrap(), None);
+    let missing = inspect::stream(&elsewhere, Stream::Guesses)
+        .await
+        .err()
+        .unwrap();
+    assert!(missing.is(ErrorCode::STREAM_NOT_FOUND), "{missing}");
+
+    delete_consumer(js).await.unwrap();
+    eventually(async || {
+        inspect::consumer(js)
+            .await
+            .err()
+            .filter(|fault| fault.is(ErrorCode::CONSUMER_NOT_FOUND))
+    })
+    .await;
+}

@@ -1,0 +1,275 @@
+//! What goes wrong. The workers, the network and the broker each have one fault after another, so
+//! up to three overlap.
+
+use std::cell::Cell;
+use std::fmt::Debug;
+use std::time::Duration;
+
+use fastrand::Rng;
+use scoring_client::{CONSUMER, Namespace, Stream};
+use tokio::time::{Instant, sleep};
+
+use super::fleet::{Fleet, Worker};
+use super::nats::cluster::{Kind, Trouble};
+use super::nats::link::World;
+use super::nats::machine::{Fate, Trap};
+use super::nats::messages::Millis;
+use super::nats::network::{Mishap, Tampering, Traffic};
+
+/// Followers wait this long for their leader before they elect another.
+const ELECTION: Millis = 4000;
+
+#[derive(Debug, Clone, Copy)]
+enum WorkerFault {
+    Kill,
+    Freeze,
+    /// A SIGTERM, after which it finishes or hands back what it holds.
+    Stop,
+    BreakConnections,
+    SkewClock,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum BrokerFault {
+    DeleteConsumer,
+    /// Every connection breaks at once.
+    Restart,
+    ReadErrors,
+    FullStream,
+    // The rest happen only to a cluster.
+    ReplicaBehind,
+    LeaderStalls,
+    LeaderDeposed,
+    NewConsumerLeader,
+}
+
+impl BrokerFault {
+    /// The faults of one run. Those that are listed twice are twice as likely.
+    fn possible(kind: Kind, random: &mut Rng) -> Vec<Self> {
+        let mut faults = vec![Self::DeleteConsumer, Self::Restart, Self::FullStream];
+        let mut false_answers = Self::ReadErrors;
+        if kind == Kind::Cluster {
+            faults.extend([
+                Self::LeaderStalls,
+                Self::LeaderDeposed,
+                Self::LeaderDeposed,
+                Self::NewConsumerLeader,
+            ]);
+            // One check could meet both of these, if one followed the other. It would then get two
+            // false answers, which is more than the workers are built for.
+            false_answers = random
+                .choice([Self::ReadErrors, Self::ReplicaBehind, Self::ReplicaBehind])
+                .unwrap();
+        }
+        faults.extend([false_answers; 3]);
+        faults
+    }
+}
+
+pub struct Faults<'a> {
+    pub world: &'a World,
+    pub fleet: &'a Fleet,
+    /// No fault starts after this.
+    pub until: Instant,
+    pub injected: Cell<u64>,
+}
+
+impl Faults<'_> {
+    /// Returns once the last fault is over.
+    pub async fn inflict(&self, mut random: Rng) {
+        let possible = BrokerFault::possible(self.world.lock().server.nodes.kind, &mut random);
+        let on_workers =
+            self.one_after_another(random.fork(), async |random| self.on_a_worker(random).await);
+        let on_network = self.one_after_another(random.fork(), async |random| {
+            self.on_the_network(random).await
+        });
+        let on_broker = self.one_after_another(random.fork(), async |random| {
+            self.on_the_broker(&possible, random).await
+        });
+        tokio::join!(on_workers, on_network, on_broker);
+    }
+
+    async fn one_after_another(&self, mut random: Rng, fault: impl AsyncFn(&mut Rng)) {
+        loop {
+            wait(random.u64(..500)).await;
+            if Instant::now() >= self.until {
+                return;
+            }
+            fault(&mut random).await;
+        }
+    }
+
+    fn announce(&self, fault: impl Debug) {
+        self.injected.update(|count| count + 1);
+        self.world.lock().note(|| format!("FAULT {fault:?}"));
+    }
+
+    async fn on_a_worker(&self, random: &mut Rng) {
+        use WorkerFault::*;
+        let worker = random.choice(&self.fleet.workers).unwrap();
+        let machine = worker.machine;
+        let fault = random
+            .choice([
+                Kill,
+                Kill,
+                Kill,
+                Freeze,
+                Freeze,
+                Stop,
+                BreakConnections,
+                SkewClock,
+            ])
+            .unwrap();
+        self.announce((fault, machine));
+        match fault {
+            Kill => self.trap(worker, Fate::Killed, random).await,
+            Freeze => {
+                self.trap(worker, Fate::Frozen, random).await;
+                // The longest outlast `ack_wait` and a request's time-out.
+                wait(random.choice([20, 300, 1500, 3500]).unwrap()).await;
+                self.world.change(|network| network.thaw(machine));
+            }
+            Stop => worker.stop.borrow().cancel(),
+            BreakConnections => self
+                .world
+                .change(|network| network.break_connections(machine)),
+            SkewClock => {
+                let most = random.choice([1000, 3_600_000]).unwrap();
+                self.world.lock().machines[machine].clock_skew = random.i64(-most..=most);
+            }
+        }
+    }
+
+    /// Returns once the worker has met its fate, a few steps from now.
+    async fn trap(&self, worker: &Worker, fate: Fate, random: &mut Rng) {
+        let steps_left = random.u32(..40);
+        loop {
+            {
+                let machine = &mut self.world.lock().machines[worker.machine];
+                let is_armed = machine.trap.is_some();
+                // A worker that restarts meanwhile has lost its trap, and is given it again.
+                match fate {
+                    Fate::Killed if machine.killed.is_cancelled() => return,
+                    Fate::Frozen if machine.frozen.is_some() => return,
+                    _ if !is_armed => machine.trap = Some(Trap { steps_left, fate }),
+                    _ => {}
+                }
+            }
+            wait(10).await;
+        }
+    }
+
+    async fn on_the_network(&self, random: &mut Rng) {
+        use Traffic::*;
+        let mishap = random
+            .choice([
+                Mishap::Lost,
+                Mishap::Repeated,
+                Mishap::Delayed(50),
+                Mishap::Delayed(4000),
+            ])
+            .unwrap();
+        let traffic = match mishap {
+            // Only a client itself sends a request twice.
+            Mishap::Repeated => random.choice([Deliveries, Replies, Acks]),
+            _ => random.choice([Deliveries, Deliveries, Replies, Acks, Requests]),
+        };
+        let traffic = traffic.unwrap();
+        // A session starts again if any one of its checks goes unanswered. So replies and requests
+        // are hit less often, or the workers would get nothing done for the faults to spoil.
+        let most = if matches!(traffic, Replies | Requests) {
+            10
+        } else {
+            60
+        };
+        let tampering = Tampering {
+            traffic,
+            mishap,
+            percent: random.u8(2..=most),
+        };
+        self.announce(tampering);
+        self.world.lock().tampering = Some(tampering);
+        wait(random.u64(100..1200)).await;
+        self.world.lock().tampering = None;
+    }
+
+    async fn on_the_broker(&self, possible: &[BrokerFault], random: &mut Rng) {
+        use BrokerFault::*;
+        let fault = *random.choice(possible).unwrap();
+        // Any stream may be hit, but mostly one from which this fault could cause a wrong decision.
+        let most_harmful: &[Stream] = match fault {
+            ReplicaBehind | LeaderStalls => &[Stream::Guesses],
+            LeaderDeposed => &[Stream::Guesses, Stream::Games],
+            _ => &[Stream::Guesses, Stream::Games, Stream::Results],
+        };
+        let streams = if random.u8(..3) == 0 {
+            Stream::ALL
+        } else {
+            most_harmful
+        };
+        let stream = *random.choice(streams).unwrap();
+        self.announce((fault, stream));
+
+        let stream = Namespace::default().stream(stream).to_owned();
+        let span = random.u64(200..2000);
+        let since = self.world.lock().now();
+        match fault {
+            DeleteConsumer => self
+                .world
+                .change(|network| network.server.delete_consumer(CONSUMER)),
+            Restart => self.world.change(|network| {
+                for worker in &self.fleet.workers {
+                    network.break_connections(worker.machine);
+                }
+            }),
+            ReadErrors => self.suffer(Trouble::ReadErrors { stream }, span).await,
+            FullStream => self.suffer(Trouble::Full { stream }, span).await,
+            ReplicaBehind => {
+                let copy = self.world.lock().server.copy(&stream);
+                wait(random.u64(..500)).await;
+                self.suffer(Trouble::Behind { stream, copy }, span).await;
+            }
+            LeaderStalls => self.suffer(Trouble::NoQuorum { stream, since }, span).await,
+            LeaderDeposed => {
+                let cut_off = Trouble::NoQuorum {
+                    stream: stream.clone(),
+                    since,
+                };
+                self.suffer(cut_off, ELECTION).await;
+                let copy = self.world.lock().server.copy(&stream);
+                self.world
+                    .change(|network| network.server.elect_new_leader(&stream));
+                // The new leader gets on with it, until the partition heals.
+                wait(random.choice([0, 0, 300, 2000]).unwrap()).await;
+                self.suffer(
+                    Trouble::Deposed {
+                        stream,
+                        copy,
+                        since,
+                    },
+                    span,
+                )
+                .await;
+            }
+            NewConsumerLeader => {
+                self.world
+                    .change(|network| network.server.end_pulls(CONSUMER, "Leadership Change"));
+                self.suffer(Trouble::NewConsumerLeader, span).await;
+            }
+        }
+    }
+
+    async fn suffer(&self, trouble: Trouble, span: Millis) {
+        self.world
+            .change(|network| network.server.trouble = trouble);
+        wait(span).await;
+        self.world.change(|network| {
+            network.note(|| "the broker's trouble is over".to_owned());
+            network.server.trouble = Trouble::None;
+        });
+    }
+}
+
+pub async fn wait(millis: Millis) {
+    sleep(Duration::from_millis(millis)).await;
+}

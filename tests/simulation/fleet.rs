@@ -1,0 +1,108 @@
+//! The workers: the product's own roles, each restarted as a supervisor would restart it.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::select_all;
+use tokio::task::{JoinSet, spawn_local};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, info_span, warn};
+
+use super::nats::link::World;
+use super::nats::machine::Machine;
+use crate::broker::backoff::Backoff;
+use crate::broker::fault::{Fault, SessionError};
+use crate::setup::provision::Wanted;
+use crate::telemetry::health::Role;
+use crate::worker::roles::Roles;
+
+pub struct Worker {
+    pub machine: usize,
+    /// Cancelling this is a SIGTERM to the process that is running.
+    pub stop: RefCell<CancellationToken>,
+}
+
+pub struct Fleet {
+    pub workers: Vec<Rc<Worker>>,
+    world: World,
+    wanted: Wanted,
+}
+
+impl Fleet {
+    pub fn new(world: &World, size: usize, wanted: Wanted) -> Self {
+        let worker = |_| {
+            Rc::new(Worker {
+                machine: world.lock().add_machine(),
+                stop: RefCell::default(),
+            })
+        };
+        Self {
+            workers: (0..size).map(worker).collect(),
+            world: world.clone(),
+            wanted,
+        }
+    }
+
+    /// Ends only by passing a worker's panic on.
+    pub async fn run(&self) -> Infallible {
+        let supervise = |worker: &Rc<Worker>| {
+            spawn_local(supervise(self.world.clone(), worker.clone(), self.wanted))
+        };
+        let (Err(crash), ..) = select_all(self.workers.iter().map(supervise)).await;
+        std::panic::resume_unwind(crash.into_panic())
+    }
+}
+
+async fn supervise(world: World, worker: Rc<Worker>, wanted: Wanted) -> Infallible {
+    let machine = worker.machine;
+    loop {
+        let killed = CancellationToken::new();
+        world.change(|network| {
+            let clock_skew = network.machines[machine].clock_skew;
+            network.machines[machine] = Machine {
+                clock_skew,
+                killed: killed.clone(),
+                ..Machine::default()
+            };
+        });
+        let stop = CancellationToken::new();
+        worker.stop.replace(stop.clone());
+        let roles = Rc::new(Roles::new(wanted, stop));
+
+        // Dropping the set is the end of the process, with all that it held.
+        let mut threads = JoinSet::new();
+        for role in [Role::Pipeline, Role::Games] {
+            let (world, roles) = (world.clone(), roles.clone());
+            let thread = async move {
+                world
+                    .run_on(machine, sessions(&world, machine, role, &roles))
+                    .await
+            };
+            threads.spawn_local(thread.instrument(info_span!("worker", machine)));
+        }
+        killed.run_until_cancelled(threads.join_all()).await;
+        sleep(Duration::from_millis(fastrand::u64(10..1000))).await;
+    }
+}
+
+/// Stands in for `worker::session`, which is about threads and sockets: one session after another,
+/// each on a connection of its own, until the worker is stopped.
+async fn sessions(world: &World, machine: usize, role: Role, roles: &Roles) {
+    let backoff = RefCell::new(Backoff::default());
+    while !roles.stop.is_cancelled() {
+        let (js, broken) = world.connect(machine);
+        let work = roles.work(role, js, || *backoff.borrow_mut() = Backoff::default());
+        let fault = match broken.run_until_cancelled(work).await {
+            Some(Ok(())) => return,
+            Some(Err(SessionError::Fatal(error))) => panic!("a worker gave up: {error:#}"),
+            Some(Err(SessionError::Fault(fault))) => fault,
+            None => Fault::Disconnected,
+        };
+        warn!(%role, "{fault}; starting again");
+        let pause = backoff.borrow_mut().next();
+        sleep(pause).await;
+    }
+}

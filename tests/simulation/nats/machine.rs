@@ -1,0 +1,51 @@
+//! A machine that runs one process, which can be killed or frozen between any two of its steps.
+//!
+//! A step is a message that the process sends or is given. Nothing else that a worker does can be
+//! seen from outside, so those are all the moments at which it can matter that it dies.
+
+use std::task::Waker;
+
+use async_nats::Message;
+use tokio_util::sync::CancellationToken;
+
+#[derive(Default)]
+pub struct Machine {
+    /// How many milliseconds its clock is fast.
+    pub clock_skew: i64,
+    /// Cancelled when the process is killed.
+    pub killed: CancellationToken,
+    pub trap: Option<Trap>,
+    pub frozen: Option<Frozen>,
+}
+
+/// Stops the process after so many more steps.
+pub struct Trap {
+    pub steps_left: u32,
+    pub fate: Fate,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Fate {
+    Killed,
+    Frozen,
+}
+
+#[derive(Default)]
+pub struct Frozen {
+    /// What it had decided to send, and on which connection. It goes out when the process wakes.
+    pub unsent: Vec<(usize, Message)>,
+    /// Its tasks that have something to do.
+    pub tasks: Vec<Waker>,
+}
+
+impl Machine {
+    /// Counts a step, and says if the process is stopped before it.
+    pub fn step(&mut self) -> Option<Fate> {
+        let trap = self.trap.as_mut()?;
+        if trap.steps_left > 0 {
+            trap.steps_left -= 1;
+            return None;
+        }
+        self.trap.take().map(|trap| trap.fate)
+    }
+}

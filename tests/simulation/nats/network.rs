@@ -1,0 +1,406 @@
+//! Carries messages between the machines and the server, and loses, repeats or delays some.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::{Message, StatusCode, Subject};
+use fastrand::Rng;
+use tokio::sync::{Notify, mpsc};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::machine::{Fate, Frozen, Machine};
+use super::messages::{Millis, Outgoing, header_block, matches, notice};
+use super::server::Server;
+use crate::broker::link::Incoming;
+use crate::simulation::trace::Trace;
+
+/// The longest that a message takes each way when nothing is wrong.
+const LATENCY: Millis = 2;
+
+pub struct Network {
+    pub server: Server,
+    pub machines: Vec<Machine>,
+    pub tampering: Option<Tampering>,
+    /// How many messages have been lost, repeated or delayed.
+    pub tampered: u64,
+    pub trace: Trace,
+    pub random: Rng,
+    /// Tells the task that calls [`advance`](Self::advance) that there is something new.
+    pub activity: Arc<Notify>,
+    began: Instant,
+    connections: Vec<Connection>,
+    /// By subject. This is only looked up, so its order cannot change a run.
+    listeners: HashMap<String, Vec<Listener>>,
+    wildcards: Vec<Subject>,
+    /// By when they arrive, and then by when they were sent.
+    in_transit: BTreeMap<(Millis, u64), Packet>,
+    sent: u64,
+}
+
+/// What is being done to some of the messages.
+#[derive(Debug, Clone, Copy)]
+pub struct Tampering {
+    pub traffic: Traffic,
+    pub mishap: Mishap,
+    pub percent: u8,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Traffic {
+    /// From a consumer.
+    Deliveries,
+    /// Confirmations of writes, and all other answers.
+    Replies,
+    Acks,
+    /// Writes, and all else that a client sends.
+    Requests,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Mishap {
+    Lost,
+    Repeated,
+    /// By up to so long, so that later messages overtake it.
+    Delayed(Millis),
+}
+
+struct Connection {
+    machine: usize,
+    broken: CancellationToken,
+    /// When the last message arrives, each way. A connection keeps its order unless tampered with.
+    last_arrival_at_server: Millis,
+    last_arrival_at_client: Millis,
+}
+
+#[derive(Clone)]
+struct Listener {
+    connection: usize,
+    in_queue: bool,
+    mailbox: mpsc::UnboundedSender<Incoming>,
+}
+
+#[derive(Clone)]
+enum Packet {
+    ToServer {
+        connection: usize,
+        message: Message,
+    },
+    ToClient {
+        listener: Listener,
+        incoming: Incoming,
+    },
+}
+
+impl Network {
+    pub fn new(server: Server, random: Rng, trace: Trace) -> Self {
+        Self {
+            server,
+            machines: Vec::new(),
+            tampering: None,
+            tampered: 0,
+            trace,
+            random,
+            activity: Arc::default(),
+            began: Instant::now(),
+            connections: Vec::new(),
+            listeners: HashMap::new(),
+            wildcards: Vec::new(),
+            in_transit: BTreeMap::new(),
+            sent: 0,
+        }
+    }
+
+    pub fn now(&self) -> Millis {
+        self.began.elapsed().as_millis() as Millis
+    }
+
+    pub fn note(&mut self, event: impl FnOnce() -> String) {
+        let began = self.began;
+        self.trace
+            .note(|| format!("{:>6} {}", began.elapsed().as_millis(), event()));
+    }
+
+    pub fn add_machine(&mut self) -> usize {
+        self.machines.push(Machine::default());
+        self.machines.len() - 1
+    }
+
+    /// Returns the connection's number, and a token that is cancelled when it breaks.
+    pub fn connect(&mut self, machine: usize) -> (usize, CancellationToken) {
+        let broken = self.machines[machine].killed.child_token();
+        self.connections.push(Connection {
+            machine,
+            broken: broken.clone(),
+            last_arrival_at_server: 0,
+            last_arrival_at_client: 0,
+        });
+        (self.connections.len() - 1, broken)
+    }
+
+    pub fn break_connections(&mut self, machine: usize) {
+        for connection in &self.connections {
+            if connection.machine == machine {
+                connection.broken.cancel();
+            }
+        }
+    }
+
+    pub fn thaw(&mut self, machine: usize) {
+        let Frozen { unsent, tasks } = self.machines[machine].frozen.take().unwrap_or_default();
+        for (connection, message) in unsent {
+            self.publish(connection, message);
+        }
+        for task in tasks {
+            task.wake();
+        }
+    }
+
+    pub fn subscribe(
+        &mut self,
+        connection: usize,
+        subject: Subject,
+        in_queue: bool,
+    ) -> mpsc::UnboundedReceiver<Incoming> {
+        if subject.contains(['*', '>']) && !self.wildcards.contains(&subject) {
+            self.wildcards.push(subject.clone());
+        }
+        let (mailbox, messages) = mpsc::unbounded_channel();
+        let listener = Listener {
+            connection,
+            in_queue,
+            mailbox,
+        };
+        self.listeners
+            .entry(subject.to_string())
+            .or_default()
+            .push(listener);
+        messages
+    }
+
+    /// Forgets a request's inbox. Any other subscription just ends when its receiver is dropped.
+    pub fn unsubscribe(&mut self, inbox: &Subject) {
+        self.listeners.remove(inbox.as_str());
+    }
+
+    pub fn publish(&mut self, connection: usize, message: Message) {
+        if !self.survives_step(connection) {
+            return;
+        }
+        let machine = self.connections[connection].machine;
+        if let Some(frozen) = &mut self.machines[machine].frozen {
+            return frozen.unsent.push((connection, message));
+        }
+        let is_ack = message.subject.starts_with("$JS.ACK.");
+        let traffic = if is_ack {
+            Traffic::Acks
+        } else {
+            Traffic::Requests
+        };
+        self.send(
+            traffic,
+            Packet::ToServer {
+                connection,
+                message,
+            },
+        );
+        self.activity.notify_one();
+    }
+
+    /// Hands over every message that has arrived, and returns when there is more to do.
+    pub fn advance(&mut self) -> Option<Instant> {
+        let now = self.now();
+        loop {
+            while let Some(next) = self
+                .in_transit
+                .first_entry()
+                .filter(|next| next.key().0 <= now)
+            {
+                match next.remove() {
+                    Packet::ToServer {
+                        connection,
+                        message,
+                    } => self.arrive_at_server(now, connection, message),
+                    Packet::ToClient { listener, incoming } => {
+                        self.arrive_at_client(&listener, incoming)
+                    }
+                }
+            }
+            let (listeners, connections) = (&self.listeners, &self.connections);
+            let is_heard = |inbox: &Subject| {
+                let mut listeners = listeners.get(inbox.as_str()).into_iter().flatten();
+                listeners.any(|listener| listener.is_live(connections))
+            };
+            for outgoing in self.server.advance(now, is_heard) {
+                self.route(outgoing);
+            }
+            let next_arrival = self.in_transit.keys().next().map(|&(arrival, _)| arrival);
+            let next = next_arrival
+                .into_iter()
+                .chain(self.server.next_timer())
+                .min()?;
+            if next > now {
+                return Some(self.began + Duration::from_millis(next));
+            }
+        }
+    }
+
+    /// Springs the machine's trap if its time has come. Returns whether the connection is still up.
+    fn survives_step(&mut self, connection: usize) -> bool {
+        let Connection {
+            machine,
+            ref broken,
+            ..
+        } = self.connections[connection];
+        if broken.is_cancelled() {
+            return false;
+        }
+        let Some(fate) = self.machines[machine].step() else {
+            return true;
+        };
+        self.note(|| format!("machine {machine} is {fate:?}"));
+        match fate {
+            Fate::Killed => self.machines[machine].killed.cancel(),
+            Fate::Frozen => self.machines[machine].frozen = Some(Frozen::default()),
+        }
+        matches!(fate, Fate::Frozen)
+    }
+
+    fn arrive_at_server(&mut self, now: Millis, connection: usize, message: Message) {
+        // What was still on its way when its connection broke may or may not have got through.
+        let Connection {
+            machine,
+            ref broken,
+            ..
+        } = self.connections[connection];
+        if broken.is_cancelled() && self.random.bool() {
+            return;
+        }
+        self.note(|| format!("from machine {machine}: {}", describe(&message)));
+        let is_for_jetstream = self.server.receive(now, &message);
+        let reply = message.reply.clone();
+        let has_subscriber = self.route(message.into());
+        if let Some(inbox) = reply.filter(|_| !is_for_jetstream && !has_subscriber) {
+            self.route(notice(inbox, StatusCode::NO_RESPONDERS.as_u16(), None).into());
+        }
+    }
+
+    fn arrive_at_client(&mut self, listener: &Listener, incoming: Incoming) {
+        if self.survives_step(listener.connection) {
+            let machine = self.connections[listener.connection].machine;
+            self.note(|| format!("  to machine {machine}: {}", describe(&incoming.message)));
+            // This fails if the subscriber has left meanwhile, and the message is then lost.
+            let _ = listener.mailbox.send(incoming);
+        }
+    }
+
+    /// Sends a message on to each of its subscribers, or to one of those in a queue. Returns
+    /// whether it has any.
+    fn route(&mut self, Outgoing { to, incoming }: Outgoing) -> bool {
+        let wildcards = self.wildcards.iter().filter(|filter| matches(filter, &to));
+        let (queue, mut receivers): (Vec<_>, Vec<_>) = wildcards
+            .chain([&to])
+            .filter_map(|subject| self.listeners.get(subject.as_str()))
+            .flatten()
+            .filter(|listener| listener.is_live(&self.connections))
+            .cloned()
+            .partition(|listener| listener.in_queue);
+        receivers.extend(self.random.choice(queue));
+
+        let traffic = match (&incoming.receipt, &incoming.message.reply) {
+            (Some(_), _) => Traffic::Deliveries,
+            (None, Some(_)) => Traffic::Requests,
+            (None, None) => Traffic::Replies,
+        };
+        let is_heard = !receivers.is_empty();
+        for listener in receivers {
+            self.send(
+                traffic,
+                Packet::ToClient {
+                    listener,
+                    incoming: incoming.clone(),
+                },
+            );
+        }
+        is_heard
+    }
+
+    fn send(&mut self, traffic: Traffic, packet: Packet) {
+        let unhindered = self.now() + self.random.u64(..=LATENCY);
+        let last_arrival = match &packet {
+            Packet::ToServer { connection, .. } => {
+                &mut self.connections[*connection].last_arrival_at_server
+            }
+            Packet::ToClient { listener, .. } => {
+                &mut self.connections[listener.connection].last_arrival_at_client
+            }
+        };
+        let arrival = unhindered.max(*last_arrival);
+        *last_arrival = arrival;
+
+        let is_hit = |tampering: &Tampering| {
+            tampering.traffic == traffic && self.random.u8(..100) < tampering.percent
+        };
+        let Some(Tampering { mishap, .. }) = self.tampering.filter(is_hit) else {
+            return self.schedule(arrival, packet);
+        };
+        self.tampered += 1;
+        self.note(|| format!("{mishap:?}: {}", describe(packet.message())));
+        match mishap {
+            Mishap::Lost => {}
+            Mishap::Repeated => {
+                let echo = self.random.u64(..1000);
+                self.schedule(arrival, packet.clone());
+                self.schedule(arrival + echo, packet);
+            }
+            Mishap::Delayed(longest) => {
+                let delay = self.random.u64(1..=longest);
+                self.schedule(arrival + delay, packet);
+            }
+        }
+    }
+
+    fn schedule(&mut self, arrival: Millis, packet: Packet) {
+        self.sent += 1;
+        self.in_transit.insert((arrival, self.sent), packet);
+    }
+}
+
+impl Listener {
+    fn is_live(&self, connections: &[Connection]) -> bool {
+        !self.mailbox.is_closed() && !connections[self.connection].broken.is_cancelled()
+    }
+}
+
+impl Packet {
+    fn message(&self) -> &Message {
+        match self {
+            Self::ToServer { message, .. } => message,
+            Self::ToClient { incoming, .. } => &incoming.message,
+        }
+    }
+}
+
+/// All that there is to a message, on one line.
+fn describe(message: &Message) -> String {
+    let reply = message
+        .reply
+        .as_ref()
+        .map(|reply| format!("(reply to {reply})"));
+    let status = message.status.map(|status| status.to_string());
+    let headers = header_block(message.headers.as_ref()).replace("\r\n", "|");
+    let parts = [
+        message.subject.to_string(),
+        reply.unwrap_or_default(),
+        status.unwrap_or_default(),
+        message.description.clone().unwrap_or_default(),
+        headers,
+        String::from_utf8_lossy(&message.payload).into_owned(),
+    ];
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
+}

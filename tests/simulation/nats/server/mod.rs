@@ -1,0 +1,202 @@
+//! The broker: it takes messages and the time, and gives back messages. It has no I/O of its own.
+
+mod api;
+
+use std::collections::BTreeMap;
+
+use async_nats::jetstream::ErrorCode;
+use async_nats::{Message, Subject};
+use bytes::Bytes;
+use fastrand::Rng;
+
+use super::cluster::{Kind, Nodes, Trouble};
+use super::consumer::Consumer;
+use super::messages::{Millis, Outgoing, header_block, message, refusal};
+use super::stream::Stream;
+use crate::judge::evidence::Stored;
+
+/// The longest that a healthy cluster takes to replicate a message.
+const REPLICATION: Millis = 2;
+
+pub struct Server {
+    pub nodes: Nodes,
+    pub trouble: Trouble,
+    streams: BTreeMap<String, Stream>,
+    consumers: BTreeMap<String, Consumer>,
+    random: Rng,
+    now: Millis,
+    out: Vec<Outgoing>,
+}
+
+impl Server {
+    pub fn new(nodes: Nodes, random: Rng) -> Self {
+        Self {
+            nodes,
+            trouble: Trouble::None,
+            streams: BTreeMap::new(),
+            consumers: BTreeMap::new(),
+            random,
+            now: 0,
+            out: Vec::new(),
+        }
+    }
+
+    /// Returns whether the message was for JetStream at all.
+    pub fn receive(&mut self, now: Millis, request: &Message) -> bool {
+        self.now = now;
+        if let Some(operation) = request.subject.strip_prefix("$JS.API.") {
+            return self.call(operation, request);
+        }
+        if let Some(ack) = request.subject.strip_prefix("$JS.ACK.") {
+            let tokens: Vec<_> = ack.split('.').collect();
+            if let Some(consumer) = self.consumers.get_mut(tokens[1]) {
+                consumer.acknowledge(now, tokens[3].parse().unwrap(), &request.payload);
+            }
+            return true;
+        }
+        let mut streams = self.streams.iter();
+        let Some((name, _)) = streams.find(|(_, stream)| stream.takes(&request.subject)) else {
+            return false;
+        };
+        self.write(&name.clone(), request);
+        true
+    }
+
+    /// Does what is due, and returns all that there is to send. `is_heard` says whether anybody
+    /// listens on a subject.
+    pub fn advance(&mut self, now: Millis, is_heard: impl Fn(&Subject) -> bool) -> Vec<Outgoing> {
+        self.now = now;
+        self.store_what_is_replicated();
+        for consumer in self.consumers.values_mut() {
+            consumer.advance(
+                now,
+                &self.streams[&consumer.stream],
+                self.nodes.kind,
+                &is_heard,
+                &mut self.out,
+            );
+        }
+        std::mem::take(&mut self.out)
+    }
+
+    pub fn next_timer(&self) -> Option<Millis> {
+        let replicating = self
+            .streams
+            .iter()
+            .filter(|(name, _)| has_quorum(&self.trouble, name));
+        let stores = replicating.filter_map(|(_, stream)| stream.next_store());
+        stores
+            .chain(self.consumers.values().filter_map(Consumer::next_timer))
+            .min()
+    }
+
+    fn reply(&mut self, request: &Message, body: Bytes) {
+        if let Some(inbox) = &request.reply {
+            self.out.push(message(inbox.clone(), body).into());
+        }
+    }
+
+    fn write(&mut self, name: &str, write: &Message) {
+        match &self.trouble {
+            Trouble::Full { stream } if stream == name => {
+                let full = refusal(ErrorCode::STREAM_STORE_FAILED, "maximum bytes exceeded");
+                return self.reply(write, full);
+            }
+            // Both leaders get the write. The old one can store nothing, but it can refuse.
+            Trouble::Deposed { stream, copy, .. } if stream == name && self.random.bool() => {
+                if let Some(refusal) = copy.unmet_expectation(write) {
+                    self.reply(write, refusal);
+                }
+            }
+            _ => {}
+        }
+        let stream = self.streams.get_mut(name).unwrap();
+        if let Some(refusal) = stream.unmet_expectation(write) {
+            return self.reply(write, refusal);
+        }
+        let replication = match self.nodes.kind {
+            Kind::Cluster => self.random.u64(..=REPLICATION),
+            Kind::Oldest | Kind::Single => 0,
+        };
+        let time = self.nodes.clock(stream.leader, self.now);
+        stream.stamp(write.clone(), time, self.now + replication);
+        self.store_what_is_replicated();
+    }
+
+    fn store_what_is_replicated(&mut self) {
+        for (name, stream) in &mut self.streams {
+            while stream.next_store().is_some_and(|due| due <= self.now)
+                && has_quorum(&self.trouble, name)
+            {
+                let entry = stream.store_next();
+                if let Some(inbox) = &entry.message.reply {
+                    let confirmation = format!(r#"{{"stream":"{name}","seq":{}}}"#, entry.sequence);
+                    self.out
+                        .push(message(inbox.clone(), confirmation.into()).into());
+                }
+                let republish = &stream.config["republish"];
+                if let (Some(from), Some(to)) =
+                    (republish["src"].as_str(), republish["dest"].as_str())
+                {
+                    let subject = entry.message.subject.replacen(
+                        from.trim_end_matches('>'),
+                        to.trim_end_matches('>'),
+                        1,
+                    );
+                    self.out
+                        .push(message(subject.into(), entry.message.payload.clone()).into());
+                }
+            }
+        }
+    }
+}
+
+/// What the simulation itself does to the broker, and what it may know that no client can.
+impl Server {
+    pub fn delete_consumer(&mut self, name: &str) {
+        self.end_pulls(name, "Consumer Deleted");
+        self.consumers.remove(name);
+    }
+
+    pub fn end_pulls(&mut self, consumer: &str, why: &str) {
+        if let Some(consumer) = self.consumers.get_mut(consumer) {
+            consumer.end_pulls(why, &mut self.out);
+        }
+    }
+
+    /// The stream as a node that stops following it now will have it.
+    pub fn copy(&self, name: &str) -> Stream {
+        self.streams[name].clone()
+    }
+
+    pub fn elect_new_leader(&mut self, name: &str) {
+        let stream = self.streams.get_mut(name).unwrap();
+        stream.forget_unreplicated();
+        stream.leader = (stream.leader + 1) % 3;
+    }
+
+    pub fn position(&self, stream: &str) -> u64 {
+        self.streams[stream].last_stored
+    }
+
+    /// Whether the consumer exists, and every message on its stream is acknowledged.
+    pub fn is_drained(&self, consumer: &str) -> bool {
+        let consumer = self.consumers.get(consumer);
+        consumer.is_some_and(|consumer| consumer.is_done_with(&self.streams[&consumer.stream]))
+    }
+
+    pub fn contents(&self, stream: &str) -> Vec<Stored> {
+        let stored = self.streams[stream].entries().map(|entry| Stored {
+            subject: entry.message.subject.to_string(),
+            sequence: entry.sequence,
+            time: entry.time,
+            headers: header_block(entry.message.headers.as_ref()),
+            body: entry.message.payload.to_vec(),
+        });
+        stored.collect()
+    }
+}
+
+fn has_quorum(trouble: &Trouble, name: &str) -> bool {
+    !matches!(trouble, Trouble::NoQuorum { stream, .. } if stream == name)
+}

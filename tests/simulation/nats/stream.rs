@@ -1,0 +1,227 @@
+//! One stream: what it has stored, and what its leader has stamped and is still replicating.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
+use std::sync::{Arc, OnceLock};
+
+use async_nats::jetstream::ErrorCode;
+use async_nats::{HeaderName, Message, header};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use serde_json::Value;
+use time::OffsetDateTime;
+
+use super::messages::{Millis, header_block, matches, refusal, written};
+
+#[derive(Clone)]
+pub struct Stream {
+    /// As it was created with.
+    pub config: Arc<Value>,
+    /// The start of its info, which never changes.
+    info_head: Arc<str>,
+    subjects: Vec<String>,
+    /// A key-value bucket keeps only the last message on each subject.
+    is_bucket: bool,
+    messages: BTreeMap<u64, Arc<Entry>>,
+    sequences_by_subject: BTreeMap<String, Vec<u64>>,
+    pub last_stored: u64,
+    bytes: usize,
+    replicating: VecDeque<Replicating>,
+    /// The node that leads it.
+    pub leader: usize,
+}
+
+pub struct Entry {
+    pub message: Message,
+    pub sequence: u64,
+    pub time: OffsetDateTime,
+    as_answer: OnceLock<Bytes>,
+}
+
+#[derive(Clone)]
+struct Replicating {
+    entry: Arc<Entry>,
+    stored_at: Millis,
+}
+
+impl Entry {
+    /// The answer to a get that finds this message.
+    pub fn as_answer(&self) -> Bytes {
+        let write = || {
+            let Self {
+                message, sequence, ..
+            } = self;
+            let subject = &message.subject;
+            let headers = BASE64_STANDARD.encode(header_block(message.headers.as_ref()));
+            let body = BASE64_STANDARD.encode(&message.payload);
+            let time = written(self.time);
+            let place = format!(r#""subject":"{subject}","seq":{sequence},"time":"{time}""#);
+            format!(r#"{{"message":{{{place},"hdrs":"{headers}","data":"{body}"}}}}"#).into()
+        };
+        self.as_answer.get_or_init(write).clone()
+    }
+}
+
+impl Stream {
+    pub fn new(config: Value, created: OffsetDateTime) -> Self {
+        Self {
+            info_head: format!(r#""config":{config},"created":"{}""#, written(created)).into(),
+            subjects: serde_json::from_value(config["subjects"].clone()).unwrap(),
+            is_bucket: config["max_msgs_per_subject"] == 1,
+            config: Arc::new(config),
+            messages: BTreeMap::new(),
+            sequences_by_subject: BTreeMap::new(),
+            last_stored: 0,
+            bytes: 0,
+            replicating: VecDeque::new(),
+            leader: 0,
+        }
+    }
+
+    pub fn takes(&self, subject: &str) -> bool {
+        self.subjects.iter().any(|filter| matches(filter, subject))
+    }
+
+    /// The refusal for a write whose headers expect the stream to be other than it is.
+    pub fn unmet_expectation(&self, write: &Message) -> Option<Bytes> {
+        let expected = |name: HeaderName| {
+            let value = write.headers.as_ref()?.get(name)?;
+            Some(value.as_str().parse::<u64>().unwrap())
+        };
+        let unless_equal = |expected: u64, actual: u64| {
+            let description = format!("wrong last sequence: {actual}");
+            (expected != actual)
+                .then(|| refusal(ErrorCode::STREAM_WRONG_LAST_SEQUENCE, &description))
+        };
+        if let Some(expected) = expected(header::NATS_EXPECTED_LAST_SEQUENCE) {
+            return unless_equal(expected, self.last_stamped());
+        }
+        let expected = expected(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE)?;
+        let is_rival = |other: &Replicating| other.entry.message.subject == write.subject;
+        if self.replicating.iter().any(is_rival) {
+            let not_known_yet = ErrorCode::STREAM_WRONG_LAST_SEQUENCE_CONSTANT;
+            return Some(refusal(not_known_yet, "wrong last sequence"));
+        }
+        unless_equal(
+            expected,
+            self.last(&write.subject).map_or(0, |last| last.sequence),
+        )
+    }
+
+    fn last_stamped(&self) -> u64 {
+        self.last_stored + self.replicating.len() as u64
+    }
+
+    /// Gives a write its sequence and its time. No read shows it until it is stored.
+    pub fn stamp(&mut self, message: Message, time: OffsetDateTime, stored_at: Millis) {
+        let entry = Entry {
+            message,
+            sequence: self.last_stamped() + 1,
+            time,
+            as_answer: OnceLock::new(),
+        };
+        self.replicating.push_back(Replicating {
+            entry: Arc::new(entry),
+            stored_at,
+        });
+    }
+
+    /// When the next stamped message is due to be stored.
+    pub fn next_store(&self) -> Option<Millis> {
+        Some(self.replicating.front()?.stored_at)
+    }
+
+    pub fn store_next(&mut self) -> Arc<Entry> {
+        let entry = self.replicating.pop_front().unwrap().entry;
+        let subject = entry.message.subject.to_string();
+        let sequences = self.sequences_by_subject.entry(subject).or_default();
+        if self.is_bucket
+            && let Some(replaced) = sequences.pop()
+        {
+            self.bytes -= self
+                .messages
+                .remove(&replaced)
+                .unwrap()
+                .message
+                .payload
+                .len();
+        }
+        sequences.push(entry.sequence);
+        self.bytes += entry.message.payload.len();
+        self.last_stored = entry.sequence;
+        self.messages.insert(entry.sequence, entry.clone());
+        entry
+    }
+
+    /// A new leader knows nothing of what the old one had not replicated.
+    pub fn forget_unreplicated(&mut self) {
+        self.replicating.clear();
+    }
+
+    pub fn get(&self, sequence: u64) -> Option<&Arc<Entry>> {
+        self.messages.get(&sequence)
+    }
+
+    pub fn last(&self, filter: &str) -> Option<&Arc<Entry>> {
+        if filter == ">" {
+            return self.messages.values().next_back();
+        }
+        let newest_of_each = self
+            .matching(filter)
+            .filter_map(|sequences| sequences.last());
+        self.get(*newest_of_each.max()?)
+    }
+
+    /// The first message on a matching subject, from the sequence `first` on.
+    pub fn next(&self, filter: &str, first: u64) -> Option<&Arc<Entry>> {
+        if filter == ">" {
+            return Some(self.messages.range(first..).next()?.1);
+        }
+        let sequences = self.matching(filter).flatten();
+        self.get(*sequences.filter(|&&sequence| sequence >= first).min()?)
+    }
+
+    pub fn count_from(&self, filter: &str, first: u64) -> usize {
+        if filter == ">" {
+            return self.messages.range(first..).count();
+        }
+        self.matching(filter)
+            .flatten()
+            .filter(|&&sequence| sequence >= first)
+            .count()
+    }
+
+    pub fn count_subjects(&self, filter: &str) -> usize {
+        self.matching(filter).count()
+    }
+
+    /// The sequences on each subject that matches.
+    fn matching(&self, filter: &str) -> impl Iterator<Item = &Vec<u64>> {
+        let literal = filter.split(['*', '>']).next().unwrap_or_default();
+        self.sequences_by_subject
+            .range::<str, _>((Bound::Included(literal), Bound::Unbounded))
+            .take_while(move |(subject, _)| subject.starts_with(literal))
+            .filter(move |(subject, _)| matches(filter, subject))
+            .map(|(_, sequences)| sequences)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.messages.values()
+    }
+
+    /// Its info, with `more` fields added.
+    pub fn info(&self, more: &str) -> Bytes {
+        let Self {
+            info_head,
+            bytes,
+            last_stored,
+            ..
+        } = self;
+        let first = self.messages.keys().next().unwrap_or(&0);
+        let messages = self.messages.len();
+        let subjects = self.sequences_by_subject.len();
+        let size = format!(r#""messages":{messages},"bytes":{bytes},"num_subjects":{subjects}"#);
+        let state = format!(r#"{{{size},"first_seq":{first},"last_seq":{last_stored}}}"#);
+        format!(r#"{{{info_head},"state":{state}{more}}}"#).into()
+    }
+}
