@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use async_nats::{RequestErrorKind, Subject};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
-use crate::jetstream::{Fault, JetStream};
+use crate::call::ask;
+use crate::jetstream::Fault;
 use crate::{
-    ApiError, Board, BoardRequest, Client, Error, ErrorReply, Game, GameId, GameList, GameRequest,
-    History, HistoryRequest, ListRequest, NewGame, Page, Player, Settlement, State, Stream,
-    to_json,
+    ApiError, Board, BoardRequest, Client, Error, Game, GameId, GameList, GameRequest, History,
+    HistoryRequest, ListRequest, NewGame, Page, Player, Settlement, State, Stream,
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -135,32 +134,4 @@ impl Client {
             sleep(RETRY_PAUSE).await;
         }
     }
-}
-
-pub(crate) async fn ask<T: DeserializeOwned>(
-    js: &JetStream,
-    endpoint: &str,
-    body: &impl Serialize,
-    timeout: Duration,
-) -> Result<T, Error> {
-    let subject = Subject::from(js.names().api(endpoint));
-    let request = async_nats::Request::new()
-        .payload(to_json(body))
-        .timeout(Some(timeout));
-    let reply = js
-        .nats()
-        .send_request(subject.clone(), request)
-        .await
-        .map_err(|error| match error.kind() {
-            RequestErrorKind::NoResponders => Error::NoWorker,
-            kind => Fault::Request {
-                subject: subject.clone(),
-                kind,
-            }
-            .into(),
-        })?;
-    if let Ok(ErrorReply { error }) = serde_json::from_slice(&reply.payload) {
-        return Err(Error::Api(error));
-    }
-    Ok(serde_json::from_slice(&reply.payload).map_err(|_| Fault::UnexpectedAnswer { subject })?)
 }

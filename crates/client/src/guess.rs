@@ -1,12 +1,9 @@
 //! A guess as it arrives.
 
-use crate::RejectionCode::{InvalidGuess, InvalidId, TooLarge};
-use crate::fields::{self, Field, Fields};
+use crate::RejectionCode::{self, InvalidGuess, InvalidId};
+use crate::fields::{Field, Fields, refuse_oversize};
 use crate::rules::{ALLOW_REPETITION, CODE_SIZE, GUESS, NUMBER_VALUES, RULES, SECRET};
-use crate::{GameId, GuessId, Player, Rejection, RejectionCode, RuleSet, Rules, Score, Scored};
-
-/// The largest message that is read.
-pub const MAX_MESSAGE_BYTES: usize = 64 * 1024;
+use crate::{GameId, GuessId, Player, Rejection, RuleSet, Rules, Score, Scored, values};
 
 pub(crate) const ID: Field = Field("id", &["guess_id"], InvalidId);
 pub(crate) const GAME: Field = Field("game", &["game_id"], InvalidId);
@@ -41,16 +38,6 @@ pub struct Guess<'a> {
     fields: Fields<'a>,
 }
 
-pub(crate) fn refuse_oversize(payload: &[u8]) -> Result<(), Rejection> {
-    match payload.len() {
-        ..=MAX_MESSAGE_BYTES => Ok(()),
-        size => Err(Rejection::new(
-            TooLarge,
-            format!("message has {size} bytes, the limit is {MAX_MESSAGE_BYTES}"),
-        )),
-    }
-}
-
 impl<'a> Guess<'a> {
     /// Reads a message. A rejection carries whichever ids could be read, so that its sender can
     /// find it.
@@ -58,13 +45,13 @@ impl<'a> Guess<'a> {
         let size = refuse_oversize(payload);
         let fields =
             Fields::parse(payload).map_err(|malformed| size.clone().err().unwrap_or(malformed))?;
-        let id: Result<GuessId, _> = fields.require(&ID, fields::name);
-        let game: Result<Option<GameId>, _> = fields.get(&GAME, fields::name);
+        let id: Result<GuessId, _> = fields.require(&ID, values::name);
+        let game: Result<Option<GameId>, _> = fields.get(&GAME, values::name);
         let checked = || {
             size?;
             fields.refuse_repeats(KNOWN)?;
             let (id, game) = (id.clone()?, game.clone()?);
-            let player = fields.get(&PLAYER, fields::name)?;
+            let player = fields.get(&PLAYER, values::name)?;
             match (&game, fields.has(&SECRET), &player) {
                 (Some(_), true, _) => {
                     Err(SECRET.error("and game are both given, send one or the other"))
@@ -128,14 +115,14 @@ impl<'a> Guess<'a> {
         let same_code = match &stored.score {
             Score::Codemojex { positions, .. } => self
                 .fields
-                .require(&GUESS, fields::symbols)
+                .require(&GUESS, values::symbols)
                 .is_ok_and(|own| {
                     own.iter()
                         .eq(positions.iter().map(|position| &position.symbol))
                 }),
             Score::DistanceWordle { guess, .. } => self
                 .fields
-                .require(&GUESS, fields::numbers)
+                .require(&GUESS, values::numbers)
                 .is_ok_and(|own| own == *guess),
         };
         same_code && self.player == stored.player
@@ -146,14 +133,14 @@ impl<'a> Guess<'a> {
     fn agrees_with(&self, rules: &Rules) -> Result<(), Rejection> {
         self.states(&RULES, RuleSet::read, rules.rule_set())?;
         if let Rules::DistanceWordle(rules) = rules {
-            self.states(&CODE_SIZE, fields::whole, rules.code_size() as u64)?;
-            self.states(&NUMBER_VALUES, fields::whole, rules.number_values())?;
-            self.states(&ALLOW_REPETITION, fields::flag, rules.allow_repetition())?;
+            self.states(&CODE_SIZE, values::whole, rules.code_size() as u64)?;
+            self.states(&NUMBER_VALUES, values::whole, rules.number_values())?;
+            self.states(&ALLOW_REPETITION, values::flag, rules.allow_repetition())?;
         }
         Ok(())
     }
 
-    fn states<T>(&self, field: &Field, read: fields::Reader<T>, actual: T) -> Result<(), Rejection>
+    fn states<T>(&self, field: &Field, read: values::Reader<T>, actual: T) -> Result<(), Rejection>
     where
         T: PartialEq + std::fmt::Display,
     {

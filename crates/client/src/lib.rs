@@ -14,41 +14,45 @@
 //! ```
 
 mod api;
+mod board;
+mod call;
 mod client;
+mod code;
+mod error;
 mod fields;
 mod game;
 mod guess;
+mod history;
 mod id;
 pub mod jetstream;
+mod json;
 mod new_game;
 mod new_guess;
 mod outcome;
 mod request;
 mod rules;
+mod sent;
+mod settlement;
 mod subjects;
+mod values;
 
-pub use client::{Client, Error};
-pub use game::{
-    Attempt, Board, EndedBy, Game, GameList, GameType, History, Payout, Reveal, Row, Settings,
-    Settlement, State,
-};
-pub use guess::{Guess, MAX_MESSAGE_BYTES};
+pub use board::{Board, Row};
+pub use client::Client;
+pub use code::Code;
+pub use error::Error;
+pub use fields::MAX_MESSAGE_BYTES;
+pub use game::{EndedBy, Game, GameList, GameType, Reveal, Settings, State};
+pub use guess::Guess;
+pub use history::{Attempt, History};
 pub use id::{GameId, GuessId, NameError, Player};
+pub use json::to_json;
 pub use new_game::{Definition, NewGame};
-pub use new_guess::{Code, NewGuess};
+pub use new_guess::NewGuess;
 pub use outcome::{Outcome, Position, Rejection, RejectionCode, Score, Scored, Sealed};
 pub use request::{
     ApiError, BoardRequest, ErrorReply, GameRequest, HistoryRequest, ListRequest, Page, Request,
     ResultRequest,
 };
 pub use rules::{RuleSet, Rules};
+pub use settlement::{Payout, Settlement};
 pub use subjects::{CONSUMER, Namespace, SEQUENCE_HEADER, Stream};
-
-/// Serialises a wire type.
-pub fn to_json(value: &impl serde::Serialize) -> bytes::Bytes {
-    // Room for a Codemojex result, so that the commonest body is written without growing.
-    let mut json = Vec::with_capacity(640);
-    serde_json::to_writer(&mut json, value)
-        .expect("wire types have string keys, so they always serialise");
-    json.into()
-}

@@ -10,9 +10,9 @@ use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
 use crate::RejectionCode::{InvalidId, InvalidRules};
-use crate::fields::{self, Field, Fields};
+use crate::fields::{Field, Fields};
 use crate::rules::{self, ALLOW_REPETITION, CODE_SIZE, NUMBER_VALUES, RULES, SECRET};
-use crate::{Code, GameId, GameType, Rejection, RuleSet, Rules, Settings};
+use crate::{Code, GameId, GameType, Rejection, RuleSet, Rules, Settings, values};
 
 const MAX_KEYBOARD: usize = 4096;
 
@@ -102,17 +102,17 @@ impl Definition {
     pub fn parse(payload: &[u8]) -> Result<Self, Rejection> {
         let request = Fields::of_request(payload, KNOWN)?;
         let mut settings = Settings {
-            id: request.require(&ID, fields::name)?,
+            id: request.require(&ID, values::name)?,
             rules: request.get(&RULES, RuleSet::read)?.unwrap_or_default(),
-            kind: request.get(&TYPE, fields::word)?.unwrap_or_default(),
+            kind: request.get(&TYPE, values::word)?.unwrap_or_default(),
             keyboard: request.get(&KEYBOARD, keyboard)?,
             code_size: None,
             number_values: None,
             allow_repetition: None,
             ends_at: request.get(&ENDS_AT, moment)?,
-            pool: request.get(&POOL, fields::whole)?.unwrap_or(0),
+            pool: request.get(&POOL, values::whole)?.unwrap_or(0),
             weights: request
-                .get(&WEIGHTS, fields::numbers)?
+                .get(&WEIGHTS, values::numbers)?
                 .unwrap_or_else(|| DEFAULT_WEIGHTS.to_vec()),
         };
         if settings.pool > MAX_POOL {
@@ -139,7 +139,7 @@ fn codemojex_secret(request: &Fields<'_>, settings: &Settings) -> Result<Option<
     {
         return Err(stray.error("is for Distance Wordle; set rules to distance-wordle"));
     }
-    match request.get(&SECRET, fields::symbols)? {
+    match request.get(&SECRET, values::symbols)? {
         None if settings.keyboard.is_none() => {
             Err(SECRET.error("is missing, and there is no keyboard to draw one from"))
         }
@@ -157,7 +157,7 @@ fn wordle_secret(request: &Fields<'_>, settings: &mut Settings) -> Result<Option
         return Err(KEYBOARD.error("is for Codemojex; Distance Wordle has number_values"));
     }
     let (code_size, number_values, allow_repetition) = rules::wordle_settings(request)?;
-    let secret = request.get(&SECRET, fields::numbers)?;
+    let secret = request.get(&SECRET, values::numbers)?;
     let code_size = code_size.or(secret.as_ref().map(Vec::len));
     let code_size = code_size
         .ok_or_else(|| CODE_SIZE.error("is missing, and there is no secret to take it from"))?;
@@ -202,7 +202,7 @@ impl Settings {
 }
 
 fn keyboard(raw: &str) -> Result<Vec<Symbol>, String> {
-    let mut keys = fields::symbols_up_to(raw, MAX_KEYBOARD)?;
+    let mut keys = values::symbols_up_to(raw, MAX_KEYBOARD)?;
     let mut seen = BTreeSet::new();
     keys.retain(|key| seen.insert(key.clone()));
     if keys.len() < codemojex::LENGTH {
@@ -216,7 +216,7 @@ fn keyboard(raw: &str) -> Result<Vec<Symbol>, String> {
 }
 
 fn moment(raw: &str) -> Result<OffsetDateTime, String> {
-    let moment = OffsetDateTime::parse(fields::text(raw)?.trim(), &Rfc3339).ok();
+    let moment = OffsetDateTime::parse(values::text(raw)?.trim(), &Rfc3339).ok();
     let in_utc = moment.and_then(|moment| moment.checked_to_offset(time::UtcOffset::UTC));
     in_utc
         .filter(|moment| moment.year() >= 0)

@@ -1,11 +1,9 @@
 //! A guess as a game service writes it.
 
-use std::fmt;
-
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::{GameId, GuessId, Player, RuleSet};
+use crate::{Code, GameId, GuessId, Player, RuleSet};
 
 /// A guess to submit. It brings its secret or names a registered game, never both.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -85,41 +83,5 @@ impl NewGuess {
             player: Some(player),
             ..Self::new(id, guess)
         }
-    }
-}
-
-/// A secret or a guess, as written. `Debug` prints nothing of it.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Code {
-    /// Codemojex symbols.
-    Symbols(Vec<String>),
-    /// Distance Wordle values.
-    Values(Vec<u64>),
-    /// Either kind as one string, such as `🍎🍌🍇🍓🍒🍑` or `1,4,3,0`.
-    Text(String),
-}
-
-impl fmt::Debug for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Code(..)")
-    }
-}
-
-impl From<&str> for Code {
-    fn from(text: &str) -> Self {
-        Self::Text(text.to_owned())
-    }
-}
-
-impl From<Vec<String>> for Code {
-    fn from(symbols: Vec<String>) -> Self {
-        Self::Symbols(symbols)
-    }
-}
-
-impl From<Vec<u64>> for Code {
-    fn from(values: Vec<u64>) -> Self {
-        Self::Values(values)
     }
 }

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::RejectionCode::Malformed;
-use crate::fields::{self, Field, Fields};
+use crate::fields::{Field, Fields};
 use crate::guess::{GAME, ID, PLAYER};
-use crate::{Definition, GameId, GuessId, Player, Rejection, State};
+use crate::{Definition, GameId, GuessId, Player, Rejection, State, values};
 
 const GAME_OR_ID: Field = Field("game", &["game_id", "id"], GAME.2);
 const STATE: Field = Field("state", &[], Malformed);
@@ -44,8 +44,8 @@ impl Page {
 
     fn read(request: &Fields<'_>) -> Result<Self, Rejection> {
         Ok(Self {
-            limit: request.get(&LIMIT, fields::whole)?,
-            offset: request.get(&OFFSET, fields::whole)?,
+            limit: request.get(&LIMIT, values::whole)?,
+            offset: request.get(&OFFSET, values::whole)?,
         })
     }
 }
@@ -140,28 +140,28 @@ impl Request {
             return Definition::parse(payload).map(Self::GameCreate);
         }
         let request = Fields::of_request(payload, KNOWN)?;
-        let game = || request.require(&GAME_OR_ID, fields::name);
+        let game = || request.require(&GAME_OR_ID, values::name);
         let page = || Page::read(&request);
         Ok(match endpoint {
             "game.get" => Self::GameGet(GameRequest { game: game()? }),
             "game.close" => Self::GameClose(GameRequest { game: game()? }),
             "game.list" => Self::GameList(ListRequest {
-                state: request.get(&STATE, fields::word)?,
+                state: request.get(&STATE, values::word)?,
                 page: page()?,
             }),
             "result" => Self::Result(ResultRequest {
-                id: request.require(&ID, fields::name)?,
-                game: request.get(&GAME, fields::name)?,
-                sequence: request.get(&SEQUENCE, fields::whole)?,
+                id: request.require(&ID, values::name)?,
+                game: request.get(&GAME, values::name)?,
+                sequence: request.get(&SEQUENCE, values::whole)?,
             }),
             "board" => Self::Board(BoardRequest {
                 game: game()?,
-                around: request.get(&AROUND, fields::name)?,
+                around: request.get(&AROUND, values::name)?,
                 page: page()?,
             }),
             "history" => Self::History(HistoryRequest {
                 game: game()?,
-                player: request.require(&PLAYER, fields::name)?,
+                player: request.require(&PLAYER, values::name)?,
                 page: page()?,
             }),
             _ => return Err(Rejection::new(Malformed, "there is no such endpoint")),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::RejectionCode::{InvalidGuess, InvalidRules, InvalidSecret};
 use crate::fields::{self, Field, Fields};
-use crate::{Position, Rejection, Score};
+use crate::{Position, Rejection, Score, values};
 
 pub(crate) const RULES: Field = Field("rules", &["ruleset"], InvalidRules);
 pub(crate) const CODE_SIZE: Field = Field("code_size", &[], InvalidRules);
@@ -32,7 +32,7 @@ pub enum RuleSet {
 
 impl RuleSet {
     pub(crate) fn read(raw: &str) -> Result<Self, String> {
-        let name = fields::text(raw)?;
+        let name = values::text(raw)?;
         [
             ("codemojex", Self::Codemojex),
             ("distance-wordle", Self::DistanceWordle),
@@ -64,7 +64,7 @@ impl Rules {
     pub(crate) fn read(message: &Fields<'_>) -> Result<Self, Rejection> {
         match message.get(&RULES, RuleSet::read)?.unwrap_or_default() {
             RuleSet::Codemojex => {
-                let secret = codemojex::Secret::new(message.require(&SECRET, fields::symbols)?);
+                let secret = codemojex::Secret::new(message.require(&SECRET, values::symbols)?);
                 Ok(Self::Codemojex(
                     secret.map_err(|error| SECRET.error(error))?,
                     None,
@@ -72,7 +72,7 @@ impl Rules {
             }
             RuleSet::DistanceWordle => {
                 let settings = wordle_settings(message)?;
-                Self::wordle(message.require(&SECRET, fields::numbers)?, settings)
+                Self::wordle(message.require(&SECRET, values::numbers)?, settings)
             }
         }
     }
@@ -105,7 +105,7 @@ impl Rules {
     pub(crate) fn score(&self, message: &Fields<'_>) -> Result<Score, Rejection> {
         match self {
             Self::Codemojex(secret, keyboard) => {
-                let guess = codemojex::code(message.require(&GUESS, fields::symbols)?)
+                let guess = codemojex::code(message.require(&GUESS, values::symbols)?)
                     .map_err(|e| GUESS.error(e))?;
                 if let Some(keyboard) = keyboard {
                     on_keyboard(&guess, keyboard).map_err(|problem| GUESS.error(problem))?;
@@ -123,7 +123,7 @@ impl Rules {
                 })
             }
             Self::DistanceWordle(rules) => {
-                let guess = message.require(&GUESS, fields::numbers)?;
+                let guess = message.require(&GUESS, values::numbers)?;
                 let feedback = rules.feedback(&guess).map_err(|error| GUESS.error(error))?;
                 Ok(Score::DistanceWordle {
                     guess,
@@ -149,16 +149,16 @@ pub(crate) fn on_keyboard(code: &[Symbol], keyboard: &BTreeSet<Symbol>) -> Resul
 type WordleSettings = (Option<usize>, u64, bool);
 
 pub(crate) fn wordle_settings(message: &Fields<'_>) -> Result<WordleSettings, Rejection> {
-    let code_size = message.get(&CODE_SIZE, fields::whole)?;
+    let code_size = message.get(&CODE_SIZE, values::whole)?;
     if code_size.is_some_and(|size| !(1..=MAX_POSITIONS as u64).contains(&size)) {
         return Err(CODE_SIZE.error(format_args!("must be from 1 to {MAX_POSITIONS}")));
     }
-    let number_values = message.require(&NUMBER_VALUES, fields::whole)?;
+    let number_values = message.require(&NUMBER_VALUES, values::whole)?;
     if number_values == 0 {
         return Err(NUMBER_VALUES.error("must be at least 1"));
     }
     let allow_repetition = message
-        .get(&ALLOW_REPETITION, fields::flag)?
+        .get(&ALLOW_REPETITION, values::flag)?
         .unwrap_or(true);
     Ok((
         code_size.map(|size| size as usize),

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::code::distinct;
 use crate::{CodeError, Symbol};
 
 /// The number of symbols in a secret and in a guess.
@@ -35,7 +36,7 @@ impl Secret {
     /// Checks that there are six symbols and that none repeats.
     pub fn new(symbols: Vec<Symbol>) -> Result<Self, CodeError> {
         let code = code(symbols)?;
-        crate::distinct(&code)?;
+        distinct(&code)?;
         Ok(Self(code))
     }
 

@@ -13,6 +13,7 @@
 
 use std::fmt;
 
+use crate::code::distinct;
 use crate::{CodeError, MAX_POSITIONS};
 
 /// A secret and the settings that guesses must keep to. `Debug` prints the settings alone.
@@ -128,7 +129,7 @@ impl Rules {
         if self.allow_repetition {
             Ok(())
         } else {
-            crate::distinct(code)
+            distinct(code)
         }
     }
 }

@@ -4,7 +4,8 @@
 use anyhow::Result;
 use scoring_client::{Settlement, Stream};
 
-use super::{Audit, Kind};
+use super::context::{AT_ONCE, Audit};
+use super::findings::Kind;
 use crate::games::bucket;
 use crate::model::final_result::FinalResult;
 use crate::model::record::{End, Record};
@@ -29,7 +30,7 @@ impl Audit<'_> {
             }
         })
         .await?;
-        self.each(Stream::Settlements, super::AT_ONCE, async |stored| {
+        self.each(Stream::Settlements, AT_ONCE, async |stored| {
             let record = match stored
                 .subject
                 .rsplit('.')

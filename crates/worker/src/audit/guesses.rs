@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use scoring_client::jetstream::Stored;
 use scoring_client::{Rejection, Stream};
 
+use super::context::{AT_ONCE, Audit};
+use super::findings::Kind;
 use super::outcomes::{Verdict, has_code};
-use super::{Audit, Kind};
 use crate::broker::inspect;
-
 use crate::model::outcome::{self, Correction, Decision, Origin, Repeat, Write};
 
 /// A worker retries for ever, but somebody is waiting for an audit.
@@ -17,7 +17,7 @@ const REPAIR_TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Audit<'_> {
     pub(super) async fn check_guesses(&self) -> Result<()> {
-        self.each(Stream::Guesses, super::AT_ONCE, async |guess| {
+        self.each(Stream::Guesses, AT_ONCE, async |guess| {
             self.summary.borrow_mut().guesses += 1;
             let origin = Origin::of(&guess);
             let decision = self.scorer.decide(&guess.payload, origin).await;

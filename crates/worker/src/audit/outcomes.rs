@@ -4,7 +4,8 @@ use anyhow::Result;
 use scoring_client::jetstream::Stored;
 use scoring_client::{Rejection, RejectionCode, Scored, Stream};
 
-use super::{Audit, Kind};
+use super::context::{AT_ONCE, Audit};
+use super::findings::Kind;
 use crate::broker::inspect;
 use crate::model::outcome::{self, Decision, Origin, Repeat, Write};
 
@@ -24,7 +25,7 @@ pub fn has_code(stored: &Stored, code: RejectionCode) -> bool {
 
 impl Audit<'_> {
     pub(super) async fn check_outcomes(&self, stream: Stream) -> Result<()> {
-        self.each(stream, super::AT_ONCE, async |stored| {
+        self.each(stream, AT_ONCE, async |stored| {
             let verdict = match self.is_second(stream, &stored).await? {
                 true => Verdict::Wrong(Kind::Orphaned, "it is a second outcome on its subject"),
                 false => self.judge(stream, &stored).await?,

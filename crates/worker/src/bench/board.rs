@@ -7,7 +7,9 @@ use scoring_client::{GameId, Page, Stream};
 use serde::Serialize;
 
 use super::contender::Contender;
-use super::{Site, Spread, load};
+use super::load;
+use super::site::Site;
+use super::spread::Spread;
 
 const READS: u64 = 500;
 

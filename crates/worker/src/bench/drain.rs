@@ -7,42 +7,12 @@ use scoring_client::Stream;
 use serde::Serialize;
 
 use super::contender::Contender;
-use super::{Plan, Site, load};
+use super::kind::Kind;
+use super::load;
+use super::plan::Plan;
+use super::site::Site;
 use crate::broker::inspect;
 use crate::telemetry::fleet;
-
-const GAMES: u64 = 100;
-const PLAYERS: u64 = 10_000;
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Kind {
-    /// Codemojex guesses that bring their secret
-    SelfContained,
-    /// Guesses in 100 registered games
-    Games,
-    /// Guesses that all have their result already
-    Duplicates,
-    /// Guesses that are all rejected
-    Bad,
-    /// Guesses that each name a different game, which does not exist
-    UnknownGames,
-}
-
-impl Kind {
-    pub fn guess(self, n: u64) -> bytes::Bytes {
-        match self {
-            Self::SelfContained | Self::Duplicates => load::self_contained(n),
-            Self::Games => load::in_game(n, n % GAMES, n % PLAYERS),
-            Self::Bad => load::bad(n),
-            Self::UnknownGames => load::in_game(n, n, n % PLAYERS),
-        }
-    }
-
-    pub async fn prepare(self, site: &Site) -> Result<()> {
-        site.reset().await?;
-        load::create_games(&site.js, if self == Self::Games { GAMES } else { 0 }).await
-    }
-}
 
 #[derive(Serialize)]
 pub struct Figures {

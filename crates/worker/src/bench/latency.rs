@@ -10,7 +10,10 @@ use futures_util::StreamExt;
 use scoring_client::Stream;
 use serde::Serialize;
 
-use super::{Plan, Site, Spread, load};
+use super::load;
+use super::plan::Plan;
+use super::site::Site;
+use super::spread::Spread;
 
 const WARM_UP: u64 = 200;
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::Exit;
+use super::exit::Exit;
 use super::render::{Listing, Output, or_dash, progress_bar, say, say_json};
 use crate::broker::connection::Connection;
 
@@ -42,7 +42,7 @@ impl Audit {
         if self.output.json {
             say_json(&json!({"summary": summary}))?;
         } else {
-            let crate::audit::Summary {
+            let crate::audit::findings::Summary {
                 guesses,
                 waiting,
                 settlements,

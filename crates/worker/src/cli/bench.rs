@@ -2,10 +2,13 @@
 
 use anyhow::{Result, anyhow};
 
+use super::exit::{Exit, Usage};
 use super::render::{Output, or_dash, say, say_json};
-use super::{Exit, Usage, stop_on_signal};
-use crate::bench::drain::Kind;
-use crate::bench::{Plan, Site, board, drain, latency};
+use super::signals::stop_on_signal;
+use crate::bench::kind::Kind;
+use crate::bench::plan::Plan;
+use crate::bench::site::Site;
+use crate::bench::{board, drain, latency};
 use crate::broker::connection::Connection;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

@@ -5,10 +5,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use scoring_client::{Client, GameType, NewGame, NewGuess, Outcome, Page, RuleSet, Stream};
 
-use super::Exit;
+use super::board::show_board;
 use super::dev::Dev;
-use super::games::{settled, show_board, show_settlement};
-use super::render::{OUTCOME_HEADER, outcome_row, say, table};
+use super::exit::Exit;
+use super::game::{settled, show_settlement};
+use super::outcomes::{OUTCOME_HEADER, outcome_row};
+use super::render::{say, table};
 use crate::broker::connection::Connection;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;

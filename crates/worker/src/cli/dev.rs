@@ -4,8 +4,9 @@ use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use scoring_client::{Namespace, Stream};
 
+use super::exit::Exit;
 use super::render::say;
-use super::{Exit, stop_on_signal};
+use super::signals::stop_on_signal;
 use crate::broker::connection::Connection;
 use crate::broker::link::JetStream;
 use crate::local::{Server, find_server};

@@ -2,15 +2,26 @@
 
 mod audit;
 mod bench;
+mod board;
 mod demo;
 mod dev;
-mod games;
-mod guesses;
+mod exit;
+mod flags;
+mod game;
+mod health;
+mod history;
+mod init;
 mod input;
 mod logging;
-mod operate;
+mod outcomes;
+mod records;
 mod rejected;
 mod render;
+mod result;
+mod score;
+mod signals;
+mod status;
+mod submit;
 mod values;
 
 use std::io::ErrorKind;
@@ -21,9 +32,9 @@ use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use scoring_client::ApiError;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
+use self::exit::{Exit, Usage};
+use self::signals::stop_on_signal;
 use crate::broker::connection::Connection;
 use crate::model::quantity;
 use crate::setup::provision::Wanted;
@@ -61,24 +72,24 @@ enum Command {
         connection: Connection,
     },
     /// Create or update the streams, so that workers need no right to
-    Init(operate::Init),
+    Init(init::Init),
     /// Show the backlog, the workers and the streams, and warn of trouble
-    Status(operate::Status),
+    Status(status::Status),
     /// Ask the worker on this host whether it is healthy
-    Health(operate::Health),
+    Health(health::Health),
     /// Score guesses offline
-    Score(guesses::Score),
+    Score(score::Score),
     /// Publish guesses and wait for their outcomes
-    Submit(guesses::Submit),
+    Submit(submit::Submit),
     /// Show what is stored for a guess id
-    Result(guesses::Lookup),
+    Result(result::Lookup),
     /// Create, show, list and close games
     #[command(subcommand)]
-    Game(games::Games),
+    Game(game::Games),
     /// Show a game's board
-    Board(games::ShowBoard),
+    Board(board::ShowBoard),
     /// Show a player's guesses in a game
-    History(games::ShowHistory),
+    History(history::ShowHistory),
     /// Score the kept guesses again, and report outcomes that are missing, wrong or orphaned
     Audit(audit::Audit),
     /// Look into rejections, and replay them
@@ -97,20 +108,6 @@ enum Command {
         shell: clap_complete::Shell,
     },
 }
-
-/// How a command that ran to its end turned out.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Exit {
-    Done = 0,
-    No = 1,
-    Usage = 2,
-    NoAnswer = 3,
-}
-
-/// Marks an error as the caller's to mend.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Usage(String);
 
 /// Runs the `worker` command.
 pub fn main() -> ExitCode {
@@ -196,21 +193,4 @@ impl Command {
             Self::Dev(command) => command.run().await,
         }
     }
-}
-
-/// A token that Ctrl-C, SIGTERM or a closed terminal cancels.
-fn stop_on_signal() -> Result<CancellationToken> {
-    let stop = CancellationToken::new();
-    for kind in [
-        SignalKind::interrupt(),
-        SignalKind::terminate(),
-        SignalKind::hangup(),
-    ] {
-        let (mut signal, stop) = (signal(kind)?, stop.clone());
-        tokio::spawn(async move {
-            signal.recv().await;
-            stop.cancel();
-        });
-    }
-    Ok(stop)
 }

@@ -11,13 +11,13 @@ use scoring_client::{GameId, Rejection, RejectionCode, Stream};
 use serde::Serialize;
 use time::OffsetDateTime;
 
+use super::exit::{Exit, Usage};
 use super::render::{Listing, Output, or_dash, plain, say, say_json, timestamp};
-use super::{Exit, Usage, values};
+use super::values;
 use crate::broker::connection::Connection;
 use crate::broker::fault::Fault;
-use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::broker::scan;
+use crate::broker::{inspect, scan};
 use crate::model::outcome::{Origin, Write};
 
 #[derive(clap::Subcommand)]

@@ -14,8 +14,8 @@ use scoring_client::{Client, GameId, Page};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::monitor::{Monitor, Status};
-
+use super::monitor::Monitor;
+use super::snapshot::Status;
 use crate::broker::connection::Connection;
 use crate::telemetry::metrics::Metrics;
 

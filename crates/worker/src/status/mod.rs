@@ -2,4 +2,5 @@
 
 pub mod http;
 pub mod monitor;
+pub mod snapshot;
 pub mod warnings;

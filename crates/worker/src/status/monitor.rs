@@ -4,17 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use scoring_client::{Rejection, Stream};
-use serde::Serialize;
-use time::OffsetDateTime;
+use scoring_client::Stream;
 use tokio::time::{Instant, sleep_until};
 
+use super::snapshot::{Recent, Status, StreamStatus};
 use super::warnings;
 use crate::broker::fault::Fault;
-use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::broker::scan;
-
+use crate::broker::{inspect, scan};
 use crate::model::installed::Installed;
 use crate::telemetry::fleet::{self, Report};
 
@@ -26,43 +23,6 @@ const STALE: Duration = Duration::from_secs(5);
 /// A rejection's code is in its body, so only the latest are counted.
 const COUNTED_REJECTIONS: usize = 1000;
 const SHOWN_REJECTIONS: usize = 10;
-
-#[derive(Clone, Serialize)]
-pub struct Status {
-    pub namespace: String,
-    pub backlog: u64,
-    pub in_flight: u64,
-    pub oldest_waiting_seconds: f64,
-    pub arriving_per_second: f64,
-    pub handled_per_second: f64,
-    /// None if the backlog is not shrinking.
-    pub seconds_to_drain: Option<f64>,
-    /// None if nothing was scored.
-    pub mean_latency_seconds: Option<f64>,
-    pub workers: Vec<Report>,
-    pub streams: Vec<StreamStatus>,
-    pub rejections_by_code: BTreeMap<String, u64>,
-    pub recent_rejections: Vec<Recent>,
-    pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Serialize)]
-pub struct StreamStatus {
-    pub name: String,
-    pub messages: u64,
-    pub bytes: u64,
-    pub replicas: u64,
-    pub fill: f64,
-    pub max_age_seconds: Option<f64>,
-}
-
-#[derive(Clone, Serialize)]
-pub struct Recent {
-    #[serde(flatten)]
-    pub rejection: Rejection,
-    #[serde(with = "time::serde::rfc3339")]
-    pub time: OffsetDateTime,
-}
 
 struct Sample {
     at: Instant,

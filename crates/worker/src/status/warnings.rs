@@ -2,7 +2,7 @@
 
 use scoring_client::Stream;
 
-use super::monitor::Status;
+use super::snapshot::Status;
 use crate::broker::link::JetStream;
 use crate::model::installed::Installed;
 

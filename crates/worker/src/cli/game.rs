@@ -1,55 +1,18 @@
-//! `game`, `board` and `history`.
+//! `game create`, `show`, `list` and `close`.
 
 use std::io;
 use std::time::Duration;
 
 use anyhow::Result;
-use scoring_client::{
-    Board, Client, Code, Game, GameId, GameType, NewGame, Page, Player, RuleSet, Settlement, State,
-};
+use scoring_client::{Client, Code, Game, GameId, GameType, NewGame, RuleSet, Settlement, State};
 use time::OffsetDateTime;
 
-use super::render::{
-    self, Listing, Output, or_dash, or_empty, plain, say, say_json, table, timestamp,
-};
-use super::{Exit, values};
-use crate::broker::connection::Connection;
+use super::exit::Exit;
+use super::flags::{Common, Paging};
+use super::render::{self, Listing, or_empty, plain, say, say_json, table, timestamp};
+use super::values;
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
-
-/// The flags that all of these commands have.
-#[derive(clap::Args)]
-pub struct Common {
-    #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-impl Common {
-    async fn client(&self) -> Result<Client> {
-        self.connection.client().await
-    }
-}
-
-#[derive(Clone, Copy, clap::Args)]
-pub struct Paging {
-    /// How many to show
-    #[arg(long, value_name = "N", default_value_t = 100)]
-    limit: u64,
-    /// How many to pass over first
-    #[arg(long, value_name = "N")]
-    offset: Option<u64>,
-}
-
-impl From<Paging> for Page {
-    fn from(Paging { limit, offset }: Paging) -> Self {
-        Self {
-            limit: Some(limit),
-            offset,
-        }
-    }
-}
 
 #[derive(clap::Subcommand)]
 pub enum Games {
@@ -281,145 +244,4 @@ pub fn show_settlement(settlement: &Settlement) -> io::Result<()> {
         plain(&render::spaced(&reveal.secret)),
         reveal.nonce
     ))
-}
-
-pub fn show_board(board: &Board) -> io::Result<()> {
-    say(format!(
-        "{}: {}, {} players",
-        board.game, board.state, board.players
-    ))?;
-    let rows = board.rows.iter().map(|row| {
-        let (rank, player, attempts) = (
-            row.rank.to_string(),
-            row.player.to_string(),
-            row.attempts.to_string(),
-        );
-        vec![
-            rank,
-            player,
-            or_dash(row.score),
-            attempts,
-            or_empty(row.amount),
-            or_empty(row.clips),
-        ]
-    });
-    table(
-        &["RANK", "PLAYER", "SCORE", "ATTEMPTS", "AMOUNT", "CLIPS"],
-        &rows.collect::<Vec<_>>(),
-    )
-}
-
-#[derive(clap::Args)]
-pub struct ShowBoard {
-    /// The game's id
-    game: GameId,
-    /// Centre the rows on this player
-    #[arg(long, value_name = "PLAYER", conflicts_with = "offset")]
-    around: Option<Player>,
-    /// Show it again whenever it changes, until the game has settled
-    #[arg(long)]
-    watch: bool,
-    #[command(flatten)]
-    paging: Paging,
-    #[command(flatten)]
-    common: Common,
-}
-
-impl ShowBoard {
-    pub async fn run(self) -> Result<Exit> {
-        let client = self.common.client().await?;
-        let is_blind = client.game(&self.game).await?.settings.kind == GameType::Blind;
-        let mut shown = None;
-        loop {
-            let board = match &self.around {
-                Some(player) => {
-                    client
-                        .board_around(&self.game, player, self.paging.limit)
-                        .await
-                }
-                None => client.board(&self.game, self.paging.into()).await,
-            };
-            match board {
-                Ok(board) if shown.as_ref() == Some(&board) => {}
-                Ok(board) => {
-                    self.show(&board, is_blind)?;
-                    if !self.watch || board.state == State::Settled {
-                        return Ok(Exit::Done);
-                    }
-                    shown = Some(board);
-                }
-                Err(error) if shown.is_some() => tracing::warn!("{error}"),
-                Err(error) => return Err(error.into()),
-            }
-            tokio::time::sleep(WATCH_EVERY).await;
-        }
-    }
-
-    fn show(&self, board: &Board, is_blind: bool) -> io::Result<()> {
-        if self.common.output.json {
-            return say_json(board);
-        }
-        if self.watch {
-            render::clear_screen()?;
-        }
-        show_board(board)?;
-        match &self.around {
-            _ if is_blind && board.state != State::Settled => {
-                say("the rows are sealed until the game settles")
-            }
-            Some(player) if board.rows.is_empty() => {
-                say(format!("{} is not on the board", plain(player.as_str())))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-#[derive(clap::Args)]
-pub struct ShowHistory {
-    /// The game's id
-    game: GameId,
-    /// The player
-    player: Player,
-    #[command(flatten)]
-    paging: Paging,
-    #[command(flatten)]
-    common: Common,
-}
-
-impl ShowHistory {
-    pub async fn run(self) -> Result<Exit> {
-        let history = self
-            .common
-            .client()
-            .await?
-            .history(&self.game, &self.player, self.paging.into())
-            .await?;
-        if self.common.output.json {
-            return Ok(say_json(&history).map(|()| Exit::Done)?);
-        }
-        let rows = history.guesses.iter().map(|attempt| {
-            let (score, detail) = match (&attempt.result, &attempt.guess) {
-                (Some(result), _) => render::score(&result.score),
-                (None, Code::Symbols(symbols)) => ("sealed".to_owned(), render::spaced(symbols)),
-                (None, _) => ("sealed".to_owned(), String::new()),
-            };
-            let counted = if attempt.counted { "yes" } else { "no" };
-            vec![
-                attempt.sequence.to_string(),
-                attempt.id.to_string(),
-                counted.to_owned(),
-                score,
-                detail,
-            ]
-        });
-        table(
-            &["SEQUENCE", "ID", "COUNTED", "OUTCOME", "DETAIL"],
-            &rows.collect::<Vec<_>>(),
-        )?;
-        if history.guesses.is_empty() {
-            eprintln!("no scored guesses");
-        }
-        Ok(Exit::Done)
-    }
 }

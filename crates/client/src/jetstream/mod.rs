@@ -4,142 +4,20 @@
 //! which fails on exactly the messages that most need reading. Every read here is answered by the
 //! stream's leader: a replica may be behind, so only the leader can say "not there".
 
+mod fault;
+mod stored;
+
+pub use fault::{Fault, absent_on};
+pub use stored::Stored;
+
 use std::sync::Arc;
 
-use async_nats::jetstream::ErrorCode;
-use async_nats::{HeaderMap, Message, Request, RequestErrorKind, Subject, SubscribeErrorKind};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use async_nats::{HeaderMap, Message, Request, RequestErrorKind, Subject};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
-use time::OffsetDateTime;
+use serde::{Deserialize, Serialize};
 
-use crate::{Namespace, SEQUENCE_HEADER, Stream, to_json};
-
-/// Trouble with the broker. It says nothing about the guess, so it is retried and never becomes a
-/// rejection.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each variant's message shows its fields")]
-pub enum Fault {
-    /// A request got no reply.
-    #[error("no answer on {subject}: {kind}")]
-    Request {
-        subject: Subject,
-        kind: RequestErrorKind,
-    },
-    /// JetStream replied with an error.
-    #[error("the broker refused {subject}: {description} (error {code})")]
-    Refused {
-        subject: Subject,
-        code: u32,
-        description: String,
-    },
-    /// A reply came, and is not of the kind that was asked for.
-    #[error("cannot read the answer on {subject}")]
-    UnexpectedAnswer { subject: Subject },
-    /// A write was confirmed, but not by the stream that it was meant for.
-    #[error("a write to {stream} was confirmed by something else")]
-    Misconfirmed { stream: String },
-    /// A stored message does not have the body that its subject calls for.
-    #[error("{subject} holds something that this release cannot read")]
-    UnexpectedBody { subject: String },
-    /// A subscription could not be made.
-    #[error("cannot subscribe to {subject}: {kind}")]
-    Subscribe {
-        subject: Subject,
-        kind: SubscribeErrorKind,
-    },
-    /// For a program's own errors. This crate never returns it.
-    #[error("{0}")]
-    Other(String),
-}
-
-impl Fault {
-    /// There is no such consumer.
-    pub const NO_CONSUMER: u32 = ErrorCode::CONSUMER_NOT_FOUND.0 as u32;
-    /// There is no such message.
-    pub const NO_MESSAGE: u32 = ErrorCode::NO_MESSAGE_FOUND.0 as u32;
-    /// There is no such stream.
-    pub const NO_STREAM: u32 = ErrorCode::STREAM_NOT_FOUND.0 as u32;
-    /// The subject's last message is not the expected one. Other sequence errors mean "not known
-    /// yet".
-    pub const WRONG_LAST_SEQUENCE: u32 = ErrorCode::STREAM_WRONG_LAST_SEQUENCE.0 as u32;
-
-    /// JetStream's error code, if the broker refused.
-    pub fn code(&self) -> Option<u32> {
-        match self {
-            Self::Refused { code, .. } => Some(*code),
-            _ => None,
-        }
-    }
-
-    /// Wraps any other error.
-    pub fn other(error: impl ToString) -> Self {
-        Self::Other(error.to_string())
-    }
-}
-
-/// Turns the refusal with this code into `None`.
-pub fn absent_on<T>(code: u32, answer: Result<T, Fault>) -> Result<Option<T>, Fault> {
-    match answer {
-        Err(fault) if fault.code() == Some(code) => Ok(None),
-        answer => answer.map(Some),
-    }
-}
-
-/// A message as a stream holds it.
-#[derive(Clone, Deserialize)]
-#[non_exhaustive]
-pub struct Stored {
-    /// The subject, with U+FFFD in place of bytes that are not UTF-8.
-    pub subject: String,
-    /// Its position in the stream.
-    #[serde(rename = "seq")]
-    pub sequence: u64,
-    /// When the broker stored it.
-    #[serde(with = "time::serde::rfc3339")]
-    pub time: OffsetDateTime,
-    /// The header block, unparsed.
-    #[serde(default, rename = "hdrs", deserialize_with = "from_base64")]
-    pub headers: Bytes,
-    /// The body.
-    #[serde(default, rename = "data", deserialize_with = "from_base64")]
-    pub payload: Bytes,
-}
-
-impl Stored {
-    /// A header's value. Lines that cannot be read are passed over.
-    pub fn header(&self, name: &str) -> Option<&str> {
-        let lines = self
-            .headers
-            .split(|&byte| byte == b'\n')
-            .filter_map(|line| str::from_utf8(line).ok());
-        lines
-            .filter_map(|line| line.split_once(':'))
-            .find(|(key, _)| key.eq_ignore_ascii_case(name))
-            .map(|(_, v)| v.trim())
-    }
-
-    /// For an outcome, the guess stream sequence of the message that it answers.
-    pub fn answers(&self) -> Option<u64> {
-        self.header(SEQUENCE_HEADER)?.parse().ok()
-    }
-
-    /// The body as a wire type. The error leaves serde's reason out, as that may quote a secret.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Fault> {
-        serde_json::from_slice(&self.payload).map_err(|_| Fault::UnexpectedBody {
-            subject: self.subject.clone(),
-        })
-    }
-}
-
-fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
-    BASE64_STANDARD
-        .decode(String::deserialize(deserializer)?)
-        .map(Bytes::from)
-        .map_err(serde::de::Error::custom)
-}
+use crate::{Namespace, Stream, to_json};
 
 #[derive(Default, Serialize)]
 struct Query<'a> {

@@ -1,0 +1,66 @@
+//! A game's ranking, as the API shows it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{GameId, Player, State};
+
+/// One player's line on a board.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Row {
+    /// From 1. Of equal scores, the one reached first ranks first.
+    pub rank: u64,
+    /// The player.
+    pub player: Player,
+    /// The best total, or minus the turns that it took to solve; none while unsolved.
+    pub score: Option<i64>,
+    /// How many of the player's guess ids count.
+    pub attempts: u64,
+    /// On a final board, the player's share of the pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub amount: Option<u64>,
+    /// On a golden game's final board, the consolation of a player outside the paid ranks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clips: Option<u64>,
+}
+
+impl Row {
+    /// A row of a board that is not final.
+    pub fn new(rank: u64, row: scoring::board::Row<'_, Player>) -> Self {
+        Self {
+            rank,
+            player: row.player.clone(),
+            score: row.score,
+            attempts: row.attempts,
+            amount: None,
+            clips: None,
+        }
+    }
+}
+
+/// Part of a game's ranking.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Board {
+    /// The game.
+    pub game: GameId,
+    /// Its state. A settled board never changes.
+    pub state: State,
+    /// How many rows the whole board has.
+    pub players: u64,
+    /// The rows asked for; none while the game is blind.
+    pub rows: Vec<Row>,
+}
+
+impl Board {
+    /// Puts an answer together.
+    pub fn new(game: GameId, state: State, players: u64, rows: Vec<Row>) -> Self {
+        Self {
+            game,
+            state,
+            players,
+            rows,
+        }
+    }
+}

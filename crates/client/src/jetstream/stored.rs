@@ -1,0 +1,63 @@
+//! A message that has been read from a stream.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use time::OffsetDateTime;
+
+use super::fault::Fault;
+use crate::SEQUENCE_HEADER;
+
+/// A message as a stream holds it.
+#[derive(Clone, Deserialize)]
+#[non_exhaustive]
+pub struct Stored {
+    /// The subject, with U+FFFD in place of bytes that are not UTF-8.
+    pub subject: String,
+    /// Its position in the stream.
+    #[serde(rename = "seq")]
+    pub sequence: u64,
+    /// When the broker stored it.
+    #[serde(with = "time::serde::rfc3339")]
+    pub time: OffsetDateTime,
+    /// The header block, unparsed.
+    #[serde(default, rename = "hdrs", deserialize_with = "from_base64")]
+    pub headers: Bytes,
+    /// The body.
+    #[serde(default, rename = "data", deserialize_with = "from_base64")]
+    pub payload: Bytes,
+}
+
+impl Stored {
+    /// A header's value. Lines that cannot be read are passed over.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let lines = self
+            .headers
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| str::from_utf8(line).ok());
+        lines
+            .filter_map(|line| line.split_once(':'))
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, v)| v.trim())
+    }
+
+    /// For an outcome, the guess stream sequence of the message that it answers.
+    pub fn answers(&self) -> Option<u64> {
+        self.header(SEQUENCE_HEADER)?.parse().ok()
+    }
+
+    /// The body as a wire type. The error leaves serde's reason out, as that may quote a secret.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+        serde_json::from_slice(&self.payload).map_err(|_| Fault::UnexpectedBody {
+            subject: self.subject.clone(),
+        })
+    }
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
+    BASE64_STANDARD
+        .decode(String::deserialize(deserializer)?)
+        .map(Bytes::from)
+        .map_err(serde::de::Error::custom)
+}

@@ -1,0 +1,85 @@
+//! What a game pays, as it is stored.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{EndedBy, GameId, GameType, Player, Reveal, Row, Settings};
+
+/// What one player is owed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Payout {
+    /// The player's rank on the final board.
+    pub rank: u64,
+    /// The player.
+    pub player: Player,
+    /// The player's score.
+    pub score: i64,
+    /// Their share of the pool.
+    pub amount: u64,
+}
+
+impl Payout {
+    /// What a row of a final board is owed.
+    pub fn of(row: &Row) -> Self {
+        Self {
+            rank: row.rank,
+            player: row.player.clone(),
+            score: row.score.unwrap_or(0),
+            amount: row.amount.unwrap_or(0),
+        }
+    }
+}
+
+/// How a game ended and who is owed what. Pay once per game id.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Settlement {
+    /// The game.
+    pub game: GameId,
+    /// Its type.
+    #[serde(rename = "type")]
+    pub kind: GameType,
+    /// What ended it.
+    pub ended_by: EndedBy,
+    /// The last position in the guess stream that counted.
+    pub end_sequence: u64,
+    /// How many rows the final board has.
+    pub players: u64,
+    /// What there was to win.
+    pub pool: u64,
+    /// The pool if there was nobody to pay, else 0.
+    pub unpaid: u64,
+    /// From rank 1.
+    pub payouts: Vec<Payout>,
+    /// Whether there are more payouts than fit here. The final board's rows have them all.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub more: bool,
+    /// Whether the game outlived the horizon, so that early results may have expired uncounted.
+    /// Check before paying.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
+    /// A blind game's secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reveal: Option<Reveal>,
+}
+
+impl Settlement {
+    /// A settlement that pays nobody yet.
+    pub fn new(settings: &Settings, ended_by: EndedBy, end_sequence: u64) -> Self {
+        let (game, kind, pool) = (settings.id.clone(), settings.kind, settings.pool);
+        Self {
+            game,
+            kind,
+            ended_by,
+            end_sequence,
+            players: 0,
+            incomplete: false,
+            pool,
+            unpaid: pool,
+            payouts: Vec::new(),
+            more: false,
+            reveal: None,
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! What an audit reports.
+
+use serde::Serialize;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// An acknowledged guess has no outcome.
+    Missing,
+    /// It had none, and has now.
+    Repaired,
+    /// It has none, but may be a late copy of a guess whose result has expired.
+    Unverifiable,
+    /// An outcome is not what its guess deserves.
+    Differing,
+    /// An outcome answers no guess, or is a second one on its subject.
+    Orphaned,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub finding: Kind,
+    pub subject: String,
+    /// The guess's sequence, if there is a guess.
+    pub sequence: Option<u64>,
+    pub detail: &'static str,
+}
+
+#[derive(Default, Serialize)]
+pub struct Summary {
+    pub guesses: u64,
+    pub settlements: u64,
+    /// Not yet acknowledged, and with no outcome so far.
+    pub waiting: u64,
+    /// Outcomes whose guess is no longer kept.
+    pub expired: u64,
+    pub missing: u64,
+    pub repaired: u64,
+    pub unverifiable: u64,
+    pub differing: u64,
+    pub orphaned: u64,
+}
+
+impl Summary {
+    pub fn is_clean(&self) -> bool {
+        self.missing + self.differing + self.orphaned == 0
+    }
+}

@@ -1,0 +1,39 @@
+//! The kinds of guess that a benchmark can send.
+
+use anyhow::Result;
+
+use super::load;
+use super::site::Site;
+
+const GAMES: u64 = 100;
+const PLAYERS: u64 = 10_000;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Kind {
+    /// Codemojex guesses that bring their secret
+    SelfContained,
+    /// Guesses in 100 registered games
+    Games,
+    /// Guesses that all have their result already
+    Duplicates,
+    /// Guesses that are all rejected
+    Bad,
+    /// Guesses that each name a different game, which does not exist
+    UnknownGames,
+}
+
+impl Kind {
+    pub fn guess(self, n: u64) -> bytes::Bytes {
+        match self {
+            Self::SelfContained | Self::Duplicates => load::self_contained(n),
+            Self::Games => load::in_game(n, n % GAMES, n % PLAYERS),
+            Self::Bad => load::bad(n),
+            Self::UnknownGames => load::in_game(n, n, n % PLAYERS),
+        }
+    }
+
+    pub async fn prepare(self, site: &Site) -> Result<()> {
+        site.reset().await?;
+        load::create_games(&site.js, if self == Self::Games { GAMES } else { 0 }).await
+    }
+}

@@ -1,0 +1,39 @@
+//! Sums up a set of timings.
+
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::Serialize;
+
+/// Percentiles, in milliseconds.
+#[derive(Serialize)]
+pub struct Spread {
+    pub p50: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+impl Spread {
+    pub fn of(times: impl IntoIterator<Item = Duration>) -> Self {
+        let mut micros = Histogram::<u64>::new(3).expect("three digits are within its range");
+        times
+            .into_iter()
+            .for_each(|time| micros += time.as_micros() as u64);
+        let at = |quantile| micros.value_at_quantile(quantile) as f64 / 1000.0;
+        Self {
+            p50: at(0.5),
+            p99: at(0.99),
+            max: at(1.0),
+        }
+    }
+}
+
+impl std::fmt::Display for Spread {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "p50 {:.2} ms, p99 {:.2} ms, max {:.2} ms",
+            self.p50, self.p99, self.max
+        )
+    }
+}

@@ -1,0 +1,105 @@
+//! `board`.
+
+use std::io;
+use std::time::Duration;
+
+use anyhow::Result;
+use scoring_client::{Board, GameId, GameType, Player, State};
+
+use super::exit::Exit;
+use super::flags::{Common, Paging};
+use super::render::{self, or_dash, or_empty, plain, say, say_json, table};
+
+const WATCH_EVERY: Duration = Duration::from_secs(1);
+
+pub fn show_board(board: &Board) -> io::Result<()> {
+    say(format!(
+        "{}: {}, {} players",
+        board.game, board.state, board.players
+    ))?;
+    let rows = board.rows.iter().map(|row| {
+        let (rank, player, attempts) = (
+            row.rank.to_string(),
+            row.player.to_string(),
+            row.attempts.to_string(),
+        );
+        vec![
+            rank,
+            player,
+            or_dash(row.score),
+            attempts,
+            or_empty(row.amount),
+            or_empty(row.clips),
+        ]
+    });
+    table(
+        &["RANK", "PLAYER", "SCORE", "ATTEMPTS", "AMOUNT", "CLIPS"],
+        &rows.collect::<Vec<_>>(),
+    )
+}
+
+#[derive(clap::Args)]
+pub struct ShowBoard {
+    /// The game's id
+    game: GameId,
+    /// Centre the rows on this player
+    #[arg(long, value_name = "PLAYER", conflicts_with = "offset")]
+    around: Option<Player>,
+    /// Show it again whenever it changes, until the game has settled
+    #[arg(long)]
+    watch: bool,
+    #[command(flatten)]
+    paging: Paging,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl ShowBoard {
+    pub async fn run(self) -> Result<Exit> {
+        let client = self.common.client().await?;
+        let is_blind = client.game(&self.game).await?.settings.kind == GameType::Blind;
+        let mut shown = None;
+        loop {
+            let board = match &self.around {
+                Some(player) => {
+                    client
+                        .board_around(&self.game, player, self.paging.limit)
+                        .await
+                }
+                None => client.board(&self.game, self.paging.into()).await,
+            };
+            match board {
+                Ok(board) if shown.as_ref() == Some(&board) => {}
+                Ok(board) => {
+                    self.show(&board, is_blind)?;
+                    if !self.watch || board.state == State::Settled {
+                        return Ok(Exit::Done);
+                    }
+                    shown = Some(board);
+                }
+                Err(error) if shown.is_some() => tracing::warn!("{error}"),
+                Err(error) => return Err(error.into()),
+            }
+            tokio::time::sleep(WATCH_EVERY).await;
+        }
+    }
+
+    fn show(&self, board: &Board, is_blind: bool) -> io::Result<()> {
+        if self.common.output.json {
+            return say_json(board);
+        }
+        if self.watch {
+            render::clear_screen()?;
+        }
+        show_board(board)?;
+        match &self.around {
+            _ if is_blind && board.state != State::Settled => {
+                say("the rows are sealed until the game settles")
+            }
+            Some(player) if board.rows.is_empty() => {
+                say(format!("{} is not on the board", plain(player.as_str())))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Cuts a file into messages: one JSON object, an array of them, or JSON Lines.
+//!
+//! It only finds the edges, and hands each message on as it was written. So a message gets the same
+//! answer from a file as from the bus, and a broken one does not take its neighbours with it.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, Read};
+
+use bytes::Bytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use scoring_client::MAX_MESSAGE_BYTES;
+use serde::de::IgnoredAny;
+
+/// The most that is kept of one message. Anything near this is rejected as too large in any case.
+const MAX_KEPT: usize = 8 << 20;
+
+/// A message, and the line that it starts on.
+pub struct Record {
+    pub line: u64,
+    pub payload: Bytes,
+}
+
+pub struct Records {
+    source: BufReader<Box<dyn Read + Send>>,
+    /// What a broken message ran on into, to be read again.
+    again: VecDeque<u8>,
+    line: u64,
+    in_array: bool,
+}
+
+impl Records {
+    /// Reads UTF-8, or UTF-16 with a byte order mark, as Windows tools write it.
+    pub fn new(source: impl Read + Send + 'static) -> Self {
+        let decoded = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(source);
+
+        Self {
+            source: BufReader::new(Box::new(decoded)),
+            again: VecDeque::new(),
+            line: 1,
+            in_array: false,
+        }
+    }
+
+    fn peek(&mut self) -> io::Result<Option<u8>> {
+        match self.again.front() {
+            Some(&byte) => Ok(Some(byte)),
+            None => Ok(self.source.fill_buf()?.first().copied()),
+        }
+    }
+
+    fn advance(&mut self, byte: u8) {
+        self.line += u64::from(byte == b'\n');
+        if self.again.pop_front().is_none() {
+            self.source.consume(1);
+        }
+    }
+
+    /// Passes over what lies between messages.
+    fn skip_gap(&mut self) -> io::Result<()> {
+        while let Some(byte) = self.peek()? {
+            match byte {
+                b'[' if !self.in_array => self.in_array = true,
+                b']' if self.in_array => self.in_array = false,
+                // The last two are JSON text sequences' separator and DOS's end of file.
+                b' ' | b'\t' | b'\r' | b'\n' | b',' | 0x1e | 0x1a => {}
+                _ => return Ok(()),
+            }
+            self.advance(byte);
+        }
+        if std::mem::take(&mut self.in_array) {
+            return Err(io::Error::other(
+                "it ends inside an array, so it may have been cut short",
+            ));
+        }
+        Ok(())
+    }
+
+    fn read(&mut self) -> io::Result<Option<Record>> {
+        self.skip_gap()?;
+        let line = self.line;
+        let mut kept = Vec::new();
+        let mut edge = Edge::default();
+        // Where the next message starts, should this one turn out broken: the first `{` that begins
+        // a line.
+        let mut fallback = None;
+        let mut blank_so_far = false;
+        while let Some(byte) = self.peek()? {
+            if edge.ends_before(byte, self.in_array)
+                || (fallback.is_some() && kept.len() > MAX_MESSAGE_BYTES)
+            {
+                break;
+            }
+            if byte == b'{' && blank_so_far && fallback.is_none() {
+                fallback = Some((kept.len(), self.line));
+            }
+            blank_so_far = byte == b'\n' || (blank_so_far && byte.is_ascii_whitespace());
+            self.advance(byte);
+            if kept.len() < MAX_KEPT || fallback.is_some() {
+                kept.push(byte);
+            }
+            if edge.ends_after(byte) {
+                break;
+            }
+        }
+        if let Some((cut, next_line)) =
+            fallback.filter(|_| serde_json::from_slice::<IgnoredAny>(&kept).is_err())
+        {
+            kept.drain(cut..)
+                .rev()
+                .for_each(|byte| self.again.push_front(byte));
+            self.line = next_line;
+        }
+        Ok((!kept.is_empty()).then(|| Record {
+            line,
+            payload: kept.into(),
+        }))
+    }
+}
+
+impl Iterator for Records {
+    type Item = io::Result<Record>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().transpose()
+    }
+}
+
+/// Follows brackets and strings through one message.
+#[derive(Default)]
+struct Edge {
+    started: bool,
+    depth: u64,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Edge {
+    fn ends_before(&self, byte: u8, in_array: bool) -> bool {
+        let between = byte == b'\n' || (in_array && !self.in_string && matches!(byte, b',' | b']'));
+        self.started && self.depth == 0 && between
+    }
+
+    fn ends_after(&mut self, byte: u8) -> bool {
+        self.started = true;
+        let escaped = std::mem::take(&mut self.escaped);
+        match byte {
+            // No JSON string spans lines, so one that seems to has lost its closing quote.
+            b'\n' => self.in_string = false,
+            b'\\' if self.in_string => self.escaped = !escaped,
+            b'"' if !escaped => self.in_string = !self.in_string,
+            _ if self.in_string => {}
+            b'{' | b'[' => self.depth += 1,
+            b'}' | b']' if self.depth > 0 => {
+                self.depth -= 1;
+                return self.depth == 0;
+            }
+            _ => {}
+        }
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cut(file: impl Into<Vec<u8>>) -> Vec<String> {
+        let records = Records::new(io::Cursor::new(file.into())).map(Result::unwrap);
+        records
+            .map(|record| {
+                format!(
+                    "{}:{}",
+                    record.line,
+                    String::from_utf8_lossy(&record.payload).trim()
+                )
+            })
+            .collect()
+    }
+
+    #[test]
+    fn objects_arrays_and_lines_are_cut_alike() {
+        let both = [r#"1:{"a":"}\"\\"}"#, r#"2:{"b":[1,{}]}"#];
+        let lines = "{\"a\":\"}\\\"\\\\\"}\n{\"b\":[1,{}]}";
+        assert_eq!(cut(lines), both);
+        assert_eq!(
+            cut(format!("\u{feff}{}\r\n\r\n", lines.replace('\n', "\r\n"))),
+            both
+        );
+        assert_eq!(cut(format!("[{}]", lines.replace('\n', ",\n"))), both);
+        assert_eq!(
+            cut(format!("\u{feff}{lines}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect::<Vec<_>>()),
+            both
+        );
+        assert_eq!(
+            cut("{\n\"a\":\n{\n}\n}\n{}"),
+            ["1:{\n\"a\":\n{\n}\n}", "6:{}"]
+        );
+        assert_eq!(cut(" [ ] \n"), [""; 0]);
+    }
+
+    #[test]
+    fn a_broken_line_spares_its_neighbours() {
+        assert_eq!(
+            cut("{\"a\":\"cut\n{\"b\":[1,\n{}\nnot, json\n{}"),
+            [
+                "1:{\"a\":\"cut",
+                "2:{\"b\":[1,",
+                "3:{}",
+                "4:not, json",
+                "5:{}"
+            ]
+        );
+        assert_eq!(
+            cut("[\n  {\"a\":1,\n  {},\n  {}\n]"),
+            ["2:{\"a\":1,", "3:{}", "4:{}"]
+        );
+        assert_eq!(
+            cut("{\n{}\n{\"a\":\n {}"),
+            ["1:{", "2:{}", "3:{\"a\":", "4:{}"]
+        );
+        assert_eq!(cut("{\"a\":\n{}}"), ["1:{\"a\":\n{}}"]);
+        assert_eq!(cut(format!("{{\n{}", "{}\n".repeat(50_000))).len(), 50_001);
+        assert!(Records::new(&b"[{},"[..]).last().unwrap().is_err());
+        assert_eq!(cut("[7, \"x,y\", {}]"), ["1:7", "1:\"x,y\"", "1:{}"]);
+    }
+}

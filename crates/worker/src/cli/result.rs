@@ -1,0 +1,42 @@
+//! `result`.
+
+use anyhow::Result;
+use scoring_client::{GameId, GuessId};
+
+use super::exit::Exit;
+use super::outcomes::{OUTCOME_HEADER, report};
+use super::render::{Listing, Output};
+use super::submit::ready_client;
+use crate::broker::connection::Connection;
+
+#[derive(clap::Args)]
+pub struct Lookup {
+    /// The guess id
+    id: GuessId,
+    /// The guess's game, if it named one
+    #[arg(long, value_name = "ID")]
+    game: Option<GameId>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Lookup {
+    pub async fn run(self) -> Result<Exit> {
+        let client = ready_client(&self.connection).await?;
+        let Some(outcome) = client.outcome(self.game.as_ref(), &self.id).await? else {
+            let scope = self
+                .game
+                .map_or("outside games (see --game)".to_owned(), |game| {
+                    format!("in game {game}")
+                });
+            eprintln!("no outcome is stored for id {} {scope}", self.id);
+            return Ok(Exit::No);
+        };
+        let mut listing = Listing::new(self.output, OUTCOME_HEADER);
+        let exit = report(&mut listing, &outcome, None)?;
+        listing.flush()?;
+        Ok(exit)
+    }
+}

@@ -1,0 +1,46 @@
+//! What `worker status` and the status page show.
+
+use std::collections::BTreeMap;
+
+use scoring_client::Rejection;
+use serde::Serialize;
+use time::OffsetDateTime;
+
+use crate::telemetry::fleet::Report;
+
+#[derive(Clone, Serialize)]
+pub struct Status {
+    pub namespace: String,
+    pub backlog: u64,
+    pub in_flight: u64,
+    pub oldest_waiting_seconds: f64,
+    pub arriving_per_second: f64,
+    pub handled_per_second: f64,
+    /// None if the backlog is not shrinking.
+    pub seconds_to_drain: Option<f64>,
+    /// None if nothing was scored.
+    pub mean_latency_seconds: Option<f64>,
+    pub workers: Vec<Report>,
+    pub streams: Vec<StreamStatus>,
+    pub rejections_by_code: BTreeMap<String, u64>,
+    pub recent_rejections: Vec<Recent>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct StreamStatus {
+    pub name: String,
+    pub messages: u64,
+    pub bytes: u64,
+    pub replicas: u64,
+    pub fill: f64,
+    pub max_age_seconds: Option<f64>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Recent {
+    #[serde(flatten)]
+    pub rejection: Rejection,
+    #[serde(with = "time::serde::rfc3339")]
+    pub time: OffsetDateTime,
+}
