@@ -56,55 +56,84 @@ pub struct Row<'a, P> {
 }
 
 /// Sorts best first, no score last, and equal scores by who reached theirs first.
-type Key = (Reverse<Option<i64>>, u64);
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    score: Reverse<Option<i64>>,
+    place: u64,
+}
+
+/// A player's best score, and the place of the guess that first reached it. For Distance Wordle
+/// that is the first turn that solved.
+#[derive(Debug, Clone, Copy)]
+struct Best {
+    score: i64,
+    place: u64,
+}
+
+impl Best {
+    fn key(self) -> Key {
+        Key {
+            score: Reverse(Some(self.score)),
+            place: self.place,
+        }
+    }
+}
 
 #[derive(Debug, Default)]
 struct Standing {
     attempts: u64,
-    /// The best score, and the place that reached it. For Distance Wordle that is the first solving
-    /// turn.
-    best: Option<(i64, u64)>,
+    best: Option<Best>,
     /// Distance Wordle: the places of the turns up to the solving one, in order.
     turns: Vec<u64>,
 }
 
 impl Standing {
+    /// Where the player ranks. One who has not solved ranks by their first turn.
     fn key(&self) -> Option<Key> {
-        match self.best {
-            Some((score, reached)) => Some((Reverse(Some(score)), reached)),
-            None => self.turns.first().map(|&first| (Reverse(None), first)),
+        if let Some(best) = self.best {
+            return Some(best.key());
         }
+        let &first_turn = self.turns.first()?;
+        Some(Key {
+            score: Reverse(None),
+            place: first_turn,
+        })
     }
 
     fn add(&mut self, place: u64, earned: Earned) {
         match earned {
-            Earned::Total(total) => {
-                if self
-                    .key()
-                    .is_none_or(|key| (Reverse(Some(total.into())), place) < key)
-                {
-                    self.best = Some((total.into(), place));
-                }
-            }
-            Earned::Turn { solved } => {
-                if let Err(at) = self.turns.binary_search(&place) {
-                    self.turns.insert(at, place);
-                }
-                let solved_at = self
-                    .best
-                    .map(|(_, at)| at)
-                    .into_iter()
-                    .chain(solved.then_some(place))
-                    .min();
-                // The solving turn only ever moves earlier, so the turns after it will never
-                // matter.
-                if let Some(solved_at) = solved_at {
-                    self.turns
-                        .truncate(self.turns.partition_point(|&turn| turn <= solved_at));
-                    self.best = Some((-(self.turns.len() as i64), solved_at));
-                }
-            }
+            Earned::Total(total) => self.add_total(place, total),
+            Earned::Turn { solved } => self.add_turn(place, solved),
         }
+    }
+
+    fn add_total(&mut self, place: u64, total: u16) {
+        let candidate = Best {
+            score: total.into(),
+            place,
+        };
+        if self.key().is_none_or(|key| candidate.key() < key) {
+            self.best = Some(candidate);
+        }
+    }
+
+    fn add_turn(&mut self, place: u64, solved: bool) {
+        if let Err(at) = self.turns.binary_search(&place) {
+            self.turns.insert(at, place);
+        }
+        let solved_at = match self.best {
+            Some(best) if solved => best.place.min(place),
+            Some(best) => best.place,
+            None if solved => place,
+            None => return,
+        };
+        // The solving turn only ever moves earlier, so the turns after it will never matter.
+        let taken = self.turns.partition_point(|&turn| turn <= solved_at);
+        self.turns.truncate(taken);
+        self.best = Some(Best {
+            score: -(taken as i64),
+            place: solved_at,
+        });
     }
 }
 
@@ -112,11 +141,13 @@ impl Standing {
 /// turns.
 #[derive(Debug)]
 pub struct Board<P> {
+    /// The last place that counts.
     end: u64,
-    /// The latest place that has had any effect.
+    /// The latest place that has had any effect. The end cannot be moved to before it.
     reach: u64,
     players: HashMap<P, Standing>,
     ranking: BTreeSet<(Key, P)>,
+    /// How many turns all the standings hold together.
     turns: usize,
     /// Corrected places, by the place that the result was stored with.
     moved: BTreeMap<u64, u64>,
@@ -143,8 +174,8 @@ impl<P: Clone + Ord + Hash> Board<P> {
     /// Counts a result, unless it has been counted. `serial` tells results apart: any number from 1
     /// that is this result's alone, such as its position in the results stream.
     pub fn record(&mut self, serial: u64, play: Play<P>) {
-        if serial <= self.seen_through || !self.seen_beyond.insert(serial) || play.place > self.end
-        {
+        let is_new = serial > self.seen_through && self.seen_beyond.insert(serial);
+        if !is_new || play.place > self.end {
             return;
         }
         self.reach = self.reach.max(play.place);
@@ -176,11 +207,12 @@ impl<P: Clone + Ord + Hash> Board<P> {
             return;
         }
         self.moved.insert(stored, play.place);
-        self.reach = self.reach.max(if stored <= self.end {
+        let latest_counted = if stored <= self.end {
             stored
         } else {
             play.place
-        });
+        };
+        self.reach = self.reach.max(latest_counted);
         // A result from after the end is not counted when it is recorded, so the move across the
         // end counts it.
         let crosses_the_end = previous > self.end;
@@ -191,17 +223,23 @@ impl<P: Clone + Ord + Hash> Board<P> {
         });
     }
 
+    /// Changes a player's standing, and keeps the ranking and the count of turns in step with it.
     fn update(&mut self, player: P, change: impl FnOnce(&mut Standing)) {
         let standing = self.players.entry(player.clone()).or_default();
-        let (before, turns) = (standing.key(), standing.turns.len());
+        let old_key = standing.key();
+        self.turns -= standing.turns.len();
         change(standing);
-        self.turns = self.turns + standing.turns.len() - turns;
-        if standing.key() != before {
-            if let Some(before) = before {
-                self.ranking.remove(&(before, player.clone()));
-            }
-            self.ranking
-                .extend(standing.key().map(|after| (after, player)));
+        self.turns += standing.turns.len();
+
+        let new_key = standing.key();
+        if new_key == old_key {
+            return;
+        }
+        if let Some(key) = old_key {
+            self.ranking.remove(&(key, player.clone()));
+        }
+        if let Some(key) = new_key {
+            self.ranking.insert((key, player));
         }
     }
 
@@ -219,8 +257,9 @@ impl<P: Clone + Ord + Hash> Board<P> {
 
     /// The place of the first Codemojex guess that equals the secret.
     pub fn first_perfect(&self) -> Option<u64> {
-        let &((Reverse(score), place), _) = self.ranking.first()?;
-        (score == Some(MAX_TOTAL.into())).then_some(place)
+        let (leader, _) = self.ranking.first()?;
+        let is_perfect = leader.score.0 == Some(MAX_TOTAL.into());
+        is_perfect.then_some(leader.place)
     }
 
     /// The rows, from rank 1.
@@ -230,23 +269,17 @@ impl<P: Clone + Ord + Hash> Board<P> {
 
     /// The rows after the first `skip`.
     pub fn rows_from(&self, skip: usize) -> impl Iterator<Item = Row<'_, P>> {
-        self.ranking
-            .iter()
-            .skip(skip)
-            .map(|((Reverse(score), _), player)| Row {
-                player,
-                score: *score,
-                attempts: self.players[player].attempts,
-            })
+        self.ranking.iter().skip(skip).map(|(key, player)| Row {
+            player,
+            score: key.score.0,
+            attempts: self.players[player].attempts,
+        })
     }
 
     /// How many rows are above a player's.
     pub fn rows_above(&self, player: &P) -> Option<usize> {
-        Some(
-            self.ranking
-                .range(..(self.players.get(player)?.key()?, player.clone()))
-                .count(),
-        )
+        let key = self.players.get(player)?.key()?;
+        Some(self.ranking.range(..(key, player.clone())).count())
     }
 
     /// How many players have a guess that counts.

@@ -3,8 +3,8 @@
 /// The most positions that a code may have.
 pub const MAX_POSITIONS: usize = 256;
 
-/// Why a sequence is not a code. It reads on from "guess" or "secret", and names positions (from 1)
-/// but never values, because the code may be a secret.
+/// Why a sequence is not a code. The message is written to follow the word "guess" or "secret". It
+/// names positions (from 1) but never values, because the code may be a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message describes it")]
@@ -30,6 +30,7 @@ pub enum CodeError {
     },
 }
 
+/// Refuses a code that holds a value twice.
 pub(crate) fn distinct<T: PartialEq>(code: &[T]) -> Result<(), CodeError> {
     for (second, item) in code.iter().enumerate() {
         if let Some(first) = code[..second].iter().position(|earlier| earlier == item) {

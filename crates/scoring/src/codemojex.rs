@@ -163,8 +163,10 @@ pub fn scale() -> [Mark; LENGTH + 1] {
     SCALE
 }
 
+/// The marks, indexed by distance.
 const SCALE: [Mark; LENGTH + 1] = {
-    let (mut scale, mut distance) = ([Mark::at(None); LENGTH + 1], 0);
+    let mut scale = [Mark::at(None); LENGTH + 1];
+    let mut distance = 0;
     while distance < LENGTH {
         scale[distance] = Mark::at(Some(distance as u8));
         distance += 1;
@@ -172,14 +174,19 @@ const SCALE: [Mark; LENGTH + 1] = {
     scale
 };
 
+/// Where [`SCALE`] has the mark of a symbol that is not in the secret.
+const ABSENT: usize = LENGTH;
+
 /// Scores a guess. Each position is looked up on its own, so a repeated symbol earns points each
 /// time.
 ///
 /// See the [crate's example](crate).
 pub fn score(secret: &Secret, guess: &Code) -> Score {
-    let (mut positions, mut total) = ([SCALE[LENGTH]; LENGTH], 0);
+    let mut positions = [SCALE[ABSENT]; LENGTH];
+    let mut total = 0;
     for (at, symbol) in guess.iter().enumerate() {
-        let mark = &SCALE[distance(secret, symbol, at as u8).map_or(LENGTH, usize::from)];
+        let distance = distance(secret, symbol, at as u8);
+        let mark = &SCALE[distance.map_or(ABSENT, usize::from)];
         positions[at] = *mark;
         total += u16::from(mark.points);
     }

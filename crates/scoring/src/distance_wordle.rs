@@ -98,18 +98,21 @@ impl Rules {
             .zip(guess)
             .map(|(secret, guess)| secret == guess)
             .collect();
-        let distance = |(at, value): (usize, &u64)| {
-            if self.secret[at] == *value {
-                return 0;
+        let mut feedback = vec![0; size];
+        for (at, &value) in guess.iter().enumerate() {
+            if self.secret[at] == value {
+                continue;
             }
-            let Some(home) = (0..size).find(|&home| !used[home] && self.secret[home] == *value)
-            else {
-                return size as u16;
+            let home = (0..size).find(|&home| !used[home] && self.secret[home] == value);
+            feedback[at] = match home {
+                Some(home) => {
+                    used[home] = true;
+                    home.abs_diff(at) as u16
+                }
+                None => size as u16,
             };
-            used[home] = true;
-            home.abs_diff(at) as u16
-        };
-        Ok(guess.iter().enumerate().map(distance).collect())
+        }
+        Ok(feedback)
     }
 
     fn check(&self, code: &[u64]) -> Result<(), CodeError> {

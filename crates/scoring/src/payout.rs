@@ -16,14 +16,11 @@ pub const DEFAULT_WEIGHTS: [u64; 5] = [40, 25, 15, 12, 8];
 /// assert_eq!(by_weights(1000, &DEFAULT_WEIGHTS, 2), [616, 384]);
 /// ```
 pub fn by_weights(pool: u64, weights: &[u64], players: usize) -> Vec<u64> {
-    let weights = weights
-        .iter()
-        .take(players)
-        .map(|&weight| u128::from(weight));
-    let sum = weights.clone().sum::<u128>().max(1);
-    let mut amounts: Vec<u64> = weights
-        .map(|weight| (u128::from(pool) * weight / sum) as u64)
-        .collect();
+    let in_use = &weights[..players.min(weights.len())];
+    let total_weight: u128 = in_use.iter().copied().map(u128::from).sum();
+    let share = |&weight: &u64| u128::from(pool) * u128::from(weight) / total_weight.max(1);
+    let mut amounts: Vec<u64> = in_use.iter().map(|weight| share(weight) as u64).collect();
+    // Each share is rounded down, and rank 1 gets what that leaves over.
     let remainder = pool - amounts.iter().sum::<u64>();
     if let Some(first) = amounts.first_mut() {
         *first += remainder;

@@ -12,6 +12,10 @@ use unicode_segmentation::UnicodeSegmentation;
 /// The longest symbol, in bytes of its canonical form.
 pub const MAX_SYMBOL_BYTES: usize = 64;
 
+/// How many of a symbol's bytes fit in its key, below the byte that holds its length.
+const KEY_BYTES: u64 = 7;
+const KEY_BITS: u64 = 8 * KEY_BYTES;
+
 /// An emoji, or an opaque code such as the sprite cell `0305`.
 ///
 /// Spaces around it, its Unicode normal form and its variation selectors make no difference. It is
@@ -25,8 +29,8 @@ pub const MAX_SYMBOL_BYTES: usize = 64;
 /// ```
 #[derive(Clone, Eq, PartialOrd, Ord)]
 pub struct Symbol {
-    /// The length, then the last seven bytes: the whole of most symbols, so comparing them is
-    /// comparing two numbers.
+    /// The text's length and its last bytes, packed into a number. Most symbols fit whole, so
+    /// scoring compares numbers rather than strings.
     key: u64,
     text: CompactString,
 }
@@ -34,7 +38,8 @@ pub struct Symbol {
 impl PartialEq for Symbol {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.key == other.key && (self.key >> 56 <= 7 || self.text == other.text)
+        let fits_in_key = self.key >> KEY_BITS <= KEY_BYTES;
+        self.key == other.key && (fits_in_key || self.text == other.text)
     }
 }
 
@@ -68,15 +73,10 @@ impl Symbol {
         };
         match text.len() {
             0 => Err(SymbolError::Empty),
-            length @ 1..=MAX_SYMBOL_BYTES => {
-                let tail = text
-                    .bytes()
-                    .fold(0, |tail, byte| tail << 8 | u64::from(byte));
-                Ok(Self {
-                    key: (length as u64) << 56 | tail & (u64::MAX >> 8),
-                    text,
-                })
-            }
+            1..=MAX_SYMBOL_BYTES => Ok(Self {
+                key: key_of(&text),
+                text,
+            }),
             _ => Err(SymbolError::TooLong),
         }
     }
@@ -101,6 +101,15 @@ impl Symbol {
     }
 }
 
+#[inline]
+fn key_of(text: &str) -> u64 {
+    let packed = text
+        .bytes()
+        .fold(0, |packed, byte| packed << 8 | u64::from(byte));
+    let last_bytes = packed & ((1 << KEY_BITS) - 1);
+    (text.len() as u64) << KEY_BITS | last_bytes
+}
+
 fn canonical(text: &str) -> CompactString {
     if text.is_ascii() {
         return text.into();
@@ -119,10 +128,13 @@ fn without_selectors(text: &str) -> impl Iterator<Item = char> {
         .filter(|c| !matches!(c, '\u{fe0e}' | '\u{fe0f}'))
 }
 
-/// The table answers some unqualified couples with the wrong skin tones, so it is trusted to add
-/// selectors only.
+/// An emoji's spelling with its variation selectors put back.
+///
+/// Asked for some couples without their selectors, the table returns the couple with other skin
+/// tones. So the answer must be the spelling that differs from `bare` in its selectors alone.
 fn qualified(bare: &str) -> Option<&'static str> {
     let emoji = emojis::get(bare)?;
+    // The other tones are looked up only if the first answer does not fit.
     let tones = std::iter::once_with(|| emoji.skin_tones())
         .flatten()
         .flatten();
