@@ -4,30 +4,24 @@
 
 use async_nats::jetstream::consumer::pull;
 use futures_util::StreamExt;
-use scoring_client::{Client, GameType, Namespace, NewGame, NewGuess, Page, Settlement, Stream};
+use scoring_client::{
+    Client, GameId, GameType, Namespace, NewGame, NewGuess, Page, Settlement, Stream,
+};
 
 #[tokio::main]
 async fn main() -> Result<(), async_nats::Error> {
-    let nats =
-        async_nats::connect(std::env::var("NATS_URL").unwrap_or("127.0.0.1:4222".into())).await?;
+    let url = std::env::var("NATS_URL").unwrap_or("127.0.0.1:4222".into());
+    let nats = async_nats::connect(url).await?;
     let names = Namespace::default();
     let client = Client::new(nats.clone(), names.clone());
 
-    let mut game = NewGame::new(
-        format!(
-            "example-{}",
-            time::OffsetDateTime::now_utc().unix_timestamp_nanos()
-        )
-        .parse()?,
-    );
+    let now = time::OffsetDateTime::now_utc().unix_timestamp_nanos();
+    let mut game = NewGame::new(format!("example-{now}").parse()?);
     game.kind = Some(GameType::Blind);
     game.keyboard = Some("🍎🍌🍇🍓🍒🍑🥝🍍".into());
     game.pool = Some(1000);
-    let commitment = client
-        .create_game(&game)
-        .await?
-        .commitment
-        .ok_or("a blind game has a commitment")?;
+    let created = client.create_game(&game).await?;
+    let commitment = created.commitment.ok_or("a blind game has a commitment")?;
     println!("show this to the players before they play: {commitment}");
 
     // Give a guess its id when the player pays for it. Sending it again is then always safe.
@@ -41,46 +35,53 @@ async fn main() -> Result<(), async_nats::Error> {
     }
     client.close_game(&game.id).await?;
 
-    // A durable consumer misses no settlement, but may deliver one twice. So pay once per game id,
-    // in the same transaction that records the id, and acknowledge afterwards.
+    if let Some(settlement) = pay_until_settled(nats, &names, &game.id).await? {
+        let reveal = settlement.reveal;
+        let is_fair = reveal.is_some_and(|reveal| reveal.verifies(&commitment));
+        println!("the secret matches the commitment: {is_fair}");
+    }
+
+    for row in client.board(&game.id, Page::first(10)).await?.rows {
+        let player = row.player.as_str();
+        println!(
+            "{}. {player:?}: {:?} in {} attempts",
+            row.rank, row.score, row.attempts
+        );
+    }
+    Ok(())
+}
+
+/// Pays for every game that settles, up to and including `game`.
+///
+/// A durable consumer misses no settlement, but may deliver one twice. So pay once per game id, in
+/// the same transaction that records the id, and acknowledge afterwards.
+async fn pay_until_settled(
+    nats: async_nats::Client,
+    names: &Namespace,
+    game: &GameId,
+) -> Result<Option<Settlement>, async_nats::Error> {
     let config = pull::Config {
         durable_name: Some("payments".into()),
         ..Default::default()
     };
-    let jetstream = async_nats::jetstream::new(nats.clone());
-    let consumer = jetstream
+    let consumer = async_nats::jetstream::new(nats)
         .create_consumer_on_stream(config, names.stream(Stream::Settlements))
         .await?;
     let mut settlements = consumer.messages().await?;
-    while let Some(message) = settlements.next().await.transpose()? {
+    while let Some(message) = settlements.next().await {
+        let message = message?;
         let settlement: Settlement = serde_json::from_slice(&message.payload)?;
         for payout in &settlement.payouts {
+            let player = payout.player.as_str();
             println!(
-                "pay {} to {:?} for {}",
-                payout.amount,
-                payout.player.as_str(),
-                settlement.game
+                "pay {} to {player:?} for {}",
+                payout.amount, settlement.game
             );
         }
         message.double_ack().await?;
-        if settlement.game == game.id {
-            println!(
-                "the secret matches the commitment: {}",
-                settlement
-                    .reveal
-                    .is_some_and(|reveal| reveal.verifies(&commitment))
-            );
-            break;
+        if settlement.game == *game {
+            return Ok(Some(settlement));
         }
     }
-    for row in client.board(&game.id, Page::first(10)).await?.rows {
-        println!(
-            "{}. {:?}: {:?} in {} attempts",
-            row.rank,
-            row.player.as_str(),
-            row.score,
-            row.attempts
-        );
-    }
-    Ok(())
+    Ok(None)
 }

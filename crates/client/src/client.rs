@@ -2,30 +2,35 @@
 
 use std::time::Duration;
 
-use async_nats::{HeaderMap, RequestErrorKind, Subject};
+use async_nats::{HeaderMap, RequestErrorKind, Subject, Subscriber};
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::jetstream::{Fault, JetStream};
-use crate::sent::{FIRST_POLL, LAST_POLL, Sent};
+use crate::sent::Sent;
 use crate::{
     ApiError, Error, GameId, Guess, GuessId, Namespace, NewGuess, Outcome, ResultRequest, Stream,
-    to_json,
+    call, to_json,
 };
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const PUBLISH_RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// A game service's handle on the workers. Cheap to clone.
 #[derive(Debug, Clone)]
 pub struct Client {
     pub(crate) js: JetStream,
-    pub(crate) timeout: Duration,
+    timeout: Duration,
 }
 
 impl From<JetStream> for Client {
     fn from(js: JetStream) -> Self {
         Self {
             js,
-            timeout: Duration::from_secs(30),
+            timeout: DEFAULT_TIMEOUT,
         }
     }
 }
@@ -66,48 +71,13 @@ impl Client {
         };
         let names = self.js.names();
         let rejections = names.outcome(Stream::Rejected, game, id) + ".*";
-        let subscribe = async |subject: String| {
-            let subject = Subject::from(subject);
-            let subscribed = self.js.nats().subscribe(subject.clone()).await;
-            subscribed.map_err(|error| Fault::Subscribe {
-                subject,
-                kind: error.kind(),
-            })
-        };
-        let mut live = stream::select(
-            subscribe(names.live(game, id)).await?,
-            subscribe(rejections.clone()).await?,
-        );
+        // Subscribing comes before publishing, or a quick outcome would be missed.
+        let results = self.subscribe(names.live(game, id)).await?;
+        let live = stream::select(results, self.subscribe(rejections.clone()).await?);
 
         let sequence = self.publish(&payload, deadline).await?;
-        let mut sent = Sent {
-            js: &self.js,
-            guess: guess.as_ref(),
-            sequence,
-            rejections,
-            searched: 0,
-        };
-        let mut failure = Error::Pending { sequence };
-        let wait = async {
-            let (mut pause, mut poll) = (FIRST_POLL, Instant::now() + FIRST_POLL);
-            loop {
-                let found = match timeout_at(poll, live.next()).await {
-                    Ok(Some(message)) => sent.heard(&message).await,
-                    _ => {
-                        tokio::time::sleep_until(poll).await;
-                        pause = LAST_POLL.min(pause * 2);
-                        poll = Instant::now() + pause;
-                        sent.look_up().await
-                    }
-                };
-                failure = match found {
-                    Ok(Some(outcome)) => return outcome,
-                    Ok(None) => Error::Pending { sequence },
-                    Err(fault) => fault.into(),
-                };
-            }
-        };
-        timeout_at(deadline, wait).await.map_err(|_| failure)
+        let sent = Sent::new(&self.js, guess.as_ref(), sequence, rejections);
+        sent.outcome(live, deadline).await
     }
 
     /// Looks an id up: its result if it has one, else its latest rejection.
@@ -117,65 +87,73 @@ impl Client {
         id: &GuessId,
     ) -> Result<Option<Outcome>, Error> {
         let subject = |stream| self.js.names().outcome(stream, game, Some(id));
-        if let Some(result) = self
+        let result = self
             .js
             .last(Stream::Results, &subject(Stream::Results))
-            .await?
-        {
+            .await?;
+        if let Some(result) = result {
             return Ok(Some(Outcome::Scored(result.json()?)));
         }
         if game.is_some() {
-            // A blind game's results open through the API alone.
-            match self
-                .call(
-                    "result",
-                    &ResultRequest {
-                        id: id.clone(),
-                        game: game.cloned(),
-                        sequence: None,
-                    },
-                )
-                .await
-            {
+            // A blind game's results are not in that stream, and only the API gives them out.
+            let request = ResultRequest {
+                id: id.clone(),
+                game: game.cloned(),
+                sequence: None,
+            };
+            match self.call("result", &request).await {
+                Ok(outcome) => return Ok(Some(outcome)),
+                // The API knows of no result, but there may be a rejection.
                 Err(Error::Api(error)) if error.code != ApiError::UNAVAILABLE => {}
-                answer => return answer.map(Some),
+                Err(error) => return Err(error),
             }
         }
-        let rejection = self
-            .js
-            .last(Stream::Rejected, &(subject(Stream::Rejected) + ".*"))
-            .await?;
-        Ok(rejection
-            .map(|stored| stored.json())
-            .transpose()?
-            .map(Outcome::Rejected))
+        let rejections = subject(Stream::Rejected) + ".*";
+        match self.js.last(Stream::Rejected, &rejections).await? {
+            Some(stored) => Ok(Some(Outcome::Rejected(stored.json()?))),
+            None => Ok(None),
+        }
+    }
+
+    pub(crate) async fn call<T: DeserializeOwned>(
+        &self,
+        endpoint: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        call::with_retries(&self.js, endpoint, body, self.timeout).await
+    }
+
+    async fn subscribe(&self, subject: String) -> Result<Subscriber, Fault> {
+        let subject = Subject::from(subject);
+        let subscribed = self.js.nats().subscribe(subject.clone()).await;
+        subscribed.map_err(|error| Fault::Subscribe {
+            subject,
+            kind: error.kind(),
+        })
     }
 
     /// Retries until the deadline. A copy too many is harmless, so there is no `Nats-Msg-Id`.
     async fn publish(&self, payload: &Bytes, deadline: Instant) -> Result<u64, Fault> {
         let subject = self.js.names().root(Stream::Guesses);
-        let mut failure = Fault::Request {
+        let mut last_failure = Fault::Request {
             subject: subject.into(),
             kind: RequestErrorKind::TimedOut,
         };
         let attempts = async {
             loop {
-                match self
-                    .js
-                    .publish(
-                        Stream::Guesses,
-                        subject.into(),
-                        HeaderMap::new(),
-                        payload.clone(),
-                    )
-                    .await
-                {
+                let headers = HeaderMap::new();
+                let attempt =
+                    self.js
+                        .publish(Stream::Guesses, subject.into(), headers, payload.clone());
+                match attempt.await {
                     Ok(sequence) => return sequence,
-                    Err(fault) => failure = fault,
+                    Err(fault) => last_failure = fault,
                 }
-                sleep(LAST_POLL / 4).await;
+                sleep(PUBLISH_RETRY_PAUSE).await;
             }
         };
-        timeout_at(deadline, attempts).await.map_err(|_| failure)
+        timeout_at(deadline, attempts)
+            .await
+            .map_err(|_| last_failure)
     }
 }

@@ -11,36 +11,52 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::Rejection;
-use crate::RejectionCode::{self, TooLarge};
 use crate::values::Reader;
+use crate::{Rejection, RejectionCode};
 
 /// The largest message that is read.
 pub const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 
+/// Room for the fields of any ordinary message, so that the list is allocated once.
+const USUAL_FIELDS: usize = 8;
+
 pub(crate) fn refuse_oversize(payload: &[u8]) -> Result<(), Rejection> {
-    match payload.len() {
-        ..=MAX_MESSAGE_BYTES => Ok(()),
-        size => Err(Rejection::new(
-            TooLarge,
-            format!("message has {size} bytes, the limit is {MAX_MESSAGE_BYTES}"),
-        )),
+    let size = payload.len();
+    if size > MAX_MESSAGE_BYTES {
+        let message = format!("message has {size} bytes, the limit is {MAX_MESSAGE_BYTES}");
+        return Err(Rejection::new(RejectionCode::TooLarge, message));
     }
+    Ok(())
 }
 
-/// The top-level fields of a JSON object, in the order given.
-pub(crate) struct Fields<'a>(Vec<(Text<'a>, &'a RawValue)>);
+fn malformed(message: impl Into<String>) -> Rejection {
+    Rejection::new(RejectionCode::Malformed, message)
+}
 
-/// A field: its proper name, the other names that it goes by, and the code for a bad value.
-pub(crate) struct Field(
-    pub &'static str,
-    pub &'static [&'static str],
-    pub RejectionCode,
-);
+/// A field that a message may have.
+pub(crate) struct Field {
+    /// What errors call it.
+    name: &'static str,
+    aliases: &'static [&'static str],
+    /// What a bad value is rejected with.
+    pub code: RejectionCode,
+}
 
 impl Field {
+    pub(crate) const fn new(
+        name: &'static str,
+        aliases: &'static [&'static str],
+        code: RejectionCode,
+    ) -> Self {
+        Self {
+            name,
+            aliases,
+            code,
+        }
+    }
+
     pub(crate) fn error(&self, problem: impl fmt::Display) -> Rejection {
-        Rejection::new(self.2, format!("{} {problem}", self.0))
+        Rejection::new(self.code, format!("{} {problem}", self.name))
     }
 
     pub(crate) fn missing(&self) -> Rejection {
@@ -48,7 +64,7 @@ impl Field {
     }
 
     fn is_spelled(&self, key: &str) -> bool {
-        same_word(key, self.0) || self.1.iter().any(|name| same_word(key, name))
+        same_word(key, self.name) || self.aliases.iter().any(|alias| same_word(key, alias))
     }
 }
 
@@ -60,66 +76,70 @@ pub(crate) fn same_word(a: &str, b: &str) -> bool {
             .filter(|byte| !matches!(byte, b'_' | b'-' | b' '))
             .map(|byte| byte.to_ascii_lowercase())
     }
-    // The first bytes must match: that is quick, and a leading underscore marks somebody else's
-    // field, such as `_id`.
+    // The first bytes must match, separator or not. That settles most comparisons quickly, and it
+    // keeps a database's `_id` from being taken for `id`.
     let initial = |word: &str| word.bytes().next().map(|byte| byte.to_ascii_lowercase());
     initial(a) == initial(b) && (a == b || letters(a).eq(letters(b)))
 }
 
+/// The top-level fields of a JSON object, in the order given.
+pub(crate) struct Fields<'a> {
+    entries: Vec<Entry<'a>>,
+}
+
+struct Entry<'a> {
+    key: Cow<'a, str>,
+    value: &'a RawValue,
+}
+
 impl<'a> Fields<'a> {
     pub(crate) fn parse(payload: &'a [u8]) -> Result<Self, Rejection> {
-        let malformed = |message: String| Rejection::new(RejectionCode::Malformed, message);
         let text = str::from_utf8(payload).map_err(|error| {
-            malformed(format!(
-                "message is not UTF-8 at byte {}",
-                error.valid_up_to() + 1
-            ))
+            let at = error.valid_up_to() + 1;
+            malformed(format!("message is not UTF-8 at byte {at}"))
         })?;
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         match text.trim_start().bytes().next() {
             Some(b'{') => serde_json::from_str(text)
                 .map_err(|error| malformed(format!("message is not JSON: {error}"))),
             Some(b'[') => Err(malformed(
-                "message is an array, expected one JSON object in each message".into(),
+                "message is an array, expected one JSON object in each message",
             )),
-            Some(_) => Err(malformed("message is not a JSON object".into())),
-            None => Err(malformed("message is empty, expected a JSON object".into())),
+            Some(_) => Err(malformed("message is not a JSON object")),
+            None => Err(malformed("message is empty, expected a JSON object")),
         }
     }
 
     /// Reads an API request, for which no body at all is the same as `{}`.
     pub(crate) fn of_request(payload: &'a [u8], known: &[&Field]) -> Result<Self, Rejection> {
         refuse_oversize(payload)?;
-        let fields = if payload.trim_ascii().is_empty() {
-            Self(Vec::new())
-        } else {
-            Self::parse(payload)?
-        };
-        fields.refuse_repeats(known).map(|()| fields)
+        if payload.trim_ascii().is_empty() {
+            return Ok(Self {
+                entries: Vec::new(),
+            });
+        }
+        let fields = Self::parse(payload)?;
+        fields.refuse_repeats(known)?;
+        Ok(fields)
     }
 
-    /// Refuses a key that is there twice. Only a key among `known` is named, as any other is the
-    /// user's text.
+    /// Refuses a key that is there twice. The error names it only if it is among `known`: any other
+    /// key is the user's own text, which errors never quote.
     pub(crate) fn refuse_repeats(&self, known: &[&Field]) -> Result<(), Rejection> {
-        let mut keys: Vec<&str> = self.0.iter().map(|(key, _)| &*key.0).collect();
-        keys.sort_unstable();
-        let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) else {
+        let mut sorted: Vec<&str> = self.keys().collect();
+        sorted.sort_unstable();
+        let Some(&[repeated, _]) = sorted.windows(2).find(|pair| pair[0] == pair[1]) else {
             return Ok(());
         };
-        let message = match known.iter().find(|field| field.is_spelled(pair[0])) {
-            Some(field) => format!("key {} is repeated", field.0),
-            None => {
-                format!(
-                    "key number {} is repeated",
-                    1 + self
-                        .0
-                        .iter()
-                        .take_while(|(key, _)| key.0 != pair[0])
-                        .count()
-                )
-            }
-        };
-        Err(Rejection::new(RejectionCode::Malformed, message))
+        if let Some(field) = known.iter().find(|field| field.is_spelled(repeated)) {
+            return Err(malformed(format!("key {} is repeated", field.name)));
+        }
+        let number = 1 + self.keys().take_while(|&key| key != repeated).count();
+        Err(malformed(format!("key number {number} is repeated")))
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|entry| &*entry.key)
     }
 
     pub(crate) fn has(&self, field: &Field) -> bool {
@@ -137,8 +157,8 @@ impl<'a> Fields<'a> {
         for raw in self.values(field) {
             let value = read(raw).map_err(|problem| field.error(problem))?;
             if found.as_ref().is_some_and(|found| *found != value) {
-                let message = format!("{} is given twice, with values that disagree", field.0);
-                return Err(Rejection::new(RejectionCode::Malformed, message));
+                let message = format!("{} is given twice, with values that disagree", field.name);
+                return Err(malformed(message));
             }
             found = Some(value);
         }
@@ -154,14 +174,15 @@ impl<'a> Fields<'a> {
     }
 
     fn values(&self, field: &Field) -> impl Iterator<Item = &'a str> {
-        let spelled = self.0.iter().filter(|(key, _)| field.is_spelled(&key.0));
-        spelled
-            .map(|&(_, raw)| raw.get())
+        self.entries
+            .iter()
+            .filter(|entry| field.is_spelled(&entry.key))
+            .map(|entry| entry.value.get())
             .filter(|&raw| raw != "null")
     }
 }
 
-/// A key, borrowed unless it has escapes.
+/// A key, borrowed unless it has escapes. Serde would always copy a bare `Cow`.
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
@@ -177,11 +198,11 @@ impl<'de> Deserialize<'de> for Fields<'de> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut entries = Vec::with_capacity(8);
-                while let Some(entry) = map.next_entry()? {
-                    entries.push(entry);
+                let mut entries = Vec::with_capacity(USUAL_FIELDS);
+                while let Some((Text(key), value)) = map.next_entry()? {
+                    entries.push(Entry { key, value });
                 }
-                Ok(Fields(entries))
+                Ok(Fields { entries })
             }
         }
 

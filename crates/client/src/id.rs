@@ -11,29 +11,29 @@ use unicode_normalization::UnicodeNormalization;
 const MAX_ID_BYTES: usize = 128;
 const MAX_PLAYER_BYTES: usize = 256;
 
-/// Why text is not an id, a player or a namespace. It reads on from the name of the field.
+/// Why text is not an id, a player or a namespace. The message is written to follow the name of
+/// the field.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct NameError(pub(crate) String);
 
 fn id(text: &str) -> Result<CompactString, NameError> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | ':');
-    let problem = if let Some(at) = text.chars().position(|c| !allowed(c)) {
-        format!(
-            "has a character outside A-Z a-z 0-9 _ - : at position {}",
-            at + 1
-        )
-    } else if !(1..=MAX_ID_BYTES).contains(&text.len()) {
-        format!(
-            "has {} characters, expected 1 to {MAX_ID_BYTES}",
-            text.len()
-        )
-    } else if text == "_" {
-        "may not be _ alone, which subjects use for a missing part".to_owned()
-    } else {
-        return Ok(text.into());
-    };
-    Err(NameError(problem))
+    if let Some(at) = text.chars().position(|c| !allowed(c)) {
+        let position = at + 1;
+        let problem = format!("has a character outside A-Z a-z 0-9 _ - : at position {position}");
+        return Err(NameError(problem));
+    }
+    let length = text.len();
+    if !(1..=MAX_ID_BYTES).contains(&length) {
+        let problem = format!("has {length} characters, expected 1 to {MAX_ID_BYTES}");
+        return Err(NameError(problem));
+    }
+    if text == "_" {
+        let problem = "may not be _ alone, which subjects use for a missing part";
+        return Err(NameError(problem.to_owned()));
+    }
+    Ok(text.into())
 }
 
 fn player(text: &str) -> Result<CompactString, NameError> {
@@ -75,7 +75,8 @@ macro_rules! name {
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                CompactString::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                let text = CompactString::deserialize(deserializer)?;
+                text.parse().map_err(serde::de::Error::custom)
             }
         }
 

@@ -1,9 +1,11 @@
 //! How wire types are written.
 
+/// Room for a Codemojex result, so that the commonest body is written without growing.
+pub(crate) const USUAL_BYTES: usize = 640;
+
 /// Serialises a wire type.
 pub fn to_json(value: &impl serde::Serialize) -> bytes::Bytes {
-    // Room for a Codemojex result, so that the commonest body is written without growing.
-    let mut json = Vec::with_capacity(640);
+    let mut json = Vec::with_capacity(USUAL_BYTES);
     serde_json::to_writer(&mut json, value)
         .expect("wire types have string keys, so they always serialise");
     json.into()

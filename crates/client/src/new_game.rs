@@ -11,17 +11,19 @@ use time::format_description::well_known::Rfc3339;
 
 use crate::RejectionCode::{InvalidId, InvalidRules};
 use crate::fields::{Field, Fields};
-use crate::rules::{self, ALLOW_REPETITION, CODE_SIZE, NUMBER_VALUES, RULES, SECRET};
+use crate::rules::{
+    self, ALLOW_REPETITION, CODE_SIZE, NUMBER_VALUES, RULES, SECRET, WordleSettings,
+};
 use crate::{Code, GameId, GameType, Rejection, RuleSet, Rules, Settings, values};
 
 const MAX_KEYBOARD: usize = 4096;
 
-const ID: Field = Field("id", &["game", "game_id"], InvalidId);
-const TYPE: Field = Field("type", &["game_type"], InvalidRules);
-const KEYBOARD: Field = Field("keyboard", &[], InvalidRules);
-const ENDS_AT: Field = Field("ends_at", &[], InvalidRules);
-const POOL: Field = Field("pool", &[], InvalidRules);
-const WEIGHTS: Field = Field("weights", &[], InvalidRules);
+const ID: Field = Field::new("id", &["game", "game_id"], InvalidId);
+const TYPE: Field = Field::new("type", &["game_type"], InvalidRules);
+const KEYBOARD: Field = Field::new("keyboard", &[], InvalidRules);
+const ENDS_AT: Field = Field::new("ends_at", &[], InvalidRules);
+const POOL: Field = Field::new("pool", &[], InvalidRules);
+const WEIGHTS: Field = Field::new("weights", &[], InvalidRules);
 const KNOWN: &[&Field] = &[
     &ID,
     &RULES,
@@ -125,6 +127,7 @@ impl Definition {
             RuleSet::Codemojex => codemojex_secret(&request, &settings)?,
             RuleSet::DistanceWordle => wordle_secret(&request, &mut settings)?,
         };
+        // A secret that could not be played is refused now, rather than at the first guess.
         if let Some(secret) = &secret {
             settings.with_secret(secret)?;
         }
@@ -133,22 +136,22 @@ impl Definition {
 }
 
 fn codemojex_secret(request: &Fields<'_>, settings: &Settings) -> Result<Option<Code>, Rejection> {
-    if let Some(stray) = [&NUMBER_VALUES, &ALLOW_REPETITION]
-        .into_iter()
-        .find(|field| request.has(field))
-    {
-        return Err(stray.error("is for Distance Wordle; set rules to distance-wordle"));
-    }
-    match request.get(&SECRET, values::symbols)? {
-        None if settings.keyboard.is_none() => {
-            Err(SECRET.error("is missing, and there is no keyboard to draw one from"))
-        }
-        secret => {
-            Ok(secret.map(|secret| Code::Symbols(secret.iter().map(Symbol::to_string).collect())))
+    for field in [&NUMBER_VALUES, &ALLOW_REPETITION] {
+        if request.has(field) {
+            return Err(field.error("is for Distance Wordle; set rules to distance-wordle"));
         }
     }
+    let Some(symbols) = request.get(&SECRET, values::symbols)? else {
+        if settings.keyboard.is_none() {
+            return Err(SECRET.error("is missing, and there is no keyboard to draw one from"));
+        }
+        return Ok(None);
+    };
+    let spellings = symbols.iter().map(Symbol::to_string).collect();
+    Ok(Some(Code::Symbols(spellings)))
 }
 
+/// Also fills in the settings that only Distance Wordle has.
 fn wordle_secret(request: &Fields<'_>, settings: &mut Settings) -> Result<Option<Code>, Rejection> {
     if settings.kind != GameType::Classic {
         return Err(TYPE.error("must be classic for Distance Wordle"));
@@ -156,11 +159,15 @@ fn wordle_secret(request: &Fields<'_>, settings: &mut Settings) -> Result<Option
     if settings.keyboard.is_some() {
         return Err(KEYBOARD.error("is for Codemojex; Distance Wordle has number_values"));
     }
-    let (code_size, number_values, allow_repetition) = rules::wordle_settings(request)?;
+    let WordleSettings {
+        code_size,
+        number_values,
+        allow_repetition,
+    } = WordleSettings::read(request)?;
     let secret = request.get(&SECRET, values::numbers)?;
-    let code_size = code_size.or(secret.as_ref().map(Vec::len));
-    let code_size = code_size
-        .ok_or_else(|| CODE_SIZE.error("is missing, and there is no secret to take it from"))?;
+    let Some(code_size) = code_size.or(secret.as_ref().map(Vec::len)) else {
+        return Err(CODE_SIZE.error("is missing, and there is no secret to take it from"));
+    };
     distance_wordle::Rules::check_settings(code_size, number_values, allow_repetition)
         .map_err(rules::wordle_error)?;
     settings.code_size = Some(code_size as u16);
@@ -173,31 +180,29 @@ impl Settings {
     /// The rules that score this game's guesses, given its secret.
     pub fn with_secret(&self, secret: &Code) -> Result<Rules, Rejection> {
         match (secret, self.number_values) {
-            (Code::Symbols(symbols), None) => {
-                let symbols: Result<Vec<_>, _> =
-                    symbols.iter().map(|symbol| Symbol::new(symbol)).collect();
-                let secret = codemojex::Secret::new(symbols.map_err(|error| SECRET.error(error))?);
-                let secret = secret.map_err(|error| SECRET.error(error))?;
-                let keyboard = self
-                    .keyboard
-                    .as_ref()
-                    .map(|keys| keys.iter().cloned().collect());
-                if let Some(keyboard) = &keyboard {
-                    rules::on_keyboard(secret.expose(), keyboard)
-                        .map_err(|problem| SECRET.error(problem))?;
-                }
-                Ok(Rules::Codemojex(secret, keyboard))
-            }
+            (Code::Symbols(symbols), None) => self.codemojex_rules(symbols),
             (Code::Values(values), Some(number_values)) => {
-                let settings = (
-                    self.code_size.map(usize::from),
+                let settings = WordleSettings {
+                    code_size: self.code_size.map(usize::from),
                     number_values,
-                    self.allow_repetition.unwrap_or(true),
-                );
+                    allow_repetition: self.allow_repetition.unwrap_or(true),
+                };
                 Rules::wordle(values.clone(), settings)
             }
             _ => Err(SECRET.error("does not suit the game's rules")),
         }
+    }
+
+    fn codemojex_rules(&self, secret: &[String]) -> Result<Rules, Rejection> {
+        let symbols: Result<Vec<_>, _> = secret.iter().map(|text| Symbol::new(text)).collect();
+        let symbols = symbols.map_err(|error| SECRET.error(error))?;
+        let secret = codemojex::Secret::new(symbols).map_err(|error| SECRET.error(error))?;
+        let Some(keys) = &self.keyboard else {
+            return Ok(Rules::Codemojex(secret, None));
+        };
+        let keyboard = keys.iter().cloned().collect();
+        rules::on_keyboard(secret.expose(), &keyboard).map_err(|problem| SECRET.error(problem))?;
+        Ok(Rules::Codemojex(secret, Some(keyboard)))
     }
 }
 
@@ -218,6 +223,7 @@ fn keyboard(raw: &str) -> Result<Vec<Symbol>, String> {
 fn moment(raw: &str) -> Result<OffsetDateTime, String> {
     let moment = OffsetDateTime::parse(values::text(raw)?.trim(), &Rfc3339).ok();
     let in_utc = moment.and_then(|moment| moment.checked_to_offset(time::UtcOffset::UTC));
+    // A moment that RFC 3339 cannot write in UTC could not be stored.
     in_utc
         .filter(|moment| moment.year() >= 0)
         .ok_or_else(|| "is not RFC 3339 with a zone, such as 2030-01-31T12:00:00Z".into())

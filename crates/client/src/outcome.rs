@@ -9,6 +9,7 @@ use scoring::Symbol;
 use scoring::codemojex::{self, Mark};
 use serde::{Deserialize, Serialize};
 
+use crate::json::USUAL_BYTES;
 use crate::{Code, GameId, GuessId, Player, to_json};
 
 /// The answer to one guess.
@@ -66,58 +67,60 @@ pub struct Scored {
 }
 
 impl Scored {
-    /// The bytes that are stored: exactly what serde gives, which spends a fifth of a worker's time
-    /// escaping the same keys again. So the usual result is put together from parts that serde has
-    /// written once.
+    /// The bytes that are stored. They are exactly those of [`to_json`], written faster.
     pub fn body(&self) -> Bytes {
-        /// Each mark, and how a position with it ends.
-        static ENDINGS: LazyLock<[(Mark, Bytes); 7]> =
-            LazyLock::new(|| codemojex::scale().map(|mark| (mark, to_json(&mark).slice(1..))));
-        fn put(body: &mut Vec<u8>, before: &str, value: &impl Serialize) -> Option<()> {
-            body.extend_from_slice(before.as_bytes());
-            serde_json::to_writer(body, value).ok()
-        }
-        let assemble = || {
-            let Score::Codemojex {
-                total,
-                max,
-                percentage,
-                solved,
-                positions,
-            } = &self.score
-            else {
-                return None;
-            };
-            let mut body = Vec::with_capacity(640);
-            put(&mut body, r#"{"id":"#, &self.id)?;
-            self.game
-                .iter()
-                .try_for_each(|game| put(&mut body, r#","game":"#, game))?;
-            self.player
-                .iter()
-                .try_for_each(|player| put(&mut body, r#","player":"#, player))?;
-            put(&mut body, r#","rules":"codemojex","total":"#, total)?;
-            put(&mut body, r#","max":"#, max)?;
-            put(&mut body, r#","percentage":"#, percentage)?;
-            put(&mut body, r#","solved":"#, solved)?;
-            for (at, Position { symbol, mark }) in positions.iter().enumerate() {
-                put(
-                    &mut body,
-                    if at == 0 {
-                        r#","positions":[{"symbol":"#
-                    } else {
-                        r#",{"symbol":"#
-                    },
-                    symbol,
-                )?;
-                body.push(b',');
-                body.extend_from_slice(&ENDINGS.iter().find(|(known, _)| known == mark)?.1);
-            }
-            body.extend_from_slice(b"]}");
-            Some(body.into())
-        };
-        assemble().unwrap_or_else(|| to_json(self))
+        self.codemojex_body().unwrap_or_else(|| to_json(self))
     }
+
+    /// Serde escapes the same keys again for every result, which takes a fifth of a worker's time.
+    /// So the usual result is put together from ready-made text, and serde writes only its values.
+    fn codemojex_body(&self) -> Option<Bytes> {
+        let Score::Codemojex {
+            total,
+            max,
+            percentage,
+            solved,
+            positions,
+        } = &self.score
+        else {
+            return None;
+        };
+        let mut body = Vec::with_capacity(USUAL_BYTES);
+        put(&mut body, r#"{"id":"#, &self.id)?;
+        if let Some(game) = &self.game {
+            put(&mut body, r#","game":"#, game)?;
+        }
+        if let Some(player) = &self.player {
+            put(&mut body, r#","player":"#, player)?;
+        }
+        put(&mut body, r#","rules":"codemojex","total":"#, total)?;
+        put(&mut body, r#","max":"#, max)?;
+        put(&mut body, r#","percentage":"#, percentage)?;
+        put(&mut body, r#","solved":"#, solved)?;
+        let mut opening = r#","positions":[{"symbol":"#;
+        for Position { symbol, mark } in positions {
+            put(&mut body, opening, symbol)?;
+            body.push(b',');
+            body.extend_from_slice(written_mark(mark)?);
+            opening = r#",{"symbol":"#;
+        }
+        body.extend_from_slice(b"]}");
+        Some(body.into())
+    }
+}
+
+/// Appends `before` as it is, and then `value` as JSON.
+fn put(body: &mut Vec<u8>, before: &str, value: &impl Serialize) -> Option<()> {
+    body.extend_from_slice(before.as_bytes());
+    serde_json::to_writer(body, value).ok()
+}
+
+/// A mark's JSON without its opening brace, which is how a position's JSON ends.
+fn written_mark(mark: &Mark) -> Option<&'static [u8]> {
+    static WRITTEN: LazyLock<[(Mark, Bytes); codemojex::LENGTH + 1]> =
+        LazyLock::new(|| codemojex::scale().map(|mark| (mark, to_json(&mark).slice(1..))));
+    let (_, written) = WRITTEN.iter().find(|(known, _)| known == mark)?;
+    Some(written)
 }
 
 /// What a guess earned, by rule set.

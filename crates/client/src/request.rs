@@ -8,15 +8,18 @@ use crate::fields::{Field, Fields};
 use crate::guess::{GAME, ID, PLAYER};
 use crate::{Definition, GameId, GuessId, Player, Rejection, State, values};
 
-const GAME_OR_ID: Field = Field("game", &["game_id", "id"], GAME.2);
-const STATE: Field = Field("state", &[], Malformed);
-const LIMIT: Field = Field("limit", &[], Malformed);
-const OFFSET: Field = Field("offset", &[], Malformed);
-const AROUND: Field = Field("around", &[], Malformed);
-const SEQUENCE: Field = Field("sequence", &[], Malformed);
+const GAME_OR_ID: Field = Field::new("game", &["game_id", "id"], GAME.code);
+const STATE: Field = Field::new("state", &[], Malformed);
+const LIMIT: Field = Field::new("limit", &[], Malformed);
+const OFFSET: Field = Field::new("offset", &[], Malformed);
+const AROUND: Field = Field::new("around", &[], Malformed);
+const SEQUENCE: Field = Field::new("sequence", &[], Malformed);
 const KNOWN: &[&Field] = &[
     &ID, &GAME, &PLAYER, &STATE, &LIMIT, &OFFSET, &AROUND, &SEQUENCE,
 ];
+
+const DEFAULT_LIMIT: u64 = 100;
+const MAX_LIMIT: u64 = 10_000;
 
 /// Which part of a long answer to give.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
@@ -39,7 +42,8 @@ impl Page {
     /// The positions, from 0, of the items asked for.
     pub fn range(self) -> std::ops::Range<usize> {
         let offset = self.offset.unwrap_or(0).min(u32::MAX.into()) as usize;
-        offset..offset.saturating_add(self.limit.unwrap_or(100).min(10_000) as usize)
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT) as usize;
+        offset..offset.saturating_add(limit)
     }
 
     fn read(request: &Fields<'_>) -> Result<Self, Rejection> {

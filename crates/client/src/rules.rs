@@ -11,12 +11,12 @@ use crate::RejectionCode::{InvalidGuess, InvalidRules, InvalidSecret};
 use crate::fields::{self, Field, Fields};
 use crate::{Position, Rejection, Score, values};
 
-pub(crate) const RULES: Field = Field("rules", &["ruleset"], InvalidRules);
-pub(crate) const CODE_SIZE: Field = Field("code_size", &[], InvalidRules);
-pub(crate) const NUMBER_VALUES: Field = Field("number_values", &[], InvalidRules);
-pub(crate) const ALLOW_REPETITION: Field = Field("allow_repetition", &[], InvalidRules);
-pub(crate) const SECRET: Field = Field("secret", &[], InvalidSecret);
-pub(crate) const GUESS: Field = Field("guess", &[], InvalidGuess);
+pub(crate) const RULES: Field = Field::new("rules", &["ruleset"], InvalidRules);
+pub(crate) const CODE_SIZE: Field = Field::new("code_size", &[], InvalidRules);
+pub(crate) const NUMBER_VALUES: Field = Field::new("number_values", &[], InvalidRules);
+pub(crate) const ALLOW_REPETITION: Field = Field::new("allow_repetition", &[], InvalidRules);
+pub(crate) const SECRET: Field = Field::new("secret", &[], InvalidSecret);
+pub(crate) const GUESS: Field = Field::new("guess", &[], InvalidGuess);
 
 /// The name of a rule set.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -33,13 +33,13 @@ pub enum RuleSet {
 impl RuleSet {
     pub(crate) fn read(raw: &str) -> Result<Self, String> {
         let name = values::text(raw)?;
-        [
-            ("codemojex", Self::Codemojex),
-            ("distance-wordle", Self::DistanceWordle),
-        ]
-        .into_iter()
-        .find_map(|(known, rules)| fields::same_word(name.trim(), known).then_some(rules))
-        .ok_or_else(|| "is neither codemojex nor distance-wordle".into())
+        if fields::same_word(name.trim(), "codemojex") {
+            Ok(Self::Codemojex)
+        } else if fields::same_word(name.trim(), "distance-wordle") {
+            Ok(Self::DistanceWordle)
+        } else {
+            Err("is neither codemojex nor distance-wordle".into())
+        }
     }
 }
 
@@ -64,31 +64,29 @@ impl Rules {
     pub(crate) fn read(message: &Fields<'_>) -> Result<Self, Rejection> {
         match message.get(&RULES, RuleSet::read)?.unwrap_or_default() {
             RuleSet::Codemojex => {
-                let secret = codemojex::Secret::new(message.require(&SECRET, values::symbols)?);
-                Ok(Self::Codemojex(
-                    secret.map_err(|error| SECRET.error(error))?,
-                    None,
-                ))
+                let symbols = message.require(&SECRET, values::symbols)?;
+                let secret =
+                    codemojex::Secret::new(symbols).map_err(|error| SECRET.error(error))?;
+                Ok(Self::Codemojex(secret, None))
             }
             RuleSet::DistanceWordle => {
-                let settings = wordle_settings(message)?;
+                let settings = WordleSettings::read(message)?;
                 Self::wordle(message.require(&SECRET, values::numbers)?, settings)
             }
         }
     }
 
-    pub(crate) fn wordle(
-        secret: Vec<u64>,
-        (code_size, number_values, allow_repetition): WordleSettings,
-    ) -> Result<Self, Rejection> {
-        if let Some(expected) = code_size.filter(|&size| size != secret.len()) {
+    pub(crate) fn wordle(secret: Vec<u64>, settings: WordleSettings) -> Result<Self, Rejection> {
+        if let Some(expected) = settings.code_size
+            && expected != secret.len()
+        {
             return Err(SECRET.error(CodeError::Length {
                 found: secret.len(),
                 expected,
                 unit: "value",
             }));
         }
-        distance_wordle::Rules::new(secret, number_values, allow_repetition)
+        distance_wordle::Rules::new(secret, settings.number_values, settings.allow_repetition)
             .map(Self::DistanceWordle)
             .map_err(wordle_error)
     }
@@ -105,8 +103,8 @@ impl Rules {
     pub(crate) fn score(&self, message: &Fields<'_>) -> Result<Score, Rejection> {
         match self {
             Self::Codemojex(secret, keyboard) => {
-                let guess = codemojex::code(message.require(&GUESS, values::symbols)?)
-                    .map_err(|e| GUESS.error(e))?;
+                let symbols = message.require(&GUESS, values::symbols)?;
+                let guess = codemojex::code(symbols).map_err(|error| GUESS.error(error))?;
                 if let Some(keyboard) = keyboard {
                     on_keyboard(&guess, keyboard).map_err(|problem| GUESS.error(problem))?;
                 }
@@ -145,26 +143,30 @@ pub(crate) fn on_keyboard(code: &[Symbol], keyboard: &BTreeSet<Symbol>) -> Resul
     }
 }
 
-/// `code_size` if it is given, `number_values` and `allow_repetition`.
-type WordleSettings = (Option<usize>, u64, bool);
+pub(crate) struct WordleSettings {
+    /// If it is not given, the secret's length decides.
+    pub code_size: Option<usize>,
+    pub number_values: u64,
+    pub allow_repetition: bool,
+}
 
-pub(crate) fn wordle_settings(message: &Fields<'_>) -> Result<WordleSettings, Rejection> {
-    let code_size = message.get(&CODE_SIZE, values::whole)?;
-    if code_size.is_some_and(|size| !(1..=MAX_POSITIONS as u64).contains(&size)) {
-        return Err(CODE_SIZE.error(format_args!("must be from 1 to {MAX_POSITIONS}")));
+impl WordleSettings {
+    pub(crate) fn read(message: &Fields<'_>) -> Result<Self, Rejection> {
+        let code_size = message.get(&CODE_SIZE, values::whole)?;
+        if code_size.is_some_and(|size| !(1..=MAX_POSITIONS as u64).contains(&size)) {
+            return Err(CODE_SIZE.error(format_args!("must be from 1 to {MAX_POSITIONS}")));
+        }
+        let number_values = message.require(&NUMBER_VALUES, values::whole)?;
+        if number_values == 0 {
+            return Err(NUMBER_VALUES.error("must be at least 1"));
+        }
+        let allow_repetition = message.get(&ALLOW_REPETITION, values::flag)?;
+        Ok(Self {
+            code_size: code_size.map(|size| size as usize),
+            number_values,
+            allow_repetition: allow_repetition.unwrap_or(true),
+        })
     }
-    let number_values = message.require(&NUMBER_VALUES, values::whole)?;
-    if number_values == 0 {
-        return Err(NUMBER_VALUES.error("must be at least 1"));
-    }
-    let allow_repetition = message
-        .get(&ALLOW_REPETITION, values::flag)?
-        .unwrap_or(true);
-    Ok((
-        code_size.map(|size| size as usize),
-        number_values,
-        allow_repetition,
-    ))
 }
 
 pub(crate) fn wordle_error(error: CodeError) -> Rejection {

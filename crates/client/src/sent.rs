@@ -3,114 +3,172 @@
 use std::time::Duration;
 
 use async_nats::Message;
+use futures_util::{Stream as Items, StreamExt};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
-use crate::call::ask;
 use crate::jetstream::{Fault, JetStream};
-use crate::{Guess, Outcome, Rejection, RejectionCode, ResultRequest, Scored, Stream};
+use crate::{Error, Guess, Outcome, Rejection, RejectionCode, ResultRequest, Scored, Stream, call};
 
 /// Live announcements come at most once and never for a duplicate, so the streams are also polled,
 /// at intervals that double from the first to the last.
-pub(crate) const FIRST_POLL: Duration = Duration::from_millis(25);
-pub(crate) const LAST_POLL: Duration = Duration::from_secs(1);
+const FIRST_POLL: Duration = Duration::from_millis(25);
+const LAST_POLL: Duration = Duration::from_secs(1);
+
+/// How long a poll waits for the API.
+const API_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A stored guess that awaits its outcome.
 pub(crate) struct Sent<'a> {
-    pub js: &'a JetStream,
-    pub guess: Result<&'a Guess<'a>, &'a Rejection>,
-    pub sequence: u64,
-    pub rejections: String,
-    /// How far the id's rejections have been searched.
-    pub searched: u64,
+    js: &'a JetStream,
+    /// The message, as a worker will read it.
+    guess: Result<&'a Guess<'a>, &'a Rejection>,
+    sequence: u64,
+    /// Matches the subject of every rejection with this guess's id.
+    rejections: String,
+    /// How far those rejections have been searched.
+    searched_through: u64,
 }
 
-impl Sent<'_> {
-    pub(crate) async fn heard(&self, message: &Message) -> Result<Option<Outcome>, Fault> {
+impl<'a> Sent<'a> {
+    pub(crate) fn new(
+        js: &'a JetStream,
+        guess: Result<&'a Guess<'a>, &'a Rejection>,
+        sequence: u64,
+        rejections: String,
+    ) -> Self {
+        Self {
+            js,
+            guess,
+            sequence,
+            rejections,
+            searched_through: 0,
+        }
+    }
+
+    /// Listens to `live` and polls the streams, until one of them has the outcome.
+    pub(crate) async fn outcome(
+        mut self,
+        mut live: impl Items<Item = Message> + Unpin,
+        deadline: Instant,
+    ) -> Result<Outcome, Error> {
+        let sequence = self.sequence;
+        let mut last_failure = Error::Pending { sequence };
+        let search = async {
+            let mut pause = FIRST_POLL;
+            let mut next_poll = Instant::now() + pause;
+            loop {
+                let found = if let Ok(Some(message)) = timeout_at(next_poll, live.next()).await {
+                    self.heard(&message).await
+                } else {
+                    // A subscription that has closed ends the wait early.
+                    sleep_until(next_poll).await;
+                    pause = LAST_POLL.min(pause * 2);
+                    next_poll = Instant::now() + pause;
+                    self.look_up().await
+                };
+                match found {
+                    Ok(Some(outcome)) => return outcome,
+                    Ok(None) => last_failure = Error::Pending { sequence },
+                    Err(fault) => last_failure = fault.into(),
+                }
+            }
+        };
+        timeout_at(deadline, search).await.map_err(|_| last_failure)
+    }
+
+    async fn heard(&self, message: &Message) -> Result<Option<Outcome>, Fault> {
         match serde_json::from_slice(&message.payload) {
             Ok(Outcome::Scored(result)) => Ok(self.own_result(result)),
-            // A subscriber also sees what the stream refused, so this one counts only once it is
-            // stored.
-            Ok(Outcome::Rejected(rejection)) if self.is_own(&rejection) => Ok(self
-                .js
-                .last(Stream::Rejected, &message.subject)
-                .await?
-                .map(|_| Outcome::Rejected(rejection))),
+            Ok(Outcome::Rejected(rejection)) if self.is_own(&rejection) => {
+                // A subscriber hears a worker's write even if the stream refuses it, so a rejection
+                // counts only once it is stored.
+                let stored = self.js.last(Stream::Rejected, &message.subject).await?;
+                Ok(stored.is_some().then_some(Outcome::Rejected(rejection)))
+            }
             _ => Ok(None),
         }
     }
 
-    pub(crate) async fn look_up(&mut self) -> Result<Option<Outcome>, Fault> {
-        if let Ok(guess) = self.guess {
-            let subject = self
-                .js
-                .names()
-                .outcome(Stream::Results, guess.game(), Some(guess.id()));
-            let stored = self.js.last(Stream::Results, &subject).await?;
-            if let Some(outcome) = stored.and_then(|stored| self.own_result(stored.json().ok()?)) {
-                return Ok(Some(outcome));
-            }
+    async fn look_up(&mut self) -> Result<Option<Outcome>, Fault> {
+        if let Some(result) = self.find_result().await? {
+            return Ok(Some(result));
         }
         if let Some(rejection) = self.find_rejection().await? {
             return Ok(Some(rejection));
         }
-        let Some(guess) = self.guess.ok().filter(|guess| guess.game().is_some()) else {
+        Ok(self.ask_workers().await)
+    }
+
+    async fn find_result(&self) -> Result<Option<Outcome>, Fault> {
+        let Ok(guess) = self.guess else {
             return Ok(None);
         };
-        // The game may be blind. Any other answer than a result means "not yet", and the next poll
-        // asks again.
-        let request = ResultRequest {
-            id: guess.id().clone(),
-            game: guess.game().cloned(),
-            sequence: Some(self.sequence),
-        };
-        Ok(ask(self.js, "result", &request, 2 * LAST_POLL).await.ok())
+        let names = self.js.names();
+        let subject = names.outcome(Stream::Results, guess.game(), Some(guess.id()));
+        let stored = self.js.last(Stream::Results, &subject).await?;
+        Ok(stored.and_then(|stored| self.own_result(stored.json().ok()?)))
     }
 
     async fn find_rejection(&mut self) -> Result<Option<Outcome>, Fault> {
-        // Ours is usually the newest. Messages with no id share a subject, though, so the rest may
-        // need searching.
-        let Some(newest) = self.js.last(Stream::Rejected, &self.rejections).await? else {
-            return Ok(None);
-        };
-        let mut candidate = Some(newest);
+        // This guess's is usually the newest. But all messages with no id share a subject, so the
+        // older ones may need searching too.
+        let mut candidate = self.js.last(Stream::Rejected, &self.rejections).await?;
         while let Some(stored) = candidate {
-            if let Some(rejection) = stored
-                .json()
-                .ok()
-                .filter(|rejection| self.is_own(rejection))
+            if let Ok(rejection) = stored.json()
+                && self.is_own(&rejection)
             {
                 return Ok(Some(Outcome::Rejected(rejection)));
             }
+            let after = self.searched_through;
             candidate = self
                 .js
-                .next(Stream::Rejected, &self.rejections, self.searched)
+                .next(Stream::Rejected, &self.rejections, after)
                 .await?;
-            self.searched = candidate
-                .as_ref()
-                .map_or(self.searched, |stored| stored.sequence);
+            if let Some(next) = &candidate {
+                self.searched_through = next.sequence;
+            }
         }
         Ok(None)
     }
 
+    /// The guess's game may be blind, and then only the API can tell that it was scored. An error
+    /// means "not yet", and the next poll asks again.
+    async fn ask_workers(&self) -> Option<Outcome> {
+        let guess = self.guess.ok()?;
+        let game = guess.game()?;
+        let request = ResultRequest {
+            id: guess.id().clone(),
+            game: Some(game.clone()),
+            sequence: Some(self.sequence),
+        };
+        call::once(self.js, "result", &request, API_TIMEOUT)
+            .await
+            .ok()
+    }
+
     fn own_result(&self, result: Scored) -> Option<Outcome> {
-        self.guess
-            .is_ok_and(|guess| guess.has_result(&result))
-            .then_some(Outcome::Scored(result))
+        let is_own = self.guess.is_ok_and(|guess| guess.has_result(&result));
+        is_own.then_some(Outcome::Scored(result))
     }
 
     /// A recreated guess stream uses its sequences again, so the code must also be one that this
     /// message can get.
     fn is_own(&self, rejection: &Rejection) -> bool {
-        let fits = || match self.guess {
+        rejection.sequence == Some(self.sequence) && self.can_get(rejection.code)
+    }
+
+    fn can_get(&self, code: RejectionCode) -> bool {
+        if code == RejectionCode::Unreadable {
+            return true;
+        }
+        match self.guess {
+            Err(own) => code == own.code,
+            // It depends on the game, which only the workers know.
             Ok(guess) if guess.game().is_some() => true,
-            Ok(guess) => {
-                rejection.code
-                    == guess
-                        .score(None)
-                        .map_or_else(|own| own.code, |_| RejectionCode::IdConflict)
-            }
-            Err(own) => rejection.code == own.code,
-        };
-        rejection.sequence == Some(self.sequence)
-            && (rejection.code == RejectionCode::Unreadable || fits())
+            Ok(guess) => match guess.score(None) {
+                Ok(_) => code == RejectionCode::IdConflict,
+                Err(own) => code == own.code,
+            },
+        }
     }
 }

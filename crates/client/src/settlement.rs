@@ -67,16 +67,15 @@ pub struct Settlement {
 impl Settlement {
     /// A settlement that pays nobody yet.
     pub fn new(settings: &Settings, ended_by: EndedBy, end_sequence: u64) -> Self {
-        let (game, kind, pool) = (settings.id.clone(), settings.kind, settings.pool);
         Self {
-            game,
-            kind,
+            game: settings.id.clone(),
+            kind: settings.kind,
             ended_by,
             end_sequence,
             players: 0,
             incomplete: false,
-            pool,
-            unpaid: pool,
+            pool: settings.pool,
+            unpaid: settings.pool,
             payouts: Vec::new(),
             more: false,
             reveal: None,

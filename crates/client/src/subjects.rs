@@ -12,6 +12,8 @@ pub const CONSUMER: &str = "workers";
 /// The header that gives, on an outcome, the guess stream sequence of the message that it answers.
 pub const SEQUENCE_HEADER: &str = "Scoring-Sequence";
 
+const MAX_NAMESPACE_BYTES: usize = 64;
+
 /// One of a namespace's streams.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -173,14 +175,15 @@ impl FromStr for Namespace {
     fn from_str(name: &str) -> Result<Self, NameError> {
         let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
         if name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.len() <= 64
+            && name.len() <= MAX_NAMESPACE_BYTES
             && name.chars().all(allowed)
         {
             return Ok(Self::new(name));
         }
-        Err(NameError(
-            "must be 1 to 64 of A-Z a-z 0-9 _ -, starting with a letter or a digit".to_owned(),
-        ))
+        Err(NameError(format!(
+            "must be 1 to {MAX_NAMESPACE_BYTES} of A-Z a-z 0-9 _ -, \
+             starting with a letter or a digit"
+        )))
     }
 }
 

@@ -12,86 +12,87 @@ use crate::NameError;
 /// Reads a value from its JSON text, or says what is wrong in words that follow the field's name.
 pub(crate) type Reader<T> = fn(&str) -> Result<T, String>;
 
+/// Room for any ordinary code, so that the list is allocated once.
+const USUAL_ITEMS: usize = 8;
+
 pub(crate) fn text(raw: &str) -> Result<Cow<'_, str>, String> {
-    match raw
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'))
-    {
-        Some(plain) if !plain.contains('\\') => Ok(plain.into()),
-        Some(_) => serde_json::from_str::<String>(raw)
-            .map(Cow::Owned)
-            .map_err(|_| "has half a surrogate pair".into()),
-        None => Err(format!("is {}, expected a string", kind(raw))),
+    let Some(inner) = between('"', raw, '"') else {
+        return Err(format!("is {}, expected a string", kind(raw)));
+    };
+    if !inner.contains('\\') {
+        return Ok(inner.into());
     }
+    // `raw` is valid JSON, so this is the only way in which its escapes can be wrong.
+    match serde_json::from_str::<String>(raw) {
+        Ok(unescaped) => Ok(unescaped.into()),
+        Err(_) => Err("has half a surrogate pair".into()),
+    }
+}
+
+#[inline]
+fn between(open: char, text: &str, close: char) -> Option<&str> {
+    text.strip_prefix(open)?.strip_suffix(close)
+}
+
+/// A string's content, or any other value as it was written, so that `"3"` reads like `3`.
+fn unquoted(raw: &str) -> Cow<'_, str> {
+    text(raw).unwrap_or(raw.into())
 }
 
 /// One of an enum's names, in any case.
 pub(crate) fn word<T: DeserializeOwned>(raw: &str) -> Result<T, String> {
     let word = text(raw)?.trim().to_ascii_lowercase();
     T::deserialize(word.into_deserializer()).map_err(|error: serde::de::value::Error| {
-        // Serde's message quotes the input before it lists the names.
-        format!(
-            "is not {}",
-            error
-                .to_string()
-                .rsplit(", expected ")
-                .next()
-                .unwrap_or("known")
-                .replace('`', "")
-        )
+        // Serde's message quotes the input and then lists the names. Only the list may be shown.
+        let message = error.to_string();
+        let names = message.rsplit(", expected ").next().unwrap_or("known");
+        format!("is not {}", names.replace('`', ""))
     })
 }
 
 /// An id or a player. An integer stands for its digits, which are never put through a float.
 pub(crate) fn name<T: FromStr<Err = NameError>>(raw: &str) -> Result<T, String> {
-    let digits = raw.parse::<u64>().is_ok() || raw.parse::<i64>().is_ok();
-    if !digits && !raw.starts_with('"') {
+    let text = if raw.starts_with('"') {
+        text(raw)?
+    } else if raw.parse::<u64>().is_ok() || raw.parse::<i64>().is_ok() {
+        raw.into()
+    } else {
         return Err(format!(
             "is {}, expected a string or an integer of up to 64 bits in plain digits",
             kind(raw)
         ));
-    }
-    let text = if digits { raw.into() } else { text(raw)? };
-    text.parse().map_err(|error: NameError| error.0)
+    };
+    text.parse().map_err(|NameError(problem)| problem)
 }
 
 /// A whole number from 0, also as `"3"` or `3.0`.
 pub(crate) fn whole(raw: &str) -> Result<u64, String> {
-    whole_in(&text(raw).unwrap_or(raw.into()))
+    whole_in(&unquoted(raw))
 }
 
 fn whole_in(text: &str) -> Result<u64, String> {
-    // Decimal arithmetic, because a float would take 3.0000000000000001 for 3.
-    let exact = || {
-        let (mantissa, exponent) = text
-            .trim()
-            .split_once(['e', 'E'])
-            .unwrap_or((text.trim(), "0"));
-        let (units, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let fraction = fraction.trim_end_matches('0');
-        let zeros = exponent
-            .parse::<u32>()
-            .ok()?
-            .checked_sub(fraction.len().try_into().ok()?)?;
-        [units, fraction]
-            .concat()
-            .parse::<u64>()
-            .ok()?
-            .checked_mul(10_u64.checked_pow(zeros)?)
-    };
-    text.parse()
-        .ok()
-        .or_else(exact)
+    if let Ok(number) = text.parse() {
+        return Ok(number);
+    }
+    whole_decimal(text.trim())
         .ok_or_else(|| "is not a whole number from 0 that fits 64 bits".into())
 }
 
+/// Reads `3.0` or `1.5e3` digit by digit, because a float would take 3.0000000000000001 for 3.
+fn whole_decimal(text: &str) -> Option<u64> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (units, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let fraction = fraction.trim_end_matches('0');
+    let exponent: u32 = exponent.parse().ok()?;
+    // The number is whole only if the exponent moves the point past all of the fraction.
+    let zeros = exponent.checked_sub(fraction.len().try_into().ok()?)?;
+    let digits: u64 = [units, fraction].concat().parse().ok()?;
+    digits.checked_mul(10_u64.checked_pow(zeros)?)
+}
+
 pub(crate) fn flag(raw: &str) -> Result<bool, String> {
-    match text(raw)
-        .unwrap_or(raw.into())
-        .trim()
-        .to_ascii_lowercase()
-        .as_str()
-    {
+    let word = unquoted(raw).trim().to_ascii_lowercase();
+    match word.as_str() {
         "true" | "1" => Ok(true),
         "false" | "0" => Ok(false),
         _ => Err("is neither true nor false".into()),
@@ -107,10 +108,7 @@ pub(crate) fn symbols_up_to(raw: &str, limit: usize) -> Result<Vec<Symbol>, Stri
     let symbol = |text: &str| Symbol::new(text).map_err(|error| error.to_string());
     if raw.starts_with('"') {
         let text = text(raw)?;
-        let inner = text
-            .trim()
-            .strip_prefix('[')
-            .and_then(|rest| rest.strip_suffix(']'));
+        let inner = between('[', text.trim(), ']');
         if inner.is_some_and(|inner| inner.contains(',') && !inner.contains(']')) {
             return Err(
                 "is an array inside a string; send the array itself, or leave the brackets out"
@@ -141,26 +139,42 @@ pub(crate) fn numbers(raw: &str) -> Result<Vec<u64>, String> {
     }
 }
 
-/// The usual code, `["a","b"]` with nothing else in it, without parsing it a second time. `raw` is
+/// A fast path for the usual code, `["a","b"]`: the strings, cut out without parsing them again.
+/// Returns `None` for an array that has escapes, anything but strings, or nothing at all. `raw` is
 /// valid JSON.
 fn plain_strings(raw: &str) -> Option<impl Iterator<Item = &str>> {
-    let inner = raw
-        .strip_prefix('[')
-        .filter(|_| memchr::memchr(b'\\', raw.as_bytes()).is_none())?;
-    let (mut quoted, mut any) = (false, false);
-    for byte in inner.strip_suffix(']')?.bytes() {
-        match byte {
-            b'"' => (quoted, any) = (!quoted, true),
-            b',' | b' ' => {}
-            _ if !quoted => return None,
-            _ => {}
-        }
+    let inner = between('[', raw, ']')?;
+    if memchr::memchr(b'\\', inner.as_bytes()).is_some() || !holds_only_strings(inner) {
+        return None;
     }
     let mut quotes = inner
         .bytes()
         .enumerate()
         .filter_map(|(at, byte)| (byte == b'"').then_some(at));
-    any.then(|| std::iter::from_fn(move || inner.get(quotes.next()? + 1..quotes.next()?)))
+    Some(std::iter::from_fn(move || {
+        let open = quotes.next()?;
+        let close = quotes.next()?;
+        inner.get(open + 1..close)
+    }))
+}
+
+/// Whether the inside of an array, which has no escapes, is one or more strings.
+#[inline]
+fn holds_only_strings(inner: &str) -> bool {
+    let mut in_string = false;
+    let mut has_string = false;
+    for byte in inner.bytes() {
+        match byte {
+            b'"' => {
+                in_string = !in_string;
+                has_string = true;
+            }
+            b',' | b' ' => {}
+            _ if in_string => {}
+            _ => return false,
+        }
+    }
+    has_string
 }
 
 fn array(raw: &str) -> Result<impl Iterator<Item = &str>, String> {
@@ -169,20 +183,27 @@ fn array(raw: &str) -> Result<impl Iterator<Item = &str>, String> {
     Ok(items.into_iter().map(RawValue::get))
 }
 
+/// Reads up to `limit` items. An error calls them by `unit`, and gives the bad one's position.
 fn each<'a, T>(
     items: impl Iterator<Item = &'a str>,
     unit: &str,
     limit: usize,
     read: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Vec<T>, String> {
-    let mut all = Vec::with_capacity(8);
+    let mut all = Vec::with_capacity(USUAL_ITEMS);
     for item in items {
         if all.len() == limit {
             return Err(format!("has more than {limit} {unit}s"));
         }
-        all.push(read(item).map_err(|problem| {
-            format!("has a {unit} at position {} that {problem}", all.len() + 1)
-        })?);
+        let position = all.len() + 1;
+        match read(item) {
+            Ok(value) => all.push(value),
+            Err(problem) => {
+                return Err(format!(
+                    "has a {unit} at position {position} that {problem}"
+                ));
+            }
+        }
     }
     Ok(all)
 }

@@ -19,6 +19,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Namespace, Stream, to_json};
 
+/// Where the JetStream API is, unless a domain is named.
+const LOCAL_API: &str = "$JS.API";
+
+/// The body of a `STREAM.MSG.GET` request.
 #[derive(Default, Serialize)]
 struct Query<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,7 +95,7 @@ impl<N: Requester> JetStream<N> {
     pub fn over(nats: N, names: Namespace, domain: Option<&str>) -> Self {
         let prefix = match domain {
             Some(domain) => format!("$JS.{domain}.API"),
-            None => "$JS.API".to_owned(),
+            None => LOCAL_API.to_owned(),
         };
         Self {
             nats,
@@ -113,16 +117,10 @@ impl<N: Requester> JetStream<N> {
     /// The subject of an API operation on a stream, such as `STREAM.INFO`. `tail` is empty or
     /// starts with a dot.
     pub fn api_subject(&self, operation: &str, stream: Stream, tail: &str) -> Subject {
-        [
-            &self.prefix,
-            ".",
-            operation,
-            ".",
-            self.names.stream(stream),
-            tail,
-        ]
-        .concat()
-        .into()
+        let name = self.names.stream(stream);
+        [&self.prefix, ".", operation, ".", name, tail]
+            .concat()
+            .into()
     }
 
     /// Calls the JetStream API.
@@ -148,9 +146,8 @@ impl<N: Requester> JetStream<N> {
             stream: compact_str::CompactString,
             seq: u64,
         }
-        let confirmed: Confirmation = self
-            .request(subject, Request::new().headers(headers).payload(body))
-            .await?;
+        let request = Request::new().headers(headers).payload(body);
+        let confirmed: Confirmation = self.request(subject, request).await?;
         let expected = self.names.stream(stream);
         if confirmed.stream != expected || confirmed.seq == 0 {
             return Err(Fault::Misconfirmed {
@@ -163,7 +160,7 @@ impl<N: Requester> JetStream<N> {
     /// Like [`publish`](Self::publish), to the games bucket. Its subjects reach a domain only
     /// through the API's prefix.
     pub async fn put(&self, subject: &str, headers: HeaderMap, body: Bytes) -> Result<u64, Fault> {
-        let subject = if &*self.prefix == "$JS.API" {
+        let subject = if &*self.prefix == LOCAL_API {
             subject.to_owned()
         } else {
             format!("{}.{subject}", self.prefix)
@@ -174,26 +171,20 @@ impl<N: Requester> JetStream<N> {
 
     /// The message at a sequence.
     pub async fn get(&self, stream: Stream, sequence: u64) -> Result<Option<Stored>, Fault> {
-        self.fetch(
-            stream,
-            Query {
-                seq: Some(sequence),
-                ..Query::default()
-            },
-        )
-        .await
+        let query = Query {
+            seq: Some(sequence),
+            ..Query::default()
+        };
+        self.fetch(stream, query).await
     }
 
     /// The newest message on a subject, which may have wildcards.
     pub async fn last(&self, stream: Stream, subject: &str) -> Result<Option<Stored>, Fault> {
-        self.fetch(
-            stream,
-            Query {
-                last_by_subj: Some(subject),
-                ..Query::default()
-            },
-        )
-        .await
+        let query = Query {
+            last_by_subj: Some(subject),
+            ..Query::default()
+        };
+        self.fetch(stream, query).await
     }
 
     /// The first message after the sequence `after` on a subject, which may have wildcards.
@@ -203,15 +194,12 @@ impl<N: Requester> JetStream<N> {
         subject: &str,
         after: u64,
     ) -> Result<Option<Stored>, Fault> {
-        self.fetch(
-            stream,
-            Query {
-                seq: Some(after + 1),
-                next_by_subj: Some(subject),
-                ..Query::default()
-            },
-        )
-        .await
+        let query = Query {
+            seq: Some(after + 1),
+            next_by_subj: Some(subject),
+            ..Query::default()
+        };
+        self.fetch(stream, query).await
     }
 
     async fn fetch(&self, stream: Stream, query: Query<'_>) -> Result<Option<Stored>, Fault> {
@@ -219,9 +207,8 @@ impl<N: Requester> JetStream<N> {
         struct Found {
             message: Stored,
         }
-        let found: Result<Found, _> = self
-            .call(self.api_subject("STREAM.MSG.GET", stream, ""), &query)
-            .await;
+        let subject = self.api_subject("STREAM.MSG.GET", stream, "");
+        let found: Result<Found, _> = self.call(subject, &query).await;
         absent_on(Fault::NO_MESSAGE, found.map(|found| found.message))
     }
 

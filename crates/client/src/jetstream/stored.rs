@@ -39,7 +39,7 @@ impl Stored {
         lines
             .filter_map(|line| line.split_once(':'))
             .find(|(key, _)| key.eq_ignore_ascii_case(name))
-            .map(|(_, v)| v.trim())
+            .map(|(_, value)| value.trim())
     }
 
     /// For an outcome, the guess stream sequence of the message that it answers.
