@@ -1,16 +1,16 @@
 //! Probes, metrics and the status page. Every route is read-only.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
-use scoring_client::{Client, GameId, Page};
+use scoring_client::{Board, Client, GameId, Page};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
@@ -19,8 +19,9 @@ use super::snapshot::Status;
 use crate::broker::connection::Connection;
 use crate::telemetry::metrics::Metrics;
 
-const DEFAULT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9464);
-const POLICY: &str = "default-src 'self'; img-src data:; frame-ancestors 'none'";
+const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9464);
+const CONTENT_POLICY: &str = "default-src 'self'; img-src data:; frame-ancestors 'none'";
+const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const BOARD_ROWS: u64 = 20;
 
 #[derive(Clone, Default, clap::Args)]
@@ -40,25 +41,29 @@ impl Address {
 
     pub fn resolve(&self) -> Result<Option<SocketAddr>> {
         let text = match self.http.as_deref() {
-            None => return Ok(Some(DEFAULT)),
+            None => return Ok(Some(DEFAULT_ADDRESS)),
             Some("off") => return Ok(None),
             Some(text) if text.starts_with(':') => &format!("0.0.0.0{text}"),
             Some(text) => text,
         };
         let address = text.to_socket_addrs().ok().and_then(|mut all| all.next());
-        address
-            .map(Some)
-            .with_context(|| format!("--http {text} is not like 127.0.0.1:9464 or off"))
+        if address.is_none() {
+            bail!("--http {text} is not like 127.0.0.1:9464 or off");
+        }
+        Ok(address)
     }
 
-    /// An address that was asked for must be had. The default gives way, so that a host can run
-    /// several workers.
+    /// Fails if an address that was asked for is taken. If the default is taken it picks a free
+    /// port, so that a host can run several workers.
     pub fn bind(&self) -> Result<Option<TcpListener>> {
-        let bind = |address| match TcpListener::bind(address) {
-            Err(_) if self.http.is_none() => Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?),
-            bound => bound.with_context(|| format!("cannot serve HTTP on {address}")),
+        let Some(address) = self.resolve()? else {
+            return Ok(None);
         };
-        self.resolve()?.map(bind).transpose()
+        let listener = match TcpListener::bind(address) {
+            Err(_) if self.http.is_none() => TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
+            bound => bound.with_context(|| format!("cannot serve HTTP on {address}"))?,
+        };
+        Ok(Some(listener))
     }
 }
 
@@ -66,11 +71,18 @@ struct App {
     metrics: Arc<Metrics>,
     stuck_after: Duration,
     connection: Connection,
-    /// Made when somebody first looks, and again after a fault. Probes and metrics never wait for
-    /// it.
+    /// Made when somebody first opens the page, and again after a fault. Probes and metrics never
+    /// wait for it.
     client: Mutex<Option<Client>>,
     /// However many browsers are open, the broker is asked once a second.
-    latest: Mutex<Option<(Monitor, Status, Instant)>>,
+    latest: Mutex<Option<Reading>>,
+}
+
+/// A status, and the monitor that will take the next one.
+struct Reading {
+    monitor: Monitor,
+    status: Status,
+    finished: Instant,
 }
 
 pub async fn serve(
@@ -79,17 +91,6 @@ pub async fn serve(
     connection: Connection,
     stuck_after: Duration,
 ) -> Result<()> {
-    let asset = |kind: &'static str, body: &'static str| {
-        get(move || async move {
-            (
-                [
-                    (header::CONTENT_TYPE, kind),
-                    (header::CONTENT_SECURITY_POLICY, POLICY),
-                ],
-                body,
-            )
-        })
-    };
     let app = App {
         metrics,
         stuck_after,
@@ -97,122 +98,131 @@ pub async fn serve(
         client: Mutex::default(),
         latest: Mutex::default(),
     };
-    let routes = Router::new()
-        .route(
-            "/healthz",
-            get(async |State(app): State<Arc<App>>| {
-                probe(app.metrics.health.liveness(app.stuck_after))
-            }),
-        )
-        .route(
-            "/readyz",
-            get(async |State(app): State<Arc<App>>| probe(app.metrics.health.readiness())),
-        )
-        .route("/metrics", get(exposition))
-        .route(
-            "/",
-            asset("text/html; charset=utf-8", include_str!("page/index.html")),
-        )
-        .route(
-            "/page.css",
-            asset("text/css", include_str!("page/page.css")),
-        )
-        .route(
-            "/page.js",
-            asset("text/javascript", include_str!("page/page.js")),
-        )
-        .route(
-            "/page/status",
-            get(async |State(app): State<Arc<App>>| json(app.status().await)),
-        )
-        .route(
-            "/page/games",
-            get(async |State(app): State<Arc<App>>| json(app.games().await)),
-        )
-        .route("/page/board", get(board));
     listener.set_nonblocking(true)?;
     tracing::info!("serving http://{}", listener.local_addr()?);
-    Ok(axum::serve(
-        tokio::net::TcpListener::from_std(listener)?,
-        routes.with_state(Arc::new(app)),
-    )
-    .await?)
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    axum::serve(listener, routes().with_state(Arc::new(app))).await?;
+    Ok(())
 }
 
-fn probe(verdict: Result<(), String>) -> (StatusCode, String) {
-    verdict.map_or_else(
-        |problem| (StatusCode::SERVICE_UNAVAILABLE, problem + "\n"),
-        |()| (StatusCode::OK, "ok\n".into()),
-    )
+fn routes() -> Router<Arc<App>> {
+    let html = asset("text/html; charset=utf-8", include_str!("page/index.html"));
+    let style = asset("text/css", include_str!("page/page.css"));
+    let script = asset("text/javascript", include_str!("page/page.js"));
+    Router::new()
+        .route("/healthz", get(liveness))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(exposition))
+        .route("/", html)
+        .route("/page.css", style)
+        .route("/page.js", script)
+        .route("/page/status", get(status))
+        .route("/page/games", get(games))
+        .route("/page/board", get(board))
+}
+
+fn asset(content_type: &'static str, body: &'static str) -> MethodRouter<Arc<App>> {
+    let headers = [
+        (header::CONTENT_TYPE, content_type),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
+    ];
+    get(move || async move { (headers, body) })
+}
+
+async fn liveness(State(app): State<Arc<App>>) -> Response {
+    probe(app.metrics.health.liveness(app.stuck_after))
+}
+
+async fn readiness(State(app): State<Arc<App>>) -> Response {
+    probe(app.metrics.health.readiness())
+}
+
+fn probe(verdict: Result<(), String>) -> Response {
+    match verdict {
+        Ok(()) => "ok\n".into_response(),
+        Err(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem + "\n").into_response(),
+    }
 }
 
 async fn exposition(State(app): State<Arc<App>>) -> Response {
-    let kind = [(
-        header::CONTENT_TYPE,
-        "application/openmetrics-text; version=1.0.0; charset=utf-8",
-    )];
-    app.metrics
-        .encode()
-        .map(|text| (kind, text))
-        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
-        .into_response()
+    match app.metrics.encode() {
+        Ok(text) => ([(header::CONTENT_TYPE, METRICS_TYPE)], text).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
 }
 
-fn json(answer: Result<impl Serialize>) -> Response {
-    answer
-        .map(Json)
-        .map_err(|error| (StatusCode::BAD_GATEWAY, format!("{error:#}")))
-        .into_response()
+async fn status(State(app): State<Arc<App>>) -> Response {
+    json(app.status().await)
+}
+
+async fn games(State(app): State<Arc<App>>) -> Response {
+    json(app.open_games().await)
 }
 
 #[derive(Deserialize)]
-struct Which {
+struct BoardQuery {
     game: GameId,
 }
 
-async fn board(State(app): State<Arc<App>>, Query(Which { game }): Query<Which>) -> Response {
-    json(
-        async {
-            Ok(app
-                .client()
-                .await?
-                .board(&game, Page::first(BOARD_ROWS))
-                .await?)
-        }
-        .await,
-    )
+async fn board(State(app): State<Arc<App>>, Query(query): Query<BoardQuery>) -> Response {
+    json(app.board(&query.game).await)
+}
+
+fn json(answer: Result<impl Serialize>) -> Response {
+    match answer {
+        Ok(value) => Json(value).into_response(),
+        Err(error) => (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response(),
+    }
 }
 
 impl App {
     async fn client(&self) -> Result<Client> {
-        let mut client = self.client.lock().await;
-        match &*client {
-            Some(client) => Ok(client.clone()),
-            None => Ok(client.insert(self.connection.client().await?).clone()),
+        let mut kept = self.client.lock().await;
+        if let Some(client) = &*kept {
+            return Ok(client.clone());
         }
+        let client = self.connection.client().await?;
+        *kept = Some(client.clone());
+        Ok(client)
     }
 
-    async fn games(&self) -> Result<Vec<GameId>> {
-        let games = self
-            .client()
-            .await?
-            .games(Some(scoring_client::State::Open), Page::default())
-            .await?;
+    async fn open_games(&self) -> Result<Vec<GameId>> {
+        let client = self.client().await?;
+        let open = Some(scoring_client::State::Open);
+        let games = client.games(open, Page::default()).await?;
         Ok(games.into_iter().map(|game| game.settings.id).collect())
+    }
+
+    async fn board(&self, game: &GameId) -> Result<Board> {
+        let client = self.client().await?;
+        Ok(client.board(game, Page::first(BOARD_ROWS)).await?)
     }
 
     async fn status(&self) -> Result<Status> {
         let asked = Instant::now();
         let mut latest = self.latest.lock().await;
+        // A reading that finished while this request waited for the lock is new enough.
+        if let Some(reading) = &*latest
+            && reading.finished >= asked
+        {
+            return Ok(reading.status.clone());
+        }
         let mut monitor = match latest.take() {
-            Some(fresh) if fresh.2 >= asked => return Ok(latest.insert(fresh).1.clone()),
-            Some((monitor, ..)) => monitor,
+            Some(reading) => reading.monitor,
             None => Monitor::new(self.connection.open().await?),
         };
         match monitor.next().await {
-            Ok(status) => Ok(latest.insert((monitor, status, Instant::now())).1.clone()),
+            Ok(status) => {
+                *latest = Some(Reading {
+                    monitor,
+                    status: status.clone(),
+                    finished: Instant::now(),
+                });
+                Ok(status)
+            }
             Err(fault) => {
-                self.client.lock().await.take();
+                // The monitor is dropped too, so the next request starts with new connections.
+                *self.client.lock().await = None;
                 Err(fault.into())
             }
         }

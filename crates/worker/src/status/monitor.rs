@@ -15,9 +15,10 @@ use crate::broker::{inspect, scan};
 use crate::model::installed::Installed;
 use crate::telemetry::fleet::{self, Report};
 
-/// Rates are taken over at least the first of these, and a sample older than the second is not
-/// used.
+/// Rates are taken between two samples that are at least this far apart.
 const SPAN: Duration = Duration::from_secs(1);
+
+/// A sample that is older than this would give an average, and not the current rate.
 const STALE: Duration = Duration::from_secs(5);
 
 /// A rejection's code is in its body, so only the latest are counted.
@@ -45,27 +46,30 @@ impl Sample {
         self.installed.stream(Stream::Guesses).state.last_seq as f64
     }
 
+    fn backlog(&self) -> f64 {
+        self.installed.consumer.backlog() as f64
+    }
+
+    /// Over the workers that are in both samples.
     fn mean_latency_since(&self, before: &Self) -> Option<f64> {
-        let pairs = self.workers.iter().filter_map(|now| {
-            Some((
-                now,
-                before.workers.iter().find(|then| then.name == now.name)?,
-            ))
-        });
-        let (sum, count) = pairs.fold((0.0, 0), |(sum, count), (now, then)| {
-            (
-                sum + now.latency_seconds - then.latency_seconds,
-                count + now.scored.saturating_sub(then.scored),
-            )
-        });
-        (count > 0).then(|| sum / count as f64)
+        let mut seconds = 0.0;
+        let mut scored = 0;
+        for now in &self.workers {
+            if let Some(then) = before.workers.iter().find(|then| then.name == now.name) {
+                seconds += now.latency_seconds - then.latency_seconds;
+                scored += now.scored.saturating_sub(then.scored);
+            }
+        }
+        (scored > 0).then(|| seconds / scored as f64)
     }
 }
 
 pub struct Monitor {
     js: JetStream,
     previous: Option<Sample>,
+    /// The latest rejections, oldest first.
     rejections: VecDeque<Recent>,
+    /// How far the rejected stream has been read.
     read_through: u64,
 }
 
@@ -81,95 +85,93 @@ impl Monitor {
 
     /// Takes a second, as rates need two samples.
     pub async fn next(&mut self) -> Result<Status, Fault> {
-        let before = match self
-            .previous
-            .take()
-            .filter(|sample| sample.at.elapsed() < STALE)
-        {
-            Some(sample) => sample,
-            None => Sample::take(&self.js).await?,
+        let before = match self.previous.take() {
+            Some(sample) if sample.at.elapsed() < STALE => sample,
+            _ => Sample::take(&self.js).await?,
         };
         sleep_until(before.at + SPAN).await;
         let now = Sample::take(&self.js).await?;
         self.read_rejections(&now.installed).await?;
+        let oldest_waiting = inspect::oldest_waiting(&self.js, &now.installed.consumer).await?;
 
-        let (consumer, seconds) = (&now.installed.consumer, (now.at - before.at).as_secs_f64());
-        let arriving = (now.published() - before.published()).max(0.0) / seconds;
-        let shrinking =
-            (before.installed.consumer.backlog() as f64 - consumer.backlog() as f64) / seconds;
-        let mut rejections_by_code = BTreeMap::new();
-        for recent in &self.rejections {
-            *rejections_by_code
-                .entry(recent.rejection.code.to_string())
-                .or_default() += 1;
-        }
-        let streams = Stream::ALL
-            .iter()
-            .zip(&now.installed.streams)
-            .map(|(&stream, info)| StreamStatus {
-                name: self.js.names().stream(stream).to_owned(),
-                messages: info.state.messages,
-                bytes: info.state.bytes,
-                replicas: info.config.num_replicas.into(),
-                fill: info.fill(),
-                max_age_seconds: info.config.max_age.get().map(|age| age.as_secs_f64()),
-            });
-        let mut status = Status {
-            namespace: self.js.names().to_string(),
-            backlog: consumer.backlog(),
-            in_flight: consumer.num_ack_pending,
-            oldest_waiting_seconds: inspect::oldest_waiting(&self.js, consumer)
-                .await?
-                .as_secs_f64(),
-            arriving_per_second: arriving,
-            handled_per_second: (arriving + shrinking).max(0.0),
-            seconds_to_drain: match consumer.backlog() {
-                0 => Some(0.0),
-                backlog => (shrinking > 0.0).then(|| backlog as f64 / shrinking),
-            },
-            mean_latency_seconds: now.mean_latency_since(&before),
-            workers: now.workers.clone(),
-            streams: streams.collect(),
-            rejections_by_code,
-            recent_rejections: self
-                .rejections
-                .iter()
-                .rev()
-                .take(SHOWN_REJECTIONS)
-                .cloned()
-                .collect(),
-            warnings: Vec::new(),
-        };
+        let mut status = self.status(&before, &now, oldest_waiting);
         status.warnings = warnings::about(&status, &now.installed, &self.js);
         self.previous = Some(now);
         Ok(status)
     }
 
+    fn status(&self, before: &Sample, now: &Sample, oldest_waiting: Duration) -> Status {
+        let consumer = &now.installed.consumer;
+        let seconds = (now.at - before.at).as_secs_f64();
+        let arriving = (now.published() - before.published()).max(0.0) / seconds;
+        let shrinking = (before.backlog() - now.backlog()) / seconds;
+        let seconds_to_drain = match consumer.backlog() {
+            0 => Some(0.0),
+            _ if shrinking > 0.0 => Some(now.backlog() / shrinking),
+            _ => None,
+        };
+        let newest_first = self.rejections.iter().rev();
+        Status {
+            namespace: self.js.names().to_string(),
+            backlog: consumer.backlog(),
+            in_flight: consumer.num_ack_pending,
+            oldest_waiting_seconds: oldest_waiting.as_secs_f64(),
+            arriving_per_second: arriving,
+            handled_per_second: (arriving + shrinking).max(0.0),
+            seconds_to_drain,
+            mean_latency_seconds: now.mean_latency_since(before),
+            workers: now.workers.clone(),
+            streams: self.streams(&now.installed),
+            rejections_by_code: self.rejections_by_code(),
+            recent_rejections: newest_first.take(SHOWN_REJECTIONS).cloned().collect(),
+            warnings: Vec::new(),
+        }
+    }
+
+    fn streams(&self, installed: &Installed) -> Vec<StreamStatus> {
+        let each = installed.each_stream().map(|(stream, info)| StreamStatus {
+            name: self.js.names().stream(stream).to_owned(),
+            messages: info.state.messages,
+            bytes: info.state.bytes,
+            replicas: info.config.num_replicas.into(),
+            fill: info.fill(),
+            max_age_seconds: info.config.max_age.get().map(|age| age.as_secs_f64()),
+        });
+        each.collect()
+    }
+
+    fn rejections_by_code(&self) -> BTreeMap<String, u64> {
+        let mut counts = BTreeMap::new();
+        for recent in &self.rejections {
+            *counts.entry(recent.rejection.code.to_string()).or_default() += 1;
+        }
+        counts
+    }
+
+    /// Reads the rejections that are new since the last call, and forgets the oldest.
     async fn read_rejections(&mut self, installed: &Installed) -> Result<(), Fault> {
         let state = &installed.stream(Stream::Rejected).state;
-        if state.last_seq < self.read_through {
-            (self.rejections, self.read_through) = Default::default();
+        let was_recreated = state.last_seq < self.read_through;
+        if was_recreated {
+            self.rejections.clear();
+            self.read_through = 0;
         }
-        let first = state.first_seq.max(
-            self.read_through
-                .max(state.last_seq.saturating_sub(COUNTED_REJECTIONS as u64))
-                + 1,
-        );
-        let stored: Vec<_> = scan::range(&self.js, Stream::Rejected, first..=state.last_seq)
+        let too_old_through = state.last_seq.saturating_sub(COUNTED_REJECTIONS as u64);
+        let skip_through = self.read_through.max(too_old_through);
+        let unread = state.first_seq.max(skip_through + 1)..=state.last_seq;
+        let new: Vec<_> = scan::range(&self.js, Stream::Rejected, unread)
             .try_collect()
             .await?;
-        self.rejections.extend(stored.iter().filter_map(|stored| {
-            Some(Recent {
-                rejection: stored.json().ok()?,
-                time: stored.time,
-            })
-        }));
-        self.rejections.drain(
-            ..self
-                .rejections
-                .len()
-                .saturating_sub(COUNTED_REJECTIONS.min(state.messages as usize)),
-        );
+        for stored in new {
+            if let Ok(rejection) = stored.json() {
+                let time = stored.time;
+                self.rejections.push_back(Recent { rejection, time });
+            }
+        }
+        // Those that the stream has dropped are forgotten too.
+        let kept = COUNTED_REJECTIONS.min(state.messages as usize);
+        let excess = self.rejections.len().saturating_sub(kept);
+        self.rejections.drain(..excess);
         self.read_through = state.last_seq;
         Ok(())
     }

@@ -4,10 +4,9 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use async_nats::Subject;
-use tokio::time::{Instant, timeout_at};
-
 use scoring_client::to_json;
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
 
 use super::health::DEFAULT_STUCK_AFTER;
 use super::metrics::Metrics;

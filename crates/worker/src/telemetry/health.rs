@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use scoring_client::{Namespace, Stream};
@@ -36,6 +36,7 @@ pub struct Health {
     silences: [AtomicU32; 2],
     consuming: AtomicBool,
     failing_writes: AtomicU32,
+    /// What the latest survey found that would stop guesses from being handled.
     obstacle: Mutex<Option<String>>,
 }
 
@@ -49,8 +50,8 @@ impl Drop for Failing<'_> {
 }
 
 impl Health {
-    /// A role has finished something, has nothing to do, or is busy retrying. A restart would cure
-    /// none of those.
+    /// Records a sign of life: a role has finished something, has nothing to do, or is busy
+    /// retrying. A failed liveness probe gets the worker restarted, which would help none of those.
     pub fn pulse(&self, role: Role) {
         self.silences[role as usize].store(0, Relaxed);
     }
@@ -66,14 +67,15 @@ impl Health {
     }
 
     pub fn liveness(&self, stuck_after: Duration) -> Result<(), String> {
-        let is_stuck =
-            |&role: &Role| PULSE_CHECK * self.silences[role as usize].load(Relaxed) > stuck_after;
-        let stuck = [Role::Pipeline, Role::Games].into_iter().find(is_stuck);
-        stuck.map_or(Ok(()), |role| {
-            Err(format!(
-                "the {role} thread has done nothing for {stuck_after:?}"
-            ))
-        })
+        for role in [Role::Pipeline, Role::Games] {
+            let silent_for = PULSE_CHECK * self.silences[role as usize].load(Relaxed);
+            if silent_for > stuck_after {
+                return Err(format!(
+                    "the {role} thread has done nothing for {stuck_after:?}"
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub fn set_consuming(&self, consuming: bool) {
@@ -85,32 +87,38 @@ impl Health {
         Failing(self)
     }
 
-    /// Finds the obstacles that would otherwise show only once a guess has met them.
+    /// Looks for a full stream or a paused consumer, so that an idle worker does not pass for ready
+    /// until a guess runs into one.
     pub fn survey(&self, names: &Namespace, installed: &Installed) {
-        let full = [Stream::Results, Stream::Sealed, Stream::Rejected]
-            .into_iter()
-            .find(|&stream| installed.stream(stream).is_full());
-        let paused = installed
-            .consumer
-            .paused
-            .then(|| "the consumer is paused".to_owned());
-        let obstacle = full
-            .map(|stream| format!("{} is full", names.stream(stream)))
-            .or(paused);
-        *self.obstacle.lock().unwrap_or_else(PoisonError::into_inner) = obstacle;
+        *self.obstacle() = find_obstacle(names, installed);
     }
 
     pub fn readiness(&self) -> Result<(), String> {
         if !self.consuming.load(Relaxed) {
             return Err("not consuming".to_owned());
         }
-        let obstacle = self
-            .obstacle
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
-        let failing =
-            (self.failing_writes.load(Relaxed) > 0).then(|| "writes are failing".to_owned());
-        obstacle.or(failing).map_or(Ok(()), Err)
+        if let Some(obstacle) = &*self.obstacle() {
+            return Err(obstacle.clone());
+        }
+        if self.failing_writes.load(Relaxed) > 0 {
+            return Err("writes are failing".to_owned());
+        }
+        Ok(())
     }
+
+    fn obstacle(&self) -> MutexGuard<'_, Option<String>> {
+        self.obstacle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn find_obstacle(names: &Namespace, installed: &Installed) -> Option<String> {
+    for stream in [Stream::Results, Stream::Sealed, Stream::Rejected] {
+        if installed.stream(stream).is_full() {
+            return Some(format!("{} is full", names.stream(stream)));
+        }
+    }
+    if installed.consumer.paused {
+        return Some("the consumer is paused".to_owned());
+    }
+    None
 }

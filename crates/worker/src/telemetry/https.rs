@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ureq::tls::{RootCerts, TlsConfig};
 
-/// Trusts the system's authorities, and shares the NATS client's cryptography rather than build a
-/// second library.
+/// Trusts the system's certificate authorities. It uses the NATS client's cryptography, so that the
+/// binary needs no second such library.
 pub fn agent(timeout: Duration) -> ureq::Agent {
     #[allow(
         deprecated,

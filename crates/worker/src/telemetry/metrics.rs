@@ -15,7 +15,6 @@ use super::health::Health;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
-
 use crate::model::installed::Installed;
 use crate::model::outcome::Handled;
 
@@ -34,7 +33,7 @@ pub struct Metrics {
     /// In the order of [`RejectionCode::ALL`].
     pub rejected: Vec<Counter>,
     latency: Histogram,
-    /// The histogram's sum, which it does not give back.
+    /// The sum of the latencies, for the fleet's reports. The histogram has no way to read its own.
     pub latency_sum: Counter<f64, AtomicU64>,
     pub redeliveries: Counter,
     pub retries: Counter,
@@ -62,7 +61,7 @@ impl Default for Metrics {
         let all = &mut registry;
         let outcomes: Family<[(&str, String); 2], Counter> =
             add(all, "outcomes", "Deliveries, by how they ended");
-        // Every series exists from the start, so that a rate sees its first event.
+        // Every series exists from the start, or Prometheus's `rate` would miss its first event.
         let outcome = |outcome: &str, code| {
             outcomes.get_or_create_owned(&[("outcome", outcome.to_owned()), ("code", code)])
         };
@@ -131,20 +130,23 @@ impl Metrics {
                 let seconds = age.as_secs_f64();
                 self.latency.observe(seconds);
                 self.latency_sum.inc_by(seconds);
-                &self.scored
+                self.scored.inc();
             }
-            Handled::Duplicate => &self.duplicates,
-            Handled::Rejected(code) => &self.rejected[code as usize],
+            Handled::Duplicate => {
+                self.duplicates.inc();
+            }
+            Handled::Rejected(code) => {
+                self.rejected[code as usize].inc();
+            }
         }
-        .inc();
     }
 
     /// Takes in what the broker has just said about the streams and the consumer.
     pub async fn survey(&self, js: &JetStream, installed: &Installed) -> Result<(), Fault> {
         self.health.survey(js.names(), installed);
         self.backlog.set(installed.consumer.backlog() as i64);
-        self.horizon
-            .set(installed.horizon().unwrap_or_default().as_secs_f64());
+        let horizon = installed.horizon().unwrap_or_default();
+        self.horizon.set(horizon.as_secs_f64());
         for (stream, info) in installed.each_stream() {
             let label = [("stream", js.names().stream(stream).to_owned())];
             self.stream_bytes
@@ -152,17 +154,15 @@ impl Metrics {
                 .set(info.state.bytes as f64);
             self.stream_fill.get_or_create(&label).set(info.fill());
         }
-        self.oldest_waiting.set(
-            inspect::oldest_waiting(js, &installed.consumer)
-                .await?
-                .as_secs_f64(),
-        );
+        let oldest_waiting = inspect::oldest_waiting(js, &installed.consumer).await?;
+        self.oldest_waiting.set(oldest_waiting.as_secs_f64());
         Ok(())
     }
 
     pub fn encode(&self) -> Result<String, std::fmt::Error> {
         self.ready.set(self.health.readiness().is_ok().into());
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
+        Ok(text)
     }
 }

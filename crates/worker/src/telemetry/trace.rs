@@ -25,25 +25,14 @@ static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 pub struct Span(Box<opentelemetry_sdk::trace::Span>);
 
 impl Span {
-    /// If spans are exported, starts one and makes it the parent that the outcome names.
+    /// Starts a span, if spans are exported. It takes the sender's place in `origin`, so that the
+    /// outcome's `traceparent` header points to it.
     pub fn start(origin: &mut Origin) -> Option<Self> {
         let tracer = TRACER.get()?;
-        let parent =
-            origin
-                .trace
-                .map_or_else(Context::new, |TraceParent { trace, span, flags }| {
-                    let (trace, span) = (
-                        u128::from_be_bytes(trace).into(),
-                        u64::from_be_bytes(span).into(),
-                    );
-                    Context::new().with_remote_span_context(SpanContext::new(
-                        trace,
-                        span,
-                        TraceFlags::new(flags[0]),
-                        true,
-                        TraceState::NONE,
-                    ))
-                });
+        let parent = match origin.trace {
+            Some(parent) => remote_context(parent),
+            None => Context::new(),
+        };
         let attributes = [
             KeyValue::new("messaging.system", "nats"),
             KeyValue::new("scoring.sequence", origin.sequence as i64),
@@ -54,15 +43,10 @@ impl Span {
             .with_attributes(attributes);
         let span = builder.start_with_context(tracer, &parent);
         let own = span.span_context();
-        let (trace, id, flags) = (
-            own.trace_id().to_bytes(),
-            own.span_id().to_bytes(),
-            [own.trace_flags().to_u8()],
-        );
         origin.trace = Some(TraceParent {
-            trace,
-            span: id,
-            flags,
+            trace: own.trace_id().to_bytes(),
+            span: own.span_id().to_bytes(),
+            flags: [own.trace_flags().to_u8()],
         });
         Some(Self(span.into()))
     }
@@ -78,38 +62,35 @@ impl Span {
     }
 }
 
+fn remote_context(parent: TraceParent) -> Context {
+    let is_remote = true;
+    Context::new().with_remote_span_context(SpanContext::new(
+        u128::from_be_bytes(parent.trace).into(),
+        u64::from_be_bytes(parent.span).into(),
+        TraceFlags::new(parent.flags[0]),
+        is_remote,
+        TraceState::NONE,
+    ))
+}
+
 /// Exports spans until it is dropped.
 pub struct Export(SdkTracerProvider);
 
 impl Export {
     /// Starts only if the standard variables ask for it.
     pub fn from_environment() -> Result<Option<Self>> {
-        let setting = |name: &str| {
-            std::env::var(format!("OTEL_{name}"))
-                .ok()
-                .filter(|value| !value.is_empty())
-        };
-        let wanted = match setting("TRACES_EXPORTER") {
-            Some(exporters) => exporters.contains("otlp"),
-            None => setting("EXPORTER_OTLP_ENDPOINT")
-                .or(setting("EXPORTER_OTLP_TRACES_ENDPOINT"))
-                .is_some(),
-        };
-        if !wanted
-            || setting("SDK_DISABLED").is_some_and(|disabled| disabled.eq_ignore_ascii_case("true"))
-        {
+        if !is_export_wanted() {
             return Ok(None);
         }
-        if setting("EXPORTER_OTLP_TRACES_PROTOCOL")
-            .or(setting("EXPORTER_OTLP_PROTOCOL"))
-            .is_some_and(|name| name != "http/protobuf")
-        {
+        let protocol = setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")
+            .or(setting("OTEL_EXPORTER_OTLP_PROTOCOL"));
+        if protocol.is_some_and(|name| name != "http/protobuf") {
             tracing::warn!(
                 "traces are not exported: only the OTLP protocol http/protobuf is built in"
             );
             return Ok(None);
         }
-        let agent = crate::telemetry::https::agent(EXPORT_TIMEOUT);
+        let agent = super::https::agent(EXPORT_TIMEOUT);
         let exporter = SpanExporter::builder()
             .with_http()
             .with_http_client(Blocking(agent))
@@ -118,19 +99,41 @@ impl Export {
         let exporter = exporter
             .ok()
             .context("the OTEL_EXPORTER_OTLP_… settings are not valid")?;
-        let mut resource = Resource::builder();
-        if setting("SERVICE_NAME").is_none()
-            && !setting("RESOURCE_ATTRIBUTES").is_some_and(|all| all.contains("service.name"))
-        {
-            resource = resource.with_service_name("scoring-worker");
-        }
         let provider = SdkTracerProvider::builder()
-            .with_resource(resource.build())
+            .with_resource(resource())
             .with_batch_exporter(exporter)
             .build();
         TRACER.get_or_init(|| provider.tracer("scoring-worker"));
         Ok(Some(Self(provider)))
     }
+}
+
+/// An empty variable counts as one that is not set.
+fn setting(variable: &str) -> Option<String> {
+    std::env::var(variable)
+        .ok()
+        .filter(|value| !value.is_empty())
+}
+
+fn is_export_wanted() -> bool {
+    if setting("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        return false;
+    }
+    if let Some(exporters) = setting("OTEL_TRACES_EXPORTER") {
+        return exporters.contains("otlp");
+    }
+    setting("OTEL_EXPORTER_OTLP_ENDPOINT").is_some()
+        || setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").is_some()
+}
+
+/// Names the service, unless the operator has.
+fn resource() -> Resource {
+    let attributes = setting("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
+    let mut resource = Resource::builder();
+    if setting("OTEL_SERVICE_NAME").is_none() && !attributes.contains("service.name") {
+        resource = resource.with_service_name("scoring-worker");
+    }
+    resource.build()
 }
 
 impl Drop for Export {
