@@ -42,6 +42,16 @@ pub struct Summary {
 }
 
 impl Summary {
+    pub fn count(&mut self, kind: Kind) {
+        match kind {
+            Kind::Missing => self.missing += 1,
+            Kind::Repaired => self.repaired += 1,
+            Kind::Unverifiable => self.unverifiable += 1,
+            Kind::Differing => self.differing += 1,
+            Kind::Orphaned => self.orphaned += 1,
+        }
+    }
+
     pub fn is_clean(&self) -> bool {
         self.missing + self.differing + self.orphaned == 0
     }

@@ -1,16 +1,19 @@
 //! Scores the kept guesses again and compares that with what is stored.
 //!
-//! It goes through the guesses to find what is missing, then through the outcomes to find what
-//! should not be there, then through the settled games. It remembers only counts and one game's
-//! board, and keeps to what existed when it began, so live traffic raises no alarm.
+//! There are three passes: through the [`guesses`] to find what is missing, through the
+//! [`outcomes`] to find what should not be there, and through the settled [`games`]. An audit keeps
+//! to what existed when it began, so live traffic raises no alarm. It remembers only counts and one
+//! game's board, so it can check a store of any size.
+//!
+//! [`rejections`] is a job of its own: an operator's way to look into rejections and replay them.
 
 mod context;
 pub mod findings;
 mod games;
 mod guesses;
 mod outcomes;
+pub mod rejections;
 
-use std::cell::{Cell, RefCell};
 use std::io;
 
 use anyhow::Result;
@@ -23,7 +26,6 @@ use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::model::installed::Installed;
-use crate::pipeline::scorer::Scorer;
 use crate::setup::provision;
 
 pub async fn run(
@@ -32,24 +34,16 @@ pub async fn run(
     progress: &ProgressBar,
     report: &mut dyn FnMut(Finding) -> io::Result<()>,
 ) -> Result<Summary> {
-    let audit = Audit {
-        js,
-        scorer: Scorer::new(js, Default::default()),
-        before: state_at_start(js).await?,
-        repair,
-        progress,
-        report: RefCell::new(report),
-        summary: RefCell::default(),
-        matched: vec![Cell::new(0); Stream::ALL.len()],
-    };
-    audit.check_guesses().await?;
+    let before = state_at_start(js).await?;
+    let audit = Audit::new(js, before, repair, progress, report);
+    guesses::check(&audit).await?;
     for stream in [Stream::Results, Stream::Sealed, Stream::Rejected] {
         // If the first pass accounted for every message, there is nothing left to find.
-        if audit.matched[stream as usize].get() != audit.before.stream(stream).state.messages {
-            audit.check_outcomes(stream).await?;
+        if !audit.is_all_matched(stream) {
+            outcomes::check(&audit, stream).await?;
         }
     }
-    audit.check_games().await?;
+    games::check(&audit).await?;
     Ok(audit.summary.into_inner())
 }
 

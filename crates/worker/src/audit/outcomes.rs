@@ -1,8 +1,9 @@
 //! The second pass: is every outcome the right answer to the guess that it names?
 
 use anyhow::Result;
+use async_nats::Subject;
 use scoring_client::jetstream::Stored;
-use scoring_client::{Rejection, RejectionCode, Scored, Stream};
+use scoring_client::{Namespace, Rejection, RejectionCode, Scored, Stream};
 
 use super::context::{AT_ONCE, Audit};
 use super::findings::Kind;
@@ -13,7 +14,10 @@ pub enum Verdict {
     Sound,
     /// Its guess is no longer kept, so there is nothing to compare it with.
     Expired,
-    Wrong(Kind, &'static str),
+    /// It answers no guess, for this reason.
+    Orphaned(&'static str),
+    /// It answers its guess wrongly.
+    Differing,
 }
 
 /// A rejection's wording may change between releases, so only its code is compared.
@@ -23,116 +27,132 @@ pub fn has_code(stored: &Stored, code: RejectionCode) -> bool {
         .is_ok_and(|rejection: Rejection| rejection.code == code)
 }
 
-impl Audit<'_> {
-    pub(super) async fn check_outcomes(&self, stream: Stream) -> Result<()> {
-        self.each(stream, AT_ONCE, async |stored| {
-            let verdict = match self.is_second(stream, &stored).await? {
-                true => Verdict::Wrong(Kind::Orphaned, "it is a second outcome on its subject"),
-                false => self.judge(stream, &stored).await?,
-            };
-            match verdict {
-                Verdict::Sound => {}
-                Verdict::Expired => self.summary.borrow_mut().expired += 1,
-                Verdict::Wrong(kind, detail) => {
-                    self.found(kind, &stored.subject, stored.answers(), detail)?
-                }
+pub async fn check(audit: &Audit<'_>, stream: Stream) -> Result<()> {
+    let check = async |stored| check_outcome(audit, stream, &stored).await;
+    audit.each(stream, AT_ONCE, check).await
+}
+
+async fn check_outcome(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> Result<()> {
+    let found = |kind, detail| audit.found(kind, &stored.subject, stored.answers(), detail);
+    if audit.is_second(stream, stored).await? {
+        return found(Kind::Orphaned, "it is a second outcome on its subject");
+    }
+    match judge(audit, stream, stored).await? {
+        Verdict::Sound => {}
+        Verdict::Expired => audit.summary.borrow_mut().expired += 1,
+        Verdict::Orphaned(reason) => found(Kind::Orphaned, reason)?,
+        Verdict::Differing => found(Kind::Differing, "its guess deserves another outcome")?,
+    }
+    Ok(())
+}
+
+/// Fetches the guess that an outcome names, and holds the outcome against it.
+pub async fn judge(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> Result<Verdict> {
+    let Some(sequence @ 1..) = stored.answers() else {
+        return Ok(Verdict::Orphaned("it has no Scoring-Sequence header"));
+    };
+    let guesses = audit.before.stream(Stream::Guesses);
+    if sequence < guesses.state.first_seq {
+        return Ok(Verdict::Expired);
+    }
+    let guess = audit.js.get(Stream::Guesses, sequence).await?;
+    // An outcome from before the guess stream was recreated names a sequence that now means
+    // something else.
+    let predates_guess = guess.as_ref().is_none_or(|guess| stored.time < guess.time);
+    if stored.time < guesses.created && predates_guess {
+        return Ok(Verdict::Expired);
+    }
+    if let Some(guess) = guess {
+        return compare(audit, stream, stored, &guess).await;
+    }
+    // The guess may have expired since the start.
+    let guesses = inspect::stream(audit.js, Stream::Guesses).await?;
+    if sequence < guesses.state.first_seq {
+        return Ok(Verdict::Expired);
+    }
+    Ok(Verdict::Orphaned("there is no guess at its sequence"))
+}
+
+/// How a stored outcome stands with what its guess deserves.
+struct Comparison {
+    /// Where that guess's outcome would be, in the stream that this one is in.
+    due_subject: Subject,
+    body_agrees: bool,
+}
+
+async fn compare(
+    audit: &Audit<'_>,
+    stream: Stream,
+    stored: &Stored,
+    guess: &Stored,
+) -> Result<Verdict> {
+    let origin = Origin::of(guess);
+    let decision = audit.scorer.decide(&guess.payload, origin).await;
+    let comparison = match stream {
+        Stream::Rejected => compare_rejection(audit, stored, decision, origin).await?,
+        _ => compare_result(audit.js.names(), stream, stored, decision),
+    };
+    if comparison.due_subject.as_str() != stored.subject {
+        Ok(Verdict::Orphaned(
+            "the guess at its sequence is another one",
+        ))
+    } else if comparison.body_agrees {
+        Ok(Verdict::Sound)
+    } else {
+        Ok(Verdict::Differing)
+    }
+}
+
+fn compare_result(
+    names: &Namespace,
+    stream: Stream,
+    stored: &Stored,
+    decision: Decision,
+) -> Comparison {
+    match decision {
+        Decision::Score(result, game) => {
+            let write = Write::result(names, &result, game.as_deref());
+            let repeat = outcome::compare(&result, &write.body, &stored.payload);
+            Comparison {
+                due_subject: write.subject,
+                body_agrees: repeat == Repeat::Duplicate,
             }
-            Ok(())
-        })
-        .await
-    }
-
-    pub(super) async fn is_second(&self, stream: Stream, stored: &Stored) -> Result<bool> {
-        let state = &self.before.stream(stream).state;
-        Ok(state.num_subjects != state.messages
-            && self
-                .js
-                .next(stream, &stored.subject, 0)
-                .await?
-                .is_some_and(|first| first.sequence < stored.sequence))
-    }
-
-    pub(super) async fn judge(&self, stream: Stream, stored: &Stored) -> Result<Verdict> {
-        let Some(sequence) = stored.answers().filter(|&sequence| sequence > 0) else {
-            return Ok(Verdict::Wrong(
-                Kind::Orphaned,
-                "it has no Scoring-Sequence header",
-            ));
-        };
-        let guesses = self.before.stream(Stream::Guesses);
-        if sequence < guesses.state.first_seq {
-            return Ok(Verdict::Expired);
         }
-        let guess = self.js.get(Stream::Guesses, sequence).await?;
-        // An outcome from before the guess stream was recreated names a sequence that now means
-        // something else.
-        if stored.time < guesses.created
-            && guess.as_ref().is_none_or(|guess| stored.time < guess.time)
-        {
-            return Ok(Verdict::Expired);
-        }
-        Ok(match guess {
-            Some(guess) => self.compare(stream, stored, &guess).await?,
-            None if sequence
-                < inspect::stream(self.js, Stream::Guesses)
-                    .await?
-                    .state
-                    .first_seq =>
-            {
-                Verdict::Expired
-            }
-            None => Verdict::Wrong(Kind::Orphaned, "there is no guess at its sequence"),
-        })
+        Decision::Reject(Rejection { game, id, .. }) => Comparison {
+            due_subject: names.outcome(stream, game.as_ref(), id.as_ref()).into(),
+            body_agrees: false,
+        },
     }
+}
 
-    /// Whether a guess's id has another guess's result, or may have had one that has expired.
-    async fn has_rival(&self, result: &Scored, write: &Write) -> Result<bool> {
-        match self.js.last(write.stream, &write.subject).await? {
-            Some(stored) => {
-                Ok(outcome::compare(result, &write.body, &stored.payload) != Repeat::Duplicate)
-            }
-            None => self.has_begun_to_expire(write.stream).await,
+async fn compare_rejection(
+    audit: &Audit<'_>,
+    stored: &Stored,
+    decision: Decision,
+    origin: Origin,
+) -> Result<Comparison> {
+    let names = audit.js.names();
+    match decision {
+        Decision::Reject(rejection) => Ok(Comparison {
+            body_agrees: has_code(stored, rejection.code),
+            due_subject: Write::rejection(names, rejection, origin).subject,
+        }),
+        // A guess that can be scored is rightly rejected only if its id was taken.
+        Decision::Score(result, game) => {
+            let write = Write::result(names, &result, game.as_deref());
+            let is_taken = has_rival(audit, &result, &write).await?;
+            Ok(Comparison {
+                due_subject: Write::rejection(names, outcome::conflict(&result), origin).subject,
+                body_agrees: is_taken && has_code(stored, RejectionCode::IdConflict),
+            })
         }
     }
+}
 
-    async fn compare(&self, stream: Stream, stored: &Stored, guess: &Stored) -> Result<Verdict> {
-        let (origin, names) = (Origin::of(guess), self.js.names());
-        let decision = self.scorer.decide(&guess.payload, origin).await;
-        let (subject, agrees) = match decision {
-            Decision::Score(result, game) if stream != Stream::Rejected => {
-                let write = Write::result(names, &result, game.as_deref());
-                (
-                    write.subject,
-                    outcome::compare(&result, &write.body, &stored.payload) == Repeat::Duplicate,
-                )
-            }
-            Decision::Reject(rejection) if stream != Stream::Rejected => (
-                names
-                    .outcome(stream, rejection.game.as_ref(), rejection.id.as_ref())
-                    .into(),
-                false,
-            ),
-            Decision::Score(result, game) => {
-                let conflict = Write::rejection(names, outcome::conflict(&result), origin);
-                let has_rival = self
-                    .has_rival(&result, &Write::result(names, &result, game.as_deref()))
-                    .await?;
-                (
-                    conflict.subject,
-                    has_rival && has_code(stored, RejectionCode::IdConflict),
-                )
-            }
-            Decision::Reject(rejection) => {
-                let agrees = has_code(stored, rejection.code);
-                (Write::rejection(names, rejection, origin).subject, agrees)
-            }
-        };
-        Ok(match (subject.as_str() == stored.subject, agrees) {
-            (true, true) => Verdict::Sound,
-            (true, false) => Verdict::Wrong(Kind::Differing, "its guess deserves another outcome"),
-            (false, _) => {
-                Verdict::Wrong(Kind::Orphaned, "the guess at its sequence is another one")
-            }
-        })
-    }
+/// Whether a guess's id has another guess's result, or may have had one that has expired.
+async fn has_rival(audit: &Audit<'_>, result: &Scored, write: &Write) -> Result<bool> {
+    let Some(stored) = audit.js.last(write.stream, &write.subject).await? else {
+        return audit.has_begun_to_expire(write.stream).await;
+    };
+    Ok(outcome::compare(result, &write.body, &stored.payload) != Repeat::Duplicate)
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use scoring_client::{GameId, Page, Stream};
+use scoring_client::{Client, GameId, Page, Stream};
 use serde::Serialize;
 
 use super::contender::Contender;
@@ -12,6 +12,11 @@ use super::site::Site;
 use super::spread::Spread;
 
 const READS: u64 = 500;
+const ROWS: u64 = 10;
+const GUESSES_PER_PLAYER: u64 = 10;
+
+/// The first read waits for the whole board to be rebuilt.
+const REBUILD_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Serialize)]
 pub struct Figures {
@@ -23,71 +28,98 @@ pub struct Figures {
     pub memory_mib: Option<f64>,
 }
 
-/// Measures after a fifth of the guesses and after all of them, with the same players, to show what
-/// memory follows.
+/// Measures after a fifth of the guesses and after all of them. The players are the same both
+/// times, which shows whether memory grows with the guesses or with the players.
 pub async fn measure(
     site: &Site,
     guesses: u64,
     mut report: impl FnMut(Figures) -> Result<()>,
 ) -> Result<()> {
-    let (js, players) = (&site.js, (guesses / 10).max(1));
     site.reset().await?;
-    load::create_games(js, 1).await?;
-    let (client, game) = (
-        site.connection
-            .client()
-            .await?
-            .with_timeout(Duration::from_secs(600)),
-        "G0".parse::<GameId>()?,
-    );
-    let mut published = 0;
-    for guesses in [(guesses / 5).max(1), guesses] {
-        load::publish(
-            js,
-            (published..guesses).map(|n| load::in_game(n, 0, n % players)),
-        )
-        .await?;
-        published = guesses;
-        load::drained(js, &mut [Contender::start(&site.connection, &[])?]).await?;
-        load::ensure_count(js, Stream::Results, guesses).await?;
-
-        let cold = Contender::start(&site.connection, &[])?;
-        client.game(&game).await?;
-        let started = Instant::now();
-        let board = client.board(&game, Page::first(10)).await?;
-        let rebuilt_per_second = guesses as f64 / started.elapsed().as_secs_f64();
-        ensure!(
-            board.players == players,
-            "the board has {} players, expected {players}",
-            board.players
-        );
-
-        let (mut top_ten, mut around) = (Vec::new(), Vec::new());
-        for read in 0..READS {
-            let (player, started) = (
-                format!("player-{}", read * players / READS).parse()?,
-                Instant::now(),
-            );
-            let rows = client.board_around(&game, &player, 10).await?.rows;
-            around.push(started.elapsed());
-            ensure!(
-                rows.iter()
-                    .any(|row| row.player == player && row.attempts >= guesses / players),
-                "{player} is missing"
-            );
-            let started = Instant::now();
-            client.board(&game, Page::first(10)).await?;
-            top_ten.push(started.elapsed());
-        }
-        let (top_ten, around) = (Spread::of(top_ten), Spread::of(around));
-        report(Figures {
-            guesses,
-            players,
-            rebuilt_per_second,
-            top_ten,
-            around,
-            memory_mib: cold.peak_memory(),
-        })?;
+    load::create_games(&site.js, 1).await?;
+    let client = site.connection.client().await?;
+    let mut game = Game {
+        client: client.with_timeout(REBUILD_TIMEOUT),
+        id: "G0".parse()?,
+        players: (guesses / GUESSES_PER_PLAYER).max(1),
+        guesses: 0,
+    };
+    for total in [(guesses / 5).max(1), guesses] {
+        game.play_up_to(site, total).await?;
+        report(game.measure(site).await?)?;
     }
     Ok(())
+}
+
+struct Game {
+    client: Client,
+    id: GameId,
+    players: u64,
+    /// How many have been scored so far.
+    guesses: u64,
+}
+
+impl Game {
+    async fn play_up_to(&mut self, site: &Site, total: u64) -> Result<()> {
+        let more = (self.guesses..total).map(|n| load::in_game(n, 0, n % self.players));
+        load::publish(&site.js, more).await?;
+        self.guesses = total;
+        let worker = Contender::start(&site.connection, &[])?;
+        load::drained(&site.js, &mut [worker]).await?;
+        load::ensure_count(&site.js, Stream::Results, total).await
+    }
+
+    async fn measure(&self, site: &Site) -> Result<Figures> {
+        // A new worker has no board in memory. It is asked for something else first, so that its
+        // start is not timed.
+        let worker = Contender::start(&site.connection, &[])?;
+        self.client.game(&self.id).await?;
+        let rebuild = self.time_rebuild().await?;
+
+        let mut around = Vec::new();
+        let mut top_ten = Vec::new();
+        for read in 0..READS {
+            around.push(self.time_around(read * self.players / READS).await?);
+            top_ten.push(self.time_top_ten().await?);
+        }
+        Ok(Figures {
+            guesses: self.guesses,
+            players: self.players,
+            rebuilt_per_second: self.guesses as f64 / rebuild.as_secs_f64(),
+            top_ten: Spread::of(top_ten),
+            around: Spread::of(around),
+            memory_mib: worker.peak_memory(),
+        })
+    }
+
+    async fn time_rebuild(&self) -> Result<Duration> {
+        let started = Instant::now();
+        let board = self.client.board(&self.id, Page::first(ROWS)).await?;
+        let time = started.elapsed();
+        ensure!(
+            board.players == self.players,
+            "the board has {} players, expected {}",
+            board.players,
+            self.players
+        );
+        Ok(time)
+    }
+
+    async fn time_around(&self, number: u64) -> Result<Duration> {
+        let player = format!("player-{number}").parse()?;
+        let started = Instant::now();
+        let board = self.client.board_around(&self.id, &player, ROWS).await?;
+        let time = started.elapsed();
+        let attempts = self.guesses / self.players;
+        let mut rows = board.rows.iter();
+        let is_there = rows.any(|row| row.player == player && row.attempts >= attempts);
+        ensure!(is_there, "{player} is missing");
+        Ok(time)
+    }
+
+    async fn time_top_ten(&self) -> Result<Duration> {
+        let started = Instant::now();
+        self.client.board(&self.id, Page::first(ROWS)).await?;
+        Ok(started.elapsed())
+    }
 }

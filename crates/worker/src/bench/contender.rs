@@ -14,32 +14,27 @@ impl Contender {
     /// Starts `worker run` with its defaults, or else `command`. Either finds the namespace in its
     /// environment.
     pub fn start(connection: &Connection, command: &[String]) -> Result<Self> {
-        let mut process = match command {
-            [] => Command::new(std::env::current_exe()?),
-            [program, ..] => Command::new(program),
-        };
-        match command {
-            [] => process.args(["run", "--log-level", "warn", "--http", "127.0.0.1:0"]),
-            [_, arguments @ ..] => process.args(arguments),
-        };
+        let mut process;
+        if let [program, arguments @ ..] = command {
+            process = Command::new(program);
+            process.args(arguments);
+        } else {
+            process = Command::new(std::env::current_exe()?);
+            process.args(["run", "--log-level", "warn", "--http", "127.0.0.1:0"]);
+        }
         // Production's settings would change what is measured, or send it to production's
         // collector.
         for (name, _) in std::env::vars_os() {
-            if name
-                .to_str()
-                .is_some_and(|name| name.starts_with("SCORING_") || name.starts_with("OTEL_"))
+            if let Some(name) = name.to_str()
+                && (name.starts_with("SCORING_") || name.starts_with("OTEL_"))
             {
                 process.env_remove(name);
             }
         }
         connection.pass_to(&mut process);
-        Ok(Self(
-            process
-                .stdin(Stdio::null())
-                .stdout(Stdio::null())
-                .spawn()
-                .context("cannot start the worker")?,
-        ))
+        process.stdin(Stdio::null()).stdout(Stdio::null());
+        let child = process.spawn().context("cannot start the worker")?;
+        Ok(Self(child))
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {
@@ -50,19 +45,14 @@ impl Contender {
     /// The CPU time of all its threads, where the system tells.
     pub fn cpu_time(&self) -> Option<Duration> {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.0.id())).ok()?;
-        let nanos = |stats: String| {
-            stats
-                .split(' ')
-                .next()?
-                .parse()
-                .ok()
-                .map(Duration::from_nanos)
-        };
-        threads
-            .map(|thread| {
-                nanos(std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?)
-            })
-            .sum()
+        let mut total = Duration::ZERO;
+        for thread in threads {
+            let stats = std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?;
+            // The first figure is the thread's time on a CPU.
+            let nanos = stats.split(' ').next()?.parse().ok()?;
+            total += Duration::from_nanos(nanos);
+        }
+        Some(total)
     }
 
     /// The most memory that it has had resident, in MiB, where the system tells.

@@ -14,6 +14,9 @@ use super::site::Site;
 use crate::broker::inspect;
 use crate::telemetry::fleet;
 
+/// Longer than a worker's pull stays open on the server.
+const PULL_EXPIRY: Duration = Duration::from_millis(1500);
+
 #[derive(Serialize)]
 pub struct Figures {
     pub per_second: f64,
@@ -25,43 +28,48 @@ pub struct Figures {
 }
 
 pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
-    let (js, kind, guesses) = (&site.js, plan.kind, plan.guesses);
+    let js = &site.js;
+    let Plan { kind, guesses, .. } = *plan;
     kind.prepare(site).await?;
-    let backlog = async || load::publish(js, (0..guesses).map(|n| kind.guess(n))).await;
-    backlog().await?;
+    let publish_backlog = async || load::publish(js, (0..guesses).map(|n| kind.guess(n))).await;
+    publish_backlog().await?;
     if kind == Kind::Duplicates {
-        let mut first = [Contender::start(&site.connection, &[])?];
-        load::drained(js, &mut first).await?;
-        // Its last pull expires first, or the server might send it guesses that nobody would see
-        // for `ack_wait`.
-        drop(first);
-        tokio::time::sleep(Duration::from_millis(1500)).await;
-        backlog().await?;
+        score_once(site).await?;
+        publish_backlog().await?;
     }
     let mut workers = plan.start(site)?;
-    let per_second = guesses as f64 / load::drained(js, &mut workers).await?.as_secs_f64();
+    let time = load::drained(js, &mut workers).await?;
     let cpu: Option<Duration> = workers.iter().map(Contender::cpu_time).sum();
 
-    let rejected = if matches!(kind, Kind::Bad | Kind::UnknownGames) {
-        guesses
-    } else {
-        0
+    let rejected = match kind {
+        Kind::Bad | Kind::UnknownGames => guesses,
+        _ => 0,
     };
     load::ensure_count(js, Stream::Results, guesses - rejected).await?;
     load::ensure_count(js, Stream::Rejected, rejected).await?;
+
     let delivered = inspect::consumer(js).await?.delivered;
+    let peaks = workers.iter().filter_map(Contender::peak_memory);
+    let memory_mib = peaks.reduce(f64::max);
+    let reports = fleet::roll_call(js).await?;
     Ok(Figures {
-        per_second,
+        per_second: guesses as f64 / time.as_secs_f64(),
         cpu_micros_per_guess: cpu.map(|cpu| cpu.as_secs_f64() * 1e6 / guesses as f64),
-        memory_mib: workers
-            .iter()
-            .filter_map(Contender::peak_memory)
-            .reduce(f64::max),
+        memory_mib,
         redeliveries: delivered.consumer_seq.saturating_sub(delivered.stream_seq),
-        shares: fleet::roll_call(js)
-            .await?
+        shares: reports
             .iter()
             .map(|worker| worker.scored + worker.duplicates + worker.rejected)
             .collect(),
     })
+}
+
+/// Gives the backlog its results, with a worker that is not measured.
+async fn score_once(site: &Site) -> Result<()> {
+    let worker = Contender::start(&site.connection, &[])?;
+    load::drained(&site.js, &mut [worker]).await?;
+    // That worker has been killed. Until its last pull expires the server may still send it
+    // guesses, and nobody would see those for `ack_wait`.
+    tokio::time::sleep(PULL_EXPIRY).await;
+    Ok(())
 }

@@ -34,6 +34,9 @@ impl Kind {
 
     pub async fn prepare(self, site: &Site) -> Result<()> {
         site.reset().await?;
-        load::create_games(&site.js, if self == Self::Games { GAMES } else { 0 }).await
+        if self == Self::Games {
+            load::create_games(&site.js, GAMES).await?;
+        }
+        Ok(())
     }
 }

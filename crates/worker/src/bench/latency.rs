@@ -5,20 +5,28 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
+use async_nats::{Subject, Subscriber};
 use futures_util::StreamExt;
 use scoring_client::Stream;
 use serde::Serialize;
 
+use super::kind::Kind;
 use super::load;
 use super::plan::Plan;
 use super::site::Site;
 use super::spread::Spread;
 
+/// How many guesses are scored before any is timed.
 const WARM_UP: u64 = 200;
+
+/// Time for the sender's thread to start, before the first guess is due.
+const HEAD_START: Duration = Duration::from_millis(200);
 
 /// The sender wakes no more often than this, so that it leaves the CPU to the others.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(200);
+
+/// After this long with no result, the rest are given up.
 const SILENCE: Duration = Duration::from_secs(60);
 
 #[derive(Serialize)]
@@ -28,50 +36,86 @@ pub struct Figures {
     pub spread: Spread,
 }
 
+/// When each guess is to be sent.
+#[derive(Clone, Copy)]
+struct Schedule {
+    start: Instant,
+    per_second: u32,
+    count: u64,
+}
+
+impl Schedule {
+    fn due(self, n: u64) -> Instant {
+        self.start + Duration::from_secs_f64(n as f64 / f64::from(self.per_second))
+    }
+}
+
 pub async fn measure(site: &Site, plan: &Plan, per_second: u32) -> Result<Figures> {
-    let (js, kind) = (&site.js, plan.kind);
+    let js = &site.js;
+    let kind = plan.kind;
     let count = ((plan.duration.as_secs_f64() * f64::from(per_second)) as u64).max(1);
     kind.prepare(site).await?;
     load::publish(js, (count..count + WARM_UP).map(|n| kind.guess(n))).await?;
     let mut workers = plan.start(site)?;
     load::drained(js, &mut workers).await?;
-    let outside = site.connection.open_as_client().await?;
-    let mut live = outside
-        .nats()
+
+    let nats = site.connection.open_as_client().await?.nats().clone();
+    let mut live = nats
         .subscribe(format!("{}.>", js.names().live_root()))
         .await?;
-
+    let schedule = Schedule {
+        start: Instant::now() + HEAD_START,
+        per_second,
+        count,
+    };
+    let subject = Subject::from(js.names().root(Stream::Guesses));
     // A thread, as the runtime's timers are no finer than the latencies being measured.
-    let start = Instant::now() + Duration::from_millis(200);
-    let due = move |n: u64| start + Duration::from_secs_f64(n as f64 / f64::from(per_second));
-    let (nats, runtime) = (outside.nats().clone(), tokio::runtime::Handle::current());
-    let subject = async_nats::Subject::from(js.names().root(Stream::Guesses));
-    let sender = tokio::task::spawn_blocking(move || {
-        (0..count).try_for_each(|n| {
-            if let Some(early) = due(n).checked_duration_since(Instant::now()) {
-                std::thread::sleep(early.max(SHORTEST_SLEEP));
-            }
-            runtime.block_on(nats.publish(subject.clone(), kind.guess(n)))
-        })
-    });
-    let mut times = Vec::with_capacity(count as usize);
-    while (times.len() as u64) < count {
-        let result = tokio::time::timeout(SILENCE, live.next())
-            .await
-            .ok()
-            .flatten();
-        let result = result
-            .with_context(|| format!("only {} of {count} results were announced", times.len()))?;
-        let number = result
-            .subject
-            .rsplit_once(".g")
-            .and_then(|(_, number)| number.parse().ok());
-        times.extend(number.filter(|&n| n < count).map(|n| due(n).elapsed()));
-    }
+    let sender = tokio::task::spawn_blocking(move || send(&nats, &subject, kind, schedule));
+    let times = time_results(&mut live, schedule).await?;
     sender.await??;
+
     load::ensure_count(js, Stream::Results, count + WARM_UP).await?;
     Ok(Figures {
         per_second,
         spread: Spread::of(times),
     })
+}
+
+fn send(
+    nats: &async_nats::Client,
+    subject: &Subject,
+    kind: Kind,
+    schedule: Schedule,
+) -> Result<()> {
+    let runtime = tokio::runtime::Handle::current();
+    for n in 0..schedule.count {
+        if let Some(early) = schedule.due(n).checked_duration_since(Instant::now()) {
+            std::thread::sleep(early.max(SHORTEST_SLEEP));
+        }
+        runtime.block_on(nats.publish(subject.clone(), kind.guess(n)))?;
+    }
+    Ok(())
+}
+
+async fn time_results(live: &mut Subscriber, schedule: Schedule) -> Result<Vec<Duration>> {
+    let count = schedule.count;
+    let mut times = Vec::with_capacity(count as usize);
+    while (times.len() as u64) < count {
+        let Ok(Some(result)) = tokio::time::timeout(SILENCE, live.next()).await else {
+            bail!("only {} of {count} results were announced", times.len());
+        };
+        // The warm-up's guesses have the numbers from `count` on.
+        if let Some(n) = guess_number(&result.subject)
+            && n < count
+        {
+            times.push(schedule.due(n).elapsed());
+        }
+    }
+    Ok(times)
+}
+
+/// A result's subject ends in its guess's id, such as `g17`.
+fn guess_number(subject: &str) -> Option<u64> {
+    let (_, number) = subject.rsplit_once(".g")?;
+    number.parse().ok()
 }

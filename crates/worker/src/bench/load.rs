@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_nats::HeaderMap;
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use scoring_client::{Definition, Stream};
 use tokio::time::{Instant, sleep};
 
@@ -22,7 +22,9 @@ const SECRET: &str = r#"["0000","0101","0202","0303","0404","0505"]"#;
 
 /// Six sprite cells that vary with `n`, and are never the secret, which would end a game.
 fn code(n: u64) -> String {
-    let cell = |at: u32| n.wrapping_mul(0x9e37_79b9) / 8_u64.pow(at) % 8 * 101;
+    // Each of five cells is one octal digit of a hash of `n`, written as 0000, 0101, … 0707.
+    let hash = n.wrapping_mul(0x9e37_79b9);
+    let cell = |at: u32| hash / 8_u64.pow(at) % 8 * 101;
     format!(
         r#"["{:04}","{:04}","{:04}","{:04}","{:04}","0909"]"#,
         cell(1),
@@ -37,6 +39,7 @@ pub fn self_contained(n: u64) -> Bytes {
     format!(r#"{{"id":"g{n}","secret":{SECRET},"guess":{}}}"#, code(n)).into()
 }
 
+/// A guess that is one symbol short.
 pub fn bad(n: u64) -> Bytes {
     format!(r#"{{"id":"g{n}","secret":{SECRET},"guess":["0000","0101","0202","0303","0404"]}}"#)
         .into()
@@ -60,38 +63,39 @@ pub async fn create_games(js: &JetStream, count: u64) -> Result<()> {
 
 pub async fn publish(js: &JetStream, guesses: impl Iterator<Item = Bytes>) -> Result<()> {
     let subject = async_nats::Subject::from(js.names().root(Stream::Guesses));
-    let publish = async |guess| {
-        js.publish(Stream::Guesses, subject.clone(), HeaderMap::new(), guess)
-            .await
-            .map(drop)
-    };
-    Ok(stream::iter(guesses)
+    let publish = |guess| js.publish(Stream::Guesses, subject.clone(), HeaderMap::new(), guess);
+    let mut confirmations = stream::iter(guesses)
         .map(publish)
-        .buffer_unordered(IN_FLIGHT)
-        .try_collect()
-        .await?)
+        .buffer_unordered(IN_FLIGHT);
+    while let Some(confirmation) = confirmations.next().await {
+        confirmation?;
+    }
+    Ok(())
 }
 
 /// Waits until the backlog is gone, and returns how long that took from the first delivery.
 pub async fn drained(js: &JetStream, workers: &mut [Contender]) -> Result<Duration> {
-    let (mut started, mut progressed, mut least) = (Instant::now(), Instant::now(), u64::MAX);
-    let mut idle_at = None;
+    let mut started = Instant::now();
+    let mut deliveries_at_first = None;
+    let mut least_backlog = u64::MAX;
+    let mut last_progress = Instant::now();
     loop {
         let consumer = inspect::consumer(js).await?;
-        if *idle_at.get_or_insert(consumer.delivered.consumer_seq)
-            == consumer.delivered.consumer_seq
-        {
+        // The time that the workers take to start is left out.
+        let deliveries = consumer.delivered.consumer_seq;
+        if deliveries == *deliveries_at_first.get_or_insert(deliveries) {
             started = Instant::now();
         }
         if consumer.backlog() == 0 {
             return Ok(started.elapsed());
         }
-        if consumer.backlog() < least {
-            (least, progressed) = (consumer.backlog(), Instant::now());
+        if consumer.backlog() < least_backlog {
+            least_backlog = consumer.backlog();
+            last_progress = Instant::now();
         }
         ensure!(
-            progressed.elapsed() < STALL,
-            "the backlog has stood at {least} for {STALL:?}"
+            last_progress.elapsed() < STALL,
+            "the backlog has stood at {least_backlog} for {STALL:?}"
         );
         workers.iter_mut().try_for_each(Contender::ensure_running)?;
         sleep(POLL).await;
@@ -100,11 +104,9 @@ pub async fn drained(js: &JetStream, workers: &mut [Contender]) -> Result<Durati
 
 pub async fn ensure_count(js: &JetStream, stream: Stream, expected: u64) -> Result<()> {
     let state = inspect::stream(js, stream).await?.state;
-    let (name, held, subjects) = (
-        js.names().stream(stream),
-        state.messages,
-        state.num_subjects,
-    );
+    let name = js.names().stream(stream);
+    let held = state.messages;
+    let subjects = state.num_subjects;
     ensure!(
         held == expected && subjects == expected,
         "{name} holds {held} messages on {subjects} subjects, expected {expected}"

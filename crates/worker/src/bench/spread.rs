@@ -16,9 +16,9 @@ pub struct Spread {
 impl Spread {
     pub fn of(times: impl IntoIterator<Item = Duration>) -> Self {
         let mut micros = Histogram::<u64>::new(3).expect("three digits are within its range");
-        times
-            .into_iter()
-            .for_each(|time| micros += time.as_micros() as u64);
+        for time in times {
+            micros += time.as_micros() as u64;
+        }
         let at = |quantile| micros.value_at_quantile(quantile) as f64 / 1000.0;
         Self {
             p50: at(0.5),

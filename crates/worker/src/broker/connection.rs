@@ -1,14 +1,14 @@
 //! How to reach NATS, under the flags and variables that the `nats` CLI uses.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use async_nats::{ConnectErrorKind, ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
-use scoring_client::Namespace;
-use scoring_client::{Client, jetstream};
+use scoring_client::{Client, Namespace, Stream, jetstream};
 
 use super::fault::{Fault, SessionError};
 use super::link::{JetStream, Link};
@@ -111,6 +111,21 @@ impl Connection {
         Ok(self.open_as_client().await?.into())
     }
 
+    /// A client, once it is certain that the namespace has been set up. A publish could not tell a
+    /// missing stream from an election, and would retry until its time-out.
+    pub async fn checked_client(&self) -> Result<Client> {
+        let js = self.open_as_client().await?;
+        let names = js.names();
+        let any_subject = names.outcome(Stream::Results, None, None);
+        js.last(Stream::Results, &any_subject)
+            .await
+            .with_context(|| {
+                let stream = names.stream(Stream::Results);
+                format!("cannot read {stream}; has a worker run in namespace {names}?")
+            })?;
+        Ok(js.into())
+    }
+
     pub fn jetstream(&self, nats: async_nats::Client) -> JetStream {
         JetStream::over(
             Link::Nats(nats),
@@ -144,21 +159,18 @@ impl Connection {
     }
 
     pub fn servers(&self) -> Result<Vec<ServerAddr>> {
-        let parse = |(at, url): (usize, &str)| {
-            let server = url.trim().parse().ok().filter(|server: &ServerAddr| {
-                // A password with an unescaped / ? or # is read as a host and a path, and would
-                // then be logged.
-                let url = server.clone().into_inner();
-                !server.host().is_empty()
-                    && url.path().len() <= 1
-                    && url.query().is_none()
-                    && url.fragment().is_none()
-            });
-            server.with_context(|| {
-                format!("--server: entry {} is not like nats://host:4222; percent-encode any password in it", at + 1)
-            })
-        };
-        self.server.split(',').enumerate().map(parse).collect()
+        let mut servers = Vec::new();
+        for (number, url) in (1..).zip(self.server.split(',')) {
+            // The error does not quote the URL, which may hold a password.
+            let Some(server) = parse_server(url) else {
+                bail!(
+                    "--server: entry {number} is not like nats://host:4222; \
+                     percent-encode any password in it"
+                );
+            };
+            servers.push(server);
+        }
+        Ok(servers)
     }
 
     /// The servers without any credentials in their URLs, for logs.
@@ -173,93 +185,68 @@ impl Connection {
 
     /// Hands these settings to a child process, through its environment so that no credential is on
     /// a command line.
-    pub fn pass_to(&self, command: &mut std::process::Command) {
+    pub fn pass_to(&self, command: &mut Command) {
         command
             .env("NATS_URL", &self.server)
             .env("SCORING_NAMESPACE", self.namespace.to_string());
-        let texts = [
-            ("USER", &self.user),
-            ("PASSWORD", &self.password),
-            ("TOKEN", &self.token),
-            ("JS_DOMAIN", &self.js_domain),
-        ];
-        let paths = [
-            ("NKEY", &self.nkey),
-            ("CREDS", &self.creds),
-            ("CA", &self.tlsca),
-            ("CERT", &self.tlscert),
-            ("KEY", &self.tlskey),
-        ];
-        let texts = texts.map(|(name, value)| (name, value.as_deref().map(OsStr::new)));
-        for (name, value) in texts
-            .into_iter()
-            .chain(paths.map(|(name, value)| (name, value.as_deref().map(OsStr::new))))
-        {
-            match value {
-                Some(value) => command.env(format!("NATS_{name}"), value),
-                None => command.env_remove(format!("NATS_{name}")),
-            };
-        }
+        set_or_remove(command, "NATS_USER", self.user.as_ref());
+        set_or_remove(command, "NATS_PASSWORD", self.password.as_ref());
+        set_or_remove(command, "NATS_TOKEN", self.token.as_ref());
+        set_or_remove(command, "NATS_JS_DOMAIN", self.js_domain.as_ref());
+        set_or_remove(command, "NATS_NKEY", self.nkey.as_ref());
+        set_or_remove(command, "NATS_CREDS", self.creds.as_ref());
+        set_or_remove(command, "NATS_CA", self.tlsca.as_ref());
+        set_or_remove(command, "NATS_CERT", self.tlscert.as_ref());
+        set_or_remove(command, "NATS_KEY", self.tlskey.as_ref());
     }
 
     pub fn uses_tls(&self) -> bool {
+        let servers = self.servers().unwrap_or_default();
         self.tlsca.is_some()
             || self.tlscert.is_some()
-            || self
-                .servers()
-                .iter()
-                .flatten()
-                .any(ServerAddr::tls_required)
+            || servers.iter().any(ServerAddr::tls_required)
     }
 
     /// Files are read on every call, so a rotated credential takes effect at the next connection.
     pub fn options(&self) -> Result<ConnectOptions> {
-        let mut options = ConnectOptions::new()
+        let options = ConnectOptions::new()
             .name(concat!("scoring-worker ", env!("CARGO_PKG_VERSION")))
             .ping_interval(PING_INTERVAL)
             .connection_timeout(CONNECT_TIMEOUT)
             .request_timeout(Some(REQUEST_TIMEOUT));
-        match self.login()? {
-            (Some(user), Some(password)) => options = options.user_and_password(user, password),
-            (Some(token), None) => options = options.token(token),
-            _ => {}
+        let options = self.with_credentials(options)?;
+        self.with_tls(options)
+    }
+
+    fn with_credentials(&self, mut options: ConnectOptions) -> Result<ConnectOptions> {
+        if let Some(Login { user, password }) = self.login()? {
+            options = match password {
+                Some(password) => options.user_and_password(user, password),
+                // The `nats` CLI also takes a user with no password for a token.
+                None => options.token(user),
+            };
         }
         if let Some(token) = &self.token {
             options = options.token(token.clone());
         }
-        // These errors name the flag and not the path, which by mistake may be the credential
-        // itself.
-        let read = |flag: &str, path: &PathBuf| {
-            std::fs::read_to_string(path)
-                .with_context(|| format!("cannot read the file that --{flag} names"))
-        };
         if let Some(path) = &self.nkey {
-            let text = read("nkey", path)?;
+            let text = read_file("nkey", path)?;
             let seed = text.split_whitespace().find(|word| word.starts_with("SU"));
-            options = options.nkey(
-                seed.context("the --nkey file holds no user seed (SU…)")?
-                    .to_owned(),
-            );
+            let seed = seed.context("the --nkey file holds no user seed (SU…)")?;
+            options = options.nkey(seed.to_owned());
         }
         if let Some(path) = &self.creds {
-            let parsed = options.credentials(&read("creds", path)?);
-            options =
-                parsed.map_err(|_| anyhow!("the --creds file does not hold a JWT and a seed"))?;
+            options = options
+                .credentials(&read_file("creds", path)?)
+                .map_err(|_| anyhow!("the --creds file does not hold a JWT and a seed"))?;
         }
-        for (flag, path) in [
-            ("tlsca", &self.tlsca),
-            ("tlscert", &self.tlscert),
-            ("tlskey", &self.tlskey),
-        ] {
-            if path
-                .as_ref()
-                .map(|path| read(flag, path))
-                .transpose()?
-                .is_some_and(|text| !text.contains("-----BEGIN"))
-            {
-                bail!("the --{flag} file is not in PEM format");
-            }
-        }
+        Ok(options)
+    }
+
+    fn with_tls(&self, mut options: ConnectOptions) -> Result<ConnectOptions> {
+        check_pem("tlsca", self.tlsca.as_deref())?;
+        check_pem("tlscert", self.tlscert.as_deref())?;
+        check_pem("tlskey", self.tlskey.as_deref())?;
         if let Some(path) = &self.tlsca {
             options = options.add_root_certificates(path.clone());
         }
@@ -270,16 +257,64 @@ impl Connection {
     }
 
     /// The flags' user and password, else those in a URL, which async-nats would ignore.
-    fn login(&self) -> Result<(Option<String>, Option<String>)> {
-        if self.user.is_some() {
-            return Ok((self.user.clone(), self.password.clone()));
+    fn login(&self) -> Result<Option<Login>> {
+        if let Some(user) = &self.user {
+            return Ok(Some(Login {
+                user: user.clone(),
+                password: self.password.clone(),
+            }));
         }
-        let decode = |part: Option<&str>| {
-            part.map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned())
-        };
-        let server = self.servers()?.into_iter().find(ServerAddr::has_user_pass);
-        Ok(server
-            .map(|server| (decode(server.username()), decode(server.password())))
-            .unwrap_or_default())
+        let servers = self.servers()?;
+        let server = servers.iter().find(|server| server.has_user_pass());
+        Ok(server.and_then(Login::in_url))
     }
+}
+
+struct Login {
+    user: String,
+    password: Option<String>,
+}
+
+impl Login {
+    fn in_url(server: &ServerAddr) -> Option<Self> {
+        let decode = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
+        Some(Self {
+            user: decode(server.username()?),
+            password: server.password().map(decode),
+        })
+    }
+}
+
+/// Refuses a URL that has anything after its port. A password with an unescaped `/`, `?` or `#` is
+/// read as a host and a path, and would then be logged.
+fn parse_server(text: &str) -> Option<ServerAddr> {
+    let server: ServerAddr = text.trim().parse().ok()?;
+    let url = server.clone().into_inner();
+    let has_tail = url.path().len() > 1 || url.query().is_some() || url.fragment().is_some();
+    if server.host().is_empty() || has_tail {
+        return None;
+    }
+    Some(server)
+}
+
+fn set_or_remove(command: &mut Command, variable: &str, value: Option<impl AsRef<OsStr>>) {
+    match value {
+        Some(value) => command.env(variable, value),
+        None => command.env_remove(variable),
+    };
+}
+
+/// The error names the flag and not the path, which by mistake may be the credential itself.
+fn read_file(flag: &str, path: &Path) -> Result<String> {
+    std::fs::read_to_string(path)
+        .with_context(|| format!("cannot read the file that --{flag} names"))
+}
+
+fn check_pem(flag: &str, path: Option<&Path>) -> Result<()> {
+    if let Some(path) = path
+        && !read_file(flag, path)?.contains("-----BEGIN")
+    {
+        bail!("the --{flag} file is not in PEM format");
+    }
+    Ok(())
 }

@@ -5,7 +5,11 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::render::{Listing, Output, or_dash, progress_bar, say, say_json};
+use crate::audit;
+use crate::audit::findings::{Finding, Summary};
 use crate::broker::connection::Connection;
+
+const HEADER: &[&str] = &["FINDING", "GUESS", "SUBJECT", "DETAIL"];
 
 #[derive(clap::Args)]
 pub struct Audit {
@@ -22,53 +26,55 @@ impl Audit {
     pub async fn run(self) -> Result<Exit> {
         let js = self.connection.open().await?;
         let progress = progress_bar();
-        let mut listing =
-            Listing::new(self.output, &["FINDING", "GUESS", "SUBJECT", "DETAIL"]).above(&progress);
-        let summary = crate::audit::run(&js, self.repair, &progress, &mut |found| {
-            let kind = format!("{:?}", found.finding).to_lowercase();
-            listing.add(&found, || {
-                vec![
-                    kind,
-                    or_dash(found.sequence),
-                    found.subject.clone(),
-                    found.detail.to_owned(),
-                ]
-            })
-        })
-        .await;
+        let mut listing = Listing::new(self.output, HEADER).above(&progress);
+        let mut report = |finding: Finding| listing.add(&finding, || row(&finding));
+        let summary = audit::run(&js, self.repair, &progress, &mut report).await;
+        // What was found before an error is still printed.
         progress.finish_and_clear();
         listing.flush()?;
+
         let summary = summary.context("the audit did not finish")?;
         if self.output.json {
             say_json(&json!({"summary": summary}))?;
         } else {
-            let crate::audit::findings::Summary {
-                guesses,
-                waiting,
-                settlements,
-                missing,
-                differing,
-                orphaned,
-                ..
-            } = summary;
-            let others = [
-                ("repaired", summary.repaired),
-                ("unverifiable", summary.unverifiable),
-                ("past the kept guesses", summary.expired),
-            ];
-            let others: String = others
-                .iter()
-                .filter(|(_, count)| *count > 0)
-                .map(|(name, count)| format!(", {count} {name}"))
-                .collect();
-            say(format!(
-                "{guesses} guesses, {waiting} waiting, {settlements} settlements: {missing} missing, {differing} differing, {orphaned} orphaned{others}"
-            ))?;
+            say(in_words(&summary))?;
         }
-        Ok(if summary.is_clean() {
-            Exit::Done
+        if summary.is_clean() {
+            Ok(Exit::Done)
         } else {
-            Exit::No
-        })
+            Ok(Exit::No)
+        }
     }
+}
+
+fn row(finding: &Finding) -> Vec<String> {
+    vec![
+        format!("{:?}", finding.finding).to_lowercase(),
+        or_dash(finding.sequence),
+        finding.subject.clone(),
+        finding.detail.to_owned(),
+    ]
+}
+
+fn in_words(summary: &Summary) -> String {
+    let mut words = format!(
+        "{} guesses, {} waiting, {} settlements: {} missing, {} differing, {} orphaned",
+        summary.guesses,
+        summary.waiting,
+        summary.settlements,
+        summary.missing,
+        summary.differing,
+        summary.orphaned,
+    );
+    let rarer = [
+        (summary.repaired, "repaired"),
+        (summary.unverifiable, "unverifiable"),
+        (summary.expired, "past the kept guesses"),
+    ];
+    for (count, name) in rarer {
+        if count > 0 {
+            words += &format!(", {count} {name}");
+        }
+    }
+    words
 }

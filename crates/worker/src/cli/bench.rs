@@ -1,8 +1,9 @@
 //! `bench`.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, bail};
+use scoring_client::Namespace;
 
-use super::exit::{Exit, Usage};
+use super::exit::{Exit, usage};
 use super::render::{Output, or_dash, say, say_json};
 use super::signals::stop_on_signal;
 use crate::bench::kind::Kind;
@@ -10,6 +11,9 @@ use crate::bench::plan::Plan;
 use crate::bench::site::Site;
 use crate::bench::{board, drain, latency};
 use crate::broker::connection::Connection;
+use crate::local::Cluster;
+
+const SYNC_ALWAYS: &str = "jetstream { sync_interval: always }";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Measure {
@@ -27,10 +31,12 @@ pub struct Bench {
     #[arg(long, value_delimiter = ',', default_value = "drain,latency")]
     measure: Vec<Measure>,
     /// Guesses a second for the latency, separated by commas
-    #[arg(long, value_delimiter = ',', default_value = "100,5000", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_delimiter = ',', default_value = "100,5000")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     rate: Vec<u32>,
     /// Copies of each stream; a private cluster gets this many servers
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=5))]
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
     replicas: u8,
     /// Give the private servers `sync_interval: always`
     #[arg(long)]
@@ -49,99 +55,64 @@ pub struct Bench {
 
 impl Bench {
     pub async fn run(self) -> Result<Exit> {
-        if self.measure.contains(&Measure::Latency)
-            && !matches!(self.plan.kind, Kind::SelfContained | Kind::Games)
-        {
-            return Err(Usage(
-                "this kind of guess has no live result to time; add --measure drain".to_owned(),
-            )
-            .into());
-        }
-        if self.sync_always && self.server_was_given {
-            return Err(Usage(
-                "--sync-always is for private servers; set sync_interval on your own".to_owned(),
-            )
-            .into());
-        }
+        self.check_flags()?;
         if cfg!(debug_assertions) {
             tracing::warn!("this is a debug build, so its figures say little");
         }
         let stop = stop_on_signal()?;
-        let config = if self.sync_always {
-            "jetstream { sync_interval: always }"
+        // The private servers run for as long as this lives.
+        let cluster;
+        let connection = if self.server_was_given {
+            self.connection.clone()
         } else {
-            ""
+            let config = if self.sync_always { SYNC_ALWAYS } else { "" };
+            cluster = Cluster::start(self.replicas, config).await?;
+            Connection::plain(&cluster.urls(), Namespace::default())
         };
-        let site = Site::open(
-            self.server_was_given.then(|| self.connection.clone()),
-            self.replicas,
-            config,
-        )
-        .await?;
+        let site = Site::open(connection, self.replicas).await?;
+
         let measured = stop.run_until_cancelled(self.measure(&site)).await;
+        // The streams are removed however the measurement ended, but its error comes first.
         let cleared = site.clear().await;
-        measured.unwrap_or_else(|| Err(anyhow!("interrupted")))?;
-        cleared.map_err(|fault| {
-            anyhow!(
-                "cannot remove the streams of namespace {}: {fault}",
-                site.js.names()
-            )
-        })?;
+        measured.context("interrupted")??;
+        if let Err(fault) = cleared {
+            let namespace = site.js.names();
+            bail!("cannot remove the streams of namespace {namespace}: {fault}");
+        }
         Ok(Exit::Done)
     }
 
+    fn check_flags(&self) -> Result<()> {
+        let has_live_results = matches!(self.plan.kind, Kind::SelfContained | Kind::Games);
+        if self.measure.contains(&Measure::Latency) && !has_live_results {
+            return Err(usage(
+                "this kind of guess has no live result to time; add --measure drain",
+            ));
+        }
+        if self.sync_always && self.server_was_given {
+            return Err(usage(
+                "--sync-always is for private servers; set sync_interval on your own",
+            ));
+        }
+        Ok(())
+    }
+
     async fn measure(&self, site: &Site) -> Result<()> {
-        let rounded = |figure: Option<f64>| or_dash(figure.map(|figure| format!("{figure:.1}")));
         for measure in &self.measure {
             match measure {
                 Measure::Drain => {
                     let figures = drain::measure(site, &self.plan).await?;
-                    let drain::Figures {
-                        per_second,
-                        redeliveries,
-                        shares,
-                        ..
-                    } = &figures;
-                    let (cpu, memory) = (
-                        rounded(figures.cpu_micros_per_guess),
-                        rounded(figures.memory_mib),
-                    );
-                    let cost = format!(
-                        "{cpu} µs of worker CPU each, {memory} MiB, {redeliveries} redeliveries, shares {shares:?}"
-                    );
-                    self.report(
-                        "drain",
-                        &figures,
-                        format!("drain: {per_second:.0} guesses a second\n  {cost}"),
-                    )?;
+                    self.report("drain", &figures, describe_drain(&figures))?;
                 }
                 Measure::Latency => {
                     for &rate in &self.rate {
                         let figures = latency::measure(site, &self.plan, rate).await?;
-                        self.report(
-                            "latency",
-                            &figures,
-                            format!("latency at {rate} a second: {}", figures.spread),
-                        )?;
+                        let text = format!("latency at {rate} a second: {}", figures.spread);
+                        self.report("latency", &figures, text)?;
                     }
                 }
                 Measure::Board => {
-                    let report = |figures: board::Figures| {
-                        let board::Figures {
-                            guesses,
-                            players,
-                            rebuilt_per_second,
-                            top_ten,
-                            around,
-                            ..
-                        } = &figures;
-                        let text = format!(
-                            "board: {guesses} guesses, {players} players, rebuilt at {rebuilt_per_second:.0} a second, {} MiB\n  \
-                             top ten: {top_ten}\n  around a player: {around}",
-                            rounded(figures.memory_mib),
-                        );
-                        self.report("board", &figures, text)
-                    };
+                    let report = |figures| self.report("board", &figures, describe_board(&figures));
                     board::measure(site, self.plan.guesses, report).await?;
                 }
             }
@@ -150,10 +121,41 @@ impl Bench {
     }
 
     fn report(&self, measure: &str, figures: &impl serde::Serialize, text: String) -> Result<()> {
-        Ok(if self.output.json {
-            say_json(&serde_json::json!({measure: figures}))
+        if self.output.json {
+            say_json(&serde_json::json!({measure: figures}))?;
         } else {
-            say(text)
-        }?)
+            say(text)?;
+        }
+        Ok(())
     }
+}
+
+fn describe_drain(figures: &drain::Figures) -> String {
+    format!(
+        "drain: {:.0} guesses a second\n  \
+         {} µs of worker CPU each, {} MiB, {} redeliveries, shares {:?}",
+        figures.per_second,
+        rounded(figures.cpu_micros_per_guess),
+        rounded(figures.memory_mib),
+        figures.redeliveries,
+        figures.shares,
+    )
+}
+
+fn describe_board(figures: &board::Figures) -> String {
+    format!(
+        "board: {} guesses, {} players, rebuilt at {:.0} a second, {} MiB\n  \
+         top ten: {}\n  \
+         around a player: {}",
+        figures.guesses,
+        figures.players,
+        figures.rebuilt_per_second,
+        rounded(figures.memory_mib),
+        figures.top_ten,
+        figures.around,
+    )
+}
+
+fn rounded(figure: Option<f64>) -> String {
+    or_dash(figure.map(|figure| format!("{figure:.1}")))
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::Result;
-use scoring_client::{Board, GameId, GameType, Player, State};
+use scoring_client::{Board, Client, Error, GameId, GameType, Page, Player, Row, State};
 
 use super::exit::Exit;
 use super::flags::{Common, Paging};
@@ -12,31 +12,7 @@ use super::render::{self, or_dash, or_empty, plain, say, say_json, table};
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 
-pub fn show_board(board: &Board) -> io::Result<()> {
-    say(format!(
-        "{}: {}, {} players",
-        board.game, board.state, board.players
-    ))?;
-    let rows = board.rows.iter().map(|row| {
-        let (rank, player, attempts) = (
-            row.rank.to_string(),
-            row.player.to_string(),
-            row.attempts.to_string(),
-        );
-        vec![
-            rank,
-            player,
-            or_dash(row.score),
-            attempts,
-            or_empty(row.amount),
-            or_empty(row.clips),
-        ]
-    });
-    table(
-        &["RANK", "PLAYER", "SCORE", "ATTEMPTS", "AMOUNT", "CLIPS"],
-        &rows.collect::<Vec<_>>(),
-    )
-}
+const HEADER: &[&str] = &["RANK", "PLAYER", "SCORE", "ATTEMPTS", "AMOUNT", "CLIPS"];
 
 #[derive(clap::Args)]
 pub struct ShowBoard {
@@ -60,15 +36,7 @@ impl ShowBoard {
         let is_blind = client.game(&self.game).await?.settings.kind == GameType::Blind;
         let mut shown = None;
         loop {
-            let board = match &self.around {
-                Some(player) => {
-                    client
-                        .board_around(&self.game, player, self.paging.limit)
-                        .await
-                }
-                None => client.board(&self.game, self.paging.into()).await,
-            };
-            match board {
+            match self.fetch(&client).await {
                 Ok(board) if shown.as_ref() == Some(&board) => {}
                 Ok(board) => {
                     self.show(&board, is_blind)?;
@@ -77,10 +45,19 @@ impl ShowBoard {
                     }
                     shown = Some(board);
                 }
+                // A watch that has begun outlasts trouble.
                 Err(error) if shown.is_some() => tracing::warn!("{error}"),
                 Err(error) => return Err(error.into()),
             }
             tokio::time::sleep(WATCH_EVERY).await;
+        }
+    }
+
+    async fn fetch(&self, client: &Client) -> Result<Board, Error> {
+        let Self { game, paging, .. } = self;
+        match &self.around {
+            Some(player) => client.board_around(game, player, paging.limit).await,
+            None => client.board(game, Page::from(*paging)).await,
         }
     }
 
@@ -92,14 +69,36 @@ impl ShowBoard {
             render::clear_screen()?;
         }
         show_board(board)?;
-        match &self.around {
-            _ if is_blind && board.state != State::Settled => {
-                say("the rows are sealed until the game settles")
-            }
-            Some(player) if board.rows.is_empty() => {
-                say(format!("{} is not on the board", plain(player.as_str())))
-            }
-            _ => Ok(()),
+        if is_blind && board.state != State::Settled {
+            say("the rows are sealed until the game settles")?;
+        } else if let Some(player) = &self.around
+            && board.rows.is_empty()
+        {
+            say(format!("{} is not on the board", plain(player.as_str())))?;
         }
+        Ok(())
     }
+}
+
+pub fn show_board(board: &Board) -> io::Result<()> {
+    let Board {
+        game,
+        state,
+        players,
+        ..
+    } = board;
+    say(format!("{game}: {state}, {players} players"))?;
+    let rows: Vec<_> = board.rows.iter().map(cells).collect();
+    table(HEADER, &rows)
+}
+
+fn cells(row: &Row) -> Vec<String> {
+    vec![
+        row.rank.to_string(),
+        row.player.to_string(),
+        or_dash(row.score),
+        row.attempts.to_string(),
+        or_empty(row.amount),
+        or_empty(row.clips),
+    ]
 }

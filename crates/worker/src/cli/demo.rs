@@ -8,7 +8,7 @@ use scoring_client::{Client, GameType, NewGame, NewGuess, Outcome, Page, RuleSet
 use super::board::show_board;
 use super::dev::Dev;
 use super::exit::Exit;
-use super::game::{settled, show_settlement};
+use super::game::{show_settlement, wait_until_settled};
 use super::outcomes::{OUTCOME_HEADER, outcome_row};
 use super::render::{say, table};
 use crate::broker::connection::Connection;
@@ -16,13 +16,16 @@ use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::model::installed::Installed;
 
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+const DRAIN_POLL: Duration = Duration::from_millis(10);
+
 pub async fn demo() -> Result<Exit> {
     let tour = async |js: &JetStream, connection: &Connection| {
         let client = connection.client().await?;
         self_contained(js, &client).await?;
         games(&client).await
     };
-    Dev::unseen().with_fleet(tour).await
+    Dev::on_free_port().with_fleet(tour).await
 }
 
 async fn self_contained(js: &JetStream, client: &Client) -> Result<()> {
@@ -43,13 +46,10 @@ async fn self_contained(js: &JetStream, client: &Client) -> Result<()> {
 
     let mut rows = Vec::new();
     for (sent, guess) in &script {
-        rows.push(
-            [
-                vec![sent.to_string()],
-                outcome_row(&client.submit(guess).await?, None),
-            ]
-            .concat(),
-        );
+        let outcome = client.submit(guess).await?;
+        let mut row = vec![sent.to_string()];
+        row.extend(outcome_row(&outcome, None));
+        rows.push(row);
     }
     say("")?;
     table(&[&["SENT"], OUTCOME_HEADER].concat(), &rows)?;
@@ -69,7 +69,7 @@ async fn self_contained(js: &JetStream, client: &Client) -> Result<()> {
 /// A duplicate's sender has its answer before a worker has seen the copy, so the counts may still
 /// be moving.
 async fn drained(js: &JetStream) -> Result<Installed> {
-    let deadline = tokio::time::Instant::now() + Duration::from_secs(30);
+    let deadline = tokio::time::Instant::now() + DRAIN_TIMEOUT;
     loop {
         let installed = inspect::installed(js).await?;
         if installed.consumer.backlog() == 0 {
@@ -79,7 +79,7 @@ async fn drained(js: &JetStream) -> Result<Installed> {
             tokio::time::Instant::now() < deadline,
             "the workers did not finish"
         );
-        tokio::time::sleep(Duration::from_millis(10)).await;
+        tokio::time::sleep(DRAIN_POLL).await;
     }
 }
 
@@ -96,28 +96,24 @@ async fn games(client: &Client) -> Result<()> {
         ("blind", GameType::Blind),
     ] {
         let mut game = NewGame::new(id.parse()?);
-        (game.kind, game.secret, game.weights) =
-            (Some(kind), Some("🍎🍌🍇🍓🍒🍑".into()), Some(vec![40, 25]));
+        game.kind = Some(kind);
+        game.secret = Some("🍎🍌🍇🍓🍒🍑".into());
+        game.weights = Some(vec![40, 25]);
         play(client, game, &emoji).await?;
     }
     let mut game = NewGame::new("wordle".parse()?);
-    (game.rules, game.secret, game.number_values) = (
-        Some(RuleSet::DistanceWordle),
-        Some("1,3,5,4".into()),
-        Some(6),
-    );
-    play(
-        client,
-        game,
-        &[("ada", "1,4,3,0"), ("bob", "0,1,2,3"), ("ada", "1,3,5,4")],
-    )
-    .await
+    game.rules = Some(RuleSet::DistanceWordle);
+    game.secret = Some("1,3,5,4".into());
+    game.number_values = Some(6);
+    let turns = [("ada", "1,4,3,0"), ("bob", "0,1,2,3"), ("ada", "1,3,5,4")];
+    play(client, game, &turns).await
 }
 
 /// Sends every guess twice, as a nervous game service would.
 async fn play(client: &Client, mut game: NewGame, turns: &[(&str, &str)]) -> Result<()> {
     game.pool = Some(1000);
-    let (id, commitment) = (&game.id, client.create_game(&game).await?.commitment);
+    let id = &game.id;
+    let commitment = client.create_game(&game).await?.commitment;
     let mut sealed = 0;
     for (turn, (player, code)) in turns.iter().enumerate() {
         let guess = NewGuess::in_game(
@@ -127,17 +123,20 @@ async fn play(client: &Client, mut game: NewGame, turns: &[(&str, &str)]) -> Res
             *code,
         );
         client.submit(&guess).await?;
-        sealed += usize::from(matches!(client.submit(&guess).await?, Outcome::Sealed(_)));
+        if let Outcome::Sealed(_) = client.submit(&guess).await? {
+            sealed += 1;
+        }
     }
     client.close_game(id).await?;
-    settled(client, id).await?;
+    wait_until_settled(client, id).await?;
     say("")?;
     show_board(&client.board(id, Page::default()).await?)?;
-    let settlement = client.settlement(id).await?;
-    settlement.as_ref().map(show_settlement).transpose()?;
-    if let Some((reveal, commitment)) = settlement
-        .and_then(|settlement| settlement.reveal)
-        .zip(commitment)
+    let Some(settlement) = client.settlement(id).await? else {
+        return Ok(());
+    };
+    show_settlement(&settlement)?;
+    if let Some(reveal) = settlement.reveal
+        && let Some(commitment) = commitment
     {
         ensure!(
             reveal.verifies(&commitment),

@@ -1,5 +1,7 @@
 //! `dev`: a private server with workers on it.
 
+use std::io;
+
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use scoring_client::{Namespace, Stream};
@@ -21,7 +23,8 @@ pub struct Dev {
     #[arg(long, env = "SCORING_DEV_PORT", default_value_t = 4222)]
     port: u16,
     /// How many workers to run
-    #[arg(long, env = "SCORING_DEV_WORKERS", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..=16))]
+    #[arg(long, env = "SCORING_DEV_WORKERS", default_value_t = 2)]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=16))]
     workers: u8,
     /// First token of every subject; stream names follow it
     #[arg(long, env = "SCORING_NAMESPACE", default_value_t, value_name = "NAME")]
@@ -31,8 +34,8 @@ pub struct Dev {
 }
 
 impl Dev {
-    /// A fleet that takes no fixed port.
-    pub fn unseen() -> Self {
+    /// A fleet that takes no fixed port, so that it can run beside anything else.
+    pub fn on_free_port() -> Self {
         Self {
             port: 0,
             workers: 3,
@@ -43,17 +46,7 @@ impl Dev {
 
     pub async fn run(self) -> Result<Exit> {
         self.with_fleet(async |js, connection| {
-            let url = &connection.server;
-            let guesses = js.names().root(Stream::Guesses);
-            let flags = format!("--server {url} --namespace {}", js.names());
-            say(format!(
-                "Publish guesses to {guesses} and listen on {}.>, or try:",
-                js.names().live_root()
-            ))?;
-            say(format!(
-                "  worker submit {flags} --secret 🍎🍌🍇🍓🍒🍑 --guess 🍌🍎🍇🍓🍒🍑"
-            ))?;
-            say("Ctrl-C stops it all and removes the data.")?;
+            say_how_to_use(js.names(), &connection.server)?;
             std::future::pending().await
         })
         .await
@@ -66,7 +59,8 @@ impl Dev {
     ) -> Result<Exit> {
         let binary = find_server(1)?;
         let stop = stop_on_signal()?;
-        let server = Server::start(&binary, Some(self.port).filter(|&port| port != 0), "").await;
+        let fixed_port = (self.port != 0).then_some(self.port);
+        let server = Server::start(&binary, fixed_port, "").await;
         let mut server = server.with_context(|| format!("cannot serve on port {}", self.port))?;
         let connection = Connection::plain(server.url(), self.namespace.clone());
         let js = connection.open().await?;
@@ -82,6 +76,7 @@ impl Dev {
         if let Some(listener) = &listener {
             say(format!("status page at http://{}", listener.local_addr()?))?;
         }
+        // The first worker takes the listener, so there is one status page.
         let worker = |_| {
             Worker::new(connection.clone(), Wanted::default(), stop.clone())
                 .run(listener.take(), DEFAULT_STUCK_AFTER)
@@ -98,4 +93,17 @@ impl Dev {
         tokio::try_join!(workers, shown)?;
         Ok(Exit::Done)
     }
+}
+
+fn say_how_to_use(names: &Namespace, url: &str) -> io::Result<()> {
+    let guesses = names.root(Stream::Guesses);
+    let live = names.live_root();
+    say(format!(
+        "Publish guesses to {guesses} and listen on {live}.>, or try:"
+    ))?;
+    say(format!(
+        "  worker submit --server {url} --namespace {names} \
+         --secret 🍎🍌🍇🍓🍒🍑 --guess 🍌🍎🍇🍓🍒🍑"
+    ))?;
+    say("Ctrl-C stops it all and removes the data.")
 }

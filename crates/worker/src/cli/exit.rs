@@ -1,15 +1,45 @@
 //! How a command ends.
 
-/// How a command that ran to its end turned out.
+use std::io;
+
+use scoring_client::{ApiError, Error};
+
+/// The exit codes. A command with many answers ends with the highest of theirs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Done = 0,
     No = 1,
     Usage = 2,
     NoAnswer = 3,
+    /// What a shell reports for a program whose reader, such as `head`, has left.
+    ReaderGone = 141,
 }
 
-/// Marks an error as the caller's to mend.
+impl Exit {
+    /// The code for a command that failed with `error`.
+    pub fn after(error: &anyhow::Error) -> Self {
+        if let Some(error) = error.downcast_ref::<io::Error>()
+            && error.kind() == io::ErrorKind::BrokenPipe
+        {
+            return Self::ReaderGone;
+        }
+        if let Some(Error::Api(refusal)) = error.downcast_ref()
+            && refusal.code != ApiError::UNAVAILABLE
+        {
+            return Self::No;
+        }
+        if error.is::<Usage>() {
+            return Self::Usage;
+        }
+        Self::NoAnswer
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Usage(pub String);
+struct Usage(String);
+
+/// An error that is the caller's to mend, and so ends in [`Exit::Usage`].
+pub fn usage(problem: impl Into<String>) -> anyhow::Error {
+    Usage(problem.into()).into()
+}

@@ -9,10 +9,11 @@ use time::OffsetDateTime;
 
 use super::exit::Exit;
 use super::flags::{Common, Paging};
-use super::render::{self, Listing, or_empty, plain, say, say_json, table, timestamp};
+use super::render::{Listing, Output, or_empty, plain, say, say_json, spaced, table, timestamp};
 use super::values;
 
-const WATCH_EVERY: Duration = Duration::from_secs(1);
+const SETTLED_POLL: Duration = Duration::from_millis(100);
+const PAYOUTS_SHOWN: usize = 10;
 
 #[derive(clap::Subcommand)]
 pub enum Games {
@@ -96,152 +97,163 @@ pub struct Definition {
 impl From<Definition> for NewGame {
     fn from(flags: Definition) -> Self {
         let mut game = Self::new(flags.id);
-        (game.rules, game.kind, game.ends_at) = (flags.rules, flags.kind, flags.ends_at);
-        (game.secret, game.keyboard) =
-            (flags.secret.map(Code::Text), flags.keyboard.map(Code::Text));
-        (game.code_size, game.number_values) = (flags.code_size, flags.number_values);
-        (game.allow_repetition, game.pool, game.weights) =
-            (flags.allow_repetition, flags.pool, flags.weights);
+        game.rules = flags.rules;
+        game.kind = flags.kind;
+        game.secret = flags.secret.map(Code::Text);
+        game.keyboard = flags.keyboard.map(Code::Text);
+        game.code_size = flags.code_size;
+        game.number_values = flags.number_values;
+        game.allow_repetition = flags.allow_repetition;
+        game.ends_at = flags.ends_at;
+        game.pool = flags.pool;
+        game.weights = flags.weights;
         game
     }
 }
 
 impl Games {
     pub async fn run(self) -> Result<Exit> {
-        let (Self::Create { common, .. }
-        | Self::Show { common, .. }
-        | Self::List { common, .. }
-        | Self::Close { common, .. }) = &self;
-        let (client, output) = (common.client().await?, common.output);
-        let game = match self {
-            Self::Create { definition, .. } => client.create_game(&(*definition).into()).await?,
-            Self::Show { game, .. } => client.game(&game).await?,
-            Self::Close { game, wait, .. } => {
-                let closed = client.close_game(&game).await?;
+        match self {
+            Self::Create { definition, common } => {
+                let client = common.client().await?;
+                let game = client.create_game(&NewGame::from(*definition)).await?;
+                show(&client, &game, common.output).await?;
+            }
+            Self::Show { game: id, common } => {
+                let client = common.client().await?;
+                let game = client.game(&id).await?;
+                show(&client, &game, common.output).await?;
+            }
+            Self::Close {
+                game: id,
+                wait,
+                common,
+            } => {
+                let client = common.client().await?;
+                let mut game = client.close_game(&id).await?;
                 if wait {
-                    settled(&client, &game).await?
-                } else {
-                    closed
+                    game = wait_until_settled(&client, &id).await?;
                 }
+                show(&client, &game, common.output).await?;
             }
-            Self::List { state, paging, .. } => {
+            Self::List {
+                state,
+                paging,
+                common,
+            } => {
+                let client = common.client().await?;
                 let games = client.games(state, paging.into()).await?;
-                let mut listing = Listing::new(output, GAME_HEADER);
-                games
-                    .iter()
-                    .try_for_each(|game| listing.add(game, || game_row(game)))?;
-                listing.flush()?;
-                if games.is_empty() {
-                    eprintln!("no games match");
-                }
-                return Ok(Exit::Done);
+                list(&games, common.output)?;
             }
-        };
-        let settlement = if game.state == State::Settled {
-            client.settlement(&game.settings.id).await?
-        } else {
-            None
-        };
-        if output.json {
-            let mut value = serde_json::to_value(&game)?;
-            if settlement.is_some() {
-                value["settlement"] = serde_json::to_value(settlement)?;
-            }
-            say_json(&value)?;
-        } else {
-            show_game(&game)?;
-            settlement.as_ref().map(show_settlement).transpose()?;
         }
         Ok(Exit::Done)
     }
 }
 
-pub async fn settled(client: &Client, id: &GameId) -> Result<Game> {
+pub async fn wait_until_settled(client: &Client, id: &GameId) -> Result<Game> {
     loop {
         let game = client.game(id).await?;
         if game.state == State::Settled {
             return Ok(game);
         }
-        tokio::time::sleep(WATCH_EVERY / 10).await;
+        tokio::time::sleep(SETTLED_POLL).await;
     }
+}
+
+fn list(games: &[Game], output: Output) -> io::Result<()> {
+    let mut listing = Listing::new(output, GAME_HEADER);
+    for game in games {
+        listing.add(game, || game_row(game))?;
+    }
+    listing.flush()?;
+    if games.is_empty() {
+        eprintln!("no games match");
+    }
+    Ok(())
+}
+
+/// Prints a game, and its settlement if it has one.
+async fn show(client: &Client, game: &Game, output: Output) -> Result<()> {
+    let settlement = match game.state {
+        State::Settled => client.settlement(&game.settings.id).await?,
+        _ => None,
+    };
+    if output.json {
+        let mut value = serde_json::to_value(game)?;
+        if let Some(settlement) = settlement {
+            value["settlement"] = serde_json::to_value(settlement)?;
+        }
+        say_json(&value)?;
+    } else {
+        show_game(game)?;
+        if let Some(settlement) = settlement {
+            show_settlement(&settlement)?;
+        }
+    }
+    Ok(())
 }
 
 const GAME_HEADER: &[&str] = &["GAME", "STATE", "RULES", "TYPE", "POOL", "ENDS"];
 
-fn game_row(
-    Game {
-        settings, state, ..
-    }: &Game,
-) -> Vec<String> {
-    let fixed: [&dyn ToString; 5] = [
-        &settings.id,
-        state,
-        &settings.rules,
-        &settings.kind,
-        &settings.pool,
-    ];
-    fixed
-        .iter()
-        .map(|cell| cell.to_string())
-        .chain([or_empty(settings.ends_at.map(timestamp))])
-        .collect()
+fn game_row(game: &Game) -> Vec<String> {
+    let settings = &game.settings;
+    vec![
+        settings.id.to_string(),
+        game.state.to_string(),
+        settings.rules.to_string(),
+        settings.kind.to_string(),
+        settings.pool.to_string(),
+        or_empty(settings.ends_at.map(timestamp)),
+    ]
 }
 
 fn show_game(game: &Game) -> io::Result<()> {
     let settings = &game.settings;
     table(GAME_HEADER, &[game_row(game)])?;
-    let details = [
-        ("keyboard", settings.keyboard.as_ref().map(render::spaced)),
-        ("code size", settings.code_size.map(|size| size.to_string())),
-        (
-            "values",
-            settings
-                .number_values
-                .map(|count| format!("0 to {}", count - 1)),
-        ),
-        (
-            "repetition",
-            settings.allow_repetition.map(|allowed| allowed.to_string()),
-        ),
-        (
-            "weights",
-            (settings.kind != GameType::Classic).then(|| render::spaced(&settings.weights)),
-        ),
-        ("commitment", game.commitment.clone()),
-    ];
-    details
-        .iter()
-        .filter_map(|(name, value)| Some(format!("{name}: {}", plain(value.as_ref()?))))
-        .try_for_each(say)
+    if let Some(keyboard) = &settings.keyboard {
+        say(format!("keyboard: {}", plain(&spaced(keyboard))))?;
+    }
+    if let Some(size) = settings.code_size {
+        say(format!("code size: {size}"))?;
+    }
+    if let Some(count) = settings.number_values {
+        say(format!("values: 0 to {}", count - 1))?;
+    }
+    if let Some(allowed) = settings.allow_repetition {
+        say(format!("repetition: {allowed}"))?;
+    }
+    if settings.kind != GameType::Classic {
+        say(format!("weights: {}", spaced(&settings.weights)))?;
+    }
+    if let Some(commitment) = &game.commitment {
+        say(format!("commitment: {}", plain(commitment)))?;
+    }
+    Ok(())
 }
 
 pub fn show_settlement(settlement: &Settlement) -> io::Result<()> {
-    const SHOWN: usize = 10;
-    let paid = settlement
-        .payouts
-        .iter()
-        .take(SHOWN)
-        .map(|payout| format!("{} {}", plain(payout.player.as_str()), payout.amount));
-    let paid = if settlement.payouts.is_empty() {
-        "nobody".to_owned()
-    } else {
-        paid.collect::<Vec<_>>().join(", ")
-    };
-    let rest = if settlement.more || settlement.payouts.len() > SHOWN {
+    say(format!("ended by: {}", settlement.ended_by))?;
+    let has_more = settlement.more || settlement.payouts.len() > PAYOUTS_SHOWN;
+    let rest = if has_more {
         ", and more on the board"
     } else {
         ""
     };
-    say(format!(
-        "ended by: {}\npaid: {paid}{rest}",
-        settlement.ended_by
-    ))?;
-    let Some(reveal) = &settlement.reveal else {
-        return Ok(());
-    };
-    say(format!(
-        "secret: {} (nonce {})",
-        plain(&render::spaced(&reveal.secret)),
-        reveal.nonce
-    ))
+    say(format!("paid: {}{rest}", top_payouts(settlement)))?;
+    if let Some(reveal) = &settlement.reveal {
+        let secret = plain(&spaced(&reveal.secret));
+        say(format!("secret: {secret} (nonce {})", reveal.nonce))?;
+    }
+    Ok(())
+}
+
+fn top_payouts(settlement: &Settlement) -> String {
+    if settlement.payouts.is_empty() {
+        return "nobody".to_owned();
+    }
+    let top = settlement.payouts.iter().take(PAYOUTS_SHOWN);
+    let paid: Vec<String> = top
+        .map(|payout| format!("{} {}", plain(payout.player.as_str()), payout.amount))
+        .collect();
+    paid.join(", ")
 }

@@ -1,13 +1,11 @@
 //! `health`.
 
-use std::net::Ipv4Addr;
-use std::time::Duration;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::exit::Exit;
 use super::render::{plain, say};
 use crate::status::http::Address;
+use crate::status::probe::{self, Answer};
 
 #[derive(clap::Args)]
 pub struct Health {
@@ -21,30 +19,16 @@ pub struct Health {
 impl Health {
     /// Every failure is exit code 1, which is what a container runtime expects.
     pub fn run(self) -> Result<Exit> {
-        let ask = || {
-            let mut address = self.address.resolve()?.context("HTTP is off")?;
-            if address.ip().is_unspecified() {
-                address.set_ip(Ipv4Addr::LOCALHOST.into());
+        let route = if self.ready { "readyz" } else { "healthz" };
+        match probe::ask(&self.address, route) {
+            Ok(Answer { is_healthy, words }) => {
+                say(plain(words.trim()))?;
+                Ok(if is_healthy { Exit::Done } else { Exit::No })
             }
-            let request = ureq::get(format!(
-                "http://{address}/{}",
-                if self.ready { "readyz" } else { "healthz" }
-            ))
-            .config();
-            let reply = request
-                .proxy(None)
-                .http_status_as_error(false)
-                .timeout_global(Some(Duration::from_secs(2)))
-                .build()
-                .call();
-            let mut reply = reply.with_context(|| format!("no answer from {address}"))?;
-            anyhow::Ok((
-                reply.status().is_success(),
-                reply.body_mut().read_to_string()?,
-            ))
-        };
-        let (healthy, words) = ask().unwrap_or_else(|error| (false, format!("{error:#}")));
-        say(plain(words.trim()))?;
-        Ok(if healthy { Exit::Done } else { Exit::No })
+            Err(error) => {
+                say(plain(format!("{error:#}").trim()))?;
+                Ok(Exit::No)
+            }
+        }
     }
 }

@@ -1,12 +1,14 @@
 //! `history`.
 
 use anyhow::Result;
-use scoring_client::{Code, GameId, Player};
+use scoring_client::{Attempt, Code, GameId, Player};
 
 use super::exit::Exit;
 use super::flags::{Common, Paging};
-use super::outcomes;
-use super::render::{self, say_json, table};
+use super::outcomes::ScoreCells;
+use super::render::{say_json, spaced, table};
+
+const HEADER: &[&str] = &["SEQUENCE", "ID", "COUNTED", "OUTCOME", "DETAIL"];
 
 #[derive(clap::Args)]
 pub struct ShowHistory {
@@ -22,37 +24,44 @@ pub struct ShowHistory {
 
 impl ShowHistory {
     pub async fn run(self) -> Result<Exit> {
-        let history = self
-            .common
-            .client()
-            .await?
-            .history(&self.game, &self.player, self.paging.into())
-            .await?;
+        let client = self.common.client().await?;
+        let page = self.paging.into();
+        let history = client.history(&self.game, &self.player, page).await?;
         if self.common.output.json {
-            return Ok(say_json(&history).map(|()| Exit::Done)?);
-        }
-        let rows = history.guesses.iter().map(|attempt| {
-            let (score, detail) = match (&attempt.result, &attempt.guess) {
-                (Some(result), _) => outcomes::score(&result.score),
-                (None, Code::Symbols(symbols)) => ("sealed".to_owned(), render::spaced(symbols)),
-                (None, _) => ("sealed".to_owned(), String::new()),
-            };
-            let counted = if attempt.counted { "yes" } else { "no" };
-            vec![
-                attempt.sequence.to_string(),
-                attempt.id.to_string(),
-                counted.to_owned(),
-                score,
-                detail,
-            ]
-        });
-        table(
-            &["SEQUENCE", "ID", "COUNTED", "OUTCOME", "DETAIL"],
-            &rows.collect::<Vec<_>>(),
-        )?;
-        if history.guesses.is_empty() {
+            say_json(&history)?;
+        } else if history.guesses.is_empty() {
             eprintln!("no scored guesses");
+        } else {
+            let rows: Vec<_> = history.guesses.iter().map(row).collect();
+            table(HEADER, &rows)?;
         }
         Ok(Exit::Done)
+    }
+}
+
+fn row(attempt: &Attempt) -> Vec<String> {
+    let cells = match &attempt.result {
+        Some(result) => ScoreCells::of(&result.score),
+        None => sealed(&attempt.guess),
+    };
+    let counted = if attempt.counted { "yes" } else { "no" };
+    vec![
+        attempt.sequence.to_string(),
+        attempt.id.to_string(),
+        counted.to_owned(),
+        cells.summary,
+        cells.detail,
+    ]
+}
+
+/// Until a blind game settles, a history shows what was guessed and not what it earned.
+fn sealed(guess: &Code) -> ScoreCells {
+    let detail = match guess {
+        Code::Symbols(symbols) => spaced(symbols),
+        _ => String::new(),
+    };
+    ScoreCells {
+        summary: "sealed".to_owned(),
+        detail,
     }
 }

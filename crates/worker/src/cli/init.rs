@@ -9,10 +9,12 @@ use serde_json::Value;
 use super::exit::Exit;
 use super::render::{Listing, Output};
 use crate::broker::connection::Connection;
+use crate::broker::fault::SessionError;
 use crate::broker::inspect;
+use crate::broker::link::JetStream;
 use crate::setup::init::Changes;
 use crate::setup::provision;
-use crate::setup::step::Action;
+use crate::setup::step::{Action, Step};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -29,68 +31,65 @@ pub struct Init {
 
 impl Init {
     pub async fn run(self) -> Result<Exit> {
-        let js = provision::patiently(async || {
-            let connected = self
-                .connection
-                .options()?
-                .connect(self.connection.servers()?)
-                .await;
-            Ok(self
-                .connection
-                .jetstream(connected.map_err(|error| self.connection.explain(&error))?))
-        })
-        .await?;
+        let js = provision::patiently(async || self.connect().await).await?;
         let steps = provision::patiently(async || self.changes.plan(&js).await).await?;
         if !self.dry_run {
-            for (taken, step) in steps.iter().enumerate() {
-                let changed = steps[..taken]
-                    .iter()
-                    .filter(|step| step.action != Action::Keep)
-                    .map(|step| &step.name);
-                let changed = changed.collect::<Vec<_>>();
-                provision::patiently(async || step.take(&js).await)
-                    .await
-                    .with_context(|| {
-                        format!(
-                            "changed {changed:?}, but cannot {} {}",
-                            step.action, step.name
-                        )
-                    })?;
-            }
-            provision::patiently(async || {
-                Ok(inspect::installed(&js)
-                    .await?
-                    .check(js.names(), &js.nats().server_version())?)
-            })
-            .await?;
+            take_all(&js, &steps).await?;
+            provision::patiently(async || check_installed(&js).await).await?;
         }
         let mut listing = Listing::new(self.output, &["NAME", "ACTION", "CHANGES"]);
         for step in &steps {
-            let change = |(key, old, new): &(String, Value, Value)| {
-                format!("{key} {} → {}", setting(key, old), setting(key, new))
-            };
-            let action = if self.dry_run {
-                format!("would {}", step.action)
-            } else {
-                step.action.to_string()
-            };
-            listing.add(step, || {
-                vec![
-                    step.name.clone(),
-                    action,
-                    step.changes
-                        .iter()
-                        .map(change)
-                        .collect::<Vec<_>>()
-                        .join(", "),
-                ]
-            })?;
+            listing.add(step, || self.row(step))?;
         }
         listing.flush()?;
         Ok(Exit::Done)
     }
+
+    async fn connect(&self) -> Result<JetStream, SessionError> {
+        let connection = &self.connection;
+        match connection.options()?.connect(connection.servers()?).await {
+            Ok(nats) => Ok(connection.jetstream(nats)),
+            Err(error) => Err(connection.explain(&error)),
+        }
+    }
+
+    fn row(&self, step: &Step) -> Vec<String> {
+        let action = if self.dry_run {
+            format!("would {}", step.action)
+        } else {
+            step.action.to_string()
+        };
+        let changes: Vec<String> = step
+            .changes
+            .iter()
+            .map(|(key, old, new)| format!("{key} {} → {}", setting(key, old), setting(key, new)))
+            .collect();
+        vec![step.name.clone(), action, changes.join(", ")]
+    }
 }
 
+/// Steps are not undone, so an error says which of them were taken before it.
+async fn take_all(js: &JetStream, steps: &[Step]) -> Result<()> {
+    let mut changed = Vec::new();
+    for step in steps {
+        let Step { name, action, .. } = step;
+        let taken = provision::patiently(async || step.take(js).await).await;
+        taken.with_context(|| format!("changed {changed:?}, but cannot {action} {name}"))?;
+        if *action != Action::Keep {
+            changed.push(name);
+        }
+    }
+    Ok(())
+}
+
+/// Fails unless workers would accept what is now installed.
+async fn check_installed(js: &JetStream) -> Result<(), SessionError> {
+    let installed = inspect::installed(js).await?;
+    installed.check(js.names(), &js.nats().server_version())?;
+    Ok(())
+}
+
+/// A setting's value in the units that an operator would write it in.
 fn setting(key: &str, value: &Value) -> String {
     match (key, value.as_u64().filter(|&number| number > 0)) {
         ("max_age" | "ack_wait" | "duplicate_window", Some(nanos)) => {

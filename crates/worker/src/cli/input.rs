@@ -1,8 +1,9 @@
 //! Where `score` and `submit` take their guesses from.
 
 use std::fs::File;
-use std::io;
-use std::path::PathBuf;
+use std::io::{self, IsTerminal};
+use std::iter;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -10,8 +11,8 @@ use indicatif::ProgressBar;
 use scoring_client::to_json;
 use serde_json::json;
 
-use super::exit::Usage;
-use super::records::Records;
+use super::exit::usage;
+use super::records::{Record, Records};
 
 /// Guesses from files, or one guess from flags. Flags are passed on as text, for the one parser to
 /// judge.
@@ -57,65 +58,86 @@ pub struct Message {
 pub type Messages = Box<dyn Iterator<Item = Result<Message>> + Send>;
 
 impl Input {
-    /// Opens every file before reading any, so that a wrong name costs nothing.
-    pub fn open(self, default_id: &str, progress: &ProgressBar) -> Result<Messages> {
+    /// Opens every file before reading any, so that a wrong name stops the command before it has
+    /// sent anything.
+    pub fn open(mut self, default_id: &str, progress: &ProgressBar) -> Result<Messages> {
         if self.guess.is_some() {
-            let payload = to_json(&json!({
-                "id": self.id.as_deref().unwrap_or(default_id), "guess": self.guess, "secret": self.secret,
-                "game": self.game, "player": self.player, "rules": self.rules,
-                "number_values": self.number_values, "allow_repetition": self.allow_repetition,
-            }));
-            return Ok(Box::new(
-                [Ok(Message {
-                    source: None,
-                    payload,
-                })]
-                .into_iter(),
+            let message = self.message_from_flags(default_id);
+            return Ok(Box::new(iter::once(Ok(message))));
+        }
+        if self.files.is_empty() {
+            if io::stdin().is_terminal() {
+                return Err(usage("give a file, --guess, or guesses on standard input"));
+            }
+            self.files.push("-".into());
+        }
+        let mut sources = Vec::new();
+        for path in &self.files {
+            sources.push(Source::open(path, progress)?);
+        }
+        Ok(Box::new(sources.into_iter().flat_map(Source::messages)))
+    }
+
+    fn message_from_flags(&self, default_id: &str) -> Message {
+        let guess = json!({
+            "id": self.id.as_deref().unwrap_or(default_id),
+            "guess": self.guess,
+            "secret": self.secret,
+            "game": self.game,
+            "player": self.player,
+            "rules": self.rules,
+            "number_values": self.number_values,
+            "allow_repetition": self.allow_repetition,
+        });
+        Message {
+            source: None,
+            payload: to_json(&guess),
+        }
+    }
+}
+
+/// A file or standard input, open and not yet read.
+struct Source {
+    name: String,
+    records: Records,
+}
+
+impl Source {
+    fn open(path: &Path, progress: &ProgressBar) -> Result<Self> {
+        if path.as_os_str() == "-" {
+            return Ok(Self {
+                name: "stdin".to_owned(),
+                records: Records::new(io::stdin()),
+            });
+        }
+        let name = path.display().to_string();
+        // The usual error would quote the name, and with it any secret in the JSON.
+        if name.trim_start().starts_with(['{', '[']) && !path.exists() {
+            return Err(usage(
+                "JSON goes in a file or on standard input, not in an argument",
             ));
         }
-        if self.files.is_empty() && io::IsTerminal::is_terminal(&io::stdin()) {
-            return Err(
-                Usage("give a file, --guess, or guesses on standard input".to_owned()).into(),
-            );
-        }
-        let paths = if self.files.is_empty() {
-            vec![PathBuf::from("-")]
-        } else {
-            self.files
-        };
-        let unreadable = |name: &str, error| Usage(format!("cannot read {name}: {error}"));
-        let mut sources = Vec::new();
-        for path in paths {
-            if path.as_os_str() == "-" {
-                sources.push(("stdin".to_owned(), Records::new(io::stdin())));
-                continue;
-            }
-            let name = path.display().to_string();
-            if name.trim_start().starts_with(['{', '[']) && !path.exists() {
-                return Err(Usage(
-                    "JSON goes in a file or on standard input, not in an argument".to_owned(),
-                )
-                .into());
-            }
-            let file = File::open(&path).map_err(|error| unreadable(&name, error))?;
-            progress.inc_length(file.metadata()?.len());
-            sources.push((name, Records::new(progress.wrap_read(file))));
-        }
-        Ok(Box::new(sources.into_iter().flat_map(
-            move |(name, records)| {
-                let mut records = records.peekable();
-                let empty = records
-                    .peek()
-                    .is_none()
-                    .then(|| Err(Usage(format!("{name} holds no guesses")).into()));
-                empty.into_iter().chain(records.map(move |record| {
-                    let record = record.map_err(|error| unreadable(&name, error))?;
-                    Ok(Message {
-                        source: Some(format!("{name}:{}", record.line)),
-                        payload: record.payload,
-                    })
-                }))
-            },
-        )))
+        let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
+        progress.inc_length(file.metadata()?.len());
+        let records = Records::new(progress.wrap_read(file));
+        Ok(Self { name, records })
     }
+
+    fn messages(self) -> Messages {
+        let Self { name, records } = self;
+        let mut records = records.peekable();
+        if records.peek().is_none() {
+            let error = usage(format!("{name} holds no guesses"));
+            return Box::new(iter::once(Err(error)));
+        }
+        Box::new(records.map(move |record| {
+            let Record { line, payload } = record.map_err(|error| unreadable(&name, &error))?;
+            let source = Some(format!("{name}:{line}"));
+            Ok(Message { source, payload })
+        }))
+    }
+}
+
+fn unreadable(name: &str, error: &io::Error) -> anyhow::Error {
+    usage(format!("cannot read {name}: {error}"))
 }

@@ -52,9 +52,7 @@ impl Logging {
             .with_target(false)
             .log_internal_errors(false);
         let layer = match self.log_format {
-            Format::Text => layer
-                .with_ansi(stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-                .boxed(),
+            Format::Text => layer.with_ansi(wants_colour()).boxed(),
             Format::Json => layer.json().flatten_event(true).boxed(),
         };
         tracing_subscriber::registry()
@@ -64,6 +62,8 @@ impl Logging {
             .init();
     }
 
+    /// Reports the error that ends the command: as a log line if logs are JSON, so that a
+    /// collector can read it, and otherwise as plain text.
     pub fn fatal(&self, error: &anyhow::Error) {
         match self.log_format {
             Format::Json if tracing::enabled!(tracing::Level::ERROR) => {
@@ -72,4 +72,8 @@ impl Logging {
             _ => eprintln!("error: {}", super::render::plain(&format!("{error:#}"))),
         }
     }
+}
+
+fn wants_colour() -> bool {
+    stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()
 }

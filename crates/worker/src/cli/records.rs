@@ -14,6 +14,10 @@ use serde::de::IgnoredAny;
 /// The most that is kept of one message. Anything near this is rejected as too large in any case.
 const MAX_KEPT: usize = 8 << 20;
 
+/// What JSON text sequences (RFC 7464) put before each value.
+const RECORD_SEPARATOR: u8 = 0x1e;
+const DOS_END_OF_FILE: u8 = 0x1a;
+
 /// A message, and the line that it starts on.
 pub struct Record {
     pub line: u64,
@@ -22,10 +26,17 @@ pub struct Record {
 
 pub struct Records {
     source: BufReader<Box<dyn Read + Send>>,
-    /// What a broken message ran on into, to be read again.
+    /// Bytes that were taken for part of a message that turned out broken. They are read again.
     again: VecDeque<u8>,
     line: u64,
     in_array: bool,
+}
+
+/// The first `{` in a message that begins a line. If the message has lost its closing brace, this
+/// is where the next one starts.
+struct Restart {
+    offset: usize,
+    line: u64,
 }
 
 impl Records {
@@ -64,8 +75,7 @@ impl Records {
             match byte {
                 b'[' if !self.in_array => self.in_array = true,
                 b']' if self.in_array => self.in_array = false,
-                // The last two are JSON text sequences' separator and DOS's end of file.
-                b' ' | b'\t' | b'\r' | b'\n' | b',' | 0x1e | 0x1a => {}
+                b' ' | b'\t' | b'\r' | b'\n' | b',' | RECORD_SEPARATOR | DOS_END_OF_FILE => {}
                 _ => return Ok(()),
             }
             self.advance(byte);
@@ -83,40 +93,47 @@ impl Records {
         let line = self.line;
         let mut kept = Vec::new();
         let mut edge = Edge::default();
-        // Where the next message starts, should this one turn out broken: the first `{` that begins
-        // a line.
-        let mut fallback = None;
-        let mut blank_so_far = false;
+        let mut restart = None;
+        let mut is_line_blank = false;
         while let Some(byte) = self.peek()? {
-            if edge.ends_before(byte, self.in_array)
-                || (fallback.is_some() && kept.len() > MAX_MESSAGE_BYTES)
-            {
+            // A message that runs on for this long is taken to be broken.
+            let has_overrun = restart.is_some() && kept.len() > MAX_MESSAGE_BYTES;
+            if has_overrun || edge.ends_before(byte, self.in_array) {
                 break;
             }
-            if byte == b'{' && blank_so_far && fallback.is_none() {
-                fallback = Some((kept.len(), self.line));
+            if byte == b'{' && is_line_blank && restart.is_none() {
+                restart = Some(Restart {
+                    offset: kept.len(),
+                    line: self.line,
+                });
             }
-            blank_so_far = byte == b'\n' || (blank_so_far && byte.is_ascii_whitespace());
+            is_line_blank = byte == b'\n' || (is_line_blank && byte.is_ascii_whitespace());
             self.advance(byte);
-            if kept.len() < MAX_KEPT || fallback.is_some() {
+            if kept.len() < MAX_KEPT || restart.is_some() {
                 kept.push(byte);
             }
             if edge.ends_after(byte) {
                 break;
             }
         }
-        if let Some((cut, next_line)) =
-            fallback.filter(|_| serde_json::from_slice::<IgnoredAny>(&kept).is_err())
+        if let Some(restart) = restart
+            && serde_json::from_slice::<IgnoredAny>(&kept).is_err()
         {
-            kept.drain(cut..)
-                .rev()
-                .for_each(|byte| self.again.push_front(byte));
-            self.line = next_line;
+            self.go_back(restart, &mut kept);
         }
-        Ok((!kept.is_empty()).then(|| Record {
-            line,
-            payload: kept.into(),
-        }))
+        if kept.is_empty() {
+            return Ok(None);
+        }
+        let payload = kept.into();
+        Ok(Some(Record { line, payload }))
+    }
+
+    /// Cuts a broken message short, and has the rest of it read again.
+    fn go_back(&mut self, restart: Restart, kept: &mut Vec<u8>) {
+        for byte in kept.drain(restart.offset..).rev() {
+            self.again.push_front(byte);
+        }
+        self.line = restart.line;
     }
 }
 
@@ -138,11 +155,13 @@ struct Edge {
 }
 
 impl Edge {
+    /// Whether `byte` ends a message that no bracket will close, such as a line of plain text.
     fn ends_before(&self, byte: u8, in_array: bool) -> bool {
         let between = byte == b'\n' || (in_array && !self.in_string && matches!(byte, b',' | b']'));
         self.started && self.depth == 0 && between
     }
 
+    /// Takes `byte` in, and says whether it closes the message's outermost bracket.
     fn ends_after(&mut self, byte: u8) -> bool {
         self.started = true;
         let escaped = std::mem::take(&mut self.escaped);

@@ -19,19 +19,24 @@ pub struct Output {
 
 /// Users' text with every character that could steer a terminal spelled out.
 pub fn plain(text: &str) -> String {
-    let steers = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.chars()
-        .map(|c| {
-            if steers(c) {
-                c.escape_default().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if steers_terminal(c) {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+fn steers_terminal(c: char) -> bool {
+    let breaks_line = matches!(c, '\u{2028}' | '\u{2029}');
+    let sets_direction = matches!(
+        c,
+        '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+    );
+    c.is_control() || breaks_line || sets_direction
 }
 
 /// `println!`, but with an error in place of a panic when the reader has gone.
@@ -76,15 +81,13 @@ pub fn spaced(items: impl IntoIterator<Item = impl ToString>) -> String {
 
 /// Makes way for the next view of something watched. A pipe just gets a blank line.
 pub fn clear_screen() -> io::Result<()> {
-    write!(
-        io::stdout(),
-        "{}",
-        if io::stdout().is_terminal() {
-            "\x1b[H\x1b[2J"
-        } else {
-            "\n"
-        }
-    )
+    const HOME_AND_ERASE: &str = "\x1b[H\x1b[2J";
+    let mut stdout = io::stdout();
+    if stdout.is_terminal() {
+        write!(stdout, "{HOME_AND_ERASE}")
+    } else {
+        writeln!(stdout)
+    }
 }
 
 /// Prints rows under a header, and nothing if there are none. A column that is empty throughout is
@@ -100,10 +103,9 @@ pub fn table(header: &[&str], rows: &[Vec<String>]) -> io::Result<()> {
     table
         .load_style(comfy_table::presets::NOTHING)
         .set_header(used.iter().map(|&at| header[at]));
-    table.add_rows(
-        rows.iter()
-            .map(|row| used.iter().map(|&at| plain(&row[at])).collect::<Vec<_>>()),
-    );
+    for row in rows {
+        table.add_row(used.iter().map(|&at| plain(&row[at])));
+    }
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
@@ -129,15 +131,11 @@ impl Listing {
     }
 
     /// Keeps the listing clear of a progress bar on the same terminal.
-    pub fn above(self, progress: &ProgressBar) -> Self {
+    pub fn above(mut self, progress: &ProgressBar) -> Self {
         if io::stdout().is_terminal() {
-            Self {
-                progress: progress.clone(),
-                ..self
-            }
-        } else {
-            self
+            self.progress = progress.clone();
         }
+        self
     }
 
     pub fn add(
@@ -149,15 +147,14 @@ impl Listing {
             return self.progress.suspend(|| say_json(value));
         }
         self.rows.push(row());
-        if self.rows.len() < ROWS_PER_TABLE {
-            Ok(())
-        } else {
-            self.flush()
+        if self.rows.len() >= ROWS_PER_TABLE {
+            self.flush()?;
         }
+        Ok(())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        self.progress
-            .suspend(|| table(self.header, &std::mem::take(&mut self.rows)))
+        let rows = std::mem::take(&mut self.rows);
+        self.progress.suspend(|| table(self.header, &rows))
     }
 }

@@ -6,7 +6,6 @@ use scoring_client::{GameId, GuessId};
 use super::exit::Exit;
 use super::outcomes::{OUTCOME_HEADER, report};
 use super::render::{Listing, Output};
-use super::submit::ready_client;
 use crate::broker::connection::Connection;
 
 #[derive(clap::Args)]
@@ -24,13 +23,12 @@ pub struct Lookup {
 
 impl Lookup {
     pub async fn run(self) -> Result<Exit> {
-        let client = ready_client(&self.connection).await?;
+        let client = self.connection.checked_client().await?;
         let Some(outcome) = client.outcome(self.game.as_ref(), &self.id).await? else {
-            let scope = self
-                .game
-                .map_or("outside games (see --game)".to_owned(), |game| {
-                    format!("in game {game}")
-                });
+            let scope = match &self.game {
+                Some(game) => format!("in game {game}"),
+                None => "outside games (see --game)".to_owned(),
+            };
             eprintln!("no outcome is stored for id {} {scope}", self.id);
             return Ok(Exit::No);
         };

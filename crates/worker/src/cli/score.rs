@@ -5,7 +5,7 @@ use indicatif::ProgressBar;
 use scoring_client::{Guess, Outcome, RejectionCode};
 
 use super::exit::Exit;
-use super::input::{Input, Message};
+use super::input::{Input, Message, Messages};
 use super::outcomes::{OUTCOME_HEADER, report};
 use super::render::{Listing, Output};
 
@@ -20,21 +20,31 @@ pub struct Score {
 impl Score {
     pub fn run(self) -> Result<Exit> {
         let mut listing = Listing::new(self.output, OUTCOME_HEADER);
-        let mut messages = self.input.open("guess", &ProgressBar::hidden())?;
-        let exit = messages.try_fold(Exit::Done, |exit, message| {
-            let Message { source, payload } = message?;
-            let scored = Guess::parse(&payload)
-                .and_then(|guess| guess.score(None))
-                .map_err(|mut rejection| {
-                    if rejection.code == RejectionCode::UnknownGame {
-                        rejection.message = "games are not known offline; use submit".to_owned();
-                    }
-                    rejection
-                });
-            let outcome = scored.map_or_else(Outcome::Rejected, Outcome::Scored);
-            Ok(exit.max(report(&mut listing, &outcome, source.as_deref())?))
-        });
+        let messages = self.input.open("guess", &ProgressBar::hidden())?;
+        let exit = score_all(messages, &mut listing);
+        // What was scored before an error is still printed.
         listing.flush()?;
         exit
+    }
+}
+
+fn score_all(messages: Messages, listing: &mut Listing) -> Result<Exit> {
+    let mut exit = Exit::Done;
+    for message in messages {
+        let Message { source, payload } = message?;
+        exit = exit.max(report(listing, &score(&payload), source.as_deref())?);
+    }
+    Ok(exit)
+}
+
+fn score(payload: &[u8]) -> Outcome {
+    match Guess::parse(payload).and_then(|guess| guess.score(None)) {
+        Ok(result) => Outcome::Scored(result),
+        Err(mut rejection) => {
+            if rejection.code == RejectionCode::UnknownGame {
+                rejection.message = "games are not known offline; use submit".to_owned();
+            }
+            Outcome::Rejected(rejection)
+        }
     }
 }

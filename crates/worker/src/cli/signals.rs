@@ -12,7 +12,8 @@ pub fn stop_on_signal() -> Result<CancellationToken> {
         SignalKind::terminate(),
         SignalKind::hangup(),
     ] {
-        let (mut signal, stop) = (signal(kind)?, stop.clone());
+        let mut signal = signal(kind)?;
+        let stop = stop.clone();
         tokio::spawn(async move {
             signal.recv().await;
             stop.cancel();

@@ -7,10 +7,26 @@ use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 
 use super::exit::Exit;
-use super::render::{Output, clear_screen, or_dash, or_empty, plain, say, say_json, table};
+use super::render::{Output, clear_screen, or_empty, plain, say, say_json, table};
 use crate::broker::connection::Connection;
 use crate::status::monitor::Monitor;
-use crate::status::snapshot;
+use crate::status::snapshot::{self, StreamStatus};
+use crate::telemetry::fleet::Report;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+const WORKER_HEADER: &[&str] = &[
+    "WORKER",
+    "VERSION",
+    "STATE",
+    "IN FLIGHT",
+    "SCORED",
+    "DUPLICATES",
+    "REJECTED",
+];
+const STREAM_HEADER: &[&str] = &[
+    "STREAM", "MESSAGES", "SIZE", "REPLICAS", "OF LIMIT", "KEPT FOR",
+];
 
 #[derive(clap::Args)]
 pub struct Status {
@@ -33,119 +49,104 @@ impl Status {
             if self.output.json {
                 say_json(&status)?;
             } else {
-                self.watch.then(clear_screen).transpose()?;
+                if self.watch {
+                    clear_screen()?;
+                }
                 show(&status)?;
             }
             if !self.watch {
                 return Ok(Exit::Done);
             }
-            status = loop {
-                match monitor.next().await {
-                    Ok(status) => break status,
-                    Err(fault) => tracing::warn!("{fault}"),
-                }
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            };
+            status = next_despite_faults(&mut monitor).await;
         }
     }
 }
 
+async fn next_despite_faults(monitor: &mut Monitor) -> snapshot::Status {
+    loop {
+        match monitor.next().await {
+            Ok(status) => return status,
+            Err(fault) => tracing::warn!("{fault}"),
+        }
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
+}
+
 fn show(status: &snapshot::Status) -> io::Result<()> {
-    let span =
-        |seconds: f64| humantime::format_duration(Duration::from_secs(seconds.ceil() as u64));
-    let snapshot::Status {
-        backlog,
-        in_flight,
-        arriving_per_second,
-        handled_per_second,
-        ..
-    } = status;
+    show_flow(status)?;
+    say(format!("rejections  {}\n", rejections(status)))?;
+    let workers: Vec<_> = status.workers.iter().map(worker_row).collect();
+    table(WORKER_HEADER, &workers)?;
+    say("")?;
+    let streams: Vec<_> = status.streams.iter().map(stream_row).collect();
+    table(STREAM_HEADER, &streams)?;
+    for warning in &status.warnings {
+        say(format!("\nwarning: {}", plain(warning)))?;
+    }
+    Ok(())
+}
+
+fn show_flow(status: &snapshot::Status) -> io::Result<()> {
     say(format!(
-        "backlog     {backlog}, {in_flight} in flight, the oldest {:.1}s old",
-        status.oldest_waiting_seconds
+        "backlog     {}, {} in flight, the oldest {:.1}s old",
+        status.backlog, status.in_flight, status.oldest_waiting_seconds
     ))?;
     say(format!(
-        "rate        {handled_per_second:.0} handled and {arriving_per_second:.0} arriving a second"
+        "rate        {:.0} handled and {:.0} arriving a second",
+        status.handled_per_second, status.arriving_per_second
     ))?;
-    say(format!(
-        "drains in   {}",
-        status
-            .seconds_to_drain
-            .map_or("never, at this rate".to_owned(), |left| span(left)
-                .to_string())
-    ))?;
-    say(format!(
-        "latency     {}",
-        or_dash(
-            status
-                .mean_latency_seconds
-                .map(|mean| format!("{:.1} ms on average", mean * 1000.0))
-        )
-    ))?;
-    let codes: Vec<_> = status
-        .rejections_by_code
+    match status.seconds_to_drain {
+        Some(seconds) => say(format!("drains in   {}", span(seconds)))?,
+        None => say("drains in   never, at this rate")?,
+    }
+    match status.mean_latency_seconds {
+        Some(mean) => say(format!("latency     {:.1} ms on average", mean * 1000.0)),
+        None => say("latency     -"),
+    }
+}
+
+fn rejections(status: &snapshot::Status) -> String {
+    let by_code = &status.rejections_by_code;
+    if by_code.is_empty() {
+        return "none".to_owned();
+    }
+    let total: u64 = by_code.values().sum();
+    let counts: Vec<_> = by_code
         .iter()
         .map(|(code, count)| format!("{count} {code}"))
         .collect();
-    let counted: u64 = status.rejections_by_code.values().sum();
-    say(format!(
-        "rejections  {}\n",
-        if codes.is_empty() {
-            "none".to_owned()
-        } else {
-            format!("of the latest {counted}: {}", codes.join(", "))
-        }
-    ))?;
-    let workers = status.workers.iter().map(|worker| {
-        let counts = [
-            worker.in_flight as u64,
-            worker.scored,
-            worker.duplicates,
-            worker.rejected,
-        ]
-        .map(|count| count.to_string());
-        let state = worker.problem.clone().unwrap_or("ready".to_owned());
-        [worker.name.clone(), worker.version.clone(), state]
-            .into_iter()
-            .chain(counts)
-            .collect()
-    });
-    table(
-        &[
-            "WORKER",
-            "VERSION",
-            "STATE",
-            "IN FLIGHT",
-            "SCORED",
-            "DUPLICATES",
-            "REJECTED",
-        ],
-        &workers.collect::<Vec<_>>(),
-    )?;
-    let streams = status.streams.iter().map(|stream| {
-        let (fill, kept) = (
-            (stream.fill > 0.0).then(|| format!("{:.0}%", stream.fill * 100.0)),
-            stream.max_age_seconds.map(span),
-        );
-        let (name, size) = (stream.name.clone(), HumanBytes(stream.bytes).to_string());
-        vec![
-            name,
-            stream.messages.to_string(),
-            size,
-            stream.replicas.to_string(),
-            or_empty(fill),
-            or_empty(kept),
-        ]
-    });
-    say("")?;
-    table(
-        &[
-            "STREAM", "MESSAGES", "SIZE", "REPLICAS", "OF LIMIT", "KEPT FOR",
-        ],
-        &streams.collect::<Vec<_>>(),
-    )?;
-    status
-        .warnings
-        .iter()
-        .try_for_each(|warning| say(format!("\nwarning: {}", plain(warning))))
+    format!("of the latest {total}: {}", counts.join(", "))
+}
+
+fn worker_row(worker: &Report) -> Vec<String> {
+    vec![
+        worker.name.clone(),
+        worker.version.clone(),
+        worker.problem.clone().unwrap_or("ready".to_owned()),
+        worker.in_flight.to_string(),
+        worker.scored.to_string(),
+        worker.duplicates.to_string(),
+        worker.rejected.to_string(),
+    ]
+}
+
+fn stream_row(stream: &StreamStatus) -> Vec<String> {
+    let fill = if stream.fill > 0.0 {
+        format!("{:.0}%", stream.fill * 100.0)
+    } else {
+        String::new()
+    };
+    vec![
+        stream.name.clone(),
+        stream.messages.to_string(),
+        HumanBytes(stream.bytes).to_string(),
+        stream.replicas.to_string(),
+        fill,
+        or_empty(stream.max_age_seconds.map(span)),
+    ]
+}
+
+/// Such as `2m 5s`, rounded up to the second.
+fn span(seconds: f64) -> String {
+    humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string()
 }

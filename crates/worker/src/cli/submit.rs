@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use futures_util::{StreamExt, stream};
-use indicatif::ProgressDrawTarget;
-use scoring_client::{Client, Error, Outcome, Rejection, RejectionCode, Stream};
+use anyhow::{Result, bail};
+use futures_util::{Stream as Items, StreamExt, stream};
+use indicatif::{ProgressBar, ProgressDrawTarget};
+use scoring_client::{Client, Error, Outcome, Rejection, RejectionCode};
 
 use super::exit::Exit;
-use super::input::{Input, Message};
+use super::input::{Input, Message, Messages};
 use super::outcomes::{OUTCOME_HEADER, report};
 use super::render::{Listing, Output, progress_bar};
 use crate::broker::connection::Connection;
@@ -42,84 +42,84 @@ impl Submit {
     pub async fn run(self) -> Result<Exit> {
         let progress = progress_bar();
         progress.set_draw_target(ProgressDrawTarget::hidden());
-        let id = self
-            .input
-            .id
-            .clone()
-            .unwrap_or_else(|| hex::encode(rand::random::<[u8; 12]>()));
-        let mut messages = self.input.open(&id, &progress)?;
-        let client = ready_client(&self.connection)
-            .await?
-            .with_timeout(self.timeout);
+        let id = self.input.id.clone().unwrap_or_else(random_id);
+        let messages = self.input.open(&id, &progress)?;
+        let client = self.connection.checked_client().await?;
+        let client = client.with_timeout(self.timeout);
 
-        // Reading blocks, so it gets a thread. Otherwise a slow pipe would hold up the outcomes.
-        let (sender, mut receiver) = tokio::sync::mpsc::channel(IN_FLIGHT);
-        std::thread::spawn(move || {
-            messages.try_for_each(|message| sender.blocking_send(message).map_err(drop))
-        });
-        let submit = async |message: Result<Message>| {
-            let Message { source, payload } = message?;
-            anyhow::Ok((source, client.submit_bytes(payload).await))
-        };
-        let mut answers = stream::poll_fn(|context| receiver.poll_recv(context))
-            .map(submit)
+        let answers = read_on_a_thread(messages)
+            .map(async |message| submit(&client, message?, &id).await)
             .buffered(IN_FLIGHT);
-
         let mut listing = Listing::new(self.output, OUTCOME_HEADER).above(&progress);
-        let (mut exit, mut answered) = (Exit::Done, 0);
-        let all = async {
-            loop {
-                let Ok(next) = tokio::time::timeout(LULL, answers.next()).await else {
-                    listing.flush()?;
-                    continue;
-                };
-                let Some((source, answer)) = next.transpose()? else {
-                    return Ok(exit);
-                };
-                let outcome = match answer {
-                    Ok(outcome) => outcome,
-                    Err(error @ Error::TooLarge { .. }) => Outcome::Rejected(Rejection::new(
-                        RejectionCode::TooLarge,
-                        format!("not sent: {error}"),
-                    )),
-                    Err(error) => match source {
-                        Some(source) => {
-                            bail!("{source}: {error} (it is safe to submit the same input again)")
-                        }
-                        None => bail!("{error} (to retry this guess, add --id {id})"),
-                    },
-                };
-                exit = exit.max(report(&mut listing, &outcome, source.as_deref())?);
-                answered += 1;
-                if answered == IN_FLIGHT && progress.length() > Some(0) {
-                    progress.set_draw_target(ProgressDrawTarget::stderr());
-                }
-                progress.set_message(format!("{answered} answered"));
-            }
-        };
-        let exit = all.await;
+        let exit = report_all(answers, &mut listing, &progress).await;
+        // What was answered before an error is still printed.
         progress.finish_and_clear();
         listing.flush()?;
         exit
     }
 }
 
-/// Fails at once if the namespace was never set up, which a publish could not tell from an
-/// election.
-pub async fn ready_client(connection: &Connection) -> Result<Client> {
-    let js = connection.open_as_client().await?;
-    let name = js.names().stream(Stream::Results);
-    let probe = js
-        .last(
-            Stream::Results,
-            &js.names().outcome(Stream::Results, None, None),
-        )
-        .await;
-    probe.with_context(|| {
-        format!(
-            "cannot read {name}; has a worker run in namespace {}?",
-            js.names()
-        )
-    })?;
-    Ok(js.into())
+fn random_id() -> String {
+    hex::encode(rand::random::<[u8; 12]>())
+}
+
+/// Reading blocks, so it gets a thread. Otherwise a slow pipe would hold up the outcomes.
+fn read_on_a_thread(messages: Messages) -> impl Items<Item = Result<Message>> {
+    let (sender, mut receiver) = tokio::sync::mpsc::channel(IN_FLIGHT);
+    std::thread::spawn(move || {
+        for message in messages {
+            if sender.blocking_send(message).is_err() {
+                break;
+            }
+        }
+    });
+    stream::poll_fn(move |context| receiver.poll_recv(context))
+}
+
+struct Answer {
+    source: Option<String>,
+    outcome: Outcome,
+}
+
+/// `flag_id` is the id of the guess from the flags, which is the only one that has no source.
+async fn submit(client: &Client, message: Message, flag_id: &str) -> Result<Answer> {
+    let Message { source, payload } = message;
+    let outcome = match client.submit_bytes(payload).await {
+        Ok(outcome) => outcome,
+        Err(error @ Error::TooLarge { .. }) => {
+            let message = format!("not sent: {error}");
+            Outcome::Rejected(Rejection::new(RejectionCode::TooLarge, message))
+        }
+        Err(error) => match source {
+            Some(source) => bail!("{source}: {error} (it is safe to submit the same input again)"),
+            None => bail!("{error} (to retry this guess, add --id {flag_id})"),
+        },
+    };
+    Ok(Answer { source, outcome })
+}
+
+async fn report_all(
+    mut answers: impl Items<Item = Result<Answer>> + Unpin,
+    listing: &mut Listing,
+    progress: &ProgressBar,
+) -> Result<Exit> {
+    let mut exit = Exit::Done;
+    let mut answered = 0;
+    loop {
+        let Ok(next) = tokio::time::timeout(LULL, answers.next()).await else {
+            listing.flush()?;
+            continue;
+        };
+        let Some(answer) = next else {
+            return Ok(exit);
+        };
+        let Answer { source, outcome } = answer?;
+        exit = exit.max(report(listing, &outcome, source.as_deref())?);
+        answered += 1;
+        // A bar is worth showing only for a long input whose size is known.
+        if answered == IN_FLIGHT && progress.length() > Some(0) {
+            progress.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        progress.set_message(format!("{answered} answered"));
+    }
 }

@@ -27,13 +27,14 @@ fn moment(
     text: &str,
     from_now: fn(OffsetDateTime, Duration) -> OffsetDateTime,
 ) -> Result<OffsetDateTime, String> {
-    OffsetDateTime::parse(text, &Rfc3339)
-        .or_else(|_| OffsetDateTime::parse(&format!("{text}T00:00:00Z"), &Rfc3339))
-        .or_else(|_| {
-            positive_duration(text).map(|duration| from_now(OffsetDateTime::now_utc(), duration))
-        })
-        .map_err(|_| {
-            "expected a time such as 2030-01-31T12:00:00Z, a date, or a duration such as 2h"
-                .to_owned()
-        })
+    if let Ok(time) = OffsetDateTime::parse(text, &Rfc3339) {
+        return Ok(time);
+    }
+    if let Ok(midnight) = OffsetDateTime::parse(&format!("{text}T00:00:00Z"), &Rfc3339) {
+        return Ok(midnight);
+    }
+    if let Ok(duration) = positive_duration(text) {
+        return Ok(from_now(OffsetDateTime::now_utc(), duration));
+    }
+    Err("expected a time such as 2030-01-31T12:00:00Z, a date, or a duration such as 2h".to_owned())
 }

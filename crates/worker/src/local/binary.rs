@@ -2,14 +2,14 @@
 
 use std::env;
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::debian;
-use super::output;
-use super::release;
+use super::program::output;
+use super::{debian, release};
 use crate::model::safety;
 use crate::model::version::Version;
 
@@ -39,8 +39,10 @@ impl Series {
 
     /// Debian's testing suite moves on, so the current series also takes anything newer.
     fn includes(self, version: &str) -> bool {
-        let (found, wanted) = (Version::read(version), Version::read(self.release));
-        (found.0, found.1) == (wanted.0, wanted.1) || (self == Self::CURRENT && found > wanted)
+        let found = Version::read(version);
+        let wanted = Version::read(self.release);
+        let series_of = |Version(major, minor, _)| (major, minor);
+        series_of(found) == series_of(wanted) || (self == Self::CURRENT && found > wanted)
     }
 }
 
@@ -52,23 +54,27 @@ pub fn find_server(replicas: u8) -> Result<PathBuf> {
         usable(&path).context("cannot use SCORING_NATS_SERVER")?;
         return Ok(path);
     }
-    on_path()
-        .find(|path| usable(path).is_ok())
-        .map_or_else(|| cached(Series::CURRENT), Ok)
+    match on_path().find(|path| usable(path).is_ok()) {
+        Some(path) => Ok(path),
+        None => cached(Series::CURRENT),
+    }
 }
 
 /// A server of one series: from the setting or `PATH` if that is one, else a fetched one.
 pub fn series_server(series: Series) -> Result<PathBuf> {
     let fits = |path: &PathBuf| version(path).is_ok_and(|version| series.includes(&version));
-    setting()
-        .into_iter()
-        .chain(on_path())
-        .find(fits)
-        .map_or_else(|| cached(series), Ok)
+    match setting().into_iter().chain(on_path()).find(fits) {
+        Some(path) => Ok(path),
+        None => cached(series),
+    }
 }
 
 fn setting() -> Option<PathBuf> {
-    env::var_os("SCORING_NATS_SERVER")
+    path_in("SCORING_NATS_SERVER")
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable)
         .filter(|path| !path.is_empty())
         .map(PathBuf::from)
 }
@@ -83,20 +89,22 @@ fn on_path() -> impl Iterator<Item = PathBuf> {
 
 fn version(path: &Path) -> Result<String> {
     let printed = output(Command::new(path).arg("--version"))?;
-    let version = printed.trim().strip_prefix("nats-server: v");
-    Ok(version
-        .with_context(|| format!("{} is not a nats-server", path.display()))?
-        .to_owned())
+    match printed.trim().strip_prefix("nats-server: v") {
+        Some(version) => Ok(version.to_owned()),
+        None => bail!("{} is not a nats-server", path.display()),
+    }
+}
+
+fn cache_home() -> Result<PathBuf> {
+    if let Some(path) = path_in("XDG_CACHE_HOME") {
+        return Ok(path);
+    }
+    let home = env::home_dir().context("set HOME or XDG_CACHE_HOME")?;
+    Ok(home.join(".cache"))
 }
 
 fn cached(series: Series) -> Result<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME")
-        .filter(|path| !path.is_empty())
-        .map(PathBuf::from);
-    let cache = cache
-        .or_else(|| Some(env::home_dir()?.join(".cache")))
-        .context("set HOME or XDG_CACHE_HOME")?;
-    let folder = cache.join("scoring-worker").join(series.release);
+    let folder = cache_home()?.join("scoring-worker").join(series.release);
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     // Tests start many servers at once. One fetches, and the others wait for it.
     let lock = File::create(folder.join("lock"))?;
@@ -109,40 +117,55 @@ fn cached(series: Series) -> Result<PathBuf> {
 }
 
 fn fetch(series: Series, folder: &Path, target: &Path) -> Result<()> {
-    // Straight to the stream, as the test runner would swallow `eprintln!`.
-    let say = |line: String| {
-        drop(std::io::Write::write_all(
-            &mut std::io::stderr(),
-            (line + "\n").as_bytes(),
-        ))
-    };
-    say(format!(
+    say(&format!(
         "no nats-server {} found, so fetching one (SCORING_NATS_SERVER names your own)",
         series.release
     ));
     let work = tempfile::tempdir_in(folder)?;
-    let checked = |path: PathBuf| {
-        let found = version(&path)?;
-        anyhow::ensure!(series.includes(&found), "it is version {found}");
-        Ok((path, found))
-    };
-    let (source, (path, found)) = match debian::fetch(series.suite, work.path()).and_then(checked) {
-        Ok(fetched) => (format!("Debian's {} package", series.suite), fetched),
-        Err(debian) => {
-            let fetched =
-                release::fetch(release::OFFICIAL, series.release, work.path()).and_then(checked);
-            let failed = |release| {
-                anyhow!(
-                    "cannot get a nats-server from Debian ({debian:#}) or its makers ({release:#})"
-                )
-            };
-            ("the official release".to_owned(), fetched.map_err(failed)?)
-        }
-    };
+    let Download {
+        path,
+        version,
+        source,
+    } = download(series, work.path())?;
     fs::rename(path, target)?;
-    say(format!(
-        "fetched nats-server {found} from {source} into {}",
-        target.display()
+    let target = target.display();
+    say(&format!(
+        "fetched nats-server {version} from {source} into {target}"
     ));
     Ok(())
+}
+
+/// A server that has been unpacked, and that runs.
+struct Download {
+    path: PathBuf,
+    version: String,
+    source: String,
+}
+
+/// Tries Debian's package, and then the official release.
+fn download(series: Series, work: &Path) -> Result<Download> {
+    let checked = |fetched: Result<PathBuf>, source: String| {
+        let path = fetched?;
+        let version = version(&path)?;
+        ensure!(series.includes(&version), "it is version {version}");
+        Ok(Download {
+            path,
+            version,
+            source,
+        })
+    };
+    let package = debian::fetch(series.suite, work);
+    let debian = match checked(package, format!("Debian's {} package", series.suite)) {
+        Ok(download) => return Ok(download),
+        Err(error) => error,
+    };
+    let archive = release::fetch(release::OFFICIAL, series.release, work);
+    checked(archive, "the official release".to_owned()).map_err(|release| {
+        anyhow!("cannot get a nats-server from Debian ({debian:#}) or its makers ({release:#})")
+    })
+}
+
+/// Writes straight to standard error, as the test runner would swallow `eprintln!`.
+fn say(line: &str) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }

@@ -1,27 +1,12 @@
 //! A private nats-server, for demos and tests.
 
 mod binary;
+mod cluster;
 mod debian;
+mod program;
 mod release;
 mod server;
 
 pub use binary::{Series, find_server, series_server};
+pub(crate) use cluster::Cluster;
 pub use server::Server;
-
-use std::process::Command;
-
-use anyhow::{Context, Result, ensure};
-
-/// Runs a program to its end and returns what it printed.
-fn output(command: &mut Command) -> Result<String> {
-    let name = command.get_program().to_string_lossy().into_owned();
-    let output = command
-        .output()
-        .with_context(|| format!("cannot run {name}"))?;
-    ensure!(
-        output.status.success(),
-        "{name} failed: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-}

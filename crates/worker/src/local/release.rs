@@ -3,14 +3,17 @@
 use std::env::consts::{ARCH, OS};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use super::output;
+use super::program::output;
+use crate::telemetry::https;
 
 pub const OFFICIAL: &str = "https://github.com/nats-io/nats-server/releases/download";
 const MAX_DOWNLOAD: u64 = 100 << 20;
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
 fn folder_name(version: &str) -> String {
     let os = if OS == "macos" { "darwin" } else { OS };
@@ -22,20 +25,16 @@ fn folder_name(version: &str) -> String {
     format!("nats-server-v{version}-{os}-{arch}")
 }
 
+fn get(url: &str) -> Result<Vec<u8>, ureq::Error> {
+    let reply = https::agent(DOWNLOAD_TIMEOUT).get(url).call()?;
+    let body = reply.into_body().into_with_config();
+    body.limit(MAX_DOWNLOAD).read_to_vec()
+}
+
 pub fn fetch(site: &str, version: &str, work: &Path) -> Result<PathBuf> {
     let download = |file: &str| {
         let url = format!("{site}/v{version}/{file}");
-        let body = crate::telemetry::https::agent(std::time::Duration::from_secs(600))
-            .get(&url)
-            .call()
-            .and_then(|reply| {
-                reply
-                    .into_body()
-                    .into_with_config()
-                    .limit(MAX_DOWNLOAD)
-                    .read_to_vec()
-            });
-        body.with_context(|| format!("cannot download {url}"))
+        get(&url).with_context(|| format!("cannot download {url}"))
     };
     let name = format!("{}.tar.gz", folder_name(version));
     let sums = String::from_utf8(download("SHA256SUMS")?)?;

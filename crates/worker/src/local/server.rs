@@ -11,6 +11,11 @@ use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
+const START_POLL: Duration = Duration::from_millis(10);
+const END_POLL: Duration = Duration::from_millis(200);
+
+/// The port number that has nats-server pick a free one.
+const ANY_PORT: &str = "-1";
 
 /// A running server. Dropping it ends the process and removes its store.
 pub struct Server {
@@ -24,28 +29,7 @@ impl Server {
     /// configuration file.
     pub async fn start(binary: &Path, port: Option<u16>, config: &str) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("scoring-nats-").tempdir()?;
-        fs::write(folder.path().join("nats.conf"), config)?;
-        let log = fs::File::create(folder.path().join("log"))?;
-        let process = Command::new(binary)
-            .args([
-                "--addr",
-                "127.0.0.1",
-                "--port",
-                &port.map_or("-1".to_owned(), |port| port.to_string()),
-            ])
-            .args(["--jetstream", "--store_dir"])
-            .arg(folder.path())
-            .arg("--ports_file_dir")
-            .arg(folder.path())
-            .arg("--config")
-            .arg(folder.path().join("nats.conf"))
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log)
-            // Out of Ctrl-C's reach, so that the workers can finish before their server goes.
-            .process_group(0)
-            .spawn()
-            .with_context(|| format!("cannot run {}", binary.display()))?;
+        let process = spawn(binary, port, config, folder.path())?;
         let mut server = Self {
             process,
             url: String::new(),
@@ -64,7 +48,7 @@ impl Server {
                 Instant::now() < deadline,
                 "nats-server did not start within {START_TIMEOUT:?}"
             );
-            sleep(Duration::from_millis(10)).await;
+            sleep(START_POLL).await;
         }
     }
 
@@ -76,7 +60,7 @@ impl Server {
     /// Waits until the server has ended by itself, and says how.
     pub async fn ended(&mut self) -> anyhow::Error {
         while matches!(self.process.try_wait(), Ok(None)) {
-            sleep(Duration::from_millis(200)).await;
+            sleep(END_POLL).await;
         }
         let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
         anyhow!(
@@ -85,20 +69,36 @@ impl Server {
         )
     }
 
+    /// Once it listens, the server writes its addresses to a `.ports` file.
     fn announced_url(&self) -> Option<String> {
-        let mut files = fs::read_dir(self.folder.path())
-            .ok()?
-            .flatten()
-            .map(|entry| entry.path());
-        let ports =
-            fs::read(files.find(|path| path.extension().is_some_and(|end| end == "ports"))?)
-                .ok()?;
-        Some(
-            serde_json::from_slice::<serde_json::Value>(&ports).ok()?["nats"][0]
-                .as_str()?
-                .to_owned(),
-        )
+        let entries = fs::read_dir(self.folder.path()).ok()?;
+        let mut files = entries.flatten().map(|entry| entry.path());
+        let file = files.find(|path| path.extension().is_some_and(|end| end == "ports"))?;
+        let ports: serde_json::Value = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+        ports["nats"][0].as_str().map(str::to_owned)
     }
+}
+
+fn spawn(binary: &Path, port: Option<u16>, config: &str, folder: &Path) -> Result<Child> {
+    let config_file = folder.join("nats.conf");
+    fs::write(&config_file, config)?;
+    let log = fs::File::create(folder.join("log"))?;
+    let port = port.map_or(ANY_PORT.to_owned(), |port| port.to_string());
+    Command::new(binary)
+        .args(["--addr", "127.0.0.1", "--port", &port])
+        .args(["--jetstream", "--store_dir"])
+        .arg(folder)
+        .arg("--ports_file_dir")
+        .arg(folder)
+        .arg("--config")
+        .arg(config_file)
+        .stdin(Stdio::null())
+        .stdout(log.try_clone()?)
+        .stderr(log)
+        // Out of Ctrl-C's reach, so that the workers can finish before their server goes.
+        .process_group(0)
+        .spawn()
+        .with_context(|| format!("cannot run {}", binary.display()))
 }
 
 impl Drop for Server {

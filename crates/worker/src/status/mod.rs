@@ -2,5 +2,6 @@
 
 pub mod http;
 pub mod monitor;
+pub mod probe;
 pub mod snapshot;
 pub mod warnings;

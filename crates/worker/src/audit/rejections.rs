@@ -1,0 +1,238 @@
+//! Finds stored rejections, and publishes their messages again.
+
+use std::collections::BTreeSet;
+use std::future::ready;
+use std::io;
+use std::ops::RangeInclusive;
+use std::pin::pin;
+
+use anyhow::Result;
+use async_nats::HeaderMap;
+use futures_util::{Stream as Items, StreamExt, TryStreamExt, stream};
+use scoring_client::jetstream::{self, Stored};
+use scoring_client::{GameId, Rejection, RejectionCode, Stream};
+use serde::Serialize;
+use time::OffsetDateTime;
+
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::{inspect, scan};
+use crate::model::outcome::{Origin, Write};
+
+/// Which rejections are meant. A part that is empty rules nothing out.
+#[derive(Default)]
+pub struct Selection {
+    /// The rejected messages' sequences in the guess stream.
+    pub sequences: BTreeSet<u64>,
+    pub codes: Vec<RejectionCode>,
+    pub game: Option<GameId>,
+    pub since: Option<OffsetDateTime>,
+    pub until: Option<OffsetDateTime>,
+    pub limit: Option<usize>,
+}
+
+impl Selection {
+    /// A limit does not count, as it says how many and not which.
+    pub fn matches_everything(&self) -> bool {
+        self.sequences.is_empty()
+            && self.codes.is_empty()
+            && self.game.is_none()
+            && self.since.is_none()
+            && self.until.is_none()
+    }
+
+    /// The times are left to [`Rejections::stored_between`], which spares reading the rest.
+    fn matches(&self, rejection: &Rejection) -> bool {
+        let is_named = rejection
+            .sequence
+            .is_some_and(|sequence| self.sequences.contains(&sequence));
+        (self.sequences.is_empty() || is_named)
+            && (self.codes.is_empty() || self.codes.contains(&rejection.code))
+            && (self.game.is_none() || self.game == rejection.game)
+    }
+
+    /// The first of the named sequences that none of `found` has.
+    fn first_unmatched(&self, found: &[Entry]) -> Option<u64> {
+        let matched = found
+            .iter()
+            .filter_map(|entry| entry.rejection.sequence)
+            .collect();
+        self.sequences.difference(&matched).next().copied()
+    }
+}
+
+/// A rejection, with when and where it was stored.
+#[derive(Serialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub rejection: Rejection,
+    #[serde(with = "time::serde::rfc3339")]
+    pub time: OffsetDateTime,
+    subject: String,
+}
+
+/// What a replay did with one rejection's message.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Resent {
+    /// It was published again, and has this sequence.
+    As(u64),
+    /// It would have been published.
+    DryRun,
+    /// The guess stream no longer has it.
+    Gone,
+}
+
+/// How a whole replay went.
+pub enum Replayed {
+    All,
+    SomeWereGone,
+    NoMatch,
+    /// This sequence was named and matches no rejection, so nothing was published.
+    UnknownSequence(u64),
+}
+
+/// A namespace's rejected stream.
+pub struct Rejections<'a> {
+    js: &'a JetStream,
+    /// Is told of each message in it that is not a rejection. Those are passed over.
+    on_unreadable: fn(&jetstream::Fault),
+}
+
+impl<'a> Rejections<'a> {
+    pub fn new(js: &'a JetStream, on_unreadable: fn(&jetstream::Fault)) -> Self {
+        Self { js, on_unreadable }
+    }
+
+    /// The matching rejections, oldest first. It keeps to those that are there now, or a replay
+    /// would chase the rejections of its own copies.
+    pub async fn find(
+        &self,
+        selection: &Selection,
+    ) -> Result<impl Items<Item = Result<Entry, Fault>>, Fault> {
+        let range = self
+            .stored_between(selection.since, selection.until)
+            .await?;
+        Ok(scan::range(self.js, Stream::Rejected, range)
+            .try_filter_map(|stored| ready(Ok(self.read(stored))))
+            .try_filter(|entry| ready(selection.matches(&entry.rejection)))
+            .take(selection.limit.unwrap_or(usize::MAX)))
+    }
+
+    /// The sequences of the rejections that were stored at or after `since`, and before `until`.
+    async fn stored_between(
+        &self,
+        since: Option<OffsetDateTime>,
+        until: Option<OffsetDateTime>,
+    ) -> Result<RangeInclusive<u64>, Fault> {
+        let (position, info) = inspect::position_and_info(self.js, Stream::Rejected).await?;
+        let all = info.state.first_seq.max(1)..=position;
+        let first_at = |time| scan::first_at(self.js, Stream::Rejected, all.clone(), time);
+        let first = match since {
+            Some(time) => first_at(time).await?,
+            None => *all.start(),
+        };
+        let last = match until {
+            Some(time) => first_at(time).await? - 1,
+            None => *all.end(),
+        };
+        Ok(first..=last)
+    }
+
+    fn read(&self, stored: Stored) -> Option<Entry> {
+        let rejection = stored.json().inspect_err(self.on_unreadable).ok()?;
+        Some(Entry {
+            rejection,
+            time: stored.time,
+            subject: stored.subject,
+        })
+    }
+
+    /// The rejection of the message at `sequence`. A recreated guess stream uses its sequences
+    /// again, so there may be several.
+    pub async fn newest_for(&self, sequence: u64) -> Result<Option<Entry>, Fault> {
+        let selection = Selection {
+            sequences: [sequence].into(),
+            ..Selection::default()
+        };
+        let mut found: Vec<Entry> = self.find(&selection).await?.try_collect().await?;
+        Ok(found.pop())
+    }
+
+    /// The rejected message, if the guess stream still has it.
+    pub async fn original(&self, entry: &Entry) -> Result<Option<Stored>, Fault> {
+        let Some(sequence) = entry.rejection.sequence else {
+            return Ok(None);
+        };
+        let Some(guess) = self.js.get(Stream::Guesses, sequence).await? else {
+            return Ok(None);
+        };
+        // A recreated stream has another message at this sequence, and its rejection would go on
+        // another subject.
+        let write = Write::rejection(self.js.names(), entry.rejection.clone(), Origin::of(&guess));
+        let is_same = write.subject.as_str() == entry.subject;
+        Ok(is_same.then_some(guess))
+    }
+
+    /// Publishes a copy of each matching rejection's message, and reports each as it goes.
+    pub async fn replay(
+        &self,
+        selection: &Selection,
+        dry_run: bool,
+        report: impl FnMut(&Entry, Resent) -> io::Result<()>,
+    ) -> Result<Replayed> {
+        let entries = self.find(selection).await?;
+        if selection.sequences.is_empty() {
+            // There may be any number of these, so they are not gathered first.
+            return self.resend_each(entries, dry_run, report).await;
+        }
+        // Every sequence is checked before anything is published. Otherwise the corrected command
+        // would publish the others a second time.
+        let found: Vec<Entry> = entries.try_collect().await?;
+        if let Some(sequence) = selection.first_unmatched(&found) {
+            return Ok(Replayed::UnknownSequence(sequence));
+        }
+        let entries = stream::iter(found).map(Ok);
+        self.resend_each(entries, dry_run, report).await
+    }
+
+    /// One at a time, so that the copies keep the originals' order.
+    async fn resend_each(
+        &self,
+        entries: impl Items<Item = Result<Entry, Fault>>,
+        dry_run: bool,
+        mut report: impl FnMut(&Entry, Resent) -> io::Result<()>,
+    ) -> Result<Replayed> {
+        let mut entries = pin!(entries);
+        let mut any_matched = false;
+        let mut any_gone = false;
+        while let Some(entry) = entries.try_next().await? {
+            let resent = self.resend(&entry, dry_run).await?;
+            any_matched = true;
+            any_gone |= resent == Resent::Gone;
+            report(&entry, resent)?;
+        }
+        if !any_matched {
+            Ok(Replayed::NoMatch)
+        } else if any_gone {
+            Ok(Replayed::SomeWereGone)
+        } else {
+            Ok(Replayed::All)
+        }
+    }
+
+    async fn resend(&self, entry: &Entry, dry_run: bool) -> Result<Resent> {
+        let Some(guess) = self.original(entry).await? else {
+            return Ok(Resent::Gone);
+        };
+        if dry_run {
+            return Ok(Resent::DryRun);
+        }
+        // The payload alone: the original's headers or subject may be what was wrong with it.
+        let subject = self.js.names().root(Stream::Guesses).into();
+        let headers = HeaderMap::new();
+        let sent = self
+            .js
+            .publish(Stream::Guesses, subject, headers, guess.payload);
+        Ok(Resent::As(sent.await?))
+    }
+}
