@@ -7,6 +7,7 @@ mod exactly_once;
 mod games;
 #[path = "../judge/mod.rs"]
 mod judge;
+mod layers;
 mod lifecycle;
 mod operations;
 mod outside;
