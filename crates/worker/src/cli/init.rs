@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indicatif::HumanBytes;
 use serde_json::Value;
 
@@ -10,11 +10,11 @@ use super::exit::Exit;
 use super::render::{Listing, Output};
 use crate::broker::connection::Connection;
 use crate::broker::fault::SessionError;
-use crate::broker::inspect;
+
 use crate::broker::link::JetStream;
 use crate::setup::init::Changes;
 use crate::setup::provision;
-use crate::setup::step::{Action, Step};
+use crate::setup::step::{self, Step};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -34,8 +34,7 @@ impl Init {
         let js = provision::patiently(async || self.connect().await).await?;
         let steps = provision::patiently(async || self.changes.plan(&js).await).await?;
         if !self.dry_run {
-            take_all(&js, &steps).await?;
-            provision::patiently(async || check_installed(&js).await).await?;
+            step::take_all(&js, &steps).await?;
         }
         let mut listing = Listing::new(self.output, &["NAME", "ACTION", "CHANGES"]);
         for step in &steps {
@@ -66,27 +65,6 @@ impl Init {
             .collect();
         vec![step.name.clone(), action, changes.join(", ")]
     }
-}
-
-/// Steps are not undone, so an error says which of them were taken before it.
-async fn take_all(js: &JetStream, steps: &[Step]) -> Result<()> {
-    let mut changed = Vec::new();
-    for step in steps {
-        let Step { name, action, .. } = step;
-        let taken = provision::patiently(async || step.take(js).await).await;
-        taken.with_context(|| format!("changed {changed:?}, but cannot {action} {name}"))?;
-        if *action != Action::Keep {
-            changed.push(name);
-        }
-    }
-    Ok(())
-}
-
-/// Fails unless workers would accept what is now installed.
-async fn check_installed(js: &JetStream) -> Result<(), SessionError> {
-    let installed = inspect::installed(js).await?;
-    installed.check(js.names(), &js.nats().server_version())?;
-    Ok(())
 }
 
 /// A setting's value in the units that an operator would write it in.

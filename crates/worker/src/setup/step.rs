@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use anyhow::Context;
 use async_nats::Subject;
 use scoring_client::Stream;
 use serde::Serialize;
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use super::provision;
 use crate::broker::consumer::CreateConsumer;
 use crate::broker::fault::SessionError;
+use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::model::config::{ConsumerConfig, StreamConfig};
 
@@ -103,7 +105,7 @@ impl Step {
         }
     }
 
-    pub async fn take(&self, js: &JetStream) -> Result<(), SessionError> {
+    async fn take(&self, js: &JetStream) -> Result<(), SessionError> {
         if self.action != Action::Keep {
             let answer = js
                 .call::<IgnoredAny>(self.subject.clone(), &self.request)
@@ -112,6 +114,25 @@ impl Step {
         }
         Ok(())
     }
+}
+
+/// Takes the steps in order, and fails unless workers would accept what is then installed. Steps
+/// are not undone, so an error says which of them were taken before it.
+pub async fn take_all(js: &JetStream, steps: &[Step]) -> anyhow::Result<()> {
+    let mut changed = Vec::new();
+    for step in steps {
+        let Step { name, action, .. } = step;
+        let taken = provision::patiently(async || step.take(js).await).await;
+        taken.with_context(|| format!("changed {changed:?}, but cannot {action} {name}"))?;
+        if *action != Action::Keep {
+            changed.push(name);
+        }
+    }
+    let check = async || {
+        let installed = inspect::installed(js).await?;
+        Ok(installed.check(js.names(), &js.nats().server_version())?)
+    };
+    provision::patiently(check).await
 }
 
 impl fmt::Display for Action {
