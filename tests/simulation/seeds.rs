@@ -102,7 +102,7 @@ impl Totals {
                 println!("seed {seed}: {violation}");
                 println!(
                     "  replay with: SIMULATION_SEEDS={seed} SIMULATION_TRACE=1 \
-                     cargo test -p scoring-worker --lib simulation::every_seed"
+                     cargo test -p scoring-worker --lib simulation::every_seed -- --nocapture"
                 );
             }
         }
