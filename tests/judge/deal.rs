@@ -19,9 +19,20 @@ pub struct Dealt {
     /// If it was closed: the newest sequence that was confirmed before the close was first sent,
     /// and the stream's position after its reply.
     pub closed_between: Option<(u64, u64)>,
+    /// Whether the close was first sent when the deadline had passed on every clock.
+    pub is_closed_late: bool,
 }
 
 impl Dealt {
+    pub fn new(definition: Value, start: u64) -> Self {
+        Self {
+            definition,
+            start,
+            closed_between: None,
+            is_closed_late: false,
+        }
+    }
+
     pub fn id(&self) -> &str {
         self.definition["id"].as_str().unwrap()
     }
@@ -50,6 +61,9 @@ pub fn definition(number: u64, ends_at: Option<OffsetDateTime>, random: &mut Rng
             game["number_values"] = json!(4);
             game["secret"] = json!([random.u8(..4), random.u8(..4)]);
         }
+    }
+    if random.bool() {
+        game["weights"] = (0..random.u8(1..8)).map(|_| random.u64(1..100)).collect();
     }
     if let Some(ends_at) = ends_at {
         game["ends_at"] = json!(ends_at.format(&Rfc3339).unwrap());

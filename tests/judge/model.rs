@@ -53,19 +53,14 @@ pub fn expect(stored: &Stored, games: &Games) -> Expected {
 }
 
 fn codemojex(secret: &[Value], guess: &[Value]) -> String {
+    const STATUSES: [&str; 6] = ["EXACT", "ADJACENT", "NEAR", "NEAR", "FAR", "MAX"];
+
     let mut total = 0;
     let mut positions = Vec::new();
     for (at, symbol) in guess.iter().enumerate() {
-        let (distance, points, status) = match secret
-            .iter()
-            .position(|home| home == symbol)
-            .map(|home| home.abs_diff(at))
-        {
-            Some(gap) => (
-                gap.to_string(),
-                100 - 20 * gap,
-                ["EXACT", "ADJACENT", "NEAR", "NEAR", "FAR", "MAX"][gap],
-            ),
+        let home = secret.iter().position(|other| other == symbol);
+        let (distance, points, status) = match home.map(|home| home.abs_diff(at)) {
+            Some(gap) => (gap.to_string(), 100 - 20 * gap, STATUSES[gap]),
             None => ("null".to_owned(), 0, "MISS"),
         };
         total += points;
@@ -73,14 +68,11 @@ fn codemojex(secret: &[Value], guess: &[Value]) -> String {
             r#"{{"symbol":{symbol},"distance":{distance},"points":{points},"status":"{status}"}}"#
         ));
     }
-    let (percentage, solved, positions) = (
-        (total as f64 / 6.0).round(),
-        secret == guess,
-        positions.join(","),
-    );
-    format!(
-        r#""rules":"codemojex","total":{total},"max":600,"percentage":{percentage},"solved":{solved},"positions":[{positions}]"#
-    )
+    let percentage = (total as f64 / 6.0).round();
+    let solved = secret == guess;
+    let positions = positions.join(",");
+    let sums = format!(r#""total":{total},"max":600,"percentage":{percentage}"#);
+    format!(r#""rules":"codemojex",{sums},"solved":{solved},"positions":[{positions}]"#)
 }
 
 fn distance_wordle(secret: &[Value], guess: &[Value]) -> String {

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::deal::Dealt;
 use super::evidence::Evidence;
@@ -43,7 +44,7 @@ pub fn judge(evidence: &Evidence, game: &Dealt, turns: &[Turn]) -> Option<String
     }
     let players = rank(turns.iter().take_while(|turn| turn.sequence <= end));
     let pool = game.definition["pool"].as_u64().unwrap();
-    let amounts = divide(pool, kind, &players);
+    let amounts = divide(pool, kind, &game.definition["weights"], &players);
 
     let mut rows = Vec::new();
     let mut payouts = Vec::new();
@@ -63,6 +64,8 @@ pub fn judge(evidence: &Evidence, game: &Dealt, turns: &[Turn]) -> Option<String
     let unpaid = if amounts.is_empty() { pool } else { 0 };
     let secret = (kind == "blind").then_some(&game.definition["secret"]);
 
+    let commitment = secret.map(|secret| commitment(secret, &settlement["reveal"]["nonce"]));
+
     let comparisons = [
         ("end", &settlement["end_sequence"], json!(end)),
         ("ended_by", &settlement["ended_by"], json!(ended_by)),
@@ -70,6 +73,11 @@ pub fn judge(evidence: &Evidence, game: &Dealt, turns: &[Turn]) -> Option<String
         ("unpaid", &settlement["unpaid"], json!(unpaid)),
         ("players", &settlement["players"], json!(players.len())),
         ("secret", &settlement["reveal"]["secret"], json!(secret)),
+        (
+            "commitment",
+            &settlement["reveal"]["commitment"],
+            json!(commitment),
+        ),
         ("board", &evidence.boards[game.id()]["rows"], json!(rows)),
     ];
     let (what, actual, expected) = comparisons
@@ -100,7 +108,7 @@ fn close_or_deadline(evidence: &Evidence, game: &Dealt, settlement: &Value) -> (
     let claimed = settlement["end_sequence"].as_u64().unwrap();
     let close = claimed.clamp(earliest, latest.max(earliest));
     match deadline {
-        Some(deadline) if deadline < close => (deadline, "deadline"),
+        Some(deadline) if deadline < close || game.is_closed_late => (deadline, "deadline"),
         Some(deadline) if deadline == close && settlement["ended_by"] == "deadline" => {
             (deadline, "deadline")
         }
@@ -139,19 +147,26 @@ fn rank<'a>(turns: impl Iterator<Item = &'a Turn>) -> Vec<Player<'a>> {
 }
 
 /// What each paid rank gets.
-fn divide(pool: u64, kind: &str, players: &[Player<'_>]) -> Vec<u64> {
+fn divide(pool: u64, kind: &str, weights: &Value, players: &[Player<'_>]) -> Vec<u64> {
     let is_best = |player: &&Player<'_>| player.score.is_some() && player.score == players[0].score;
-    let weights: Vec<u64> = match kind {
-        "classic" => vec![1; players.iter().filter(is_best).count()],
-        _ => [40, 25, 15, 12, 8]
-            .into_iter()
-            .take(players.len())
-            .collect(),
+    let mut weights: Vec<u64> = match (kind, weights) {
+        ("classic", _) => vec![1; players.iter().filter(is_best).count()],
+        (_, Value::Null) => vec![40, 25, 15, 12, 8],
+        (_, own) => serde_json::from_value(own.clone()).unwrap(),
     };
+    weights.truncate(players.len());
     let sum: u64 = weights.iter().sum();
     let mut amounts: Vec<u64> = weights.iter().map(|weight| pool * weight / sum).collect();
     if let [first, others @ ..] = &mut amounts[..] {
         *first = pool - others.iter().sum::<u64>();
     }
     amounts
+}
+
+fn commitment(secret: &Value, nonce: &Value) -> String {
+    let parts = secret.as_array().unwrap().iter().chain([nonce]);
+    let parts: Vec<&str> = parts
+        .map(|part| part.as_str().unwrap_or_default())
+        .collect();
+    hex::encode(Sha256::digest(parts.join("\x1e")))
 }

@@ -2,7 +2,7 @@
 //! up to three overlap.
 
 use std::cell::Cell;
-use std::fmt::Debug;
+use std::fmt;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -14,7 +14,7 @@ use super::nats::cluster::{Kind, Trouble};
 use super::nats::link::World;
 use super::nats::machine::{Fate, Trap};
 use super::nats::messages::Millis;
-use super::nats::network::{Mishap, Tampering, Traffic};
+use super::nats::tampering::{Mishap, Tampering, Traffic};
 
 /// Followers wait this long for their leader before they elect another.
 const ELECTION: Millis = 4000;
@@ -69,39 +69,29 @@ impl BrokerFault {
 pub struct Faults<'a> {
     pub world: &'a World,
     pub fleet: &'a Fleet,
-    /// No fault starts after this.
-    pub until: Instant,
+
     pub injected: Cell<u64>,
 }
 
 impl Faults<'_> {
-    /// Returns once the last fault is over.
-    pub async fn inflict(&self, mut random: Rng) {
+    /// Starts no fault after `until`, and returns once the last one is over.
+    pub async fn inflict(&self, until: Instant, mut random: Rng) {
         let possible = BrokerFault::possible(self.world.lock().server.nodes.kind, &mut random);
-        let on_workers =
-            self.one_after_another(random.fork(), async |random| self.on_a_worker(random).await);
-        let on_network = self.one_after_another(random.fork(), async |random| {
+        let on_workers = one_after_another(until, random.fork(), async |random| {
+            self.on_a_worker(random).await
+        });
+        let on_network = one_after_another(until, random.fork(), async |random| {
             self.on_the_network(random).await
         });
-        let on_broker = self.one_after_another(random.fork(), async |random| {
+        let on_broker = one_after_another(until, random.fork(), async |random| {
             self.on_the_broker(&possible, random).await
         });
         tokio::join!(on_workers, on_network, on_broker);
     }
 
-    async fn one_after_another(&self, mut random: Rng, fault: impl AsyncFn(&mut Rng)) {
-        loop {
-            wait(random.u64(..500)).await;
-            if Instant::now() >= self.until {
-                return;
-            }
-            fault(&mut random).await;
-        }
-    }
-
-    fn announce(&self, fault: impl Debug) {
+    fn announce(&self, fault: fmt::Arguments<'_>) {
         self.injected.update(|count| count + 1);
-        self.world.lock().note(|| format!("FAULT {fault:?}"));
+        self.world.lock().note(|| format!("FAULT {fault}"));
     }
 
     async fn on_a_worker(&self, random: &mut Rng) {
@@ -120,7 +110,7 @@ impl Faults<'_> {
                 SkewClock,
             ])
             .unwrap();
-        self.announce((fault, machine));
+        self.announce(format_args!("{fault:?} on worker {machine}"));
         match fault {
             Kill => self.trap(worker, Fate::Killed, random).await,
             Freeze => {
@@ -135,7 +125,10 @@ impl Faults<'_> {
                 .change(|network| network.break_connections(machine)),
             SkewClock => {
                 let most = random.choice([1000, 3_600_000]).unwrap();
-                self.world.lock().machines[machine].clock_skew = random.i64(-most..=most);
+                let skew = random.i64(-most..=most);
+                let mut network = self.world.lock();
+                network.machines[machine].clock_skew = skew;
+                network.note(|| format!("worker {machine} is {skew} ms fast"));
             }
         }
     }
@@ -187,7 +180,7 @@ impl Faults<'_> {
             mishap,
             percent: random.u8(2..=most),
         };
-        self.announce(tampering);
+        self.announce(format_args!("{tampering:?}"));
         self.world.lock().tampering = Some(tampering);
         wait(random.u64(100..1200)).await;
         self.world.lock().tampering = None;
@@ -208,7 +201,12 @@ impl Faults<'_> {
             most_harmful
         };
         let stream = *random.choice(streams).unwrap();
-        self.announce((fault, stream));
+        match fault {
+            DeleteConsumer | Restart | NewConsumerLeader => {
+                self.announce(format_args!("{fault:?}"))
+            }
+            _ => self.announce(format_args!("{fault:?} on {stream:?}")),
+        }
 
         let stream = Namespace::default().stream(stream).to_owned();
         let span = random.u64(200..2000);
@@ -264,9 +262,19 @@ impl Faults<'_> {
             .change(|network| network.server.trouble = trouble);
         wait(span).await;
         self.world.change(|network| {
-            network.note(|| "the broker's trouble is over".to_owned());
+            network.note(|| "the broker's FAULT is over".to_owned());
             network.server.trouble = Trouble::None;
         });
+    }
+}
+
+async fn one_after_another(until: Instant, mut random: Rng, fault: impl AsyncFn(&mut Rng)) {
+    loop {
+        wait(random.u64(..500)).await;
+        if Instant::now() >= until {
+            return;
+        }
+        fault(&mut random).await;
     }
 }
 

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info_span, warn};
 
 use super::nats::link::World;
-use super::nats::machine::Machine;
+
 use crate::broker::backoff::Backoff;
 use crate::broker::fault::{Fault, SessionError};
 use crate::setup::provision::Wanted;
@@ -33,9 +33,9 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new(world: &World, size: usize, wanted: Wanted) -> Self {
-        let worker = |_| {
+        let worker = |number| {
             Rc::new(Worker {
-                machine: world.lock().add_machine(),
+                machine: world.lock().add_machine(format!("worker {number}")),
                 stop: RefCell::default(),
             })
         };
@@ -61,12 +61,10 @@ async fn supervise(world: World, worker: Rc<Worker>, wanted: Wanted) -> Infallib
     loop {
         let killed = CancellationToken::new();
         world.change(|network| {
-            let clock_skew = network.machines[machine].clock_skew;
-            network.machines[machine] = Machine {
-                clock_skew,
-                killed: killed.clone(),
-                ..Machine::default()
-            };
+            let machine = &mut network.machines[machine];
+            machine.killed = killed.clone();
+            machine.trap = None;
+            machine.frozen = None;
         });
         let stop = CancellationToken::new();
         worker.stop.replace(stop.clone());
@@ -81,7 +79,7 @@ async fn supervise(world: World, worker: Rc<Worker>, wanted: Wanted) -> Infallib
                     .run_on(machine, sessions(&world, machine, role, &roles))
                     .await
             };
-            threads.spawn_local(thread.instrument(info_span!("worker", machine)));
+            threads.spawn_local(thread.instrument(info_span!("worker", number = machine)));
         }
         killed.run_until_cancelled(threads.join_all()).await;
         sleep(Duration::from_millis(fastrand::u64(10..1000))).await;

@@ -5,6 +5,7 @@
 //! `faults`. The same judge as the chaos suite's then holds the streams to the guarantees.
 //! `conformance` keeps the simulated broker true to the real one.
 
+mod api_rules;
 mod conformance;
 mod faults;
 mod fleet;

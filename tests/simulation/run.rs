@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::faults::{Faults, wait};
 use super::fleet::Fleet;
-use super::nats::cluster::{Kind, Nodes};
+use super::nats::cluster::{Kind, NODE_SKEW, Nodes};
 use super::nats::link::World;
 use super::service::Service;
 use super::trace::Trace;
@@ -26,10 +26,6 @@ const PLAY: Duration = Duration::from_secs(5);
 
 /// A run that is not over by now is stuck. Faults take up less than half of this.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
-
-/// How many milliseconds a node's clock may be off. The workers need the nodes to agree to within
-/// a second, as docs/guarantees.md says.
-const NODE_SKEW: i64 = 450;
 
 #[derive(Default)]
 pub struct Report {
@@ -78,15 +74,16 @@ async fn run(mut random: Rng, trace: Trace) -> Report {
     let faults = Faults {
         world: &world,
         fleet: &fleet,
-        until: Instant::now() + PLAY,
+
         injected: Cell::new(0),
     };
 
     let story = async {
         service.warm_up(&mut random).await;
+        let until = Instant::now() + PLAY;
         tokio::join!(
-            service.play(faults.until, random.fork()),
-            faults.inflict(random.fork())
+            service.play(until, random.fork()),
+            faults.inflict(until, random.fork())
         );
         gather(&world, &service).await
     };

@@ -21,7 +21,7 @@ pub fn chosen() -> Range<u64> {
         return USUAL;
     };
     let number = |text: &str| {
-        let number = text.trim().replace(['_', ','], "").parse::<u64>();
+        let number = text.trim().replace('_', "").parse::<u64>();
         number.unwrap_or_else(|_| panic!("SIMULATION_SEEDS={setting} is not like 7 or 0..1000"))
     };
     let seeds = match setting.split_once("..") {
@@ -38,7 +38,7 @@ pub fn chosen() -> Range<u64> {
 /// A panic counts as a violation, so that its seed is named too.
 pub fn run_one(seed: u64, sabotage: Option<Sabotage>) -> Report {
     let run = || {
-        if std::env::var_os("SIMULATION_TRACE").is_none() {
+        if std::env::var("SIMULATION_TRACE").as_deref() != Ok("1") {
             return simulate(seed, sabotage, Trace::Off);
         }
         let logs = tracing_subscriber::fmt()
@@ -82,7 +82,8 @@ pub fn all_pass(seeds: impl Iterator<Item = u64> + Send) {
         ["lost", "doubled", "mispaid"].map(|kind| checker::count(&violations, kind));
     println!(
         "{seeds} seeds, {guesses} guesses, {games} games, {faults} faults, {tampered} messages \
-         tampered with: {lost} lost, {doubled} doubled, {mispaid} wrong settlements"
+         tampered with: {lost} lost, {doubled} doubled, {mispaid} wrong settlements; {} failed",
+        failed.len()
     );
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }

@@ -4,7 +4,8 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use async_nats::{HeaderMap, Request};
+use async_nats::service::NATS_SERVICE_ERROR_CODE;
+use async_nats::{HeaderMap, Message, Request, RequestErrorKind};
 use fastrand::Rng;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -15,9 +16,11 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::faults::wait;
+use super::nats::cluster::NODE_SKEW;
 use super::nats::link::World;
 use super::nats::messages::{Millis, clock};
 use crate::broker::link::JetStream;
+use crate::broker::pull;
 use crate::judge::deal::{self, Dealt, Games};
 use crate::judge::evidence::Confirmed;
 use crate::judge::writer::Writer;
@@ -44,7 +47,7 @@ pub struct Service {
 
 impl Service {
     pub fn new(world: &World) -> Self {
-        let machine = world.lock().add_machine();
+        let machine = world.lock().add_machine("service".to_owned());
         Self {
             world: world.clone(),
             js: world.connect(machine).0,
@@ -81,21 +84,32 @@ impl Service {
         tokio::join!(games, guesses, questions);
     }
 
-    /// Calls the workers' API until it gives an answer that is not "ask again".
     pub async fn ask(&self, endpoint: &str, body: &Value) -> Value {
+        serde_json::from_slice(&self.call(endpoint, body).await.payload).unwrap()
+    }
+
+    /// Calls the workers' API until it gives an answer that is not "ask again".
+    pub async fn call(&self, endpoint: &str, body: &Value) -> Message {
         loop {
-            let request = Request::new()
-                .payload(to_json(body))
-                .timeout(Some(PATIENCE));
-            let subject = self.js.names().api(endpoint).into();
-            if let Ok(reply) = self.js.nats().round_trip(subject, request).await {
-                let answer: Value = serde_json::from_slice(&reply.payload).unwrap();
-                if answer["error"]["code"] != "unavailable" {
-                    return answer;
-                }
+            if let Ok(reply) = self.try_call(endpoint, body).await
+                && pull::header(&reply, NATS_SERVICE_ERROR_CODE) != Some("503")
+            {
+                return reply;
             }
             wait(100).await;
         }
+    }
+
+    pub async fn try_call(
+        &self,
+        endpoint: &str,
+        body: &Value,
+    ) -> Result<Message, RequestErrorKind> {
+        let request = Request::new()
+            .payload(to_json(body))
+            .timeout(Some(PATIENCE));
+        let subject = self.js.names().api(endpoint).into();
+        self.js.nats().round_trip(subject, request).await
     }
 
     /// A game is closed, or runs into its deadline, or has the two race each other.
@@ -106,8 +120,14 @@ impl Service {
         let game = deal::definition(number, ends_at, &mut random);
         self.create(&game).await;
         wait(length - random.u64(..200)).await;
-        if !has_deadline || random.u8(..3) == 0 {
-            self.close(&game).await;
+        match random.u8(..6) {
+            _ if !has_deadline => self.close(&game).await,
+            0 | 1 => self.close(&game).await,
+            2 => {
+                wait(1000).await;
+                self.close(&game).await;
+            }
+            _ => {}
         }
         // Somebody finds the secret just in time, or just too late.
         if random.bool() {
@@ -126,11 +146,7 @@ impl Service {
     async fn create(&self, definition: &Value) {
         let id = definition["id"].as_str().unwrap();
         // It is listed before it exists, so that some guesses race its creation.
-        let game = Dealt {
-            definition: definition.clone(),
-            start: u64::MAX,
-            closed_between: None,
-        };
+        let game = Dealt::new(definition.clone(), u64::MAX);
         self.games.borrow_mut().insert(id.to_owned(), game);
 
         let earliest = self.last_confirmed();
@@ -145,12 +161,17 @@ impl Service {
     async fn close(&self, definition: &Value) {
         let id = definition["id"].as_str().unwrap();
         let earliest = self.last_confirmed();
+        let slowest_clock = clock(self.world.lock().now(), -NODE_SKEW);
         let view = self.ask("game.close", &json!({"game": id})).await;
         if view["state"] != "closing" && view["state"] != "settled" {
             self.report(format!("closing {id} gave {view}"));
         }
-        let between = (earliest, self.position());
-        self.games.borrow_mut().get_mut(id).unwrap().closed_between = Some(between);
+        let mut games = self.games.borrow_mut();
+        let game = games.get_mut(id).unwrap();
+        game.closed_between = Some((earliest, self.position()));
+        game.is_closed_late = game
+            .ends_at()
+            .is_some_and(|ends_at| ends_at <= slowest_clock);
     }
 
     fn write_burst(&self, writer: &mut Writer, random: &mut Rng) -> Vec<String> {
@@ -171,7 +192,7 @@ impl Service {
         }
     }
 
-    async fn publish(&self, guess: String) {
+    pub async fn publish(&self, guess: String) {
         let subject = self.js.names().root(Stream::Guesses);
         loop {
             let body = guess.clone().into();

@@ -74,7 +74,7 @@ fn simulated_broker(kind: Kind) -> JetStream {
         Rng::with_seed(1),
         Trace::Off,
     );
-    let machine = world.lock().add_machine();
+    let machine = world.lock().add_machine("client".to_owned());
     world.connect(machine).0
 }
 

@@ -16,8 +16,17 @@ use crate::model::layout;
 use crate::simulation::nats::cluster::Kind;
 
 pub async fn all(js: &JetStream, _: Kind) {
+    a_subscription_begins_after_what_was_sent_before_it(js).await;
     one_worker_gets_each_request(js).await;
     what_is_missing_or_taken_has_its_code(js).await;
+}
+
+/// The lock that workers take to create streams on 2.9 rests on this.
+async fn a_subscription_begins_after_what_was_sent_before_it(js: &JetStream) {
+    let knock = || js.nats().round_trip("door".into(), Request::new());
+    let (answer, _listening) = tokio::join!(biased; knock(), js.nats().subscribe("door".into()));
+    assert_eq!(answer.unwrap_err(), RequestErrorKind::NoResponders);
+    assert_eq!(knock().await.unwrap_err(), RequestErrorKind::TimedOut);
 }
 
 async fn one_worker_gets_each_request(js: &JetStream) {

@@ -182,7 +182,7 @@ async fn a_temporary_consumer_reads_a_filter_from_a_sequence(js: &JetStream, kin
         num_replicas: 1,
         ..ConsumerConfig::default()
     };
-    let request = CreateConsumer::new(js, Stream::Results, config);
+    let request = CreateConsumer::temporary(js, Stream::Results, config);
     // It may be put on a replica that does not have the last write yet.
     let info = eventually(async || {
         let info: Value = js.call(request.subject.clone(), &request).await.unwrap();

@@ -8,6 +8,10 @@ use time::OffsetDateTime;
 use super::messages::{Millis, NANOS_PER_MILLI, clock};
 use super::stream::Stream;
 
+/// How many milliseconds a node's clock may be off. The workers need the nodes to agree to within a
+/// second, as docs/guarantees.md says.
+pub const NODE_SKEW: i64 = 450;
+
 /// How often a healthy leader hears from its followers.
 const HEARTBEAT: Millis = 500;
 

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use async_nats::{Message, Request, RequestErrorKind, StatusCode, Subject};
 use fastrand::Rng;
@@ -13,12 +13,12 @@ use futures_util::stream::{self, BoxStream};
 use rand::rngs::StdRng;
 use rand::{CryptoRng, SeedableRng};
 use scoring_client::Namespace;
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{Sleep, sleep, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::cluster::Nodes;
 use super::messages::{clock, message};
-use super::network::Network;
+use super::network::{LATENCY, Network};
 use super::server::Server;
 use crate::broker::connection::REQUEST_TIMEOUT;
 use crate::broker::link::{Incoming, JetStream, Link, Simulated};
@@ -103,10 +103,7 @@ impl Simulated for Connection {
     ) -> BoxFuture<'_, Result<Message, RequestErrorKind>> {
         Box::pin(async move {
             let inbox = self.new_inbox();
-            let mut replies = self
-                .world
-                .lock()
-                .subscribe(self.connection, inbox.clone(), false);
+            let mut replies = self.world.lock().open_inbox(self.connection, inbox.clone());
             self.publish(Message {
                 reply: Some(inbox.clone()),
                 headers: request.headers,
@@ -114,7 +111,7 @@ impl Simulated for Connection {
             });
             let patience = request.timeout.flatten().unwrap_or(REQUEST_TIMEOUT);
             let reply = timeout(patience, replies.recv()).await;
-            self.world.lock().unsubscribe(&inbox);
+            self.world.lock().close_inbox(&inbox);
 
             let reply = reply
                 .ok()
@@ -138,6 +135,10 @@ impl Simulated for Connection {
             .lock()
             .subscribe(self.connection, subject, in_queue);
         Box::pin(stream::poll_fn(move |context| messages.poll_recv(context)))
+    }
+
+    fn flush(&self) -> Sleep {
+        sleep(Duration::from_millis(LATENCY + 1))
     }
 
     fn new_inbox(&self) -> Subject {

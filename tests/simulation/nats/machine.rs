@@ -10,6 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 #[derive(Default)]
 pub struct Machine {
+    /// What the trace calls it.
+    pub name: String,
     /// How many milliseconds its clock is fast.
     pub clock_skew: i64,
     /// Cancelled when the process is killed.

@@ -7,8 +7,10 @@
 pub mod cluster;
 mod consumer;
 pub mod link;
+mod listeners;
 pub mod machine;
 pub mod messages;
 pub mod network;
 pub mod server;
 pub mod stream;
+pub mod tampering;

@@ -1,6 +1,6 @@
 //! Carries messages between the machines and the server, and loses, repeats or delays some.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,14 +10,16 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::listeners::{Listener, Listeners};
 use super::machine::{Fate, Frozen, Machine};
-use super::messages::{Millis, Outgoing, header_block, matches, notice};
+use super::messages::{Millis, Outgoing, notice};
 use super::server::Server;
+use super::tampering::{Mishap, Tampering, Traffic};
 use crate::broker::link::Incoming;
-use crate::simulation::trace::Trace;
+use crate::simulation::trace::{Trace, describe};
 
 /// The longest that a message takes each way when nothing is wrong.
-const LATENCY: Millis = 2;
+pub const LATENCY: Millis = 2;
 
 pub struct Network {
     pub server: Server,
@@ -31,39 +33,10 @@ pub struct Network {
     pub activity: Arc<Notify>,
     began: Instant,
     connections: Vec<Connection>,
-    /// By subject. This is only looked up, so its order cannot change a run.
-    listeners: HashMap<String, Vec<Listener>>,
-    wildcards: Vec<Subject>,
+    listeners: Listeners,
     /// By when they arrive, and then by when they were sent.
     in_transit: BTreeMap<(Millis, u64), Packet>,
     sent: u64,
-}
-
-/// What is being done to some of the messages.
-#[derive(Debug, Clone, Copy)]
-pub struct Tampering {
-    pub traffic: Traffic,
-    pub mishap: Mishap,
-    pub percent: u8,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Traffic {
-    /// From a consumer.
-    Deliveries,
-    /// Confirmations of writes, and all other answers.
-    Replies,
-    Acks,
-    /// Writes, and all else that a client sends.
-    Requests,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub enum Mishap {
-    Lost,
-    Repeated,
-    /// By up to so long, so that later messages overtake it.
-    Delayed(Millis),
 }
 
 struct Connection {
@@ -75,14 +48,11 @@ struct Connection {
 }
 
 #[derive(Clone)]
-struct Listener {
-    connection: usize,
-    in_queue: bool,
-    mailbox: mpsc::UnboundedSender<Incoming>,
-}
-
-#[derive(Clone)]
 enum Packet {
+    Subscribe {
+        subject: Subject,
+        listener: Listener,
+    },
     ToServer {
         connection: usize,
         message: Message,
@@ -105,8 +75,7 @@ impl Network {
             activity: Arc::default(),
             began: Instant::now(),
             connections: Vec::new(),
-            listeners: HashMap::new(),
-            wildcards: Vec::new(),
+            listeners: Listeners::default(),
             in_transit: BTreeMap::new(),
             sent: 0,
         }
@@ -122,8 +91,17 @@ impl Network {
             .note(|| format!("{:>6} {}", began.elapsed().as_millis(), event()));
     }
 
-    pub fn add_machine(&mut self) -> usize {
-        self.machines.push(Machine::default());
+    fn note_on(&mut self, machine: usize, event: impl FnOnce() -> String) {
+        let (began, name) = (self.began, &self.machines[machine].name);
+        self.trace
+            .note(|| format!("{:>6} {name} {}", began.elapsed().as_millis(), event()));
+    }
+
+    pub fn add_machine(&mut self, name: String) -> usize {
+        self.machines.push(Machine {
+            name,
+            ..Machine::default()
+        });
         self.machines.len() - 1
     }
 
@@ -157,31 +135,47 @@ impl Network {
         }
     }
 
+    /// The subscription begins once it reaches the server, in order with what else was sent.
     pub fn subscribe(
         &mut self,
         connection: usize,
         subject: Subject,
         in_queue: bool,
     ) -> mpsc::UnboundedReceiver<Incoming> {
-        if subject.contains(['*', '>']) && !self.wildcards.contains(&subject) {
-            self.wildcards.push(subject.clone());
-        }
         let (mailbox, messages) = mpsc::unbounded_channel();
         let listener = Listener {
             connection,
             in_queue,
             mailbox,
         };
-        self.listeners
-            .entry(subject.to_string())
-            .or_default()
-            .push(listener);
+        let packet = Packet::Subscribe { subject, listener };
+        let arrival = self.arrival_in_order(&packet);
+        self.schedule(arrival, packet);
+        self.activity.notify_one();
         messages
     }
 
-    /// Forgets a request's inbox. Any other subscription just ends when its receiver is dropped.
-    pub fn unsubscribe(&mut self, inbox: &Subject) {
-        self.listeners.remove(inbox.as_str());
+    /// Listens for one request's reply. A real client has a subscription for that already.
+    pub fn open_inbox(
+        &mut self,
+        connection: usize,
+        inbox: Subject,
+    ) -> mpsc::UnboundedReceiver<Incoming> {
+        let (mailbox, messages) = mpsc::unbounded_channel();
+        self.listeners.add(
+            inbox,
+            Listener {
+                connection,
+                in_queue: false,
+                mailbox,
+            },
+        );
+        messages
+    }
+
+    /// Any other subscription just ends when its receiver is dropped.
+    pub fn close_inbox(&mut self, inbox: &Subject) {
+        self.listeners.remove(inbox);
     }
 
     pub fn publish(&mut self, connection: usize, message: Message) {
@@ -218,6 +212,9 @@ impl Network {
                 .filter(|next| next.key().0 <= now)
             {
                 match next.remove() {
+                    Packet::Subscribe { subject, listener } => {
+                        self.listeners.add(subject, listener)
+                    }
                     Packet::ToServer {
                         connection,
                         message,
@@ -227,10 +224,10 @@ impl Network {
                     }
                 }
             }
-            let (listeners, connections) = (&self.listeners, &self.connections);
             let is_heard = |inbox: &Subject| {
-                let mut listeners = listeners.get(inbox.as_str()).into_iter().flatten();
-                listeners.any(|listener| listener.is_live(connections))
+                self.listeners
+                    .on(inbox)
+                    .any(|listener| is_live(listener, &self.connections))
             };
             for outgoing in self.server.advance(now, is_heard) {
                 self.route(outgoing);
@@ -259,7 +256,7 @@ impl Network {
         let Some(fate) = self.machines[machine].step() else {
             return true;
         };
-        self.note(|| format!("machine {machine} is {fate:?}"));
+        self.note_on(machine, || format!("is {fate:?}"));
         match fate {
             Fate::Killed => self.machines[machine].killed.cancel(),
             Fate::Frozen => self.machines[machine].frozen = Some(Frozen::default()),
@@ -277,7 +274,7 @@ impl Network {
         if broken.is_cancelled() && self.random.bool() {
             return;
         }
-        self.note(|| format!("from machine {machine}: {}", describe(&message)));
+        self.note_on(machine, || format!("sent {}", describe(&message)));
         let is_for_jetstream = self.server.receive(now, &message);
         let reply = message.reply.clone();
         let has_subscriber = self.route(message.into());
@@ -289,7 +286,7 @@ impl Network {
     fn arrive_at_client(&mut self, listener: &Listener, incoming: Incoming) {
         if self.survives_step(listener.connection) {
             let machine = self.connections[listener.connection].machine;
-            self.note(|| format!("  to machine {machine}: {}", describe(&incoming.message)));
+            self.note_on(machine, || format!("got {}", describe(&incoming.message)));
             // This fails if the subscriber has left meanwhile, and the message is then lost.
             let _ = listener.mailbox.send(incoming);
         }
@@ -298,12 +295,10 @@ impl Network {
     /// Sends a message on to each of its subscribers, or to one of those in a queue. Returns
     /// whether it has any.
     fn route(&mut self, Outgoing { to, incoming }: Outgoing) -> bool {
-        let wildcards = self.wildcards.iter().filter(|filter| matches(filter, &to));
-        let (queue, mut receivers): (Vec<_>, Vec<_>) = wildcards
-            .chain([&to])
-            .filter_map(|subject| self.listeners.get(subject.as_str()))
-            .flatten()
-            .filter(|listener| listener.is_live(&self.connections))
+        let (queue, mut receivers): (Vec<_>, Vec<_>) = self
+            .listeners
+            .on(&to)
+            .filter(|listener| is_live(listener, &self.connections))
             .cloned()
             .partition(|listener| listener.in_queue);
         receivers.extend(self.random.choice(queue));
@@ -326,19 +321,26 @@ impl Network {
         is_heard
     }
 
-    fn send(&mut self, traffic: Traffic, packet: Packet) {
+    fn arrival_in_order(&mut self, packet: &Packet) -> Millis {
         let unhindered = self.now() + self.random.u64(..=LATENCY);
-        let last_arrival = match &packet {
-            Packet::ToServer { connection, .. } => {
+        let last_arrival = match packet {
+            Packet::Subscribe {
+                listener: Listener { connection, .. },
+                ..
+            }
+            | Packet::ToServer { connection, .. } => {
                 &mut self.connections[*connection].last_arrival_at_server
             }
             Packet::ToClient { listener, .. } => {
                 &mut self.connections[listener.connection].last_arrival_at_client
             }
         };
-        let arrival = unhindered.max(*last_arrival);
-        *last_arrival = arrival;
+        *last_arrival = unhindered.max(*last_arrival);
+        *last_arrival
+    }
 
+    fn send(&mut self, traffic: Traffic, packet: Packet) {
+        let arrival = self.arrival_in_order(&packet);
         let is_hit = |tampering: &Tampering| {
             tampering.traffic == traffic && self.random.u8(..100) < tampering.percent
         };
@@ -346,7 +348,7 @@ impl Network {
             return self.schedule(arrival, packet);
         };
         self.tampered += 1;
-        self.note(|| format!("{mishap:?}: {}", describe(packet.message())));
+        self.note(|| format!("{mishap:?}: {}", packet.describe()));
         match mishap {
             Mishap::Lost => {}
             Mishap::Repeated => {
@@ -367,40 +369,16 @@ impl Network {
     }
 }
 
-impl Listener {
-    fn is_live(&self, connections: &[Connection]) -> bool {
-        !self.mailbox.is_closed() && !connections[self.connection].broken.is_cancelled()
-    }
+fn is_live(listener: &Listener, connections: &[Connection]) -> bool {
+    !listener.mailbox.is_closed() && !connections[listener.connection].broken.is_cancelled()
 }
 
 impl Packet {
-    fn message(&self) -> &Message {
+    fn describe(&self) -> String {
         match self {
-            Self::ToServer { message, .. } => message,
-            Self::ToClient { incoming, .. } => &incoming.message,
+            Self::Subscribe { subject, .. } => format!("a subscription to {subject}"),
+            Self::ToServer { message, .. } => describe(message),
+            Self::ToClient { incoming, .. } => describe(&incoming.message),
         }
     }
-}
-
-/// All that there is to a message, on one line.
-fn describe(message: &Message) -> String {
-    let reply = message
-        .reply
-        .as_ref()
-        .map(|reply| format!("(reply to {reply})"));
-    let status = message.status.map(|status| status.to_string());
-    let headers = header_block(message.headers.as_ref()).replace("\r\n", "|");
-    let parts = [
-        message.subject.to_string(),
-        reply.unwrap_or_default(),
-        status.unwrap_or_default(),
-        message.description.clone().unwrap_or_default(),
-        headers,
-        String::from_utf8_lossy(&message.payload).into_owned(),
-    ];
-    parts
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join(" ")
 }

@@ -61,14 +61,7 @@ async fn create(bus: &Bus, state: &Mutex<State>, definition: Value) {
                 "the game starts at {start}, before guess {confirmed}"
             );
             let id = definition["id"].as_str().unwrap().to_owned();
-            state.games.insert(
-                id,
-                Dealt {
-                    definition,
-                    start,
-                    closed_between: None,
-                },
-            );
+            state.games.insert(id, Dealt::new(definition, start));
             return;
         }
     }

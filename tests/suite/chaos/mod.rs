@@ -222,7 +222,8 @@ impl Drop for Seed {
             };
             let test = std::thread::current().name().unwrap_or_default().to_owned();
             eprintln!(
-                "repeat with: CHAOS_SEED={} cargo test{profile} --test suite -- --include-ignored --exact {test}",
+                "repeat with: CHAOS_SEED={} cargo test{profile} --test suite -- \
+                 --include-ignored --exact {test}",
                 self.0
             );
         }

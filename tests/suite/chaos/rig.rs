@@ -80,7 +80,8 @@ impl Rig {
         for (node, &port) in client_ports.iter().enumerate() {
             let store = folder.path().join(format!("n{node}"));
             let mut config = format!(
-                "server_name: n{node}\nlisten: 127.0.0.1:{port}\njetstream {{ store_dir: {store:?} }}\n"
+                "server_name: n{node}\nlisten: 127.0.0.1:{port}\n\
+                 jetstream {{ store_dir: {store:?} }}\n"
             );
             if shape.nodes > 1 {
                 let mut urls = Vec::new();

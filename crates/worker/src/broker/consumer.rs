@@ -18,15 +18,18 @@ pub struct CreateConsumer {
 }
 
 impl CreateConsumer {
-    /// Creates the consumer, or updates a durable one that exists. One with no `durable_name` is
-    /// named by the server.
-    pub fn new(js: &JetStream, stream: Stream, config: ConsumerConfig) -> Self {
-        let tail = match config.durable_name.as_str() {
-            "" => String::new(),
-            name => format!(".{name}"),
-        };
+    /// Creates a consumer of this name, or updates the one that exists.
+    pub fn named(js: &JetStream, stream: Stream, name: &str, config: ConsumerConfig) -> Self {
         Self {
-            subject: js.api_subject("CONSUMER.CREATE", stream, &tail),
+            subject: api_subject(js, "CONSUMER.CREATE", stream, name),
+            ..Self::temporary(js, stream, config)
+        }
+    }
+
+    /// Creates a consumer that the server names.
+    pub fn temporary(js: &JetStream, stream: Stream, config: ConsumerConfig) -> Self {
+        Self {
+            subject: js.api_subject("CONSUMER.CREATE", stream, ""),
             stream_name: js.names().stream(stream).to_owned(),
             config,
             action: None,

@@ -81,22 +81,28 @@ impl Follower {
     }
 
     /// Visits at least everything that was stored before this call, and so ends however fast more
-    /// is stored. After a fault, the next call goes on where this one was.
+    /// is stored. Returns where the stream was. After a fault, the next call goes on where this one
+    /// was.
     pub async fn catch_up(
         &mut self,
         js: &JetStream,
         mut visit: impl FnMut(Item<'_>),
-    ) -> Result<(), Fault> {
+    ) -> Result<u64, Fault> {
         let position = inspect::position(js, self.stream).await?;
         self.read(js, Until::Sequence(position), &mut visit).await?;
         self.check_first_reading(js, &mut visit).await?;
-        // Other subjects may fill the stream up to here. The server need not search that again.
-        self.cursor = self.cursor.max(position);
-        Ok(())
+        Ok(position)
     }
 
-    /// Goes on until there is no more. A bucket has to be read this way: an update moves its key to
-    /// the end of the stream, where [`catch_up`](Self::catch_up) might not get to.
+    /// Takes the broker's word that there was nothing more up to `position`. Where other subjects
+    /// fill the stream, that saves it searching through them again. But a message that it failed to
+    /// read is then never visited.
+    pub fn skip_to(&mut self, position: u64) {
+        self.cursor = self.cursor.max(position);
+    }
+
+    /// Goes on until there is no more. Only that shows every key of a bucket in one call: an update
+    /// moves its key to the end of the stream, where [`catch_up`](Self::catch_up) might not get to.
     pub async fn exhaust(
         &mut self,
         js: &JetStream,
@@ -259,7 +265,7 @@ impl Follower {
             inactive_threshold: Period::of(2 * REQUEST_TIMEOUT),
             ..ConsumerConfig::default()
         };
-        let request = CreateConsumer::new(js, self.stream, config);
+        let request = CreateConsumer::temporary(js, self.stream, config);
         Ok(js.call(request.subject.clone(), &request).await?)
     }
 

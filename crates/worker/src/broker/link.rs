@@ -41,6 +41,7 @@ pub trait Simulated: Send + Sync {
         subject: Subject,
         in_queue: bool,
     ) -> futures_util::stream::BoxStream<'static, Incoming>;
+    fn flush(&self) -> tokio::time::Sleep;
     fn new_inbox(&self) -> Subject;
     fn max_payload(&self) -> usize;
     fn server_version(&self) -> String;
@@ -107,7 +108,10 @@ impl Link {
         match self {
             Self::Nats(nats) => nats.flush().await.map_err(|_| Fault::Disconnected),
             #[cfg(test)]
-            Self::Simulated(_) => Ok(()),
+            Self::Simulated(simulated) => {
+                simulated.flush().await;
+                Ok(())
+            }
         }
     }
 

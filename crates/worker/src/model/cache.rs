@@ -5,9 +5,15 @@ use std::hash::Hash;
 use lru::LruCache;
 
 pub struct Cache<K, V> {
-    entries: LruCache<K, (V, usize)>,
+    entries: LruCache<K, Entry<V>>,
+    /// The sum of the entries' weights.
     weight: usize,
     limit: usize,
+}
+
+struct Entry<V> {
+    value: V,
+    weight: usize,
 }
 
 impl<K: Hash + Eq, V: Clone> Cache<K, V> {
@@ -20,22 +26,21 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
     }
 
     pub fn get(&mut self, key: &K) -> Option<V> {
-        self.entries.get(key).map(|(value, _)| value.clone())
+        self.entries.get(key).map(|entry| entry.value.clone())
     }
 
     /// Makes room by dropping what was used longest ago. The new entry stays even if it is over the
     /// limit alone.
     pub fn put(&mut self, key: K, value: V, weight: usize) {
         self.weight += weight;
-        self.weight -= self
-            .entries
-            .put(key, (value, weight))
-            .map_or(0, |(_, replaced)| replaced);
-        while self.weight > self.limit && self.entries.len() > 1 {
-            self.weight -= self
-                .entries
-                .pop_lru()
-                .map_or(0, |(_, (_, dropped))| dropped);
+        if let Some(replaced) = self.entries.put(key, Entry { value, weight }) {
+            self.weight -= replaced.weight;
+        }
+        while self.weight > self.limit
+            && self.entries.len() > 1
+            && let Some((_, oldest)) = self.entries.pop_lru()
+        {
+            self.weight -= oldest.weight;
         }
     }
 }
@@ -43,6 +48,16 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn it_keeps_exactly_as_much_as_fits() {
+        let mut cache = Cache::new(3);
+        for key in 0..6 {
+            cache.put(key, (), 1);
+        }
+        let kept: Vec<_> = (0..6).filter(|key| cache.get(key).is_some()).collect();
+        assert_eq!(kept, [3, 4, 5]);
+    }
 
     #[test]
     fn the_least_recently_used_make_room() {

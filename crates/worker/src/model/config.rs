@@ -2,12 +2,10 @@
 //!
 //! async-nats has such types too, but they drop the settings that they do not know. `worker init`
 //! sends a whole configuration back, so it would reset those. These keep them, in `other`.
+//! Likewise each enum keeps a value that it does not know, so that it can be refused by name.
 
 use std::time::Duration;
 
-pub use async_nats::jetstream::stream::{
-    DiscardPolicy, PersistenceMode, RetentionPolicy, StorageType,
-};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -60,6 +58,43 @@ pub struct StreamConfig {
     pub subject_transform: Option<Value>,
     #[serde(flatten)]
     pub other: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StorageType {
+    #[default]
+    File,
+    #[serde(untagged)]
+    Other(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RetentionPolicy {
+    #[default]
+    Limits,
+    #[serde(untagged)]
+    Other(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DiscardPolicy {
+    #[default]
+    Old,
+    New,
+    #[serde(untagged)]
+    Other(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PersistenceMode {
+    #[default]
+    Default,
+    #[serde(untagged)]
+    Other(String),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -121,7 +156,7 @@ pub enum DeliverPolicy {
     #[default]
     All,
     ByStartSequence,
-    /// Servers add policies. One that is new must be refused by name, not fail to parse.
+
     #[serde(untagged)]
     Other(String),
 }

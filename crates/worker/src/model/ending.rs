@@ -85,6 +85,10 @@ pub fn decide(record: &Record, cause: Cause, facts: &Facts) -> Result<Verdict, Q
         (Cause::Solved(solution), Deadline::PassedAfter(in_time)) if in_time < solution => {
             end_at(in_time, EndedBy::Deadline)
         }
+        // The stream cannot end before a guess that has been scored, so that answer was stale.
+        (Cause::Solved(solution), Deadline::PassedWithNoneLate) if solution > last_stored => {
+            Verdict::AskAgainLater
+        }
         (Cause::Solved(solution), _) => end_at(solution, EndedBy::Solved),
         (Cause::Close, Deadline::NoneOrAhead) => end_at(last_stored, EndedBy::Close),
         (Cause::Clock, Deadline::NoneOrAhead) => Verdict::NoChange,
@@ -123,8 +127,9 @@ fn is_all_stored(last_stored: u64, facts: &Facts) -> Result<bool, Question> {
     if facts.last_stamped.ok_or(Question::LastStamped)? > last_stored {
         return Ok(false);
     }
-    // That answer does not say who gave it. A deposed leader's would hide a guess that came between
-    // the first question and the deadline.
+    // A deposed leader may have given that number, and nothing in its answer would show it. It
+    // knows nothing of a guess that its successor stored since `last_stored` was read. The position
+    // does.
     let again = facts.last_stored_again.ok_or(Question::LastStoredAgain)?;
     Ok(again <= last_stored)
 }
@@ -296,6 +301,12 @@ mod tests {
             guesses.verdict(Cause::Solved(START + 3)),
             ends_at(START + 2, EndedBy::Deadline)
         );
+    }
+
+    #[test]
+    fn a_solution_that_is_not_known_to_be_in_time_does_not_end_the_game() {
+        let verdict = Guesses::at(99, &[1]).verdict(Cause::Solved(START + 2));
+        assert_eq!(verdict, Verdict::AskAgainLater);
     }
 
     #[test]

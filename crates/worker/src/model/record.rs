@@ -20,7 +20,7 @@ use super::secret;
 const FORMAT: u32 = 1;
 
 /// The last position in the guess stream that counts. Until the game is settled, a perfect guess in
-/// the backlog may yet bring the end forward.
+/// the backlog may yet make the end earlier.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
     pub sequence: u64,

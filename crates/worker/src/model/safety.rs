@@ -179,7 +179,7 @@ impl Check<'_, StreamConfig> {
         self.all_unset(takes_no_writes, "no write is confirmed")?;
         let writes_later = [(
             "persist_mode",
-            config.persist_mode == PersistenceMode::Async,
+            config.persist_mode != PersistenceMode::Default,
         )];
         self.all_unset(writes_later, "a write is confirmed before it is made")?;
         // A key-value bucket has these by its nature, and only the workers write to it.
@@ -261,6 +261,7 @@ mod tests {
             (Guesses, "subjects", json!(["scoring.guesses"])),
             (Results, "subjects", json!(["scoring.results.*"])),
             (Guesses, "storage", json!("memory")),
+            (Guesses, "storage", json!("from_a_later_server")),
             (Guesses, "retention", json!("workqueue")),
             (Guesses, "max_msgs_per_subject", json!(5)),
             (Guesses, "allow_rollup_hdrs", json!(true)),

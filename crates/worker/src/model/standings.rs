@@ -17,7 +17,7 @@ pub struct Standings {
     ends_when_solved: bool,
 }
 
-/// What bringing the end forward has done to a board.
+/// What making the end earlier has done to a board.
 #[derive(Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Fold {
@@ -42,7 +42,7 @@ impl Standings {
         self.board.seen_through(sequence);
     }
 
-    /// Brings the end forward to `end`, unless an earlier one is known.
+    /// Moves the end to `end`, unless an earlier one is known.
     pub fn end_no_later_than(&mut self, end: End) -> Fold {
         if self.end.is_some_and(|known| known.sequence < end.sequence) {
             return Fold::Kept;
@@ -55,7 +55,7 @@ impl Standings {
         Fold::Restarted
     }
 
-    /// Brings the end forward to the first perfect guess, in a game that ends with one.
+    /// Moves the end to the first perfect guess, in a game that ends with one.
     pub fn end_at_first_solution(&mut self) -> Fold {
         match self.board.first_perfect() {
             Some(sequence) if self.ends_when_solved => self.end_no_later_than(End {
@@ -246,7 +246,7 @@ mod tests {
     }
 
     #[test]
-    fn an_end_never_moves_back() {
+    fn an_end_never_moves_to_a_later_place() {
         let mut standings = fold(&game(json!({})), &[(12, "ada", "ABCDEF")]);
         let close = End {
             sequence: 20,

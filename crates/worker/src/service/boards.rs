@@ -117,16 +117,13 @@ impl Cached {
 
     fn page(&self, request: &BoardRequest) -> Vec<Row> {
         let page = request.page.range();
-        let skip = match request
-            .around
-            .as_ref()
-            .map(|player| self.rows_above(player))
-        {
-            None => page.start,
-            Some(Some(above)) => standings::skip_to_centre(above, page.len(), self.players()),
-            // The player is not on the board.
-            Some(None) => return Vec::new(),
-        };
+        let mut skip = page.start;
+        if let Some(player) = &request.around {
+            let Some(above) = self.rows_above(player) else {
+                return Vec::new();
+            };
+            skip = standings::skip_to_centre(above, page.len(), self.players());
+        }
         match self {
             Self::Live(live) => live.standings.rows_from(skip).take(page.len()).collect(),
             Self::Final(rows) => rows.iter().skip(skip).take(page.len()).cloned().collect(),

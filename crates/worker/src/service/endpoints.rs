@@ -1,5 +1,6 @@
 //! Serves the API's requests, with the settler beside them.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use async_nats::HeaderMap;
@@ -29,7 +30,9 @@ pub async fn serve(
     metrics: &Metrics,
 ) {
     let api = Api::new(js);
-    let calls = endpoints.calls.by_ref().take_until(stop.cancelled());
+    // At `stop` this drops the subscriptions, so that new requests go to the other workers.
+    let calls = std::mem::take(&mut endpoints.calls).take_until(stop.cancelled());
+    let answering = calls.for_each_concurrent(REQUESTS_AT_ONCE, |call| respond(js, &api, call));
     let out_of_time = async {
         stop.cancelled().await;
         tokio::time::sleep(DRAIN).await;
@@ -37,12 +40,25 @@ pub async fn serve(
     tokio::select! {
         biased;
         () = out_of_time => {}
-        never = Settler::new(js, metrics).run() => match never {},
-        () = calls.for_each_concurrent(REQUESTS_AT_ONCE, |call| respond(js, &api, call)) => {}
+        () = take_turns(answering, Settler::new(js, metrics).run()) => {}
     }
     // The last replies are only queued so far. If they cannot be sent, their askers try another
     // worker.
     let _ = tokio::time::timeout(DRAIN, js.nats().flush()).await;
+}
+
+/// Runs `background` for as long as `main` runs.
+///
+/// Either can be busy for seconds, and tokio gives the two one budget between them. So whichever is
+/// polled first can starve the other. `join!` takes turns at that, where a biased `select!` would
+/// not.
+async fn take_turns(main: impl Future<Output = ()>, background: impl Future<Output = Infallible>) {
+    let is_over = CancellationToken::new();
+    let main = async {
+        main.await;
+        is_over.cancel();
+    };
+    tokio::join!(main, is_over.run_until_cancelled(background));
 }
 
 async fn respond(js: &JetStream, api: &Api<'_>, call: Call) {
@@ -97,4 +113,32 @@ fn error_headers(error: &ApiError) -> HeaderMap {
     );
     headers.insert(NATS_SERVICE_ERROR_CODE, status);
     headers
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use tokio::task::coop::consume_budget;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn neither_a_busy_settler_nor_a_busy_api_starves_the_other() {
+        const STEPS: u32 = 10_000;
+        let work = async |done: &Cell<u32>| {
+            while done.get() < STEPS {
+                consume_budget().await;
+                done.update(|done| done + 1);
+            }
+        };
+        let (answered, settled) = (Cell::new(0), Cell::new(0));
+        let settler = async {
+            work(&settled).await;
+            assert!(answered.get() > STEPS / 2, "the API was starved");
+            std::future::pending().await
+        };
+        take_turns(work(&answered), settler).await;
+        assert!(settled.get() > STEPS / 2, "the settler was starved");
+    }
 }

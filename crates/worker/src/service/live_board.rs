@@ -74,7 +74,9 @@ impl LiveBoard {
                 self.standings.count(result.sequence, play);
             }
         };
-        self.followers.results.catch_up(js, count).await
+        let position = self.followers.results.catch_up(js, count).await?;
+        self.followers.results.skip_to(position);
+        Ok(())
     }
 
     async fn apply_corrections(&mut self, js: &JetStream, record: &Record) -> Result<(), Fault> {
@@ -82,7 +84,8 @@ impl LiveBoard {
             self.unapplied
                 .extend(Correction::read(item.subject, item.payload))
         };
-        self.followers.corrections.catch_up(js, note).await?;
+        let position = self.followers.corrections.catch_up(js, note).await?;
+        self.followers.corrections.skip_to(position);
 
         while let Some(correction) = self.unapplied.last() {
             let subject =

@@ -123,7 +123,8 @@ impl<'a> Settler<'a> {
             Ok(None) => waiting.retain(|id, _| names.game(id) != item.subject),
             Err(fault) => warn!("{fault}"),
         };
-        self.bucket.exhaust(self.js, note).await
+        self.bucket.catch_up(self.js, note).await?;
+        Ok(())
     }
 
     fn report_oldest_closing(&self) {

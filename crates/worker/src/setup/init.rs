@@ -80,7 +80,7 @@ impl Changes {
                     Some(_) => Before::Existing(layout::durable_config(name)),
                     None => Before::Missing(layout::durable_config(name)),
                 };
-                steps.push(Step::consumer(js, stream, &before, before.config()));
+                steps.push(Step::consumer(js, stream, name, &before, before.config()));
             }
         }
         Ok(steps)
@@ -128,7 +128,13 @@ impl Changes {
             after.ack_wait = fresh.ack_wait;
         }
         safety::check_consumer(&after)?;
-        Ok(Step::consumer(js, Stream::Guesses, &before, &after))
+        Ok(Step::consumer(
+            js,
+            Stream::Guesses,
+            CONSUMER,
+            &before,
+            &after,
+        ))
     }
 
     fn apply(&self, stream: Stream, mut config: StreamConfig) -> StreamConfig {

@@ -178,7 +178,8 @@ async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionErr
     }
     if absent_on(ErrorCode::CONSUMER_NOT_FOUND, inspect::consumer(js).await)?.is_none() {
         let config = layout::consumer_config(wanted.ack_wait);
-        let request = CreateConsumer::new(js, Stream::Guesses, config).only_if_missing();
+        let request =
+            CreateConsumer::named(js, Stream::Guesses, CONSUMER, config).only_if_missing();
         create(js, request.subject.clone(), &request)
             .await
             .map_err(classify)?;

@@ -91,13 +91,14 @@ impl Step {
     pub fn consumer(
         js: &JetStream,
         stream: Stream,
+        name: &str,
         before: &Before<ConsumerConfig>,
         after: &ConsumerConfig,
     ) -> Self {
         let (action, changes) = before.compare_with(after);
-        let request = CreateConsumer::new(js, stream, after.clone());
+        let request = CreateConsumer::named(js, stream, name, after.clone());
         Self {
-            name: after.durable_name.clone(),
+            name: name.to_owned(),
             action,
             changes,
             request: json!(request),

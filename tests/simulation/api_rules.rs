@@ -1,0 +1,232 @@
+//! The rules in docs/games.md that are about the API's answers, with one worker and no faults. The
+//! rules that decide a game have their tests beside them, in the worker's `model/`.
+
+use async_nats::service::NATS_SERVICE_ERROR_CODE;
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::faults::wait;
+use super::fleet::Fleet;
+use super::nats::cluster::{Kind, Nodes};
+use super::nats::link::World;
+use super::run::in_virtual_time;
+use super::service::Service;
+use super::trace::Trace;
+use crate::broker::pull;
+use crate::setup::provision::Wanted;
+
+fn with_a_worker(test: impl AsyncFnOnce(&Service)) {
+    with_a_fleet(async |service, _| test(service).await);
+}
+
+fn with_a_fleet(test: impl AsyncFnOnce(&Service, &Fleet)) {
+    in_virtual_time(async {
+        let nodes = Nodes {
+            kind: Kind::Single,
+            skews: [0; 3],
+        };
+        let world = World::start(nodes, Rng::with_seed(1), Trace::Off);
+        let fleet = Fleet::new(&world, 1, Wanted::default());
+        let service = Service::new(&world);
+        tokio::select! {
+            never = fleet.run() => match never {},
+            () = test(&service, &fleet) => {}
+            () = wait(600_000) => panic!("the test is stuck"),
+        }
+    });
+}
+
+async fn create(service: &Service, id: &str, kind: &str) {
+    let game = json!({"id": id, "type": kind, "secret": "ABCDEF"});
+    assert_eq!(service.ask("game.create", &game).await["state"], "open");
+}
+
+/// Returns once the guess, in game `G`, has been scored.
+async fn play(service: &Service, id: &str, player: &str, code: &str) {
+    let guess = json!({"game": "G", "id": id, "player": player, "guess": code});
+    service.publish(guess.to_string()).await;
+    wait(100).await;
+}
+
+/// Returns once the game has settled.
+async fn close(service: &Service, id: &str) {
+    while service.ask("game.close", &json!({"game": id})).await["state"] != "settled" {
+        wait(100).await;
+    }
+}
+
+/// One field of each item in a list.
+fn each(items: &Value, field: &str) -> Value {
+    items
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[field].clone())
+        .collect()
+}
+
+#[test]
+fn a_blind_game_shows_no_score_until_it_settles() {
+    with_a_worker(async |service| {
+        create(service, "G", "blind").await;
+        play(service, "g1", "ada", "BACDEF").await;
+        let totals = async || {
+            let request = json!({"game": "G", "id": "g1"});
+            let result = service.ask("result", &request).await;
+            let board = service.ask("board", &json!({"game": "G"})).await;
+            let history = service
+                .ask("history", &json!({"game": "G", "player": "ada"}))
+                .await;
+            assert_eq!(each(&history["guesses"], "id"), json!(["g1"]));
+            let in_history = &history["guesses"][0]["result"]["total"];
+            json!([
+                result["sealed"],
+                result["total"],
+                each(&board["rows"], "score"),
+                in_history
+            ])
+        };
+        assert_eq!(totals().await, json!([true, null, [], null]));
+        close(service, "G").await;
+        assert_eq!(totals().await, json!([null, 560, [560], 560]));
+    });
+}
+
+#[test]
+fn a_board_is_paged_by_offset_or_around_a_player_who_is_on_it() {
+    with_a_worker(async |service| {
+        create(service, "G", "golden").await;
+        for player in ["a", "b", "c", "d", "e"] {
+            play(service, player, player, "BACDEF").await;
+        }
+        let players = async |request| each(&service.ask("board", &request).await["rows"], "player");
+        // First from the live board, and then from the final one.
+        for _ in 0..2 {
+            let by_offset = json!({"game": "G", "limit": 2, "offset": 1});
+            assert_eq!(players(by_offset).await, json!(["b", "c"]));
+            let centred = json!({"game": "G", "limit": 3, "around": "d"});
+            assert_eq!(players(centred).await, json!(["c", "d", "e"]));
+            assert_eq!(
+                players(json!({"game": "G", "around": "nobody"})).await,
+                json!([])
+            );
+            close(service, "G").await;
+        }
+    });
+}
+
+#[test]
+fn a_guess_after_the_end_has_its_result_and_is_not_counted() {
+    with_a_worker(async |service| {
+        create(service, "G", "classic").await;
+        play(service, "in-time", "ada", "BACDEF").await;
+        close(service, "G").await;
+        play(service, "late", "ada", "ABCDEF").await;
+        let history = service
+            .ask("history", &json!({"game": "G", "player": "ada"}))
+            .await;
+        assert_eq!(each(&history["guesses"], "counted"), json!([true, false]));
+        assert_eq!(history["guesses"][1]["result"]["total"], 600);
+    });
+}
+
+#[test]
+fn an_ids_result_comes_before_its_rejections_unless_a_sequence_is_given() {
+    with_a_worker(async |service| {
+        create(service, "G", "classic").await;
+        let outcome = async |sequence: Option<u64>| {
+            let request = json!({"game": "G", "id": "g", "sequence": sequence});
+            let answer = service.ask("result", &request).await;
+            json!([answer["total"], answer["error"]["code"]])
+        };
+        assert_eq!(outcome(None).await, json!([null, "not_found"]));
+        play(service, "g", "ada", "ABC").await;
+        assert_eq!(outcome(None).await, json!([null, "invalid_guess"]));
+        play(service, "g", "ada", "BACDEF").await;
+        play(service, "g", "ada", "AAAAAA").await;
+        assert_eq!(outcome(None).await, json!([560, null]));
+        assert_eq!(outcome(Some(1)).await, json!([null, "invalid_guess"]));
+        assert_eq!(outcome(Some(2)).await, json!([560, null]));
+        assert_eq!(outcome(Some(3)).await, json!([null, "id_conflict"]));
+    });
+}
+
+#[test]
+fn games_are_listed_by_id_and_filtered_by_state() {
+    with_a_worker(async |service| {
+        for id in ["c", "a", "d", "b"] {
+            create(service, id, "classic").await;
+        }
+        close(service, "a").await;
+        let ids = async |request| each(&service.ask("game.list", &request).await["games"], "id");
+        assert_eq!(ids(json!({})).await, json!(["a", "b", "c", "d"]));
+        assert_eq!(ids(json!({"state": "settled"})).await, json!(["a"]));
+        assert_eq!(
+            ids(json!({"state": "open", "offset": 1, "limit": 1})).await,
+            json!(["c"])
+        );
+    });
+}
+
+#[test]
+fn each_error_has_its_header_code() {
+    with_a_worker(async |service| {
+        // Together, their views are larger than a message may be.
+        let keyboard: Vec<_> = (0..900).map(|key| format!("{key:064}")).collect();
+        for id in 0..20 {
+            service
+                .ask("game.create", &json!({"id": id, "keyboard": keyboard}))
+                .await;
+        }
+        for (endpoint, request, code, header) in [
+            ("game.get", json!({"game": "none"}), "unknown_game", "404"),
+            ("result", json!({"id": "none"}), "not_found", "404"),
+            (
+                "game.create",
+                json!({"id": 0, "secret": "ABCDEF"}),
+                "game_exists",
+                "409",
+            ),
+            (
+                "game.create",
+                json!({"id": "G", "secret": "A"}),
+                "invalid_secret",
+                "400",
+            ),
+            ("game.list", json!({}), "too_large", "400"),
+        ] {
+            let reply = service.call(endpoint, &request).await;
+            let body: Value = serde_json::from_slice(&reply.payload).unwrap();
+            assert_eq!(body["error"]["code"], code);
+            assert_eq!(
+                pull::header(&reply, NATS_SERVICE_ERROR_CODE),
+                Some(header),
+                "{code}"
+            );
+        }
+    });
+}
+
+#[test]
+fn a_stopping_worker_answers_what_it_has_and_takes_no_more() {
+    with_a_fleet(async |service, fleet| {
+        create(service, "G", "classic").await;
+        // Reading these one by one keeps a history in hand for some tens of milliseconds.
+        for id in 0..30 {
+            play(service, &id.to_string(), "ada", "BACDEF").await;
+        }
+        let request = json!({"game": "G", "player": "ada"});
+        let stop_and_ask = async {
+            wait(10).await;
+            fleet.workers[0].stop.borrow().cancel();
+            wait(1).await;
+            service.try_call("game.get", &json!({"game": "G"})).await
+        };
+        let (in_hand, too_late) = tokio::join!(service.try_call("history", &request), stop_and_ask);
+        assert!(in_hand.is_ok());
+        assert_eq!(
+            too_late.unwrap_err(),
+            async_nats::RequestErrorKind::NoResponders
+        );
+    });
+}
