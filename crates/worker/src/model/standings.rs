@@ -274,6 +274,12 @@ mod tests {
     }
 
     #[test]
+    fn the_results_that_workers_write_take_the_short_cut() {
+        let body = result(&game(json!({})), "ada", "BACDEF").body();
+        assert_eq!(Brief::from_head(&body).unwrap().total, Some(560));
+    }
+
+    #[test]
     fn a_result_is_read_in_any_order_of_its_fields_and_junk_is_not() {
         let body = br#"{"player":"ada","solved":false,"positions":[],"total":560}"#;
         assert_eq!(read_play(body, 11).unwrap().earned, Earned::Total(560));
