@@ -74,11 +74,11 @@ mod with_a_kept_seed {
 
     #[test]
     fn a_deadline_that_goes_by_a_followers_clock() {
-        finds(Sabotage::BelieveFollowersClock, "mispaid", 157..SEARCH_END);
+        finds(Sabotage::BelieveFollowersClock, "mispaid", 263..SEARCH_END);
     }
 
     #[test]
     fn a_late_solution_that_wins_through_a_stale_record() {
-        finds(Sabotage::SettleStaleRecord, "mispaid", 400..SEARCH_END);
+        finds(Sabotage::SettleStaleRecord, "mispaid", 861..SEARCH_END);
     }
 }

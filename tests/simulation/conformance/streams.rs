@@ -46,7 +46,7 @@ async fn a_get_finds_by_sequence_or_by_subject(js: &JetStream) {
     let second = js.get(Stream::Results, 2).await.unwrap().unwrap();
     assert_eq!(second.subject, result_subject(js, "B.1"));
     assert_eq!(
-        (second.answers(), &second.payload[..]),
+        (second.guess_sequence(), &second.payload[..]),
         (Some(41), &b"B.1"[..])
     );
     assert_eq!(sequence(js.get(Stream::Results, 4).await.unwrap()), None);

@@ -43,8 +43,13 @@ impl Stored {
     }
 
     /// For an outcome, the guess stream sequence of the message that it answers.
-    pub fn answers(&self) -> Option<u64> {
+    pub fn guess_sequence(&self) -> Option<u64> {
         self.header(SEQUENCE_HEADER)?.parse().ok()
+    }
+
+    /// Another name for [`guess_sequence`](Self::guess_sequence).
+    pub fn answers(&self) -> Option<u64> {
+        self.guess_sequence()
     }
 
     /// The body as a wire type. The error leaves serde's reason out, as that may quote a secret.

@@ -76,7 +76,7 @@ impl<'a> Audit<'a> {
     /// that it names, so that duplicates do not count it twice.
     pub fn count_match(&self, stream: Stream, stored: &Stored, origin: Origin) {
         let was_there = stored.sequence <= self.before.stream(stream).state.last_seq;
-        if was_there && stored.answers() == Some(origin.sequence) {
+        if was_there && stored.guess_sequence() == Some(origin.sequence) {
             self.matched[stream as usize].update(|count| count + 1);
         }
     }

@@ -62,7 +62,7 @@ async fn lacking_for_result(
     match outcome::compare(result, &write.body, &stored.payload) {
         Repeat::Duplicate => {
             audit.count_match(write.stream, &stored, origin);
-            match Correction::needed(names, result, stored.answers(), origin) {
+            match Correction::needed(names, result, stored.guess_sequence(), origin) {
                 Some(correction) if !is_stored(audit, &correction).await? => Ok(Some(correction)),
                 _ => Ok(None),
             }

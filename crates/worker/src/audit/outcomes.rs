@@ -33,7 +33,7 @@ pub async fn check(audit: &Audit<'_>, stream: Stream) -> Result<()> {
 }
 
 async fn check_outcome(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> Result<()> {
-    let found = |kind, detail| audit.found(kind, &stored.subject, stored.answers(), detail);
+    let found = |kind, detail| audit.found(kind, &stored.subject, stored.guess_sequence(), detail);
     if audit.is_second(stream, stored).await? {
         return found(Kind::Orphaned, "it is a second outcome on its subject");
     }
@@ -48,7 +48,7 @@ async fn check_outcome(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> Re
 
 /// Fetches the guess that an outcome names, and holds the outcome against it.
 pub async fn judge(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> Result<Verdict> {
-    let Some(sequence @ 1..) = stored.answers() else {
+    let Some(sequence @ 1..) = stored.guess_sequence() else {
         return Ok(Verdict::Orphaned("it has no Scoring-Sequence header"));
     };
     let guesses = audit.before.stream(Stream::Guesses);

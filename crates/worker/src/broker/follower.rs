@@ -171,7 +171,7 @@ impl Follower {
                 subject: &stored.subject,
                 sequence: stored.sequence,
                 stamp: stored.time.unix_timestamp_nanos() as i64,
-                guess_sequence: stored.answers(),
+                guess_sequence: stored.guess_sequence(),
                 payload: &stored.payload,
             };
             self.advance(item, visit);

@@ -88,7 +88,7 @@ impl Writer {
         }
         let stored = self.js.last(write.stream, &write.subject).await?;
         Ok(stored.map(|stored| Earlier {
-            guess_sequence: stored.answers(),
+            guess_sequence: stored.guess_sequence(),
             body: stored.payload,
         }))
     }

@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use scoring_client::{CONSUMER, Namespace, Stream};
 
-use super::config::{
-    AckPolicy, ConsumerConfig, DeliverPolicy, DiscardPolicy, Limit, Period, Republish,
-    RetentionPolicy, StorageType, StreamConfig,
-};
+use super::config::{ConsumerConfig, DiscardPolicy, Limit, Period, Republish, StreamConfig};
 
 pub const DEFAULT_ACK_WAIT: Duration = Duration::from_secs(30);
 
@@ -18,12 +15,12 @@ const MAX_ACK_PENDING: u64 = 65_536;
 /// How many pulls may wait at once, over all workers.
 const MAX_WAITING: u64 = 4096;
 
+/// The defaults store on file, and keep a message after it has been read.
 pub fn stream_config(names: &Namespace, stream: Stream, replicas: u8) -> StreamConfig {
     let mut config = StreamConfig {
         name: names.stream(stream).to_owned(),
         subjects: subjects(names, stream),
-        storage: StorageType::File,
-        retention: RetentionPolicy::Limits,
+
         // A full stream refuses the new message, and its sender retries. Dropping an old one would
         // be silent.
         discard: DiscardPolicy::New,
@@ -55,12 +52,11 @@ pub fn consumer_config(ack_wait: Option<Duration>) -> ConsumerConfig {
     }
 }
 
-/// A durable consumer that delivers every message until it is acknowledged.
+/// A durable consumer. The defaults deliver every message, each until it is acknowledged.
 pub fn durable_config(name: &str) -> ConsumerConfig {
     ConsumerConfig {
         durable_name: name.to_owned(),
-        deliver_policy: DeliverPolicy::All,
-        ack_policy: AckPolicy::Explicit,
+
         ..ConsumerConfig::default()
     }
 }
