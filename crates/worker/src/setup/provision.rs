@@ -51,8 +51,8 @@ pub struct Wanted {
     #[arg(long, env = "SCORING_ACK_WAIT", value_name = "DURATION")]
     #[arg(value_parser = quantity::positive_duration)]
     pub ack_wait: Option<Duration>,
-    /// Copies of each stream; more than one needs a cluster of nats-server 2.11 or later [default:
-    /// as many as the other streams have, else 1]
+    /// Copies of each stream; more than one needs a cluster of nats-server 2.11 or later. Without
+    /// this, a missing stream gets as many as the others have [default: 1]
     #[arg(long, env = "SCORING_REPLICAS", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
     pub replicas: Option<u8>,
