@@ -1,4 +1,5 @@
-//! A game's ranking, as a fold over its results.
+//! A ranking alone, for a game in which every guess up to the end counts. It needs no memory of
+//! single guesses. A [`Fold`](crate::fold::Fold) has the same rows, and all of a game's other rules.
 //!
 //! Any order and any repetition of the same results gives the same board. What decides is each
 //! guess's *place*, the position of its earliest copy in the guess stream, and never when it was

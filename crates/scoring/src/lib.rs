@@ -17,6 +17,7 @@ pub mod board;
 mod code;
 pub mod codemojex;
 pub mod distance_wordle;
+pub mod fold;
 pub mod invisible;
 pub mod payout;
 mod symbol;

@@ -3,6 +3,7 @@
 mod board;
 mod codemojex;
 mod distance_wordle;
+mod fold;
 mod invisible;
 mod symbol;
 
