@@ -1,15 +1,31 @@
 //! The client's calls to the workers' API.
 
 use crate::{
-    Board, BoardRequest, CancelRequest, Client, DisqualifyRequest, Error, Game, GameId, GameList,
-    GameRequest, History, HistoryRequest, ListRequest, NewGame, Page, Player, SettleRequest,
-    Settlement, State, Stream,
+    Board, BoardRequest, CancelRequest, Client, DisqualifyRequest, Error, FundId, FundRequest,
+    Game, GameHistory, GameHistoryRequest, GameId, GameList, GameRequest, History, HistoryOrder,
+    HistoryRequest, ListOrder, ListRequest, NewGame, Page, Player, SettleRequest, Settlement,
+    State, Stream,
 };
 
 impl Client {
     /// Registers a game. A guess that is published after this returns always finds it.
     pub async fn create_game(&self, game: &NewGame) -> Result<Game, Error> {
-        self.call("game.create", game).await
+        let view: Game = self.call("game.create", game).await?;
+        match game.setting_missing_from(&view.settings) {
+            Some(field) => Err(Error::OldWorker { field }),
+            None => Ok(view),
+        }
+    }
+
+    /// Adds to a game's pool, once per `id`. Success means that the amount is in the settlement,
+    /// and `game_ended` that it is not.
+    pub async fn fund(&self, game: &GameId, id: &FundId, amount: u64) -> Result<Game, Error> {
+        let request = FundRequest {
+            game: game.clone(),
+            id: id.clone(),
+            amount,
+        };
+        self.call("game.fund", &request).await
     }
 
     /// A game's public view.
@@ -70,8 +86,26 @@ impl Client {
 
     /// Games in order of id.
     pub async fn games(&self, state: Option<State>, page: Page) -> Result<Vec<Game>, Error> {
-        let list: GameList = self.call("game.list", &ListRequest { state, page }).await?;
-        Ok(list.games)
+        let request = ListRequest {
+            state,
+            page,
+            ..ListRequest::default()
+        };
+        Ok(self.list_games(&request).await?.games)
+    }
+
+    /// The games that match a request, and how many there are in all.
+    pub async fn list_games(&self, request: &ListRequest) -> Result<GameList, Error> {
+        let list: GameList = self.call("game.list", request).await?;
+        if lacks_total(list.total, &list.games) {
+            if request.prefix.is_some() {
+                return Err(Error::OldWorker { field: "prefix" });
+            }
+            if request.order == Some(ListOrder::Newest) {
+                return Err(Error::OldWorker { field: "order" });
+            }
+        }
+        Ok(list)
     }
 
     /// Part of a game's board.
@@ -106,9 +140,41 @@ impl Client {
         player: &Player,
         page: Page,
     ) -> Result<History, Error> {
+        self.history_in_order(game, player, HistoryOrder::Oldest, page)
+            .await
+    }
+
+    /// A player's guesses in a game, from either end.
+    pub async fn history_in_order(
+        &self,
+        game: &GameId,
+        player: &Player,
+        order: HistoryOrder,
+        page: Page,
+    ) -> Result<History, Error> {
         let request = HistoryRequest {
             game: game.clone(),
             player: player.clone(),
+            order: Some(order),
+            page,
+        };
+        let history: History = self.call("history", &request).await?;
+        if order == HistoryOrder::Newest && lacks_total(history.total, &history.guesses) {
+            return Err(Error::OldWorker { field: "order" });
+        }
+        Ok(history)
+    }
+
+    /// The guesses of all of a game's players, from either end.
+    pub async fn game_history(
+        &self,
+        game: &GameId,
+        order: HistoryOrder,
+        page: Page,
+    ) -> Result<GameHistory, Error> {
+        let request = GameHistoryRequest {
+            game: game.clone(),
+            order: Some(order),
             page,
         };
         self.call("history", &request).await
@@ -123,4 +189,9 @@ impl Client {
             None => Ok(None),
         }
     }
+}
+
+/// A worker that sends no total is from before lists had an order or a prefix.
+fn lacks_total<T>(total: u64, page: &[T]) -> bool {
+    total < page.len() as u64
 }

@@ -51,6 +51,13 @@ pub struct Board {
     pub players: u64,
     /// The rows asked for; none while the game is blind.
     pub rows: Vec<Row>,
+    /// The pool so far, with funds and with what guesses have added. A worker from before pools
+    /// could grow leaves it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<u64>,
+    /// In a game with `min_players`, how many more it needs so as not to be void.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub players_needed: Option<u64>,
     /// Why the game may not pay.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held: Option<Held>,
@@ -70,6 +77,8 @@ impl Board {
             state,
             players,
             rows,
+            pool: None,
+            players_needed: None,
             held: None,
             void: None,
             incomplete: false,

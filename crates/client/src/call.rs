@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use async_nats::{RequestErrorKind, Subject};
-use serde::Serialize;
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
 use crate::jetstream::{Fault, JetStream};
-use crate::{ApiError, Error, ErrorReply, to_json};
+use crate::{ApiError, Error, ErrorReply};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -23,13 +23,13 @@ const NO_WORKER_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) async fn with_retries<T: DeserializeOwned>(
     js: &JetStream,
     endpoint: &str,
-    body: &impl Serialize,
+    body: Bytes,
     timeout: Duration,
 ) -> Result<T, Error> {
     let started = Instant::now();
     loop {
         let time_left = timeout.saturating_sub(started.elapsed());
-        let answer = once(js, endpoint, body, ATTEMPT_TIMEOUT.min(time_left)).await;
+        let answer = once(js, endpoint, body.clone(), ATTEMPT_TIMEOUT.min(time_left)).await;
         let patience = match &answer {
             Err(Error::NoWorker) => NO_WORKER_TIMEOUT.min(timeout),
             Err(Error::Broker(fault @ Fault::Request { .. })) if !fault.is_final() => timeout,
@@ -47,12 +47,12 @@ pub(crate) async fn with_retries<T: DeserializeOwned>(
 pub(crate) async fn once<T: DeserializeOwned>(
     js: &JetStream,
     endpoint: &str,
-    body: &impl Serialize,
+    body: Bytes,
     timeout: Duration,
 ) -> Result<T, Error> {
     let subject = Subject::from(js.names().api(endpoint));
     let request = async_nats::Request::new()
-        .payload(to_json(body))
+        .payload(body)
         .timeout(Some(timeout));
     let sent = js.nats().send_request(subject.clone(), request).await;
     let reply = match sent.map_err(|error| error.kind()) {

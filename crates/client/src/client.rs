@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::jetstream::{Fault, JetStream, Stored};
 use crate::sent::Sent;
 use crate::{
-    ApiError, Denials, Error, GameId, Guess, GuessId, Namespace, NewGuess, Outcome, ResultRequest,
-    Stream, call, to_json,
+    ApiError, Attempt, Denials, Error, GameId, Guess, GuessId, Namespace, NewGuess, Outcome,
+    ResultRequest, Stream, call, to_json,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -63,13 +63,7 @@ impl Client {
 
     /// Like [`submit`](Self::submit), for a message that is already written, and perhaps badly.
     pub async fn submit_bytes(&self, payload: Bytes) -> Result<Outcome, Error> {
-        let limit = self.js.nats().max_payload();
-        if payload.len() > limit {
-            return Err(Error::TooLarge {
-                size: payload.len(),
-                limit,
-            });
-        }
+        self.refuse_oversize(&payload)?;
         let deadline = Instant::now() + self.timeout;
         let guess = Guess::parse(&payload);
         let (game, id) = match &guess {
@@ -99,6 +93,29 @@ impl Client {
                 denied_before,
             )
         })
+    }
+
+    /// Plays a guess in one request, ahead of any backlog, and tells whether it counts. A rejection
+    /// is an [`Error::Api`] with the rejection's code.
+    ///
+    /// It needs a running worker, where [`submit`](Self::submit) stores the guess without one. After
+    /// any other error the guess may have been stored, so send it again under the same id.
+    pub async fn guess(&self, guess: &NewGuess) -> Result<Attempt, Error> {
+        self.guess_bytes(to_json(guess)).await
+    }
+
+    /// Like [`guess`](Self::guess), for a message that is already written, and perhaps badly.
+    pub async fn guess_bytes(&self, payload: Bytes) -> Result<Attempt, Error> {
+        self.refuse_oversize(&payload)?;
+        self.call_with("guess", payload).await
+    }
+
+    fn refuse_oversize(&self, payload: &Bytes) -> Result<(), Error> {
+        let (size, limit) = (payload.len(), self.js.nats().max_payload());
+        if size > limit {
+            return Err(Error::TooLarge { size, limit });
+        }
+        Ok(())
     }
 
     /// Looks an id up: its result if it has one, else its latest rejection.
@@ -139,6 +156,14 @@ impl Client {
         &self,
         endpoint: &str,
         body: &impl Serialize,
+    ) -> Result<T, Error> {
+        self.call_with(endpoint, to_json(body)).await
+    }
+
+    async fn call_with<T: DeserializeOwned>(
+        &self,
+        endpoint: &str,
+        body: Bytes,
     ) -> Result<T, Error> {
         let call = call::with_retries(&self.js, endpoint, body, self.timeout);
         self.unless_denied(&self.js.names().api(endpoint), call)
@@ -191,7 +216,7 @@ impl Client {
             .map_or(error, Error::Broker)
     }
 
-    async fn subscribe(&self, subject: String) -> Result<Subscriber, Fault> {
+    pub(crate) async fn subscribe(&self, subject: String) -> Result<Subscriber, Fault> {
         let subject = Subject::from(subject);
         let subscribed = self.js.nats().subscribe(subject.clone()).await;
         subscribed.map_err(|error| Fault::Subscribe {

@@ -36,7 +36,7 @@ fn malformed(message: impl Into<String>) -> Rejection {
 /// A field that a message may have.
 pub(crate) struct Field {
     /// What errors call it.
-    name: &'static str,
+    pub name: &'static str,
     aliases: &'static [&'static str],
     /// What a bad value is rejected with.
     pub code: RejectionCode,

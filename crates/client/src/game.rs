@@ -8,7 +8,7 @@ use scoring::Symbol;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
-use crate::{GameId, Held, Player, RuleSet, Void};
+use crate::{GameId, Held, Metadata, Player, RuleSet, Void};
 
 /// What a game shows during play, and how it pays. Scoring is the same in all.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -44,7 +44,7 @@ pub enum State {
 pub enum EndedBy {
     /// A `game.close` request.
     Close,
-    /// Its `ends_at`.
+    /// Its `ends_at`, or the end of its `duration`.
     Deadline,
     /// A perfect guess.
     Solved,
@@ -92,13 +92,36 @@ pub struct Settings {
     )]
     #[schemars(with = "Option<String>")]
     pub ends_at: Option<OffsetDateTime>,
-    /// What there is to win.
+    /// What there is to win at the start. A board has the pool so far.
     pub pool: u64,
     /// How golden and blind games divide the pool, from rank 1.
     pub weights: Vec<u64>,
     /// Whether it is held when it ends, until `game.settle` lets it pay.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub review: bool,
+    /// A guess that the broker stamps before this, in RFC 3339, is rejected as `unknown_game`.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        with = "time::serde::rfc3339::option"
+    )]
+    #[schemars(with = "Option<String>")]
+    pub starts_at: Option<OffsetDateTime>,
+    /// How many of each player's guess ids count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_attempts: Option<u64>,
+    /// With fewer players the game is void. Until they have come, a perfect guess does not end it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_players: Option<u64>,
+    /// For how many seconds it runs, from the guess that brings the last player that it needs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duration: Option<u64>,
+    /// What each counted guess adds to the pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool_per_guess: Option<u64>,
+    /// The service's own object of up to 4 KiB. It comes back in the view and the settlement.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Metadata>,
 }
 
 /// A game's public view.
@@ -112,6 +135,24 @@ pub struct Game {
     pub state: State,
     /// The guess stream's position when it was created. Only later messages belong to it.
     pub start_sequence: u64,
+    /// When a game with a `duration` ends, once its clock runs.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        with = "time::serde::rfc3339::option"
+    )]
+    #[schemars(with = "Option<String>")]
+    pub closes_at: Option<OffsetDateTime>,
+    /// Once it has ended, the last position in the guess stream that counts. Until it is settled,
+    /// guesses that are still to be scored may move this, and only ever to an earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end_sequence: Option<u64>,
+    /// What ended it there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_by: Option<EndedBy>,
+    /// What `game.fund` has added to the pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub funded: Option<u64>,
     /// A blind game's proof that its secret was fixed from the start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commitment: Option<String>,
@@ -149,6 +190,10 @@ impl Game {
             settings,
             state,
             start_sequence,
+            closes_at: None,
+            end_sequence: None,
+            ended_by: None,
+            funded: None,
             commitment: None,
             reveal: None,
             held: None,
@@ -160,14 +205,6 @@ impl Game {
             ignored: Vec::new(),
         }
     }
-}
-
-/// The answer to `game.list`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct GameList {
-    /// The games, in order of id.
-    pub games: Vec<Game>,
 }
 
 /// What a blind game's commitment was made of.

@@ -18,13 +18,19 @@ const MAX_PLAYER_BYTES: usize = 256;
 #[error("{0}")]
 pub struct NameError(pub(crate) String);
 
-fn id(text: &str) -> Result<CompactString, NameError> {
+#[inline]
+pub(crate) fn check_characters(text: &str) -> Result<(), NameError> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | ':');
     if let Some(at) = text.chars().position(|c| !allowed(c)) {
         let position = at + 1;
         let problem = format!("has a character outside A-Z a-z 0-9 _ - : at position {position}");
         return Err(NameError(problem));
     }
+    Ok(())
+}
+
+fn id(text: &str) -> Result<CompactString, NameError> {
+    check_characters(text)?;
     let length = text.len();
     if !(1..=MAX_ID_BYTES).contains(&length) {
         let problem = format!("has {length} characters, expected 1 to {MAX_ID_BYTES}");
@@ -97,6 +103,11 @@ name! {
 name! {
     /// A game's id: 1 to 128 of `A-Z a-z 0-9 _ - :`, and not `_` alone.
     GameId, id, pattern(r"^[A-Za-z0-9_:-]{1,128}$")
+}
+
+name! {
+    /// A fund's id, unique within its game: 1 to 128 of `A-Z a-z 0-9 _ - :`, and not `_` alone.
+    FundId, id, pattern(r"^[A-Za-z0-9_:-]{1,128}$")
 }
 
 name! {

@@ -21,16 +21,21 @@ mod code;
 mod denials;
 mod envelope;
 mod error;
+mod events;
 mod fields;
+mod fund;
 mod game;
 mod guess;
 mod history;
 mod id;
 pub mod jetstream;
 mod json;
+mod list;
+mod metadata;
 mod new_game;
 mod new_guess;
 mod outcome;
+mod page;
 mod reading;
 mod request;
 mod rules;
@@ -38,6 +43,7 @@ mod ruling;
 mod sent;
 mod settlement;
 mod subjects;
+mod terms;
 mod values;
 
 pub use board::{Board, Row};
@@ -46,18 +52,23 @@ pub use code::Code;
 pub use denials::{Denial, Denials};
 pub use error::Error;
 pub use fields::MAX_MESSAGE_BYTES;
-pub use game::{EndedBy, Game, GameList, GameType, Reveal, Settings, State};
+pub use fund::FundRequest;
+pub use game::{EndedBy, Game, GameType, Reveal, Settings, State};
 pub use guess::Guess;
-pub use history::{Attempt, History};
-pub use id::{GameId, GuessId, NameError, Player};
+pub use history::{
+    Attempt, GameHistory, GameHistoryRequest, History, HistoryOrder, HistoryRequest, NotCounted,
+};
+pub use id::{FundId, GameId, GuessId, NameError, Player};
 pub use json::to_json;
+pub use list::{GameList, ListOrder, ListRequest};
+pub use metadata::{Metadata, parse_metadata};
 pub use new_game::{Definition, NewGame};
 pub use new_guess::NewGuess;
 pub use outcome::{Outcome, Position, Rejection, RejectionCode, Score, Scored, Sealed};
+pub use page::Page;
 pub use reading::Reading;
 pub use request::{
-    ApiError, BoardRequest, ErrorReply, GameRequest, HistoryRequest, ListRequest, Page, Request,
-    ResultRequest,
+    ApiError, BoardRequest, ErrorReply, GameRequest, GuessRequest, Request, ResultRequest,
 };
 pub use rules::{RuleSet, Rules};
 pub use ruling::{CancelRequest, DisqualifyRequest, Held, SettleRequest, Void};

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
-use scoring::payout::{DEFAULT_WEIGHTS, MAX_POOL};
+use scoring::payout::DEFAULT_WEIGHTS;
 use scoring::{Symbol, codemojex, distance_wordle};
 use serde::Serialize;
 use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
 
 use crate::RejectionCode::{InvalidId, InvalidRules};
 use crate::fields::{Field, Fields};
@@ -15,13 +14,12 @@ use crate::reading::{self, Codes};
 use crate::rules::{
     self, ALLOW_REPETITION, CODE_SIZE, NUMBER_VALUES, RULES, SECRET, WordleSettings,
 };
-use crate::{Code, GameId, GameType, Reading, Rejection, RuleSet, Rules, Settings, values};
+use crate::{
+    Code, GameId, GameType, Metadata, Reading, Rejection, RuleSet, Rules, Settings, metadata,
+    terms, values,
+};
 
 const MAX_KEYBOARD: usize = 4096;
-
-/// An earlier deadline is a language's unset time: the year 1 in Go and .NET, 1601 on Windows, 1899
-/// or 1900 in spreadsheets and SQL, and 1970 for a zero timestamp.
-const EARLIEST_YEAR: i32 = 2000;
 
 const ID: Field = Field::new("id", &["game", "game_id"], InvalidId);
 const TYPE: Field = Field::new("type", &["game_type"], InvalidRules);
@@ -30,6 +28,12 @@ const ENDS_AT: Field = Field::new("ends_at", &[], InvalidRules);
 const POOL: Field = Field::new("pool", &[], InvalidRules);
 const WEIGHTS: Field = Field::new("weights", &[], InvalidRules);
 const REVIEW: Field = Field::new("review", &[], InvalidRules);
+const STARTS_AT: Field = Field::new("starts_at", &[], InvalidRules);
+const MAX_ATTEMPTS: Field = Field::new("max_attempts", &[], InvalidRules);
+const MIN_PLAYERS: Field = Field::new("min_players", &[], InvalidRules);
+const DURATION: Field = Field::new("duration", &[], InvalidRules);
+const POOL_PER_GUESS: Field = Field::new("pool_per_guess", &[], InvalidRules);
+const METADATA: Field = Field::new("metadata", &[], InvalidRules);
 pub(crate) const KNOWN: &[&Field] = &[
     &ID,
     &RULES,
@@ -43,6 +47,12 @@ pub(crate) const KNOWN: &[&Field] = &[
     &POOL,
     &WEIGHTS,
     &REVIEW,
+    &STARTS_AT,
+    &MAX_ATTEMPTS,
+    &MIN_PLAYERS,
+    &DURATION,
+    &POOL_PER_GUESS,
+    &METADATA,
 ];
 
 /// The body of `game.create`.
@@ -77,6 +87,29 @@ pub struct NewGame {
     /// Whether it is held when it ends, until `game.settle` lets it pay. False unless given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<bool>,
+    /// A guess that the broker stamps before this, in RFC 3339, is rejected as `unknown_game`.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        with = "time::serde::rfc3339::option"
+    )]
+    #[schemars(with = "Option<String>")]
+    pub starts_at: Option<OffsetDateTime>,
+    /// How many of each player's guess ids count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_attempts: Option<u64>,
+    /// With fewer players the game is void. Until they have come, a perfect guess does not end it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_players: Option<u64>,
+    /// For how many seconds it runs, from the guess that brings the last player that it needs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duration: Option<u64>,
+    /// What each counted guess adds to the pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool_per_guess: Option<u64>,
+    /// The service's own object of up to 4 KiB. It comes back in the view and the settlement.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Metadata>,
 }
 
 impl NewGame {
@@ -95,7 +128,42 @@ impl NewGame {
             pool: None,
             weights: None,
             review: None,
+            starts_at: None,
+            max_attempts: None,
+            min_players: None,
+            duration: None,
+            pool_per_guess: None,
+            metadata: None,
         }
+    }
+
+    /// A setting that was asked for and that a game's view lacks. A worker from before that setting
+    /// ignores it, and creates the game all the same.
+    pub(crate) fn setting_missing_from(&self, view: &Settings) -> Option<&'static str> {
+        let grows = self.pool_per_guess.is_some_and(|amount| amount > 0);
+        let asked_and_shown = [
+            (REVIEW, self.review == Some(true), view.review),
+            (
+                STARTS_AT,
+                self.starts_at.is_some(),
+                view.starts_at.is_some(),
+            ),
+            (
+                MAX_ATTEMPTS,
+                self.max_attempts.is_some(),
+                view.max_attempts.is_some(),
+            ),
+            (
+                MIN_PLAYERS,
+                self.min_players.is_some(),
+                view.min_players.is_some(),
+            ),
+            (DURATION, self.duration.is_some(), view.duration.is_some()),
+            (POOL_PER_GUESS, grows, view.pool_per_guess.is_some()),
+            (METADATA, self.metadata.is_some(), view.metadata.is_some()),
+        ];
+        let mut settings = asked_and_shown.into_iter();
+        settings.find_map(|(field, asked, shown)| (asked && !shown).then_some(field.name))
     }
 }
 
@@ -141,15 +209,25 @@ impl Definition {
             code_size: None,
             number_values: None,
             allow_repetition: None,
-            ends_at: request.get(&ENDS_AT, deadline)?,
-            pool: request.get(&POOL, values::whole)?.unwrap_or(0),
+            ends_at: request.get(&ENDS_AT, terms::moment)?,
+            pool: request.get(&POOL, terms::amount)?.unwrap_or(0),
             weights: request
                 .get(&WEIGHTS, values::numbers)?
                 .unwrap_or_else(|| DEFAULT_WEIGHTS.to_vec()),
             review: request.get(&REVIEW, values::flag)?.unwrap_or(false),
+            starts_at: request.get(&STARTS_AT, terms::moment)?,
+            max_attempts: request.get(&MAX_ATTEMPTS, terms::limit)?,
+            min_players: request.get(&MIN_PLAYERS, terms::limit)?,
+            duration: request.get(&DURATION, terms::seconds)?,
+            pool_per_guess: request
+                .get(&POOL_PER_GUESS, terms::amount)?
+                .filter(|&amount| amount > 0),
+            metadata: request.get(&METADATA, metadata::read)?,
         };
-        if settings.pool > MAX_POOL {
-            return Err(POOL.error(format_args!("is more than {MAX_POOL}")));
+        if let (Some(starts_at), Some(ends_at)) = (settings.starts_at, settings.ends_at)
+            && starts_at >= ends_at
+        {
+            return Err(STARTS_AT.error("is not before ends_at, so no guess could count"));
         }
         if settings.weights.is_empty() || settings.weights.contains(&0) {
             return Err(WEIGHTS.error("must be one or more positive integers"));
@@ -269,18 +347,4 @@ fn keyboard(mut keys: Vec<Symbol>) -> Result<Vec<Symbol>, String> {
         ));
     }
     Ok(keys)
-}
-
-fn deadline(raw: &str) -> Result<OffsetDateTime, String> {
-    let moment = OffsetDateTime::parse(values::text(raw)?.trim(), &Rfc3339).ok();
-    // A moment that RFC 3339 cannot write in UTC could not be stored.
-    let in_utc = moment.and_then(|moment| moment.checked_to_offset(time::UtcOffset::UTC));
-    match in_utc {
-        Some(moment) if moment.year() >= EARLIEST_YEAR => Ok(moment),
-        Some(_) => Err(format!(
-            "is before the year {EARLIEST_YEAR}, so it looks like a time that was never set; \
-             leave it out, or send null, for a game with no deadline"
-        )),
-        None => Err("is not RFC 3339 with a zone, such as 2030-01-31T12:00:00Z".into()),
-    }
 }

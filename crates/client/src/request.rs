@@ -1,62 +1,30 @@
 //! The API's requests and its error.
 
+use std::fmt;
+
+use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::RejectionCode::Malformed;
-use crate::fields::{Field, Fields};
+use crate::fields::{Field, Fields, refuse_oversize};
+use crate::fund::{AMOUNT, FUND_ID};
 use crate::guess::{GAME, ID, PLAYER};
+use crate::list::{PREFIX, STATE};
+use crate::page::{LIMIT, OFFSET, ORDER};
 use crate::ruling::{self, FORCE, REASON};
 use crate::{
-    CancelRequest, Definition, DisqualifyRequest, GameId, GuessId, Player, Rejection,
-    SettleRequest, State, new_game, values,
+    CancelRequest, Definition, DisqualifyRequest, FundRequest, GameHistoryRequest, GameId, Guess,
+    GuessId, HistoryRequest, ListRequest, Page, Player, Rejection, SettleRequest, new_game, values,
 };
 
 const GAME_OR_ID: Field = Field::new("game", &["game_id", "id"], GAME.code);
-const STATE: Field = Field::new("state", &[], Malformed);
-const LIMIT: Field = Field::new("limit", &[], Malformed);
-const OFFSET: Field = Field::new("offset", &[], Malformed);
 const AROUND: Field = Field::new("around", &[], Malformed);
 const SEQUENCE: Field = Field::new("sequence", &[], Malformed);
 const KNOWN: &[&Field] = &[
-    &ID, &GAME, &PLAYER, &STATE, &LIMIT, &OFFSET, &AROUND, &SEQUENCE, &FORCE, &REASON,
+    &ID, &GAME, &PLAYER, &STATE, &LIMIT, &OFFSET, &AROUND, &SEQUENCE, &FORCE, &REASON, &ORDER,
+    &PREFIX, &AMOUNT,
 ];
-
-const DEFAULT_LIMIT: u64 = 100;
-const MAX_LIMIT: u64 = 10_000;
-
-/// Which part of a long answer to give.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct Page {
-    /// How many items: 100 unless given, and at most 10,000.
-    pub limit: Option<u64>,
-    /// How many to pass over first.
-    pub offset: Option<u64>,
-}
-
-impl Page {
-    /// The first `limit` items.
-    pub fn first(limit: u64) -> Self {
-        Self {
-            limit: Some(limit),
-            offset: None,
-        }
-    }
-
-    /// The positions, from 0, of the items asked for.
-    pub fn range(self) -> std::ops::Range<usize> {
-        let offset = self.offset.unwrap_or(0).min(u32::MAX.into()) as usize;
-        let limit = self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT) as usize;
-        offset..offset.saturating_add(limit)
-    }
-
-    fn read(request: &Fields<'_>) -> Result<Self, Rejection> {
-        Ok(Self {
-            limit: request.get(&LIMIT, values::whole)?,
-            offset: request.get(&OFFSET, values::whole)?,
-        })
-    }
-}
 
 /// The body of `game.get` and `game.close`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
@@ -66,15 +34,32 @@ pub struct GameRequest {
     pub game: GameId,
 }
 
-/// The body of `game.list`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+/// The body of `guess`. Unless it is too large, it is stored as it came, and then judged like any.
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct ListRequest {
-    /// Only games in this state.
-    pub state: Option<State>,
-    /// Which of them.
-    #[serde(flatten)]
-    pub page: Page,
+pub struct GuessRequest {
+    /// The message.
+    pub payload: Bytes,
+    /// The game that it names, if that can be read.
+    pub game: Option<GameId>,
+}
+
+/// The message may hold a secret.
+impl fmt::Debug for GuessRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("GuessRequest(..)")
+    }
+}
+
+impl GuessRequest {
+    fn read(payload: &[u8]) -> Result<Self, Rejection> {
+        refuse_oversize(payload)?;
+        let guess = Guess::parse(payload).ok();
+        Ok(Self {
+            payload: Bytes::copy_from_slice(payload),
+            game: guess.and_then(|guess| guess.game().cloned()),
+        })
+    }
 }
 
 /// The body of `result`.
@@ -103,19 +88,6 @@ pub struct BoardRequest {
     pub page: Page,
 }
 
-/// The body of `history`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct HistoryRequest {
-    /// The game.
-    pub game: GameId,
-    /// The player.
-    pub player: Player,
-    /// Which guesses.
-    #[serde(flatten)]
-    pub page: Page,
-}
-
 /// A request that has been read and checked.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -131,6 +103,10 @@ pub enum Request {
     GameSettle(SettleRequest),
     GameCancel(CancelRequest),
     GameDisqualify(DisqualifyRequest),
+    GameFund(FundRequest),
+    Guess(GuessRequest),
+    /// `history` with no player.
+    GameHistory(GameHistoryRequest),
 }
 
 impl Request {
@@ -146,12 +122,16 @@ impl Request {
         "game.settle",
         "game.cancel",
         "game.disqualify",
+        "game.fund",
+        "guess",
     ];
 
     /// Reads a request as leniently as a guess.
     pub fn parse(endpoint: &str, payload: &[u8]) -> Result<Self, Rejection> {
-        if endpoint == "game.create" {
-            return Definition::parse(payload).map(Self::GameCreate);
+        match endpoint {
+            "game.create" => return Definition::parse(payload).map(Self::GameCreate),
+            "guess" => return GuessRequest::read(payload).map(Self::Guess),
+            _ => {}
         }
         let request = Fields::of_request(payload, KNOWN)?;
         let game = || request.require(&GAME_OR_ID, values::name);
@@ -159,10 +139,7 @@ impl Request {
         Ok(match endpoint {
             "game.get" => Self::GameGet(GameRequest { game: game()? }),
             "game.close" => Self::GameClose(GameRequest { game: game()? }),
-            "game.list" => Self::GameList(ListRequest {
-                state: request.get(&STATE, values::word)?,
-                page: page()?,
-            }),
+            "game.list" => Self::GameList(ListRequest::read(&request)?),
             "result" => Self::Result(ResultRequest {
                 id: request.require(&ID, values::name)?,
                 game: request.get(&GAME, values::name)?,
@@ -173,11 +150,20 @@ impl Request {
                 around: request.get(&AROUND, values::name)?,
                 page: page()?,
             }),
-            "history" => Self::History(HistoryRequest {
-                game: game()?,
-                player: request.require(&PLAYER, values::name)?,
-                page: page()?,
-            }),
+            "history" => {
+                let (game, page) = (game()?, page()?);
+                let order = request.get(&ORDER, values::word)?;
+                match request.get(&PLAYER, values::name)? {
+                    Some(player) => Self::History(HistoryRequest {
+                        game,
+                        player,
+                        order,
+                        page,
+                    }),
+                    None => Self::GameHistory(GameHistoryRequest { game, order, page }),
+                }
+            }
+            "game.fund" => Self::GameFund(FundRequest::read(&request)?),
             "game.settle" => Self::GameSettle(SettleRequest {
                 game: game()?,
                 force: request.get(&FORCE, values::flag)?.unwrap_or(false),
@@ -195,6 +181,26 @@ impl Request {
         })
     }
 
+    /// The game that the request is about, if it is about one.
+    pub fn game(&self) -> Option<&GameId> {
+        match self {
+            Self::GameCreate(definition) => Some(&definition.settings.id),
+            Self::GameGet(GameRequest { game })
+            | Self::GameClose(GameRequest { game })
+            | Self::Board(BoardRequest { game, .. })
+            | Self::History(HistoryRequest { game, .. })
+            | Self::GameHistory(GameHistoryRequest { game, .. })
+            | Self::GameSettle(SettleRequest { game, .. })
+            | Self::GameCancel(CancelRequest { game, .. })
+            | Self::GameDisqualify(DisqualifyRequest { game, .. })
+            | Self::GameFund(FundRequest { game, .. }) => Some(game),
+            Self::Result(ResultRequest { game, .. }) | Self::Guess(GuessRequest { game, .. }) => {
+                game.as_ref()
+            }
+            Self::GameList(_) => None,
+        }
+    }
+
     /// The fields of `payload`, from which this request was read, that it has no use for. Only a
     /// request that changes a game has any, as there an unknown field may have been meant to
     /// matter.
@@ -205,6 +211,7 @@ impl Request {
             Self::GameSettle(_) => &[&GAME_OR_ID, &FORCE],
             Self::GameCancel(_) => &[&GAME_OR_ID, &REASON],
             Self::GameDisqualify(_) => &[&GAME_OR_ID, &PLAYER, &REASON],
+            Self::GameFund(_) => &[&GAME, &FUND_ID, &AMOUNT],
             _ => return Vec::new(),
         };
         Fields::parse(payload).map_or_else(|_| Vec::new(), |fields| fields.other_than(known))
@@ -216,8 +223,8 @@ impl Request {
 #[error("{code}: {message}")]
 #[non_exhaustive]
 pub struct ApiError {
-    /// A rejection code, or `not_found`, `game_exists`, `game_open`, `game_held`, `game_settled`,
-    /// `game_unreadable` or `unavailable`. A later release may add others.
+    /// A rejection code, or `not_found`, `game_exists`, `game_open`, `game_held`, `game_ended`,
+    /// `game_settled`, `game_unreadable` or `unavailable`. A later release may add others.
     pub code: String,
     /// The cause, for people. Its wording may change.
     pub message: String,
@@ -232,11 +239,13 @@ impl ApiError {
     pub const GAME_OPEN: &str = "game_open";
     /// The game has a hold that only `force` lifts.
     pub const GAME_HELD: &str = "game_held";
+    /// The fund came after the end, and is not in the pool.
+    pub const GAME_ENDED: &str = "game_ended";
     /// It is too late, as what the game pays has been decided.
     pub const GAME_SETTLED: &str = "game_settled";
     /// The game's stored record is damaged, or is from a later release.
     pub const GAME_UNREADABLE: &str = "game_unreadable";
-    /// The broker is in trouble. Every request is safe to send again.
+    /// The broker is in trouble, or the worker has too much to do. Every request is safe to send again.
     pub const UNAVAILABLE: &str = "unavailable";
 
     /// An error with a code.

@@ -51,7 +51,7 @@ impl Held {
 pub enum Void {
     /// A `game.cancel` request.
     Cancelled,
-    /// Reserved for a game that ends with fewer players than it needs.
+    /// It ended with fewer players than its `min_players`.
     TooFewPlayers,
 }
 

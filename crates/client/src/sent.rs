@@ -7,7 +7,9 @@ use futures_util::{Stream as Items, StreamExt};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::jetstream::{Fault, JetStream};
-use crate::{Error, Guess, Outcome, Rejection, RejectionCode, ResultRequest, Scored, Stream, call};
+use crate::{
+    Error, Guess, Outcome, Rejection, RejectionCode, ResultRequest, Scored, Stream, call, to_json,
+};
 
 /// Live announcements come at most once and never for a duplicate, so the streams are also polled,
 /// at intervals that double from the first to the last.
@@ -141,7 +143,7 @@ impl<'a> Sent<'a> {
             game: Some(game.clone()),
             sequence: Some(self.sequence),
         };
-        call::once(self.js, "result", &request, API_TIMEOUT)
+        call::once(self.js, "result", to_json(&request), API_TIMEOUT)
             .await
             .ok()
     }

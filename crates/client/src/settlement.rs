@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{EndedBy, GameId, GameType, Player, Reveal, Row, Settings, Void};
+use crate::{EndedBy, GameId, GameType, Metadata, Player, Reveal, Row, Settings, Void};
 
 /// What one player is owed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +46,7 @@ pub struct Settlement {
     pub end_sequence: u64,
     /// How many rows the final board has.
     pub players: u64,
-    /// What there was to win.
+    /// What there was to win, with funds and with what guesses added.
     pub pool: u64,
     /// The pool if there was nobody to pay, else 0.
     pub unpaid: u64,
@@ -67,6 +67,9 @@ pub struct Settlement {
     /// The players who were taken off the board.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub disqualified: Vec<Player>,
+    /// The game's `metadata`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Metadata>,
 }
 
 impl Settlement {
@@ -86,6 +89,7 @@ impl Settlement {
             reveal: None,
             void: None,
             disqualified: Vec::new(),
+            metadata: settings.metadata.clone(),
         }
     }
 }

@@ -153,6 +153,11 @@ impl Namespace {
         format!("{self}.api.{endpoint}")
     }
 
+    /// Where a game's events are announced, or the filter for every game's.
+    pub fn events(&self, game: Option<&GameId>) -> String {
+        format!("{self}.events.{}", game.map_or("*", GameId::as_str))
+    }
+
     /// Where a result is announced when it is stored.
     pub fn live(&self, game: Option<&GameId>, id: Option<&GuessId>) -> String {
         keyed(self.live_root(), game, id)

@@ -50,19 +50,25 @@ pub(crate) fn word<T: DeserializeOwned>(raw: &str) -> Result<T, String> {
     })
 }
 
-/// An id or a player. An integer stands for its digits, which are never put through a float.
+/// An id or a player.
 pub(crate) fn name<T: FromStr<Err = NameError>>(raw: &str) -> Result<T, String> {
-    let text = if raw.starts_with('"') {
-        text(raw)?
+    let text = text_or_digits(raw)?;
+    text.parse().map_err(|NameError(problem)| problem)
+}
+
+/// An integer stands for its digits, which are never put through a float.
+#[inline]
+pub(crate) fn text_or_digits(raw: &str) -> Result<Cow<'_, str>, String> {
+    if raw.starts_with('"') {
+        text(raw)
     } else if raw.parse::<u64>().is_ok() || raw.parse::<i64>().is_ok() {
-        raw.into()
+        Ok(raw.into())
     } else {
-        return Err(format!(
+        Err(format!(
             "is {}, expected a string or an integer of up to 64 bits in plain digits",
             kind(raw)
-        ));
-    };
-    text.parse().map_err(|NameError(problem)| problem)
+        ))
+    }
 }
 
 /// A whole number from 0, also as `"3"` or `3.0`.
@@ -211,7 +217,7 @@ fn each<'a, T>(
 
 const NUMBER: &str = "a number";
 
-fn kind(raw: &str) -> &'static str {
+pub(crate) fn kind(raw: &str) -> &'static str {
     match raw.bytes().next() {
         Some(b'"') => "a string",
         Some(b'[') => "an array",

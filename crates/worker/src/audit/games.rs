@@ -100,7 +100,14 @@ async fn check_settled(audit: &Audit<'_>, mut game: Game, tails: &Tails) -> Resu
     let (guesses, results) = (tails.of(Stream::Guesses), tails.of(record.stream()));
     if !settling::may_lack_guesses(&record, &guesses.info, &results.info) {
         game.finish_reading(js, tails).await?;
-        due = FinalResult::of(&record, &game.board.tally.standings);
+        let standings = &game.board.tally.standings;
+        if record.course.closes_at != standings.closes_at(&record) {
+            return found(
+                Kind::Differing,
+                "the game's results call for another closes_at",
+            );
+        }
+        due = FinalResult::of(&record, standings);
     }
     if due
         .as_ref()

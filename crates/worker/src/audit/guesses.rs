@@ -8,7 +8,8 @@ use super::context::{Audit, Round};
 use super::findings::Kind;
 use super::repair;
 use super::verdict::{self, Verdict};
-use crate::model::outcome::{self, Correction, Decision, Origin, Registered, Repeat, Write};
+use crate::model::outcome::{self, Correction, Decision, Origin, Repeat, Write};
+use crate::model::registered::Registered;
 
 /// What is stored and wrong is reported when its own turn comes, and not here.
 pub async fn check(audit: &Audit<'_>, guess: &Stored, decision: Decision) -> Result<()> {

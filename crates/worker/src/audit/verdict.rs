@@ -82,8 +82,9 @@ pub async fn compare(
         return Ok(verdict);
     }
     // While releases run side by side, each may store its own outcome for one message.
+    let origin = Origin::of(&guess);
     for reading in [Reading::Current, Reading::Verbatim] {
-        let read = audit.scorer.read(&guess.payload, guess.sequence, reading);
+        let read = audit.scorer.read(&guess.payload, &origin, reading);
         if let Ok((decision, _)) = read.await
             && let Verdict::Sound = compare_with(audit, stream, stored, &guess, decision).await?
         {

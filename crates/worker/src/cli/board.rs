@@ -57,9 +57,14 @@ impl ShowBoard {
     /// The game comes second, so that it has every ruling that the board reflects.
     async fn fetch(&self, client: &Client) -> Result<(Board, Game), Error> {
         let Self { game, paging, .. } = self;
+        let page = Page::from(*paging);
         let board = match &self.around {
-            Some(player) => client.board_around(game, player, paging.limit).await?,
-            None => client.board(game, Page::from(*paging)).await?,
+            Some(player) => {
+                client
+                    .board_around(game, player, page.range().len() as u64)
+                    .await?
+            }
+            None => client.board(game, page).await?,
         };
         Ok((board, client.game(game).await?))
     }
@@ -89,6 +94,12 @@ impl ShowBoard {
 pub fn show_board(board: &Board, game: &Game) -> io::Result<()> {
     let Board { state, players, .. } = board;
     say(format!("{}: {state}, {players} players", board.game))?;
+    if let Some(pool) = board.pool.filter(|&pool| pool > 0) {
+        say(format!("pool: {pool}"))?;
+    }
+    if let Some(needed @ 1..) = board.players_needed {
+        say(format!("players still needed: {needed}"))?;
+    }
     show_rulings(game)?;
     let rows: Vec<_> = board.rows.iter().map(cells).collect();
     table(HEADER, &rows)

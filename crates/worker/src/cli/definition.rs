@@ -1,6 +1,6 @@
 //! The flags that define a game.
 
-use scoring_client::{Code, GameId, GameType, NewGame, RuleSet};
+use scoring_client::{Code, GameId, GameType, Metadata, NewGame, RuleSet};
 use time::OffsetDateTime;
 
 use super::values;
@@ -38,15 +38,33 @@ pub struct Definition {
     /// When it ends: RFC 3339, or a duration from now such as 10m
     #[arg(long, value_name = "TIME", value_parser = values::future)]
     ends_at: Option<OffsetDateTime>,
+    /// When it starts to take guesses: RFC 3339, or a duration from now
+    #[arg(long, value_name = "TIME", value_parser = values::future)]
+    starts_at: Option<OffsetDateTime>,
+    /// How long it runs, such as 5m, from the guess that brings the last player that it needs
+    #[arg(long, value_name = "DURATION", value_parser = values::whole_seconds)]
+    duration: Option<u64>,
+    /// With fewer players it is void, and until they have come, a perfect guess does not end it
+    #[arg(long, value_name = "N")]
+    min_players: Option<u64>,
+    /// How many of each player's guesses count
+    #[arg(long, value_name = "N")]
+    max_attempts: Option<u64>,
     /// What there is to win [default: 0]
     #[arg(long, value_name = "AMOUNT")]
     pool: Option<u64>,
+    /// What each counted guess adds to the pool
+    #[arg(long, value_name = "AMOUNT")]
+    pool_per_guess: Option<u64>,
     /// How golden and blind games divide the pool [default: 40,25,15,12,8]
     #[arg(long, value_delimiter = ',')]
     weights: Option<Vec<u64>>,
     /// Hold it when it ends, until `game settle` lets it pay
     #[arg(long)]
     review: bool,
+    /// A JSON object of your own, which comes back in the view and the settlement
+    #[arg(long, value_name = "JSON", value_parser = scoring_client::parse_metadata)]
+    metadata: Option<Metadata>,
 }
 
 impl From<Definition> for NewGame {
@@ -60,7 +78,13 @@ impl From<Definition> for NewGame {
         game.number_values = flags.number_values;
         game.allow_repetition = flags.allow_repetition;
         game.ends_at = flags.ends_at;
+        game.starts_at = flags.starts_at;
+        game.duration = flags.duration;
+        game.min_players = flags.min_players;
+        game.max_attempts = flags.max_attempts;
         game.pool = flags.pool;
+        game.pool_per_guess = flags.pool_per_guess;
+        game.metadata = flags.metadata;
         game.weights = flags.weights;
         game.review = flags.review.then_some(true);
         game

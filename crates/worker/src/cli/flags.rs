@@ -29,9 +29,9 @@ impl Common {
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Paging {
-    /// How many to show
-    #[arg(long, value_name = "N", default_value_t = 100)]
-    pub limit: u64,
+    /// How many to show [default: 100, or as many as fit in a reply]
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
     /// How many to pass over first
     #[arg(long, value_name = "N")]
     offset: Option<u64>,
@@ -39,9 +39,16 @@ pub struct Paging {
 
 impl From<Paging> for Page {
     fn from(Paging { limit, offset }: Paging) -> Self {
-        Self {
-            limit: Some(limit),
-            offset,
+        Self { limit, offset }
+    }
+}
+
+impl Paging {
+    /// Says on standard error that there is more than was shown, if there is.
+    pub fn mention_rest(self, shown: usize, total: u64) {
+        let next = self.offset.unwrap_or(0).saturating_add(shown as u64);
+        if next < total {
+            eprintln!("showing {shown} of {total}; for more, add --offset {next}");
         }
     }
 }

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use scoring_client::{Client, Game, GameId, NewGame, Page, Player, State};
+use scoring_client::{
+    Client, FundId, Game, GameId, ListOrder, ListRequest, NewGame, Page, Player, State,
+};
 
 use super::definition::Definition;
 use super::exit::Exit;
 use super::flags::{Common, Paging};
 use super::game_view::{list, show};
-
+use super::game_watch::Watch;
 use super::values;
 
 const SETTLED_POLL: Duration = Duration::from_millis(100);
@@ -30,13 +32,33 @@ pub enum Games {
         #[command(flatten)]
         common: Common,
     },
-    /// List games in order of id
+    /// List games
     List {
         /// open, closing or settled
         #[arg(long, value_parser = values::named::<State>)]
         state: Option<State>,
+        /// Only games whose ids start with this
+        #[arg(long, value_name = "TEXT")]
+        prefix: Option<String>,
+        /// id (the default) or newest
+        #[arg(long, value_parser = values::named::<ListOrder>)]
+        order: Option<ListOrder>,
         #[command(flatten)]
         paging: Paging,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Print each game as it is created, ends, is held or settles
+    Watch(Watch),
+    /// Add to an open game's pool
+    Fund {
+        /// The game's id
+        game: GameId,
+        /// What to add
+        amount: u64,
+        /// Names this payment; the same id adds only once, so it is safe to repeat
+        #[arg(long, value_name = "ID")]
+        id: FundId,
         #[command(flatten)]
         common: Common,
     },
@@ -92,12 +114,7 @@ impl Games {
         match self {
             Self::Create { definition, common } => {
                 let client = common.client().await?;
-                let asked = NewGame::from(*definition);
-                let mut game = client.create_game(&asked).await?;
-                // The first release knows no review, and does not say what it ignores.
-                if asked.review == Some(true) && !game.settings.review && game.ignored.is_empty() {
-                    game.ignored.push("review".to_owned());
-                }
+                let game = client.create_game(&NewGame::from(*definition)).await?;
                 show(&client, &game, &common).await?;
             }
             Self::Show { game: id, common } => {
@@ -107,12 +124,31 @@ impl Games {
             }
             Self::List {
                 state,
+                prefix,
+                order,
                 paging,
                 common,
             } => {
                 let client = common.client().await?;
-                let games = client.games(state, paging.into()).await?;
-                list(&games, common.output)?;
+                let mut request = ListRequest::default();
+                request.state = state;
+                request.prefix = prefix;
+                request.order = order;
+                request.page = paging.into();
+                let found = client.list_games(&request).await?;
+                list(&found.games, common.output)?;
+                paging.mention_rest(found.games.len(), found.total);
+            }
+            Self::Watch(watch) => watch.run().await?,
+            Self::Fund {
+                game,
+                amount,
+                id,
+                common,
+            } => {
+                let client = common.client().await?;
+                let game = client.fund(&game, &id, amount).await?;
+                show(&client, &game, &common).await?;
             }
             Self::Close { target } => return target.send(Client::close_game).await,
             Self::Settle { force, target } if force => {

@@ -1,6 +1,7 @@
 //! Prints games and their settlements.
 
 use std::io;
+use std::time::Duration;
 
 use anyhow::Result;
 use scoring_client::{Client, Game, GameType, Payout, Settlement, State};
@@ -93,7 +94,7 @@ fn game_row(game: &Game, notes: String) -> Vec<String> {
         settings.rules.to_string(),
         settings.kind.to_string(),
         settings.pool.to_string(),
-        or_empty(settings.ends_at.map(timestamp)),
+        or_empty(game.closes_at.or(settings.ends_at).map(timestamp)),
         notes,
     ]
 }
@@ -116,6 +117,7 @@ fn show_game(game: &Game) -> io::Result<()> {
     if settings.kind != GameType::Classic {
         say(format!("weights: {}", spaced(&settings.weights)))?;
     }
+    show_terms(game)?;
     if let Some(commitment) = &game.commitment {
         say(format!("commitment: {}", plain(commitment)))?;
     }
@@ -123,6 +125,32 @@ fn show_game(game: &Game) -> io::Result<()> {
         say("review: it will be held when it ends")?;
     }
     show_rulings(game)
+}
+
+/// The settings that a plain game does without.
+fn show_terms(game: &Game) -> io::Result<()> {
+    let settings = &game.settings;
+    let number = |number: Option<u64>| number.map(|number| number.to_string());
+    let in_words = |seconds| humantime::format_duration(Duration::from_secs(seconds)).to_string();
+    let metadata = settings.metadata.clone().map(serde_json::Value::Object);
+    let lines = [
+        ("starts", settings.starts_at.map(timestamp)),
+        ("duration", settings.duration.map(in_words)),
+        ("min players", number(settings.min_players)),
+        ("max attempts", number(settings.max_attempts)),
+        ("pool per guess", number(settings.pool_per_guess)),
+        ("funded", number(game.funded)),
+        (
+            "metadata",
+            metadata.map(|object| plain(&object.to_string())),
+        ),
+    ];
+    for (name, value) in lines {
+        if let Some(value) = value {
+            say(format!("{name}: {value}"))?;
+        }
+    }
+    Ok(())
 }
 
 /// The rulings are left out, as the game or the board above it has shown them.

@@ -1,21 +1,28 @@
 //! `history`.
 
 use anyhow::Result;
-use scoring_client::{Attempt, Code, GameId, Player};
+use scoring_client::{Attempt, Code, GameId, HistoryOrder, Player};
+use serde::Serialize;
 
 use super::exit::Exit;
 use super::flags::{Common, Paging};
 use super::outcomes::ScoreCells;
-use super::render::{say_json, spaced, table};
+use super::render::{or_empty, say_json, spaced, table, timestamp};
+use super::values;
 
-const HEADER: &[&str] = &["SEQUENCE", "ID", "COUNTED", "OUTCOME", "DETAIL"];
+pub const ENTRY_HEADER: &[&str] = &[
+    "SEQUENCE", "ID", "COUNTED", "OUTCOME", "DETAIL", "PLAYER", "AT",
+];
 
 #[derive(clap::Args)]
 pub struct ShowHistory {
     /// The game's id
     game: GameId,
-    /// The player
-    player: Player,
+    /// The player; without one, all of the game's guesses
+    player: Option<Player>,
+    /// oldest or newest
+    #[arg(long, default_value = "oldest", value_parser = values::named::<HistoryOrder>)]
+    order: HistoryOrder,
     #[command(flatten)]
     paging: Paging,
     #[command(flatten)]
@@ -25,32 +32,53 @@ pub struct ShowHistory {
 impl ShowHistory {
     pub async fn run(self) -> Result<Exit> {
         let client = self.common.client().await?;
-        let page = self.paging.into();
-        let history = client.history(&self.game, &self.player, page).await?;
-        if self.common.output.json {
-            say_json(&history)?;
-        } else if history.guesses.is_empty() {
-            eprintln!("no scored guesses");
-        } else {
-            let rows: Vec<_> = history.guesses.iter().map(row).collect();
-            table(HEADER, &rows)?;
+        let (game, order, page) = (&self.game, self.order, self.paging.into());
+        match &self.player {
+            Some(player) => {
+                let history = client.history_in_order(game, player, order, page).await?;
+                self.show(&history, &history.guesses, history.total)?;
+            }
+            None => {
+                let history = client.game_history(game, order, page).await?;
+                self.show(&history, &history.guesses, history.total)?;
+            }
         }
         Ok(Exit::Done)
     }
+
+    fn show(&self, reply: &impl Serialize, guesses: &[Attempt], total: u64) -> Result<()> {
+        if self.common.output.json {
+            return Ok(say_json(reply)?);
+        }
+        let rows: Vec<_> = guesses.iter().map(entry_row).collect();
+        table(ENTRY_HEADER, &rows)?;
+        match (guesses, total) {
+            ([], 0) => eprintln!("no scored guesses"),
+            ([], _) => eprintln!("none of the {total} guesses is on this page"),
+            _ => self.paging.mention_rest(guesses.len(), total),
+        }
+        Ok(())
+    }
 }
 
-fn row(attempt: &Attempt) -> Vec<String> {
+pub fn entry_row(attempt: &Attempt) -> Vec<String> {
     let cells = match &attempt.result {
         Some(result) => ScoreCells::of(&result.score),
         None => sealed(&attempt.guess),
     };
-    let counted = if attempt.counted { "yes" } else { "no" };
+    let counted = match (attempt.counted, attempt.reason) {
+        (true, _) => "yes".to_owned(),
+        (false, Some(reason)) => format!("no ({reason})"),
+        (false, None) => "no".to_owned(),
+    };
     vec![
         attempt.sequence.to_string(),
         attempt.id.to_string(),
-        counted.to_owned(),
+        counted,
         cells.summary,
         cells.detail,
+        or_empty(attempt.player.as_ref().map(Player::spelled_out)),
+        or_empty(attempt.at.map(timestamp)),
     ]
 }
 

@@ -12,6 +12,8 @@ mod exit;
 mod flags;
 mod game;
 mod game_view;
+mod game_watch;
+mod guess;
 mod health;
 mod history;
 mod init;
@@ -73,14 +75,16 @@ enum Command {
     Score(score::Score),
     /// Publish guesses and wait for their outcomes
     Submit(submit::Submit),
+    /// Play one guess in a game, ahead of any backlog; exit with 1 if it does not count
+    Guess(guess::Play),
     /// Show what is stored for a guess id
     Result(result::Lookup),
-    /// Create, show, list, close, settle and cancel games, and disqualify players
+    /// Create, show, list, watch, fund, close, settle and cancel games, and disqualify players
     #[command(subcommand)]
     Game(game::Games),
     /// Show a game's board
     Board(board::ShowBoard),
-    /// Show a player's guesses in a game
+    /// Show a game's guesses, or one player's, and whether each counts
     History(history::ShowHistory),
     /// Score the kept guesses again, and report outcomes that are missing, wrong or orphaned
     Audit(audit::Audit),
@@ -163,6 +167,7 @@ impl Command {
             Self::Completions { shell } => print_completions(shell),
             Self::Score(command) => command.run(),
             Self::Submit(command) => command.run().await,
+            Self::Guess(command) => command.run().await,
             Self::Result(command) => command.run().await,
             Self::Game(command) => command.run().await,
             Self::Board(command) => command.run().await,

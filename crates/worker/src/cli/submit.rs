@@ -60,7 +60,7 @@ impl Submit {
     }
 }
 
-fn random_id() -> String {
+pub fn random_id() -> String {
     hex::encode(rand::random::<[u8; 12]>())
 }
 

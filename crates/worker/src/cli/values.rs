@@ -13,6 +13,18 @@ pub fn named<T: DeserializeOwned>(text: &str) -> Result<T, value::Error> {
     T::deserialize(text.into_deserializer())
 }
 
+/// A bare number is seconds, as it is in the API.
+pub fn whole_seconds(text: &str) -> Result<u64, String> {
+    if let Ok(seconds) = text.trim().parse() {
+        return Ok(seconds);
+    }
+    let duration = positive_duration(text)?;
+    if duration.subsec_nanos() > 0 {
+        return Err("expected whole seconds, such as 90s or 5m".to_owned());
+    }
+    Ok(duration.as_secs())
+}
+
 /// A moment, or a duration that stands for so long ago.
 pub fn past(text: &str) -> Result<OffsetDateTime, String> {
     moment(text, |now, duration| now - duration)

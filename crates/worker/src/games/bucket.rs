@@ -7,7 +7,7 @@ use async_nats::jetstream::ErrorCode;
 use async_nats::{HeaderMap, header};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use scoring_client::{ApiError, Definition, GameId, Stream};
+use scoring_client::{ApiError, Definition, Game, GameId, Settings, Stream, to_json};
 use tokio::time::sleep;
 use tracing::warn;
 
@@ -16,7 +16,7 @@ use crate::broker::fault::{Fault, absent_on};
 use crate::broker::follower::{Follower, Item};
 use crate::broker::link::JetStream;
 use crate::broker::{checked_read, inspect};
-use crate::model::record::{self, Record};
+use crate::model::record::{Record, terms};
 
 /// How many games a job that has many works on at once.
 pub const GAMES_AT_ONCE: usize = 32;
@@ -27,14 +27,7 @@ const READING_PAUSE: Duration = Duration::from_millis(500);
 /// Registers a game, or finds that the same one is registered.
 pub async fn create(js: &JetStream, definition: &Definition) -> Result<Record, ApiError> {
     let id = &definition.settings.id;
-    if let Some(ends_at) = definition.settings.ends_at {
-        let horizon = inspect::stream(js, Stream::Guesses)
-            .await?
-            .config
-            .max_age
-            .get();
-        record::check_deadline(ends_at, horizon, js.nats().now().into())?;
-    }
+    refuse_beyond_horizon(js, &definition.settings).await?;
     let mut record = Record::new(definition, &mut js.nats().secure_random());
     // If the id is taken this stores nothing, and what is loaded next is the earlier game.
     save(js, &mut record).await?;
@@ -44,6 +37,21 @@ pub async fn create(js: &JetStream, definition: &Definition) -> Result<Record, A
             let message = format!("the id {id} belongs to a different game");
             Err(ApiError::new(ApiError::GAME_EXISTS, message))
         }
+    }
+}
+
+async fn refuse_beyond_horizon(js: &JetStream, settings: &Settings) -> Result<(), ApiError> {
+    if settings.ends_at.is_none() && settings.starts_at.is_none() && settings.duration.is_none() {
+        return Ok(());
+    }
+    match inspect::stream(js, Stream::Guesses)
+        .await?
+        .config
+        .max_age
+        .get()
+    {
+        Some(horizon) => terms::check_horizon(settings, horizon, js.nats().now().into()),
+        None => Ok(()),
     }
 }
 
@@ -66,6 +74,7 @@ pub async fn load(js: &JetStream, id: &GameId) -> Result<Option<Record>, Fault> 
         let last_guess = inspect::tail(js, Stream::Guesses).await?.end;
         record.start_at(last_guess.sequence);
         record.seen_at_start = Some(last_guess);
+        record.created = Some(record.revision);
         if save(js, &mut record).await? == Saved::Yes {
             return Ok(Some(record));
         }
@@ -96,13 +105,25 @@ pub enum Saved {
     Outdated,
 }
 
+/// Only one writer can store a change, so only one announces it.
 pub async fn save(js: &JetStream, record: &mut Record) -> Result<Saved, Fault> {
     let key = js.names().game(record.id());
     let Some(revision) = put_if_unchanged(js, &key, record.revision, record.write()).await? else {
         return Ok(Saved::Outdated);
     };
-    record.revision = revision;
+    if let Some(news) = record.mark_stored(revision) {
+        announce(js, &news).await;
+    }
     Ok(Saved::Yes)
+}
+
+/// An event comes at most once, so nothing is retried and nothing fails with it.
+async fn announce(js: &JetStream, game: &Game) {
+    let id = &game.settings.id;
+    let subject = js.names().events(Some(id)).into();
+    if let Err(fault) = js.nats().publish(subject, None, to_json(game)).await {
+        warn!(game = %id, "no event was sent: {fault}");
+    }
 }
 
 /// Returns the key's new revision, or `None` if it is no longer at `revision`.

@@ -1,7 +1,7 @@
 //! Ends a game: fetches what [`ending::decide`] asks for, and stores its verdict.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use scoring_client::{GameId, Stream};
+use scoring_client::{EndedBy, GameId, Stream};
 
 use super::bucket::{self, GAMES_AT_ONCE};
 use crate::broker::fault::Fault;
@@ -41,6 +41,24 @@ pub async fn end_together(js: &JetStream, records: &mut [Record]) -> Result<(), 
     saves.buffer_unordered(GAMES_AT_ONCE).try_collect().await
 }
 
+/// For a game whose clock was found only after its end: moves that end to where the time was up, if
+/// that came first.
+pub async fn end_sooner_if_time_was_up(js: &JetStream, record: &mut Record) -> Result<(), Fault> {
+    let times = record.course.ended_at.zip(record.deadline());
+    if times.is_some_and(|(ended_at, deadline)| ended_at < deadline) {
+        return Ok(());
+    }
+    let mut by_the_clock = record.without_end();
+    set_end(js, &mut by_the_clock, Cause::Close).await?;
+    if let (Some(new), Some(old)) = (by_the_clock.end_place(), record.end_place())
+        && new.by == EndedBy::Deadline
+        && new.sequence <= old.sequence
+    {
+        *record = by_the_clock;
+    }
+    Ok(())
+}
+
 /// The broker's answers so far. They must all be newer than the records that they are used for.
 #[derive(Default)]
 struct Inquiry {
@@ -68,6 +86,10 @@ impl Inquiry {
                 Err(question) => self.ask(js, question).await?,
             }
         };
+        if record.awaits_clock() {
+            // Asked after the position, so that every guess up to the end was stamped by then.
+            record.course.ended_at = Some(inspect::broker_clock(js).await?);
+        }
         record.end = Some(end);
         record.seen_at_end = self.last_guess;
         Ok(())

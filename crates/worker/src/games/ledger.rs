@@ -49,6 +49,18 @@ pub async fn last_change(js: &JetStream) -> Result<Option<Mark>, Fault> {
     Ok(note.and_then(|note| note.json().ok()))
 }
 
+/// Sees to it that the bucket's sequence `revision` has been noted, or a later one.
+pub async fn note_revision(js: &JetStream, revision: u64) -> Result<(), Fault> {
+    if revision <= last_change(js).await?.unwrap_or_default().sequence {
+        return Ok(());
+    }
+    let change = Mark {
+        sequence: revision,
+        stamp: None,
+    };
+    note_change(js, change).await
+}
+
 pub async fn note_change(js: &JetStream, change: Mark) -> Result<(), Fault> {
     let subject = note_subject(js).into();
     js.publish(Stream::Boards, subject, HeaderMap::new(), to_json(&change))

@@ -1,6 +1,6 @@
 //! Feeds a game's stored results, and the corrections to their places, into its [`Standings`].
 
-use scoring::board::Play;
+use scoring::fold::Play;
 use scoring_client::{Player, Stream};
 use tracing::warn;
 
@@ -10,16 +10,16 @@ use crate::broker::follower::{Follower, Item};
 use crate::broker::link::JetStream;
 use crate::model::outcome::Correction;
 use crate::model::record::Record;
-use crate::model::standings::{self, Fold, Standings};
+use crate::model::standings::{self, Standings};
 
 /// Where a game's results and corrections have been read to.
-pub struct Followers {
-    pub results: Follower,
-    pub corrections: Follower,
+struct Followers {
+    results: Follower,
+    corrections: Follower,
 }
 
 impl Followers {
-    pub fn new(js: &JetStream, record: &Record) -> Self {
+    fn new(js: &JetStream, record: &Record) -> Self {
         let results = format!("{}.{}.*", js.names().root(record.stream()), record.id());
         let corrections = format!("{}.>", Correction::root(js.names(), record.id()));
         Self {
@@ -44,10 +44,17 @@ pub struct LiveBoard {
     pub tally: Tally,
     followers: Followers,
     /// Corrections that have been read, and whose results have yet to be fetched. They are kept
-    /// here so that a fault in between loses none. Each has the place that it moves its guess to.
-    unapplied: Vec<(Correction, u64)>,
-    /// How many players were disqualified, and how many rewinds there were, when it was begun.
-    basis: (usize, usize),
+    /// here so that a fault in between loses none.
+    unapplied: Vec<Move>,
+    /// How many rewinds there had been when it was begun. Another changes the guesses' places.
+    rewinds: usize,
+}
+
+/// A correction, with the place and the stamp of the earlier copy.
+struct Move {
+    correction: Correction,
+    place: u64,
+    stamp: Option<i64>,
 }
 
 /// What the results that have been read add up to.
@@ -70,7 +77,7 @@ impl LiveBoard {
             },
             followers: Followers::new(js, record),
             unapplied: Vec::new(),
-            basis: basis(record),
+            rewinds: record.rewinds.len(),
         }
     }
 
@@ -92,32 +99,18 @@ impl LiveBoard {
         record: &Record,
         care: Care,
     ) -> Result<(), Fault> {
-        if self.basis != basis(record) {
+        if self.rewinds != record.rewinds.len() {
             *self = Self::new(js, record);
         }
-        if let Some(end) = record.end_place()
-            && self.tally.standings.end_no_later_than(end) == Fold::Restarted
-        {
-            self.start_over(js, record);
-        }
-        loop {
-            self.read(js, record, care).await?;
-            self.apply_corrections(js, record, care).await?;
-            match self.tally.standings.end_at_first_solution() {
-                Fold::Kept => return Ok(()),
-                Fold::Restarted => self.start_over(js, record),
-            }
-        }
-    }
-
-    fn start_over(&mut self, js: &JetStream, record: &Record) {
-        self.followers = Followers::new(js, record);
-        self.unapplied.clear();
+        self.read(js, record, care).await?;
+        self.apply_corrections(js, record, care).await?;
+        self.tally.standings.catch_up(record);
+        Ok(())
     }
 
     async fn read(&mut self, js: &JetStream, record: &Record, care: Care) -> Result<(), Fault> {
         let count = |result: Item<'_>| self.tally.count(record, &result);
-        let note = |item: Item<'_>| self.unapplied.extend(correction(record, &item));
+        let note = |item: Item<'_>| self.unapplied.extend(Move::read(record, &item));
         let followers = &mut self.followers;
         match care {
             Care::Live => {
@@ -156,52 +149,62 @@ impl LiveBoard {
         record: &Record,
         care: Care,
     ) -> Result<(), Fault> {
-        while let Some((correction, place)) = self.unapplied.last() {
-            let stream = record.stream();
-            let subject = js
-                .names()
-                .outcome(stream, Some(record.id()), Some(&correction.id));
-            let result = match care {
-                Care::WhatThereIs { .. } => js.last(stream, &subject).await?,
-                _ => checked_read::last(js, stream, &subject).await?,
-            };
-            // A result that was lost and stored again by another copy has corrections of its own.
-            if let Some(result) =
-                result.filter(|result| result.guess_sequence() == Some(correction.from))
-                && let Some(stored) = play(record, &Item::of(&result))
-                && !record.is_disqualified(&stored.player)
-            {
-                let stored_place = stored.place;
-                let moved = Play {
-                    place: *place,
-                    ..stored
-                };
-                self.tally.standings.board.correct(stored_place, moved);
-            }
-            self.unapplied.pop();
+        let mut earlier_copies = Vec::new();
+        for each in &self.unapplied {
+            earlier_copies.extend(each.earlier_copy(js, record, care).await?);
         }
+        self.tally.standings.correct(earlier_copies);
+        self.unapplied.clear();
         Ok(())
+    }
+}
+
+impl Move {
+    fn read(record: &Record, item: &Item<'_>) -> Option<Self> {
+        let correction = Correction::read(item.subject, item.payload)?;
+        Some(Self {
+            place: place(record, item).unwrap_or(correction.to),
+            stamp: item.guess.and_then(|guess| guess.stamp),
+            correction,
+        })
+    }
+
+    async fn earlier_copy(
+        &self,
+        js: &JetStream,
+        record: &Record,
+        care: Care,
+    ) -> Result<Option<Play<Player>>, Fault> {
+        let Correction { id, from, .. } = &self.correction;
+        let stream = record.stream();
+        let subject = js.names().outcome(stream, Some(record.id()), Some(id));
+        let result = match care {
+            Care::WhatThereIs { .. } => js.last(stream, &subject).await?,
+            _ => checked_read::last(js, stream, &subject).await?,
+        };
+        // A result that was lost and stored again by another copy has corrections of its own.
+        let result = result.filter(|result| result.guess_sequence() == Some(*from));
+        let scored = result.and_then(|result| play(record, &Item::of(&result)));
+        Ok(scored.map(|scored| Play {
+            place: self.place,
+            stamp: self.stamp,
+            ..scored
+        }))
     }
 }
 
 impl Tally {
     fn count(&mut self, record: &Record, result: &Item<'_>) {
         let Some(play) = play(record, result) else {
-            let end = self.standings.end.map_or(u64::MAX, |end| end.sequence);
+            let end = record.end_place().map_or(u64::MAX, |end| end.sequence);
             if place(record, result).is_none_or(|place| place <= end) {
                 self.junk = Some(result.subject.escape_debug().to_string());
             }
             return;
         };
         self.has_early_result |= play.place <= record.start();
-        if !record.is_disqualified(&play.player) {
-            self.standings.count(result.sequence, play);
-        }
+        self.standings.count(play);
     }
-}
-
-fn basis(record: &Record) -> (usize, usize) {
-    (record.rulings.disqualified.len(), record.rewinds.len())
 }
 
 /// The place of the guess that an outcome names.
@@ -211,17 +214,17 @@ fn place(record: &Record, outcome: &Item<'_>) -> Option<u64> {
 
 /// Reads a stored result.
 pub fn play(record: &Record, result: &Item<'_>) -> Option<Play<Player>> {
-    let play = place(record, result).and_then(|place| standings::read_play(result.payload, place));
-    if play.is_none() {
+    let read = place(record, result).zip(standings::read_result(result.payload));
+    let Some((place, (player, earned))) = read else {
         let subject = result.subject.escape_debug();
         warn!("{subject} is not a result; `worker audit --repair` mends it");
-    }
-    play
-}
-
-/// Reads a stored correction, with the place that it moves its guess to.
-pub fn correction(record: &Record, item: &Item<'_>) -> Option<(Correction, u64)> {
-    let correction = Correction::read(item.subject, item.payload)?;
-    let place = place(record, item).unwrap_or(correction.to);
-    Some((correction, place))
+        return None;
+    };
+    Some(Play {
+        serial: result.sequence,
+        place,
+        stamp: result.guess.and_then(|guess| guess.stamp),
+        player,
+        earned,
+    })
 }

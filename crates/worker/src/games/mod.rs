@@ -5,6 +5,7 @@
 //! at the same time as another.
 
 pub mod bucket;
+pub mod course;
 pub mod ending;
 pub mod final_board;
 mod key_filter;

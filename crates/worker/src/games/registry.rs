@@ -14,7 +14,7 @@ use super::key_filter::KeyFilter;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::model::cache::Cache;
-use crate::model::outcome::Registered;
+use crate::model::registered::Registered;
 
 /// The cache is measured in symbols: a game weighs this many, and its keyboard comes on top.
 const GAME_WEIGHT: usize = 32;

@@ -130,7 +130,7 @@ pub async fn from_final_board(
 }
 
 fn called_for(record: &Record, board: FinalBoard) -> Option<FinalResult> {
-    let result = FinalResult::new(record, record.end?, board.rows.clone());
+    let result = FinalResult::as_decided(record, board.rows.clone())?;
     (result.rows == board.rows).then_some(result)
 }
 

@@ -43,6 +43,8 @@ impl Cut {
         if record.start() > last {
             return Fitted::Dropped;
         }
+        let course = record.course.clone();
+        record.course.cut_off_after(last);
         let saw_later_guess = record.seen_at_end.take_if(|seen| seen.sequence > last);
         let ended_later = record.counts_through().is_some_and(|end| end > last);
         if ended_later {
@@ -55,7 +57,7 @@ impl Cut {
                 .take_if(|decided| decided.settlement.end_sequence > last);
             record.hold_as_restored();
         }
-        if ended_later || saw_later_guess.is_some() {
+        if ended_later || saw_later_guess.is_some() || record.course != course {
             Fitted::CutShort
         } else {
             Fitted::Unchanged

@@ -111,7 +111,7 @@ pub fn decide(record: &Record, cause: Cause, facts: &Facts) -> Result<Verdict, Q
 }
 
 fn deadline(record: &Record, last_stored: u64, facts: &Facts) -> Result<Deadline, Question> {
-    let Some(ends_at) = record.settings.ends_at else {
+    let Some(ends_at) = record.deadline() else {
         return Ok(Deadline::NoneOrAhead);
     };
     if facts.broker_clock.ok_or(Question::BrokerClock)? < ends_at {

@@ -56,6 +56,9 @@ pub fn result(record: &Record, player: &str, code: &str) -> Scored {
         .unwrap()
 }
 
+/// A guess's place, its player and its code. It was stamped at the second that its place gives.
+pub type Turn = (u64, &'static str, &'static str);
+
 /// A stream on one server, created at second 0, that holds these sequences.
 pub fn stream_info(sequences: RangeInclusive<u64>) -> StreamInfo {
     let state = json!({

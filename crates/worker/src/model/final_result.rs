@@ -42,34 +42,38 @@ pub struct FinalResult {
 impl FinalResult {
     /// `None` if the game has not ended.
     pub fn of(record: &Record, standings: &Standings) -> Option<Self> {
-        Some(Self::new(
-            record,
-            standings.end?,
-            standings.rows_from(0).collect(),
-        ))
+        let rows = standings.rows_from(0).collect();
+        let (pool, void) = (standings.pool(record), standings.void(record));
+        Some(Self::new(record, standings.end()?, rows, pool, void))
     }
 
-    /// `rows` is the whole board up to `end`, from rank 1.
-    pub fn new(record: &Record, end: End, mut rows: Vec<Row>) -> Self {
+    /// What a game that is decided pays on these `rows`, which are its whole board from rank 1.
+    pub fn as_decided(record: &Record, rows: Vec<Row>) -> Option<Self> {
+        let (pool, void) = (record.final_pool(), record.rulings.void);
+        Some(Self::new(record, record.end?, rows, pool, void))
+    }
+
+    fn new(record: &Record, end: End, mut rows: Vec<Row>, pool: u64, void: Option<Void>) -> Self {
         let settings = &record.settings;
         let rulings = &record.rulings;
-        let amounts = amounts(settings, rulings.void, &rows);
+        let amounts = amounts(settings, pool, void, &rows);
         let (paid, others) = rows.split_at_mut(amounts.len());
         for (row, &amount) in paid.iter_mut().zip(&amounts) {
             row.amount = Some(amount);
         }
         for row in others {
             row.amount = Some(0);
-            if settings.kind == GameType::Golden && rulings.void.is_none() {
+            if settings.kind == GameType::Golden && void.is_none() {
                 row.clips = row.score.map(payout::clips);
             }
         }
         let mut settlement = Settlement::new(settings, end.by, rewind::sequence_at(end.sequence));
         settlement.payouts = paid.iter().map(Payout::of).collect();
-        settlement.unpaid = settings.pool - amounts.iter().sum::<u64>();
+        settlement.pool = pool;
+        settlement.unpaid = pool - amounts.iter().sum::<u64>();
         settlement.players = rows.len() as u64;
         settlement.reveal = record.reveal();
-        settlement.void = rulings.void;
+        settlement.void = void;
         settlement.disqualified = rulings.disqualified.keys().cloned().collect();
         // A hold can be lifted after the decision, which must not change for that.
         settlement.incomplete = match &record.decided {
@@ -98,7 +102,7 @@ impl FinalResult {
 
     /// The settlement, with as many payouts as fit in a message of `max_payload` bytes.
     pub fn message(&self, names: &Namespace, max_payload: usize) -> Write {
-        let others = SPARE_BYTES + self.disqualified_bytes();
+        let others = SPARE_BYTES + self.disqualified_bytes() + self.metadata_bytes();
         let room = max_payload.min(MAX_SETTLEMENT_BYTES).saturating_sub(others);
         settlement_message(names, &self.settlement_within(room))
     }
@@ -125,6 +129,11 @@ impl FinalResult {
         players.map(|player| to_json(player).len() + COMMA).sum()
     }
 
+    fn metadata_bytes(&self) -> usize {
+        let metadata = self.settlement.metadata.as_ref();
+        metadata.map_or(0, |metadata| to_json(metadata).len())
+    }
+
     fn settlement_within(&self, room: usize) -> Settlement {
         let mut settlement = self.settlement.clone();
         let fitting = how_many_fit(&settlement.payouts, room);
@@ -135,11 +144,11 @@ impl FinalResult {
 }
 
 /// What each of the first rows is paid. `rows` are from rank 1.
-pub fn amounts(settings: &Settings, void: Option<Void>, rows: &[Row]) -> Vec<u64> {
+pub fn amounts(settings: &Settings, pool: u64, void: Option<Void>, rows: &[Row]) -> Vec<u64> {
     match settings.kind {
         _ if void.is_some() => Vec::new(),
-        GameType::Classic => payout::to_the_best(settings.pool, rows.iter().map(|row| row.score)),
-        _ => payout::by_weights(settings.pool, &settings.weights, rows.len()),
+        GameType::Classic => payout::to_the_best(pool, rows.iter().map(|row| row.score)),
+        _ => payout::by_weights(pool, &settings.weights, rows.len()),
     }
 }
 
@@ -203,6 +212,8 @@ mod tests {
                 by: EndedBy::Close,
             },
             rows,
+            record.staked(),
+            record.rulings.void,
         )
     }
 
@@ -294,6 +305,31 @@ mod tests {
         assert_eq!(json!(result.settlement)["void"], "cancelled");
         let owed = result.rows.iter().map(|row| (row.amount, row.clips));
         assert_eq!(owed.collect::<Vec<_>>(), [(Some(0), None); 2]);
+    }
+
+    #[test]
+    fn funds_and_counted_guesses_are_paid_out_unless_too_few_players_came() {
+        let paid = |min_players| {
+            let room = json!({"min_players": min_players, "max_attempts": 1, "pool_per_guess": 7});
+            let mut record = game(room);
+            record.funds.insert("a".parse().unwrap(), 500);
+            let by = EndedBy::Close;
+            record.end = Some(End { sequence: 20, by });
+            let turns = [
+                (11, "ada", "BACDEF"),
+                (12, "ada", "XBCDEF"),
+                (13, "bob", "XBCDEF"),
+            ];
+            let result = FinalResult::of(&record, &Standings::after(&record, &turns)).unwrap();
+
+            record.decide(result.decided());
+            let again = FinalResult::as_decided(&record, result.rows.clone()).unwrap();
+            assert_eq!(again.settlement, result.settlement);
+            let Settlement { unpaid, void, .. } = result.settlement;
+            (amounts(&result), unpaid, void)
+        };
+        assert_eq!(paid(2), (vec![1514], 0, None));
+        assert_eq!(paid(3), (vec![], 1514, Some(Void::TooFewPlayers)));
     }
 
     #[test]

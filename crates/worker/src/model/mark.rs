@@ -6,6 +6,7 @@
 use scoring_client::jetstream::Stored;
 use scoring_client::{SEQUENCE_HEADER, STAMP_HEADER};
 use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
@@ -40,7 +41,16 @@ impl Mark {
 
 /// When the broker stored a message, in nanoseconds since 1970.
 pub fn stamp_of(message: &Stored) -> i64 {
-    message.time.unix_timestamp_nanos() as i64
+    stamp_at(message.time)
+}
+
+/// A time as a stamp. One after the year 2262 becomes the last stamp that there is.
+pub fn stamp_at(time: OffsetDateTime) -> i64 {
+    i64::try_from(time.unix_timestamp_nanos()).unwrap_or(i64::MAX)
+}
+
+pub fn time_of(stamp: i64) -> OffsetDateTime {
+    OffsetDateTime::UNIX_EPOCH + time::Duration::nanoseconds(stamp)
 }
 
 #[cfg(test)]

@@ -5,7 +5,9 @@
 //! A game: its [`record`] only moves forward, from created to started, ended and settled.
 //! [`ending`] decides where play stops, and [`settling`] when the game may pay. [`standings`] folds
 //! the results into a board, and [`final_result`] turns that board into payouts.
-//! [`rulings`] hold or void it, as [`requests`] ask.
+//! [`rulings`] hold or void it, as [`requests`] ask, and [`funds`] add to its pool. Where only the
+//! fold can tell that its clock has started or that it is won, a [`look`] keeps its [`course`].
+//! An [`entry`] tells of one of its guesses, and the [`catalogue`] lists it.
 //!
 //! The proof: [`coverage`] finds the guesses that lack an outcome, a [`checkpoint`] records that
 //! none does, and the [`ledger`] keeps the checkpoints. A [`witness`] shows that the guess stream
@@ -16,24 +18,30 @@
 
 pub mod account;
 pub mod cache;
+pub mod catalogue;
 pub mod checkpoint;
 pub mod config;
+pub mod course;
 pub mod coverage;
 pub mod cut;
 pub mod ending;
+pub mod entry;
 #[cfg(test)]
 pub mod examples;
 pub mod final_result;
 pub mod fit;
+pub mod funds;
 pub mod info;
 pub mod installed;
 pub mod layout;
 pub mod ledger;
+pub mod look;
 pub mod mark;
 pub mod outcome;
 pub mod precedent;
 pub mod quantity;
 pub mod record;
+pub mod registered;
 pub mod requests;
 pub mod rewind;
 pub mod rulings;

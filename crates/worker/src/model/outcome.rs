@@ -1,17 +1,16 @@
 //! What a message on the guess stream deserves, and the writes that store it.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use async_nats::Subject;
 use bytes::Bytes;
 use scoring_client::jetstream::Stored;
 use scoring_client::{
-    GameId, GuessId, Namespace, Reading, Rejection, RejectionCode, Rules, Scored, Stream, to_json,
+    GameId, Guess, GuessId, Namespace, Rejection, RejectionCode, Scored, Stream, to_json,
 };
 
 use super::mark::{self, Mark};
-use super::record::Record;
+use super::registered::Registered;
 use super::trace_parent::{self, TraceParent};
 use super::trace_state::{self, TraceState};
 use crate::sabotage::{self, Sabotage};
@@ -89,52 +88,8 @@ fn header_values<'a>(message: &'a Stored, name: &str) -> impl Iterator<Item = &'
         .map(|(_, value)| value.trim())
 }
 
-/// What scoring a guess needs to know of its game.
-pub struct Registered {
-    pub id: GameId,
-    rules: Rules,
-    /// Only a game that the first release stored with invisible characters has these.
-    verbatim_rules: Option<Box<Rules>>,
-    /// Where its results go.
-    pub stream: Stream,
-    /// Whether a perfect guess would still have to end the game.
-    pub awaits_solution: Cell<bool>,
-    start: u64,
-}
-
-impl Registered {
-    pub fn new(record: &Record) -> Result<Self, Rejection> {
-        let rules = record.rules()?;
-        let verbatim_rules = record.verbatim_rules().ok().filter(|other| *other != rules);
-        Ok(Self {
-            id: record.id().clone(),
-            rules,
-            verbatim_rules: verbatim_rules.map(Box::new),
-            stream: record.stream(),
-            awaits_solution: Cell::new(record.ends_when_solved() && record.end.is_none()),
-            start: record.start(),
-        })
-    }
-
-    pub fn rules(&self, reading: Reading) -> &Rules {
-        match &self.verbatim_rules {
-            Some(rules) if reading == Reading::Verbatim => rules,
-            _ => &self.rules,
-        }
-    }
-
-    /// Whether even an ordinary guess may score otherwise in another reading.
-    pub fn depends_on_reading(&self) -> bool {
-        self.verbatim_rules.is_some()
-    }
-
-    /// Whether the game existed when the message at `sequence` was stored.
-    pub fn existed_at(&self, sequence: u64) -> bool {
-        sequence > self.start
-    }
-}
-
 /// A broker fault is not among these, so it can never be mistaken for a rejection.
+#[derive(Clone)]
 pub enum Decision {
     /// With its game, if it names one.
     Score(Box<Scored>, Option<Rc<Registered>>),
@@ -255,6 +210,12 @@ pub fn compare(ours: &Scored, our_body: &[u8], stored_body: &[u8]) -> Repeat {
     }
 }
 
+/// For a guess that came before its game's `starts_at`.
+pub fn too_early(guess: &Guess<'_>) -> Rejection {
+    let message = "the game had not started when this guess was stored; send it after starts_at";
+    Rejection::new(RejectionCode::UnknownGame, message).of(guess.game(), Some(guess.id()))
+}
+
 pub fn conflict(ours: &Scored) -> Rejection {
     let id = &ours.id;
     let message = format!(
@@ -265,12 +226,10 @@ pub fn conflict(ours: &Scored) -> Rejection {
 
 #[cfg(test)]
 mod tests {
-    use scoring_client::EndedBy;
     use serde_json::json;
 
     use super::*;
-    use crate::model::examples::{START, game, result};
-    use crate::model::record::End;
+    use crate::model::examples::{game, result};
 
     fn at(sequence: u64) -> Origin {
         Origin {
@@ -278,26 +237,6 @@ mod tests {
             stamp: 1700,
             trace: None,
         }
-    }
-
-    #[test]
-    fn a_message_at_or_before_a_games_start_has_no_game() {
-        let game = Registered::new(&game(json!({}))).unwrap();
-        let existed = [START - 1, START, START + 1].map(|sequence| game.existed_at(sequence));
-        assert_eq!(existed, [false, false, true]);
-    }
-
-    #[test]
-    fn only_an_open_game_that_a_solution_ends_awaits_one() {
-        let awaits = |record: &Record| Registered::new(record).unwrap().awaits_solution.get();
-        let mut classic = game(json!({}));
-        assert!(awaits(&classic));
-        assert!(!awaits(&game(json!({"type": "blind"}))));
-        classic.end = Some(End {
-            sequence: 20,
-            by: EndedBy::Close,
-        });
-        assert!(!awaits(&classic));
     }
 
     #[test]

@@ -3,18 +3,20 @@
 //! A record only moves forward: it is created, then gets its start, its end and its decision, and
 //! is then marked as settled. Everything else about a game is worked out from its results.
 
-use std::time::Duration;
+pub mod terms;
+mod view;
+
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use rand::{CryptoRng, RngExt};
-use scoring::codemojex;
 use scoring_client::{
-    ApiError, Code, Definition, EndedBy, Game, GameId, GameType, Held, Player, Reading, Rejection,
-    RejectionCode, Reveal, RuleSet, Rules, Settings, Settlement, State, Stream, to_json,
+    Code, Definition, EndedBy, FundId, GameId, GameType, Held, Player, Reading, Rejection, Rules,
+    Settings, Settlement, State, Stream, to_json,
 };
 use serde::{Deserialize, Serialize};
-use time::OffsetDateTime;
 
+use super::course::Course;
 use super::mark::Mark;
 use super::rewind::{self, Rewind};
 use super::rulings::{Hold, Rulings};
@@ -27,6 +29,9 @@ const PLAIN_FORMAT: u32 = 1;
 /// The format of a game with a review, a ruling or a rewind. A release that knows only format 1
 /// would pay it by the wrong rules, and so must not be able to read it.
 const RULED_FORMAT: u32 = 2;
+
+/// Likewise, the format of a game with a fund, or with any of the settings in [`has_more_settings`].
+pub const NEWEST_FORMAT: u32 = 3;
 
 /// The last position in the guess stream that counts. Until the game is settled, a perfect guess in
 /// the backlog may yet make the end earlier.
@@ -79,12 +84,43 @@ pub struct Record {
     /// How many of those came after its end was set.
     #[serde(default, skip_serializing_if = "is_zero")]
     rewinds_since_end: usize,
+    /// The bucket's sequence of its first version, which orders games that have the same start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub funds: BTreeMap<FundId, u64>,
+    #[serde(default, skip_serializing_if = "Course::is_empty")]
+    pub course: Course,
+    /// Once decided, its pool, if that has grown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    grown_pool: Option<u64>,
     /// Fields from a later release, which an update by this one must not lose.
     #[serde(flatten)]
     unknown: serde_json::Map<String, serde_json::Value>,
     /// The bucket's sequence of the version that was read, or 0 if it is not stored yet.
     #[serde(skip)]
     pub revision: u64,
+    /// That version's.
+    #[serde(skip)]
+    stored_stage: Stage,
+}
+
+/// All of a game that an event tells of.
+#[derive(Clone, Default)]
+struct Stage {
+    /// `None` until it has its start.
+    state: Option<State>,
+    /// The code of its hold.
+    hold: Option<String>,
+}
+
+fn has_more_settings(settings: &Settings) -> bool {
+    settings.starts_at.is_some()
+        || settings.max_attempts.is_some()
+        || settings.min_players.is_some()
+        || settings.duration.is_some()
+        || settings.pool_per_guess.is_some()
+        || settings.metadata.is_some()
 }
 
 fn is_zero(count: &usize) -> bool {
@@ -123,8 +159,13 @@ impl Record {
             seen_at_end: None,
             rewinds: Vec::new(),
             rewinds_since_end: 0,
+            created: None,
+            funds: BTreeMap::new(),
+            course: Course::default(),
+            grown_pool: None,
             unknown: serde_json::Map::new(),
             revision: 0,
+            stored_stage: Stage::default(),
         }
     }
 
@@ -134,9 +175,11 @@ impl Record {
             return Ok(None);
         }
         match serde_json::from_slice::<Self>(payload) {
-            Ok(record) if matches!(record.format, PLAIN_FORMAT | RULED_FORMAT) => {
-                Ok(Some(Self { revision, ..record }))
-            }
+            Ok(record) if matches!(record.format, PLAIN_FORMAT..=NEWEST_FORMAT) => Ok(Some(Self {
+                revision,
+                stored_stage: record.stage(),
+                ..record
+            })),
             _ => Err(NotAGame {
                 subject: subject.to_owned(),
             }),
@@ -145,8 +188,14 @@ impl Record {
 
     /// The bytes to store, in the oldest format that can hold the game.
     pub fn write(&mut self) -> Bytes {
-        let is_plain = !self.settings.review && self.rulings.is_empty() && self.rewinds.is_empty();
-        self.format = if is_plain { PLAIN_FORMAT } else { RULED_FORMAT };
+        let is_ruled = self.settings.review || !self.rulings.is_empty() || !self.rewinds.is_empty();
+        self.format = if has_more_settings(&self.settings) || !self.funds.is_empty() {
+            NEWEST_FORMAT
+        } else if is_ruled {
+            RULED_FORMAT
+        } else {
+            PLAIN_FORMAT
+        };
         to_json(self)
     }
 
@@ -214,6 +263,7 @@ impl Record {
     /// Keeps the start and the end meaning what they did, now that the guess stream has gone back.
     pub fn rewind(&mut self, rewind: Rewind) {
         self.rewinds.push(rewind);
+        self.course.cut_off_after(rewind.kept_through);
         self.start = self.start.map(|start| start.min(rewind.kept_through));
         let is_new = |mark: &Mark| mark.stamp.is_some_and(|stamp| stamp >= rewind.outage);
         if self.end.is_some() && !self.seen_at_end.as_ref().is_some_and(is_new) {
@@ -237,6 +287,15 @@ impl Record {
         let sequence = rewind::sequence_at(end.sequence);
         self.end = Some(End { sequence, ..end });
         self.rewinds_since_end = self.rewinds.len() - rewind::rewinds_before(end.sequence);
+    }
+
+    /// A copy that has yet to end, to find where else it might have.
+    pub fn without_end(&self) -> Self {
+        Self {
+            end: None,
+            rewinds_since_end: 0,
+            ..self.clone()
+        }
     }
 
     /// The last sequence in today's guess stream that can count, once the game has ended.
@@ -292,6 +351,23 @@ impl Record {
         self.rulings.hold(Held::new(Held::RESTORED, message));
     }
 
+    pub fn decide(&mut self, decided: Decided) {
+        self.take_figures(&decided.settlement);
+        self.decided = Some(decided);
+    }
+
+    /// The pool of a game that is decided.
+    pub fn final_pool(&self) -> u64 {
+        self.grown_pool.unwrap_or(self.settings.pool)
+    }
+
+    /// Keeps what the final board is read by, as the results may expire.
+    fn take_figures(&mut self, settlement: &Settlement) {
+        self.players = settlement.players;
+        self.grown_pool = Some(settlement.pool).filter(|&pool| pool != self.settings.pool);
+        self.rulings.void = settlement.void;
+    }
+
     /// Makes the record agree with the stored settlement, which has the last word.
     pub fn mark_settled(&mut self, settlement: &Settlement) {
         self.end = Some(End {
@@ -299,14 +375,13 @@ impl Record {
             by: settlement.ended_by,
         });
         self.settled = true;
-        self.players = settlement.players;
+        self.take_figures(settlement);
         self.decided
             .take_if(|decided| !is_same(&decided.settlement, settlement));
 
         let rulings = &mut self.rulings;
         rulings.hold = None;
         rulings.incomplete = settlement.incomplete;
-        rulings.void = settlement.void;
         rulings.cancel_reason.take_if(|_| settlement.void.is_none());
         let mut reasons = std::mem::take(&mut rulings.disqualified);
         for player in &settlement.disqualified {
@@ -323,6 +398,14 @@ impl Record {
         }
     }
 
+    fn stage(&self) -> Stage {
+        let is_started = self.is_started();
+        Stage {
+            state: is_started.then(|| self.state()),
+            hold: self.held().filter(|_| is_started).map(|held| held.code),
+        }
+    }
+
     /// Where this game's results go.
     pub fn stream(&self) -> Stream {
         match self.settings.kind {
@@ -334,42 +417,6 @@ impl Record {
     /// Whether its results and its board are hidden.
     pub fn is_sealed(&self) -> bool {
         self.settings.kind == GameType::Blind && !self.settled
-    }
-
-    /// A blind game does not, as an early end would tell its players that somebody has the secret.
-    pub fn ends_when_solved(&self) -> bool {
-        self.settings.rules == RuleSet::Codemojex && self.settings.kind != GameType::Blind
-    }
-
-    /// What a blind game shows once it settles.
-    pub fn reveal(&self) -> Option<Reveal> {
-        let (Code::Symbols(secret), Some(nonce)) = (&self.secret, &self.nonce) else {
-            return None;
-        };
-        let mut reveal = Reveal::default();
-        reveal.commitment = codemojex::commitment(secret, nonce);
-        reveal.secret = secret.clone();
-        reveal.nonce = nonce.clone();
-        Some(reveal)
-    }
-
-    /// What the API shows of the game.
-    pub fn view(&self) -> Game {
-        let mut view = Game::new(self.settings.clone(), self.state(), self.start());
-        view.commitment = self.reveal().map(|reveal| reveal.commitment);
-        view.reveal = self.reveal().filter(|_| self.settled);
-        view.held = self.held();
-        view.void = self.rulings.void;
-        view.cancel_reason = self.rulings.cancel_reason.clone();
-        view.incomplete = self.rulings.incomplete;
-        for (player, reason) in &self.rulings.disqualified {
-            view.disqualified.push(player.clone());
-            if let Some(reason) = reason {
-                view.disqualification_reasons
-                    .insert(player.to_string(), reason.clone());
-            }
-        }
-        view
     }
 }
 
@@ -385,22 +432,6 @@ pub fn is_same(one: &Settlement, other: &Settlement) -> bool {
         continued == *longer
     };
     is_start_of(one, other) || is_start_of(other, one)
-}
-
-/// Refuses a deadline so far off that the game's first guesses would expire before it.
-pub fn check_deadline(
-    ends_at: OffsetDateTime,
-    horizon: Option<Duration>,
-    now: OffsetDateTime,
-) -> Result<(), ApiError> {
-    match horizon {
-        Some(horizon) if ends_at > now + horizon => {
-            let kept_for = humantime::format_duration(horizon);
-            let message = format!("ends_at is beyond the horizon: guesses are kept for {kept_for}");
-            Err(ApiError::new(RejectionCode::InvalidRules, message))
-        }
-        _ => Ok(()),
-    }
 }
 
 #[cfg(test)]

@@ -5,12 +5,19 @@ use time::OffsetDateTime;
 use super::ending::Cause;
 use super::info::StreamInfo;
 use super::record::{End, Record};
+use super::rulings::Rulings;
 
 /// What has to happen before a game can take its next step with nobody asking.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Awaits {
     /// The broker's clock must reach this time. The game can then end.
     Deadline(OffsetDateTime),
+    /// Either that, or every message up to a flagged guess must have its outcome. A
+    /// [look](super::look) can then start the game's clock, or end it.
+    Look {
+        through: u64,
+        deadline: Option<OffsetDateTime>,
+    },
     /// Every message up to this sequence must have its outcome. The game can then settle.
     Outcomes { through: u64 },
     /// It is held until somebody asks for it to be settled or cancelled.
@@ -28,7 +35,8 @@ pub struct Progress {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
     End(Cause),
-    Settle,
+    /// Read its results, to settle it or to take a look.
+    Examine,
 }
 
 /// `None` for a game that is settled, or that only a request or a guess can end.
@@ -38,7 +46,11 @@ pub fn awaits(record: &Record) -> Option<Awaits> {
     }
     let rulings = &record.rulings;
     let Some(through) = record.counts_through() else {
-        return record.settings.ends_at.map(Awaits::Deadline);
+        let deadline = record.deadline();
+        return match record.course.next_look() {
+            Some(through) => Some(Awaits::Look { through, deadline }),
+            None => deadline.map(Awaits::Deadline),
+        };
     };
     let is_with_reviewer = record.awaits_review() && rulings.examined && rulings.hold.is_none();
     if rulings.has_lasting_hold() || is_with_reviewer {
@@ -55,12 +67,27 @@ pub fn next_step(record: &Record, progress: Progress) -> Option<Step> {
 impl Awaits {
     /// The game's next step, if what it awaits has happened.
     pub fn due(self, progress: Progress) -> Option<Step> {
+        let times = progress.broker_clock.zip(self.deadline());
+        if times.is_some_and(|(now, deadline)| now >= deadline) {
+            return Some(Step::End(Cause::Clock));
+        }
+        (progress.proved_through >= self.proof()?).then_some(Step::Examine)
+    }
+
+    /// The time that it awaits, if any.
+    pub fn deadline(self) -> Option<OffsetDateTime> {
         match self {
-            Self::Deadline(ends_at) if progress.broker_clock? >= ends_at => {
-                Some(Step::End(Cause::Clock))
-            }
-            Self::Outcomes { through } if progress.proved_through >= through => Some(Step::Settle),
-            _ => None,
+            Self::Deadline(deadline) => Some(deadline),
+            Self::Look { deadline, .. } => deadline,
+            Self::Outcomes { .. } | Self::Request => None,
+        }
+    }
+
+    /// The sequence that it needs the proof to reach, if any.
+    pub fn proof(self) -> Option<u64> {
+        match self {
+            Self::Look { through, .. } | Self::Outcomes { through } => Some(through),
+            Self::Deadline(_) | Self::Request => None,
         }
     }
 }
@@ -78,6 +105,22 @@ pub struct Findings {
     pub has_earlier_board: bool,
 }
 
+impl Findings {
+    /// Whether the board is sound, or the game has been told to settle on what there is.
+    pub fn lets_pay(&self, record: &Record) -> bool {
+        self.flaw.is_none() || record.rulings.incomplete
+    }
+
+    /// Holds a game for a flaw that has lasted, and lifts that hold once it is mended.
+    pub fn note_flaw(&self, rulings: &mut Rulings) {
+        match &self.flaw {
+            Some(flaw) if self.has_flaw_lasted => rulings.doubt(flaw, true),
+            Some(_) => {}
+            None => drop(rulings.hold.take_if(|hold| hold.may_pass)),
+        }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
     Pay,
@@ -87,12 +130,11 @@ pub enum Verdict {
 
 /// Notes the findings in the game's record. `end` is the place at which its board ends.
 pub fn conclude(record: &mut Record, end: End, findings: &Findings) -> Verdict {
-    let rulings = &mut record.rulings;
-    match &findings.flaw {
-        Some(_) if !findings.has_flaw_lasted => return Verdict::TryAgain,
-        Some(flaw) => rulings.doubt(flaw, true),
-        None => drop(rulings.hold.take_if(|hold| hold.may_pass)),
+    if findings.flaw.is_some() && !findings.has_flaw_lasted {
+        return Verdict::TryAgain;
     }
+    let rulings = &mut record.rulings;
+    findings.note_flaw(rulings);
     if let Some(loss) = findings.loss {
         rulings.doubt(loss, false);
     }
@@ -172,9 +214,18 @@ mod tests {
             by: EndedBy::Close,
         });
         assert_eq!(due(&record, Some(9999), 19), None);
-        assert_eq!(due(&record, None, 20), Some(Step::Settle));
+        assert_eq!(due(&record, None, 20), Some(Step::Examine));
         record.settled = true;
         assert_eq!(due(&record, Some(9999), 9999), None);
+    }
+
+    #[test]
+    fn a_flagged_game_is_looked_at_once_the_proof_gets_there_and_keeps_its_deadline() {
+        let mut record = timed();
+        record.course.flag(20);
+        assert_eq!(due(&record, Some(59), 19), None);
+        assert_eq!(due(&record, Some(59), 20), Some(Step::Examine));
+        assert_eq!(due(&record, Some(60), 19), Some(Step::End(Cause::Clock)));
     }
 
     const CLOSE: End = End {
@@ -191,7 +242,7 @@ mod tests {
     #[test]
     fn a_game_for_review_is_examined_once_and_then_waits_for_a_request() {
         let mut record = closed(json!({"review": true}));
-        assert_eq!(due(&record, None, 20), Some(Step::Settle));
+        assert_eq!(due(&record, None, 20), Some(Step::Examine));
         let solved = End {
             sequence: 15,
             by: EndedBy::Solved,
@@ -222,7 +273,7 @@ mod tests {
         assert_eq!(record.held(), None);
         flawed.has_flaw_lasted = true;
         assert_eq!(conclude(&mut record, CLOSE, &flawed), Verdict::Hold);
-        assert_eq!(due(&record, None, 20), Some(Step::Settle));
+        assert_eq!(due(&record, None, 20), Some(Step::Examine));
         assert_eq!(
             conclude(&mut record, CLOSE, &Findings::default()),
             Verdict::Pay

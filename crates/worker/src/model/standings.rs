@@ -4,82 +4,99 @@
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
-use scoring::board::{Board, Earned, Play};
-use scoring_client::{EndedBy, Player, Row};
+use scoring::board::Earned;
+use scoring::fold::{Fold, Play};
+use scoring_client::{EndedBy, Player, Row, Void};
 use serde::Deserialize;
+use time::OffsetDateTime;
 
 use super::record::{End, Record};
 
-/// A Distance Wordle board also remembers turns. This many take as much memory as a row.
-const TURNS_PER_ROW: usize = 32;
+/// Results are stored a little out of order, and the fold steps back for each that is late. Given
+/// this many at a time, it steps back once for them all.
+const BATCH: usize = 4096;
+
+/// So many guesses take as much memory as a row: in the fold, and while they wait for it.
+const GUESSES_PER_ROW: usize = 5;
+const WAITING_PER_ROW: usize = 3;
 
 pub struct Standings {
-    pub board: Board<Player>,
-    /// The earliest end that is known so far, as a [place](super::rewind).
-    pub end: Option<End>,
-    ends_when_solved: bool,
-}
-
-/// What making the end earlier has done to a board.
-#[derive(Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Fold {
-    Kept,
-    /// Guesses from after the new end had been counted, which cannot be undone. The board is now
-    /// empty, and every result has to be folded in again.
-    Restarted,
+    fold: Fold<Player>,
+    waiting: Vec<Play<Player>>,
+    /// The end in the game's record, as a [place](super::rewind).
+    recorded_end: Option<End>,
 }
 
 impl Standings {
     pub fn new(record: &Record) -> Self {
-        let end = record.end_place();
         Self {
-            board: Board::new(end.map(|end| end.sequence)),
-            end,
-            ends_when_solved: record.ends_when_solved(),
+            fold: Fold::new(record.terms()),
+            waiting: Vec::new(),
+            recorded_end: record.end_place(),
         }
     }
 
-    /// Counts a result. Results must come in the order of their `sequence` in their own stream.
-    pub fn count(&mut self, sequence: u64, play: Play<Player>) {
-        self.board.record(sequence, play);
-        self.board.seen_through(sequence);
-    }
-
-    /// Moves the end to `end`, unless an earlier one is known.
-    pub fn end_no_later_than(&mut self, end: End) -> Fold {
-        if self.end.is_some_and(|known| known.sequence < end.sequence) {
-            return Fold::Kept;
-        }
-        self.end = Some(end);
-        if self.board.end_at(end.sequence) {
-            return Fold::Kept;
-        }
-        self.board = Board::new(Some(end.sequence));
-        Fold::Restarted
-    }
-
-    /// Moves the end to the first perfect guess, in a game that ends with one.
-    pub fn end_at_first_solution(&mut self) -> Fold {
-        match self.board.first_perfect() {
-            Some(sequence) if self.ends_when_solved => self.end_no_later_than(End {
-                sequence,
-                by: EndedBy::Solved,
-            }),
-            _ => Fold::Kept,
+    /// Counts a result. It may not show before the next [`catch_up`](Self::catch_up).
+    pub fn count(&mut self, play: Play<Player>) {
+        self.waiting.push(play);
+        if self.waiting.len() == BATCH {
+            self.fold.add(self.waiting.drain(..));
         }
     }
 
-    /// The memory that the board takes, in rows.
+    /// Moves guesses to the places of their earlier copies.
+    pub fn correct(&mut self, earlier_copies: Vec<Play<Player>>) {
+        self.fold.add_earlier_copies(earlier_copies);
+    }
+
+    /// Folds in all that has been counted, by the game's record as it is now.
+    pub fn catch_up(&mut self, record: &Record) {
+        self.fold.set_terms(record.terms());
+        self.fold.add(std::mem::take(&mut self.waiting));
+        self.recorded_end = record.end_place();
+    }
+
+    pub fn fold(&self) -> &Fold<Player> {
+        &self.fold
+    }
+
+    /// The earliest end that is known so far, as a [place](super::rewind). A perfect guess may have
+    /// come before the one in the record.
+    pub fn end(&self) -> Option<End> {
+        let by = EndedBy::Solved;
+        let solved = self.fold.solved_at().map(|sequence| End { sequence, by });
+        solved.or(self.recorded_end)
+    }
+
+    /// Why the game would pay nobody if it were decided now.
+    pub fn void(&self, record: &Record) -> Option<Void> {
+        let has_too_few = self.fold.players_needed() > 0;
+        let unless_cancelled = has_too_few.then_some(Void::TooFewPlayers);
+        record.rulings.void.or(unless_cancelled)
+    }
+
+    /// When a game with a `duration` ends, if the guesses so far have started its clock.
+    pub fn closes_at(&self, record: &Record) -> Option<OffsetDateTime> {
+        record.closing_time(self.fold.quorum()?.stamp?)
+    }
+
+    /// The pool so far.
+    pub fn pool(&self, record: &Record) -> u64 {
+        self.fold.pool(record.staked())
+    }
+
+    /// The memory that it takes, in rows.
     pub fn weight(&self) -> usize {
-        self.board.players() + self.board.turns() / TURNS_PER_ROW
+        self.fold.players()
+            + self.fold.guesses(None) / GUESSES_PER_ROW
+            + self.waiting.len() / WAITING_PER_ROW
     }
 
     /// The rows after the first `skip`.
     pub fn rows_from(&self, skip: usize) -> impl Iterator<Item = Row> {
         let ranks = skip as u64 + 1..;
         ranks
-            .zip(self.board.rows_from(skip))
+            .zip(self.fold.rows_from(skip))
             .map(|(rank, row)| Row::new(rank, row))
     }
 }
@@ -115,8 +132,8 @@ pub fn skip_to_centre(above: usize, length: usize, players: usize) -> usize {
     above.saturating_sub(length / 2).min(last_full_page)
 }
 
-/// Reads what a board needs from a result's body. `place` is the guess's place in the guess stream.
-pub fn read_play(body: &[u8], place: u64) -> Option<Play<Player>> {
+/// Reads what a fold needs from a result's body: who guessed, and what they earned.
+pub fn read_result(body: &[u8]) -> Option<(Player, Earned)> {
     let brief = match Brief::from_head(body) {
         Some(brief) => brief,
         None => serde_json::from_slice(body).ok()?,
@@ -127,11 +144,7 @@ pub fn read_play(body: &[u8], place: u64) -> Option<Play<Player>> {
             solved: brief.solved,
         },
     };
-    Some(Play {
-        player: brief.player,
-        place,
-        earned,
-    })
+    Some((brief.player, earned))
 }
 
 #[derive(Deserialize)]
@@ -157,25 +170,30 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::examples::{game, result, wordle};
+    use crate::model::examples::{Turn, game, result, second, wordle};
+    use crate::model::mark;
 
-    /// A guess's place, its player and its code.
-    type Turn = (u64, &'static str, &'static str);
-
-    fn play(record: &Record, (place, player, code): Turn) -> Play<Player> {
-        read_play(&result(record, player, code).body(), place).unwrap()
+    /// Its result's sequence is `serial`.
+    fn play(record: &Record, serial: u64, (place, player, code): Turn) -> Play<Player> {
+        let (player, earned) = read_result(&result(record, player, code).body()).unwrap();
+        Play {
+            serial,
+            place,
+            stamp: Some(mark::stamp_at(second(place as i64))),
+            player,
+            earned,
+        }
     }
 
-    /// The standings after these turns, which were scored in this order.
-    fn fold(record: &Record, turns: &[Turn]) -> Standings {
-        let mut standings = Standings::new(record);
-        loop {
-            for (sequence, &turn) in (1..).zip(turns) {
-                standings.count(sequence, play(record, turn));
+    impl Standings {
+        /// The standings after these turns, which were scored in this order.
+        pub fn after(record: &Record, turns: &[Turn]) -> Self {
+            let mut standings = Self::new(record);
+            for (serial, &turn) in (1..).zip(turns) {
+                standings.count(play(record, serial, turn));
             }
-            if standings.end_at_first_solution() == Fold::Kept {
-                return standings;
-            }
+            standings.catch_up(record);
+            standings
         }
     }
 
@@ -208,7 +226,7 @@ mod tests {
             (12, "bob", "XBCDEF"),
             (13, "ada", "AAAAAA"),
         ];
-        let standings = fold(&game(json!({})), &turns);
+        let standings = Standings::after(&game(json!({})), &turns);
         assert_eq!(rows(&standings), ["1 ada 560 2", "2 bob 500 1"]);
         assert_eq!(standings.rows_from(1).next().unwrap().rank, 2);
     }
@@ -217,7 +235,7 @@ mod tests {
     fn of_equal_scores_the_one_that_is_first_in_the_stream_ranks_first() {
         let turns = [(12, "ada", "BACDEF"), (11, "bob", "BACDEF")];
         assert_eq!(
-            rows(&fold(&game(json!({})), &turns)),
+            rows(&Standings::after(&game(json!({})), &turns)),
             ["1 bob 560 1", "2 ada 560 1"]
         );
     }
@@ -231,7 +249,7 @@ mod tests {
             (14, "bob", "1,3"),
         ];
         assert_eq!(
-            rows(&fold(&wordle(), &turns)),
+            rows(&Standings::after(&wordle(), &turns)),
             ["1 bob -1 1", "2 ada -2 2", "3 cy null 1"]
         );
     }
@@ -240,9 +258,9 @@ mod tests {
     fn a_guess_up_to_the_end_counts_however_late_it_is_scored_and_a_later_one_never() {
         let turns = [(21, "bob", "ABCDEF"), (20, "ada", "BACDEF")];
         let record = closed_at(20, game(json!({})));
-        let standings = fold(&record, &turns);
+        let standings = Standings::after(&record, &turns);
         assert_eq!(rows(&standings), ["1 ada 560 1"]);
-        assert_eq!(standings.end, record.end);
+        assert_eq!(standings.end(), record.end);
     }
 
     #[test]
@@ -252,10 +270,10 @@ mod tests {
             (13, "bob", "BACDEF"),
             (12, "ada", "ABCDEF"),
         ];
-        let standings = fold(&closed_at(20, game(json!({"type": "golden"}))), &turns);
+        let standings = Standings::after(&closed_at(20, game(json!({"type": "golden"}))), &turns);
         assert_eq!(rows(&standings), ["1 ada 600 1"]);
         assert_eq!(
-            standings.end,
+            standings.end(),
             Some(End {
                 sequence: 12,
                 by: EndedBy::Solved
@@ -265,36 +283,31 @@ mod tests {
 
     #[test]
     fn a_perfect_guess_just_at_a_close_ends_the_game_as_solved() {
-        let standings = fold(&closed_at(20, game(json!({}))), &[(20, "ada", "ABCDEF")]);
-        assert_eq!(standings.end.unwrap().by, EndedBy::Solved);
+        let standings = Standings::after(&closed_at(20, game(json!({}))), &[(20, "ada", "ABCDEF")]);
+        assert_eq!(standings.end().unwrap().by, EndedBy::Solved);
     }
 
     #[test]
     fn a_perfect_guess_does_not_end_a_blind_game() {
         let turns = [(11, "ada", "ABCDEF"), (12, "bob", "BACDEF")];
-        let standings = fold(&game(json!({"type": "blind"})), &turns);
+        let standings = Standings::after(&game(json!({"type": "blind"})), &turns);
         assert_eq!(rows(&standings), ["1 ada 600 1", "2 bob 560 1"]);
-        assert_eq!(standings.end, None);
+        assert_eq!(standings.end(), None);
     }
 
     #[test]
     fn an_end_never_moves_to_a_later_place() {
-        let mut standings = fold(&game(json!({})), &[(12, "ada", "ABCDEF")]);
-        let close = End {
-            sequence: 20,
-            by: EndedBy::Close,
-        };
-        assert_eq!(standings.end_no_later_than(close), Fold::Kept);
-        assert_eq!(standings.end.unwrap().sequence, 12);
+        let mut standings = Standings::after(&game(json!({})), &[(12, "ada", "ABCDEF")]);
+        standings.catch_up(&closed_at(20, game(json!({}))));
+        assert_eq!(standings.end().unwrap().sequence, 12);
     }
 
     #[test]
     fn a_guess_has_the_place_of_its_earliest_copy() {
         let record = closed_at(20, game(json!({})));
-        let mut standings = fold(&record, &[(15, "bob", "BACDEF"), (25, "ada", "BACDEF")]);
-        standings
-            .board
-            .correct(25, play(&record, (11, "ada", "BACDEF")));
+        let mut standings =
+            Standings::after(&record, &[(15, "bob", "BACDEF"), (25, "ada", "BACDEF")]);
+        standings.correct(vec![play(&record, 2, (11, "ada", "BACDEF"))]);
         assert_eq!(rows(&standings), ["1 ada 560 1", "2 bob 560 1"]);
     }
 
@@ -322,7 +335,7 @@ mod tests {
     #[test]
     fn a_result_is_read_in_any_order_of_its_fields_and_junk_is_not() {
         let body = br#"{"player":"ada","solved":false,"positions":[],"total":560}"#;
-        assert_eq!(read_play(body, 11).unwrap().earned, Earned::Total(560));
-        assert_eq!(read_play(b"junk", 11), None);
+        assert_eq!(read_result(body).unwrap().1, Earned::Total(560));
+        assert_eq!(read_result(b"junk"), None);
     }
 }

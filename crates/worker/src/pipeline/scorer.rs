@@ -14,20 +14,21 @@ use super::store::Store;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::write_once::Written;
+use crate::games::course::Flagger;
 use crate::games::registry::{Cached, Registry};
 use crate::games::{bucket, ending};
 use crate::model::ending::Cause;
-use crate::model::outcome::{
-    self, Correction, Decision, Handled, Origin, Registered, Repeat, Source, Write,
-};
+use crate::model::outcome::{self, Correction, Decision, Handled, Origin, Repeat, Source, Write};
 use crate::model::precedent::{self, History, Precedent};
 use crate::model::record::Record;
+use crate::model::registered::{Duty, Registered};
 use crate::telemetry::metrics::Metrics;
 
 pub struct Scorer {
     js: JetStream,
     store: Store,
     games: Registry,
+    flagger: Flagger,
     /// Guesses up to this sequence may have been handled before a power loss.
     handled_before: u64,
 }
@@ -38,6 +39,7 @@ impl Scorer {
             js: js.clone(),
             store: Store::new(js, metrics),
             games: Registry::new(),
+            flagger: Flagger::default(),
             handled_before: 0,
         }
     }
@@ -65,10 +67,7 @@ impl Scorer {
         origin: &Origin,
         history: History,
     ) -> Result<Decision, Fault> {
-        match self
-            .read(payload, origin.sequence, Reading::Current)
-            .await?
-        {
+        match self.read(payload, origin, Reading::Current).await? {
             (current, false) => Ok(current),
             (current, true) => {
                 Box::pin(self.heed_precedent(current, payload, *origin, history)).await
@@ -80,7 +79,7 @@ impl Scorer {
     pub async fn read(
         &self,
         payload: &[u8],
-        sequence: u64,
+        origin: &Origin,
         reading: Reading,
     ) -> Result<(Decision, bool), Fault> {
         let guess = match Guess::parse_as(payload, reading) {
@@ -88,9 +87,14 @@ impl Scorer {
             Err(rejection) => return Ok((Decision::Reject(rejection), true)),
         };
         let game = match guess.game() {
-            Some(id) => self.game(id, sequence).await?,
+            Some(id) => self.game(id, origin.sequence).await?,
             None => None,
         };
+        if let Some(game) = &game
+            && !game.had_started_at(origin.stamp)
+        {
+            return Ok((Decision::Reject(outcome::too_early(&guess)), false));
+        }
         let rules = game.as_ref().map(|game| game.rules(reading));
         let (outcome, mut may_differ) = guess.score_with_note(rules);
         may_differ |= game.as_ref().is_some_and(|game| game.depends_on_reading());
@@ -115,9 +119,7 @@ impl Scorer {
             }
             other => other,
         };
-        let (earlier, _) = self
-            .read(payload, origin.sequence, Reading::Verbatim)
-            .await?;
+        let (earlier, _) = self.read(payload, &origin, Reading::Verbatim).await?;
         if !precedent::is_worth_a_look(&earlier, &current, history) {
             return Ok(current);
         }
@@ -205,10 +207,12 @@ impl Scorer {
         // A duplicate does this too: the worker that stored the result may have died before it got
         // this far.
         if let Some(game) = game
-            && result.score.solved()
-            && game.awaits_solution.get()
+            && let Some(duty) = game.duty(&result)
         {
-            Box::pin(self.end_as_solved(&game, &result, *origin)).await?;
+            match duty {
+                Duty::End => Box::pin(self.end_as_solved(&game, &result, *origin)).await?,
+                Duty::Flag => Box::pin(self.flag(&game, &result, *origin)).await?,
+            }
         }
         Ok(handled)
     }
@@ -289,8 +293,14 @@ impl Scorer {
         };
         let update = async || bucket::update(&self.js, &game.id, &end_it).await;
         let record = self.store.until_done(Stream::Games, update).await?;
-        game.awaits_solution
-            .set(record.is_some_and(|record| record.end.is_none()));
+        game.heed(record.as_ref());
+        Ok(())
+    }
+
+    async fn flag(&self, game: &Registered, result: &Scored, origin: Origin) -> Result<(), Fault> {
+        let flag = async || self.flagger.flag(&self.js, game, origin.sequence).await;
+        self.store.until_done(Stream::Games, flag).await?;
+        game.note_flagged(result);
         Ok(())
     }
 }

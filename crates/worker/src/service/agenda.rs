@@ -89,16 +89,14 @@ impl Agenda {
         self.bucket.cursor()
     }
 
-    pub fn has_closing_games(&self) -> bool {
-        self.games.values().any(Entry::is_closing)
+    pub fn has_games_to_examine(&self) -> bool {
+        let needs_proof = |entry: &Entry| entry.awaits.and_then(Awaits::proof).is_some();
+        self.games.values().any(needs_proof)
     }
 
     /// The earliest deadline of a game that is still open.
     pub fn first_deadline(&self) -> Option<OffsetDateTime> {
-        let deadline = |entry: &Entry| match entry.awaits? {
-            Awaits::Deadline(time) => Some(time),
-            _ => None,
-        };
+        let deadline = |entry: &Entry| entry.awaits?.deadline();
         self.games.values().filter_map(deadline).min()
     }
 

@@ -1,9 +1,10 @@
 //! Serves the API's requests, with the settler beside them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::time::Duration;
 
+use async_nats::Message;
 use async_nats::service::error::Error as MicroError;
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -13,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
 use super::api::Api;
+use super::queue::Queue;
 use super::settler::Settler;
 use crate::broker::link::JetStream;
 use crate::broker::micro::{Call, Endpoints};
@@ -20,7 +22,8 @@ use crate::setup::alarm::Alarm;
 use crate::telemetry::api::Answered;
 use crate::telemetry::metrics::Metrics;
 
-const REQUESTS_AT_ONCE: usize = 256;
+/// Thousands of requests may be turned away at once, and one warning does for this long.
+const WARN_EVERY: Duration = Duration::from_secs(1);
 
 /// How long a stopping worker goes on with the requests that it has.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -35,12 +38,18 @@ pub async fn serve(
     activity: &RefCell<Vec<u64>>,
     alarm: &Alarm,
 ) {
-    let api = Api::new(js);
+    let desk = Desk {
+        js,
+        api: Api::new(js, metrics),
+        queue: Queue::default(),
+        alarm,
+        metrics,
+        warned_at: Cell::new(None),
+    };
     // At `stop` this drops the subscriptions, so that new requests go to the other workers.
     let calls = std::mem::take(&mut endpoints.calls).take_until(stop.cancelled());
-    let answering = calls.for_each_concurrent(REQUESTS_AT_ONCE, |call| {
-        respond(js, &api, alarm, metrics, call)
-    });
+    // Each is taken as it comes. The queue bounds them, and can say no at once.
+    let answering = calls.for_each_concurrent(None, |call| desk.respond(call));
     let out_of_time = async {
         stop.cancelled().await;
         tokio::time::sleep(DRAIN).await;
@@ -69,50 +78,72 @@ async fn take_turns(main: impl Future<Output = ()>, background: impl Future<Outp
     tokio::join!(main, is_over.run_until_cancelled(background));
 }
 
-async fn respond(js: &JetStream, api: &Api<'_>, alarm: &Alarm, metrics: &Metrics, call: Call) {
-    let began = Instant::now();
-    let request = call.message();
-    let endpoint = request
-        .subject
-        .strip_prefix(&js.names().api(""))
-        .unwrap_or_default()
-        .to_owned();
-    let answer = answer(js, api, alarm, &endpoint, &request.payload).await;
-    let outcome = Answered::of(answer.as_ref().err());
-    metrics.api.count(outcome, began.elapsed());
-    let sent = match answer {
-        Ok(body) => call.reply(body).await,
-        Err(error) => {
-            if outcome == Answered::Unavailable {
-                warn!("cannot answer {endpoint}: {}", error.message);
-            }
-            call.refuse(micro_error(&error), to_json(&ErrorReply { error }))
-                .await
-        }
-    };
-    if let Err(fault) = sent {
-        debug!("no reply was sent on {endpoint}: {fault}");
-    }
+/// Where requests come in, and replies go out.
+struct Desk<'a> {
+    js: &'a JetStream,
+    api: Api<'a>,
+    queue: Queue,
+    alarm: &'a Alarm,
+    metrics: &'a Metrics,
+    warned_at: Cell<Option<Instant>>,
 }
 
-async fn answer(
-    js: &JetStream,
-    api: &Api<'_>,
-    alarm: &Alarm,
-    endpoint: &str,
-    request: &[u8],
-) -> Result<Bytes, ApiError> {
-    let parsed = Request::parse(endpoint, request)?;
-    let ignored = parsed.ignored(request);
-    // A request may end a game, and is answered from caches that the watch vouches for.
-    alarm.ring();
-    let body = api.answer(parsed, ignored).await?;
-    let size = body.len();
-    if size > js.nats().max_payload() {
-        let message = format!("the answer has {size} bytes; ask for a smaller limit");
-        return Err(ApiError::new(RejectionCode::TooLarge, message));
+impl Desk<'_> {
+    async fn respond(&self, call: Call) {
+        let began = Instant::now();
+        let request = call.message();
+        let endpoint = request
+            .subject
+            .strip_prefix(&self.js.names().api(""))
+            .unwrap_or_default()
+            .to_owned();
+        let answer = self.answer(&endpoint, request).await;
+        let outcome = Answered::of(answer.as_ref().err());
+        self.metrics.api.count(outcome, began.elapsed());
+        let sent = match answer {
+            Ok(body) => call.reply(body).await,
+            Err(error) => {
+                if outcome == Answered::Unavailable {
+                    self.warn(&endpoint, &error);
+                }
+                call.refuse(micro_error(&error), to_json(&ErrorReply { error }))
+                    .await
+            }
+        };
+        if let Err(fault) = sent {
+            debug!("no reply was sent on {endpoint}: {fault}");
+        }
     }
-    Ok(body)
+
+    async fn answer(&self, endpoint: &str, message: &Message) -> Result<Bytes, ApiError> {
+        let request = Request::parse(endpoint, &message.payload)?;
+        let answer = async || {
+            let ignored = request.ignored(&message.payload);
+            // A request may end a game, and is answered from caches that the watch vouches for.
+            self.alarm.ring();
+            self.api
+                .answer(&request, message.headers.as_ref(), ignored)
+                .await
+        };
+        let body = self.queue.in_turn(endpoint, &request, answer).await?;
+        let size = body.len();
+        if size > self.js.nats().max_payload() {
+            let message = format!("the answer has {size} bytes; ask for a smaller limit");
+            return Err(ApiError::new(RejectionCode::TooLarge, message));
+        }
+        Ok(body)
+    }
+
+    fn warn(&self, endpoint: &str, error: &ApiError) {
+        if self
+            .warned_at
+            .get()
+            .is_none_or(|then| then.elapsed() >= WARN_EVERY)
+        {
+            self.warned_at.set(Some(Instant::now()));
+            warn!("cannot answer {endpoint}: {}", error.message);
+        }
+    }
 }
 
 /// The error as a micro service gives it in its headers.
@@ -123,6 +154,7 @@ fn micro_error(error: &ApiError) -> MicroError {
         ApiError::GAME_EXISTS
         | ApiError::GAME_OPEN
         | ApiError::GAME_HELD
+        | ApiError::GAME_ENDED
         | ApiError::GAME_SETTLED
         | "id_conflict" => 409,
         ApiError::GAME_UNREADABLE => 500,

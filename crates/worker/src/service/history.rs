@@ -1,78 +1,124 @@
-//! One player's guesses.
+//! The answer to `history`.
 //!
-//! There is no index by player, which would cost a second write per guess. So this reads through
-//! the game's results, and keeps no more of them than the page needs.
+//! The game's fold knows where each result is, so a page reads only its own results. An index in
+//! the broker would do the same, at the cost of a second write per guess.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cell::Cell;
 
-use scoring_client::{Attempt, GuessId, History, HistoryRequest, Scored};
+use scoring::fold::Fold;
+use scoring_client::{
+    ApiError, Attempt, GameHistoryRequest, GameId, HistoryOrder, HistoryRequest, Page, Player,
+};
 
+use super::boards::Boards;
+use super::current;
+use super::pages::Pager;
 use crate::broker::fault::Fault;
-use crate::broker::follower::{Follower, Item};
+use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::games::live_board::{self, Followers};
+use crate::model::entry::Entry;
 use crate::model::record::Record;
-use crate::model::rewind;
+use crate::model::standings::Standings;
 
-/// `end` is the last place that counts.
-pub async fn read(
-    js: &JetStream,
-    record: &Record,
-    end: u64,
-    request: &HistoryRequest,
-) -> Result<History, Fault> {
-    let mut followers = Followers::new(js, record);
-    let corrected = corrected_places(js, record, &mut followers.corrections).await?;
-    let page = request.page.range();
-
-    // The player's first results by place, up to the end of the page.
-    let mut first: BTreeMap<u64, Scored> = BTreeMap::new();
-    let keep_if_theirs = |item: Item<'_>| {
-        if let Some(play) = live_board::play(record, &item)
-            && play.player == request.player
-            && let Ok(result) = serde_json::from_slice::<Scored>(item.payload)
-        {
-            let stored_as = (result.id.clone(), rewind::sequence_at(play.place));
-            let earlier = corrected.get(&stored_as).copied().unwrap_or(u64::MAX);
-            first.insert(play.place.min(earlier), result);
-            if first.len() > page.end {
-                first.pop_last();
-            }
-        }
-    };
-    followers.results.catch_up(js, keep_if_theirs).await?;
-
-    let mut attempts = Vec::new();
-    for (place, result) in first.into_iter().skip(page.start) {
-        let counts = place <= end && !record.is_disqualified(&request.player);
-        let mut attempt = Attempt::new(result, rewind::sequence_at(place), counts);
-        if record.is_sealed() {
-            attempt.result = None;
-        }
-        attempts.push(attempt);
-    }
-    Ok(History::new(
-        record.id().clone(),
-        request.player.clone(),
-        attempts,
-    ))
+pub struct Query<'a> {
+    game: &'a GameId,
+    player: Option<&'a Player>,
+    order: HistoryOrder,
+    page: Page,
 }
 
-/// For each id and sequence that a result names wrongly, the place of the guess's earliest copy.
-async fn corrected_places(
-    js: &JetStream,
-    record: &Record,
-    corrections: &mut Follower,
-) -> Result<HashMap<(GuessId, u64), u64>, Fault> {
-    let mut corrected = HashMap::new();
-    let note = |item: Item<'_>| {
-        if let Some((correction, place)) = live_board::correction(record, &item) {
-            let earliest = corrected
-                .entry((correction.id, correction.from))
-                .or_insert(place);
-            *earliest = place.min(*earliest);
+impl<'a> Query<'a> {
+    pub fn of_player(request: &'a HistoryRequest) -> Self {
+        Self {
+            game: &request.game,
+            player: Some(&request.player),
+            order: request.order.unwrap_or_default(),
+            page: request.page,
         }
-    };
-    corrections.catch_up(js, note).await?;
-    Ok(corrected)
+    }
+
+    pub fn of_game(request: &'a GameHistoryRequest) -> Self {
+        Self {
+            game: &request.game,
+            player: None,
+            order: request.order.unwrap_or_default(),
+            page: request.page,
+        }
+    }
+
+    fn pick(&self, record: &Record, fold: &Fold<Player>) -> Vec<Entry> {
+        let total = fold.guesses(self.player);
+        let on_page = self.page.range().take_while(|&at| at < total);
+        let numbers = on_page.map(|at| match self.order {
+            HistoryOrder::Newest => total - 1 - at,
+            _ => at,
+        });
+        let guesses = numbers.filter_map(|number| fold.guess(self.player, number));
+        guesses.map(|guess| Entry::new(record, guess)).collect()
+    }
+}
+
+pub struct Histories<'a> {
+    pub js: &'a JetStream,
+    pub boards: &'a Boards,
+    pub pager: &'a Pager,
+}
+
+impl Histories<'_> {
+    /// A page of guesses, and how many there are in all.
+    pub async fn read(&self, query: &Query<'_>) -> Result<(Vec<Attempt>, u64), ApiError> {
+        let record = current::game(self.js, query.game).await?;
+        let lacks_a_result = Cell::new(false);
+        let page = self.page(&record, query, &lacks_a_result).await?;
+        if !lacks_a_result.get() {
+            return Ok(page);
+        }
+        // Results have expired or been replaced since the fold read them.
+        self.boards.forget(self.js, &record);
+        self.page(&record, query, &lacks_a_result).await
+    }
+
+    async fn page(
+        &self,
+        record: &Record,
+        query: &Query<'_>,
+        lacks_a_result: &Cell<bool>,
+    ) -> Result<(Vec<Attempt>, u64), ApiError> {
+        let total = Cell::new(0);
+        let pick = |record: &Record, fold: &Fold<Player>| {
+            total.set(fold.guesses(query.player) as u64);
+            query.pick(record, fold)
+        };
+        let entries = entries(self.js, self.boards, record, pick).await?;
+        let show = async |entry: Entry| {
+            let Some(result) = self.js.get(record.stream(), entry.result_at).await? else {
+                lacks_a_result.set(true);
+                return Ok(None);
+            };
+            Ok(result.json().ok().map(|result| entry.show(record, result)))
+        };
+        let attempts = self.pager.fill(self.js, query.page, entries, show).await?;
+        Ok((attempts, total.get()))
+    }
+}
+
+/// The entries that `pick` takes from a game's fold, each as final as the backlog allows.
+pub async fn entries(
+    js: &JetStream,
+    boards: &Boards,
+    record: &Record,
+    pick: impl Fn(&Record, &Fold<Player>) -> Vec<Entry>,
+) -> Result<Vec<Entry>, Fault> {
+    let pick = |record: &Record, standings: &Standings| pick(record, standings.fold());
+    let entries = boards.with_standings(js, record, pick).await?;
+    if !entries.iter().any(Entry::awaits_backlog) {
+        return Ok(entries);
+    }
+    // The fold is read again, as it must have all that the consumer shows as done.
+    let scored_through = inspect::consumer(js).await?.done_through();
+    let mut entries = boards.with_standings(js, record, pick).await?;
+    for entry in &mut entries {
+        entry.note_scored_through(scored_through);
+    }
+    Ok(entries)
 }

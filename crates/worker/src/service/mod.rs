@@ -6,7 +6,14 @@
 mod agenda;
 mod api;
 mod boards;
+mod changes;
+mod current;
 pub mod endpoints;
+mod guessing;
 mod history;
+mod listing;
+mod lookup;
+mod pages;
 mod paying;
+mod queue;
 mod settler;

@@ -1,4 +1,5 @@
-//! Takes games whose guesses are proved through to their settlements, or holds them.
+//! Takes games whose guesses are proved through to their settlements, or holds them. An open
+//! game that has been flagged comes the same way, for a [`Look`].
 //!
 //! What a game pays is first written into its record, on condition that the record is as it was
 //! when its board was read. That one write is the decision. A cancel, a disqualification or a hold
@@ -14,10 +15,10 @@ use crate::broker::link::JetStream;
 use crate::games::bucket::{self, GAMES_AT_ONCE, Saved};
 use crate::games::settlement::{self, Added};
 use crate::games::shared_reading::{self, Game};
-use crate::games::{final_board, ledger};
+use crate::games::{course, final_board, ledger};
 use crate::model::checkpoint::{Checkpoint, Tails};
 use crate::model::final_result::FinalResult;
-use crate::model::mark::Mark;
+use crate::model::look::Look;
 use crate::model::record::Record;
 use crate::model::settling::{self, Findings, Progress, Step, Verdict};
 use crate::proof::Prover;
@@ -41,6 +42,7 @@ pub struct Payer<'a> {
 struct Examined {
     game: Game,
     findings: Findings,
+    look: Look,
 }
 
 impl Payer<'_> {
@@ -87,13 +89,7 @@ impl Payer<'_> {
     /// sign of it outside the bucket, by which the loss of its end would show.
     async fn note_last_change(&self, examined: &[Examined]) -> Result<(), Fault> {
         let revisions = examined.iter().map(|each| each.game.record.revision);
-        let sequence = revisions.max().unwrap_or_default();
-        let noted = ledger::last_change(self.js).await?.unwrap_or_default();
-        if sequence <= noted.sequence {
-            return Ok(());
-        }
-        let stamp = None;
-        ledger::note_change(self.js, Mark { sequence, stamp }).await
+        ledger::note_revision(self.js, revisions.max().unwrap_or_default()).await
     }
 
     /// The game, if it is due and has yet to be decided. One that is decided is finished here, as
@@ -111,7 +107,7 @@ impl Payer<'_> {
             proved_through: checkpoint.through,
             ..Progress::default()
         };
-        if settling::next_step(&record, progress) != Some(Step::Settle) {
+        if settling::next_step(&record, progress) != Some(Step::Examine) {
             return Ok(None);
         }
         if !record.is_decided() {
@@ -146,7 +142,7 @@ impl Payer<'_> {
         }
 
         let Game { record, board } = &game;
-        let end = record.counts_through().unwrap_or_default();
+        let end = record.counts_through().unwrap_or(checkpoint.through);
         if let Some(doubt) = checkpoint.doubt_about(record.id(), record.start(), end) {
             findings.flaw = Some(doubt.cause.clone());
         }
@@ -159,18 +155,43 @@ impl Payer<'_> {
             findings.loss =
                 Some("it has results from before its start, so an earlier record was lost");
         }
-        Ok(Examined { game, findings })
+        let look = Look::at(record, &board.tally.standings, checkpoint.through);
+        Ok(Examined {
+            game,
+            findings,
+            look,
+        })
     }
 
     /// Returns the game's id if it is to be tried again.
-    async fn conclude(
+    async fn conclude(&self, examined: Examined, now: &Tails) -> Result<Option<GameId>, Fault> {
+        let Examined {
+            game,
+            findings,
+            look,
+        } = examined;
+        let record = &game.record;
+        if record.end.is_none() {
+            let last_guess = now.of(Stream::Guesses).end;
+            course::store_look(self.js, record, &look, &findings, last_guess).await?;
+            return Ok(to_try_again(record, &findings));
+        }
+        if findings.lets_pay(record) && look.starts_clock_of(record) {
+            // That may move its end, so it is examined again in the next round.
+            course::store_late_clock(self.js, game.record, &look).await?;
+            return Ok(None);
+        }
+        self.settle_or_hold(game, findings, now).await
+    }
+
+    async fn settle_or_hold(
         &self,
-        Examined { game, mut findings }: Examined,
+        Game { mut record, board }: Game,
+        mut findings: Findings,
         now: &Tails,
     ) -> Result<Option<GameId>, Fault> {
-        let Game { mut record, board } = game;
         let standings = board.tally.standings;
-        let (Some(end), Some(mut result)) = (standings.end, FinalResult::of(&record, &standings))
+        let (Some(end), Some(mut result)) = (standings.end(), FinalResult::of(&record, &standings))
         else {
             return Ok(None);
         };
@@ -181,8 +202,8 @@ impl Payer<'_> {
                 Some("it has outlived the horizon, so its first results may have expired");
         }
         // A flawed board would differ from any, so it is compared only if it is about to pay.
-        let may_pay = findings.flaw.is_none() || record.rulings.incomplete;
-        findings.has_earlier_board = may_pay && final_board::has_rival(self.js, &result).await?;
+        findings.has_earlier_board =
+            findings.lets_pay(&record) && final_board::has_rival(self.js, &result).await?;
 
         let before = record.write();
         let verdict = settling::conclude(&mut record, end, &findings);
@@ -191,21 +212,17 @@ impl Payer<'_> {
             self.decide(record, &result).await?;
             return Ok(None);
         }
-        if let Some(flaw) = &findings.flaw {
-            warn!(game = %record.id(), "cannot settle: {flaw}");
-        }
         if record.write() != before
             && bucket::save(self.js, &mut record).await? == Saved::Yes
             && let Some(held) = record.held()
         {
             info!(game = %record.id(), code = held.code, "held: {}", held.message);
         }
-        Ok(findings.flaw.map(|_| record.id().clone()))
+        Ok(to_try_again(&record, &findings))
     }
 
     async fn decide(&self, mut record: Record, result: &FinalResult) -> Result<(), Fault> {
-        record.players = result.settlement.players;
-        record.decided = Some(result.decided());
+        record.decide(result.decided());
         if bucket::save(self.js, &mut record).await? == Saved::Outdated
             && !sabotage::is_on(Sabotage::IgnoreLateRulings)
         {
@@ -228,6 +245,13 @@ impl Payer<'_> {
             info!(game = %record.id(), players = record.players, ended_by, "settled");
         }
     }
+}
+
+/// The game's id, if it has a flaw that may pass.
+fn to_try_again(record: &Record, findings: &Findings) -> Option<GameId> {
+    let flaw = findings.flaw.as_ref()?;
+    warn!(game = %record.id(), "cannot settle: {flaw}");
+    Some(record.id().clone())
 }
 
 fn has_room(examined: &[Examined]) -> bool {

@@ -102,7 +102,7 @@ impl<'a> Settler<'a> {
 
     /// For how long there is nothing to do, unless something changes.
     fn idle_for(&self) -> Duration {
-        if self.agenda.has_closing_games() || !self.has_proved(&self.activity()) {
+        if self.agenda.has_games_to_examine() || !self.has_proved(&self.activity()) {
             return Duration::ZERO;
         }
         let Some(deadline) = self.agenda.first_deadline() else {
@@ -151,7 +151,7 @@ impl<'a> Settler<'a> {
         if !self
             .agenda
             .awaited()
-            .any(|awaits| matches!(awaits, Awaits::Deadline(_)))
+            .any(|awaits| awaits.deadline().is_some())
         {
             return Ok(false);
         }
@@ -169,8 +169,8 @@ impl<'a> Settler<'a> {
         let load = async |id| bucket::load(js, &id).await;
         let loaded = paying::for_each(due, Clone::clone, load, &mut failed).await;
         let mut records: Vec<Record> = loaded.into_iter().flatten().collect();
-        records.sort_by_key(|record| record.settings.ends_at);
-        let by_deadline = records.chunk_by_mut(|a, b| a.settings.ends_at == b.settings.ends_at);
+        records.sort_by_key(Record::deadline);
+        let by_deadline = records.chunk_by_mut(|a, b| a.deadline() == b.deadline());
         let end = async |games: &mut [Record]| {
             if let Err(fault) = ending::end_together(js, games).await {
                 warn!("cannot end games at their deadline for now: {fault}");
@@ -225,13 +225,9 @@ impl<'a> Settler<'a> {
 
     /// Whether a game needs a newer checkpoint, and its guesses have all been acknowledged.
     async fn is_a_game_waiting_for_proof(&self) -> Result<bool, Fault> {
-        let unproved = |awaits| match awaits {
-            Awaits::Outcomes { through } if through > self.prover.checkpoint.through => {
-                Some(through)
-            }
-            _ => None,
-        };
-        match self.agenda.awaited().filter_map(unproved).min() {
+        let needed = self.agenda.awaited().filter_map(Awaits::proof);
+        let unproved = needed.filter(|&through| through > self.prover.checkpoint.through);
+        match unproved.min() {
             Some(end) => Ok(inspect::consumer(self.js).await?.done_through() >= end),
             None => Ok(false),
         }
@@ -244,7 +240,7 @@ impl<'a> Settler<'a> {
         };
         let due = self
             .agenda
-            .due(Step::Settle, progress, SETTLEMENTS_PER_ROUND);
+            .due(Step::Examine, progress, SETTLEMENTS_PER_ROUND);
         if due.is_empty() {
             return Ok(false);
         }

@@ -55,7 +55,7 @@ impl StuckGames {
             match bucket::read(&item) {
                 Ok(None) => {}
                 Ok(Some(record)) if record.rules().is_ok() => {
-                    if let Some(Awaits::Deadline(time)) = settling::awaits(&record) {
+                    if let Some(time) = settling::awaits(&record).and_then(Awaits::deadline) {
                         let deadline = (time, record.id().clone());
                         self.deadlines.insert(item.subject.to_owned(), deadline);
                     }

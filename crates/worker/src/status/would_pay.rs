@@ -1,7 +1,7 @@
 //! What a held game would pay, if it were settled on its board as that stands.
 
 use anyhow::{Context, Result, bail};
-use scoring_client::{Client, Game, Page, Payout, Row};
+use scoring_client::{Client, Game, Page, Payout, Row, Void};
 use serde::Serialize;
 
 use crate::broker::fault::Fault;
@@ -29,10 +29,12 @@ impl WouldPay {
                 limit: Some(ROWS_PER_PAGE),
                 offset: Some(rows.len() as u64),
             };
-            let more = client.board(&game.settings.id, page).await?.rows;
-            let is_last = (more.len() as u64) < ROWS_PER_PAGE;
-            rows.extend(more);
-            let would_pay = Self::of(game, &rows);
+            let board = client.board(&game.settings.id, page).await?;
+            let is_last = (board.rows.len() as u64) < ROWS_PER_PAGE;
+            rows.extend(board.rows);
+            let pool = board.pool.unwrap_or(game.settings.pool);
+            let too_few = (board.players_needed > Some(0)).then_some(Void::TooFewPlayers);
+            let would_pay = Self::of(game, pool, game.void.or(too_few), &rows);
             // The paid ranks come first, so no row after an unpaid one matters.
             if is_last || would_pay.payouts.len() < rows.len() {
                 return Ok(would_pay);
@@ -49,14 +51,16 @@ impl WouldPay {
         };
         let mut board = LiveBoard::new(js, &record);
         board.refresh(js, &record, Care::Live).await?;
-        let ranks = board.tally.standings.rows_from(0);
+        let standings = &board.tally.standings;
+        let ranks = standings.rows_from(0);
         let rows: Vec<Row> = ranks.take(record.settings.weights.len()).collect();
-        Ok(Self::of(game, &rows))
+        let (pool, void) = (standings.pool(&record), standings.void(&record));
+        Ok(Self::of(game, pool, void, &rows))
     }
 
     /// `rows` are from rank 1.
-    fn of(game: &Game, rows: &[Row]) -> Self {
-        let amounts = final_result::amounts(&game.settings, game.void, rows);
+    fn of(game: &Game, pool: u64, void: Option<Void>, rows: &[Row]) -> Self {
+        let amounts = final_result::amounts(&game.settings, pool, void, rows);
         let payout = |(row, &amount)| {
             let mut payout = Payout::of(row);
             payout.amount = amount;
@@ -64,7 +68,7 @@ impl WouldPay {
         };
         Self {
             payouts: rows.iter().zip(&amounts).map(payout).collect(),
-            unpaid: game.settings.pool - amounts.iter().sum::<u64>(),
+            unpaid: pool - amounts.iter().sum::<u64>(),
         }
     }
 }

@@ -12,6 +12,7 @@ use super::api::Tally;
 use super::metrics::Metrics;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
+use crate::model::record::NEWEST_FORMAT;
 
 /// Nobody knows how many workers there are, so the answers are collected for this long.
 const ROLL_CALL: Duration = Duration::from_millis(300);
@@ -21,6 +22,8 @@ const ROLL_CALL: Duration = Duration::from_millis(300);
 pub struct Report {
     pub name: String,
     pub version: String,
+    /// The newest format of game that it reads, or 0 from a worker that is too old to say.
+    pub format: u32,
     /// Why it is not ready, if it is not.
     pub problem: Option<String>,
     pub in_flight: i64,
@@ -84,6 +87,7 @@ fn report(name: &str, metrics: &Metrics) -> Report {
     Report {
         name: name.to_owned(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
+        format: NEWEST_FORMAT,
         problem: liveness.and(metrics.health.readiness()).err(),
         in_flight: metrics.in_flight.get(),
         scored: metrics.scored.get(),

@@ -7,7 +7,7 @@ use scoring_client::to_json;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::examples::{START, definition, game, second, wordle};
+use crate::model::examples::{START, definition, game, second, wordle, written};
 
 fn settle(record: &mut Record) {
     let mut settlement = Settlement::new(&record.settings, EndedBy::Solved, 15);
@@ -104,12 +104,67 @@ fn only_classic_and_golden_codemojex_end_when_solved() {
 }
 
 #[test]
-fn a_deadline_may_not_lie_beyond_the_horizon() {
-    let minute = Some(Duration::from_secs(60));
-    assert!(check_deadline(second(65), minute, second(5)).is_ok());
-    assert!(check_deadline(second(66), None, second(5)).is_ok());
-    let refusal = check_deadline(second(66), minute, second(5)).unwrap_err();
-    assert_eq!(refusal.code, "invalid_rules");
+fn a_game_may_not_be_bound_to_outlast_the_horizon() {
+    let fits = |settings: Value| {
+        let minute = std::time::Duration::from_secs(60);
+        let checked = terms::check_horizon(&definition(settings).settings, minute, second(5));
+        checked.map_err(|refusal| assert_eq!(refusal.code, "invalid_rules"))
+    };
+    let at = |seconds| written(second(seconds));
+    for (seconds, expected) in [(65, Ok(())), (66, Err(()))] {
+        assert_eq!(fits(json!({"ends_at": at(seconds)})), expected);
+        assert_eq!(fits(json!({"starts_at": at(seconds)})), expected);
+        assert_eq!(fits(json!({"duration": seconds - 5})), expected);
+        let both = json!({"starts_at": at(30), "duration": seconds - 30});
+        assert_eq!(fits(both), expected);
+        let cut_short = json!({"ends_at": at(seconds), "duration": 9999});
+        assert_eq!(fits(cut_short), expected);
+    }
+}
+
+#[test]
+fn a_game_is_stored_in_the_oldest_format_that_can_hold_it() {
+    let format = |mut record: Record| {
+        record.write();
+        record.format
+    };
+    assert_eq!(format(game(json!({"pool_per_guess": 0}))), 1);
+    assert_eq!(format(game(json!({"review": true}))), 2);
+    for settings in [
+        json!({"starts_at": written(second(0))}),
+        json!({"max_attempts": 1}),
+        json!({"min_players": 1}),
+        json!({"duration": 1}),
+        json!({"pool_per_guess": 1}),
+        json!({"metadata": {}}),
+    ] {
+        assert_eq!(format(game(settings)), 3);
+    }
+    let mut funded = game(json!({}));
+    funded.funds.insert("a".parse().unwrap(), 1);
+    assert_eq!(format(funded), 3);
+}
+
+#[test]
+fn being_created_ending_being_held_and_settling_are_news_and_nothing_else_is() {
+    let mut record = Record::new(&definition(json!({})), &mut StdRng::seed_from_u64(1));
+    let mut is_news = |change: fn(&mut Record)| {
+        change(&mut record);
+        let is_news = record.mark_stored(1).is_some();
+        record = Record::read("key", &record.write(), 1).unwrap().unwrap();
+        is_news
+    };
+    assert!(!is_news(|_| {}));
+    assert!(is_news(|record| record.start_at(START)));
+    assert!(!is_news(|record| record.course.flag(20)));
+    assert!(is_news(|record| {
+        let by = EndedBy::Close;
+        record.end = Some(End { sequence: 20, by });
+    }));
+    assert!(is_news(|record| record.rulings.doubt("expired", false)));
+    assert!(!is_news(|_| {}));
+    assert!(!is_news(|record| record.rulings.release()));
+    assert!(is_news(settle));
 }
 
 #[test]

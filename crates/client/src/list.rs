@@ -1,0 +1,70 @@
+//! Lists of games: the request, and its answer.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::RejectionCode::Malformed;
+use crate::fields::{Field, Fields};
+use crate::page::ORDER;
+use crate::{Game, Page, Rejection, State, values};
+
+pub(crate) const STATE: Field = Field::new("state", &[], Malformed);
+pub(crate) const PREFIX: Field = Field::new("prefix", &[], Malformed);
+
+/// The order of a list of games.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ListOrder {
+    /// By id, byte by byte.
+    #[default]
+    Id,
+    /// The game that was created last comes first.
+    Newest,
+}
+
+/// The body of `game.list`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ListRequest {
+    /// Only games in this state.
+    pub state: Option<State>,
+    /// Only games whose ids start with this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<String>,
+    /// By id unless given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<ListOrder>,
+    /// Which of them.
+    #[serde(flatten)]
+    pub page: Page,
+}
+
+impl ListRequest {
+    pub(crate) fn read(request: &Fields<'_>) -> Result<Self, Rejection> {
+        Ok(Self {
+            state: request.get(&STATE, values::word)?,
+            prefix: request.get(&PREFIX, prefix)?,
+            order: request.get(&ORDER, values::word)?,
+            page: Page::read(request)?,
+        })
+    }
+}
+
+/// A pattern such as `room-*` could match no id, and an empty list would not say why.
+fn prefix(raw: &str) -> Result<String, String> {
+    let prefix = values::text_or_digits(raw)?;
+    crate::id::check_characters(&prefix).map_err(|problem| problem.to_string())?;
+    Ok(prefix.into_owned())
+}
+
+/// The answer to `game.list`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct GameList {
+    /// The games asked for.
+    pub games: Vec<Game>,
+    /// How many games match, on all pages together.
+    #[serde(default)]
+    pub total: u64,
+}

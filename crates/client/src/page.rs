@@ -1,0 +1,48 @@
+//! Parts of long answers.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::RejectionCode::Malformed;
+use crate::fields::{Field, Fields};
+use crate::{Rejection, values};
+
+pub(crate) const LIMIT: Field = Field::new("limit", &[], Malformed);
+pub(crate) const OFFSET: Field = Field::new("offset", &[], Malformed);
+pub(crate) const ORDER: Field = Field::new("order", &[], Malformed);
+
+const DEFAULT_LIMIT: u64 = 100;
+const MAX_LIMIT: u64 = 10_000;
+
+/// Which part of a long answer to give.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Page {
+    /// How many items: at most 10,000. Unless given, 100, or as many of those as fit in a reply.
+    pub limit: Option<u64>,
+    /// How many to pass over first.
+    pub offset: Option<u64>,
+}
+
+impl Page {
+    /// The first `limit` items.
+    pub fn first(limit: u64) -> Self {
+        Self {
+            limit: Some(limit),
+            offset: None,
+        }
+    }
+
+    /// The positions, from 0, of the items asked for.
+    pub fn range(self) -> std::ops::Range<usize> {
+        let offset = self.offset.unwrap_or(0).min(u32::MAX.into()) as usize;
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT) as usize;
+        offset..offset.saturating_add(limit)
+    }
+
+    pub(crate) fn read(request: &Fields<'_>) -> Result<Self, Rejection> {
+        Ok(Self {
+            limit: request.get(&LIMIT, values::whole)?,
+            offset: request.get(&OFFSET, values::whole)?,
+        })
+    }
+}
