@@ -211,6 +211,11 @@ pub fn every_game(js: &JetStream) -> String {
     format!("{}.*", js.names().root(Stream::Games))
 }
 
+/// The id of the game that a key belongs to. A key has `=` where its id has `:`.
+pub fn id_in_key(key: &str) -> String {
+    key.rsplit('.').next().unwrap_or(key).replace('=', ":")
+}
+
 /// Follows every game's record.
 pub fn follower(js: &JetStream) -> Follower {
     Follower::new(Stream::Games, every_game(js))

@@ -167,7 +167,10 @@ impl Cached {
         let ours = &self.record;
         // As when the game's key was deleted, and its id used again.
         let is_another_game = record.start() != ours.start() || record.created != ours.created;
-        if is_another_game {
+        // A fold that has followed live play may have passed over a result that the broker failed
+        // to read. What a decided game shows is final, so it is read afresh, and checked.
+        let is_newly_decided = record.is_decided() && !ours.is_decided();
+        if is_another_game || is_newly_decided {
             *self = Self::new(js, record);
         } else if (record.settled, record.revision) > (ours.settled, ours.revision) {
             self.record = record.clone();

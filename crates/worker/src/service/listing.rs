@@ -2,9 +2,7 @@
 //!
 //! A [`Catalogue`] follows the bucket and says which games are on a page. Only those are read.
 
-use std::rc::Rc;
-
-use scoring_client::{ApiError, GameList, ListRequest, Stream};
+use scoring_client::{ApiError, GameId, GameList, ListRequest, Stream};
 use tokio::sync::Mutex;
 use tracing::warn;
 
@@ -36,8 +34,9 @@ impl Lister {
         request: &ListRequest,
     ) -> Result<GameList, ApiError> {
         let Found { ids, total } = self.0.lock().await.find(js, request).await?;
-        let view = async |id: Rc<str>| {
-            let key = format!("{}.{id}", js.names().root(Stream::Games));
+        let ids = ids.iter().filter_map(|id| id.parse().ok()).collect();
+        let view = async |id: GameId| {
+            let key = js.names().game(&id);
             let stored = match checked_read::last(js, Stream::Games, &key).await {
                 Err(fault) if fault.is_about_one_record() => {
                     warn!("a list of games lacks one: {fault}");
@@ -48,7 +47,7 @@ impl Lister {
             let record = stored.and_then(|stored| bucket::read(&Item::of(&stored)).ok()?);
             let Some(record) = record else {
                 // A purge leaves nothing for the follower to see.
-                self.0.lock().await.catalogue.remove(&id);
+                self.0.lock().await.catalogue.remove(id.as_str());
                 return Ok(None);
             };
             // It may have moved on just now.
@@ -73,9 +72,7 @@ impl Index {
     async fn find(&mut self, js: &JetStream, request: &ListRequest) -> Result<Found, Fault> {
         let note = |item: Item<'_>| match bucket::read(&item) {
             Ok(Some(record)) => self.catalogue.note(&record),
-            _ => self
-                .catalogue
-                .remove(item.subject.rsplit('.').next().unwrap_or_default()),
+            _ => self.catalogue.remove(&bucket::id_in_key(item.subject)),
         };
         match self.follower.exhaust(js, note).await {
             // The other games can still be listed, and the next list tries for that one again.
