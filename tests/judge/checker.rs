@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::evidence::{Evidence, Stored};
 use super::model::{self, Expected};
-use super::referee::{self, Turn};
+use super::referee;
+use super::turns::Turn;
 
 /// Each violation starts with its kind: `lost`, `doubled`, `wrong`, `orphaned` or `mispaid`.
 pub fn check(evidence: &Evidence) -> Vec<String> {
@@ -124,7 +125,7 @@ impl Checker<'_> {
                 // Either of two guesses under one id may win, and the other is then a conflict.
                 Some(result) if result.body != body.as_bytes() => Some("id_conflict"),
                 Some(&result) => {
-                    self.claim(result, sequence);
+                    self.claim(result, guess);
                     None
                 }
             },
@@ -140,8 +141,9 @@ impl Checker<'_> {
         }
     }
 
-    /// The guess at `sequence` is one of the copies that `result` is right for.
-    fn claim(&mut self, result: &Stored, sequence: u64) {
+    /// `guess` is one of the copies that `result` is right for.
+    fn claim(&mut self, result: &Stored, guess: &Stored) {
+        let (sequence, time) = (guess.sequence, guess.time);
         if result.answers() == sequence {
             self.unclaimed_results.remove(&*result.subject);
         }
@@ -150,7 +152,11 @@ impl Checker<'_> {
         result.as_object_mut().unwrap().remove("positions");
         if let Some(game) = result["game"].as_str() {
             let turns = self.turns.entry(game.to_owned()).or_default();
-            turns.push(Turn { sequence, result });
+            turns.push(Turn {
+                sequence,
+                time,
+                result,
+            });
         }
     }
 

@@ -19,12 +19,14 @@ pub struct Dealt {
     /// If it was closed: the newest sequence that was confirmed before the close was first sent,
     /// and the stream's position after its reply.
     pub closed_between: Option<(u64, u64)>,
-    /// Whether the close was first sent when the deadline had passed on every clock.
-    pub is_closed_late: bool,
+    /// The time on the slowest clock when the close was first sent, if that is known.
+    pub closed_at: Option<OffsetDateTime>,
     /// Whether a `game.cancel` succeeded.
     pub is_cancelled: bool,
     /// The players for whom a `game.disqualify` succeeded.
     pub disqualified: BTreeSet<String>,
+    /// The amounts for which a `game.fund` succeeded, by id.
+    pub funds: BTreeMap<String, u64>,
 }
 
 impl Dealt {
@@ -33,9 +35,10 @@ impl Dealt {
             definition,
             start,
             closed_between: None,
-            is_closed_late: false,
+            closed_at: None,
             is_cancelled: false,
             disqualified: BTreeSet::new(),
+            funds: BTreeMap::new(),
         }
     }
 
@@ -44,8 +47,25 @@ impl Dealt {
     }
 
     pub fn ends_at(&self) -> Option<OffsetDateTime> {
-        let text = self.definition["ends_at"].as_str()?;
+        self.time("ends_at")
+    }
+
+    pub fn time(&self, setting: &str) -> Option<OffsetDateTime> {
+        let text = self.definition[setting].as_str()?;
         Some(OffsetDateTime::parse(text, &Rfc3339).unwrap())
+    }
+
+    pub fn number(&self, setting: &str) -> Option<u64> {
+        self.definition[setting].as_u64()
+    }
+
+    /// Takes in the reply to a `game.fund`. Returns false for one that no fund may get.
+    pub fn note_fund(&mut self, request: &Value, reply: &Value) -> bool {
+        if reply["error"].is_null() {
+            let id = request["id"].as_str().unwrap().to_owned();
+            self.funds.insert(id, request["amount"].as_u64().unwrap());
+        }
+        reply["error"].is_null() || reply["error"]["code"] == "game_ended"
     }
 }
 
@@ -75,4 +95,31 @@ pub fn definition(number: u64, ends_at: Option<OffsetDateTime>, random: &mut Rng
         game["ends_at"] = json!(ends_at.format(&Rfc3339).unwrap());
     }
     game
+}
+
+/// Leaves a third of all games plain, and gives each of the others any mix of the further settings.
+/// Only with a `starts_at` to choose does it set anything that goes by the clock.
+pub fn add_settings(game: &mut Value, starts_at: Option<OffsetDateTime>, random: &mut Rng) {
+    if random.u8(..3) == 0 {
+        return;
+    }
+    let mut choices = vec![
+        ("max_attempts", json!(random.u8(1..=3))),
+        ("min_players", json!(random.u8(1..=6))),
+        ("pool_per_guess", json!(random.u8(1..100))),
+        ("metadata", json!({"room": random.u16(..)})),
+    ];
+    if let Some(starts_at) = starts_at {
+        choices.push(("starts_at", json!(starts_at.format(&Rfc3339).unwrap())));
+        choices.push(("duration", json!(1)));
+    }
+    for (setting, value) in choices {
+        if random.bool() {
+            game[setting] = value;
+        }
+    }
+}
+
+pub fn fund(game: &str, random: &mut Rng) -> Value {
+    json!({"game": game, "id": format!("f{}", random.u64(..)), "amount": random.u64(1..1000)})
 }

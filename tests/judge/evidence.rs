@@ -22,6 +22,8 @@ pub struct Evidence {
     pub settlements: Vec<Stored>,
     /// The API's answer to `board`, by game.
     pub boards: BTreeMap<String, Value>,
+    /// The entries that the API has given out as `final`, at any time, by game.
+    pub final_entries: BTreeMap<String, Vec<Value>>,
 }
 
 impl Evidence {

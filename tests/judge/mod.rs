@@ -3,11 +3,12 @@
 //!
 //! `deal` and `writer` make up the games and the guesses. After the run, `checker` holds the
 //! `evidence` to the guarantees: it scores each guess again with `model`, and has `referee` play
-//! each game again.
+//! each game again, with the `turns` that count.
 
 pub mod checker;
 pub mod deal;
 pub mod evidence;
 pub mod model;
 mod referee;
+mod turns;
 pub mod writer;

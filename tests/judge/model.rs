@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::deal::Games;
+use super::deal::{Dealt, Games};
 use super::evidence::Stored;
 
 pub enum Expected {
@@ -20,7 +20,10 @@ pub fn expect(stored: &Stored, games: &Games) -> Expected {
         return Expected::Rejection("malformed");
     };
     let (id, game) = (message["id"].as_str().unwrap(), message["game"].as_str());
-    let rules = match game.map(|id| games.get(id).filter(|game| game.start < stored.sequence)) {
+    let has_started = |game: &&Dealt| {
+        game.start < stored.sequence && game.time("starts_at").is_none_or(|at| at <= stored.time)
+    };
+    let rules = match game.map(|id| games.get(id).filter(has_started)) {
         None => &message,
         Some(Some(game)) => &game.definition,
         Some(None) => return Expected::Rejection("unknown_game"),

@@ -9,12 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::deal::Dealt;
 use super::evidence::Evidence;
-
-/// A copy of a guess whose result stands.
-pub struct Turn {
-    pub sequence: u64,
-    pub result: Value,
-}
+use super::turns::{self, Turn};
 
 struct Player<'a> {
     name: &'a Value,
@@ -43,26 +38,22 @@ pub fn judge(
     let settlement = settlement.json();
     let kind = game.definition["type"].as_str().unwrap_or("classic");
 
-    let (mut end, mut ended_by) = close_or_deadline(evidence, game, &settlement);
-    let is_barred = |turn: &Turn| {
-        game.disqualified
-            .contains(turn.result["player"].as_str().unwrap())
+    let course = turns::course(evidence, game, turns, &settlement);
+    let mut counted = course.paid_for.clone();
+    counted.retain(|turn| !game.disqualified.contains(turn.player()));
+    let players = rank(&counted);
+
+    let from_guesses = game.number("pool_per_guess").unwrap_or(0) * course.paid_for.len() as u64;
+    let pool = game.number("pool").unwrap() + game.funds.values().sum::<u64>() + from_guesses;
+    // A cancel also succeeds on a game that is void already.
+    let void = match (game.is_cancelled, course.has_too_few_players) {
+        (true, true) if settlement["void"] == "too_few_players" => Some("too_few_players"),
+        (true, _) => Some("cancelled"),
+        (false, true) => Some("too_few_players"),
+        (false, false) => None,
     };
-    // A disqualified player's perfect guess may have ended the game first, and that end stays.
-    let ends_it = |turn: &&Turn| {
-        let is_claimed =
-            settlement["end_sequence"] == turn.sequence && settlement["ended_by"] == "solved";
-        turn.result["total"] == 600 && (!is_barred(turn) || is_claimed)
-    };
-    let first_perfect = turns.iter().find(ends_it);
-    if let Some(turn) = first_perfect.filter(|turn| turn.sequence <= end && kind != "blind") {
-        (end, ended_by) = (turn.sequence, "solved");
-    }
-    let counted = turns.iter().take_while(|turn| turn.sequence <= end);
-    let players = rank(counted.filter(|turn| !is_barred(turn)));
-    let pool = game.definition["pool"].as_u64().unwrap();
     let mut amounts = divide(pool, kind, &game.definition["weights"], &players);
-    if game.is_cancelled {
+    if void.is_some() {
         amounts.clear();
     }
 
@@ -75,7 +66,7 @@ pub fn judge(
         });
         if at < amounts.len() {
             payouts.push(row.clone());
-        } else if kind == "golden" && !game.is_cancelled {
+        } else if kind == "golden" && void.is_none() {
             row["clips"] = json!(player.score.unwrap() / 10);
         }
         row["attempts"] = json!(player.attempts);
@@ -88,16 +79,18 @@ pub fn judge(
 
     let disqualified = Some(&game.disqualified).filter(|players| !players.is_empty());
     let comparisons = [
-        ("end", &settlement["end_sequence"], json!(end)),
-        ("ended_by", &settlement["ended_by"], json!(ended_by)),
+        ("end", &settlement["end_sequence"], json!(course.end)),
+        ("ended_by", &settlement["ended_by"], json!(course.ended_by)),
+        ("pool", &settlement["pool"], json!(pool)),
+        (
+            "metadata",
+            &settlement["metadata"],
+            game.definition["metadata"].clone(),
+        ),
         ("payouts", &settlement["payouts"], json!(payouts)),
         ("unpaid", &settlement["unpaid"], json!(unpaid)),
         ("players", &settlement["players"], json!(players.len())),
-        (
-            "void",
-            &settlement["void"],
-            json!(game.is_cancelled.then_some("cancelled")),
-        ),
+        ("void", &settlement["void"], json!(void)),
         (
             "disqualified",
             &settlement["disqualified"],
@@ -111,48 +104,32 @@ pub fn judge(
             json!(commitment),
         ),
     ];
-    let (what, actual, expected) = comparisons
+    let difference = comparisons
         .into_iter()
         .chain(board.map(|board| ("board", &board["rows"], json!(rows))))
-        .find(|(_, actual, expected)| *actual != expected)?;
-    Some(format!("has {what} {actual}, not {expected}"))
-}
-
-/// Where the game ends if nobody solves it, and by what.
-///
-/// A close lands somewhere between its request and its reply, and so may or may not come before a
-/// deadline. Within those bounds the settlement's word is taken.
-fn close_or_deadline(evidence: &Evidence, game: &Dealt, settlement: &Value) -> (u64, &'static str) {
-    let deadline = game.ends_at().map(|ends_at| {
-        let since_start = evidence
-            .guesses
-            .iter()
-            .skip_while(|guess| guess.sequence <= game.start);
-        let in_time = since_start.take_while(|guess| guess.time < ends_at);
-        in_time.last().map_or(game.start, |guess| guess.sequence)
-    });
-    let Some((earliest, latest)) = game.closed_between else {
-        return (
-            deadline.expect("a game is closed or has a deadline"),
-            "deadline",
-        );
-    };
-    let claimed = settlement["end_sequence"].as_u64().unwrap();
-    let close = claimed.clamp(earliest, latest.max(earliest));
-    match deadline {
-        Some(deadline) if deadline < close || game.is_closed_late => (deadline, "deadline"),
-        Some(deadline) if deadline == close && settlement["ended_by"] == "deadline" => {
-            (deadline, "deadline")
-        }
-        _ => (close, "close"),
+        .find(|(_, actual, expected)| *actual != expected);
+    match difference {
+        Some((what, actual, expected)) => Some(format!("has {what} {actual}, not {expected}")),
+        None => wrong_entry(evidence.final_entries.get(game.id())?, &counted),
     }
 }
 
-fn rank<'a>(turns: impl Iterator<Item = &'a Turn>) -> Vec<Player<'a>> {
+/// Says which entry was given out as final and is wrong, if one is.
+fn wrong_entry(entries: &[Value], counted: &[&Turn]) -> Option<String> {
+    let ids: HashSet<_> = counted.iter().map(|turn| &turn.result["id"]).collect();
+    let is_wrong = |entry: &&Value| entry["counted"] != ids.contains(&entry["id"]);
+    Some(format!(
+        "has had a wrong final entry {}",
+        entries.iter().find(is_wrong)?
+    ))
+}
+
+fn rank<'a>(turns: &[&'a Turn]) -> Vec<Player<'a>> {
     let mut players = Vec::<Player<'_>>::new();
-    let mut ids = HashSet::new();
-    // Only the earliest copy of each guess is a turn.
-    for Turn { sequence, result } in turns.filter(|turn| ids.insert(turn.result["id"].as_str())) {
+    for Turn {
+        sequence, result, ..
+    } in turns
+    {
         let name = &result["player"];
         if players.iter().all(|player| player.name != name) {
             players.push(Player {

@@ -1,4 +1,4 @@
-//! The rules in docs/games.md that are about the API's answers, with one worker and no faults. The
+//! The rules in the manual that are about the API's answers, with one worker and no faults. The
 //! rules that decide a game have their tests beside them, in the worker's `model/`.
 
 use async_nats::service::NATS_SERVICE_ERROR_CODE;
@@ -193,7 +193,7 @@ fn each_error_has_its_header_code() {
                 "invalid_secret",
                 "400",
             ),
-            ("game.list", json!({}), "too_large", "400"),
+            ("game.list", json!({"limit": 20}), "too_large", "400"),
         ] {
             let reply = service.call(endpoint, &request).await;
             let body: Value = serde_json::from_slice(&reply.payload).unwrap();

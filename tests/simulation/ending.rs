@@ -34,6 +34,10 @@ impl Ending<'_> {
             }
         }
         self.wait_until_proved().await;
+        // While results are lost, a history cannot be right.
+        if self.story != Story::Ordinary {
+            self.service.final_entries.take();
+        }
         let mut boards = BTreeMap::new();
         let has_board = |id: &&String| !self.is_excused(id) && !self.has_lost_its_board(id);
         for id in games.keys().filter(has_board) {
@@ -41,6 +45,10 @@ impl Ending<'_> {
                 id.clone(),
                 self.service.ask("board", &json!({"game": id})).await,
             );
+            if self.story != Story::Expiry {
+                let history = self.service.ask("history", &json!({"game": id})).await;
+                self.service.note_entries(id, &history["guesses"]);
+            }
         }
         // Again, as a copy of a guess that was delayed may arrive at any time.
         self.wait_until_proved().await;
@@ -54,6 +62,7 @@ impl Ending<'_> {
             rejections: all(Stream::Rejected),
             settlements: all(Stream::Settlements),
             boards,
+            final_entries: self.service.final_entries.take(),
         };
         self.check_holds();
         self.check_payments();
@@ -69,7 +78,8 @@ impl Ending<'_> {
 
     async fn see_settled(&mut self, game: &Dealt) {
         let id = game.id();
-        if game.closed_between.is_none() && game.ends_at().is_none() {
+        let has_clock = !stored::record(self.world, id)["course"]["closes_at"].is_null();
+        if game.closed_between.is_none() && game.ends_at().is_none() && !has_clock {
             self.service.close(&game.definition).await;
         }
         while stored::body(self.world, Stream::Settlements, id).is_null() {

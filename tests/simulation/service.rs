@@ -1,7 +1,10 @@
-//! A game service: it opens and closes games, publishes guesses and asks for boards, and sends each
-//! again until it is answered.
+//! A game service: it hosts games, sends guesses and asks for boards, and sends each again until it
+//! is answered.
+
+mod hosting;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_nats::service::NATS_SERVICE_ERROR_CODE;
@@ -10,18 +13,18 @@ use fastrand::Rng;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
+use scoring_client::Stream;
 use scoring_client::jetstream::Requester;
-use scoring_client::{Stream, to_json};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::faults::wait;
-use super::nats::cluster::NODE_SKEW;
 use super::nats::link::World;
-use super::nats::messages::{Millis, clock};
+use super::nats::messages::Millis;
+use super::stored;
 use crate::broker::link::JetStream;
 use crate::broker::pull;
-use crate::judge::deal::{self, Dealt, Games};
+use crate::judge::deal::{self, Games};
 use crate::judge::evidence::Confirmed;
 use crate::judge::writer::Writer;
 
@@ -44,6 +47,8 @@ pub struct Service {
     pub games: RefCell<Games>,
     /// The boards that said that they were final.
     pub final_boards: RefCell<Vec<Value>>,
+    /// The entries that said that they were final, by game.
+    pub final_entries: RefCell<BTreeMap<String, Vec<Value>>>,
     /// Promises that an answer broke, in the checker's form.
     pub violations: RefCell<Vec<String>>,
 }
@@ -59,6 +64,7 @@ impl Service {
             confirmed: RefCell::default(),
             games: RefCell::default(),
             final_boards: RefCell::default(),
+            final_entries: RefCell::default(),
             violations: RefCell::default(),
         }
     }
@@ -80,7 +86,12 @@ impl Service {
         });
         let guesses = every(200, until, random.fork(), |random| {
             let burst = self.write_burst(random);
-            join_all(burst.into_iter().map(|guess| self.publish(guess)))
+            let by_call = burst.len() <= RUSH && random.u8(..4) == 0;
+            join_all(
+                burst
+                    .into_iter()
+                    .map(move |guess| self.send(guess, by_call)),
+            )
         });
         let questions = every(800, until, random.fork(), |random| {
             self.look_at_a_game(random.fork())
@@ -93,7 +104,7 @@ impl Service {
     }
 
     /// Calls the workers' API until it gives an answer that is not "ask again".
-    pub async fn call(&self, endpoint: &str, body: &Value) -> Message {
+    pub async fn call(&self, endpoint: &str, body: &(impl ToString + ?Sized)) -> Message {
         loop {
             if let Ok(reply) = self.try_call(endpoint, body).await
                 && pull::header(&reply, NATS_SERVICE_ERROR_CODE) != Some("503")
@@ -107,127 +118,13 @@ impl Service {
     pub async fn try_call(
         &self,
         endpoint: &str,
-        body: &Value,
+        body: &(impl ToString + ?Sized),
     ) -> Result<Message, RequestErrorKind> {
         let request = Request::new()
-            .payload(to_json(body))
+            .payload(body.to_string().into())
             .timeout(Some(PATIENCE));
         let subject = self.js.names().api(endpoint).into();
         self.js.nats().round_trip(subject, request).await
-    }
-
-    /// A game is closed, or runs into its deadline, or has the two race each other.
-    async fn host_game(&self, number: u64, mut random: Rng) {
-        let length = random.u64(200..2500);
-        let has_deadline = random.bool() && self.sets_deadlines.get();
-        let ends_at = has_deadline.then(|| clock(self.world.lock().now() + length, 0));
-        let mut game = deal::definition(number, ends_at, &mut random);
-        if random.u8(..8) == 0 {
-            game["review"] = json!(true);
-        }
-        self.create(&game).await;
-        wait(length - random.u64(..200)).await;
-        if random.u8(..8) == 0 {
-            self.rule_on(&game, &mut random).await;
-        }
-        match random.u8(..6) {
-            _ if !has_deadline => self.close(&game).await,
-            0 | 1 => self.close(&game).await,
-            2 => {
-                wait(1000).await;
-                self.close(&game).await;
-            }
-            _ => {}
-        }
-        // Somebody finds the secret just in time, or just too late.
-        if random.bool() {
-            wait(random.u64(..600)).await;
-            self.solve(&game).await;
-        }
-        // This races the settler.
-        if random.u8(..3) == 0 {
-            wait(random.u64(..300)).await;
-            self.rule_on(&game, &mut random).await;
-        }
-    }
-
-    /// Opens a game that stays open until somebody else closes it.
-    pub async fn open_game(&self, random: &mut Rng) {
-        let number = self.games.borrow().len() as u64;
-        self.create(&deal::definition(number, None, random)).await;
-    }
-
-    /// Cancels the game, or disqualifies one of its players.
-    async fn rule_on(&self, game: &Value, random: &mut Rng) {
-        let id = game["id"].as_str().unwrap();
-        let player = random
-            .choice([None, Some("solver"), Some("p0"), Some("p1")])
-            .unwrap();
-        let view = match player {
-            None => self.end(id, "game.cancel").await,
-            Some(player) => {
-                self.ask("game.disqualify", &json!({"game": id, "player": player}))
-                    .await
-            }
-        };
-        if view["error"]["code"] == "game_settled" {
-            return;
-        }
-        let mut games = self.games.borrow_mut();
-        let game = games.get_mut(id).unwrap();
-        match player {
-            None => game.is_cancelled = true,
-            Some(player) => drop(game.disqualified.insert(player.to_owned())),
-        }
-    }
-
-    async fn solve(&self, game: &Value) {
-        let guess = json!({
-            "id": "solution", "game": game["id"], "player": "solver", "guess": game["secret"],
-        });
-        self.publish(guess.to_string()).await;
-    }
-
-    async fn create(&self, definition: &Value) {
-        let id = definition["id"].as_str().unwrap();
-        // It is listed before it exists, so that some guesses race its creation.
-        let game = Dealt::new(definition.clone(), u64::MAX);
-        self.games.borrow_mut().insert(id.to_owned(), game);
-
-        let earliest = self.last_confirmed();
-        let view = self.ask("game.create", definition).await;
-        let start = view["start_sequence"].as_u64();
-        if !start.is_some_and(|start| (earliest..=self.position()).contains(&start)) {
-            self.report(format!("creating {id} after guess {earliest} gave {view}"));
-        }
-        self.games.borrow_mut().get_mut(id).unwrap().start = start.unwrap_or(earliest);
-    }
-
-    pub async fn close(&self, definition: &Value) {
-        self.end(definition["id"].as_str().unwrap(), "game.close")
-            .await;
-    }
-
-    /// Sends a request that ends a game.
-    async fn end(&self, id: &str, endpoint: &str) -> Value {
-        let earliest = self.last_confirmed();
-        let slowest_clock = clock(self.world.lock().now(), -NODE_SKEW);
-        let view = self.ask(endpoint, &json!({"game": id})).await;
-        if view["error"]["code"] == "game_settled" {
-            return view;
-        }
-        if view["state"] != "closing" && view["state"] != "settled" {
-            self.report(format!("{endpoint} of {id} gave {view}"));
-        }
-        let mut games = self.games.borrow_mut();
-        let game = games.get_mut(id).unwrap();
-        if game.closed_between.is_none() {
-            game.closed_between = Some((earliest, self.position()));
-            game.is_closed_late = game
-                .ends_at()
-                .is_some_and(|ends_at| ends_at <= slowest_clock);
-        }
-        view
     }
 
     pub fn write_burst(&self, random: &mut Rng) -> Vec<String> {
@@ -246,6 +143,48 @@ impl Service {
             1..16 => (0..RUSH).map(|_| writer.next_for(newest)).collect(),
             16..1000 => vec![writer.next_for(newest)],
             _ => (0..random.u8(1..=2)).map(|_| writer.next(&games)).collect(),
+        }
+    }
+
+    async fn send(&self, guess: String, by_call: bool) {
+        if !by_call {
+            return self.publish(guess).await;
+        }
+        let reply = self.call("guess", &guess).await;
+        let entry: Value = serde_json::from_slice(&reply.payload).unwrap();
+        let stream = stored::all(&self.world, Stream::Guesses);
+        let Some(copy) = stream.iter().find(|copy| copy.body == guess.as_bytes()) else {
+            return self.report(format!("{guess} got {entry}, and is not on the stream"));
+        };
+        let sent: Value = serde_json::from_str(&guess).unwrap_or_default();
+        if entry["error"].is_null()
+            && (&entry["id"], &entry["guess"]) != (&sent["id"], &sent["guess"])
+        {
+            self.report(format!("{guess} got another's entry, {entry}"));
+        }
+        if let Some(game) = sent["game"].as_str() {
+            self.check_seal(game, &entry);
+            self.note_entries(game, &json!([entry]));
+        }
+        self.confirmed.borrow_mut().insert(copy.sequence, guess);
+    }
+
+    pub fn note_entries(&self, game: &str, entries: &Value) {
+        let entries = entries.as_array().into_iter().flatten();
+        let mut noted = self.final_entries.borrow_mut();
+        let of_game = noted.entry(game.to_owned()).or_default();
+        of_game.extend(entries.filter(|entry| entry["final"] == true).cloned());
+    }
+
+    fn check_seal(&self, game: &str, answer: &Value) {
+        let games = self.games.borrow();
+        let is_blind = games
+            .get(game)
+            .is_some_and(|it| it.definition["type"] == "blind");
+        let text = answer.to_string();
+        let shows_scores = text.contains("\"percentage\"") || text.contains("\"score\"");
+        if shows_scores && is_blind && !self.has_settled(game) {
+            self.report(format!("blind game {game} was opened early: {answer}"));
         }
     }
 
@@ -279,10 +218,11 @@ impl Service {
         else {
             return;
         };
-        let (endpoint, request) = match random.u8(..5) {
+        let (endpoint, request) = match random.u8(..6) {
             0 => ("history", json!({"game": game.id(), "player": "p0"})),
             1 => ("result", json!({"game": game.id(), "id": "solution"})),
             2 => ("game.list", json!({})),
+            3 => ("history", json!({"game": game.id(), "order": "newest"})),
             _ => ("board", json!({"game": game.id()})),
         };
         // It gives up at a refusal, as a board that was lost may never come back.
@@ -291,15 +231,8 @@ impl Service {
         };
         let answer: Value = serde_json::from_slice(&reply.payload).unwrap();
 
-        let shows_scores = ["\"total\"", "\"score\""]
-            .iter()
-            .any(|key| answer.to_string().contains(key));
-        if shows_scores && game.definition["type"] == "blind" && !self.has_settled(game.id()) {
-            self.report(format!(
-                "{endpoint} opened blind game {} early: {answer}",
-                game.id()
-            ));
-        }
+        self.check_seal(game.id(), &answer);
+        self.note_entries(game.id(), &answer["guesses"]);
         if endpoint == "board" && answer["state"] == "settled" {
             self.final_boards.borrow_mut().push(answer);
         }

@@ -229,8 +229,9 @@ fn keep_to_record(game: &mut Dealt, record: &Value, kept_through: u64) {
     game.start = game.start.min(kept_through);
     if record["end"].is_null() {
         game.closed_between = None;
-        game.is_closed_late = false;
+        game.closed_at = None;
     }
+    game.funds.retain(|id, _| record["funds"].get(id).is_some());
     let rulings = &record["rulings"];
     game.is_cancelled &= rulings["void"] == json!("cancelled");
     game.disqualified

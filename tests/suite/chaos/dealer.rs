@@ -1,32 +1,47 @@
-//! Opens and closes games all through a run, so that every fault finds some game in mid-settlement.
+//! Opens, funds and closes games all through a run, so that every fault finds some game in
+//! mid-settlement.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
 use tokio::time::sleep;
 
 use super::load::State;
-use crate::judge::deal::{Dealt, definition};
+use crate::judge::deal::{self, Dealt};
 use crate::support::Bus;
 
 /// Every third game has a deadline, this long after it is created.
 const TIMED_GAME: Duration = Duration::from_millis(900);
+
+/// A game with a `starts_at` has it this long after it is created.
+const LATE_START: Duration = Duration::from_millis(200);
+
+/// Each round funds so many of the newest games, of which some are just ending.
+const FUNDED_GAMES: usize = 4;
 
 pub async fn deal(bus: Bus, state: Arc<Mutex<State>>, mut random: Rng) {
     for number in 0_u64.. {
         let finished = state.lock().unwrap().finished;
         if !finished {
             let is_timed = number.is_multiple_of(3);
-            let ends_at = is_timed.then(|| OffsetDateTime::now_utc() + TIMED_GAME);
-            create(&bus, &state, definition(number, ends_at, &mut random)).await;
+            let now = OffsetDateTime::now_utc();
+            let mut game =
+                deal::definition(number, is_timed.then_some(now + TIMED_GAME), &mut random);
+            deal::add_settings(&mut game, Some(now + LATE_START), &mut random);
+            create(&bus, &state, game.clone()).await;
             sleep(Duration::from_millis(400)).await;
+            guess_by_call(&bus, &state, &game).await;
         }
         let open = |(id, game): (&String, &Dealt)| {
-            (game.closed_between.is_none() && game.ends_at().is_none()).then(|| id.clone())
+            // A game with a duration gets every chance to run out.
+            let has_clock = game.number("duration").is_some() && !finished;
+            let needs_close = game.ends_at().is_none() && !has_clock;
+            (game.closed_between.is_none() && needs_close).then(|| id.clone())
         };
         let mut open: Vec<_> = state
             .lock()
@@ -36,9 +51,24 @@ pub async fn deal(bus: Bus, state: Arc<Mutex<State>>, mut random: Rng) {
             .filter_map(open)
             .collect();
         open.truncate(open.len().saturating_sub(if finished { 0 } else { 2 }));
-        for id in open {
-            close(&bus, &state, &id).await;
-        }
+        let closes = async {
+            for id in open {
+                close(&bus, &state, &id).await;
+            }
+        };
+        let ids: Vec<_> = state
+            .lock()
+            .unwrap()
+            .games
+            .keys()
+            .rev()
+            .take(FUNDED_GAMES)
+            .cloned()
+            .collect();
+        let funds = ids
+            .iter()
+            .map(|id| fund(&bus, &state, deal::fund(id, &mut random)));
+        tokio::join!(closes, join_all(funds));
         if finished {
             return;
         }
@@ -63,6 +93,25 @@ async fn create(bus: &Bus, state: &Mutex<State>, definition: Value) {
             state.games.insert(id, Dealt::new(definition, start));
             return;
         }
+    }
+}
+
+/// Tried once. The checker holds whatever gets on the stream to the guarantees.
+async fn guess_by_call(bus: &Bus, state: &Mutex<State>, game: &Value) {
+    let mut code = game["secret"].as_array().unwrap().clone();
+    code.swap(0, 1);
+    let guess = json!({"game": game["id"], "id": "call", "player": "p0", "guess": code});
+    if !state.lock().unwrap().paused {
+        bus.try_request("scoring.api.guess", guess.to_string())
+            .await;
+    }
+}
+
+async fn fund(bus: &Bus, state: &Mutex<State>, request: Value) {
+    let reply = bus.ask("game.fund", request.clone()).await;
+    let State { era, games, .. } = &mut *state.lock().unwrap();
+    if let Some(game) = games.get_mut(request["game"].as_str().unwrap()) {
+        assert!(game.note_fund(&request, &reply) || *era > 0, "{reply}");
     }
 }
 

@@ -30,7 +30,7 @@ pub struct State {
     pub era: u32,
     writer: Writer,
     rush_to: u64,
-    paused: bool,
+    pub paused: bool,
     pub finished: bool,
 }
 

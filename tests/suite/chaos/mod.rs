@@ -196,9 +196,14 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
 /// Waits until every game has settled, and reads everything back.
 async fn gather(bus: &Bus, confirmed: Confirmed, games: Games) -> Evidence {
     let mut boards = BTreeMap::new();
+    let mut final_entries = BTreeMap::new();
     for id in games.keys() {
         bus.settlement(id).await;
         boards.insert(id.clone(), bus.ask("board", json!({"game": id})).await);
+        let history = bus
+            .ask("history", json!({"game": id, "order": "newest"}))
+            .await;
+        final_entries.insert(id.clone(), history["guesses"].as_array().unwrap().clone());
     }
     let mut results = bus.all("RESULTS").await;
     results.extend(bus.all("SEALED").await);
@@ -210,6 +215,7 @@ async fn gather(bus: &Bus, confirmed: Confirmed, games: Games) -> Evidence {
         rejections: bus.all("REJECTED").await,
         settlements: bus.all("SETTLEMENTS").await,
         boards,
+        final_entries,
     }
 }
 
