@@ -36,7 +36,7 @@ pub async fn measure(
     mut report: impl FnMut(Figures) -> Result<()>,
 ) -> Result<()> {
     site.reset().await?;
-    load::create_games(&site.js, 1).await?;
+    load::create_games(&site.js, 0..1).await?;
     let client = site.connection.client().await?;
     let mut game = Game {
         client: client.with_timeout(REBUILD_TIMEOUT),

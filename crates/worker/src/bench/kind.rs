@@ -35,7 +35,7 @@ impl Kind {
     pub async fn prepare(self, site: &Site) -> Result<()> {
         site.reset().await?;
         if self == Self::Games {
-            load::create_games(&site.js, GAMES).await?;
+            load::create_games(&site.js, 0..GAMES).await?;
         }
         Ok(())
     }

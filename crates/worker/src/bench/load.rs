@@ -1,18 +1,19 @@
 //! The guesses that benchmarks send, and the wait for them to be scored.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use async_nats::HeaderMap;
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::{Definition, Stream};
 use tokio::time::{Instant, sleep};
 
 use super::contender::Contender;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::games::bucket;
+use crate::games::bucket::{self, GAMES_AT_ONCE};
 
 const IN_FLIGHT: usize = 512;
 const POLL: Duration = Duration::from_millis(10);
@@ -53,11 +54,18 @@ pub fn in_game(n: u64, game: u64, player: u64) -> Bytes {
     .into()
 }
 
-pub async fn create_games(js: &JetStream, count: u64) -> Result<()> {
-    for game in 0..count {
-        let definition = format!(r#"{{"id":"G{game}","type":"golden","secret":{SECRET}}}"#);
-        bucket::create(js, &Definition::parse(definition.as_bytes())?).await?;
-    }
+pub async fn create_games(js: &JetStream, numbers: Range<u64>) -> Result<()> {
+    let creations = stream::iter(numbers).map(|number| create_game(js, number, ""));
+    creations
+        .buffer_unordered(GAMES_AT_ONCE)
+        .try_collect()
+        .await
+}
+
+/// `settings` are more fields of its definition, each with a comma after it.
+pub async fn create_game(js: &JetStream, number: u64, settings: &str) -> Result<()> {
+    let definition = format!(r#"{{"id":"G{number}","type":"golden",{settings}"secret":{SECRET}}}"#);
+    bucket::create(js, &Definition::parse(definition.as_bytes())?).await?;
     Ok(())
 }
 

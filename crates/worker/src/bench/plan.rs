@@ -15,6 +15,10 @@ pub struct Plan {
     #[arg(long, value_name = "N", default_value_t = 200_000)]
     #[arg(value_parser = clap::value_parser!(u64).range(1000..))]
     pub guesses: u64,
+    /// How many games there are to list
+    #[arg(long, value_name = "N", default_value_t = 50_000)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1000..))]
+    pub games: u64,
     /// How long each rate is held
     #[arg(long, default_value = "5s", value_parser = crate::model::quantity::positive_duration)]
     pub duration: Duration,

@@ -1,6 +1,6 @@
 //! Sums up a set of timings.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 use serde::Serialize;
@@ -11,6 +11,13 @@ pub struct Spread {
     pub p50: f64,
     pub p99: f64,
     pub max: f64,
+}
+
+/// How long a call takes, if it succeeds, and what it gives.
+pub async fn timed<T, E>(call: impl Future<Output = Result<T, E>>) -> Result<(Duration, T), E> {
+    let started = Instant::now();
+    let answer = call.await?;
+    Ok((started.elapsed(), answer))
 }
 
 impl Spread {

@@ -9,7 +9,7 @@ use super::signals::stop_on_signal;
 use crate::bench::kind::Kind;
 use crate::bench::plan::Plan;
 use crate::bench::site::Site;
-use crate::bench::{board, drain, latency};
+use crate::bench::{board, drain, lane, latency, paging};
 use crate::broker::connection::Connection;
 use crate::local::Cluster;
 
@@ -23,6 +23,12 @@ enum Measure {
     Latency,
     /// Rebuilding and reading the board of one game, with a player for every ten guesses
     Board,
+    /// The guess call behind a backlog, beside a published guess
+    Guess,
+    /// A page of a large game's history beside a small one's, and a burst of such calls
+    History,
+    /// A page of the list of --games beside one of 1,000
+    List,
 }
 
 #[derive(clap::Args)]
@@ -124,6 +130,20 @@ impl Bench {
                     let report = |figures| self.report("board", &figures, describe_board(&figures));
                     board::measure(site, self.plan.guesses, report).await?;
                 }
+                Measure::Guess => {
+                    for in_same_game in [false, true] {
+                        let figures = lane::measure(site, self.plan.guesses, in_same_game).await?;
+                        self.report("guess", &figures, describe_lane(&figures))?;
+                    }
+                }
+                Measure::History => {
+                    let figures = paging::history(site, self.plan.guesses).await?;
+                    self.report("history", &figures, describe_paging("history", &figures))?;
+                }
+                Measure::List => {
+                    let figures = paging::list(site, self.plan.games).await?;
+                    self.report("list", &figures, describe_paging("list", &figures))?;
+                }
             }
         }
         Ok(())
@@ -163,6 +183,47 @@ fn describe_board(figures: &board::Figures) -> String {
         figures.top_ten,
         figures.around,
     )
+}
+
+fn describe_lane(figures: &lane::Figures) -> String {
+    let lane::Figures {
+        backlog,
+        call,
+        published,
+        ..
+    } = figures;
+    let game = if figures.in_same_game {
+        "the same"
+    } else {
+        "another"
+    };
+    format!(
+        "guess: behind {backlog} in {game} game, a call takes 1/{:.0} of a published guess's wait\n  \
+         call: {call}\n  \
+         published: {published}",
+        published.p50 / call.p50
+    )
+}
+
+fn describe_paging(name: &str, figures: &paging::Figures) -> String {
+    let ([small, large], [in_small, in_large]) = (figures.sizes, &figures.pages);
+    let mut text = format!(
+        "{name}: a page of {large} takes {:.2} times one of {small}, and the first {:.2} s; {} MiB\n  \
+         of {small}: {in_small}\n  \
+         of {large}: {in_large}",
+        in_large.p50 / in_small.p50,
+        figures.cold_seconds,
+        rounded(figures.memory_mib),
+    );
+    if let Some(paging::Burst {
+        calls,
+        unavailable,
+        seconds,
+    }) = figures.burst
+    {
+        text += &format!("\n  {calls} at once: {seconds:.2} s, {unavailable} unavailable");
+    }
+    text
 }
 
 fn rounded(figure: Option<f64>) -> String {

@@ -29,7 +29,7 @@ impl Common {
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Paging {
-    /// How many to show [default: 100, or as many as fit in a reply]
+    /// How many to show; unless given, fewer if they do not fit in a reply [default: 100]
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
     /// How many to pass over first

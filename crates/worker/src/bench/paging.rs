@@ -1,0 +1,169 @@
+//! Whether a page of a history or of a list costs more when there is more behind it.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
+use scoring_client::Page;
+use scoring_client::{
+    ApiError, Client, ErrorReply, GameId, History, HistoryOrder, ListOrder, ListRequest, Stream,
+    to_json,
+};
+use serde::Serialize;
+use serde_json::json;
+
+use super::contender::Contender;
+use super::load;
+use super::site::Site;
+use super::spread::{Spread, timed};
+
+/// The size that the large one is compared with.
+const SMALL: u64 = 1000;
+
+/// The default page. Every player has so many guesses.
+const PAGE: u64 = 100;
+const READS: u64 = 300;
+const BURST: u64 = 1000;
+
+/// The first read waits for the whole game to be read.
+const TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(Serialize)]
+pub struct Figures {
+    /// How many guesses or games there are, in the small case and in the large.
+    pub sizes: [u64; 2],
+    pub pages: [Spread; 2],
+    /// The large case's first page, for which the worker reads everything.
+    pub cold_seconds: f64,
+    pub memory_mib: Option<f64>,
+    pub burst: Option<Burst>,
+}
+
+#[derive(Serialize)]
+pub struct Burst {
+    pub calls: u64,
+    pub unavailable: usize,
+    pub seconds: f64,
+}
+
+pub async fn history(site: &Site, guesses: u64) -> Result<Figures> {
+    let js = &site.js;
+    let sizes = [SMALL, guesses / PAGE * PAGE];
+    site.reset().await?;
+    load::create_games(js, 0..2).await?;
+    for (game, size) in (0..).zip(sizes) {
+        load::publish(
+            js,
+            (0..size).map(|n| load::in_game(n, game, n % (size / PAGE))),
+        )
+        .await?;
+    }
+    let mut worker = [Contender::start(&site.connection, &[])?];
+    load::drained(js, &mut worker).await?;
+    load::ensure_count(js, Stream::Results, sizes.iter().sum()).await?;
+
+    let client = site.connection.client().await?.with_timeout(TIMEOUT);
+    let read = async |game: usize, n: u64| history_page(&client, game, sizes[game], n).await;
+    read(0, 0).await?;
+    let cold = read(1, 0).await?;
+    let mut times = [Vec::new(), Vec::new()];
+    for n in 0..READS {
+        for (game, times) in times.iter_mut().enumerate() {
+            times.push(read(game, n).await?);
+        }
+    }
+    Ok(Figures {
+        sizes,
+        pages: times.map(Spread::of),
+        cold_seconds: cold.as_secs_f64(),
+        burst: Some(burst(site, sizes[1] / PAGE).await?),
+        memory_mib: worker[0].peak_memory(),
+    })
+}
+
+/// By turns, one player's guesses and a page from anywhere in the whole game.
+async fn history_page(client: &Client, game: usize, size: u64, n: u64) -> Result<Duration> {
+    let id: GameId = format!("G{game}").parse()?;
+    let nth_of_pages = n * (size / PAGE) / READS;
+    let mut page = Page::default();
+    let (time, guesses) = if n.is_multiple_of(2) {
+        let player = format!("player-{nth_of_pages}").parse()?;
+        let (time, history) = timed(client.history(&id, &player, page)).await?;
+        (time, history.guesses)
+    } else {
+        page.offset = Some(nth_of_pages * PAGE);
+        let (time, history) = timed(client.game_history(&id, HistoryOrder::Newest, page)).await?;
+        (time, history.guesses)
+    };
+    ensure!(
+        guesses.len() as u64 == PAGE,
+        "a page has {} guesses",
+        guesses.len()
+    );
+    Ok(time)
+}
+
+/// Sent without the client, which would hide an `unavailable` by asking again.
+async fn burst(site: &Site, players: u64) -> Result<Burst> {
+    let nats = site.connection.open_as_client().await?.nats().clone();
+    let is_unavailable = async |n: u64| {
+        let body = json!({"game": "G1", "player": format!("player-{}", n % players)});
+        let request = async_nats::Request::new()
+            .payload(to_json(&body))
+            .timeout(Some(TIMEOUT));
+        let reply = nats
+            .send_request(site.js.names().api("history"), request)
+            .await?;
+        if let Ok(ErrorReply { error }) = serde_json::from_slice(&reply.payload) {
+            ensure!(error.code == ApiError::UNAVAILABLE, "a history got {error}");
+            return Ok(true);
+        }
+        let history: History = serde_json::from_slice(&reply.payload)?;
+        ensure!(history.guesses.len() as u64 == PAGE, "a history is short");
+        Ok(false)
+    };
+    let (time, answers) = timed(try_join_all((0..BURST).map(is_unavailable))).await?;
+    Ok(Burst {
+        calls: BURST,
+        unavailable: answers.into_iter().filter(|&it| it).count(),
+        seconds: time.as_secs_f64(),
+    })
+}
+
+pub async fn list(site: &Site, games: u64) -> Result<Figures> {
+    site.reset().await?;
+    let worker = Contender::start(&site.connection, &[])?;
+    let client = site.connection.client().await?.with_timeout(TIMEOUT);
+    let grow_and_read = async |from: u64, size: u64| {
+        load::create_games(&site.js, from..size).await?;
+        let cold = list_page(&client, size, 0).await?;
+        let mut times = Vec::new();
+        for n in 0..READS {
+            times.push(list_page(&client, size, n).await?);
+        }
+        anyhow::Ok((cold, Spread::of(times)))
+    };
+    let (_, small) = grow_and_read(0, SMALL).await?;
+    let (cold, large) = grow_and_read(SMALL, games).await?;
+    Ok(Figures {
+        sizes: [SMALL, games],
+        pages: [small, large],
+        cold_seconds: cold.as_secs_f64(),
+        memory_mib: worker.peak_memory(),
+        burst: None,
+    })
+}
+
+/// A page from anywhere in the list, in either order by turns.
+async fn list_page(client: &Client, size: u64, n: u64) -> Result<Duration> {
+    let mut request = ListRequest::default();
+    request.order = n.is_multiple_of(2).then_some(ListOrder::Newest);
+    request.page.offset = Some(n * (size - PAGE) / READS);
+    let (time, list) = timed(client.list_games(&request)).await?;
+    let (shown, total) = (list.games.len() as u64, list.total);
+    ensure!(
+        (shown, total) == (PAGE, size),
+        "a list has {shown} of {total} games"
+    );
+    Ok(time)
+}
