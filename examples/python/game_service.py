@@ -7,7 +7,7 @@ Start a server and workers with `worker dev`, then:
 
 NATS_URL names another server. For the `game` role there, also set NATS_USER=game, NATS_PASSWORD and
 NATS_JS_DOMAIN=scoring. The exit code is 0 once the game is paid, 1 for a refusal, a hold or a false commitment and 3
-for no answer. docs/games.md describes the API and the settlement.
+for no answer. docs/api.md describes the API, and docs/games.md the settlement.
 """
 
 import asyncio

@@ -193,6 +193,12 @@ async fn bench_measures_and_leaves_nothing_behind() {
     );
     assert_eq!(lines[3]["board"]["players"], 100);
 
+    let api = ["--measure", "guess,history,list", "--games", "1000"];
+    let lines = run(command(&small).args(api), "").await.exits(0).lines();
+    assert!(lines[1]["guess"]["call"]["p50"].as_f64() > Some(0.0));
+    assert_eq!(lines[2]["history"]["burst"]["unavailable"], 0);
+    assert_eq!(lines[3]["list"]["sizes"], json!([1000, 1000]));
+
     // A contender that does not do the work gets no figure.
     let ran = run(
         command(&small).args(["--measure", "drain", "--", "true"]),

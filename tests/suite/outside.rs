@@ -103,19 +103,70 @@ async fn the_python_programs_need_no_more_than_the_game_role() {
     }
 }
 
+fn rust(example: &str, url: &str) -> Command {
+    let examples = std::path::Path::new(crate::support::WORKER).with_file_name("examples");
+    let mut command = isolated(examples.join(example));
+    command.env("NATS_URL", url);
+    command
+}
+
 #[tokio::test]
 #[ignore = "needs the examples built, as a plain `cargo test` leaves them"]
 async fn the_rust_game_service_runs_a_game() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
-    let example = std::path::Path::new(crate::support::WORKER)
-        .with_file_name("examples")
-        .join("game_service");
-    let ran = run(Command::new(example).env("NATS_URL", &bus.url), "")
-        .await
-        .exits(0);
+    let ran = run(&mut rust("game_service", &bus.url), "").await.exits(0);
     ran.says("pay 616")
         .says("pay 384")
         .says("matches the commitment: true")
         .says("in 1 attempts");
+}
+
+#[tokio::test]
+#[ignore = "needs SCORING_PYTHON, a Python that has nats-py"]
+async fn the_python_golden_room_pays_and_refunds_under_the_game_role() {
+    runs_two_rooms(|url| python("golden_room.py", url)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the examples built, as a plain `cargo test` leaves them"]
+async fn the_rust_golden_room_pays_and_refunds_under_the_game_role() {
+    runs_two_rooms(|url| rust("golden_room", url)).await;
+}
+
+async fn runs_two_rooms(example: impl Fn(&str) -> Command) {
+    let (server, _worker) = with_roles().await;
+    let operator = Bus::login(server.url(), "operator", "poperator").await;
+    // A settlement that is stored again is delivered again.
+    let earlier = r#"{"game":"earlier","type":"classic","ended_by":"close","end_sequence":0,"players":1,
+        "pool":7,"unpaid":0,"payouts":[{"rank":1,"player":"eve","score":0,"amount":7}]}"#;
+    for subject in ["scoring.settled.earlier", "scoring.settled.again"] {
+        let stored = operator.try_request(subject, earlier).await.unwrap();
+        assert!(stored["error"].is_null(), "{stored}");
+    }
+
+    let mut program = example(server.url());
+    program
+        .env("NATS_USER", "game")
+        .env("NATS_PASSWORD", "pgame")
+        .env("NATS_JS_DOMAIN", "scoring");
+    let ran = run(&mut program, "").await.exits(0);
+    let ran = ran
+        .says("counted; the pool is 170")
+        .says("not counted (max_attempts); the pool is 180")
+        .says("the clock runs until");
+    let is_money = |line: &&str| line.starts_with("pay ") || line.starts_with("refund ");
+    let mut money: Vec<_> = ran.out.lines().filter(is_money).collect();
+    money.sort_unstable();
+    let expected = [
+        "pay 150 to ada",
+        "pay 50 to bob",
+        "pay 7 to eve",
+        "refund 20 to ada (too_few_players)",
+    ];
+    assert_eq!(money, expected);
+    let payments = operator
+        .must("CONSUMER.INFO.SCORING_SETTLEMENTS.payments", Value::Null)
+        .await;
+    assert_eq!(payments["ack_floor"]["stream_seq"], 4);
 }

@@ -3,11 +3,17 @@
 mod api;
 mod blind;
 mod endings;
+mod events;
+mod funds;
+mod guess_call;
 mod order;
 mod ordinary_input;
+mod pages;
 pub mod precedents;
+mod room_commands;
 mod rulings;
 mod schemas;
+mod settings;
 mod stored_format;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -28,6 +34,17 @@ pub async fn create(bus: &Bus, id: &str, settings: Value) -> Value {
 
 pub fn play(game: &str, id: impl ToString, player: &str, code: &str) -> Value {
     json!({"game": game, "id": id.to_string(), "player": player, "guess": code})
+}
+
+/// Plays by the `guess` call, and returns the entry or the error.
+pub async fn call(bus: &Bus, game: &str, id: impl ToString, player: &str, code: &str) -> Value {
+    bus.ask("guess", play(game, id, player, code)).await
+}
+
+/// A game's whole history, as in `g1 true null, g2 false after_end`.
+pub async fn verdicts(bus: &Bus, game: &str) -> String {
+    let history = bus.ask("history", json!({"game": game})).await;
+    brief(&history["guesses"], &["id", "counted", "reason"])
 }
 
 pub async fn close(bus: &Bus, game: &str) -> Value {

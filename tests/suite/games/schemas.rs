@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::support::Bus;
 
 /// A channel's name, its subject and its message.
-const EVENTS: [(&str, &str, &str); 5] = [
+const EVENTS: [(&str, &str, &str); 6] = [
     ("guesses", "scoring.guesses", "NewGuess"),
     ("results", "scoring.results.{game}.{id}", "Scored"),
     ("scored", "scoring.scored.{game}.{id}", "Scored"),
@@ -24,10 +24,11 @@ const EVENTS: [(&str, &str, &str); 5] = [
         "Rejection",
     ),
     ("settled", "scoring.settled.{game}", "Settlement"),
+    ("events", "scoring.events.{game}", "Game"),
 ];
 
 /// An endpoint, its request, and its replies apart from the error.
-const ENDPOINTS: [(&str, &str, &[&str]); 10] = [
+const ENDPOINTS: [(&str, &str, &[&str]); 12] = [
     ("game.create", "NewGame", &["Game"]),
     ("game.get", "GameRequest", &["Game"]),
     ("game.close", "GameRequest", &["Game"]),
@@ -38,6 +39,8 @@ const ENDPOINTS: [(&str, &str, &[&str]); 10] = [
     ("game.settle", "SettleRequest", &["Game"]),
     ("game.cancel", "CancelRequest", &["Game"]),
     ("game.disqualify", "DisqualifyRequest", &["Game"]),
+    ("game.fund", "FundRequest", &["Game"]),
+    ("guess", "NewGuess", &["Attempt"]),
 ];
 
 fn schemas() -> BTreeMap<String, Value> {
@@ -57,7 +60,7 @@ fn schemas() -> BTreeMap<String, Value> {
     all! {
         NewGuess Scored Sealed Rejection Settlement NewGame Game GameRequest ListRequest GameList
         ResultRequest BoardRequest Board HistoryRequest History ErrorReply
-        SettleRequest CancelRequest DisqualifyRequest
+        SettleRequest CancelRequest DisqualifyRequest FundRequest Attempt
     }
 }
 
@@ -187,7 +190,33 @@ async fn use_everything(client: &Client) -> Result<(), Box<dyn std::error::Error
             .await;
         }
     }
+    use_a_room(client).await?;
     use_rulings(client).await
+}
+
+async fn use_a_room(client: &Client) -> Result<(), Box<dyn std::error::Error>> {
+    let mut game = NewGame::new("room".parse()?);
+    game.secret = Some("123456".into());
+    game.starts_at = Some(time::OffsetDateTime::now_utc() - time::Duration::DAY);
+    (game.min_players, game.max_attempts) = (Some(1), Some(1));
+    (game.duration, game.pool_per_guess) = (Some(600), Some(5));
+    game.metadata = Some(wire::parse_metadata(r#"{"room": 7}"#)?);
+    let id = &game.id;
+    client.create_game(&game).await?;
+    for guess in ["counted", "one-too-many"] {
+        let guess = NewGuess::in_game(guess.parse()?, id.clone(), "ada".parse()?, "654321");
+        client.guess(&guess).await?;
+    }
+    client
+        .guess(&NewGuess::codemojex("call".parse()?, "ABCDEF", "BACDEF"))
+        .await?;
+    client.fund(id, &"sponsor".parse()?, 100).await?;
+    client
+        .game_history(id, wire::HistoryOrder::Newest, Page::default())
+        .await?;
+    client.board(id, Page::default()).await?;
+    client.close_game(id).await?;
+    Ok(())
 }
 
 async fn use_rulings(client: &Client) -> Result<(), Box<dyn std::error::Error>> {

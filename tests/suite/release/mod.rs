@@ -3,6 +3,7 @@
 
 mod command_line;
 mod http;
+mod newer_games;
 mod precedents;
 mod programs;
 mod stored;

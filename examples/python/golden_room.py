@@ -1,0 +1,63 @@
+"""Two Golden Rooms: one fills, runs its clock and pays; the other stays short of players and refunds.
+
+It needs workers and the consumer `payments`, which `worker init --consumers` makes. It connects, and repeats
+requests, as game_service.py does. It takes every settlement from `payments`, so do not run it beside a real payer.
+"""
+
+import asyncio
+import json
+import os
+import uuid
+
+from game_service import TIMEOUT_SECONDS, Json, ask, connect
+from nats.aio.client import Client
+
+FEE = 10
+ROOM = {"type": "golden", "secret": "🍎🍌🍇🍓🍒🍑", "pool": 100, "weights": [3, 1]}
+TERMS = {"min_players": 3, "duration": 2, "max_attempts": 2, "pool_per_guess": FEE, "metadata": {"fee": FEE}}
+ADA = [("ada", "🍑🍒🍓🍇🍌🍎"), ("ada", "🍌🍎🍇🍓🍒🍑"), ("ada", "🍎🍌🍇🍓🍒🍑")]
+OTHERS = [("bob", "🍌🍎🍓🍇🍒🍑"), ("cy", "🍑🍒🍓🍇🍌🍎")]
+
+
+async def host(bus: Client, guesses: list[tuple[str, str]]) -> str:
+    room = uuid.uuid4().hex
+    await ask(bus, "game.create", {"id": room, **ROOM, **TERMS})
+    await ask(bus, "game.fund", {"game": room, "id": "sponsor", "amount": 60})
+    for number, (player, code) in enumerate(guesses):
+        entry = await ask(bus, "guess", {"game": room, "id": number, "player": player, "guess": code})
+        verdict = "counted" if entry["counted"] else f"not counted ({entry['reason']})"
+        board = await ask(bus, "board", {"game": room})
+        print(f"{player} scored {entry['result']['total']}, {verdict}; the pool is {board['pool']}")
+    if closes_at := (await ask(bus, "game.get", {"game": room})).get("closes_at"):
+        print(f"the clock runs until {closes_at}")
+    else:
+        await ask(bus, "game.close", {"game": room})  # Nobody else is coming.
+    return room
+
+
+async def pay(bus: Client, settlement: Json) -> None:
+    for payout in settlement["payouts"]:
+        print(f"pay {payout['amount']} to {payout['player']}")
+    if void := settlement.get("void"):
+        fee = settlement.get("metadata", {}).get("fee", 0)
+        for row in (await ask(bus, "board", {"game": settlement["game"]}))["rows"]:
+            print(f"refund {row['attempts'] * fee} to {row['player']} ({void})")
+
+
+async def main() -> None:
+    async with asyncio.timeout(TIMEOUT_SECONDS), await connect() as bus:
+        js = bus.jetstream(domain=os.environ.get("NATS_JS_DOMAIN") or None)
+        payments = await js.pull_subscribe_bind("payments", "SCORING_SETTLEMENTS")
+        rooms = {await host(bus, ADA + OTHERS), await host(bus, ADA)}
+        paid: set[str] = set()  # A real service records this in the transaction that moves the money.
+        while not rooms <= paid:
+            [message] = await payments.fetch(timeout=TIMEOUT_SECONDS)
+            settlement = json.loads(message.data)
+            if settlement["game"] not in paid:  # A settlement may be delivered twice.
+                await pay(bus, settlement)
+                paid.add(settlement["game"])
+            await message.ack_sync()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,67 @@
+//! The released worker meets games that it does not know the rules of.
+
+use serde_json::json;
+
+use super::{Version, create};
+use crate::games::{paid, play};
+use crate::support::{Bus, until};
+
+#[tokio::test]
+#[ignore = "needs a release, which .ci/release builds"]
+async fn the_released_worker_waits_on_a_newer_game_and_is_named() {
+    let bus = &Bus::start().await;
+    let mut current = Version::Current.worker(bus).await;
+    create(
+        bus,
+        json!({"id": "room", "secret": "ABCDEF", "pool": 9, "max_attempts": 1}),
+    )
+    .await;
+    create(bus, json!({"id": "funded", "secret": "ABCDEF"})).await;
+    bus.ask(
+        "game.fund",
+        json!({"game": "funded", "id": "f", "amount": 7}),
+    )
+    .await;
+    current.stop().await;
+
+    let mut released = Version::Released.worker(bus).await;
+    bus.cli(&["status"], "")
+        .await
+        .says("old workers are running");
+    bus.publish(&play("room", "first", "ada", "BACDEF")).await;
+    bus.publish(&play("room", "second", "ada", "ABCDEF")).await;
+    bus.publish(&play("funded", "g", "bob", "ABCDEF")).await;
+    until("it has taken them", async || {
+        bus.consumer().await["num_ack_pending"] == 3
+    })
+    .await;
+    released.logs("SCORING_GAMES.").await;
+    released.stop().await;
+    for stream in ["RESULTS", "REJECTED", "SETTLEMENTS"] {
+        assert_eq!(bus.count(stream).await, 0, "{stream}");
+    }
+
+    let _current = Version::Current.worker(bus).await;
+    bus.drained().await;
+    assert!(!bus.cli(&["status"], "").await.out.contains("old workers"));
+    bus.ask("game.close", json!({"game": "room"})).await;
+    assert_eq!(bus.settlement("room").await["payouts"][0]["score"], 560);
+    assert_eq!(paid(&bus.settlement("funded").await), "bob 7");
+}
+
+#[tokio::test]
+#[ignore = "needs a release, which .ci/release builds"]
+async fn the_client_fails_where_the_released_worker_ignores_it() {
+    let bus = &Bus::start().await;
+    let _released = Version::Released.worker(bus).await;
+    for (arguments, field) in [
+        (
+            "game create G --secret ABCDEF --min-players 3",
+            "ignored min_players",
+        ),
+        ("game list --prefix room", "ignored prefix"),
+    ] {
+        let ran = bus.cli(&Vec::from_iter(arguments.split(' ')), "").await;
+        ran.exits(3).says(field).says("replace the old workers");
+    }
+}
