@@ -91,9 +91,4 @@ mod with_a_kept_seed {
     fn a_deadline_that_goes_by_a_followers_clock() {
         finds(Sabotage::BelieveFollowersClock, "mispaid", 288..SEARCH_END);
     }
-
-    #[test]
-    fn a_tested_record_that_keeps_a_start_beyond_the_stream() {
-        finds(Sabotage::PassOverTestedRecord, "lost", 1362..SEARCH_END);
-    }
 }

@@ -13,7 +13,11 @@ use super::stories::set_horizon;
 use super::trace::Trace;
 use crate::broker::fault::SessionError;
 use crate::broker::inspect;
-use crate::games::bucket;
+use crate::games::{bucket, ledger};
+use crate::model::ledger::Setback;
+use crate::model::mark::{self, Mark};
+use crate::model::rewind::Rewind;
+use crate::proof::losses;
 use crate::proof::settlements::SettlementCheck;
 use crate::setup::provision::{self, Wanted};
 
@@ -75,6 +79,41 @@ fn a_settlement_or_a_board_beyond_the_tails_is_not_vouched_for() {
             let mut check = SettlementCheck::default();
             let checked = check.check(js, &games, &tails, u64::MAX).await.unwrap();
             assert_eq!(checked.done, games_done, "{read_too_early:?}");
+        }
+    });
+}
+
+/// Workers write to the record of a game that has a settlement but no end, to test that it really
+/// has none. If it kept a start beyond the guess stream, later guesses would be `unknown_game`.
+#[test]
+fn a_loss_reaches_a_record_that_only_looks_newer_because_it_was_tested() {
+    with_a_worker(async |service| {
+        let js = &service.js;
+        play(service, "before the game", "amy", "BACDEF").await;
+        create(service, "G", "classic").await;
+        close(service, "G").await;
+        let load = async || bucket::load(js, &"G".parse().unwrap()).await.unwrap();
+        let record = load().await.unwrap();
+        assert_eq!(record.start(), 1);
+
+        let subject = format!("{}.G", js.names().root(Stream::Settlements));
+        let settlement = js.last(Stream::Settlements, &subject).await.unwrap();
+        let settlement = settlement.unwrap();
+        let setback = Setback {
+            rewind: Some(Rewind {
+                kept_through: 0,
+                outage: mark::stamp_of(&settlement) + 1,
+            }),
+            has_lost_records: false,
+            last_revision: record.revision - 1,
+        };
+        for (orphaned_settlement, start) in [(None, 1), (Some(Mark::of(&settlement)), 0)] {
+            let mut ledger = ledger::load(js).await.unwrap();
+            ledger.setback = Some(setback);
+            ledger.orphaned_settlement = orphaned_settlement;
+            ledger::save(js, &mut ledger).await.unwrap();
+            losses::load_ledger(js).await.unwrap();
+            assert_eq!(load().await.unwrap().start(), start);
         }
     });
 }

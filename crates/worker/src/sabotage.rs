@@ -29,8 +29,6 @@ pub enum Sabotage {
     OverlookLosses,
     /// Stores a settlement though the game's record has changed since it was read.
     IgnoreLateRulings,
-    /// Leaves a loss out of a record that looks newer only because a worker has tested it.
-    PassOverTestedRecord,
 }
 
 #[cfg(not(any(test, debug_assertions)))]

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::{board, brief, close, close_and_force, paid, play};
+use super::{board, brief, close, close_and_force, paid, play, verdicts};
 use crate::support::Bus;
 
 /// A namespace that holds a fixture's messages, with no worker running.
@@ -80,5 +80,32 @@ async fn format_2_opens_whole() {
     assert_eq!(paid(&bus.settlement("review").await), "ada 1000");
 
     assert_eq!(paid(&close_and_force(&bus, "held").await), "ada 1000");
+    bus.cli(&["audit"], "").await.exits(0).says("3 settlements");
+}
+
+#[tokio::test]
+async fn format_3_opens_whole() {
+    // The open room's clock must still be running, so its year is moved on.
+    let closes_at = "2126-12-29T03:53:14.700792049Z";
+    let fixture = include_str!("../../fixtures/format-3.jsonl");
+    let bus = store(&fixture.replace("2026-12-29T03:53:14.700792049Z", closes_at)).await;
+    let _worker = bus.worker(&[]).await;
+
+    // These two had decided what to pay, and had published none of it.
+    assert_eq!(paid(&bus.settlement("paid").await), "ada 1510");
+    assert_eq!(bus.ask("board", json!({"game": "paid"})).await["pool"], 1510);
+    assert_eq!(bus.settlement("void").await["void"], "too_few_players");
+
+    let fund = json!({"game": "open", "id": "s1", "amount": 500});
+    let view = bus.ask("game.fund", fund).await;
+    assert_eq!(view["funded"], 500);
+    assert_eq!(view["closes_at"], closes_at);
+    assert_eq!(
+        verdicts(&bus, "open").await,
+        "1 true null, 2 false max_attempts, 3 true null"
+    );
+    let settlement = close(&bus, "open").await;
+    assert_eq!(settlement["pool"], 1520);
+    assert_eq!(settlement["metadata"], json!({"fee": 12}));
     bus.cli(&["audit"], "").await.exits(0).says("3 settlements");
 }

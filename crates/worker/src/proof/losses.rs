@@ -179,9 +179,7 @@ async fn apply_to_its_game(
     };
     let apply = async |record: &mut Record| {
         bucket::heed_settlement(js, record).await?;
-        if !sabotage::is_on(Sabotage::PassOverTestedRecord) {
-            setback.apply_to_older(record, mark::stamp_of(&stored));
-        }
+        setback.apply_to_older(record, mark::stamp_of(&stored));
         Ok::<_, Fault>(())
     };
     match bucket::update(js, &game, apply).await {
