@@ -16,6 +16,7 @@ mod it_catches;
 mod nats;
 mod races;
 mod run;
+mod rushes;
 mod seeds;
 mod service;
 mod stored;

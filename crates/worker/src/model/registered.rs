@@ -21,8 +21,10 @@ pub struct Registered {
     pub stream: Stream,
     start: u64,
     starts_at: Option<i64>,
-    needs_fold: bool,
+    has_limits: bool,
     min_players: u64,
+    /// The stamp from which guesses are late, as far as that is known.
+    deadline: Cell<Option<i64>>,
     /// Whether a perfect guess could still end the game.
     awaits_solution: Cell<bool>,
     /// While the game is gathering, the players who have had a guess flagged by this worker.
@@ -48,8 +50,9 @@ impl Registered {
             stream: record.stream(),
             start: record.start(),
             starts_at: record.settings.starts_at.map(mark::stamp_at),
-            needs_fold: record.needs_fold(),
+            has_limits: record.has_limits(),
             min_players: record.settings.min_players.unwrap_or(1),
+            deadline: Cell::new(record.deadline().map(mark::stamp_at)),
             awaits_solution: Cell::new(record.ends_when_solved() && record.end.is_none()),
             gathered: RefCell::new(record.is_gathering().then(HashSet::new)),
         })
@@ -77,10 +80,18 @@ impl Registered {
         self.starts_at.is_none_or(|starts_at| stamp >= starts_at)
     }
 
-    pub fn duty(&self, result: &Scored) -> Option<Duty> {
+    pub fn duty(&self, result: &Scored, stamp: i64) -> Option<Duty> {
         let may_end = result.score.solved() && self.awaits_solution.get();
-        if !self.needs_fold {
+        if !self.has_limits {
             return may_end.then_some(Duty::End);
+        }
+        // The settler is ending the game, and each flag would make it start again.
+        if self
+            .deadline
+            .get()
+            .is_some_and(|deadline| stamp >= deadline)
+        {
+            return None;
         }
         let is_newcomer = match (&*self.gathered.borrow(), &result.player) {
             (Some(gathered), Some(player)) => !gathered.contains(player),
@@ -101,6 +112,8 @@ impl Registered {
 
     /// Drops the duties that the game has outgrown. `record` is `None` if the game was deleted.
     pub fn heed(&self, record: Option<&Record>) {
+        let deadline = record.and_then(Record::deadline);
+        self.deadline.set(deadline.map(mark::stamp_at));
         if record.is_none_or(|record| record.end.is_some()) {
             self.awaits_solution.set(false);
         }
@@ -137,7 +150,7 @@ mod tests {
     fn a_perfect_guess_ends_an_open_game_or_is_flagged_where_it_may_not_count() {
         let duty = |record: &Record| {
             let perfect = result(record, "ada", "ABCDEF");
-            Registered::new(record).unwrap().duty(&perfect)
+            Registered::new(record).unwrap().duty(&perfect, 0)
         };
         let mut classic = game(json!({}));
         assert_eq!(duty(&classic), Some(Duty::End));
@@ -149,13 +162,23 @@ mod tests {
     }
 
     #[test]
+    fn a_guess_is_flagged_only_if_it_was_stamped_before_the_deadline() {
+        let record = game(json!({"max_attempts": 1, "ends_at": written(second(5))}));
+        let perfect = result(&record, "ada", "ABCDEF");
+        let game = Registered::new(&record).unwrap();
+        let deadline = mark::stamp_at(second(5));
+        assert_eq!(game.duty(&perfect, deadline - 1), Some(Duty::Flag));
+        assert_eq!(game.duty(&perfect, deadline), None);
+    }
+
+    #[test]
     fn each_player_is_flagged_once_until_there_are_enough() {
         let flagged = |settings: Value| {
             let record = game(settings);
             let game = Registered::new(&record).unwrap();
             ["ada", "ada", "bob", "cy"].map(|player| {
                 let result = result(&record, player, "BACDEF");
-                let duty = game.duty(&result);
+                let duty = game.duty(&result, 0);
                 duty.map(|_| game.note_flagged(&result)).is_some()
             })
         };

@@ -207,7 +207,7 @@ impl Scorer {
         // A duplicate does this too: the worker that stored the result may have died before it got
         // this far.
         if let Some(game) = game
-            && let Some(duty) = game.duty(&result)
+            && let Some(duty) = game.duty(&result, origin.stamp)
         {
             match duty {
                 Duty::End => Box::pin(self.end_as_solved(&game, &result, *origin)).await?,

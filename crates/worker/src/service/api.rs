@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_nats::HeaderMap;
 use bytes::Bytes;
 use scoring_client::{
     ApiError, Game, GameHistory, GameId, History, RejectionCode, Request, to_json,
@@ -46,19 +45,23 @@ impl<'a> Api<'a> {
         }
     }
 
-    /// `ignored` are the request's unknown fields.
-    pub async fn answer(
-        &self,
-        request: &Request,
-        headers: Option<&HeaderMap>,
-        ignored: Vec<String>,
-    ) -> Result<Bytes, ApiError> {
+    /// What answers `guess`.
+    pub fn lane(&self) -> Lane<'_> {
+        Lane {
+            js: self.js,
+            boards: &self.boards,
+            scorer: &self.scorer,
+            metrics: self.metrics,
+        }
+    }
+
+    /// Answers any other request. `ignored` are its unknown fields.
+    pub async fn answer(&self, request: &Request, ignored: Vec<String>) -> Result<Bytes, ApiError> {
         let Self {
             js,
             boards,
             pager,
             scorer,
-            metrics,
             ..
         } = self;
         let histories = Histories { js, boards, pager };
@@ -72,15 +75,6 @@ impl<'a> Api<'a> {
             Request::GameFund(request) => changes::fund(js, boards, request).await?,
             Request::GameList(request) => {
                 return Ok(to_json(&self.lister.list(js, pager, request).await?));
-            }
-            Request::Guess(request) => {
-                let lane = Lane {
-                    js,
-                    boards,
-                    scorer,
-                    metrics,
-                };
-                return Ok(to_json(&lane.play(&request.payload, headers).await?));
             }
             Request::Result(request) => {
                 return Ok(to_json(&lookup::result(js, scorer, request).await?));

@@ -75,7 +75,8 @@ pub async fn fund(
     let add =
         async |record: &mut Record| funds::add(record, &request.id, request.amount, from_guesses);
     let record = change(js, &request.game, add).await?;
-    // Money is confirmed only once its loss would show.
+    // Other changes are confirmed even if they could leave no trace. Money is confirmed only once
+    // its loss would show, and so is a repeat of it.
     ledger::note_revision(js, record.revision).await?;
     Ok(record)
 }

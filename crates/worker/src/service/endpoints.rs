@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
 use super::api::Api;
-use super::queue::Queue;
+use super::queue::{Queue, Ticket};
 use super::settler::Settler;
 use crate::broker::link::JetStream;
 use crate::broker::micro::{Call, Endpoints};
@@ -117,21 +117,33 @@ impl Desk<'_> {
 
     async fn answer(&self, endpoint: &str, message: &Message) -> Result<Bytes, ApiError> {
         let request = Request::parse(endpoint, &message.payload)?;
-        let answer = async || {
+        let ticket = self.queue.admit(endpoint, &request)?;
+        let body = if let Request::Guess(guess) = &request {
+            // Its stamp decides whether it was in time, so it is stored before it waits.
+            let lane = self.api.lane();
+            let sequence = lane.store(&guess.payload, message.headers.as_ref()).await?;
+            let play = async || lane.play(sequence, &guess.payload).await;
+            to_json(&self.in_turn(ticket, play).await?)
+        } else {
             let ignored = request.ignored(&message.payload);
-            // A request may end a game, and is answered from caches that the watch vouches for.
-            self.alarm.ring();
-            self.api
-                .answer(&request, message.headers.as_ref(), ignored)
-                .await
+            let answer = async || self.api.answer(&request, ignored).await;
+            self.in_turn(ticket, answer).await?
         };
-        let body = self.queue.in_turn(endpoint, &request, answer).await?;
         let size = body.len();
         if size > self.js.nats().max_payload() {
             let message = format!("the answer has {size} bytes; ask for a smaller limit");
             return Err(ApiError::new(RejectionCode::TooLarge, message));
         }
         Ok(body)
+    }
+
+    async fn in_turn<T>(&self, ticket: Ticket<'_>, answer: impl AsyncFnOnce() -> T) -> T {
+        let answer = async || {
+            // A request may end a game, and is answered from caches that the watch vouches for.
+            self.alarm.ring();
+            answer().await
+        };
+        ticket.in_turn(answer).await
     }
 
     fn warn(&self, endpoint: &str, error: &ApiError) {

@@ -38,12 +38,28 @@ pub struct Lane<'a> {
 }
 
 impl Lane<'_> {
-    pub async fn play(
+    /// Puts a guess on the guess stream, and returns its sequence.
+    pub async fn store(
         &self,
         payload: &Bytes,
         headers: Option<&HeaderMap>,
-    ) -> Result<Attempt, ApiError> {
-        let guess = self.store(payload, headers).await?;
+    ) -> Result<u64, ApiError> {
+        let subject = format!("{}.api", self.js.names().root(Stream::Guesses));
+        let headers = headers.map(trace_context).unwrap_or_default();
+        let publish = self
+            .js
+            .publish(Stream::Guesses, subject.into(), headers, payload.clone());
+        match publish.await {
+            Err(fault) if fault.code() == Some(CallFault::MESSAGE_TOO_LARGE) => {
+                Err(ApiError::new(RejectionCode::TooLarge, fault))
+            }
+            published => Ok(published?),
+        }
+    }
+
+    /// Scores the guess that was stored at `sequence`.
+    pub async fn play(&self, sequence: u64, payload: &Bytes) -> Result<Attempt, ApiError> {
+        let guess = self.read_back(sequence, payload).await?;
         // The scorer retries for as long as an outage lasts, and a caller cannot wait for that.
         let decision = timeout(REQUEST_TIMEOUT, self.score(&guess)).await;
         let decision = decision.map_err(|_| try_again("its outcome cannot be stored yet"))??;
@@ -65,23 +81,8 @@ impl Lane<'_> {
         }
     }
 
-    /// Reads the guess back, as only the broker knows its stamp.
-    async fn store(
-        &self,
-        payload: &Bytes,
-        headers: Option<&HeaderMap>,
-    ) -> Result<Stored, ApiError> {
-        let subject = format!("{}.api", self.js.names().root(Stream::Guesses));
-        let headers = headers.map(trace_context).unwrap_or_default();
-        let publish = self
-            .js
-            .publish(Stream::Guesses, subject.into(), headers, payload.clone());
-        let sequence = match publish.await {
-            Err(fault) if fault.code() == Some(CallFault::MESSAGE_TOO_LARGE) => {
-                return Err(ApiError::new(RejectionCode::TooLarge, fault));
-            }
-            published => published?,
-        };
+    /// Only the broker knows a guess's stamp.
+    async fn read_back(&self, sequence: u64, payload: &Bytes) -> Result<Stored, ApiError> {
         let stored = self.js.get(Stream::Guesses, sequence).await?;
         // After a power loss, the sequence may be another guess's.
         let ours = stored.filter(|stored| stored.payload == *payload);
@@ -122,7 +123,7 @@ impl Lane<'_> {
         // In an open game without limits, no other guess bears on a new one. Folding it alone
         // spares a busy game's players the reading of its results.
         let is_new = stored.guess_sequence() == Some(guess.sequence);
-        let entries = if is_new && record.state() == State::Open && !record.needs_fold() {
+        let entries = if is_new && record.state() == State::Open && !record.has_limits() {
             let mut alone = Standings::new(&record);
             alone.count(play);
             alone.catch_up(&record);

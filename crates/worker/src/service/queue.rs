@@ -47,21 +47,29 @@ struct Place<'a> {
     turns: Rc<Semaphore>,
 }
 
-impl Queue {
-    /// Runs `answer` in the request's turn, or fails at once.
-    pub async fn in_turn<T>(
-        &self,
-        endpoint: &str,
-        request: &Request,
-        answer: impl AsyncFnOnce() -> Result<T, ApiError>,
-    ) -> Result<T, ApiError> {
-        let of_game = Line::Game(endpoint.to_owned(), request.game().cloned());
-        let in_game = self.join(of_game, limits_of(request))?;
-        let in_endpoint = self.join(Line::Endpoint(endpoint.to_owned()), ENDPOINT)?;
-        let _games_turn = in_game.turns.acquire().await;
-        let _endpoints_turn = in_endpoint.turns.acquire().await;
+/// A request's places in its game's line and in its endpoint's.
+pub struct Ticket<'a> {
+    in_game: Place<'a>,
+    in_endpoint: Place<'a>,
+}
+
+impl Ticket<'_> {
+    pub async fn in_turn<T>(self, answer: impl AsyncFnOnce() -> T) -> T {
+        let _games_turn = self.in_game.turns.acquire().await;
+        let _endpoints_turn = self.in_endpoint.turns.acquire().await;
         // Boxed, so that a request takes little memory while it waits.
         Box::pin(answer()).await
+    }
+}
+
+impl Queue {
+    /// Fails if either of the request's lines is full.
+    pub fn admit(&self, endpoint: &str, request: &Request) -> Result<Ticket<'_>, ApiError> {
+        let of_game = Line::Game(endpoint.to_owned(), request.game().cloned());
+        Ok(Ticket {
+            in_game: self.join(of_game, limits_of(request))?,
+            in_endpoint: self.join(Line::Endpoint(endpoint.to_owned()), ENDPOINT)?,
+        })
     }
 
     fn join(&self, line: Line, limits: Limits) -> Result<Place<'_>, ApiError> {
@@ -130,14 +138,12 @@ mod tests {
                 let mut waiting = Box::pin(async move {
                     let hang = async || {
                         self.running.update(|running| running + 1);
-                        std::future::pending::<Result<(), _>>().await
+                        std::future::pending::<()>().await
                     };
-                    let _ = self
-                        .queue
-                        .in_turn(endpoint, &request(endpoint, game), hang)
-                        .await;
+                    let ticket = self.queue.admit(endpoint, &request(endpoint, game));
+                    ticket.expect("turned away").in_turn(hang).await;
                 });
-                assert!((&mut waiting).now_or_never().is_none(), "turned away");
+                assert!((&mut waiting).now_or_never().is_none());
                 waiting as LocalBoxFuture<'_, ()>
             };
             (0..count).map(one).collect()
@@ -145,9 +151,10 @@ mod tests {
 
         /// What becomes of a quick request, at once.
         fn quick(&self, endpoint: &str, game: usize) -> Option<Result<(), String>> {
-            let request = request(endpoint, game);
-            let answer = self.queue.in_turn(endpoint, &request, async || Ok(()));
-            Some(answer.now_or_never()?.map_err(|error| error.code))
+            match self.queue.admit(endpoint, &request(endpoint, game)) {
+                Ok(ticket) => ticket.in_turn(async || Ok(())).now_or_never(),
+                Err(error) => Some(Err(error.code)),
+            }
         }
     }
 

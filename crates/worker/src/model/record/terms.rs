@@ -17,8 +17,8 @@ impl Record {
         self.settings.rules == RuleSet::Codemojex && self.settings.kind != GameType::Blind
     }
 
-    /// Whether the fate of a guess depends on the others, so that only the fold can tell it.
-    pub fn needs_fold(&self) -> bool {
+    /// With any of these, the fate of a guess depends on the others, and only the fold can tell it.
+    pub fn has_limits(&self) -> bool {
         let settings = &self.settings;
         let limits = [
             settings.max_attempts,
