@@ -35,13 +35,22 @@ async def host(bus: Client, guesses: list[tuple[str, str]]) -> str:
     return room
 
 
+async def final_board(bus: Client, game: str) -> list[Json]:
+    rows: list[Json] = []
+    while page := (await ask(bus, "board", {"game": game, "offset": len(rows)}))["rows"]:
+        rows += page
+    return rows
+
+
 async def pay(bus: Client, settlement: Json) -> None:
-    for payout in settlement["payouts"]:
-        print(f"pay {payout['amount']} to {payout['player']}")
     if void := settlement.get("void"):
         fee = settlement.get("metadata", {}).get("fee", 0)
-        for row in (await ask(bus, "board", {"game": settlement["game"]}))["rows"]:
+        for row in await final_board(bus, settlement["game"]):
             print(f"refund {row['attempts'] * fee} to {row['player']} ({void})")
+    payouts = await final_board(bus, settlement["game"]) if settlement.get("more") else settlement["payouts"]
+    for payout in payouts:
+        if payout["amount"]:
+            print(f"pay {payout['amount']} to {payout['player']}")
 
 
 async def main() -> None:

@@ -1,9 +1,10 @@
 //! Checks that need more than a fresh clone has. `.ci/run` supplies it and runs them.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use tokio::process::Command;
 
+use crate::games;
 use crate::operations::accounts::with_roles;
 use crate::support::{Bus, isolated, run};
 
@@ -137,13 +138,17 @@ async fn the_rust_golden_room_pays_and_refunds_under_the_game_role() {
 async fn runs_two_rooms(example: impl Fn(&str) -> Command) {
     let (server, _worker) = with_roles().await;
     let operator = Bus::login(server.url(), "operator", "poperator").await;
-    // A settlement that is stored again is delivered again.
-    let earlier = r#"{"game":"earlier","type":"classic","ended_by":"close","end_sequence":0,"players":1,
-        "pool":7,"unpaid":0,"payouts":[{"rank":1,"player":"eve","score":0,"amount":7}]}"#;
-    for subject in ["scoring.settled.earlier", "scoring.settled.again"] {
-        let stored = operator.try_request(subject, earlier).await.unwrap();
-        assert!(stored["error"].is_null(), "{stored}");
+    // More players than a page of the board has.
+    let crowd: Vec<_> = (0..101).map(|number| format!("p{number:03}")).collect();
+    let settings = json!({"min_players": 200, "metadata": {"fee": 1}});
+    games::create(&operator, "crowd", settings).await;
+    for player in &crowd {
+        games::call(&operator, "crowd", player, player, "BACDEF").await;
     }
+    let settlement = games::close(&operator, "crowd").await.to_string();
+    // A settlement that is stored again is delivered again.
+    let stored = operator.try_request("scoring.settled.again", settlement);
+    assert!(stored.await.unwrap()["error"].is_null());
 
     let mut program = example(server.url());
     program
@@ -157,11 +162,15 @@ async fn runs_two_rooms(example: impl Fn(&str) -> Command) {
         .says("the clock runs until");
     let is_money = |line: &&str| line.starts_with("pay ") || line.starts_with("refund ");
     let mut money: Vec<_> = ran.out.lines().filter(is_money).collect();
+    for player in crowd {
+        let refund = format!("refund 1 to {player} (too_few_players)");
+        let at = money.iter().position(|&line| line == refund);
+        money.remove(at.expect(&refund));
+    }
     money.sort_unstable();
     let expected = [
         "pay 150 to ada",
         "pay 50 to bob",
-        "pay 7 to eve",
         "refund 20 to ada (too_few_players)",
     ];
     assert_eq!(money, expected);

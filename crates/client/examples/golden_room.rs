@@ -13,7 +13,8 @@ use async_nats::{ConnectOptions, Error};
 use futures_util::StreamExt;
 use scoring_client::jetstream::JetStream;
 use scoring_client::{
-    Client, GameId, GameType, Metadata, Namespace, NewGame, NewGuess, Page, Settlement, Stream,
+    Client, GameId, GameType, Metadata, Namespace, NewGame, NewGuess, Page, Payout, Row,
+    Settlement, Stream,
 };
 
 const FEE: u64 = 10;
@@ -107,16 +108,36 @@ async fn host(client: &Client, guesses: &[(&str, &str)]) -> Result<GameId, Error
 }
 
 async fn pay(client: &Client, settlement: &Settlement) -> Result<(), Error> {
-    for payout in &settlement.payouts {
-        println!("pay {} to {}", payout.amount, payout.player.spelled_out());
-    }
     if let Some(void) = settlement.void {
         let metadata = settlement.metadata.as_ref();
         let fee = metadata.and_then(|it| it.get("fee")?.as_u64()).unwrap_or(0);
-        for row in client.board(&settlement.game, Page::default()).await?.rows {
+        for row in final_board(client, &settlement.game).await? {
             let player = row.player.spelled_out();
             println!("refund {} to {player} ({void})", row.attempts * fee);
         }
     }
+    let mut payouts = settlement.payouts.clone();
+    if settlement.more {
+        let rows = final_board(client, &settlement.game).await?;
+        payouts = rows.iter().map(Payout::of).collect();
+    }
+    for payout in payouts.iter().filter(|payout| payout.amount > 0) {
+        println!("pay {} to {}", payout.amount, payout.player.spelled_out());
+    }
     Ok(())
+}
+
+async fn final_board(client: &Client, game: &GameId) -> Result<Vec<Row>, Error> {
+    let mut rows = Vec::new();
+    loop {
+        let page = Page {
+            limit: None,
+            offset: Some(rows.len() as u64),
+        };
+        let board = client.board(game, page).await?;
+        if board.rows.is_empty() {
+            return Ok(rows);
+        }
+        rows.extend(board.rows);
+    }
 }
