@@ -22,6 +22,8 @@ const SMALL: u64 = 1000;
 
 /// The default page. Every player has so many guesses.
 const PAGE: u64 = 100;
+
+/// A small run has fewer of both: no more than it has pages.
 const READS: u64 = 300;
 const BURST: u64 = 1000;
 
@@ -63,11 +65,12 @@ pub async fn history(site: &Site, guesses: u64) -> Result<Figures> {
     load::ensure_count(js, Stream::Results, sizes.iter().sum()).await?;
 
     let client = site.connection.client().await?.with_timeout(TIMEOUT);
-    let read = async |game: usize, n: u64| history_page(&client, game, sizes[game], n).await;
+    let reads = READS.min(sizes[1] / PAGE);
+    let read = async |game: usize, n| history_page(&client, game, sizes[game], n, reads).await;
     read(0, 0).await?;
     let cold = read(1, 0).await?;
     let mut times = [Vec::new(), Vec::new()];
-    for n in 0..READS {
+    for n in 0..reads {
         for (game, times) in times.iter_mut().enumerate() {
             times.push(read(game, n).await?);
         }
@@ -82,9 +85,15 @@ pub async fn history(site: &Site, guesses: u64) -> Result<Figures> {
 }
 
 /// By turns, one player's guesses and a page from anywhere in the whole game.
-async fn history_page(client: &Client, game: usize, size: u64, n: u64) -> Result<Duration> {
+async fn history_page(
+    client: &Client,
+    game: usize,
+    size: u64,
+    n: u64,
+    reads: u64,
+) -> Result<Duration> {
     let id: GameId = format!("G{game}").parse()?;
-    let nth_of_pages = n * (size / PAGE) / READS;
+    let nth_of_pages = n * (size / PAGE) / reads;
     let mut page = Page::default();
     let (time, guesses) = if n.is_multiple_of(2) {
         let player = format!("player-{nth_of_pages}").parse()?;
@@ -106,8 +115,9 @@ async fn history_page(client: &Client, game: usize, size: u64, n: u64) -> Result
 /// Sent without the client, which would hide an `unavailable` by asking again.
 async fn burst(site: &Site, players: u64) -> Result<Burst> {
     let nats = site.connection.open_as_client().await?.nats().clone();
+    let calls = BURST.min(players);
     let is_unavailable = async |n: u64| {
-        let body = json!({"game": "G1", "player": format!("player-{}", n % players)});
+        let body = json!({"game": "G1", "player": format!("player-{n}")});
         let request = async_nats::Request::new()
             .payload(to_json(&body))
             .timeout(Some(TIMEOUT));
@@ -122,9 +132,9 @@ async fn burst(site: &Site, players: u64) -> Result<Burst> {
         ensure!(history.guesses.len() as u64 == PAGE, "a history is short");
         Ok(false)
     };
-    let (time, answers) = timed(try_join_all((0..BURST).map(is_unavailable))).await?;
+    let (time, answers) = timed(try_join_all((0..calls).map(is_unavailable))).await?;
     Ok(Burst {
-        calls: BURST,
+        calls,
         unavailable: answers.into_iter().filter(|&it| it).count(),
         seconds: time.as_secs_f64(),
     })
@@ -134,12 +144,13 @@ pub async fn list(site: &Site, games: u64) -> Result<Figures> {
     site.reset().await?;
     let worker = Contender::start(&site.connection, &[])?;
     let client = site.connection.client().await?.with_timeout(TIMEOUT);
+    let reads = READS.min(games / PAGE);
     let grow_and_read = async |from: u64, size: u64| {
         load::create_games(&site.js, from..size).await?;
-        let cold = list_page(&client, size, 0).await?;
+        let cold = list_page(&client, size, 0, reads).await?;
         let mut times = Vec::new();
-        for n in 0..READS {
-            times.push(list_page(&client, size, n).await?);
+        for n in 0..reads {
+            times.push(list_page(&client, size, n, reads).await?);
         }
         anyhow::Ok((cold, Spread::of(times)))
     };
@@ -155,10 +166,10 @@ pub async fn list(site: &Site, games: u64) -> Result<Figures> {
 }
 
 /// A page from anywhere in the list, in either order by turns.
-async fn list_page(client: &Client, size: u64, n: u64) -> Result<Duration> {
+async fn list_page(client: &Client, size: u64, n: u64, reads: u64) -> Result<Duration> {
     let mut request = ListRequest::default();
     request.order = n.is_multiple_of(2).then_some(ListOrder::Newest);
-    request.page.offset = Some(n * (size - PAGE) / READS);
+    request.page.offset = Some(n * (size - PAGE) / reads);
     let (time, list) = timed(client.list_games(&request)).await?;
     let (shown, total) = (list.games.len() as u64, list.total);
     ensure!(
