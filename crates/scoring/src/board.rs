@@ -1,5 +1,6 @@
 //! A ranking alone, for a game in which every guess up to the end counts. It needs no memory of
 //! single guesses. A [`Fold`](crate::fold::Fold) has the same rows, and all of a game's other rules.
+//! The worker uses the fold. This is for programs that only rank results.
 //!
 //! Any order and any repetition of the same results gives the same board. What decides is each
 //! guess's *place*, the position of its earliest copy in the guess stream, and never when it was

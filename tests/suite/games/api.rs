@@ -145,9 +145,9 @@ async fn a_bad_request_gets_a_coded_error() {
         ),
         (
             "history",
-            r#"{"game":"G"}"#.into(),
-            "invalid_guess",
-            "player is missing",
+            r#"{"game":"G","order":"best"}"#.into(),
+            "malformed",
+            "oldest or newest",
         ),
         ("result", r#"{"id":"g"}"#.into(), "not_found", "no outcome"),
     ] {

@@ -46,11 +46,15 @@ async fn nothing_shows_until_it_settles_and_then_the_commitment_verifies() {
         ("board", json!({"game": "G", "around": "bob"})),
         ("history", json!({"game": "G", "player": "ada"})),
     ] {
-        let answer = bus.ask(endpoint, request).await;
+        let mut answer = bus.ask(endpoint, request).await;
         assert!(
             answer["error"].is_null() && answer["state"] != "closing",
             "{answer}"
         );
+        if ["game.list", "history"].contains(&endpoint) {
+            // This one counts items, and is no score.
+            answer.as_object_mut().unwrap().remove("total").unwrap();
+        }
         shown.push(answer.to_string());
     }
     for line in [

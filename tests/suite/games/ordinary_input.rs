@@ -120,14 +120,17 @@ async fn an_unset_deadline_does_not_use_the_id_up_and_an_unknown_field_is_logged
 /// The command sends only fields that it knows, so it takes a worker of another release to ignore
 /// one. A stand-in gives that worker's replies.
 #[tokio::test]
-async fn the_command_warns_of_what_a_worker_ignored() {
+async fn the_command_tells_of_what_a_worker_ignored() {
     let bus = Bus::start().await;
     let mut worker = bus.worker(&[]).await;
-    let silent = create(&bus, "G", json!({})).await;
-    let telling = create(&bus, "G", json!({"prize": 1})).await;
+    let mut silent = create(&bus, "G", json!({"review": true})).await;
+    silent.as_object_mut().unwrap().remove("review");
+    let telling = create(&bus, "G", json!({"review": true, "prize": 1})).await;
     worker.stop().await;
 
-    for (view, field) in [(telling, "prize"), (silent, "review")] {
+    let warning = "warning: the worker ignored fields that it does not know: prize";
+    let error = "error: an old worker answered, and ignored review; replace the old workers first";
+    for (view, status, message) in [(telling, 0, warning), (silent, 3, error)] {
         let mut requests = bus.nats.subscribe("scoring.api.game.create").await.unwrap();
         let answer = async {
             let reply = requests.next().await.unwrap().reply.unwrap();
@@ -138,7 +141,6 @@ async fn the_command_warns_of_what_a_worker_ignored() {
         };
         let line = ["game", "create", "G", "--secret", "ABCDEF", "--review"];
         let (ran, ()) = tokio::join!(bus.cli(&line, ""), answer);
-        let warning = format!("warning: the worker ignored fields that it does not know: {field}");
-        assert_eq!(ran.exits(0).err.trim(), warning);
+        assert_eq!(ran.exits(status).err.trim(), message);
     }
 }

@@ -58,11 +58,26 @@ async fn a_room_is_created_funded_played_and_watched() {
     run(bus, "game show room")
         .await
         .exits(0)
+        .says("final pool: 150")
         .says("paid: bob 150");
     run(bus, "game fund room 1 --id late")
         .await
         .exits(1)
         .says("game_ended");
+}
+
+#[tokio::test]
+async fn a_reviewer_is_told_that_a_room_is_short_of_players() {
+    let bus = &Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    let create = "game create room --secret ABCDEF --pool 100 --min-players 2 --review";
+    run(bus, create).await.exits(0);
+    run(bus, "guess room ada BACDEF").await.exits(0);
+    run(bus, "game close room").await.exits(0);
+    run(bus, "game show room")
+        .await
+        .exits(0)
+        .says("would pay: nobody, as it is void (too_few_players)");
 }
 
 #[tokio::test]

@@ -2,6 +2,8 @@
 //! gets a new file.
 
 use serde_json::{Value, json};
+use time::format_description::well_known::Rfc3339;
+use time::{Duration, OffsetDateTime};
 
 use super::{board, brief, close, close_and_force, paid, play, verdicts};
 use crate::support::Bus;
@@ -85,15 +87,19 @@ async fn format_2_opens_whole() {
 
 #[tokio::test]
 async fn format_3_opens_whole() {
-    // The open room's clock must still be running, so its year is moved on.
-    let closes_at = "2126-12-29T03:53:14.700792049Z";
+    // The open room's clock must still be running, so its deadline is moved on.
+    let closes_at = OffsetDateTime::now_utc() + Duration::minutes(30);
+    let closes_at = closes_at.format(&Rfc3339).unwrap();
     let fixture = include_str!("../../fixtures/format-3.jsonl");
-    let bus = store(&fixture.replace("2026-12-29T03:53:14.700792049Z", closes_at)).await;
+    let bus = store(&fixture.replace("2026-12-29T03:30:00Z", &closes_at)).await;
     let _worker = bus.worker(&[]).await;
 
     // These two had decided what to pay, and had published none of it.
     assert_eq!(paid(&bus.settlement("paid").await), "ada 1510");
-    assert_eq!(bus.ask("board", json!({"game": "paid"})).await["pool"], 1510);
+    assert_eq!(
+        bus.ask("board", json!({"game": "paid"})).await["pool"],
+        1510
+    );
     assert_eq!(bus.settlement("void").await["void"], "too_few_players");
 
     let fund = json!({"game": "open", "id": "s1", "amount": 500});

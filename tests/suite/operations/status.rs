@@ -169,7 +169,7 @@ async fn the_page_is_self_contained_and_shows_no_sealed_score() {
     bus.drained().await;
     assert_eq!(
         get(&address, "/page/board?game=G").await.unwrap().1,
-        r#"{"game":"G","state":"open","players":1,"rows":[]}"#
+        r#"{"game":"G","state":"open","players":1,"rows":[],"pool":0}"#
     );
     assert_eq!(
         get(&address, "/page/board?game=a.%3E").await.unwrap().0,

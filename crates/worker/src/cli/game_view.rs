@@ -51,6 +51,9 @@ pub async fn show(client: &Client, game: &Game, common: &Common) -> Result<()> {
 
     show_game(game)?;
     if let Some(settlement) = settlement {
+        if settlement.pool != game.settings.pool {
+            say(format!("final pool: {}", settlement.pool))?;
+        }
         show_settlement(&settlement)?;
     }
     if let Some(held) = &game.held {
@@ -76,6 +79,9 @@ fn not_known(error: &anyhow::Error) -> String {
 }
 
 pub fn show_would_pay(would_pay: &WouldPay) -> io::Result<()> {
+    if let Some(void) = would_pay.void {
+        return say(format!("would pay: nobody, as it is void ({void})"));
+    }
     let payouts = &would_pay.payouts;
     let rest = match payouts.len().saturating_sub(PAYOUTS_SHOWN) {
         0 => String::new(),

@@ -29,7 +29,7 @@ pub fn settle(record: &mut Record, force: bool) -> Result<(), ApiError> {
 
 /// The caller must also end the game, in the same write.
 pub fn cancel(record: &mut Record, reason: Option<&str>) -> Result<(), ApiError> {
-    if record.rulings.void.is_none() {
+    if record.rulings.void != Some(Void::Cancelled) {
         refuse_if_decided(record)?;
         record.rulings.void = Some(Void::Cancelled);
         record.rulings.cancel_reason = reason.map(str::to_owned);
@@ -133,6 +133,14 @@ mod tests {
             "game_settled"
         );
         assert_eq!(cancel(&mut paid, None).unwrap_err().code, "game_settled");
+
+        let mut deserted = closed(json!({"min_players": 2}));
+        deserted.rulings.void = Some(Void::TooFewPlayers);
+        store_settlement(&mut deserted);
+        assert_eq!(
+            cancel(&mut deserted, None).unwrap_err().code,
+            "game_settled"
+        );
 
         let mut void = closed(json!({"review": true}));
         cancel(&mut void, Some("a mistake")).unwrap();

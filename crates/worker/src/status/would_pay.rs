@@ -18,6 +18,8 @@ const ROWS_PER_PAGE: u64 = 500;
 pub struct WouldPay {
     pub payouts: Vec<Payout>,
     pub unpaid: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub void: Option<Void>,
 }
 
 impl WouldPay {
@@ -69,6 +71,7 @@ impl WouldPay {
         Self {
             payouts: rows.iter().zip(&amounts).map(payout).collect(),
             unpaid: pool - amounts.iter().sum::<u64>(),
+            void,
         }
     }
 }
