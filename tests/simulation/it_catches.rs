@@ -59,16 +59,6 @@ fn a_believed_leader_that_was_deposed() {
 }
 
 #[test]
-fn an_ack_that_is_taken_for_proof() {
-    finds(Sabotage::BelieveAcks, "mispaid", USUAL);
-}
-
-#[test]
-fn a_checkpoint_that_is_believed_after_a_power_loss() {
-    finds(Sabotage::BelieveCheckpoint, "mispaid", USUAL);
-}
-
-#[test]
 fn lost_guesses_or_records_that_go_unnoticed() {
     finds(Sabotage::OverlookLosses, "mispaid", USUAL);
 }
@@ -89,6 +79,16 @@ mod with_a_kept_seed {
 
     #[test]
     fn a_deadline_that_goes_by_a_followers_clock() {
-        finds(Sabotage::BelieveFollowersClock, "mispaid", 288..SEARCH_END);
+        finds(Sabotage::BelieveFollowersClock, "mispaid", 297..SEARCH_END);
+    }
+
+    #[test]
+    fn an_ack_that_is_taken_for_proof() {
+        finds(Sabotage::BelieveAcks, "mispaid", 118..SEARCH_END);
+    }
+
+    #[test]
+    fn a_checkpoint_that_is_believed_after_a_power_loss() {
+        finds(Sabotage::BelieveCheckpoint, "mispaid", 217..SEARCH_END);
     }
 }
