@@ -75,6 +75,8 @@ pub struct Follower {
     cursor: u64,
     /// How many messages that was.
     visited: u64,
+    /// Whether the last reading was long enough for a consumer. The next is then likely to be too.
+    is_busy: bool,
     /// Whether the stream's index has agreed that the first reading missed nothing.
     is_checked: bool,
     needs_payloads: bool,
@@ -100,6 +102,7 @@ impl Follower {
             filter,
             cursor: 0,
             visited: 0,
+            is_busy: false,
             is_checked: false,
             needs_payloads: true,
             guesses_after: None,
@@ -286,7 +289,8 @@ impl Follower {
         until: Until,
         visit: &mut impl FnMut(Item<'_>),
     ) -> Result<(), Fault> {
-        let mut single_reads = 0;
+        let visited_before = self.visited;
+        let mut single_reads = if self.is_busy { SINGLE_READS - 1 } else { 0 };
         let mut worth_a_consumer = SINGLE_READS;
         while !self.has_reached(until) {
             let Some(stored) = js.next(self.stream, &self.filter, self.cursor).await? else {
@@ -302,6 +306,7 @@ impl Follower {
                 }
             }
         }
+        self.is_busy = self.visited - visited_before > SINGLE_READS.into();
         Ok(())
     }
 
