@@ -16,13 +16,13 @@ use crate::broker::pull;
 use crate::setup::provision::Wanted;
 
 pub fn with_a_worker(test: impl AsyncFnOnce(&Service)) {
-    with_a_fleet(async |service, _| test(service).await);
+    with_a_fleet(Kind::Single, async |service, _, _| test(service).await);
 }
 
-fn with_a_fleet(test: impl AsyncFnOnce(&Service, &Fleet)) {
+pub fn with_a_fleet(kind: Kind, test: impl AsyncFnOnce(&Service, &Fleet, &World)) {
     in_virtual_time(async {
         let nodes = Nodes {
-            kind: Kind::Single,
+            kind,
             skews: [0; 3],
         };
         let world = World::start(nodes, Rng::with_seed(1), Trace::Off);
@@ -30,7 +30,7 @@ fn with_a_fleet(test: impl AsyncFnOnce(&Service, &Fleet)) {
         let service = Service::new(&world, Rng::with_seed(1));
         tokio::select! {
             never = fleet.run() => match never {},
-            () = test(&service, &fleet) => {}
+            () = test(&service, &fleet, &world) => {}
             () = wait(600_000) => panic!("the test is stuck"),
         }
     });
@@ -209,7 +209,7 @@ fn each_error_has_its_header_code() {
 
 #[test]
 fn a_stopping_worker_answers_what_it_has_and_takes_no_more() {
-    with_a_fleet(async |service, fleet| {
+    with_a_fleet(Kind::Single, async |service, fleet, _| {
         create(service, "G", "classic").await;
         // Reading these one by one keeps a history in hand for some tens of milliseconds.
         for id in 0..30 {

@@ -2,9 +2,11 @@
 
 use fastrand::Rng;
 use scoring_client::Stream;
+use serde_json::json;
 
-use super::api_rules::{close, create, play, with_a_worker};
-use super::nats::cluster::{Kind, Nodes};
+use super::api_rules::{close, create, play, with_a_fleet, with_a_worker};
+use super::faults::wait;
+use super::nats::cluster::{Kind, Nodes, Trouble};
 use super::nats::link::World;
 use super::nats::tampering::{Mishap, Tampering, Traffic};
 use super::run::in_virtual_time;
@@ -115,5 +117,44 @@ fn a_loss_reaches_a_record_that_only_looks_newer_because_it_was_tested() {
             losses::load_ledger(js).await.unwrap();
             assert_eq!(load().await.unwrap().start(), start);
         }
+    });
+}
+
+/// The guess that starts a room's clock goes unscored, and the leader stalls until the time is up.
+/// So the close finds no deadline, and a guess that was in time but is not stored yet.
+#[test]
+fn a_close_waits_for_stamped_guesses_while_the_clock_is_not_known() {
+    with_a_fleet(Kind::Cluster, async |service, _, world| {
+        let room = json!({"id": "G", "secret": "ABCDEF", "duration": 1});
+        service.ask("game.create", &room).await;
+        let guess = |id| json!({"game": "G", "id": id, "player": id, "guess": "BACDEF"});
+        world.lock().tampering = Some(Tampering {
+            traffic: Traffic::Deliveries,
+            mishap: Mishap::Lost,
+            percent: 100,
+        });
+        service.publish(guess("ada").to_string()).await;
+
+        let stream = service.js.names().stream(Stream::Guesses).to_owned();
+        let since = world.lock().now();
+        world.change(|network| network.server.trouble = Trouble::NoQuorum { stream, since });
+        let recover = async {
+            wait(1600).await;
+            world.change(|network| network.server.trouble = Trouble::None);
+            world.lock().tampering = None;
+        };
+        let close_late = async {
+            wait(1500).await;
+            close(service, "G").await;
+        };
+        tokio::join!(
+            service.publish(guess("bob").to_string()),
+            recover,
+            close_late
+        );
+
+        let view = service.ask("game.get", &json!({"game": "G"})).await;
+        let end = json!([view["ended_by"], view["end_sequence"]]);
+        assert_eq!(end, json!(["deadline", 2]));
     });
 }

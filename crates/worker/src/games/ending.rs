@@ -1,7 +1,10 @@
 //! Ends a game: fetches what [`ending::decide`] asks for, and stores its verdict.
 
+use std::time::Duration;
+
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::{EndedBy, GameId, Stream};
+use tokio::time::sleep;
 
 use super::bucket::{self, GAMES_AT_ONCE};
 use crate::broker::fault::Fault;
@@ -19,7 +22,27 @@ pub async fn end(js: &JetStream, id: &GameId, cause: Cause) -> Result<Option<Rec
 
 /// Like [`end`], for a record that the caller stores.
 pub async fn set_end(js: &JetStream, record: &mut Record, cause: Cause) -> Result<(), Fault> {
+    // Its time may be up without anybody knowing yet. Every guess that was stamped in time must
+    // then count, and the end can later be moved only back.
+    if cause == Cause::Close && record.end.is_none() && record.awaits_clock() {
+        wait_for_stamped_guesses(js).await?;
+    }
     Inquiry::default().set_end(js, record, cause).await
+}
+
+/// Returns once the guesses that have been stamped so far are replicated too.
+async fn wait_for_stamped_guesses(js: &JetStream) -> Result<(), Fault> {
+    const TRIES: u32 = 10;
+    const PAUSE: Duration = Duration::from_millis(50);
+
+    let stamped = inspect::last_stamped(js).await?;
+    for _ in 0..TRIES {
+        if inspect::position(js, Stream::Guesses).await? >= stamped {
+            return Ok(());
+        }
+        sleep(PAUSE).await;
+    }
+    Err(Fault::StillReplicating)
 }
 
 /// Ends games that have one deadline, with one search for where it falls. A game that somebody else
