@@ -263,6 +263,10 @@ async fn real_traffic_keeps_to_the_schemas() {
     let (mut awaited, mut seen) = (BTreeMap::new(), BTreeSet::new());
     while let Some(message) = traffic.next().await {
         let subject = message.subject.as_str();
+        // A worker's write that is meant to be refused. It is empty, and never stored.
+        if subject == "scoring.guesses.probe" {
+            continue;
+        }
         let event = EVENTS
             .iter()
             .find(|(_, address, _)| subject.starts_with(address.split('{').next().unwrap()));
