@@ -76,7 +76,7 @@ fn a_settlement_or_a_board_beyond_the_tails_is_not_vouched_for() {
         for (read_too_early, games_done) in cases {
             let mut tails = inspect::tails(js).await.unwrap();
             if let Some(stream) = read_too_early {
-                tails.0[stream as usize].end = before.of(stream).end;
+                tails.streams[stream as usize].end = before.of(stream).end;
             }
             let mut check = SettlementCheck::default();
             let checked = check.check(js, &games, &tails, u64::MAX).await.unwrap();

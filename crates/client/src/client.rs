@@ -131,8 +131,9 @@ impl Client {
         if let Some(result) = result {
             return Ok(Some(Outcome::Scored(result.json()?)));
         }
+        let mut refusal = None;
         if game.is_some() {
-            // A blind game's results are not in that stream, and only the API gives them out.
+            // Only the API gives out a blind game's results, and an archived game's.
             let request = ResultRequest {
                 id: id.clone(),
                 game: game.cloned(),
@@ -141,14 +142,20 @@ impl Client {
             match self.call("result", &request).await {
                 Ok(outcome) => return Ok(Some(outcome)),
                 // The API knows of no result, but there may be a rejection.
-                Err(Error::Api(error)) if error.code != ApiError::UNAVAILABLE => {}
+                Err(Error::Api(error)) if error.code != ApiError::UNAVAILABLE => {
+                    refusal = Some(error)
+                }
                 Err(error) => return Err(error),
             }
         }
         let rejections = subject(Stream::Rejected) + ".*";
         match self.last(Stream::Rejected, &rejections).await? {
             Some(stored) => Ok(Some(Outcome::Rejected(stored.json()?))),
-            None => Ok(None),
+            // If the API has told of a rejection, that is archived.
+            None => {
+                let archived = refusal.and_then(ApiError::into_rejection);
+                Ok(archived.map(|rejection| Outcome::Rejected(rejection.of(game, Some(id)))))
+            }
         }
     }
 

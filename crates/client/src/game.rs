@@ -177,6 +177,9 @@ pub struct Game {
     /// The reasons that were given for that, by player.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub disqualification_reasons: BTreeMap<String, String>,
+    /// Whether its results have been removed for good. Its settlement and its board are kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forgotten: bool,
     /// In the reply to a request that changes a game, that request's fields which had no effect
     /// because they are unknown.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -202,6 +205,7 @@ impl Game {
             incomplete: false,
             disqualified: Vec::new(),
             disqualification_reasons: BTreeMap::new(),
+            forgotten: false,
             ignored: Vec::new(),
         }
     }

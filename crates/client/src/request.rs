@@ -255,6 +255,13 @@ impl ApiError {
             message: message.to_string(),
         }
     }
+
+    /// The rejection that it tells of, if its code is a rejection's.
+    pub(crate) fn into_rejection(self) -> Option<Rejection> {
+        let mut codes = crate::RejectionCode::ALL.iter();
+        let code = codes.find(|code| code.to_string() == self.code)?;
+        Some(Rejection::new(*code, self.message))
+    }
 }
 
 impl From<Rejection> for ApiError {

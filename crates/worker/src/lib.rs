@@ -6,6 +6,7 @@
 //!
 //! The product is the `worker` command. Game services want the `scoring-client` crate.
 
+mod archiver;
 mod audit;
 mod backup;
 mod bench;

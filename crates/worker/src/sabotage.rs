@@ -29,6 +29,8 @@ pub enum Sabotage {
     OverlookLosses,
     /// Stores a settlement though the game's record has changed since it was read.
     IgnoreLateRulings,
+    /// Goes on with the games that it has cached, though one of them has been archived.
+    MissNotices,
 }
 
 #[cfg(not(any(test, debug_assertions)))]

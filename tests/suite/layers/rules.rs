@@ -11,7 +11,7 @@ const ROWS: &[&[&str]] = &[
     &["worker", "audit", "backup", "bench", "local"],
     &["service"],
     &["proof"],
-    &["pipeline", "status"],
+    &["pipeline", "archiver", "status"],
     &["setup"],
     &["games", "telemetry"],
     &["broker"],

@@ -30,6 +30,17 @@ pub struct Stored {
 }
 
 impl Stored {
+    /// A message with no headers and no body.
+    pub fn new(subject: String, sequence: u64, time: OffsetDateTime) -> Self {
+        Self {
+            subject,
+            sequence,
+            time,
+            headers: Bytes::new(),
+            payload: Bytes::new(),
+        }
+    }
+
     /// A header's value. Lines that cannot be read are passed over.
     pub fn header(&self, name: &str) -> Option<&str> {
         let lines = self

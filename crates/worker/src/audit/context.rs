@@ -7,15 +7,18 @@ use std::io;
 use anyhow::Result;
 use indicatif::ProgressBar;
 use scoring_client::jetstream::Stored;
-use scoring_client::{Guess, Stream};
+use scoring_client::{GameId, Guess, Stream};
 use time::OffsetDateTime;
 
+use super::claims::Claims;
 use super::findings::{Finding, Kind, Summary};
 use super::scope::Scope;
 use crate::broker::connection::Connection;
+use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::{inspect, scan};
 use crate::games::ledger;
+use crate::model::archive::Archive;
 use crate::model::installed::Installed;
 use crate::model::outcome::{Decision, Origin};
 use crate::model::rewind::Rewind;
@@ -49,6 +52,7 @@ pub struct Audit<'a> {
     pub js: &'a JetStream,
     pub connection: &'a Connection,
     pub scorer: Scorer,
+    pub claims: Claims,
     /// The streams and the consumer, as they were when the round began.
     pub before: Installed,
     /// An outcome from before this answers a guess that today's guess stream does not have.
@@ -62,7 +66,7 @@ pub struct Audit<'a> {
     pub summary: RefCell<Summary>,
     pub progress: &'a ProgressBar,
     report: RefCell<&'a mut dyn FnMut(Finding) -> io::Result<()>>,
-    /// The subjects of the unreadable records that have been reported.
+    /// The subjects of the unreadable records and archives that have been reported.
     reported_games: RefCell<BTreeSet<String>>,
 }
 
@@ -84,6 +88,7 @@ impl<'a> Audit<'a> {
             js,
             connection,
             scorer: Scorer::new(js, Default::default()),
+            claims: Claims::default(),
             guesses_began: guesses_began(js, &before).await?,
             rewinds: ledger::load(js).await?.rewinds,
             before,
@@ -104,6 +109,7 @@ impl<'a> Audit<'a> {
         self.round = round;
         self.before = before;
         self.reported_games.get_mut().clear();
+        self.claims = Claims::default();
         let summary = self.summary.get_mut();
         *summary = Summary {
             repaired: summary.repaired,
@@ -151,6 +157,28 @@ impl<'a> Audit<'a> {
             return Ok(());
         }
         self.found(Kind::Differing, subject, None, "it is not a game")
+    }
+
+    /// Turns a check that met a damaged archive into a finding, which is reported once.
+    pub fn despite_damage(&self, checked: Result<()>) -> Result<()> {
+        let fault = checked.as_ref().err().and_then(|it| it.downcast_ref());
+        let Some(Fault::DamagedArchive { game }) = fault else {
+            return checked;
+        };
+        self.summary.borrow_mut().unverifiable += 1;
+        let subject = Archive::root(self.js.names(), game);
+        if !self.reported_games.borrow_mut().insert(subject.clone()) {
+            return Ok(());
+        }
+        self.found(Kind::Differing, &subject, None, "the archive is damaged")
+    }
+
+    /// A game whose record cannot be read is reported elsewhere, and does not count as forgotten.
+    pub async fn is_forgotten(&self, game: Option<&GameId>, sequence: u64) -> Result<bool> {
+        match self.scorer.is_forgotten(game, sequence).await {
+            Err(fault) if fault.is_about_one_record() => Ok(false),
+            answer => Ok(answer?),
+        }
     }
 
     /// What a guess deserves, or `None` if its game's record cannot be read.

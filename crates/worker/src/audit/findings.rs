@@ -35,6 +35,8 @@ pub struct Summary {
     pub waiting: u64,
     /// Outcomes whose guess is no longer kept.
     pub expired: u64,
+    /// Guesses whose game has been forgotten.
+    pub forgotten: u64,
     pub missing: u64,
     pub repaired: u64,
     pub unverifiable: u64,

@@ -8,6 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
 
+use super::archives;
 use super::context::{AT_ONCE, Audit};
 use super::findings::Kind;
 use crate::broker::fault::Fault;
@@ -59,7 +60,7 @@ async fn check_together(audit: &Audit<'_>, mut records: Vec<Record>) -> Result<(
         let tails = inspect::tails(audit.js).await?;
         let check_one = async |game: Game| {
             let subject = audit.js.names().settled(game.record.id());
-            match check_settled(audit, game, &tails).await {
+            match audit.despite_damage(check_settled(audit, game, &tails).await) {
                 Err(error) if error.downcast_ref().is_some_and(Fault::is_about_one_record) => {
                     let detail = "the settlement or one of the game's results cannot be read";
                     audit.found(Kind::Differing, &subject, None, detail)
@@ -76,6 +77,29 @@ async fn check_together(audit: &Audit<'_>, mut records: Vec<Record>) -> Result<(
 
 async fn check_settled(audit: &Audit<'_>, mut game: Game, tails: &Tails) -> Result<()> {
     audit.summary.borrow_mut().settlements += 1;
+    let js = audit.js;
+    archives::check(audit, &game.record).await?;
+    let (guesses, results) = (tails.of(Stream::Guesses), tails.of(game.record.stream()));
+    // Where guesses have expired or were lost, the stored board has to be taken on trust.
+    let has_results =
+        |game: &Game| !settling::may_lack_guesses(&game.record, &guesses.info, &results.info);
+    while has_results(&game) {
+        let read = game.finish_reading(js, tails).await;
+        // If it has been archived meanwhile, its results may have gone from under the reading.
+        let is_newer = |now: &Record| now.volumes() != game.record.volumes() || now.is_forgotten();
+        match bucket::load(js, game.record.id()).await?.filter(is_newer) {
+            Some(now) => game = Game::new(js, now),
+            None => {
+                read?;
+                break;
+            }
+        }
+    }
+    check_settlement(audit, &game, has_results(&game)).await
+}
+
+/// `has_results` says whether the game's board has been read, and rests on all of its guesses.
+async fn check_settlement(audit: &Audit<'_>, game: &Game, has_results: bool) -> Result<()> {
     let mut record = game.record.clone();
     let js = audit.js;
     let subject = js.names().settled(record.id());
@@ -95,11 +119,8 @@ async fn check_settled(audit: &Audit<'_>, mut game: Game, tails: &Tails) -> Resu
     let board = settlement::from_final_board(js, &record).await?;
     let board = board.filter(|board| board.agrees_with(&record, stored.as_ref()));
 
-    // Where guesses have expired or were lost, the stored board has to be taken on trust.
     let mut due = None;
-    let (guesses, results) = (tails.of(Stream::Guesses), tails.of(record.stream()));
-    if !settling::may_lack_guesses(&record, &guesses.info, &results.info) {
-        game.finish_reading(js, tails).await?;
+    if has_results && !record.rulings.incomplete {
         let standings = &game.board.tally.standings;
         if record.course.closes_at != standings.closes_at(&record) {
             return found(

@@ -26,8 +26,8 @@ pub async fn check(audit: &Audit<'_>, guess: &Stored, decision: Decision) -> Res
     }
 }
 
-async fn is_stored(audit: &Audit<'_>, write: &Write) -> Result<bool> {
-    Ok(audit.js.last(write.stream, &write.subject).await?.is_some())
+async fn is_stored(audit: &Audit<'_>, write: &Write, origin: Origin) -> Result<bool> {
+    Ok(audit.scorer.find(write, origin).await?.is_some())
 }
 
 /// What should be stored for a guess that can be scored, and is not: its result, a correction to
@@ -41,10 +41,10 @@ async fn lacking_for_result(
     let names = audit.js.names();
     let origin = Origin::of(guess);
     let write = Write::result(names, result, game);
-    let Some(stored) = audit.js.last(write.stream, &write.subject).await? else {
+    let Some(stored) = audit.scorer.find(&write, origin).await? else {
         // A conflict is an outcome too. Whether it was right is judged with the other outcomes.
         let conflict = Write::rejection(names, outcome::conflict(result), origin);
-        if is_stored(audit, &conflict).await? {
+        if is_stored(audit, &conflict, origin).await? {
             return Ok(None);
         }
         return Ok(Some(write));
@@ -55,7 +55,9 @@ async fn lacking_for_result(
     match outcome::compare(result, &write.body, &stored.payload) {
         Repeat::Duplicate => {
             match Correction::needed(names, result, stored.guess_sequence(), origin) {
-                Some(correction) if !is_stored(audit, &correction).await? => Ok(Some(correction)),
+                Some(correction) if !is_stored(audit, &correction, origin).await? => {
+                    Ok(Some(correction))
+                }
                 _ => Ok(None),
             }
         }
@@ -79,7 +81,7 @@ async fn lacking_rejection(
     origin: Origin,
 ) -> Result<Option<Write>> {
     let write = Write::rejection(audit.js.names(), rejection, origin);
-    if is_stored(audit, &write).await? {
+    if is_stored(audit, &write, origin).await? {
         return Ok(None);
     }
     Ok(Some(write))

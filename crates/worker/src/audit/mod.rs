@@ -2,11 +2,14 @@
 //!
 //! There are two passes: through the guesses and their outcomes, in [`pairs`], and then through the
 //! settled [`games`]. An audit keeps to what existed when it began, so live traffic raises no
-//! alarm. It remembers only counts, a window of outcomes and one game's board, so it can check a
-//! store of any size.
+//! alarm. It remembers only counts, a window of outcomes, and a few games' boards and [`claims`], so
+//! it can check a store of any size.
 //!
 //! [`rejections`] is a job of its own: an operator's way to look into rejections and replay them.
 
+mod archived_rejections;
+mod archives;
+mod claims;
 mod context;
 pub mod findings;
 mod games;
@@ -46,6 +49,11 @@ pub async fn run(
 ) -> Result<Summary> {
     let before = state_at_start(js).await?;
     let mut audit = Audit::new(js, connection, request, before, progress, report).await?;
+    if request.repair {
+        archives::mend_all(&audit).await?;
+        // The games that were mended have moved to the end of the bucket.
+        audit.begin_round(Round::MendResults, state_at_start(js).await?);
+    }
     pairs::check(&audit).await?;
     while let Some(round) = audit.next_round.take() {
         audit.begin_round(round, state_at_start(js).await?);

@@ -26,9 +26,11 @@ pub async fn check(audit: &Audit<'_>) -> Result<()> {
         Ok(step.map(|step| (step, join)))
     });
     // The rare paths are boxed, to keep the future of an ordinary step small.
-    let check_step = async |step| match step {
-        Step::Guess(guess, outcomes) => check_guess(audit, &guess, &outcomes).await,
-        Step::Stray(outcome) => Box::pin(outcomes::check(audit, &outcome)).await,
+    let check_step = async |step| {
+        audit.despite_damage(match step {
+            Step::Guess(guess, outcomes) => check_guess(audit, &guess, &outcomes).await,
+            Step::Stray(outcome) => Box::pin(outcomes::check(audit, &outcome)).await,
+        })
     };
     steps.try_for_each_concurrent(at_once, &check_step).await
 }
@@ -45,9 +47,16 @@ async fn check_guess(audit: &Audit<'_>, guess: &Stored, outcomes: &[Outcome]) ->
         audit.summary.borrow_mut().unverifiable += 1;
         return Ok(());
     };
-    if let [only] = outcomes
-        && is_deserved(audit, only, &decision, origin)
-    {
+    let has_its_own = matches!(outcomes, [only] if is_deserved(audit, only, &decision, origin));
+    let is_done = match claim(audit, &decision, origin).await? {
+        None => has_its_own,
+        Some(is_archived) => is_archived && (has_its_own || outcomes.is_empty()),
+    };
+    if is_done {
+        return Ok(());
+    }
+    if Box::pin(audit.is_forgotten(decision.game(), origin.sequence)).await? {
+        audit.summary.borrow_mut().forgotten += 1;
         return Ok(());
     }
     Box::pin(guesses::check(audit, guess, decision)).await?;
@@ -55,6 +64,21 @@ async fn check_guess(audit: &Audit<'_>, guess: &Stored, outcomes: &[Outcome]) ->
         Box::pin(outcomes::check(audit, outcome)).await?;
     }
     Ok(())
+}
+
+/// Whether the result that a guess deserves is archived. `None` if there is no archive to look in.
+async fn claim(audit: &Audit<'_>, decision: &Decision, origin: Origin) -> Result<Option<bool>> {
+    let Decision::Score(result, Some(game)) = decision else {
+        return Ok(None);
+    };
+    let Some(archive) = &game.archive else {
+        return Ok(None);
+    };
+    let due = Write::result(audit.js.names(), result, Some(game));
+    let claim = audit
+        .claims
+        .claim(audit.js, (&game.id, archive), &due, origin);
+    Ok(Some(Box::pin(claim).await?))
 }
 
 fn is_deserved(audit: &Audit<'_>, outcome: &Outcome, decision: &Decision, origin: Origin) -> bool {

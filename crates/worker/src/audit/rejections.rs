@@ -14,6 +14,7 @@ use scoring_client::{GameId, Rejection, RejectionCode, Stream};
 use serde::Serialize;
 use time::OffsetDateTime;
 
+use super::archived_rejections::Archived;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::{inspect, scan};
@@ -41,7 +42,6 @@ impl Selection {
             && self.until.is_none()
     }
 
-    /// The times are left to [`Rejections::stored_between`], which spares reading the rest.
     fn matches(&self, rejection: &Rejection) -> bool {
         let is_named = rejection
             .sequence
@@ -112,7 +112,15 @@ impl<'a> Rejections<'a> {
         let range = self
             .stored_between(selection.since, selection.until)
             .await?;
-        Ok(scan::range(self.js, Stream::Rejected, range)
+        let archived = Archived::find(self.js, selection.game.as_ref()).await?;
+        let is_in_time = |stored: &Stored| {
+            selection.since.is_none_or(|since| stored.time >= since)
+                && selection.until.is_none_or(|until| stored.time < until)
+        };
+        let live = scan::range(self.js, Stream::Rejected, range);
+        Ok(archived
+            .merge_with(self.js, live)
+            .try_filter(move |stored| ready(is_in_time(stored)))
             .try_filter_map(|stored| ready(Ok(self.read(stored))))
             .try_filter(|entry| ready(selection.matches(&entry.rejection)))
             .take(selection.limit.unwrap_or(usize::MAX)))

@@ -16,6 +16,7 @@ use super::context::{Audit, Round};
 use super::findings::Kind;
 use super::verdict::{self, Verdict};
 use crate::broker::remove;
+use crate::model::archive::Address;
 use crate::model::outcome::{self, Decision, Origin, Write};
 
 /// A worker retries for ever, but somebody is waiting for an audit.
@@ -131,7 +132,8 @@ pub async fn junk_in_the_way(
     guess: &Stored,
     result: &Scored,
 ) -> Result<bool> {
-    if audit.round == Round::Report || !is_junk(audit, stream, stored) {
+    let is_archived = Address::from_number(stored.sequence).is_some();
+    if audit.round == Round::Report || is_archived || !is_junk(audit, stream, stored) {
         return Ok(false);
     }
     let Verdict::Orphaned(_) = verdict::judge(audit, stream, stored).await? else {
@@ -139,7 +141,7 @@ pub async fn junk_in_the_way(
     };
     let origin = Origin::of(guess);
     let conflict = Write::rejection(audit.js.names(), outcome::conflict(result), origin);
-    let conflict = audit.js.last(conflict.stream, &conflict.subject).await?;
+    let conflict = audit.scorer.find(&conflict, origin).await?;
     if conflict.is_some() && !may_take_free_id(audit) {
         audit.ask_for(Round::MendRejections);
         return Ok(false);
@@ -170,10 +172,10 @@ async fn rejection(audit: &Audit<'_>, stored: &Stored) -> Result<bool> {
     let Some(decision) = audit.decide(&guess).await? else {
         return Ok(false);
     };
-    if !may_take_free_id(audit) && would_take_free_id(audit, &decision).await? {
+    let origin = Origin::of(&guess);
+    if !may_take_free_id(audit) && would_take_free_id(audit, &decision, origin).await? {
         return Ok(false);
     }
-    let origin = Origin::of(&guess);
     replace(audit, Stream::Rejected, stored, decision, origin).await?;
     Ok(true)
 }
@@ -191,12 +193,16 @@ fn may_take_free_id(audit: &Audit<'_>) -> bool {
     audit.round == Round::MendRejections && audit.scope.since.is_none()
 }
 
-async fn would_take_free_id(audit: &Audit<'_>, decision: &Decision) -> Result<bool> {
+async fn would_take_free_id(
+    audit: &Audit<'_>,
+    decision: &Decision,
+    origin: Origin,
+) -> Result<bool> {
     let Decision::Score(result, game) = decision else {
         return Ok(false);
     };
     let write = Write::result(audit.js.names(), result, game.as_deref());
-    Ok(audit.js.last(write.stream, &write.subject).await?.is_none())
+    Ok(audit.scorer.find(&write, origin).await?.is_none())
 }
 
 /// Whether no worker can have stored this message as a result on its subject.

@@ -6,8 +6,8 @@ use scoring_client::jetstream::Stored;
 use scoring_client::{Namespace, Reading, Rejection, RejectionCode, Scored, Stream};
 
 use super::context::Audit;
-use crate::broker::follower::Item;
 use crate::broker::inspect;
+use crate::broker::item::Item;
 use crate::model::outcome::{self, Decision, Origin, Repeat, Write};
 
 pub enum Verdict {
@@ -154,7 +154,7 @@ async fn compare_rejection(
         // A guess that can be scored is rightly rejected only if its id was taken.
         Decision::Score(result, game) => {
             let write = Write::result(names, &result, game.as_deref());
-            let is_taken = has_rival(audit, &result, &write).await?;
+            let is_taken = has_rival(audit, &result, &write, origin).await?;
             Ok(Comparison {
                 due_subject: Write::rejection(names, outcome::conflict(&result), origin).subject,
                 body_agrees: is_taken && has_code(stored, RejectionCode::IdConflict),
@@ -164,8 +164,13 @@ async fn compare_rejection(
 }
 
 /// Whether a guess's id has another guess's result, or may have had one that has expired.
-async fn has_rival(audit: &Audit<'_>, result: &Scored, write: &Write) -> Result<bool> {
-    let Some(stored) = audit.js.last(write.stream, &write.subject).await? else {
+async fn has_rival(
+    audit: &Audit<'_>,
+    result: &Scored,
+    write: &Write,
+    origin: Origin,
+) -> Result<bool> {
+    let Some(stored) = audit.scorer.find(write, origin).await? else {
         return audit.has_begun_to_expire(write.stream).await;
     };
     Ok(outcome::compare(result, &write.body, &stored.payload) != Repeat::Duplicate)

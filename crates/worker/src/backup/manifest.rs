@@ -34,6 +34,9 @@ pub struct SavedStream {
     pub tail: Option<Part>,
     /// How far `payments` or `reader` had got when the backup ended.
     pub consumer: Option<ConsumerPosition>,
+    /// Up to so many messages left the stream for an archive while its snapshot was taken.
+    #[serde(default)]
+    pub archived_meanwhile: u64,
 }
 
 /// One entry of the archive.

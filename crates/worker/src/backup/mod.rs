@@ -9,8 +9,9 @@
 //! The file is a tar archive with a [`manifest`]. [`writer`] makes one, and [`reader`] checks one.
 //!
 //! A restore keeps workers and publishers out with a [`gate`] while it uploads the snapshots, adds
-//! the tails, and puts the [`consumers`] and the [`games`] right.
+//! the tails, and puts the [`consumers`], the [`archives`] and the [`games`] right.
 
+mod archives;
 mod consumers;
 pub mod games;
 mod gate;

@@ -11,7 +11,7 @@ use tracing::warn;
 use super::games::{self, Tally};
 use super::gate::{self, Gate};
 use super::reader::Backup;
-use super::{consumers, tail, upload};
+use super::{archives, consumers, tail, upload};
 use crate::broker::link::JetStream;
 use crate::broker::snapshot::{self, Described};
 use crate::broker::{account, consumer, host, inspect};
@@ -161,6 +161,8 @@ async fn fill<'a>(
         added.with_context(|| format!("cannot restore {}", described.config.name))?;
     }
     games::forget_checkpoints(js).await?;
+    let mend = async || Ok(archives::reconcile(js, backup.manifest.taken_at).await?);
+    provision::patiently(mend).await?;
     Ok(Restored {
         last_guess,
         games: games::reconcile(js, options.resume, progress).await?,
@@ -188,7 +190,13 @@ async fn restore_stream(
             upload(Some(cap)).await?;
         }
         await_replicas(js, stream).await?;
-        check_whole(js, stream, described).await
+        check_whole(
+            js,
+            stream,
+            described,
+            backup.stream(stream).archived_meanwhile,
+        )
+        .await
     };
     restore
         .await
@@ -211,13 +219,19 @@ async fn await_replicas(js: &JetStream, stream: Stream) -> Result<()> {
     Ok(())
 }
 
-/// A server passes over what it cannot read of a snapshot, and still confirms it.
-async fn check_whole(js: &JetStream, stream: Stream, saved: &Described) -> Result<()> {
+/// A server passes over what it cannot read of a snapshot, and still confirms it. Up to so
+/// many messages were `archived` while the snapshot was taken.
+async fn check_whole(
+    js: &JetStream,
+    stream: Stream,
+    saved: &Described,
+    archived: u64,
+) -> Result<()> {
     let read = async || Ok(inspect::stream(js, stream).await?);
     let (now, then) = (provision::patiently(read).await?.state, saved.state);
     // Messages may have expired since. A game that changed during the snapshot is in the tail.
     let may_shrink = saved.config.max_age.is_set() || stream == Stream::Games;
-    if !may_shrink && now.messages < then.messages {
+    if !may_shrink && now.messages + archived < then.messages {
         bail!("it has {} of {} messages", now.messages, then.messages);
     }
     if stream != Stream::Games && now.last_seq < then.last_seq {

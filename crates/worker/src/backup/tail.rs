@@ -16,6 +16,7 @@ use time::format_description::well_known::Rfc3339;
 use crate::broker::link::JetStream;
 use crate::broker::{checked_read, inspect, scan};
 use crate::model::cut::{Cut, Fitted};
+use crate::model::info::StreamInfo;
 use crate::model::record::Record;
 
 const OUTCOMES_AT_ONCE: usize = 256;
@@ -23,13 +24,15 @@ const OUTCOMES_AT_ONCE: usize = 256;
 /// Copies at least all that was stored after the sequence `after` and before this call.
 pub async fn copy(js: &JetStream, from: Stream, mut after: u64, to: &mut impl Write) -> Result<()> {
     loop {
-        let (position, info) = inspect::position_and_info(js, from).await?;
+        let (position, mut info) = inspect::position_and_info(js, from).await?;
         let mut has_holes = false;
         let mut slots = pin!(scan::slots(js, from, after + 1..=position));
         while let Some((sequence, found)) = slots.try_next().await? {
             match found {
                 Some(message) => write_line(&message, to)?,
-                None if from != Stream::Games && info.state.must_have(sequence) => {
+                None if from != Stream::Games
+                    && must_have(js, from, sequence, &mut info).await? =>
+                {
                     let what = format_args!("message {sequence}");
                     return Err(checked_read::unreadable(js, from, what).into());
                 }
@@ -43,6 +46,19 @@ pub async fn copy(js: &JetStream, from: Stream, mut after: u64, to: &mut impl Wr
         }
         after = position;
     }
+}
+
+/// A message may have been archived since `info` was read, so that is brought up to date first.
+async fn must_have(
+    js: &JetStream,
+    from: Stream,
+    sequence: u64,
+    info: &mut StreamInfo,
+) -> Result<bool> {
+    if info.state.must_have(sequence) {
+        *info = inspect::stream(js, from).await?;
+    }
+    Ok(info.state.must_have(sequence))
 }
 
 /// Writes a message as the broker does in its answer to a get, which is how [`Stored`] reads it.
@@ -116,12 +132,13 @@ pub async fn replay_games(js: &JetStream, tail: impl BufRead, cut: Cut) -> Resul
     Ok(())
 }
 
-/// A message's headers, but for the conditions on which it was first stored.
+/// A message's headers, but for those that said how it was first to be stored.
 fn headers_of(message: &Stored) -> HeaderMap {
     let mut headers = HeaderMap::new();
     let block = String::from_utf8_lossy(&message.headers);
     for (name, value) in block.lines().filter_map(|line| line.split_once(':')) {
         if !name.starts_with("Nats-Expected-")
+            && !name.starts_with("Nats-Batch-")
             && let Ok(name) = name.parse::<HeaderName>()
             && let Ok(value) = value.trim().parse::<HeaderValue>()
         {

@@ -16,6 +16,7 @@ use crate::broker::fault::{Fault, absent_on};
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::broker::snapshot::{Described, Download};
+use crate::games::housekeeping;
 use crate::model::installed::Installed;
 use crate::model::layout;
 use crate::model::safety::Unsafe;
@@ -128,7 +129,10 @@ async fn save_snapshot(
     let name = js.names().stream(stream);
     let attempt = async |file: &mut Writer| {
         let fill = async |part: &mut PartWriter<'_>| download(js, stream, part, progress).await;
+        let before = housekeeping::load_unchecked(js).await?;
         let (snapshot, described) = file.add(&format!("{name}.snapshot"), fill).await?;
+        let mut after = housekeeping::load_unchecked(js).await?;
+        after.count_purge();
         let written = file.read_latest(&snapshot)?;
         tokio::task::spawn_blocking(|| snapshot_format::check(written)).await??;
         Ok(SavedStream {
@@ -136,6 +140,7 @@ async fn save_snapshot(
             snapshot,
             tail: None,
             consumer: None,
+            archived_meanwhile: after.cleared.since(&before.cleared, stream),
         })
     };
     add_with_retries(file, name, attempt).await

@@ -94,6 +94,15 @@ pub enum Fault {
     /// A page of a final board is missing or cannot be parsed.
     #[error("the final board of {game} is damaged; `worker audit --repair` mends it if it can")]
     DamagedBoard { game: GameId },
+    /// A segment of an archive is missing, or fails its checksum.
+    #[error("the archive of {game} is damaged; `worker audit --repair` mends it if it can")]
+    DamagedArchive { game: GameId },
+    /// Something has to be put right before a game is packed.
+    #[error("{reason}")]
+    CannotArchive { reason: &'static str },
+    /// Another worker has removed archived subjects meanwhile, so what was counted is out of date.
+    #[error("another worker is removing archived subjects")]
+    Overtaken,
     /// The account has limits that could not be read beforehand.
     #[error("{0}; let this user publish to $JS.API.INFO, or run `worker init` as one who may")]
     UnknownLimits(jetstream::Fault),
@@ -106,6 +115,10 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn cannot_archive(reason: &'static str) -> Self {
+        Self::CannotArchive { reason }
+    }
+
     /// JetStream's error code, if it refused a call. A call that was denied never reached it.
     pub fn code(&self) -> Option<ErrorCode> {
         match self {
@@ -135,6 +148,11 @@ impl Fault {
         self.is_denial() || self.is(ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT)
     }
 
+    /// Whether a purge was not made, and will not be until somebody changes a setting.
+    pub fn is_refusal_to_purge(&self) -> bool {
+        self.is_denial() || self.is(ErrorCode::STREAM_PURGE_FAILED)
+    }
+
     /// Whether the trouble is with one stored message, and not with the broker as a whole.
     pub fn is_about_one_record(&self) -> bool {
         matches!(
@@ -142,6 +160,7 @@ impl Fault {
             Self::Unreadable { .. }
                 | Self::JustUnreadable { .. }
                 | Self::NotAGame(_)
+                | Self::DamagedArchive { .. }
                 | Self::Unplayable { .. }
                 | Self::Call(jetstream::Fault::UnexpectedBody { .. })
         )

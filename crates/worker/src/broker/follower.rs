@@ -6,21 +6,20 @@
 //! on a replica which is behind, so only the leader is believed when it says that there is no more.
 
 use scoring_client::Stream;
-use scoring_client::jetstream::Stored;
 use tokio::time::timeout;
 use tracing::warn;
 
 use super::connection::REQUEST_TIMEOUT;
 use super::fault::Fault;
+use super::item::Item;
 use super::link::JetStream;
 use super::pull::{self, Ended, Pulled, Puller};
 use super::temporary::Temporary;
 use super::{checked_read, inspect, scan};
 use crate::model::config::ConsumerConfig;
 use crate::model::info::StreamInfo;
-use crate::model::mark::{self, Mark};
+use crate::model::mark::Mark;
 use crate::model::version::Version;
-use crate::model::witness::Witness;
 use crate::sabotage::{self, Sabotage};
 
 const ALL: &str = ">";
@@ -38,35 +37,6 @@ const SEARCHES_BY_INDEX: Version = Version(2, 10, 0);
 
 /// How often a count is taken again because messages came in while it was being taken.
 const RECOUNTS: u32 = 8;
-
-pub struct Item<'a> {
-    pub subject: &'a str,
-    pub sequence: u64,
-    /// When it was stored, in nanoseconds since 1970.
-    pub stamp: i64,
-    /// For an outcome, the guess that its headers name.
-    pub guess: Option<Mark>,
-    pub payload: &'a [u8],
-}
-
-impl<'a> Item<'a> {
-    pub fn of(stored: &'a Stored) -> Self {
-        Self {
-            subject: &stored.subject,
-            sequence: stored.sequence,
-            stamp: mark::stamp_of(stored),
-            guess: Mark::in_headers(|name| stored.header(name)),
-            payload: &stored.payload,
-        }
-    }
-
-    pub fn witness(&self) -> Option<Witness> {
-        Some(Witness {
-            guess: self.guess?,
-            stored_at: self.stamp,
-        })
-    }
-}
 
 pub struct Follower {
     stream: Stream,

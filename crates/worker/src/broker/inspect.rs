@@ -109,7 +109,7 @@ pub async fn tails(js: &JetStream) -> Result<Tails, Fault> {
         current_tail(js, Stream::Guesses).await?,
     );
     tails.insert(Stream::Games as usize, games);
-    Ok(Tails(tails))
+    Ok(Tails::new(tails))
 }
 
 /// The last sequence that the guess stream has given out.

@@ -20,6 +20,7 @@ pub mod fault;
 pub mod follower;
 pub mod host;
 pub mod inspect;
+pub mod item;
 pub mod leaf;
 pub mod link;
 pub mod micro;

@@ -3,20 +3,18 @@
 //! async-nats has a stream of messages that does this. But it prefetches by itself while `ack_wait`
 //! runs, and it takes a guess whose header block has a status line for a notice from the server.
 
-use std::sync::LazyLock;
-
 use async_nats::jetstream::consumer::pull::BatchConfig;
 use async_nats::{HeaderMap, Message, StatusCode, Subject};
 use bytes::Bytes;
 use scoring_client::jetstream::Stored;
 use scoring_client::{Stream, to_json};
-use time::OffsetDateTime;
 
 use super::consumer;
 use super::fault::Fault;
 use super::link::{Incoming, JetStream, Subscription};
 use super::receipt::Receipt;
 use crate::model::config::{ConsumerConfig, Limit};
+use crate::model::mark;
 
 pub struct Puller<'a> {
     js: &'a JetStream,
@@ -120,15 +118,8 @@ pub fn header<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
 
 /// A delivery as a get would have returned it.
 pub fn as_stored(message: &Message, receipt: Receipt) -> Stored {
-    // Outside its own crate, a `Stored` can only be made by parsing one.
-    static BLANK: LazyLock<Stored> = LazyLock::new(|| {
-        let blank = r#"{"subject": "", "seq": 0, "time": "1970-01-01T00:00:00Z"}"#;
-        serde_json::from_str(blank).expect("it has every field that is required")
-    });
-    let mut stored = BLANK.clone();
-    stored.subject = message.subject.as_str().to_owned();
-    stored.sequence = receipt.sequence;
-    stored.time = OffsetDateTime::UNIX_EPOCH + time::Duration::nanoseconds(receipt.stamp);
+    let subject = message.subject.as_str().to_owned();
+    let mut stored = Stored::new(subject, receipt.sequence, mark::time_of(receipt.stamp));
     if let Some(headers) = &message.headers {
         stored.headers = header_block(headers);
     }

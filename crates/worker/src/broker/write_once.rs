@@ -9,7 +9,7 @@ use std::cell::Cell;
 use async_nats::jetstream::ErrorCode;
 use async_nats::{HeaderMap, HeaderName, Request, header};
 use bytes::Bytes;
-use scoring_client::jetstream::Requester;
+use scoring_client::jetstream::{Requester, Stored};
 use scoring_client::{SEQUENCE_HEADER, STAMP_HEADER, Stream};
 use tracing::info;
 
@@ -33,6 +33,15 @@ pub struct Earlier {
     /// The guess stream sequence in its header.
     pub guess_sequence: Option<u64>,
     pub body: Bytes,
+}
+
+impl From<Stored> for Earlier {
+    fn from(stored: Stored) -> Self {
+        Self {
+            guess_sequence: stored.guess_sequence(),
+            body: stored.payload,
+        }
+    }
 }
 
 pub struct Writer {
@@ -110,10 +119,7 @@ impl Writer {
             return Ok(Some(earlier));
         }
         let stored = self.js.last(write.stream, &write.subject).await?;
-        Ok(stored.map(|stored| Earlier {
-            guess_sequence: stored.guess_sequence(),
-            body: stored.payload,
-        }))
+        Ok(stored.map(Earlier::from))
     }
 
     /// A direct get is the cheapest read, and only the results stream allows it. A replica may

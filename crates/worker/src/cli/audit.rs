@@ -87,6 +87,7 @@ fn in_words(summary: &Summary) -> String {
         (summary.repaired, "repaired"),
         (summary.unverifiable, "unverifiable"),
         (summary.expired, "past the kept guesses"),
+        (summary.forgotten, "in forgotten games"),
     ];
     for (count, name) in rarer {
         if count > 0 {

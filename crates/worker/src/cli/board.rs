@@ -10,11 +10,13 @@ use super::exit::Exit;
 use super::flags::{Common, Paging};
 use super::render::{self, or_dash, or_empty, say, say_json, table};
 use super::rulings::show_rulings;
+use super::sheet::{Cell, Csv, Sheet};
 use crate::status::snapshot::BoardView;
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 
 const HEADER: &[&str] = &["RANK", "PLAYER", "SCORE", "ATTEMPTS", "AMOUNT", "CLIPS"];
+const COLUMNS: &[&str] = &["rank", "player", "score", "attempts", "amount", "clips"];
 
 #[derive(clap::Args)]
 pub struct ShowBoard {
@@ -24,17 +26,24 @@ pub struct ShowBoard {
     #[arg(long, value_name = "PLAYER", conflicts_with = "offset")]
     around: Option<Player>,
     /// Show it again whenever it changes, until the game has settled
-    #[arg(long)]
+    #[arg(long, conflicts_with = "csv")]
     watch: bool,
     #[command(flatten)]
     paging: Paging,
+    #[command(flatten)]
+    csv: Csv,
     #[command(flatten)]
     common: Common,
 }
 
 impl ShowBoard {
     pub async fn run(self) -> Result<Exit> {
+        let sheet = self.csv.sheet(self.common.output, COLUMNS)?;
         let client = self.common.client().await?;
+        if let Some(sheet) = sheet {
+            self.fill(sheet, &client).await?;
+            return Ok(Exit::Done);
+        }
         let mut shown = None;
         loop {
             match self.fetch(&client).await {
@@ -52,6 +61,20 @@ impl ShowBoard {
             }
             tokio::time::sleep(WATCH_EVERY).await;
         }
+    }
+
+    async fn fill(&self, mut sheet: Sheet, client: &Client) -> Result<()> {
+        if self.around.is_some() {
+            for row in &self.fetch(client).await?.0.rows {
+                sheet.add(sheet_cells(row))?;
+            }
+            return Ok(sheet.finish()?);
+        }
+        let fetch = async |page| {
+            let board = client.board(&self.game, page).await?;
+            Ok((board.rows.iter().map(sheet_cells).collect(), board.players))
+        };
+        sheet.fill(self.paging.into(), fetch).await
     }
 
     /// The game comes second, so that it has every ruling that the board reflects.
@@ -113,5 +136,16 @@ fn cells(row: &Row) -> Vec<String> {
         row.attempts.to_string(),
         or_empty(row.amount),
         or_empty(row.clips),
+    ]
+}
+
+fn sheet_cells(row: &Row) -> Vec<Cell> {
+    vec![
+        Cell::own(row.rank),
+        Cell::text(row.player.spelled_out()),
+        Cell::own_or_empty(row.score),
+        Cell::own(row.attempts),
+        Cell::own_or_empty(row.amount),
+        Cell::own_or_empty(row.clips),
     ]
 }

@@ -10,8 +10,10 @@ use scoring_client::{
 use super::definition::Definition;
 use super::exit::Exit;
 use super::flags::{Common, Paging};
-use super::game_view::{list, show};
+use super::game_view::{self, list, show};
 use super::game_watch::Watch;
+use super::settled::{Export, Forget};
+use super::sheet::Csv;
 use super::values;
 
 const SETTLED_POLL: Duration = Duration::from_millis(100);
@@ -45,6 +47,8 @@ pub enum Games {
         order: Option<ListOrder>,
         #[command(flatten)]
         paging: Paging,
+        #[command(flatten)]
+        csv: Csv,
         #[command(flatten)]
         common: Common,
     },
@@ -95,6 +99,11 @@ pub enum Games {
         #[command(flatten)]
         common: Common,
     },
+    /// Print a settled game whole, with its secret, for `worker verify`
+    Export(Export),
+    /// Remove a settled game's results and archive, and keep its settlement and board; this cannot
+    /// be undone
+    Forget(Forget),
 }
 
 /// The arguments of a command that sends a game on its way to a settlement.
@@ -127,18 +136,26 @@ impl Games {
                 prefix,
                 order,
                 paging,
+                csv,
                 common,
             } => {
+                let sheet = csv.sheet(common.output, game_view::COLUMNS)?;
                 let client = common.client().await?;
                 let mut request = ListRequest::default();
                 request.state = state;
                 request.prefix = prefix;
                 request.order = order;
                 request.page = paging.into();
+                if let Some(sheet) = sheet {
+                    game_view::fill(sheet, &client, request).await?;
+                    return Ok(Exit::Done);
+                }
                 let found = client.list_games(&request).await?;
                 list(&found.games, common.output)?;
                 paging.mention_rest(found.games.len(), found.total);
             }
+            Self::Export(export) => return export.run().await,
+            Self::Forget(forget) => return forget.run().await,
             Self::Watch(watch) => watch.run().await?,
             Self::Fund {
                 game,

@@ -4,11 +4,12 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::Result;
-use scoring_client::{Client, Game, GameType, Payout, Settlement, State};
+use scoring_client::{Client, Game, GameType, ListRequest, Payout, Settlement, State};
 
 use super::flags::Common;
 use super::render::{Listing, Output, or_empty, plain, say, say_json, spaced, table, timestamp};
 use super::rulings::{self, show_choices, show_rulings};
+use super::sheet::{Cell, Sheet};
 use crate::status::would_pay::WouldPay;
 
 const PAYOUTS_SHOWN: usize = 10;
@@ -23,6 +24,35 @@ pub fn list(games: &[Game], output: Output) -> io::Result<()> {
         eprintln!("no games match");
     }
     Ok(())
+}
+
+pub const COLUMNS: &[&str] = &[
+    "game", "state", "rules", "type", "pool", "funded", "ends_at", "ended_by", "notes",
+];
+
+/// Like [`list`], for a spreadsheet.
+pub async fn fill(sheet: Sheet, client: &Client, request: ListRequest) -> Result<()> {
+    let cells = |game: &Game| {
+        let settings = &game.settings;
+        vec![
+            Cell::text(&settings.id),
+            Cell::own(game.state),
+            Cell::own(settings.rules),
+            Cell::own(settings.kind),
+            Cell::own(settings.pool),
+            Cell::own_or_empty(game.funded),
+            Cell::own_or_empty(game.closes_at.or(settings.ends_at).map(timestamp)),
+            Cell::own_or_empty(game.ended_by),
+            Cell::text(rulings::in_brief(game)),
+        ]
+    };
+    let fetch = async |page| {
+        let mut request = request.clone();
+        request.page = page;
+        let found = client.list_games(&request).await?;
+        Ok((found.games.iter().map(cells).collect(), found.total))
+    };
+    sheet.fill(request.page, fetch).await
 }
 
 /// Prints a game, with its settlement if it has one, or with what it would pay if it is held.

@@ -1,17 +1,22 @@
 //! `history`.
 
 use anyhow::Result;
-use scoring_client::{Attempt, Code, GameId, HistoryOrder, Player};
+use scoring_client::{Attempt, Client, Code, Error, GameId, HistoryOrder, Page, Player, Score};
 use serde::Serialize;
 
 use super::exit::Exit;
 use super::flags::{Common, Paging};
 use super::outcomes::ScoreCells;
 use super::render::{or_empty, say_json, spaced, table, timestamp};
+use super::sheet::{Cell, Csv};
 use super::values;
 
 pub const ENTRY_HEADER: &[&str] = &[
     "SEQUENCE", "ID", "COUNTED", "OUTCOME", "DETAIL", "PLAYER", "AT",
+];
+
+const COLUMNS: &[&str] = &[
+    "sequence", "at", "id", "player", "guess", "counted", "reason", "total", "feedback", "solved",
 ];
 
 #[derive(clap::Args)]
@@ -26,12 +31,20 @@ pub struct ShowHistory {
     #[command(flatten)]
     paging: Paging,
     #[command(flatten)]
+    csv: Csv,
+    #[command(flatten)]
     common: Common,
 }
 
 impl ShowHistory {
     pub async fn run(self) -> Result<Exit> {
+        let sheet = self.csv.sheet(self.common.output, COLUMNS)?;
         let client = self.common.client().await?;
+        if let Some(sheet) = sheet {
+            let fetch = async |page| self.sheet_rows(&client, page).await;
+            sheet.fill(self.paging.into(), fetch).await?;
+            return Ok(Exit::Done);
+        }
         let (game, order, page) = (&self.game, self.order, self.paging.into());
         match &self.player {
             Some(player) => {
@@ -44,6 +57,25 @@ impl ShowHistory {
             }
         }
         Ok(Exit::Done)
+    }
+
+    async fn sheet_rows(
+        &self,
+        client: &Client,
+        page: Page,
+    ) -> Result<(Vec<Vec<Cell>>, u64), Error> {
+        let (game, order) = (&self.game, self.order);
+        let (guesses, total) = match &self.player {
+            Some(player) => {
+                let history = client.history_in_order(game, player, order, page).await?;
+                (history.guesses, history.total)
+            }
+            None => {
+                let history = client.game_history(game, order, page).await?;
+                (history.guesses, history.total)
+            }
+        };
+        Ok((guesses.iter().map(sheet_cells).collect(), total))
     }
 
     fn show(&self, reply: &impl Serialize, guesses: &[Attempt], total: u64) -> Result<()> {
@@ -79,6 +111,32 @@ pub fn entry_row(attempt: &Attempt) -> Vec<String> {
         cells.detail,
         or_empty(attempt.player.as_ref().map(Player::spelled_out)),
         or_empty(attempt.at.map(timestamp)),
+    ]
+}
+
+fn sheet_cells(attempt: &Attempt) -> Vec<Cell> {
+    let guess = match &attempt.guess {
+        Code::Symbols(symbols) => spaced(symbols),
+        Code::Values(values) => spaced(values),
+        _ => String::new(),
+    };
+    let score = attempt.result.as_ref().map(|result| &result.score);
+    let (total, feedback) = match score {
+        Some(Score::Codemojex { total, .. }) => (Some(total), None),
+        Some(Score::DistanceWordle { feedback, .. }) => (None, Some(spaced(feedback))),
+        _ => (None, None),
+    };
+    vec![
+        Cell::own(attempt.sequence),
+        Cell::own_or_empty(attempt.at.map(timestamp)),
+        Cell::text(&attempt.id),
+        Cell::text_or_empty(attempt.player.as_ref().map(Player::spelled_out)),
+        Cell::text(guess),
+        Cell::own(attempt.counted),
+        Cell::own_or_empty(attempt.reason),
+        Cell::own_or_empty(total),
+        Cell::text_or_empty(feedback),
+        Cell::own_or_empty(score.map(Score::solved)),
     ]
 }
 

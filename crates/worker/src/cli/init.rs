@@ -70,11 +70,11 @@ impl Init {
 /// A setting's value in the units that an operator would write it in.
 fn setting(key: &str, value: &Value) -> String {
     match (key, value.as_u64().filter(|&number| number > 0)) {
-        ("max_age" | "ack_wait" | "duplicate_window", Some(nanos)) => {
+        ("max_age" | "ack_wait" | "duplicate_window" | "archive_after", Some(nanos)) => {
             humantime::format_duration(Duration::from_nanos(nanos)).to_string()
         }
         ("max_bytes", Some(bytes)) => HumanBytes(bytes).to_string(),
-        ("max_age" | "max_bytes", None) => "none".to_owned(),
+        ("max_age" | "max_bytes" | "archive_after", None) => "none".to_owned(),
         _ => value.to_string(),
     }
 }

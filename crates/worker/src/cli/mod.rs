@@ -28,10 +28,13 @@ mod result;
 mod rulings;
 mod run;
 mod score;
+mod settled;
+mod sheet;
 mod signals;
 mod status;
 mod submit;
 mod values;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -79,13 +82,16 @@ enum Command {
     Guess(guess::Play),
     /// Show what is stored for a guess id
     Result(result::Lookup),
-    /// Create, show, list, watch, fund, close, settle and cancel games, and disqualify players
+    /// Create, show, list, watch, fund, close, settle, cancel, export and forget games, and
+    /// disqualify players
     #[command(subcommand)]
     Game(game::Games),
     /// Show a game's board
     Board(board::ShowBoard),
     /// Show a game's guesses, or one player's, and whether each counts
     History(history::ShowHistory),
+    /// Work an exported game out again offline, and name any difference
+    Verify(verify::Verify),
     /// Score the kept guesses again, and report outcomes that are missing, wrong or orphaned
     Audit(audit::Audit),
     /// Write one consistent backup of the namespace to a file, while play goes on
@@ -172,6 +178,7 @@ impl Command {
             Self::Game(command) => command.run().await,
             Self::Board(command) => command.run().await,
             Self::History(command) => command.run().await,
+            Self::Verify(command) => command.run(),
             Self::Audit(command) => command.run().await,
             Self::Backup(command) => command.run().await,
             Self::Restore(command) => command.run().await,

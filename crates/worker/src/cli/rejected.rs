@@ -14,18 +14,22 @@ use time::OffsetDateTime;
 
 use super::exit::{Exit, usage};
 use super::render::{Listing, Output, or_dash, plain, say, say_json, table, timestamp};
+use super::sheet::{Cell, Csv, Sheet};
 use super::values;
 use crate::audit::rejections::{Entry, Rejections, Replayed, Resent, Selection};
 use crate::broker::connection::Connection;
 use crate::broker::link::JetStream;
 
 const HEADER: &[&str] = &["SEQUENCE", "TIME", "GAME", "ID", "CODE", "MESSAGE"];
+const COLUMNS: &[&str] = &["sequence", "time", "game", "id", "code", "message"];
 const REPLAY_HEADER: &[&str] = &["SEQUENCE", "TIME", "GAME", "ID", "CODE", "REPLAY"];
 
 #[derive(clap::Subcommand)]
 pub enum Rejected {
     /// List rejections, oldest first
     List {
+        #[command(flatten)]
+        csv: Csv,
         #[command(flatten)]
         filter: Filter,
         #[command(flatten)]
@@ -104,10 +108,14 @@ impl Rejected {
     pub async fn run(self) -> Result<Exit> {
         match self {
             Self::List {
+                csv,
                 filter,
                 output,
                 connection,
-            } => list(&connection.open().await?, &filter.into(), output).await,
+            } => match csv.sheet(output, COLUMNS)? {
+                Some(sheet) => fill(sheet, &connection.open().await?, &filter.into()).await,
+                None => list(&connection.open().await?, &filter.into(), output).await,
+            },
             Self::Show {
                 sequence,
                 show_secrets,
@@ -149,6 +157,26 @@ async fn list(js: &JetStream, selection: &Selection, output: Output) -> Result<E
         eprintln!("no rejections match");
     }
     listing.flush()?;
+    Ok(Exit::Done)
+}
+
+async fn fill(mut sheet: Sheet, js: &JetStream, selection: &Selection) -> Result<Exit> {
+    let rejections = Rejections::new(js, warn_of_unreadable);
+    let mut entries = pin!(rejections.find(selection).await?);
+    while let Some(Entry {
+        rejection, time, ..
+    }) = entries.try_next().await?
+    {
+        sheet.add(vec![
+            Cell::own_or_empty(rejection.sequence),
+            Cell::own(timestamp(time)),
+            Cell::text_or_empty(rejection.game),
+            Cell::text_or_empty(rejection.id),
+            Cell::own(rejection.code),
+            Cell::text(rejection.message),
+        ])?;
+    }
+    sheet.finish()?;
     Ok(Exit::Done)
 }
 

@@ -21,6 +21,9 @@ pub fn in_brief(game: &Game) -> String {
     if game.incomplete {
         notes.push("incomplete".to_owned());
     }
+    if game.forgotten {
+        notes.push("forgotten".to_owned());
+    }
     if !game.disqualified.is_empty() {
         let first = game.disqualified.iter().take(NAMED_IN_BRIEF);
         let names = first
@@ -49,6 +52,9 @@ pub fn show_rulings(game: &Game) -> io::Result<()> {
     }
     if game.incomplete {
         say("incomplete: guesses may be missing from its board and its settlement")?;
+    }
+    if game.forgotten {
+        say("forgotten: its results have been removed")?;
     }
     for player in &game.disqualified {
         let reason = game.disqualification_reasons.get(player.as_str());

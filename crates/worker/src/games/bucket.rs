@@ -13,7 +13,8 @@ use tracing::warn;
 
 use super::settlement;
 use crate::broker::fault::{Fault, absent_on};
-use crate::broker::follower::{Follower, Item};
+use crate::broker::follower::Follower;
+use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::broker::{checked_read, inspect};
 use crate::model::record::{Record, terms};

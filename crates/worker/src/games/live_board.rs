@@ -1,13 +1,21 @@
 //! Feeds a game's stored results, and the corrections to their places, into its [`Standings`].
+//!
+//! If the game has an archive, that is read first. What is still on its own subject as well is then
+//! passed over.
+
+use std::collections::HashSet;
 
 use scoring::fold::Play;
 use scoring_client::{Player, Stream};
 use tracing::warn;
 
+use super::archive;
 use crate::broker::checked_read;
 use crate::broker::fault::Fault;
-use crate::broker::follower::{Follower, Item};
+use crate::broker::follower::Follower;
+use crate::broker::item::Item;
 use crate::broker::link::JetStream;
+use crate::model::archive::{Holds, Volume};
 use crate::model::outcome::Correction;
 use crate::model::record::Record;
 use crate::model::standings::{self, Standings};
@@ -20,8 +28,8 @@ struct Followers {
 
 impl Followers {
     fn new(js: &JetStream, record: &Record) -> Self {
-        let results = format!("{}.{}.*", js.names().root(record.stream()), record.id());
-        let corrections = format!("{}.>", Correction::root(js.names(), record.id()));
+        let (_, results) = record.subjects(js.names(), Holds::Results);
+        let (_, corrections) = record.subjects(js.names(), Holds::Corrections);
         Self {
             results: Follower::new(record.stream(), results).for_guesses_after(record.start()),
             corrections: Follower::new(Stream::Boards, corrections),
@@ -48,6 +56,10 @@ pub struct LiveBoard {
     unapplied: Vec<Move>,
     /// How many rewinds there had been when it was begun. Another changes the guesses' places.
     rewinds: usize,
+    /// The volumes that it has read.
+    volumes: Vec<Volume>,
+    /// The hashes of the subjects in those.
+    archived: HashSet<u64>,
 }
 
 /// A correction, with the place and the stamp of the earlier copy.
@@ -78,6 +90,8 @@ impl LiveBoard {
             followers: Followers::new(js, record),
             unapplied: Vec::new(),
             rewinds: record.rewinds.len(),
+            volumes: Vec::new(),
+            archived: HashSet::new(),
         }
     }
 
@@ -99,8 +113,12 @@ impl LiveBoard {
         record: &Record,
         care: Care,
     ) -> Result<(), Fault> {
-        if self.rewinds != record.rewinds.len() {
+        if self.rewinds != record.rewinds.len() || self.volumes != record.volumes() {
+            *self = Self::from_archive(js, record).await?;
+        }
+        if record.is_forgotten() {
             *self = Self::new(js, record);
+            return Ok(());
         }
         self.read(js, record, care).await?;
         self.apply_corrections(js, record, care).await?;
@@ -108,9 +126,36 @@ impl LiveBoard {
         Ok(())
     }
 
+    async fn from_archive(js: &JetStream, record: &Record) -> Result<Self, Fault> {
+        let mut board = Self::new(js, record);
+        let count = |result: Item<'_>| {
+            board.archived.insert(result.subject_hash());
+            board.tally.count(record, &result);
+        };
+        archive::visit(js, record, Holds::Results, count).await?;
+        let note = |item: Item<'_>| {
+            board.archived.insert(item.subject_hash());
+            board.unapplied.extend(Move::read(record, &item));
+        };
+        archive::visit(js, record, Holds::Corrections, note).await?;
+        board.volumes = record.volumes().to_vec();
+        Ok(board)
+    }
+
     async fn read(&mut self, js: &JetStream, record: &Record, care: Care) -> Result<(), Fault> {
-        let count = |result: Item<'_>| self.tally.count(record, &result);
-        let note = |item: Item<'_>| self.unapplied.extend(Move::read(record, &item));
+        let archived = &self.archived;
+        let is_new =
+            |item: &Item<'_>| archived.is_empty() || !archived.contains(&item.subject_hash());
+        let count = |result: Item<'_>| {
+            if is_new(&result) {
+                self.tally.count(record, &result);
+            }
+        };
+        let note = |item: Item<'_>| {
+            if is_new(&item) {
+                self.unapplied.extend(Move::read(record, &item));
+            }
+        };
         let followers = &mut self.followers;
         match care {
             Care::Live => {
@@ -149,9 +194,10 @@ impl LiveBoard {
         record: &Record,
         care: Care,
     ) -> Result<(), Fault> {
+        let archives = archive::Reader::new(js);
         let mut earlier_copies = Vec::new();
         for each in &self.unapplied {
-            earlier_copies.extend(each.earlier_copy(js, record, care).await?);
+            earlier_copies.extend(each.earlier_copy(js, &archives, record, care).await?);
         }
         self.tally.standings.correct(earlier_copies);
         self.unapplied.clear();
@@ -172,15 +218,17 @@ impl Move {
     async fn earlier_copy(
         &self,
         js: &JetStream,
+        archives: &archive::Reader,
         record: &Record,
         care: Care,
     ) -> Result<Option<Play<Player>>, Fault> {
         let Correction { id, from, .. } = &self.correction;
         let stream = record.stream();
         let subject = js.names().outcome(stream, Some(record.id()), Some(id));
-        let result = match care {
-            Care::WhatThereIs { .. } => js.last(stream, &subject).await?,
-            _ => checked_read::last(js, stream, &subject).await?,
+        let result = match (archives.find_in(record, stream, &subject).await?, care) {
+            (Some(archived), _) => Some(archived),
+            (None, Care::WhatThereIs { .. }) => js.last(stream, &subject).await?,
+            (None, _) => checked_read::last(js, stream, &subject).await?,
         };
         // A result that was lost and stored again by another copy has corrections of its own.
         let result = result.filter(|result| result.guess_sequence() == Some(*from));

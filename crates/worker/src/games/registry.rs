@@ -1,5 +1,5 @@
-//! The rules of the games that guesses name. A definition never changes, so a cached one is never
-//! stale.
+//! The rules of the games that guesses name. A definition never changes. Only a game's archive can
+//! go stale here, and the [fence](super::fence) sees to that.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -25,9 +25,9 @@ const ABSENT_GAMES: usize = 4096;
 
 /// What the cache knows about the game that a message names.
 pub enum Cached {
-    /// The game existed when the message was stored.
+    /// It may have been created after the message was stored.
     Game(Rc<Registered>),
-    /// It did not.
+    /// There was none when the message was stored.
     NoGame,
     /// The broker has to be asked.
     Miss,
@@ -62,10 +62,8 @@ impl Registry {
     /// Looks up the game of the message at `sequence`, without asking the broker.
     pub fn cached(&self, id: &GameId, sequence: u64) -> Cached {
         self.newest.update(|newest| newest.max(sequence));
-        match self.known.borrow_mut().get(id) {
-            Some(game) if game.existed_at(sequence) => return Cached::Game(game),
-            Some(_) => return Cached::NoGame,
-            None => {}
+        if let Some(game) = self.known.borrow_mut().get(id) {
+            return Cached::Game(game);
         }
         match self.absent.borrow_mut().get(id) {
             Some(absent_through) if sequence <= absent_through => Cached::NoGame,
@@ -73,7 +71,7 @@ impl Registry {
         }
     }
 
-    /// The game, if it existed when the message at `sequence` was stored.
+    /// The game that the message at `sequence` names. See [`Cached`].
     pub async fn find(
         &self,
         js: &JetStream,

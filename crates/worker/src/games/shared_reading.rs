@@ -11,7 +11,8 @@ use tracing::warn;
 
 use super::live_board::{Care, LiveBoard};
 use crate::broker::fault::Fault;
-use crate::broker::follower::{Follower, Item};
+use crate::broker::follower::Follower;
+use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::broker::scan;
 use crate::model::checkpoint::Tails;
@@ -30,6 +31,8 @@ pub struct Game {
 /// whose boards do not fit in memory with the others stay in `records`, for another pass.
 pub async fn read(js: &JetStream, records: &mut Vec<Record>, tails: &Tails) -> Vec<Game> {
     records.sort_by_key(|record| std::cmp::Reverse(record.start()));
+    // An archived game's results are not among the others'.
+    let archived: Vec<Record> = records.extract_if(.., |it| it.archive.is_some()).collect();
     let (open, sealed) = records
         .drain(..)
         .partition(|record| record.stream() == Stream::Results);
@@ -41,6 +44,7 @@ pub async fn read(js: &JetStream, records: &mut Vec<Record>, tails: &Tails) -> V
     };
     let mut games = pass.read(Stream::Results, open).await;
     games.extend(pass.read(Stream::Sealed, sealed).await);
+    games.extend(archived.into_iter().map(|record| Game::new(js, record)));
     games
 }
 
@@ -58,10 +62,7 @@ impl Pass<'_> {
         let position = self.tails.position(Stream::Guesses);
         let span = |record: &Record| position.saturating_sub(record.start());
         let spans: Vec<u64> = records.iter().map(span).collect();
-        let with_board = |record| Game {
-            board: LiveBoard::new(self.js, &record),
-            record,
-        };
+        let with_board = |record| Game::new(self.js, record);
         let mut together: Vec<Game> = records.into_iter().map(with_board).collect();
         let alone = together.split_off(standings::how_many_to_read_together(&spans));
         if let Err(fault) = self.feed(stream, &mut together).await {
@@ -115,6 +116,13 @@ impl Pass<'_> {
 }
 
 impl Game {
+    pub fn new(js: &JetStream, record: Record) -> Self {
+        Self {
+            board: LiveBoard::new(js, &record),
+            record,
+        }
+    }
+
     /// Reads the rest of its results. It is a fault unless it then has all of them.
     pub async fn finish_reading(&mut self, js: &JetStream, tails: &Tails) -> Result<(), Fault> {
         let Self { record, board } = self;

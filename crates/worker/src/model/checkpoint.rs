@@ -2,12 +2,14 @@
 //!
 //! A checkpoint says: "every guess through this sequence had its outcome, when each stream ended
 //! with this very message". A stream only ever loses its tail. So while it still has that message,
-//! and nothing has been removed from before it, it has all that the checkpoint saw.
+//! and nothing but what is archived has been removed from before it, it has all that the checkpoint
+//! saw.
 
 use scoring_client::{GameId, Stream};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
+use super::housekeeping::Cleared;
 use super::info::{ConsumerInfo, StreamInfo};
 use super::mark::Mark;
 
@@ -33,6 +35,9 @@ pub struct Seen {
     pub first: u64,
     /// See [`StreamInfo::removed`].
     pub removed: u64,
+    /// See [`Cleared`].
+    #[serde(default)]
+    pub cleared: u64,
     /// The next checkpoint need not read anything up to this sequence again.
     pub read_through: u64,
 }
@@ -62,12 +67,24 @@ pub struct Tail {
     pub info: StreamInfo,
 }
 
-/// Every stream as it is now, in the order of [`Stream::ALL`].
-pub struct Tails(pub Vec<Tail>);
+/// Every stream as it is now.
+pub struct Tails {
+    /// In the order of [`Stream::ALL`].
+    pub streams: Vec<Tail>,
+    /// Left empty, it makes every removal look like a loss.
+    pub cleared: Cleared,
+}
 
 impl Tails {
+    pub fn new(streams: Vec<Tail>) -> Self {
+        Self {
+            streams,
+            cleared: Cleared::default(),
+        }
+    }
+
     pub fn of(&self, stream: Stream) -> &Tail {
-        &self.0[stream as usize]
+        &self.streams[stream as usize]
     }
 
     pub fn position(&self, stream: Stream) -> u64 {
@@ -132,10 +149,13 @@ impl Seen {
             return Fate::RolledBack;
         }
         let is_absent = self.end.stamp.is_some() && found.is_none();
+        let archived_since = tails.cleared.from(stream).saturating_sub(self.cleared);
         let is_certain = match stream {
             // Removing a guess takes nothing away from its outcome.
             Stream::Guesses => !is_absent || !now.info.state.must_have(self.end.sequence),
-            _ if now.info.removed() > self.removed => false,
+            _ if now.info.removed() > self.removed + archived_since => false,
+            // Archiving may have taken the stream's first message, or its last.
+            _ if archived_since > 0 => true,
             _ if self.may_have_been_trimmed(now, tails.of(Stream::Guesses)) => false,
             _ => !is_absent || now.has_expired(self.end, own_clock),
         };
@@ -192,7 +212,7 @@ mod tests {
             end: now.end,
             info: now.info.clone(),
         };
-        let tails = Tails(Stream::ALL.iter().map(like_now).collect());
+        let tails = Tails::new(Stream::ALL.iter().map(like_now).collect());
         seen.fate(stream, &tails, found, second(seconds))
     }
 
@@ -222,6 +242,21 @@ mod tests {
         }
         assert_eq!(fate(Stream::Guesses, &tail(7, 9), None, 0), Fate::Kept);
         assert_eq!(fate(Stream::Guesses, &tail(1, 9), None, 0), Fate::Uncertain);
+    }
+
+    #[test]
+    fn archiving_leaves_the_proof_standing_and_one_removal_more_does_not() {
+        let fate = |cleared: u64| {
+            let seen = Seen {
+                end: mark(5),
+                cleared: 10,
+                ..Seen::default()
+            };
+            let mut tails = Tails::new(Stream::ALL.iter().map(|_| tail(7, 9)).collect());
+            tails.cleared = serde_json::from_value(serde_json::json!({"1": cleared})).unwrap();
+            seen.fate(Stream::Results, &tails, None, second(0))
+        };
+        assert_eq!([fate(16), fate(15)], [Fate::Kept, Fate::Uncertain]);
     }
 
     #[test]

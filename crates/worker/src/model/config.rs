@@ -47,6 +47,8 @@ pub struct StreamConfig {
     #[serde(skip_serializing_if = "is_unset")]
     pub deny_delete: bool,
     #[serde(skip_serializing_if = "is_unset")]
+    pub deny_purge: bool,
+    #[serde(skip_serializing_if = "is_unset")]
     pub no_ack: bool,
     #[serde(skip_serializing_if = "is_unset")]
     pub sealed: bool,

@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 use rangemap::RangeInclusiveSet;
 
 use super::rewind::Rewind;
+use super::segment::Row;
 use super::witness::{Suspects, Witness};
 
 /// A reading notes how far it has got after each so many outcomes.
@@ -64,6 +65,14 @@ impl<'a> Coverage<'a> {
             .milestones
             .push((sequence, reading.suspects.furthest()));
         reading.outcomes += 1;
+    }
+
+    pub fn add_archived(&mut self, outcome: &Row) {
+        let witness = outcome.guess.map(|guess| Witness {
+            guess,
+            stored_at: outcome.stamp,
+        });
+        self.add(&mut Reading::default(), 0, witness);
     }
 
     /// The runs of wanted sequences that no outcome has named, in order.

@@ -43,6 +43,13 @@ impl Cut {
         if record.start() > last {
             return Fitted::Dropped;
         }
+        let archive = record.archive.clone();
+        if record.volumes().iter().any(|it| *it.guesses.end() > last) {
+            // It was packed after the snapshots, which still have its messages.
+            record.archive = None;
+        } else if let Some(archive) = &mut record.archive {
+            archive.forgotten_through = archive.forgotten_through.map(|it| it.min(last));
+        }
         let course = record.course.clone();
         record.course.cut_off_after(last);
         let saw_later_guess = record.seen_at_end.take_if(|seen| seen.sequence > last);
@@ -57,7 +64,8 @@ impl Cut {
                 .take_if(|decided| decided.settlement.end_sequence > last);
             record.hold_as_restored();
         }
-        if ended_later || saw_later_guess.is_some() || record.course != course {
+        let has_changed = record.course != course || record.archive != archive;
+        if ended_later || saw_later_guess.is_some() || has_changed {
             Fitted::CutShort
         } else {
             Fitted::Unchanged

@@ -8,7 +8,7 @@ use super::{mark, rewind};
 
 /// A guess as its game's fold has judged it.
 pub struct Entry {
-    /// Where its result is in the results stream.
+    /// Where its result is in the results stream, or its address in the archive.
     pub result_at: u64,
     sequence: u64,
     stamp: Option<i64>,
@@ -57,19 +57,24 @@ impl Entry {
     }
 
     pub fn show(&self, record: &Record, result: Scored) -> Attempt {
-        let reason = match self.verdict {
-            Verdict::Counted => None,
-            Verdict::Disqualified => Some(NotCounted::Disqualified),
-            Verdict::NoAttemptsLeft => Some(NotCounted::MaxAttempts),
-            Verdict::Early => Some(NotCounted::BeforeStart),
-            Verdict::Late => Some(NotCounted::AfterEnd),
-        };
+        let reason = reason(self.verdict);
         let mut attempt = Attempt::new(result, self.sequence, reason.is_none());
         attempt.at = self.stamp.map(mark::time_of);
         attempt.reason = reason;
         attempt.is_final = self.certainty == Certainty::Final;
         attempt.result.take_if(|_| record.is_sealed());
         attempt
+    }
+}
+
+/// Why a guess does not count, if it does not.
+pub fn reason(verdict: Verdict) -> Option<NotCounted> {
+    match verdict {
+        Verdict::Counted => None,
+        Verdict::Disqualified => Some(NotCounted::Disqualified),
+        Verdict::NoAttemptsLeft => Some(NotCounted::MaxAttempts),
+        Verdict::Early => Some(NotCounted::BeforeStart),
+        Verdict::Late => Some(NotCounted::AfterEnd),
     }
 }
 

@@ -35,17 +35,21 @@ impl Installed {
         self.consumer.created == other.consumer.created && self.each_stream().all(is_same)
     }
 
-    /// A stream whose leader says that it has lost something since `before`: its tail, or a result
-    /// that a cached board may have counted.
+    /// A stream whose leader says that it has lost its tail since `before`.
     pub fn stream_with_loss(&self, before: &Self) -> Option<Stream> {
         let has_loss = |&(stream, now): &(Stream, &StreamInfo)| {
-            let before = before.stream(stream);
-            let has_results = matches!(stream, Stream::Results | Stream::Sealed);
-            let has_lost_result = has_results && now.removed() > before.removed();
-            now.has_leaders_clock()
-                && (now.state.last_seq < before.state.last_seq || has_lost_result)
+            now.has_leaders_clock() && now.state.last_seq < before.stream(stream).state.last_seq
         };
         self.each_stream().find(has_loss).map(|(stream, _)| stream)
+    }
+
+    /// How many messages have been removed from a stream since `before`, if its leader says so.
+    pub fn removed_since(&self, before: &Self, stream: Stream) -> u64 {
+        let now = Some(self.stream(stream)).filter(|now| now.has_leaders_clock());
+        now.map_or(0, |now| {
+            now.removed()
+                .saturating_sub(before.stream(stream).removed())
+        })
     }
 
     /// Differs between two readings if a message was stored, removed or acknowledged in between.
@@ -135,7 +139,9 @@ mod tests {
         };
         assert_eq!(loss(Stream::Results, 6, 6), None);
         assert_eq!(loss(Stream::Guesses, 4, 4), Some(Stream::Guesses));
-        assert_eq!(loss(Stream::Results, 5, 4), Some(Stream::Results));
+        let mut now = fresh();
+        now.streams[Stream::Results as usize].state.messages -= 1;
+        assert_eq!(now.removed_since(&fresh(), Stream::Results), 1);
         assert_eq!(
             loss(Stream::Games, 6, 5),
             None,

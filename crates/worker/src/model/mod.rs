@@ -9,6 +9,10 @@
 //! fold can tell that its clock has started or that it is won, a [`look`] keeps its [`course`].
 //! An [`entry`] tells of one of its guesses, and the [`catalogue`] lists it.
 //!
+//! Age: a settled game's outcomes move to its [`archive`], in compressed [`segment`]s.
+//! [`housekeeping`] keeps the workers in step while the subjects are removed. Anybody can
+//! [`verify`] a game's [`export`].
+//!
 //! The proof: [`coverage`] finds the guesses that lack an outcome, a [`checkpoint`] records that
 //! none does, and the [`ledger`] keeps the checkpoints. A [`witness`] shows that the guess stream
 //! has gone back, and a [`rewind`] keeps guesses in order afterwards.
@@ -17,6 +21,7 @@
 //! and [`info`] reads what the broker says that they are. The [`account`] sets limits to them all.
 
 pub mod account;
+pub mod archive;
 pub mod cache;
 pub mod catalogue;
 pub mod checkpoint;
@@ -28,9 +33,11 @@ pub mod ending;
 pub mod entry;
 #[cfg(test)]
 pub mod examples;
+pub mod export;
 pub mod final_result;
 pub mod fit;
 pub mod funds;
+pub mod housekeeping;
 pub mod info;
 pub mod installed;
 pub mod layout;
@@ -47,9 +54,11 @@ pub mod rewind;
 pub mod rulings;
 pub mod safety;
 pub mod secret;
+pub mod segment;
 pub mod settling;
 pub mod standings;
 pub mod trace_parent;
 pub mod trace_state;
+pub mod verify;
 pub mod version;
 pub mod witness;

@@ -96,6 +96,16 @@ pub enum Decision {
     Reject(Rejection),
 }
 
+impl Decision {
+    /// The game that the message names, which may not exist.
+    pub fn game(&self) -> Option<&GameId> {
+        match self {
+            Self::Score(result, _) => result.game.as_ref(),
+            Self::Reject(rejection) => rejection.game.as_ref(),
+        }
+    }
+}
+
 /// What became of one delivery.
 #[derive(Debug, Clone, Copy)]
 pub enum Handled {
@@ -214,6 +224,12 @@ pub fn compare(ours: &Scored, our_body: &[u8], stored_body: &[u8]) -> Repeat {
 pub fn too_early(guess: &Guess<'_>) -> Rejection {
     let message = "the game had not started when this guess was stored; send it after starts_at";
     Rejection::new(RejectionCode::UnknownGame, message).of(guess.game(), Some(guess.id()))
+}
+
+/// For a guess that came after its game was forgotten. Nothing could tell it from a repeat.
+pub fn too_late(game: Option<&GameId>, id: &GuessId) -> Rejection {
+    let message = "the game has settled and its results have been removed, so it takes no guesses";
+    Rejection::new(RejectionCode::UnknownGame, message).of(game, Some(id))
 }
 
 pub fn conflict(ours: &Scored) -> Rejection {

@@ -1,8 +1,10 @@
 //! A game as the bucket holds it.
 //!
 //! A record only moves forward: it is created, then gets its start, its end and its decision, and
-//! is then marked as settled. Everything else about a game is worked out from its results.
+//! is then marked as settled. Later it may get an archive. Everything else about a game is worked
+//! out from its results.
 
+mod export;
 pub mod terms;
 mod view;
 
@@ -11,11 +13,12 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use rand::{CryptoRng, RngExt};
 use scoring_client::{
-    Code, Definition, EndedBy, FundId, GameId, GameType, Held, Player, Reading, Rejection, Rules,
-    Settings, Settlement, State, Stream, to_json,
+    Code, Definition, EndedBy, FundId, GameId, GameType, Held, Namespace, Player, Reading,
+    Rejection, Rules, Settings, Settlement, State, Stream, to_json,
 };
 use serde::{Deserialize, Serialize};
 
+use super::archive::{Archive, Holds, Volume};
 use super::course::Course;
 use super::mark::Mark;
 use super::rewind::{self, Rewind};
@@ -31,7 +34,11 @@ const PLAIN_FORMAT: u32 = 1;
 const RULED_FORMAT: u32 = 2;
 
 /// Likewise, the format of a game with a fund, or with any of the settings in [`has_more_settings`].
-pub const NEWEST_FORMAT: u32 = 3;
+const ROOM_FORMAT: u32 = 3;
+
+/// The format of a game with an archive. A release that does not look there would score its guesses
+/// a second time.
+pub const NEWEST_FORMAT: u32 = 4;
 
 /// The last position in the guess stream that counts. Until the game is settled, a perfect guess in
 /// the backlog may yet make the end earlier.
@@ -94,6 +101,8 @@ pub struct Record {
     /// Once decided, its pool, if that has grown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     grown_pool: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive: Option<Archive>,
     /// Fields from a later release, which an update by this one must not lose.
     #[serde(flatten)]
     unknown: serde_json::Map<String, serde_json::Value>,
@@ -144,11 +153,19 @@ impl Record {
         };
         let is_blind = settings.kind == GameType::Blind;
         Self {
+            drawn: definition.secret.is_none(),
+            nonce: is_blind.then(|| hex::encode(random.random::<[u8; 16]>())),
+            ..Self::with_secret(settings, secret)
+        }
+    }
+
+    fn with_secret(settings: Settings, secret: Code) -> Self {
+        Self {
             format: PLAIN_FORMAT,
             settings,
             secret,
-            drawn: definition.secret.is_none(),
-            nonce: is_blind.then(|| hex::encode(random.random::<[u8; 16]>())),
+            drawn: false,
+            nonce: None,
             start: None,
             end: None,
             settled: false,
@@ -163,6 +180,7 @@ impl Record {
             funds: BTreeMap::new(),
             course: Course::default(),
             grown_pool: None,
+            archive: None,
             unknown: serde_json::Map::new(),
             revision: 0,
             stored_stage: Stage::default(),
@@ -189,8 +207,10 @@ impl Record {
     /// The bytes to store, in the oldest format that can hold the game.
     pub fn write(&mut self) -> Bytes {
         let is_ruled = self.settings.review || !self.rulings.is_empty() || !self.rewinds.is_empty();
-        self.format = if has_more_settings(&self.settings) || !self.funds.is_empty() {
+        self.format = if self.archive.is_some() {
             NEWEST_FORMAT
+        } else if has_more_settings(&self.settings) || !self.funds.is_empty() {
+            ROOM_FORMAT
         } else if is_ruled {
             RULED_FORMAT
         } else {
@@ -412,6 +432,38 @@ impl Record {
             GameType::Blind => Stream::Sealed,
             _ => Stream::Results,
         }
+    }
+
+    /// The volumes of its archive, which are none unless it has one.
+    pub fn volumes(&self) -> &[Volume] {
+        self.archive
+            .as_ref()
+            .map_or(&[], |archive| &archive.volumes)
+    }
+
+    pub fn is_forgotten(&self) -> bool {
+        let archive = self.archive.as_ref();
+        archive.is_some_and(|archive| archive.forgotten_through.is_some())
+    }
+
+    /// Has the archiver look again for subjects to remove.
+    pub fn clear_again(&mut self) {
+        if let Some(archive) = &mut self.archive {
+            archive.is_cleared = false;
+        }
+    }
+
+    /// The stream that has the game's messages of one kind, and the filter for them.
+    pub fn subjects(&self, names: &Namespace, holds: Holds) -> (Stream, String) {
+        let (stream, tail) = match holds {
+            Holds::Results => (self.stream(), "*"),
+            Holds::Rejections => (Stream::Rejected, ">"),
+            Holds::Corrections => (Stream::Boards, "place.>"),
+        };
+        (
+            stream,
+            format!("{}.{}.{tail}", names.root(stream), self.id()),
+        )
     }
 
     /// Whether its results and its board are hidden.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use scoring_client::{GameId, Player, Reading, Rejection, Rules, Scored, Stream};
 
+use super::archive::Archive;
 use super::mark;
 use super::record::Record;
 
@@ -19,6 +20,7 @@ pub struct Registered {
     verbatim_rules: Option<Box<Rules>>,
     /// Where its results go.
     pub stream: Stream,
+    pub archive: Option<Archive>,
     start: u64,
     starts_at: Option<i64>,
     has_limits: bool,
@@ -48,6 +50,7 @@ impl Registered {
             rules,
             verbatim_rules: verbatim_rules.map(Box::new),
             stream: record.stream(),
+            archive: record.archive.clone(),
             start: record.start(),
             starts_at: record.settings.starts_at.map(mark::stamp_at),
             has_limits: record.has_limits(),
@@ -73,6 +76,15 @@ impl Registered {
     /// Whether the game existed when the message at `sequence` was stored.
     pub fn existed_at(&self, sequence: u64) -> bool {
         sequence > self.start
+    }
+
+    /// If it has been forgotten, the guess stream's position at the time.
+    pub fn forgotten_through(&self) -> Option<u64> {
+        self.archive.as_ref()?.forgotten_through
+    }
+
+    pub fn was_forgotten_before(&self, sequence: u64) -> bool {
+        self.forgotten_through().is_some_and(|last| last < sequence)
     }
 
     /// Whether its `starts_at` had come when a message got this stamp.

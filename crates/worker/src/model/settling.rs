@@ -166,7 +166,7 @@ pub fn may_have_expired(record: &Record, guesses: &StreamInfo, results: &StreamI
 /// Whether the results that are stored now may not be those from which a game was settled.
 pub fn may_lack_guesses(record: &Record, guesses: &StreamInfo, results: &StreamInfo) -> bool {
     let had_a_loss = record.rulings.incomplete || !record.rewinds.is_empty();
-    had_a_loss || may_have_expired(record, guesses, results)
+    had_a_loss || record.is_forgotten() || may_have_expired(record, guesses, results)
 }
 
 #[cfg(test)]

@@ -14,8 +14,10 @@ use super::store::Store;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::write_once::Written;
+use crate::games::archive;
 use crate::games::course::Flagger;
-use crate::games::registry::{Cached, Registry};
+use crate::games::fence::Behind;
+use crate::games::registry::Cached;
 use crate::games::{bucket, ending};
 use crate::model::ending::Cause;
 use crate::model::outcome::{self, Correction, Decision, Handled, Origin, Repeat, Source, Write};
@@ -27,7 +29,6 @@ use crate::telemetry::metrics::Metrics;
 pub struct Scorer {
     js: JetStream,
     store: Store,
-    games: Registry,
     flagger: Flagger,
     /// Guesses up to this sequence may have been handled before a power loss.
     handled_before: u64,
@@ -38,7 +39,6 @@ impl Scorer {
         Self {
             js: js.clone(),
             store: Store::new(js, metrics),
-            games: Registry::new(),
             flagger: Flagger::default(),
             handled_before: 0,
         }
@@ -90,10 +90,14 @@ impl Scorer {
             Some(id) => self.game(id, origin.sequence).await?,
             None => None,
         };
-        if let Some(game) = &game
-            && !game.had_started_at(origin.stamp)
-        {
-            return Ok((Decision::Reject(outcome::too_early(&guess)), false));
+        if let Some(game) = &game {
+            if !game.had_started_at(origin.stamp) {
+                return Ok((Decision::Reject(outcome::too_early(&guess)), false));
+            }
+            if game.was_forgotten_before(origin.sequence) {
+                let rejection = outcome::too_late(guess.game(), guess.id());
+                return Ok((Decision::Reject(rejection), false));
+            }
         }
         let rules = game.as_ref().map(|game| game.rules(reading));
         let (outcome, mut may_differ) = guess.score_with_note(rules);
@@ -132,7 +136,7 @@ impl Scorer {
     async fn under_stored_ids(&self, ours: Rejection, origin: Origin) -> Result<Rejection, Fault> {
         // Its own subject comes first, as a filter makes the broker search the stream.
         let write = Write::rejection(self.js.names(), ours.clone(), origin);
-        if self.stored(&write).await?.is_some() {
+        if self.stored(&write, origin).await?.is_some() {
             return Ok(ours);
         }
         let filter = origin.any_rejection(self.js.names());
@@ -147,8 +151,8 @@ impl Scorer {
             Decision::Score(result, game) => {
                 let write = Write::result(names, result, game.as_deref());
                 let conflict = Write::rejection(names, outcome::conflict(result), origin);
-                let (stored, conflict) =
-                    (self.stored(&write).await?, self.stored(&conflict).await?);
+                let stored = self.stored(&write, origin).await?;
+                let conflict = self.stored(&conflict, origin).await?;
                 Ok(Precedent::of_result(
                     result,
                     origin,
@@ -158,7 +162,7 @@ impl Scorer {
             }
             Decision::Reject(rejection) => {
                 let write = Write::rejection(names, rejection.clone(), origin);
-                let stored = self.stored(&write).await?;
+                let stored = self.stored(&write, origin).await?;
                 Ok(Precedent::of_rejection(rejection, stored.as_ref()))
             }
         }
@@ -189,8 +193,12 @@ impl Scorer {
         let names = self.js.names();
         let write = Write::result(names, &result, game.as_deref());
         let handled = match self.store.create(&write, source).await? {
-            Written::Now => Handled::Scored,
-            Written::Earlier(stored) => {
+            None => {
+                let rejection = outcome::too_late(result.game.as_ref(), &result.id);
+                return Box::pin(self.reject(rejection, source)).await;
+            }
+            Some(Written::Now) => Handled::Scored,
+            Some(Written::Earlier(stored)) => {
                 if let Repeat::Conflict(rejection) =
                     outcome::compare(&result, &write.body, &stored.body)
                 {
@@ -228,7 +236,7 @@ impl Scorer {
             Decision::Reject(rejection) => rejection,
             Decision::Score(result, game) => {
                 let write = Write::result(names, &result, game.as_deref());
-                if let Some(stored) = self.js.last(write.stream, &write.subject).await?
+                if let Some(stored) = self.find(&write, origin).await?
                     && outcome::compare(&result, &write.body, &stored.payload) == Repeat::Duplicate
                 {
                     return Ok(Some(Outcome::Scored(*result)));
@@ -237,32 +245,67 @@ impl Scorer {
             }
         };
         let write = Write::rejection(names, rejection, origin);
-        match self.js.last(write.stream, &write.subject).await? {
+        match self.find(&write, origin).await? {
             Some(stored) => Ok(Some(stored.json()?)),
             None => Ok(None),
         }
     }
 
+    /// What is on the subject of a write for this message, or is archived from there.
+    pub async fn find(&self, write: &Write, origin: Origin) -> Result<Option<Stored>, Fault> {
+        self.store.find(write, origin.sequence).await
+    }
+
+    /// What is archived from an outcome's subject. `sequence` is that of its guess.
+    pub async fn find_archived(
+        &self,
+        stream: Stream,
+        subject: &str,
+        sequence: u64,
+    ) -> Result<Option<Stored>, Fault> {
+        Ok(
+            match self.store.fence.look(stream, subject, sequence).await? {
+                Behind::Archived(stored) => Some(stored),
+                Behind::Nothing | Behind::Forgotten => None,
+            },
+        )
+    }
+
+    /// Whether the game that the message at `sequence` names has been forgotten. It then need have
+    /// no outcome.
+    pub async fn is_forgotten(&self, game: Option<&GameId>, sequence: u64) -> Result<bool, Fault> {
+        let Some(id) = game else {
+            return Ok(false);
+        };
+        let game = self.store.fence.game(id, sequence).await?;
+        Ok(game.is_some_and(|game| game.forgotten_through().is_some()))
+    }
+
+    pub fn archives(&self) -> &archive::Reader {
+        &self.store.fence.archives
+    }
+
     /// The game, if it existed when the message at `sequence` was stored.
     async fn game(&self, id: &GameId, sequence: u64) -> Result<Option<Rc<Registered>>, Fault> {
-        match self.games.cached(id, sequence) {
-            Cached::Game(game) => Ok(Some(game)),
-            Cached::NoGame => Ok(None),
+        let game = match self.store.fence.games().cached(id, sequence) {
+            Cached::Game(game) => Some(game),
+            Cached::NoGame => None,
             Cached::Miss => {
-                let find = async || self.games.find(&self.js, id, sequence).await;
-                Box::pin(self.store.until_done(Stream::Games, find)).await
+                let find = async || self.store.fence.games().find(&self.js, id, sequence).await;
+                Box::pin(self.store.until_done(Stream::Games, find)).await?
             }
-        }
+        };
+        Ok(game.filter(|game| game.existed_at(sequence)))
     }
 
     async fn has_conflict(&self, result: &Scored, origin: Origin) -> Result<bool, Fault> {
         let conflict = Write::rejection(self.js.names(), outcome::conflict(result), origin);
-        Ok(self.stored(&conflict).await?.is_some())
+        Ok(self.stored(&conflict, origin).await?.is_some())
     }
 
-    /// What is on a write's subject.
-    async fn stored(&self, write: &Write) -> Result<Option<Stored>, Fault> {
-        let look = async || Ok(self.js.last(write.stream, &write.subject).await?);
+    /// Like [`find`](Self::find), but it waits out an outage.
+    async fn stored(&self, write: &Write, origin: Origin) -> Result<Option<Stored>, Fault> {
+        let look = async || self.find(write, origin).await;
         self.store.until_done(write.stream, look).await
     }
 
@@ -270,8 +313,8 @@ impl Scorer {
         let code = rejection.code;
         let write = Write::rejection(self.js.names(), rejection, source.origin);
         Ok(match self.store.create(&write, source).await? {
-            Written::Now => Handled::Rejected(code),
-            Written::Earlier(_) => Handled::Duplicate,
+            Some(Written::Now) => Handled::Rejected(code),
+            Some(Written::Earlier(_)) | None => Handled::Duplicate,
         })
     }
 

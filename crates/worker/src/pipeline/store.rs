@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use scoring_client::Stream;
+use scoring_client::jetstream::Stored;
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tracing::warn;
@@ -14,6 +15,7 @@ use crate::broker::backoff::Backoff;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::write_once::{Writer, Written};
+use crate::games::fence::{Behind, Fence};
 use crate::model::outcome::{Source, Write};
 use crate::telemetry::health::Role;
 use crate::telemetry::metrics::Metrics;
@@ -23,7 +25,9 @@ use crate::telemetry::metrics::Metrics;
 const QUICK_RETRIES: usize = 2;
 
 pub struct Store {
+    js: JetStream,
     writer: Writer,
+    pub fence: Fence,
     metrics: Arc<Metrics>,
     /// One per stream. During an outage the guesses take turns to retry, and share their pauses.
     /// That makes one attempt per pause, rather than one per guess.
@@ -33,19 +37,45 @@ pub struct Store {
 impl Store {
     pub fn new(js: &JetStream, metrics: Arc<Metrics>) -> Self {
         Self {
+            js: js.clone(),
             writer: Writer::new(js),
+            fence: Fence::new(js),
             metrics,
             retry_locks: Stream::ALL.iter().map(|_| Mutex::default()).collect(),
         }
     }
 
-    /// Stores an outcome, unless its subject has a message.
-    pub async fn create(&self, write: &Write, source: &Source) -> Result<Written, Fault> {
+    /// Stores an outcome, unless its subject has a message or had one that is archived. `None` if
+    /// its game has been forgotten, and does not take it.
+    pub async fn create(&self, write: &Write, source: &Source) -> Result<Option<Written>, Fault> {
+        let guess = source.origin.mark();
         let attempt = async || {
-            let guess = source.origin.mark();
-            self.writer.try_create(write, guess, Some(source)).await
+            let behind = self
+                .fence
+                .look(write.stream, &write.subject, guess.sequence);
+            match behind.await? {
+                Behind::Nothing => {}
+                Behind::Archived(stored) => return Ok(Some(Written::Earlier(stored.into()))),
+                Behind::Forgotten => return Ok(None),
+            }
+            let written = self.writer.try_create(write, guess, Some(source));
+            written.await.map(Some)
         };
         self.until_done(write.stream, attempt).await
+    }
+
+    /// What is on the subject of a write for the guess at `sequence`, or is archived from there.
+    /// Makes one attempt.
+    pub async fn find(&self, write: &Write, sequence: u64) -> Result<Option<Stored>, Fault> {
+        match self
+            .fence
+            .look(write.stream, &write.subject, sequence)
+            .await?
+        {
+            Behind::Nothing => Ok(self.js.last(write.stream, &write.subject).await?),
+            Behind::Archived(stored) => Ok(Some(stored)),
+            Behind::Forgotten => Ok(None),
+        }
     }
 
     /// Repeats an `attempt` on `stream` until it succeeds, or is stopped by one bad record.

@@ -14,6 +14,7 @@ use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::{checked_read, inspect, scan};
 use crate::games::bucket;
+use crate::model::archive::Address;
 use crate::model::checkpoint::{Checkpoint, Doubt, Stops, Tails};
 use crate::model::info::ConsumerInfo;
 use crate::model::outcome::{self, Correction, Decision, Handled, Origin, Repeat, Write};
@@ -314,14 +315,26 @@ impl<'a> GuessCheck<'a> {
                 return Ok(Finding::Unreadable(doubt(sequence, stops, &fault)));
             }
         };
-        Ok(match self.missing_write(&decision, origin).await? {
-            Some(write) => Finding::Lacking(Box::new(Lacking {
+        let missing = async {
+            if self.scorer.is_forgotten(decision.game(), sequence).await? {
+                return Ok(None);
+            }
+            self.missing_write(&decision, origin).await
+        };
+        Ok(match missing.await {
+            Ok(Some(write)) => Finding::Lacking(Box::new(Lacking {
                 origin,
                 decision,
                 game,
                 write,
             })),
-            None => Finding::Accounted,
+            // A game with an archive has paid, so nothing waits for this. The audit reports it.
+            Ok(None) | Err(Fault::DamagedArchive { .. }) => Finding::Accounted,
+            Err(fault) if fault.is_about_one_record() => {
+                let stops = game.map_or(Stops::NoGame, Stops::Game);
+                Finding::Unreadable(doubt(sequence, stops, &fault))
+            }
+            Err(fault) => return Err(fault),
         })
     }
 
@@ -332,8 +345,13 @@ impl<'a> GuessCheck<'a> {
         origin: Origin,
     ) -> Result<Option<Write>, Fault> {
         let names = self.js.names();
-        let unless_stored =
-            async |write: Write| Ok(self.stored(&write).await?.is_none().then_some(write));
+        let unless_stored = async |write: Write| {
+            Ok(self
+                .stored(&write, origin)
+                .await?
+                .is_none()
+                .then_some(write))
+        };
         let (result, game) = match decision {
             Decision::Score(result, game) => (result, game),
             Decision::Reject(rejection) => {
@@ -342,9 +360,13 @@ impl<'a> GuessCheck<'a> {
         };
         let write = Write::result(names, result, game.as_deref());
         let conflict = Write::rejection(names, outcome::conflict(result), origin);
-        let Some(stored) = self.stored(&write).await? else {
+        let Some(stored) = self.stored(&write, origin).await? else {
             // A conflict stays one, though the result that it lost to has yet to be stored again.
-            return Ok(self.stored(&conflict).await?.is_none().then_some(write));
+            return Ok(self
+                .stored(&conflict, origin)
+                .await?
+                .is_none()
+                .then_some(write));
         };
         if outcome::compare(result, &write.body, &stored.payload) != Repeat::Duplicate {
             return unless_stored(conflict).await;
@@ -356,9 +378,13 @@ impl<'a> GuessCheck<'a> {
     }
 
     /// Only what was there when the tails were read counts, as the checkpoint vouches for no more.
-    async fn stored(&self, write: &Write) -> Result<Option<Stored>, Fault> {
-        let stored = self.js.last(write.stream, &write.subject).await?;
-        Ok(stored.filter(|stored| stored.sequence <= self.tails.position(write.stream)))
+    /// What is archived was on its subject long before.
+    async fn stored(&self, write: &Write, origin: Origin) -> Result<Option<Stored>, Fault> {
+        let is_in_time = |stored: &Stored| {
+            let is_archived = Address::from_number(stored.sequence).is_some();
+            is_archived || stored.sequence <= self.tails.position(write.stream)
+        };
+        Ok(self.scorer.find(write, origin).await?.filter(is_in_time))
     }
 
     /// The fault, if what a guess seems to lack is there and cannot be read.

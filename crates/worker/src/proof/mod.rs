@@ -27,7 +27,7 @@ use self::trail::Trail;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::games::ledger;
+use crate::games::{housekeeping, ledger};
 use crate::model::checkpoint::{Checkpoint, Fate, Seen, Tails};
 use crate::model::info::ConsumerInfo;
 use crate::model::ledger::Ledger;
@@ -77,7 +77,7 @@ impl<'a> Prover<'a> {
         let stored = losses::load_ledger(js).await?;
         let last_change = ledger::last_change(js).await?;
         let consumer = inspect::consumer(js).await?;
-        let tails = inspect::tails(js).await?;
+        let tails = housekeeping::tails(js).await?;
 
         // It is made anew for each step, as a rewind changes the games that it caches.
         let scorer = Scorer::new(js, self.unreported.clone());
@@ -87,13 +87,14 @@ impl<'a> Prover<'a> {
         let base = ledger.checkpoints.first().cloned().unwrap_or_default();
 
         let wanted = guesses.plan(&base).await?;
-        let trail = Trail::read(js, &tails, &base, wanted, &stored.rewinds).await?;
+        let mut trail = Trail::read(js, &tails, &base, wanted, &stored.rewinds).await?;
         if losses::notice(js, &stored, &tails, trail.suspects(), last_change).await? {
             self.checkpoint = Checkpoint::default();
             return Ok(Left::More);
         }
         self.checkpoint = base.clone();
 
+        trail.read_archives(js, &tails).await?;
         guesses.check(trail.coverage.gaps()).await?;
         let proved = guesses.finish().await?;
         self.metrics.healed.inc_by(proved.healed);
@@ -134,7 +135,7 @@ impl<'a> Prover<'a> {
     /// The streams as they are now, if the checkpoint still stands. Whatever was read of them
     /// before this call was then read from streams that had all that the checkpoint saw.
     pub async fn confirm(&mut self) -> Result<Option<Tails>, Fault> {
-        let tails = inspect::tails(self.js).await?;
+        let tails = housekeeping::tails(self.js).await?;
         let fates = fates(self.js, &self.checkpoint, &tails).await?;
         if fates.iter().all(|&(_, fate)| fate == Fate::Kept) {
             return Ok(Some(tails));
@@ -153,8 +154,11 @@ impl<'a> Prover<'a> {
         let mut lost = Vec::new();
         while let Some(newest) = ledger.checkpoints.first() {
             let mut stands = true;
+            let mut spoils_older_ones = false;
             for (stream, fate) in fates(self.js, newest, tails).await? {
                 stands &= fate == Fate::Kept;
+                // Against an older checkpoint, the removal could pass for part of the archiving.
+                spoils_older_ones |= fate == Fate::Uncertain && tails.cleared.from(stream) > 0;
                 // A rewind is noted where it is dealt with.
                 if fate == Fate::RolledBack && stream != Stream::Guesses {
                     lost.push(stream);
@@ -165,6 +169,9 @@ impl<'a> Prover<'a> {
                 break;
             }
             ledger.checkpoints.remove(0);
+            if spoils_older_ones {
+                ledger.checkpoints.clear();
+            }
         }
         Ok(lost)
     }
@@ -210,6 +217,7 @@ fn checkpoint_at(tails: &Tails, consumer: &ConsumerInfo, base: &Checkpoint) -> C
             end: tails.of(stream).end,
             first: tails.of(stream).info.state.first_seq,
             removed: tails.of(stream).info.removed(),
+            cleared: tails.cleared.from(stream),
             ..base.seen(stream)
         },
     };

@@ -2,12 +2,15 @@
 
 use std::ops::RangeInclusive;
 
+use futures_util::StreamExt;
 use scoring_client::Stream;
 
 use crate::broker::fault::Fault;
-use crate::broker::follower::{Follower, Item};
+use crate::broker::follower::Follower;
+use crate::broker::item::Item;
 use crate::broker::link::JetStream;
-use crate::games::bucket;
+use crate::games::{archive, bucket};
+use crate::model::archive::{Holds, Volume};
 use crate::model::checkpoint::{Checkpoint, Tails};
 use crate::model::coverage::{Coverage, Reading};
 use crate::model::mark::Mark;
@@ -23,6 +26,9 @@ const STRETCH: u64 = 65_536;
 
 /// The most settled games that one step takes on.
 const MOST_SETTLED: usize = 4096;
+
+/// So many guesses are looked up in less time than it takes to go through the games.
+const FEW_GAPS: u64 = 4096;
 
 pub struct Trail<'a> {
     pub coverage: Coverage<'a>,
@@ -122,6 +128,49 @@ impl<'a> Trail<'a> {
             self.settled_through = item.sequence;
         };
         follower.read_through(js, position, add).await
+    }
+
+    /// Takes in the archived outcomes too, if so many guesses are unaccounted for that this is
+    /// quicker than to look each one up. That happens when everything is proved afresh.
+    pub async fn read_archives(&mut self, js: &JetStream, tails: &Tails) -> Result<(), Fault> {
+        let gaps = self.coverage.gaps();
+        let missing: u64 = gaps.iter().map(|gap| gap.end() + 1 - gap.start()).sum();
+        let is_any_archived = OUTCOMES.iter().any(|&it| tails.cleared.from(it) > 0);
+        let (Some(first), Some(last)) = (gaps.first(), gaps.last()) else {
+            return Ok(());
+        };
+        if missing <= FEW_GAPS || !is_any_archived {
+            return Ok(());
+        }
+        let may_help = |volume: &Volume| {
+            let overlaps =
+                volume.guesses.start() <= last.end() && volume.guesses.end() >= first.start();
+            overlaps && volume.holds != Holds::Corrections
+        };
+        let mut volumes = Vec::new();
+        let gather = |item: Item<'_>| {
+            if let Ok(Some(game)) = bucket::read(&item) {
+                let helpful = game.volumes().iter().filter(|it| may_help(it));
+                volumes.extend(helpful.map(|it| (game.id().clone(), it.clone())));
+            }
+        };
+        let position = tails.position(Stream::Games);
+        bucket::follower(js)
+            .read_through(js, position, gather)
+            .await?;
+
+        for (game, volume) in &volumes {
+            let mut segments = archive::segments(js, game, volume);
+            while let Some(rows) = segments.next().await {
+                match rows {
+                    Ok(rows) => rows.iter().for_each(|row| self.coverage.add_archived(row)),
+                    // Its guesses are looked up, and that tells of it.
+                    Err(Fault::DamagedArchive { .. }) => {}
+                    Err(fault) => return Err(fault),
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn suspects(&self) -> Vec<Witness> {

@@ -9,7 +9,8 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use crate::broker::fault::Fault;
-use crate::broker::follower::{Follower, Item};
+use crate::broker::follower::Follower;
+use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::games::bucket;
 use crate::model::record::Record;

@@ -64,7 +64,12 @@ impl<'a> Api<'a> {
             scorer,
             ..
         } = self;
-        let histories = Histories { js, boards, pager };
+        let histories = Histories {
+            js,
+            boards,
+            pager,
+            archives: scorer.archives(),
+        };
         let record = match request {
             Request::GameCreate(definition) => changes::create(js, definition).await?,
             Request::GameGet(request) => current::game(js, &request.game).await?,

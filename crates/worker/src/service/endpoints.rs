@@ -1,4 +1,4 @@
-//! Serves the API's requests, with the settler beside them.
+//! Serves the API's requests, with the settler and the archiver beside them.
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
@@ -16,6 +16,7 @@ use tracing::{debug, warn};
 use super::api::Api;
 use super::queue::{Queue, Ticket};
 use super::settler::Settler;
+use crate::archiver::Archiver;
 use crate::broker::link::JetStream;
 use crate::broker::micro::{Call, Endpoints};
 use crate::setup::alarm::Alarm;
@@ -54,10 +55,16 @@ pub async fn serve(
         stop.cancelled().await;
         tokio::time::sleep(DRAIN).await;
     };
+    let background = async {
+        let settler = Settler::new(js, metrics, activity).run(alarm);
+        // Boxed, as it is large and mostly asleep.
+        let archiver = Box::pin(Archiver::new(js, metrics).run(alarm));
+        tokio::join!(settler, archiver).0
+    };
     tokio::select! {
         biased;
         () = out_of_time => {}
-        () = take_turns(answering, Settler::new(js, metrics, activity).run(alarm)) => {}
+        () = take_turns(answering, background) => {}
     }
     // The last replies are only queued so far. If they cannot be sent, their askers try another
     // worker.

@@ -15,11 +15,11 @@ use super::boards::Boards;
 use super::{current, history};
 use crate::broker::connection::REQUEST_TIMEOUT;
 use crate::broker::fault::Fault;
-use crate::broker::follower::Item;
+use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::games::live_board;
 use crate::model::entry::Entry;
-use crate::model::outcome::{self, Decision, Handled, Repeat, Source, Write};
+use crate::model::outcome::{self, Decision, Handled, Origin, Repeat, Source, Write};
 use crate::model::record::Record;
 use crate::model::standings::Standings;
 use crate::model::{mark, trace_parent, trace_state};
@@ -69,7 +69,7 @@ impl Lane<'_> {
         };
 
         let write = Write::result(self.js.names(), &result, game.as_deref());
-        let stored = self.js.last(write.stream, &write.subject).await?;
+        let stored = self.scorer.find(&write, Origin::of(&guess)).await?;
         let stored = stored.ok_or_else(|| try_again("its result cannot be read back"))?;
         if let Repeat::Conflict(conflict) = outcome::compare(&result, &write.body, &stored.payload)
         {
@@ -102,7 +102,13 @@ impl Lane<'_> {
         if let Some(span) = span {
             span.end(handled);
         }
-        Ok(decision)
+        Ok(match (decision, handled) {
+            // The game turned out to have been forgotten.
+            (Decision::Score(result, _), Handled::Rejected(RejectionCode::UnknownGame)) => {
+                Decision::Reject(outcome::too_late(result.game.as_ref(), &result.id))
+            }
+            (decision, _) => decision,
+        })
     }
 
     async fn entry_in_game(
@@ -113,6 +119,12 @@ impl Lane<'_> {
         result: Scored,
     ) -> Result<Attempt, ApiError> {
         let record = current::game(self.js, game).await?;
+        // The fold goes by this record, which may have its archive before the scorer knows of it.
+        let archives = self.scorer.archives();
+        let archived = archives
+            .find_in(&record, record.stream(), &stored.subject)
+            .await?;
+        let stored = archived.as_ref().unwrap_or(stored);
         let play = live_board::play(&record, &Item::of(stored));
         let play = play.ok_or_else(|| try_again("its result cannot be read back"))?;
         let (serial, place) = (play.serial, play.place);

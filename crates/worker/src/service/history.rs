@@ -16,6 +16,7 @@ use super::pages::Pager;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
+use crate::games::archive;
 use crate::model::entry::Entry;
 use crate::model::record::Record;
 use crate::model::standings::Standings;
@@ -62,6 +63,7 @@ pub struct Histories<'a> {
     pub js: &'a JetStream,
     pub boards: &'a Boards,
     pub pager: &'a Pager,
+    pub archives: &'a archive::Reader,
 }
 
 impl Histories<'_> {
@@ -73,7 +75,8 @@ impl Histories<'_> {
         if !lacks_a_result.get() {
             return Ok(page);
         }
-        // Results have expired or been replaced since the fold read them.
+        // Results have expired, or been replaced or archived, since the fold read them.
+        let record = current::game(self.js, query.game).await?;
         self.boards.forget(self.js, &record);
         self.page(&record, query, &lacks_a_result).await
     }
@@ -91,7 +94,7 @@ impl Histories<'_> {
         };
         let entries = entries(self.js, self.boards, record, pick).await?;
         let show = async |entry: Entry| {
-            let Some(result) = self.js.get(record.stream(), entry.result_at).await? else {
+            let Some(result) = self.archives.result_at(record, entry.result_at).await? else {
                 lacks_a_result.set(true);
                 return Ok(None);
             };

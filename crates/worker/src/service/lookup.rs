@@ -4,7 +4,7 @@ use scoring_client::{ApiError, Outcome, ResultRequest, Sealed, Stream};
 
 use super::current;
 use crate::broker::link::JetStream;
-use crate::games::bucket;
+use crate::games::{archive, bucket};
 use crate::model::outcome::{Decision, Origin};
 use crate::model::record::Record;
 use crate::pipeline::scorer::Scorer;
@@ -19,9 +19,15 @@ pub async fn result(
         Some(game) => bucket::load(js, game).await?,
         None => None,
     };
+    let forgotten_through = record
+        .as_ref()
+        .and_then(|it| it.archive.as_ref()?.forgotten_through);
+    if forgotten_through.is_some_and(|last| request.sequence.is_none_or(|asked| asked <= last)) {
+        return not_found("the game's results have been removed");
+    }
     let outcome = match request.sequence {
         Some(sequence) => outcome_of_message(js, scorer, request, sequence).await?,
-        None => outcome_of_id(js, request, record.as_ref()).await?,
+        None => outcome_of_id(js, scorer.archives(), request, record.as_ref()).await?,
     };
     let result = match outcome {
         None => return not_found(&format!("guess {} has no outcome", request.id)),
@@ -44,6 +50,7 @@ pub async fn result(
 /// The id's result, or else its latest rejection.
 async fn outcome_of_id(
     js: &JetStream,
+    archives: &archive::Reader,
     request: &ResultRequest,
     game: Option<&Record>,
 ) -> Result<Option<Outcome>, ApiError> {
@@ -51,15 +58,23 @@ async fn outcome_of_id(
         js.names()
             .outcome(stream, request.game.as_ref(), Some(&request.id))
     };
-    let results = game.map_or(Stream::Results, Record::stream);
-    if let Some(result) = js.last(results, &subject(results)).await? {
-        return Ok(Some(result.json()?));
-    }
-    let rejections = subject(Stream::Rejected) + ".*";
-    match js.last(Stream::Rejected, &rejections).await? {
-        Some(rejection) => Ok(Some(rejection.json()?)),
+    let archived = async |stream, subject: &str| match game {
+        Some(game) => archives.find_in(game, stream, subject).await,
         None => Ok(None),
+    };
+    let results = game.map_or(Stream::Results, Record::stream);
+    let rejections = subject(Stream::Rejected) + ".*";
+    // What has not been archived is the newer.
+    for (stream, subject) in [(results, subject(results)), (Stream::Rejected, rejections)] {
+        let found = match js.last(stream, &subject).await? {
+            None => archived(stream, &subject).await?,
+            live => live,
+        };
+        if let Some(outcome) = found {
+            return Ok(Some(outcome.json()?));
+        }
     }
+    Ok(None)
 }
 
 /// The outcome of the message at `sequence`, if that message has the id that was asked for.

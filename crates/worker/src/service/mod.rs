@@ -7,7 +7,7 @@ mod agenda;
 mod api;
 mod boards;
 mod changes;
-mod current;
+pub mod current;
 pub mod endpoints;
 mod guessing;
 mod history;

@@ -11,11 +11,12 @@ use super::step::{Before, Step};
 use crate::broker::fault::{Fault, SessionError, absent_on};
 use crate::broker::link::JetStream;
 use crate::broker::{account, inspect};
-use crate::games::bucket;
+use crate::games::{bucket, housekeeping};
 use crate::model::config::{DiscardPolicy, Limit, Period, StreamConfig};
 use crate::model::fit::Planned;
 use crate::model::info::{ConsumerInfo, StreamInfo};
 use crate::model::{layout, quantity, safety};
+use crate::telemetry::fleet;
 
 /// The consumers that `--consumers` creates. Their users may not create any themselves, as a
 /// consumer can be told to push its messages to any subject.
@@ -47,6 +48,11 @@ pub struct Changes {
     #[arg(long, env = "SCORING_MAX_RESULT_BYTES", value_name = "SIZE|none")]
     #[arg(value_parser = quantity::size_limit)]
     max_result_bytes: Option<Limit>,
+    /// Move a game's outcomes into a compressed archive this long after it has settled, or none.
+    /// They can then be read through the API, and no longer from the streams
+    #[arg(long, env = "SCORING_ARCHIVE_AFTER", value_name = "DURATION|none")]
+    #[arg(value_parser = quantity::age_limit)]
+    archive_after: Option<Period>,
     /// Also create the durable consumers `payments`, on settlements, and `reader`, on results
     #[arg(long, env = "SCORING_CONSUMERS")]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
@@ -107,6 +113,9 @@ impl Changes {
                     before.config(),
                 ));
             }
+        }
+        if let Some(archive_after) = self.archive_after {
+            steps.push(plan_archiving(js, &existing, archive_after).await?);
         }
         Ok(steps)
     }
@@ -197,6 +206,38 @@ impl Changes {
             None => Period::NONE,
         })
     }
+}
+
+async fn plan_archiving(
+    js: &JetStream,
+    existing: &Existing,
+    archive_after: Period,
+) -> Result<Step, SessionError> {
+    if archive_after.is_set() {
+        if let Some(refusal) = fleet::too_old_for_archives(js).await? {
+            return Err(anyhow!("refused, as {refusal}").into());
+        }
+        let mut streams = Stream::ALL
+            .iter()
+            .filter_map(|&it| Some((it, existing.get(it)?)));
+        let is_cleared = |stream| {
+            !matches!(
+                stream,
+                Stream::Guesses | Stream::Settlements | Stream::Games
+            )
+        };
+        if let Some((_, info)) =
+            streams.find(|(it, info)| is_cleared(*it) && info.config.deny_purge)
+        {
+            let name = &info.config.name;
+            return Err(anyhow!("refused: {name} has deny_purge, so nothing can leave it").into());
+        }
+    }
+    let before = match existing.get(Stream::Games) {
+        Some(_) => housekeeping::load(js).await?.archive_after,
+        None => Period::default(),
+    };
+    Ok(Step::archiving(before, archive_after))
 }
 
 async fn existing_consumer(

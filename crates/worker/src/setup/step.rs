@@ -1,4 +1,4 @@
-//! One step of `worker init`: what is to happen to one stream or one consumer.
+//! One step of `worker init`: what is to happen to one stream, to one consumer, or to archiving.
 
 use std::fmt;
 
@@ -14,7 +14,8 @@ use crate::broker::consumer::CreateConsumer;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::model::config::{ConsumerConfig, StreamConfig};
+use crate::games::housekeeping;
+use crate::model::config::{ConsumerConfig, Period, StreamConfig};
 
 #[derive(Serialize)]
 pub struct Step {
@@ -29,6 +30,7 @@ pub struct Step {
 enum Request {
     Stream(Subject, StreamConfig),
     Consumer(Box<CreateConsumer>, Before<ConsumerConfig>),
+    Archiving(Period),
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -108,6 +110,17 @@ impl Step {
         }
     }
 
+    pub fn archiving(before: Period, after: Period) -> Self {
+        let setting = |period: Period| json!({"archive_after": period.get().map(Period::of)});
+        let (action, changes) = Before::Existing(setting(before)).compare_with(&setting(after));
+        Self {
+            name: "archiving".to_owned(),
+            action,
+            changes,
+            request: Request::Archiving(after),
+        }
+    }
+
     async fn take(&mut self, js: &JetStream) -> Result<(), Fault> {
         match &mut self.request {
             _ if self.action == Action::Keep => {}
@@ -118,6 +131,9 @@ impl Step {
                 request.send(js).await?;
                 // The server may have allowed less than was planned.
                 (self.action, self.changes) = before.compare_with(&request.config);
+            }
+            Request::Archiving(after) => {
+                housekeeping::update(js, |it| it.archive_after = *after).await?;
             }
         }
         Ok(())

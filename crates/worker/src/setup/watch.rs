@@ -17,6 +17,8 @@ use super::alarm::Alarm;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
+use crate::games::housekeeping;
+use crate::model::housekeeping::Cleared;
 use crate::model::installed::Installed;
 
 pub const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -32,6 +34,7 @@ pub async fn until_changed(
     passed: impl AsyncFn(Instant, &Installed) -> Result<(), Fault>,
 ) -> Result<Infallible, Fault> {
     let mut known = at_start.clone();
+    let removals = Removals::from_now(js, at_start).await?;
     alarm.ring();
     loop {
         sleep(CHECK_EVERY).await;
@@ -40,6 +43,7 @@ pub async fn until_changed(
         let began = Instant::now();
         let now = inspect::installed(js).await?;
         check(js, &now, &known)?;
+        removals.check(js, &now, &known).await?;
         if !now.looks_like(&known) || now.consumer.backlog() > 0 {
             alarm.ring();
         }
@@ -60,6 +64,49 @@ fn check(js: &JetStream, now: &Installed, before: &Installed) -> Result<(), Faul
     // refuses to start.
     now.check(js.names(), &js.nats().server_version())
         .map_err(Fault::SettingChanged)
+}
+
+/// Notices the removal of a result that a cached board may have counted, and is not archived.
+struct Removals {
+    installed: Installed,
+    /// From just before that.
+    cleared: Cleared,
+}
+
+impl Removals {
+    async fn from_now(js: &JetStream, at_start: &Installed) -> Result<Self, Fault> {
+        let housekeeping = housekeeping::load_unchecked(js).await?;
+        let installed = if housekeeping.is_in_use() {
+            inspect::installed(js).await?
+        } else {
+            at_start.clone()
+        };
+        let cleared = housekeeping.cleared;
+        Ok(Self { installed, cleared })
+    }
+
+    async fn check(
+        &self,
+        js: &JetStream,
+        now: &Installed,
+        before: &Installed,
+    ) -> Result<(), Fault> {
+        for stream in [Stream::Results, Stream::Sealed] {
+            if now.removed_since(before, stream) == 0 {
+                continue;
+            }
+            let mut housekeeping = housekeeping::load_unchecked(js).await?;
+            housekeeping.count_purge();
+            let archived = housekeeping.cleared.since(&self.cleared, stream);
+            let is_explained =
+                housekeeping.is_in_use() && now.removed_since(&self.installed, stream) <= archived;
+            if !is_explained {
+                let stream = js.names().stream(stream).to_owned();
+                return Err(Fault::LostMessages { stream });
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Returns once the worker is awake.

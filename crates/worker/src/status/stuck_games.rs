@@ -9,7 +9,8 @@ use time::{Duration, OffsetDateTime};
 
 use super::snapshot::HeldGame;
 use crate::broker::fault::Fault;
-use crate::broker::follower::{Follower, Item};
+use crate::broker::follower::Follower;
+use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::games::bucket;
 use crate::model::settling::{self, Awaits};

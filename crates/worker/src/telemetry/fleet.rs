@@ -78,6 +78,18 @@ pub async fn roll_call(js: &JetStream) -> Result<Vec<Report>, Fault> {
     Ok(reports)
 }
 
+/// Says which running workers know nothing of archives, if any. They would go on from a game that
+/// they have cached, and score its guesses a second time.
+pub async fn too_old_for_archives(js: &JetStream) -> Result<Option<String>, Fault> {
+    let workers = roll_call(js).await?;
+    let old = workers.iter().filter(|it| it.format < NEWEST_FORMAT);
+    let names: Vec<&str> = old.map(|worker| worker.name.as_str()).collect();
+    Ok((!names.is_empty()).then(|| {
+        let names = names.join(", ");
+        format!("these workers are too old to read an archive, and must be replaced first: {names}")
+    }))
+}
+
 fn subject(js: &JetStream) -> Subject {
     format!("{}.fleet", js.names()).into()
 }

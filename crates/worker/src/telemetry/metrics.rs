@@ -55,6 +55,8 @@ pub struct Metrics {
     unanswered: Level,
     lost_replicas: ByStream,
     pub healed: Counter,
+    pub archived: Counter,
+    pub oldest_unarchived: Level,
     pub unreadable_games: Gauge,
     held_games: Family<[(&'static str, &'static str); 1], Gauge>,
     last_loss: ByStream,
@@ -165,6 +167,16 @@ impl Default for Metrics {
                 "How many replicas a stream or the consumer is short of",
             ),
             healed: add(all, "healed", "Lost outcomes that this worker stored again"),
+            archived: add(
+                all,
+                "archived_games",
+                "Games whose subjects this worker has removed",
+            ),
+            oldest_unarchived: add(
+                all,
+                "oldest_unarchived_seconds",
+                "Longest that a step in archiving a game is overdue",
+            ),
             unreadable_games: add(
                 all,
                 "unreadable_games",

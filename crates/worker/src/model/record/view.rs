@@ -31,6 +31,7 @@ impl Record {
         view.void = self.rulings.void;
         view.cancel_reason = self.rulings.cancel_reason.clone();
         view.incomplete = self.rulings.incomplete;
+        view.forgotten = self.is_forgotten();
         for (player, reason) in &self.rulings.disqualified {
             view.disqualified.push(player.clone());
             if let Some(reason) = reason {

@@ -32,8 +32,8 @@ pub fn old_workers(status: &Status) -> Option<String> {
     let names: Vec<&str> = old.map(|worker| worker.name.as_str()).collect();
     (!names.is_empty()).then(|| {
         format!(
-            "old workers are running, and cannot play a game with newer settings or a fund; \
-             replace them: {}",
+            "old workers are running, and cannot play a game with newer settings, a fund or an \
+             archive; replace them: {}",
             names.join(", ")
         )
     })

@@ -1,0 +1,155 @@
+//! Removes the subjects of a game that is archived or forgotten.
+//!
+//! The server holds a stream's writes up for as long as a purge takes, and that grows with the
+//! messages that it removes and with those that it goes through. So each purge is small, and is
+//! followed by a rest.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use scoring_client::{GameId, Stream};
+use tokio::time::{Instant, sleep};
+
+use super::packing;
+use crate::broker::fault::Fault;
+use crate::broker::follower::Follower;
+use crate::broker::inspect;
+use crate::broker::item::Item;
+use crate::broker::link::JetStream;
+use crate::games::{archive, bucket, housekeeping};
+use crate::model::archive::{Archive, Holds};
+use crate::model::housekeeping::Purge;
+use crate::model::mark::Mark;
+use crate::model::record::Record;
+
+/// The most messages that one purge removes, and the most sequences that they are spread over.
+const MOST_MESSAGES: u64 = 1000;
+const WIDEST_SPAN: u64 = 32_768;
+
+/// After a purge, the streams are left alone for so many times as long as it took.
+const REST: u32 = 4;
+const LONGEST_REST: Duration = Duration::from_secs(1);
+
+pub enum Removal {
+    Done,
+    /// It has been done already, or the game has another archive by now.
+    NotNeeded,
+    /// This durable consumer has yet to read some of the messages.
+    AwaitsConsumer(String),
+}
+
+/// Every worker must have had its notice of `archive`, and the pause after that must be over.
+pub async fn clear(js: &JetStream, id: &GameId, archive: &Archive) -> Result<Removal, Fault> {
+    let mut housekeeping = housekeeping::at_rest(js).await?;
+    let has_it = |record: &Record| record.archive.as_ref() == Some(archive);
+    let Some(record) = bucket::load(js, id).await?.filter(has_it) else {
+        return Ok(Removal::NotNeeded);
+    };
+    let purges = match plan(js, &record).await {
+        Err(Fault::DamagedArchive { .. }) if packing::drop_if_not_needed(js, &record).await? => {
+            return Ok(Removal::NotNeeded);
+        }
+        planned => planned?,
+    };
+    if let Some(name) = consumer_behind(js, &record, &purges).await? {
+        return Ok(Removal::AwaitsConsumer(name));
+    }
+    for purge in purges {
+        let began = Instant::now();
+        housekeeping::purge(js, &mut housekeeping, purge).await?;
+        sleep(LONGEST_REST.min(began.elapsed() * REST)).await;
+    }
+    let cleared = Archive {
+        is_cleared: true,
+        ..archive.clone()
+    };
+    packing::replace(js, &record, Some(cleared)).await?;
+    Ok(Removal::Done)
+}
+
+async fn plan(js: &JetStream, record: &Record) -> Result<Vec<Purge>, Fault> {
+    let mut purges = Vec::new();
+    if record.is_forgotten() {
+        let segments = format!("{}.>", Archive::root(js.names(), record.id()));
+        let outcomes = Holds::ALL.map(|holds| record.subjects(js.names(), holds));
+        for (stream, filter) in outcomes.into_iter().chain([(Stream::Boards, segments)]) {
+            purges.extend(steps(js, stream, filter, |_| true).await?);
+        }
+        return Ok(purges);
+    }
+    for holds in Holds::ALL {
+        // The archive is read again, so nothing goes on the word of the worker that packed it.
+        let mut archived = HashSet::new();
+        let note = |item: Item<'_>| archived.extend([item.subject_hash()]);
+        archive::visit(js, record, holds, note).await?;
+        if !archived.is_empty() {
+            let (stream, filter) = record.subjects(js.names(), holds);
+            let is_archived = |item: &Item<'_>| archived.contains(&item.subject_hash());
+            purges.extend(steps(js, stream, filter, is_archived).await?);
+        }
+    }
+    Ok(purges)
+}
+
+/// The purges that remove what matches `filter`, up to the first message that may not go. A guess
+/// that came after the packing has its outcome there.
+async fn steps(
+    js: &JetStream,
+    stream: Stream,
+    filter: String,
+    may_go: impl Fn(&Item<'_>) -> bool,
+) -> Result<Vec<Purge>, Fault> {
+    let mut purges: Vec<Purge> = Vec::new();
+    let mut step_began_at = 0;
+    let mut has_stopped = false;
+    let add = |item: Item<'_>| {
+        has_stopped |= !may_go(&item);
+        if has_stopped {
+            return;
+        }
+        let last = Mark {
+            sequence: item.sequence,
+            stamp: Some(item.stamp),
+        };
+        let has_room = |purge: &&mut Purge| {
+            purge.messages < MOST_MESSAGES && item.sequence - step_began_at < WIDEST_SPAN
+        };
+        match purges.last_mut().filter(has_room) {
+            Some(purge) => (purge.last, purge.messages) = (last, purge.messages + 1),
+            None => {
+                step_began_at = item.sequence;
+                purges.push(Purge {
+                    stream: stream as usize,
+                    filter: filter.clone(),
+                    last,
+                    messages: 1,
+                });
+            }
+        }
+    };
+    let position = inspect::position(js, stream).await?;
+    let mut follower = Follower::new(stream, filter.clone()).without_payloads();
+    // A purge would also take a message that this reading had passed over.
+    follower.read_whole(js, position, add).await?;
+    Ok(purges)
+}
+
+/// A durable consumer that would miss messages. Forgetting does not wait for one.
+async fn consumer_behind(
+    js: &JetStream,
+    record: &Record,
+    purges: &[Purge],
+) -> Result<Option<String>, Fault> {
+    for stream in [record.stream(), Stream::Rejected] {
+        let last = purges.iter().rfind(|purge| purge.stream == stream as usize);
+        let Some(last) = last.filter(|_| !record.is_forgotten()) else {
+            continue;
+        };
+        for consumer in inspect::durable_consumers(js, stream).await? {
+            if consumer.backlog() > 0 && consumer.done_through() < last.last.sequence {
+                return Ok(Some(consumer.config.durable_name));
+            }
+        }
+    }
+    Ok(None)
+}

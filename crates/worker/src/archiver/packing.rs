@@ -1,0 +1,192 @@
+//! Makes a settled game's archive. Nothing here removes a message.
+
+use futures_util::StreamExt;
+use scoring_client::{GameId, Stream};
+use tracing::warn;
+
+use crate::broker::fault::Fault;
+use crate::broker::follower::Follower;
+use crate::broker::inspect;
+use crate::broker::item::Item;
+use crate::broker::link::JetStream;
+use crate::games::{archive, bucket, live_board, settlement};
+use crate::model::archive::{Archive, Holds, Volume};
+use crate::model::record::Record;
+use crate::model::segment::{Row, VOLUME_BYTES};
+
+/// Beyond this, the boards stream's room is kept for final boards. No game can pay without one.
+const FULLEST_BOARDS: f64 = 0.5;
+
+/// A reading pauses after so many sequences, to store the volumes that are full.
+const STRETCH: u64 = 32_768;
+
+/// Stores the archive of a game that is settled and has none, and names it in the game's record.
+pub async fn pack(js: &JetStream, id: &GameId) -> Result<(), Fault> {
+    let needs_one = |record: &Record| record.settled && record.archive.is_none();
+    let Some(record) = bucket::load(js, id).await?.filter(needs_one) else {
+        return Ok(());
+    };
+    if settlement::read(js, id).await?.is_none() {
+        return Err(Fault::cannot_archive("its settlement is missing"));
+    }
+    if inspect::stream(js, Stream::Boards).await?.fill() > FULLEST_BOARDS {
+        return Err(Fault::cannot_archive("the boards stream is half full"));
+    }
+    let mut volumes = Vec::new();
+    for holds in Holds::ALL {
+        volumes.extend(pack_kind(js, &record, holds).await?);
+    }
+    let name_it = async |now: &mut Record| {
+        // It may have been deleted, and its id used again.
+        if needs_one(now) && now.start() == record.start() {
+            now.archive = Some(Archive::of(volumes.clone()));
+        } else if now.is_forgotten() {
+            // What has just been stored must go too.
+            now.clear_again();
+        }
+        Ok::<_, Fault>(())
+    };
+    bucket::update(js, id, name_it).await.map(drop)
+}
+
+async fn pack_kind(js: &JetStream, record: &Record, holds: Holds) -> Result<Vec<Volume>, Fault> {
+    let (stream, filter) = record.subjects(js.names(), holds);
+    let position = inspect::position(js, stream).await?;
+    let mut follower = Follower::new(stream, filter);
+    let mut rows = Rows::new(record, holds);
+    let mut volumes = Vec::new();
+    loop {
+        // It reads at least one message, however far off that is.
+        let cursor = follower.cursor();
+        let stop = position.min(cursor + STRETCH);
+        follower.read_through(js, stop, |it| rows.add(&it)).await?;
+        if follower.cursor() < stop || follower.cursor() >= position {
+            break;
+        }
+        for full in rows.take_full()? {
+            volumes.push(archive::store(js, record.id(), holds, full).await?);
+        }
+    }
+    follower
+        .read_whole(js, position, |it| rows.add(&it))
+        .await?;
+    rows.close_volume();
+    for full in rows.take_full()? {
+        volumes.push(archive::store(js, record.id(), holds, full).await?);
+    }
+    Ok(volumes)
+}
+
+/// The messages that have been read and are not yet stored, cut into volumes.
+struct Rows<'a> {
+    record: &'a Record,
+    holds: Holds,
+    full: Vec<Vec<Row>>,
+    open: Vec<Row>,
+    open_bytes: usize,
+    /// An audit can mend a result only while it is on its own subject.
+    has_junk: bool,
+}
+
+impl<'a> Rows<'a> {
+    fn new(record: &'a Record, holds: Holds) -> Self {
+        Self {
+            record,
+            holds,
+            full: Vec::new(),
+            open: Vec::new(),
+            open_bytes: 0,
+            has_junk: false,
+        }
+    }
+
+    fn add(&mut self, item: &Item<'_>) {
+        if self.holds == Holds::Results {
+            self.has_junk |= live_board::play(self.record, item).is_none();
+        }
+        let row = item.to_row();
+        self.open_bytes += row.size();
+        self.open.push(row);
+        if self.open_bytes >= VOLUME_BYTES {
+            self.close_volume();
+        }
+    }
+
+    fn close_volume(&mut self) {
+        if !self.open.is_empty() {
+            self.full.push(std::mem::take(&mut self.open));
+        }
+        self.open_bytes = 0;
+    }
+
+    fn take_full(&mut self) -> Result<Vec<Vec<Row>>, Fault> {
+        if self.has_junk {
+            let reason = "one of its results cannot be read; `worker audit --repair` mends it";
+            return Err(Fault::cannot_archive(reason));
+        }
+        Ok(std::mem::take(&mut self.full))
+    }
+}
+
+/// Takes a damaged archive out of its game's record, if the game's subjects still have as many
+/// messages as it had. The game is then packed again. Says whether it did.
+pub async fn drop_if_not_needed(js: &JetStream, record: &Record) -> Result<bool, Fault> {
+    let Some(archive) = &record.archive else {
+        return Ok(false);
+    };
+    for holds in Holds::ALL {
+        let (stream, filter) = record.subjects(js.names(), holds);
+        let live = inspect::count_subjects(js, stream, &filter).await?;
+        if live.matching_subjects < archive.messages(holds) {
+            return Ok(false);
+        }
+    }
+    warn!(game = %record.id(), "the archive is damaged, and the game will be packed again");
+    replace(js, record, None).await?;
+    Ok(true)
+}
+
+/// Gives a game an archive of all that can still be read of the one that it has.
+pub async fn salvage(js: &JetStream, record: &Record) -> Result<(), Fault> {
+    let mut volumes = Vec::new();
+    for volume in record.volumes() {
+        let mut rows = Vec::new();
+        let mut segments = archive::segments(js, record.id(), volume);
+        while let Some(segment) = segments.next().await {
+            match segment {
+                Ok(read) => rows.extend(read),
+                Err(Fault::DamagedArchive { .. }) => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+        rows.sort_by_key(|row| row.stamp);
+        if rows.len() as u64 == volume.messages {
+            volumes.push(volume.clone());
+        } else if !rows.is_empty() {
+            volumes.push(archive::store(js, record.id(), volume.holds, rows).await?);
+        }
+    }
+    replace(js, record, Some(Archive::of(volumes))).await
+}
+
+/// Puts another archive in the place of the one in `record`, unless the game has a third by now.
+pub async fn replace(js: &JetStream, record: &Record, with: Option<Archive>) -> Result<(), Fault> {
+    let change = async |now: &mut Record| {
+        if now.archive == record.archive {
+            now.archive.clone_from(&with);
+        }
+        Ok::<_, Fault>(())
+    };
+    bucket::update(js, record.id(), change).await.map(drop)
+}
+
+/// Whether every segment of a game's archive can be read.
+pub async fn is_whole(js: &JetStream, record: &Record) -> Result<bool, Fault> {
+    for holds in Holds::ALL {
+        match archive::visit(js, record, holds, |_| {}).await {
+            Err(Fault::DamagedArchive { .. }) => return Ok(false),
+            read => read?,
+        }
+    }
+    Ok(true)
+}

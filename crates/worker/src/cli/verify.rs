@@ -1,0 +1,118 @@
+//! `verify`.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use scoring_client::GameId;
+use serde_json::json;
+
+use super::exit::{Exit, usage};
+use super::records::Records;
+use super::render::{Listing, Output, plain, say, say_json};
+use crate::model::export::Line;
+use crate::model::verify::{Difference, Verifier};
+
+const HEADER: &[&str] = &["PART", "FIELD", "STATED", "WORKED OUT"];
+
+#[derive(clap::Args)]
+pub struct Verify {
+    /// What `worker game export` wrote; - reads standard input
+    file: PathBuf,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// Takes an export's lines, and sees to it that they come in their order.
+#[derive(Default)]
+pub enum Check {
+    #[default]
+    AwaitsGame,
+    Reading(GameId, Box<Verifier>),
+    Done(GameId, Vec<Difference>),
+}
+
+impl Verify {
+    pub fn run(self) -> Result<Exit> {
+        let name = plain(&self.file.display().to_string());
+        let unreadable = |problem: String| usage(format!("cannot verify {name}: {problem}"));
+        let Check::Done(game, differences) = self.read().map_err(unreadable)? else {
+            let problem = "it ends before its settlement, so it may have been cut short";
+            return Err(unreadable(problem.to_owned()));
+        };
+        let mut listing = Listing::new(self.output, HEADER);
+        for difference in &differences {
+            listing.add(difference, || row(difference))?;
+        }
+        listing.flush()?;
+        match (self.output.json, differences.len()) {
+            (true, count) => say_json(&json!({"summary": {"game": game, "differences": count}}))?,
+            (false, 0) => say(format!(
+                "game {game}: everything follows from its secret and its guesses"
+            ))?,
+            (false, count) => say(format!("game {game}: {count} differences"))?,
+        }
+        Ok(if differences.is_empty() {
+            Exit::Done
+        } else {
+            Exit::No
+        })
+    }
+
+    fn read(&self) -> Result<Check, String> {
+        let source: Box<dyn Read + Send> = match self.file.to_str() {
+            Some("-") => Box::new(io::stdin()),
+            _ => Box::new(File::open(&self.file).map_err(|error| error.to_string())?),
+        };
+        let mut check = Check::default();
+        for record in Records::new(source) {
+            let record = record.map_err(|error| error.to_string())?;
+            let at_line = |problem: String| format!("line {}: {}", record.line, plain(&problem));
+            let line = serde_json::from_slice(&record.payload);
+            let line = line.map_err(|error| at_line(format!("not part of an export: {error}")))?;
+            check.add(&line).map_err(at_line)?;
+        }
+        if matches!(check, Check::AwaitsGame) {
+            return Err("it is empty".to_owned());
+        }
+        Ok(check)
+    }
+}
+
+impl Check {
+    pub fn add(&mut self, line: &Line) -> Result<(), String> {
+        *self = match (std::mem::take(self), line) {
+            (Self::AwaitsGame, Line::Export(head)) => {
+                let verifier = Verifier::new((**head).clone())?;
+                Self::Reading(head.game.settings.id.clone(), verifier.into())
+            }
+            (Self::AwaitsGame, _) => return Err("an export begins with its game".to_owned()),
+            (Self::Reading(game, mut verifier), Line::Guess(guess)) => {
+                verifier.add_guess(guess);
+                Self::Reading(game, verifier)
+            }
+            (Self::Reading(game, mut verifier), Line::Row(row)) => {
+                verifier.add_row(row.clone());
+                Self::Reading(game, verifier)
+            }
+            (Self::Reading(game, verifier), Line::Settlement(settlement)) => {
+                Self::Done(game, verifier.finish(settlement))
+            }
+            (_, Line::Export(_)) => {
+                return Err("a second game begins; keep one to a file".to_owned());
+            }
+            (Self::Done(..), _) => return Err("nothing may follow the settlement".to_owned()),
+        };
+        Ok(())
+    }
+}
+
+fn row(difference: &Difference) -> Vec<String> {
+    vec![
+        difference.part.clone(),
+        difference.field.clone(),
+        difference.stated.to_string(),
+        difference.worked_out.to_string(),
+    ]
+}
