@@ -27,12 +27,8 @@ pub struct Ending<'a> {
 impl Ending<'_> {
     /// Waits until the workers have finished everything, and judges it.
     pub async fn finish(&mut self) -> Evidence {
+        self.settle_all().await;
         let games = self.service.games.borrow().clone();
-        for game in games.values() {
-            if !self.aftermath.forgotten.contains(game.id()) {
-                self.see_settled(game).await;
-            }
-        }
         self.wait_until_proved().await;
         // While results are lost, a history cannot be right.
         if self.story != Story::Ordinary {
@@ -74,6 +70,15 @@ impl Ending<'_> {
         self.violations
             .extend(checker::check_except(&evidence, &excused));
         evidence
+    }
+
+    pub async fn settle_all(&mut self) {
+        let games = self.service.games.borrow().clone();
+        for game in games.values() {
+            if !self.aftermath.forgotten.contains(game.id()) {
+                self.see_settled(game).await;
+            }
+        }
     }
 
     async fn see_settled(&mut self, game: &Dealt) {

@@ -68,6 +68,16 @@ fn a_settlement_that_overrides_a_late_ruling() {
     finds(Sabotage::IgnoreLateRulings, "mispaid", USUAL);
 }
 
+#[test]
+fn a_worker_that_misses_the_notice_of_an_archive() {
+    finds(Sabotage::MissNotices, "doubled", USUAL);
+}
+
+#[test]
+fn a_refused_batch_that_is_taken_for_stored() {
+    finds(Sabotage::BelieveRefusedBatch, "lost", USUAL);
+}
+
 /// Few seeds show these bugs, so each test starts at one that is known to.
 ///
 /// A change to the workers or to the simulation changes what a seed does. The test then takes

@@ -7,6 +7,7 @@
 //! `conformance` keeps the simulated broker true to the real one.
 
 mod api_rules;
+mod archives;
 mod conformance;
 mod ending;
 mod excuses;

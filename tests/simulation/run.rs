@@ -8,6 +8,7 @@ use fastrand::Rng;
 use tokio::task::LocalSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::archives;
 use super::ending::Ending;
 use super::faults::Faults;
 use super::fleet::Fleet;
@@ -16,6 +17,7 @@ use super::nats::link::World;
 use super::service::Service;
 use super::stories::{Aftermath, Stage, Story};
 use super::trace::Trace;
+use crate::judge::evidence::Stored;
 use crate::sabotage::{self, Sabotage};
 use crate::setup::provision::Wanted;
 
@@ -28,6 +30,9 @@ const LULL: Duration = Duration::from_secs(12);
 /// A run that is not over by now is stuck. Faults take up less than half of this.
 const TIME_LIMIT: Duration = Duration::from_secs(90);
 
+/// Likewise where games are archived. On a cluster, each attempt at that takes over a minute.
+const TIME_LIMIT_WITH_ARCHIVES: Duration = Duration::from_secs(600);
+
 #[derive(Default)]
 pub struct Report {
     pub guesses: usize,
@@ -37,6 +42,9 @@ pub struct Report {
     pub faults: u64,
     /// How many messages those faults lost, repeated or delayed.
     pub tampered: u64,
+    /// How many messages were archived, and how many results were stored in batches.
+    pub archived: usize,
+    pub batched: usize,
     pub violations: Vec<String>,
     pub trace: Trace,
 }
@@ -75,6 +83,7 @@ async fn run(mut random: Rng, trace: Trace) -> Report {
     let fleet = Fleet::new(&world, random.usize(2..=3), wanted);
     let service = Service::new(&world, random.fork());
     let story = Story::choose(&mut random);
+    let archives_games = !story.has_interval() && random.u8(..5) == 0;
     let faults = Faults {
         world: &world,
         fleet: &fleet,
@@ -105,7 +114,16 @@ async fn run(mut random: Rng, trace: Trace) -> Report {
     };
     let whole_run = async {
         service.warm_up(&mut random).await;
-        if story.has_interval() {
+        if archives_games {
+            archives::turn_on(&service).await;
+            spell(PLAY, random.fork()).await;
+            archives::until_removal_begins(&world, &service).await;
+            let repeats = archives::repeat_guesses(&service, random.fork());
+            tokio::join!(repeats, spell(PLAY / 2, random.fork()));
+            ending.settle_all().await;
+            archives::until_all_are_cleared(&world, &service).await;
+            archives::repeat_guesses(&service, random.fork()).await;
+        } else if story.has_interval() {
             service.open_game(&mut random).await;
             let half = PLAY / 2;
             let prepare = stage.prepare(story, PLAY.as_millis() as u64 * 3 / 4, random.fork());
@@ -121,10 +139,15 @@ async fn run(mut random: Rng, trace: Trace) -> Report {
         }
         ending.finish().await
     };
+    let time_limit = if archives_games {
+        TIME_LIMIT_WITH_ARCHIVES
+    } else {
+        TIME_LIMIT
+    };
     let evidence = tokio::select! {
         biased;
         never = fleet.run() => match never {},
-        evidence = timeout(TIME_LIMIT, whole_run) => evidence,
+        evidence = timeout(time_limit, whole_run) => evidence,
     };
 
     let mut report = Report {
@@ -138,6 +161,13 @@ async fn run(mut random: Rng, trace: Trace) -> Report {
             report.guesses = evidence.guesses.len();
             report.games = evidence.games.len();
             report.violations.append(&mut ending.violations);
+            let is_batched = |result: &&Stored| result.header("Nats-Batch-Id").is_some();
+            report.batched = evidence.results.iter().filter(is_batched).count();
+            if archives_games {
+                let (removed, violations) = archives::check(&world, &service);
+                report.archived = removed;
+                report.violations.extend(violations);
+            }
             for board in service.final_boards.take() {
                 let last_seen = evidence.boards.get(board["game"].as_str().unwrap());
                 if last_seen.is_some_and(|last_seen| board != *last_seen) {

@@ -76,6 +76,8 @@ pub fn all_pass(seeds: impl Iterator<Item = u64> + Send) {
         held,
         faults,
         tampered,
+        archived,
+        batched,
         violations,
         ..
     } = sum;
@@ -83,7 +85,7 @@ pub fn all_pass(seeds: impl Iterator<Item = u64> + Send) {
         ["lost", "doubled", "mispaid"].map(|kind| checker::count(&violations, kind));
     println!(
         "{seeds} seeds, {guesses} guesses, {games} games ({held} held), {faults} faults, \
-         {tampered} messages tampered with: \
+         {tampered} messages tampered with, {archived} archived, {batched} batched: \
          {lost} lost, {doubled} doubled, {mispaid} wrong settlements; {} failed",
         failed.len()
     );
@@ -113,6 +115,8 @@ impl Totals {
         self.sum.guesses += report.guesses;
         self.sum.games += report.games;
         self.sum.held += report.held;
+        self.sum.archived += report.archived;
+        self.sum.batched += report.batched;
         self.sum.faults += report.faults;
         self.sum.tampered += report.tampered;
         self.sum.violations.extend(report.violations);

@@ -13,7 +13,7 @@ use crate::jetstream::{Fault, JetStream, Stored};
 use crate::sent::Sent;
 use crate::{
     ApiError, Attempt, Denials, Error, GameId, Guess, GuessId, Namespace, NewGuess, Outcome,
-    ResultRequest, Stream, call, to_json,
+    Rejection, ResultRequest, Stream, call, to_json,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,6 +25,13 @@ pub struct Client {
     pub(crate) js: JetStream,
     timeout: Duration,
     denials: Denials,
+}
+
+/// A guess that is about to be published, and the subscriptions that its outcome will come on.
+pub(crate) struct Listener<'a> {
+    guess: Result<Guess<'a>, Rejection>,
+    rejections: String,
+    live: stream::Select<Subscriber, Subscriber>,
 }
 
 impl From<JetStream> for Client {
@@ -63,36 +70,57 @@ impl Client {
 
     /// Like [`submit`](Self::submit), for a message that is already written, and perhaps badly.
     pub async fn submit_bytes(&self, payload: Bytes) -> Result<Outcome, Error> {
-        self.refuse_oversize(&payload)?;
-        let deadline = Instant::now() + self.timeout;
-        let guess = Guess::parse(&payload);
+        let deadline = self.deadline();
+        let listener = self.listen_for(&payload).await?;
+        let sequence = self.publish(&payload, deadline).await?;
+        self.await_outcome(listener, sequence, deadline).await
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        Instant::now() + self.timeout
+    }
+
+    /// This comes before publishing, or a quick outcome would be missed.
+    pub(crate) async fn listen_for<'a>(&self, payload: &'a Bytes) -> Result<Listener<'a>, Error> {
+        self.refuse_oversize(payload)?;
+        let guess = Guess::parse(payload);
         let (game, id) = match &guess {
             Ok(guess) => (guess.game(), Some(guess.id())),
             Err(rejection) => (rejection.game.as_ref(), rejection.id.as_ref()),
         };
         let names = self.js.names();
         let rejections = names.outcome(Stream::Rejected, game, id) + ".*";
-        // Subscribing comes before publishing, or a quick outcome would be missed.
         let results = self.subscribe(names.live(game, id)).await?;
         let live = stream::select(results, self.subscribe(rejections.clone()).await?);
+        Ok(Listener {
+            guess,
+            rejections,
+            live,
+        })
+    }
 
-        let publish = async { Ok(self.publish(&payload, deadline).await?) };
-        let sequence = self
-            .unless_denied(names.root(Stream::Guesses), publish)
-            .await?;
-
+    pub(crate) async fn await_outcome(
+        &self,
+        listener: Listener<'_>,
+        sequence: u64,
+        deadline: Instant,
+    ) -> Result<Outcome, Error> {
         // There are several ways to learn the outcome, so a denial of one does not end the wait.
         let denied_before = self.denials.count();
-        let sent = Sent::new(&self.js, guess.as_ref(), sequence, rejections);
-        sent.outcome(live, deadline).await.map_err(|error| {
-            let results = self.get_subject(Stream::Results);
-            let rejections = self.get_subject(Stream::Rejected);
-            self.explain(
-                error,
-                &[&results, &rejections, &names.api("result")],
-                denied_before,
-            )
-        })
+        let sent = Sent::new(
+            &self.js,
+            listener.guess.as_ref(),
+            sequence,
+            listener.rejections,
+        );
+        sent.outcome(listener.live, deadline)
+            .await
+            .map_err(|error| {
+                let results = self.get_subject(Stream::Results);
+                let rejections = self.get_subject(Stream::Rejected);
+                let api = self.js.names().api("result");
+                self.explain(error, &[&results, &rejections, &api], denied_before)
+            })
     }
 
     /// Plays a guess in one request, ahead of any backlog, and tells whether it counts. A rejection
@@ -192,7 +220,7 @@ impl Client {
     }
 
     /// Waits for `requests`, which go to `subject`, unless the server denies them.
-    async fn unless_denied<T>(
+    pub(crate) async fn unless_denied<T>(
         &self,
         subject: &str,
         requests: impl Future<Output = Result<T, Error>>,
@@ -232,9 +260,16 @@ impl Client {
         })
     }
 
+    pub(crate) async fn publish(&self, payload: &Bytes, deadline: Instant) -> Result<u64, Error> {
+        self.refuse_oversize(payload)?;
+        let publish = async { Ok(self.publish_with_retries(payload, deadline).await?) };
+        self.unless_denied(self.js.names().root(Stream::Guesses), publish)
+            .await
+    }
+
     /// Retries until the deadline or a final refusal. A copy too many is harmless, so there is no
     /// `Nats-Msg-Id`.
-    async fn publish(&self, payload: &Bytes, deadline: Instant) -> Result<u64, Fault> {
+    async fn publish_with_retries(&self, payload: &Bytes, deadline: Instant) -> Result<u64, Fault> {
         let subject = self.js.names().root(Stream::Guesses);
         let mut last_failure = Fault::Request {
             subject: subject.into(),

@@ -14,6 +14,7 @@
 //! ```
 
 mod api;
+mod batches;
 mod board;
 mod call;
 mod client;

@@ -31,6 +31,8 @@ pub enum Sabotage {
     IgnoreLateRulings,
     /// Goes on with the games that it has cached, though one of them has been archived.
     MissNotices,
+    /// Takes a batch for stored, whatever the broker has answered.
+    BelieveRefusedBatch,
 }
 
 #[cfg(not(any(test, debug_assertions)))]

@@ -1,6 +1,7 @@
 //! What the simulation assumes of NATS. Every case runs on the simulated broker and on real
 //! servers, through the same seam, so that the one cannot drift from the other.
 
+mod batches;
 mod pulls;
 mod requests;
 mod steps;
@@ -60,6 +61,7 @@ macro_rules! on_every_broker {
 
 on_every_broker! {
     writes_and_reads: streams::all,
+    batches_and_purges: batches::all,
     pulls_and_acks: pulls::all,
     requests_and_refusals: requests::all,
 }

@@ -25,8 +25,8 @@ pub struct Stream {
     messages: BTreeMap<u64, Arc<Entry>>,
     sequences_by_subject: BTreeMap<String, Vec<u64>>,
     pub last_stored: u64,
-    /// What has left it for its age, which only the judge can still see.
-    expired: Vec<Arc<Entry>>,
+    /// What has left it for its age or by a purge, which only the judge can still see.
+    removed: Vec<Arc<Entry>>,
     bytes: usize,
     replicating: VecDeque<Replicating>,
     /// The node that leads it.
@@ -75,7 +75,7 @@ impl Stream {
             messages: BTreeMap::new(),
             sequences_by_subject: BTreeMap::new(),
             last_stored: 0,
-            expired: Vec::new(),
+            removed: Vec::new(),
             bytes: 0,
             replicating: VecDeque::new(),
             leader: 0,
@@ -99,21 +99,33 @@ impl Stream {
             return;
         };
         let too_old = now - time::Duration::nanoseconds(max_age);
-        while let Some(first) = self
-            .messages
-            .first_entry()
-            .filter(|first| first.get().time <= too_old)
+        while let Some(first) = self.messages.values().next()
+            && first.time <= too_old
         {
-            let entry = first.remove();
-            let subject = entry.message.subject.as_str();
-            let sequences = self.sequences_by_subject.get_mut(subject).unwrap();
-            sequences.remove(0);
-            if sequences.is_empty() {
-                self.sequences_by_subject.remove(subject);
-            }
-            self.bytes -= entry.message.payload.len();
-            self.expired.push(entry);
+            self.remove(first.sequence);
         }
+    }
+
+    /// Removes what matches `filter` before the sequence `end`, and says how many that was.
+    pub fn purge(&mut self, filter: &str, end: u64) -> usize {
+        let matching = self.matching(filter).flatten().copied();
+        let doomed: Vec<u64> = matching.filter(|&sequence| sequence < end).collect();
+        for &sequence in &doomed {
+            self.remove(sequence);
+        }
+        doomed.len()
+    }
+
+    fn remove(&mut self, sequence: u64) {
+        let entry = self.messages.remove(&sequence).unwrap();
+        let subject = entry.message.subject.as_str();
+        let sequences = self.sequences_by_subject.get_mut(subject).unwrap();
+        sequences.retain(|&other| other != sequence);
+        if sequences.is_empty() {
+            self.sequences_by_subject.remove(subject);
+        }
+        self.bytes -= entry.message.payload.len();
+        self.removed.push(entry);
     }
 
     pub fn first_sequence(&self) -> u64 {
@@ -251,9 +263,11 @@ impl Stream {
             .map(|(_, sequences)| sequences)
     }
 
-    /// Includes those that have expired.
+    /// Includes those that have been removed.
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
-        self.expired.iter().chain(self.messages.values())
+        let mut all: Vec<_> = self.removed.iter().chain(self.messages.values()).collect();
+        all.sort_by_key(|entry| entry.sequence);
+        all.into_iter()
     }
 
     /// Its info, with `more` fields added.

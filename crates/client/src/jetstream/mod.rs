@@ -4,6 +4,7 @@
 //! which fails on exactly the messages that most need reading. Every read here is answered by the
 //! stream's leader: a replica may be behind, so only the leader can say "not there".
 
+pub mod batch;
 mod fault;
 mod stored;
 
@@ -269,17 +270,29 @@ impl<N: Requester> JetStream<N> {
         subject: Subject,
         request: Request,
     ) -> Result<T, Fault> {
-        let reply = match self.nats.round_trip(subject.clone(), request).await {
+        let reply = self.round_trip(&subject, request).await?;
+        serde_json::from_slice(&reply).map_err(|_| Fault::UnexpectedAnswer { subject })
+    }
+
+    /// The reply's body, unless it is a refusal.
+    async fn round_trip(&self, subject: &Subject, request: Request) -> Result<Bytes, Fault> {
+        let subject = || subject.clone();
+        let reply = match self.nats.round_trip(subject(), request).await {
             Ok(reply) => reply.payload,
-            Err(kind) => return Err(Fault::Request { subject, kind }),
+            Err(kind) => {
+                return Err(Fault::Request {
+                    subject: subject(),
+                    kind,
+                });
+            }
         };
-        if let Some(refusal) = Refusal::find_in(&reply) {
-            return Err(Fault::Refused {
-                subject,
+        match Refusal::find_in(&reply) {
+            Some(refusal) => Err(Fault::Refused {
+                subject: subject(),
                 code: refusal.err_code,
                 description: refusal.description,
-            });
+            }),
+            None => Ok(reply),
         }
-        serde_json::from_slice(&reply).map_err(|_| Fault::UnexpectedAnswer { subject })
     }
 }

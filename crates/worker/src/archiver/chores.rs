@@ -11,7 +11,7 @@ use crate::broker::follower::Follower;
 use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::games::bucket;
-use crate::model::archive::Archive;
+use crate::model::archive::{Archive, Subjects};
 use crate::model::housekeeping::Pauses;
 use crate::model::record::Record;
 
@@ -93,10 +93,7 @@ impl Chores {
     /// The chores that can be done now. Those that are furthest along come first, and then the
     /// oldest.
     pub fn due(&self, js: &JetStream) -> Vec<(GameId, Chore)> {
-        let is_due = |entry: &&Entry| {
-            let awaits_notice = entry.is_to_clear() && entry.noticed_at.is_none();
-            !awaits_notice && self.wait(js, entry).is_zero()
-        };
+        let is_due = |entry: &&Entry| !entry.awaits_notice() && self.wait(js, entry).is_zero();
         let mut due: Vec<&Entry> = self.games.values().filter(is_due).collect();
         due.sort_by_key(|entry| (!entry.is_to_clear(), entry.since));
         let chore = |entry: &Entry| (entry.id.clone(), entry.chore.clone());
@@ -115,8 +112,7 @@ impl Chores {
     }
 
     pub fn needs_notice(&self) -> bool {
-        let unnoticed = |entry: &&Entry| entry.is_to_clear() && entry.noticed_at.is_none();
-        let mut entries = self.games.values().filter(unnoticed);
+        let mut entries = self.games.values().filter(|it| it.awaits_notice());
         entries.any(|entry| self.notice_due_at(entry) <= Instant::now())
     }
 
@@ -142,6 +138,7 @@ impl Chores {
     fn wait(&self, js: &JetStream, entry: &Entry) -> Duration {
         let now = Instant::now();
         let due_at = match (&entry.chore, entry.noticed_at) {
+            (Chore::Clear(archive), _) if archive.subjects == Subjects::Going => now,
             (Chore::Clear(_), None) => self.notice_due_at(entry),
             (Chore::Clear(_), Some(noticed_at)) => noticed_at + self.pauses().after_notice,
             _ => now + entry.after.saturating_sub(js.nats().age(entry.since)),
@@ -172,7 +169,9 @@ impl Entry {
         let (chore, since, after) = match record.archive {
             None if record.settled => (Chore::Pack, changed_at, schedule.archive_after?),
             None => return None,
-            Some(archive) if !archive.is_cleared => (Chore::Clear(archive), changed_at, pauses),
+            Some(archive) if archive.subjects != Subjects::Gone => {
+                (Chore::Clear(archive), changed_at, pauses)
+            }
             Some(archive) => (Chore::Forget, archive.newest()?, schedule.forget_after?),
         };
         Some(Self {
@@ -185,6 +184,11 @@ impl Entry {
             not_before: Instant::now(),
             delay: SHORTEST_DELAY,
         })
+    }
+
+    fn awaits_notice(&self) -> bool {
+        let is_new = matches!(&self.chore, Chore::Clear(it) if it.subjects == Subjects::Kept);
+        is_new && self.noticed_at.is_none()
     }
 
     fn is_to_clear(&self) -> bool {

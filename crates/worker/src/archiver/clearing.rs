@@ -10,14 +10,14 @@ use std::time::Duration;
 use scoring_client::{GameId, Stream};
 use tokio::time::{Instant, sleep};
 
-use super::packing;
+use super::mending;
 use crate::broker::fault::Fault;
 use crate::broker::follower::Follower;
 use crate::broker::inspect;
 use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::games::{archive, bucket, housekeeping};
-use crate::model::archive::{Archive, Holds};
+use crate::model::archive::{Archive, Holds, Subjects};
 use crate::model::housekeeping::Purge;
 use crate::model::mark::Mark;
 use crate::model::record::Record;
@@ -32,7 +32,7 @@ const LONGEST_REST: Duration = Duration::from_secs(1);
 
 pub enum Removal {
     Done,
-    /// It has been done already, or the game has another archive by now.
+    /// The game has another archive by now, or none.
     NotNeeded,
     /// This durable consumer has yet to read some of the messages.
     AwaitsConsumer(String),
@@ -41,12 +41,15 @@ pub enum Removal {
 /// Every worker must have had its notice of `archive`, and the pause after that must be over.
 pub async fn clear(js: &JetStream, id: &GameId, archive: &Archive) -> Result<Removal, Fault> {
     let mut housekeeping = housekeeping::at_rest(js).await?;
-    let has_it = |record: &Record| record.archive.as_ref() == Some(archive);
+    let has_it = |record: &Record| {
+        let now = record.archive.as_ref();
+        now.is_some_and(|now| now.with(archive.subjects) == *archive)
+    };
     let Some(record) = bucket::load(js, id).await?.filter(has_it) else {
         return Ok(Removal::NotNeeded);
     };
     let purges = match plan(js, &record).await {
-        Err(Fault::DamagedArchive { .. }) if packing::drop_if_not_needed(js, &record).await? => {
+        Err(Fault::DamagedArchive { .. }) if mending::drop_if_not_needed(js, &record).await? => {
             return Ok(Removal::NotNeeded);
         }
         planned => planned?,
@@ -54,16 +57,16 @@ pub async fn clear(js: &JetStream, id: &GameId, archive: &Archive) -> Result<Rem
     if let Some(name) = consumer_behind(js, &record, &purges).await? {
         return Ok(Removal::AwaitsConsumer(name));
     }
+    let going = Some(archive.with(Subjects::Going));
+    let Some(record) = mending::replace(js, &record, going).await? else {
+        return Ok(Removal::NotNeeded);
+    };
     for purge in purges {
         let began = Instant::now();
         housekeeping::purge(js, &mut housekeeping, purge).await?;
         sleep(LONGEST_REST.min(began.elapsed() * REST)).await;
     }
-    let cleared = Archive {
-        is_cleared: true,
-        ..archive.clone()
-    };
-    packing::replace(js, &record, Some(cleared)).await?;
+    mending::replace(js, &record, Some(archive.with(Subjects::Gone))).await?;
     Ok(Removal::Done)
 }
 

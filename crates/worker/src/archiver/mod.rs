@@ -14,7 +14,8 @@
 mod chores;
 pub mod clearing;
 pub mod forget;
-pub mod packing;
+pub mod mending;
+mod packing;
 
 use std::convert::Infallible;
 use std::time::Duration;

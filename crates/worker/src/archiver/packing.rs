@@ -1,8 +1,6 @@
 //! Makes a settled game's archive. Nothing here removes a message.
 
-use futures_util::StreamExt;
 use scoring_client::{GameId, Stream};
-use tracing::warn;
 
 use crate::broker::fault::Fault;
 use crate::broker::follower::Follower;
@@ -126,67 +124,4 @@ impl<'a> Rows<'a> {
         }
         Ok(std::mem::take(&mut self.full))
     }
-}
-
-/// Takes a damaged archive out of its game's record, if the game's subjects still have as many
-/// messages as it had. The game is then packed again. Says whether it did.
-pub async fn drop_if_not_needed(js: &JetStream, record: &Record) -> Result<bool, Fault> {
-    let Some(archive) = &record.archive else {
-        return Ok(false);
-    };
-    for holds in Holds::ALL {
-        let (stream, filter) = record.subjects(js.names(), holds);
-        let live = inspect::count_subjects(js, stream, &filter).await?;
-        if live.matching_subjects < archive.messages(holds) {
-            return Ok(false);
-        }
-    }
-    warn!(game = %record.id(), "the archive is damaged, and the game will be packed again");
-    replace(js, record, None).await?;
-    Ok(true)
-}
-
-/// Gives a game an archive of all that can still be read of the one that it has.
-pub async fn salvage(js: &JetStream, record: &Record) -> Result<(), Fault> {
-    let mut volumes = Vec::new();
-    for volume in record.volumes() {
-        let mut rows = Vec::new();
-        let mut segments = archive::segments(js, record.id(), volume);
-        while let Some(segment) = segments.next().await {
-            match segment {
-                Ok(read) => rows.extend(read),
-                Err(Fault::DamagedArchive { .. }) => {}
-                Err(fault) => return Err(fault),
-            }
-        }
-        rows.sort_by_key(|row| row.stamp);
-        if rows.len() as u64 == volume.messages {
-            volumes.push(volume.clone());
-        } else if !rows.is_empty() {
-            volumes.push(archive::store(js, record.id(), volume.holds, rows).await?);
-        }
-    }
-    replace(js, record, Some(Archive::of(volumes))).await
-}
-
-/// Puts another archive in the place of the one in `record`, unless the game has a third by now.
-pub async fn replace(js: &JetStream, record: &Record, with: Option<Archive>) -> Result<(), Fault> {
-    let change = async |now: &mut Record| {
-        if now.archive == record.archive {
-            now.archive.clone_from(&with);
-        }
-        Ok::<_, Fault>(())
-    };
-    bucket::update(js, record.id(), change).await.map(drop)
-}
-
-/// Whether every segment of a game's archive can be read.
-pub async fn is_whole(js: &JetStream, record: &Record) -> Result<bool, Fault> {
-    for holds in Holds::ALL {
-        match archive::visit(js, record, holds, |_| {}).await {
-            Err(Fault::DamagedArchive { .. }) => return Ok(false),
-            read => read?,
-        }
-    }
-    Ok(true)
 }

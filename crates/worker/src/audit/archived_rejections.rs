@@ -10,7 +10,7 @@ use crate::broker::fault::Fault;
 use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::games::{archive, bucket, housekeeping};
-use crate::model::archive::{Address, Holds, Volume, game_in};
+use crate::model::archive::{Address, Holds, Subjects, Volume, game_in};
 use crate::model::mark;
 use crate::model::record::Record;
 use crate::model::segment::Row;
@@ -57,7 +57,12 @@ impl Archived {
             .filter(|it| it.holds == Holds::Rejections);
         self.unread
             .extend(of_rejections.map(|it| (record.id().clone(), it.clone())));
-        if record.is_forgotten() && !record.archive.as_ref().is_some_and(|it| it.is_cleared) {
+        if record.is_forgotten()
+            && !record
+                .archive
+                .as_ref()
+                .is_some_and(|it| it.subjects == Subjects::Gone)
+        {
             self.forgotten.insert(record.id().clone());
         }
     }

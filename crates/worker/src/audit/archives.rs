@@ -9,7 +9,7 @@ use super::context::{AT_ONCE, Audit};
 use super::findings::Kind;
 use super::outcomes;
 use super::verdict;
-use crate::archiver::packing;
+use crate::archiver::mending;
 use crate::games::{archive, housekeeping};
 use crate::model::archive::{Address, Archive, Holds};
 use crate::model::mark;
@@ -55,13 +55,12 @@ pub async fn mend_all(audit: &Audit<'_>) -> Result<()> {
         else {
             return Ok(());
         };
-        if packing::is_whole(js, &record).await? {
+        if mending::is_whole(js, &record).await? {
             return Ok(());
         }
-        if !packing::drop_if_not_needed(js, &record).await? {
-            packing::salvage(js, &record).await?;
+        if !mending::drop_if_not_needed(js, &record).await? {
+            mending::salvage(js, &record).await?;
         }
-        housekeeping::give_notice(js).await?;
         let subject = Archive::root(js.names(), record.id());
         let detail = "the archive was damaged, and all that could be read of it has been kept";
         audit.found(Kind::Repaired, &subject, None, detail)

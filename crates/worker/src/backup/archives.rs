@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use time::OffsetDateTime;
 
-use crate::archiver::packing;
+use crate::archiver::mending;
 use crate::broker::fault::Fault;
 use crate::broker::item::Item;
 use crate::broker::link::JetStream;
@@ -36,8 +36,8 @@ pub async fn reconcile(js: &JetStream, taken_at: OffsetDateTime) -> Result<(), F
         _ => {}
     }
     for record in recent {
-        if !packing::is_whole(js, &record).await? {
-            packing::drop_if_not_needed(js, &record).await?;
+        if !mending::is_whole(js, &record).await? {
+            mending::drop_if_not_needed(js, &record).await?;
         }
         let clear_again = async |record: &mut Record| {
             record.clear_again();

@@ -38,9 +38,7 @@ pub struct Tally {
 /// Has the workers check every guess anew. Their checkpoints name the ends that the streams had at
 /// the source, so they would take the restored ones for streams that have lost something.
 pub async fn forget_checkpoints(js: &JetStream) -> Result<()> {
-    let mut ledger = ledger::load(js).await?;
-    ledger.checkpoints.clear();
-    ledger::save(js, &mut ledger).await?;
+    ledger::forget_checkpoints(js).await?;
     // The records that were stored during the backup have new sequences and stamps now.
     Ok(ledger::note_change(js, Mark::default()).await?)
 }

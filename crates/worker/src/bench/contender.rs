@@ -57,14 +57,19 @@ impl Contender {
 
     /// The most memory that it has had resident, in MiB, where the system tells.
     pub fn peak_memory(&self) -> Option<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).ok()?;
-        let kib = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:"))?
-            .trim()
-            .strip_suffix(" kB")?;
-        Some(kib.parse::<f64>().ok()? / 1024.0)
+        memory(self.0.id(), "VmHWM:")
     }
+}
+
+/// One of the sizes that Linux gives for a process, in MiB.
+pub fn memory(pid: u32, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kib = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field))?
+        .trim()
+        .strip_suffix(" kB")?;
+    Some(kib.parse::<f64>().ok()? / 1024.0)
 }
 
 impl Drop for Contender {

@@ -14,9 +14,6 @@ use super::site::Site;
 use crate::broker::inspect;
 use crate::telemetry::fleet;
 
-/// Longer than a worker's pull stays open on the server.
-const PULL_EXPIRY: Duration = Duration::from_millis(1500);
-
 #[derive(Serialize)]
 pub struct Figures {
     pub per_second: f64,
@@ -41,11 +38,8 @@ pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
     let time = load::drained(js, &mut workers).await?;
     let cpu: Option<Duration> = workers.iter().map(Contender::cpu_time).sum();
 
-    let rejected = match kind {
-        Kind::Bad | Kind::UnknownGames => guesses,
-        _ => 0,
-    };
-    load::ensure_count(js, Stream::Results, guesses - rejected).await?;
+    let (scored, rejected) = kind.outcomes(guesses);
+    load::ensure_count(js, Stream::Results, scored).await?;
     load::ensure_count(js, Stream::Rejected, rejected).await?;
 
     let delivered = inspect::consumer(js).await?.delivered;
@@ -70,6 +64,6 @@ async fn score_once(site: &Site) -> Result<()> {
     load::drained(&site.js, &mut [worker]).await?;
     // That worker has been killed. Until its last pull expires the server may still send it
     // guesses, and nobody would see those for `ack_wait`.
-    tokio::time::sleep(PULL_EXPIRY).await;
+    tokio::time::sleep(load::PULL_EXPIRY).await;
     Ok(())
 }

@@ -7,6 +7,7 @@ use super::site::Site;
 
 const GAMES: u64 = 100;
 const PLAYERS: u64 = 10_000;
+const REPEAT_EVERY: u64 = 100;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Kind {
@@ -16,6 +17,8 @@ pub enum Kind {
     Games,
     /// Guesses that all have their result already
     Duplicates,
+    /// Self-contained guesses, of which one in a hundred repeats an earlier one
+    SomeDuplicates,
     /// Guesses that are all rejected
     Bad,
     /// Guesses that each name a different game, which does not exist
@@ -26,9 +29,23 @@ impl Kind {
     pub fn guess(self, n: u64) -> bytes::Bytes {
         match self {
             Self::SelfContained | Self::Duplicates => load::self_contained(n),
+            Self::SomeDuplicates if n % REPEAT_EVERY == REPEAT_EVERY - 1 => {
+                // An even number is never that of a repeat.
+                load::self_contained(n / 4 * 2)
+            }
+            Self::SomeDuplicates => load::self_contained(n),
             Self::Games => load::in_game(n, n % GAMES, n % PLAYERS),
             Self::Bad => load::bad(n),
             Self::UnknownGames => load::in_game(n, n, n % PLAYERS),
+        }
+    }
+
+    /// How many results and how many rejections the first so many guesses get.
+    pub fn outcomes(self, guesses: u64) -> (u64, u64) {
+        match self {
+            Self::Bad | Self::UnknownGames => (0, guesses),
+            Self::SomeDuplicates => (guesses - guesses / REPEAT_EVERY, 0),
+            _ => (guesses, 0),
         }
     }
 

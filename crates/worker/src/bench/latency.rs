@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use async_nats::{Subject, Subscriber};
+use bytes::Bytes;
 use futures_util::StreamExt;
 use scoring_client::Stream;
 use serde::Serialize;
 
-use super::kind::Kind;
 use super::load;
 use super::plan::Plan;
 use super::site::Site;
@@ -59,32 +59,38 @@ pub async fn measure(site: &Site, plan: &Plan, per_second: u32) -> Result<Figure
     let mut workers = plan.start(site)?;
     load::drained(js, &mut workers).await?;
 
+    let spread = hold_rate(site, per_second, count, move |n| kind.guess(n)).await?;
+    load::ensure_count(js, Stream::Results, count + WARM_UP).await?;
+    Ok(Figures { per_second, spread })
+}
+
+/// Sends the guesses with the numbers below `count`, and times each one's live result.
+pub async fn hold_rate(
+    site: &Site,
+    per_second: u32,
+    count: u64,
+    guess: impl Fn(u64) -> Bytes + Send + 'static,
+) -> Result<Spread> {
+    let names = site.js.names();
     let nats = site.connection.open_as_client().await?.nats().clone();
-    let mut live = nats
-        .subscribe(format!("{}.>", js.names().live_root()))
-        .await?;
+    let mut live = nats.subscribe(format!("{}.>", names.live_root())).await?;
     let schedule = Schedule {
         start: Instant::now() + HEAD_START,
         per_second,
         count,
     };
-    let subject = Subject::from(js.names().root(Stream::Guesses));
+    let subject = Subject::from(names.root(Stream::Guesses));
     // A thread, as the runtime's timers are no finer than the latencies being measured.
-    let sender = tokio::task::spawn_blocking(move || send(&nats, &subject, kind, schedule));
+    let sender = tokio::task::spawn_blocking(move || send(&nats, &subject, guess, schedule));
     let times = time_results(&mut live, schedule).await?;
     sender.await??;
-
-    load::ensure_count(js, Stream::Results, count + WARM_UP).await?;
-    Ok(Figures {
-        per_second,
-        spread: Spread::of(times),
-    })
+    Ok(Spread::of(times))
 }
 
 fn send(
     nats: &async_nats::Client,
     subject: &Subject,
-    kind: Kind,
+    guess: impl Fn(u64) -> Bytes,
     schedule: Schedule,
 ) -> Result<()> {
     let runtime = tokio::runtime::Handle::current();
@@ -92,7 +98,7 @@ fn send(
         if let Some(early) = schedule.due(n).checked_duration_since(Instant::now()) {
             std::thread::sleep(early.max(SHORTEST_SLEEP));
         }
-        runtime.block_on(nats.publish(subject.clone(), kind.guess(n)))?;
+        runtime.block_on(nats.publish(subject.clone(), guess(n)))?;
     }
     Ok(())
 }

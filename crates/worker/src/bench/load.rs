@@ -14,10 +14,16 @@ use super::contender::Contender;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::games::bucket::{self, GAMES_AT_ONCE};
+use crate::games::{ending, housekeeping};
+use crate::model::config::Period;
+use crate::model::ending::Cause;
 
 const IN_FLIGHT: usize = 512;
 const POLL: Duration = Duration::from_millis(10);
 const STALL: Duration = Duration::from_secs(60);
+
+/// Longer than a worker's pull stays open on the server.
+pub const PULL_EXPIRY: Duration = Duration::from_millis(1500);
 
 const SECRET: &str = r#"["0000","0101","0202","0303","0404","0505"]"#;
 
@@ -108,6 +114,50 @@ pub async fn drained(js: &JetStream, workers: &mut [Contender]) -> Result<Durati
         workers.iter_mut().try_for_each(Contender::ensure_running)?;
         sleep(POLL).await;
     }
+}
+
+/// Closes games, and waits until all that have been closed so far have settled. Games are closed in
+/// the order of their numbers.
+pub async fn settle_games(js: &JetStream, numbers: Range<u64>) -> Result<()> {
+    let close = async |number: u64| {
+        ending::end(js, &format!("G{number}").parse()?, Cause::Close).await?;
+        anyhow::Ok(())
+    };
+    let closes = stream::iter(numbers.clone()).map(close);
+    closes
+        .buffer_unordered(GAMES_AT_ONCE)
+        .try_collect::<()>()
+        .await?;
+    await_messages(js, Stream::Settlements, numbers.end).await
+}
+
+/// Waits until a stream holds so many messages, for as long as it gets nearer to that.
+pub async fn await_messages(js: &JetStream, stream: Stream, expected: u64) -> Result<()> {
+    let mut least_gap = u64::MAX;
+    let mut last_progress = Instant::now();
+    loop {
+        let held = inspect::stream(js, stream).await?.state.messages;
+        let gap = held.abs_diff(expected);
+        if gap == 0 {
+            return Ok(());
+        }
+        if gap < least_gap {
+            (least_gap, last_progress) = (gap, Instant::now());
+        }
+        let name = js.names().stream(stream);
+        ensure!(
+            last_progress.elapsed() < 2 * STALL,
+            "{name} stays at {held} messages, expected {expected}"
+        );
+        sleep(POLL).await;
+    }
+}
+
+/// Has settled games archived as soon as that is safe.
+pub async fn start_archiving(js: &JetStream) -> Result<()> {
+    let at_once = Period::of(Duration::from_secs(1));
+    housekeeping::update(js, |it| it.archive_after = at_once).await?;
+    Ok(())
 }
 
 pub async fn ensure_count(js: &JetStream, stream: Stream, expected: u64) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Benchmarks, in a throwaway namespace. Each checks its counts before it gives a figure.
 
+pub mod age;
+pub mod archiving;
 pub mod board;
 mod contender;
 pub mod drain;
@@ -9,5 +11,6 @@ pub mod latency;
 mod load;
 pub mod paging;
 pub mod plan;
+pub mod publish;
 pub mod site;
 pub mod spread;

@@ -11,6 +11,7 @@ use rand::CryptoRng;
 use rand::rand_core::UnwrapErr;
 use rand::rngs::SysRng;
 use scoring_client::jetstream::Requester;
+use scoring_client::jetstream::batch::{Outgoing, Poster};
 
 use super::denials::{self, DENIALS};
 use super::fault::Fault;
@@ -67,6 +68,27 @@ impl Requester for Link {
             }
             #[cfg(test)]
             Self::Simulated(simulated) => simulated.round_trip(subject, request).await,
+        }
+    }
+}
+
+impl Poster for Link {
+    async fn post(&self, message: Outgoing) -> Result<(), RequestErrorKind> {
+        match self {
+            Self::Nats(nats) => nats.post(message).await,
+            #[cfg(test)]
+            Self::Simulated(simulated) => {
+                simulated.publish(Message {
+                    length: message.body.len(),
+                    subject: message.subject,
+                    reply: None,
+                    payload: message.body,
+                    headers: Some(message.headers),
+                    status: None,
+                    description: None,
+                });
+                Ok(())
+            }
         }
     }
 }

@@ -9,6 +9,7 @@ use std::cell::Cell;
 use async_nats::jetstream::ErrorCode;
 use async_nats::{HeaderMap, HeaderName, Request, header};
 use bytes::Bytes;
+use scoring_client::jetstream::batch::Outgoing;
 use scoring_client::jetstream::{Requester, Stored};
 use scoring_client::{SEQUENCE_HEADER, STAMP_HEADER, Stream};
 use tracing::info;
@@ -65,19 +66,12 @@ impl Writer {
         guess: Mark,
         traced: Option<&Source>,
     ) -> Result<Written, Fault> {
-        let mut headers = headers(guess, traced);
-        if write.stream == Stream::Settlements {
-            headers.insert(DECIDED_HEADER, "true");
-        }
-        if !sabotage::is_on(Sabotage::NoUniquenessHeader) {
-            headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
-        }
-        let published = self.js.publish(
-            write.stream,
-            write.subject.clone(),
+        let Outgoing {
+            subject,
             headers,
-            write.body.clone(),
-        );
+            body,
+        } = conditional(write, guess, traced);
+        let published = self.js.publish(write.stream, subject, headers, body);
         let refusal = match published.await {
             Ok(_) => return Ok(Written::Now),
             Err(fault) => Fault::from(fault),
@@ -148,6 +142,22 @@ impl Writer {
             guess_sequence,
             body: reply.payload,
         })
+    }
+}
+
+/// The message that the broker stores only if its subject has none.
+pub fn conditional(write: &Write, guess: Mark, traced: Option<&Source>) -> Outgoing {
+    let mut headers = headers(guess, traced);
+    if write.stream == Stream::Settlements {
+        headers.insert(DECIDED_HEADER, "true");
+    }
+    if !sabotage::is_on(Sabotage::NoUniquenessHeader) {
+        headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
+    }
+    Outgoing {
+        subject: write.subject.clone(),
+        headers,
+        body: write.body.clone(),
     }
 }
 

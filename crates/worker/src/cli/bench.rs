@@ -1,15 +1,17 @@
 //! `bench`.
 
+mod words;
+
 use anyhow::{Context, Result, bail};
 use scoring_client::Namespace;
 
 use super::exit::{Exit, usage};
-use super::render::{Output, or_dash, say, say_json};
+use super::render::{Output, say, say_json};
 use super::signals::stop_on_signal;
 use crate::bench::kind::Kind;
 use crate::bench::plan::Plan;
 use crate::bench::site::Site;
-use crate::bench::{board, drain, lane, latency, paging};
+use crate::bench::{age, archiving, board, drain, lane, latency, paging, publish};
 use crate::broker::connection::Connection;
 use crate::local::Cluster;
 
@@ -29,6 +31,12 @@ enum Measure {
     History,
     /// A page of the list of --games beside one of 1,000
     List,
+    /// From a publisher to stored results, one by one and in batches
+    Publish,
+    /// The latency in 100 games at 1,000 guesses a second, with and without archiving
+    Archiving,
+    /// What --guesses in settled games cost a private server, with and without archiving
+    Age,
 }
 
 #[derive(clap::Args)]
@@ -104,6 +112,12 @@ impl Bench {
                 "a benchmark takes its servers only from --server; add that, or drop --context",
             ));
         }
+        let has_own_server = self.server_was_given || self.sync_always || self.replicas > 1;
+        if self.measure.contains(&Measure::Age) && has_own_server {
+            return Err(usage(
+                "age restarts one private server; drop --server, --sync-always and --replicas",
+            ));
+        }
         if self.sync_always && self.server_was_given {
             return Err(usage(
                 "--sync-always is for private servers; set sync_interval on your own",
@@ -117,7 +131,7 @@ impl Bench {
             match measure {
                 Measure::Drain => {
                     let figures = drain::measure(site, &self.plan).await?;
-                    self.report("drain", &figures, describe_drain(&figures))?;
+                    self.report("drain", &figures, words::drain(&figures))?;
                 }
                 Measure::Latency => {
                     for &rate in &self.rate {
@@ -127,22 +141,38 @@ impl Bench {
                     }
                 }
                 Measure::Board => {
-                    let report = |figures| self.report("board", &figures, describe_board(&figures));
+                    let report = |figures| self.report("board", &figures, words::board(&figures));
                     board::measure(site, self.plan.guesses, report).await?;
                 }
                 Measure::Guess => {
                     for in_same_game in [false, true] {
                         let figures = lane::measure(site, self.plan.guesses, in_same_game).await?;
-                        self.report("guess", &figures, describe_lane(&figures))?;
+                        self.report("guess", &figures, words::lane(&figures))?;
                     }
                 }
                 Measure::History => {
                     let figures = paging::history(site, self.plan.guesses).await?;
-                    self.report("history", &figures, describe_paging("history", &figures))?;
+                    self.report("history", &figures, words::paging("history", &figures))?;
                 }
                 Measure::List => {
                     let figures = paging::list(site, self.plan.games).await?;
-                    self.report("list", &figures, describe_paging("list", &figures))?;
+                    self.report("list", &figures, words::paging("list", &figures))?;
+                }
+                Measure::Publish => {
+                    for is_batched in [false, true] {
+                        let figures = publish::measure(site, &self.plan, is_batched).await?;
+                        self.report("publish", &figures, words::publish(&figures))?;
+                    }
+                }
+                Measure::Archiving => {
+                    let figures = archiving::measure(site, self.plan.duration).await?;
+                    self.report("archiving", &figures, words::archiving(&figures))?;
+                }
+                Measure::Age => {
+                    for is_archived in [false, true] {
+                        let figures = age::measure(self.plan.guesses, is_archived).await?;
+                        self.report("age", &figures, words::age(&figures))?;
+                    }
                 }
             }
         }
@@ -157,75 +187,4 @@ impl Bench {
         }
         Ok(())
     }
-}
-
-fn describe_drain(figures: &drain::Figures) -> String {
-    format!(
-        "drain: {:.0} guesses a second\n  \
-         {} µs of worker CPU each, {} MiB, {} redeliveries, shares {:?}",
-        figures.per_second,
-        rounded(figures.cpu_micros_per_guess),
-        rounded(figures.memory_mib),
-        figures.redeliveries,
-        figures.shares,
-    )
-}
-
-fn describe_board(figures: &board::Figures) -> String {
-    format!(
-        "board: {} guesses, {} players, rebuilt at {:.0} a second, {} MiB\n  \
-         top ten: {}\n  \
-         around a player: {}",
-        figures.guesses,
-        figures.players,
-        figures.rebuilt_per_second,
-        rounded(figures.memory_mib),
-        figures.top_ten,
-        figures.around,
-    )
-}
-
-fn describe_lane(figures: &lane::Figures) -> String {
-    let lane::Figures {
-        backlog,
-        call,
-        published,
-        ..
-    } = figures;
-    let game = if figures.in_same_game {
-        "the same"
-    } else {
-        "another"
-    };
-    format!(
-        "guess: behind {backlog} in {game} game, a call takes 1/{:.0} of a published guess's wait\n  \
-         call: {call}\n  \
-         published: {published}",
-        published.p50 / call.p50
-    )
-}
-
-fn describe_paging(name: &str, figures: &paging::Figures) -> String {
-    let ([small, large], [in_small, in_large]) = (figures.sizes, &figures.pages);
-    let mut text = format!(
-        "{name}: a page of {large} takes {:.2} times one of {small}, and the first {:.2} s; {} MiB\n  \
-         of {small}: {in_small}\n  \
-         of {large}: {in_large}",
-        in_large.p50 / in_small.p50,
-        figures.cold_seconds,
-        rounded(figures.memory_mib),
-    );
-    if let Some(paging::Burst {
-        calls,
-        unavailable,
-        seconds,
-    }) = figures.burst
-    {
-        text += &format!("\n  {calls} at once: {seconds:.2} s, {unavailable} unavailable");
-    }
-    text
-}
-
-fn rounded(figure: Option<f64>) -> String {
-    or_dash(figure.map(|figure| format!("{figure:.1}")))
 }

@@ -1,5 +1,6 @@
 //! `submit`.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -7,6 +8,7 @@ use futures_util::{Stream as Items, StreamExt, stream};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use scoring_client::jetstream::Fault;
 use scoring_client::{Client, Error, Outcome, Rejection, RejectionCode};
+use tokio::sync::Semaphore;
 
 use super::exit::Exit;
 use super::input::{Input, Message, Messages};
@@ -16,6 +18,9 @@ use crate::broker::connection::Connection;
 
 /// How many guesses `submit` has on the bus at once.
 const IN_FLIGHT: usize = 256;
+
+/// How many of them are published together.
+const BATCH: usize = 128;
 
 /// After this long with no new outcome, those so far are printed.
 const LULL: Duration = Duration::from_millis(500);
@@ -48,9 +53,16 @@ impl Submit {
         let client = self.connection.checked_client().await?;
         let client = client.with_timeout(self.timeout);
 
+        let room = Semaphore::new(IN_FLIGHT);
+        let await_room = async |batch: Vec<_>| (room.acquire_many(batch.len() as u32).await, batch);
+        // A batch is what has been read by now, so a lone guess waits for no other.
         let answers = read_on_a_thread(messages)
-            .map(async |message| submit(&client, message?, &id).await)
-            .buffered(IN_FLIGHT);
+            .ready_chunks(BATCH)
+            .then(await_room)
+            .map(async |(_room, batch)| submit(&client, batch, &id).await)
+            .buffered(IN_FLIGHT)
+            .flat_map(stream::iter);
+        let answers = pin!(answers);
         let mut listing = Listing::new(self.output, OUTCOME_HEADER).above(&progress);
         let exit = report_all(answers, &mut listing, &progress).await;
         // What was answered before an error is still printed.
@@ -82,10 +94,35 @@ struct Answer {
     outcome: Outcome,
 }
 
+async fn submit(
+    client: &Client,
+    batch: Vec<Result<Message>>,
+    flag_id: &str,
+) -> Vec<Result<Answer>> {
+    let payloads: Vec<_> = batch
+        .iter()
+        .flatten()
+        .map(|it| it.payload.clone())
+        .collect();
+    let mut outcomes = client.submit_batch_bytes(&payloads).await.into_iter();
+    let with_outcome = |message: Result<Message>| {
+        let source = message?.source;
+        answer(
+            source,
+            outcomes.next().expect("each has an outcome"),
+            flag_id,
+        )
+    };
+    batch.into_iter().map(with_outcome).collect()
+}
+
 /// `flag_id` is the id of the guess from the flags, which is the only one that has no source.
-async fn submit(client: &Client, message: Message, flag_id: &str) -> Result<Answer> {
-    let Message { source, payload } = message;
-    let outcome = match client.submit_bytes(payload).await {
+fn answer(
+    source: Option<String>,
+    outcome: Result<Outcome, Error>,
+    flag_id: &str,
+) -> Result<Answer> {
+    let outcome = match outcome {
         Ok(outcome) => outcome,
         Err(error @ Error::TooLarge { .. }) => too_large(error),
         Err(Error::Broker(fault)) if fault.code() == Some(Fault::MESSAGE_TOO_LARGE) => {

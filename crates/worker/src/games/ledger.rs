@@ -43,6 +43,18 @@ pub async fn save(js: &JetStream, ledger: &mut Ledger) -> Result<(), Fault> {
     Ok(())
 }
 
+/// Has the workers check every guess anew.
+pub async fn forget_checkpoints(js: &JetStream) -> Result<(), Fault> {
+    loop {
+        let mut ledger = load(js).await?;
+        ledger.checkpoints.clear();
+        match save(js, &mut ledger).await {
+            Err(Fault::LedgerChanged) => {}
+            saved => return saved,
+        }
+    }
+}
+
 /// The last change to a game that has been noted.
 pub async fn last_change(js: &JetStream) -> Result<Option<Mark>, Fault> {
     let note = js.last(Stream::Boards, &note_subject(js)).await?;

@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
@@ -17,9 +19,12 @@ const END_POLL: Duration = Duration::from_millis(200);
 /// The port number that has nats-server pick a free one.
 const ANY_PORT: &str = "-1";
 
+const CONFIG_FILE: &str = "nats.conf";
+
 /// A running server. Dropping it ends the process and removes its store.
 pub struct Server {
     process: Child,
+    binary: PathBuf,
     url: String,
     folder: TempDir,
 }
@@ -29,20 +34,35 @@ impl Server {
     /// configuration file.
     pub async fn start(binary: &Path, port: Option<u16>, config: &str) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("scoring-nats-").tempdir()?;
-        let process = spawn(binary, port, config, folder.path())?;
+        fs::write(folder.path().join(CONFIG_FILE), config)?;
         let mut server = Self {
-            process,
+            process: spawn(binary, port, folder.path())?,
+            binary: binary.to_owned(),
             url: String::new(),
             folder,
         };
+        server.await_start().await?;
+        Ok(server)
+    }
+
+    /// Stops the server in good order, and starts it again on the same port and store.
+    pub async fn restart(&mut self) -> Result<()> {
+        kill(Pid::from_raw(self.pid() as i32), Signal::SIGTERM)?;
+        self.ended().await;
+        let port = self.url.rsplit(':').next().and_then(|it| it.parse().ok());
+        self.process = spawn(&self.binary, port, self.folder.path())?;
+        self.await_start().await
+    }
+
+    async fn await_start(&mut self) -> Result<()> {
         let deadline = Instant::now() + START_TIMEOUT;
         loop {
-            if let Some(url) = server.announced_url() {
-                server.url = url;
-                return Ok(server);
+            if let Some(url) = self.announced_url() {
+                self.url = url;
+                return Ok(());
             }
-            if server.process.try_wait()?.is_some() {
-                return Err(server.ended().await);
+            if self.process.try_wait()?.is_some() {
+                return Err(self.ended().await);
             }
             ensure!(
                 Instant::now() < deadline,
@@ -50,6 +70,16 @@ impl Server {
             );
             sleep(START_POLL).await;
         }
+    }
+
+    /// The id of its process.
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// Where it keeps its streams.
+    pub fn store(&self) -> &Path {
+        self.folder.path()
     }
 
     /// Where clients connect.
@@ -79,9 +109,7 @@ impl Server {
     }
 }
 
-fn spawn(binary: &Path, port: Option<u16>, config: &str, folder: &Path) -> Result<Child> {
-    let config_file = folder.join("nats.conf");
-    fs::write(&config_file, config)?;
+fn spawn(binary: &Path, port: Option<u16>, folder: &Path) -> Result<Child> {
     let log = fs::File::create(folder.join("log"))?;
     let port = port.map_or(ANY_PORT.to_owned(), |port| port.to_string());
     Command::new(binary)
@@ -91,7 +119,7 @@ fn spawn(binary: &Path, port: Option<u16>, config: &str, folder: &Path) -> Resul
         .arg("--ports_file_dir")
         .arg(folder)
         .arg("--config")
-        .arg(config_file)
+        .arg(folder.join(CONFIG_FILE))
         .stdin(Stdio::null())
         .stdout(log.try_clone()?)
         .stderr(log)

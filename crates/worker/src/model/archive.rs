@@ -17,8 +17,19 @@ pub struct Archive {
     /// volumes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forgotten_through: Option<u64>,
-    /// Whether the subjects have been removed.
-    pub is_cleared: bool,
+    pub subjects: Subjects,
+}
+
+/// What has become of the subjects that the messages were on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subjects {
+    /// None has been removed, so the archive could still be made again.
+    #[default]
+    Kept,
+    /// Every worker knows of the archive, and they may be removed.
+    Going,
+    Gone,
 }
 
 /// A run of one game's messages of one kind.
@@ -65,6 +76,13 @@ impl Archive {
         Self {
             forgotten_through: Some(position),
             ..Self::default()
+        }
+    }
+
+    pub fn with(&self, subjects: Subjects) -> Self {
+        Self {
+            subjects,
+            ..self.clone()
         }
     }
 

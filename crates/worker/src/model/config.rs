@@ -39,6 +39,8 @@ pub struct StreamConfig {
     #[serde(skip_serializing_if = "is_unset")]
     pub allow_direct: bool,
     #[serde(skip_serializing_if = "is_unset")]
+    pub allow_atomic: bool,
+    #[serde(skip_serializing_if = "is_unset")]
     pub allow_rollup_hdrs: bool,
     #[serde(skip_serializing_if = "is_unset")]
     pub allow_msg_ttl: bool,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use scoring_client::{CONSUMER, Namespace, Stream};
 
 use super::config::{ConsumerConfig, DiscardPolicy, Limit, Period, Republish, StreamConfig};
+use super::version::Version;
 
 pub const DEFAULT_ACK_WAIT: Duration = Duration::from_secs(30);
 
@@ -17,6 +18,8 @@ const MAX_ACK_PENDING: u64 = 65_536;
 
 /// How many pulls may wait at once, over all workers.
 const MAX_WAITING: u64 = 4096;
+
+const FIRST_WITH_BATCHES: Version = Version(2, 12, 0);
 
 /// The defaults store on file, and keep a message after it has been read.
 pub fn stream_config(names: &Namespace, stream: Stream, replicas: u8) -> StreamConfig {
@@ -42,6 +45,12 @@ pub fn stream_config(names: &Namespace, stream: Stream, replicas: u8) -> StreamC
         config.allow_direct = true;
     }
     config
+}
+
+/// Whether a stream is to take atomic batches, on a server of this version.
+pub fn takes_batches(stream: Stream, server: &str) -> bool {
+    let is_busy = matches!(stream, Stream::Guesses | Stream::Results | Stream::Sealed);
+    is_busy && Version::read(server) >= FIRST_WITH_BATCHES
 }
 
 /// The consumer that all workers share.

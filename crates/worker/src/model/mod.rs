@@ -1,6 +1,6 @@
 //! Plain values and the decisions that follow from them. Nothing here does I/O or reads a clock.
 //!
-//! A guess: [`outcome`] says what is stored for it.
+//! A guess: [`outcome`] says what is stored for it, and the [`pace`] whether that goes in a batch.
 //!
 //! A game: its [`record`] only moves forward, from created to started, ended and settled.
 //! [`ending`] decides where play stops, and [`settling`] when the game may pay. [`standings`] folds
@@ -45,6 +45,7 @@ pub mod ledger;
 pub mod look;
 pub mod mark;
 pub mod outcome;
+pub mod pace;
 pub mod precedent;
 pub mod quantity;
 pub mod record;

@@ -18,7 +18,7 @@ use scoring_client::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::archive::{Archive, Holds, Volume};
+use super::archive::{Archive, Holds, Subjects, Volume};
 use super::course::Course;
 use super::mark::Mark;
 use super::rewind::{self, Rewind};
@@ -448,8 +448,10 @@ impl Record {
 
     /// Has the archiver look again for subjects to remove.
     pub fn clear_again(&mut self) {
-        if let Some(archive) = &mut self.archive {
-            archive.is_cleared = false;
+        if let Some(archive) = &mut self.archive
+            && archive.subjects == Subjects::Gone
+        {
+            archive.subjects = Subjects::Going;
         }
     }
 

@@ -5,6 +5,7 @@
 //! refuses whatever was already stored.
 
 mod ack_guard;
+mod batcher;
 mod intake;
 mod pulls;
 mod recovery;
@@ -94,12 +95,14 @@ impl Pipeline {
     /// Scores until `stop`, then finishes or hands back what it holds. `on_answer` is called
     /// whenever the consumer answers.
     pub async fn run(&self, stop: &CancellationToken, on_answer: impl Fn()) -> Result<(), Fault> {
+        self.allow_batches(&self.installed);
         let streams_changed = watch::until_changed(
             &self.js,
             &self.installed,
             &self.alarm,
             async |began, now| {
                 self.ack_guard.renew(began);
+                self.allow_batches(now);
                 self.metrics.survey(&self.js, now).await
             },
         );
@@ -108,17 +111,27 @@ impl Pipeline {
             self.metrics.health.set_consuming(false);
             tokio::time::sleep(DRAIN).await;
         };
+        let [results, sealed] = self.scorer.batchers();
         tokio::select! {
             biased;
             Err(fault) = streams_changed => return Err(fault),
             () = out_of_time => self.hand_back().await?,
             drained = self.score_until(stop, on_answer) => drained?,
+            never = results.run() => match never {},
+            never = sealed.run() => match never {},
         }
         // Acks are only queued. An answer to a later request shows that the server has had them.
         if let Err(fault) = inspect::consumer(&self.js).await {
             warn!("the last acks may be lost, and their guesses will then be redelivered: {fault}");
         }
         Ok(())
+    }
+
+    fn allow_batches(&self, installed: &Installed) {
+        for batcher in self.scorer.batchers() {
+            let config = &installed.stream(batcher.stream).config;
+            batcher.is_allowed.set(config.allow_atomic);
+        }
     }
 
     /// Keeps the window full until `stop`, and returns once it is empty.

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Guess, Outcome, Reading, Rejection, Scored, Stream};
 
+use super::batcher::Batcher;
 use super::store::Store;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
@@ -279,6 +280,10 @@ impl Scorer {
         };
         let game = self.store.fence.game(id, sequence).await?;
         Ok(game.is_some_and(|game| game.forgotten_through().is_some()))
+    }
+
+    pub fn batchers(&self) -> &[Batcher; 2] {
+        &self.store.batchers
     }
 
     pub fn archives(&self) -> &archive::Reader {

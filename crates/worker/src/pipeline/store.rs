@@ -3,6 +3,7 @@
 //! The one fault that it gives up on is a stored message that cannot be read. That may never pass,
 //! and the guesses that need it must not fill the worker's window.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use scoring_client::Stream;
@@ -11,6 +12,7 @@ use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tracing::warn;
 
+use super::batcher::Batcher;
 use crate::broker::backoff::Backoff;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
@@ -28,6 +30,8 @@ pub struct Store {
     js: JetStream,
     writer: Writer,
     pub fence: Fence,
+    /// They are used only once somebody allows and runs them.
+    pub batchers: [Batcher; 2],
     metrics: Arc<Metrics>,
     /// One per stream. During an outage the guesses take turns to retry, and share their pauses.
     /// That makes one attempt per pause, rather than one per guess.
@@ -40,6 +44,8 @@ impl Store {
             js: js.clone(),
             writer: Writer::new(js),
             fence: Fence::new(js),
+            batchers: [Stream::Results, Stream::Sealed]
+                .map(|stream| Batcher::new(js, stream, metrics.batched.clone())),
             metrics,
             retry_locks: Stream::ALL.iter().map(|_| Mutex::default()).collect(),
         }
@@ -49,7 +55,9 @@ impl Store {
     /// its game has been forgotten, and does not take it.
     pub async fn create(&self, write: &Write, source: &Source) -> Result<Option<Written>, Fault> {
         let guess = source.origin.mark();
-        let attempt = async || {
+        let takes_it = |it: &&Batcher| it.stream == write.stream && it.is_allowed.get();
+        let batcher = Cell::new(self.batchers.iter().find(takes_it));
+        let attempt = async || loop {
             let behind = self
                 .fence
                 .look(write.stream, &write.subject, guess.sequence);
@@ -58,8 +66,13 @@ impl Store {
                 Behind::Archived(stored) => return Ok(Some(Written::Earlier(stored.into()))),
                 Behind::Forgotten => return Ok(None),
             }
-            let written = self.writer.try_create(write, guess, Some(source));
-            written.await.map(Some)
+            let written = match batcher.take() {
+                Some(batcher) => batcher.try_create(&self.writer, write, source).await?,
+                None => Some(self.writer.try_create(write, guess, Some(source)).await?),
+            };
+            if written.is_some() {
+                return Ok(written);
+            }
         };
         self.until_done(write.stream, attempt).await
     }

@@ -75,6 +75,7 @@ impl Changes {
         let host = existing.host_version(js, &account);
         for each in &mut planned {
             each.config = self.apply(each.stream, each.config.clone());
+            each.config.allow_atomic |= layout::takes_batches(each.stream, &host);
             self.check_stream(js, &existing, &host, each)?;
         }
         provision::fit_into(js, &account, &mut planned).map_err(anyhow::Error::from)?;

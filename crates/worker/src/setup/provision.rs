@@ -147,6 +147,7 @@ impl Existing {
             .or(others)
             .unwrap_or(account.fewest_replicas());
         let mut config = layout::stream_config(js.names(), stream, replicas);
+        config.allow_atomic = layout::takes_batches(stream, &self.host_version(js, account));
 
         let has_games = self
             .get(Stream::Games)

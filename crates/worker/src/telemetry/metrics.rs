@@ -40,6 +40,7 @@ pub struct Metrics {
     latency: Histogram,
     /// The sum of the latencies, for the fleet's reports. The histogram has no way to read its own.
     pub latency_sum: Counter<f64, AtomicU64>,
+    pub batched: Counter,
     pub redeliveries: Counter,
     pub retries: Counter,
     pub reconnects: Counter,
@@ -101,6 +102,7 @@ impl Default for Metrics {
                 .collect(),
             latency,
             latency_sum: Counter::default(),
+            batched: add(all, "batched", "Results that were stored in atomic batches"),
             redeliveries: add(all, "redeliveries", "Deliveries of a guess after its first"),
             retries: add(
                 all,

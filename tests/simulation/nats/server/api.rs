@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Server;
+use super::{Server, has_quorum};
 use crate::simulation::nats::cluster::{Answerer, Kind, Trouble};
 use crate::simulation::nats::consumer::Consumer;
 use crate::simulation::nats::messages::{message, notice, refusal, written};
@@ -51,6 +51,9 @@ impl Server {
                 stream.update(json());
                 stream.info("")
             }
+            // A purge is replicated like a write.
+            ["STREAM", "PURGE", name] if !has_quorum(&self.trouble, name) => return true,
+            ["STREAM", "PURGE", name] => self.purge(name, &json()),
             ["STREAM", "INFO", name] => self.stream_info(name, &query()),
             ["STREAM", "MSG", "GET", name] => self.get(name, &query()),
             ["CONSUMER", "CREATE", stream] => self.create_temporary_consumer(stream, json()),
@@ -80,6 +83,13 @@ impl Server {
             return refusal(ErrorCode::STREAM_NAME_EXIST, "stream name already in use");
         }
         stream.info("")
+    }
+
+    fn purge(&mut self, name: &str, request: &Value) -> Bytes {
+        let (filter, end) = (request["filter"].as_str(), request["seq"].as_u64());
+        let stream = self.streams.get_mut(name).unwrap();
+        let purged = stream.purge(filter.unwrap(), end.unwrap());
+        format!(r#"{{"success":true,"purged":{purged}}}"#).into()
     }
 
     /// Who answers a request about a stream, and from what. Any node may answer if `needs_leader`

@@ -1,6 +1,7 @@
 //! The broker: it takes messages and the time, and gives back messages. It has no I/O of its own.
 
 mod api;
+mod batches;
 pub mod disk;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,7 @@ use async_nats::{Message, Subject};
 use bytes::Bytes;
 use fastrand::Rng;
 
+use self::batches::Batches;
 use super::cluster::{Kind, Nodes, Trouble};
 use super::consumer::Consumer;
 use super::messages::{Millis, Outgoing, header_block, message, refusal};
@@ -29,6 +31,7 @@ pub struct Server {
     /// The subjects that have had two different results, one after the other.
     pub rewritten: BTreeSet<String>,
     first_results: BTreeMap<String, Bytes>,
+    batches: Batches,
     random: Rng,
     now: Millis,
     out: Vec<Outgoing>,
@@ -44,6 +47,7 @@ impl Server {
             sent_to_payments: Vec::new(),
             rewritten: BTreeSet::new(),
             first_results: BTreeMap::new(),
+            batches: Batches::default(),
             random,
             now: 0,
             out: Vec::new(),
@@ -136,7 +140,17 @@ impl Server {
             _ => {}
         }
         let stream = self.streams.get_mut(name).unwrap();
-        if let Some(refusal) = stream.unmet_expectation(write) {
+        let taken = match self.nodes.kind {
+            Kind::Oldest => Ok(vec![write.clone()]),
+            _ => self
+                .batches
+                .take(write, stream.config["allow_atomic"] == true),
+        };
+        let writes = match taken {
+            Ok(writes) => writes,
+            Err(answer) => return self.reply(write, answer),
+        };
+        if let Some(refusal) = writes.iter().find_map(|it| stream.unmet_expectation(it)) {
             return self.reply(write, refusal);
         }
         let replication = match self.nodes.kind {
@@ -144,7 +158,9 @@ impl Server {
             Kind::Oldest | Kind::Single => 0,
         };
         let time = self.nodes.clock(stream.leader, self.now);
-        stream.stamp(write.clone(), time, self.now + replication);
+        for write in writes {
+            stream.stamp(write, time, self.now + replication);
+        }
         self.store_what_is_replicated();
     }
 
@@ -170,7 +186,12 @@ impl Server {
                     }
                 }
                 if let Some(inbox) = &entry.message.reply {
-                    let confirmation = format!(r#"{{"stream":"{name}","seq":{}}}"#, entry.sequence);
+                    let more = batches::confirmation_fields(&entry.message);
+                    let more = more
+                        .filter(|_| self.nodes.kind != Kind::Oldest)
+                        .unwrap_or_default();
+                    let confirmation =
+                        format!(r#"{{"stream":"{name}","seq":{}{more}}}"#, entry.sequence);
                     self.out
                         .push(message(inbox.clone(), confirmation.into()).into());
                 }
@@ -230,6 +251,10 @@ impl Server {
             .entries()
             .map(|entry| as_evidence(entry))
             .collect()
+    }
+
+    pub fn has(&self, stream: &str, sequence: u64) -> bool {
+        self.streams[stream].get(sequence).is_some()
     }
 
     /// The first sequence that has not expired.

@@ -1,0 +1,186 @@
+//! What a long history costs: the server's memory and disk, and the time that new things take.
+//!
+//! The same games are played on two private servers, and archived on one of them.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use scoring_client::{Client, GameId, HistoryOrder, Namespace, Page, Stream};
+use serde::Serialize;
+use tokio::time::{Instant, sleep};
+
+use super::contender::{self, Contender};
+use super::load;
+use super::site::Site;
+use super::spread::{Spread, timed};
+use crate::broker::connection::Connection;
+use crate::local::{Server, find_server};
+
+const SIDE_BY_SIDE: u64 = 100;
+const PLAYERS: u64 = 10_000;
+
+/// The history is played in so many rounds. The young store is the one after the first.
+const ROUNDS: u64 = 30;
+
+/// How many new games are timed, each with so many guesses.
+const NEW_GAMES: u64 = 7;
+const NEW_GUESSES: u64 = 100;
+
+/// A server goes on loading its store for a moment after it has begun to listen.
+const SETTLE_DOWN: Duration = Duration::from_secs(3);
+
+#[derive(Serialize)]
+pub struct Figures {
+    pub is_archived: bool,
+    /// How many guesses the young store has, and the old.
+    pub guesses: [u64; 2],
+    pub times: [Times; 2],
+    /// The server's, after a restart.
+    pub memory_mib: Option<f64>,
+    /// The files of the results stream, and of the boards stream, which has the archives.
+    pub disk_mib: f64,
+}
+
+/// Medians, in milliseconds.
+#[derive(Serialize)]
+pub struct Times {
+    pub board: f64,
+    pub history: f64,
+    pub settlement: f64,
+    pub status: f64,
+    pub worker_start: f64,
+}
+
+pub async fn measure(guesses: u64, is_archived: bool) -> Result<Figures> {
+    let mut server = Server::start(&find_server(1)?, None, "").await?;
+    let site = Site::open(Connection::plain(server.url(), Namespace::default()), 1).await?;
+    site.reset().await?;
+    if is_archived {
+        load::start_archiving(&site.js).await?;
+    }
+    let mut history = History {
+        client: site.connection.client().await?,
+        site: &site,
+        is_archived,
+        games: 0,
+    };
+    let per_round = guesses / ROUNDS;
+    history.play(1, per_round).await?;
+    let young = history.time_new_games().await?;
+    history.play(ROUNDS - 1, per_round).await?;
+    let old = history.time_new_games().await?;
+
+    server.restart().await?;
+    sleep(SETTLE_DOWN).await;
+    let streams = server.store().join("jetstream/$G/streams");
+    let size = |stream| bytes_in(&streams.join(site.js.names().stream(stream)));
+    Ok(Figures {
+        is_archived,
+        guesses: [per_round, per_round * ROUNDS],
+        times: [young, old],
+        memory_mib: contender::memory(server.pid(), "VmRSS:"),
+        disk_mib: (size(Stream::Results)? + size(Stream::Boards)?) as f64 / f64::from(1 << 20),
+    })
+}
+
+struct History<'a> {
+    site: &'a Site,
+    client: Client,
+    is_archived: bool,
+    /// How many have been played.
+    games: u64,
+}
+
+impl History<'_> {
+    /// Plays and settles rounds of games, and waits until they are archived, if they are to be.
+    async fn play(&mut self, rounds: u64, per_round: u64) -> Result<()> {
+        let js = &self.site.js;
+        let mut worker = [Contender::start(&self.site.connection, &[])?];
+        for _ in 0..rounds {
+            let games = self.games..self.games + SIDE_BY_SIDE;
+            self.games = games.end;
+            load::create_games(js, games.clone()).await?;
+            let guess = |n| {
+                load::in_game(
+                    n,
+                    games.start + n % SIDE_BY_SIDE,
+                    n / SIDE_BY_SIDE % PLAYERS,
+                )
+            };
+            load::publish(js, (0..per_round).map(guess)).await?;
+            load::drained(js, &mut worker).await?;
+            load::settle_games(js, games).await?;
+        }
+        if self.is_archived {
+            load::await_messages(js, Stream::Results, 0).await?;
+        }
+        Ok(())
+    }
+
+    /// Each is played by a worker that has just started.
+    async fn time_new_games(&mut self) -> Result<Times> {
+        let mut all = Vec::new();
+        for _ in 0..NEW_GAMES {
+            sleep(load::PULL_EXPIRY).await;
+            all.push(self.time_new_game().await?);
+        }
+        sleep(load::PULL_EXPIRY).await;
+        let median = |at: usize| Spread::of(all.iter().map(|times| times[at])).p50;
+        Ok(Times {
+            board: median(0),
+            history: median(1),
+            settlement: median(2),
+            status: median(3),
+            worker_start: median(4),
+        })
+    }
+
+    /// In the order of the fields of [`Times`].
+    async fn time_new_game(&mut self) -> Result<[Duration; 5]> {
+        let (js, client, number) = (&self.site.js, &self.client, self.games);
+        let id: GameId = format!("G{number}").parse()?;
+        self.games += 1;
+        load::create_game(js, number, "").await?;
+        load::publish(js, (0..NEW_GUESSES).map(|n| load::in_game(n, number, n))).await?;
+
+        // A worker has started once it has scored what was waiting.
+        let began = Instant::now();
+        let mut worker = [Contender::start(&self.site.connection, &[])?];
+        load::drained(js, &mut worker).await?;
+        let worker_start = began.elapsed();
+
+        client.game(&id).await?;
+        let (board, shown) = timed(client.board(&id, Page::default())).await?;
+        ensure!(shown.players == NEW_GUESSES, "a board lacks players");
+        let history = client.game_history(&id, HistoryOrder::Oldest, Page::default());
+        let (history, shown) = timed(history).await?;
+        ensure!(shown.total == NEW_GUESSES, "a history lacks guesses");
+        let status = self.time_status()?;
+        let (settlement, ()) = timed(load::settle_games(js, number..number + 1)).await?;
+        Ok([board, history, settlement, status, worker_start])
+    }
+
+    fn time_status(&self) -> Result<Duration> {
+        let mut command = Command::new(std::env::current_exe()?);
+        self.site.connection.pass_to(command.arg("status"));
+        let began = Instant::now();
+        let exit = command.stdout(Stdio::null()).status()?;
+        // It exits with 1 for a warning, such as that nothing reads the settlements.
+        ensure!(matches!(exit.code(), Some(0 | 1)), "`status` failed");
+        Ok(began.elapsed())
+    }
+}
+
+fn bytes_in(folder: &Path) -> Result<u64> {
+    let mut bytes = 0;
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        bytes += match entry.metadata()? {
+            file if file.is_file() => file.len(),
+            _ => bytes_in(&entry.path())?,
+        };
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,72 @@
+//! Whether live scoring feels it when games are archived beside it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use scoring_client::Stream;
+use serde::Serialize;
+use tokio::time::{Instant, sleep_until};
+
+use super::contender::Contender;
+use super::site::Site;
+use super::spread::{Spread, timed};
+use super::{latency, load};
+
+const PER_SECOND: u32 = 1000;
+const SIDE_BY_SIDE: u64 = 100;
+const PLAYERS: u64 = 10_000;
+
+/// The games are played in so many rounds. Each is closed as the next begins.
+const ROUNDS: u32 = 10;
+
+#[derive(Serialize)]
+pub struct Figures {
+    pub without: Spread,
+    pub with: Spread,
+    /// From the last settlement until the last result had left its subject.
+    pub seconds_behind: f64,
+}
+
+pub async fn measure(site: &Site, duration: Duration) -> Result<Figures> {
+    site.reset().await?;
+    let (without, _) = play(site, duration).await?;
+
+    site.reset().await?;
+    load::start_archiving(&site.js).await?;
+    let (with, _worker) = play(site, duration).await?;
+    let (behind, ()) = timed(load::await_messages(&site.js, Stream::Results, 0)).await?;
+    Ok(Figures {
+        without,
+        with,
+        seconds_behind: behind.as_secs_f64(),
+    })
+}
+
+/// Returns the worker too, which is still running.
+async fn play(site: &Site, duration: Duration) -> Result<(Spread, Contender)> {
+    let js = &site.js;
+    let round = duration / ROUNDS;
+    let per_round = ((round.as_secs_f64() * f64::from(PER_SECOND)) as u64).max(1);
+    let rounds = u64::from(ROUNDS);
+    load::create_games(js, 0..rounds * SIDE_BY_SIDE).await?;
+    let worker = Contender::start(&site.connection, &[])?;
+    site.connection.client().await?.game(&"G0".parse()?).await?;
+
+    let guess = move |n| {
+        let game = n / per_round * SIDE_BY_SIDE + n % SIDE_BY_SIDE;
+        load::in_game(n, game, n % PLAYERS)
+    };
+    let close = async {
+        // A little late, so that every guess is in time.
+        let began = Instant::now() + Duration::from_secs(1);
+        for over in 1..=ROUNDS {
+            sleep_until(began + round * over).await;
+            let end = u64::from(over) * SIDE_BY_SIDE;
+            load::settle_games(js, end - SIDE_BY_SIDE..end).await?;
+        }
+        Ok(())
+    };
+    let play = latency::hold_rate(site, PER_SECOND, per_round * rounds, guess);
+    let (spread, ()) = tokio::try_join!(play, close)?;
+    Ok((spread, worker))
+}

@@ -1,0 +1,61 @@
+//! How fast guesses get from a publisher to their stored results, with both at work at once.
+
+use anyhow::Result;
+use futures_util::{StreamExt, stream};
+use scoring_client::Stream;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::load;
+use super::plan::Plan;
+use super::site::Site;
+
+/// So many guesses are on their way at once, as when they are published one by one.
+const BATCH: u64 = 250;
+const BATCHES_AT_ONCE: usize = 2;
+
+#[derive(Serialize)]
+pub struct Figures {
+    pub is_batched: bool,
+    pub per_second: f64,
+}
+
+pub async fn measure(site: &Site, plan: &Plan, is_batched: bool) -> Result<Figures> {
+    let (js, guesses) = (&site.js, plan.guesses);
+    site.reset().await?;
+    // The workers' start is not timed.
+    load::publish(js, [load::self_contained(guesses)].into_iter()).await?;
+    let mut workers = plan.start(site)?;
+    load::drained(js, &mut workers).await?;
+
+    let began = Instant::now();
+    if is_batched {
+        publish_in_batches(site, guesses).await?;
+    } else {
+        load::publish(js, (0..guesses).map(load::self_contained)).await?;
+    }
+    load::drained(js, &mut workers).await?;
+    let per_second = guesses as f64 / began.elapsed().as_secs_f64();
+    load::ensure_count(js, Stream::Results, guesses + 1).await?;
+    Ok(Figures {
+        is_batched,
+        per_second,
+    })
+}
+
+async fn publish_in_batches(site: &Site, guesses: u64) -> Result<()> {
+    let client = site.connection.client().await?;
+    let publish = async |first: u64| {
+        let numbers = first..guesses.min(first + BATCH);
+        let batch: Vec<_> = numbers.map(load::self_contained).collect();
+        client.publish_batch_bytes(&batch).await
+    };
+    let firsts = stream::iter((0..guesses).step_by(BATCH as usize));
+    let mut answers = firsts.map(publish).buffered(BATCHES_AT_ONCE);
+    while let Some(sequences) = answers.next().await {
+        sequences
+            .into_iter()
+            .try_for_each(|sequence| sequence.map(drop))?;
+    }
+    Ok(())
+}

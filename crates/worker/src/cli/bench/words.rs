@@ -1,0 +1,123 @@
+//! A benchmark's figures, for people.
+
+use crate::bench::{age, archiving, board, drain, lane, paging, publish};
+use crate::cli::render::or_dash;
+
+pub fn drain(figures: &drain::Figures) -> String {
+    format!(
+        "drain: {:.0} guesses a second\n  \
+         {} µs of worker CPU each, {} MiB, {} redeliveries, shares {:?}",
+        figures.per_second,
+        rounded(figures.cpu_micros_per_guess),
+        rounded(figures.memory_mib),
+        figures.redeliveries,
+        figures.shares,
+    )
+}
+
+pub fn board(figures: &board::Figures) -> String {
+    format!(
+        "board: {} guesses, {} players, rebuilt at {:.0} a second, {} MiB\n  \
+         top ten: {}\n  \
+         around a player: {}",
+        figures.guesses,
+        figures.players,
+        figures.rebuilt_per_second,
+        rounded(figures.memory_mib),
+        figures.top_ten,
+        figures.around,
+    )
+}
+
+pub fn lane(figures: &lane::Figures) -> String {
+    let lane::Figures {
+        backlog,
+        call,
+        published,
+        ..
+    } = figures;
+    let game = if figures.in_same_game {
+        "the same"
+    } else {
+        "another"
+    };
+    format!(
+        "guess: behind {backlog} in {game} game, a call takes 1/{:.0} of a published guess's wait\n  \
+         call: {call}\n  \
+         published: {published}",
+        published.p50 / call.p50
+    )
+}
+
+pub fn paging(name: &str, figures: &paging::Figures) -> String {
+    let ([small, large], [in_small, in_large]) = (figures.sizes, &figures.pages);
+    let mut text = format!(
+        "{name}: a page of {large} takes {:.2} times one of {small}, and the first {:.2} s; {} MiB\n  \
+         of {small}: {in_small}\n  \
+         of {large}: {in_large}",
+        in_large.p50 / in_small.p50,
+        figures.cold_seconds,
+        rounded(figures.memory_mib),
+    );
+    if let Some(paging::Burst {
+        calls,
+        unavailable,
+        seconds,
+    }) = figures.burst
+    {
+        text += &format!("\n  {calls} at once: {seconds:.2} s, {unavailable} unavailable");
+    }
+    text
+}
+
+pub fn publish(figures: &publish::Figures) -> String {
+    let way = if figures.is_batched {
+        "in batches"
+    } else {
+        "one by one"
+    };
+    format!(
+        "publish to result, {way}: {:.0} guesses a second",
+        figures.per_second
+    )
+}
+
+pub fn archiving(figures: &archiving::Figures) -> String {
+    let archiving::Figures {
+        without,
+        with,
+        seconds_behind,
+    } = figures;
+    format!(
+        "archiving: the median latency is {:.2} times that without, and the last game is archived \
+         {seconds_behind:.0} s after it has settled\n  \
+         without: {without}\n  \
+         with: {with}",
+        with.p50 / without.p50
+    )
+}
+
+pub fn age(figures: &age::Figures) -> String {
+    let kept = if figures.is_archived {
+        "archived"
+    } else {
+        "not archived"
+    };
+    let mut text = format!(
+        "age, {kept}: the server has {} MiB of memory, and the results take {:.1} MiB of disk",
+        rounded(figures.memory_mib),
+        figures.disk_mib
+    );
+    for (guesses, times) in figures.guesses.iter().zip(&figures.times) {
+        text += &format!(
+            "\n  after {guesses}: board {:.1} ms, history {:.1} ms, settlement {:.0} ms, \
+             status {:.0} ms, a worker's start {:.0} ms",
+            times.board, times.history, times.settlement, times.status, times.worker_start
+        );
+    }
+    text
+}
+
+fn rounded(figure: Option<f64>) -> String {
+    or_dash(figure.map(|figure| format!("{figure:.1}")))
+}
