@@ -293,6 +293,19 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "A game is still open 4m 0s after its deadline."}
 
+  - name: a consumer keeps a game from being archived
+    interval: 1m
+    input_series:
+      - {series: 'scoring_oldest_unarchived_seconds{instance="a"}', values: 3000 7200x8 0}
+    alert_rule_test:
+      - {alertname: ScoringArchivingBehind, eval_time: 4m, exp_alerts: []}
+      - {alertname: ScoringArchivingBehind, eval_time: 10m, exp_alerts: []}
+      - alertname: ScoringArchivingBehind
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Archiving is 2h 0m 0s behind, so the servers' memory grows."}
+
   - name: a server restarts, and later stays away
     interval: 1m
     input_series:

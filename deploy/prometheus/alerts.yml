@@ -133,6 +133,13 @@ groups:
         annotations:
           summary: A game is still open {{ $value | humanizeDuration }} after its deadline.
 
+      - alert: ScoringArchivingBehind
+        expr: max(scoring_oldest_unarchived_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Archiving is {{ $value | humanizeDuration }} behind, so the servers' memory grows.
+
       - alert: ScoringReplicaLost
         # Long enough for a server to restart.
         expr: max(scoring_lost_replicas) > 0

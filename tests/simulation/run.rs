@@ -83,7 +83,7 @@ async fn run(mut random: Rng, trace: Trace) -> Report {
     let fleet = Fleet::new(&world, random.usize(2..=3), wanted);
     let service = Service::new(&world, random.fork());
     let story = Story::choose(&mut random);
-    let archives_games = !story.has_interval() && random.u8(..5) == 0;
+    let archives_games = !story.has_interval() && random.u8(..6) == 0;
     let faults = Faults {
         world: &world,
         fleet: &fleet,

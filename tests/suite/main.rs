@@ -1,9 +1,12 @@
 //! Tests against real NATS servers and the real `worker` binary. docs/testing.md is the guide.
 
+mod archives;
 mod audit;
 mod backup;
+mod batches;
 mod chaos;
 mod command_line;
+mod evidence;
 mod exactly_once;
 mod games;
 mod hosting;
@@ -16,5 +19,6 @@ mod outside;
 mod power_loss;
 mod rejections;
 mod release;
+mod spreadsheets;
 mod support;
 mod unparsable;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_nats::HeaderMap;
 use bytes::Bytes;
 use futures_util::future::join_all;
+use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout_at};
 
 use crate::jetstream::Fault;
@@ -21,13 +22,14 @@ const HEADER_BYTES: usize = 256;
 const BATCH_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Client {
-    /// Stores guesses in their order, and returns each one's sequence in the guess stream. It does
+    /// Stores guesses, and returns each one's sequence in the guess stream. It does
     /// not wait for their outcomes.
     ///
     /// They go in atomic batches, which is several times as fast where the server syncs every
     /// write. A batch that the server does not take goes one guess at a time, so this works on any
     /// server, and one bad guess fails no other. After an error, that guess may have been stored:
-    /// send it again under the same id.
+    /// send it again under the same id. They are stored in their order, but for one that has to be
+    /// retried.
     pub async fn publish_batch(&self, guesses: &[NewGuess]) -> Vec<Result<u64, Error>> {
         let payloads: Vec<Bytes> = guesses.iter().map(to_json).collect();
         self.publish_batch_bytes(&payloads).await
@@ -101,8 +103,8 @@ impl Client {
             rest.push(self.publish(payload, deadline));
         }
         let mut sequences: Vec<_> = stored.into_iter().map(Ok).collect();
-        // `join_all` starts them in order, so they are stored in order.
-        sequences.extend(join_all(rest).await);
+        // They are sent in order, unless the runtime makes one of them yield first.
+        sequences.extend(unconstrained(join_all(rest)).await);
         sequences
     }
 

@@ -1,5 +1,6 @@
 //! `worker backup` and `worker restore`.
 
+mod archives;
 mod files;
 mod holds;
 mod interruptions;

@@ -8,13 +8,15 @@ use tokio::time::sleep;
 
 use super::link::{Link, Mode, Step};
 use super::load::Load;
-use super::rig::{ACK_WAIT, Rig};
+use super::rig::{ACK_WAIT, Member, Rig};
 use crate::support::until;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Fault {
     KillAt(Step),
     KillAtRandom,
+    /// Whichever worker gets to the step first.
+    KillArchiverAt(Step),
     /// A worker stops while it holds guesses, and wakes after others have been given them.
     Freeze,
     DropConfirmations,
@@ -50,6 +52,7 @@ impl Fault {
         sleep(Duration::from_millis(random.u64(..200))).await;
         match self {
             Self::KillAt(step) => kill_at(rig, victim, step).await,
+            Self::KillArchiverAt(step) => kill_archiver_at(rig, step).await,
             Self::KillAtRandom => {
                 rig.workers[victim].host.kill().await;
                 rig.workers[victim].host.restart().await;
@@ -128,6 +131,22 @@ impl Fault {
         // one's evidence.
         rig.every_worker_scores().await;
         rig.bus.drained().await;
+    }
+}
+
+async fn kill_archiver_at(rig: &mut Rig, step: Step) {
+    for worker in &rig.workers {
+        worker.link.set(Mode::HangAt(step));
+    }
+    let hangs = |worker: &Member| worker.link.state().mode == Mode::Hang;
+    let is_reached = async || rig.workers.iter().any(hangs);
+    until("an archiver reaches the step", is_reached).await;
+    for worker in &mut rig.workers {
+        if std::mem::take(&mut worker.link.state().mode) == Mode::Hang {
+            worker.host.kill().await;
+            worker.link.reset();
+            worker.host.restart().await;
+        }
     }
 }
 

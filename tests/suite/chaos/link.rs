@@ -2,6 +2,7 @@
 //! to count what really crossed the wire.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
@@ -12,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::lies;
 
-/// How far a worker has got with some guess.
+/// How far a worker has got with some guess, or with archiving some game.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Step {
     /// It has the guess, and its result has not reached the server.
@@ -21,6 +22,12 @@ pub enum Step {
     Published,
     /// It has heard, and its ack has not reached the server.
     Confirmed,
+    /// A segment has not reached the server.
+    Packing,
+    /// A purge is announced, and has not reached the server.
+    Purging,
+    /// It is made, and the worker has not heard so.
+    Purged,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -93,6 +100,7 @@ impl Link {
                     state: shared.clone(),
                     written: written.clone(),
                     awaited: Mutex::default(),
+                    batch_has_repeat: AtomicBool::new(false),
                 };
                 connections.spawn(
                     cut.run_until_cancelled_owned(tap.carry(client, servers[turn % servers.len()])),
@@ -131,6 +139,8 @@ struct Tap {
     written: Option<Written>,
     /// The reply subjects of the writes in flight, and whether each repeats an earlier write.
     awaited: Mutex<HashMap<String, bool>>,
+    /// Whether one of the writes that await their batch's commit does.
+    batch_has_repeat: AtomicBool,
 }
 
 #[derive(PartialEq)]
@@ -223,9 +233,26 @@ impl Tap {
                 if subject.starts_with("scoring.results.")
                     || subject.starts_with("scoring.sealed.") =>
             {
-                awaited.insert(reply.to_owned(), note_write(written, body));
+                let is_repeat = note_write(written, body);
+                // Of a batch's writes, only the last has a reply subject.
+                if words.len() == 4 {
+                    self.batch_has_repeat.fetch_or(is_repeat, Ordering::Relaxed);
+                } else {
+                    let has_repeat = self.batch_has_repeat.swap(false, Ordering::Relaxed);
+                    awaited.insert(reply.to_owned(), is_repeat || has_repeat);
+                }
                 Some(Step::Received)
             }
+            ["HPUB", subject, ..]
+                if subject.split('.').nth(3) == Some("archive")
+                    && subject.starts_with("scoring.") =>
+            {
+                Some(Step::Packing)
+            }
+            ["PUB", subject, ..] if subject.starts_with("$JS.API.STREAM.PURGE.") => {
+                Some(Step::Purging)
+            }
+            ["MSG", ..] if body.contains("stream_purge_response") => Some(Step::Purged),
             ["HPUB", subject, ..] if subject.starts_with("scoring.rejected.") => {
                 note_write(written, body);
                 None

@@ -19,6 +19,7 @@ mod link;
 mod load;
 mod losses;
 mod misreports;
+mod recorder;
 mod replay;
 mod restores;
 mod rig;
@@ -33,10 +34,12 @@ use serde_json::json;
 use self::faults::Fault::{self, *};
 use self::link::Step;
 use self::load::Load;
+use self::recorder::Recorder;
 use self::rig::{Member, Rig, Shape};
+use crate::archives;
 use crate::judge::checker;
 use crate::judge::deal::Games;
-use crate::judge::evidence::{Confirmed, Evidence};
+use crate::judge::evidence::{Confirmed, Evidence, Stored};
 use crate::support::{Bus, on_every_server};
 
 const KILLS: &[Fault] = &[
@@ -46,7 +49,14 @@ const KILLS: &[Fault] = &[
     KillAtRandom,
 ];
 
+const ARCHIVER_KILLS: &[Fault] = &[
+    KillArchiverAt(Step::Packing),
+    KillArchiverAt(Step::Purging),
+    KillArchiverAt(Step::Purged),
+];
+
 on_every_server!(
+    archives_survive_a_kill_at_every_step_and_a_server_restart,
     results_survive_a_kill_at_every_step,
     results_survive_a_frozen_worker_and_lost_frames,
     results_survive_a_link_that_hangs,
@@ -112,6 +122,39 @@ async fn a_cluster_survives_its_workers_faults() {
     .await;
 }
 
+async fn archives_survive_a_kill_at_every_step_and_a_server_restart(series: Series) {
+    let shape = Shape {
+        archives: true,
+        ..Shape::single(series)
+    };
+    let others = [Freeze, RestartServer, DeleteConsumer];
+    survive(shape, &[ARCHIVER_KILLS, &others].concat()).await;
+}
+
+#[tokio::test]
+async fn a_cluster_archives_through_its_leader_killed() {
+    let shape = Shape {
+        archives: true,
+        ..Shape::cluster()
+    };
+    survive(shape, &[KillLeader, KillLeader]).await;
+}
+
+#[tokio::test]
+async fn batches_survive_a_kill_at_every_step_lost_frames_and_a_server_restart() {
+    let shape = Shape {
+        syncs: true,
+        ..Shape::single(Series::CURRENT)
+    };
+    let faults = [
+        KILLS,
+        &[DropConfirmations, Freeze, RestartServer, FillResults],
+    ]
+    .concat();
+    let (_seed, violations) = run(shape, &faults, Some(8000)).await;
+    assert_eq!(violations.first(), None, "the checker found violations");
+}
+
 async fn survive(shape: Shape, faults: &[Fault]) {
     let (_seed, violations) = run(shape, faults, None).await;
     assert_eq!(violations.first(), None, "the checker found violations");
@@ -127,6 +170,10 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
     random.shuffle(&mut schedule);
     let started = std::time::Instant::now();
     let mut rig = Rig::start(shape).await;
+    let mut recorder = None;
+    if shape.archives {
+        recorder = Some(Recorder::start(&rig.bus).await);
+    }
     let load = Load::start(&rig, random.fork()).await;
 
     // Every run begins with a worker that dies between a confirmation and its ack, so no run can
@@ -161,12 +208,24 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
         "the faults had no effect"
     );
 
-    let evidence = gather(&rig.bus, confirmed, games).await;
+    if shape.archives {
+        archive_and_repeat(&rig, &confirmed, &games).await;
+    }
+    let mut evidence = gather(&rig.bus, confirmed, games).await;
+    if let Some(recorder) = recorder {
+        recorder.complete(&rig.bus, &mut evidence).await;
+    }
+    let is_batched = |result: &&Stored| result.header("Nats-Batch-Id").is_some();
+    let batched = evidence.results.iter().filter(is_batched).count();
+    assert!(
+        batched > 0 || !shape.syncs,
+        "no result was stored in a batch"
+    );
     let mut violations = checker::check(&evidence);
     let count = |kind| checker::count(&violations, kind);
     println!(
         "{} guesses, {} games, {} faults, {redeliveries} redeliveries, \
-         {refusals} refused repeats: {} lost, {} doubled",
+         {refusals} refused repeats, {batched} batched: {} lost, {} doubled",
         evidence.confirmed.len(),
         evidence.games.len(),
         schedule.len() + kills,
@@ -191,6 +250,18 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
         violations.push(format!("early: {early} acks came before their outcomes"));
     }
     (seed, violations)
+}
+
+/// Waits until every game is archived, and sends some of the guesses again.
+async fn archive_and_repeat(rig: &Rig, confirmed: &Confirmed, games: &Games) {
+    for id in games.keys() {
+        rig.bus.settlement(id).await;
+        archives::await_gone(&rig.bus, id).await;
+    }
+    for guess in confirmed.values().step_by(confirmed.len().div_ceil(500)) {
+        rig.bus.publish(guess).await;
+    }
+    rig.bus.drained().await;
 }
 
 /// Waits until every game has settled, and reads everything back.
@@ -300,6 +371,11 @@ async fn soak() {
         .collect();
     // Each of these makes the workers go through every guess again.
     faults.extend([DeleteConsumer, DeleteConsumerWhileAway]);
-    let (_seed, violations) = run(Shape::single(Series::CURRENT), &faults, Some(1_000_000)).await;
+    faults.extend(ARCHIVER_KILLS);
+    let shape = Shape {
+        archives: true,
+        ..Shape::single(Series::CURRENT)
+    };
+    let (_seed, violations) = run(shape, &faults, Some(1_000_000)).await;
     assert_eq!(violations.len(), 0, "the checker found violations");
 }

@@ -23,6 +23,10 @@ pub struct Shape {
     pub series: Series,
     pub nodes: usize,
     pub sabotage: &'static str,
+    /// Whether settled games are archived.
+    pub archives: bool,
+    /// Whether the servers sync every write, which makes the workers keep to batches.
+    pub syncs: bool,
 }
 
 impl Shape {
@@ -31,6 +35,8 @@ impl Shape {
             series,
             nodes: 1,
             sabotage: "",
+            archives: false,
+            syncs: false,
         }
     }
 
@@ -80,9 +86,14 @@ impl Rig {
         let mut nodes = Vec::new();
         for (node, &port) in client_ports.iter().enumerate() {
             let store = folder.path().join(format!("n{node}"));
+            let sync = if shape.syncs {
+                ", sync_interval: always"
+            } else {
+                ""
+            };
             let mut config = format!(
                 "server_name: n{node}\nlisten: 127.0.0.1:{port}\n\
-                 jetstream {{ store_dir: {store:?} }}\n"
+                 jetstream {{ store_dir: {store:?}{sync} }}\n"
             );
             if shape.nodes > 1 {
                 let mut urls = Vec::new();

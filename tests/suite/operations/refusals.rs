@@ -156,6 +156,7 @@ on_every_server!(a_header_is_taken_or_is_refused_for_good);
 async fn a_header_is_taken_or_is_refused_for_good(series: Series) {
     let bus = Bus::start_series(series).await;
     bus.cli(&["init"], "").await.exits(0);
+    bus.update("GUESSES", json!({"allow_atomic": false})).await;
     let js = JetStream::new(bus.nats.clone(), Namespace::default(), None);
     let long = "x".repeat(70_000);
     // A server ignores a header that it does not know yet.

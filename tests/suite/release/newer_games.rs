@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Version, create};
+use crate::archives;
 use crate::games::{paid, play};
 use crate::support::{Bus, until};
 
@@ -64,4 +65,30 @@ async fn the_client_fails_where_the_released_worker_ignores_it() {
         let ran = bus.cli(&Vec::from_iter(arguments.split(' ')), "").await;
         ran.exits(3).says(field).says("replace the old workers");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs a release, which .ci/release builds"]
+async fn nothing_is_archived_beside_the_released_worker_and_it_scores_no_archived_guess() {
+    let bus = &Bus::start().await;
+    let mut released = Version::Released.worker(bus).await;
+    archives::settle(bus, "G", "classic", 10).await;
+    for command in ["init --archive-after 1s", "game forget G"] {
+        let ran = bus.cli(&Vec::from_iter(command.split(' ')), "").await;
+        ran.exits(3).says("too old to read an archive");
+    }
+    released.stop().await;
+
+    // What the release has stored is archived whole.
+    let mut current = Version::Current.worker(bus).await;
+    let before = archives::answers(bus, "G").await;
+    archives::turn_on(bus).await;
+    archives::subjects_are(bus, "G", "gone").await;
+    assert_eq!(archives::answers(bus, "G").await, before);
+    current.stop().await;
+
+    let released = Version::Released.worker(bus).await;
+    bus.publish(&archives::nth_guess("G", 1)).await;
+    released.logs("SCORING_GAMES.G").await;
+    assert_eq!(bus.count("RESULTS").await, 0);
 }

@@ -8,11 +8,13 @@ use tokio::time::Instant;
 
 use crate::broker::fault::Fault;
 use crate::broker::follower::Follower;
+use crate::broker::inspect;
 use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::games::bucket;
 use crate::model::archive::{Archive, Subjects};
 use crate::model::housekeeping::Pauses;
+use crate::model::mark;
 use crate::model::record::Record;
 
 /// How long a game that cannot go on is left alone, at first and at most.
@@ -21,6 +23,9 @@ const LONGEST_DELAY: Duration = Duration::from_secs(300);
 
 /// A notice makes every worker read its games again, so there are only so many per pause.
 const NOTICES_PER_PAUSE: u32 = 3;
+
+/// The broker's clock is read this often, and estimated in between.
+const CLOCK_LIFE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Schedule {
@@ -44,13 +49,15 @@ pub struct Chores {
     /// By their subjects, which is all that a deleted record has.
     games: BTreeMap<String, Entry>,
     last_notice: Option<Instant>,
+    /// The broker's time as a stamp, and when that was read. This machine's clock may be wrong, and
+    /// must not have a game forgotten early.
+    clock: Option<(i64, Instant)>,
 }
 
 struct Entry {
     id: GameId,
     chore: Chore,
-    /// The chore is due `after` this stamp. The stamp is the broker's, and is held against this
-    /// machine's clock, so no guarantee rests on it.
+    /// The chore is due `after` this stamp.
     since: i64,
     after: Duration,
     seen_at: Instant,
@@ -67,6 +74,7 @@ impl Chores {
             schedule: None,
             games: BTreeMap::new(),
             last_notice: None,
+            clock: None,
         }
     }
 
@@ -85,29 +93,35 @@ impl Chores {
         };
         match self.bucket.catch_up(js, note).await {
             // The settler reports a record that cannot be read.
-            Err(fault) if !fault.is_about_one_record() => Err(fault),
-            _ => Ok(()),
+            Err(fault) if !fault.is_about_one_record() => return Err(fault),
+            _ => {}
         }
+        let is_fresh = |(_, read_at): (_, Instant)| read_at.elapsed() < CLOCK_LIFE;
+        if !self.games.is_empty() && !self.clock.is_some_and(is_fresh) {
+            let now = inspect::broker_clock(js).await?;
+            self.clock = Some((mark::stamp_at(now), Instant::now()));
+        }
+        Ok(())
     }
 
     /// The chores that can be done now. Those that are furthest along come first, and then the
     /// oldest.
-    pub fn due(&self, js: &JetStream) -> Vec<(GameId, Chore)> {
-        let is_due = |entry: &&Entry| !entry.awaits_notice() && self.wait(js, entry).is_zero();
+    pub fn due(&self) -> Vec<(GameId, Chore)> {
+        let is_due = |entry: &&Entry| !entry.awaits_notice() && self.wait(entry).is_zero();
         let mut due: Vec<&Entry> = self.games.values().filter(is_due).collect();
         due.sort_by_key(|entry| (!entry.is_to_clear(), entry.since));
         let chore = |entry: &Entry| (entry.id.clone(), entry.chore.clone());
         due.into_iter().map(chore).collect()
     }
 
-    pub fn idle_for(&self, js: &JetStream) -> Duration {
-        let waits = self.games.values().map(|entry| self.wait(js, entry));
+    pub fn idle_for(&self) -> Duration {
+        let waits = self.games.values().map(|entry| self.wait(entry));
         waits.min().unwrap_or(Duration::MAX)
     }
 
     /// The longest that a game has been ready to be packed, or has waited to be cleared.
-    pub fn overdue_for(&self, js: &JetStream) -> Duration {
-        let overdue = |entry: &Entry| js.nats().age(entry.since).saturating_sub(entry.after);
+    pub fn overdue_for(&self) -> Duration {
+        let overdue = |entry: &Entry| self.age(entry).saturating_sub(entry.after);
         self.games.values().map(overdue).max().unwrap_or_default()
     }
 
@@ -135,15 +149,23 @@ impl Chores {
     }
 
     /// How long it is until the game's next step.
-    fn wait(&self, js: &JetStream, entry: &Entry) -> Duration {
+    fn wait(&self, entry: &Entry) -> Duration {
         let now = Instant::now();
         let due_at = match (&entry.chore, entry.noticed_at) {
             (Chore::Clear(archive), _) if archive.subjects == Subjects::Going => now,
             (Chore::Clear(_), None) => self.notice_due_at(entry),
             (Chore::Clear(_), Some(noticed_at)) => noticed_at + self.pauses().after_notice,
-            _ => now + entry.after.saturating_sub(js.nats().age(entry.since)),
+            _ => now + entry.after.saturating_sub(self.age(entry)),
         };
         due_at.max(entry.not_before) - now
+    }
+
+    fn age(&self, entry: &Entry) -> Duration {
+        let Some((then, read_at)) = self.clock else {
+            return Duration::ZERO;
+        };
+        let now = then + read_at.elapsed().as_nanos() as i64;
+        Duration::from_nanos((now - entry.since).max(0).unsigned_abs())
     }
 
     fn notice_due_at(&self, entry: &Entry) -> Instant {

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use scoring_client::{GameId, Stream};
 use tokio::time::{Instant, sleep};
-use tracing::{debug, warn};
+use tracing::{info, warn};
 
 use self::chores::{Chore, Chores, Schedule};
 use self::clearing::Removal;
@@ -87,14 +87,14 @@ impl<'a> Archiver<'a> {
         }
         let schedule = self.schedule(&housekeeping).await?;
         self.chores.catch_up(js, schedule).await?;
-        let overdue = self.chores.overdue_for(js);
+        let overdue = self.chores.overdue_for();
         self.metrics.oldest_unarchived.set(overdue.as_secs_f64());
 
         let last_seen = self.revision.replace(housekeeping.revision);
         if last_seen.is_some_and(|revision| revision != housekeeping.revision) {
             self.yields_until = Instant::now() + YIELD_FOR.mul_f64(0.5 + fastrand::f64());
         }
-        let idle_for = self.chores.idle_for(js);
+        let idle_for = self.chores.idle_for();
         if !idle_for.is_zero() || Instant::now() < self.yields_until {
             return Ok(idle_for);
         }
@@ -125,7 +125,7 @@ impl<'a> Archiver<'a> {
             self.chores.note_notice(began);
         }
         let began = Instant::now();
-        for (game, chore) in self.chores.due(self.js) {
+        for (game, chore) in self.chores.due() {
             match self.take_on(&game, chore).await {
                 Ok(true) => {}
                 Ok(false) => self.chores.put_off(self.js, &game),
@@ -156,7 +156,7 @@ impl<'a> Archiver<'a> {
                 }
                 Removal::NotNeeded => {}
                 Removal::AwaitsConsumer(name) => {
-                    debug!(%game, "consumer {name} has yet to read the game's outcomes");
+                    info!(%game, "the game keeps its subjects, as consumer {name} has yet to read them");
                     return Ok(false);
                 }
             },

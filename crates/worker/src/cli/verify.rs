@@ -51,6 +51,7 @@ impl Verify {
             (false, 0) => say(format!(
                 "game {game}: everything follows from its secret and its guesses"
             ))?,
+            (false, 1) => say(format!("game {game}: 1 difference"))?,
             (false, count) => say(format!("game {game}: {count} differences"))?,
         }
         Ok(if differences.is_empty() {

@@ -1,0 +1,149 @@
+//! Atomic batches, from the workers and from publishers.
+//!
+//! A worker begins with batches and then goes by what it measures, so these tests rely only on its
+//! first few hundred writes.
+
+use std::collections::BTreeSet;
+
+use futures_util::StreamExt;
+use scoring_client::{Client, Error, Namespace, Outcome, RejectionCode};
+use scoring_worker::local::Series;
+use serde_json::json;
+
+use crate::support::{Bus, Stored, guess, on_every_server};
+
+on_every_server!(
+    each_result_keeps_its_subject_its_check_and_its_announcement,
+    a_publishers_batch_is_stored_in_order_and_a_bad_guess_fails_no_other,
+);
+
+async fn count_batched(bus: &Bus, stream: &str) -> usize {
+    let is_committed = |message: &&Stored| message.header("Nats-Batch-Commit").is_some();
+    bus.all(stream).await.iter().filter(is_committed).count()
+}
+
+async fn each_result_keeps_its_subject_its_check_and_its_announcement(series: Series) {
+    let bus = &Bus::start_series(series).await;
+    let mut worker = bus.worker(&[]).await;
+    let old = |n| guess(&format!("old{n}"), "BACDEF");
+    bus.publish_all((0..20).map(old)).await;
+    bus.drained().await;
+    worker.stop().await;
+
+    // Among new guesses: repeats and reuses of stored ids, and rivals that come side by side.
+    let mut backlog = Vec::new();
+    for n in 0..600 {
+        let id = format!("new{n}");
+        backlog.push(guess(&id, "BACDEF"));
+        match n % 60 {
+            10 => backlog.push(old(n / 60)),
+            30 => backlog.push(guess(&format!("old{}", n / 60), "XXXXXX")),
+            50 => backlog.push(guess(&id, "XXXXXX")),
+            _ => {}
+        }
+    }
+    bus.publish_all(backlog).await;
+    let live = bus.nats.subscribe("scoring.scored.>").await.unwrap();
+    let worker = bus.worker(&["--http", "127.0.0.1:0"]).await;
+    bus.drained().await;
+    bus.publish(&guess("last", "BACDEF")).await;
+
+    let subjects = live.map(|result| result.subject.to_string());
+    let announced: Vec<_> = subjects
+        .take_while(|it| std::future::ready(!it.ends_with("last")))
+        .collect()
+        .await;
+    assert_eq!(
+        (announced.len(), BTreeSet::from_iter(&announced).len()),
+        (600, 600)
+    );
+    let results = bus.all("RESULTS").await;
+    assert_eq!((results.len(), bus.count("REJECTED").await), (621, 20));
+    assert!(
+        results.iter().all(|it| it.json()["total"] == 560),
+        "the earlier rival wins"
+    );
+    let is_batched = worker.metric("scoring_batched_total").await > 0.0;
+    assert_eq!(is_batched, series == Series::CURRENT);
+    let lone = results.last().unwrap();
+    assert_eq!(
+        lone.header("Nats-Batch-Id"),
+        None,
+        "a lone guess goes at once"
+    );
+    bus.cli(&["audit"], "").await.exits(0);
+}
+
+#[tokio::test]
+async fn a_stream_without_the_setting_works_as_ever_until_init_turns_it_on() {
+    let bus = &Bus::start().await;
+    bus.prepare(&[]).await;
+    let streams = ["GUESSES", "RESULTS", "SEALED"];
+    for stream in streams {
+        bus.update(stream, json!({"allow_atomic": false})).await;
+    }
+    let mut worker = bus.worker(&[]).await;
+    let submit = async |prefix: &str| {
+        let lines: String = (0..300)
+            .map(|n| format!("{}\n", guess(&format!("{prefix}{n}"), "BACDEF")))
+            .collect();
+        assert_eq!(
+            bus.cli(&["submit", "--json"], &lines)
+                .await
+                .exits(0)
+                .lines()
+                .len(),
+            300
+        );
+        [
+            count_batched(bus, "GUESSES").await > 0,
+            count_batched(bus, "RESULTS").await > 0,
+        ]
+    };
+    assert_eq!(submit("a").await, [false, false]);
+    worker.stop().await;
+
+    bus.cli(&["init"], "").await.exits(0).says("allow_atomic");
+    let _worker = bus.worker(&[]).await;
+    assert_eq!(submit("b").await, [true, true]);
+    assert_eq!(bus.count("GUESSES").await, 600);
+}
+
+async fn a_publishers_batch_is_stored_in_order_and_a_bad_guess_fails_no_other(series: Series) {
+    let bus = &Bus::start_series(series).await;
+    let _worker = bus.worker(&[]).await;
+    let client = Client::new(bus.nats.clone(), Namespace::default());
+    let nth = |n| guess(&format!("g{n}"), "BACDEF").to_string().into();
+
+    let guesses: Vec<_> = (0..300).map(nth).collect();
+    let sequences = client.publish_batch_bytes(&guesses).await;
+    let sequences: Vec<u64> = sequences.into_iter().map(Result::unwrap).collect();
+    assert_eq!(sequences, Vec::from_iter(1..=300));
+    let batches = if series == Series::CURRENT { 2 } else { 0 };
+    assert_eq!(count_batched(bus, "GUESSES").await, batches);
+
+    bus.update("GUESSES", json!({"max_msg_size": 1000})).await;
+    let too_large = |bytes| vec![b' '; bytes].into();
+    let mixed = [
+        nth(0),
+        too_large(2000),
+        "{}".into(),
+        too_large(2 << 20),
+        nth(300),
+    ];
+    let outcomes = client.submit_batch_bytes(&mixed).await;
+    assert!(
+        matches!(
+            &outcomes[..],
+            [
+                Ok(Outcome::Scored(_)),
+                Err(Error::Broker(_)),
+                Ok(Outcome::Rejected(rejection)),
+                Err(Error::TooLarge { .. }),
+                Ok(Outcome::Scored(_)),
+            ] if rejection.code != RejectionCode::IdConflict
+        ),
+        "{outcomes:?}"
+    );
+    assert_eq!(bus.count("GUESSES").await, 303);
+}

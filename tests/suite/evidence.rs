@@ -1,0 +1,166 @@
+//! `game export` and `verify`.
+
+use serde_json::{Value, json};
+
+use crate::games::{close, create, play};
+use crate::support::{Bus, Ran, command, run};
+
+async fn verify(export: &str) -> Ran {
+    run(&mut command(&["verify", "-"]), export).await
+}
+
+async fn export(bus: &Bus, game: &str) -> String {
+    bus.cli(&["game", "export", game], "").await.exits(0).out
+}
+
+/// A blind room with a fund, a player out of attempts, one who is disqualified and one who is late.
+async fn room(bus: &Bus) -> String {
+    let settings = json!({
+        "type": "blind", "max_attempts": 1, "min_players": 2, "duration": 600, "pool_per_guess": 10,
+        "weights": [3, 1],
+    });
+    create(bus, "G", settings).await;
+    for (id, player, code) in [
+        ("1", "ada", "BACDEF"),
+        ("2", "bob", "ABCDXY"),
+        ("3", "bob", "ABCDEF"),
+        ("4", "eve", "ABCDEF"),
+    ] {
+        bus.publish(&play("G", id, player, code)).await;
+    }
+    bus.ask("game.fund", json!({"game": "G", "id": "f", "amount": 180}))
+        .await;
+    bus.ask("game.disqualify", json!({"game": "G", "player": "eve"}))
+        .await;
+    close(bus, "G").await;
+    bus.publish(&play("G", "5", "cy", "ABCDEF")).await;
+    bus.drained().await;
+    export(bus, "G").await
+}
+
+#[tokio::test]
+async fn every_kind_of_game_verifies() {
+    let bus = &Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    let wordle = json!({"rules": "distance-wordle", "secret": [1, 3], "number_values": 5});
+    let games = [
+        ("solved", json!({"type": "golden"}), "ABCDEF"),
+        ("wordle", wordle, "1,3"),
+        ("timed", json!({"duration": 1}), "BACDEF"),
+        ("few", json!({"min_players": 3}), "BACDEF"),
+        ("cancelled", json!({}), "BACDEF"),
+    ];
+    for (id, settings, code) in games {
+        create(bus, id, settings).await;
+        bus.publish(&play(id, "1", "ada", code)).await;
+        match id {
+            "solved" | "timed" => {}
+            "cancelled" => drop(bus.ask("game.cancel", json!({"game": id})).await),
+            _ => drop(close(bus, id).await),
+        }
+        bus.settlement(id).await;
+        bus.publish(&play(id, "2", "bob", code)).await;
+        bus.drained().await;
+        verify(&export(bus, id).await)
+            .await
+            .exits(0)
+            .says("everything follows");
+    }
+
+    // An end that lets a guess in from after the deadline.
+    let mut lines = split(&export(bus, "timed").await);
+    lines[0]["export"]["game"]["end_sequence"] = lines[2]["guess"]["sequence"].clone();
+    verify(&join(&lines)).await.exits(1).says("before the end");
+}
+
+fn split(export: &str) -> Vec<Value> {
+    export
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+fn join(lines: &[Value]) -> String {
+    lines.iter().map(|line| format!("{line}\n")).collect()
+}
+
+#[tokio::test]
+async fn it_names_whatever_has_been_changed() {
+    let bus = &Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    let export = room(bus).await;
+    verify(&export).await.exits(0);
+    let lines = split(&export);
+    assert_eq!(lines.len(), 1 + 5 + 2 + 1);
+    assert_eq!(
+        lines[0]["export"]["secret"],
+        json!(["A", "B", "C", "D", "E", "F"])
+    );
+
+    let changes = [
+        (0, "/export/secret/0", json!("Z"), "commitment"),
+        (0, "/export/game/reveal/nonce", json!("00"), "commitment"),
+        (0, "/export/game/funded", json!(181), "pool"),
+        (0, "/export/game/max_attempts", json!(2), "guess 3"),
+        (0, "/export/game/disqualified", json!([]), "guess 4"),
+        (
+            0,
+            "/export/game/closes_at",
+            json!("2099-01-01T00:00:00Z"),
+            "closes_at",
+        ),
+        (1, "/guess/result/total", json!(600), "result.total"),
+        (1, "/guess/guess/0", json!("A"), "guess 1"),
+        (2, "/guess/id", json!("1"), "times in the game"),
+        (5, "/guess/counted", json!(true), "guess 5"),
+        (6, "/row/player", json!("eve"), "board row 1"),
+        (
+            8,
+            "/settlement/payouts/0/amount",
+            json!(901),
+            "payouts.0.amount",
+        ),
+    ];
+    for (line, path, value, named) in changes {
+        let mut changed = lines.clone();
+        *changed[line].pointer_mut(path).expect(path) = value;
+        verify(&join(&changed)).await.exits(1).says(named);
+    }
+    for (line, named) in [(2, "board row 2"), (5, "guesses"), (7, "board row 2")] {
+        let mut shorter = lines.clone();
+        shorter.remove(line);
+        verify(&join(&shorter)).await.exits(1).says(named);
+    }
+}
+
+#[tokio::test]
+async fn it_reads_an_export_as_editors_save_it_and_refuses_what_is_none() {
+    let bus = &Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    let export = room(bus).await;
+    let pretty = |line| format!("{:#}\n", serde_json::from_str::<Value>(line).unwrap());
+    for saved in [
+        format!("\u{feff}{}", export.replace('\n', "\r\n")),
+        export.lines().map(pretty).collect(),
+    ] {
+        verify(&saved).await.exits(0);
+    }
+    let without_last_line = &export[..export.trim_end().rfind('\n').unwrap()];
+    for (text, cause) in [
+        ("", "it is empty"),
+        (without_last_line, "cut short"),
+        (&export[..export.len() - 20], "line 9"),
+        (&export.repeat(2), "a second game"),
+        (
+            &export.replace(r#""format":1"#, r#""format":2"#),
+            "later release",
+        ),
+        (
+            &export.replace(r#""weights":[3,1]"#, r#""weights":[0]"#),
+            "weights",
+        ),
+        (r#"{"id": "g", "guess": "ABCDEF"}"#, "line 1"),
+    ] {
+        verify(text).await.exits(2).says(cause);
+    }
+}
