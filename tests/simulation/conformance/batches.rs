@@ -77,6 +77,13 @@ async fn a_batch_is_stored_in_order_and_each_message_is_announced(js: &JetStream
 async fn one_refusal_fails_a_batch_and_names_the_message_in_the_way(js: &JetStream) {
     let refusal = send(js, &["C.1", "B.1", "C.2"]).await.unwrap_err();
     assert_eq!(refusal.actual_sequence(), Some(2), "{refusal}");
+    let glance = async |key| {
+        Writer::new(js)
+            .glance(&write(js, Stream::Results, key))
+            .await
+    };
+    assert_eq!(eventually(async || glance("B.1").await).await.body, "B.1");
+    assert!(glance("C.1").await.is_none());
     assert_eq!(position(js).await, 4);
 }
 

@@ -11,7 +11,8 @@ use async_nats::{HeaderMap, HeaderName, Request, header};
 use bytes::Bytes;
 use scoring_client::jetstream::batch::Outgoing;
 use scoring_client::jetstream::{Requester, Stored};
-use scoring_client::{SEQUENCE_HEADER, STAMP_HEADER, Stream};
+use scoring_client::{SEQUENCE_HEADER, STAMP_HEADER, Stream, to_json};
+use serde_json::{Value, json};
 use tracing::info;
 
 use super::checked_read;
@@ -101,6 +102,16 @@ impl Writer {
         Ok(())
     }
 
+    /// What is on a write's subject, if a quick look finds it. `None` proves nothing.
+    pub async fn glance(&self, write: &Write) -> Option<Earlier> {
+        if self.can_get_directly(write) {
+            let query = json!({"last_by_subj": write.subject.as_str()});
+            return self.get_directly(write, &query).await;
+        }
+        let stored = self.js.last(write.stream, &write.subject).await;
+        stored.ok()?.map(Earlier::from)
+    }
+
     /// `sequence` is where the refusal said that the earlier message is.
     async fn read_earlier(
         &self,
@@ -108,7 +119,8 @@ impl Writer {
         sequence: Option<u64>,
     ) -> Result<Option<Earlier>, Fault> {
         if let Some(sequence) = sequence
-            && let Some(earlier) = self.get_directly(write, sequence).await
+            && self.can_get_directly(write)
+            && let Some(earlier) = self.get_directly(write, &json!({"seq": sequence})).await
         {
             return Ok(Some(earlier));
         }
@@ -116,14 +128,15 @@ impl Writer {
         Ok(stored.map(Earlier::from))
     }
 
+    fn can_get_directly(&self, write: &Write) -> bool {
+        write.stream == Stream::Results && self.tries_direct_gets.get()
+    }
+
     /// A direct get is the cheapest read, and only the results stream allows it. A replica may
     /// answer. If that has the message it is as good as the leader, since a result never changes.
-    async fn get_directly(&self, write: &Write, sequence: u64) -> Option<Earlier> {
-        if write.stream != Stream::Results || !self.tries_direct_gets.get() {
-            return None;
-        }
+    async fn get_directly(&self, write: &Write, query: &Value) -> Option<Earlier> {
         let subject = self.js.api_subject("DIRECT.GET", write.stream, "");
-        let request = Request::new().payload(format!(r#"{{"seq":{sequence}}}"#).into());
+        let request = Request::new().payload(to_json(query));
         let reply = match self.js.nats().round_trip(subject, request).await {
             Ok(reply) => reply,
             Err(error) => {

@@ -2,38 +2,36 @@
 //!
 //! Where the server syncs every write, a batch is several times as fast. Elsewhere it is half as
 //! fast. Nothing tells a client which server it has, so a worker measures: it keeps to the better
-//! way, and now and then tries the other for a few writes.
+//! way, and now and then tries the other. All times here count only while writes are under way.
 
 use std::time::Duration;
 
-/// How many writes a trial takes.
-const TRIAL: u32 = 512;
+/// Batches are considered only while writes have, on average, so many others under way with them.
+/// With fewer, the broker is keeping up.
+const CROWD: f64 = 16.0;
+
+/// That average, and the share of repeats, are over about so many writes.
+const CROWD_MEMORY: f64 = 16.0;
+const REPEAT_MEMORY: f64 = 1024.0;
+
+/// Answers come in bursts, so a shorter trial would be mostly noise.
+const TRIAL: Duration = Duration::from_millis(100);
+
+/// How long a choice is kept. That doubles with each trial that changes nothing.
+const SHORTEST_HOLD: Duration = Duration::from_secs(1);
+const LONGEST_HOLD: Duration = Duration::from_secs(10);
 
 /// Batches must be this much better to be chosen, as a write that goes alone waits for no other.
 const MARGIN: f64 = 1.1;
 
-/// A way that wins by this much has not won by chance.
-const CLEAR_WIN: f64 = 2.0;
+/// A way that wins by this much has not won by chance, and is kept for longest.
+const CLEAR_WIN: f64 = 1.5;
 
-/// Between two trials, a worker writes for so many times as long as the last trial took. That
-/// grows with each trial that changes nothing.
-const LEAST_PATIENCE: u32 = 4;
-const PATIENCE_AFTER_CLEAR_WIN: u32 = 64;
-const MOST_PATIENCE: u32 = 256;
+/// One repeat fails a whole batch. Beyond this share of them, it pays to look for each result first.
+const SOME_REPEATS: f64 = 0.0005;
 
-/// A trial that met an outage took long, and must not put the next off for hours.
-const LONGEST_HOLD: Duration = Duration::from_secs(30);
-
-const LARGEST_BATCH: f64 = 256.0;
-
-/// A batch that is any smaller saves too little.
-const SMALLEST_BATCH: usize = 4;
-
-/// One repeat fails a whole batch. So batches are kept so small that they have this many on average.
-const REPEATS_PER_BATCH: f64 = 0.3;
-
-/// The share of repeats is an average over about so many writes.
-const REPEAT_MEMORY: f64 = 1024.0;
+/// A repeat that goes alone takes a write and a read. Beyond this share, the read comes first.
+const MOSTLY_REPEATS: f64 = 0.5;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Way {
@@ -43,33 +41,39 @@ pub enum Way {
 
 pub struct Pace {
     chosen: Way,
-    /// By [`Way`], since the last choice.
-    costs: [Cost; 2],
-    /// How many writes a trial has yet to send, if one is under way.
-    trial: Option<u32>,
-    /// How long the chosen way is kept before the next trial.
+    is_trying_the_other: bool,
     hold: Duration,
-    patience: u32,
+    /// These are by [`Way`]. The costs are since the last choice.
+    costs: [Cost; 2],
+    under_way: [usize; 2],
     last_answer: Duration,
+    crowd: f64,
     repeat_share: f64,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Cost {
     time: Duration,
-    tried: u32,
     done: u32,
 }
 
-/// The broker's answer to one write or one batch. Times are from any one moment.
-pub struct Answer {
-    /// `None` for a write that had no company, and so shows nothing about either way.
-    pub way: Option<Way>,
-    pub sent_at: Duration,
-    pub answered_at: Duration,
-    pub tried: u32,
-    /// How many of those need no further attempt.
-    pub done: u32,
+/// One write that has begun.
+#[derive(Clone, Copy)]
+pub struct Attempt {
+    pub way: Way,
+    /// If not, it shows nothing about either way.
+    is_in_a_crowd: bool,
+    began: Duration,
+}
+
+/// How an attempt has ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Answer {
+    Stored,
+    /// Its subject had a message.
+    Repeat,
+    /// It has to be made again.
+    None,
 }
 
 impl Default for Pace {
@@ -78,64 +82,81 @@ impl Default for Pace {
     fn default() -> Self {
         Self {
             chosen: Way::Together,
+            is_trying_the_other: false,
+            hold: TRIAL,
             costs: Default::default(),
-            trial: None,
-            hold: Duration::ZERO,
-            patience: 1,
+            under_way: [0; 2],
             last_answer: Duration::ZERO,
+            crowd: 0.0,
             repeat_share: 0.0,
         }
     }
 }
 
 impl Pace {
-    /// The way for the next write that has company. `None` while most batches would fail.
-    pub fn next_way(&mut self) -> Option<Way> {
-        if self.batch_size() < SMALLEST_BATCH {
-            return None;
-        }
-        Some(match &mut self.trial {
-            Some(left @ 1..) => {
-                *left -= 1;
-                self.chosen.other()
-            }
-            _ => self.chosen,
-        })
-    }
-
-    pub fn batch_size(&self) -> usize {
-        (REPEATS_PER_BATCH / self.repeat_share).clamp(1.0, LARGEST_BATCH) as usize
-    }
-
-    /// Notes whether a write found its subject taken.
-    pub fn note_write(&mut self, is_repeat: bool) {
-        self.repeat_share += (f64::from(is_repeat) - self.repeat_share) / REPEAT_MEMORY;
-    }
-
-    pub fn note_answer(&mut self, answer: Answer) {
-        // The broker takes writes in turn, so it began on these when it had answered the last.
-        let began = answer.sent_at.max(self.last_answer);
-        self.last_answer = answer.answered_at;
-        let Some(way) = answer.way else {
-            return;
+    /// Chooses a write's way. `now` is the time since any one moment.
+    pub fn begin(&mut self, may_batch: bool, now: Duration) -> Attempt {
+        let others: usize = self.under_way.iter().sum();
+        self.crowd += (others as f64 - self.crowd) / CROWD_MEMORY;
+        let is_in_a_crowd =
+            may_batch && others > 0 && self.crowd >= CROWD && !self.has_mostly_repeats();
+        let way = if is_in_a_crowd {
+            self.current()
+        } else {
+            Way::Alone
         };
-        let cost = &mut self.costs[way as usize];
-        cost.time += answer.answered_at.saturating_sub(began);
-        cost.tried += answer.tried;
-        cost.done += answer.done;
-
-        let [chosen, other] = [self.chosen, self.chosen.other()].map(|it| self.costs[it as usize]);
-        match self.trial {
-            None if chosen.tried >= TRIAL && chosen.time >= self.hold => {
-                self.trial = Some(TRIAL);
-                self.costs[self.chosen.other() as usize] = Cost::default();
-            }
-            Some(0) if other.tried >= TRIAL => self.choose(other.time),
-            _ => {}
+        self.under_way[way as usize] += 1;
+        Attempt {
+            way,
+            is_in_a_crowd,
+            began: now,
         }
     }
 
-    fn choose(&mut self, trial_time: Duration) {
+    /// Whether an attempt should look for its result before it writes.
+    pub fn should_look_first(&self, attempt: Attempt) -> bool {
+        match attempt.way {
+            Way::Alone => self.has_mostly_repeats(),
+            Way::Together => self.repeat_share > SOME_REPEATS,
+        }
+    }
+
+    pub fn end(&mut self, attempt: Attempt, answer: Answer, now: Duration) {
+        let Attempt { way, began, .. } = attempt;
+        self.under_way[way as usize] -= 1;
+        let is_repeat = f64::from(answer == Answer::Repeat);
+        self.repeat_share += (is_repeat - self.repeat_share) / REPEAT_MEMORY;
+        // The broker takes writes in turn, so it began on this one when it had answered the last.
+        let took = now.saturating_sub(began.max(self.last_answer));
+        self.last_answer = now;
+
+        // While both ways are under way, the time cannot be put down to either.
+        let is_mixed = self.under_way[way.other() as usize] > 0;
+        if !attempt.is_in_a_crowd || way != self.current() || is_mixed {
+            return;
+        }
+        let cost = &mut self.costs[way as usize];
+        cost.time += took;
+        cost.done += u32::from(answer != Answer::None);
+        if !self.is_trying_the_other {
+            self.is_trying_the_other = cost.time >= self.hold;
+        } else if cost.time >= TRIAL {
+            self.choose();
+        }
+    }
+
+    fn has_mostly_repeats(&self) -> bool {
+        self.repeat_share > MOSTLY_REPEATS
+    }
+
+    fn current(&self) -> Way {
+        if self.is_trying_the_other {
+            return self.chosen.other();
+        }
+        self.chosen
+    }
+
+    fn choose(&mut self) {
         let [alone, together] = self.costs.map(Cost::per_write);
         let gain = alone / together;
         let better = if gain > MARGIN {
@@ -143,16 +164,15 @@ impl Pace {
         } else {
             Way::Alone
         };
-        self.patience = if better != self.chosen {
-            LEAST_PATIENCE
-        } else if gain.max(1.0 / gain) > CLEAR_WIN {
-            (self.patience * 4).clamp(PATIENCE_AFTER_CLEAR_WIN, MOST_PATIENCE)
+        self.hold = if gain.max(1.0 / gain) > CLEAR_WIN {
+            LONGEST_HOLD
+        } else if better == self.chosen {
+            (self.hold * 2).clamp(SHORTEST_HOLD, LONGEST_HOLD)
         } else {
-            (self.patience * 4).min(MOST_PATIENCE)
+            SHORTEST_HOLD
         };
         self.chosen = better;
-        self.hold = (trial_time * self.patience).min(LONGEST_HOLD);
-        self.trial = None;
+        self.is_trying_the_other = false;
         self.costs = Default::default();
     }
 }
@@ -174,56 +194,80 @@ impl Cost {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::VecDeque;
+
     use super::*;
 
-    /// Makes writes that take so many microseconds each, and returns the share that went together.
-    fn share_together(pace: &mut Pace, alone: u64, together: u64, writes: u32) -> f64 {
-        let mut in_batches = 0;
-        for _ in 0..writes {
-            let way = pace.next_way();
-            let is_together = way == Some(Way::Together);
-            in_batches += u32::from(is_together);
-            let took = Duration::from_micros(if is_together { together } else { alone });
-            pace.note_answer(Answer {
-                way,
-                sent_at: Duration::ZERO,
-                answered_at: pace.last_answer + took,
-                tried: 1,
-                done: 1,
-            });
-        }
-        f64::from(in_batches) / f64::from(writes)
+    /// A broker that answers writes in turn, and a worker that keeps so many under way.
+    #[derive(Default)]
+    struct Run {
+        pace: Pace,
+        under_way: VecDeque<Attempt>,
+        now: Duration,
     }
+
+    impl Run {
+        /// A write takes so many microseconds in each way. Returns the share that went together.
+        fn write(&mut self, writes: u32, window: usize, micros: [u64; 2], answer: Answer) -> f64 {
+            let mut together = 0;
+            for _ in 0..writes {
+                self.under_way.push_back(self.pace.begin(true, self.now));
+                while self.under_way.len() >= window {
+                    let attempt = self.under_way.pop_front().unwrap();
+                    self.now += Duration::from_micros(micros[attempt.way as usize]);
+                    self.pace.end(attempt, answer, self.now);
+                    together += u32::from(attempt.way == Way::Together);
+                }
+            }
+            f64::from(together) / f64::from(writes)
+        }
+    }
+
+    const SYNCED: [u64; 2] = [160, 40];
+    const UNSYNCED: [u64; 2] = [18, 38];
 
     #[test]
     fn it_batches_where_that_pays_and_only_there() {
-        let share =
-            |alone, together| share_together(&mut Pace::default(), alone, together, 200_000);
-        assert!(share(200, 45) > 0.99);
-        assert!(share(60, 45) > 0.98);
-        assert!(share(20, 36) < 0.02);
-        assert!(share(20, 19) < 0.02, "the gain is within the noise");
+        let share = |micros| Run::default().write(300_000, 1024, micros, Answer::Stored);
+        assert!(share(SYNCED) > 0.98);
+        assert!(share([60, 45]) > 0.95);
+        assert!(share(UNSYNCED) < 0.02);
+        assert!(share([40, 38]) < 0.1, "the gain is within the noise");
+    }
+
+    #[test]
+    fn a_write_with_little_company_goes_alone_even_just_after_a_flood() {
+        let mut run = Run::default();
+        assert_eq!(run.write(1000, 8, SYNCED, Answer::Stored), 0.0);
+        run.write(10_000, 1024, SYNCED, Answer::Stored);
+        run.write(1, 1, SYNCED, Answer::Stored);
+        assert_eq!(run.write(1, 1, SYNCED, Answer::Stored), 0.0);
     }
 
     #[test]
     fn it_follows_a_server_that_changes() {
-        let mut pace = Pace::default();
-        share_together(&mut pace, 20, 36, 1_000_000);
-        share_together(&mut pace, 200, 45, 50_000);
-        assert!(share_together(&mut pace, 200, 45, 100_000) > 0.95);
+        let mut run = Run::default();
+        run.write(100_000, 1024, UNSYNCED, Answer::Stored);
+        run.write(70_000, 1024, SYNCED, Answer::Stored);
+        assert!(run.write(50_000, 1024, SYNCED, Answer::Stored) > 0.95);
     }
 
     #[test]
-    fn repeats_make_batches_smaller_and_then_end_them_for_a_while() {
-        let mut pace = Pace::default();
-        let mut size_with = |one_in: u32| {
-            for write in 0..20_000_u32 {
-                pace.note_write(write.is_multiple_of(one_in));
-            }
-            (pace.batch_size(), pace.next_way().is_some())
+    fn results_are_looked_for_only_while_there_are_repeats() {
+        let mut run = Run::default();
+        let mut looks_after = |writes, answer| {
+            run.write(writes, 100, SYNCED, answer);
+            let look = |way| {
+                run.pace.should_look_first(Attempt {
+                    way,
+                    ..run.under_way[0]
+                })
+            };
+            [Way::Alone, Way::Together].map(look)
         };
-        assert!(matches!(size_with(100), (28..=32, true)));
-        assert_eq!(size_with(2), (1, false));
-        assert_eq!(size_with(u32::MAX), (256, true));
+        assert_eq!(looks_after(200, Answer::Stored), [false, false]);
+        assert_eq!(looks_after(2, Answer::Repeat), [false, true]);
+        assert_eq!(looks_after(2000, Answer::Repeat), [true, true]);
+        assert_eq!(looks_after(20_000, Answer::Stored), [false, false]);
     }
 }

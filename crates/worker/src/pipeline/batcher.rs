@@ -24,8 +24,7 @@ use crate::model::outcome::{Source, Write};
 use crate::model::pace::{Answer, Pace, Way};
 use crate::sabotage::{self, Sabotage};
 
-/// With fewer writes than this under way, the next has no company and goes at once.
-const COMPANY: usize = 4;
+const BATCH: usize = 256;
 
 /// How many batches are under way at once. The next one gathers meanwhile.
 const AT_ONCE: usize = 3;
@@ -39,16 +38,13 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 pub struct Batcher {
     js: JetStream,
     pub stream: Stream,
-    /// Whether the stream takes batches.
-    pub is_allowed: Cell<bool>,
+    pub takes_batches: Cell<bool>,
     pace: RefCell<Pace>,
     /// What the pace's times are from.
     began: Instant,
-    under_way: Cell<usize>,
     queue: RefCell<VecDeque<Queued>>,
     has_queued: Notify,
-    /// The subjects that are queued or in a batch. Later writes to one wait for its senders to be
-    /// dropped, so that of two guesses under one id the earlier still wins.
+    /// The subjects that later writes have to wait for. Dropping a sender ends one's wait.
     subjects: RefCell<HashMap<String, Vec<oneshot::Sender<Infallible>>>>,
     batched: Counter,
 }
@@ -66,10 +62,9 @@ impl Batcher {
         Self {
             js: js.clone(),
             stream,
-            is_allowed: Cell::new(false),
+            takes_batches: Cell::new(false),
             pace: RefCell::default(),
             began: Instant::now(),
-            under_way: Cell::new(0),
             queue: RefCell::default(),
             has_queued: Notify::new(),
             subjects: RefCell::default(),
@@ -88,38 +83,77 @@ impl Batcher {
             let _ = turn.await;
             return Ok(None);
         }
-        let has_company = self.under_way.get() >= COMPANY;
-        let way = has_company
-            .then(|| self.pace.borrow_mut().next_way())
-            .flatten();
-        let guess = source.origin.mark();
-
-        self.under_way.update(|count| count + 1);
-        let written = if way == Some(Way::Together) {
-            let answer = self.enqueue(write_once::conditional(write, guess, Some(source)));
-            let written = answer.await.ok();
-            self.subjects.borrow_mut().remove(write.subject.as_str());
-            Ok(written)
-        } else {
-            let sent_at = Instant::now();
-            let written = writer.try_create(write, guess, Some(source)).await;
-            self.note_answer(way, sent_at, 1, written.is_ok().into());
-            written.map(Some)
+        let (attempt, looks_first) = {
+            let mut pace = self.pace.borrow_mut();
+            let attempt = pace.begin(self.takes_batches.get(), self.began.elapsed());
+            (attempt, pace.should_look_first(attempt))
         };
-        self.under_way.update(|count| count - 1);
-        let is_repeat = matches!(written, Ok(Some(Written::Earlier(_))));
-        self.pace.borrow_mut().note_write(is_repeat);
+        let written = if attempt.way == Way::Alone && !looks_first {
+            let guess = source.origin.mark();
+            writer
+                .try_create(write, guess, Some(source))
+                .await
+                .map(Some)
+        } else {
+            let look_and_batch = async {
+                let since = Instant::now();
+                if looks_first && let Some(earlier) = writer.glance(write).await {
+                    return Some(Written::Earlier(earlier));
+                }
+                match attempt.way {
+                    Way::Together => self.enqueue(write, source, since).await.ok(),
+                    Way::Alone => None,
+                }
+            };
+            // Boxed, to keep the future of a write that goes alone small.
+            Ok(self
+                .ahead_of_namesakes(write, Box::pin(look_and_batch))
+                .await)
+        };
+        let answer = match written {
+            Ok(Some(Written::Now)) => Answer::Stored,
+            Ok(Some(Written::Earlier(_))) => Answer::Repeat,
+            Ok(None) | Err(_) => Answer::None,
+        };
+        self.pace
+            .borrow_mut()
+            .end(attempt, answer, self.began.elapsed());
         written
+    }
+
+    fn enqueue(
+        &self,
+        write: &Write,
+        source: &Source,
+        since: Instant,
+    ) -> oneshot::Receiver<Written> {
+        let (answer, answered) = oneshot::channel();
+        self.queue.borrow_mut().push_back(Queued {
+            message: write_once::conditional(write, source.origin.mark(), Some(source)),
+            since,
+            answer,
+        });
+        self.has_queued.notify_one();
+        answered
+    }
+
+    /// Keeps later writes to the same subject waiting during an `attempt` that does not send its own
+    /// at once. So of two guesses under one id, the earlier still wins.
+    async fn ahead_of_namesakes<T>(&self, write: &Write, attempt: impl Future<Output = T>) -> T {
+        let subject = write.subject.as_str();
+        self.subjects
+            .borrow_mut()
+            .insert(subject.to_owned(), Vec::new());
+        let answer = attempt.await;
+        self.subjects.borrow_mut().remove(subject);
+        answer
     }
 
     /// Sends what is queued, for as long as it is polled.
     pub async fn run(&self) -> Infallible {
         let send_batches = async |_| -> Infallible {
             loop {
-                let batch = self.next_batch().await;
-                let (sent_at, tried) = (Instant::now(), batch.len());
-                let done = self.store(batch).await;
-                self.note_answer(Some(Way::Together), sent_at, tried, done);
+                self.store(self.next_batch().await).await;
             }
         };
         join_all((0..AT_ONCE).map(send_batches)).await[0]
@@ -133,27 +167,13 @@ impl Batcher {
         Some(turn)
     }
 
-    fn enqueue(&self, message: Outgoing) -> oneshot::Receiver<Written> {
-        let (answer, answered) = oneshot::channel();
-        self.subjects
-            .borrow_mut()
-            .insert(message.subject.to_string(), Vec::new());
-        self.queue.borrow_mut().push_back(Queued {
-            message,
-            since: Instant::now(),
-            answer,
-        });
-        self.has_queued.notify_one();
-        answered
-    }
-
     /// Takes what is there, and never waits for more.
     async fn next_batch(&self) -> Vec<Queued> {
         while self.queue.borrow().is_empty() {
             self.has_queued.notified().await;
         }
         let mut queue = self.queue.borrow_mut();
-        let size = queue.len().min(self.pace.borrow().batch_size());
+        let size = queue.len().min(BATCH);
         let batch = queue.drain(..size).collect();
         if !queue.is_empty() {
             self.has_queued.notify_one();
@@ -161,29 +181,24 @@ impl Batcher {
         batch
     }
 
-    /// Returns how many of the writes it has answered.
-    async fn store(&self, mut batch: Vec<Queued>) -> usize {
-        let mut repeats = 0;
+    async fn store(&self, mut batch: Vec<Queued>) {
         for _ in 0..TRIES {
             batch.retain(|queued| queued.since.elapsed() < LONGEST_WAIT);
             let fault = match self.send(&batch).await {
                 Err(fault) if !sabotage::is_on(Sabotage::BelieveRefusedBatch) => fault,
                 _ => {
-                    let stored = batch.len();
-                    self.batched.inc_by(stored as u64);
+                    self.batched.inc_by(batch.len() as u64);
                     for queued in batch {
                         let _ = queued.answer.send(Written::Now);
                     }
-                    return repeats + stored;
+                    return;
                 }
             };
             if self.answer_repeat(&mut batch, &fault).await.is_none() {
                 debug!("writing {} results one by one: {fault}", batch.len());
-                break;
+                return;
             }
-            repeats += 1;
         }
-        repeats
     }
 
     async fn send(&self, queued: &[Queued]) -> Result<(), Fault> {
@@ -211,15 +226,5 @@ impl Batcher {
         let repeat = batch.remove(batch.iter().position(is_its_repeat)?);
         let _ = repeat.answer.send(Written::Earlier(earlier.into()));
         Some(())
-    }
-
-    fn note_answer(&self, way: Option<Way>, sent_at: Instant, tried: usize, done: usize) {
-        self.pace.borrow_mut().note_answer(Answer {
-            way,
-            sent_at: sent_at - self.began,
-            answered_at: self.began.elapsed(),
-            tried: tried as u32,
-            done: done as u32,
-        });
     }
 }

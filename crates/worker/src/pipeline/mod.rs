@@ -14,6 +14,7 @@ mod store;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
 use self::ack_guard::AckGuard;
+use self::batcher::Batcher;
 use self::intake::Intake;
 use self::pulls::{Arrival, Delivery, WINDOW};
 use self::scorer::Scorer;
@@ -57,6 +59,7 @@ pub struct Pipeline {
     /// Guesses after this sequence were stored during this session.
     stored_before: u64,
     scorer: Scorer,
+    batchers: [Rc<Batcher>; 2],
     ack_guard: AckGuard,
     alarm: Arc<Alarm>,
     metrics: Arc<Metrics>,
@@ -78,10 +81,15 @@ impl Pipeline {
         metrics: Arc<Metrics>,
     ) -> Self {
         let delivered = installed.consumer.delivered.stream_seq;
+        let batcher = |stream| Rc::new(Batcher::new(&js, stream, metrics.batched.clone()));
+        let batchers = [Stream::Results, Stream::Sealed].map(batcher);
         Self {
             recover_through: if is_resumed { delivered } else { 0 },
             stored_before: installed.stream(Stream::Guesses).state.last_seq,
-            scorer: Scorer::new(&js, metrics.clone()).keeping_conflicts_through(handled_before),
+            scorer: Scorer::new(&js, metrics.clone())
+                .keeping_conflicts_through(handled_before)
+                .with_batchers(&batchers),
+            batchers,
             ack_guard: AckGuard::new(),
             held: RefCell::default(),
             put_off_warned_at: Cell::new(None),
@@ -111,7 +119,7 @@ impl Pipeline {
             self.metrics.health.set_consuming(false);
             tokio::time::sleep(DRAIN).await;
         };
-        let [results, sealed] = self.scorer.batchers();
+        let [results, sealed] = &self.batchers;
         tokio::select! {
             biased;
             Err(fault) = streams_changed => return Err(fault),
@@ -128,9 +136,9 @@ impl Pipeline {
     }
 
     fn allow_batches(&self, installed: &Installed) {
-        for batcher in self.scorer.batchers() {
+        for batcher in &self.batchers {
             let config = &installed.stream(batcher.stream).config;
-            batcher.is_allowed.set(config.allow_atomic);
+            batcher.takes_batches.set(config.allow_atomic);
         }
     }
 

@@ -54,6 +54,12 @@ impl Scorer {
         }
     }
 
+    /// Lets these make the first attempt at each result in their streams. Somebody must run them.
+    pub(super) fn with_batchers(mut self, batchers: &[Rc<Batcher>]) -> Self {
+        self.store.batchers = batchers.to_vec();
+        self
+    }
+
     /// What a message deserves, which is what an earlier release made of it if that is stored. It
     /// is a fault only if its game's record cannot be read.
     pub async fn decide(&self, payload: &[u8], origin: Origin) -> Result<Decision, Fault> {
@@ -280,10 +286,6 @@ impl Scorer {
         };
         let game = self.store.fence.game(id, sequence).await?;
         Ok(game.is_some_and(|game| game.forgotten_through().is_some()))
-    }
-
-    pub fn batchers(&self) -> &[Batcher; 2] {
-        &self.store.batchers
     }
 
     pub fn archives(&self) -> &archive::Reader {

@@ -4,6 +4,7 @@
 //! and the guesses that need it must not fill the worker's window.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use scoring_client::Stream;
@@ -30,8 +31,7 @@ pub struct Store {
     js: JetStream,
     writer: Writer,
     pub fence: Fence,
-    /// They are used only once somebody allows and runs them.
-    pub batchers: [Batcher; 2],
+    pub batchers: Vec<Rc<Batcher>>,
     metrics: Arc<Metrics>,
     /// One per stream. During an outage the guesses take turns to retry, and share their pauses.
     /// That makes one attempt per pause, rather than one per guess.
@@ -44,8 +44,7 @@ impl Store {
             js: js.clone(),
             writer: Writer::new(js),
             fence: Fence::new(js),
-            batchers: [Stream::Results, Stream::Sealed]
-                .map(|stream| Batcher::new(js, stream, metrics.batched.clone())),
+            batchers: Vec::new(),
             metrics,
             retry_locks: Stream::ALL.iter().map(|_| Mutex::default()).collect(),
         }
@@ -55,7 +54,7 @@ impl Store {
     /// its game has been forgotten, and does not take it.
     pub async fn create(&self, write: &Write, source: &Source) -> Result<Option<Written>, Fault> {
         let guess = source.origin.mark();
-        let takes_it = |it: &&Batcher| it.stream == write.stream && it.is_allowed.get();
+        let takes_it = |it: &&Rc<Batcher>| it.stream == write.stream;
         let batcher = Cell::new(self.batchers.iter().find(takes_it));
         let attempt = async || loop {
             let behind = self

@@ -175,7 +175,11 @@ impl Server {
         }
         let inbox = request.reply.clone().unwrap();
         let (_, stream) = self.answerer(name, false);
-        let answer = match stream.get(query.seq.unwrap()) {
+        let found = match query.last_by_subj {
+            Some(subject) => stream.last(subject),
+            None => stream.get(query.seq.unwrap()),
+        };
+        let answer = match found {
             Some(entry) => {
                 let mut headers = entry.message.headers.clone().unwrap_or_else(HeaderMap::new);
                 headers.insert("Nats-Subject", entry.message.subject.as_str());
