@@ -6,13 +6,14 @@ use std::time::Duration;
 use scoring_client::GameId;
 use tokio::time::Instant;
 
+use super::gathering::Results;
 use crate::broker::fault::Fault;
 use crate::broker::follower::Follower;
 use crate::broker::inspect;
 use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::games::bucket;
-use crate::model::archive::{Archive, Subjects};
+use crate::model::archive::{Archive, Holds, Subjects};
 use crate::model::housekeeping::Pauses;
 use crate::model::mark;
 use crate::model::record::Record;
@@ -55,7 +56,7 @@ pub struct Chores {
 }
 
 struct Entry {
-    id: GameId,
+    results: Results,
     chore: Chore,
     /// The chore is due `after` this stamp.
     since: i64,
@@ -86,7 +87,7 @@ impl Chores {
         let note = |item: Item<'_>| {
             self.games.remove(item.subject);
             if let Ok(Some(record)) = bucket::read(&item)
-                && let Some(entry) = Entry::new(record, item.stamp, schedule)
+                && let Some(entry) = Entry::new(js, record, item.stamp, schedule)
             {
                 self.games.insert(item.subject.to_owned(), entry);
             }
@@ -104,13 +105,12 @@ impl Chores {
         Ok(())
     }
 
-    /// The chores that can be done now. Those that are furthest along come first, and then the
-    /// oldest.
-    pub fn due(&self) -> Vec<(GameId, Chore)> {
+    /// The chores that can be done now. The oldest comes first.
+    pub fn due(&self) -> Vec<(Results, Chore)> {
         let is_due = |entry: &&Entry| !entry.awaits_notice() && self.wait(entry).is_zero();
         let mut due: Vec<&Entry> = self.games.values().filter(is_due).collect();
-        due.sort_by_key(|entry| (!entry.is_to_clear(), entry.since));
-        let chore = |entry: &Entry| (entry.id.clone(), entry.chore.clone());
+        due.sort_by_key(|entry| entry.since);
+        let chore = |entry: &Entry| (entry.results.clone(), entry.chore.clone());
         due.into_iter().map(chore).collect()
     }
 
@@ -185,8 +185,9 @@ impl Chores {
 
 impl Entry {
     /// `changed_at` is when the record was stored. `None` for a game that needs nothing.
-    fn new(record: Record, changed_at: i64, schedule: Schedule) -> Option<Self> {
-        let id = record.id().clone();
+    fn new(js: &JetStream, record: Record, changed_at: i64, schedule: Schedule) -> Option<Self> {
+        let (stream, filter) = record.subjects(js.names(), Holds::Results);
+        let game = record.id().clone();
         let pauses = schedule.pauses.before_notice + schedule.pauses.after_notice;
         let (chore, since, after) = match record.archive {
             None if record.settled => (Chore::Pack, changed_at, schedule.archive_after?),
@@ -197,7 +198,11 @@ impl Entry {
             Some(archive) => (Chore::Forget, archive.newest()?, schedule.forget_after?),
         };
         Some(Self {
-            id,
+            results: Results {
+                game,
+                stream,
+                filter,
+            },
             chore,
             since,
             after,
@@ -211,9 +216,5 @@ impl Entry {
     fn awaits_notice(&self) -> bool {
         let is_new = matches!(&self.chore, Chore::Clear(it) if it.subjects == Subjects::Kept);
         is_new && self.noticed_at.is_none()
-    }
-
-    fn is_to_clear(&self) -> bool {
-        matches!(self.chore, Chore::Clear(_))
     }
 }

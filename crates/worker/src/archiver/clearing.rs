@@ -10,15 +10,15 @@ use std::time::Duration;
 use scoring_client::{GameId, Stream};
 use tokio::time::{Instant, sleep};
 
+use super::gathering::Gathered;
 use super::mending;
 use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
 use crate::broker::inspect;
 use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::games::{archive, bucket, housekeeping};
 use crate::model::archive::{Archive, Holds, Subjects};
-use crate::model::housekeeping::Purge;
+use crate::model::housekeeping::{Housekeeping, Purge};
 use crate::model::mark::Mark;
 use crate::model::record::Record;
 
@@ -39,8 +39,14 @@ pub enum Removal {
 }
 
 /// Every worker must have had its notice of `archive`, and the pause after that must be over.
-pub async fn clear(js: &JetStream, id: &GameId, archive: &Archive) -> Result<Removal, Fault> {
-    let mut housekeeping = housekeeping::at_rest(js).await?;
+/// `housekeeping` was [at rest](housekeeping::at_rest) before anything was `gathered`.
+pub async fn clear(
+    js: &JetStream,
+    id: &GameId,
+    archive: &Archive,
+    housekeeping: &mut Housekeeping,
+    gathered: &mut Gathered,
+) -> Result<Removal, Fault> {
     let has_it = |record: &Record| {
         let now = record.archive.as_ref();
         now.is_some_and(|now| now.with(archive.subjects) == *archive)
@@ -48,7 +54,7 @@ pub async fn clear(js: &JetStream, id: &GameId, archive: &Archive) -> Result<Rem
     let Some(record) = bucket::load(js, id).await?.filter(has_it) else {
         return Ok(Removal::NotNeeded);
     };
-    let purges = match plan(js, &record).await {
+    let purges = match plan(js, &record, gathered).await {
         Err(Fault::DamagedArchive { .. }) if mending::drop_if_not_needed(js, &record).await? => {
             return Ok(Removal::NotNeeded);
         }
@@ -63,20 +69,24 @@ pub async fn clear(js: &JetStream, id: &GameId, archive: &Archive) -> Result<Rem
     };
     for purge in purges {
         let began = Instant::now();
-        housekeeping::purge(js, &mut housekeeping, purge).await?;
+        housekeeping::purge(js, housekeeping, purge).await?;
         sleep(LONGEST_REST.min(began.elapsed() * REST)).await;
     }
     mending::replace(js, &record, Some(archive.with(Subjects::Gone))).await?;
     Ok(Removal::Done)
 }
 
-async fn plan(js: &JetStream, record: &Record) -> Result<Vec<Purge>, Fault> {
+async fn plan(
+    js: &JetStream,
+    record: &Record,
+    gathered: &mut Gathered,
+) -> Result<Vec<Purge>, Fault> {
     let mut purges = Vec::new();
     if record.is_forgotten() {
         let segments = format!("{}.>", Archive::root(js.names(), record.id()));
         let outcomes = Holds::ALL.map(|holds| record.subjects(js.names(), holds));
         for (stream, filter) in outcomes.into_iter().chain([(Stream::Boards, segments)]) {
-            purges.extend(steps(js, stream, filter, |_| true).await?);
+            purges.extend(steps(js, stream, filter, gathered, |_| true).await?);
         }
         return Ok(purges);
     }
@@ -88,7 +98,7 @@ async fn plan(js: &JetStream, record: &Record) -> Result<Vec<Purge>, Fault> {
         if !archived.is_empty() {
             let (stream, filter) = record.subjects(js.names(), holds);
             let is_archived = |item: &Item<'_>| archived.contains(&item.subject_hash());
-            purges.extend(steps(js, stream, filter, is_archived).await?);
+            purges.extend(steps(js, stream, filter, gathered, is_archived).await?);
         }
     }
     Ok(purges)
@@ -100,12 +110,13 @@ async fn steps(
     js: &JetStream,
     stream: Stream,
     filter: String,
+    gathered: &mut Gathered,
     may_go: impl Fn(&Item<'_>) -> bool,
 ) -> Result<Vec<Purge>, Fault> {
     let mut purges: Vec<Purge> = Vec::new();
     let mut step_began_at = 0;
     let mut has_stopped = false;
-    let add = |item: Item<'_>| {
+    let mut add = |item: Item<'_>| {
         has_stopped |= !may_go(&item);
         if has_stopped {
             return;
@@ -131,7 +142,9 @@ async fn steps(
         }
     };
     let position = inspect::position(js, stream).await?;
-    let mut follower = Follower::new(stream, filter.clone()).without_payloads();
+    let mut follower = gathered
+        .hand_over(stream, &filter, &mut add)
+        .without_payloads();
     // A purge would also take a message that this reading had passed over.
     follower.read_whole(js, position, add).await?;
     Ok(purges)

@@ -7,6 +7,7 @@ use scoring_client::{GameId, Stream};
 use tokio::time::sleep;
 
 use super::clearing;
+use super::gathering::Gathered;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
@@ -57,7 +58,11 @@ pub async fn finish(js: &JetStream, record: &Record) -> Result<(), Fault> {
     housekeeping::give_notice(js).await?;
     sleep(pauses.after_notice).await;
     loop {
-        match clearing::clear(js, record.id(), archive).await {
+        let (key, gathered) = (
+            &mut housekeeping::at_rest(js).await?,
+            &mut Gathered::default(),
+        );
+        match clearing::clear(js, record.id(), archive, key, gathered).await {
             Err(Fault::Overtaken) => sleep(OVERTAKEN_PAUSE.mul_f64(fastrand::f64())).await,
             cleared => return cleared.map(drop),
         }

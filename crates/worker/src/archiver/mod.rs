@@ -12,8 +12,9 @@
 //! To [forget] a game takes the same steps, with an archive that is empty.
 
 mod chores;
-pub mod clearing;
+mod clearing;
 pub mod forget;
+mod gathering;
 pub mod mending;
 mod packing;
 
@@ -26,6 +27,7 @@ use tracing::{info, warn};
 
 use self::chores::{Chore, Chores, Schedule};
 use self::clearing::Removal;
+use self::gathering::{Gathered, Results};
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
@@ -41,10 +43,7 @@ const TICK: Duration = Duration::from_secs(1);
 /// The longest pause between rounds. Only a new setting is not heard of sooner.
 const LONGEST_DOZE: Duration = Duration::from_secs(30);
 
-/// A round takes on no further game after this long, so that no step keeps the others waiting.
-const ROUND: Duration = Duration::from_secs(2);
-
-/// How long a worker leaves the work alone once it has seen another at it.
+/// How long a worker leaves the work alone once it has seen another at it, or a fault.
 const YIELD_FOR: Duration = Duration::from_secs(10);
 
 pub struct Archiver<'a> {
@@ -68,12 +67,18 @@ impl<'a> Archiver<'a> {
     }
 
     pub async fn run(mut self, alarm: &Alarm) -> Infallible {
+        // A worker's start is left to the work that somebody is waiting for.
+        sleep(TICK).await;
         loop {
-            sleep(TICK.mul_f64(0.5 + fastrand::f64())).await;
             let idle_for = self.round().await.unwrap_or_else(|fault| {
-                warn!("cannot archive games for now: {fault}");
-                YIELD_FOR
+                if !matches!(fault, Fault::Overtaken) {
+                    warn!("cannot archive games for now: {fault}");
+                }
+                self.yield_for(YIELD_FOR);
+                TICK
             });
+            let pause = if idle_for.is_zero() { TICK / 16 } else { TICK };
+            sleep(pause.mul_f64(0.5 + fastrand::f64())).await;
             alarm.doze(idle_for.min(LONGEST_DOZE)).await;
         }
     }
@@ -92,15 +97,22 @@ impl<'a> Archiver<'a> {
 
         let last_seen = self.revision.replace(housekeeping.revision);
         if last_seen.is_some_and(|revision| revision != housekeeping.revision) {
-            self.yields_until = Instant::now() + YIELD_FOR.mul_f64(0.5 + fastrand::f64());
+            self.yield_for(YIELD_FOR);
         }
-        let idle_for = self.chores.idle_for();
-        if !idle_for.is_zero() || Instant::now() < self.yields_until {
+        let idle_for = self
+            .chores
+            .idle_for()
+            .max(self.yields_until - Instant::now());
+        if !idle_for.is_zero() {
             return Ok(idle_for);
         }
         let worked = self.work().await;
         self.revision = Some(housekeeping::load_unchecked(js).await?.revision);
         worked.map(|()| Duration::ZERO)
+    }
+
+    fn yield_for(&mut self, about: Duration) {
+        self.yields_until = Instant::now() + about.mul_f64(0.5 + fastrand::f64());
     }
 
     async fn schedule(&self, housekeeping: &Housekeeping) -> Result<Schedule, Fault> {
@@ -116,7 +128,7 @@ impl<'a> Archiver<'a> {
     async fn work(&mut self) -> Result<(), Fault> {
         if let Some(refusal) = fleet::too_old_for_archives(self.js).await? {
             warn!("no game is archived, as {refusal}");
-            self.yields_until = Instant::now() + LONGEST_DOZE;
+            self.yield_for(LONGEST_DOZE);
             return Ok(());
         }
         if self.chores.needs_notice() {
@@ -124,43 +136,73 @@ impl<'a> Archiver<'a> {
             housekeeping::give_notice(self.js).await?;
             self.chores.note_notice(began);
         }
-        let began = Instant::now();
-        for (game, chore) in self.chores.due() {
-            match self.take_on(&game, chore).await {
+        let (to_clear, others): (Vec<_>, Vec<_>) = (self.chores.due().into_iter())
+            .partition(|(_, chore)| matches!(chore, Chore::Clear(_)));
+        self.take_on(&to_clear, false).await?;
+        self.take_on(&others, true).await
+    }
+
+    /// Does the first so many of `chores`, so that no step keeps the others waiting for long.
+    async fn take_on(
+        &mut self,
+        chores: &[(Results, Chore)],
+        needs_payloads: bool,
+    ) -> Result<(), Fault> {
+        if chores.is_empty() {
+            return Ok(());
+        }
+        let js = self.js;
+        let mut housekeeping = housekeeping::at_rest(js).await?;
+        let games = chores.iter().map(|(results, _)| results);
+        let (mut gathered, taken) = Gathered::read(js, games, needs_payloads).await?;
+        for (at, (Results { game, .. }, chore)) in chores[..taken].iter().enumerate() {
+            match self
+                .do_chore(game, chore, &mut housekeeping, &mut gathered)
+                .await
+            {
                 Ok(true) => {}
-                Ok(false) => self.chores.put_off(self.js, &game),
-                Err(Fault::Overtaken) => {
-                    self.yields_until = Instant::now() + YIELD_FOR.mul_f64(fastrand::f64());
+                // The later games would only be read to find the same.
+                Ok(false) => {
+                    for (Results { game, .. }, _) in &chores[at..] {
+                        self.chores.put_off(js, game);
+                    }
                     break;
                 }
+                Err(Fault::Overtaken) => return Err(Fault::Overtaken),
                 Err(fault) => {
                     warn!(%game, "cannot archive the game for now: {fault}");
-                    self.chores.put_off(self.js, &game);
+                    self.chores.put_off(js, game);
+                    // It may have left a purge under way.
+                    if housekeeping.purge.is_some() {
+                        break;
+                    }
                 }
-            }
-            if began.elapsed() >= ROUND {
-                break;
             }
         }
         Ok(())
     }
 
-    /// Returns false if the game has to wait.
-    async fn take_on(&self, game: &GameId, chore: Chore) -> Result<bool, Fault> {
-        match chore {
-            Chore::Pack => packing::pack(self.js, game).await?,
-            Chore::Forget => drop(forget::mark(self.js, game).await?),
-            Chore::Clear(archive) => match clearing::clear(self.js, game, &archive).await? {
-                Removal::Done => {
-                    self.metrics.archived.inc();
-                }
-                Removal::NotNeeded => {}
-                Removal::AwaitsConsumer(name) => {
-                    info!(%game, "the game keeps its subjects, as consumer {name} has yet to read them");
-                    return Ok(false);
-                }
-            },
-        }
+    /// Returns false if the game has to wait for a consumer.
+    async fn do_chore(
+        &self,
+        game: &GameId,
+        chore: &Chore,
+        housekeeping: &mut Housekeeping,
+        gathered: &mut Gathered,
+    ) -> Result<bool, Fault> {
+        let archive = match chore {
+            Chore::Pack => return packing::pack(self.js, game, gathered).await.map(|()| true),
+            Chore::Forget => return forget::mark(self.js, game).await.map(|_| true),
+            Chore::Clear(archive) => archive,
+        };
+        match clearing::clear(self.js, game, archive, housekeeping, gathered).await? {
+            Removal::Done => self.metrics.archived.inc(),
+            Removal::NotNeeded => return Ok(true),
+            Removal::AwaitsConsumer(name) => {
+                info!(%game, "the game keeps its subjects, as consumer {name} has yet to read them");
+                return Ok(false);
+            }
+        };
         Ok(true)
     }
 }

@@ -2,8 +2,8 @@
 
 use scoring_client::{GameId, Stream};
 
+use super::gathering::Gathered;
 use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
 use crate::broker::inspect;
 use crate::broker::item::Item;
 use crate::broker::link::JetStream;
@@ -19,7 +19,7 @@ const FULLEST_BOARDS: f64 = 0.5;
 const STRETCH: u64 = 32_768;
 
 /// Stores the archive of a game that is settled and has none, and names it in the game's record.
-pub async fn pack(js: &JetStream, id: &GameId) -> Result<(), Fault> {
+pub async fn pack(js: &JetStream, id: &GameId, gathered: &mut Gathered) -> Result<(), Fault> {
     let needs_one = |record: &Record| record.settled && record.archive.is_none();
     let Some(record) = bucket::load(js, id).await?.filter(needs_one) else {
         return Ok(());
@@ -32,7 +32,7 @@ pub async fn pack(js: &JetStream, id: &GameId) -> Result<(), Fault> {
     }
     let mut volumes = Vec::new();
     for holds in Holds::ALL {
-        volumes.extend(pack_kind(js, &record, holds).await?);
+        volumes.extend(pack_kind(js, &record, holds, gathered).await?);
     }
     let name_it = async |now: &mut Record| {
         // It may have been deleted, and its id used again.
@@ -47,11 +47,16 @@ pub async fn pack(js: &JetStream, id: &GameId) -> Result<(), Fault> {
     bucket::update(js, id, name_it).await.map(drop)
 }
 
-async fn pack_kind(js: &JetStream, record: &Record, holds: Holds) -> Result<Vec<Volume>, Fault> {
+async fn pack_kind(
+    js: &JetStream,
+    record: &Record,
+    holds: Holds,
+    gathered: &mut Gathered,
+) -> Result<Vec<Volume>, Fault> {
     let (stream, filter) = record.subjects(js.names(), holds);
     let position = inspect::position(js, stream).await?;
-    let mut follower = Follower::new(stream, filter);
     let mut rows = Rows::new(record, holds);
+    let mut follower = gathered.hand_over(stream, &filter, |it| rows.add(&it));
     let mut volumes = Vec::new();
     loop {
         // It reads at least one message, however far off that is.

@@ -19,7 +19,9 @@ use crate::broker::connection::Connection;
 use crate::local::{Server, find_server};
 
 const SIDE_BY_SIDE: u64 = 100;
-const PLAYERS: u64 = 10_000;
+
+/// How many guesses each player makes.
+const GUESSES_EACH: u64 = 10;
 
 /// The history is played in so many rounds. The young store is the one after the first.
 const ROUNDS: u64 = 30;
@@ -106,7 +108,7 @@ impl History<'_> {
                 load::in_game(
                     n,
                     games.start + n % SIDE_BY_SIDE,
-                    n / SIDE_BY_SIDE % PLAYERS,
+                    n / SIDE_BY_SIDE / GUESSES_EACH,
                 )
             };
             load::publish(js, (0..per_round).map(guess)).await?;

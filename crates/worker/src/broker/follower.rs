@@ -224,7 +224,12 @@ impl Follower {
 
     /// How many messages the index has, and where the stream ended just before they were counted.
     async fn count(&self, js: &JetStream) -> Result<(u64, u64), Fault> {
-        if self.visited >= FEW || self.floor > 0 {
+        self.count_among(js, self.visited).await
+    }
+
+    /// The same, where about so many are `expected`.
+    pub async fn count_among(&self, js: &JetStream, expected: u64) -> Result<(u64, u64), Fault> {
+        if expected >= FEW || self.floor > 0 {
             let position = inspect::position(js, self.stream).await?;
             match self.create_consumer(js, self.floor + 1).await {
                 Ok(consumer) => {
