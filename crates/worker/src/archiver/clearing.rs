@@ -10,7 +10,7 @@ use std::time::Duration;
 use scoring_client::{GameId, Stream};
 use tokio::time::{Instant, sleep};
 
-use super::gathering::Gathered;
+use super::gathering::{self, Gathered};
 use super::mending;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
@@ -141,7 +141,7 @@ async fn steps(
             }
         }
     };
-    let position = inspect::position(js, stream).await?;
+    let position = gathering::last_sequence(js, stream, &filter).await?;
     let mut follower = gathered
         .hand_over(stream, &filter, &mut add)
         .without_payloads();

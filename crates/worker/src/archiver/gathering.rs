@@ -115,6 +115,13 @@ impl Gathered {
     }
 }
 
+/// Where a reading of a filter should stop. To find that there is no next message, the server would
+/// go through all the rest of the stream, and hold its writes up meanwhile.
+pub async fn last_sequence(js: &JetStream, stream: Stream, filter: &str) -> Result<u64, Fault> {
+    let last = js.last(stream, filter).await?;
+    Ok(last.map_or(0, |last| last.sequence))
+}
+
 /// A result's subject, or a game's filter, without its last token.
 fn prefix(subject: &str) -> &str {
     subject

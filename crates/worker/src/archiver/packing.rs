@@ -2,7 +2,7 @@
 
 use scoring_client::{GameId, Stream};
 
-use super::gathering::Gathered;
+use super::gathering::{self, Gathered};
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::item::Item;
@@ -54,7 +54,7 @@ async fn pack_kind(
     gathered: &mut Gathered,
 ) -> Result<Vec<Volume>, Fault> {
     let (stream, filter) = record.subjects(js.names(), holds);
-    let position = inspect::position(js, stream).await?;
+    let position = gathering::last_sequence(js, stream, &filter).await?;
     let mut rows = Rows::new(record, holds);
     let mut follower = gathered.hand_over(stream, &filter, |it| rows.add(&it));
     let mut volumes = Vec::new();

@@ -32,6 +32,9 @@ const BATCH_BYTES: usize = 8 << 20;
 /// Up to this many messages are counted by listing their subjects, and more by a consumer.
 const FEW: u64 = 10_000;
 
+/// In a stream of so many messages, listing even a few subjects is slower than a consumer.
+const LONG_STREAM: u64 = 500_000;
+
 /// Earlier servers search for a wildcard by going through every message.
 const SEARCHES_BY_INDEX: Version = Version(2, 10, 0);
 
@@ -49,6 +52,7 @@ pub struct Follower {
     is_busy: bool,
     /// Whether the stream's index has agreed that the first reading missed nothing.
     is_checked: bool,
+    is_in_a_long_stream: bool,
     needs_payloads: bool,
     /// It is after the outcomes of guesses beyond this sequence, if that is known.
     guesses_after: Option<u64>,
@@ -74,6 +78,7 @@ impl Follower {
             visited: 0,
             is_busy: false,
             is_checked: false,
+            is_in_a_long_stream: false,
             needs_payloads: true,
             guesses_after: None,
             floor: 0,
@@ -130,6 +135,7 @@ impl Follower {
             self.cursor = self.floor;
         }
         self.read(js, Until::Sequence(position), &mut visit).await?;
+        self.is_in_a_long_stream = info.state.messages >= LONG_STREAM;
         self.check_first_reading(js, &mut visit).await?;
         Ok(position)
     }
@@ -212,7 +218,12 @@ impl Follower {
         if self.is_checked || sabotage::is_on(Sabotage::BelieveAbsence) {
             return Ok(());
         }
-        let (indexed, _) = self.count(js).await?;
+        let expected = if self.is_in_a_long_stream {
+            FEW
+        } else {
+            self.visited
+        };
+        let (indexed, _) = self.count_among(js, expected).await?;
         // Some of those may have been stored since the reading.
         self.read(js, Until::Count(indexed), visit).await?;
         if self.visited < indexed {
