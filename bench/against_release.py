@@ -1,4 +1,4 @@
-"""Compares the worker's drain rate with a release's, and reports medians and spread.
+"""Compares the worker with a release, and reports medians and spread.
 
 A shared machine's speed drifts, so every ratio is taken within a round, and the order swaps each round.
 """
@@ -10,37 +10,59 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-KINDS = ("self-contained", "games")
+KINDS = ("self-contained", "games", "some-duplicates")
 
 
 @dataclass
-class Drain:
-    per_second: float
-    cpu_micros_per_guess: float
+class Case:
+    """One figure, which is in the line of `worker bench --json` at `line`."""
+
+    name: str
+    flags: list[str]
+    line: int
+    measure: str
+    figure: str
+
+
+@dataclass
+class Figures:
+    value: float
+    cpu_micros_per_guess: float | None
 
 
 @dataclass
 class Round:
-    current: Drain
-    released: Drain
+    current: Figures
+    released: Figures
 
 
-def drain(harness: str, worker: str, kind: str, guesses: int) -> Drain:
+def cases(names: list[str], kinds: list[str]) -> list[Case]:
+    known = {
+        "drain": [Case(f"Drain, {kind}", ["--kind", kind], 0, "drain", "per_second") for kind in kinds],
+        "latency": [Case("Median latency at 100 a second, ms", ["--rate", "100"], 0, "latency", "p50")],
+        "publish": [
+            Case("Publish to result, one by one", [], 0, "publish", "per_second"),
+            Case("Publish to result, in batches", [], 1, "publish", "per_second"),
+        ],
+    }
+    return [case for name in names for case in known[name]]
+
+
+def run(harness: str, worker: str, case: Case, flags: list[str]) -> Figures:
     """Have one binary's `bench` measure a worker. Both workers get the same harness and flags."""
-    bench = [harness, "bench", "--json", "--measure", "drain", "--kind", kind, "--guesses", str(guesses)]
-    run = [worker, "run", "--log-level", "warn", "--http", "127.0.0.1:0"]
-    output = subprocess.run([*bench, "--", *run], stdout=subprocess.PIPE, check=True).stdout
-    figures = json.loads(output)["drain"]
-    print(f"{kind}, {worker}: {figures['per_second']:,.0f} a second", file=sys.stderr)
-    return Drain(figures["per_second"], figures["cpu_micros_per_guess"])
+    bench = [harness, "bench", "--json", "--measure", case.measure, *case.flags, *flags]
+    contender = [worker, "run", "--log-level", "warn", "--http", "127.0.0.1:0"]
+    output = subprocess.run([*bench, "--", *contender], stdout=subprocess.PIPE, check=True).stdout
+    figures = json.loads(output.splitlines()[case.line])[case.measure]
+    print(f"{case.name}, {worker}: {figures[case.figure]:,.2f}", file=sys.stderr)
+    return Figures(figures[case.figure], figures.get("cpu_micros_per_guess"))
 
 
-def measure(current: str, released: str, kind: str, guesses: int, rounds: int) -> list[Round]:
+def measure(current: str, released: str, case: Case, flags: list[str], rounds: int) -> list[Round]:
     measured = []
     order = [("current", current), ("released", released)]
     for _ in range(rounds):
-        drains = {name: drain(current, worker, kind, guesses) for name, worker in order}
-        measured.append(Round(**drains))
+        measured.append(Round(**{name: run(current, worker, case, flags) for name, worker in order}))
         order.reverse()
     return measured
 
@@ -50,26 +72,35 @@ def spread(values: list[float], decimals: int) -> str:
     return f"{median} ({least}–{most})"
 
 
-def row(kind: str, rounds: list[Round]) -> str:
+def row(case: Case, rounds: list[Round]) -> str:
+    decimals = 0 if case.figure == "per_second" else 2
+    cpu = [(each.current.cpu_micros_per_guess, each.released.cpu_micros_per_guess) for each in rounds]
+    cpu_ratios = [current / released for current, released in cpu if current and released]
     cells = [
-        kind,
-        spread([each.current.per_second for each in rounds], 0),
-        spread([each.released.per_second for each in rounds], 0),
-        spread([each.current.per_second / each.released.per_second for each in rounds], 2),
-        spread([each.current.cpu_micros_per_guess / each.released.cpu_micros_per_guess for each in rounds], 2),
+        case.name,
+        spread([each.current.value for each in rounds], decimals),
+        spread([each.released.value for each in rounds], decimals),
+        spread([each.current.value / each.released.value for each in rounds], 2),
+        spread(cpu_ratios, 2) if cpu_ratios else "",
     ]
     return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `worker bench`.")
     parser.add_argument("current", help="the worker that is measured")
     parser.add_argument("released", help="the worker that it is compared with")
     parser.add_argument("--rounds", type=int, default=10, help="an even number lets each go first as often")
     parser.add_argument("--guesses", type=int, default=100_000)
-    flags = parser.parse_args()
-    rows = [row(kind, measure(flags.current, flags.released, kind, flags.guesses, flags.rounds)) for kind in KINDS]
-    print("| Backlog | Guesses a second | The release's | Rate ÷ release's | CPU ÷ release's |")
+    parser.add_argument("--measure", default="drain", help="any of drain, latency and publish, with commas")
+    parser.add_argument("--kind", default=",".join(KINDS), help="the kinds of backlog to drain, with commas")
+    flags, others = parser.parse_known_args()
+    bench_flags = ["--guesses", str(flags.guesses), *others]
+    rows = [
+        row(case, measure(flags.current, flags.released, case, bench_flags, flags.rounds))
+        for case in cases(flags.measure.split(","), flags.kind.split(","))
+    ]
+    print("| Case | Today | The release | Today ÷ the release | CPU ÷ the release's |")
     print("|---|---|---|---|---|")
     print(*rows, sep="\n")
 

@@ -199,6 +199,21 @@ async fn bench_measures_and_leaves_nothing_behind() {
     assert_eq!(lines[2]["history"]["burst"]["unavailable"], 0);
     assert_eq!(lines[3]["list"]["sizes"], json!([1000, 1000]));
 
+    let costs = [
+        "--measure",
+        "publish,archiving,drain",
+        "--kind",
+        "some-duplicates",
+        "--duration",
+        "1s",
+    ];
+    let lines = run(command(&small).args(costs), "").await.exits(0).lines();
+    assert_eq!(lines[1]["publish"]["is_batched"], true);
+    assert!(lines[2]["archiving"]["with"]["p99"].as_f64() > Some(0.0));
+    run(command(&small).args(["--measure", "age"]), "")
+        .await
+        .exits(2);
+
     // A contender that does not do the work gets no figure.
     let ran = run(
         command(&small).args(["--measure", "drain", "--", "true"]),

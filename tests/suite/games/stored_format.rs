@@ -1,6 +1,7 @@
 //! What a release stored must open in every later one. A fixture is never changed: a new format
 //! gets a new file.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use time::format_description::well_known::Rfc3339;
 use time::{Duration, OffsetDateTime};
@@ -25,7 +26,10 @@ pub async fn store(fixture: &str) -> Bus {
             subject.truncate(subject.rfind('-').unwrap());
             subject += &format!("-{}", guess.unwrap().time.unix_timestamp_nanos());
         }
-        let body = message["body"].to_string();
+        let body = match message["base64"].as_str() {
+            Some(binary) => BASE64_STANDARD.decode(binary).unwrap(),
+            None => message["body"].to_string().into(),
+        };
         bus.nats
             .request_with_headers(subject, headers, body.into())
             .await
@@ -114,4 +118,22 @@ async fn format_3_opens_whole() {
     assert_eq!(settlement["pool"], 1520);
     assert_eq!(settlement["metadata"], json!({"fee": 12}));
     bus.cli(&["audit"], "").await.exits(0).says("3 settlements");
+}
+
+#[tokio::test]
+async fn format_4_opens_whole() {
+    let bus = store(include_str!("../../fixtures/format-4.jsonl")).await;
+    let _worker = bus.worker(&[]).await;
+    bus.drained().await;
+    assert_eq!(bus.count("RESULTS").await, 0, "every guess is a duplicate");
+
+    assert_eq!(verdicts(&bus, "packed").await, "1 true null, 2 true null");
+    let result = async |game, id| bus.ask("result", json!({"game": game, "id": id})).await;
+    assert_eq!(result("packed", "2").await["total"], 400);
+    assert_eq!(result("gone", "2").await["error"]["code"], "not_found");
+    assert_eq!(board(&bus, "gone").await, "ada 560 1, bob 400 1");
+    bus.cli(&["audit"], "").await.exits(0).says("2 settlements");
+
+    let export = include_str!("../../fixtures/export-1.jsonl");
+    bus.cli(&["verify", "-"], export).await.exits(0);
 }

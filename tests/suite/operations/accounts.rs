@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::authentication::server;
 use super::main_job::Shell;
 use super::permissions::consume;
+use crate::archives;
 use crate::support::{Bus, Reloadable, Worker, free_port, isolated};
 
 pub const ACCOUNTS: &str = include_str!("../../../deploy/nats/accounts.conf");
@@ -224,6 +225,34 @@ async fn a_worker_may_restart_a_consumer_on_nats_2_10() {
 }
 
 /// A server with the default namespace set up, and its worker.
+#[tokio::test]
+async fn a_worker_that_may_not_purge_goes_on_paying_and_archives_once_it_may() {
+    let old_passwords = passwords(&ROLES[..4]);
+    let server = Reloadable::start(&(old_passwords.clone() + RELEASED_ACCOUNTS)).await;
+    let url = format!("nats://127.0.0.1:{}", server.port);
+    let worker = settle_by_roles(&url).await;
+    let operator = &login(&url, "operator").await;
+    operator
+        .must("CONSUMER.DELETE.SCORING_RESULTS.reader", json!({}))
+        .await;
+    archives::turn_on(operator).await;
+    operator.ask("game.get", json!({"game": "G"})).await;
+    worker
+        .logs("cannot archive the game for now: no permission")
+        .await;
+    archives::settle(operator, "next", "classic", 5).await;
+
+    server
+        .reload(&(old_passwords + &accounts("--no-support").await))
+        .await;
+    archives::subjects_are(operator, "G", "gone").await;
+    shell_of(&url, "scoring", "game")
+        .run("history G")
+        .await
+        .exits(0)
+        .says("ada");
+}
+
 pub async fn with_roles() -> (Server, Worker) {
     let server = server(&(passwords(&ROLES) + ACCOUNTS)).await;
     let role = |user| shell_of(server.url(), "scoring", user);

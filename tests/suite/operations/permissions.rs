@@ -350,7 +350,9 @@ async fn a_worker_cannot_change_the_streams_or_move_a_consumer() {
     let Roles { server, .. } = &deployed().await;
     for (subject, body) in [
         ("$JS.API.STREAM.DELETE.SCORING_RESULTS", json!({})),
-        ("$JS.API.STREAM.PURGE.SCORING_RESULTS", json!({})),
+        ("$JS.API.STREAM.PURGE.SCORING_GUESSES", json!({})),
+        ("$JS.API.STREAM.PURGE.SCORING_SETTLEMENTS", json!({})),
+        ("$JS.API.STREAM.PURGE.KV_SCORING_GAMES", json!({})),
         ("$JS.API.STREAM.CREATE.X", json!({"name": "X"})),
         ("$JS.API.CONSUMER.RESET.SCORING_GUESSES.workers", json!({})),
         (
