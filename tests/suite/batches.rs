@@ -106,7 +106,14 @@ async fn a_stream_without_the_setting_works_as_ever_until_init_turns_it_on() {
     bus.cli(&["init"], "").await.exits(0).says("allow_atomic");
     let _worker = bus.worker(&[]).await;
     assert_eq!(submit("b").await, [true, true]);
-    assert_eq!(bus.count("GUESSES").await, 600);
+    let stored = bus.all("GUESSES").await;
+    let ids = ["a", "b"]
+        .into_iter()
+        .flat_map(|prefix| (0..300).map(move |n| format!("{prefix}{n}")));
+    assert!(
+        stored.iter().map(|it| it.json()["id"].take()).eq(ids),
+        "they keep their order"
+    );
 }
 
 async fn a_publishers_batch_is_stored_in_order_and_a_bad_guess_fails_no_other(series: Series) {

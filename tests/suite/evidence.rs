@@ -67,6 +67,20 @@ async fn every_kind_of_game_verifies() {
             .says("everything follows");
     }
 
+    // The end stays, though the guess that made it no longer counts.
+    create(bus, "cheated", json!({"review": true})).await;
+    bus.publish(&play("cheated", "1", "ada", "BACDEF")).await;
+    bus.publish(&play("cheated", "2", "eve", "ABCDEF")).await;
+    bus.settled_or_held("cheated").await;
+    bus.ask(
+        "game.disqualify",
+        json!({"game": "cheated", "player": "eve"}),
+    )
+    .await;
+    bus.ask("game.settle", json!({"game": "cheated"})).await;
+    assert_eq!(bus.settlement("cheated").await["ended_by"], "solved");
+    verify(&export(bus, "cheated").await).await.exits(0);
+
     // An end that lets a guess in from after the deadline.
     let mut lines = split(&export(bus, "timed").await);
     lines[0]["export"]["game"]["end_sequence"] = lines[2]["guess"]["sequence"].clone();
@@ -109,6 +123,15 @@ async fn it_names_whatever_has_been_changed() {
             json!("2099-01-01T00:00:00Z"),
             "closes_at",
         ),
+        (0, "/export/game/reveal", Value::Null, "has its commitment"),
+        (0, "/export/game/state", json!("open"), "state"),
+        (
+            0,
+            "/export/game/start_sequence",
+            json!(1),
+            "after the start",
+        ),
+        (2, "/guess/sequence", json!(1), "after the guess before it"),
         (1, "/guess/result/total", json!(600), "result.total"),
         (1, "/guess/guess/0", json!("A"), "guess 1"),
         (2, "/guess/id", json!("1"), "times in the game"),
@@ -126,6 +149,10 @@ async fn it_names_whatever_has_been_changed() {
         *changed[line].pointer_mut(path).expect(path) = value;
         verify(&join(&changed)).await.exits(1).says(named);
     }
+    let mut cut = lines.clone();
+    cut[8]["settlement"]["payouts"] = json!([]);
+    cut[8]["settlement"]["more"] = json!(true);
+    verify(&join(&cut)).await.exits(1).says("payouts.0");
     for (line, named) in [(2, "board row 2"), (5, "guesses"), (7, "board row 2")] {
         let mut shorter = lines.clone();
         shorter.remove(line);

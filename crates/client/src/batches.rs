@@ -53,14 +53,28 @@ impl Client {
 
     /// Like [`submit_batch`](Self::submit_batch), for messages that are already written.
     pub async fn submit_batch_bytes(&self, payloads: &[Bytes]) -> Vec<Result<Outcome, Error>> {
+        self.submit_batch_in_turn(payloads, ()).await
+    }
+
+    /// Like [`submit_batch_bytes`](Self::submit_batch_bytes), and drops `turn` once the guesses are
+    /// stored. With a lock's guard for that, batches are stored in order, while the waits for their
+    /// outcomes overlap.
+    pub async fn submit_batch_in_turn<T>(
+        &self,
+        payloads: &[Bytes],
+        turn: T,
+    ) -> Vec<Result<Outcome, Error>> {
         let mut outcomes = Vec::new();
-        for batch in payloads.chunks(BATCH) {
-            outcomes.extend(self.submit_together(batch).await);
+        let mut turn = Some(turn);
+        let mut batches = payloads.chunks(BATCH).peekable();
+        while let Some(batch) = batches.next() {
+            let is_last = batches.peek().is_none();
+            outcomes.extend(self.submit_together(batch, turn.take_if(|_| is_last)).await);
         }
         outcomes
     }
 
-    async fn submit_together(&self, payloads: &[Bytes]) -> Vec<Result<Outcome, Error>> {
+    async fn submit_together<T>(&self, payloads: &[Bytes], turn: T) -> Vec<Result<Outcome, Error>> {
         let deadline = self.deadline();
         let mut listeners = Vec::new();
         let mut to_publish = Vec::new();
@@ -73,6 +87,7 @@ impl Client {
             .publish_together(&to_publish, deadline)
             .await
             .into_iter();
+        drop(turn);
         let mut outcomes = Vec::new();
         for listener in listeners {
             let published = listener.and_then(|listener| {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{GUESSES, answers, nth_guess, record, settle, subjects_are, turn_on};
-use crate::games::{close, create};
+use crate::games::{close, create, play};
 use crate::support::{Bus, until};
 
 /// Flips a bit in the middle of one of a game's segments of results.
@@ -142,4 +142,27 @@ async fn an_audit_finds_a_wrong_result_in_an_archive_and_a_second_one_beside_it(
         r#""orphaned" "scoring.results.G.g0""#,
     ];
     assert_eq!(findings, expected);
+}
+
+#[tokio::test]
+async fn a_repair_keeps_the_volumes_that_are_whole_however_many_guesses_came_late() {
+    let bus = &Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    settle(bus, "G", "classic", 2).await;
+    turn_on(bus).await;
+    subjects_are(bus, "G", "gone").await;
+    for n in 10..14 {
+        bus.publish(&nth_guess("G", n)).await;
+        bus.publish(&play("G", format!("bad{n}"), "eve", "A")).await;
+    }
+    bus.drained().await;
+    let record = record(bus, "G").await;
+    let rejections = record["archive"]["volumes"][1]["name"].as_str().unwrap();
+    let filter = format!("scoring.boards.G.archive.{rejections}.>");
+    bus.must("STREAM.PURGE.SCORING_BOARDS", json!({"filter": filter}))
+        .await;
+
+    bus.cli(&["audit", "--repair"], "").await.exits(0);
+    assert_eq!(bus.count("RESULTS").await, 4, "only the late ones");
+    assert_eq!(bus.count("REJECTED").await, 6);
 }

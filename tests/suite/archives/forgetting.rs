@@ -108,3 +108,27 @@ async fn only_a_settled_game_can_be_forgotten_or_exported() {
             .says("there is no game");
     }
 }
+
+#[tokio::test]
+async fn a_game_that_waits_for_the_reader_keeps_no_other_from_being_forgotten() {
+    let bus = &Bus::start().await;
+    bus.cli(&["init", "--consumers"], "").await.exits(0);
+    turn_on(bus).await;
+    let mut worker = bus.worker(&[]).await;
+    for game in ["waits", "G"] {
+        settle(bus, game, "classic", 3).await;
+        subjects_are(bus, game, "kept").await;
+    }
+    worker.stop().await;
+    let forget = Worker::spawn(command(&["game", "forget", "G"]).env("NATS_URL", &bus.url));
+    forget.logs("shows no results any more").await;
+    drop(forget);
+
+    let _worker = bus.worker(&[]).await;
+    subjects_are(bus, "G", "gone").await;
+    assert_eq!(
+        bus.count("RESULTS").await,
+        4,
+        "those of the game that waits"
+    );
+}

@@ -4,7 +4,6 @@ use futures_util::StreamExt;
 use tracing::warn;
 
 use crate::broker::fault::Fault;
-use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::games::{archive, bucket, housekeeping, ledger};
 use crate::model::archive::{Archive, Holds, Subjects};
@@ -24,15 +23,9 @@ pub async fn is_whole(js: &JetStream, record: &Record) -> Result<bool, Fault> {
 /// Takes a damaged archive out of its game's record, if none of its subjects has been removed. The
 /// game is then packed again. Says whether it did.
 pub async fn drop_if_not_needed(js: &JetStream, record: &Record) -> Result<bool, Fault> {
-    let may_be_needed = |archive: &&Archive| archive.subjects != Subjects::Kept;
-    if let Some(archive) = record.archive.as_ref().filter(may_be_needed) {
-        for holds in Holds::ALL {
-            let (stream, filter) = record.subjects(js.names(), holds);
-            let live = inspect::count_subjects(js, stream, &filter).await?;
-            if live.matching_subjects < archive.messages(holds) {
-                return Ok(false);
-            }
-        }
+    let archive = record.archive.as_ref();
+    if archive.is_none_or(|archive| archive.subjects != Subjects::Kept) {
+        return Ok(false);
     }
     warn!(game = %record.id(), "the archive is damaged, and the game will be packed again");
     start_over(js, record, None).await?;

@@ -155,17 +155,14 @@ impl<'a> Archiver<'a> {
         let mut housekeeping = housekeeping::at_rest(js).await?;
         let games = chores.iter().map(|(results, _)| results);
         let (mut gathered, taken) = Gathered::read(js, games, needs_payloads).await?;
-        for (at, (Results { game, .. }, chore)) in chores[..taken].iter().enumerate() {
+        for (at, (Results { game, stream, .. }, chore)) in chores[..taken].iter().enumerate() {
             match self
                 .do_chore(game, chore, &mut housekeeping, &mut gathered)
                 .await
             {
                 Ok(true) => {}
-                // The later games would only be read to find the same.
                 Ok(false) => {
-                    for (Results { game, .. }, _) in &chores[at..] {
-                        self.chores.put_off(js, game);
-                    }
+                    self.put_off_all_like(*stream, &chores[at..]);
                     break;
                 }
                 Err(Fault::Overtaken) => return Err(Fault::Overtaken),
@@ -180,6 +177,17 @@ impl<'a> Archiver<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The later games in a stream would be read only to find that they wait for the same consumer.
+    /// One that is forgotten waits for none.
+    fn put_off_all_like(&mut self, stream: Stream, chores: &[(Results, Chore)]) {
+        for (results, chore) in chores {
+            let may_wait = matches!(chore, Chore::Clear(it) if it.forgotten_through.is_none());
+            if may_wait && results.stream == stream {
+                self.chores.put_off(self.js, &results.game);
+            }
+        }
     }
 
     /// Returns false if the game has to wait for a consumer.

@@ -67,7 +67,7 @@ async fn pack_kind(
             break;
         }
         for full in rows.take_full()? {
-            volumes.push(archive::store(js, record.id(), holds, full).await?);
+            volumes.push(store(js, record.id(), holds, full).await?);
         }
     }
     follower
@@ -75,9 +75,20 @@ async fn pack_kind(
         .await?;
     rows.close_volume();
     for full in rows.take_full()? {
-        volumes.push(archive::store(js, record.id(), holds, full).await?);
+        volumes.push(store(js, record.id(), holds, full).await?);
     }
     Ok(volumes)
+}
+
+/// A large game takes so long to pack that it may have been forgotten and cleared meanwhile.
+async fn store(js: &JetStream, id: &GameId, holds: Holds, rows: Vec<Row>) -> Result<Volume, Fault> {
+    if bucket::load(js, id)
+        .await?
+        .is_none_or(|now| now.is_forgotten())
+    {
+        return Err(Fault::cannot_archive("it has just been forgotten"));
+    }
+    archive::store(js, id, holds, rows).await
 }
 
 /// The messages that have been read and are not yet stored, cut into volumes.

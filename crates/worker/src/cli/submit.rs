@@ -8,7 +8,7 @@ use futures_util::{Stream as Items, StreamExt, stream};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use scoring_client::jetstream::Fault;
 use scoring_client::{Client, Error, Outcome, Rejection, RejectionCode};
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, MutexGuard, Semaphore};
 
 use super::exit::Exit;
 use super::input::{Input, Message, Messages};
@@ -54,12 +54,16 @@ impl Submit {
         let client = client.with_timeout(self.timeout);
 
         let room = Semaphore::new(IN_FLIGHT);
-        let await_room = async |batch: Vec<_>| (room.acquire_many(batch.len() as u32).await, batch);
+        let order = Mutex::new(());
+        let await_turn = async |batch: Vec<_>| {
+            let room = room.acquire_many(batch.len() as u32).await;
+            (room, order.lock().await, batch)
+        };
         // A batch is what has been read by now, so a lone guess waits for no other.
         let answers = read_on_a_thread(messages)
             .ready_chunks(BATCH)
-            .then(await_room)
-            .map(async |(_room, batch)| submit(&client, batch, &id).await)
+            .then(await_turn)
+            .map(async |(_room, turn, batch)| submit(&client, batch, turn, &id).await)
             .buffered(IN_FLIGHT)
             .flat_map(stream::iter);
         let answers = pin!(answers);
@@ -94,9 +98,11 @@ struct Answer {
     outcome: Outcome,
 }
 
+/// The next batch is published once `turn` is over, so that the guesses keep their order.
 async fn submit(
     client: &Client,
     batch: Vec<Result<Message>>,
+    turn: MutexGuard<'_, ()>,
     flag_id: &str,
 ) -> Vec<Result<Answer>> {
     let payloads: Vec<_> = batch
@@ -104,7 +110,10 @@ async fn submit(
         .flatten()
         .map(|it| it.payload.clone())
         .collect();
-    let mut outcomes = client.submit_batch_bytes(&payloads).await.into_iter();
+    let mut outcomes = client
+        .submit_batch_in_turn(&payloads, turn)
+        .await
+        .into_iter();
     let with_outcome = |message: Result<Message>| {
         let source = message?.source;
         answer(

@@ -6,8 +6,8 @@ use std::collections::HashSet;
 
 use scoring::fold::Play;
 use scoring_client::{
-    Attempt, Definition, EndedBy, Game, Guess, GuessId, NotCounted, Reading, Row, RuleSet, Scored,
-    Settlement, to_json,
+    Attempt, Definition, EndedBy, Game, GameType, Guess, GuessId, NotCounted, Reading, Row,
+    RuleSet, Scored, Settlement, State, to_json,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -19,6 +19,9 @@ use super::record::{self, Record};
 use super::registered::Registered;
 use super::standings::{self, Standings};
 use super::{mark, rewind};
+
+/// A settlement leaves payouts to the board only if they do not fit in a message. So many bytes do.
+const SHORTEST_CUT_LIST: usize = 8 << 10;
 
 /// Something that an export says, and that does not follow from the rest of it.
 #[derive(Debug, Serialize)]
@@ -38,6 +41,8 @@ pub struct Verifier {
     claims: Vec<Claim>,
     ids: HashSet<GuessId>,
     rows: Vec<Row>,
+    /// Whether anybody had the secret by the end, even a player who is disqualified.
+    was_solved: bool,
     differences: Differences,
 }
 
@@ -70,6 +75,7 @@ impl Verifier {
             claims: Vec::new(),
             ids: HashSet::new(),
             rows: Vec::new(),
+            was_solved: false,
             differences: Differences::default(),
             head,
             record,
@@ -95,6 +101,12 @@ impl Verifier {
             return;
         };
         let place = self.place_of(guess);
+        self.check_place(&part, place);
+        let is_within_end = self
+            .record
+            .end_place()
+            .is_some_and(|end| place <= end.sequence);
+        self.was_solved |= is_within_end && result.score.solved();
         self.standings.count(Play {
             serial: self.claims.len() as u64,
             place,
@@ -115,6 +127,12 @@ impl Verifier {
     }
 
     pub fn finish(mut self, settlement: &Settlement) -> Vec<Difference> {
+        // An end stays when a player whose guess brought it about is disqualified afterwards.
+        let game = &self.head.game;
+        let may_have_stayed = self.was_solved && !game.disqualified.is_empty();
+        if let Some(end) = self.record.end.as_mut().filter(|_| may_have_stayed) {
+            end.by = game.ended_by.unwrap_or(end.by);
+        }
         self.standings.catch_up(&self.record);
         let due = FinalResult::of(&self.record, &self.standings);
         let due = due.expect("a record from an export has an end");
@@ -125,7 +143,8 @@ impl Verifier {
             self.differences
                 .compare(&part, "", &self.rows.get(rank), &due.rows.get(rank));
         }
-        if !record::is_same(settlement, &due.settlement) {
+        let may_be_cut = to_json(&due.settlement.payouts).len() > SHORTEST_CUT_LIST;
+        if !(may_be_cut && record::is_same(settlement, &due.settlement)) {
             self.differences
                 .compare("settlement", "", settlement, &due.settlement);
         }
@@ -153,6 +172,21 @@ impl Verifier {
     fn place_of(&self, guess: &Attempt) -> u64 {
         let stamp = guess.at.map_or(0, mark::stamp_at);
         rewind::place(&self.record.rewinds, guess.sequence, stamp)
+    }
+
+    fn check_place(&mut self, part: &str, place: u64) {
+        if self
+            .claims
+            .last()
+            .is_some_and(|before| before.place >= place)
+        {
+            self.differences
+                .note(part, "after the guess before it", true, false);
+        }
+        // A game that has lost something may have results from before it was created again.
+        if place <= self.record.start() && !self.record.rulings.incomplete {
+            self.differences.note(part, "after the start", true, false);
+        }
     }
 
     /// The end is a sequence, so this sees to it that it falls where the deadline does.
@@ -188,6 +222,11 @@ impl Verifier {
         let mut due: Game = self.head.game.clone();
         due.reveal = self.record.reveal();
         due.commitment = due.reveal.as_ref().map(|it| it.commitment.clone());
+        if due.settings.kind == GameType::Blind && due.commitment.is_none() {
+            self.differences
+                .note("game", "has its commitment", false, true);
+        }
+        due.state = State::Settled;
         due.end_sequence = Some(settlement.end_sequence);
         due.ended_by = Some(settlement.ended_by);
         due.void = settlement.void;
