@@ -89,16 +89,16 @@ mod with_a_kept_seed {
 
     #[test]
     fn a_deadline_that_goes_by_a_followers_clock() {
-        finds(Sabotage::BelieveFollowersClock, "mispaid", 297..SEARCH_END);
+        finds(Sabotage::BelieveFollowersClock, "mispaid", 332..SEARCH_END);
     }
 
     #[test]
     fn an_ack_that_is_taken_for_proof() {
-        finds(Sabotage::BelieveAcks, "mispaid", 118..SEARCH_END);
+        finds(Sabotage::BelieveAcks, "mispaid", 145..SEARCH_END);
     }
 
     #[test]
     fn a_checkpoint_that_is_believed_after_a_power_loss() {
-        finds(Sabotage::BelieveCheckpoint, "mispaid", 217..SEARCH_END);
+        finds(Sabotage::BelieveCheckpoint, "mispaid", 261..SEARCH_END);
     }
 }

@@ -150,7 +150,19 @@ async fn kill_archiver_at(rig: &mut Rig, step: Step) {
     }
 }
 
+/// Under load, the guess at the step may be one that another worker has finished meanwhile. If the
+/// dead worker holds no other, nothing is redelivered, and it is killed again.
 async fn kill_at(rig: &mut Rig, victim: usize, step: Step) {
+    for _ in 0..5 {
+        if kill_once_at(rig, victim, step).await {
+            return;
+        }
+    }
+    panic!("no kill at {step:?} has led to a redelivery");
+}
+
+/// Says whether a guess was redelivered.
+async fn kill_once_at(rig: &mut Rig, victim: usize, step: Step) -> bool {
     let before = rig.repeats();
     let worker = &mut rig.workers[victim];
     worker.link.set(Mode::HangAt(step));
@@ -160,12 +172,11 @@ async fn kill_at(rig: &mut Rig, victim: usize, step: Step) {
     .await;
     worker.host.kill().await;
     // The dead worker's last pull stays open meanwhile, so it is sent yet more guesses.
-    until("its guesses are redelivered", async || {
-        rig.repeats().0 > before.0
-    })
-    .await;
+    rig.bus.drained().await;
+    let has_redelivered = rig.repeats().0 > before.0;
     rig.workers[victim].link.reset();
     rig.workers[victim].host.restart().await;
+    has_redelivered
 }
 
 async fn freeze(rig: &Rig, victim: usize) {

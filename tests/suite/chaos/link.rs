@@ -1,7 +1,7 @@
 //! A TCP proxy that understands the NATS protocol well enough to misbehave at an exact moment, and
 //! to count what really crossed the wire.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -12,6 +12,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use super::lies;
+use super::written::Written;
 
 /// How far a worker has got with some guess, or with archiving some game.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -65,9 +66,6 @@ pub struct State {
     pub early_acks: u64,
     cut: CancellationToken,
 }
-
-/// The guess sequences that any worker has written an outcome for.
-pub type Written = Arc<Mutex<HashSet<u64>>>;
 
 pub struct Link {
     pub port: u16,
@@ -233,7 +231,7 @@ impl Tap {
                 if subject.starts_with("scoring.results.")
                     || subject.starts_with("scoring.sealed.") =>
             {
-                let is_repeat = note_write(written, body);
+                let is_repeat = written.note_write(subject, body);
                 // Of a batch's writes, only the last has a reply subject.
                 if words.len() == 4 {
                     self.batch_has_repeat.fetch_or(is_repeat, Ordering::Relaxed);
@@ -254,7 +252,7 @@ impl Tap {
             }
             ["MSG", ..] if body.contains("stream_purge_response") => Some(Step::Purged),
             ["HPUB", subject, ..] if subject.starts_with("scoring.rejected.") => {
-                note_write(written, body);
+                written.note_write(subject, body);
                 None
             }
             ["MSG" | "HMSG", subject, ..] if awaited.contains_key(subject) => {
@@ -265,11 +263,16 @@ impl Tap {
             }
             ["MSG" | "HMSG", _, _, reply, ..] if reply.starts_with("$JS.ACK.SCORING_GUESSES.") => {
                 state.redeliveries += u64::from(reply.split('.').nth(4) != Some("1"));
+                written.note_delivery(reply, body);
+                None
+            }
+            ["MSG", ..] if body.contains(r#""subject":"scoring.guesses"#) => {
+                written.note_get(body);
                 None
             }
             ["PUB", subject, ..] if subject.starts_with("$JS.ACK.") => {
                 let sequence = subject.split('.').nth(5).unwrap().parse().unwrap();
-                let is_written = written.lock().unwrap().contains(&sequence);
+                let is_written = written.has_outcome_for(sequence);
                 state.early_acks += u64::from(!is_written && !body.starts_with("-NAK"));
                 Some(Step::Confirmed)
             }
@@ -291,11 +294,4 @@ impl Tap {
             }
         }
     }
-}
-
-/// Notes the guess that an outcome answers, and says whether it had been written for before.
-fn note_write(written: &Written, outcome: &str) -> bool {
-    let sequence = |line: &str| line.strip_prefix("Scoring-Sequence: ")?.parse().ok();
-    let sequence = outcome.lines().find_map(sequence);
-    sequence.is_some_and(|sequence| !written.lock().unwrap().insert(sequence))
 }

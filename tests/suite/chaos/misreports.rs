@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use super::link::{Link, Mode, Written};
+use super::link::{Link, Mode};
+use super::written::Written;
 use crate::support::{Bus, Worker, command, guess, on_every_server, run, until};
 
 on_every_server!(a_read_error_decides_nothing);

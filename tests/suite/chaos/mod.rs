@@ -25,6 +25,7 @@ mod restores;
 mod rig;
 mod rulings;
 mod service;
+mod written;
 
 use std::collections::BTreeMap;
 

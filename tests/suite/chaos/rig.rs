@@ -11,7 +11,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::host::{DOCKER, Host, Program};
-use super::link::{Link, Mode, Written};
+use super::link::{Link, Mode};
+use super::written::Written;
 use crate::support::disk::Moment;
 use crate::support::{Bus, WORKER, eventually, free_port, until};
 

@@ -8,8 +8,8 @@ use super::source::{Crate, Mention, Place, Segments};
 /// The worker's top-level modules, from the top row down. `lib.rs` stands above them all.
 const ROWS: &[&[&str]] = &[
     &["cli"],
-    &["worker", "audit", "backup", "bench", "local"],
-    &["service"],
+    &["worker", "audit", "backup", "bench"],
+    &["service", "local"],
     &["proof"],
     &["pipeline", "archiver", "status"],
     &["setup"],

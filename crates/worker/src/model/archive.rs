@@ -94,10 +94,6 @@ impl Archive {
             .map(|(index, volume)| (index as u16, volume))
     }
 
-    pub fn messages(&self, holds: Holds) -> u64 {
-        self.volumes_of(holds).map(|(_, it)| it.messages).sum()
-    }
-
     /// When its newest message was stored.
     pub fn newest(&self) -> Option<i64> {
         self.volumes.iter().map(|volume| *volume.stamps.end()).max()
