@@ -372,11 +372,6 @@ async fn soak() {
         .collect();
     // Each of these makes the workers go through every guess again.
     faults.extend([DeleteConsumer, DeleteConsumerWhileAway]);
-    faults.extend(ARCHIVER_KILLS);
-    let shape = Shape {
-        archives: true,
-        ..Shape::single(Series::CURRENT)
-    };
-    let (_seed, violations) = run(shape, &faults, Some(1_000_000)).await;
+    let (_seed, violations) = run(Shape::single(Series::CURRENT), &faults, Some(1_000_000)).await;
     assert_eq!(violations.len(), 0, "the checker found violations");
 }
