@@ -38,9 +38,9 @@ simulate seeds="":
 simulate-long seeds="0..32000":
     SIMULATION_SEEDS={{ seeds }} cargo test --release -p scoring-worker --lib simulation::every_seed -- --nocapture
 
-# Put a million guesses through faults on a real server
+# Put over a million guesses through faults on one server, on three, and through power losses
 soak:
-    cargo test --release --test suite -- --ignored --nocapture soak
+    cargo test --release --test suite -- --ignored --nocapture --test-threads 1 soak
 
 # Look for changes to the pure code that no test notices; needs cargo-mutants
 mutants: mutants-scoring mutants-model

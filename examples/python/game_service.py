@@ -16,15 +16,17 @@ import json
 import os
 import sys
 import uuid
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 import nats
 import nats.errors
 from nats.aio.client import Client
 from nats.js import JetStreamContext
-from nats.js.errors import NoStreamResponseError, NotFoundError
+from nats.js.errors import NoStreamResponseError, NotFoundError, ServiceUnavailableError
 
-TIMEOUT_SECONDS = 30
+TIMEOUT_SECONDS = 60
+ATTEMPT_SECONDS = 2
 POLL_SECONDS = 0.1
 KEYBOARD = "🍎🍌🍇🍓🍒🍑🥝🍍"
 GUESSES = [
@@ -35,6 +37,10 @@ GUESSES = [
 ]
 
 Json = dict[str, Any]
+T = TypeVar("T")
+
+# A message was lost, or the server or the workers are starting again.
+NO_ANSWER = (TimeoutError, nats.errors.NoRespondersError, NoStreamResponseError, ServiceUnavailableError)
 
 
 class GameError(Exception):
@@ -47,32 +53,39 @@ def raise_if_denied(connection: Client) -> None:
         raise error
 
 
-async def ask(connection: Client, endpoint: str, body: Json) -> Json:
-    """Repeat an API request, which is always safe, until it has a final answer."""
+async def persist(connection: Client, attempt: Callable[[], Awaitable[T]]) -> T:
+    """Repeat something that is safe to repeat, until it is answered."""
     while True:
         try:
-            reply = await connection.request(f"scoring.api.{endpoint}", json.dumps(body).encode(), timeout=2)
-        except (nats.errors.TimeoutError, nats.errors.NoRespondersError):
+            return await attempt()
+        except NO_ANSWER:
             raise_if_denied(connection)
-        else:
-            answer: Json = json.loads(reply.data)
-            if not (error := answer.get("error")):
-                return answer
-            # `not_found` is a guess that has no outcome yet.
-            if error["code"] not in ("not_found", "unavailable"):
-                raise GameError(f"{endpoint}: {error['code']}: {error['message']}")
+            await asyncio.sleep(POLL_SECONDS)
+
+
+async def ask(connection: Client, endpoint: str, body: Json) -> Json:
+    """Repeat an API request, which is always safe, until it has a final answer."""
+    subject, payload = f"scoring.api.{endpoint}", json.dumps(body).encode()
+    while True:
+        reply = await persist(connection, lambda: connection.request(subject, payload, timeout=ATTEMPT_SECONDS))
+        answer: Json = json.loads(reply.data)
+        if not (error := answer.get("error")):
+            return answer
+        # `not_found` is a guess that has no outcome yet.
+        if error["code"] not in ("not_found", "unavailable"):
+            raise GameError(f"{endpoint}: {error['code']}: {error['message']}")
         await asyncio.sleep(POLL_SECONDS)
 
 
-async def publish(connection: Client, js: JetStreamContext, guess: Json) -> int:
+async def publish(connection: Client, guess: Json) -> int:
     """Send the guess until the broker confirms or refuses it, and return its sequence in the guess stream."""
-    while True:
-        try:
-            # No Nats-Msg-Id: the workers store one result per id, however many copies arrive.
-            return (await js.publish("scoring.guesses", json.dumps(guess).encode(), timeout=2)).seq
-        except (nats.errors.TimeoutError, NoStreamResponseError):
-            raise_if_denied(connection)
-            await asyncio.sleep(POLL_SECONDS)
+    # No Nats-Msg-Id: the workers store one result per id, however many copies arrive.
+    js, payload = jetstream(connection), json.dumps(guess).encode()
+    return (await persist(connection, lambda: js.publish("scoring.guesses", payload))).seq
+
+
+def jetstream(connection: Client) -> JetStreamContext:
+    return connection.jetstream(domain=os.environ.get("NATS_JS_DOMAIN") or None, timeout=ATTEMPT_SECONDS)
 
 
 def verify(reveal: Json, commitment: str) -> None:
@@ -98,16 +111,17 @@ def pay(settlement: Json) -> None:
         print(f"pay {payout['amount']} to {payout['player']} for rank {payout['rank']}")
 
 
-async def settle(js: JetStreamContext, game: str, commitment: str) -> None:
+async def settle(connection: Client, game: str, commitment: str) -> None:
     """Wait for the game's settlement, and pay it.
 
     This looks its one game up, and so takes nothing from a real payer. A long-lived service reads every settlement
     with `js.pull_subscribe_bind("payments", "SCORING_SETTLEMENTS")`, and acknowledges each only after paying. A crash
     before the acknowledgement brings the settlement back, so its ledger must pay once per game id.
     """
+    js, subject = jetstream(connection), f"scoring.settled.{game}"
     while True:
         try:
-            message = await js.get_last_msg("SCORING_SETTLEMENTS", f"scoring.settled.{game}")
+            message = await persist(connection, lambda: js.get_last_msg("SCORING_SETTLEMENTS", subject))
             break
         except NotFoundError:
             await asyncio.sleep(POLL_SECONDS)
@@ -117,21 +131,20 @@ async def settle(js: JetStreamContext, game: str, commitment: str) -> None:
 
 
 async def play(connection: Client) -> None:
-    js = connection.jetstream(domain=os.environ.get("NATS_JS_DOMAIN") or None)
     game = uuid.uuid4().hex
     # With no secret given, the workers draw one from the keyboard, and not even this service knows it.
     view = await ask(connection, "game.create", {"id": game, "type": "blind", "keyboard": KEYBOARD, "pool": 1000})
     print(f"game {game} is {view['state']}, with commitment {view['commitment']}")
 
     for guess in GUESSES:
-        sequence = await publish(connection, js, {"game": game, **guess})
+        sequence = await publish(connection, {"game": game, **guess})
         outcome = await ask(connection, "result", {"game": game, "id": guess["id"], "sequence": sequence})
         print(f"{guess['player']} guessed {guess['guess']}: {json.dumps(outcome)}")
 
     closed = await ask(connection, "game.close", {"game": game})
     if held := closed.get("held"):
         raise GameError(f"the game is held ({held['code']}) until an operator decides: {held['message']}")
-    await settle(js, game, view["commitment"])
+    await settle(connection, game, view["commitment"])
 
     board = await ask(connection, "board", {"game": game})
     for row in board["rows"]:
@@ -144,6 +157,7 @@ async def connect() -> Client:
         (os.environ.get("NATS_URL") or "nats://127.0.0.1:4222").split(","),
         user=os.environ.get("NATS_USER") or None,
         password=os.environ.get("NATS_PASSWORD") or None,
+        reconnect_time_wait=0.5,
         error_cb=report,
     )
 

@@ -1,15 +1,14 @@
 """Two Golden Rooms: one fills, runs its clock and pays; the other stays short of players and refunds.
 
-It needs workers and the consumer `payments`, which `worker init --consumers` makes. It connects, and repeats
-requests, as game_service.py does. It takes every settlement from `payments`, so do not run it beside a real payer.
+Start `worker dev`, then `python golden_room.py`. It connects, and repeats requests, as game_service.py does. It takes
+every settlement from `payments`, so do not run it beside a real payer.
 """
 
 import asyncio
 import json
-import os
 import uuid
 
-from game_service import TIMEOUT_SECONDS, Json, ask, connect
+from game_service import TIMEOUT_SECONDS, Json, ask, connect, jetstream, persist
 from nats.aio.client import Client
 
 FEE = 10
@@ -55,17 +54,16 @@ async def pay(bus: Client, settlement: Json) -> None:
 
 async def main() -> None:
     async with asyncio.timeout(TIMEOUT_SECONDS), await connect() as bus:
-        js = bus.jetstream(domain=os.environ.get("NATS_JS_DOMAIN") or None)
-        payments = await js.pull_subscribe_bind("payments", "SCORING_SETTLEMENTS")
+        payments = await jetstream(bus).pull_subscribe_bind("payments", "SCORING_SETTLEMENTS")
         rooms = {await host(bus, ADA + OTHERS), await host(bus, ADA)}
         paid: set[str] = set()  # A real service records this in the transaction that moves the money.
         while not rooms <= paid:
-            [message] = await payments.fetch(timeout=TIMEOUT_SECONDS)
+            [message] = await persist(bus, lambda: payments.fetch(timeout=1))
             settlement = json.loads(message.data)
             if settlement["game"] not in paid:  # A settlement may be delivered twice.
                 await pay(bus, settlement)
                 paid.add(settlement["game"])
-            await message.ack_sync()
+            await persist(bus, message.ack_sync)
 
 
 if __name__ == "__main__":

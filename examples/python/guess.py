@@ -21,10 +21,14 @@ import nats
 import nats.errors
 from nats.aio.client import Client
 from nats.js import JetStreamContext
-from nats.js.errors import NoStreamResponseError, NotFoundError
+from nats.js.errors import NoStreamResponseError, NotFoundError, ServiceUnavailableError
 
-TIMEOUT_SECONDS = 10
+TIMEOUT_SECONDS = 30
+ATTEMPT_SECONDS = 2
 POLL_SECONDS = 0.1
+
+# A message was lost, or the server is starting again.
+NO_ANSWER = (nats.errors.TimeoutError, NoStreamResponseError, ServiceUnavailableError)
 
 
 def raise_if_denied(connection: Client) -> None:
@@ -38,9 +42,9 @@ async def publish(connection: Client, js: JetStreamContext, guess: dict[str, Any
     while True:
         try:
             # No Nats-Msg-Id: the workers store one result per id, however many copies arrive.
-            await js.publish("scoring.guesses", json.dumps(guess).encode(), timeout=2)
+            await js.publish("scoring.guesses", json.dumps(guess).encode())
             return
-        except (nats.errors.TimeoutError, NoStreamResponseError):
+        except NO_ANSWER:
             raise_if_denied(connection)
             await asyncio.sleep(POLL_SECONDS)
 
@@ -54,17 +58,20 @@ async def last_message(js: JetStreamContext, stream: str, subject: str) -> dict[
     return dict(json.loads(message.data)) if message.data else None
 
 
-async def outcome(js: JetStreamContext, guess_id: str) -> dict[str, Any]:
+async def outcome(connection: Client, js: JetStreamContext, guess_id: str) -> dict[str, Any]:
     """Poll for the result or the rejection of a guess. `_` in a subject stands for no game.
 
     The id is fresh, so any outcome under it is ours. A service that reuses ids must also compare a result's player and
     guess, and a rejection's `sequence` with the one in its publish confirmation.
     """
     while True:
-        if result := await last_message(js, "SCORING_RESULTS", f"scoring.results._.{guess_id}"):
-            return result
-        if rejection := await last_message(js, "SCORING_REJECTED", f"scoring.rejected._.{guess_id}.*"):
-            return rejection
+        try:
+            if result := await last_message(js, "SCORING_RESULTS", f"scoring.results._.{guess_id}"):
+                return result
+            if rejection := await last_message(js, "SCORING_REJECTED", f"scoring.rejected._.{guess_id}.*"):
+                return rejection
+        except NO_ANSWER:
+            raise_if_denied(connection)
         await asyncio.sleep(POLL_SECONDS)
 
 
@@ -74,6 +81,7 @@ async def connect() -> Client:
         (os.environ.get("NATS_URL") or "nats://127.0.0.1:4222").split(","),
         user=os.environ.get("NATS_USER") or None,
         password=os.environ.get("NATS_PASSWORD") or None,
+        reconnect_time_wait=0.5,
         error_cb=report,
     )
 
@@ -87,9 +95,9 @@ async def main() -> int:
     }
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS), await connect() as connection:
-            js = connection.jetstream(domain=os.environ.get("NATS_JS_DOMAIN") or None)
+            js = connection.jetstream(domain=os.environ.get("NATS_JS_DOMAIN") or None, timeout=ATTEMPT_SECONDS)
             await publish(connection, js, guess)
-            answer = await outcome(js, guess_id)
+            answer = await outcome(connection, js, guess_id)
     except TimeoutError:
         print(f"no outcome for {guess_id} in {TIMEOUT_SECONDS} s: are the server and a worker up?", file=sys.stderr)
         return 3

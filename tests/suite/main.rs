@@ -6,6 +6,7 @@ mod backup;
 mod batches;
 mod chaos;
 mod command_line;
+mod dev;
 mod evidence;
 mod exactly_once;
 mod games;

@@ -43,15 +43,25 @@ async fn the_games_own_vectors_match_through_the_bus() {
     assert_eq!(bus.count("RESULTS").await, 600);
 }
 
+/// The words that run an example.
+pub fn python_example(name: &str) -> Vec<String> {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/python");
+    vec![setting("SCORING_PYTHON"), format!("{folder}/{name}")]
+}
+
+pub fn rust_example(name: &str) -> Vec<String> {
+    let examples = std::path::Path::new(crate::support::WORKER).with_file_name("examples");
+    vec![examples.join(name).display().to_string()]
+}
+
+fn against(url: &str, words: &[String]) -> Command {
+    let mut command = isolated(&words[0]);
+    command.args(&words[1..]).env("NATS_URL", url);
+    command
+}
+
 fn python(example: &str, url: &str) -> Command {
-    let mut command = isolated(setting("SCORING_PYTHON"));
-    command
-        .arg(format!(
-            "{}/../../examples/python/{example}",
-            env!("CARGO_MANIFEST_DIR")
-        ))
-        .env("NATS_URL", url);
-    command
+    against(url, &python_example(example))
 }
 
 #[tokio::test]
@@ -105,10 +115,7 @@ async fn the_python_programs_need_no_more_than_the_game_role() {
 }
 
 fn rust(example: &str, url: &str) -> Command {
-    let examples = std::path::Path::new(crate::support::WORKER).with_file_name("examples");
-    let mut command = isolated(examples.join(example));
-    command.env("NATS_URL", url);
-    command
+    against(url, &rust_example(example))
 }
 
 #[tokio::test]

@@ -2,18 +2,14 @@
 //!
 //! Start `worker dev`, then `cargo run --example game_service`.
 
-use async_nats::jetstream::consumer::pull;
-use futures_util::StreamExt;
-use scoring_client::{
-    Client, GameId, GameType, Namespace, NewGame, NewGuess, Page, Settlement, Stream,
-};
+mod shared;
+
+use async_nats::Error;
+use scoring_client::{GameType, NewGame, NewGuess, Page, Settlement};
 
 #[tokio::main]
-async fn main() -> Result<(), async_nats::Error> {
-    let url = std::env::var("NATS_URL").unwrap_or("127.0.0.1:4222".into());
-    let nats = async_nats::connect(url).await?;
-    let names = Namespace::default();
-    let client = Client::new(nats.clone(), names.clone());
+async fn main() -> Result<(), Error> {
+    let (client, _) = shared::connect().await?;
 
     let now = time::OffsetDateTime::now_utc().unix_timestamp_nanos();
     let mut game = NewGame::new(format!("example-{now}").parse()?);
@@ -34,17 +30,21 @@ async fn main() -> Result<(), async_nats::Error> {
         println!("{:?}", client.submit(&guess).await?);
     }
     if let Some(held) = client.close_game(&game.id).await?.held {
-        println!(
-            "held ({}), so waiting for an operator: {}",
-            held.code, held.message
-        );
+        let (code, message) = (held.code, held.message);
+        return Err(format!("held ({code}) until an operator decides: {message}").into());
     }
 
-    if let Some(settlement) = pay_until_settled(nats, &names, &game.id).await? {
-        let reveal = settlement.reveal;
-        let is_fair = reveal.is_some_and(|reveal| reveal.verifies(&commitment));
-        println!("the secret matches the commitment: {is_fair}");
-    }
+    // This looks its one game up, and so takes nothing from a real payer. golden_room.rs reads
+    // every settlement from `payments`, as a long-lived service does.
+    let look_up = async || -> Result<Settlement, Error> {
+        let settlement = client.settlement(&game.id).await?;
+        Ok(settlement.ok_or("the game has not settled")?)
+    };
+    let settlement = shared::persist(look_up).await?;
+    pay(&settlement);
+    let reveal = settlement.reveal;
+    let is_fair = reveal.is_some_and(|reveal| reveal.verifies(&commitment));
+    println!("the secret matches the commitment: {is_fair}");
 
     for row in client.board(&game.id, Page::first(10)).await?.rows {
         let player = row.player.as_str();
@@ -54,35 +54,6 @@ async fn main() -> Result<(), async_nats::Error> {
         );
     }
     Ok(())
-}
-
-/// Pays for every game that settles, up to and including `game`.
-///
-/// A durable consumer misses no settlement, but may deliver one twice. So pay once per game id, in
-/// the same transaction that records the id, and acknowledge afterwards.
-async fn pay_until_settled(
-    nats: async_nats::Client,
-    names: &Namespace,
-    game: &GameId,
-) -> Result<Option<Settlement>, async_nats::Error> {
-    let config = pull::Config {
-        durable_name: Some("payments".into()),
-        ..Default::default()
-    };
-    let consumer = async_nats::jetstream::new(nats)
-        .create_consumer_on_stream(config, names.stream(Stream::Settlements))
-        .await?;
-    let mut settlements = consumer.messages().await?;
-    while let Some(message) = settlements.next().await {
-        let message = message?;
-        let settlement: Settlement = serde_json::from_slice(&message.payload)?;
-        pay(&settlement);
-        message.double_ack().await?;
-        if settlement.game == *game {
-            return Ok(Some(settlement));
-        }
-    }
-    Ok(None)
 }
 
 /// A game that is held has no settlement yet, so it never gets here.

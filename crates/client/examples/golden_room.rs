@@ -1,21 +1,23 @@
 //! Two Golden Rooms: one fills, runs its clock and pays; the other stays short of players and
 //! refunds.
 //!
-//! Start `worker dev`, run `worker init --consumers`, and then `cargo run --example golden_room`.
-//! It takes every settlement from `payments`, so do not run it beside a real payer. For the `game`
-//! role, set `NATS_USER`, `NATS_PASSWORD` and `NATS_JS_DOMAIN`.
+//! Start `worker dev`, then `cargo run --example golden_room`. It takes every settlement from
+//! `payments`, so do not run it beside a real payer.
+
+mod shared;
 
 use std::collections::HashSet;
-use std::env::var;
+use std::time::Duration;
 
+use async_nats::Error;
+use async_nats::jetstream::Message;
 use async_nats::jetstream::consumer::PullConsumer;
-use async_nats::{ConnectOptions, Error};
 use futures_util::StreamExt;
-use scoring_client::jetstream::JetStream;
 use scoring_client::{
-    Client, GameId, GameType, Metadata, Namespace, NewGame, NewGuess, Page, Payout, Row,
-    Settlement, Stream,
+    Client, GameId, GameType, Metadata, NewGame, NewGuess, Page, Payout, Row, Settlement,
 };
+
+use self::shared::persist;
 
 const FEE: u64 = 10;
 const GUESSES: [(&str, &str); 5] = [
@@ -28,27 +30,12 @@ const GUESSES: [(&str, &str); 5] = [
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    let options = match (var("NATS_USER"), var("NATS_PASSWORD")) {
-        (Ok(user), Ok(password)) => ConnectOptions::with_user_and_password(user, password),
-        _ => ConnectOptions::new(),
+    let (client, streams) = shared::connect().await?;
+    let find_payments = async || {
+        let found = streams.get_consumer_from_stream("payments", "SCORING_SETTLEMENTS");
+        found.await
     };
-    let nats = options
-        .connect(var("NATS_URL").unwrap_or("127.0.0.1:4222".into()))
-        .await?;
-    let (names, domain) = (Namespace::default(), var("NATS_JS_DOMAIN").ok());
-    let client = Client::from(JetStream::new(
-        nats.clone(),
-        names.clone(),
-        domain.as_deref(),
-    ));
-    let streams = match domain {
-        Some(domain) => async_nats::jetstream::with_domain(nats, domain),
-        None => async_nats::jetstream::new(nats),
-    };
-    let settlements = names.stream(Stream::Settlements);
-    let payments: PullConsumer = streams
-        .get_consumer_from_stream("payments", settlements)
-        .await?;
+    let payments: PullConsumer = persist(find_payments).await?;
 
     let rooms = HashSet::from([
         host(&client, &GUESSES).await?,
@@ -57,17 +44,23 @@ async fn main() -> Result<(), Error> {
 
     // A real service records this in the transaction that moves the money.
     let mut paid = HashSet::new();
-    let mut messages = payments.messages().await?;
     while !rooms.is_subset(&paid) {
-        let message = messages.next().await.ok_or("payments has ended")??;
+        let message = persist(async || next_settlement(&payments).await).await?;
         let settlement: Settlement = serde_json::from_slice(&message.payload)?;
         // A settlement may be delivered twice.
         if paid.insert(settlement.game.clone()) {
             pay(&client, &settlement).await?;
         }
-        message.double_ack().await?;
+        persist(async || message.double_ack().await).await?;
     }
     Ok(())
+}
+
+/// A short pull, as one that a broken connection has taken is not missed until it expires.
+async fn next_settlement(payments: &PullConsumer) -> Result<Message, Error> {
+    let pull = payments.batch().max_messages(1);
+    let mut messages = pull.expires(Duration::from_secs(1)).messages().await?;
+    messages.next().await.ok_or("no game has settled")?
 }
 
 async fn host(client: &Client, guesses: &[(&str, &str)]) -> Result<GameId, Error> {

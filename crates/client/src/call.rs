@@ -12,32 +12,61 @@ use crate::{ApiError, Error, ErrorReply};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-/// How long one worker gets before another is asked. Rebuilding a very large board takes several
-/// seconds.
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a call waits, and for what.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Patience {
+    /// For the whole call.
+    pub total: Duration,
+    /// For one worker's answer, before another is asked.
+    pub attempt: Duration,
+    /// While no worker listens at all.
+    pub no_worker: Duration,
+}
 
-/// How long to go on when no worker listens at all. One that is restarting is back within this.
-const NO_WORKER_TIMEOUT: Duration = Duration::from_secs(3);
+impl Default for Patience {
+    fn default() -> Self {
+        Self {
+            total: Duration::from_secs(30),
+            // Rebuilding a very large board takes several seconds.
+            attempt: Duration::from_secs(10),
+            // One that is restarting is back within this.
+            no_worker: Duration::from_secs(3),
+        }
+    }
+}
 
-/// Every request is safe to repeat, so trouble that may pass is retried until `timeout`.
+/// Every request is safe to repeat, so trouble that may pass is retried while patience lasts.
 pub(crate) async fn with_retries<T: DeserializeOwned>(
     js: &JetStream,
     endpoint: &str,
     body: Bytes,
-    timeout: Duration,
+    patience: Patience,
 ) -> Result<T, Error> {
     let started = Instant::now();
+    let time_left = || patience.total.saturating_sub(started.elapsed());
+    let mut no_worker_since = None;
     loop {
-        let time_left = timeout.saturating_sub(started.elapsed());
-        let answer = once(js, endpoint, body.clone(), ATTEMPT_TIMEOUT.min(time_left)).await;
-        let patience = match &answer {
-            Err(Error::NoWorker) => NO_WORKER_TIMEOUT.min(timeout),
-            Err(Error::Broker(fault @ Fault::Request { .. })) if !fault.is_final() => timeout,
-            Err(Error::Api(error)) if error.code == ApiError::UNAVAILABLE => timeout,
+        let answer = once(
+            js,
+            endpoint,
+            body.clone(),
+            patience.attempt.min(time_left()),
+        )
+        .await;
+        if !matches!(answer, Err(Error::NoWorker)) {
+            no_worker_since = None;
+        }
+        let may_go_on_for = match &answer {
+            Err(Error::NoWorker) => {
+                let since = no_worker_since.get_or_insert_with(Instant::now);
+                time_left().min(patience.no_worker.saturating_sub(since.elapsed()))
+            }
+            Err(Error::Broker(fault @ Fault::Request { .. })) if !fault.is_final() => time_left(),
+            Err(Error::Api(error)) if error.code == ApiError::UNAVAILABLE => time_left(),
             _ => return answer,
         };
         // Another attempt needs time for the pause, and as much again for its answer.
-        if started.elapsed() + 2 * RETRY_PAUSE > patience {
+        if may_go_on_for < 2 * RETRY_PAUSE {
             return answer;
         }
         sleep(RETRY_PAUSE).await;

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use crate::call::Patience;
 use crate::jetstream::{Fault, JetStream, Stored};
 use crate::sent::Sent;
 use crate::{
@@ -16,14 +17,13 @@ use crate::{
     Rejection, ResultRequest, Stream, call, to_json,
 };
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const PUBLISH_RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// A game service's handle on the workers. Cheap to clone.
 #[derive(Debug, Clone)]
 pub struct Client {
     pub(crate) js: JetStream,
-    timeout: Duration,
+    patience: Patience,
     denials: Denials,
 }
 
@@ -38,7 +38,7 @@ impl From<JetStream> for Client {
     fn from(js: JetStream) -> Self {
         Self {
             js,
-            timeout: DEFAULT_TIMEOUT,
+            patience: Patience::default(),
             denials: Denials::default(),
         }
     }
@@ -52,8 +52,23 @@ impl Client {
     }
 
     /// Sets how long to wait for an answer.
-    pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.patience.total = timeout;
+        self
+    }
+
+    /// Sets how long one worker gets to answer before the request is sent again, which is what a lost
+    /// reply costs. The default of 10 seconds leaves time to rebuild a very large board.
+    pub fn with_attempt_timeout(mut self, timeout: Duration) -> Self {
+        self.patience.attempt = timeout;
+        self
+    }
+
+    /// Sets how long a request goes on while no worker is running, before it fails with
+    /// [`Error::NoWorker`]. The default is 3 seconds.
+    pub fn with_no_worker_timeout(mut self, timeout: Duration) -> Self {
+        self.patience.no_worker = timeout;
+        self
     }
 
     /// Has a missing permission fail as [`Fault::DENIED`], and not as a time-out.
@@ -77,7 +92,7 @@ impl Client {
     }
 
     pub(crate) fn deadline(&self) -> Instant {
-        Instant::now() + self.timeout
+        Instant::now() + self.patience.total
     }
 
     /// This comes before publishing, or a quick outcome would be missed.
@@ -200,7 +215,7 @@ impl Client {
         endpoint: &str,
         body: Bytes,
     ) -> Result<T, Error> {
-        let call = call::with_retries(&self.js, endpoint, body, self.timeout);
+        let call = call::with_retries(&self.js, endpoint, body, self.patience);
         self.unless_denied(&self.js.names().api(endpoint), call)
             .await
     }

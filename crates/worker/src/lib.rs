@@ -12,6 +12,7 @@ mod backup;
 mod bench;
 mod broker;
 mod cli;
+mod dev;
 mod games;
 pub mod local;
 mod model;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -37,6 +38,7 @@ pub enum Fault {
     CutOffLeader,
     RollingRestart,
     LoseQuorum,
+    KillEveryNode,
 }
 
 const LEADERS: [&str; 3] = [
@@ -62,10 +64,10 @@ impl Fault {
             Self::DropAcks => drop_frames(rig, victim, Mode::DropAcks).await,
             Self::HangLink => {
                 let link = &rig.workers[victim].link;
-                let before = link.state().connections;
+                let before = link.connections();
                 link.set(Mode::Hang);
                 until("the worker gives the link up", async || {
-                    link.state().connections > before
+                    link.connections() > before
                 })
                 .await;
                 link.set(Mode::Pass);
@@ -96,8 +98,8 @@ impl Fault {
                 let connections = || {
                     rig.workers
                         .iter()
-                        .map(|worker| worker.link.state().connections)
-                        .sum::<u64>()
+                        .map(|worker| worker.link.connections())
+                        .sum::<usize>()
                 };
                 let before = connections();
                 load.publish_unparsable(rig.nodes[0].port, 20).await;
@@ -126,6 +128,11 @@ impl Fault {
                 }
             }
             Self::LoseQuorum => lose_quorum(rig, random.usize(..3)).await,
+            Self::KillEveryNode => {
+                join_all(rig.nodes.iter_mut().map(|node| node.host.kill())).await;
+                join_all(rig.nodes.iter_mut().map(|node| node.host.restart())).await;
+                rig.whole().await;
+            }
         }
         // Recovery is part of the test, and keeps this fault's traces from passing for the next
         // one's evidence.

@@ -172,7 +172,7 @@ impl Drop for Host {
 
 /// Imports a binary and the libraries that it links to, and returns the image's tag. No registry is
 /// involved.
-fn image(binary: &Path) -> String {
+pub fn image(binary: &Path) -> String {
     static IMPORTED: LazyLock<Mutex<HashMap<PathBuf, String>>> = LazyLock::new(Mutex::default);
     const IMPORT: &str = r#"
         cp "$1" program

@@ -1,15 +1,12 @@
-//! A TCP proxy that understands the NATS protocol well enough to misbehave at an exact moment, and
-//! to count what really crossed the wire.
+//! The suite's rule for the product's proxy. It misbehaves at an exact step, and counts what really
+//! crossed the wire.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::HashSet;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{JoinHandle, JoinSet};
-use tokio_util::sync::CancellationToken;
+use scoring_client::Namespace;
+use scoring_worker::local::proxy::{Delivery, Fate, Frame, Kind, Proxy, Rule};
 
 use super::lies;
 use super::written::Written;
@@ -53,7 +50,6 @@ pub enum Mode {
 #[derive(Default)]
 pub struct State {
     pub mode: Mode,
-    pub connections: u64,
     pub acks: u64,
     pub dropped: u64,
     pub falsified: u64,
@@ -64,53 +60,44 @@ pub struct State {
     pub refusals: u64,
     /// Acks of guesses for which no worker had so much as sent an outcome.
     pub early_acks: u64,
-    cut: CancellationToken,
+    written: Written,
+    /// The reply subjects of the writes in flight that repeat an earlier write, and the ids of the
+    /// open batches that have such a write.
+    repeats: HashSet<String>,
 }
 
 pub struct Link {
     pub port: u16,
     state: Arc<Mutex<State>>,
-    task: JoinHandle<()>,
+    proxy: Proxy,
 }
 
 impl Link {
     /// Forwards to one of `servers`. Without `written` it does not look into the traffic, which
     /// suits a route.
     pub async fn open(servers: Vec<u16>, written: Option<Written>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, state) = (
-            listener.local_addr().unwrap().port(),
-            Arc::<Mutex<State>>::default(),
-        );
-        let shared = state.clone();
-        let task = tokio::spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Ok((client, _)) = listener.accept().await {
-                let (turn, cut) = {
-                    let mut state = shared.lock().unwrap();
-                    state.connections += 1;
-                    (
-                        state.connections as usize + usize::from(port),
-                        state.cut.clone(),
-                    )
-                };
-                let tap = Tap {
-                    state: shared.clone(),
-                    written: written.clone(),
-                    awaited: Mutex::default(),
-                    batch_has_repeat: AtomicBool::new(false),
-                };
-                connections.spawn(
-                    cut.run_until_cancelled_owned(tap.carry(client, servers[turn % servers.len()])),
-                );
-                while connections.try_join_next().is_some() {}
-            }
-        });
-        Self { port, state, task }
+        let on_loopback = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+        let servers = servers.into_iter().map(on_loopback).collect();
+        let names = written.is_some().then(Namespace::default);
+        let state = Arc::new(Mutex::new(State {
+            written: written.unwrap_or_default(),
+            ..State::default()
+        }));
+        let proxy = Proxy::open(on_loopback(0), servers, names, state.clone());
+        let proxy = proxy.await.unwrap();
+        Self {
+            port: proxy.address().port(),
+            state,
+            proxy,
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
+    }
+
+    pub fn connections(&self) -> usize {
+        self.proxy.connections()
     }
 
     pub fn set(&self, mode: Mode) {
@@ -119,179 +106,103 @@ impl Link {
 
     /// Closes the connections that are open, and passes everything on new ones.
     pub fn reset(&self) {
+        // Held meanwhile, so that no new connection is judged by the old mode.
         let mut state = self.state();
-        std::mem::take(&mut state.cut).cancel();
+        self.proxy.cut();
         state.mode = Mode::Pass;
     }
 }
 
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-/// One connection.
-struct Tap {
-    state: Arc<Mutex<State>>,
-    written: Option<Written>,
-    /// The reply subjects of the writes in flight, and whether each repeats an earlier write.
-    awaited: Mutex<HashMap<String, bool>>,
-    /// Whether one of the writes that await their batch's commit does.
-    batch_has_repeat: AtomicBool,
-}
-
-#[derive(PartialEq)]
-enum Fate {
-    Forward,
-    Drop,
-    Hang,
-}
-
-impl Tap {
-    async fn carry(self, client: TcpStream, server: u16) -> std::io::Result<()> {
-        let server = TcpStream::connect(("127.0.0.1", server)).await?;
-        client.set_nodelay(true).and(server.set_nodelay(true))?;
-        let ((from_client, to_client), (from_server, to_server)) =
-            (client.into_split(), server.into_split());
-        tokio::select! {
-            ended = self.pump(from_client, to_server) => ended,
-            ended = self.pump(from_server, to_client) => ended,
+impl Rule for State {
+    fn judge(&mut self, kind: Kind, frame: &mut Frame) -> Fate {
+        if self.mode == Mode::Hang {
+            return Fate::Hang;
         }
-    }
-
-    async fn pump(&self, from: OwnedReadHalf, to: OwnedWriteHalf) -> std::io::Result<()> {
-        let (mut from, mut to) = (
-            BufReader::with_capacity(1 << 16, from),
-            BufWriter::with_capacity(1 << 16, to),
-        );
-        let mut frame = Vec::new();
-        loop {
-            frame.clear();
-            if self.written.is_none() {
-                from.read_buf(&mut frame).await?;
-            } else if from.read_until(b'\n', &mut frame).await? > 0 {
-                let line = String::from_utf8_lossy(&frame);
-                if ["PUB ", "HPUB ", "MSG ", "HMSG "]
-                    .iter()
-                    .any(|verb| line.starts_with(verb))
-                {
-                    let size: u64 = line
-                        .trim_end()
-                        .rsplit(' ')
-                        .next()
-                        .and_then(|size| size.parse().ok())
-                        .unwrap_or(0);
-                    (&mut from).take(size + 2).read_to_end(&mut frame).await?;
-                }
+        let step = if frame.is_published {
+            self.note_sent(kind, frame)
+        } else {
+            self.note_received(kind, frame)
+        };
+        self.falsify(&mut frame.bytes);
+        match (self.mode, step) {
+            (Mode::HangAt(trap), Some(step)) if trap == step => {
+                self.mode = Mode::Hang;
+                Fate::Hang
             }
-            let fate = if frame.is_empty() {
-                Fate::Drop
-            } else {
-                self.judge(&String::from_utf8_lossy(&frame))
-            };
-            self.falsify(&mut frame);
-            if fate == Fate::Forward {
-                to.write_all(&frame).await?;
+            (Mode::DropConfirmations, Some(Step::Published))
+            | (Mode::DropAcks, Some(Step::Confirmed)) => {
+                self.dropped += 1;
+                Fate::Lose
             }
-            if from.buffer().is_empty() || fate == Fate::Hang {
-                to.flush().await?;
-            }
-            if fate == Fate::Hang {
-                std::future::pending::<()>().await;
-            } else if frame.is_empty() {
-                return Ok(());
+            _ => {
+                self.acks += u64::from(step == Some(Step::Confirmed));
+                Fate::Pass
             }
         }
     }
+}
 
-    fn falsify(&self, frame: &mut [u8]) {
-        let mut state = self.state.lock().unwrap();
-        state.falsified += u64::from(match state.mode {
+impl State {
+    fn note_sent(&mut self, kind: Kind, frame: &Frame) -> Option<Step> {
+        let subject = &frame.subject;
+        if kind == Kind::ResultWrite {
+            self.note_result(frame);
+            return Some(Step::Received);
+        }
+        if let Some(delivery) = Delivery::of(subject) {
+            let is_written = self.written.has_outcome_for(delivery.sequence);
+            self.early_acks += u64::from(!is_written && !frame.payload().starts_with(b"-NAK"));
+            return Some(Step::Confirmed);
+        }
+        if subject.starts_with("scoring.") && subject.split('.').nth(3) == Some("archive") {
+            return Some(Step::Packing);
+        }
+        if subject.starts_with("scoring.rejected.") {
+            self.written.note_write(frame);
+        }
+        let is_purge = subject.starts_with("$JS.API.STREAM.PURGE.");
+        is_purge.then_some(Step::Purging)
+    }
+
+    fn note_result(&mut self, write: &Frame) {
+        let batch = write.header("Nats-Batch-Id").unwrap_or_default();
+        let is_repeat = self.written.note_write(write) | self.repeats.remove(batch);
+        // Of a batch's writes, only the last has a reply subject.
+        let key = match write.reply.as_str() {
+            "" => batch,
+            reply => reply,
+        };
+        if is_repeat {
+            self.repeats.insert(key.to_owned());
+        }
+    }
+
+    fn note_received(&mut self, kind: Kind, frame: &Frame) -> Option<Step> {
+        let says = |text: &str| memchr::memmem::find(frame.payload(), text.as_bytes()).is_some();
+        if kind == Kind::ResultConfirmation {
+            self.refusals += u64::from(self.repeats.remove(&frame.subject) && says("10071"));
+            self.bounced += u64::from(says("exceeded"));
+            return (!says("error")).then_some(Step::Published);
+        }
+        if let Some(delivery) = Delivery::of(&frame.reply) {
+            if delivery.stream == "SCORING_GUESSES" {
+                self.redeliveries += u64::from(delivery.attempt > 1);
+                self.written.note_guess(delivery.sequence, frame.payload());
+            }
+            return None;
+        }
+        if says(r#""subject":"scoring.guesses"#) {
+            self.written.note_get(frame.payload());
+        }
+        says("stream_purge_response").then_some(Step::Purged)
+    }
+
+    fn falsify(&mut self, frame: &mut [u8]) {
+        self.falsified += u64::from(match self.mode {
             Mode::Stale => lies::set_back(frame).is_some(),
             Mode::LoseRaces => lies::lose_race(frame).is_some(),
             Mode::Unreadable(subjects) => lies::hide(frame, subjects).is_some(),
             _ => false,
         });
-    }
-
-    fn judge(&self, frame: &str) -> Fate {
-        let mut state = self.state.lock().unwrap();
-        if state.mode == Mode::Hang {
-            return Fate::Hang;
-        }
-        let Some(written) = &self.written else {
-            return Fate::Forward;
-        };
-        let (line, body) = frame.split_once('\n').unwrap_or((frame, ""));
-        let words: Vec<&str> = line.trim_end().split(' ').collect();
-        let mut awaited = self.awaited.lock().unwrap();
-        let step = match words[..] {
-            ["HPUB", subject, reply, ..]
-                if subject.starts_with("scoring.results.")
-                    || subject.starts_with("scoring.sealed.") =>
-            {
-                let is_repeat = written.note_write(subject, body);
-                // Of a batch's writes, only the last has a reply subject.
-                if words.len() == 4 {
-                    self.batch_has_repeat.fetch_or(is_repeat, Ordering::Relaxed);
-                } else {
-                    let has_repeat = self.batch_has_repeat.swap(false, Ordering::Relaxed);
-                    awaited.insert(reply.to_owned(), is_repeat || has_repeat);
-                }
-                Some(Step::Received)
-            }
-            ["HPUB", subject, ..]
-                if subject.split('.').nth(3) == Some("archive")
-                    && subject.starts_with("scoring.") =>
-            {
-                Some(Step::Packing)
-            }
-            ["PUB", subject, ..] if subject.starts_with("$JS.API.STREAM.PURGE.") => {
-                Some(Step::Purging)
-            }
-            ["MSG", ..] if body.contains("stream_purge_response") => Some(Step::Purged),
-            ["HPUB", subject, ..] if subject.starts_with("scoring.rejected.") => {
-                written.note_write(subject, body);
-                None
-            }
-            ["MSG" | "HMSG", subject, ..] if awaited.contains_key(subject) => {
-                state.refusals +=
-                    u64::from(awaited.remove(subject) == Some(true) && body.contains("10071"));
-                state.bounced += u64::from(body.contains("exceeded"));
-                (!body.contains("error")).then_some(Step::Published)
-            }
-            ["MSG" | "HMSG", _, _, reply, ..] if reply.starts_with("$JS.ACK.SCORING_GUESSES.") => {
-                state.redeliveries += u64::from(reply.split('.').nth(4) != Some("1"));
-                written.note_delivery(reply, body);
-                None
-            }
-            ["MSG", ..] if body.contains(r#""subject":"scoring.guesses"#) => {
-                written.note_get(body);
-                None
-            }
-            ["PUB", subject, ..] if subject.starts_with("$JS.ACK.") => {
-                let sequence = subject.split('.').nth(5).unwrap().parse().unwrap();
-                let is_written = written.has_outcome_for(sequence);
-                state.early_acks += u64::from(!is_written && !body.starts_with("-NAK"));
-                Some(Step::Confirmed)
-            }
-            _ => None,
-        };
-        match (state.mode, step) {
-            (Mode::HangAt(trap), Some(step)) if trap == step => {
-                state.mode = Mode::Hang;
-                Fate::Hang
-            }
-            (Mode::DropConfirmations, Some(Step::Published))
-            | (Mode::DropAcks, Some(Step::Confirmed)) => {
-                state.dropped += 1;
-                Fate::Drop
-            }
-            _ => {
-                state.acks += u64::from(step == Some(Step::Confirmed));
-                Fate::Forward
-            }
-        }
     }
 }

@@ -10,7 +10,6 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::dealer::deal;
-use super::rig::Rig;
 use crate::judge::deal::Games;
 use crate::judge::evidence::Confirmed;
 use crate::judge::writer::Writer;
@@ -40,15 +39,10 @@ pub struct Load {
 }
 
 impl Load {
-    pub async fn start(rig: &Rig, mut random: Rng) -> Self {
-        let buses = join_all(
-            rig.nodes
-                .iter()
-                .map(async |node| Bus::connect(&[node.port]).await),
-        )
-        .await;
-        let dealer =
-            Bus::connect(&rig.nodes.iter().map(|node| node.port).collect::<Vec<_>>()).await;
+    /// `ports` are those of the servers.
+    pub async fn start(ports: &[u16], mut random: Rng) -> Self {
+        let buses = join_all(ports.iter().map(async |&port| Bus::connect(&[port]).await)).await;
+        let dealer = Bus::connect(ports).await;
         let writer = Writer::new(random.fork());
         let state = State {
             confirmed: BTreeMap::new(),

@@ -42,20 +42,28 @@ async fn inflict(loss: &Loss, moments: &[Moment], rig: &mut Rig) {
     .await;
 }
 
-/// The judge's load has reused ids. Either guess may win one if its result and its conflict are
-/// both lost, or if it is reused before its result is back. So neither happens here.
 #[tokio::test]
 async fn the_judge_finds_no_trace_of_lost_outcomes() {
+    lose_outcomes_under_load(2, 30).await;
+}
+
+/// Each of the `losses` goes back to one of several moments, which are at least `step` guesses apart.
+///
+/// The judge's load has reused ids. Either guess may win one if its result and its conflict are
+/// both lost, or if it is reused before its result is back. So neither happens here.
+pub async fn lose_outcomes_under_load(losses: usize, step: u64) {
     let seed = Seed::choose();
     let mut random = Rng::with_seed(seed.0);
     let mut rig = Rig::start(Shape::single(Series::CURRENT)).await;
-    let load = Load::start(&rig, random.fork()).await;
-    for outcomes in [&[Results, Sealed][..], &[Rejected]] {
+    let load = Load::start(&rig.ports(), random.fork()).await;
+    let in_turn = [&[Results, Sealed][..], &[Rejected]].into_iter().cycle();
+    for outcomes in in_turn.take(losses) {
         let mut moments = Vec::new();
         for _ in 0..MOMENTS {
             moments.push(rig.moment().await);
             let position = rig.bus.position().await;
-            let has_gone_on = async || rig.bus.position().await > position + 30;
+            load.rush_to(position + step);
+            let has_gone_on = async || rig.bus.position().await > position + step;
             until("more is played", has_gone_on).await;
         }
         load.pause(true);
@@ -74,6 +82,8 @@ async fn the_judge_finds_no_trace_of_lost_outcomes() {
     let (confirmed, games) = load.finish().await;
     rig.bus.drained().await;
     let evidence = gather(&rig.bus, confirmed, games).await;
+    let (guesses, games) = (evidence.confirmed.len(), evidence.games.len());
+    println!("{guesses} guesses, {games} games, {losses} power losses");
     assert_eq!(checker::check(&evidence), [""; 0]);
     rig.bus.cli(&["audit"], "").await.exits(0);
 }
@@ -106,7 +116,7 @@ async fn games_pay_rightly_or_are_held_when_both_go_back() {
 }
 
 /// `scenario` makes one seed give each scenario another loss.
-async fn play_through_a_loss(series: Series, scenario: u64, surely: &[Part]) {
+pub async fn play_through_a_loss(series: Series, scenario: u64, surely: &[Part]) {
     let seed = Seed::choose();
     let mut random = Rng::with_seed(seed.0.wrapping_mul(4).wrapping_add(scenario));
     let loss = choose(surely, &REPLACEABLE, &mut random);

@@ -11,9 +11,10 @@
 
 mod deadline;
 mod dealer;
+mod dev;
 mod expiry;
 mod faults;
-mod host;
+pub mod host;
 mod lies;
 mod link;
 mod load;
@@ -25,6 +26,7 @@ mod restores;
 mod rig;
 mod rulings;
 mod service;
+mod soak;
 mod written;
 
 use std::collections::BTreeMap;
@@ -175,7 +177,7 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
     if shape.archives {
         recorder = Some(Recorder::start(&rig.bus).await);
     }
-    let load = Load::start(&rig, random.fork()).await;
+    let load = Load::start(&rig.ports(), random.fork()).await;
 
     // Every run begins with a worker that dies between a confirmation and its ack, so no run can
     // pass idle. The guess that it dies on may be a bad one, whose repeat is not counted.
@@ -218,20 +220,22 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
     }
     let is_batched = |result: &&Stored| result.header("Nats-Batch-Id").is_some();
     let batched = evidence.results.iter().filter(is_batched).count();
+    // Replicas sync many writes at a time anyway, so batches need not win there.
     assert!(
-        batched > 0 || !shape.syncs,
+        batched > 0 || !shape.syncs || shape.nodes > 1,
         "no result was stored in a batch"
     );
     let mut violations = checker::check(&evidence);
     let count = |kind| checker::count(&violations, kind);
     println!(
         "{} guesses, {} games, {} faults, {redeliveries} redeliveries, \
-         {refusals} refused repeats, {batched} batched: {} lost, {} doubled",
+         {refusals} refused repeats, {batched} batched: {} lost, {} doubled, {} mispaid",
         evidence.confirmed.len(),
         evidence.games.len(),
         schedule.len() + kills,
         count("lost"),
         count("doubled"),
+        count("mispaid"),
     );
     violations
         .iter()
@@ -350,28 +354,4 @@ mod the_checker_catches {
     async fn a_worker_that_drops_the_uniqueness_header() {
         finds("no-uniqueness-header", "doubled").await;
     }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "the soak takes minutes; docs/testing.md has its command"]
-async fn soak() {
-    let others = [
-        Freeze,
-        DropConfirmations,
-        DropAcks,
-        HangLink,
-        RestartServer,
-        FillResults,
-        UnparsableGuesses,
-    ];
-    let mut faults: Vec<Fault> = [KILLS, KILLS, &others]
-        .concat()
-        .into_iter()
-        .cycle()
-        .take(100)
-        .collect();
-    // Each of these makes the workers go through every guess again.
-    faults.extend([DeleteConsumer, DeleteConsumerWhileAway]);
-    let (_seed, violations) = run(Shape::single(Series::CURRENT), &faults, Some(1_000_000)).await;
-    assert_eq!(violations.len(), 0, "the checker found violations");
 }

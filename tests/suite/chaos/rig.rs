@@ -150,6 +150,10 @@ impl Rig {
         }
     }
 
+    pub fn ports(&self) -> Vec<u16> {
+        self.nodes.iter().map(|node| node.port).collect()
+    }
+
     /// Waits until each worker has acknowledged another guess, which shows that it got over a fault
     /// by itself.
     pub async fn every_worker_scores(&self) {

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use scoring_worker::local::proxy::Frame;
 use serde_json::Value;
 
 /// Shared by all links.
@@ -24,33 +25,27 @@ struct Seen {
 }
 
 impl Written {
-    /// Says whether the outcome's guess had been written for before. `outcome` has its headers.
-    pub fn note_write(&self, subject: &str, outcome: &str) -> bool {
+    /// Says whether the outcome's guess had been written for before.
+    pub fn note_write(&self, outcome: &Frame) -> bool {
+        let subject = &outcome.subject;
         let mut seen = self.0.lock().unwrap();
         let ids = subject
             .strip_prefix("scoring.results.")
             .or(subject.strip_prefix("scoring.sealed."));
         seen.results.extend(ids.map(str::to_owned));
-        let sequence = |line: &str| line.strip_prefix("Scoring-Sequence: ")?.parse().ok();
-        let sequence = outcome.lines().find_map(sequence);
-        sequence.is_some_and(|sequence| !seen.sequences.insert(sequence))
-    }
-
-    pub fn note_delivery(&self, ack_subject: &str, body: &str) {
-        let sequence = ack_subject.split('.').nth(5).unwrap().parse().unwrap();
-        let payload = body.trim_end().rsplit("\r\n").next().unwrap();
-        self.note_guess(sequence, payload.as_bytes());
+        let sequence = outcome.header("Scoring-Sequence");
+        sequence.is_some_and(|sequence| !seen.sequences.insert(sequence.parse().unwrap()))
     }
 
     /// `answer` is that to a get from the guess stream.
-    pub fn note_get(&self, answer: &str) {
-        let message = &serde_json::from_str::<Value>(answer).unwrap_or_default()["message"];
+    pub fn note_get(&self, answer: &[u8]) {
+        let message = &serde_json::from_slice::<Value>(answer).unwrap_or_default()["message"];
         if let (Some(sequence), Some(data)) = (message["seq"].as_u64(), message["data"].as_str()) {
             self.note_guess(sequence, &BASE64_STANDARD.decode(data).unwrap());
         }
     }
 
-    fn note_guess(&self, sequence: u64, payload: &[u8]) {
+    pub fn note_guess(&self, sequence: u64, payload: &[u8]) {
         let guess: Value = serde_json::from_slice(payload).unwrap_or_default();
         let [game, id] = ["game", "id"].map(|field| guess[field].as_str().unwrap_or("_"));
         self.0

@@ -9,6 +9,7 @@ mod guess_call;
 mod order;
 mod ordinary_input;
 mod pages;
+mod patience;
 pub mod precedents;
 mod room_commands;
 mod rulings;

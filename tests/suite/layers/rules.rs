@@ -8,7 +8,7 @@ use super::source::{Crate, Mention, Place, Segments};
 /// The worker's top-level modules, from the top row down. `lib.rs` stands above them all.
 const ROWS: &[&[&str]] = &[
     &["cli"],
-    &["worker", "audit", "backup", "bench"],
+    &["worker", "audit", "backup", "bench", "dev"],
     &["service", "local"],
     &["proof"],
     &["pipeline", "archiver", "status"],

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::broker::connection::Connection;
+use crate::local::child;
 
 pub struct Contender(Child);
 
@@ -22,15 +23,7 @@ impl Contender {
             process = Command::new(std::env::current_exe()?);
             process.args(["run", "--log-level", "warn", "--http", "127.0.0.1:0"]);
         }
-        // Production's settings would change what is measured, or send it to production's
-        // collector.
-        for (name, _) in std::env::vars_os() {
-            if let Some(name) = name.to_str()
-                && (name.starts_with("SCORING_") || name.starts_with("OTEL_"))
-            {
-                process.env_remove(name);
-            }
-        }
+        child::forget_settings(&mut process);
         connection.pass_to(&mut process);
         process.stdin(Stdio::null()).stdout(Stdio::null());
         let child = process.spawn().context("cannot start the worker")?;

@@ -1,16 +1,21 @@
 //! `accounts`.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use scoring_client::Namespace;
 
 use super::exit::{Exit, usage};
 use super::render::say;
+use crate::dev::{Login, Roles};
 
 const HEAD: &str = include_str!("accounts/head.conf");
 
 /// One namespace's accounts. A line that starts with [`SUPPORT_ONLY`] is for the support role.
 const NAMESPACE: &str = include_str!("accounts/namespace.conf");
 const SUPPORT_ONLY: char = '?';
+
+const ROLES: [&str; 5] = ["worker", "operator", "game", "reader", "support"];
 
 #[derive(clap::Args)]
 pub struct Accounts {
@@ -52,10 +57,7 @@ impl Accounts {
 
     fn accounts_of(&self, namespace: &Namespace) -> String {
         let name = namespace.to_string();
-        let (label, user_prefix) = match label(namespace) {
-            Some(label) => (format!("_{label}"), format!("{name}-")),
-            None => Default::default(),
-        };
+        let (label, user_prefix) = affixes(namespace);
         let lines = NAMESPACE.split_inclusive('\n');
         let wanted = lines.filter(|line| !(self.no_support && line.starts_with(SUPPORT_ONLY)));
         let template: String = wanted
@@ -72,6 +74,39 @@ impl Accounts {
             .replace("@NS@", &name.to_ascii_uppercase())
             .replace("@_LABEL@", &label)
             .replace("@user-@", &user_prefix)
+    }
+}
+
+/// One namespace's accounts, with each role's name for its password.
+pub fn for_dev(namespace: &Namespace) -> Roles {
+    let (label, user_prefix) = affixes(namespace);
+    let mut roles = Roles {
+        config: String::new(),
+        logins: BTreeMap::new(),
+    };
+    for role in ROLES {
+        // A variable in the configuration comes before one in the environment.
+        let variable = format!("SCORING{label}_{}_PASSWORD", role.to_ascii_uppercase());
+        roles.config += &format!("{variable}: {role:?}\n");
+        let login = Login {
+            user: format!("{user_prefix}{role}"),
+            password: role.to_owned(),
+        };
+        roles.logins.insert(role, login);
+    }
+    let accounts = Accounts {
+        namespace: Vec::new(),
+        no_support: false,
+    };
+    roles.config += &[HEAD, &accounts.accounts_of(namespace), "}"].concat();
+    roles
+}
+
+/// What follows `SCORING` in a namespace's accounts and variables, and what starts its users' names.
+fn affixes(namespace: &Namespace) -> (String, String) {
+    match label(namespace) {
+        Some(label) => (format!("_{label}"), format!("{namespace}-")),
+        None => Default::default(),
     }
 }
 

@@ -34,7 +34,6 @@ pub struct Audit {
 
 impl Audit {
     pub async fn run(self) -> Result<Exit> {
-        let js = self.connection.open().await?;
         let request = Request {
             repair: self.repair,
             scope: Scope {
@@ -42,25 +41,34 @@ impl Audit {
                 since: self.since,
             },
         };
-        let progress = progress_bar();
-        let mut listing = Listing::new(self.output, HEADER).above(&progress);
-        let mut report = |finding: Finding| listing.add(&finding, || row(&finding));
-        let summary = audit::run(&js, &self.connection, &request, &progress, &mut report).await;
-        // What was found before an error is still printed.
-        progress.finish_and_clear();
-        listing.flush()?;
+        run_and_show(&self.connection, &request, self.output).await
+    }
+}
 
-        let summary = summary.context("the audit did not finish")?;
-        if self.output.json {
-            say_json(&json!({"summary": summary}))?;
-        } else {
-            say(in_words(&summary))?;
-        }
-        if summary.is_clean() {
-            Ok(Exit::Done)
-        } else {
-            Ok(Exit::No)
-        }
+pub async fn run_and_show(
+    connection: &Connection,
+    request: &Request,
+    output: Output,
+) -> Result<Exit> {
+    let js = connection.open().await?;
+    let progress = progress_bar();
+    let mut listing = Listing::new(output, HEADER).above(&progress);
+    let mut report = |finding: Finding| listing.add(&finding, || row(&finding));
+    let summary = audit::run(&js, connection, request, &progress, &mut report).await;
+    // What was found before an error is still printed.
+    progress.finish_and_clear();
+    listing.flush()?;
+
+    let summary = summary.context("the audit did not finish")?;
+    if output.json {
+        say_json(&json!({"summary": summary}))?;
+    } else {
+        say(in_words(&summary))?;
+    }
+    if summary.is_clean() {
+        Ok(Exit::Done)
+    } else {
+        Ok(Exit::No)
     }
 }
 

@@ -1,37 +1,62 @@
 //! `demo`: a tour of the product on a private server.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use scoring_client::{
-    Client, Game, GameId, GameType, NewGame, NewGuess, Outcome, Page, RuleSet, Stream,
+    Client, Game, GameId, GameType, Namespace, NewGame, NewGuess, Outcome, Page, RuleSet, Stream,
 };
 
 use super::board::show_board;
-use super::dev::Dev;
+use super::dev_view;
 use super::exit::Exit;
 use super::game::wait_until_settled_or_held;
 use super::game_view::{show_settlement, show_would_pay};
+use super::logging::Logging;
 use super::outcomes::{OUTCOME_HEADER, outcome_row};
 use super::render::{say, table};
+use super::signals::stop_on_signal;
 use crate::broker::connection::Connection;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
+use crate::dev::{Deployment, Plan};
 use crate::model::installed::Installed;
 use crate::status::would_pay::WouldPay;
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 const DRAIN_POLL: Duration = Duration::from_millis(10);
 
-pub async fn demo() -> Result<Exit> {
-    let tour = async |js: &JetStream, connection: &Connection| {
-        let client = connection.client().await?;
-        self_contained(js, &client).await?;
-        games(&client).await?;
-        review(&client).await?;
-        cancel(&client).await
-    };
-    Dev::on_free_port().with_fleet(tour).await
+pub async fn demo(logging: &Logging) -> Result<Exit> {
+    let stop = stop_on_signal()?;
+    // It takes no fixed port, so that it can run beside anything else.
+    let mut deployment = Deployment::start(Plan {
+        address: (Ipv4Addr::LOCALHOST, 0).into(),
+        names: Namespace::default(),
+        workers: 3,
+        worker_flags: logging.flags_for_workers(false),
+        page: None,
+        store: None,
+        roles: None,
+        chaos: None,
+    })
+    .await?;
+    dev_view::say_ready(&deployment)?;
+    tokio::select! {
+        toured = tour(deployment.operator()) => toured?,
+        Err(error) = deployment.supervise() => return Err(error),
+        () = stop.cancelled() => {}
+    }
+    deployment.stop().await?;
+    Ok(Exit::Done)
+}
+
+async fn tour(connection: Connection) -> Result<()> {
+    let client = connection.client().await?;
+    self_contained(&connection.open().await?, &client).await?;
+    games(&client).await?;
+    review(&client).await?;
+    cancel(&client).await
 }
 
 async fn self_contained(js: &JetStream, client: &Client) -> Result<()> {

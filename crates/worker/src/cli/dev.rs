@@ -1,108 +1,186 @@
-//! `dev`: a private server with workers on it.
+//! `dev`: a private server with workers on it, which misbehave on request.
 
-use std::io;
+use std::ffi::OsString;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use futures_util::future::try_join_all;
-use scoring_client::{Namespace, Stream};
+use anyhow::Result;
+use clap::ValueEnum;
+use clap::builder::BoolishValueParser;
+use scoring_client::Namespace;
+use tokio_util::sync::CancellationToken;
 
-use super::exit::Exit;
-use super::render::say;
+use super::exit::{Exit, usage};
+use super::logging::Logging;
+use super::render::Output;
 use super::signals::stop_on_signal;
-use crate::broker::connection::Connection;
-use crate::broker::link::JetStream;
-use crate::local::{Server, find_server};
-use crate::setup::provision::{self, Wanted};
+use super::{accounts, audit, dev_command, dev_view};
+use crate::audit::Request;
+use crate::dev::{Deployment, Fault, Plan, Store, Wishes};
 use crate::status::http::Address;
-use crate::worker::{Checks, Worker};
 
 #[derive(clap::Args)]
 pub struct Dev {
-    /// Port for the server, on loopback; 0 picks a free one
+    /// Port that services connect to; 0 picks a free one
     #[arg(long, env = "SCORING_DEV_PORT", default_value_t = 4222)]
     port: u16,
+    /// IP address to listen on, such as 0.0.0.0 in a container; whoever reaches it can do anything
+    #[arg(long, env = "SCORING_DEV_ADDR", value_name = "IP")]
+    #[arg(default_value = "127.0.0.1")]
+    addr: IpAddr,
     /// How many workers to run
     #[arg(long, env = "SCORING_DEV_WORKERS", default_value_t = 2)]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=16))]
     workers: u8,
-    /// First token of every subject; stream names follow it
+    /// First token of every subject; stream names and the JetStream domain follow it
     #[arg(long, env = "SCORING_NAMESPACE", default_value_t, value_name = "NAME")]
     namespace: Namespace,
+    /// Turn production's accounts on; each role's password is the role's name
+    #[arg(long, env = "SCORING_DEV_ROLES", value_parser = BoolishValueParser::new())]
+    roles: bool,
+    /// Keep the store in this folder, and go on from what it holds
+    #[arg(long, env = "SCORING_DEV_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
     #[command(flatten)]
     http: Address,
+    #[command(flatten)]
+    output: Output,
+    /// A command to run, with NATS_URL and the like set. Everything stops when it ends, and the
+    /// exit code is 1 if it fails
+    #[arg(last = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    chaos: Chaos,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Chaos")]
+struct Chaos {
+    /// Do to connected services all that the guarantees allow. At the end, say what was done, audit
+    /// the store, and exit with 1 on a finding
+    #[arg(long, env = "SCORING_DEV_CHAOS", value_parser = BoolishValueParser::new())]
+    chaos: bool,
+    /// Decides which messages the faults strike [default: a random one]
+    #[arg(long, env = "SCORING_DEV_SEED", value_name = "N")]
+    seed: Option<u64>,
+    /// Only these faults, separated by commas [default: all]
+    #[arg(long, env = "SCORING_DEV_FAULTS", value_name = "FAULT")]
+    #[arg(value_delimiter = ',', num_args = 1.., value_parser = FaultName)]
+    faults: Vec<Option<Fault>>,
+}
+
+impl Chaos {
+    fn wishes(&self) -> Result<Option<Wishes>> {
+        if !self.chaos {
+            if self.seed.is_some() || !self.faults.is_empty() {
+                return Err(usage("--seed and --faults need --chaos"));
+            }
+            return Ok(None);
+        }
+        let mut faults = Fault::value_variants().to_vec();
+        if !self.faults.is_empty() {
+            faults.retain(|&fault| self.faults.contains(&Some(fault)));
+        }
+        if faults.is_empty() {
+            return Err(usage("--faults names no fault"));
+        }
+        // Small enough to type, and for any language's JSON.
+        let seed = self.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+        Ok(Some(Wishes { seed, faults }))
+    }
+}
+
+/// Reads a fault's name in any case, with `_` for `-`, and with spaces around it. What follows a last
+/// comma is `None`.
+#[derive(Clone)]
+struct FaultName;
+
+impl clap::builder::TypedValueParser for FaultName {
+    type Value = Option<Fault>;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        flag: Option<&clap::Arg>,
+        text: &std::ffi::OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        let name = text.to_string_lossy().trim().to_lowercase();
+        let name = name.replace('_', "-");
+        if name.is_empty() {
+            return Ok(None);
+        }
+        let parser = clap::value_parser!(Fault);
+        parser.parse_ref(command, flag, name.as_ref()).map(Some)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = clap::builder::PossibleValue>>> {
+        let faults = Fault::value_variants().iter();
+        Some(Box::new(faults.filter_map(Fault::to_possible_value)))
+    }
 }
 
 impl Dev {
-    /// A fleet that takes no fixed port, so that it can run beside anything else.
-    pub fn on_free_port() -> Self {
-        Self {
-            port: 0,
-            workers: 3,
-            namespace: Namespace::default(),
-            http: Address::off(),
-        }
-    }
-
-    pub async fn run(self) -> Result<Exit> {
-        self.with_fleet(async |js, connection| {
-            say_how_to_use(js.names(), &connection.server)?;
-            std::future::pending().await
-        })
-        .await
-    }
-
-    /// Runs `show` until it ends or a signal comes, and then cleans up.
-    pub async fn with_fleet(
-        &self,
-        show: impl AsyncFnOnce(&JetStream, &Connection) -> Result<()>,
-    ) -> Result<Exit> {
-        let binary = find_server(1)?;
+    pub async fn run(self, logging: &Logging) -> Result<Exit> {
+        let plan = self.plan(logging)?;
         let stop = stop_on_signal()?;
-        let fixed_port = (self.port != 0).then_some(self.port);
-        let server = Server::start(&binary, fixed_port, "").await;
-        let mut server = server.with_context(|| format!("cannot serve on port {}", self.port))?;
-        let connection = Connection::plain(server.url(), self.namespace.clone());
-        let js = connection.open().await?;
-        provision::ensure(&js, Wanted::default()).await?;
-        let version = js.nats().server_version();
-        say(format!(
-            "nats-server {version} at {}, with {} workers",
-            server.url(),
-            self.workers
-        ))?;
-
-        let mut listener = self.http.bind()?;
-        if let Some(listener) = &listener {
-            say(format!("status page at http://{}", listener.local_addr()?))?;
-        }
-        // The first worker takes the listener, so there is one status page.
-        let worker = |_| {
-            Worker::new(connection.clone(), Wanted::default(), stop.clone())
-                .run(listener.take(), Checks::default())
-        };
-        let workers = try_join_all((0..self.workers).map(worker));
-        let shown = async {
-            let _stop_workers = stop.drop_guard_ref();
-            tokio::select! {
-                shown = show(&js, &connection) => shown,
-                error = server.ended() => Err(error),
-                () = stop.cancelled() => Ok(()),
-            }
-        };
-        tokio::try_join!(workers, shown)?;
-        Ok(Exit::Done)
+        let mut deployment = Deployment::start(plan).await?;
+        let served = self.serve(&mut deployment, &stop).await?;
+        let audited = self.account_for_chaos(&mut deployment).await?;
+        deployment.stop().await?;
+        Ok(served.max(audited))
     }
-}
 
-fn say_how_to_use(names: &Namespace, url: &str) -> io::Result<()> {
-    let guesses = names.root(Stream::Guesses);
-    let live = names.live_root();
-    say(format!(
-        "Publish guesses to {guesses} and listen on {live}.>, or try:"
-    ))?;
-    say(format!(
-        "  worker submit --server {url} --namespace {names} \
-         --secret 🍎🍌🍇🍓🍒🍑 --guess 🍌🍎🍇🍓🍒🍑"
-    ))?;
-    say("Ctrl-C stops it all and removes the data.")
+    fn plan(&self, logging: &Logging) -> Result<Plan> {
+        let chaos = self.chaos.wishes()?;
+        let claim = |folder: &PathBuf| {
+            Store::claim(folder, self.roles)
+                .map_err(|error| usage(format!("cannot use --data {folder:?}: {error}")))
+        };
+        // Binding shows that the address is free, or finds one that is. A worker then takes it.
+        let listener = self.http.bind()?;
+        Ok(Plan {
+            address: SocketAddr::new(self.addr, self.port),
+            names: self.namespace.clone(),
+            workers: self.workers,
+            // Under chaos, the workers' warnings are to be expected.
+            worker_flags: logging.flags_for_workers(chaos.is_some()),
+            page: listener.map(|it| it.local_addr()).transpose()?,
+            store: self.data.as_ref().map(claim).transpose()?,
+            roles: self.roles.then(|| accounts::for_dev(&self.namespace)),
+            chaos,
+        })
+    }
+
+    /// Goes on until a signal comes, or the command ends.
+    async fn serve(&self, deployment: &mut Deployment, stop: &CancellationToken) -> Result<Exit> {
+        if self.output.json {
+            dev_view::say_ready_as_json(deployment)?;
+        } else {
+            dev_view::say_ready(deployment)?;
+            if self.command.is_empty() {
+                dev_view::say_how_to_use(deployment)?;
+            }
+        }
+        let command = dev_command::start(&self.command, deployment)?;
+        let in_use = async {
+            if let Some(command) = command {
+                return dev_command::wait(command, stop).await;
+            }
+            stop.cancelled().await;
+            Ok(Exit::Done)
+        };
+        tokio::select! {
+            Err(error) = deployment.supervise() => Err(error),
+            exit = in_use => exit,
+        }
+    }
+
+    async fn account_for_chaos(&self, deployment: &mut Deployment) -> Result<Exit> {
+        let Some(tally) = deployment.calm_down() else {
+            return Ok(Exit::Done);
+        };
+        dev_view::say_tally(deployment, &tally, self.output)?;
+        deployment.drain().await?;
+        audit::run_and_show(&deployment.operator(), &Request::default(), self.output).await
+    }
 }

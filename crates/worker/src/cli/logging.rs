@@ -62,6 +62,23 @@ impl Logging {
             .init();
     }
 
+    /// The flags that have a child `worker run` log as this command does. If they are to be `quiet`
+    /// and no level was given, they log errors alone.
+    pub fn flags_for_workers(&self, quiet: bool) -> Vec<String> {
+        let level = match self.log_level {
+            None if quiet => LevelFilter::ERROR,
+            _ => LevelFilter::current(),
+        };
+        let format = match self.log_format {
+            Format::Text => "text",
+            Format::Json => "json",
+        };
+        vec![
+            format!("--log-level={level}"),
+            format!("--log-format={format}"),
+        ]
+    }
+
     /// Reports the error that ends the command: as a log line if logs are JSON, so that a
     /// collector can read it, and otherwise as plain text.
     pub fn fatal(&self, error: &anyhow::Error) {

@@ -8,6 +8,8 @@ mod board;
 mod definition;
 mod demo;
 mod dev;
+mod dev_command;
+mod dev_view;
 mod exit;
 mod flags;
 mod game;
@@ -106,7 +108,7 @@ enum Command {
     Bench(bench::Bench),
     /// Score some guesses and play some games on a private server, and clean up
     Demo,
-    /// Keep a private server and workers running, to develop a game against
+    /// Keep a private server and workers running, to develop and test a game service against
     Dev(dev::Dev),
     /// Print a shell's completion script
     Completions {
@@ -120,7 +122,7 @@ pub fn main() -> ExitCode {
     let Cli { command, logging } = read_arguments();
     let is_service = matches!(command, Command::Run(_));
     logging.start(is_service);
-    let exit = match command.run_to_end() {
+    let exit = match command.run_to_end(&logging) {
         Ok(exit) => exit,
         Err(error) => {
             let exit = Exit::after(&error);
@@ -153,17 +155,17 @@ fn print_completions(shell: clap_complete::Shell) -> Result<Exit> {
 }
 
 impl Command {
-    fn run_to_end(self) -> Result<Exit> {
+    fn run_to_end(self, logging: &logging::Logging) -> Result<Exit> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let exit = runtime.block_on(self.run());
+        let exit = runtime.block_on(self.run(logging));
         // A read from a terminal cannot be cancelled, so do not wait for one.
         runtime.shutdown_background();
         exit
     }
 
-    async fn run(self) -> Result<Exit> {
+    async fn run(self, logging: &logging::Logging) -> Result<Exit> {
         match self {
             Self::Run(command) => command.run().await,
             Self::Init(command) => command.run().await,
@@ -184,8 +186,8 @@ impl Command {
             Self::Restore(command) => command.run().await,
             Self::Rejected(command) => command.run().await,
             Self::Bench(command) => command.run().await,
-            Self::Demo => demo::demo().await,
-            Self::Dev(command) => command.run().await,
+            Self::Demo => demo::demo(logging).await,
+            Self::Dev(command) => command.run(logging).await,
         }
     }
 }

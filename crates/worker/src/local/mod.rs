@@ -1,12 +1,17 @@
 //! A private nats-server, for demos and tests.
 
 mod binary;
+pub(crate) mod child;
 mod cluster;
 mod debian;
 mod program;
+// Public for the test suite alone.
+#[doc(hidden)]
+pub mod proxy;
 mod release;
 mod server;
 
 pub use binary::{Series, find_server, series_server};
 pub use cluster::Cluster;
+pub(crate) use server::Options;
 pub use server::Server;

@@ -1,6 +1,7 @@
-//! Runs a nats-server on loopback with a throwaway store.
+//! Runs a nats-server, by default on loopback and with a throwaway store.
 
 use std::fs;
+use std::net::{IpAddr, Ipv4Addr};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -12,6 +13,8 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
+use super::child;
+
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const START_POLL: Duration = Duration::from_millis(10);
 const END_POLL: Duration = Duration::from_millis(200);
@@ -21,10 +24,22 @@ const ANY_PORT: &str = "-1";
 
 const CONFIG_FILE: &str = "nats.conf";
 
+/// Where a server listens and stores.
+pub(crate) struct Options {
+    pub address: IpAddr,
+    /// `None` for a free one.
+    pub port: Option<u16>,
+    /// A folder that outlasts the server.
+    pub store: Option<PathBuf>,
+    /// Whether it ends with the thread that starts it.
+    pub is_tied: bool,
+}
+
 /// A running server. Dropping it ends the process and removes its store.
 pub struct Server {
     process: Child,
     binary: PathBuf,
+    options: Options,
     url: String,
     folder: TempDir,
 }
@@ -33,11 +48,22 @@ impl Server {
     /// Starts a server with JetStream on `port`, or on a free one. `config` is added to its
     /// configuration file.
     pub async fn start(binary: &Path, port: Option<u16>, config: &str) -> Result<Self> {
+        let options = Options {
+            address: Ipv4Addr::LOCALHOST.into(),
+            port,
+            store: None,
+            is_tied: false,
+        };
+        Self::start_with(binary, options, config).await
+    }
+
+    pub(crate) async fn start_with(binary: &Path, options: Options, config: &str) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("scoring-nats-").tempdir()?;
         fs::write(folder.path().join(CONFIG_FILE), config)?;
         let mut server = Self {
-            process: spawn(binary, port, folder.path())?,
+            process: spawn(binary, &options, folder.path())?,
             binary: binary.to_owned(),
+            options,
             url: String::new(),
             folder,
         };
@@ -47,10 +73,33 @@ impl Server {
 
     /// Stops the server in good order, and starts it again on the same port and store.
     pub async fn restart(&mut self) -> Result<()> {
-        kill(Pid::from_raw(self.pid() as i32), Signal::SIGTERM)?;
-        self.ended().await;
-        let port = self.url.rsplit(':').next().and_then(|it| it.parse().ok());
-        self.process = spawn(&self.binary, port, self.folder.path())?;
+        self.stop().await?;
+        self.start_again().await
+    }
+
+    /// Like [`restart`](Self::restart), but with `kill -9`.
+    pub(crate) async fn crash_and_restart(&mut self) -> Result<()> {
+        self.process.kill()?;
+        self.process.wait()?;
+        self.start_again().await
+    }
+
+    /// Has the server sync its store and end.
+    pub(crate) async fn stop(&mut self) -> Result<()> {
+        if self.process.try_wait()?.is_none() {
+            kill(Pid::from_raw(self.pid() as i32), Signal::SIGTERM)?;
+            self.ended().await;
+        }
+        Ok(())
+    }
+
+    async fn start_again(&mut self) -> Result<()> {
+        // A killed server leaves its announcement behind.
+        if let Some(file) = self.ports_file() {
+            fs::remove_file(file)?;
+        }
+        self.options.port = Some(self.port()?);
+        self.process = spawn(&self.binary, &self.options, self.folder.path())?;
         self.await_start().await
     }
 
@@ -79,7 +128,12 @@ impl Server {
 
     /// Where it keeps its streams.
     pub fn store(&self) -> &Path {
-        self.folder.path()
+        self.options.store.as_deref().unwrap_or(self.folder.path())
+    }
+
+    pub(crate) fn port(&self) -> Result<u16> {
+        let (_, port) = self.url.rsplit_once(':').unwrap_or_default();
+        port.parse().context("nats-server announced no port")
     }
 
     /// Where clients connect.
@@ -100,22 +154,31 @@ impl Server {
     }
 
     /// Once it listens, the server writes its addresses to a `.ports` file.
-    fn announced_url(&self) -> Option<String> {
+    fn ports_file(&self) -> Option<PathBuf> {
         let entries = fs::read_dir(self.folder.path()).ok()?;
         let mut files = entries.flatten().map(|entry| entry.path());
-        let file = files.find(|path| path.extension().is_some_and(|end| end == "ports"))?;
+        files.find(|path| path.extension().is_some_and(|end| end == "ports"))
+    }
+
+    fn announced_url(&self) -> Option<String> {
+        let file = self.ports_file()?;
         let ports: serde_json::Value = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
         ports["nats"][0].as_str().map(str::to_owned)
     }
 }
 
-fn spawn(binary: &Path, port: Option<u16>, folder: &Path) -> Result<Child> {
+fn spawn(binary: &Path, options: &Options, folder: &Path) -> Result<Child> {
     let log = fs::File::create(folder.join("log"))?;
-    let port = port.map_or(ANY_PORT.to_owned(), |port| port.to_string());
-    Command::new(binary)
-        .args(["--addr", "127.0.0.1", "--port", &port])
+    let port = options.port.map(|port| port.to_string());
+    let mut command = Command::new(binary);
+    if options.is_tied {
+        child::tie_to_this_thread(&mut command);
+    }
+    command
+        .args(["--addr", &options.address.to_string()])
+        .args(["--port", port.as_deref().unwrap_or(ANY_PORT)])
         .args(["--jetstream", "--store_dir"])
-        .arg(folder)
+        .arg(options.store.as_deref().unwrap_or(folder))
         .arg("--ports_file_dir")
         .arg(folder)
         .arg("--config")

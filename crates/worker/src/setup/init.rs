@@ -26,7 +26,7 @@ pub const FOR_OUTSIDERS: [(Stream, &str); 2] = [
 ];
 
 /// A setting that is not given stays as it is.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Changes {
     #[command(flatten)]
     wanted: Wanted,
@@ -60,6 +60,14 @@ pub struct Changes {
 }
 
 impl Changes {
+    /// Creates what is missing, and changes nothing but what is `wanted`.
+    pub fn only(wanted: Wanted) -> Self {
+        Self {
+            wanted,
+            ..Self::default()
+        }
+    }
+
     /// The steps, in an order that leaves safe settings after each.
     pub async fn plan(&self, js: &JetStream) -> Result<Vec<Step>, SessionError> {
         let account = account::limits(js).await.map_err(provision::classify)?;

@@ -34,12 +34,6 @@ pub struct Address {
 }
 
 impl Address {
-    pub fn off() -> Self {
-        Self {
-            http: Some("off".to_owned()),
-        }
-    }
-
     pub fn resolve(&self) -> Result<Option<SocketAddr>> {
         let text = match self.http.as_deref() {
             None => return Ok(Some(DEFAULT_ADDRESS)),

@@ -1,0 +1,59 @@
+//! The command that `dev` runs, if it is given one.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::exit::{Exit, usage};
+use crate::broker::connection::Connection;
+use crate::dev::Deployment;
+
+/// How long it gets to end by itself, once a signal has come.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// Starts the command with a game service's settings. No other server's are passed on to it.
+pub fn start(words: &[OsString], deployment: &Deployment) -> Result<Option<Child>> {
+    let [program, arguments @ ..] = words else {
+        return Ok(None);
+    };
+    let plan = &deployment.plan;
+    let mut command = Command::new(program);
+    command.args(arguments).kill_on_drop(true);
+    let url = format!("nats://{}", deployment.address);
+    Connection::plain(&url, plan.names.clone()).pass_to(command.as_std_mut());
+    command.env("NATS_JS_DOMAIN", plan.names.to_string());
+    if let Some(roles) = &plan.roles {
+        let game = &roles.logins["game"];
+        command.env("NATS_USER", &game.user);
+        command.env("NATS_PASSWORD", &game.password);
+    }
+    match command.spawn() {
+        Ok(child) => Ok(Some(child)),
+        Err(error) => Err(usage(format!("cannot run {program:?}: {error}"))),
+    }
+}
+
+/// A command that a signal has cut short has not passed.
+pub async fn wait(mut command: Child, stop: &CancellationToken) -> Result<Exit> {
+    let Some(status) = stop.run_until_cancelled(command.wait()).await else {
+        if let Some(id) = command.id() {
+            kill(Pid::from_raw(id as i32), Signal::SIGTERM)?;
+        }
+        // Past that, dropping it kills it.
+        let _ = timeout(GRACE, command.wait()).await;
+        eprintln!("the command was stopped");
+        return Ok(Exit::No);
+    };
+    let status = status?;
+    if status.success() {
+        return Ok(Exit::Done);
+    }
+    eprintln!("the command failed ({status})");
+    Ok(Exit::No)
+}

@@ -1,0 +1,109 @@
+//! What `dev` prints.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use scoring_client::Stream;
+use serde_json::json;
+
+use super::render::{Output, say, say_json, table};
+use crate::dev::{Deployment, Fault, to_dial};
+
+fn page_url(deployment: &Deployment) -> Option<String> {
+    Some(format!("http://{}", to_dial(deployment.plan.page?)))
+}
+
+pub fn say_ready_as_json(deployment: &Deployment) -> io::Result<()> {
+    let plan = &deployment.plan;
+    say_json(&json!({
+        "url": format!("nats://{}", deployment.address),
+        "direct_url": format!("nats://{}", deployment.direct_address),
+        "page": page_url(deployment),
+        "namespace": plan.names.to_string(),
+        "js_domain": plan.names.to_string(),
+        "roles": plan.roles.as_ref().map(|roles| &roles.logins),
+        "seed": plan.chaos.as_ref().map(|chaos| chaos.seed),
+        "faults": plan.chaos.as_ref().map(|chaos| &chaos.faults),
+    }))
+}
+
+pub fn say_ready(deployment: &Deployment) -> io::Result<()> {
+    let Deployment {
+        plan,
+        address,
+        direct_address,
+        server_version,
+        ..
+    } = deployment;
+    let workers = match plan.workers {
+        1 => "1 worker".to_owned(),
+        count => format!("{count} workers"),
+    };
+    say(format!(
+        "nats-server {server_version} at nats://{address}, with {workers}"
+    ))?;
+    if let Some(url) = page_url(deployment) {
+        say(format!("status page at {url}"))?;
+    }
+    if let Some(chaos) = &plan.chaos {
+        let seed = chaos.seed;
+        say(format!(
+            "chaos with --seed {seed}; nats://{direct_address} goes round it"
+        ))?;
+    }
+    Ok(())
+}
+
+pub fn say_how_to_use(deployment: &Deployment) -> io::Result<()> {
+    let (plan, address) = (&deployment.plan, deployment.address);
+    let names = &plan.names;
+    let mut flags = format!("--server nats://{address} --namespace {names}");
+    if let Some(roles) = &plan.roles {
+        let logins = roles.logins.iter();
+        let rows =
+            logins.map(|(&role, it)| vec![role.into(), it.user.clone(), it.password.clone()]);
+        table(&["ROLE", "USER", "PASSWORD"], &Vec::from_iter(rows))?;
+        let game = &roles.logins["game"];
+        flags += &format!(
+            " --user {} --password {} --js-domain {names}",
+            game.user, game.password
+        );
+    }
+    let (guesses, live) = (names.root(Stream::Guesses), names.live_root());
+    say(format!(
+        "Publish guesses to {guesses} and listen on {live}.>, or try:"
+    ))?;
+    say(format!(
+        "  worker submit {flags} --secret 🍎🍌🍇🍓🍒🍑 --guess 🍌🍎🍇🍓🍒🍑"
+    ))?;
+    match &plan.store {
+        Some(store) => say(format!(
+            "Ctrl-C stops it all. The data stays in {:?}.",
+            store.folder
+        )),
+        None => say("Ctrl-C stops it all and removes the data."),
+    }
+}
+
+/// What the chaos has done.
+pub fn say_tally(
+    deployment: &Deployment,
+    tally: &BTreeMap<Fault, u64>,
+    output: Output,
+) -> io::Result<()> {
+    let seed = deployment.plan.chaos.as_ref().map_or(0, |it| it.seed);
+    if tally.values().all(|&strikes| strikes == 0) {
+        let url = deployment.address;
+        eprintln!("no fault has struck; has a service used nats://{url}?");
+    }
+    if output.json {
+        return say_json(&json!({"seed": seed, "strikes": tally}));
+    }
+    say(format!("\nWhat the chaos did, with --seed {seed}:"))?;
+    let row = |(fault, strikes): (&Fault, &u64)| vec![fault.to_string(), strikes.to_string()];
+    table(
+        &["FAULT", "STRIKES"],
+        &Vec::from_iter(tally.iter().map(row)),
+    )?;
+    say("\nThe audit:")
+}

@@ -1,0 +1,102 @@
+//! The workers. Each is a `worker run` process, as in production, and so can really be killed.
+
+use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::time::{Instant, sleep};
+
+use crate::broker::connection::Connection;
+use crate::local::child;
+
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+const STOP_POLL: Duration = Duration::from_millis(10);
+
+/// Dropping it kills them.
+pub struct Fleet {
+    workers: Vec<(Command, Child)>,
+    kills: usize,
+}
+
+impl Fleet {
+    /// The first worker serves the status page, if there is to be one.
+    pub fn start(
+        count: u8,
+        connection: &Connection,
+        mut page: Option<SocketAddr>,
+        flags: &[String],
+    ) -> Result<Self> {
+        let mut fleet = Self {
+            workers: Vec::new(),
+            kills: 0,
+        };
+        for _ in 0..count {
+            let http = page.take().map_or("off".to_owned(), |it| it.to_string());
+            let mut command = Command::new(std::env::current_exe()?);
+            command.args(["run", "--http", &http]).args(flags);
+            command.stdin(Stdio::null()).stdout(Stdio::null());
+            // Out of Ctrl-C's reach, so that they can finish their work first.
+            command.process_group(0);
+            child::forget_settings(&mut command);
+            child::tie_to_this_thread(&mut command);
+            connection.pass_to(&mut command);
+            let process = command.spawn().context("cannot start a worker")?;
+            fleet.workers.push((command, process));
+        }
+        Ok(fleet)
+    }
+
+    pub fn size(&self) -> usize {
+        self.workers.len()
+    }
+
+    /// Kills the worker whose turn it is, and starts another in its place.
+    pub fn kill_one(&mut self) -> Result<()> {
+        self.kills += 1;
+        let turn = self.kills % self.size();
+        let (command, process) = &mut self.workers[turn];
+        process.kill()?;
+        process.wait()?;
+        *process = command.spawn().context("cannot start a worker")?;
+        Ok(())
+    }
+
+    pub fn ensure_running(&mut self) -> Result<()> {
+        for (_, process) in &mut self.workers {
+            if let Some(status) = process.try_wait()? {
+                bail!("a worker has ended by itself ({status})");
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the workers finish the guesses that they hold.
+    pub async fn stop(mut self) -> Result<()> {
+        for (_, process) in &mut self.workers {
+            if process.try_wait()?.is_none() {
+                kill(Pid::from_raw(process.id() as i32), Signal::SIGTERM)?;
+            }
+        }
+        let deadline = Instant::now() + STOP_TIMEOUT;
+        for (_, process) in &mut self.workers {
+            while process.try_wait()?.is_none() && Instant::now() < deadline {
+                sleep(STOP_POLL).await;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        for (_, process) in &mut self.workers {
+            // Either fails only if the process has already gone.
+            let _ = process.kill();
+            let _ = process.wait();
+        }
+    }
+}

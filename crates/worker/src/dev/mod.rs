@@ -1,0 +1,247 @@
+//! Production in small: a private server, its streams and consumers, and workers.
+//!
+//! With chaos, services and workers reach the server through the proxies in `storm`. `chaos` says
+//! what those do to a frame, and `faults` when.
+
+mod chaos;
+mod faults;
+mod fleet;
+mod store;
+mod storm;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use scoring_client::Namespace;
+use serde::Serialize;
+use tokio::time::{Instant, sleep};
+
+pub use self::chaos::Wishes;
+pub use self::faults::Fault;
+use self::fleet::Fleet;
+pub use self::store::Store;
+use self::storm::Storm;
+use crate::broker::connection::Connection;
+use crate::broker::consumer::CreateConsumer;
+use crate::broker::inspect;
+use crate::broker::link::JetStream;
+use crate::local::{Options, Server, find_server};
+use crate::model::config::Period;
+use crate::model::layout;
+use crate::setup::init::{Changes, FOR_OUTSIDERS};
+use crate::setup::provision::Wanted;
+use crate::setup::step;
+use crate::telemetry::fleet::{Report, roll_call};
+
+/// How soon what a fault has taken is delivered again. Production's wait would only make tests slow.
+const CHAOS_ACK_WAIT: Duration = Duration::from_secs(2);
+
+/// How long the workers get to start, and to finish.
+const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(100);
+
+pub struct Plan {
+    /// Where services connect. Port 0 is any free one.
+    pub address: SocketAddr,
+    pub names: Namespace,
+    pub workers: u8,
+    /// More flags for each `worker run`.
+    pub worker_flags: Vec<String>,
+    pub page: Option<SocketAddr>,
+    pub store: Option<Store>,
+    pub roles: Option<Roles>,
+    pub chaos: Option<Wishes>,
+}
+
+pub struct Roles {
+    /// The server's configuration for them.
+    pub config: String,
+    pub logins: BTreeMap<&'static str, Login>,
+}
+
+#[derive(Serialize)]
+pub struct Login {
+    pub user: String,
+    pub password: String,
+}
+
+impl Plan {
+    fn server_config(&self) -> String {
+        match &self.roles {
+            // The accounts give the other roles their domain by themselves.
+            Some(roles) => roles.config.clone(),
+            None => format!("jetstream {{ domain: \"{}\" }}", self.names),
+        }
+    }
+
+    fn connection(&self, role: &str, address: SocketAddr) -> Connection {
+        let login = self.roles.as_ref().map(|roles| &roles.logins[role]);
+        let url = match login {
+            Some(Login { user, password }) => format!("nats://{user}:{password}@{address}"),
+            None => format!("nats://{address}"),
+        };
+        Connection::plain(&url, self.names.clone())
+    }
+
+    /// What `worker init --consumers` does.
+    async fn set_up(&self, js: &JetStream) -> Result<()> {
+        let ack_wait = match self.chaos {
+            Some(_) => CHAOS_ACK_WAIT,
+            None => layout::DEFAULT_ACK_WAIT,
+        };
+        let changes = Changes::only(Wanted {
+            ack_wait: Some(ack_wait),
+            replicas: None,
+        });
+        step::take_all(js, &mut changes.plan(js).await?).await?;
+        for (stream, name) in FOR_OUTSIDERS {
+            // Results are not archived until `reader` has read them, so it comes with its role.
+            if name == layout::PAYMENTS || self.roles.is_some() {
+                let mut config = layout::durable_config(name);
+                config.ack_wait = Period::of(ack_wait);
+                let mut request = CreateConsumer::named(js, stream, name, config);
+                request.send(js).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Dropping it kills every process, in the order of these fields.
+pub struct Deployment {
+    fleet: Fleet,
+    storm: Option<Storm>,
+    server: Server,
+    pub plan: Plan,
+    /// Where services connect.
+    pub address: SocketAddr,
+    /// The server itself, with no faults on the way.
+    pub direct_address: SocketAddr,
+    pub server_version: String,
+}
+
+impl Deployment {
+    /// Returns once every worker is ready.
+    pub async fn start(plan: Plan) -> Result<Self> {
+        let (server, direct_address) = start_server(&plan).await?;
+        let js = plan.connection("operator", direct_address).open().await?;
+        plan.set_up(&js).await?;
+
+        let (mut address, mut workers_address) = (direct_address, direct_address);
+        let mut storm = None;
+        if let Some(wishes) = &plan.chaos {
+            let started = Storm::start(wishes, plan.address, direct_address, &plan.names).await?;
+            address = to_dial(started.services_address);
+            workers_address = started.workers_address();
+            storm = Some(started);
+        }
+        let connection = plan.connection("worker", workers_address);
+        let fleet = Fleet::start(plan.workers, &connection, plan.page, &plan.worker_flags)?;
+        let mut deployment = Self {
+            fleet,
+            storm,
+            server,
+            plan,
+            address,
+            direct_address,
+            server_version: js.nats().server_version(),
+        };
+        let all = deployment.fleet.size();
+        let is_ready = |worker: &&Report| worker.problem.is_none();
+        let are_ready = async || Ok(roll_call(&js).await?.iter().filter(is_ready).count() >= all);
+        deployment.until("start", are_ready).await?;
+        Ok(deployment)
+    }
+
+    /// The operator's way in, which no fault touches.
+    pub fn operator(&self) -> Connection {
+        self.plan.connection("operator", self.direct_address)
+    }
+
+    /// Brings about the outages that are due. It fails if a process ends by itself.
+    pub async fn supervise(&mut self) -> Result<Infallible> {
+        loop {
+            let next_outage = async { self.storm.as_mut()?.next_outage().await };
+            tokio::select! {
+                error = self.server.ended() => return Err(error),
+                () = sleep(POLL) => self.fleet.ensure_running()?,
+                Some(outage) = next_outage => match outage {
+                    Fault::KillWorkers => self.fleet.kill_one()?,
+                    Fault::RestartServer => self.server.crash_and_restart().await?,
+                    _ => self.storm.iter().for_each(Storm::break_connections),
+                },
+            }
+        }
+    }
+
+    /// Ends the chaos, if there is any, and says how often each fault has struck.
+    pub fn calm_down(&mut self) -> Option<BTreeMap<Fault, u64>> {
+        self.storm.as_mut().map(Storm::end)
+    }
+
+    /// Waits until every guess is acknowledged.
+    pub async fn drain(&mut self) -> Result<()> {
+        let operator = self.operator();
+        // The server may still be starting again, so each look has a connection of its own.
+        let is_drained = async || {
+            let installed = inspect::installed(&operator.open().await?).await?;
+            Ok(installed.consumer.backlog() == 0)
+        };
+        self.until("finish", is_drained).await
+    }
+
+    async fn until(&mut self, goal: &str, holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            self.fleet.ensure_running()?;
+            let failure = format!("the workers did not {goal} within {PATIENCE:?}");
+            match holds().await {
+                Ok(true) => return Ok(()),
+                _ if Instant::now() < deadline => sleep(POLL).await,
+                Ok(false) => bail!(failure),
+                Err(error) => return Err(error.context(failure)),
+            }
+        }
+    }
+
+    /// Stops the workers and then the server, in good order.
+    pub async fn stop(mut self) -> Result<()> {
+        self.fleet.stop().await?;
+        if self.plan.store.is_some() {
+            self.server.stop().await?;
+        }
+        Ok(())
+    }
+}
+
+async fn start_server(plan: &Plan) -> Result<(Server, SocketAddr)> {
+    // Under chaos, the address that was asked for is the proxy's.
+    let wanted = match plan.chaos {
+        Some(_) => (Ipv4Addr::LOCALHOST, 0).into(),
+        None => plan.address,
+    };
+    let options = Options {
+        address: wanted.ip(),
+        port: Some(wanted.port()).filter(|&port| port != 0),
+        store: plan.store.as_ref().map(|store| store.folder.clone()),
+        is_tied: true,
+    };
+    let server = Server::start_with(&find_server(1)?, options, &plan.server_config())
+        .await
+        .with_context(|| format!("cannot serve on {wanted}"))?;
+    let address = to_dial(SocketAddr::new(wanted.ip(), server.port()?));
+    Ok((server, address))
+}
+
+/// How this host reaches what listens on `address`.
+pub fn to_dial(mut address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    address
+}

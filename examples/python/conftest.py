@@ -1,0 +1,40 @@
+"""Gives a test a bus of its own. `worker` must be on PATH, and SEEDS chooses the chaos: "7", or "1 2 3"."""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pytest
+
+
+@contextmanager
+def worker_dev(environment: pytest.MonkeyPatch, *flags: str) -> Iterator[None]:
+    """Run `worker dev`, and point the NATS_ variables at it as the `game` role."""
+    command = ["worker", "dev", "--json", "--port", "0", "--http", "off", "--roles", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as dev:
+        assert dev.stdout
+        try:
+            ready = json.loads(dev.stdout.readline())
+            environment.setenv("NATS_URL", ready["url"])
+            environment.setenv("NATS_JS_DOMAIN", ready["js_domain"])
+            environment.setenv("NATS_USER", ready["roles"]["game"]["user"])
+            environment.setenv("NATS_PASSWORD", ready["roles"]["game"]["password"])
+            yield
+        finally:
+            dev.terminate()
+            print(dev.stdout.read().decode())  # What the chaos did. pytest shows it if the test fails.
+    assert dev.returncode == 0, "the audit has found something"
+
+
+@pytest.fixture
+def calm_bus(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    with worker_dev(monkeypatch):
+        yield
+
+
+@pytest.fixture(params=os.environ.get("SEEDS", "1").split())
+def chaotic_bus(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    with worker_dev(monkeypatch, "--chaos", "--seed", request.param):
+        yield
