@@ -130,6 +130,11 @@ impl<'a> Guess<'a> {
         self.game.as_ref()
     }
 
+    /// The player, if the guess names one.
+    pub fn player(&self) -> Option<&Player> {
+        self.player.as_ref()
+    }
+
     /// Scores the guess. `registered` is the rules of the game that it names, if there is such a
     /// game.
     pub fn score(&self, registered: Option<&Rules>) -> Result<Scored, Rejection> {

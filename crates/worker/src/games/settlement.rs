@@ -47,7 +47,8 @@ pub async fn read(js: &JetStream, game: &GameId) -> Result<Option<Settlement>, F
     Ok(message.as_ref().map(Stored::json).transpose()?)
 }
 
-async fn find(js: &JetStream, game: &GameId) -> Result<Option<Stored>, Fault> {
+/// The message that holds a game's settlement.
+pub async fn find(js: &JetStream, game: &GameId) -> Result<Option<Stored>, Fault> {
     let subject = js.names().settled(game);
     Ok(js.last(Stream::Settlements, &subject).await?)
 }

@@ -1,7 +1,10 @@
 //! What an operator sees.
 
 pub mod http;
+mod lookup;
 pub mod monitor;
+mod page_data;
+mod page_files;
 pub mod probe;
 mod readings;
 pub mod relay;

@@ -239,7 +239,7 @@ impl Monitor {
     }
 }
 
-async fn read_losses(js: &JetStream) -> Result<Vec<Loss>, Fault> {
+pub async fn read_losses(js: &JetStream) -> Result<Vec<Loss>, Fault> {
     let ledger = match ledger::load(js).await {
         // One damaged message must not hide everything else from an operator.
         Err(fault) if fault.is_about_one_record() => return Ok(Vec::new()),

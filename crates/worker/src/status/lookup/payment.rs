@@ -1,0 +1,75 @@
+//! A game's settlement, and how far it has got on its way to the service that pays.
+
+use async_nats::jetstream::ErrorCode;
+use scoring_client::{GameId, Payout, Settlement, Stream};
+use serde::Serialize;
+use time::OffsetDateTime;
+
+use crate::broker::fault::{Fault, absent_on};
+use crate::broker::inspect;
+use crate::broker::link::JetStream;
+use crate::games::settlement;
+use crate::model::layout::PAYMENTS;
+
+/// The final board has the amounts of any further ranks.
+const SHOWN_PAYOUTS: usize = 20;
+
+/// This is not a `Settlement`, which has a blind game's secret.
+#[derive(Serialize)]
+pub struct Payment {
+    #[serde(with = "time::serde::rfc3339")]
+    settled_at: OffsetDateTime,
+    pool: u64,
+    unpaid: u64,
+    payouts: Vec<Payout>,
+    has_more_payouts: bool,
+    #[serde(flatten)]
+    progress: Progress,
+}
+
+/// What the consumer `payments` has done with a settlement.
+#[derive(Serialize)]
+#[serde(tag = "progress", rename_all = "snake_case")]
+enum Progress {
+    NoConsumer,
+    Waiting,
+    /// It, or one before it, is not acknowledged. JetStream does not say which.
+    Delivered,
+    Taken,
+    Unknown {
+        problem: String,
+    },
+}
+
+impl Payment {
+    /// `None` if the game has no settlement.
+    pub async fn of(js: &JetStream, game: &GameId) -> Result<Option<Self>, Fault> {
+        let Some(stored) = settlement::find(js, game).await? else {
+            return Ok(None);
+        };
+        let mut settlement: Settlement = stored.json()?;
+        let has_more_payouts = settlement.more || settlement.payouts.len() > SHOWN_PAYOUTS;
+        settlement.payouts.truncate(SHOWN_PAYOUTS);
+        Ok(Some(Self {
+            settled_at: stored.time,
+            pool: settlement.pool,
+            unpaid: settlement.unpaid,
+            payouts: settlement.payouts,
+            has_more_payouts,
+            progress: progress(js, stored.sequence).await,
+        }))
+    }
+}
+
+async fn progress(js: &JetStream, sequence: u64) -> Progress {
+    let asked = inspect::named_consumer(js, Stream::Settlements, PAYMENTS).await;
+    match absent_on(ErrorCode::CONSUMER_NOT_FOUND, asked) {
+        Ok(None) => Progress::NoConsumer,
+        Ok(Some(consumer)) if sequence <= consumer.done_through() => Progress::Taken,
+        Ok(Some(consumer)) if sequence <= consumer.delivered.stream_seq => Progress::Delivered,
+        Ok(Some(_)) => Progress::Waiting,
+        Err(fault) => Progress::Unknown {
+            problem: fault.to_string(),
+        },
+    }
+}
