@@ -94,9 +94,9 @@ async fn the_page_tells_lookalikes_apart() {
     chromium.arg(format!("http://{}/?game=G", worker.http().await));
     let mut page = run(&mut chromium, "").await.exits(0);
     for (_, shown) in LOOKALIKES {
-        page = page.says(&format!("<td>{shown}</td>"));
+        page = page.says(&format!("<bdi>{shown}</bdi>"));
     }
-    page.says(r#"disqualified: " bob""#);
+    page.says(r#"<bdi>" bob"</bdi>"#);
 }
 
 #[tokio::test]

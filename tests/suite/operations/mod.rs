@@ -8,6 +8,7 @@ mod health;
 mod idle;
 mod init;
 mod main_job;
+mod page;
 mod permissions;
 mod refusals;
 mod status;

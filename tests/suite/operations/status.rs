@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::games::{create, edit_record, put_on_hold};
-use crate::support::{Bus, Worker, command, get, guess, run, until};
+use crate::support::{Bus, Worker, command, get, guess, until};
 
 #[tokio::test]
 async fn status_says_why_guesses_are_waiting() {
@@ -174,68 +174,5 @@ async fn the_page_is_self_contained_and_shows_no_sealed_score() {
     assert_eq!(
         get(&address, "/page/board?game=a.%3E").await.unwrap().0,
         400
-    );
-}
-
-#[tokio::test]
-#[ignore = "needs SCORING_CHROMIUM, a Chromium to run headless"]
-async fn in_a_browser_a_player_named_script_stays_text() {
-    let dev = Worker::spawn(&mut command(&[
-        "dev",
-        "--port",
-        "0",
-        "--http",
-        "127.0.0.1:0",
-    ]));
-    dev.logs("Ctrl-C").await;
-    let address = |scheme| {
-        dev.log()
-            .split([' ', ',', '\n'])
-            .find(|word| word.starts_with(scheme))
-            .unwrap()
-            .to_owned()
-    };
-    let bus = Bus::connect(&[address("nats://")
-        .rsplit(':')
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap()])
-    .await;
-    bus.ask("game.create", json!({"id": "G", "secret": "ABCDEF"}))
-        .await;
-    let players = ["<script>", "<img src=x onerror=document.title='broken'>"];
-    bus.publish_all(
-        players.iter().zip(1..).map(
-            |(player, id)| json!({"id": id, "game": "G", "player": player, "guess": "BACDEF"}),
-        ),
-    )
-    .await;
-    bus.publish(&guess("bad", "A")).await;
-    bus.drained().await;
-
-    let profile = tempfile::tempdir().unwrap();
-    let mut chromium = tokio::process::Command::new(crate::outside::setting("SCORING_CHROMIUM"));
-    chromium.args([
-        "--headless",
-        "--no-sandbox",
-        "--disable-background-networking",
-        "--dump-dom",
-        "--virtual-time-budget=1200",
-    ]);
-    chromium
-        .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-        .arg(format!("--user-data-dir={}", profile.path().display()));
-    let page = run(chromium.arg(address("http://")), "").await.exits(0);
-    let page = page
-        .says("<td>&lt;script&gt;</td><td>560</td>")
-        .says("<td>invalid_guess</td>")
-        .says("<td>SCORING_RESULTS</td>");
-    assert!(
-        !page
-            .says("<polyline points=")
-            .says("<title>Scoring</title>")
-            .out
-            .contains("<img")
     );
 }

@@ -16,7 +16,10 @@ import { searchView } from "./views/search.js";
 const PAUSE_FOR_CHARTS = 500;
 const PAUSE_FOR_WARNINGS = 10_000;
 
-/** @param {URLSearchParams} address @returns {View} */
+/**
+ * @param {URLSearchParams} address
+ * @returns {View}
+ */
 function chooseView(address) {
   const view = address.get("view");
   const game = address.get("game")?.trim() || null;
@@ -35,7 +38,10 @@ function chooseView(address) {
   return overview();
 }
 
-/** @param {string} summary @param {string[]} warnings */
+/**
+ * @param {string} summary
+ * @param {string[]} warnings
+ */
 function showWarnings(summary, warnings) {
   find("#warnings").hidden = warnings.length === 0;
   fill(find("#warnings summary"), summary);
@@ -60,7 +66,10 @@ async function followStatus(view) {
   }
 }
 
-/** The key / goes to the search box. @param {KeyboardEvent} event */
+/**
+ * The key / goes to the search box.
+ * @param {KeyboardEvent} event
+ */
 function jumpToSearch(event) {
   const isTyping = event.target instanceof HTMLInputElement;
   if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;

@@ -8,21 +8,31 @@ export function codePoint(character) {
   return `\\u{${character.codePointAt(0)?.toString(16)}}`;
 }
 
-/** @param {Content} content @returns {(Node | string)[]} */
+/**
+ * @param {Content} content
+ * @returns {(Node | string)[]}
+ */
 function nodes(content) {
   if (Array.isArray(content)) return content.flatMap(nodes);
   if (typeof content === "string") return [content.replace(CONTROLS, codePoint)];
   return content ? [content] : [];
 }
 
-/** @param {string} selector @returns {HTMLElement} */
+/**
+ * @param {string} selector
+ * @returns {HTMLElement}
+ */
 export function find(selector) {
   const found = document.querySelector(selector);
   if (!(found instanceof HTMLElement)) throw new Error(`the page has no ${selector}`);
   return found;
 }
 
-/** @param {string} tag @param {Record<string, string>} attributes @param {Content[]} content */
+/**
+ * @param {string} tag
+ * @param {Record<string, string>} attributes
+ * @param {Content[]} content
+ */
 export function element(tag, attributes, ...content) {
   const made = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
@@ -32,7 +42,8 @@ export function element(tag, attributes, ...content) {
 
 /**
  * Replaces an element's content if that has changed, and keeps the keyboard on the same link.
- * @param {Element} parent @param {Content} content
+ * @param {Element} parent
+ * @param {Content} content
  */
 export function fill(parent, content) {
   const next = element("div", {}, content);
@@ -46,7 +57,10 @@ export function fill(parent, content) {
   links.find((link) => link.getAttribute("href") === target)?.focus({ preventScroll: true });
 }
 
-/** @param {string} title @param {Content[]} content */
+/**
+ * @param {string} title
+ * @param {Content[]} content
+ */
 export function card(title, ...content) {
   return element("section", { "aria-label": title }, element("h2", {}, title), content);
 }
@@ -58,18 +72,28 @@ export function note(...content) {
 
 /** @typedef {"good" | "bad" | "waiting" | "plain"} Tone */
 
-/** @param {Tone} tone @param {string} text */
+/**
+ * @param {Tone} tone
+ * @param {string} text
+ */
 export function badge(tone, text) {
   return element("span", { class: `badge ${tone}` }, text);
 }
 
-/** @param {Tone} tone @param {Content} headline @param {Content[]} details */
+/**
+ * @param {Tone} tone
+ * @param {Content} headline
+ * @param {Content[]} details
+ */
 export function banner(tone, headline, ...details) {
   const lines = details.filter(Boolean).map((line) => element("p", {}, line));
   return element("div", { class: `banner ${tone}` }, element("strong", {}, headline), lines);
 }
 
-/** Names with their values. One with no value is left out. @param {[string, Content][]} pairs */
+/**
+ * Names with their values. One with no value is left out.
+ * @param {[string, Content][]} pairs
+ */
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value);
   const pair = (/** @type {[string, Content]} */ [name, value]) => [
@@ -99,14 +123,23 @@ export function table(shape, items, columns) {
   return element("table", { class: shape }, parts);
 }
 
-/** @param {string} label @param {string} name @param {?string} value */
+/**
+ * @param {string} label
+ * @param {string} name
+ * @param {?string} value
+ */
 export function textField(label, name, value) {
   const literal = { autocapitalize: "off", autocomplete: "off", spellcheck: "false" };
   const input = element("input", { name, value: value ?? "", ...literal });
   return element("label", {}, label, input);
 }
 
-/** @param {string} label @param {string} name @param {?string} chosen @param {string[]} values */
+/**
+ * @param {string} label
+ * @param {string} name
+ * @param {?string} chosen
+ * @param {string[]} values
+ */
 export function choiceField(label, name, chosen, values) {
   const options = ["", ...values].map((value) => {
     const option = element("option", { value }, value || "any");
@@ -118,7 +151,9 @@ export function choiceField(label, name, chosen, values) {
 
 /**
  * A form that leads to the address made of `fixed` and its fields.
- * @param {Record<string, string>} fixed @param {string} button @param {Content[]} fields
+ * @param {Record<string, string>} fixed
+ * @param {string} button
+ * @param {Content[]} fields
  */
 export function form(fixed, button, ...fields) {
   const hidden = Object.entries(fixed).map(([name, value]) =>

@@ -7,22 +7,35 @@ const EMOJI = String.raw`\p{RGI_Emoji}`;
 const HIDDEN = String.raw`(?<= ) |(?! )[\p{White_Space}\p{Default_Ignorable_Code_Point}\p{Cc}\u2800]`;
 const NAME_PARTS = new RegExp(String.raw`${EMOJI}|(${HIDDEN})|(["\\])`, "gv");
 
-/** An integer with all of its digits. @param {Whole | null | undefined} value */
+/**
+ * An integer with all of its digits.
+ * @param {Whole | null | undefined} value
+ */
 export function whole(value) {
   return value === null || value === undefined ? null : BigInt(value).toLocaleString("en");
 }
 
-/** A measurement, rounded. @param {number} value */
+/**
+ * A measurement, rounded.
+ * @param {number} value
+ */
 export function rounded(value) {
   return value.toLocaleString("en", { maximumFractionDigits: value < 100 ? 1 : 0 });
 }
 
-/** Such as "1 game" or "2 games". @param {number} amount @param {string} one */
+/**
+ * Such as "1 game" or "2 games".
+ * @param {number} amount
+ * @param {string} one
+ */
 export function count(amount, one, many = `${one}s`) {
   return `${whole(amount)} ${amount === 1 ? one : many}`;
 }
 
-/** In UTC, as the commands and the logs have it. @param {string | null | undefined} time */
+/**
+ * In UTC, as the commands and the logs have it.
+ * @param {string | null | undefined} time
+ */
 export function moment(time) {
   if (!time) return null;
   const toTheSecond = new Date(time).toISOString().slice(0, 19).replace("T", " ");
@@ -43,7 +56,10 @@ export function spelledOut(name) {
   return needsQuotes ? `"${spelled}"` : name;
 }
 
-/** A user's text, which may run from right to left without moving its neighbours. @param {string} text */
+/**
+ * A user's text, which may run from right to left without moving its neighbours.
+ * @param {string} text
+ */
 export function isolated(text) {
   return element("bdi", {}, text);
 }

@@ -9,7 +9,10 @@ export function queryString(query) {
   return `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`;
 }
 
-/** @param {Query} query @param {Content} text */
+/**
+ * @param {Query} query
+ * @param {Content} text
+ */
 export function link(query, text) {
   return element("a", { href: queryString(query) }, text);
 }
@@ -19,13 +22,19 @@ export function gameLink(game) {
   return game && link({ game }, game);
 }
 
-/** @param {string | null | undefined} game @param {string | null | undefined} player */
+/**
+ * @param {string | null | undefined} game
+ * @param {string | null | undefined} player
+ */
 export function playerLink(game, player) {
   if (player === null || player === undefined) return null;
   return link({ game, player }, isolated(spelledOut(player)));
 }
 
-/** @param {string | null | undefined} game @param {string | null | undefined} guess */
+/**
+ * @param {string | null | undefined} game
+ * @param {string | null | undefined} guess
+ */
 export function guessLink(game, guess) {
   return guess && link({ game, guess }, guess);
 }
@@ -35,7 +44,9 @@ const PAGE = 50;
 
 /**
  * Links to the pages before and after this one, if there are any.
- * @param {Query} query @param {number} offset @param {number} total
+ * @param {Query} query
+ * @param {number} offset
+ * @param {number} total
  */
 export function pager(query, offset, total) {
   if (total === 0 || (offset === 0 && total <= PAGE)) return null;

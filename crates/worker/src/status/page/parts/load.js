@@ -6,7 +6,11 @@ import { queryString } from "./links.js";
 /** How often, in milliseconds, a live part asks again. */
 const REFRESH = 3000;
 
-/** @param {string} route @param {Query} query @returns {Promise<unknown>} */
+/**
+ * @param {string} route
+ * @param {Query} query
+ * @returns {Promise<unknown>}
+ */
 export async function load(route, query) {
   const reply = await fetch(`page/${route}${queryString(query)}`).catch(() => {
     throw new Error("the worker that serves this page does not answer");
@@ -21,7 +25,10 @@ export function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Waits so long, and then for as long as the tab is hidden. @param {number} milliseconds */
+/**
+ * Waits so long, and then for as long as the tab is hidden.
+ * @param {number} milliseconds
+ */
 export async function pause(milliseconds) {
   await new Promise((resume) => setTimeout(resume, milliseconds));
   if (!document.hidden) return;
@@ -31,7 +38,9 @@ export async function pause(milliseconds) {
 /**
  * A part of the page that shows a route's answer, or why there is none.
  * @template Answer
- * @param {string} route @param {Query} query @param {(answer: Answer) => Content} show
+ * @param {string} route
+ * @param {Query} query
+ * @param {(answer: Answer) => Content} show
  * @param {"once" | "live"} pace
  */
 export function part(route, query, show, pace = "once") {

@@ -44,19 +44,29 @@ export function stateOf(game) {
   return badge(game.state === "open" ? "good" : "plain", game.state);
 }
 
-/** Whether a guess counts, and if not, why. @param {Entry} entry @returns {Content} */
+/**
+ * Whether a guess counts, and if not, why.
+ * @param {Entry} entry
+ * @returns {Content}
+ */
 export function verdictOf(entry) {
   if (entry.counted) return badge("good", entry.final ? "counted" : "counts so far");
   const reason = NOT_COUNTED[entry.reason ?? ""] ?? entry.reason;
   return [badge("bad", "not counted"), ` ${reason}`, !entry.final && " That may still change."];
 }
 
-/** @param {Rejection} rejection @returns {Content} */
+/**
+ * @param {Rejection} rejection
+ * @returns {Content}
+ */
 export function causeOf(rejection) {
   return [badge("bad", rejection.code), " ", rejection.message];
 }
 
-/** A guess's score. Only a settled game has one here. @param {Entry} entry */
+/**
+ * A guess's score. Only a settled game has one here.
+ * @param {Entry} entry
+ */
 export function scoreOf({ result }) {
   if (!result) return null;
   return whole(result.total) ?? (result.solved ? "solved" : result.feedback?.join(" "));
@@ -69,7 +79,10 @@ export function codeOf({ result }) {
   return isolated(result.guess.join(" "));
 }
 
-/** @param {Payment} payment @returns {Content} */
+/**
+ * @param {Payment} payment
+ * @returns {Content}
+ */
 export function progressOf(payment) {
   const [tone, short, sentence] = PROGRESS[payment.progress];
   return [badge(tone, short), ` ${sentence} `, payment.problem];
@@ -80,24 +93,37 @@ export function whyVoid(code) {
   return VOID[code] ?? code;
 }
 
-/** @param {string | undefined} reason @returns {Content} */
+/**
+ * @param {string | undefined} reason
+ * @returns {Content}
+ */
 export function givenReason(reason) {
   return reason && ["The reason given: ", isolated(reason)];
 }
 
-/** @param {Details} game @param {string} player */
+/**
+ * @param {Details} game
+ * @param {string} player
+ */
 export function disqualificationReason(game, player) {
   // A player may be called "constructor", so this is no plain look-up in the object.
   return new Map(Object.entries(game.disqualification_reasons ?? {})).get(player);
 }
 
-/** Whom a game pays. @param {Details} game */
+/**
+ * Whom a game pays.
+ * @param {Details} game
+ */
 export function whoIsPaid(game) {
   if (game.type === "classic") return "the best score";
   return `the top ${count(game.weights.length, "rank")}`;
 }
 
-/** What makes a game's results less than whole. @param {Details} game @returns {Content} */
+/**
+ * What makes a game's results less than whole.
+ * @param {Details} game
+ * @returns {Content}
+ */
 export function gapsIn(game) {
   const incomplete = "It was settled in spite of a hold, so guesses may be missing.";
   const forgotten = "Its guesses have been removed for good. Its board and settlement remain.";

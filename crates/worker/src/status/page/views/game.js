@@ -9,7 +9,11 @@ import * as words from "../parts/words.js";
 /** @type {Record<string, string>} */
 const ENDED_BY = { close: "a close", deadline: "its deadline", solved: "a perfect guess" };
 
-/** @param {string} game @param {number} offset @returns {View} */
+/**
+ * @param {string} game
+ * @param {number} offset
+ * @returns {View}
+ */
 export function gameView(game, offset) {
   const show = (/** @type {GameAnswer} */ answer) => [
     rulings(answer.game),
@@ -29,13 +33,21 @@ export function gameView(game, offset) {
   };
 }
 
-/** @param {Details} game @returns {Content} */
+/**
+ * @param {Details} game
+ * @returns {Content}
+ */
 function rulings(game) {
   const waits = "Nobody is paid until an operator settles or cancels it.";
   return [
     game.held && banner("waiting", `Held: ${game.held.code}`, game.held.message, waits),
     game.void &&
-      banner("bad", `Void: ${words.whyVoid(game.void)}`, "It pays nobody.", words.givenReason(game.cancel_reason)),
+      banner(
+        "bad",
+        `Void: ${words.whyVoid(game.void)}`,
+        "It pays nobody.",
+        words.givenReason(game.cancel_reason),
+      ),
     words.gapsIn(game),
   ];
 }
@@ -56,7 +68,10 @@ function standing({ game, board }) {
   );
 }
 
-/** @param {string} game @param {Payout[]} payouts */
+/**
+ * @param {string} game
+ * @param {Payout[]} payouts
+ */
 function payoutsTable(game, payouts) {
   if (payouts.length === 0) return null;
   return table("narrow", payouts, {
@@ -90,7 +105,11 @@ function settlement({ game, payment, would_pay: wouldPay }) {
   return card("Settlement", note(game.state === "settled" ? lost : "None yet."));
 }
 
-/** @param {GameAnswer} answer @param {number} offset @returns {Content} */
+/**
+ * @param {GameAnswer} answer
+ * @param {number} offset
+ * @returns {Content}
+ */
 function board({ game, board, board_problem: problem }, offset) {
   if (!board) return banner("bad", "The board cannot be read", problem);
   if (board.players === 0) return note("Nobody is on the board.");

@@ -25,7 +25,12 @@ export function gamesTable(games) {
   });
 }
 
-/** @param {string} typed @param {?string} state @param {number} offset @returns {View} */
+/**
+ * @param {string} typed
+ * @param {?string} state
+ * @param {number} offset
+ * @returns {View}
+ */
 export function gamesView(typed, state, offset) {
   const filter = { q: typed || null, state: state || null };
   const nothing = typed || state ? "No game matches." : "No game has been created yet.";
@@ -33,7 +38,10 @@ export function gamesView(typed, state, offset) {
     total ? gamesTable(games) : note(nothing),
     pager({ view: "games", ...filter }, offset, total),
   ];
-  const fields = [textField("Part of an id", "q", typed), choiceField("State", "state", state, STATES)];
+  const fields = [
+    textField("Part of an id", "q", typed),
+    choiceField("State", "state", state, STATES),
+  ];
   return {
     title: "Games",
     tab: "games",

@@ -6,7 +6,11 @@ import { gameLink, link, playerLink } from "../parts/links.js";
 import { part } from "../parts/load.js";
 import * as words from "../parts/words.js";
 
-/** @param {?string} game @param {string} guess @returns {View} */
+/**
+ * @param {?string} game
+ * @param {string} guess
+ * @returns {View}
+ */
 export function guessView(game, guess) {
   const show = (/** @type {GuessAnswer} */ answer) =>
     answer.scored || answer.rejection ? [result(answer), rejection(answer)] : noOutcome(answer);
@@ -19,7 +23,11 @@ export function guessView(game, guess) {
   };
 }
 
-/** The outcome of a guess that has a result. @param {GuessAnswer} answer @returns {Content} */
+/**
+ * The outcome of a guess that has a result.
+ * @param {GuessAnswer} answer
+ * @returns {Content}
+ */
 export function outcomeOf({ game_id: game, scored }) {
   if (scored?.entry) return words.verdictOf(scored.entry);
   if (!game) return "Scored. It brought its own secret, so it is in no game and wins nothing.";

@@ -16,7 +16,10 @@ function svg(tag) {
   return document.createElementNS("http://www.w3.org/2000/svg", tag);
 }
 
-/** A figure, with its course since the page was opened. @param {string} title */
+/**
+ * A figure, with its course since the page was opened.
+ * @param {string} title
+ */
 function chart(title) {
   const [picture, area, line] = [svg("svg"), svg("polygon"), svg("polyline")];
   picture.setAttribute("viewBox", `0 0 ${WIDTH} ${HEIGHT}`);
@@ -43,7 +46,10 @@ function chart(title) {
   return { card: card(title, figure, picture, caption), add };
 }
 
-/** @param {GamesAnswer} answer @returns {Content} */
+/**
+ * @param {GamesAnswer} answer
+ * @returns {Content}
+ */
 function games({ games, total }) {
   if (total === 0) return note("No game has been created yet.");
   const all = link({ view: "games" }, `All ${count(total, "game")}`);

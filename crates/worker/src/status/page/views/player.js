@@ -7,7 +7,12 @@ import { part } from "../parts/load.js";
 import * as words from "../parts/words.js";
 import { rejectionsPart } from "./rejections.js";
 
-/** @param {string} game @param {string} player @param {number} offset @returns {View} */
+/**
+ * @param {string} game
+ * @param {string} player
+ * @param {number} offset
+ * @returns {View}
+ */
 export function playerView(game, player, offset) {
   const show = (/** @type {PlayerAnswer} */ answer) => [
     verdict(answer),
@@ -62,7 +67,11 @@ function stillUnsettled(game) {
   return banner("waiting", "Nobody is paid yet: the game's last guesses are being scored");
 }
 
-/** @param {Details} game @param {Row} row @param {?Payment} payment */
+/**
+ * @param {Details} game
+ * @param {Row} row
+ * @param {?Payment} payment
+ */
 function whyNoAmount(game, row, payment) {
   if (payment?.pool === 0) return "the game had no pool";
   if (row.score === null) return "the player did not solve it";
@@ -74,9 +83,14 @@ function whyNoAmount(game, row, payment) {
   return `the player has rank ${whole(row.rank)}, and the game pays ${words.whoIsPaid(game)}`;
 }
 
-/** @param {PlayerAnswer} answer @param {number} offset @returns {Content} */
+/**
+ * @param {PlayerAnswer} answer
+ * @param {number} offset
+ * @returns {Content}
+ */
 function guesses({ game, player, guesses, total }, offset) {
-  if (total === 0) return note("None. A guess that waits to be scored, or has expired, is not shown.");
+  if (total === 0)
+    return note("None. A guess that waits to be scored, or has expired, is not shown.");
   const rows = table("wide", guesses, {
     Guess: (entry) => guessLink(game.id, entry.id),
     Outcome: words.verdictOf,

@@ -21,7 +21,8 @@ const CODES = [
 /** @param {Rejection[]} rejections */
 export function rejectionsTable(rejections) {
   // Such a game may not exist, and then has no page for a player.
-  const gameWithPages = (/** @type {Rejection} */ it) => (it.code === "unknown_game" ? null : it.game);
+  const gameWithPages = (/** @type {Rejection} */ it) =>
+    it.code === "unknown_game" ? null : it.game;
   return table("wide", rejections, {
     Guess: (it) => guessLink(it.game, it.id) ?? "no id",
     Cause: causeOf,
@@ -32,7 +33,10 @@ export function rejectionsTable(rejections) {
   });
 }
 
-/** The newest rejections that match, and a link to older ones. @param {Query} filter */
+/**
+ * The newest rejections that match, and a link to older ones.
+ * @param {Query} filter
+ */
 export function rejectionsPart(filter) {
   const show = (/** @type {RejectionsAnswer} */ { rejections, examined, older }) => [
     rejections.length ? rejectionsTable(rejections) : older === null && note("None found."),
@@ -46,7 +50,11 @@ export function rejectionsPart(filter) {
   return part("rejections", filter, show);
 }
 
-/** @param {?string} game @param {URLSearchParams} address @returns {View} */
+/**
+ * @param {?string} game
+ * @param {URLSearchParams} address
+ * @returns {View}
+ */
 export function rejectionsView(game, address) {
   const player = address.get("player") || null;
   const code = address.get("code") || null;

@@ -11,7 +11,12 @@ import { rejectionsPart } from "./rejections.js";
 
 const SHOWN_GAMES = 10;
 
-/** @param {string} typed @param {?string} game @param {number} offset @returns {View} */
+/**
+ * @param {string} typed
+ * @param {?string} game
+ * @param {number} offset
+ * @returns {View}
+ */
 export function searchView(typed, game, offset) {
   const q = typed.trim();
   if (!q) {
@@ -42,7 +47,8 @@ export function searchView(typed, game, offset) {
 /** @param {string} q */
 function matchingGames(q) {
   const show = (/** @type {GamesAnswer} */ { games, total }) => {
-    const all = total > games.length && note(link({ view: "games", q }, `All ${count(total, "game")}`));
+    const all =
+      total > games.length && note(link({ view: "games", q }, `All ${count(total, "game")}`));
     return total > 0 && card("Games", gamesTable(games), all);
   };
   return part("list", { q, limit: SHOWN_GAMES }, show);
@@ -74,7 +80,11 @@ function guesses(found) {
   return card("Guesses", rows);
 }
 
-/** @param {SearchAnswer} answer @param {Query} query @param {number} offset */
+/**
+ * @param {SearchAnswer} answer
+ * @param {Query} query
+ * @param {number} offset
+ */
 function cutShort({ searched, total }, query, offset) {
   const reached = offset + searched;
   if (reached >= total) return null;
@@ -85,7 +95,12 @@ function cutShort({ searched, total }, query, offset) {
   return banner("waiting", "The search was cut short", [progress, goOn]);
 }
 
-/** Says where the search has looked. @param {SearchAnswer} answer @param {?string} game @param {number} offset */
+/**
+ * Says where the search has looked.
+ * @param {SearchAnswer} answer
+ * @param {?string} game
+ * @param {number} offset
+ */
 function coverage({ players, guesses, searched, total }, game, offset) {
   if (searched === 0 && offset < total) return null;
   let where = `games ${whole(offset + 1)} to ${whole(offset + searched)}, counted from the newest`;

@@ -1,0 +1,194 @@
+"""Uses the page as support would. browser.rs plays the games, and then runs this.
+
+Set PAGE_SCREENSHOTS to a folder to get a picture of each view, on a desk and on a phone.
+"""
+
+import json
+import os
+import re
+import unittest
+from urllib.parse import parse_qs, urlparse
+
+from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+
+URL = os.environ["PAGE_URL"]
+DESK, PHONE = 1200, 390
+
+# Long enough that only a hang reaches it, on however busy a machine.
+PATIENCE_MS = 30_000
+expect.set_options(timeout=PATIENCE_MS)
+
+VIEWS = {
+    "overview": ("", "SCORING_RESULTS"),
+    "games": ("?view=games", "2100-01-31 12:00:00 UTC"),
+    "settled": ("?game=room-7", "has acknowledged the settlement"),
+    "held": ("?game=final-3", "As things stand, it would pay"),
+    "jackpot": ("?game=jackpot", "has not fetched the settlement"),
+    "names": ("?game=names", "WWWW"),
+    "player": ("?game=room-7&player=Ada+Lovelace", "used up their attempts"),
+    "long-name": ("?game=names&player=" + "W" * 256, "counts so far"),
+    "guess": ("?game=room-7&guess=a4", "the secret, not shown"),
+    "rejections": ("?view=rejections", "guess has 3 symbols, expected 6"),
+    "search": ("?q=bob", "Searched all games"),
+    "nobody": ("?q=nobody", "No scored guess has this player or id"),
+    "no-game": ("?game=typo", "there is no game typo"),
+}
+
+
+class PageTest(unittest.TestCase):
+    browser: Browser
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        playwright = cls.enterClassContext(sync_playwright())
+        cls.browser = playwright.chromium.launch(
+            executable_path=os.environ["PAGE_CHROMIUM"],
+            args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+        )
+        cls.addClassCleanup(cls.browser.close)
+        cls.page = cls.browser.new_page()
+        cls.page.set_default_timeout(PATIENCE_MS)
+        cls.mishaps = []
+        cls.page.on("pageerror", lambda error: cls.mishaps.append(error.message))
+        cls.page.on("request", cls.check_request)
+
+    @classmethod
+    def check_request(cls, request) -> None:
+        if request.method != "GET" or not request.url.startswith(URL):
+            cls.mishaps.append(f"{request.method} {request.url}")
+
+    def tearDown(self) -> None:
+        mishaps = self.mishaps.copy()
+        self.mishaps.clear()
+        self.assertEqual(mishaps, [])
+
+    def visit(self, address: str, width: int = DESK) -> Page:
+        self.page.set_viewport_size({"width": width, "height": 800})
+        self.page.goto(URL + address)
+        return self.page
+
+    def card(self, title: str) -> Locator:
+        return self.page.get_by_role("region", name=title, exact=True)
+
+    def search(self, text: str) -> None:
+        self.page.get_by_role("searchbox").fill(text)
+        self.page.keyboard.press("Enter")
+
+    def says(self, text: str) -> None:
+        expect(self.page.get_by_role("main")).to_contain_text(text)
+
+    def test_a_name_leads_to_the_uncounted_guess_and_its_reason_in_two_steps(self) -> None:
+        for width in (DESK, PHONE):
+            self.visit("", width)
+            self.search(" ada lovelace ")
+            self.card("Players").get_by_role("link", name="Ada Lovelace").click()
+
+            guess = self.card("Guesses, newest first").get_by_role("row").filter(has_text="a4")
+            expect(guess).to_contain_text("not counted The player had used up their attempts.")
+            expect(guess).to_be_in_viewport(ratio=1)
+            self.says("Not paid: the player has rank 3, and the game pays the top 2 ranks")
+            expect(self.card("Rejected guesses")).to_contain_text("guess has 3 symbols, expected 6")
+
+    def test_the_keyboard_alone_gets_there(self) -> None:
+        page = self.visit("")
+        page.keyboard.press("/")
+        page.keyboard.type("dan\n")
+        link = self.card("Players").get_by_role("link", name="dan")
+        expect(link).to_be_visible()
+        for _ in range(10):
+            if link.evaluate("link => link === document.activeElement"):
+                break
+            page.keyboard.press("Tab")
+        expect(link).to_be_focused()
+        page.keyboard.press("Enter")
+        self.says("Not paid: none of the player's guesses counted")
+        self.says("It came after the game had ended.")
+
+    def test_each_player_is_told_where_their_money_is(self) -> None:
+        for address, verdict in [
+            ("room-7&player=bob", "Won 600, at rank 1taken"),
+            ("jackpot&player=cy", "Won 9,007,199,254,740,991, at rank 1not taken"),
+            ("final-3&player=bob", "Nobody is paid yet: the game is held (review)"),
+            ("final-3&player=eve", "the player was disqualifiedThe reason given: <b>a bot</b>"),
+            ("void-1&player=regular", "Not paid: the game was cancelled"),
+            ("crowd&player=p1", "Nobody is paid yet: the game is still open"),
+            ("crowd&player=P1", "This game has no scored guess under this name"),
+        ]:
+            self.visit(f"?game={address}")
+            self.says(verdict)
+
+    def test_a_guess_id_leads_to_its_outcome_and_back(self) -> None:
+        page = self.visit("", PHONE)
+        self.search("a2")
+        self.card("Guesses").get_by_role("link", name="a2").click()
+        expect(self.card("Rejected")).to_contain_text("guess has 3 symbols, expected 6")
+        page.go_back()
+        expect(page.get_by_role("searchbox")).to_have_value("a2")
+
+    def test_a_search_says_that_it_was_cut_short_and_goes_on(self) -> None:
+        page = self.visit("?q=regular")
+        self.says("The search was cut short")
+        page.get_by_role("link", name="Go on searching").click()
+        expect(self.card("Players").get_by_role("link", name="void-1", exact=True)).to_be_visible()
+
+    def test_games_are_listed_held_first_and_can_be_filtered(self) -> None:
+        page = self.visit("?view=games")
+        rows = page.locator("tbody tr")
+        expect(rows.first).to_contain_text("final-3held: review")
+        page.get_by_text(re.compile(r"\d warnings?")).click()
+        expect(page.get_by_text("1 game is held for review (final-3)")).to_be_visible()
+        page.get_by_label("Part of an id").fill("ROOM")
+        page.get_by_role("button", name="Filter").click()
+        expect(rows).to_have_text([re.compile("room-7settled.*1,000")])
+
+    def test_a_long_board_has_pages(self) -> None:
+        page = self.visit("?game=crowd")
+        page.get_by_role("link", name="Next").click()
+        expect(self.card("Board").locator("tbody tr")).to_have_text([re.compile("p51")])
+
+    def test_large_numbers_keep_their_digits(self) -> None:
+        self.visit("?game=jackpot")
+        self.says("Weights18446744073709551614")
+        self.says('{"ticket":18446744073709551615}')
+
+    def test_odd_names_stay_text_and_have_addresses(self) -> None:
+        names = json.loads(os.environ["PAGE_ODD_NAMES"])
+        for rank, name in enumerate(names):
+            page = self.visit("?game=names")
+            link = self.card("Board").get_by_role("link").nth(rank)
+            shown = link.text_content()
+            self.assertNotIn("\u202e", shown)
+            self.assertEqual(page.locator("main img").count(), 0)
+            link.click()
+            self.says("counts so far")
+            self.assertEqual(parse_qs(urlparse(page.url).query)["player"], [name])
+            self.assertEqual(page.locator("h1 bdi").text_content(), shown)
+
+    def test_a_live_view_keeps_the_keyboard_in_place_and_says_when_it_is_stale(self) -> None:
+        page = self.visit("?game=final-3")
+        link = self.card("Board").get_by_role("link", name="bob")
+        link.focus()
+        changed = page.request.get(URL + "page/game?game=final-3").json()
+        changed["board"]["pool"] = 4321
+        with page.route("**/page/game?*", lambda route: route.fulfill(json=changed)):
+            self.says("4,321")
+            expect(link).to_be_focused()
+        with page.route("**/page/game?*", lambda route: route.abort()):
+            expect(page.get_by_role("alert")).to_contain_text("may be out of date")
+            expect(link).to_be_visible()
+
+    def test_every_view_has_an_address_and_fits_a_phone(self) -> None:
+        for name, (address, text) in VIEWS.items():
+            page = self.visit(address, PHONE)
+            self.says(text)
+            expect(page.locator("[aria-busy]")).to_have_count(0)
+            too_wide = "all => all.filter(it => it.scrollWidth > it.clientWidth).map(it => it.innerText)"
+            self.assertEqual(page.locator("html, section, .stack").evaluate_all(too_wide), [], name)
+            if folder := os.environ.get("PAGE_SCREENSHOTS"):
+                for width in (PHONE, DESK):
+                    page.set_viewport_size({"width": width, "height": 800})
+                    page.screenshot(path=f"{folder}/{name}-{width}.png", full_page=True)
+
+
+if __name__ == "__main__":
+    unittest.main()
