@@ -9,7 +9,7 @@ import re
 import unittest
 from urllib.parse import parse_qs, urlparse
 
-from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+from playwright.sync_api import Locator, Page, Request, expect, sync_playwright
 
 URL = os.environ["PAGE_URL"]
 DESK, PHONE = 1200, 390
@@ -36,24 +36,26 @@ VIEWS = {
 
 
 class PageTest(unittest.TestCase):
-    browser: Browser
+    page: Page
+    # Errors in scripts, and requests that write or that leave the worker.
+    mishaps: list[str]
 
     @classmethod
     def setUpClass(cls) -> None:
         playwright = cls.enterClassContext(sync_playwright())
-        cls.browser = playwright.chromium.launch(
+        browser = playwright.chromium.launch(
             executable_path=os.environ["PAGE_CHROMIUM"],
             args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
-        cls.addClassCleanup(cls.browser.close)
-        cls.page = cls.browser.new_page()
+        cls.addClassCleanup(browser.close)
+        cls.page = browser.new_page()
         cls.page.set_default_timeout(PATIENCE_MS)
         cls.mishaps = []
         cls.page.on("pageerror", lambda error: cls.mishaps.append(error.message))
         cls.page.on("request", cls.check_request)
 
     @classmethod
-    def check_request(cls, request) -> None:
+    def check_request(cls, request: Request) -> None:
         if request.method != "GET" or not request.url.startswith(URL):
             cls.mishaps.append(f"{request.method} {request.url}")
 
@@ -156,13 +158,13 @@ class PageTest(unittest.TestCase):
         for rank, name in enumerate(names):
             page = self.visit("?game=names")
             link = self.card("Board").get_by_role("link").nth(rank)
-            shown = link.text_content()
+            shown = link.inner_text()
             self.assertNotIn("\u202e", shown)
             self.assertEqual(page.locator("main img").count(), 0)
             link.click()
             self.says("counts so far")
             self.assertEqual(parse_qs(urlparse(page.url).query)["player"], [name])
-            self.assertEqual(page.locator("h1 bdi").text_content(), shown)
+            self.assertEqual(page.locator("h1 bdi").inner_text(), shown)
 
     def test_a_live_view_keeps_the_keyboard_in_place_and_says_when_it_is_stale(self) -> None:
         page = self.visit("?game=final-3")
