@@ -11,7 +11,7 @@ use crate::archives;
 use crate::support::{Bus, Reloadable, Worker, free_port, isolated};
 
 pub const ACCOUNTS: &str = include_str!("../../../deploy/nats/accounts.conf");
-const RELEASED_ACCOUNTS: &str = include_str!("../../fixtures/accounts-5ff5f3d.conf");
+pub const RELEASED_ACCOUNTS: &str = include_str!("../../fixtures/accounts-5ff5f3d.conf");
 
 pub const ROLES: [&str; 5] = ["worker", "operator", "game", "reader", "support"];
 

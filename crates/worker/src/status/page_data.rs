@@ -19,7 +19,6 @@ use super::lookup::{game, games, guess, player, rejections, search};
 use super::readings::Readings;
 use super::snapshot::BoardView;
 use crate::broker::connection::Connection;
-use crate::games::bucket;
 
 const BOARD_ROWS: u64 = 20;
 
@@ -110,7 +109,7 @@ async fn board(State(app): State<Arc<App>>, Query(query): Query<BoardQuery>) -> 
     let job = async move |context: &Context| {
         let page = Page::first(BOARD_ROWS);
         let board = context.api.board(&query.game, page).await?;
-        let record = bucket::load(&context.js, &query.game).await?;
+        let record = context.find_game(&query.game).await?;
         let disqualified = record.map(|record| record.view().disqualified);
         Ok(BoardView {
             board,

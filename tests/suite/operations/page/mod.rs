@@ -10,7 +10,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use scoring_worker::local::Server;
 use serde_json::Value;
 
-use super::accounts::with_roles;
+use super::accounts::{ACCOUNTS, ROLES, passwords, shell_of};
+use super::authentication::server;
 use crate::support::{Bus, Worker, get};
 
 /// A worker that has only the rights of its role, and an operator to set games up.
@@ -23,7 +24,13 @@ struct Site {
 
 impl Site {
     async fn start() -> Self {
-        let (server, worker) = with_roles().await;
+        Self::on(server(&(passwords(&ROLES) + ACCOUNTS)).await).await
+    }
+
+    async fn on(server: Server) -> Self {
+        let role = |user| shell_of(server.url(), "scoring", user);
+        role("operator").run("init --consumers").await.exits(0);
+        let worker = role("worker").worker("").await;
         Self {
             bus: Bus::login(server.url(), "operator", "poperator").await,
             address: worker.http().await,

@@ -154,3 +154,26 @@ async fn an_archived_game_answers_as_it_did_before() {
     let (_, found) = get(&address, "/page/search?q=ada").await.unwrap();
     assert_eq!(names(&serde_json::from_str(&found).unwrap()), ["ada"]);
 }
+
+#[tokio::test]
+async fn a_forgotten_game_still_leads_to_those_on_its_board() {
+    let site = Site::start().await;
+    let bus = &site.bus;
+    bus.must("CONSUMER.DELETE.SCORING_RESULTS.reader", Value::Null)
+        .await;
+    create(bus, "G", json!({})).await;
+    call(bus, "G", "g1", "ada", "BACDEF").await;
+    close(bus, "G").await;
+    call(bus, "G", "g2", "latecomer", "BACDEF").await;
+    assert_eq!(names(&site.search("latecomer").await), ["latecomer"]);
+    site.pay_one().await;
+    bus.drained().await;
+
+    let operator = shell_of(site.server.url(), "scoring", "operator");
+    operator.run("game forget G").await.exits(0);
+    let winner = site.search("Ada").await["players"][0].take();
+    assert_eq!(winner["row"]["amount"], 1000);
+    assert_eq!(winner["guesses"], json!([]));
+    assert_eq!(site.search("latecomer").await["players"], json!([]));
+    assert_eq!(site.search("g1").await["guesses"], json!([]));
+}

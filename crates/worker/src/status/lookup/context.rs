@@ -1,10 +1,11 @@
 //! What look-ups share: a connection, and what they have already read through it.
 
 use anyhow::Result;
-use scoring_client::{Client, GameId};
+use scoring_client::{Client, GameId, Stream};
 
 use super::directory::Directory;
 use super::rosters::Rosters;
+use crate::broker::checked_read;
 use crate::broker::connection::Connection;
 use crate::broker::denials::DENIALS;
 use crate::broker::fault::Fault;
@@ -37,11 +38,17 @@ impl Context {
 
     /// A game's record, which holds its secret, and so must never be part of an answer.
     pub async fn find_game(&self, id: &GameId) -> Result<Option<Record>, Fault> {
-        let mut record = bucket::load(&self.js, id).await?;
-        if let Some(record) = &mut record {
-            bucket::heed_settlement(&self.js, record).await?;
-        }
-        Ok(record)
+        // `bucket::load` would finish creating a game that has no start, and the page never writes.
+        let key = self.js.names().game(id);
+        let Some(stored) = checked_read::last(&self.js, Stream::Games, &key).await? else {
+            return Ok(None);
+        };
+        let record = Record::read(&key, &stored.payload, stored.sequence)?;
+        let Some(mut record) = record.filter(Record::is_started) else {
+            return Ok(None);
+        };
+        bucket::heed_settlement(&self.js, &mut record).await?;
+        Ok(Some(record))
     }
 
     /// The same, for a game that has to exist.

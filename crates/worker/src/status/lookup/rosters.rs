@@ -2,6 +2,7 @@
 //!
 //! Nothing in the broker goes by player, so a game's results are read for their names. A board would
 //! not do: it lacks the players none of whose guesses counted, and they are the ones who ask.
+//! A final board is read as well, because it outlasts the results.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use crate::broker::fault::Fault;
 use crate::broker::follower::Follower;
 use crate::broker::item::Item;
 use crate::broker::link::JetStream;
-use crate::games::archive;
+use crate::games::{archive, final_board};
 use crate::model::archive::Holds;
 use crate::model::cache::Cache;
 use crate::model::record::Record;
@@ -27,8 +28,14 @@ const CACHED_NAMES: usize = 250_000;
 /// What a game with no players weighs, in names.
 const EMPTY_GAME: usize = 8;
 
-/// A game's id and its first revision, since an id can be used again once its key is deleted.
-type Key = (GameId, Option<u64>);
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    game: GameId,
+    /// Its first revision, since an id can be used again once its record is deleted.
+    created: Option<u64>,
+    /// The names that were read before a game was forgotten must not be found after.
+    is_forgotten: bool,
+}
 
 pub struct Rosters(Mutex<Cache<Key, Arc<Mutex<Roster>>>>);
 
@@ -38,6 +45,7 @@ struct Roster {
     results: Follower,
     /// The names of the archive's volumes that have been read.
     volumes: BTreeSet<String>,
+    has_final_board: bool,
 }
 
 impl Rosters {
@@ -52,13 +60,19 @@ impl Rosters {
         record: &Record,
         typed: &Typed,
     ) -> Result<Vec<Player>, Fault> {
-        if record.is_forgotten() {
-            return Ok(Vec::new());
-        }
-        let key = (record.id().clone(), record.created);
+        let key = Key {
+            game: record.id().clone(),
+            created: record.created,
+            is_forgotten: record.is_forgotten(),
+        };
         let slot = self.slot(js, record, &key).await;
         let mut roster = slot.lock().await;
-        roster.catch_up(js, record).await?;
+        if !record.is_forgotten() {
+            roster.read_results(js, record).await?;
+        }
+        if record.settled {
+            roster.read_final_board(js, record).await?;
+        }
         let weight = EMPTY_GAME + roster.players.len();
         self.0.lock().await.put(key, slot.clone(), weight);
 
@@ -83,10 +97,22 @@ impl Roster {
             players: BTreeSet::new(),
             results: Follower::new(stream, filter).for_guesses_after(record.start()),
             volumes: BTreeSet::new(),
+            has_final_board: false,
         }
     }
 
-    async fn catch_up(&mut self, js: &JetStream, record: &Record) -> Result<(), Fault> {
+    async fn read_final_board(&mut self, js: &JetStream, record: &Record) -> Result<(), Fault> {
+        if !self.has_final_board
+            && let Some(board) = final_board::read(js, record).await?
+        {
+            let players = board.rows.into_iter().map(|row| row.player);
+            self.players.extend(players);
+            self.has_final_board = true;
+        }
+        Ok(())
+    }
+
+    async fn read_results(&mut self, js: &JetStream, record: &Record) -> Result<(), Fault> {
         let player_in = |result: &[u8]| read_result(result).map(|(player, _)| player);
         for volume in record.volumes() {
             if volume.holds != Holds::Results || self.volumes.contains(&volume.name) {

@@ -3,7 +3,6 @@
 //! The page has no login, so these name each field that may leave the worker. None holds a secret,
 //! and none holds a guess's code or feedback before its game has settled.
 
-use scoring::payout::MAX_POOL;
 use scoring_client::{
     Attempt, Code, Game, GameId, GameType, GuessId, Held, NotCounted, Score, State, Void,
 };
@@ -35,8 +34,7 @@ impl Summary {
         let (pool, plus_per_guess) = if record.is_decided() {
             (record.final_pool(), None)
         } else {
-            let funded = settings.pool + record.funds.values().sum::<u64>();
-            (funded.min(MAX_POOL), settings.pool_per_guess)
+            (record.staked(), settings.pool_per_guess)
         };
         Self {
             id: record.id().clone(),

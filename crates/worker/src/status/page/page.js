@@ -2,7 +2,7 @@
 // Links and forms are ordinary ones, so the browser keeps the history.
 
 import { element, fill, find } from "./parts/dom.js";
-import { count } from "./parts/format.js";
+import { count, withCommands } from "./parts/format.js";
 import { load, messageOf, pause } from "./parts/load.js";
 import { gameView } from "./views/game.js";
 import { gamesView } from "./views/games.js";
@@ -47,7 +47,7 @@ function showWarnings(summary, warnings) {
   fill(find("#warnings summary"), summary);
   fill(
     find("#warnings ul"),
-    warnings.map((warning) => element("li", {}, warning)),
+    warnings.map((warning) => element("li", {}, withCommands(warning))),
   );
 }
 

@@ -57,6 +57,15 @@ export function spelledOut(name) {
 }
 
 /**
+ * A message of the worker's, in which commands are between backticks.
+ * @param {string} message
+ */
+export function withCommands(message) {
+  const pieces = message.split(/`([^`]+)`/);
+  return pieces.map((piece, at) => (at % 2 === 1 ? element("code", {}, piece) : piece));
+}
+
+/**
  * A user's text, which may run from right to left without moving its neighbours.
  * @param {string} text
  */

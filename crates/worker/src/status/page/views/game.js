@@ -1,7 +1,7 @@
 // One game: what holds it up, what it pays, its board, its rejections and its settings.
 
 import { banner, card, element, facts, form, note, table, textField } from "../parts/dom.js";
-import { count, isolated, moment, whole } from "../parts/format.js";
+import { count, isolated, moment, whole, withCommands } from "../parts/format.js";
 import { link, pager, playerLink } from "../parts/links.js";
 import { part } from "../parts/load.js";
 import * as words from "../parts/words.js";
@@ -101,7 +101,7 @@ function settlement({ game, payment, would_pay: wouldPay }) {
     const intro = note(`None yet. As things stand, it would pay ${whom}`);
     return card("Settlement", intro, payoutsTable(game.id, wouldPay.payouts));
   }
-  const lost = "It is missing from the stream. `worker audit` tells more.";
+  const lost = withCommands("It is missing from the stream. `worker audit` tells more.");
   return card("Settlement", note(game.state === "settled" ? lost : "None yet."));
 }
 

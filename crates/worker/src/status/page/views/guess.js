@@ -1,7 +1,7 @@
 // What became of one guess id.
 
 import { banner, card, element, facts } from "../parts/dom.js";
-import { moment } from "../parts/format.js";
+import { moment, withCommands } from "../parts/format.js";
 import { gameLink, link, playerLink } from "../parts/links.js";
 import { part } from "../parts/load.js";
 import * as words from "../parts/words.js";
@@ -31,7 +31,7 @@ export function guessView(game, guess) {
 export function outcomeOf({ game_id: game, scored }) {
   if (scored?.entry) return words.verdictOf(scored.entry);
   if (!game) return "Scored. It brought its own secret, so it is in no game and wins nothing.";
-  return "Scored, but not found among its player's guesses. `worker history` lists them all.";
+  return withCommands("Scored, but not found in its player's history. Try `worker history`.");
 }
 
 /** @param {GuessAnswer} answer */

@@ -110,6 +110,6 @@ function coverage({ players, guesses, searched, total }, game, offset) {
     "plain",
     "No scored guess has this player or id",
     `Searched ${where}. A name must be whole, and an id must also have the right capitals.`,
-    "Guesses that wait to be scored, have expired or belong to a forgotten game are not found.",
+    "Guesses that wait to be scored, have expired or were forgotten are not found.",
   );
 }
