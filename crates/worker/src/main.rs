@@ -5,6 +5,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
     unset_empty_variables();
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    use_built_in_lookups();
     scoring_worker::main()
 }
 
@@ -18,5 +20,21 @@ fn unset_empty_variables() {
             // SAFETY: `main` does this first, so there is no other thread to read the environment.
             unsafe { std::env::remove_var(name) };
         }
+    }
+}
+
+/// A static glibc still loads the plug-ins that the host's `nsswitch.conf` names. Those are built
+/// for the host's own glibc, and can crash this one.
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+#[allow(unsafe_code, reason = "only glibc's own function can choose this")]
+fn use_built_in_lookups() {
+    use std::ffi::{c_char, c_int};
+
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+    }
+    for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
+        // SAFETY: both strings end in a zero, and no other thread is there to look a name up.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
     }
 }
