@@ -15,7 +15,7 @@ resources:
 images:
   - name: scoring-worker
     newName: registry.example.com/scoring-worker
-    newTag: 0.1.0
+    newTag: 0.1.1
 # A generated name changes with the contents, so a new setting rolls the workers.
 configMapGenerator:
   - name: scoring
