@@ -5,12 +5,19 @@ ARG RUST_IMAGE=rust:1.95-slim-bookworm
 FROM ${RUST_IMAGE} AS build
 WORKDIR /src
 COPY . .
-RUN cargo install --locked --no-track --path crates/worker --root /image/usr/local
-# The libraries are those that the binary was linked against, whatever the architecture. The certificates are for
-# a NATS server or a trace collector behind a public CA.
-RUN cp --dereference --parents --target-directory /image \
-        $(ldd /image/usr/local/bin/worker | grep -o '/[^ ]*') /etc/ssl/certs/ca-certificates.crt \
-    && install -D -m 644 -t /image/usr/share/doc/scoring-worker LICENSE-*
+# The binary is static, so it also runs outside the image.
+# With --target, the flag does not apply to procedural macros, which cannot be static.
+RUN RUSTFLAGS="-C target-feature=+crt-static" cargo install --locked --no-track \
+    --path crates/worker --target "$(rustc --print host-tuple)" --root /image/usr/local
+# For a NATS server or a trace collector behind a public CA.
+RUN cp --dereference --parents --target-directory /image /etc/ssl/certs/ca-certificates.crt
+# The licences of what is in the binary: this project, glibc, and the crates.
+RUN licences=/image/usr/share/doc/scoring-worker \
+    && install -D -m 644 -t "$licences" LICENSE-* \
+    && install -D -m 644 -t "$licences/glibc" /usr/share/doc/libc6/copyright /usr/share/common-licenses/LGPL-2.1 \
+    && mkdir "$licences/crates" \
+    && cd "$CARGO_HOME"/registry/src/* \
+    && cp --recursive --parents --no-preserve=mode --target-directory "$licences/crates" */LICEN[CS]E*
 
 # No shell and no package manager. Rebuild with --pull to pick up fixes to the C library.
 FROM scratch

@@ -5,8 +5,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
     unset_empty_variables();
-    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
-    use_built_in_lookups();
+    #[cfg(target_env = "gnu")]
+    if cfg!(target_feature = "crt-static") {
+        use_built_in_lookups();
+    }
     scoring_worker::main()
 }
 
@@ -25,7 +27,7 @@ fn unset_empty_variables() {
 
 /// A static glibc still loads the plug-ins that the host's `nsswitch.conf` names. Those are built
 /// for the host's own glibc, and can crash this one.
-#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+#[cfg(target_env = "gnu")]
 #[allow(unsafe_code, reason = "only glibc's own function can choose this")]
 fn use_built_in_lookups() {
     use std::ffi::{c_char, c_int};
