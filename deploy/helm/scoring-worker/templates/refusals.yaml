@@ -1,0 +1,35 @@
+{{/* Refuses the mistakes that values.schema.json cannot see, or cannot put into plain words. It renders nothing. */}}
+
+{{- if not .Values.image.repository }}
+{{- fail "image.repository is not set; set it to where you pushed the image" }}
+{{- end }}
+
+{{- if not .Values.nats.url }}
+{{- fail "nats.url is not set; set it to your servers, such as nats://nats.nats:4222" }}
+{{- end }}
+
+{{- if contains "@" .Values.nats.url }}
+{{- fail "nats.url has a login in it, which anyone who can list pods would see; use logins and a Secret" }}
+{{- end }}
+
+{{/* A CronJob's name has at most 52 characters, and a Service's starts with a letter and has no dot. */}}
+{{- if not (regexMatch "^[a-z][a-z0-9-]{0,44}$" (include "scoring.name" .)) }}
+{{- fail "the release's name must be at most 45 of a-z, 0-9 and -, starting with a letter; or set fullnameOverride" }}
+{{- end }}
+
+{{- with .Values.autoscaling }}
+{{- if and .enabled (not .monitoringEndpoint) }}
+{{- fail "autoscaling.monitoringEndpoint is not set; set it to HOST:PORT, such as nats-headless.nats:8222" }}
+{{- end }}
+{{- if gt (int .minReplicas) (int .maxReplicas) }}
+{{- fail "autoscaling.minReplicas is more than autoscaling.maxReplicas" }}
+{{- end }}
+{{- end }}
+
+{{- if and .Values.alerts.enabled (not .Values.podMonitor.enabled) }}
+{{- fail "alerts.enabled needs podMonitor.enabled, as the alerts select the metrics that it scrapes" }}
+{{- end }}
+
+{{- if and (or .Values.backup.enabled .Values.restore.file) (not .Values.backup.claim) }}
+{{- fail "backup.claim is not set; create a PersistentVolumeClaim for the backups, and give its name" }}
+{{- end }}
