@@ -57,7 +57,13 @@ spec:
                 - |
                   {{- .Files.Get "files/prune.sh" | trim | nindent 18 }}
                 - prune.sh
-              args: [/backups, {{ include "scoring.name" . }}-backup, {{ int $backup.keep | quote }}]
+              args:
+                - /backups
+                - {{ include "scoring.name" . }}-backup
+                - {{ int $backup.keep | quote }}
+                - $(POD_NAME).backup
+              env:
+                {{- include "scoring.podNameEnv" . | nindent 16 }}
               resources:
                 requests: {cpu: 10m, memory: 16Mi}
                 limits: {memory: 64Mi}

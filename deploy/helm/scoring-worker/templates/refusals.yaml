@@ -12,9 +12,12 @@
 {{- fail "nats.url has a login in it, which anyone who can list pods would see; use logins and a Secret" }}
 {{- end }}
 
-{{/* A CronJob's name has at most 52 characters, and a Service's starts with a letter and has no dot. */}}
-{{- if not (regexMatch "^[a-z][a-z0-9-]{0,44}$" (include "scoring.name" .)) }}
-{{- fail "the release's name must be at most 45 of a-z, 0-9 and -, starting with a letter; or set fullnameOverride" }}
+{{/*
+With a longer name, Kubernetes would cut the time off a backup pod's name, by which old backups are found.
+A Service's name starts with a letter and has no dot.
+*/}}
+{{- if not (regexMatch "^[a-z][a-z0-9-]{0,40}$" (include "scoring.name" .)) }}
+{{- fail "the release's name must be at most 41 of a-z, 0-9 and -, starting with a letter; or set fullnameOverride" }}
 {{- end }}
 
 {{- with .Values.autoscaling }}
