@@ -63,6 +63,10 @@ bench *flags:
 release *filter:
     .ci/release {{ filter }}
 
+# Build the static binary, the image and the Helm chart into a new folder; needs Docker and Helm
+dist folder="dist":
+    .ci/dist {{ folder }}
+
 # Run everything that must hold before a change lands
 ci:
     .ci/run

@@ -8,7 +8,8 @@ COPY . .
 # The binary is static, so it also runs outside the image.
 # With --target, the flag does not apply to procedural macros, which cannot be static.
 RUN RUSTFLAGS="-C target-feature=+crt-static" cargo install --locked --no-track \
-    --path crates/worker --target "$(rustc --print host-tuple)" --root /image/usr/local
+        --path crates/worker --target "$(rustc --print host-tuple)" --root /image/usr/local \
+    && rm -r target
 # For a NATS server or a trace collector behind a public CA.
 RUN cp --dereference --parents --target-directory /image /etc/ssl/certs/ca-certificates.crt
 # The licences of what is in the binary: this project, glibc, and the crates.
