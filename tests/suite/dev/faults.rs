@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Dev, strikes};
 use crate::games;
-use crate::support::{Bus, eventually, guess, until};
+use crate::support::{Bus, get, guess, until};
 
 /// Enough that every fault has struck.
 const CHANCES: u64 = 20;
@@ -121,10 +121,8 @@ async fn a_settlement_comes_again_after_its_ack_was_confirmed() {
     let service = dev.bus().await;
     games::create(&service, "g", json!({})).await;
     let settlement = games::close(&service, "g").await;
-    let pull = "$JS.API.CONSUMER.MSG.NEXT.SCORING_SETTLEMENTS.payments";
     for _ in 0..2 {
-        let delivery = async || service.nats.request(pull, "1".into()).await.ok();
-        let delivery = eventually("it is delivered", delivery).await;
+        let delivery = service.fetch_payment().await;
         let body: Value = serde_json::from_slice(&delivery.payload).unwrap();
         assert_eq!(body, settlement);
         let ack = service.nats.request(delivery.reply.unwrap(), "+ACK".into());
@@ -146,6 +144,9 @@ async fn a_killed_worker_is_replaced() {
     let worker = async || Some(bus.try_request("$SRV.PING", "").await?["id"].take());
     let first = worker().await.unwrap();
     keep_busy(&dev, async || worker().await.is_some_and(|id| id != first)).await;
+    let page = format!("127.0.0.1:{}", dev.port("page"));
+    let is_served = async || get(&page, "/").await.is_some_and(|answer| answer.0 == 200);
+    until("the new worker serves the page", is_served).await;
     strikes_of(dev).await;
 }
 

@@ -136,15 +136,13 @@ impl Dev {
             Store::claim(folder, self.roles)
                 .map_err(|error| usage(format!("cannot use --data {folder:?}: {error}")))
         };
-        // Binding shows that the address is free, or finds one that is. A worker then takes it.
-        let listener = self.http.bind()?;
         Ok(Plan {
             address: SocketAddr::new(self.addr, self.port),
             names: self.namespace.clone(),
             workers: self.workers,
             // Under chaos, the workers' warnings are to be expected.
             worker_flags: logging.flags_for_workers(chaos.is_some()),
-            page: listener.map(|it| it.local_addr()).transpose()?,
+            page: self.http.bind()?,
             store: self.data.as_ref().map(claim).transpose()?,
             roles: self.roles.then(|| accounts::for_dev(&self.namespace)),
             chaos,

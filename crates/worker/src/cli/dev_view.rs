@@ -9,8 +9,11 @@ use serde_json::json;
 use super::render::{Output, say, say_json, table};
 use crate::dev::{Deployment, Fault, to_dial};
 
-fn page_url(deployment: &Deployment) -> Option<String> {
-    Some(format!("http://{}", to_dial(deployment.plan.page?)))
+fn page_url(deployment: &Deployment) -> io::Result<Option<String>> {
+    let Some(listener) = &deployment.plan.page else {
+        return Ok(None);
+    };
+    Ok(Some(format!("http://{}", to_dial(listener.local_addr()?))))
 }
 
 pub fn say_ready_as_json(deployment: &Deployment) -> io::Result<()> {
@@ -18,7 +21,7 @@ pub fn say_ready_as_json(deployment: &Deployment) -> io::Result<()> {
     say_json(&json!({
         "url": format!("nats://{}", deployment.address),
         "direct_url": format!("nats://{}", deployment.direct_address),
-        "page": page_url(deployment),
+        "page": page_url(deployment)?,
         "namespace": plan.names.to_string(),
         "js_domain": plan.names.to_string(),
         "roles": plan.roles.as_ref().map(|roles| &roles.logins),
@@ -42,7 +45,7 @@ pub fn say_ready(deployment: &Deployment) -> io::Result<()> {
     say(format!(
         "nats-server {server_version} at nats://{address}, with {workers}"
     ))?;
-    if let Some(url) = page_url(deployment) {
+    if let Some(url) = page_url(deployment)? {
         say(format!("status page at {url}"))?;
     }
     if let Some(chaos) = &plan.chaos {

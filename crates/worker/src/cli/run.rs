@@ -1,5 +1,8 @@
 //! `run`.
 
+use std::io;
+use std::os::fd::AsFd;
+
 use anyhow::Result;
 
 use super::exit::Exit;
@@ -16,6 +19,9 @@ pub struct Run {
     wanted: Wanted,
     #[command(flatten)]
     http: Address,
+    /// Serve HTTP on the listening socket that is standard input, as `dev` hands it over
+    #[arg(long, hide = true)]
+    http_on_stdin: bool,
     #[command(flatten)]
     checks: Checks,
     #[command(flatten)]
@@ -28,7 +34,12 @@ impl Run {
         // Spans are exported for as long as this lives.
         let _export = Export::from_environment()?;
 
-        worker.run(self.http.bind()?, self.checks).await?;
+        let listener = if self.http_on_stdin {
+            Some(io::stdin().as_fd().try_clone_to_owned()?.into())
+        } else {
+            self.http.bind()?
+        };
+        worker.run(listener, self.checks).await?;
         Ok(Exit::Done)
     }
 }

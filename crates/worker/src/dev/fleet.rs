@@ -1,6 +1,7 @@
 //! The workers. Each is a `worker run` process, as in production, and so can really be killed.
 
-use std::net::SocketAddr;
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -23,11 +24,12 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// The first worker serves the status page, if there is to be one.
+    /// The first worker serves the page, if there is to be one. It is given the socket itself, so that
+    /// no other program can take the port while the worker starts or is replaced.
     pub fn start(
         count: u8,
         connection: &Connection,
-        mut page: Option<SocketAddr>,
+        mut page: Option<&TcpListener>,
         flags: &[String],
     ) -> Result<Self> {
         let mut fleet = Self {
@@ -35,10 +37,13 @@ impl Fleet {
             kills: 0,
         };
         for _ in 0..count {
-            let http = page.take().map_or("off".to_owned(), |it| it.to_string());
             let mut command = Command::new(std::env::current_exe()?);
-            command.args(["run", "--http", &http]).args(flags);
+            command.args(["run", "--http", "off"]).args(flags);
             command.stdin(Stdio::null()).stdout(Stdio::null());
+            if let Some(listener) = page.take() {
+                let socket = OwnedFd::from(listener.try_clone()?);
+                command.arg("--http-on-stdin").stdin(socket);
+            }
             // Out of Ctrl-C's reach, so that they can finish their work first.
             command.process_group(0);
             child::forget_settings(&mut command);

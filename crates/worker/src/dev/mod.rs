@@ -11,7 +11,7 @@ mod storm;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -50,7 +50,7 @@ pub struct Plan {
     pub workers: u8,
     /// More flags for each `worker run`.
     pub worker_flags: Vec<String>,
-    pub page: Option<SocketAddr>,
+    pub page: Option<TcpListener>,
     pub store: Option<Store>,
     pub roles: Option<Roles>,
     pub chaos: Option<Wishes>,
@@ -139,7 +139,8 @@ impl Deployment {
             storm = Some(started);
         }
         let connection = plan.connection("worker", workers_address);
-        let fleet = Fleet::start(plan.workers, &connection, plan.page, &plan.worker_flags)?;
+        let page = plan.page.as_ref();
+        let fleet = Fleet::start(plan.workers, &connection, page, &plan.worker_flags)?;
         let mut deployment = Self {
             fleet,
             storm,

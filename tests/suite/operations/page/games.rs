@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Site;
-use crate::games::{brief, call, close, create};
+use crate::games::{brief, call, close, create, play};
 use crate::operations::accounts::{RELEASED_ACCOUNTS, ROLES, passwords};
 use crate::operations::authentication::server;
 use crate::support::get;
@@ -50,8 +50,7 @@ async fn a_game_tells_how_far_its_settlement_has_got() {
     assert_eq!(brief(&first["payouts"], &["player", "amount"]), "ada 1005");
 
     site.pay_one().await;
-    let fetch = "$JS.API.CONSUMER.MSG.NEXT.SCORING_SETTLEMENTS.payments";
-    bus.try_request(fetch, "1").await.unwrap();
+    bus.fetch_payment().await;
     assert_eq!(payment("first").await["progress"], "taken");
     assert_eq!(payment("second").await["progress"], "delivered");
     assert_eq!(payment("third").await["progress"], "waiting");
@@ -66,7 +65,8 @@ async fn under_the_first_releases_accounts_it_names_the_right_that_it_lacks() {
     let server = server(&(passwords(&ROLES[..4]) + RELEASED_ACCOUNTS)).await;
     let site = Site::on(server).await;
     create(&site.bus, "G", json!({})).await;
-    call(&site.bus, "G", 1, "ada", "BACDEF").await;
+    site.bus.publish(&play("G", 1, "ada", "BACDEF")).await;
+    site.bus.drained().await;
 
     let (status, cause) = site.get("player?game=G&player=ada").await;
     assert_eq!(status, 502);

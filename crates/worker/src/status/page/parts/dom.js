@@ -52,9 +52,12 @@ export function fill(parent, content) {
 
   const focused = document.activeElement;
   const target = parent.contains(focused) && focused?.getAttribute("href");
+  // Several links may lead to one place, as a player's do from the settlement and from the board.
+  const linksToTarget = () => [...parent.querySelectorAll("a")].filter((link) => link.getAttribute("href") === target);
+  const position = linksToTarget().findIndex((link) => link.matches(":focus"));
   parent.replaceChildren(...after);
-  const links = [...parent.querySelectorAll("a")];
-  links.find((link) => link.getAttribute("href") === target)?.focus({ preventScroll: true });
+  const links = linksToTarget();
+  (links[position] ?? links[0])?.focus({ preventScroll: true });
 }
 
 /**
