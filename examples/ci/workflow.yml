@@ -24,5 +24,6 @@ jobs:
         run: cargo install --locked --git "$SOURCE" scoring-worker
       - name: Install the service
         run: python3 -m venv .venv && .venv/bin/pip install -r requirements.txt
-      - name: Run it on a misbehaving bus
-        run: worker dev --chaos --roles --port 0 --seed ${{ matrix.seed }} -- .venv/bin/python golden_room.py
+      # The command must check the service's books, and fail if they are wrong.
+      - name: Test it on a misbehaving bus
+        run: worker dev --chaos --roles --port 0 --seed ${{ matrix.seed }} -- .venv/bin/python test_arcade.py

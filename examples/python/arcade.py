@@ -4,7 +4,7 @@ import json
 import uuid
 from collections import Counter
 
-from game_service import NO_ANSWER, Json, ask, jetstream, persist, publish
+from game_service import NO_ANSWER, Json, ask, is_all_paid, jetstream, persist, publish
 from nats.aio.client import Client
 
 
@@ -35,10 +35,7 @@ class Arcade:
     async def pay_all(self) -> None:
         """Pay settlements until `payments` has none that is unacknowledged."""
         payments = await jetstream(self.bus).pull_subscribe_bind("payments", "SCORING_SETTLEMENTS")
-        while True:
-            info = await persist(self.bus, payments.consumer_info)
-            if not info.num_pending and not info.num_ack_pending:
-                return
+        while not await is_all_paid(self.bus, payments):
             try:
                 [message] = await payments.fetch(timeout=1)
             except NO_ANSWER:

@@ -16,7 +16,11 @@ def worker_dev(environment: pytest.MonkeyPatch, *flags: str) -> Iterator[None]:
     with subprocess.Popen(command, stdout=subprocess.PIPE) as dev:
         assert dev.stdout
         try:
-            ready = json.loads(dev.stdout.readline())
+            first_line = dev.stdout.readline()
+            assert first_line, "worker dev did not start; its standard error says why"
+            ready = json.loads(first_line)
+            for name in [name for name in os.environ if name.startswith("NATS_")]:
+                environment.delenv(name)  # They are for another server.
             environment.setenv("NATS_URL", ready["url"])
             environment.setenv("NATS_JS_DOMAIN", ready["js_domain"])
             environment.setenv("NATS_USER", ready["roles"]["game"]["user"])
@@ -25,7 +29,7 @@ def worker_dev(environment: pytest.MonkeyPatch, *flags: str) -> Iterator[None]:
         finally:
             dev.terminate()
             print(dev.stdout.read().decode())  # What the chaos did. pytest shows it if the test fails.
-    assert dev.returncode == 0, "the audit has found something"
+    assert dev.returncode == 0, f"worker dev exited with {dev.returncode}; its output says why"
 
 
 @pytest.fixture
@@ -34,7 +38,7 @@ def calm_bus(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
         yield
 
 
-@pytest.fixture(params=os.environ.get("SEEDS", "1").split())
+@pytest.fixture(params=os.environ.get("SEEDS", "").replace(",", " ").split() or ["1"])
 def chaotic_bus(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
     with worker_dev(monkeypatch, "--chaos", "--seed", request.param):
         yield

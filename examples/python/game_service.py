@@ -151,6 +151,12 @@ async def play(connection: Client) -> None:
         print(f"{row['rank']}. {row['player']}: score {row['score']}, attempts {row['attempts']}")
 
 
+async def is_all_paid(connection: Client, payments: JetStreamContext.PullSubscription) -> bool:
+    """Whether the consumer has no settlement left that is undelivered or unacknowledged."""
+    info = await persist(connection, payments.consumer_info)
+    return not info.num_pending and not info.num_ack_pending
+
+
 async def connect() -> Client:
     """Connect as the environment says. An empty variable counts as unset."""
     return await nats.connect(

@@ -8,7 +8,7 @@ import asyncio
 import json
 import uuid
 
-from game_service import TIMEOUT_SECONDS, Json, ask, connect, jetstream, persist
+from game_service import TIMEOUT_SECONDS, Json, ask, connect, is_all_paid, jetstream, persist
 from nats.aio.client import Client
 
 FEE = 10
@@ -57,7 +57,7 @@ async def main() -> None:
         payments = await jetstream(bus).pull_subscribe_bind("payments", "SCORING_SETTLEMENTS")
         rooms = {await host(bus, ADA + OTHERS), await host(bus, ADA)}
         paid: set[str] = set()  # A real service records this in the transaction that moves the money.
-        while not rooms <= paid:
+        while not (rooms <= paid and await is_all_paid(bus, payments)):
             [message] = await persist(bus, lambda: payments.fetch(timeout=1))
             settlement = json.loads(message.data)
             if settlement["game"] not in paid:  # A settlement may be delivered twice.

@@ -45,3 +45,7 @@ def test_a_healthy_bus_hides_the_mistake(calm_bus: None, service: type[Arcade]) 
 def test_chaos_shows_the_mistake(chaotic_bus: None, service: type[Arcade]) -> None:
     with pytest.raises((AssertionError, LookupError), match=MISTAKES[service]):
         asyncio.run(run_a_game(service))
+
+
+if __name__ == "__main__":  # Without pytest: worker dev --chaos --roles --port 0 -- python test_arcade.py
+    asyncio.run(run_a_game(Arcade))

@@ -44,7 +44,7 @@ async fn main() -> Result<(), Error> {
 
     // A real service records this in the transaction that moves the money.
     let mut paid = HashSet::new();
-    while !rooms.is_subset(&paid) {
+    while !(rooms.is_subset(&paid) && is_all_paid(&payments).await?) {
         let message = persist(async || next_settlement(&payments).await).await?;
         let settlement: Settlement = serde_json::from_slice(&message.payload)?;
         // A settlement may be delivered twice.
@@ -54,6 +54,12 @@ async fn main() -> Result<(), Error> {
         persist(async || message.double_ack().await).await?;
     }
     Ok(())
+}
+
+/// Whether the consumer has no settlement left that is undelivered or unacknowledged.
+async fn is_all_paid(payments: &PullConsumer) -> Result<bool, Error> {
+    let info = persist(async || payments.get_info().await).await?;
+    Ok(info.num_pending == 0 && info.num_ack_pending == 0)
 }
 
 /// A short pull, as one that a broken connection has taken is not missed until it expires.

@@ -19,10 +19,10 @@ async fn the_faults_for_other_peoples_tests_break_no_guarantee() {
     assert_eq!(checker::check(&evidence), [""; 0]);
 
     let tally = strikes(&dev.stop().await.exits(0));
-    // The load neither listens nor pays.
+    // The load does not listen, read or pay.
     let is_idle = |(_, count): &(_, &serde_json::Value)| **count == 0;
     let idle = tally.as_object().unwrap().iter().filter(is_idle);
     let mut idle: Vec<_> = idle.map(|(fault, _)| fault).collect();
     idle.sort();
-    assert_eq!(idle, ["drop-live", "repeat-settlements"]);
+    assert_eq!(idle, ["drop-live", "repeat-results", "repeat-settlements"]);
 }

@@ -1,5 +1,7 @@
 //! Each fault alone, by what a service or the server sees of it.
 
+use std::collections::HashSet;
+
 use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
@@ -134,6 +136,43 @@ async fn a_settlement_comes_again_after_its_ack_was_confirmed() {
     })
     .await;
     assert_eq!(strikes_of(dev).await, 1);
+}
+
+#[tokio::test]
+async fn a_service_that_leaves_before_a_settlement_comes_again_has_not_passed() {
+    let dev = with_only("repeat-settlements").await;
+    let service = dev.bus().await;
+    games::create(&service, "g", json!({})).await;
+    games::close(&service, "g").await;
+    let ack = service.fetch_payment().await.reply.unwrap();
+    // The second is what a service sends if the first is not confirmed.
+    for _ in 0..2 {
+        let acked = service.nats.request(ack.clone(), "+ACK".into());
+        acked.await.unwrap();
+    }
+    dev.stop().await.exits(1).says("that it pays once");
+}
+
+#[tokio::test]
+async fn a_result_comes_again_after_its_ack_was_confirmed() {
+    let dev = with_only("repeat-results").await;
+    let service = dev.bus().await;
+    unanswered(&service, "scoring.guesses").await;
+    let config = json!({"durable_name": "mine", "ack_policy": "explicit", "max_ack_pending": 1});
+    let consumer = json!({"stream_name": "SCORING_RESULTS", "config": config});
+    let create = "CONSUMER.DURABLE.CREATE.SCORING_RESULTS.mine";
+    service.must(create, consumer).await;
+    let mut seen = HashSet::new();
+    let mut repeats = 0;
+    while repeats == 0 {
+        let delivery = service.fetch("SCORING_RESULTS", "mine").await;
+        if !seen.insert(delivery.subject.to_string()) {
+            repeats += 1;
+        }
+        let ack = service.nats.request(delivery.reply.unwrap(), "+ACK".into());
+        ack.await.unwrap();
+    }
+    assert_eq!(strikes_of(dev).await, repeats);
 }
 
 #[tokio::test]

@@ -42,8 +42,8 @@ async fn the_settings_of_another_server_reach_neither_the_workers_nor_the_comman
 
 #[tokio::test]
 async fn a_finding_in_the_store_fails_a_run_under_chaos() {
-    let dev = Dev::start(&["--chaos"]).await;
-    let bus = dev.direct_bus().await;
+    let dev = Dev::start(&["--chaos", "--faults", "drop-live"]).await;
+    let bus = dev.bus().await;
     bus.publish(&guess("real", "ABCDEF")).await;
     let forged = json!({"id": "forged", "total": 600}).to_string();
     let stored = bus.try_request("scoring.results._.forged", forged).await;
@@ -51,6 +51,29 @@ async fn a_finding_in_the_store_fails_a_run_under_chaos() {
     let ran = dev.stop().await.exits(1);
     ran.says("scoring.results._.forged")
         .says("no fault has struck");
+}
+
+#[tokio::test]
+async fn a_run_under_chaos_that_no_service_took_part_in_fails() {
+    let ran = dev(&["--chaos", "--", "true"]).await;
+    ran.exits(1).says("no service connected");
+}
+
+/// The script inherits the pipe that `run` reads to its end, so this hangs if `sleep` lives on.
+#[tokio::test]
+async fn a_stop_reaches_what_the_command_has_started() {
+    let ran = dev(&["--", "sh", "-c", "sleep 200 & kill $PPID; wait"]).await;
+    ran.exits(1).says("the command was stopped");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_kill_takes_the_command_too() {
+    let scratch = tempfile::tempdir().unwrap();
+    let script = "echo started; kill -9 $PPID; exec sleep 200";
+    let mut dev = command(&["dev", "--port", "0", "--", "sh", "-c", script]);
+    let ran = run(dev.env("TMPDIR", scratch.path()), "").await;
+    ran.exits(-1).says("started");
 }
 
 #[cfg(target_os = "linux")]
@@ -82,11 +105,17 @@ async fn a_port_that_is_taken_is_named() {
 
 #[tokio::test]
 async fn faults_are_read_as_people_type_them() {
-    let typed = ["--faults", "Drop-Live, kill_workers,", "repeat-guesses"];
+    let typed = [
+        "--faults",
+        "Drop-Live, kill_workers,",
+        "repeat-guesses drop-live",
+    ];
     let dev = Dev::start(&[&["--chaos"], &typed[..]].concat()).await;
     let expected = json!(["repeat-guesses", "drop-live", "kill-workers"]);
     assert_eq!(dev.ready["faults"], expected);
-    dev.stop().await.exits(0);
+    let all = Dev::start(&["--chaos", "--faults", "ALL"]).await;
+    assert_eq!(all.ready["faults"].as_array().unwrap().len(), 10);
+    tokio::join!(dev.stop(), all.stop());
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Dev;
 use crate::games;
-use crate::support::{Bus, command, guess, run};
+use crate::support::{Bus, WORKER, command, run};
 
 const PAYMENTS_BY_DOMAIN: &str = "$JS.scoring.API.CONSUMER.INFO.SCORING_SETTLEMENTS.payments";
 
@@ -51,13 +51,14 @@ async fn with_roles_a_service_may_do_just_what_production_lets_it() {
 
 #[tokio::test]
 async fn another_namespace_has_its_own_domain_and_gets_the_same_faults() {
+    // One by one, as a guess in a batch is not repeated.
+    let three_guesses = r#"for _ in 1 2 3; do "$0" submit --secret ABCDEF --guess ABCDEF; done"#;
     for roles in [&[][..], &["--roles"]] {
         let mut dev = command(&["dev", "--json", "--port", "0", "--namespace", "eu"]);
         dev.args(["--chaos", "--faults", "repeat-guesses"])
             .args(roles)
-            .args(["--", crate::support::WORKER, "submit"]);
-        let guesses = (1..=3).map(|id| guess(&id.to_string(), "ABCDEF").to_string() + "\n");
-        let ran = run(&mut dev, &String::from_iter(guesses)).await.exits(0);
+            .args(["--", "sh", "-ec", three_guesses, WORKER]);
+        let ran = run(&mut dev, "").await.exits(0);
         assert_ne!(super::strikes(&ran)["repeat-guesses"], 0);
         ran.says(r#""js_domain":"eu""#).says("600/600");
     }
@@ -75,8 +76,8 @@ async fn a_data_folder_keeps_games_and_unpaid_settlements_with_chaos_or_without(
     let settlement = service.settlement("g").await;
     dev.stop().await.exits(0);
 
-    let dev = Dev::start(&["--data", data, "--chaos"]).await;
-    let service = dev.direct_bus().await;
+    let dev = Dev::start(&["--data", data, "--chaos", "--faults", "drop-live"]).await;
+    let service = dev.bus().await;
     assert_eq!(service.settlement("g").await, settlement);
     assert_eq!(settlements_to_pay(&service).await, 1);
     dev.stop().await.exits(0);

@@ -137,14 +137,18 @@ impl Bus {
 
     /// Fetches a settlement from the consumer `payments`, and does not acknowledge it.
     pub async fn fetch_payment(&self) -> async_nats::Message {
+        self.fetch("SCORING_SETTLEMENTS", "payments").await
+    }
+
+    pub async fn fetch(&self, stream: &str, consumer: &str) -> async_nats::Message {
         // A delivery keeps its stored subject, so only a subscription of its own can catch it.
         let inbox = self.nats.new_inbox();
         let mut deliveries = self.nats.subscribe(inbox.clone()).await.unwrap();
-        let pull = "$JS.API.CONSUMER.MSG.NEXT.SCORING_SETTLEMENTS.payments";
+        let pull = format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}");
         let pulled = self.nats.publish_with_reply(pull, inbox, "1".into());
         pulled.await.unwrap();
         let delivery = tokio::time::timeout(super::PATIENCE, deliveries.next()).await;
-        delivery.expect("no settlement came").unwrap()
+        delivery.expect("nothing came").unwrap()
     }
 
     /// Calls the JetStream API, and waits out an outage.

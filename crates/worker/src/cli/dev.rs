@@ -57,16 +57,16 @@ pub struct Dev {
 #[command(next_help_heading = "Chaos")]
 struct Chaos {
     /// Do to connected services all that the guarantees allow. At the end, say what was done, audit
-    /// the store, and exit with 1 on a finding
+    /// the store, and exit with 1 on a finding, or if no service was there to meet the faults
     #[arg(long, env = "SCORING_DEV_CHAOS", value_parser = BoolishValueParser::new())]
     chaos: bool,
     /// Decides which messages the faults strike [default: a random one]
     #[arg(long, env = "SCORING_DEV_SEED", value_name = "N")]
     seed: Option<u64>,
-    /// Only these faults, separated by commas [default: all]
+    /// Only these faults, separated by commas or spaces [default: all]
     #[arg(long, env = "SCORING_DEV_FAULTS", value_name = "FAULT")]
-    #[arg(value_delimiter = ',', num_args = 1.., value_parser = FaultName)]
-    faults: Vec<Option<Fault>>,
+    #[arg(num_args = 1.., value_parser = FaultNames)]
+    faults: Vec<Vec<Fault>>,
 }
 
 impl Chaos {
@@ -79,7 +79,8 @@ impl Chaos {
         }
         let mut faults = Fault::value_variants().to_vec();
         if !self.faults.is_empty() {
-            faults.retain(|&fault| self.faults.contains(&Some(fault)));
+            let named = self.faults.concat();
+            faults.retain(|fault| named.contains(fault));
         }
         if faults.is_empty() {
             return Err(usage("--faults names no fault"));
@@ -90,13 +91,12 @@ impl Chaos {
     }
 }
 
-/// Reads a fault's name in any case, with `_` for `-`, and with spaces around it. What follows a last
-/// comma is `None`.
+/// Reads a list of faults' names, in any case and with `_` for `-`, or else `all`.
 #[derive(Clone)]
-struct FaultName;
+struct FaultNames;
 
-impl clap::builder::TypedValueParser for FaultName {
-    type Value = Option<Fault>;
+impl clap::builder::TypedValueParser for FaultNames {
+    type Value = Vec<Fault>;
 
     fn parse_ref(
         &self,
@@ -104,13 +104,14 @@ impl clap::builder::TypedValueParser for FaultName {
         flag: Option<&clap::Arg>,
         text: &std::ffi::OsStr,
     ) -> Result<Self::Value, clap::Error> {
-        let name = text.to_string_lossy().trim().to_lowercase();
-        let name = name.replace('_', "-");
-        if name.is_empty() {
-            return Ok(None);
+        let list = text.to_string_lossy().to_lowercase();
+        let list = list.replace('_', "-").replace(',', " ");
+        if list.trim() == "all" {
+            return Ok(Fault::value_variants().to_vec());
         }
         let parser = clap::value_parser!(Fault);
-        parser.parse_ref(command, flag, name.as_ref()).map(Some)
+        let parse = |name: &str| parser.parse_ref(command, flag, name.as_ref());
+        list.split_whitespace().map(parse).collect()
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = clap::builder::PossibleValue>>> {
@@ -123,7 +124,12 @@ impl Dev {
     pub async fn run(self, logging: &Logging) -> Result<Exit> {
         let plan = self.plan(logging)?;
         let stop = stop_on_signal()?;
-        let mut deployment = Deployment::start(plan).await?;
+        let Some(started) = stop.run_until_cancelled(Deployment::start(plan)).await else {
+            // A test that never began has not passed.
+            let is_test = self.chaos.chaos || !self.command.is_empty();
+            return Ok(if is_test { Exit::No } else { Exit::Done });
+        };
+        let mut deployment = started?;
         let served = self.serve(&mut deployment, &stop).await?;
         let audited = self.account_for_chaos(&mut deployment).await?;
         deployment.stop().await?;
@@ -174,11 +180,17 @@ impl Dev {
     }
 
     async fn account_for_chaos(&self, deployment: &mut Deployment) -> Result<Exit> {
-        let Some(tally) = deployment.calm_down() else {
+        let Some(aftermath) = deployment.calm_down().await else {
             return Ok(Exit::Done);
         };
-        dev_view::say_tally(deployment, &tally, self.output)?;
+        dev_view::say_tally(deployment, &aftermath.strikes, self.output)?;
         deployment.drain().await?;
-        audit::run_and_show(&deployment.operator(), &Request::default(), self.output).await
+        let operator = deployment.operator();
+        let audited = audit::run_and_show(&operator, &Request::default(), self.output).await?;
+        let Some(gap) = aftermath.gap else {
+            return Ok(audited);
+        };
+        eprintln!("{gap}");
+        Ok(audited.max(Exit::No))
     }
 }

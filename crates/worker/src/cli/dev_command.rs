@@ -1,10 +1,11 @@
 //! The command that `dev` runs, if it is given one.
 
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::Result;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
@@ -13,9 +14,16 @@ use tokio_util::sync::CancellationToken;
 use super::exit::{Exit, usage};
 use crate::broker::connection::Connection;
 use crate::dev::Deployment;
+use crate::local::child;
 
 /// How long it gets to end by itself, once a signal has come.
 const GRACE: Duration = Duration::from_secs(10);
+
+/// In a process group of its own, the command can be stopped with all that it has started. But only
+/// this program's group may read a terminal, and there Ctrl-C reaches them all anyway.
+fn has_own_group() -> bool {
+    !io::stdin().is_terminal()
+}
 
 /// Starts the command with a game service's settings. No other server's are passed on to it.
 pub fn start(words: &[OsString], deployment: &Deployment) -> Result<Option<Child>> {
@@ -25,6 +33,10 @@ pub fn start(words: &[OsString], deployment: &Deployment) -> Result<Option<Child
     let plan = &deployment.plan;
     let mut command = Command::new(program);
     command.args(arguments).kill_on_drop(true);
+    child::tie_to_this_thread(command.as_std_mut());
+    if has_own_group() {
+        command.process_group(0);
+    }
     let url = format!("nats://{}", deployment.address);
     Connection::plain(&url, plan.names.clone()).pass_to(command.as_std_mut());
     command.env("NATS_JS_DOMAIN", plan.names.to_string());
@@ -43,7 +55,12 @@ pub fn start(words: &[OsString], deployment: &Deployment) -> Result<Option<Child
 pub async fn wait(mut command: Child, stop: &CancellationToken) -> Result<Exit> {
     let Some(status) = stop.run_until_cancelled(command.wait()).await else {
         if let Some(id) = command.id() {
-            kill(Pid::from_raw(id as i32), Signal::SIGTERM)?;
+            let id = Pid::from_raw(id as i32);
+            if has_own_group() {
+                killpg(id, Signal::SIGTERM)?;
+            } else {
+                kill(id, Signal::SIGTERM)?;
+            }
         }
         // Past that, dropping it kills it.
         let _ = timeout(GRACE, command.wait()).await;

@@ -96,8 +96,7 @@ pub fn say_tally(
 ) -> io::Result<()> {
     let seed = deployment.plan.chaos.as_ref().map_or(0, |it| it.seed);
     if tally.values().all(|&strikes| strikes == 0) {
-        let url = deployment.address;
-        eprintln!("no fault has struck; has a service used nats://{url}?");
+        eprintln!("no fault has struck");
     }
     if output.json {
         return say_json(&json!({"seed": seed, "strikes": tally}));

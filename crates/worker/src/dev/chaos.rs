@@ -1,6 +1,6 @@
 //! Decides what `--chaos` does to each frame.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -50,8 +50,16 @@ pub struct ForServices {
     dice: Dice,
     /// Tells whoever owns the processes and the proxies of an outage to bring about.
     outages: UnboundedSender<Fault>,
-    /// The consumer and the sequence of each settlement that has been acknowledged.
-    acknowledged: HashSet<(String, u64)>,
+    /// The messages whose ack was struck, by stream, consumer and sequence.
+    repeats: HashMap<(String, String, u64), Repeat>,
+}
+
+struct Repeat {
+    fault: Fault,
+    /// The delivery whose ack does not hold.
+    refused_attempt: u64,
+    /// Whether the service has acknowledged another.
+    is_taken: bool,
 }
 
 impl ForServices {
@@ -59,7 +67,7 @@ impl ForServices {
         Self {
             dice: Dice::new(wishes),
             outages,
-            acknowledged: HashSet::new(),
+            repeats: HashMap::new(),
         }
     }
 
@@ -72,11 +80,37 @@ impl ForServices {
         tally
     }
 
-    fn is_first_ack(&mut self, ack: &Frame) -> bool {
-        Delivery::of(&ack.subject).is_some_and(|delivery| {
-            let key = (delivery.consumer.to_owned(), delivery.sequence);
-            self.acknowledged.insert(key)
-        })
+    /// Whether a settlement is due again, and no service has taken it.
+    pub fn has_untaken_settlement(&self) -> bool {
+        let is_untaken = |it: &Repeat| it.fault == Fault::RepeatSettlements && !it.is_taken;
+        self.repeats.values().any(is_untaken)
+    }
+
+    /// A message is struck once. However often that delivery is acknowledged, only the ack of a
+    /// later one holds.
+    fn judge_ack(&mut self, fault: Fault, ack: &Frame) -> Fate {
+        let Some(delivery) = Delivery::of(&ack.subject) else {
+            return Fate::Pass;
+        };
+        let (stream, consumer) = (delivery.stream.to_owned(), delivery.consumer.to_owned());
+        let message = (stream, consumer, delivery.sequence);
+        match self.repeats.get_mut(&message) {
+            Some(repeat) if repeat.refused_attempt == delivery.attempt => Fate::Refuse,
+            Some(repeat) => {
+                repeat.is_taken = true;
+                Fate::Pass
+            }
+            None if self.dice.strikes(fault, ack) => {
+                let repeat = Repeat {
+                    fault,
+                    refused_attempt: delivery.attempt,
+                    is_taken: false,
+                };
+                self.repeats.insert(message, repeat);
+                Fate::Refuse
+            }
+            None => Fate::Pass,
+        }
     }
 }
 
@@ -97,9 +131,8 @@ impl Rule for ForServices {
             Kind::GuessConfirmation => (Fault::LoseConfirmations, Fate::Lose),
             Kind::Reply => (Fault::LoseReplies, Fate::Lose),
             Kind::LiveNews => (Fault::DropLive, Fate::Lose),
-            Kind::SettlementAck if self.is_first_ack(frame) => {
-                (Fault::RepeatSettlements, Fate::Refuse)
-            }
+            Kind::SettlementAck => return self.judge_ack(Fault::RepeatSettlements, frame),
+            Kind::ResultAck => return self.judge_ack(Fault::RepeatResults, frame),
             _ => return Fate::Pass,
         };
         if self.dice.strikes(fault, frame) {

@@ -19,6 +19,8 @@ pub enum Fault {
     DelayScoring,
     /// A settlement is delivered again after its first ack
     RepeatSettlements,
+    /// A consumer, such as `reader`, delivers a result again after its ack
+    RepeatResults,
     /// A worker is killed, and started again
     KillWorkers,
     /// Every connection is closed
@@ -40,7 +42,7 @@ impl Fault {
     fn gaps(self) -> (u32, u32) {
         match self {
             Self::RepeatSettlements => (1, 1),
-            Self::RepeatGuesses | Self::DropLive => (3, 10),
+            Self::RepeatGuesses | Self::RepeatResults | Self::DropLive => (3, 10),
             Self::LoseConfirmations => (3, 100),
             Self::LoseReplies => (4, 100),
             Self::DelayScoring => (4, 200),

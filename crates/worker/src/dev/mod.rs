@@ -23,7 +23,7 @@ pub use self::chaos::Wishes;
 pub use self::faults::Fault;
 use self::fleet::Fleet;
 pub use self::store::Store;
-use self::storm::Storm;
+use self::storm::{Aftermath, Storm};
 use crate::broker::connection::Connection;
 use crate::broker::consumer::CreateConsumer;
 use crate::broker::inspect;
@@ -178,9 +178,9 @@ impl Deployment {
         }
     }
 
-    /// Ends the chaos, if there is any, and says how often each fault has struck.
-    pub fn calm_down(&mut self) -> Option<BTreeMap<Fault, u64>> {
-        self.storm.as_mut().map(Storm::end)
+    /// Ends the chaos, if there is any.
+    pub async fn calm_down(&mut self) -> Option<Aftermath> {
+        Some(self.storm.as_mut()?.end().await)
     }
 
     /// Waits until every guess is acknowledged.

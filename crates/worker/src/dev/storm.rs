@@ -3,14 +3,30 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use scoring_client::Namespace;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::{sleep, timeout};
 
 use super::chaos::{ForServices, ForWorkers, Wishes};
 use super::faults::Fault;
 use crate::local::proxy::Proxy;
+
+/// How long the end waits for what a service that has just left is still sending.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(10);
+
+const UNTAKEN_SETTLEMENT: &str = "the service left before it had taken a settlement that was due \
+    again, so nothing shows that it pays once; have it pull until none is pending or unacknowledged";
+
+/// What a storm has done.
+pub struct Aftermath {
+    pub strikes: BTreeMap<Fault, u64>,
+    /// Why the run shows too little, if it does. It must not pass for want of a service to test.
+    pub gap: Option<String>,
+}
 
 pub struct Storm {
     pub services_address: SocketAddr,
@@ -63,12 +79,35 @@ impl Storm {
         self.workers.cut();
     }
 
-    /// Shuts the services out, leaves the workers in peace, and says how often each fault struck.
-    pub fn end(&mut self) -> BTreeMap<Fault, u64> {
-        self.services = None;
+    /// Shuts the services out, and leaves the workers in peace.
+    pub async fn end(&mut self) -> Aftermath {
+        let mut has_had_a_service = false;
+        if let Some(proxy) = self.services.take() {
+            let all_have_left = async {
+                while !proxy.is_idle() {
+                    sleep(POLL).await;
+                }
+            };
+            // A service that stays connected is not waited for.
+            let _ = timeout(LAST_WORDS, all_have_left).await;
+            has_had_a_service = proxy.connections() > 0;
+        }
         let services = self.services_rule.lock().expect("no holder panics");
         let mut workers = self.workers_rule.lock().expect("no holder panics");
         workers.is_calm = true;
-        services.tally(&workers)
+        let gap = if !has_had_a_service {
+            let address = self.services_address;
+            Some(format!(
+                "nothing was tested, as no service connected to nats://{address}"
+            ))
+        } else if services.has_untaken_settlement() {
+            Some(UNTAKEN_SETTLEMENT.to_owned())
+        } else {
+            None
+        };
+        Aftermath {
+            strikes: services.tally(&workers),
+            gap,
+        }
     }
 }

@@ -61,6 +61,8 @@ pub struct Proxy {
 #[derive(Default)]
 struct Connections {
     accepted: usize,
+    /// Each connection holds a clone of this for as long as it is open.
+    open: Arc<()>,
     /// Closes those that are open.
     cut: CancellationToken,
 }
@@ -90,7 +92,9 @@ impl Proxy {
                     traffic: names.clone().map(Traffic::new).map(Mutex::new),
                 };
                 let carry = tap.carry(client, servers[turn % servers.len()]);
-                open.spawn(connections.cut.clone().run_until_cancelled_owned(carry));
+                let carry = connections.cut.clone().run_until_cancelled_owned(carry);
+                let token = connections.open.clone();
+                open.spawn(async move { (carry.await, drop(token)) });
                 while open.try_join_next().is_some() {}
             }
         });
@@ -109,6 +113,12 @@ impl Proxy {
     /// How many connections it has accepted.
     pub fn connections(&self) -> usize {
         self.connections.lock().expect("no holder panics").accepted
+    }
+
+    /// Whether no connection is open, and so all that was sent has been judged.
+    pub(crate) fn is_idle(&self) -> bool {
+        let connections = self.connections.lock().expect("no holder panics");
+        Arc::strong_count(&connections.open) == 1
     }
 
     /// Closes the connections that are open. What was on its way is lost.

@@ -24,6 +24,8 @@ pub enum Kind {
     LiveNews,
     /// A service says that it has dealt with a settlement.
     SettlementAck,
+    /// A service says that it has dealt with a result.
+    ResultAck,
     /// A worker writes a result.
     ResultWrite,
     /// The broker answers that.
@@ -107,10 +109,14 @@ impl Traffic {
         }
         if let Some(delivery) = Delivery::of(subject) {
             let is_done = matches!(frame.payload(), b"" | b"+ACK");
-            if is_done && delivery.stream == names.stream(Stream::Settlements) {
-                return Kind::SettlementAck;
-            }
-            return Kind::Other;
+            let is_ack_in = |stream| is_done && delivery.stream == names.stream(stream);
+            return if is_ack_in(Stream::Settlements) {
+                Kind::SettlementAck
+            } else if is_ack_in(Stream::Results) {
+                Kind::ResultAck
+            } else {
+                Kind::Other
+            };
         }
         let is_for_jetstream = subject.starts_with("$JS.") && subject.contains(".API.");
         let is_pull = subject.contains(".CONSUMER.MSG.NEXT.");
@@ -171,7 +177,8 @@ mod tests {
                 SettlementAck,
             ),
             ("PUB $JS.ACK.EU_SETTLEMENTS.p.1.2.3.4.5", "+WPI", Other),
-            ("PUB $JS.ACK.EU_RESULTS.p.1.2.3.4.5", "+ACK", Other),
+            ("PUB $JS.ACK.EU_RESULTS.p.1.2.3.4.5", "+ACK", ResultAck),
+            ("PUB $JS.ACK.EU_GUESSES.p.1.2.3.4.5", "+ACK", Other),
         ] {
             let wire = format!("{line} {}\r\n{payload}\r\n", payload.len());
             let frame = Frame::read(&mut wire.as_bytes()).await.unwrap().unwrap();
