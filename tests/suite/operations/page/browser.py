@@ -89,7 +89,7 @@ class PageTest(unittest.TestCase):
             expect(guess).to_contain_text("not counted The player had used up their attempts.")
             expect(guess).to_be_in_viewport(ratio=1)
             self.says("Not paid: the player has rank 3, and the game pays the top 2 ranks")
-            expect(self.card("Rejected guesses")).to_contain_text("guess has 3 symbols, expected 6")
+            expect(self.card("Rejected guesses under this or a similar name")).to_contain_text("has 3 symbols")
 
     def test_the_keyboard_alone_gets_there(self) -> None:
         page = self.visit("")
@@ -113,6 +113,14 @@ class PageTest(unittest.TestCase):
             ("final-3&player=bob", "Nobody is paid yet: the game is held (review)"),
             ("final-3&player=eve", "the player was disqualifiedThe reason given: <b>a bot</b>"),
             ("void-1&player=regular", "Not paid: the game was cancelled"),
+            ("tie&player=second", "pays rank 1 only. A winner has the same score, but reached it first"),
+            ("classic&player=second", "Not paid: the player has rank 2, and the game pays the best score"),
+            ("wordle&player=first", "solved in 1 guess"),
+            ("wordle&player=second", "Not paid: the player did not solve it"),
+            ("penny&player=second", "Not paid: the player's share was rounded down to 0"),
+            ("free&player=first", "Not paid: the game had no pool"),
+            ("empty&player=first", "Not paid: the game had too few players"),
+            ("final-3&player=mallory", "id_conflict"),
             ("crowd&player=p1", "Nobody is paid yet: the game is still open"),
             ("crowd&player=P1", "This game has no scored guess under this name"),
         ]:
@@ -126,6 +134,11 @@ class PageTest(unittest.TestCase):
         expect(self.card("Rejected")).to_contain_text("guess has 3 symbols, expected 6")
         page.go_back()
         expect(page.get_by_role("searchbox")).to_have_value("a2")
+
+    def test_a_reused_id_shows_both_its_result_and_its_rejection(self) -> None:
+        self.visit("?q=b2")
+        rows = self.card("Guesses").locator("tbody tr")
+        expect(rows).to_have_text([re.compile("bob.*count"), re.compile("mallory.*id_conflict")])
 
     def test_a_search_says_that_it_was_cut_short_and_goes_on(self) -> None:
         page = self.visit("?q=regular")
@@ -187,6 +200,7 @@ class PageTest(unittest.TestCase):
             too_wide = "all => all.filter(it => it.scrollWidth > it.clientWidth).map(it => it.innerText)"
             self.assertEqual(page.locator("html, section, .stack").evaluate_all(too_wide), [], name)
             if folder := os.environ.get("PAGE_SCREENSHOTS"):
+                expect(page.locator("#namespace")).not_to_be_empty()
                 for width in (PHONE, DESK):
                     page.set_viewport_size({"width": width, "height": 800})
                     page.screenshot(path=f"{folder}/{name}-{width}.png", full_page=True)

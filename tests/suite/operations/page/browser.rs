@@ -42,6 +42,7 @@ async fn play_unsettled_games(bus: &Bus) {
     create(bus, "final-3", json!({"review": true})).await;
     call(bus, "final-3", "b2", "bob", "BACDEF").await;
     call(bus, "final-3", "e1", "eve", "ABCDEX").await;
+    call(bus, "final-3", "b2", "mallory", "FEDCBA").await;
     let ruling = json!({"game": "final-3", "player": "eve", "reason": "<b>a bot</b>"});
     bus.ask("game.disqualify", ruling).await;
     bus.ask("game.close", json!({"game": "final-3"})).await;
@@ -65,6 +66,22 @@ async fn play_other_settled_games(bus: &Bus) {
     create(bus, "jackpot", huge).await;
     call(bus, "jackpot", "c2", "cy", "BACDEF").await;
     close(bus, "jackpot").await;
+
+    let tie = json!({"type": "golden", "weights": [1]});
+    let wordle = json!({"rules": "distance-wordle", "number_values": 6, "secret": [1, 3, 5, 4]});
+    for (game, settings, first, second) in [
+        ("tie", tie, "BACDEF", "BACDEF"),
+        ("wordle", wordle, "1,3,5,4", "1,4,3,0"),
+        ("classic", json!({}), "BACDEF", "FEDCBA"),
+        ("penny", json!({"pool": 1}), "BACDEF", "BACDEF"),
+        ("free", json!({"pool": 0}), "BACDEF", "BACDEF"),
+        ("empty", json!({"min_players": 3}), "BACDEF", "BACDEF"),
+    ] {
+        create(bus, game, settings).await;
+        call(bus, game, format!("{game}-1"), "first", first).await;
+        call(bus, game, format!("{game}-2"), "second", second).await;
+        close(bus, game).await;
+    }
 
     // The search stops before it has been through all of these.
     for n in 1..=22 {

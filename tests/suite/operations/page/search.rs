@@ -27,6 +27,8 @@ async fn a_name_is_found_as_people_type_and_paste_it() {
         "O'Neil",
         "a/../b?&#%+",
         "7",
+        "İpek Işık",
+        "Straße",
     ];
     for (id, player) in players.iter().enumerate() {
         call(&site.bus, "G", format!("g{id}"), player, "BACDEF").await;
@@ -40,6 +42,10 @@ async fn a_name_is_found_as_people_type_and_paste_it() {
         (r#""amy\u{200b}""#, &["amy\u{200b}"]),
         ("o’neil", &["O'Neil"]),
         ("a/../b?&#%+", &["a/../b?&#%+"]),
+        ("OʼNeil,", &["O'Neil"]),
+        ("<@o‘neil>.", &["O'Neil"]),
+        ("ipek IŞIK", &["İpek Işık"]),
+        ("STRASSE", &["Straße"]),
         ("7", &["7"]),
         ("Zoë", &[]),
         (">", &[]),
@@ -47,8 +53,10 @@ async fn a_name_is_found_as_people_type_and_paste_it() {
     ] {
         assert_eq!(names(&site.search(typed).await), expected, "{typed:?}");
     }
-    let found = site.search(" \"g1\"\t").await;
-    assert_eq!(found["guesses"][0]["scored"]["player"], "amy");
+    for typed in [" \"g1\"\t", "\"g1\",", "(g1).", "g\u{200b}\n1"] {
+        let found = site.search(typed).await;
+        assert_eq!(found["guesses"][0]["scored"]["player"], "amy", "{typed:?}");
+    }
 
     // What has been read is kept, and must not hide a newcomer.
     call(&site.bus, "G", "new", "Zoë", "BACDEF").await;

@@ -9,6 +9,7 @@ use crate::games::{call, close, create};
 async fn everything(site: &Site) -> String {
     let mut all = String::new();
     for route in [
+        "status",
         "list",
         "game?game=G",
         "board?game=G",
@@ -60,7 +61,10 @@ async fn play_and_hold(kind: &str) -> Site {
     for text in [open, held] {
         assert_lacks(&text, &["🍎", "🍑", "🥝", "positions", "solved\":"]);
         if kind == "blind" {
-            assert_lacks(&text, &["\"score\"", "\"rank\"", ":460,", "nonce"]);
+            assert_lacks(
+                &text,
+                &["\"score\"", "\"rank\"", ":460}", "\"total\":460", "nonce"],
+            );
         }
     }
     site

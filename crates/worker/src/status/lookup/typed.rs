@@ -4,13 +4,13 @@ use scoring::invisible;
 use scoring_client::{GameId, GuessId, Player};
 use serde::Deserialize;
 
-/// What mail, chat and JSON put around a name.
-const QUOTES: &[char] = &['"', '\'', '`', '“', '”', '„', '‘', '’', '«', '»'];
+/// What mail, chat, JSON and sentences put around a name.
+const WRAPPING: &str = "\"'`“”„‘’«»<>()[]@,.;!?";
 
 #[derive(Default, Deserialize)]
 #[serde(from = "String")]
 pub struct Typed {
-    /// Without the spaces, invisible characters and quotes around it.
+    /// Without the spaces, invisible characters and punctuation around it.
     bare: String,
     /// What a name is compared with.
     outline: String,
@@ -34,7 +34,8 @@ impl Typed {
     }
 
     pub fn as_guess_id(&self) -> Option<GuessId> {
-        self.bare.parse().ok()
+        // No id has a blank in it, but a pasted one may have been broken across lines.
+        self.bare.replace(shows_nothing, "").parse().ok()
     }
 
     pub fn is_part_of(&self, game: &GameId) -> bool {
@@ -54,9 +55,9 @@ fn shows_nothing(character: char) -> bool {
 }
 
 fn bare(text: &str) -> &str {
-    let unquoted = text.trim_matches(|it| shows_nothing(it) || QUOTES.contains(&it));
+    let unquoted = text.trim_matches(|it| shows_nothing(it) || WRAPPING.contains(it));
     match unquoted {
-        // A name may be nothing but quotes.
+        // A name may be nothing but punctuation.
         "" => text.trim_matches(shows_nothing),
         _ => unquoted,
     }
@@ -64,12 +65,16 @@ fn bare(text: &str) -> &str {
 
 /// The visible characters, in lower case.
 fn outline(text: &str) -> String {
+    /// What is left of the Turkish İ beside an i.
+    const DOT_ABOVE: char = '\u{307}';
+
     let visible = text.chars().filter(|&it| !shows_nothing(it));
-    // A keyboard may curl an apostrophe, and capitals do not tell the two sigmas apart.
-    let plain = |it| match it {
-        '’' => '\'',
-        'ς' => 'σ',
-        _ => it,
-    };
-    visible.flat_map(char::to_lowercase).map(plain).collect()
+    // By way of the capitals, in which ß is SS, ı is I, and the two sigmas are one.
+    let capitals = visible
+        .flat_map(char::to_lowercase)
+        .flat_map(char::to_uppercase);
+    let small = capitals.flat_map(char::to_lowercase);
+    // A keyboard may curl an apostrophe.
+    let plain = |it| if "‘’ʼ´`".contains(it) { '\'' } else { it };
+    small.filter(|&it| it != DOT_ABOVE).map(plain).collect()
 }

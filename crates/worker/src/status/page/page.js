@@ -43,7 +43,7 @@ function chooseView(address) {
  * @param {string[]} warnings
  */
 function showWarnings(summary, warnings) {
-  find("#warnings").hidden = warnings.length === 0;
+  find("#warnings").className = warnings.length === 0 ? "plain" : "waiting";
   fill(find("#warnings summary"), summary);
   fill(
     find("#warnings ul"),

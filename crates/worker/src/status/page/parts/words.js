@@ -3,6 +3,8 @@
 import { badge, banner, element } from "./dom.js";
 import { count, isolated, whole } from "./format.js";
 
+const WORDLE = "distance-wordle";
+
 /** @type {Record<string, string>} */
 const NOT_COUNTED = {
   after_end: "It came after the game had ended.",
@@ -19,7 +21,12 @@ const VOID = {
 
 /** @type {Record<Payment["progress"], [import("./dom.js").Tone, string, string]>} */
 const PROGRESS = {
-  taken: ["good", "taken", "The payments service has acknowledged the settlement."],
+  // The broker does not tell an ack from a term.
+  taken: [
+    "good",
+    "taken",
+    "The payments service has acknowledged the settlement, or given up on it. Its own books show the money.",
+  ],
   waiting: ["waiting", "not taken", "The payments service has not fetched the settlement yet."],
   delivered: [
     "waiting",
@@ -69,7 +76,7 @@ export function causeOf(rejection) {
  */
 export function scoreOf({ result }) {
   if (!result) return null;
-  return whole(result.total) ?? (result.solved ? "solved" : result.feedback?.join(" "));
+  return whole(result.total) ?? (result.solved ? "solved" : `feedback ${result.feedback?.join(" ")}`);
 }
 
 /** @param {Entry} entry */
@@ -115,8 +122,19 @@ export function disqualificationReason(game, player) {
  * @param {Details} game
  */
 export function whoIsPaid(game) {
+  if (game.rules === WORDLE) return "those who solve it in the fewest guesses";
   if (game.type === "classic") return "the best score";
-  return `the top ${count(game.weights.length, "rank")}`;
+  return game.weights.length === 1 ? "rank 1 only" : `the top ${game.weights.length} ranks`;
+}
+
+/**
+ * A player's score on a board. In Distance Wordle it is the number of guesses, negated.
+ * @param {Details} game
+ * @param {Row} row
+ */
+export function bestOf(game, { score }) {
+  if (score === null) return "unsolved";
+  return game.rules === WORDLE ? `solved in ${count(-score, "guess", "guesses")}` : whole(score);
 }
 
 /**

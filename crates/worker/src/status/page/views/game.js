@@ -89,7 +89,7 @@ function settlement({ game, payment, would_pay: wouldPay }) {
       facts([
         ["Payments", words.progressOf(payment)],
         ["Settled", moment(payment.settled_at)],
-        ["Paid out", whole(payment.pool - payment.unpaid)],
+        ["Awarded", whole(payment.pool - payment.unpaid)],
         ["Unpaid", payment.unpaid > 0 && whole(payment.unpaid)],
       ]),
       payoutsTable(game.id, payment.payouts),
@@ -119,7 +119,7 @@ function board({ game, board, board_problem: problem }, offset) {
   const rows = table("narrow", board.rows, {
     Rank: (row) => whole(row.rank),
     Player: (row) => playerLink(game.id, row.player),
-    Score: (row) => whole(row.score) ?? "unsolved",
+    Score: (row) => words.bestOf(game, row),
     Attempts: (row) => whole(row.attempts),
     Amount: (row) => whole(row.amount),
     Clips: (row) => whole(row.clips),

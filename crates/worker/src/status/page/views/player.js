@@ -17,17 +17,24 @@ export function playerView(game, player, offset) {
   const show = (/** @type {PlayerAnswer} */ answer) => [
     verdict(answer),
     words.gapsIn(answer.game),
-    card("Guesses, newest first", guesses(answer, offset)),
-    card("Standing", standing(answer)),
+    hasPlayed(answer) && [
+      card("Guesses, newest first", guesses(answer, offset)),
+      card("Standing", standing(answer)),
+    ],
   ];
   return {
     title: `${spelledOut(player)} in ${game}`,
     content: [
       element("h1", {}, isolated(spelledOut(player)), " in ", gameLink(game)),
       part("player", { game, player, offset }, show, "live"),
-      card("Rejected guesses", rejectionsPart({ game, player })),
+      card("Rejected guesses under this or a similar name", rejectionsPart({ game, player })),
     ],
   };
+}
+
+/** @param {PlayerAnswer} answer */
+function hasPlayed({ row, total }) {
+  return row !== null || total > 0;
 }
 
 /** @param {PlayerAnswer} answer */
@@ -37,9 +44,10 @@ function verdict(answer) {
     const reason = words.givenReason(words.disqualificationReason(game, player));
     return banner("bad", "Not paid: the player was disqualified", reason);
   }
-  if (!row && answer.total === 0) {
+  if (!hasPlayed(answer)) {
+    const causes = "A rejected guess is below, with its cause. One that waits to be scored is not shown.";
     const others = link({ q: player }, "Search all games for this name");
-    return banner("plain", "This game has no scored guess under this name", others);
+    return banner("plain", "This game has no scored guess under this name", causes, others);
   }
   if (game.void) {
     const refunds = "It pays nobody. Any refund is up to the game service.";
@@ -80,7 +88,9 @@ function whyNoAmount(game, row, payment) {
       ? row.score === payment?.payouts[0]?.score
       : row.rank <= game.weights.length;
   if (isInPaidRanks) return "the player's share was rounded down to 0";
-  return `the player has rank ${whole(row.rank)}, and the game pays ${words.whoIsPaid(game)}`;
+  const rank = `the player has rank ${whole(row.rank)}, and the game pays ${words.whoIsPaid(game)}`;
+  const isTied = payment?.payouts.some((payout) => payout.score === row.score);
+  return isTied ? `${rank}. A winner has the same score, but reached it first` : rank;
 }
 
 /**
@@ -101,7 +111,7 @@ function guesses({ game, player, guesses, total }, offset) {
   return [
     rows,
     pager({ game: game.id, player }, offset, total),
-    game.state !== "settled" && note("Codes and scores are hidden until the game settles."),
+    game.state !== "settled" && note("Each guess's code and score are hidden until the game settles."),
   ];
 }
 
@@ -113,7 +123,7 @@ function standing({ game, row, total }) {
     ["Game", words.stateOf(game)],
     ["Deadline", moment(game.deadline)],
     ["Rank", whole(row?.rank) ?? noRank],
-    ["Best score", whole(row?.score)],
+    ["Best score", row && words.bestOf(game, row)],
     ["Guesses", row && total > 0 ? `${whole(row.attempts)} of ${whole(total)} counted` : null],
     ["Most attempts", whole(game.max_attempts)],
   ]);

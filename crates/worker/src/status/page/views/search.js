@@ -71,7 +71,9 @@ function players(found) {
 /** @param {GuessAnswer[]} found */
 function guesses(found) {
   if (found.length === 0) return null;
-  const rows = table("wide", found, {
+  // An id that was used again has a result and a rejection, perhaps of two players.
+  const outcomes = found.flatMap((it) => (it.scored && it.rejection ? [it, { ...it, scored: null }] : [it]));
+  const rows = table("wide", outcomes, {
     Guess: (it) => guessLink(it.game_id, it.id),
     Game: (it) => (it.game ? [gameLink(it.game.id), " ", stateOf(it.game)] : it.game_id),
     Player: (it) => playerLink(it.game?.id, (it.scored ?? it.rejection)?.player),
