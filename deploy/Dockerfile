@@ -12,13 +12,15 @@ RUN RUSTFLAGS="-C target-feature=+crt-static" cargo install --locked --no-track 
     && rm -r target
 # For a NATS server or a trace collector behind a public CA.
 RUN cp --dereference --parents --target-directory /image /etc/ssl/certs/ca-certificates.crt
-# The licences of what is in the binary: this project, glibc, and the crates.
+# The licences of what is in the binary: this project, glibc, and the crates with the C code in them.
+# Some crates have no licence file, and only their Cargo.toml names their licence and authors.
 RUN licences=/image/usr/share/doc/scoring-worker \
     && install -D -m 644 -t "$licences" LICENSE-* \
     && install -D -m 644 -t "$licences/glibc" /usr/share/doc/libc6/copyright /usr/share/common-licenses/LGPL-2.1 \
     && mkdir "$licences/crates" \
     && cd "$CARGO_HOME"/registry/src/* \
-    && cp --recursive --parents --no-preserve=mode --target-directory "$licences/crates" */LICEN[CS]E*
+    && find . -type f \( -ipath '*/LICEN[CS]E*' -o -name 'NOTICE*' -o -name Cargo.toml \) \
+        -exec cp --parents --no-preserve=mode --target-directory "$licences/crates" {} +
 
 # No shell and no package manager. Rebuild with --pull to pick up fixes to the C library.
 FROM scratch

@@ -30,6 +30,10 @@ jobs:
           version: v4.2.0
       # `.ci/run` calls the same script, and tests what it builds.
       - run: .ci/dist dist "$GITHUB_REF_NAME"
+      - name: Play the demo with the binary that is shipped
+        run: |
+          tar -xzf dist/*-linux.tar.gz -C "$RUNNER_TEMP" --strip-components=1
+          "$RUNNER_TEMP/worker" demo
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.architecture }}

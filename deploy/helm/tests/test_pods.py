@@ -135,7 +135,8 @@ def test_a_release_with_everything_is_installed_watched_backed_up_and_restored(n
     os.utime(node.backups / ".unfinished-backup-old", (0, 0))
     for pod_name in scheduled:
         node.run_job(objects["CronJob/scoring-backup"], pod_name)
-    assert {file.name for file in node.backups.iterdir()} == {*not_ours, *(f"{pod}.backup" for pod in scheduled[1:])}
+    kept = [name for pod in scheduled[1:] for name in [f"{pod}.backup", f".{pod}.backup.verified"]]
+    assert {file.name for file in node.backups.iterdir()} == {*not_ours, *kept}
 
     # Restore to an empty server.
     run("docker", "stop", worker, server)
@@ -145,13 +146,16 @@ def test_a_release_with_everything_is_installed_watched_backed_up_and_restored(n
     assert ask_as_operator(node, objects, "result", "g1") == result
 
 
-def test_pruning_keeps_the_verified_backup_beside_a_damaged_attempt(node: Node) -> None:
-    cronjob = render("everything", "backup.keep=1")["CronJob/scoring-backup"]
-    older, verified, damaged = "scoring-backup-1-aaaaa", "scoring-backup-2-bbbbb", "scoring-backup-2-ccccc"
-    for pod_name in [older, verified, damaged]:
+def test_attempts_that_were_not_verified_take_no_backups_place(node: Node) -> None:
+    cronjob = render("everything", "backup.keep=2")["CronJob/scoring-backup"]
+    attempts = ["1-good", "2-bad", "3-good", "4-bad", "4-worse", "5-good", "5-worse"]
+    for attempt in attempts:
+        pod_name = f"scoring-backup-{attempt}"
         (node.backups / f"{pod_name}.backup").touch()
-    node.run(*node.arguments(cronjob, containers_of(cronjob)[-1], verified))
-    assert {file.stem for file in node.backups.iterdir()} == {verified, damaged}
+        if attempt.endswith("good"):
+            node.run(*node.arguments(cronjob, containers_of(cronjob)[-1], pod_name))
+    left = {file.stem.removeprefix("scoring-backup-") for file in node.backups.glob("*.backup")}
+    assert left == set(attempts[2:])
 
 
 @pytest.mark.parametrize("method", ["password", "token", "creds", "nkey", "none"])
