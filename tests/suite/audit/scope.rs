@@ -28,9 +28,9 @@ async fn a_scope_limits_what_is_found_and_what_is_repaired() {
     let third = bus.all("GUESSES").await[2].time.format(&Rfc3339).unwrap();
 
     for (flags, counts) in [
-        (&["--game", "a:"][..], "2 guesses, 0 waiting, 1 settlements"),
+        (&["--game", "a:"][..], "2 guesses, 0 waiting, 1 settlement:"),
         (&["--game", "a:b"], "3 guesses, 0 waiting, 0 settlements"),
-        (&["--since", "1h"], "6 guesses, 0 waiting, 1 settlements"),
+        (&["--since", "1h"], "6 guesses, 0 waiting, 1 settlement:"),
         (&["--since", &third], "4 guesses, 0 waiting, 0 settlements"),
         (
             &["--since", "2999-01-01"],

@@ -407,5 +407,5 @@ async fn the_commands_play_a_game() {
         -2
     );
     assert_eq!(watcher.exit().await.code(), Some(0));
-    assert!(watcher.log().contains("settled, 1 players") && !watcher.log().contains('\x1b'));
+    assert!(watcher.log().contains("settled, 1 player\n") && !watcher.log().contains('\x1b'));
 }

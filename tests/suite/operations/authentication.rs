@@ -321,7 +321,7 @@ async fn a_jetstream_domain_across_a_leaf_node() {
     run(&mut command(&["audit", "--server", hub.url()]), "")
         .await
         .exits(0)
-        .says("1 guesses");
+        .says("1 guess,");
     run(&mut command(&["audit", "--server", leaf.url()]), "")
         .await
         .exits(3)

@@ -6,7 +6,7 @@ use serde_json::json;
 use time::OffsetDateTime;
 
 use super::exit::Exit;
-use super::render::{Listing, Output, or_dash, progress_bar, say, say_json};
+use super::render::{Listing, Output, count_of, or_dash, progress_bar, say, say_json};
 use super::values;
 use crate::audit::findings::{Finding, Summary};
 use crate::audit::scope::Scope;
@@ -83,10 +83,10 @@ fn row(finding: &Finding) -> Vec<String> {
 
 fn in_words(summary: &Summary) -> String {
     let mut words = format!(
-        "{} guesses, {} waiting, {} settlements: {} missing, {} differing, {} orphaned",
-        summary.guesses,
+        "{}, {} waiting, {}: {} missing, {} differing, {} orphaned",
+        count_of(summary.guesses, "guess", "guesses"),
         summary.waiting,
-        summary.settlements,
+        count_of(summary.settlements, "settlement", "settlements"),
         summary.missing,
         summary.differing,
         summary.orphaned,

@@ -116,7 +116,8 @@ impl ShowBoard {
 
 pub fn show_board(board: &Board, game: &Game) -> io::Result<()> {
     let Board { state, players, .. } = board;
-    say(format!("{}: {state}, {players} players", board.game))?;
+    let players = render::count_of(*players, "player", "players");
+    say(format!("{}: {state}, {players}", board.game))?;
     if let Some(pool) = board.pool.filter(|&pool| pool > 0) {
         say(format!("pool: {pool}"))?;
     }

@@ -17,6 +17,11 @@ pub struct Output {
     pub json: bool,
 }
 
+/// Such as "1 player" or "2 players".
+pub fn count_of(amount: u64, one: &str, many: &str) -> String {
+    format!("{amount} {}", if amount == 1 { one } else { many })
+}
+
 /// Users' text with every character that could steer a terminal spelled out.
 pub fn plain(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::exit::{Exit, usage};
-use super::render::{Output, progress_bar, say, say_json, timestamp};
+use super::render::{Output, count_of, progress_bar, say, say_json, timestamp};
 use crate::audit;
 use crate::audit::findings::Summary;
 use crate::backup::reader::Backup;
@@ -126,7 +126,9 @@ fn audit_in_words(summary: &Summary) -> String {
         "something is wrong, and `worker audit` lists it"
     };
     format!(
-        "audit: {} guesses, {} settlements, {} repaired: {verdict}",
-        summary.guesses, summary.settlements, summary.repaired
+        "audit: {}, {}, {} repaired: {verdict}",
+        count_of(summary.guesses, "guess", "guesses"),
+        count_of(summary.settlements, "settlement", "settlements"),
+        summary.repaired
     )
 }
