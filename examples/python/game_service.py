@@ -16,7 +16,8 @@ import json
 import os
 import sys
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 import nats
@@ -157,20 +158,26 @@ async def is_all_paid(connection: Client, payments: JetStreamContext.PullSubscri
     return not info.num_pending and not info.num_ack_pending
 
 
-async def connect() -> Client:
+@asynccontextmanager
+async def connect() -> AsyncIterator[Client]:
     """Connect as the environment says. An empty variable counts as unset."""
-    return await nats.connect(
+    connection = await nats.connect(
         (os.environ.get("NATS_URL") or "nats://127.0.0.1:4222").split(","),
         user=os.environ.get("NATS_USER") or None,
         password=os.environ.get("NATS_PASSWORD") or None,
         reconnect_time_wait=0.5,
         error_cb=report,
     )
+    try:
+        yield connection
+    finally:
+        # If the connection has only just broken, nats-py's close raises CancelledError. That undoes no work.
+        await asyncio.gather(connection.close(), return_exceptions=True)
 
 
 async def main() -> int:
     try:
-        async with asyncio.timeout(TIMEOUT_SECONDS), await connect() as connection:
+        async with asyncio.timeout(TIMEOUT_SECONDS), connect() as connection:
             await play(connection)
     except GameError as error:
         await report(error)

@@ -53,7 +53,7 @@ async def pay(bus: Client, settlement: Json) -> None:
 
 
 async def main() -> None:
-    async with asyncio.timeout(TIMEOUT_SECONDS), await connect() as bus:
+    async with asyncio.timeout(TIMEOUT_SECONDS), connect() as bus:
         payments = await jetstream(bus).pull_subscribe_bind("payments", "SCORING_SETTLEMENTS")
         rooms = {await host(bus, ADA + OTHERS), await host(bus, ADA)}
         paid: set[str] = set()  # A real service records this in the transaction that moves the money.

@@ -17,7 +17,7 @@ MISTAKES = {
 
 
 async def run_a_game(service: type[Arcade]) -> None:
-    async with asyncio.timeout(TIMEOUT_SECONDS), await connect() as bus:
+    async with asyncio.timeout(TIMEOUT_SECONDS), connect() as bus:
         arcade = service(bus)
         await ask(bus, "game.create", GAME)
         for player, code in TURNS:

@@ -89,18 +89,20 @@ pub fn header_block(headers: Option<&HeaderMap>) -> String {
 }
 
 /// Whether a subject fits a filter, in which `*` stands for a token and `>` for all the rest.
+///
+/// It goes byte by byte, as a debug build's string searches would take half of a run's time.
 pub fn matches(filter: &str, subject: &str) -> bool {
-    let Some(wildcard) = filter.find(['*', '>']) else {
-        return filter == subject;
-    };
-    let (literal, filter) = filter.split_at(wildcard);
-    let Some(subject) = subject.strip_prefix(literal) else {
-        return false;
-    };
-    match (filter.split_once('.'), subject.split_once('.')) {
-        _ if filter == ">" => true,
-        (Some((_, filter)), Some((_, subject))) => matches(filter, subject),
-        (None, None) => true,
-        _ => false,
+    let (mut filter, mut subject) = (filter.as_bytes(), subject.as_bytes());
+    loop {
+        (filter, subject) = match (filter, subject) {
+            ([], []) | ([b'>'], _) => return true,
+            // A star takes bytes until its token ends.
+            ([b'*', rest @ ..], [] | [b'.', ..]) => (rest, subject),
+            ([b'*', ..], [_, rest @ ..]) => (filter, rest),
+            ([wanted, filter @ ..], [found, subject @ ..]) if *wanted == *found => {
+                (filter, subject)
+            }
+            _ => return false,
+        };
     }
 }

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use futures_util::{StreamExt, stream};
+use futures_util::future::join_all;
 use tokio::process::Command;
+use tokio::sync::Semaphore;
 
 use super::strikes;
 use crate::outside::{python_example, rust_example, setting};
@@ -11,19 +12,24 @@ use crate::support::{Ran, WORKER, command, isolated, run};
 
 const SEEDS: std::ops::RangeInclusive<u64> = 1..=20;
 
-/// A run spends most of its time waiting for what a fault has taken.
-const AT_ONCE: usize = 10;
+/// How many buses all of these tests have at once. A run mostly waits for what a fault has taken,
+/// but too many would starve each other.
+static BUSES: Semaphore = Semaphore::const_new(24);
+
+async fn run_in_turn(command: &mut Command) -> Ran {
+    let _turn = BUSES.acquire().await.unwrap();
+    run(command, "").await
+}
 
 async fn for_every_seed(check: impl AsyncFn(u64)) {
-    let checks = stream::iter(SEEDS).map(|seed| check(seed));
-    checks.buffer_unordered(AT_ONCE).collect().await
+    join_all(SEEDS.map(|seed| check(seed))).await;
 }
 
 /// The one command that a service's CI needs.
 async fn under_chaos(seed: u64, program: &[String]) -> Ran {
     let mut dev = command(&["dev", "--chaos", "--roles", "--json", "--port", "0"]);
     dev.args(["--http", "off", "--seed", &seed.to_string(), "--"]);
-    let ran = run(dev.args(program), "").await.exits(0);
+    let ran = run_in_turn(dev.args(program)).await.exits(0);
     let tally = strikes(&ran);
     let mut counts = tally.as_object().unwrap().values();
     assert!(counts.any(|count| count != 0), "seed {seed} did nothing");
@@ -105,8 +111,9 @@ fn pytest(filter: &str, seed: u64) -> Command {
 async fn the_arcade_passes() {
     // As the guide's workflow runs it, which starts faster than pytest does.
     let program = python_example("test_arcade.py");
-    for_every_seed(async |seed| drop(under_chaos(seed, &program).await)).await;
-    let ran = run(&mut pytest("books_balance", 1), "").await;
+    let every_seed = for_every_seed(async |seed| drop(under_chaos(seed, &program).await));
+    let mut from_pytest = pytest("books_balance", 1);
+    let (ran, ()) = tokio::join!(run_in_turn(&mut from_pytest), every_seed);
     ran.exits(0).says("1 passed");
 }
 
@@ -119,8 +126,8 @@ async fn each_naive_arcade_works_on_a_healthy_bus_and_fails_under_chaos() {
         "ReliesOnLiveSubject",
     ];
     let check = async |variant| {
-        let ran = run(&mut pytest(variant, 1), "").await;
+        let ran = run_in_turn(&mut pytest(variant, 1)).await;
         ran.exits(0).says("2 passed");
     };
-    futures_util::future::join_all(variants.map(check)).await;
+    join_all(variants.map(check)).await;
 }
