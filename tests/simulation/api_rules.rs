@@ -20,6 +20,8 @@ pub fn with_a_worker(test: impl AsyncFnOnce(&Service)) {
 }
 
 pub fn with_a_fleet(kind: Kind, test: impl AsyncFnOnce(&Service, &Fleet, &World)) {
+    // The worker takes its jitter from this thread's generator.
+    fastrand::seed(1);
     in_virtual_time(async {
         let nodes = Nodes {
             kind,
@@ -29,6 +31,7 @@ pub fn with_a_fleet(kind: Kind, test: impl AsyncFnOnce(&Service, &Fleet, &World)
         let fleet = Fleet::new(&world, 1, Wanted::default());
         let service = Service::new(&world, Rng::with_seed(1));
         tokio::select! {
+            biased;
             never = fleet.run() => match never {},
             () = test(&service, &fleet, &world) => {}
             () = wait(600_000) => panic!("the test is stuck"),

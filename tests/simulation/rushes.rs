@@ -4,6 +4,7 @@
 use futures_util::future::join_all;
 use scoring_client::State;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::api_rules::{close, create, play, with_a_worker};
 use super::faults::wait;
@@ -42,6 +43,7 @@ fn in_a_flooded_room(duration: u64, test: impl AsyncFnOnce(&Service)) {
             service.publish(guess.to_string()).await;
         };
         tokio::select! {
+            biased;
             _ = join_all((0..2500).map(send)) => panic!("the room outlasted the flood"),
             () = test(service) => {}
         }
@@ -62,7 +64,10 @@ fn flags_do_not_hold_up_a_deadline() {
 fn flags_do_not_hold_up_a_close() {
     in_a_flooded_room(600, async |service| {
         wait(1000).await;
+        let asked = Instant::now();
         let view = service.ask("game.close", &json!({"game": "G"})).await;
         assert_eq!(view["ended_by"], "close");
+        let took = asked.elapsed().as_millis();
+        assert!(took < 200, "the close took {took} ms");
     });
 }

@@ -3,9 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
+use std::time::Duration;
 
 use scoring_client::GameId;
 use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep_until};
 
 use super::{bucket, ending};
 use crate::broker::fault::Fault;
@@ -16,9 +18,17 @@ use crate::model::record::Record;
 use crate::model::registered::Registered;
 use crate::model::settling::Findings;
 
+/// The least time between two flags for one game. A close or a fund takes several round trips, and
+/// starts again if the record changes meanwhile. So it would never get past a stream of flags.
+const REST: Duration = Duration::from_millis(50);
+
 /// Flags guesses. Those of one game take turns, and one write does for all that wait meanwhile.
 #[derive(Default)]
-pub struct Flagger(RefCell<HashMap<GameId, Weak<Line>>>);
+pub struct Flagger {
+    lines: RefCell<HashMap<GameId, Weak<Line>>>,
+    /// The games that have just had a flag, and when each may have its next.
+    resting: RefCell<HashMap<GameId, Instant>>,
+}
 
 #[derive(Default)]
 struct Line {
@@ -36,6 +46,9 @@ impl Flagger {
         if *flagged >= guess {
             return Ok(());
         }
+        if let Some(end) = self.end_of_rest(&game.id) {
+            sleep_until(end).await;
+        }
         let furthest = line.wanted.get();
         let flag = async |record: &mut Record| {
             // A game that has ended is examined anyway.
@@ -46,12 +59,20 @@ impl Flagger {
         };
         game.heed(bucket::update(js, &game.id, flag).await?.as_ref());
         *flagged = furthest;
+        let mut resting = self.resting.borrow_mut();
+        resting.insert(game.id.clone(), Instant::now() + REST);
         Ok(())
+    }
+
+    fn end_of_rest(&self, game: &GameId) -> Option<Instant> {
+        let mut resting = self.resting.borrow_mut();
+        resting.retain(|_, end| *end > Instant::now());
+        resting.get(game).copied()
     }
 
     /// A line lasts for as long as a guess is in it.
     fn line(&self, game: &GameId) -> Rc<Line> {
-        let mut lines = self.0.borrow_mut();
+        let mut lines = self.lines.borrow_mut();
         if let Some(line) = lines.get(game).and_then(Weak::upgrade) {
             return line;
         }
