@@ -14,7 +14,7 @@ const SEEDS: std::ops::RangeInclusive<u64> = 1..=20;
 
 /// How many buses all of these tests have at once. A run mostly waits for what a fault has taken,
 /// but too many would starve each other.
-static BUSES: Semaphore = Semaphore::const_new(24);
+static BUSES: Semaphore = Semaphore::const_new(12);
 
 async fn run_in_turn(command: &mut Command) -> Ran {
     let _turn = BUSES.acquire().await.unwrap();
@@ -102,6 +102,8 @@ fn pytest(filter: &str, seed: u64) -> Command {
             "/../../examples/python"
         ))
         .env("PATH", format!("{installed}:{}", setting("PATH")))
+        // The guide needs no plugin, and those that happen to be installed are slow to load.
+        .env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         .env("SEEDS", seed.to_string());
     pytest
 }
