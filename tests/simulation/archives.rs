@@ -16,8 +16,10 @@ use super::nats::link::World;
 use super::service::Service;
 use super::stored::{self, game_of};
 use crate::games::housekeeping;
+use crate::judge::evidence::Stored;
 use crate::model::config::Period;
-use crate::model::segment;
+use crate::model::mark;
+use crate::model::segment::{self, Row};
 
 /// How many old guesses are sent again at a time.
 const REPEATS: usize = 12;
@@ -57,19 +59,25 @@ pub async fn repeat_guesses(service: &Service, mut random: Rng) {
     join_all(chosen.map(|guess| (guess, random.u64(..1000))).map(repeat)).await;
 }
 
+/// Every outcome that a stream has ever stored, and those that are left only in an archive, as a
+/// power loss took them from the stream after they were packed.
+pub fn outcomes(world: &World, stream: Stream) -> Vec<Stored> {
+    let mut outcomes = stored::all(world, stream);
+    let root = Namespace::default().root(stream).to_owned();
+    // The time tells an archived outcome from a second one on its subject.
+    let key = |outcome: &Stored| (outcome.subject.clone(), outcome.time);
+    let in_stream: BTreeSet<_> = outcomes.iter().map(key).collect();
+    let is_only_archived =
+        |outcome: &Stored| outcome.subject.starts_with(&root) && !in_stream.contains(&key(outcome));
+    outcomes.extend(archived(world).filter(is_only_archived));
+    outcomes
+}
+
 /// How many messages have been removed, and a violation for each that no archive has.
-pub fn check(world: &World, service: &Service) -> (usize, Vec<String>) {
-    let mut archived = BTreeSet::new();
-    for id in service.games.borrow().keys() {
-        let record = stored::record(world, id);
-        for volume in record["archive"]["volumes"]
-            .as_array()
-            .into_iter()
-            .flatten()
-        {
-            archived.extend(read_volume(world, id, volume));
-        }
-    }
+pub fn check(world: &World) -> (usize, Vec<String>) {
+    let archived: BTreeSet<_> = archived(world)
+        .map(|message| (message.subject, message.body))
+        .collect();
     let names = Namespace::default();
     let (mut removed, mut violations) = (0, Vec::new());
     for stream in [
@@ -98,20 +106,44 @@ pub fn check(world: &World, service: &Service) -> (usize, Vec<String>) {
     (removed, violations)
 }
 
-/// Each message's subject and body.
-fn read_volume(world: &World, game: &str, volume: &Value) -> Vec<(String, Vec<u8>)> {
+/// The messages in all the games' archives.
+fn archived(world: &World) -> impl Iterator<Item = Stored> + use<> {
+    let settlements = stored::all(world, Stream::Settlements);
+    let mut rows = Vec::new();
+    for id in settlements.iter().map(game_of).collect::<BTreeSet<_>>() {
+        let record = stored::record(world, id);
+        let volumes = record["archive"]["volumes"].as_array();
+        for volume in volumes.into_iter().flatten() {
+            rows.extend(read_volume(world, id, volume));
+        }
+    }
+    rows.into_iter().map(as_evidence)
+}
+
+fn read_volume(world: &World, game: &str, volume: &Value) -> Vec<Row> {
     let name = volume["name"].as_str().unwrap();
-    let mut messages = Vec::new();
+    let mut rows = Vec::new();
     for number in 0..volume["segments"].as_u64().unwrap() {
         // A simulated game is so small that each segment has one part.
         let subject = format!("scoring.boards.{game}.archive.{name}.{number}.0");
         let part = world.lock().server.last("SCORING_BOARDS", &subject);
-        let rows = part.and_then(|part| segment::unpack(&part.body));
-        messages.extend(
-            rows.into_iter()
-                .flatten()
-                .map(|row| (row.subject, row.body.into())),
-        );
+        let unpacked = part.and_then(|part| segment::unpack(&part.body));
+        rows.extend(unpacked.into_iter().flatten());
     }
-    messages
+    rows
+}
+
+/// An archive does not keep a message's sequence.
+fn as_evidence(row: Row) -> Stored {
+    let headers = row.guess.map(|guess| {
+        let (sequence, stamp) = (guess.sequence, guess.stamp.unwrap());
+        format!("Scoring-Sequence: {sequence}\nScoring-Stamp: {stamp}")
+    });
+    Stored {
+        subject: row.subject,
+        sequence: 0,
+        time: mark::time_of(row.stamp),
+        headers: headers.unwrap_or_default(),
+        body: row.body.into(),
+    }
 }

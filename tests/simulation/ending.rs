@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use scoring_client::{CONSUMER, Stream};
 use serde_json::json;
 
+use super::archives;
 use super::faults::wait;
 use super::nats::link::World;
 use super::service::Service;
@@ -50,12 +51,13 @@ impl Ending<'_> {
         self.wait_until_proved().await;
 
         let all = |stream| stored::all(self.world, stream);
+        let outcomes = |stream| archives::outcomes(self.world, stream);
         let mut evidence = Evidence {
             confirmed: self.service.confirmed.take(),
             games: self.service.games.borrow().clone(),
             guesses: all(Stream::Guesses),
-            results: [all(Stream::Results), all(Stream::Sealed)].concat(),
-            rejections: all(Stream::Rejected),
+            results: [outcomes(Stream::Results), outcomes(Stream::Sealed)].concat(),
+            rejections: outcomes(Stream::Rejected),
             settlements: all(Stream::Settlements),
             boards,
             final_entries: self.service.final_entries.take(),

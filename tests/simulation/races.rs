@@ -1,11 +1,13 @@
 //! Races that only one seed in many thousands runs into, brought about on purpose.
 
+use std::cell::Cell;
+
 use fastrand::Rng;
 use scoring_client::Stream;
 use serde_json::json;
 
 use super::api_rules::{close, create, play, with_a_fleet, with_a_worker};
-use super::faults::wait;
+use super::faults::{Faults, wait};
 use super::nats::cluster::{Kind, Nodes, Trouble};
 use super::nats::link::World;
 use super::nats::tampering::{Mishap, Tampering, Traffic};
@@ -13,6 +15,7 @@ use super::run::in_virtual_time;
 use super::service::Service;
 use super::stories::set_horizon;
 use super::trace::Trace;
+use super::{archives, stored};
 use crate::broker::fault::SessionError;
 use crate::broker::inspect;
 use crate::games::{bucket, ledger};
@@ -156,5 +159,40 @@ fn a_close_waits_for_stamped_guesses_while_the_clock_is_not_known() {
         let view = service.ask("game.get", &json!({"game": "G"})).await;
         let end = json!([view["ended_by"], view["end_sequence"]]);
         assert_eq!(end, json!(["deadline", 2]));
+    });
+}
+
+/// The archive has the only copy then, and that must do.
+#[test]
+fn a_result_that_is_lost_just_after_it_was_packed_is_not_stored_again() {
+    with_a_fleet(Kind::Single, async |service, fleet, world| {
+        let faults = Faults {
+            world,
+            fleet,
+            loses_power: true,
+            injected: Cell::new(0),
+        };
+        create(service, "G", "classic").await;
+        archives::turn_on(service).await;
+        let no_results = faults.copy_after(0, Some(Stream::Results)).await;
+        play(service, "g", "amy", "BACDEF").await;
+        close(service, "G").await;
+        let request = json!({"game": "G", "id": "g"});
+        let before = service.ask("result", &request).await;
+        assert_eq!(before["total"], 560);
+        while stored::record(world, "G")["archive"].is_null() {
+            wait(50).await;
+        }
+
+        faults.lose_power(vec![no_results]);
+        fleet.cut_off(false);
+        while stored::record(world, "G")["archive"]["subjects"] != "gone" {
+            wait(500).await;
+        }
+        play(service, "g", "amy", "BACDEF").await;
+        assert_eq!(service.ask("result", &request).await, before);
+        assert_eq!(stored::all(world, Stream::Results), []);
+        let judged = archives::outcomes(world, Stream::Results);
+        assert_eq!(Vec::from_iter(judged.iter().map(|it| it.json())), [before]);
     });
 }

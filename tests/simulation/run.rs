@@ -164,7 +164,7 @@ async fn run(mut random: Rng, trace: Trace) -> Report {
             let is_batched = |result: &&Stored| result.header("Nats-Batch-Id").is_some();
             report.batched = evidence.results.iter().filter(is_batched).count();
             if archives_games {
-                let (removed, violations) = archives::check(&world, &service);
+                let (removed, violations) = archives::check(&world);
                 report.archived = removed;
                 report.violations.extend(violations);
             }
