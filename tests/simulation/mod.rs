@@ -16,6 +16,7 @@ mod fleet;
 mod it_catches;
 mod nats;
 mod races;
+mod rivals;
 mod run;
 mod rushes;
 mod seeds;

@@ -43,8 +43,7 @@ async fn lacking_for_result(
     let write = Write::result(names, result, game);
     let Some(stored) = audit.scorer.find(&write, origin).await? else {
         // A conflict is an outcome too. Whether it was right is judged with the other outcomes.
-        let conflict = Write::rejection(names, outcome::conflict(result), origin);
-        if is_stored(audit, &conflict, origin).await? {
+        if audit.scorer.has_conflict(result, origin).await? {
             return Ok(None);
         }
         return Ok(Some(write));

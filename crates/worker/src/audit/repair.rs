@@ -17,7 +17,7 @@ use super::findings::Kind;
 use super::verdict::{self, Verdict};
 use crate::broker::remove;
 use crate::model::archive::Address;
-use crate::model::outcome::{self, Decision, Origin, Write};
+use crate::model::outcome::{Decision, Origin, Write};
 
 /// A worker retries for ever, but somebody is waiting for an audit.
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -140,9 +140,7 @@ pub async fn junk_in_the_way(
         return Ok(false);
     };
     let origin = Origin::of(guess);
-    let conflict = Write::rejection(audit.js.names(), outcome::conflict(result), origin);
-    let conflict = audit.scorer.find(&conflict, origin).await?;
-    if conflict.is_some() && !may_take_free_id(audit) {
+    if audit.scorer.has_conflict(result, origin).await? && !may_take_free_id(audit) {
         audit.ask_for(Round::MendRejections);
         return Ok(false);
     }

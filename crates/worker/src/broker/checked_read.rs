@@ -28,12 +28,7 @@ pub async fn last(js: &JetStream, from: Stream, subject: &str) -> Result<Option<
     if let Some(found) = js.last(from, subject).await? {
         return Ok(Some(found));
     }
-    if sabotage::is_on(Sabotage::BelieveAbsence)
-        || inspect::count_subjects(js, from, subject)
-            .await?
-            .matching_subjects
-            == 0
-    {
+    if !is_indexed(js, from, subject).await? {
         return Ok(None);
     }
     // The index has it. It may just have been stored between the two answers.
@@ -41,6 +36,15 @@ pub async fn last(js: &JetStream, from: Stream, subject: &str) -> Result<Option<
         Some(found) => Ok(Some(found)),
         None => Err(unreadable(js, from, subject)),
     }
+}
+
+/// Whether the stream's index has a message on a subject, readable or not.
+pub async fn is_indexed(js: &JetStream, from: Stream, subject: &str) -> Result<bool, Fault> {
+    if sabotage::is_on(Sabotage::BelieveAbsence) {
+        return Ok(false);
+    }
+    let info = inspect::count_subjects(js, from, subject).await?;
+    Ok(info.matching_subjects > 0)
 }
 
 /// The message at `sequence`, or the next one if that has been removed. The stream must have

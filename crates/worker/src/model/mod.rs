@@ -15,7 +15,8 @@
 //!
 //! The proof: [`coverage`] finds the guesses that lack an outcome, a [`checkpoint`] records that
 //! none does, and the [`ledger`] keeps the checkpoints. A [`witness`] shows that the guess stream
-//! has gone back, and a [`rewind`] keeps guesses in order afterwards.
+//! has gone back, and a [`rewind`] keeps guesses in order afterwards. A guess that is
+//! [`maybe_rejected`] is not given an id that a loss has freed.
 //!
 //! The broker: [`layout`] is what the streams should be, [`safety`] refuses what they must not be,
 //! and [`info`] reads what the broker says that they are. The [`account`] sets limits to them all.
@@ -44,6 +45,7 @@ pub mod layout;
 pub mod ledger;
 pub mod look;
 pub mod mark;
+pub mod maybe_rejected;
 pub mod outcome;
 pub mod pace;
 pub mod precedent;

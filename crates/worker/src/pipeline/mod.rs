@@ -36,6 +36,7 @@ use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::model::installed::Installed;
+use crate::model::maybe_rejected::MaybeRejected;
 use crate::model::precedent::History;
 use crate::sabotage::{self, Sabotage};
 use crate::setup::alarm::Alarm;
@@ -70,13 +71,13 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// `is_resumed` says that this worker has lost a session before. Guesses up to the sequence
-    /// `handled_before` may have been handled already, whatever the consumer says.
+    /// `is_resumed` says that this worker has lost a session before. The `maybe_rejected` guesses
+    /// may have been handled already, whatever the consumer says.
     pub fn new(
         js: JetStream,
         installed: Installed,
         is_resumed: bool,
-        handled_before: u64,
+        maybe_rejected: MaybeRejected,
         alarm: Arc<Alarm>,
         metrics: Arc<Metrics>,
     ) -> Self {
@@ -87,7 +88,7 @@ impl Pipeline {
             recover_through: if is_resumed { delivered } else { 0 },
             stored_before: installed.stream(Stream::Guesses).state.last_seq,
             scorer: Scorer::new(&js, metrics.clone())
-                .keeping_conflicts_through(handled_before)
+                .keeping_conflicts_of(maybe_rejected)
                 .with_batchers(&batchers),
             batchers,
             ack_guard: AckGuard::new(),

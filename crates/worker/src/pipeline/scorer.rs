@@ -12,6 +12,7 @@ use scoring_client::{GameId, Guess, Outcome, Reading, Rejection, Scored, Stream}
 
 use super::batcher::Batcher;
 use super::store::Store;
+use crate::broker::checked_read;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::write_once::Written;
@@ -21,6 +22,7 @@ use crate::games::fence::Behind;
 use crate::games::registry::Cached;
 use crate::games::{bucket, ending};
 use crate::model::ending::Cause;
+use crate::model::maybe_rejected::MaybeRejected;
 use crate::model::outcome::{self, Correction, Decision, Handled, Origin, Repeat, Source, Write};
 use crate::model::precedent::{self, History, Precedent};
 use crate::model::record::Record;
@@ -31,8 +33,7 @@ pub struct Scorer {
     js: JetStream,
     store: Store,
     flagger: Flagger,
-    /// Guesses up to this sequence may have been handled before a power loss.
-    handled_before: u64,
+    maybe_rejected: MaybeRejected,
 }
 
 impl Scorer {
@@ -41,15 +42,15 @@ impl Scorer {
             js: js.clone(),
             store: Store::new(js, metrics),
             flagger: Flagger::default(),
-            handled_before: 0,
+            maybe_rejected: MaybeRejected::default(),
         }
     }
 
-    /// Keeps to the conflicts that guesses up to `sequence` were given. If the result that one lost
-    /// to is gone, the id is still its rival's, which is about to be scored again.
-    pub fn keeping_conflicts_through(self, sequence: u64) -> Self {
+    /// Keeps to the conflicts that these guesses were given. If the result that one lost to is
+    /// gone, the id is still its rival's, which is about to be scored again.
+    pub fn keeping_conflicts_of(self, maybe_rejected: MaybeRejected) -> Self {
         Self {
-            handled_before: sequence,
+            maybe_rejected,
             ..self
         }
     }
@@ -192,13 +193,13 @@ impl Scorer {
             Decision::Score(result, game) => (result, game),
             Decision::Reject(rejection) => return Box::pin(self.reject(rejection, source)).await,
         };
-        if origin.sequence <= self.handled_before
-            && Box::pin(self.has_conflict(&result, *origin)).await?
+        let names = self.js.names();
+        let write = Write::result(names, &result, game.as_deref());
+        if self.maybe_rejected.includes(origin.sequence)
+            && Box::pin(self.would_take_rivals_id(&result, &write, *origin)).await?
         {
             return Ok(Handled::Duplicate);
         }
-        let names = self.js.names();
-        let write = Write::result(names, &result, game.as_deref());
         let handled = match self.store.create(&write, source).await? {
             None => {
                 let rejection = outcome::too_late(result.game.as_ref(), &result.id);
@@ -263,6 +264,16 @@ impl Scorer {
         self.store.find(write, origin.sequence).await
     }
 
+    /// Whether this message has been given a conflict. If not, it may be given its id, so the
+    /// stream's index must agree. Makes one attempt.
+    pub async fn has_conflict(&self, result: &Scored, origin: Origin) -> Result<bool, Fault> {
+        let conflict = Write::rejection(self.js.names(), outcome::conflict(result), origin);
+        if self.find(&conflict, origin).await?.is_some() {
+            return Ok(true);
+        }
+        checked_read::is_indexed(&self.js, Stream::Rejected, &conflict.subject).await
+    }
+
     /// What is archived from an outcome's subject. `sequence` is that of its guess.
     pub async fn find_archived(
         &self,
@@ -305,9 +316,18 @@ impl Scorer {
         Ok(game.filter(|game| game.existed_at(sequence)))
     }
 
-    async fn has_conflict(&self, result: &Scored, origin: Origin) -> Result<bool, Fault> {
-        let conflict = Write::rejection(self.js.names(), outcome::conflict(result), origin);
-        Ok(self.stored(&conflict, origin).await?.is_some())
+    /// Whether the guess has been given a conflict, and the result that it lost to is gone.
+    async fn would_take_rivals_id(
+        &self,
+        result: &Scored,
+        write: &Write,
+        origin: Origin,
+    ) -> Result<bool, Fault> {
+        if self.stored(write, origin).await?.is_some() {
+            return Ok(false);
+        }
+        let look = async || self.has_conflict(result, origin).await;
+        self.store.until_done(Stream::Rejected, look).await
     }
 
     /// Like [`find`](Self::find), but it waits out an outage.

@@ -362,11 +362,8 @@ impl<'a> GuessCheck<'a> {
         let conflict = Write::rejection(names, outcome::conflict(result), origin);
         let Some(stored) = self.stored(&write, origin).await? else {
             // A conflict stays one, though the result that it lost to has yet to be stored again.
-            return Ok(self
-                .stored(&conflict, origin)
-                .await?
-                .is_none()
-                .then_some(write));
+            let has_conflict = self.has_conflict(&conflict, origin).await?;
+            return Ok((!has_conflict).then_some(write));
         };
         if outcome::compare(result, &write.body, &stored.payload) != Repeat::Duplicate {
             return unless_stored(conflict).await;
@@ -377,14 +374,26 @@ impl<'a> GuessCheck<'a> {
         }
     }
 
+    /// An acknowledged guess that has no conflict is about to be given its id, so the stream's
+    /// index must agree. Any other is left to its worker.
+    async fn has_conflict(&self, conflict: &Write, origin: Origin) -> Result<bool, Fault> {
+        let mut found = self.scorer.find(conflict, origin).await?;
+        if found.is_none() && origin.sequence <= self.acknowledged {
+            found = checked_read::last(self.js, conflict.stream, &conflict.subject).await?;
+        }
+        Ok(found.is_some_and(|stored| self.is_in_time(conflict.stream, &stored)))
+    }
+
+    async fn stored(&self, write: &Write, origin: Origin) -> Result<Option<Stored>, Fault> {
+        let found = self.scorer.find(write, origin).await?;
+        Ok(found.filter(|stored| self.is_in_time(write.stream, stored)))
+    }
+
     /// Only what was there when the tails were read counts, as the checkpoint vouches for no more.
     /// What is archived was on its subject long before.
-    async fn stored(&self, write: &Write, origin: Origin) -> Result<Option<Stored>, Fault> {
-        let is_in_time = |stored: &Stored| {
-            let is_archived = Address::from_number(stored.sequence).is_some();
-            is_archived || stored.sequence <= self.tails.position(write.stream)
-        };
-        Ok(self.scorer.find(write, origin).await?.filter(is_in_time))
+    fn is_in_time(&self, stream: Stream, stored: &Stored) -> bool {
+        let is_archived = Address::from_number(stored.sequence).is_some();
+        is_archived || stored.sequence <= self.tails.position(stream)
     }
 
     /// The fault, if what a guess seems to lack is there and cannot be read.

@@ -37,20 +37,20 @@ const RECENT: u64 = 4096;
 const SECOND_LOOK: Duration = Duration::from_millis(500);
 
 /// Deals with any loss that shows, so that nothing is scored or answered by positions that have
-/// changed their meaning. Returns a sequence beyond which no guess has been rejected.
-pub async fn before_session(js: &JetStream) -> Result<u64, Fault> {
+/// changed their meaning.
+pub async fn before_session(js: &JetStream) -> Result<(), Fault> {
     readers::restart_those_ahead(js).await;
     loop {
         match look_at_the_tails(js).await {
-            Ok(Some(rejected_through)) => return Ok(rejected_through),
-            Ok(None) | Err(Fault::LedgerChanged) => {}
+            Ok(false) => return Ok(()),
+            Ok(true) | Err(Fault::LedgerChanged) => {}
             Err(fault) => return Err(fault),
         }
     }
 }
 
-/// `None` if it has found a loss, after which there may be another.
-async fn look_at_the_tails(js: &JetStream) -> Result<Option<u64>, Fault> {
+/// Says whether it has found a loss, after which there may be another.
+async fn look_at_the_tails(js: &JetStream) -> Result<bool, Fault> {
     let ledger = load_ledger(js).await?;
     let last_change = ledger::last_change(js).await?;
     let tails = inspect::tails(js).await?;
@@ -70,10 +70,10 @@ async fn look_at_the_tails(js: &JetStream) -> Result<Option<u64>, Fault> {
     };
     let trail = Trail::read(js, &tails, &since, 1..=u64::MAX - 1, &ledger.rewinds).await?;
     if notice(js, &ledger, &tails, trail.suspects(), last_change).await? {
-        return Ok(None);
+        return Ok(true);
     }
     notice_lost_acks(js, ledger.clone(), &newest).await?;
-    Ok(Some(trail.furthest_rejected().max(newest.through)))
+    Ok(false)
 }
 
 /// Lost acks do no harm, and show only until their guesses have been delivered again. So they are

@@ -11,6 +11,7 @@ mod guesses;
 pub mod left;
 pub mod losses;
 mod readers;
+pub mod rejections;
 pub mod settlements;
 mod trail;
 

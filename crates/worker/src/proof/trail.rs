@@ -181,13 +181,6 @@ impl<'a> Trail<'a> {
             .collect()
     }
 
-    /// The highest sequence of a guess whose rejection was read.
-    pub fn furthest_rejected(&self) -> u64 {
-        self.readings
-            .last()
-            .map_or(0, |rejected| rejected.suspects.furthest())
-    }
-
     /// Whether there are more settled games than one step takes on.
     pub fn is_cut_short(&self) -> bool {
         self.is_cut_short

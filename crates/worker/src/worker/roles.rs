@@ -12,7 +12,7 @@ use crate::broker::link::JetStream;
 use crate::broker::micro::Endpoints;
 use crate::model::installed::Installed;
 use crate::pipeline::Pipeline;
-use crate::proof::losses;
+use crate::proof::{losses, rejections};
 use crate::service::endpoints;
 use crate::setup::alarm::Alarm;
 use crate::setup::provision::{self, Wanted};
@@ -59,7 +59,7 @@ impl Roles {
     }
 
     async fn score(&self, js: JetStream, on_working: impl Fn()) -> Result<(), SessionError> {
-        let Some((installed, rejected_through)) = self.set_up_unless_stopped(&js).await? else {
+        let Some(installed) = self.set_up_unless_stopped(&js).await? else {
             return Ok(());
         };
         let is_resumed = self.has_scored_before.swap(true, Ordering::Relaxed);
@@ -67,15 +67,16 @@ impl Roles {
             self.wanted.warn_of_differences(&installed);
         }
         self.metrics.survey(&js, &installed).await?;
+        let maybe_rejected = rejections::so_far(&js).await?;
         let (alarm, metrics) = (self.alarm.clone(), self.metrics.clone());
-        let pipeline = Pipeline::new(js, installed, is_resumed, rejected_through, alarm, metrics);
+        let pipeline = Pipeline::new(js, installed, is_resumed, maybe_rejected, alarm, metrics);
         Ok(pipeline.run(&self.stop, on_working).await?)
     }
 
     async fn serve(&self, js: JetStream, on_working: impl Fn()) -> Result<(), SessionError> {
         // This comes first, so that a request waits for the set-up rather than finds no responders.
         let endpoints = Endpoints::subscribe(&js).await?;
-        let Some((installed, _)) = self.set_up_unless_stopped(&js).await? else {
+        let Some(installed) = self.set_up_unless_stopped(&js).await? else {
             return Ok(());
         };
         on_working();
@@ -99,15 +100,15 @@ impl Roles {
         }
     }
 
-    /// Creates what is missing, and deals with any power loss since the last session. Returns the
-    /// streams, and a sequence beyond which no guess has been rejected.
+    /// Creates what is missing, and deals with any power loss since the last session.
     async fn set_up_unless_stopped(
         &self,
         js: &JetStream,
-    ) -> Result<Option<(Installed, u64)>, SessionError> {
+    ) -> Result<Option<Installed>, SessionError> {
         let set_up = async {
             let installed = provision::ensure(js, self.wanted).await?;
-            Ok((installed, losses::before_session(js).await?))
+            losses::before_session(js).await?;
+            Ok(installed)
         };
         self.stop.run_until_cancelled(set_up).await.transpose()
     }

@@ -1,0 +1,54 @@
+//! Finds out which guesses may have been rejected, from the checkpoint and the rejections since.
+
+use scoring_client::Stream;
+
+use crate::broker::fault::Fault;
+use crate::broker::follower::Follower;
+use crate::broker::inspect;
+use crate::broker::item::Item;
+use crate::broker::link::JetStream;
+use crate::games::ledger;
+use crate::model::maybe_rejected::MaybeRejected;
+
+/// A session waits for this reading, so more rejections than this are not read.
+const MOST: u64 = 65_536;
+
+pub async fn so_far(js: &JetStream) -> Result<MaybeRejected, Fault> {
+    match read_since_checkpoint(js).await? {
+        Some(exact) => Ok(exact),
+        // A rejection that was not read may be any guess's.
+        None => {
+            let last_guess = inspect::position(js, Stream::Guesses).await?;
+            Ok(MaybeRejected::any_through(last_guess))
+        }
+    }
+}
+
+/// `None` unless it has read every one. The broker passes over a message that it cannot read, and
+/// that looks the same as one that has been removed.
+async fn read_since_checkpoint(js: &JetStream) -> Result<Option<MaybeRejected>, Fault> {
+    let ledger = ledger::load(js).await?;
+    let checkpoint = ledger.checkpoints.first().cloned().unwrap_or_default();
+    let (position, info) = inspect::position_and_info(js, Stream::Rejected).await?;
+
+    let expired_through = info.state.first_seq.saturating_sub(1);
+    let proved_through = checkpoint.seen(Stream::Rejected).read_through;
+    let after = proved_through.max(expired_through);
+    let expected = position.saturating_sub(after);
+    if expected > MOST {
+        return Ok(None);
+    }
+
+    let mut rejected = MaybeRejected::any_through(checkpoint.through);
+    let mut read = 0;
+    if expected > 0 {
+        let add = |rejection: Item<'_>| {
+            read += u64::from(rejection.sequence <= position);
+            let guess = rejection.guess.map(|guess| guess.sequence);
+            rejected.later.extend(guess);
+        };
+        let mut follower = Follower::of_all(Stream::Rejected, after).without_payloads();
+        follower.read_through(js, position, add).await?;
+    }
+    Ok((read == expected).then_some(rejected))
+}
