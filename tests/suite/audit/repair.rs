@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use scoring_worker::local::Series;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{erase, findings, forge, played};
 use crate::games::{create, play};
@@ -179,5 +179,21 @@ async fn two_repairs_at_once_leave_what_one_would(series: Series) {
         forge(&bus, &format!("scoring.results._.{n}"), n, b"junk").await;
     }
     tokio::join!(repair(&bus), repair(&bus));
+    assert_eq!(outcomes(&bus).await, right);
+}
+
+#[tokio::test]
+async fn an_id_is_not_given_away_while_its_owner_waits_for_a_worker() {
+    let bus = played().await;
+    let right = outcomes(&bus).await;
+    erase(&bus, "RESULTS", &bus.all("RESULTS").await[0]).await;
+    bus.must("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
+        .await;
+    bus.cli(&["init"], "").await.exits(0);
+    assert_eq!(findings(&bus, &["--repair"], 1).await, ["differing 3"]);
+
+    let mut worker = bus.worker(&[]).await;
+    bus.drained().await;
+    worker.stop().await;
     assert_eq!(outcomes(&bus).await, right);
 }

@@ -15,9 +15,11 @@ use scoring_client::{RejectionCode, Scored, Stream};
 use super::context::{Audit, Round};
 use super::findings::Kind;
 use super::verdict::{self, Verdict};
-use crate::broker::remove;
+use crate::broker::{checked_read, remove};
 use crate::model::archive::Address;
+use crate::model::mark::stamp_of;
 use crate::model::outcome::{Decision, Origin, Write};
+use crate::model::witness::CLOCK_SKEW;
 
 /// A worker retries for ever, but somebody is waiting for an audit.
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -140,7 +142,7 @@ pub async fn junk_in_the_way(
         return Ok(false);
     };
     let origin = Origin::of(guess);
-    if audit.scorer.has_conflict(result, origin).await? && !may_take_free_id(audit) {
+    if audit.scorer.has_conflict(result, origin).await? && !may_take_free_id(audit, stored).await? {
         audit.ask_for(Round::MendRejections);
         return Ok(false);
     }
@@ -171,7 +173,9 @@ async fn rejection(audit: &Audit<'_>, stored: &Stored) -> Result<bool> {
         return Ok(false);
     };
     let origin = Origin::of(&guess);
-    if !may_take_free_id(audit) && would_take_free_id(audit, &decision, origin).await? {
+    if !may_take_free_id(audit, stored).await?
+        && would_take_free_id(audit, &decision, origin).await?
+    {
         return Ok(false);
     }
     replace(audit, Stream::Rejected, stored, decision, origin).await?;
@@ -186,9 +190,18 @@ fn sequence_in_subject(subject: &str) -> Option<u64> {
 }
 
 /// Whether a guess that was rejected may now have its id. The id's owner is the guess that was not
-/// rejected, so every other guess must have had its turn.
-fn may_take_free_id(audit: &Audit<'_>) -> bool {
-    audit.round == Round::MendRejections && audit.scope.since.is_none()
+/// rejected, so every guess from before the `wrong` message must have had its turn.
+async fn may_take_free_id(audit: &Audit<'_>, wrong: &Stored) -> Result<bool> {
+    if audit.round != Round::MendRejections || audit.scope.since.is_some() {
+        return Ok(false);
+    }
+    // A guess that waits for a worker gets no turn in a repair.
+    let first_waiting = audit.before.consumer.done_through() + 1;
+    if first_waiting > audit.before.stream(Stream::Guesses).state.last_seq {
+        return Ok(true);
+    }
+    let waiting = checked_read::first_from(audit.js, Stream::Guesses, first_waiting).await?;
+    Ok(waiting.is_none_or(|guess| stamp_of(&guess) > stamp_of(wrong) + CLOCK_SKEW))
 }
 
 async fn would_take_free_id(

@@ -8,7 +8,7 @@ use super::mark::Mark;
 use super::rewind::{self, Rewind};
 
 /// Servers' clocks agree to within this, in nanoseconds.
-const CLOCK_SKEW: i64 = 1_000_000_000;
+pub const CLOCK_SKEW: i64 = 1_000_000_000;
 
 /// Something that names a guess.
 #[derive(Debug, Clone, Copy, PartialEq)]
