@@ -89,12 +89,12 @@ mod with_a_kept_seed {
 
     #[test]
     fn a_deadline_that_goes_by_a_followers_clock() {
-        finds(Sabotage::BelieveFollowersClock, "mispaid", 332..SEARCH_END);
+        finds(Sabotage::BelieveFollowersClock, "mispaid", 475..SEARCH_END);
     }
 
     #[test]
     fn an_ack_that_is_taken_for_proof() {
-        finds(Sabotage::BelieveAcks, "mispaid", 145..SEARCH_END);
+        finds(Sabotage::BelieveAcks, "mispaid", 261..SEARCH_END);
     }
 
     #[test]
