@@ -16,8 +16,8 @@ const PER_SECOND: u32 = 1000;
 const SIDE_BY_SIDE: u64 = 100;
 const PLAYERS: u64 = 10_000;
 
-/// The games are played in so many rounds. Each is closed as the next begins.
-const ROUNDS: u32 = 10;
+/// The games are played in rounds of about this many seconds. Each is closed as the next begins.
+const ROUND_SECONDS: u64 = 6;
 
 #[derive(Serialize)]
 pub struct Figures {
@@ -45,9 +45,9 @@ pub async fn measure(site: &Site, duration: Duration) -> Result<Figures> {
 /// Returns the worker too, which is still running.
 async fn play(site: &Site, duration: Duration) -> Result<(Spread, Contender)> {
     let js = &site.js;
-    let round = duration / ROUNDS;
+    let rounds = (duration.as_secs() / ROUND_SECONDS).max(1);
+    let round = duration.div_f64(rounds as f64);
     let per_round = ((round.as_secs_f64() * f64::from(PER_SECOND)) as u64).max(1);
-    let rounds = u64::from(ROUNDS);
     load::create_games(js, 0..rounds * SIDE_BY_SIDE).await?;
     let worker = Contender::start(&site.connection, &[])?;
     site.connection.client().await?.game(&"G0".parse()?).await?;
@@ -59,9 +59,9 @@ async fn play(site: &Site, duration: Duration) -> Result<(Spread, Contender)> {
     let close = async {
         // A little late, so that every guess is in time.
         let began = Instant::now() + Duration::from_secs(1);
-        for over in 1..=ROUNDS {
-            sleep_until(began + round * over).await;
-            let end = u64::from(over) * SIDE_BY_SIDE;
+        for over in 1..=rounds {
+            sleep_until(began + round.mul_f64(over as f64)).await;
+            let end = over * SIDE_BY_SIDE;
             load::settle_games(js, end - SIDE_BY_SIDE..end).await?;
         }
         Ok(())
