@@ -49,15 +49,24 @@ pub fn course<'a>(
     let (mut end, mut ended_by) = close_or_deadline(evidence, game, deadline, settlement);
 
     let would_end_at = |turn: &&Turn| {
-        let at = turn.sequence.max(quorum?.sequence);
-        // A disqualified player's perfect guess may have ended the game first, and that end stays.
-        let is_claimed = settlement["end_sequence"] == at && settlement["ended_by"] == "solved";
-        let may_end = is_claimed || !game.disqualified.contains(turn.player());
-        (turn.result["total"] == 600 && may_end && game.definition["type"] != "blind").then_some(at)
+        if turn.result["total"] != 600 || game.definition["type"] == "blind" {
+            return None;
+        }
+        let quorum = quorum?.sequence;
+        if !game.disqualified.contains(turn.player()) {
+            return Some(turn.sequence.max(quorum));
+        }
+        // Any copy of it may have ended the game before the player was disqualified. That end stays.
+        let is_copy = |other: &&Turn| other.result["id"] == turn.result["id"];
+        let copies = turns.iter().filter(is_copy);
+        copies
+            .map(|copy| copy.sequence.max(quorum))
+            .find(|&at| settlement["end_sequence"] == at && settlement["ended_by"] == "solved")
     };
     if let Some(solved) = paid_for
         .iter()
-        .find_map(would_end_at)
+        .filter_map(would_end_at)
+        .min()
         .filter(|&at| at <= end)
     {
         (end, ended_by) = (solved, "solved");

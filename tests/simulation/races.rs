@@ -196,3 +196,31 @@ fn a_result_that_is_lost_just_after_it_was_packed_is_not_stored_again() {
         assert_eq!(Vec::from_iter(judged.iter().map(|it| it.json())), [before]);
     });
 }
+
+/// The later copy fixes the end. It takes a 600 that counts to bring that forward.
+#[test]
+fn an_end_stays_at_the_copy_that_fixed_it_only_if_its_player_is_disqualified() {
+    for (disqualified, end) in [("eve", 3), ("nobody", 1)] {
+        with_a_fleet(Kind::Single, async |service, _, world| {
+            create(service, "G", "golden").await;
+            world.lock().tampering = Some(Tampering {
+                traffic: Traffic::Deliveries,
+                mishap: Mishap::Lost,
+                percent: 100,
+            });
+            play(service, "perfect", "eve", "ABCDEF").await;
+            play(service, "between", "amy", "BACDEF").await;
+            let copy = json!({"game": "G", "id": "perfect", "player": "eve", "guess": "ABCDEF"});
+            service.ask("guess", &copy).await;
+            assert_eq!(stored::record(world, "G")["end"]["sequence"], 3);
+            let ruling = json!({"game": "G", "player": disqualified});
+            service.ask("game.disqualify", &ruling).await;
+
+            world.lock().tampering = None;
+            close(service, "G").await;
+            let settlement = stored::all(world, Stream::Settlements)[0].json();
+            assert_eq!(settlement["ended_by"], "solved");
+            assert_eq!(settlement["end_sequence"], end);
+        });
+    }
+}
