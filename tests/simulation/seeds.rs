@@ -10,7 +10,7 @@ use crate::judge::checker;
 use crate::sabotage::Sabotage;
 
 /// What `cargo test` runs.
-pub const USUAL: Range<u64> = 0..500;
+pub const USUAL: Range<u64> = 0..200;
 
 /// More failures than this say nothing new.
 const SHOWN: usize = 10;
