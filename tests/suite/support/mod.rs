@@ -3,16 +3,16 @@
 mod bus;
 pub mod disk;
 mod hold;
+mod ports;
 mod process;
 mod raw;
 mod reloadable;
 
-use std::net::TcpListener;
-use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 pub use bus::{Bus, Stored};
 pub use hold::{hand_back, hold};
+pub use ports::free_port;
 pub use process::{Ran, WORKER, Worker, command, isolated, run};
 pub use raw::{UNPARSABLE, publish_raw};
 pub use reloadable::Reloadable;
@@ -35,18 +35,6 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
 
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually(what, async || holds().await.then_some(())).await;
-}
-
-/// A port below the range that the system hands out, so that it stays free while its server
-/// restarts.
-pub fn free_port() -> u16 {
-    static NEXT: AtomicU16 = AtomicU16::new(0);
-    let block = 10_000 + (std::process::id() % 20) as u16 * 1000;
-    let mut ports =
-        std::iter::repeat_with(|| block + NEXT.fetch_add(1, Ordering::Relaxed) % 1000).take(1000);
-    ports
-        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
-        .expect("a free port")
 }
 
 /// An HTTP status and body, if anything answers.
