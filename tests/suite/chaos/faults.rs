@@ -135,9 +135,13 @@ impl Fault {
             }
         }
         // Recovery is part of the test, and keeps this fault's traces from passing for the next
-        // one's evidence.
-        rig.every_worker_scores().await;
-        rig.bus.drained().await;
+        // one's evidence. The API takes longer over it than scoring does. If the next fault came
+        // first, one of the dealer's requests could run out of patience over several short outages.
+        let scoring_goes_on = async {
+            rig.every_worker_scores().await;
+            rig.bus.drained().await;
+        };
+        tokio::join!(scoring_goes_on, load.dealer_goes_on());
     }
 }
 

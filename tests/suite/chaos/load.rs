@@ -10,6 +10,7 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::dealer::deal;
+use super::seed::test_name;
 use crate::judge::deal::Games;
 use crate::judge::evidence::Confirmed;
 use crate::judge::writer::Writer;
@@ -57,12 +58,16 @@ impl Load {
         let shared = state.clone();
         // A thread of its own, so that the load goes on whatever the scenario is waiting for.
         let runtime = tokio::runtime::Handle::current();
-        let task = std::thread::spawn(move || {
+        let thread = std::thread::Builder::new().name(test_name());
+        let task = thread.spawn(move || {
             runtime.block_on(async {
                 tokio::join!(publish(buses, shared.clone()), deal(dealer, shared, random))
             });
         });
-        Self { task, state }
+        Self {
+            task: task.unwrap(),
+            state,
+        }
     }
 
     pub fn pause(&self, paused: bool) {
@@ -71,6 +76,16 @@ impl Load {
 
     pub fn games(&self) -> usize {
         self.state.lock().unwrap().games.len()
+    }
+
+    /// Waits until the dealer has opened another game. It has then had answers to all of its earlier
+    /// requests, which shows that the API is back.
+    pub async fn dealer_goes_on(&self) {
+        let before = self.games();
+        until("the dealer opens another game", async || {
+            self.games() > before
+        })
+        .await;
     }
 
     /// Publishes as fast as it can until `total` guesses are confirmed.

@@ -25,6 +25,7 @@ mod replay;
 mod restores;
 mod rig;
 mod rulings;
+mod seed;
 mod service;
 mod soak;
 mod written;
@@ -39,6 +40,7 @@ use self::link::Step;
 use self::load::Load;
 use self::recorder::Recorder;
 use self::rig::{Member, Rig, Shape};
+use self::seed::Seed;
 use crate::archives;
 use crate::judge::checker;
 use crate::judge::deal::Games;
@@ -292,37 +294,6 @@ async fn gather(bus: &Bus, confirmed: Confirmed, games: Games) -> Evidence {
         settlements: bus.all("SETTLEMENTS").await,
         boards,
         final_entries,
-    }
-}
-
-/// Says how to repeat a run if it fails. The seed fixes the guesses and the faults, though not the
-/// threads' timing.
-struct Seed(u64);
-
-impl Seed {
-    fn choose() -> Self {
-        Self(
-            std::env::var("CHAOS_SEED")
-                .map_or(1, |seed| seed.parse().expect("CHAOS_SEED is a number")),
-        )
-    }
-}
-
-impl Drop for Seed {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            let profile = if cfg!(debug_assertions) {
-                ""
-            } else {
-                " --release"
-            };
-            let test = std::thread::current().name().unwrap_or_default().to_owned();
-            eprintln!(
-                "repeat with: CHAOS_SEED={} cargo test{profile} --test suite -- \
-                 --include-ignored --exact {test}",
-                self.0
-            );
-        }
     }
 }
 
