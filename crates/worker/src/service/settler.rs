@@ -38,6 +38,12 @@ const LONGEST_DOZE: Duration = Duration::from_secs(30);
 /// How often the proof is taken further while no game is waiting for it.
 const PROVE_EVERY: Duration = Duration::from_secs(1);
 
+/// A worker stands by while another sees to the proof, and takes over if the ledger stops changing.
+/// It must wait for longer than a step takes, or under load every worker would repeat every step.
+/// So it waits for this many times as long as a step of its own took that came too late.
+const STANDBY_STEPS: u32 = 4;
+const LONGEST_STANDBY: Duration = Duration::from_secs(15);
+
 /// The most games that one round ends, and that it settles. The next round then soon learns which
 /// of the rest other workers have done.
 const ENDS_PER_ROUND: usize = 512;
@@ -60,6 +66,8 @@ pub struct Settler<'a> {
     /// The activity up to which the proof has left nothing to do.
     proved_activity: Option<Vec<u64>>,
     prove_at: Instant,
+    /// How much later it looks again, if another worker is seeing to the proof.
+    standby: Duration,
     /// The broker's clock, and when it was read.
     clock: Option<(OffsetDateTime, Instant)>,
 }
@@ -74,6 +82,7 @@ impl<'a> Settler<'a> {
             streams,
             proved_activity: None,
             prove_at: Instant::now(),
+            standby: PROVE_EVERY,
             clock: None,
         }
     }
@@ -204,15 +213,21 @@ impl<'a> Settler<'a> {
             }
             self.prove_at = Instant::now() + PROVE_EVERY;
             if self.prover.is_relieved().await? {
-                self.prove_at += PROVE_EVERY;
+                self.prove_at += self.standby;
                 return Ok(false);
             }
         }
+        let began = Instant::now();
         let left = match self.prover.step().await {
             // That worker has got at least as far.
-            Err(Fault::LedgerChanged) => return Ok(false),
+            Err(Fault::LedgerChanged) => {
+                let standby = began.elapsed() * STANDBY_STEPS;
+                self.standby = standby.clamp(PROVE_EVERY, LONGEST_STANDBY);
+                return Ok(false);
+            }
             stepped => stepped?,
         };
+        self.standby = PROVE_EVERY;
         self.proved_activity = (left == Left::Nothing).then_some(activity);
         let pause = if left == Left::More {
             Duration::ZERO
