@@ -142,7 +142,8 @@ backup:
   timeoutSeconds: 10800
   # How many scheduled backups stay after one has been verified. With 0, all do.
   keep: 7
-  # Removes the older ones, as the worker's image has no shell. It is not used if `keep` is 0.
+  # Removes the older ones, as the worker's image has no shell. It is not used if `keep` is 0,
+  # and the hidden `.unfinished-backup-*` file of a killed backup then stays too.
   pruneImage: busybox:1.37
   # Also for the restore job, whose audit holds up to 32 MiB of each of three streams, and one board.
   resources:
