@@ -17,6 +17,8 @@ use super::stored;
 use crate::broker::link::JetStream;
 use crate::games::ledger;
 use crate::judge::evidence::Stored;
+use crate::model::checkpoint::{Checkpoint, Seen};
+use crate::model::mark::Mark;
 use crate::model::maybe_rejected::MaybeRejected;
 use crate::model::outcome::Origin;
 use crate::pipeline::scorer::Scorer;
@@ -91,6 +93,39 @@ fn a_session_knows_which_guesses_may_have_a_conflict() {
         let maybe = rejections::so_far(js).await.unwrap();
         assert_eq!(maybe.through, 0);
         assert_eq!(Vec::from_iter(maybe.later), Vec::from_iter(1..=IDS));
+    });
+}
+
+/// An earlier power loss has taken the rejections that the checkpoint saw, and today's have some or
+/// all of their sequences.
+#[test]
+fn a_session_is_not_misled_by_a_checkpoint_of_lost_rejections() {
+    after_the_power_loss(async |js, world| {
+        for lost in [IDS / 2, IDS, 2 * IDS] {
+            let mut streams = vec![Seen::default(); Stream::ALL.len()];
+            let seen = &mut streams[Stream::Rejected as usize];
+            seen.read_through = lost;
+            seen.end = Mark {
+                sequence: lost,
+                stamp: Some(1),
+            };
+            world.change(|network| network.server.trouble = Trouble::None);
+            let mut stored = ledger::load(js).await.unwrap();
+            stored.checkpoints = vec![Checkpoint {
+                streams,
+                ..Checkpoint::default()
+            }];
+            ledger::save(js, &mut stored).await.unwrap();
+
+            let stream = js.names().stream(Stream::Rejected).to_owned();
+            for trouble in [Trouble::None, Trouble::ReadErrors { stream }] {
+                world.change(|network| network.server.trouble = trouble);
+                for _session in 0..10 {
+                    let maybe = rejections::so_far(js).await.unwrap();
+                    assert!((1..=IDS).all(|loser| maybe.includes(loser)), "{maybe:?}");
+                }
+            }
+        }
     });
 }
 

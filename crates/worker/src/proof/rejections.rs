@@ -8,6 +8,8 @@ use crate::broker::inspect;
 use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::games::ledger;
+use crate::model::info::StreamInfo;
+use crate::model::mark::Mark;
 use crate::model::maybe_rejected::MaybeRejected;
 
 /// A session waits for this reading, so more rejections than this are not read.
@@ -30,10 +32,13 @@ async fn read_since_checkpoint(js: &JetStream) -> Result<Option<MaybeRejected>, 
     let ledger = ledger::load(js).await?;
     let checkpoint = ledger.checkpoints.first().cloned().unwrap_or_default();
     let (position, info) = inspect::position_and_info(js, Stream::Rejected).await?;
+    let seen = checkpoint.seen(Stream::Rejected);
+    if may_have_gone_back(js, seen.end, position, &info).await? {
+        return Ok(None);
+    }
 
     let expired_through = info.state.first_seq.saturating_sub(1);
-    let proved_through = checkpoint.seen(Stream::Rejected).read_through;
-    let after = proved_through.max(expired_through);
+    let after = seen.read_through.max(expired_through);
     let expected = position.saturating_sub(after);
     if expected > MOST {
         return Ok(None);
@@ -51,4 +56,21 @@ async fn read_since_checkpoint(js: &JetStream) -> Result<Option<MaybeRejected>, 
         follower.read_through(js, position, add).await?;
     }
     Ok((read == expected).then_some(rejected))
+}
+
+/// Whether a power loss may have taken the rejection `last_seen`. Newer ones may then have been given
+/// sequences that the checkpoint counts as read.
+async fn may_have_gone_back(
+    js: &JetStream,
+    last_seen: Mark,
+    position: u64,
+    info: &StreamInfo,
+) -> Result<bool, Fault> {
+    if last_seen.sequence == 0 {
+        return Ok(false);
+    }
+    let found = js.get(Stream::Rejected, last_seen.sequence).await?;
+    let found = found.as_ref().map(Mark::of);
+    let is_unreadable = found.is_none() && info.state.must_have(last_seen.sequence);
+    Ok(is_unreadable || last_seen.is_rolled_back(position, found))
 }
