@@ -40,7 +40,7 @@ const PROVE_EVERY: Duration = Duration::from_secs(1);
 
 /// A worker stands by while another sees to the proof, and takes over if the ledger stops changing.
 /// It must wait for longer than a step takes, or under load every worker would repeat every step.
-/// So it waits for this many times as long as a step of its own took that came too late.
+/// So after a step that another worker has beaten it to, it waits this many times as long as that took.
 const STANDBY_STEPS: u32 = 4;
 const LONGEST_STANDBY: Duration = Duration::from_secs(15);
 
@@ -66,8 +66,10 @@ pub struct Settler<'a> {
     /// The activity up to which the proof has left nothing to do.
     proved_activity: Option<Vec<u64>>,
     prove_at: Instant,
-    /// How much later it looks again, if another worker is seeing to the proof.
+    /// For how long it leaves the proof to a worker that is seeing to it, and when that is over.
+    /// Neither counts while a game needs the proof.
     standby: Duration,
+    standby_ends: Instant,
     /// The broker's clock, and when it was read.
     clock: Option<(OffsetDateTime, Instant)>,
 }
@@ -82,7 +84,8 @@ impl<'a> Settler<'a> {
             streams,
             proved_activity: None,
             prove_at: Instant::now(),
-            standby: PROVE_EVERY,
+            standby: Duration::ZERO,
+            standby_ends: Instant::now(),
             clock: None,
         }
     }
@@ -208,26 +211,26 @@ impl<'a> Settler<'a> {
     async fn prove(&mut self) -> Result<bool, Fault> {
         let activity = self.activity();
         if !self.is_a_game_waiting_for_proof().await? {
-            if self.has_proved(&activity) || Instant::now() < self.prove_at {
+            if self.has_proved(&activity) || !self.is_time_to_prove() {
                 return Ok(false);
             }
             self.prove_at = Instant::now() + PROVE_EVERY;
             if self.prover.is_relieved().await? {
-                self.prove_at += self.standby;
+                self.prove_at += PROVE_EVERY;
+                self.standby_ends = Instant::now() + self.standby;
                 return Ok(false);
             }
         }
         let began = Instant::now();
         let left = match self.prover.step().await {
-            // That worker has got at least as far.
+            // As a rule, another worker has made the same step meanwhile.
             Err(Fault::LedgerChanged) => {
-                let standby = began.elapsed() * STANDBY_STEPS;
-                self.standby = standby.clamp(PROVE_EVERY, LONGEST_STANDBY);
+                self.standby = LONGEST_STANDBY.min(began.elapsed() * STANDBY_STEPS);
                 return Ok(false);
             }
             stepped => stepped?,
         };
-        self.standby = PROVE_EVERY;
+        self.standby = Duration::ZERO;
         self.proved_activity = (left == Left::Nothing).then_some(activity);
         let pause = if left == Left::More {
             Duration::ZERO
@@ -238,11 +241,22 @@ impl<'a> Settler<'a> {
         Ok(left == Left::More)
     }
 
-    /// Whether a game needs a newer checkpoint, and its guesses have all been acknowledged.
-    async fn is_a_game_waiting_for_proof(&self) -> Result<bool, Fault> {
+    fn is_time_to_prove(&self) -> bool {
+        let now = Instant::now();
+        let is_standing_by = now < self.standby_ends && self.first_unproved_end().is_none();
+        now >= self.prove_at && !is_standing_by
+    }
+
+    /// The earliest sequence through which a game needs a newer checkpoint.
+    fn first_unproved_end(&self) -> Option<u64> {
         let needed = self.agenda.awaited().filter_map(Awaits::proof);
         let unproved = needed.filter(|&through| through > self.prover.checkpoint.through);
-        match unproved.min() {
+        unproved.min()
+    }
+
+    /// Whether a game needs a newer checkpoint, and its guesses have all been acknowledged.
+    async fn is_a_game_waiting_for_proof(&self) -> Result<bool, Fault> {
+        match self.first_unproved_end() {
             Some(end) => Ok(inspect::consumer(self.js).await?.done_through() >= end),
             None => Ok(false),
         }
