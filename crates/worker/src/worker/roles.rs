@@ -67,7 +67,10 @@ impl Roles {
             self.wanted.warn_of_differences(&installed);
         }
         self.metrics.survey(&js, &installed).await?;
-        let maybe_rejected = rejections::so_far(&js).await?;
+        let reading = self.stop.run_until_cancelled(rejections::so_far(&js));
+        let Some(maybe_rejected) = reading.await.transpose()? else {
+            return Ok(());
+        };
         let (alarm, metrics) = (self.alarm.clone(), self.metrics.clone());
         let pipeline = Pipeline::new(js, installed, is_resumed, maybe_rejected, alarm, metrics);
         Ok(pipeline.run(&self.stop, on_working).await?)
