@@ -11,8 +11,11 @@ const PORTS_PER_BLOCK: u16 = 1000;
 /// This run of the suite has a block of ports to itself for as long as it listens on the first.
 /// Another run on the same machine would otherwise take the port of a server that is down.
 static CLAIM: LazyLock<TcpListener> = LazyLock::new(|| {
-    let mut blocks = (10_000..30_000).step_by(PORTS_PER_BLOCK.into());
-    blocks.find_map(listen).expect("a free block of ports")
+    let mut blocks = Vec::from_iter((10_000..30_000).step_by(PORTS_PER_BLOCK.into()));
+    // A run that was killed may have left workers behind, which still dial its block.
+    fastrand::shuffle(&mut blocks);
+    let claim = blocks.into_iter().find_map(listen);
+    claim.expect("a free block of ports")
 });
 
 pub fn free_port() -> u16 {
