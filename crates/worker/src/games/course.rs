@@ -18,8 +18,9 @@ use crate::model::record::Record;
 use crate::model::registered::Registered;
 use crate::model::settling::Findings;
 
-/// The least time between two flags for one game. A close or a fund takes several round trips, and
-/// starts again if the record changes meanwhile. So it would never get past a stream of flags.
+/// The least time between two of a [`Flagger`]'s flags for one game. A close or a fund takes several
+/// round trips, and starts again if the record changes meanwhile. So it would never get past a stream
+/// of flags. Each worker rests by itself, so the gaps are shorter in a large fleet.
 const REST: Duration = Duration::from_millis(50);
 
 /// Flags guesses. Those of one game take turns, and one write does for all that wait meanwhile.
