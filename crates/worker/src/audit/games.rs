@@ -16,8 +16,8 @@ use crate::broker::inspect;
 use crate::games::shared_reading::{self, Game};
 use crate::games::{bucket, final_board, settlement};
 use crate::model::checkpoint::Tails;
-use crate::model::final_result::{self, FinalResult};
-use crate::model::record::Record;
+use crate::model::final_result::FinalResult;
+use crate::model::record::{self, Record};
 use crate::model::settling;
 
 /// How many games are gathered, so that they can share a reading of their results.
@@ -110,7 +110,7 @@ async fn check_settlement(audit: &Audit<'_>, game: &Game, has_results: bool) -> 
         if record
             .decided
             .as_ref()
-            .is_some_and(|decided| !final_result::is_same(&decided.settlement, stored))
+            .is_some_and(|decided| !record::is_same(&decided.settlement, stored))
         {
             return found(Kind::Differing, "the game decided on another settlement");
         }

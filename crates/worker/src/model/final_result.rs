@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::mark::Mark;
 use super::outcome::Write;
-use super::record::{Decided, End, Record};
+use super::record::{self, Decided, End, Record};
 use super::rewind;
 use super::standings::Standings;
 
@@ -121,7 +121,7 @@ impl FinalResult {
         let is_as_decided = |decided: &Decided| *decided == self.decided();
         record.players == self.settlement.players
             && record.decided.as_ref().is_none_or(is_as_decided)
-            && stored.is_none_or(|stored| is_same(stored, &self.settlement))
+            && stored.is_none_or(|stored| record::is_same(stored, &self.settlement))
     }
 
     fn disqualified_bytes(&self) -> usize {
@@ -187,20 +187,6 @@ fn how_many_fit(items: &[impl serde::Serialize], room: usize) -> usize {
         }
     }
     items.len()
-}
-
-/// Whether two are one settlement. How many payouts fit in a message depends on the server, so a
-/// list that was cut need only be the start of the other.
-pub fn is_same(one: &Settlement, other: &Settlement) -> bool {
-    let is_start_of = |cut: &Settlement, longer: &Settlement| {
-        let mut continued = cut.clone();
-        if cut.more && longer.payouts.starts_with(&cut.payouts) {
-            continued.payouts.clone_from(&longer.payouts);
-            continued.more = longer.more;
-        }
-        continued == *longer
-    };
-    is_start_of(one, other) || is_start_of(other, one)
 }
 
 #[cfg(test)]

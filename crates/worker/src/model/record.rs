@@ -20,7 +20,6 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::{Archive, Holds, Subjects, Volume};
 use super::course::Course;
-use super::final_result;
 use super::mark::Mark;
 use super::rewind::{self, Rewind};
 use super::rulings::{Hold, Rulings};
@@ -398,7 +397,7 @@ impl Record {
         self.settled = true;
         self.take_figures(settlement);
         self.decided
-            .take_if(|decided| !final_result::is_same(&decided.settlement, settlement));
+            .take_if(|decided| !is_same(&decided.settlement, settlement));
 
         let rulings = &mut self.rulings;
         rulings.hold = None;
@@ -473,6 +472,20 @@ impl Record {
     pub fn is_sealed(&self) -> bool {
         self.settings.kind == GameType::Blind && !self.settled
     }
+}
+
+/// Whether two are one settlement. How many payouts fit in a message depends on the server, so a
+/// list that was cut need only be the start of the other.
+pub fn is_same(one: &Settlement, other: &Settlement) -> bool {
+    let is_start_of = |cut: &Settlement, longer: &Settlement| {
+        let mut continued = cut.clone();
+        if cut.more && longer.payouts.starts_with(&cut.payouts) {
+            continued.payouts.clone_from(&longer.payouts);
+            continued.more = longer.more;
+        }
+        continued == *longer
+    };
+    is_start_of(one, other) || is_start_of(other, one)
 }
 
 #[cfg(test)]

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::entry;
 use super::export::{self, Head};
-use super::final_result::{self, FinalResult};
-use super::record::Record;
+use super::final_result::FinalResult;
+use super::record::{self, Record};
 use super::registered::Registered;
 use super::standings::{self, Standings};
 use super::{mark, rewind};
@@ -144,7 +144,7 @@ impl Verifier {
                 .compare(&part, "", &self.rows.get(rank), &due.rows.get(rank));
         }
         let may_be_cut = to_json(&due.settlement.payouts).len() > SHORTEST_CUT_LIST;
-        if !(may_be_cut && final_result::is_same(settlement, &due.settlement)) {
+        if !(may_be_cut && record::is_same(settlement, &due.settlement)) {
             self.differences
                 .compare("settlement", "", settlement, &due.settlement);
         }
