@@ -17,3 +17,4 @@ mod pages;
 mod paying;
 mod queue;
 mod settler;
+mod standby;

@@ -16,6 +16,7 @@ use tracing::warn;
 
 use super::agenda::Agenda;
 use super::paying::{self, Payer};
+use super::standby::Standby;
 use crate::broker::backoff::Backoff;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
@@ -37,12 +38,6 @@ const LONGEST_DOZE: Duration = Duration::from_secs(30);
 
 /// How often the proof is taken further while no game is waiting for it.
 const PROVE_EVERY: Duration = Duration::from_secs(1);
-
-/// A worker stands by while another sees to the proof, and takes over if the ledger stops changing.
-/// It must wait for longer than a step takes, or under load every worker would repeat every step.
-/// So after a step that another worker has beaten it to, it waits this many times as long as that took.
-const STANDBY_STEPS: u32 = 4;
-const LONGEST_STANDBY: Duration = Duration::from_secs(15);
 
 /// The most games that one round ends, and that it settles. The next round then soon learns which
 /// of the rest other workers have done.
@@ -66,10 +61,8 @@ pub struct Settler<'a> {
     /// The activity up to which the proof has left nothing to do.
     proved_activity: Option<Vec<u64>>,
     prove_at: Instant,
-    /// For how long it leaves the proof to a worker that is seeing to it, and when that is over.
-    /// Neither counts while a game needs the proof.
-    standby: Duration,
-    standby_ends: Instant,
+    /// It does not count while a game needs the proof.
+    standby: Standby,
     /// The broker's clock, and when it was read.
     clock: Option<(OffsetDateTime, Instant)>,
 }
@@ -84,8 +77,7 @@ impl<'a> Settler<'a> {
             streams,
             proved_activity: None,
             prove_at: Instant::now(),
-            standby: Duration::ZERO,
-            standby_ends: Instant::now(),
+            standby: Standby::default(),
             clock: None,
         }
     }
@@ -217,7 +209,7 @@ impl<'a> Settler<'a> {
             self.prove_at = Instant::now() + PROVE_EVERY;
             if self.prover.is_relieved().await? {
                 self.prove_at += PROVE_EVERY;
-                self.standby_ends = Instant::now() + self.standby;
+                self.standby.renew();
                 return Ok(false);
             }
         }
@@ -225,12 +217,12 @@ impl<'a> Settler<'a> {
         let left = match self.prover.step().await {
             // As a rule, another worker has made the same step meanwhile.
             Err(Fault::LedgerChanged) => {
-                self.standby = LONGEST_STANDBY.min(began.elapsed() * STANDBY_STEPS);
+                self.standby.note_wasted_step(began.elapsed());
                 return Ok(false);
             }
             stepped => stepped?,
         };
-        self.standby = Duration::ZERO;
+        self.standby = Standby::default();
         self.proved_activity = (left == Left::Nothing).then_some(activity);
         let pause = if left == Left::More {
             Duration::ZERO
@@ -242,9 +234,9 @@ impl<'a> Settler<'a> {
     }
 
     fn is_time_to_prove(&self) -> bool {
-        let now = Instant::now();
-        let is_standing_by = now < self.standby_ends && self.first_unproved_end().is_none();
-        now >= self.prove_at && !is_standing_by
+        // A game within the checkpoint needs the proof too, if a doubt stops it.
+        let is_standing_by = self.standby.is_on() && !self.agenda.has_games_to_examine();
+        Instant::now() >= self.prove_at && !is_standing_by
     }
 
     /// The earliest sequence through which a game needs a newer checkpoint.
