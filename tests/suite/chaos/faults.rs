@@ -51,7 +51,8 @@ impl Fault {
     pub async fn inflict(self, rig: &mut Rig, load: &Load, random: &mut Rng) {
         let victim = random.usize(..rig.workers.len());
         let group = random.choice(LEADERS).unwrap();
-        sleep(Duration::from_millis(random.u64(..200))).await;
+        // The dealer rests for 400 ms after the last fault, and this one should meet its requests too.
+        sleep(Duration::from_millis(random.u64(..700))).await;
         match self {
             Self::KillAt(step) => kill_at(rig, victim, step).await,
             Self::KillArchiverAt(step) => kill_archiver_at(rig, step).await,
