@@ -13,7 +13,7 @@ use super::nats::cluster::{Kind, Trouble};
 use super::nats::link::World;
 use super::nats::tampering::{Mishap, Tampering, Traffic};
 use super::service::Service;
-use super::stored;
+use super::{holes, stored};
 use crate::broker::link::JetStream;
 use crate::games::ledger;
 use crate::judge::evidence::Stored;
@@ -96,36 +96,61 @@ fn a_session_knows_which_guesses_may_have_a_conflict() {
     });
 }
 
+/// Stores a checkpoint that has read the rejections up to `end`.
+async fn checkpoint_at(js: &JetStream, end: Mark) {
+    let mut streams = vec![Seen::default(); Stream::ALL.len()];
+    let seen = &mut streams[Stream::Rejected as usize];
+    seen.read_through = end.sequence;
+    seen.end = end;
+    let mut stored = ledger::load(js).await.unwrap();
+    stored.checkpoints = vec![Checkpoint {
+        streams,
+        ..Checkpoint::default()
+    }];
+    ledger::save(js, &mut stored).await.unwrap();
+}
+
+async fn assert_sessions_know_the_losers(js: &JetStream) {
+    for _session in 0..10 {
+        let maybe = rejections::so_far(js).await.unwrap();
+        assert!((1..=IDS).all(|loser| maybe.includes(loser)), "{maybe:?}");
+    }
+}
+
 /// An earlier power loss has taken the rejections that the checkpoint saw, and today's have some or
 /// all of their sequences.
 #[test]
 fn a_session_is_not_misled_by_a_checkpoint_of_lost_rejections() {
-    after_the_power_loss(async |js, world| {
-        for lost in [IDS / 2, IDS, 2 * IDS] {
-            let mut streams = vec![Seen::default(); Stream::ALL.len()];
-            let seen = &mut streams[Stream::Rejected as usize];
-            seen.read_through = lost;
-            seen.end = Mark {
-                sequence: lost,
-                stamp: Some(1),
-            };
-            world.change(|network| network.server.trouble = Trouble::None);
-            let mut stored = ledger::load(js).await.unwrap();
-            stored.checkpoints = vec![Checkpoint {
-                streams,
-                ..Checkpoint::default()
-            }];
-            ledger::save(js, &mut stored).await.unwrap();
-
-            let stream = js.names().stream(Stream::Rejected).to_owned();
-            for trouble in [Trouble::None, Trouble::ReadErrors { stream }] {
-                world.change(|network| network.server.trouble = trouble);
-                for _session in 0..10 {
-                    let maybe = rejections::so_far(js).await.unwrap();
-                    assert!((1..=IDS).all(|loser| maybe.includes(loser)), "{maybe:?}");
-                }
+    for has_a_hole in [false, true] {
+        after_the_power_loss(async |js, world| {
+            if has_a_hole {
+                world.change(|network| network.server.trouble = Trouble::None);
+                holes::make_one(js, Stream::Rejected).await;
             }
-        }
+            let last = stored::position(world, Stream::Rejected);
+            for sequence in [last / 2, last, 2 * last] {
+                world.change(|network| network.server.trouble = Trouble::None);
+                // There is no stamp if the last rejection had been archived.
+                for stamp in [None, Some(1)] {
+                    checkpoint_at(js, Mark { sequence, stamp }).await;
+                    assert_sessions_know_the_losers(js).await;
+                }
+                let stream = js.names().stream(Stream::Rejected).to_owned();
+                world.change(|network| network.server.trouble = Trouble::ReadErrors { stream });
+                assert_sessions_know_the_losers(js).await;
+            }
+        });
+    }
+}
+
+#[test]
+fn a_session_reads_only_the_rejections_after_a_checkpoint_that_stands() {
+    after_the_power_loss(async |js, world| {
+        world.change(|network| network.server.trouble = Trouble::None);
+        let last_seen = js.get(Stream::Rejected, IDS - 2).await.unwrap().unwrap();
+        checkpoint_at(js, Mark::of(&last_seen)).await;
+        let maybe = rejections::so_far(js).await.unwrap();
+        assert_eq!((maybe.through, maybe.later.len()), (0, 2));
     });
 }
 

@@ -23,14 +23,19 @@ async fn in_bucket(bus: &Bus, key: &str) -> Vec<u8> {
     BASE64_STANDARD.decode(data).unwrap()
 }
 
+/// Null if there is none.
+async fn newest_checkpoint(bus: &Bus) -> Value {
+    let ledger = in_bucket(bus, "broker.ledger").await;
+    let ledger: Value = serde_json::from_slice(&ledger).unwrap_or_default();
+    ledger["checkpoints"][0].clone()
+}
+
 /// Waits until the workers' checkpoint vouches for every guess and its ack. A loss after that is
 /// the hard case, as the checkpoint must not be believed.
 async fn proved(bus: &Bus) {
     let last = bus.position().await;
     until("every guess is proved", async || {
-        let ledger = in_bucket(bus, "broker.ledger").await;
-        let ledger: Value = serde_json::from_slice(&ledger).unwrap_or_default();
-        let newest = &ledger["checkpoints"][0];
+        let newest = newest_checkpoint(bus).await;
         newest["through"] == last && newest["consumer"][1] == last
     })
     .await;

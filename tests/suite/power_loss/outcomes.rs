@@ -1,10 +1,11 @@
 //! Outcomes and acks can be made again from the guesses, so losing them holds no game.
 
+use scoring_client::Stream;
 use scoring_worker::local::Series;
 use serde_json::json;
 
 use super::machine::Machine;
-use super::{contents, proved, settle};
+use super::{contents, newest_checkpoint, proved, settle};
 use crate::games::{board, create, paid, play};
 use crate::support::disk::{Moment, Part};
 use crate::support::{guess, hand_back, hold, on_every_server, until};
@@ -40,6 +41,37 @@ async fn lose_the_best_result(series: Series, kind: &str, stream: Part, payouts:
     assert_eq!(board(&bus, "G").await, "ada 500 1, bob 300 1");
     machine.reports_only(&[stream]).await;
     bus.cli(&["audit"], "").await.exits(0);
+}
+
+/// The checkpoint then has no message to know the stream by, and new results hide that it was shorter.
+#[tokio::test]
+async fn a_lost_result_still_wins_where_the_streams_last_message_had_been_removed() {
+    let (mut machine, bus) = Machine::start(Series::CURRENT).await;
+    create(&bus, "G", json!({})).await;
+    create(&bus, "old", json!({})).await;
+    bus.publish(&play("G", 1, "bob", "AAAAAA")).await;
+    let earlier = machine.moment(&bus).await;
+    bus.publish(&play("G", 2, "ada", "XBCDEF")).await;
+    bus.drained().await;
+    bus.publish(&play("old", 3, "cy", "AAAAAA")).await;
+    settle(&bus, "old").await;
+    bus.cli(&["game", "forget", "old"], "").await.exits(0);
+    until("the checkpoint ends at the removed result", async || {
+        let results = &newest_checkpoint(&bus).await["streams"][Stream::Results as usize];
+        results["end"] == json!({"sequence": 3, "stamp": null})
+    })
+    .await;
+
+    machine.lose(&[Part::Results], &earlier).await;
+    // These stand for the results of a backlog, which can be stored before the proof's first step.
+    for sequence in 2..=4 {
+        let subject = format!("scoring.results._.later{sequence}");
+        let stored = bus.try_request(&subject, "{}").await.unwrap();
+        assert_eq!(stored["seq"], sequence);
+    }
+    machine.start_worker().await;
+
+    assert_eq!(paid(&settle(&bus, "G").await), "ada 1000");
 }
 
 #[tokio::test]

@@ -56,15 +56,27 @@ pub async fn position(js: &JetStream, stream: Stream) -> Result<u64, Fault> {
 }
 
 pub async fn position_and_info(js: &JetStream, of: Stream) -> Result<(u64, StreamInfo), Fault> {
-    let Tail { end, info } = tail(js, of).await?;
+    let Tail { end, info } = ask_for_tail(js, of).await?;
     Ok((end.sequence, info))
 }
 
-/// The message at a stream's [`position`].
-///
-/// That takes two answers. A node that has just restarted answers an info request however far
-/// behind it is, but not a get. A deposed leader answers both, and only its info gives it away.
+/// The message at a stream's [`position`]. It lacks a stamp only if it has been removed, or cannot
+/// be read.
 pub async fn tail(js: &JetStream, of: Stream) -> Result<Tail, Fault> {
+    let Tail { mut end, info } = ask_for_tail(js, of).await?;
+    // Once a stream has a hole, its info does not show whether the last message is still there.
+    if end.stamp.is_none()
+        && info.state.messages > 0
+        && let Some(last) = js.get(of, end.sequence).await?
+    {
+        end = Mark::of(&last);
+    }
+    Ok(Tail { end, info })
+}
+
+/// This takes two answers. A node that has just restarted answers an info request however far
+/// behind it is, but not a get. A deposed leader answers both, and only its info gives it away.
+async fn ask_for_tail(js: &JetStream, of: Stream) -> Result<Tail, Fault> {
     let get_last = async { Ok(js.last(of, ">").await?) };
     let (last, info) = tokio::try_join!(get_last, stream(js, of))?;
     let state = &info.state;

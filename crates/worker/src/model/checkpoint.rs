@@ -3,7 +3,8 @@
 //! A checkpoint says: "every guess through this sequence had its outcome, when each stream ended
 //! with this very message". A stream only ever loses its tail. So while it still has that message,
 //! and nothing but what is archived has been removed from before it, it has all that the checkpoint
-//! saw.
+//! saw. If the last message had itself been removed, the stream must still have that gap: one that
+//! goes back and grows again fills it.
 
 use scoring_client::{GameId, Stream};
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,7 @@ pub struct Checkpoint {
 /// One stream, as a checkpoint found it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Seen {
+    /// It has no stamp if that message had been removed.
     pub end: Mark,
     /// The sequence of its first message.
     #[serde(default)]
@@ -149,8 +151,11 @@ impl Seen {
             return Fate::RolledBack;
         }
         let is_absent = self.end.stamp.is_some() && found.is_none();
+        let is_gap_filled = self.end.stamp.is_none() && found.is_some();
         let archived_since = tails.cleared.from(stream).saturating_sub(self.cleared);
         let is_certain = match stream {
+            // That proves no loss, as the gap may only have been a message that could not be read.
+            _ if is_gap_filled => false,
             // Removing a guess takes nothing away from its outcome.
             Stream::Guesses => !is_absent || !now.info.state.must_have(self.end.sequence),
             _ if now.info.removed() > self.removed + archived_since => false,
@@ -257,6 +262,24 @@ mod tests {
             seen.fate(Stream::Results, &tails, None, second(0))
         };
         assert_eq!([fate(16), fate(15)], [Fate::Kept, Fate::Uncertain]);
+    }
+
+    #[test]
+    fn a_gap_at_the_end_must_still_be_one() {
+        let seen = Seen {
+            end: Mark {
+                sequence: 5,
+                stamp: None,
+            },
+            ..Seen::default()
+        };
+        let mut tails = Tails::new(Stream::ALL.iter().map(|_| tail(1, 9)).collect());
+        tails.cleared = serde_json::from_value(serde_json::json!({"1": 3})).unwrap();
+        for &stream in Stream::ALL {
+            let fate = |found| seen.fate(stream, &tails, found, second(0));
+            assert_eq!(fate(None), Fate::Kept);
+            assert_eq!(fate(Some(mark(5))), Fate::Uncertain);
+        }
     }
 
     #[test]

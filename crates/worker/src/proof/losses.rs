@@ -196,7 +196,7 @@ pub async fn find(
     mark: Mark,
 ) -> Result<Option<Mark>, Fault> {
     let end = tails.of(stream).end;
-    if mark.sequence == 0 || mark.sequence > end.sequence || mark.stamp.is_none() {
+    if mark.sequence == 0 || mark.sequence > end.sequence {
         return Ok(None);
     }
     if mark.sequence == end.sequence && end.stamp.is_some() {
@@ -253,7 +253,11 @@ impl Evidence<'_> {
     }
 
     async fn is_lost(&self, stream: Stream, tails: &Tails, mark: Mark) -> Result<bool, Fault> {
-        let found = find(self.js, stream, tails, mark).await?;
+        let found = match mark.stamp {
+            Some(_) => find(self.js, stream, tails, mark).await?,
+            // There is nothing to compare a message with.
+            None => None,
+        };
         Ok(mark.is_rolled_back(tails.position(stream), found))
     }
 
