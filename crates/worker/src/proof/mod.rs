@@ -84,7 +84,7 @@ impl<'a> Prover<'a> {
         let scorer = Scorer::new(js, self.unreported.clone());
         let mut guesses = GuessCheck::new(js, &scorer, &tails, &consumer);
         let mut ledger = stored.clone();
-        let mut lost = self.fall_back(&mut ledger, &tails, &guesses).await?;
+        let gone_back = self.fall_back(&mut ledger, &tails, &guesses).await?;
         let base = ledger.checkpoints.first().cloned().unwrap_or_default();
 
         let wanted = guesses.plan(&base).await?;
@@ -94,17 +94,23 @@ impl<'a> Prover<'a> {
             return Ok(Left::More);
         }
         self.checkpoint = base.clone();
+        // This is stored at once. The rest may fail, and archiving may then remove what showed it.
+        if ledger != stored {
+            self.note_losses(&mut ledger, &gone_back, &base, &consumer);
+            ledger::save(js, &mut ledger).await?;
+            self.adopt(&ledger);
+            return Ok(Left::More);
+        }
 
         trail.read_archives(js, &tails).await?;
         guesses.check(trail.coverage.gaps()).await?;
         let proved = guesses.finish().await?;
         self.metrics.healed.inc_by(proved.healed);
-        lost.extend(&proved.lost);
         let games = self
             .settlements
             .check(js, &trail.settled, &tails, proved.through)
             .await?;
-        lost.extend(&games.lost);
+        let lost = [&proved.lost[..], &games.lost].concat();
 
         let mut next = checkpoint_at(&tails, &consumer, &base);
         next.through = proved.through;
