@@ -79,6 +79,11 @@ impl Archive {
         }
     }
 
+    /// If the game has been forgotten, has the guesses after `sequence` count as later than that.
+    pub fn forget_no_more_than(&mut self, sequence: u64) {
+        self.forgotten_through = self.forgotten_through.map(|through| through.min(sequence));
+    }
+
     pub fn with(&self, subjects: Subjects) -> Self {
         Self {
             subjects,

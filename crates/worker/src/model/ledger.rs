@@ -80,6 +80,9 @@ impl Setback {
             cause =
                 Some("the guess stream went back while the game was open, and guesses are lost");
         }
+        if let (Some(rewind), Some(archive)) = (self.rewind, &mut record.archive) {
+            archive.forget_no_more_than(rewind.kept_through);
+        }
         if let Some(cause) = cause
             && !record.is_decided()
         {
@@ -94,6 +97,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::archive::Archive;
     use crate::model::examples::{START, game};
     use crate::model::record::End;
 
@@ -154,6 +158,17 @@ mod tests {
             let before = record.write();
             rewind_to(15).apply_to(&mut record, changed_at);
             assert_eq!(record.write(), before);
+        }
+    }
+
+    #[test]
+    fn a_guess_that_reuses_a_sequence_is_not_forgotten_with_its_game() {
+        for (kept_through, forgotten_through) in [(25, 25), (35, 30)] {
+            let mut record = closed_at(20);
+            record.archive = Some(Archive::forgotten_at(30));
+            rewind_to(kept_through).apply_to(&mut record, 99);
+            let expected = Archive::forgotten_at(forgotten_through);
+            assert_eq!(record.archive, Some(expected));
         }
     }
 
