@@ -13,6 +13,7 @@ mod ending;
 mod excuses;
 mod faults;
 mod fleet;
+mod forgetting;
 mod holes;
 mod it_catches;
 mod nats;

@@ -13,7 +13,7 @@ use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::games::{bucket, housekeeping, settlement};
 use crate::model::archive::Archive;
-use crate::model::housekeeping::Pauses;
+use crate::model::housekeeping::{ON_DISK_AFTER, Pauses};
 use crate::model::record::Record;
 
 /// How long to leave it to a worker that is removing subjects just now.
@@ -33,6 +33,12 @@ pub async fn mark(js: &JetStream, id: &GameId) -> Result<Option<Record>, Fault> 
         {
             return Err(fault);
         }
+        if !are_payouts_safe(js, record).await? {
+            return Err(Fault::cannot_archive(
+                "a game with so many winners keeps its results until its settlement has been \
+                 stored for six minutes, in case the power fails",
+            ));
+        }
         // Workers look for chores only once there is a key.
         if !housekeeping::load(js).await?.is_in_use() {
             housekeeping::give_notice(js).await?;
@@ -42,6 +48,19 @@ pub async fn mark(js: &JetStream, id: &GameId) -> Result<Option<Record>, Fault> 
         Ok(())
     };
     bucket::update(js, id, forget).await
+}
+
+/// Whether a power loss could no longer take a game's payouts, if it had no results. A record lists
+/// them, unless they are very many.
+async fn are_payouts_safe(js: &JetStream, record: &Record) -> Result<bool, Fault> {
+    let decided = record.decided.as_ref();
+    if decided.is_none_or(|decided| !decided.settlement.more) {
+        return Ok(true);
+    }
+    let Some(settlement) = settlement::find(js, record.id()).await? else {
+        return Ok(false);
+    };
+    Ok(inspect::broker_clock(js).await? - settlement.time >= ON_DISK_AFTER)
 }
 
 /// Takes the rest of the steps for a game that is marked, with the shortest pauses that are safe.

@@ -15,9 +15,11 @@ pub const LEASE: Duration = Duration::from_secs(3);
 /// A lease, and as long again for a write that was sent at its end.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(6);
 
-/// By default a server syncs every two minutes. After this long the archive is on its disk, so a
-/// power loss cannot take the archive and keep the removal.
-const LONGEST_PAUSE: Duration = Duration::from_secs(360);
+/// By default a server syncs every two minutes, so after this long a message is on its disk.
+pub const ON_DISK_AFTER: Duration = Duration::from_secs(360);
+
+/// A power loss can then no longer take the archive and keep the removal.
+const LONGEST_PAUSE: Duration = ON_DISK_AFTER;
 
 /// A leader that is cut off from its cluster goes on answering for up to twenty seconds.
 const STALE_ANSWERS: Duration = Duration::from_secs(30);
