@@ -129,15 +129,20 @@ fn a_session_is_not_misled_by_a_checkpoint_of_lost_rejections() {
             }
             let last = stored::position(world, Stream::Rejected);
             for sequence in [last / 2, last, 2 * last] {
-                world.change(|network| network.server.trouble = Trouble::None);
                 // There is no stamp if the last rejection had been archived.
                 for stamp in [None, Some(1)] {
+                    world.change(|network| network.server.trouble = Trouble::None);
                     checkpoint_at(js, Mark { sequence, stamp }).await;
                     assert_sessions_know_the_losers(js).await;
+
+                    // Beside a hole, a message that cannot be read looks like the old gap.
+                    if stamp.is_some() || !has_a_hole {
+                        let stream = js.names().stream(Stream::Rejected).to_owned();
+                        let trouble = Trouble::ReadErrors { stream };
+                        world.change(|network| network.server.trouble = trouble);
+                        assert_sessions_know_the_losers(js).await;
+                    }
                 }
-                let stream = js.names().stream(Stream::Rejected).to_owned();
-                world.change(|network| network.server.trouble = Trouble::ReadErrors { stream });
-                assert_sessions_know_the_losers(js).await;
             }
         });
     }

@@ -151,13 +151,14 @@ impl Seen {
             return Fate::RolledBack;
         }
         let is_absent = self.end.stamp.is_some() && found.is_none();
-        let is_gap_filled = self.end.stamp.is_none() && found.is_some();
+        let must_be_there = now.info.state.must_have(self.end.sequence);
+        let is_gap_filled = self.end.stamp.is_none() && (found.is_some() || must_be_there);
         let archived_since = tails.cleared.from(stream).saturating_sub(self.cleared);
         let is_certain = match stream {
             // That proves no loss, as the gap may only have been a message that could not be read.
             _ if is_gap_filled => false,
             // Removing a guess takes nothing away from its outcome.
-            Stream::Guesses => !is_absent || !now.info.state.must_have(self.end.sequence),
+            Stream::Guesses => !is_absent || !must_be_there,
             _ if now.info.removed() > self.removed + archived_since => false,
             // Archiving may have taken the stream's first message, or its last.
             _ if archived_since > 0 => true,
@@ -271,14 +272,23 @@ mod tests {
                 sequence: 5,
                 stamp: None,
             },
+            removed: 1,
             ..Seen::default()
         };
-        let mut tails = Tails::new(Stream::ALL.iter().map(|_| tail(1, 9)).collect());
-        tails.cleared = serde_json::from_value(serde_json::json!({"1": 3})).unwrap();
+        let fate = |stream, holes, found| {
+            let with_holes = |_| {
+                let mut now = tail(1, 9);
+                now.info.state.messages -= holes;
+                now
+            };
+            let tails = Tails::new(Stream::ALL.iter().map(with_holes).collect());
+            seen.fate(stream, &tails, found, second(0))
+        };
         for &stream in Stream::ALL {
-            let fate = |found| seen.fate(stream, &tails, found, second(0));
-            assert_eq!(fate(None), Fate::Kept);
-            assert_eq!(fate(Some(mark(5))), Fate::Uncertain);
+            assert_eq!(fate(stream, 1, None), Fate::Kept);
+            assert_eq!(fate(stream, 1, Some(mark(5))), Fate::Uncertain);
+            // With no hole there is a message, though it cannot be read.
+            assert_eq!(fate(stream, 0, None), Fate::Uncertain);
         }
     }
 

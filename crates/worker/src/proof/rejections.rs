@@ -8,6 +8,7 @@ use crate::broker::inspect;
 use crate::broker::item::Item;
 use crate::broker::link::JetStream;
 use crate::games::ledger;
+use crate::model::info::StreamInfo;
 use crate::model::mark::{self, Mark};
 use crate::model::maybe_rejected::MaybeRejected;
 
@@ -32,7 +33,7 @@ async fn read_since_checkpoint(js: &JetStream) -> Result<Option<MaybeRejected>, 
     let checkpoint = ledger.checkpoints.first().cloned().unwrap_or_default();
     let (position, info) = inspect::position_and_info(js, Stream::Rejected).await?;
     let seen = checkpoint.seen(Stream::Rejected);
-    if may_have_gone_back(js, seen.end, position).await? {
+    if may_have_gone_back(js, seen.end, position, &info).await? {
         return Ok(None);
     }
 
@@ -60,11 +61,17 @@ async fn read_since_checkpoint(js: &JetStream) -> Result<Option<MaybeRejected>, 
 /// Whether a power loss may have taken the rejections up to `last_seen`. Newer ones may then have been
 /// given sequences that the checkpoint counts as read. Any difference counts, even one that archiving
 /// or expiry has made, as a false alarm only costs this session some reads.
-async fn may_have_gone_back(js: &JetStream, last_seen: Mark, position: u64) -> Result<bool, Fault> {
+async fn may_have_gone_back(
+    js: &JetStream,
+    last_seen: Mark,
+    position: u64,
+    info: &StreamInfo,
+) -> Result<bool, Fault> {
     if last_seen.sequence == 0 {
         return Ok(false);
     }
     let found = js.get(Stream::Rejected, last_seen.sequence).await?;
     let stamp = found.as_ref().map(mark::stamp_of);
-    Ok(last_seen.sequence > position || stamp != last_seen.stamp)
+    let is_unreadable = found.is_none() && info.state.must_have(last_seen.sequence);
+    Ok(is_unreadable || last_seen.sequence > position || stamp != last_seen.stamp)
 }
