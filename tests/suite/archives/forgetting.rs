@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{nth_guess, settle, subjects_are, turn_on};
-use crate::games::{call, close, create};
+use crate::games::{call, close, create, edit_record};
 use crate::support::{Bus, Worker, command};
 
 /// The subjects of all that is stored about a game, other than its guesses and its record.
@@ -107,6 +107,24 @@ async fn only_a_settled_game_can_be_forgotten_or_exported() {
             .exits(1)
             .says("there is no game");
     }
+}
+
+/// Release 0.1.0 kept no copy of the payouts in a record.
+#[tokio::test]
+async fn a_game_whose_record_lacks_its_payouts_keeps_its_results_for_a_while() {
+    let bus = &Bus::start().await;
+    let mut worker = bus.worker(&[]).await;
+    settle(bus, "G", "classic", 3).await;
+    worker.stop().await;
+    let drop_the_copy = |record: &mut Value| {
+        record.as_object_mut().unwrap().remove("decided").unwrap();
+    };
+    edit_record(bus, "G", drop_the_copy).await;
+
+    let before = traces(bus, "G").await;
+    let ran = bus.cli(&["game", "forget", "G"], "").await;
+    ran.exits(1).says("six minutes");
+    assert_eq!(traces(bus, "G").await, before);
 }
 
 #[tokio::test]

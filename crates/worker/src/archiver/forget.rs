@@ -35,8 +35,8 @@ pub async fn mark(js: &JetStream, id: &GameId) -> Result<Option<Record>, Fault> 
         }
         if !are_payouts_safe(js, record).await? {
             return Err(Fault::cannot_archive(
-                "a game with so many winners keeps its results until its settlement has been \
-                 stored for six minutes, in case the power fails",
+                "after a power loss its payouts could be made again only from its results, so it \
+                 keeps them until its settlement has been stored for six minutes",
             ));
         }
         // Workers look for chores only once there is a key.
@@ -51,10 +51,10 @@ pub async fn mark(js: &JetStream, id: &GameId) -> Result<Option<Record>, Fault> 
 }
 
 /// Whether a power loss could no longer take a game's payouts, if it had no results. A record lists
-/// them, unless they are very many.
+/// them, unless they are very many or release 0.1.0 settled the game.
 async fn are_payouts_safe(js: &JetStream, record: &Record) -> Result<bool, Fault> {
     let decided = record.decided.as_ref();
-    if decided.is_none_or(|decided| !decided.settlement.more) {
+    if decided.is_some_and(|decided| !decided.settlement.more) {
         return Ok(true);
     }
     let Some(settlement) = settlement::find(js, record.id()).await? else {

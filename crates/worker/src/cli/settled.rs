@@ -11,6 +11,7 @@ use super::render::{say, say_json};
 use super::verify::Check;
 use crate::archiver::forget;
 use crate::broker::connection::Connection;
+use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::games::{bucket, export};
 use crate::model::record::Record;
@@ -72,7 +73,13 @@ impl Forget {
         if let Some(refusal) = fleet::too_old_for_archives(&js).await? {
             bail!("refused, as {refusal}");
         }
-        let record = forget::mark(&js, id).await?.filter(Record::is_forgotten);
+        let record = match forget::mark(&js, id).await {
+            Err(Fault::CannotArchive { reason }) => {
+                eprintln!("game {id} cannot be forgotten yet: {reason}");
+                return Ok(Exit::No);
+            }
+            marked => marked?.filter(Record::is_forgotten),
+        };
         let record = record.with_context(|| format!("game {id} has just changed; try again"))?;
         eprintln!("game {id} shows no results any more; waiting for every worker to learn of that");
         let finished = forget::finish(&js, &record).await;
