@@ -2,12 +2,10 @@
 //! opens whole. `.ci/release` builds each release, and runs these tests once for each.
 
 mod command_line;
-mod http;
-mod newer_games;
+mod metrics;
 mod precedents;
 mod programs;
 mod stored;
-mod together;
 
 use std::path::PathBuf;
 

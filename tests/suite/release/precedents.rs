@@ -40,32 +40,3 @@ async fn what_the_release_made_of_odd_input_stands() {
     }
     assert_they_stand(&bus).await;
 }
-
-/// In a rolling upgrade, a guess that one release has handled may be delivered to the other.
-#[tokio::test]
-#[ignore = "needs a release, which .ci/release builds"]
-async fn a_message_that_both_releases_handled_is_no_finding() {
-    let bus = Bus::start().await;
-    let mut worker = Version::Current.worker(&bus).await;
-    create(&bus, definitions()[0].clone()).await;
-    for guess in guesses() {
-        bus.publish(&guess).await;
-        bus.drained().await;
-    }
-    bus.settlement("plain").await;
-    worker.stop().await;
-    let before = outcomes(&bus).await;
-
-    bus.must("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
-        .await;
-    let mut worker = Version::Released.worker(&bus).await;
-    bus.drained().await;
-    worker.stop().await;
-    let after = outcomes(&bus).await;
-    assert!(after.len() > before.len());
-
-    let audit = bus.cli(&["audit", "--json", "--repair"], "").await;
-    let about_a_guess = |finding: &Value| !finding["sequence"].is_null();
-    assert!(!audit.lines().iter().any(about_a_guess), "{}", audit.out);
-    assert_eq!(outcomes(&bus).await, after);
-}

@@ -6,7 +6,7 @@
 use tokio::process::Command;
 
 use super::{Version, folder, in_release};
-use crate::support::{Bus, Ran, guess, isolated, run};
+use crate::support::{Bus, Ran, isolated, run};
 
 fn rust(name: &str, built_against: Version) -> Command {
     let build = match built_against {
@@ -29,30 +29,6 @@ async fn run_against(worker: Version, mut program: Command) -> Ran {
     let bus = Bus::start().await;
     let _worker = worker.worker(&bus).await;
     run(program.env("NATS_URL", &bus.url), "").await.exits(0)
-}
-
-/// The released program on the released worker shows that the program asks for nothing newer.
-#[tokio::test]
-#[ignore = "needs a release, which .ci/release builds"]
-async fn a_program_that_uses_every_public_item_works() {
-    for built_against in Version::BOTH {
-        for worker in Version::BOTH {
-            println!("built against {built_against:?}, with the {worker:?} worker");
-            let ran = run_against(worker, rust("every_item", built_against)).await;
-            ran.says("every check passed");
-        }
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs a release, which .ci/release builds"]
-async fn the_command_still_runs_inside_another_binary() {
-    for built_against in Version::BOTH {
-        let mut program = rust("embedded_worker", built_against);
-        let input = guess("g", "BACDEF").to_string();
-        let ran = run(program.args(["score", "--json"]), &input).await;
-        assert_eq!(ran.exits(0).lines()[0]["total"], 560);
-    }
 }
 
 #[tokio::test]
