@@ -151,7 +151,7 @@ async fn each_role_can_do_its_job() {
         .must("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
         .await;
     operator.drained().await;
-    for path in ["/page/status", "/page/games", "/page/board?game=open"] {
+    for path in ["/page/status", "/page/list", "/page/game?game=open"] {
         assert_eq!(
             crate::support::get(&running.http().await, path)
                 .await

@@ -139,14 +139,15 @@ async fn the_page_and_the_metrics_follow_a_hold() {
     bus.ask("game.disqualify", ruling).await;
     bus.ask("game.close", json!({"game": "G"})).await;
     assert_eq!(page("/page/status").await["held_games"][0]["game"], "G");
-    let board = page("/page/board?game=G").await;
-    assert_eq!(board["held"]["code"], "review");
-    assert_eq!(board["disqualified"], json!(["bot"]));
+    let shown = page("/page/game?game=G").await;
+    assert_eq!(shown["board"]["held"]["code"], "review");
+    assert_eq!(shown["game"]["disqualified"], json!(["bot"]));
     counts(1.0).await;
 
     bus.ask("game.cancel", json!({"game": "G"})).await;
     assert_eq!(page("/page/status").await["held_by_code"], json!({}));
-    assert_eq!(page("/page/board?game=G").await["void"], "cancelled");
+    let shown = page("/page/game?game=G").await;
+    assert_eq!(shown["board"]["void"], "cancelled");
     counts(0.0).await;
 }
 
@@ -167,12 +168,9 @@ async fn the_page_is_self_contained_and_shows_no_sealed_score() {
     bus.publish(&json!({"id": "g", "game": "G", "player": "ada", "guess": "ABCDEF"}))
         .await;
     bus.drained().await;
+    let (_, shown) = get(&address, "/page/game?game=G").await.unwrap();
     assert_eq!(
-        get(&address, "/page/board?game=G").await.unwrap().1,
-        r#"{"game":"G","state":"open","players":1,"rows":[],"pool":0}"#
-    );
-    assert_eq!(
-        get(&address, "/page/board?game=a.%3E").await.unwrap().0,
-        400
+        serde_json::from_str::<serde_json::Value>(&shown).unwrap()["board"],
+        json!({"game": "G", "state": "open", "players": 1, "rows": [], "pool": 0})
     );
 }

@@ -8,19 +8,15 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
-use scoring_client::{GameId, Page};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::lookup::context::{Context, NotFound};
 use super::lookup::runner::Runner;
 use super::lookup::{game, games, guess, player, rejections, search};
 use super::readings::Readings;
-use super::snapshot::BoardView;
 use crate::broker::connection::Connection;
-
-const BOARD_ROWS: u64 = 20;
 
 /// JavaScript rounds any larger integer.
 const LARGEST_EXACT_INTEGER: u64 = (1 << 53) - 1;
@@ -40,9 +36,6 @@ pub fn routes(connection: Connection, readings: Readings) -> Router {
         .route("/page/guess", lookup(guess::show))
         .route("/page/rejections", lookup(rejections::list))
         .route("/page/search", lookup(search::run))
-        // The first release had these two, and other programs may read them.
-        .route("/page/games", get(open_games))
-        .route("/page/board", get(board))
         .with_state(Arc::new(App { runner, readings }))
 }
 
@@ -88,33 +81,4 @@ fn respond(answer: Result<impl Serialize>) -> Response {
 
 async fn status(State(app): State<Arc<App>>) -> Response {
     respond(app.readings.next().await)
-}
-
-async fn open_games(State(app): State<Arc<App>>) -> Response {
-    let job = async |context: &Context| {
-        let open = Some(scoring_client::State::Open);
-        let games = context.api.games(open, Page::default()).await?;
-        let ids: Vec<GameId> = games.into_iter().map(|game| game.settings.id).collect();
-        Ok(ids)
-    };
-    respond(app.runner.run(job).await)
-}
-
-#[derive(Deserialize)]
-struct BoardQuery {
-    game: GameId,
-}
-
-async fn board(State(app): State<Arc<App>>, Query(query): Query<BoardQuery>) -> Response {
-    let job = async move |context: &Context| {
-        let page = Page::first(BOARD_ROWS);
-        let board = context.api.board(&query.game, page).await?;
-        let record = context.find_game(&query.game).await?;
-        let disqualified = record.map(|record| record.view().disqualified);
-        Ok(BoardView {
-            board,
-            disqualified: disqualified.unwrap_or_default(),
-        })
-    };
-    respond(app.runner.run(job).await)
 }

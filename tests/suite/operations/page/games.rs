@@ -91,4 +91,7 @@ async fn a_wrong_question_gets_its_cause() {
         let is_right = answer.0 == status && answer.1.contains(cause);
         assert!(is_right, "{route}: {answer:?}");
     }
+    for no_route in ["games", "board?game=G"] {
+        assert_eq!(site.get(no_route).await, (404, String::new()));
+    }
 }

@@ -1,4 +1,4 @@
-//! The page has no login, so what it must not show must not be in its JSON.
+//! What the page must not show must not be in its JSON either.
 
 use serde_json::json;
 
@@ -12,7 +12,6 @@ async fn everything(site: &Site) -> String {
         "status",
         "list",
         "game?game=G",
-        "board?game=G",
         "player?game=G&player=ada",
         "guess?game=G&guess=near",
         "guess?game=G&guess=perfect",
