@@ -24,7 +24,7 @@ impl Dev {
         Self::from(command(&["dev", "--json", "--port", "0"]).args(flags)).await
     }
 
-    async fn from(command: &mut Command) -> Self {
+    pub async fn from(command: &mut Command) -> Self {
         let process = Worker::spawn(command);
         let first_line = async || json_lines(&process.log()).into_iter().next();
         let ready = eventually("it is ready", first_line).await;

@@ -5,6 +5,7 @@ mod authentication;
 mod connections;
 mod contexts;
 mod health;
+mod http;
 mod idle;
 mod init;
 mod main_job;

@@ -14,10 +14,10 @@ use super::exit::{Exit, usage};
 use super::logging::Logging;
 use super::render::Output;
 use super::signals::stop_on_signal;
+use super::site::SiteFlags;
 use super::{accounts, audit, dev_command, dev_view};
 use crate::audit::Request;
 use crate::dev::{Deployment, Fault, Plan, Store, Wishes};
-use crate::status::http::Address;
 
 #[derive(clap::Args)]
 pub struct Dev {
@@ -42,7 +42,7 @@ pub struct Dev {
     #[arg(long, env = "SCORING_DEV_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
     #[command(flatten)]
-    http: Address,
+    http: SiteFlags,
     #[command(flatten)]
     output: Output,
     /// A command to run, with NATS_URL and the like set. Everything stops when it ends, and the

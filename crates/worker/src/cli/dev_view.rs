@@ -7,13 +7,15 @@ use scoring_client::Stream;
 use serde_json::json;
 
 use super::render::{Output, say, say_json, table};
-use crate::dev::{Deployment, Fault, to_dial};
+use crate::dev::{Deployment, Fault};
+use crate::status::http::address::from_this_host;
 
 fn page_url(deployment: &Deployment) -> io::Result<Option<String>> {
-    let Some(listener) = &deployment.plan.page else {
+    let Some(site) = &deployment.plan.page else {
         return Ok(None);
     };
-    Ok(Some(format!("http://{}", to_dial(listener.local_addr()?))))
+    let address = from_this_host(site.listener.local_addr()?);
+    Ok(Some(format!("http://{address}")))
 }
 
 pub fn say_ready_as_json(deployment: &Deployment) -> io::Result<()> {

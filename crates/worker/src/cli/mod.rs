@@ -33,6 +33,7 @@ mod score;
 mod settled;
 mod sheet;
 mod signals;
+mod site;
 mod status;
 mod submit;
 mod values;

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::exit::Exit;
 use super::signals::stop_on_signal;
+use super::site::SiteFlags;
 use crate::broker::connection::Connection;
 use crate::setup::provision::Wanted;
-use crate::status::http::Address;
 use crate::telemetry::trace::Export;
 use crate::worker::{Checks, Worker};
 
@@ -18,7 +18,7 @@ pub struct Run {
     #[command(flatten)]
     wanted: Wanted,
     #[command(flatten)]
-    http: Address,
+    http: SiteFlags,
     /// Serve HTTP on the listening socket that is standard input, as `dev` hands it over
     #[arg(long, hide = true)]
     http_on_stdin: bool,
@@ -34,12 +34,13 @@ impl Run {
         // Spans are exported for as long as this lives.
         let _export = Export::from_environment()?;
 
-        let listener = if self.http_on_stdin {
-            Some(io::stdin().as_fd().try_clone_to_owned()?.into())
+        let site = if self.http_on_stdin {
+            let socket = io::stdin().as_fd().try_clone_to_owned()?;
+            Some(self.http.on(socket.into())?)
         } else {
             self.http.bind()?
         };
-        worker.run(listener, self.checks).await?;
+        worker.run(site, self.checks).await?;
         Ok(Exit::Done)
     }
 }

@@ -1,6 +1,5 @@
 //! The workers. Each is a `worker run` process, as in production, and so can really be killed.
 
-use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -13,6 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::broker::connection::Connection;
 use crate::local::child;
+use crate::status::http::Site;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const STOP_POLL: Duration = Duration::from_millis(10);
@@ -29,7 +29,7 @@ impl Fleet {
     pub fn start(
         count: u8,
         connection: &Connection,
-        mut page: Option<&TcpListener>,
+        mut page: Option<&Site>,
         flags: &[String],
     ) -> Result<Self> {
         let mut fleet = Self {
@@ -40,15 +40,16 @@ impl Fleet {
             let mut command = Command::new(std::env::current_exe()?);
             command.args(["run", "--http", "off"]).args(flags);
             command.stdin(Stdio::null()).stdout(Stdio::null());
-            if let Some(listener) = page.take() {
-                let socket = OwnedFd::from(listener.try_clone()?);
-                command.arg("--http-on-stdin").stdin(socket);
-            }
             // Out of Ctrl-C's reach, so that they can finish their work first.
             command.process_group(0);
             child::forget_settings(&mut command);
             child::tie_to_this_thread(&mut command);
             connection.pass_to(&mut command);
+            if let Some(site) = page.take() {
+                let socket = OwnedFd::from(site.listener.try_clone()?);
+                command.arg("--http-on-stdin").stdin(socket);
+                site.keys.pass_to(&mut command);
+            }
             let process = command.spawn().context("cannot start a worker")?;
             fleet.workers.push((command, process));
         }

@@ -11,7 +11,7 @@ mod storm;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -34,6 +34,7 @@ use crate::model::layout;
 use crate::setup::init::{Changes, FOR_OUTSIDERS};
 use crate::setup::provision::Wanted;
 use crate::setup::step;
+use crate::status::http::Site;
 use crate::telemetry::fleet::{Report, roll_call};
 
 /// How soon what a fault has taken is delivered again. Production's wait would only make tests slow.
@@ -50,7 +51,7 @@ pub struct Plan {
     pub workers: u8,
     /// More flags for each `worker run`.
     pub worker_flags: Vec<String>,
-    pub page: Option<TcpListener>,
+    pub page: Option<Site>,
     pub store: Option<Store>,
     pub roles: Option<Roles>,
     pub chaos: Option<Wishes>,
@@ -238,7 +239,7 @@ async fn start_server(plan: &Plan) -> Result<(Server, SocketAddr)> {
 }
 
 /// How this host reaches what listens on `address`.
-pub fn to_dial(mut address: SocketAddr) -> SocketAddr {
+fn to_dial(mut address: SocketAddr) -> SocketAddr {
     match address.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),

@@ -1,11 +1,10 @@
 //! Asks a worker on this host for its health, as a container runtime would.
 
-use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::http::Address;
+use super::http::address::{Address, from_this_host};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -16,11 +15,7 @@ pub struct Answer {
 
 /// Gets `route` from the worker that serves HTTP at `address`.
 pub fn ask(address: &Address, route: &str) -> Result<Answer> {
-    let mut address = address.resolve()?.context("HTTP is off")?;
-    // A worker that listens on every interface is reached on loopback.
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
+    let address = from_this_host(address.resolve()?.context("HTTP is off")?);
     let request = ureq::get(format!("http://{address}/{route}"))
         .config()
         .proxy(None)

@@ -6,7 +6,6 @@
 pub mod roles;
 mod session;
 
-use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ use self::session::Sessions;
 use crate::broker::connection::Connection;
 use crate::model::quantity;
 use crate::setup::provision::Wanted;
-use crate::status::http;
+use crate::status::http::{self, Site};
 use crate::status::servers::Servers;
 use crate::telemetry::health::{DEFAULT_STUCK_AFTER, Role};
 
@@ -52,15 +51,15 @@ impl Worker {
     }
 
     /// Works until it is stopped, or until something needs an operator.
-    pub async fn run(self, listener: Option<TcpListener>, checks: Checks) -> Result<()> {
+    pub async fn run(self, site: Option<Site>, checks: Checks) -> Result<()> {
         let metrics = &self.roles.metrics;
         let stuck_after = checks.stuck_after.unwrap_or(DEFAULT_STUCK_AFTER);
         metrics.health.set_stuck_after(stuck_after);
         let roles = stream::iter([Role::Pipeline, Role::Games]);
         let endings = roles.map(|role| self.run_role(role)).buffer_unordered(2);
         let http = async {
-            match listener {
-                Some(port) => http::serve(port, metrics.clone(), self.connection.clone()).await,
+            match site {
+                Some(site) => http::serve(site, metrics.clone(), self.connection.clone()).await,
                 None => std::future::pending().await,
             }
         };

@@ -48,7 +48,9 @@ class PageTest(unittest.TestCase):
             args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
         cls.addClassCleanup(browser.close)
-        cls.page = browser.new_page()
+        cls.page = browser.new_page(
+            http_credentials={"username": os.environ["PAGE_USER"], "password": os.environ["PAGE_KEY"]}
+        )
         cls.page.set_default_timeout(PATIENCE_MS)
         cls.mishaps = []
         cls.page.on("pageerror", lambda error: cls.mishaps.append(error.message))

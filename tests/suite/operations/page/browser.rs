@@ -4,8 +4,11 @@ use serde_json::json;
 
 use super::Site;
 use crate::games::{call, close, create};
+use crate::operations::accounts::shell_of;
 use crate::outside::setting;
 use crate::support::{Bus, isolated, run};
+
+const KEY: &str = "a-key-for-the-browser";
 
 /// Names that could break markup, an address or the direction of the text.
 const ODD_NAMES: [&str; 7] = [
@@ -102,12 +105,17 @@ async fn support_can_use_the_page_on_a_desk_and_on_a_phone() {
     play_other_settled_games(&site.bus).await;
     play_unsettled_games(&site.bus).await;
 
+    let login = [("SCORING_HTTP_KEYS", &*format!("Zoë:read:{KEY}"))];
+    let shell = shell_of(site.server.url(), "scoring", "worker");
+    let with_keys = shell.and(&login).worker("").await;
+
     let mut python = isolated(setting("SCORING_PYTHON"));
     python.arg(concat!(
         env!("CARGO_MANIFEST_DIR"),
         "/../../tests/suite/operations/page/browser.py"
     ));
-    python.env("PAGE_URL", format!("http://{}/", site.address));
+    python.env("PAGE_URL", format!("http://{}/", with_keys.http().await));
+    python.env("PAGE_USER", "Zoë").env("PAGE_KEY", KEY);
     python.env("PAGE_CHROMIUM", setting("SCORING_CHROMIUM"));
     python.env("PAGE_ODD_NAMES", json!(ODD_NAMES).to_string());
     run(&mut python, "").await.exits(0).says("\nOK");

@@ -1,7 +1,7 @@
 //! What a browser is shown of a game and of a guess.
 //!
-//! The page has no login, so these name each field that may leave the worker. None holds a secret,
-//! and none holds a guess's code or feedback before its game has settled.
+//! Whoever reads the page may also play, so these name each field that may leave the worker. None
+//! holds a secret, and none holds a guess's code or feedback before its game has settled.
 
 use scoring_client::{
     Attempt, Code, Game, GameId, GameType, GuessId, Held, NotCounted, Score, State, Void,

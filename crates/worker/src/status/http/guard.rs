@@ -1,0 +1,174 @@
+//! Decides who may use a route.
+//!
+//! With keys set, everybody needs one. With none, only a caller on this host is admitted, and only
+//! if it also asked for this host by name. Otherwise any web site could point its own name at
+//! 127.0.0.1, and read the page through a visitor's browser.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{ConnectInfo, Request};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::keys::{Key, Keys, Scope};
+
+/// Has a browser ask for a name and a key.
+const BASIC_CHALLENGE: &str = r#"Basic realm="scoring", charset="UTF-8""#;
+const BEARER_CHALLENGE: &str = r#"Bearer realm="scoring""#;
+
+/// The same routes, for only those callers who have the scope.
+pub fn require(needed: Scope, keys: Arc<Keys>, routes: Router) -> Router {
+    let guard = move |ConnectInfo(peer): ConnectInfo<SocketAddr>, request: Request, next: Next| {
+        let verdict = admit(&keys, needed, peer.ip(), request.headers());
+        async move {
+            match verdict {
+                Ok(()) => next.run(request).await,
+                Err(refusal) => refusal.into_response(),
+            }
+        }
+    };
+    routes.layer(middleware::from_fn(guard))
+}
+
+#[derive(Debug, PartialEq)]
+enum Refusal {
+    NoKeysAreSet,
+    NoValidKey,
+    NeedsScope(Scope),
+}
+
+fn admit(keys: &Keys, needed: Scope, peer: IpAddr, headers: &HeaderMap) -> Result<(), Refusal> {
+    if keys.is_empty() {
+        let is_local = is_loopback(peer) && host(headers).is_some_and(names_loopback);
+        return is_local.then_some(()).ok_or(Refusal::NoKeysAreSet);
+    }
+    let key = offered_key(keys, headers).ok_or(Refusal::NoValidKey)?;
+    if key.scope < needed {
+        return Err(Refusal::NeedsScope(needed));
+    }
+    Ok(())
+}
+
+/// A socket that serves both families sees the peer 127.0.0.1 as `::ffff:127.0.0.1`.
+fn is_loopback(address: IpAddr) -> bool {
+    address.to_canonical().is_loopback()
+}
+
+fn host(headers: &HeaderMap) -> Option<Authority> {
+    headers.get(header::HOST)?.as_bytes().try_into().ok()
+}
+
+fn names_loopback(authority: Authority) -> bool {
+    let host = authority.host();
+    let address = host.trim_matches(['[', ']']).parse();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(is_loopback)
+}
+
+fn offered_key<'a>(keys: &'a Keys, headers: &HeaderMap) -> Option<&'a Key> {
+    let authorization = headers.get(header::AUTHORIZATION)?.to_str().ok()?;
+    let (scheme, credentials) = authorization.split_once(' ')?;
+    match scheme.to_ascii_lowercase().as_str() {
+        "bearer" => keys.find(credentials.trim()),
+        "basic" => {
+            let login = BASE64_STANDARD.decode(credentials.trim()).ok()?;
+            let (name, secret) = str::from_utf8(&login).ok()?.split_once(':')?;
+            // What is pasted into a browser's dialogue often brings a space along.
+            let key = keys.find(secret.trim())?;
+            (key.name == name.trim()).then_some(key)
+        }
+        _ => None,
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let challenge = |text| (header::WWW_AUTHENTICATE, text);
+        match self {
+            // With no Basic challenge, a browser shows this instead of asking for a key in vain.
+            Self::NoKeysAreSet => {
+                let words = "this worker has no keys, so it serves the page only to its own host, \
+                             as localhost; to open it, start the worker with \
+                             SCORING_HTTP_KEYS=NAME:read:KEY or --http-keys FILE\n";
+                let challenges = [challenge(BEARER_CHALLENGE)];
+                (StatusCode::UNAUTHORIZED, challenges, words).into_response()
+            }
+            Self::NoValidKey => {
+                let words = "the key is missing or wrong; log in with a key's name and the key, \
+                             or send `Authorization: Bearer KEY`\n";
+                let challenges = AppendHeaders([BASIC_CHALLENGE, BEARER_CHALLENGE].map(challenge));
+                (StatusCode::UNAUTHORIZED, challenges, words).into_response()
+            }
+            Self::NeedsScope(scope) => {
+                let words = format!("this needs a key with the scope {}\n", scope.name());
+                (StatusCode::FORBIDDEN, words).into_response()
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::http::HeaderName;
+
+    use super::*;
+
+    fn one_header(name: HeaderName, value: &str) -> HeaderMap {
+        HeaderMap::from_iter([(name, value.parse().unwrap())])
+    }
+
+    fn admit_without_keys(peer: &str, headers: &HeaderMap) -> bool {
+        admit(
+            &Keys::default(),
+            Scope::Rule,
+            peer.parse().unwrap(),
+            headers,
+        )
+        .is_ok()
+    }
+
+    #[test]
+    fn without_keys_the_peer_must_be_loopback() {
+        let headers = one_header(header::HOST, "localhost:9464");
+        for peer in ["127.0.0.1", "127.0.0.6", "::1", "::ffff:127.0.0.1"] {
+            assert!(admit_without_keys(peer, &headers), "{peer}");
+        }
+        for peer in ["192.0.2.1", "::ffff:192.0.2.1", "2001:db8::1", "::7f00:1"] {
+            assert!(!admit_without_keys(peer, &headers), "{peer}");
+        }
+    }
+
+    #[test]
+    fn without_keys_the_host_must_be_loopback() {
+        let admits = |host| admit_without_keys("127.0.0.1", &one_header(header::HOST, host));
+        for host in ["localhost", "LocalHost:80", "127.0.0.1:9464", "[::1]:9464"] {
+            assert!(admits(host), "{host}");
+        }
+        for host in [
+            "",
+            "example.com",
+            "localhost.example.com",
+            "127.0.0.1.example.com",
+            "localhost:80@example.com",
+            "0.0.0.0:9464",
+            "[::]:9464",
+        ] {
+            assert!(!admits(host), "{host}");
+        }
+        assert!(!admit_without_keys("127.0.0.1", &HeaderMap::new()));
+    }
+
+    #[test]
+    fn a_scope_includes_the_smaller_ones() {
+        let keys = Keys::parse("shop:play:0123456789abcdef").unwrap();
+        let headers = one_header(header::AUTHORIZATION, "Bearer 0123456789abcdef");
+        let ask = |needed| admit(&keys, needed, [192, 0, 2, 1].into(), &headers);
+        assert_eq!((ask(Scope::Read), ask(Scope::Play)), (Ok(()), Ok(())));
+        let refused = ask(Scope::Rule).unwrap_err().into_response();
+        assert_eq!(refused.status(), StatusCode::FORBIDDEN);
+    }
+}
