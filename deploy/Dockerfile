@@ -27,7 +27,8 @@ FROM scratch
 COPY --from=build /image /
 # A number, so that Kubernetes can check runAsNonRoot.
 USER 65532:65532
-ENV SCORING_HTTP=0.0.0.0:9464
+# Probes and metrics for the network, over IPv4 and IPv6. The page also needs SCORING_HTTP_KEYS.
+ENV SCORING_HTTP=:9464
 EXPOSE 9464
 # Liveness, not readiness: replacing a worker does not mend a broker.
 HEALTHCHECK --interval=10s --timeout=3s --start-period=10s CMD ["/usr/local/bin/worker", "health"]

@@ -2,13 +2,14 @@
 #
 #   (umask 077; for role in WORKER OPERATOR GAME READER SUPPORT ROUTE; do
 #       echo "SCORING_${role}_PASSWORD=p$(openssl rand -hex 24)"; done > .env)
+#   echo "SCORING_HTTP_KEYS=admin:read:$(openssl rand -hex 24)" >> .env
 #   docker compose up -d --build
 #   docker compose up -d --no-deps --scale worker=4 worker
 #   docker compose run --rm operator status
-#   docker compose port worker 9464    # where the status page is
+#   docker compose port worker 9464    # where the status page is; log in as admin, with that key
 #
 # NATS parses a variable's value as configuration, so a password must be letters and digits, starting with a letter.
-# Ports are published on loopback only: nothing here uses TLS, and the web pages ask for no password.
+# Ports are published on loopback only: nothing here uses TLS, and Prometheus asks for no password.
 
 x-nats-environment: &nats-environment
   SCORING_WORKER_PASSWORD: ${SCORING_WORKER_PASSWORD:?see the top of compose.yaml}
@@ -79,6 +80,8 @@ services:
       NATS_USER: worker
       NATS_PASSWORD: ${SCORING_WORKER_PASSWORD}
       SCORING_LOG_FORMAT: json
+      # With none the page is closed, as a published port's callers are not on the container's loopback.
+      SCORING_HTTP_KEYS: ${SCORING_HTTP_KEYS:-}
     depends_on:
       init: {condition: service_completed_successfully}
     # Any free port, as a fixed one would allow only one worker.

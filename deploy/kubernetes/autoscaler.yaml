@@ -13,6 +13,7 @@ spec:
       metadata:
         # The monitoring port, by way of the headless service: KEDA has to reach the consumer's leader.
         natsServerMonitoringEndpoint: nats-headless.nats.svc.cluster.local:8222
+        # Under JWTs, this must be the account's public key.
         account: SCORING
         stream: SCORING_GUESSES
         consumer: workers

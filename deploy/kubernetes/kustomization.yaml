@@ -4,6 +4,7 @@
 #   kubectl create namespace scoring
 #   kubectl -n scoring create secret generic scoring-worker --from-literal=password="$SCORING_WORKER_PASSWORD"
 #   kubectl -n scoring create secret generic scoring-operator --from-literal=password="$SCORING_OPERATOR_PASSWORD"
+#   kubectl -n scoring create secret generic scoring-http --from-literal=keys="admin:read:$(openssl rand -hex 24)"
 #   kubectl apply -k deploy/kubernetes
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
@@ -16,7 +17,7 @@ images:
   - name: scoring-worker
     newName: registry.example.com/scoring-worker
     newTag: 0.1.1
-# A generated name changes with the contents, so a new setting rolls the workers.
+# A generated name changes with the contents, so a new setting restarts the workers.
 configMapGenerator:
   - name: scoring
     literals:

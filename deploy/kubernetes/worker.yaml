@@ -6,8 +6,8 @@ spec:
   # No `replicas`: the autoscaler owns it, and each apply would reset it.
   selector:
     matchLabels: {app.kubernetes.io/name: scoring-worker}
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+  # Two releases must not run together. Guesses wait in their stream until the new workers are up.
+  strategy: {type: Recreate}
   template:
     metadata:
       labels: {app.kubernetes.io/name: scoring-worker}
@@ -40,6 +40,10 @@ spec:
             - name: NATS_PASSWORD
               valueFrom:
                 secretKeyRef: {name: scoring-worker, key: password}
+            # Without this Secret, only `kubectl port-forward` gets the page.
+            - name: SCORING_HTTP_KEYS
+              valueFrom:
+                secretKeyRef: {name: scoring-http, key: keys, optional: true}
           ports:
             - {name: http, containerPort: 9464}
           # Fails for a stuck worker and not for a broker outage, which therefore restarts nothing.
@@ -47,7 +51,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 10
             timeoutSeconds: 3
-          # Halts a rollout whose workers cannot consume and store.
+          # Fails a rollout whose workers cannot consume and store.
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5

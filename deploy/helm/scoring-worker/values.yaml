@@ -52,6 +52,9 @@ worker:
   logFormat: json
   # The servers' monitoring URLs, such as http://nats-0.nats-headless.nats:8222, for a warning before one is full.
   natsMonitors: []
+  # A Secret whose entry `keys` has the keys for the status page, as name:read:key, separated by commas or lines.
+  # With none, only `kubectl port-forward` gets the page.
+  httpKeysSecret: ""
   # More variables, in Kubernetes' own form, such as OTEL_EXPORTER_OTLP_ENDPOINT.
   extraEnv: []
   # Scoring takes under 64 MiB, and cached games about 150 more. A CPU limit would only add latency.
@@ -77,6 +80,13 @@ pods:
     # Otherwise each mount would open the earlier backups to the group.
     fsGroupChangePolicy: OnRootMismatch
     seccompProfile: {type: RuntimeDefault}
+
+# These apply to the init, backup and restore jobs alone.
+jobs:
+  # For each Job itself.
+  annotations: {}
+  # For their pods, over pods.annotations. A mesh's sidecar can keep a job from ending, and these can turn it off.
+  podAnnotations: {}
 
 disruptionBudget:
   enabled: true
@@ -109,6 +119,7 @@ autoscaling:
   monitoringEndpoint: ""
   useHttps: false
   # The NATS account that has the streams. The default is the one that `worker accounts` gives this namespace.
+  # Under JWTs, it must be the account's public key.
   account: ""
   # Never zero: settlements and the API need a worker while no guess is waiting. The second covers an eviction.
   minReplicas: 2

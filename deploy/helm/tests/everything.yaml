@@ -10,6 +10,7 @@ logins:
   operator: {certificateSecret: operator-certificate, key: other-key}
 worker:
   logLevel: debug
+  httpKeysSecret: page-keys
   natsMonitors: ["http://nats-0.nats:8222", "http://nats-1.nats:8222"]
   extraEnv: [{name: SCORING_STUCK_AFTER, value: 1m}]
 pods:
@@ -22,6 +23,9 @@ pods:
     nodeAffinity:
       preferredDuringSchedulingIgnoredDuringExecution:
         - {weight: 1, preference: {matchExpressions: [{key: fast, operator: Exists}]}}
+jobs:
+  annotations: {owner: operations}
+  podAnnotations: {sidecar.istio.io/inject: "false", note: job}
 disruptionBudget: {maxUnavailable: 25%}
 init:
   ackWait: 20s

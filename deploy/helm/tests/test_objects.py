@@ -5,6 +5,7 @@ from pathlib import Path
 
 import kubernetes_validate  # type: ignore[import-untyped]
 import pytest
+import yaml
 from chart import CHART, DEPLOY, HERE, Json, by_name, containers_of, pod_of, render, run
 from cloudcoil.models.keda.v1alpha1 import ScaledObject
 from cloudcoil.models.prometheus_operator.v1 import PodMonitor, PrometheusRule
@@ -36,9 +37,13 @@ def test_the_chart_passes_the_lint_and_the_schemas(values: str) -> None:
         validate(each)
 
 
-def test_the_kustomize_files_pass_the_schemas() -> None:
+def kustomized() -> dict[str, Json]:
     command = ["kustomize", "build"] if shutil.which("kustomize") else ["kubectl", "kustomize"]
-    objects = by_name(run(*command, DEPLOY / "kubernetes"))
+    return by_name(run(*command, DEPLOY / "kubernetes"))
+
+
+def test_the_kustomize_files_pass_the_schemas() -> None:
+    objects = kustomized()
     assert "Deployment/scoring-worker" in objects
     for each in objects.values():
         validate(each)
@@ -106,6 +111,49 @@ def test_a_restore_runs_before_init_and_never_on_an_upgrade() -> None:
     assert restore["helm.sh/hook"] == "pre-install"
     assert init["helm.sh/hook"] == "pre-install,pre-upgrade"
     assert int(restore["helm.sh/hook-weight"]) < int(init.get("helm.sh/hook-weight", 0))
+
+
+def test_an_upgrade_stops_the_old_workers_first() -> None:
+    for objects in [render("least"), kustomized()]:
+        assert objects["Deployment/scoring-worker"]["spec"]["strategy"] == {"type": "Recreate"}
+
+
+def test_workers_listen_on_both_families_and_take_their_keys_from_a_secret() -> None:
+    def variables(objects: dict[str, Json]) -> dict[str, Json]:
+        [worker] = containers_of(objects["Deployment/scoring-worker"])
+        return {each["name"]: each for each in worker["env"]}
+
+    assert variables(render("least"))["SCORING_HTTP"]["value"] == ":9464"
+    assert "SCORING_HTTP_KEYS" not in variables(render("least"))
+    for objects, secret in [
+        (render("everything"), {"name": "page-keys", "key": "keys"}),
+        (kustomized(), {"name": "scoring-http", "key": "keys", "optional": True}),
+    ]:
+        assert variables(objects)["SCORING_HTTP_KEYS"]["valueFrom"] == {"secretKeyRef": secret}
+
+
+def test_the_jobs_have_annotations_that_the_workers_lack() -> None:
+    objects = render("everything")
+    backup = objects["CronJob/scoring-backup"]["spec"]["jobTemplate"]
+    for job in [objects["Job/scoring-init"], objects["Job/scoring-restore"], backup]:
+        assert job["metadata"]["annotations"]["owner"] == "operations"
+        assert pod_of(job)["metadata"]["annotations"] == {"sidecar.istio.io/inject": "false", "note": "job"}
+    assert pod_of(objects["Deployment/scoring-worker"])["metadata"]["annotations"] == {"note": "true"}
+
+
+def test_a_parent_chart_turns_it_on_and_off(tmp_path: Path) -> None:
+    dependency = {"name": "scoring-worker", "version": "*", "alias": "scores", "condition": "scores.enabled"}
+    parent = {"apiVersion": "v2", "name": "studio", "version": "1.0.0", "dependencies": [dependency]}
+    values = {"global": {"region": "eu"}, "scores": yaml.safe_load((HERE / "everything.yaml").read_text())}
+    (tmp_path / "Chart.yaml").write_text(yaml.dump(parent))
+    (tmp_path / "values.yaml").write_text(yaml.dump(values))
+    shutil.copytree(CHART, tmp_path / "charts" / CHART.name)
+
+    def objects(enabled: str) -> set[str]:
+        return set(by_name(run("helm", "template", "scoring", tmp_path, f"--set=scores.enabled={enabled}")))
+
+    assert objects("true") == set(render("everything"))
+    assert objects("false") == set()
 
 
 def test_with_keep_0_the_last_step_of_a_backup_is_to_verify_it() -> None:

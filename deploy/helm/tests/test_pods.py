@@ -14,6 +14,7 @@ from node import Node, image
 ROLES = ["worker", "operator", "game", "reader", "support"]
 # The names that the values files use.
 SERVER_NAMES = ["nats.nats", "nats-0.nats", "nats-1.nats"]
+PAGE_KEY = "0123456789abcdef"
 TLS = """
 tls {
   cert_file: /etc/nats/server.crt, key_file: /etc/nats/server.key, ca_file: /etc/nats/ca.crt
@@ -27,6 +28,7 @@ def node(tmp_path: Path) -> Iterator[Node]:
     node = Node(tmp_path)
     node.secrets["scoring-worker"] = {"password": "worker_password"}
     node.secrets["scoring-operator"] = {"password": "operator_password"}
+    node.secrets["page-keys"] = {"keys": f"ada:read:{PAGE_KEY}\n"}
     yield node
     node.close()
 
@@ -67,6 +69,11 @@ def fetch(node: Node, url: str) -> str:
             time.sleep(0.5)
 
 
+def get_page(node: Node, header: str) -> str:
+    """Asks from another container, as any pod could."""
+    return node.run(image("BUSYBOX"), "wget", "-qO-", f"--header={header}", "http://worker:9464/page/list")
+
+
 def start_worker(node: Node, deployment: Json) -> str:
     """Returns once both probes pass."""
     [container] = containers_of(deployment)
@@ -92,6 +99,8 @@ def test_the_least_values_score_a_guess(node: Node) -> None:
     node.run_job(objects["Job/scoring-init"])
     start_worker(node, objects["Deployment/scoring-worker"])
     assert ask_as_operator(node, objects, "submit", "--secret=ABCDEF", "--guess=BACDEF")["total"] == 560
+    with pytest.raises(Failed, match="401"):
+        get_page(node, "Host: localhost")
 
 
 def test_a_release_with_everything_is_installed_watched_backed_up_and_restored(node: Node) -> None:
@@ -112,6 +121,11 @@ def test_a_release_with_everything_is_installed_watched_backed_up_and_restored(n
     worker = start_worker(node, objects["Deployment/scoring-worker"])
     result = ask_as_operator(node, objects, "submit", "--id=g1", "--secret=ABCDEF", "--guess=BACDEF")
     assert result["total"] == 560
+
+    # The page opens with the key alone.
+    assert json.loads(get_page(node, f"Authorization: Bearer {PAGE_KEY}"))["total"] == 0
+    with pytest.raises(Failed, match="401"):
+        get_page(node, "Host: localhost")
 
     # Prometheus finds the metrics.
     [endpoint] = objects["PodMonitor/scoring-worker"]["spec"]["podMetricsEndpoints"]
@@ -161,9 +175,10 @@ def test_attempts_that_were_not_verified_take_no_backups_place(node: Node) -> No
 @pytest.mark.parametrize("method", ["password", "token", "creds", "nkey", "none"])
 def test_the_worker_knows_every_variable(node: Node, method: str) -> None:
     """It would pass over a misspelt one in silence."""
-    deployment = render("everything", f"logins.worker.method={method}")["Deployment/scoring-worker"]
+    objects = render("everything", f"logins.worker.method={method}", "autoscaling.enabled=false")
+    deployment = objects["Deployment/scoring-worker"]
     [container] = containers_of(deployment)
-    known = set(re.findall(r"\[env:\s+(\w+)", node.run(image("SCORING"), *container["args"], "--help")))
+    known = set(re.findall(r"\b(?:NATS|SCORING)_\w+", node.run(image("SCORING"), *container["args"], "--help")))
     given = {each["name"] for each in container["env"]}
     assert given <= known
 

@@ -14,6 +14,10 @@ from chart import Failed, render
         ("nats.url=nats://worker:password@nats:4222", "nats.url has a login in it"),
         ("nats.namespace=eu.1", "namespace"),
         ("logins.worker.method=magic", "method"),
+        ("enabled=false", "only as the `condition`"),
+        ("worker.httpKeysSecret=ada:read:0123456789abcdef", "httpKeysSecret"),
+        (r"jobs.annotations.helm\.sh/hook=post-install", "jobs.annotations has helm.sh/hook"),
+        ("logins.worker.method=creds", "autoscaling.account must be the account's public key"),
         ("worker.replica=3", "replica"),
         ("autoscalling.enabled=true", "autoscalling"),
         ("disruptionBudget.maxUnavailable=0", "maxUnavailable"),
@@ -52,8 +56,7 @@ def test_a_bad_value_is_refused(setting: str, words: str) -> None:
         "nats.url=wss://nats/path",
         "init.horizon=1d12h",
         "backup.schedule=@hourly",
-        # Helm adds this to a chart that is part of another.
-        "global.anything=1",
+        f"logins.worker.method=creds,autoscaling.account={'A' * 56}",
     ],
 )
 def test_a_less_usual_value_is_accepted(setting: str) -> None:

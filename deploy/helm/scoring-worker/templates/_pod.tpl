@@ -16,15 +16,22 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
-{{/* A pod's labels and annotations. Takes the root, the component, and the component's own annotations. */}}
+{{/* A pod's labels and annotations. Takes the root, the component, and the annotations. */}}
 {{- define "scoring.podMetadata" -}}
 {{- $pods := (index . 0).Values.pods -}}
 labels:
   {{- merge (include "scoring.labels" . | fromYaml) $pods.labels | toYaml | nindent 2 }}
-{{- with merge (dict) $pods.annotations (index . 2) }}
+{{- with index . 2 }}
 annotations:
   {{- toYaml . | nindent 2 }}
 {{- end }}
+{{- end }}
+
+{{/* The same for a job's pod. Takes the root and the component. */}}
+{{- define "scoring.jobPodMetadata" -}}
+{{- $values := (index . 0).Values -}}
+{{- $annotations := merge (dict) (($values.jobs).podAnnotations | default dict) $values.pods.annotations -}}
+{{- include "scoring.podMetadata" (append . $annotations) }}
 {{- end }}
 
 {{/* What no container needs, and so none gets. */}}

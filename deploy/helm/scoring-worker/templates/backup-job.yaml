@@ -17,12 +17,17 @@ spec:
   timeZone: {{ quote $backup.timeZone }}
   concurrencyPolicy: Forbid
   jobTemplate:
+    {{- with (.Values.jobs).annotations }}
+    metadata:
+      annotations:
+        {{- toYaml . | nindent 8 }}
+    {{- end }}
     spec:
       backoffLimit: 2
       activeDeadlineSeconds: {{ int $backup.timeoutSeconds }}
       template:
         metadata:
-          {{- include "scoring.podMetadata" (list . "backup" dict) | nindent 10 }}
+          {{- include "scoring.jobPodMetadata" (list . "backup") | nindent 10 }}
         spec:
           {{- include "scoring.pod" . | nindent 10 }}
           restartPolicy: Never

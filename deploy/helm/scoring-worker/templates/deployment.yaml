@@ -1,7 +1,7 @@
 {{- $worker := list . "worker" }}
-{{- $annotations := dict }}
+{{- $annotations := deepCopy .Values.pods.annotations }}
 {{- if not .Values.podMonitor.enabled }}
-{{- $annotations = dict "prometheus.io/scrape" "true" "prometheus.io/port" "9464" }}
+{{- $annotations = merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9464") }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
@@ -15,8 +15,8 @@ spec:
   selector:
     matchLabels:
       {{- include "scoring.selector" $worker | nindent 6 }}
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+  # Two releases must not run together. Guesses wait in their stream until the new workers are up.
+  strategy: {type: Recreate}
   template:
     metadata:
       {{- include "scoring.podMetadata" (append $worker $annotations) | nindent 6 }}
@@ -37,7 +37,12 @@ spec:
           args: [run]
           env:
             {{- include "scoring.connectionEnv" $worker | nindent 12 }}
-            - {name: SCORING_HTTP, value: "0.0.0.0:9464"}
+            - {name: SCORING_HTTP, value: ":9464"}
+            {{- with .Values.worker.httpKeysSecret }}
+            - name: SCORING_HTTP_KEYS
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: keys}
+            {{- end }}
             - {name: SCORING_LOG_LEVEL, value: {{ quote .Values.worker.logLevel }}}
             - {name: SCORING_LOG_FORMAT, value: {{ quote .Values.worker.logFormat }}}
             {{- with .Values.worker.natsMonitors }}
@@ -53,7 +58,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 10
             timeoutSeconds: 3
-          # Halts a rollout whose workers cannot consume and store.
+          # Fails a rollout whose workers cannot consume and store.
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5

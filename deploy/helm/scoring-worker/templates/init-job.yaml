@@ -8,12 +8,15 @@ metadata:
     # If init refuses a change, Helm stops before it touches a worker. The Job stays, for its log, until the next.
     helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation
+    {{- with (.Values.jobs).annotations }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
 spec:
   # Each attempt waits a minute for the servers, so all three fit in Helm's five.
   backoffLimit: 2
   template:
     metadata:
-      {{- include "scoring.podMetadata" (list . "init" dict) | nindent 6 }}
+      {{- include "scoring.jobPodMetadata" (list . "init") | nindent 6 }}
     spec:
       {{- include "scoring.pod" . | nindent 6 }}
       restartPolicy: Never

@@ -1,5 +1,10 @@
 {{/* Refuses the mistakes that values.schema.json cannot see, or cannot put into plain words. It renders nothing. */}}
 
+{{/* Helm leaves a subchart out whose condition is false, and so does not get here. */}}
+{{- if and (hasKey .Values "enabled") (not .Values.enabled) }}
+{{- fail "enabled is false, which takes effect only as the `condition` of a dependency in the parent's Chart.yaml" }}
+{{- end }}
+
 {{- if not .Values.image.repository }}
 {{- fail "image.repository is not set; set it to where you pushed the image" }}
 {{- end }}
@@ -20,9 +25,19 @@ A Service's name starts with a letter and has no dot.
 {{- fail "the release's name must be at most 41 of a-z, 0-9 and -, starting with a letter; or set fullnameOverride" }}
 {{- end }}
 
+{{- range $name, $_ := (.Values.jobs).annotations }}
+{{- if hasPrefix "helm.sh/hook" $name }}
+{{- fail (printf "jobs.annotations has %s; leave it out, as the chart orders its jobs with those" $name) }}
+{{- end }}
+{{- end }}
+
 {{- with .Values.autoscaling }}
 {{- if and .enabled (not .monitoringEndpoint) }}
 {{- fail "autoscaling.monitoringEndpoint is not set; set it to HOST:PORT, such as nats-headless.nats:8222" }}
+{{- end }}
+{{- /* A creds file means JWTs, and such a server's monitoring port knows an account only by its key. */}}
+{{- if and .enabled (eq $.Values.logins.worker.method "creds") (not (regexMatch "^A[A-Z2-7]{55}$" .account)) }}
+{{- fail "with a creds file, autoscaling.account must be the account's public key, which starts with A; `nsc list accounts` shows it" }}
 {{- end }}
 {{- if gt (int .minReplicas) (int .maxReplicas) }}
 {{- fail "autoscaling.minReplicas is more than autoscaling.maxReplicas" }}

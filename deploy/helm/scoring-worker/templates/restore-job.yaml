@@ -9,12 +9,15 @@ metadata:
     # Before init, as a restore refuses servers that already have the streams.
     helm.sh/hook-weight: "-1"
     helm.sh/hook-delete-policy: before-hook-creation
+    {{- with (.Values.jobs).annotations }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
 spec:
   # Somebody must read the log of a restore that fails, as it may have restored and then found faults.
   backoffLimit: 0
   template:
     metadata:
-      {{- include "scoring.podMetadata" (list . "restore" dict) | nindent 6 }}
+      {{- include "scoring.jobPodMetadata" (list . "restore") | nindent 6 }}
     spec:
       {{- include "scoring.pod" . | nindent 6 }}
       restartPolicy: Never
