@@ -4,6 +4,7 @@ pub mod accounts;
 mod authentication;
 mod connections;
 mod contexts;
+mod duplicate_window;
 mod health;
 mod http;
 mod idle;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use scoring_client::{Namespace, Stream};
 
 use super::info::{ConsumerInfo, StreamInfo};
+use super::layout;
 use super::safety::{self, Unsafe};
 
 #[derive(Clone)]
@@ -26,6 +27,20 @@ impl Installed {
     /// How long guesses are kept, unless that is for ever.
     pub fn horizon(&self) -> Option<Duration> {
         self.stream(Stream::Guesses).config.max_age.get()
+    }
+
+    /// What to tell an operator, if the guess stream's duplicate window is longer than it must be.
+    pub fn long_duplicate_window(&self) -> Option<String> {
+        let config = &self.stream(Stream::Guesses).config;
+        let window = config.duplicate_window.get()?;
+        (window > layout::GUESS_DUPLICATE_WINDOW).then(|| {
+            format!(
+                "{} has a duplicate window of {}, in which it drops a guess that has the \
+                 Nats-Msg-Id of another, even in another game; run `worker init` to shorten it",
+                config.name,
+                humantime::format_duration(window)
+            )
+        })
     }
 
     /// Whether nothing has been deleted and created again in between.
@@ -104,7 +119,6 @@ mod tests {
     use super::*;
     use crate::model::config::Period;
     use crate::model::examples::{consumer_info, second, stream_info};
-    use crate::model::layout;
 
     fn fresh() -> Installed {
         let stream = |&stream| {

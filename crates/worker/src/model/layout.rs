@@ -9,6 +9,11 @@ use super::version::Version;
 
 pub const DEFAULT_ACK_WAIT: Duration = Duration::from_secs(30);
 
+/// The shortest that a server allows. Within its window, a stream confirms and drops a message whose
+/// `Nats-Msg-Id` it has seen. Many libraries set that to the guess's id, which another game may use
+/// too. The workers need no window, as they store one result per id themselves.
+pub const GUESS_DUPLICATE_WINDOW: Duration = Duration::from_millis(100);
+
 /// The consumer through which a game service takes the settlements.
 pub const PAYMENTS: &str = "payments";
 
@@ -33,6 +38,9 @@ pub fn stream_config(names: &Namespace, stream: Stream, replicas: u8) -> StreamC
         num_replicas: replicas,
         ..StreamConfig::default()
     };
+    if stream == Stream::Guesses {
+        config.duplicate_window = Period::of(GUESS_DUPLICATE_WINDOW);
+    }
     if stream == Stream::Results {
         config.republish = Some(republish(names));
         config.allow_direct = true;
@@ -123,6 +131,7 @@ mod tests {
         let guesses = json!({
             "name": "SCORING_GUESSES", "subjects": ["scoring.guesses", "scoring.guesses.>"],
             "storage": "file", "retention": "limits", "discard": "new", "num_replicas": 3,
+            "duplicate_window": 100_000_000,
         });
         assert_eq!(sent(Stream::Guesses), guesses);
         let results = json!({

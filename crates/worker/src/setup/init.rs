@@ -197,6 +197,9 @@ impl Changes {
         config.max_bytes = max_bytes.unwrap_or(config.max_bytes);
         config.num_replicas = self.wanted.replicas.unwrap_or(config.num_replicas);
         config.discard = DiscardPolicy::New;
+        if stream == Stream::Guesses {
+            config.duplicate_window = Period::of(layout::GUESS_DUPLICATE_WINDOW);
+        }
         // The server refuses a duplicate window that is longer than `max_age`. Nothing here relies
         // on that window.
         if config.max_age.is_set() && config.duplicate_window.get() > config.max_age.get() {

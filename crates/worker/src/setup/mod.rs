@@ -2,6 +2,7 @@
 
 pub mod alarm;
 mod create_lock;
+pub mod duplicate_window;
 pub mod init;
 pub mod leftovers;
 pub mod provision;

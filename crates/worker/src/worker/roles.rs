@@ -16,7 +16,7 @@ use crate::proof::{losses, rejections};
 use crate::service::endpoints;
 use crate::setup::alarm::Alarm;
 use crate::setup::provision::{self, Wanted};
-use crate::setup::watch;
+use crate::setup::{duplicate_window, watch};
 use crate::status::{relay, vitals};
 use crate::telemetry::fleet;
 use crate::telemetry::health::Role;
@@ -62,6 +62,7 @@ impl Roles {
         let Some(installed) = self.set_up_unless_stopped(&js).await? else {
             return Ok(());
         };
+        duplicate_window::shorten(&js, &installed).await?;
         let is_resumed = self.has_scored_before.swap(true, Ordering::Relaxed);
         if !is_resumed {
             self.wanted.warn_of_differences(&installed);

@@ -30,6 +30,7 @@ pub fn about(
         warnings.extend(fleet::backlog(status, installed));
     }
     warnings.extend(broker::unsafe_setting(installed, js));
+    warnings.extend(installed.long_duplicate_window());
     for stream in &status.streams {
         warnings.extend(broker::nearly_full(stream, js));
     }
