@@ -34,7 +34,6 @@ use crate::broker::link::JetStream;
 use crate::games::housekeeping;
 use crate::model::housekeeping::{Housekeeping, Pauses};
 use crate::setup::alarm::Alarm;
-use crate::telemetry::fleet;
 use crate::telemetry::metrics::Metrics;
 
 /// The average pause between rounds.
@@ -126,11 +125,6 @@ impl<'a> Archiver<'a> {
     }
 
     async fn work(&mut self) -> Result<(), Fault> {
-        if let Some(refusal) = fleet::too_old_for_archives(self.js).await? {
-            warn!("no game is archived, as {refusal}");
-            self.yield_for(LONGEST_DOZE);
-            return Ok(());
-        }
         if self.chores.needs_notice() {
             let began = Instant::now();
             housekeeping::give_notice(self.js).await?;

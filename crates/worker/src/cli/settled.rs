@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use scoring_client::{ApiError, Error, GameId, to_json};
 
 use super::exit::Exit;
@@ -16,7 +16,6 @@ use crate::broker::link::JetStream;
 use crate::games::{bucket, export};
 use crate::model::record::Record;
 use crate::service::current;
-use crate::telemetry::fleet;
 
 #[derive(clap::Args)]
 pub struct Export {
@@ -70,9 +69,6 @@ impl Forget {
         let js = self.common.streams().await?;
         let id = &self.game;
         settled_game(&js, id).await?;
-        if let Some(refusal) = fleet::too_old_for_archives(&js).await? {
-            bail!("refused, as {refusal}");
-        }
         let record = match forget::mark(&js, id).await {
             Err(Fault::CannotArchive { reason }) => {
                 eprintln!("game {id} cannot be forgotten yet: {reason}");

@@ -45,7 +45,7 @@ pub struct Status {
     connection: Connection,
 }
 
-/// The part of a status that the tables show. A worker of another release may have taken it.
+/// The part of a status that the tables show.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Shown {

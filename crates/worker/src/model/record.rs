@@ -38,7 +38,7 @@ const ROOM_FORMAT: u32 = 3;
 
 /// The format of a game with an archive. A release that does not look there would score its guesses
 /// a second time.
-pub const NEWEST_FORMAT: u32 = 4;
+const NEWEST_FORMAT: u32 = 4;
 
 /// The last position in the guess stream that counts. Until the game is settled, a perfect guess in
 /// the backlog may yet make the end earlier.

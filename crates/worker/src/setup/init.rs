@@ -16,7 +16,6 @@ use crate::model::config::{DiscardPolicy, Limit, Period, StreamConfig};
 use crate::model::fit::Planned;
 use crate::model::info::{ConsumerInfo, StreamInfo};
 use crate::model::{layout, quantity, safety};
-use crate::telemetry::fleet;
 
 /// The consumers that `--consumers` creates. Their users may not create any themselves, as a
 /// consumer can be told to push its messages to any subject.
@@ -226,9 +225,6 @@ async fn plan_archiving(
     archive_after: Period,
 ) -> Result<Step, SessionError> {
     if archive_after.is_set() {
-        if let Some(refusal) = fleet::too_old_for_archives(js).await? {
-            return Err(anyhow!("refused, as {refusal}").into());
-        }
         let mut streams = Stream::ALL
             .iter()
             .filter_map(|&it| Some((it, existing.get(it)?)));

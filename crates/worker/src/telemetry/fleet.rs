@@ -12,7 +12,6 @@ use super::api::Tally;
 use super::metrics::Metrics;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
-use crate::model::record::NEWEST_FORMAT;
 
 /// Nobody knows how many workers there are, so the answers are collected for this long.
 const ROLL_CALL: Duration = Duration::from_millis(300);
@@ -22,8 +21,6 @@ const ROLL_CALL: Duration = Duration::from_millis(300);
 pub struct Report {
     pub name: String,
     pub version: String,
-    /// The newest format of game that it reads, or 0 from a worker that is too old to say.
-    pub format: u32,
     /// Why it is not ready, if it is not.
     pub problem: Option<String>,
     pub in_flight: i64,
@@ -78,18 +75,6 @@ pub async fn roll_call(js: &JetStream) -> Result<Vec<Report>, Fault> {
     Ok(reports)
 }
 
-/// Says which running workers know nothing of archives, if any. They would go on from a game that
-/// they have cached, and score its guesses a second time.
-pub async fn too_old_for_archives(js: &JetStream) -> Result<Option<String>, Fault> {
-    let workers = roll_call(js).await?;
-    let old = workers.iter().filter(|it| it.format < NEWEST_FORMAT);
-    let names: Vec<&str> = old.map(|worker| worker.name.as_str()).collect();
-    Ok((!names.is_empty()).then(|| {
-        let names = names.join(", ");
-        format!("these workers are too old to read an archive, and must be replaced first: {names}")
-    }))
-}
-
 fn subject(js: &JetStream) -> Subject {
     format!("{}.fleet", js.names()).into()
 }
@@ -99,7 +84,6 @@ fn report(name: &str, metrics: &Metrics) -> Report {
     Report {
         name: name.to_owned(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        format: NEWEST_FORMAT,
         problem: liveness.and(metrics.health.readiness()).err(),
         in_flight: metrics.in_flight.get(),
         scored: metrics.scored.get(),

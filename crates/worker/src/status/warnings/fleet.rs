@@ -6,7 +6,6 @@ use scoring_client::{CONSUMER, Stream};
 
 use crate::broker::link::JetStream;
 use crate::model::installed::Installed;
-use crate::model::record::NEWEST_FORMAT;
 use crate::status::snapshot::Status;
 use crate::telemetry::api::{LATELY, SLOW, Tally};
 use crate::telemetry::health::UNANSWERED_LIMIT;
@@ -24,18 +23,6 @@ pub fn workers(status: &Status) -> Option<String> {
     status.workers.iter().find_map(|worker| {
         let problem = worker.problem.as_ref()?;
         Some(format!("worker {} is not ready: {problem}", worker.name))
-    })
-}
-
-pub fn old_workers(status: &Status) -> Option<String> {
-    let old = status.workers.iter().filter(|it| it.format < NEWEST_FORMAT);
-    let names: Vec<&str> = old.map(|worker| worker.name.as_str()).collect();
-    (!names.is_empty()).then(|| {
-        format!(
-            "old workers are running, and cannot play a game with newer settings, a fund or an \
-             archive; replace them: {}",
-            names.join(", ")
-        )
     })
 }
 

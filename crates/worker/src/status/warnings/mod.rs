@@ -24,7 +24,6 @@ pub fn about(
     let problem = fleet::workers(status);
     let are_workers_ready = problem.is_none();
     warnings.extend(problem);
-    warnings.extend(fleet::old_workers(status));
     warnings.extend(games::unreadable_games(status));
     if are_workers_ready {
         warnings.extend(fleet::backlog(status, installed));
