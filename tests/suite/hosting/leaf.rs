@@ -15,7 +15,7 @@ pub struct Leaf {
 
 impl Leaf {
     /// Returns once it is linked to the hub that takes leaf nodes on `hub_port`.
-    async fn start(series: Series, hub_port: u16) -> Self {
+    pub async fn start(series: Series, hub_port: u16) -> Self {
         let (config, port) = (NamedTempFile::new().unwrap(), free_port());
         let text = format!(
             r#"listen: "127.0.0.1:{port}"
@@ -50,7 +50,7 @@ impl Leaf {
     }
 }
 
-fn hub_config(port: u16) -> String {
+pub fn hub_config(port: u16) -> String {
     format!("jetstream {{ domain: hub }}\nleafnodes {{ listen: \"127.0.0.1:{port}\" }}\n")
 }
 

@@ -1,12 +1,13 @@
 //! Accounts and servers with limits.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use futures_util::StreamExt;
 use nkeys::KeyPair;
 use scoring_worker::local::{Series, Server, series_server};
 use serde_json::{Value, json};
 
 use super::play_and_settle;
-use crate::support::{Bus, Worker, command, guess, on_every_server, run};
+use crate::support::{Bus, Reloadable, Worker, command, guess, on_every_server, run};
 
 on_every_server!(
     a_game_settles_on_a_limited_account,
@@ -140,7 +141,9 @@ async fn a_user_who_may_not_ask_for_the_limits_starts() {
     let blinkered = async |server: &Server| Bus::login(server.url(), "blinkered", "p").await;
     let creates_what_needs_no_size = async {
         let (server, bus) = limited(Series::CURRENT, "", "max_ack_pending: 40").await;
-        let _worker = blinkered(&server).await.worker(&[]).await;
+        let user = blinkered(&server).await;
+        user.cli(&["init", "--dry-run"], "").await.exits(0);
+        let _worker = user.worker(&[]).await;
         play_and_settle(&bus, "G").await;
     };
     let waits_for_init = async {
@@ -151,6 +154,27 @@ async fn a_user_who_may_not_ask_for_the_limits_starts() {
         play_and_settle(&bus, "G").await;
     };
     tokio::join!(creates_what_needs_no_size, waits_for_init);
+}
+
+#[tokio::test]
+async fn limits_that_go_unanswered_are_asked_for_again() {
+    let account = |mappings| {
+        format!(
+            "no_auth_user: u\naccounts {{ A {{ jetstream {{ {TIGHT_ACCOUNT} }}, \
+             mappings {{ {mappings} }}, users: [{{ user: u, password: p }}] }} }}"
+        )
+    };
+    let server = Reloadable::start(&account(r#""$JS.API.INFO": nowhere"#)).await;
+    let bus = Bus::connect(&[server.port]).await;
+    let mut unanswered = bus.nats.subscribe("nowhere").await.unwrap();
+    bus.must("STREAM.NAMES", Value::Null).await;
+    let answer_from_the_second = async {
+        unanswered.next().await;
+        server.reload(&account("")).await;
+    };
+    let (init, ()) = tokio::join!(bus.cli(&["init"], ""), answer_from_the_second);
+    init.exits(0);
+    assert_eq!(bus.info("RESULTS").await["config"]["max_bytes"], 12 * MIB);
 }
 
 async fn a_backup_moves_to_a_limited_account(series: Series) {

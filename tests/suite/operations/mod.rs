@@ -1,7 +1,9 @@
 //! What operators rely on.
 
 pub mod accounts;
+mod api_overlap;
 mod authentication;
+mod callers_headers;
 mod connections;
 mod contexts;
 mod duplicate_window;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use nix::sys::signal::Signal;
-use scoring_worker::local::{Server, find_server};
+use scoring_worker::local::{Series, Server, find_server, series_server};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
@@ -107,6 +107,34 @@ async fn the_accounts_storage_runs_out() {
     let config = "no_auth_user: u\n\
         accounts { A { jetstream { max_file: 2MB }, users: [{ user: u, password: p }] } }";
     storage_runs_out(config, &[], "the account's", "scoring_account_fill_ratio ").await;
+}
+
+#[tokio::test]
+async fn a_server_does_not_sync_every_write() {
+    let always = "jetstream { sync_interval: always }";
+    let (mut monitors, mut buses) = (Vec::new(), Vec::new());
+    for (series, setting) in [
+        (Series::CURRENT, always),
+        (Series::MIDDLE, always),
+        (Series::CURRENT, ""),
+        (Series::OLDEST, ""),
+    ] {
+        let monitor = format!("127.0.0.1:{}", free_port());
+        let config = format!("http: \"{monitor}\"\n{setting}");
+        let server = Server::start(&series_server(series).unwrap(), None, &config).await;
+        buses.push(Bus::on(server.unwrap()).await);
+        monitors.push(monitor);
+    }
+    let urls = Vec::from_iter(monitors.iter().map(|it| format!("http://ada:hunter2@{it}")));
+    let watched = Watched::start(&buses[0], &["--nats-monitor", &urls.join(",")]).await;
+    monitors[2..].sort();
+    let named = format!(
+        "`sync_interval: always` is not set on {}, so",
+        monitors[2..].join(", ")
+    );
+    watched.status_warns(&named, true).await;
+    let status = buses[0].cli(&["status", "--json"], "").await.exits(0);
+    assert!(!status.out.contains("hunter2"));
 }
 
 /// Sends what is published on `subject` to a listener that never answers.

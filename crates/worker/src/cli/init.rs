@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use serde_json::Value;
+use tracing::warn;
 
 use super::exit::Exit;
 use super::render::{Listing, Output};
@@ -13,7 +14,7 @@ use crate::broker::fault::SessionError;
 use crate::broker::link::JetStream;
 use crate::setup::init::Changes;
 use crate::setup::step::{self, Step};
-use crate::setup::{leftovers, provision};
+use crate::setup::{api_overlap, leftovers, provision};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -31,6 +32,7 @@ pub struct Init {
 impl Init {
     pub async fn run(self) -> Result<Exit> {
         let js = provision::patiently(async || self.connect().await).await?;
+        refuse_streams_on_the_api(&js).await?;
         let mut steps = provision::patiently(async || self.changes.plan(&js).await).await?;
         leftovers::refuse_any(&js).await?;
         if !self.dry_run {
@@ -65,6 +67,20 @@ impl Init {
             .collect();
         vec![step.name.clone(), action, changes.join(", ")]
     }
+}
+
+async fn refuse_streams_on_the_api(js: &JetStream) -> Result<()> {
+    let find = async || match api_overlap::find(js).await {
+        // A user who may not ask can still set up.
+        Err(fault) if fault.is_denial() => {
+            warn!("cannot check for streams on the API's subjects: {fault}");
+            Ok(Vec::new())
+        }
+        found => found.map_err(provision::classify),
+    };
+    let found = provision::patiently(find).await?;
+    ensure!(found.is_empty(), "refused: {}", found.join("; "));
+    Ok(())
 }
 
 /// A setting's value in the units that an operator would write it in.

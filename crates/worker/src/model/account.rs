@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::config::Limit;
+use super::config::{Limit, StorageType, StreamConfig};
 
 #[derive(Clone, Default, Deserialize)]
 pub struct Account {
@@ -28,8 +28,11 @@ struct Api {
 pub struct Allowance {
     /// Bytes on disk, over all servers.
     pub storage: u64,
-    /// The sum of its streams' size limits. 2.9 leaves it out.
+    /// The sum of its streams' size limits, each counted once. 2.9 leaves it out.
     reserved_storage: u64,
+    /// The same with every replica counted, if the streams have been listed.
+    #[serde(skip)]
+    reserved_by_all_copies: Option<u64>,
     pub streams: u64,
     pub limits: Limits,
 }
@@ -50,7 +53,7 @@ pub struct Limits {
 pub struct Tier<'a> {
     allowance: &'a Allowance,
     /// A tier's limit counts each message once, and the whole account's counts every copy.
-    copies_counted: u64,
+    is_whole_account: bool,
     replicas: u64,
 }
 
@@ -70,20 +73,52 @@ impl Tier<'_> {
 
     /// How many more bytes streams may hold or reserve, if that is limited.
     pub fn free(&self) -> Option<u64> {
-        Some(self.max_storage()?.saturating_sub(self.storage_with(0)) / self.copies_counted)
+        Some(self.max_storage()?.saturating_sub(self.storage_with(0)) / self.copies_counted())
     }
 
     /// How much of `max_storage` would be taken if streams held or reserved `more` bytes.
     pub fn storage_with(&self, more: u64) -> u64 {
-        // Some servers add -1 for each stream that has no limit, which wraps around.
-        let reserved = self.allowance.reserved_storage.cast_signed().max(0);
-        let taken = self.stored().max(reserved.unsigned_abs());
-        taken.saturating_add(more.saturating_mul(self.copies_counted))
+        let taken = self.stored().max(self.reserved());
+        taken.saturating_add(more.saturating_mul(self.copies_counted()))
+    }
+
+    /// How much [`free`](Self::free) would grow without a stream of this size and these replicas.
+    pub fn taken_by(&self, size: u64, replicas: u8) -> u64 {
+        let replicas = u64::from(replicas.max(1));
+        if replicas == self.replicas {
+            size
+        } else if self.is_whole_account {
+            size.saturating_mul(replicas) / self.replicas
+        } else {
+            // It is in another tier.
+            0
+        }
+    }
+
+    fn copies_counted(&self) -> u64 {
+        if self.is_whole_account {
+            self.replicas
+        } else {
+            1
+        }
     }
 
     /// As `max_storage` counts it.
     fn stored(&self) -> u64 {
-        self.allowance.storage / (self.replicas / self.copies_counted)
+        self.allowance.storage / (self.replicas / self.copies_counted())
+    }
+
+    /// As `max_storage` counts it.
+    fn reserved(&self) -> u64 {
+        // Some servers add -1 for each stream that has no limit, which wraps around.
+        let reported = self.allowance.reserved_storage.cast_signed().max(0);
+        let reported = reported.unsigned_abs();
+        match self.allowance.reserved_by_all_copies {
+            // A list leaves out the streams that are offline.
+            Some(listed) => listed.max(reported),
+            // The best guess is that the other streams have as many replicas as these.
+            None => reported.saturating_mul(self.copies_counted()),
+        }
     }
 }
 
@@ -91,16 +126,38 @@ impl Account {
     /// `None` if the account allows no stream with this many replicas.
     pub fn tier(&self, replicas: u8) -> Option<Tier<'_>> {
         let replicas = u64::from(replicas.max(1));
-        let (allowance, copies_counted) = if self.tiers.is_empty() {
-            (&self.whole, replicas)
+        let is_whole_account = self.tiers.is_empty();
+        let allowance = if is_whole_account {
+            &self.whole
         } else {
-            (self.tiers.get(&format!("R{replicas}"))?, 1)
+            self.tiers.get(&format!("R{replicas}"))?
         };
         Some(Tier {
             allowance,
-            copies_counted,
+            is_whole_account,
             replicas,
         })
+    }
+
+    /// False if the user may not ask about the account.
+    pub fn is_known(&self) -> bool {
+        self.api.is_some()
+    }
+
+    /// Whether it has one limit on storage, towards which every replica of a stream counts.
+    pub fn limits_every_copy(&self) -> bool {
+        self.tiers.is_empty() && self.whole.limits.max_storage.is_set()
+    }
+
+    /// Works out what its `streams` have reserved. The server reports one replica of each, though it
+    /// holds all of them against the limit.
+    pub fn count_reservations(&mut self, streams: &[StreamConfig]) {
+        let on_file = streams.iter().filter(|it| it.storage == StorageType::File);
+        let reserved = on_file.map(|it| {
+            let size = it.max_bytes.get().unwrap_or(0);
+            size.saturating_mul(it.num_replicas.into())
+        });
+        self.whole.reserved_by_all_copies = Some(reserved.fold(0, u64::saturating_add));
     }
 
     pub fn tier_names(&self) -> String {

@@ -52,9 +52,10 @@ impl Planned {
     }
 
     /// How much more than now the account has to find for each copy.
-    fn growth(&self) -> u64 {
+    fn growth(&self, tier: &Tier<'_>) -> u64 {
         let size = |config: &StreamConfig| config.max_bytes.get().unwrap_or(self.holds);
-        size(&self.config).saturating_sub(self.before.as_ref().map_or(0, size))
+        let taken = |before: &StreamConfig| tier.taken_by(size(before), before.num_replicas);
+        size(&self.config).saturating_sub(self.before.as_ref().map_or(0, taken))
     }
 
     /// Its part of the namespace's storage. A result takes about twice as much as its guess.
@@ -111,7 +112,7 @@ fn give_sizes(tier: &Tier<'_>, own: u64, asking: &mut [&mut Planned]) -> Result<
     let (sized, unsized_yet): (Vec<_>, Vec<_>) = asking
         .iter_mut()
         .partition(|each| each.config.max_bytes.is_set());
-    let spoken_for: u64 = sized.iter().map(|each| each.growth()).sum();
+    let spoken_for: u64 = sized.iter().map(|each| each.growth(tier)).sum();
     let least: u64 = unsized_yet.iter().map(|each| each.least_size()).sum();
     let percent: u64 = unsized_yet.iter().map(|each| each.percent()).sum();
     let budget = match tier.free() {
@@ -150,7 +151,7 @@ fn check_sizes(tier: &Tier<'_>, asking: &[&mut Planned]) -> Result<(), InTheWay>
             why: format!("for {name}"),
         });
     }
-    let growth: u64 = asking.iter().map(|each| each.growth()).sum();
+    let growth: u64 = asking.iter().map(|each| each.growth(tier)).sum();
     // Streams that have no size would be created in a full account, and could store nothing.
     let is_creating = asking.iter().any(|each| each.before.is_none());
     let growth = growth.max(if is_creating { LEAST_ROOM } else { 0 });
@@ -231,6 +232,8 @@ mod tests {
         assert_eq!(total(&tiered, 3), 1514, "in a tier, only one does");
         account["reserved_storage"] = json!(2014 * MIB);
         assert_eq!(total(&account, 1), 507);
+        account["reserved_storage"] = json!(500 * MIB);
+        assert_eq!(total(&account, 3), 257, "so does every reserved copy");
     }
 
     #[test]
@@ -261,6 +264,22 @@ mod tests {
             let refusal = fit(&account, fresh(1)).unwrap_err();
             assert!(refusal.contains(words), "{refusal}");
         }
+    }
+
+    #[test]
+    fn more_replicas_of_streams_that_exist_need_room() {
+        let mut planned = fresh(1);
+        for each in &mut planned {
+            each.holds = 10 * MIB;
+            each.before = Some(each.config.clone());
+            each.config.num_replicas = 3;
+        }
+        let whole = |most| json!({"storage": 70 * MIB, "limits": {"max_storage": most * MIB}});
+        assert!(fit(&whole(209), planned.clone()).is_err());
+        assert!(fit(&whole(211), planned.clone()).is_ok());
+        let tiered = |most| json!({"tiers": {"R3": {"limits": {"max_storage": most * MIB}}}});
+        assert!(fit(&tiered(69), planned.clone()).is_err());
+        assert!(fit(&tiered(70), planned).is_ok());
     }
 
     #[test]

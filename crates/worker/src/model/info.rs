@@ -66,6 +66,13 @@ impl StreamInfo {
         }
     }
 
+    /// Whether it is on a cluster, though it may have one replica. A leaf node that is alone gives
+    /// its own name as its cluster's.
+    pub fn is_on_a_cluster(&self) -> bool {
+        let is_real = |it: &Cluster| !it.name.is_empty() && it.name != it.leader;
+        self.config.num_replicas > 1 || self.cluster.as_ref().is_some_and(is_real)
+    }
+
     pub fn lost_replicas(&self) -> u8 {
         let short_of = |cluster: &Cluster| cluster.short_of(self.config.num_replicas);
         self.cluster.as_ref().map_or(0, short_of)
@@ -199,6 +206,7 @@ pub struct Progress {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Cluster {
+    name: String,
     leader: String,
     /// Every member but the one that answers.
     replicas: Vec<Replica>,

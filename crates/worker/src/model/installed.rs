@@ -43,6 +43,24 @@ impl Installed {
         })
     }
 
+    /// What an operator has to do for the streams to have more `replicas`.
+    pub fn way_to_replicas(&self, replicas: u8) -> String {
+        let guesses = self.stream(Stream::Guesses);
+        let init = format!("run `worker init --replicas {replicas}`");
+        // A server that is new enough names its version in the stream's info.
+        let is_new_enough = safety::check_server(&guesses.host_version("2.11.0"), replicas).is_ok();
+        match (guesses.is_on_a_cluster(), is_new_enough) {
+            (true, true) => format!("on a cluster of {replicas} or more servers, {init}"),
+            (true, false) => {
+                format!("upgrade the cluster to nats-server 2.11 or later, and {init}")
+            }
+            (false, _) => format!(
+                "to move from one server to a new cluster, use `worker backup` and \
+                 `worker restore --replicas {replicas} --resume`"
+            ),
+        }
+    }
+
     /// Whether nothing has been deleted and created again in between.
     pub fn is_same_as(&self, other: &Self) -> bool {
         let is_same =

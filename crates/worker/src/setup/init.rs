@@ -7,6 +7,7 @@ use async_nats::jetstream::ErrorCode;
 use scoring_client::{CONSUMER, Stream};
 
 use super::provision::{self, Existing, Wanted};
+use super::replicas;
 use super::step::{Before, Step};
 use crate::broker::fault::{Fault, SessionError, absent_on};
 use crate::broker::link::JetStream;
@@ -77,13 +78,21 @@ impl Changes {
             check_nothing_expires(js, &existing, workers.as_ref(), horizon).await?;
         }
 
-        let unchanged = existing.plan(js, &account, self.wanted);
+        let mut unchanged = existing.plan(js, &account, self.wanted);
         let mut planned = unchanged.clone();
         let host = existing.host_version(js, &account);
         for each in &mut planned {
             each.config = self.apply(each.stream, each.config.clone());
             each.config.allow_atomic |= layout::takes_batches(each.stream, &host);
             self.check_stream(js, &existing, &host, each)?;
+        }
+        let has_default_replicas = existing.leaves_replicas_open(self.wanted);
+        if has_default_replicas {
+            let default = replicas::default(js, &account, &planned).await;
+            let replicas = default.map_err(provision::classify)?;
+            for each in planned.iter_mut().chain(&mut unchanged) {
+                each.config.num_replicas = replicas;
+            }
         }
         provision::fit_into(js, &account, &mut planned).map_err(anyhow::Error::from)?;
 
@@ -97,12 +106,9 @@ impl Changes {
         for stream in order {
             let Planned { before, config, .. } = unchanged[stream as usize].clone();
             let before = before.map_or(Before::Missing(config), Before::Existing);
-            steps.push(Step::stream(
-                js,
-                stream,
-                &before,
-                &planned[stream as usize].config,
-            ));
+            let mut step = Step::stream(stream, &before, &planned[stream as usize].config);
+            step.has_default_replicas = has_default_replicas;
+            steps.push(step);
         }
         let replicas = planned[Stream::Guesses as usize].config.num_replicas;
         steps.push(self.plan_workers_consumer(js, workers, account.max_ack_pending(replicas))?);

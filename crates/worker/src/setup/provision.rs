@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::create_lock;
+use super::{create_lock, replicas};
 use crate::broker::backoff::Backoff;
 use crate::broker::consumer::CreateConsumer;
 use crate::broker::fault::{Fault, SessionError, absent_on};
@@ -57,7 +57,8 @@ pub struct Wanted {
     #[arg(value_parser = quantity::positive_duration)]
     pub ack_wait: Option<Duration>,
     /// Copies of each stream; more than one needs a cluster of nats-server 2.11 or later. Without
-    /// this, a missing stream gets as many as the others have [default: 1]
+    /// this, a missing stream gets as many as the others have [default: 3 on such a cluster, else
+    /// 1]
     #[arg(long, env = "SCORING_REPLICAS", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
     pub replicas: Option<u8>,
@@ -74,11 +75,11 @@ impl Wanted {
         }
         let replicas = installed.stream(Stream::Guesses).config.num_replicas;
         if self.replicas.is_some_and(|wanted| wanted != replicas) {
-            warn!(
-                "--replicas has no effect: the streams exist, with {replicas}; on a cluster \
-                 {remedy}, and the way from one server to a cluster is `worker backup` and \
-                 `worker restore --replicas 3 --resume`"
-            );
+            let remedy = match self.replicas {
+                Some(wanted) if wanted > replicas => installed.way_to_replicas(wanted),
+                _ => remedy.to_owned(),
+            };
+            warn!("--replicas has no effect: the streams exist, with {replicas}; {remedy}");
         }
     }
 }
@@ -102,6 +103,11 @@ impl Existing {
 
     pub fn get(&self, stream: Stream) -> Option<&StreamInfo> {
         self.0[stream as usize].as_ref()
+    }
+
+    /// Whether nothing says how many replicas the streams are to have: no flag, and no stream.
+    pub fn leaves_replicas_open(&self, wanted: Wanted) -> bool {
+        wanted.replicas.is_none() && self.0.iter().all(Option::is_none)
     }
 
     /// Every stream, with the settings that it has or would be created with.
@@ -225,6 +231,14 @@ async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionErr
     // Checked first, so that a worker that is going to refuse leaves nothing behind.
     existing.check(js)?;
     let mut planned = existing.plan(js, &account, wanted);
+    let has_default_replicas = existing.leaves_replicas_open(wanted);
+    if has_default_replicas {
+        let default = replicas::default(js, &account, &planned).await;
+        let replicas = default.map_err(classify)?;
+        for each in &mut planned {
+            each.config.num_replicas = replicas;
+        }
+    }
     let host = existing.host_version(js, &account);
     for each in &planned {
         safety::check_server(&host, each.config.num_replicas)?;
@@ -232,10 +246,16 @@ async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionErr
     fit_into(js, &account, &mut planned).map_err(anyhow::Error::from)?;
 
     // The guess stream comes last: once it exists, publishers take the namespace for ready.
-    for each in planned.iter().rev().filter(|each| each.before.is_none()) {
-        create_stream(js, each.stream, &each.config)
-            .await
-            .map_err(classify)?;
+    let mut missing: Vec<_> = (planned.iter_mut().rev())
+        .filter(|each| each.before.is_none())
+        .map(|each| (each.stream, &mut each.config))
+        .collect();
+    if has_default_replicas {
+        let created = replicas::create_first(js, &mut missing).await;
+        created.map_err(classify)?;
+    }
+    for (stream, config) in missing {
+        create_stream(js, stream, config).await.map_err(classify)?;
     }
     if absent_on(ErrorCode::CONSUMER_NOT_FOUND, inspect::consumer(js).await)?.is_none() {
         let config = layout::consumer_config(wanted.ack_wait);

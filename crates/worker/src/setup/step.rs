@@ -3,13 +3,12 @@
 use std::fmt;
 
 use anyhow::Context;
-use async_nats::Subject;
 use scoring_client::Stream;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::provision;
+use super::{provision, replicas};
 use crate::broker::consumer::CreateConsumer;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
@@ -23,12 +22,15 @@ pub struct Step {
     pub action: Action,
     /// Each setting's name, its old value and its new one.
     pub changes: Vec<(String, Value, Value)>,
+    /// Whether it creates a stream that may have fewer replicas, if the cluster is too small.
+    #[serde(skip)]
+    pub has_default_replicas: bool,
     #[serde(skip)]
     request: Request,
 }
 
 enum Request {
-    Stream(Subject, StreamConfig),
+    Stream(Stream, StreamConfig),
     Consumer(Box<CreateConsumer>, Before<ConsumerConfig>),
     Archiving(Period),
 }
@@ -74,22 +76,14 @@ impl<C: Serialize> Before<C> {
 }
 
 impl Step {
-    pub fn stream(
-        js: &JetStream,
-        stream: Stream,
-        before: &Before<StreamConfig>,
-        after: &StreamConfig,
-    ) -> Self {
+    pub fn stream(stream: Stream, before: &Before<StreamConfig>, after: &StreamConfig) -> Self {
         let (action, changes) = before.compare_with(after);
-        let operation = match action {
-            Action::Create => "STREAM.CREATE",
-            Action::Update | Action::Keep => "STREAM.UPDATE",
-        };
         Self {
             name: after.name.clone(),
             action,
             changes,
-            request: Request::Stream(js.api_subject(operation, stream, ""), after.clone()),
+            has_default_replicas: false,
+            request: Request::Stream(stream, after.clone()),
         }
     }
 
@@ -106,6 +100,7 @@ impl Step {
             name: name.to_owned(),
             action,
             changes,
+            has_default_replicas: false,
             request: Request::Consumer(Box::new(request), before),
         }
     }
@@ -117,15 +112,28 @@ impl Step {
             name: "archiving".to_owned(),
             action,
             changes,
+            has_default_replicas: false,
             request: Request::Archiving(after),
+        }
+    }
+
+    fn stream_with_default_replicas(&mut self) -> Option<(Stream, &mut StreamConfig)> {
+        match &mut self.request {
+            Request::Stream(stream, config) if self.has_default_replicas => Some((*stream, config)),
+            _ => None,
         }
     }
 
     async fn take(&mut self, js: &JetStream) -> Result<(), Fault> {
         match &mut self.request {
             _ if self.action == Action::Keep => {}
-            Request::Stream(subject, config) => {
-                js.call::<IgnoredAny>(subject.clone(), config).await?;
+            Request::Stream(stream, config) => {
+                let operation = match self.action {
+                    Action::Create => "STREAM.CREATE",
+                    Action::Update | Action::Keep => "STREAM.UPDATE",
+                };
+                let subject = js.api_subject(operation, *stream, "");
+                js.call::<IgnoredAny>(subject, config).await?;
             }
             Request::Consumer(request, before) => {
                 request.send(js).await?;
@@ -143,6 +151,17 @@ impl Step {
 /// Takes the steps in order, and fails unless workers would accept what is then installed. Steps
 /// are not undone, so an error says which of them were taken before it.
 pub async fn take_all(js: &JetStream, steps: &mut [Step]) -> anyhow::Result<()> {
+    let mut streams: Vec<_> = (steps.iter_mut())
+        .filter_map(Step::stream_with_default_replicas)
+        .collect();
+    // Its step creates the first stream again, which changes nothing.
+    let create_first = async || {
+        let created = replicas::create_first(js, &mut streams).await;
+        created.map_err(provision::classify)
+    };
+    let created = provision::patiently(create_first).await;
+    created.context("cannot create the streams")?;
+
     let mut changed = Vec::new();
     for step in steps {
         let take = async || step.take(js).await.map_err(provision::classify);

@@ -16,6 +16,7 @@ use crate::broker::link::JetStream;
 use crate::broker::{account, inspect, scan};
 use crate::games::ledger;
 use crate::model::installed::Installed;
+use crate::setup::api_overlap;
 use crate::telemetry::fleet::{self, Report};
 
 /// Rates are taken between two samples that are at least this far apart.
@@ -109,7 +110,9 @@ impl Monitor {
 
         let mut status = self.status(&before, &now, oldest_waiting);
         let unchecked = self.read_vitals(&mut status, &now.installed).await;
-        status.warnings = warnings::about(&status, &now.installed, &self.js, self.unpaid_after);
+        let known = warnings::about(&status, &now.installed, &self.js, self.unpaid_after);
+        status.warnings = self.streams_on_the_api().await;
+        status.warnings.extend(known);
         status.warnings.extend(unchecked);
         self.previous = Some(now);
         Ok(status)
@@ -169,6 +172,15 @@ impl Monitor {
             Err(fault) => unchecked.push(format!("cannot check payments: {fault}")),
         }
         unchecked
+    }
+
+    async fn streams_on_the_api(&self) -> Vec<String> {
+        let unchecked = |fault| {
+            vec![format!(
+                "cannot check for streams on the API's subjects: {fault}"
+            )]
+        };
+        api_overlap::find(&self.js).await.unwrap_or_else(unchecked)
     }
 
     fn lost_replicas(&self, installed: &Installed) -> BTreeMap<String, u8> {

@@ -1,4 +1,5 @@
-//! Reads how full the servers are from their monitoring ports, as nothing else tells that.
+//! Reads from the servers' monitoring ports what nothing else tells: how full each is, and whether
+//! it syncs every write.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -6,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Deserialize;
 use tracing::warn;
+use ureq::http::Uri;
 
 use crate::telemetry::https;
 use crate::telemetry::metrics::Metrics;
@@ -15,7 +17,8 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Servers {
-    /// The NATS servers' monitoring ports, separated by commas, to warn before one is full
+    /// The NATS servers' monitoring ports, separated by commas, to warn of one that is nearly full
+    /// or does not sync every write
     #[arg(
         long,
         env = "SCORING_NATS_MONITOR",
@@ -30,12 +33,21 @@ pub struct Servers {
 #[derive(Deserialize)]
 struct Storage {
     storage: u64,
-    config: StorageLimit,
+    config: StorageConfig,
 }
 
 #[derive(Deserialize)]
-struct StorageLimit {
+struct StorageConfig {
     max_storage: u64,
+    /// Left out unless `sync_interval` is `always`.
+    #[serde(default)]
+    sync_always: bool,
+}
+
+impl Storage {
+    fn fill(&self) -> f64 {
+        self.storage as f64 / self.config.max_storage.max(1) as f64
+    }
 }
 
 impl Servers {
@@ -43,24 +55,40 @@ impl Servers {
     pub async fn keep_looking(&self, metrics: &Metrics) -> Infallible {
         loop {
             let mut fullest: f64 = 0.0;
-            for (number, url) in (1..).zip(self.nats_monitor.clone()) {
-                let asked = tokio::task::spawn_blocking(move || fill(&url)).await;
+            let mut unsynced = Vec::new();
+            for url in self.nats_monitor.clone() {
+                let address = address(&url);
+                let asked = tokio::task::spawn_blocking(move || storage(&url)).await;
                 match asked.map_err(anyhow::Error::from).flatten() {
-                    Ok(fill) => fullest = fullest.max(fill),
-                    // A URL may have a password in it.
-                    Err(error) => warn!("cannot read server {number} of --nats-monitor: {error}"),
+                    Ok(server) => {
+                        fullest = fullest.max(server.fill());
+                        if !server.config.sync_always {
+                            unsynced.push(address);
+                        }
+                    }
+                    Err(error) => warn!("cannot read {address} of --nats-monitor: {error}"),
                 }
             }
             metrics.server_fill.set(fullest);
+            metrics.unsynced_servers.send_replace(unsynced);
             tokio::time::sleep(LOOK_EVERY).await;
         }
     }
 }
 
-fn fill(url: &str) -> Result<f64> {
+fn storage(url: &str) -> Result<Storage> {
     let mut reply = https::agent(TIMEOUT).get(url).call()?;
-    let server: Storage = serde_json::from_reader(reply.body_mut().as_reader())?;
-    Ok(server.storage as f64 / server.config.max_storage.max(1) as f64)
+    Ok(serde_json::from_reader(reply.body_mut().as_reader())?)
+}
+
+/// A URL's host and port, without any password.
+fn address(url: &str) -> String {
+    let uri: Uri = url.parse().unwrap_or_default();
+    let host = uri.host().unwrap_or_default();
+    match uri.port() {
+        Some(port) => format!("{host}:{port}"),
+        None => host.to_owned(),
+    }
 }
 
 /// From `host:8222` or `http://host:8222/`, the address of the server's JetStream report.
@@ -69,9 +97,7 @@ fn parse_url(text: &str) -> Result<String, &'static str> {
     let text = text.strip_suffix("/jsz").unwrap_or(text);
     let (scheme, server) = text.split_once("://").unwrap_or(("http", text));
     let url = format!("{scheme}://{server}/jsz");
-    let has_host = url
-        .parse::<ureq::http::Uri>()
-        .is_ok_and(|uri| uri.host().is_some());
+    let has_host = url.parse::<Uri>().is_ok_and(|uri| uri.host().is_some());
     if !has_host || !matches!(scheme, "http" | "https") {
         return Err("expected a server's monitoring port, like http://nats-1:8222");
     }

@@ -33,6 +33,8 @@ pub struct Report {
     pub storage_full: bool,
     /// The fullest server's use of its storage, or 0 if the worker does not know it.
     pub server_fill: f64,
+    /// The servers of its `--nats-monitor` that confirm a write before they sync it.
+    pub unsynced_servers: Vec<String>,
     /// Its latest API requests.
     pub api: Tally,
 }
@@ -93,6 +95,7 @@ fn report(name: &str, metrics: &Metrics) -> Report {
         pulls_unanswered_seconds: metrics.health.unanswered().as_secs(),
         storage_full: metrics.health.is_storage_full(),
         server_fill: metrics.server_fill.get(),
+        unsynced_servers: metrics.unsynced_servers.borrow().clone(),
         api: metrics.api.lately(),
     }
 }

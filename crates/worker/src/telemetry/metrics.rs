@@ -10,6 +10,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 use scoring_client::{CONSUMER, Held, RejectionCode};
+use tokio::sync::watch;
 
 use super::api::ApiMetrics;
 use super::health::Health;
@@ -52,6 +53,8 @@ pub struct Metrics {
     pub payments_missing: Gauge,
     pub account_fill: Level,
     pub server_fill: Level,
+    /// Their addresses, for the fleet's reports.
+    pub unsynced_servers: watch::Sender<Vec<String>>,
     storage_full: Gauge,
     unanswered: Level,
     lost_replicas: ByStream,
@@ -153,6 +156,7 @@ impl Default for Metrics {
                 "server_fill_ratio",
                 "The fullest server's use of its storage, or 0 if that is not known",
             ),
+            unsynced_servers: watch::Sender::default(),
             storage_full: add(
                 all,
                 "storage_full",

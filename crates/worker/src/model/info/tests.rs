@@ -17,6 +17,7 @@ fn replicated(others: &[(&str, u64)]) -> StreamInfo {
     let mut info = stream_info(1..=5);
     info.config.num_replicas = others.len() as u8 + 1;
     info.cluster = Some(Cluster {
+        name: "c".into(),
         leader: "n0".into(),
         replicas: others.iter().map(replica).collect(),
     });

@@ -1,5 +1,6 @@
 //! Warnings about the servers and the streams.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use scoring_client::{CONSUMER, Stream};
@@ -119,12 +120,25 @@ pub fn many_ids(installed: &Installed) -> Option<String> {
     ))
 }
 
-pub fn one_replica(status: &Status) -> Option<&'static str> {
-    if status.streams.iter().all(|stream| stream.replicas >= 2) {
-        return None;
-    }
-    Some(
-        "there is one replica, so one lost disk loses guesses; to move from one server to a new \
-         cluster, use `worker backup` and `worker restore --replicas 3 --resume`",
-    )
+pub fn few_replicas(installed: &Installed) -> Option<String> {
+    let replicas = installed.streams.iter().map(|it| it.config.num_replicas);
+    let risk = match replicas.min()? {
+        1 => "there is one replica, so one lost disk loses guesses",
+        2 => "there are two replicas, so guesses are refused while either server is down",
+        _ => return None,
+    };
+    Some(format!("{risk}; {}", installed.way_to_replicas(3)))
+}
+
+pub fn unsynced_servers(status: &Status) -> Option<String> {
+    let workers = status.workers.iter();
+    let servers = BTreeSet::from_iter(workers.flat_map(|it| it.unsynced_servers.clone()));
+    (!servers.is_empty()).then(|| {
+        format!(
+            "`sync_interval: always` is not set on {}, so a power loss can take guesses that were \
+             confirmed; set it under `jetstream`, on nats-server 2.10 or later, and restart one \
+             server at a time",
+            Vec::from_iter(servers).join(", ")
+        )
+    })
 }
