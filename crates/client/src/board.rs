@@ -27,7 +27,7 @@ pub struct Row {
 
 impl Row {
     /// A row of a board that is not final.
-    pub fn new(rank: u64, row: scoring::board::Row<'_, Player>) -> Self {
+    pub fn new(rank: u64, row: scoring::fold::Row<'_, Player>) -> Self {
         Self {
             rank,
             player: row.player.clone(),
@@ -51,8 +51,7 @@ pub struct Board {
     pub players: u64,
     /// The rows asked for; none while the game is blind.
     pub rows: Vec<Row>,
-    /// The pool so far, with funds and with what guesses have added. A worker from before pools
-    /// could grow leaves it out.
+    /// The pool so far, with funds and with what guesses have added.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<u64>,
     /// In a game with `min_players`, how many more it needs so as not to be void.

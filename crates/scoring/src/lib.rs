@@ -13,7 +13,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub mod board;
 mod code;
 pub mod codemojex;
 pub mod distance_wordle;

@@ -9,8 +9,7 @@
 //! give the same game, and a straggler costs only as much as it is late.
 //!
 //! ```
-//! use scoring::board::Earned;
-//! use scoring::fold::{Fold, Play, Terms, Verdict};
+//! use scoring::fold::{Earned, Fold, Play, Terms, Verdict};
 //!
 //! let play = |place, total| {
 //!     Play { serial: place, place, stamp: None, player: "ada", earned: Earned::Total(total) }
@@ -32,9 +31,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::num::NonZeroI64;
 
-pub use terms::{Play, Terms, Verdict};
+pub use reading::Row;
+pub use terms::{Earned, Play, Terms, Verdict};
 
-use crate::board::Earned;
 use crate::codemojex::MAX_TOTAL;
 
 /// A position in a fold's guesses or in its players. Four bytes keep a long game small.

@@ -4,8 +4,18 @@ use std::hash::Hash;
 use std::num::NonZeroI64;
 
 use super::{Fold, Index, Play, Verdict};
-use crate::board::Row;
 use crate::payout::MAX_POOL;
+
+/// One player's line on the board.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Row<'a, P> {
+    /// The player.
+    pub player: &'a P,
+    /// The best total, or −T. `None` while a Distance Wordle player has not solved.
+    pub score: Option<i64>,
+    /// How many guesses count.
+    pub attempts: u64,
+}
 
 impl<P: Clone + Ord + Hash> Fold<P> {
     /// The board's rows after the first `skip`.

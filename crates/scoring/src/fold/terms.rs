@@ -2,7 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use crate::board::Earned;
+/// What a board needs to know of a score.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Earned {
+    /// A Codemojex total.
+    Total(u16),
+    /// A Distance Wordle turn.
+    Turn {
+        /// Whether it found the secret.
+        solved: bool,
+    },
+}
 
 /// All that decides which of a game's guesses count. Times are the broker's stamps, in nanoseconds.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,8 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use scoring::board::{self, Board, Earned};
-use scoring::fold::{Fold, Play, Terms, Verdict};
+use scoring::fold::{self, Earned, Fold, Play, Terms, Verdict};
 use scoring::payout::{DEFAULT_WEIGHTS, MAX_POOL, by_weights, to_the_best};
 
 const STAKED: u64 = 1000;
@@ -29,7 +28,7 @@ fn read(fold: &Fold<u8>) -> Game {
         let (play, verdict) = fold.guess(None, number).unwrap();
         (play.serial, play.place, verdict)
     };
-    let row = |row: board::Row<'_, u8>| (*row.player, row.score, row.attempts);
+    let row = |row: fold::Row<'_, u8>| (*row.player, row.score, row.attempts);
     Game {
         rows: fold.rows_from(0).map(row).collect(),
         history: (0..fold.guesses(None)).map(entry).collect(),
@@ -82,16 +81,8 @@ fn by_the_manual(terms: &Terms<u8>, guesses: &[Play<u8>]) -> Game {
         .filter(|&place| place <= unsolved_end);
     let end = solved_at.unwrap_or(unsolved_end);
 
-    // The first release's board ranks the guesses that count.
-    let mut board = Board::new(Some(end));
-    for play in paid.iter().filter(|play| may_win(play)) {
-        let ranked = board::Play {
-            player: play.player,
-            place: play.place,
-            earned: play.earned,
-        };
-        board.record(play.serial, ranked);
-    }
+    let counts = |play: &&Play<u8>| may_win(play) && play.place <= end;
+    let rows = ranked(paid.iter().copied().filter(counts));
     let verdict = |play: &Play<u8>| match () {
         () if play.place > end => Verdict::Late,
         () if is_early(play) => Verdict::Early,
@@ -100,17 +91,38 @@ fn by_the_manual(terms: &Terms<u8>, guesses: &[Play<u8>]) -> Game {
         () => Verdict::Counted,
     };
     let in_time = |plays: &[&Play<u8>]| plays.iter().filter(|it| it.place <= end).count() as u64;
-    let row = |row: board::Row<'_, u8>| (*row.player, row.score, row.attempts);
     let entry = |play: &Play<u8>| (play.serial, play.place, verdict(play));
     let min_players = terms.min_players.unwrap_or(0);
     Game {
-        rows: board.rows().map(row).collect(),
+        rows,
         history: guesses.iter().map(entry).collect(),
         quorum: quorum.map(|play| play.place).filter(|&place| place <= end),
         solved_at,
         players_needed: min_players.saturating_sub(in_time(&arrivals)),
         pool: (STAKED + in_time(&paid) * terms.pool_per_guess).min(MAX_POOL),
     }
+}
+
+/// The board that these guesses make, which all count and are in stream order.
+fn ranked<'a>(plays: impl Iterator<Item = &'a Play<u8>>) -> Vec<Row> {
+    // Each player's score, the place where they reached it, and their attempts.
+    let mut players = BTreeMap::<u8, (Option<i64>, u64, u64)>::new();
+    for play in plays {
+        let (score, reached, attempts) =
+            players.entry(play.player).or_insert((None, play.place, 0));
+        *attempts += 1;
+        let earned = match play.earned {
+            Earned::Total(total) => Some(total.into()),
+            Earned::Turn { solved } => solved.then_some(-(*attempts as i64)),
+        };
+        if earned > *score {
+            (*score, *reached) = (earned, play.place);
+        }
+    }
+    let mut rows = Vec::from_iter(players);
+    rows.sort_by_key(|&(_, (score, reached, _))| (std::cmp::Reverse(score), reached));
+    let row = |(player, (score, _, attempts))| (player, score, attempts);
+    rows.into_iter().map(row).collect()
 }
 
 prop_compose! {

@@ -1,10 +1,10 @@
 //! The rules' worked examples and properties.
 
-mod board;
 mod codemojex;
 mod distance_wordle;
 mod fold;
 mod invisible;
+mod payout;
 mod symbol;
 
 use proptest::test_runner::{Config, RngSeed};

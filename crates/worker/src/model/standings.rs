@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
-use scoring::board::Earned;
+use scoring::fold::Earned;
 use scoring::fold::{Fold, Play};
 use scoring_client::{EndedBy, Player, Row, Void};
 use serde::Deserialize;
