@@ -89,7 +89,10 @@ pub fn definition(number: u64, ends_at: Option<OffsetDateTime>, random: &mut Rng
         }
     }
     if random.bool() {
-        game["weights"] = (0..random.u8(1..8)).map(|_| random.u64(1..100)).collect();
+        let weights = (0..random.u8(1..8)).map(|_| random.u64(1..100)).collect();
+        if game["type"] == "golden" || game["type"] == "blind" {
+            game["weights"] = weights;
+        }
     }
     if let Some(ends_at) = ends_at {
         game["ends_at"] = json!(ends_at.format(&Rfc3339).unwrap());

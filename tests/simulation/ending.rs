@@ -43,7 +43,10 @@ impl Ending<'_> {
                 self.service.ask("board", &json!({"game": id})).await,
             );
             if self.story != Story::Expiry {
-                let history = self.service.ask("history", &json!({"game": id})).await;
+                let history = self
+                    .service
+                    .ask("history", &json!({"game": id, "all": true}))
+                    .await;
                 self.service.note_entries(id, &history["guesses"]);
             }
         }

@@ -222,7 +222,10 @@ impl Service {
             0 => ("history", json!({"game": game.id(), "player": "p0"})),
             1 => ("result", json!({"game": game.id(), "id": "solution"})),
             2 => ("game.list", json!({})),
-            3 => ("history", json!({"game": game.id(), "order": "newest"})),
+            3 => (
+                "history",
+                json!({"game": game.id(), "all": true, "order": "newest"}),
+            ),
             _ => ("board", json!({"game": game.id()})),
         };
         // It gives up at a refusal, as a board that was lost may never come back.

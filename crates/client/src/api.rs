@@ -2,19 +2,14 @@
 
 use crate::{
     Board, BoardRequest, CancelRequest, Client, DisqualifyRequest, Error, FundId, FundRequest,
-    Game, GameHistory, GameHistoryRequest, GameId, GameList, GameRequest, History, HistoryOrder,
-    HistoryRequest, ListOrder, ListRequest, NewGame, Page, Player, SettleRequest, Settlement,
-    State, Stream,
+    Game, GameId, GameList, GameRequest, History, HistoryOrder, HistoryRequest, ListRequest,
+    NewGame, Page, Player, SettleRequest, Settlement, State, Stream,
 };
 
 impl Client {
     /// Registers a game. A guess that is published after this returns always finds it.
     pub async fn create_game(&self, game: &NewGame) -> Result<Game, Error> {
-        let view: Game = self.call("game.create", game).await?;
-        match game.setting_missing_from(&view.settings) {
-            Some(field) => Err(Error::OldWorker { field }),
-            None => Ok(view),
-        }
+        self.call("game.create", game).await
     }
 
     /// Adds to a game's pool, once per `id`. Success means that the amount is in the settlement,
@@ -96,16 +91,7 @@ impl Client {
 
     /// The games that match a request, and how many there are in all.
     pub async fn list_games(&self, request: &ListRequest) -> Result<GameList, Error> {
-        let list: GameList = self.call("game.list", request).await?;
-        if lacks_total(list.total, &list.games) {
-            if request.prefix.is_some() {
-                return Err(Error::OldWorker { field: "prefix" });
-            }
-            if request.order == Some(ListOrder::Newest) {
-                return Err(Error::OldWorker { field: "order" });
-            }
-        }
-        Ok(list)
+        self.call("game.list", request).await
     }
 
     /// Part of a game's board.
@@ -154,26 +140,26 @@ impl Client {
     ) -> Result<History, Error> {
         let request = HistoryRequest {
             game: game.clone(),
-            player: player.clone(),
+            player: Some(player.clone()),
+            all: false,
             order: Some(order),
             page,
         };
-        let history: History = self.call("history", &request).await?;
-        if order == HistoryOrder::Newest && lacks_total(history.total, &history.guesses) {
-            return Err(Error::OldWorker { field: "order" });
-        }
-        Ok(history)
+        self.call("history", &request).await
     }
 
-    /// The guesses of all of a game's players, from either end.
+    /// The guesses of all of a game's players, from either end. Together their feedback can give
+    /// the secret away.
     pub async fn game_history(
         &self,
         game: &GameId,
         order: HistoryOrder,
         page: Page,
-    ) -> Result<GameHistory, Error> {
-        let request = GameHistoryRequest {
+    ) -> Result<History, Error> {
+        let request = HistoryRequest {
             game: game.clone(),
+            player: None,
+            all: true,
             order: Some(order),
             page,
         };
@@ -189,9 +175,4 @@ impl Client {
             None => Ok(None),
         }
     }
-}
-
-/// A worker that sends no total is from before lists had an order or a prefix.
-fn lacks_total<T>(total: u64, page: &[T]) -> bool {
-    total < page.len() as u64
 }

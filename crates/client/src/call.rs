@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_nats::{RequestErrorKind, Subject};
 use bytes::Bytes;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
@@ -92,5 +93,18 @@ pub(crate) async fn once<T: DeserializeOwned>(
     if let Ok(ErrorReply { error }) = serde_json::from_slice(&reply) {
         return Err(Error::Api(error));
     }
-    serde_json::from_slice(&reply).map_err(|_| Fault::UnexpectedAnswer { subject }.into())
+    serde_json::from_slice(&reply).map_err(|_| unexpected(subject, &reply).into())
+}
+
+/// Says who gave an answer that is no worker's, if it can.
+fn unexpected(subject: Subject, reply: &[u8]) -> Fault {
+    /// A stream names itself when it confirms a message, and also when it refuses one.
+    #[derive(Deserialize)]
+    struct Confirmation {
+        stream: String,
+    }
+    match serde_json::from_slice(reply) {
+        Ok(Confirmation { stream }) => Fault::AnsweredByStream { subject, stream },
+        Err(_) => Fault::UnexpectedAnswer { subject },
+    }
 }

@@ -1,7 +1,8 @@
-//! A structured CloudEvent, which is how Dapr and others wrap what they publish.
+//! What frameworks wrap around a message: a structured CloudEvent, as Dapr sends, or a NestJS packet.
 //!
-//! Only its data is used. Its own `id` is no guess id: a sender may draw a new one for each retry,
-//! and the guess would then count twice.
+//! A guess in a CloudEvent is read from its data. Any other wrapper is refused by name. A wrapper's
+//! own `id` is never used: a sender may draw a new one for each retry, and the guess would then
+//! count twice.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -13,12 +14,25 @@ use crate::{Rejection, values};
 const SPECVERSION: Field = Field::new("specversion", &[], Malformed);
 const DATA: Field = Field::new("data", &[], Malformed);
 const DATA_BASE64: Field = Field::new("data_base64", &[], Malformed);
+const PATTERN: Field = Field::new("pattern", &[], Malformed);
 
 /// A message with a guess of its own is that guess, whatever else it has.
 pub(crate) fn is_envelope(message: &Fields<'_>) -> bool {
     !message.has(&GUESS)
         && message.has(&SPECVERSION)
         && (message.has(&DATA) || message.has(&DATA_BASE64))
+}
+
+/// What to tell the sender of a message that is wrapped, if it is.
+pub(crate) fn wrapping(message: &Fields<'_>) -> Option<&'static str> {
+    if is_envelope(message) {
+        return Some("message is wrapped in a CloudEvent; send its data alone, as a raw payload");
+    }
+    let is_packet = !message.has(&GUESS) && message.has(&PATTERN) && message.has(&DATA);
+    is_packet.then_some(
+        "message is in a wrapper with pattern and data, as NestJS sends it; \
+         give the client a serializer that sends the data alone",
+    )
 }
 
 /// The fields of the guess in an envelope, which was read from `payload`.

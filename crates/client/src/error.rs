@@ -24,13 +24,6 @@ pub enum Error {
         /// The server's `max_payload`.
         limit: usize,
     },
-    /// A worker from an earlier release answered, and passed over part of the request. If that was
-    /// `game.create`, the game exists without the setting: cancel it, and use another id.
-    #[error("an old worker answered, and ignored {field}; replace the old workers first")]
-    OldWorker {
-        /// The request's field that had no effect.
-        field: &'static str,
-    },
     /// The guess is stored and will be scored, but its outcome did not come in time.
     #[error(
         "the guess is stored at sequence {sequence} but has no outcome yet; is a worker running?"

@@ -2,7 +2,7 @@
 //! is ambiguous.
 //!
 //! Values stay raw until they are asked for, so unknown fields cost one scan however deeply they
-//! nest. No error quotes the input, and serde's own type errors, which do, never get out.
+//! nest. No error quotes a value, and serde's own type errors, which do, never get out.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::values::Reader;
+use crate::values::{self, Reader};
 use crate::{Rejection, RejectionCode};
 
 /// The largest message that is read.
@@ -149,10 +149,24 @@ impl<'a> Fields<'a> {
         Err(malformed(format!("key number {number} is repeated")))
     }
 
-    /// The keys that are no spelling of any of these fields.
-    pub(crate) fn other_than(&self, known: &[&Field]) -> Vec<String> {
-        let is_unknown = |key: &&str| !known.iter().any(|field| field.is_spelled(key));
-        self.keys().filter(is_unknown).map(str::to_owned).collect()
+    /// The keys that are no spelling of any of these fields. `null` counts as absent.
+    pub(crate) fn other_than(&self, known: &[&Field]) -> impl Iterator<Item = &str> {
+        let given = self.entries.iter().filter(|entry| entry.value != "null");
+        given
+            .map(|entry| &*entry.key)
+            .filter(|key| !known.iter().any(|field| field.is_spelled(key)))
+    }
+
+    /// Drops the fields that have their type's zero value, which is how Go and protobuf write a
+    /// field that was never set. For the fields in `names` that is only the empty string, because
+    /// `0` is somebody's id.
+    pub(crate) fn drop_zero_values(&mut self, names: &[&Field]) {
+        self.entries.retain(|Entry { key, value }| {
+            let is_empty = value == r#""""#;
+            let is_name = names.iter().any(|field| field.is_spelled(key));
+            let is_zero = !is_name && values::whole(value) == Ok(0);
+            !is_empty && !is_zero
+        });
     }
 
     fn keys(&self) -> impl Iterator<Item = &str> {

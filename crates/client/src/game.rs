@@ -180,10 +180,6 @@ pub struct Game {
     /// Whether its results have been removed for good. Its settlement and its board are kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forgotten: bool,
-    /// In the reply to a request that changes a game, that request's fields which had no effect
-    /// because they are unknown.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ignored: Vec<String>,
 }
 
 impl Game {
@@ -206,7 +202,6 @@ impl Game {
             disqualified: Vec::new(),
             disqualification_reasons: BTreeMap::new(),
             forgotten: false,
-            ignored: Vec::new(),
         }
     }
 }

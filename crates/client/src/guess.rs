@@ -1,6 +1,6 @@
 //! A guess as it arrives.
 
-use crate::RejectionCode::{self, InvalidGuess, InvalidId};
+use crate::RejectionCode::{self, InvalidGuess, InvalidId, Malformed};
 use crate::fields::{Field, Fields, refuse_oversize};
 use crate::reading::Codes;
 use crate::rules::{ALLOW_REPETITION, CODE_SIZE, GUESS, NUMBER_VALUES, RULES, SECRET};
@@ -113,10 +113,18 @@ impl<'a> Guess<'a> {
                 reading,
                 was_in_envelope,
             }),
-            Err(rejection) if was_in_envelope && rejection.code != RejectionCode::TooLarge => {
+            Err(rejection) if rejection.code == RejectionCode::TooLarge => {
+                Err(with_readable_ids(rejection, &fields))
+            }
+            Err(rejection) if was_in_envelope => {
                 Err(envelope::inside(with_readable_ids(rejection, &fields)))
             }
-            Err(rejection) => Err(with_readable_ids(rejection, &fields)),
+            Err(rejection) => match envelope::wrapping(&fields) {
+                Some(problem) if reading == Reading::Current => {
+                    Err(Rejection::new(Malformed, problem))
+                }
+                _ => Err(with_readable_ids(rejection, &fields)),
+            },
         }
     }
 

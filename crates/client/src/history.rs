@@ -4,7 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
-use crate::{Code, GameId, GuessId, Page, Player, Scored};
+use crate::RejectionCode::Malformed;
+use crate::fields::{Field, Fields};
+use crate::guess::PLAYER;
+use crate::page::ORDER;
+use crate::{Code, GameId, GuessId, Page, Player, Rejection, Scored, values};
+
+pub(crate) const ALL: Field = Field::new("all", &[], Malformed);
 
 /// The order of a history.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -24,9 +30,12 @@ pub enum HistoryOrder {
 pub struct HistoryRequest {
     /// The game.
     pub game: GameId,
-    /// The player. Without one, the history is the whole game's.
-    #[schemars(with = "Option<Player>")]
-    pub player: Player,
+    /// The player. It is required, unless `all` is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub player: Option<Player>,
+    /// Asks for every player's guesses. Together their feedback can give the secret away.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub all: bool,
     /// Oldest first unless given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<HistoryOrder>,
@@ -35,17 +44,26 @@ pub struct HistoryRequest {
     pub page: Page,
 }
 
-/// The body of `history`, for all of a game's players.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct GameHistoryRequest {
-    /// The game.
-    pub game: GameId,
-    /// Oldest first unless given.
-    pub order: Option<HistoryOrder>,
-    /// Which guesses.
-    #[serde(flatten)]
-    pub page: Page,
+impl HistoryRequest {
+    pub(crate) fn read(game: GameId, request: &Fields<'_>) -> Result<Self, Rejection> {
+        let player = request.get(&PLAYER, values::name)?;
+        let all = request.get(&ALL, values::flag)?.unwrap_or(false);
+        if player.is_some() && all {
+            return Err(ALL.error("and player are both given, send one or the other"));
+        }
+        // A service that has lost its player's name must not be handed everybody's feedback.
+        if player.is_none() && !all {
+            let message = r#"player is missing; for every player's guesses, send "all": true"#;
+            return Err(Rejection::new(Malformed, message));
+        }
+        Ok(Self {
+            game,
+            player,
+            all,
+            order: request.get(&ORDER, values::word)?,
+            page: Page::read(request)?,
+        })
+    }
 }
 
 /// Why a guess that has a result does not count.
@@ -94,7 +112,7 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<NotCounted>,
     /// Whether nothing can change `counted` any more.
-    #[serde(default, rename = "final")]
+    #[serde(rename = "final")]
     pub is_final: bool,
     /// What the player guessed.
     pub guess: Code,
@@ -120,51 +138,27 @@ impl Attempt {
     }
 }
 
-/// Part of a player's guesses in a game.
+/// Part of the guesses in a game: one player's, or everybody's.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct History {
     /// The game.
     pub game: GameId,
     /// The player, if the request named one.
-    #[schemars(with = "Option<Player>")]
-    pub player: Player,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub player: Option<Player>,
     /// The guesses asked for.
     pub guesses: Vec<Attempt>,
     /// How many guesses there are, on all pages together.
-    #[serde(default)]
     pub total: u64,
 }
 
 impl History {
-    /// Puts together an answer that has all of the player's guesses.
-    pub fn new(game: GameId, player: Player, guesses: Vec<Attempt>) -> Self {
+    /// The answer to a request.
+    pub fn new(request: &HistoryRequest, guesses: Vec<Attempt>, total: u64) -> Self {
         Self {
-            game,
-            player,
-            total: guesses.len() as u64,
-            guesses,
-        }
-    }
-}
-
-/// Part of all the guesses in a game.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct GameHistory {
-    /// The game.
-    pub game: GameId,
-    /// The guesses asked for.
-    pub guesses: Vec<Attempt>,
-    /// How many guesses there are, on all pages together.
-    pub total: u64,
-}
-
-impl GameHistory {
-    /// Puts an answer together.
-    pub fn new(game: GameId, guesses: Vec<Attempt>, total: u64) -> Self {
-        Self {
-            game,
+            game: request.game.clone(),
+            player: request.player.clone(),
             guesses,
             total,
         }

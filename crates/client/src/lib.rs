@@ -14,6 +14,7 @@
 //! ```
 
 mod api;
+mod api_error;
 mod batches;
 mod board;
 mod call;
@@ -45,8 +46,10 @@ mod sent;
 mod settlement;
 mod subjects;
 mod terms;
+mod unknown;
 mod values;
 
+pub use api_error::{ApiError, ErrorReply};
 pub use board::{Board, Row};
 pub use client::Client;
 pub use code::Code;
@@ -56,22 +59,26 @@ pub use fields::MAX_MESSAGE_BYTES;
 pub use fund::FundRequest;
 pub use game::{EndedBy, Game, GameType, Reveal, Settings, State};
 pub use guess::Guess;
-pub use history::{
-    Attempt, GameHistory, GameHistoryRequest, History, HistoryOrder, HistoryRequest, NotCounted,
-};
+pub use history::{Attempt, History, HistoryOrder, HistoryRequest, NotCounted};
 pub use id::{FundId, GameId, GuessId, NameError, Player};
-pub use json::to_json;
 pub use list::{GameList, ListOrder, ListRequest};
 pub use metadata::{Metadata, parse_metadata};
-pub use new_game::{Definition, NewGame};
+pub use new_game::NewGame;
 pub use new_guess::NewGuess;
 pub use outcome::{Outcome, Position, Rejection, RejectionCode, Score, Scored, Sealed};
 pub use page::Page;
-pub use reading::Reading;
-pub use request::{
-    ApiError, BoardRequest, ErrorReply, GameRequest, GuessRequest, Request, ResultRequest,
-};
+pub use request::{BoardRequest, GameRequest, ResultRequest};
 pub use rules::{RuleSet, Rules};
 pub use ruling::{CancelRequest, DisqualifyRequest, Held, SettleRequest, Void};
 pub use settlement::{Payout, Settlement};
-pub use subjects::{CONSUMER, Namespace, SEQUENCE_HEADER, STAMP_HEADER, Stream};
+pub use subjects::{Namespace, SEQUENCE_HEADER, STAMP_HEADER, Stream};
+
+// The worker is another crate, and needs these. They are no part of what a release promises.
+#[doc(hidden)]
+pub use {
+    json::to_json,
+    new_game::Definition,
+    reading::Reading,
+    request::{GuessRequest, Request},
+    subjects::CONSUMER,
+};

@@ -65,6 +65,5 @@ pub struct GameList {
     /// The games asked for.
     pub games: Vec<Game>,
     /// How many games match, on all pages together.
-    #[serde(default)]
     pub total: u64,
 }

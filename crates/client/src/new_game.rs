@@ -82,7 +82,8 @@ pub struct NewGame {
     pub ends_at: Option<OffsetDateTime>,
     /// What there is to win, up to 2^53 − 1. Zero unless given.
     pub pool: Option<u64>,
-    /// How golden and blind games divide the pool. 40, 25, 15, 12, 8 unless given.
+    /// How golden and blind games divide the pool. 40, 25, 15, 12, 8 unless given. A classic game
+    /// takes no others.
     pub weights: Option<Vec<u64>>,
     /// Whether it is held when it ends, until `game.settle` lets it pay. False unless given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -136,35 +137,6 @@ impl NewGame {
             metadata: None,
         }
     }
-
-    /// A setting that was asked for and that a game's view lacks. A worker from before that setting
-    /// ignores it, and creates the game all the same.
-    pub(crate) fn setting_missing_from(&self, view: &Settings) -> Option<&'static str> {
-        let grows = self.pool_per_guess.is_some_and(|amount| amount > 0);
-        let asked_and_shown = [
-            (REVIEW, self.review == Some(true), view.review),
-            (
-                STARTS_AT,
-                self.starts_at.is_some(),
-                view.starts_at.is_some(),
-            ),
-            (
-                MAX_ATTEMPTS,
-                self.max_attempts.is_some(),
-                view.max_attempts.is_some(),
-            ),
-            (
-                MIN_PLAYERS,
-                self.min_players.is_some(),
-                view.min_players.is_some(),
-            ),
-            (DURATION, self.duration.is_some(), view.duration.is_some()),
-            (POOL_PER_GUESS, grows, view.pool_per_guess.is_some()),
-            (METADATA, self.metadata.is_some(), view.metadata.is_some()),
-        ];
-        let mut settings = asked_and_shown.into_iter();
-        settings.find_map(|(field, asked, shown)| (asked && !shown).then_some(field.name))
-    }
 }
 
 /// A `game.create` request that has been checked, with its defaults filled in and its symbols in
@@ -181,11 +153,33 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// Reads a request as leniently as a guess.
+    /// Reads a definition that a game may have. It may hold a setting that has no effect, which
+    /// a new game may not.
     pub fn parse(payload: &[u8]) -> Result<Self, Rejection> {
-        let request = Fields::of_request(payload, KNOWN)?;
-        let mut definition = Self::read(&request, Reading::Current)?;
-        let verbatim = Self::read(&request, Reading::Verbatim).ok();
+        Self::in_every_reading(&Fields::of_request(payload, KNOWN)?)
+    }
+
+    /// Reads the body of `game.create`.
+    pub(crate) fn of_request(request: &Fields<'_>) -> Result<Self, Rejection> {
+        let definition = Self::in_every_reading(request)?;
+        let settings = &definition.settings;
+        if settings.kind == GameType::Classic && settings.weights != DEFAULT_WEIGHTS {
+            return Err(WEIGHTS.error(
+                "have no effect in a classic game, where the best score takes the pool; \
+                 leave them out, or choose a type that pays by rank",
+            ));
+        }
+        let code_size = request.get(&CODE_SIZE, values::whole)?;
+        let is_other_length = code_size.is_some_and(|size| size != codemojex::LENGTH as u64);
+        if settings.rules == RuleSet::Codemojex && is_other_length {
+            return Err(CODE_SIZE.error("is for Distance Wordle; a Codemojex code has 6 symbols"));
+        }
+        Ok(definition)
+    }
+
+    fn in_every_reading(request: &Fields<'_>) -> Result<Self, Rejection> {
+        let mut definition = Self::read(request, Reading::Current)?;
+        let verbatim = Self::read(request, Reading::Verbatim).ok();
         definition.verbatim = verbatim.filter(|other| *other != definition).map(Box::new);
         Ok(definition)
     }

@@ -231,7 +231,7 @@ impl Rejection {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RejectionCode {
-    /// Not one JSON object in UTF-8, or a key is repeated or contradicted.
+    /// Not one JSON object in UTF-8, a key is repeated or contradicted, or it is in a wrapper.
     Malformed,
     /// More than 64 KiB.
     TooLarge,
@@ -247,8 +247,6 @@ pub enum RejectionCode {
     UnknownGame,
     /// The id already has a result with other content.
     IdConflict,
-    /// The message could not be read from the stream.
-    Unreadable,
 }
 
 impl RejectionCode {
@@ -262,7 +260,6 @@ impl RejectionCode {
         Self::InvalidGuess,
         Self::UnknownGame,
         Self::IdConflict,
-        Self::Unreadable,
     ];
 }
 

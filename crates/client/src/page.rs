@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::RejectionCode::Malformed;
+use crate::RejectionCode::{Malformed, TooLarge};
 use crate::fields::{Field, Fields};
 use crate::{Rejection, values};
 
@@ -40,9 +40,13 @@ impl Page {
     }
 
     pub(crate) fn read(request: &Fields<'_>) -> Result<Self, Rejection> {
-        Ok(Self {
-            limit: request.get(&LIMIT, values::whole)?,
-            offset: request.get(&OFFSET, values::whole)?,
-        })
+        let limit = request.get(&LIMIT, values::whole)?;
+        // A reader that got fewer than it asked for would take that page for the last.
+        if limit.is_some_and(|limit| limit > MAX_LIMIT) {
+            let message = format!("limit is more than {MAX_LIMIT}; ask for a page at a time");
+            return Err(Rejection::new(TooLarge, message));
+        }
+        let offset = request.get(&OFFSET, values::whole)?;
+        Ok(Self { limit, offset })
     }
 }

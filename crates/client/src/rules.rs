@@ -94,7 +94,7 @@ impl Rules {
     }
 
     /// Which rule set this is.
-    pub fn rule_set(&self) -> RuleSet {
+    pub(crate) fn rule_set(&self) -> RuleSet {
         match self {
             Self::Codemojex(..) => RuleSet::Codemojex,
             Self::DistanceWordle(_) => RuleSet::DistanceWordle,

@@ -98,7 +98,7 @@ impl<'a> Sent<'a> {
         if let Some(rejection) = self.find_rejection().await? {
             return Ok(Some(rejection));
         }
-        Ok(self.ask_workers().await)
+        self.ask_workers().await
     }
 
     async fn find_result(&self) -> Result<Option<Outcome>, Fault> {
@@ -133,19 +133,21 @@ impl<'a> Sent<'a> {
         Ok(None)
     }
 
-    /// The guess's game may be blind, and then only the API can tell that it was scored. An error
-    /// means "not yet", and the next poll asks again.
-    async fn ask_workers(&self) -> Option<Outcome> {
-        let guess = self.guess.ok()?;
-        let game = guess.game()?;
+    /// The guess's game may be blind, and then only the API can tell that it was scored.
+    async fn ask_workers(&self) -> Result<Option<Outcome>, Fault> {
+        let Some((guess, game)) = self.guess.ok().and_then(|it| Some((it, it.game()?))) else {
+            return Ok(None);
+        };
         let request = ResultRequest {
             id: guess.id().clone(),
             game: Some(game.clone()),
             sequence: Some(self.sequence),
         };
-        call::once(self.js, "result", to_json(&request), API_TIMEOUT)
-            .await
-            .ok()
+        match call::once(self.js, "result", to_json(&request), API_TIMEOUT).await {
+            Err(Error::Broker(fault @ Fault::AnsweredByStream { .. })) => Err(fault),
+            // Any other error means "not yet", and the next poll asks again.
+            answer => Ok(answer.ok()),
+        }
     }
 
     fn own_result(&self, result: Scored) -> Option<Outcome> {
@@ -162,9 +164,6 @@ impl<'a> Sent<'a> {
     }
 
     fn can_get(&self, code: RejectionCode) -> bool {
-        if code == RejectionCode::Unreadable {
-            return true;
-        }
         match self.guess {
             Err(own) => code == own.code,
             // It depends on the game, which only the workers know.

@@ -14,6 +14,8 @@ mod broker;
 mod cli;
 mod dev;
 mod games;
+// Public for the test suite alone.
+#[doc(hidden)]
 pub mod local;
 mod model;
 mod pipeline;

@@ -29,7 +29,10 @@ async fn forgets_for_good(bus: &Bus, mut worker: Worker) {
         bus.ask("game.get", json!({"game": "G"})).await["forgotten"],
         true
     );
-    assert_eq!(bus.ask("history", json!({"game": "G"})).await["total"], 0);
+    assert_eq!(
+        bus.ask("history", json!({"game": "G", "all": true})).await["total"],
+        0
+    );
     let result = bus.ask("result", json!({"game": "G", "id": "g1"})).await;
     assert_eq!(result["error"]["code"], "not_found");
     bus.cli(&["game", "export", "G"], "")

@@ -69,8 +69,11 @@ pub async fn answers(bus: &Bus, game: &str) -> Vec<String> {
     let mut requests = vec![
         ("game.get", json!({})),
         ("board", json!({})),
-        ("history", json!({})),
-        ("history", json!({"order": "newest", "offset": 3})),
+        ("history", json!({"all": true})),
+        (
+            "history",
+            json!({"all": true, "order": "newest", "offset": 3}),
+        ),
         ("history", json!({"player": "p7"})),
     ];
     requests.extend(["g0", "g9", "bad", "late", "none"].map(|id| ("result", json!({"id": id}))));
@@ -154,7 +157,7 @@ async fn a_guess_keeps_the_place_of_its_earliest_copy() {
     .await;
     hand_back(bus, held).await;
     close(bus, "G").await;
-    let history = async || bus.ask("history", json!({"game": "G"})).await;
+    let history = async || bus.ask("history", json!({"game": "G", "all": true})).await;
     let before = history().await;
     assert_eq!(before["guesses"][0]["id"], "a");
 

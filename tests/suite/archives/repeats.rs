@@ -52,7 +52,10 @@ async fn a_repeat_is_a_duplicate_and_a_reuse_a_conflict_also_while_the_game_is_a
         call(bus, "G", "new", "ada", "ABCDEF").await["reason"],
         "after_end"
     );
-    assert_eq!(bus.ask("history", json!({"game": "G"})).await["total"], 32);
+    assert_eq!(
+        bus.ask("history", json!({"game": "G", "all": true})).await["total"],
+        32
+    );
     bus.cli(&["audit"], "").await.exits(0);
 }
 

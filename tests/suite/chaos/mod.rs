@@ -279,7 +279,10 @@ async fn gather(bus: &Bus, confirmed: Confirmed, games: Games) -> Evidence {
         bus.settlement(id).await;
         boards.insert(id.clone(), bus.ask("board", json!({"game": id})).await);
         let history = bus
-            .ask("history", json!({"game": id, "order": "newest"}))
+            .ask(
+                "history",
+                json!({"game": id, "all": true, "order": "newest"}),
+            )
             .await;
         final_entries.insert(id.clone(), history["guesses"].as_array().unwrap().clone());
     }

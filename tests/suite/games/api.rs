@@ -145,7 +145,7 @@ async fn a_bad_request_gets_a_coded_error() {
         ),
         (
             "history",
-            r#"{"game":"G","order":"best"}"#.into(),
+            r#"{"game":"G","all":true,"order":"best"}"#.into(),
             "malformed",
             "oldest or newest",
         ),

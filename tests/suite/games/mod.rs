@@ -11,6 +11,7 @@ mod ordinary_input;
 mod pages;
 mod patience;
 pub mod precedents;
+mod requests;
 mod room_commands;
 mod rulings;
 mod schemas;
@@ -44,7 +45,7 @@ pub async fn call(bus: &Bus, game: &str, id: impl ToString, player: &str, code: 
 
 /// A game's whole history, as in `g1 true null, g2 false after_end`.
 pub async fn verdicts(bus: &Bus, game: &str) -> String {
-    let history = bus.ask("history", json!({"game": game})).await;
+    let history = bus.ask("history", json!({"game": game, "all": true})).await;
     brief(&history["guesses"], &["id", "counted", "reason"])
 }
 

@@ -1,6 +1,5 @@
 //! What services and people really send, through a running worker.
 
-use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use super::{board, close, create, paid, play};
@@ -100,47 +99,14 @@ async fn the_page_tells_lookalikes_apart() {
 }
 
 #[tokio::test]
-async fn an_unset_deadline_does_not_use_the_id_up_and_an_unknown_field_is_logged() {
+async fn an_unset_deadline_does_not_use_the_id_up() {
     let bus = Bus::start().await;
-    let worker = bus.worker(&[]).await;
+    let _worker = bus.worker(&[]).await;
     let unset = json!({"id": "G", "secret": "ABCDEF", "ends_at": "0001-01-01T00:00:00Z"});
     assert_eq!(
         bus.ask("game.create", unset).await["error"]["code"],
         "invalid_rules"
     );
 
-    let view = create(&bus, "G", json!({"end_at": "soon", "prize_pool": 5})).await;
-    assert_eq!(view["state"], "open");
-    assert_eq!(view["ignored"], json!(["end_at", "prize_pool"]));
-    worker
-        .logs(r#"game G has unknown fields, which were ignored: ["end_at", "prize_pool"]"#)
-        .await;
-}
-
-/// The command sends only fields that it knows, so it takes a worker of another release to ignore
-/// one. A stand-in gives that worker's replies.
-#[tokio::test]
-async fn the_command_tells_of_what_a_worker_ignored() {
-    let bus = Bus::start().await;
-    let mut worker = bus.worker(&[]).await;
-    let mut silent = create(&bus, "G", json!({"review": true})).await;
-    silent.as_object_mut().unwrap().remove("review");
-    let telling = create(&bus, "G", json!({"review": true, "prize": 1})).await;
-    worker.stop().await;
-
-    let warning = "warning: the worker ignored fields that it does not know: prize";
-    let error = "error: an old worker answered, and ignored review; replace the old workers first";
-    for (view, status, message) in [(telling, 0, warning), (silent, 3, error)] {
-        let mut requests = bus.nats.subscribe("scoring.api.game.create").await.unwrap();
-        let answer = async {
-            let reply = requests.next().await.unwrap().reply.unwrap();
-            bus.nats
-                .publish(reply, view.to_string().into())
-                .await
-                .unwrap();
-        };
-        let line = ["game", "create", "G", "--secret", "ABCDEF", "--review"];
-        let (ran, ()) = tokio::join!(bus.cli(&line, ""), answer);
-        assert_eq!(ran.exits(status).err.trim(), message);
-    }
+    assert_eq!(create(&bus, "G", json!({})).await["state"], "open");
 }

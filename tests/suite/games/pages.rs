@@ -26,14 +26,17 @@ async fn a_history_is_a_players_or_the_games_from_either_end() {
         call(bus, "G", id, player, "BACDEF").await;
     }
     for (mut request, expected) in [
-        (json!({}), "1, 2, 3, 4 of 4"),
+        (json!({"all": true}), "1, 2, 3, 4 of 4"),
         (json!({"player": "ada"}), "1, 3, 4 of 3"),
         (
             json!({"player": "ada", "order": "newest", "limit": 2}),
             "4, 3 of 3",
         ),
-        (json!({"order": "Newest", "offset": 2}), "2, 1 of 4"),
-        (json!({"offset": 9}), " of 4"),
+        (
+            json!({"all": true, "order": "Newest", "offset": 2}),
+            "2, 1 of 4",
+        ),
+        (json!({"all": true, "offset": 9}), " of 4"),
         (json!({"player": "nobody"}), " of 0"),
     ] {
         request["game"] = json!("G");
@@ -43,10 +46,10 @@ async fn a_history_is_a_players_or_the_games_from_either_end() {
     // The worker's fold still has a result that is gone.
     bus.drained().await;
     close(bus, "G").await;
-    page(bus, "history", json!({"game": "G"})).await;
+    page(bus, "history", json!({"game": "G", "all": true})).await;
     bus.must("STREAM.MSG.DELETE.SCORING_RESULTS", json!({"seq": 2}))
         .await;
-    let whole = bus.ask("history", json!({"game": "G"})).await;
+    let whole = bus.ask("history", json!({"game": "G", "all": true})).await;
     assert_eq!(whole["total"], whole["guesses"].as_array().unwrap().len());
 }
 
@@ -136,7 +139,7 @@ async fn a_warm_page_reads_its_own_results_and_a_burst_is_answered() {
         .subscribe("$JS.API.STREAM.MSG.GET.SCORING_RESULTS")
         .await
         .unwrap();
-    let request = json!({"game": "G", "offset": 1500, "limit": 2});
+    let request = json!({"game": "G", "all": true, "offset": 1500, "limit": 2});
     assert_eq!(page(bus, "history", request).await, "1500, 1501 of 2000");
     reads.drain().await.unwrap();
     let is_by_sequence = |read: &async_nats::Message| {

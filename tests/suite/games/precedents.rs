@@ -102,7 +102,7 @@ pub async fn assert_they_stand(bus: &Bus) {
     );
     bus.drained().await;
     assert_eq!(board(bus, "plain").await, " 560 1, ada 500 1, bob 400 1");
-    bus.cli(&["history", "plain", ""], "")
+    bus.cli(&["history", "plain"], "")
         .await
         .exits(0)
         .says("560/600");

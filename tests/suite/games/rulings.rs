@@ -107,7 +107,8 @@ async fn a_cancelled_game_of_any_type_keeps_its_rows_and_pays_nobody() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
     for kind in ["classic", "golden", "blind"] {
-        played(&bus, kind, json!({"type": kind, "weights": [1]})).await;
+        let weights = (kind != "classic").then_some([1]);
+        played(&bus, kind, json!({"type": kind, "weights": weights})).await;
         let request = json!({"game": kind, "reason": "a mistake"});
         let view = bus.ask("game.cancel", request).await;
         assert!(view["void"] == "cancelled" && view["state"] != "open");
@@ -227,28 +228,15 @@ async fn a_paid_game_refuses_every_ruling_but_a_repeat() {
     disqualify(&bus, "G", "bob").await;
     let settlement = close(&bus, "G").await;
 
-    for endpoint in ["game.cancel", "game.disqualify"] {
-        let late = json!({"game": "G", "player": "ada"});
+    for (endpoint, late) in [
+        ("game.cancel", json!({"game": "G"})),
+        ("game.disqualify", json!({"game": "G", "player": "ada"})),
+    ] {
         assert_eq!(refusal(&bus, endpoint, late).await, "409 game_settled");
     }
     assert_eq!(disqualify(&bus, "G", "bob").await["state"], "settled");
     assert_eq!(bus.settlement("G").await, settlement);
     bus.cli(&["audit"], "").await.exits(0);
-}
-
-#[tokio::test]
-async fn a_field_that_has_no_effect_is_listed_as_ignored() {
-    let bus = Bus::start().await;
-    let _worker = bus.worker(&[]).await;
-    let view = create(&bus, "typo", json!({"reveiw": true})).await;
-    assert_eq!(view["ignored"], json!(["reveiw"]));
-    assert!(ask(&bus, "game.get", "typo").await["ignored"].is_null());
-
-    played(&bus, "G", json!({})).await;
-    let request = json!({"game": "G", "void": true});
-    let view = bus.ask("game.close", request).await;
-    assert_eq!(view["ignored"], json!(["void"]));
-    assert_eq!(paid(&bus.settlement("G").await), "ada 1000");
 }
 
 #[tokio::test]
@@ -284,7 +272,7 @@ async fn rulings_are_read_leniently_and_bad_ones_change_nothing() {
         json!({"id": "7", "PLAYER": "Jose\u{301}", "reason": "  "}),
     ] {
         let view = bus.ask("game.disqualify", request).await;
-        assert!(view["ignored"].is_null() && view["disqualification_reasons"].is_null());
+        assert!(view["disqualification_reasons"].is_null());
     }
     let view = ask(&bus, "game.close", "7").await;
     assert_eq!(view["disqualified"], json!(["42", "Jos\u{e9}"]));

@@ -155,7 +155,7 @@ async fn use_everything(client: &Client) -> Result<(), Box<dyn std::error::Error
         let mut game = NewGame::new(id.parse()?);
         (game.kind, game.weights, game.ends_at) = (
             Some(kind),
-            Some(vec![1]),
+            (kind != GameType::Classic).then(|| vec![1]),
             Some(time::OffsetDateTime::now_utc() + time::Duration::DAY),
         );
         match kind {

@@ -56,9 +56,15 @@ pub enum Fault {
         subject: Subject,
         kind: SubscribeErrorKind,
     },
-    /// For a program's own errors. This crate never returns it.
-    #[error("{0}")]
-    Other(String),
+    /// A stream covers the API's subjects, and confirmed a request before a worker could answer.
+    #[error(
+        "stream {stream} stores the requests on {subject} and answers them before the workers do; \
+         take the API's subjects out of that stream, and purge it, as requests may hold secrets"
+    )]
+    AnsweredByStream { subject: Subject, stream: String },
+    /// A guess could not be read in the way that is needed behind a leaf node.
+    #[error("cannot read the guesses through the leaf node: {cause}")]
+    LeafRead { cause: String },
 }
 
 fn refusal(subject: &Subject, code: u32, description: &str) -> String {
@@ -75,15 +81,11 @@ impl Fault {
     pub const DENIED: u32 = 403;
     /// The message is over the stream's `max_msg_size`.
     pub const MESSAGE_TOO_LARGE: u32 = ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM.0 as u32;
-    /// There is no such consumer.
-    pub const NO_CONSUMER: u32 = ErrorCode::CONSUMER_NOT_FOUND.0 as u32;
     /// There is no such message.
     pub const NO_MESSAGE: u32 = ErrorCode::NO_MESSAGE_FOUND.0 as u32;
-    /// There is no such stream.
-    pub const NO_STREAM: u32 = ErrorCode::STREAM_NOT_FOUND.0 as u32;
     /// The subject's last message is not the expected one. Other sequence errors mean "not known
     /// yet".
-    pub const WRONG_LAST_SEQUENCE: u32 = ErrorCode::STREAM_WRONG_LAST_SEQUENCE.0 as u32;
+    const WRONG_LAST_SEQUENCE: u32 = ErrorCode::STREAM_WRONG_LAST_SEQUENCE.0 as u32;
 
     /// JetStream's error code, if the broker refused.
     pub fn code(&self) -> Option<u32> {
@@ -102,18 +104,14 @@ impl Fault {
                 kind,
                 RequestErrorKind::MaxPayloadExceeded | RequestErrorKind::InvalidSubject
             ),
+            Self::AnsweredByStream { .. } => true,
             _ => false,
         }
-    }
-
-    /// Wraps any other error.
-    pub fn other(error: impl ToString) -> Self {
-        Self::Other(error.to_string())
     }
 }
 
 /// Turns the refusal with this code into `None`.
-pub fn absent_on<T>(code: u32, answer: Result<T, Fault>) -> Result<Option<T>, Fault> {
+pub(super) fn absent_on<T>(code: u32, answer: Result<T, Fault>) -> Result<Option<T>, Fault> {
     match answer {
         Err(fault) if fault.code() == Some(code) => Ok(None),
         answer => answer.map(Some),

@@ -1,14 +1,18 @@
-//! The few JetStream calls that the client and the worker share.
+//! Where a namespace's streams are, and what can go wrong in reaching them.
 //!
-//! async-nats has its own, but they hide most error codes and parse a stored message's headers,
+//! The client and the worker share their few JetStream calls here. async-nats has its own,
+//! but they hide most error codes and parse a stored message's headers,
 //! which fails on exactly the messages that most need reading. Every read here is answered by the
 //! stream's leader: a replica may be behind, so only the leader can say "not there".
 
+#[doc(hidden)]
 pub mod batch;
 mod fault;
 mod stored;
 
-pub use fault::{Fault, absent_on};
+pub use fault::Fault;
+use fault::absent_on;
+#[doc(hidden)]
 pub use stored::Stored;
 
 use std::sync::Arc;
@@ -69,6 +73,7 @@ impl Refusal {
 }
 
 /// Sends a request and waits for its reply, which is all that [`JetStream`] needs of a connection.
+#[doc(hidden)]
 pub trait Requester {
     /// Makes one request. It fails if nobody listens, or if no reply comes in time.
     fn round_trip(
@@ -91,6 +96,7 @@ impl Requester for async_nats::Client {
 
 /// Where in the guess stream to read.
 #[derive(Debug, Clone, Copy)]
+#[doc(hidden)]
 pub enum Place {
     /// At this sequence.
     At(u64),
@@ -101,6 +107,7 @@ pub enum Place {
 }
 
 /// Another way to read guesses, for where a get's answer may be too large to arrive.
+#[doc(hidden)]
 pub trait GuessReader: std::fmt::Debug + Send + Sync {
     /// The guess at a place, if there is one.
     fn read(&self, place: Place) -> BoxFuture<'_, Result<Option<Stored>, Fault>>;
@@ -122,6 +129,8 @@ impl JetStream {
     }
 }
 
+// For the worker and this crate's client, and no part of what a release promises.
+#[doc(hidden)]
 impl<N: Requester> JetStream<N> {
     /// Like [`new`](JetStream::new), over any connection.
     pub fn over(nats: N, names: Namespace, domain: Option<&str>) -> Self {

@@ -58,11 +58,6 @@ impl Stored {
         self.header(SEQUENCE_HEADER)?.parse().ok()
     }
 
-    /// Another name for [`guess_sequence`](Self::guess_sequence).
-    pub fn answers(&self) -> Option<u64> {
-        self.guess_sequence()
-    }
-
     /// The body as a wire type. The error leaves serde's reason out, as that may quote a secret.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Fault> {
         serde_json::from_slice(&self.payload).map_err(|_| Fault::UnexpectedBody {

@@ -103,11 +103,12 @@ impl GuessReader for Reader {
         Box::pin(async move {
             // In a task of its own, as a scan that is not being polled must not keep its turn.
             let read = tokio::spawn(async move { reader.read_at(place).await }).await;
-            read.map_err(jetstream::Fault::other)?
-                .map_err(|fault| match fault {
-                    Fault::Call(call) => call,
-                    other => jetstream::Fault::other(other),
-                })
+            let failed = |cause: String| jetstream::Fault::LeafRead { cause };
+            match read.map_err(|error| failed(error.to_string()))? {
+                Ok(guess) => Ok(guess),
+                Err(Fault::Call(fault)) => Err(fault),
+                Err(fault) => Err(failed(fault.to_string())),
+            }
         })
     }
 }

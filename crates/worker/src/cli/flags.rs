@@ -30,7 +30,7 @@ impl Common {
 #[derive(Clone, Copy, clap::Args)]
 pub struct Paging {
     /// How many to show; unless given, fewer if they do not fit in a reply [default: 100]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
     /// How many to pass over first
     #[arg(long, value_name = "N")]

@@ -57,10 +57,6 @@ pub async fn fill(sheet: Sheet, client: &Client, request: ListRequest) -> Result
 
 /// Prints a game, with its settlement if it has one, or with what it would pay if it is held.
 pub async fn show(client: &Client, game: &Game, common: &Common) -> Result<()> {
-    if !game.ignored.is_empty() {
-        let fields = plain(&game.ignored.join(", "));
-        eprintln!("warning: the worker ignored fields that it does not know: {fields}");
-    }
     let settlement = match game.state {
         State::Settled => client.settlement(&game.settings.id).await?,
         _ => None,

@@ -1,8 +1,9 @@
 //! `history`.
 
 use anyhow::Result;
-use scoring_client::{Attempt, Client, Code, Error, GameId, HistoryOrder, Page, Player, Score};
-use serde::Serialize;
+use scoring_client::{
+    Attempt, Client, Code, Error, GameId, History, HistoryOrder, Page, Player, Score,
+};
 
 use super::exit::Exit;
 use super::flags::{Common, Paging};
@@ -41,47 +42,31 @@ impl ShowHistory {
         let sheet = self.csv.sheet(self.common.output, COLUMNS)?;
         let client = self.common.client().await?;
         if let Some(sheet) = sheet {
-            let fetch = async |page| self.sheet_rows(&client, page).await;
+            let fetch = async |page| {
+                let history = self.fetch(&client, page).await?;
+                let rows = history.guesses.iter().map(sheet_cells).collect();
+                Ok((rows, history.total))
+            };
             sheet.fill(self.paging.into(), fetch).await?;
             return Ok(Exit::Done);
         }
-        let (game, order, page) = (&self.game, self.order, self.paging.into());
-        match &self.player {
-            Some(player) => {
-                let history = client.history_in_order(game, player, order, page).await?;
-                self.show(&history, &history.guesses, history.total)?;
-            }
-            None => {
-                let history = client.game_history(game, order, page).await?;
-                self.show(&history, &history.guesses, history.total)?;
-            }
-        }
+        self.show(&self.fetch(&client, self.paging.into()).await?)?;
         Ok(Exit::Done)
     }
 
-    async fn sheet_rows(
-        &self,
-        client: &Client,
-        page: Page,
-    ) -> Result<(Vec<Vec<Cell>>, u64), Error> {
+    async fn fetch(&self, client: &Client, page: Page) -> Result<History, Error> {
         let (game, order) = (&self.game, self.order);
-        let (guesses, total) = match &self.player {
-            Some(player) => {
-                let history = client.history_in_order(game, player, order, page).await?;
-                (history.guesses, history.total)
-            }
-            None => {
-                let history = client.game_history(game, order, page).await?;
-                (history.guesses, history.total)
-            }
-        };
-        Ok((guesses.iter().map(sheet_cells).collect(), total))
+        match &self.player {
+            Some(player) => client.history_in_order(game, player, order, page).await,
+            None => client.game_history(game, order, page).await,
+        }
     }
 
-    fn show(&self, reply: &impl Serialize, guesses: &[Attempt], total: u64) -> Result<()> {
+    fn show(&self, history: &History) -> Result<()> {
         if self.common.output.json {
-            return Ok(say_json(reply)?);
+            return Ok(say_json(history)?);
         }
+        let (guesses, total) = (&history.guesses[..], history.total);
         let rows: Vec<_> = guesses.iter().map(entry_row).collect();
         table(ENTRY_HEADER, &rows)?;
         match (guesses, total) {

@@ -5,8 +5,6 @@ pub(crate) mod child;
 mod cluster;
 mod debian;
 mod program;
-// Public for the test suite alone.
-#[doc(hidden)]
 pub mod proxy;
 mod release;
 mod server;

@@ -3,14 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use scoring_client::{
-    ApiError, Game, GameHistory, GameId, History, RejectionCode, Request, to_json,
-};
-use tracing::warn;
+use scoring_client::{ApiError, Game, History, Request, to_json};
 
 use super::boards::Boards;
 use super::guessing::Lane;
-use super::history::{Histories, Query};
+use super::history::Histories;
 use super::listing::Lister;
 use super::pages::Pager;
 use super::{changes, current, lookup};
@@ -19,9 +16,6 @@ use crate::model::record::Record;
 use crate::model::standings::Standings;
 use crate::pipeline::scorer::Scorer;
 use crate::telemetry::metrics::Metrics;
-
-/// How much of the names of a request's unknown fields goes into the log.
-const LOGGED_CHARS: usize = 256;
 
 pub struct Api<'a> {
     js: &'a JetStream,
@@ -55,8 +49,8 @@ impl<'a> Api<'a> {
         }
     }
 
-    /// Answers any other request. `ignored` are its unknown fields.
-    pub async fn answer(&self, request: &Request, ignored: Vec<String>) -> Result<Bytes, ApiError> {
+    /// Answers any other request.
+    pub async fn answer(&self, request: &Request) -> Result<Bytes, ApiError> {
         let Self {
             js,
             boards,
@@ -89,31 +83,12 @@ impl<'a> Api<'a> {
                 return Ok(to_json(&boards.read(js, &record, request).await?));
             }
             Request::History(request) => {
-                let (guesses, total) = histories.read(&Query::of_player(request)).await?;
-                let mut history =
-                    History::new(request.game.clone(), request.player.clone(), guesses);
-                history.total = total;
-                return Ok(to_json(&history));
+                let (guesses, total) = histories.read(request).await?;
+                return Ok(to_json(&History::new(request, guesses, total)));
             }
-            Request::GameHistory(request) => {
-                let (guesses, total) = histories.read(&Query::of_game(request)).await?;
-                return Ok(to_json(&GameHistory::new(
-                    request.game.clone(),
-                    guesses,
-                    total,
-                )));
-            }
-            _ => {
-                return Err(ApiError::new(
-                    RejectionCode::Malformed,
-                    "there is no such endpoint",
-                ));
-            }
+            Request::Guess(_) => unreachable!("the lane answers a guess"),
         };
-        warn_of_ignored(record.id(), &ignored);
-        let mut view = self.view(&record).await?;
-        view.ignored = ignored;
-        Ok(to_json(&view))
+        Ok(to_json(&self.view(&record).await?))
     }
 
     /// The settler stores a game's clock a moment after it has started. Whoever has just started it
@@ -126,15 +101,4 @@ impl<'a> Api<'a> {
         }
         Ok(view)
     }
-}
-
-/// A sender that misspells a field seldom reads the reply's `ignored`.
-fn warn_of_ignored(game: &GameId, ignored: &[String]) {
-    if ignored.is_empty() {
-        return;
-    }
-    let names = format!("{ignored:?}");
-    warn!(
-        "a request for game {game} has unknown fields, which were ignored: {names:.LOGGED_CHARS$}"
-    );
 }

@@ -132,8 +132,7 @@ impl Desk<'_> {
             let play = async || lane.play(sequence, &guess.payload).await;
             to_json(&self.in_turn(ticket, play).await?)
         } else {
-            let ignored = request.ignored(&message.payload);
-            let answer = async || self.api.answer(&request, ignored).await;
+            let answer = async || self.api.answer(&request).await;
             self.in_turn(ticket, answer).await?
         };
         let size = body.len();

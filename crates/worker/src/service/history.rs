@@ -6,9 +6,7 @@
 use std::cell::Cell;
 
 use scoring::fold::Fold;
-use scoring_client::{
-    ApiError, Attempt, GameHistoryRequest, GameId, HistoryOrder, HistoryRequest, Page, Player,
-};
+use scoring_client::{ApiError, Attempt, HistoryOrder, HistoryRequest, Player};
 
 use super::boards::Boards;
 use super::current;
@@ -21,42 +19,17 @@ use crate::model::entry::Entry;
 use crate::model::record::Record;
 use crate::model::standings::Standings;
 
-pub struct Query<'a> {
-    game: &'a GameId,
-    player: Option<&'a Player>,
-    order: HistoryOrder,
-    page: Page,
-}
-
-impl<'a> Query<'a> {
-    pub fn of_player(request: &'a HistoryRequest) -> Self {
-        Self {
-            game: &request.game,
-            player: Some(&request.player),
-            order: request.order.unwrap_or_default(),
-            page: request.page,
-        }
-    }
-
-    pub fn of_game(request: &'a GameHistoryRequest) -> Self {
-        Self {
-            game: &request.game,
-            player: None,
-            order: request.order.unwrap_or_default(),
-            page: request.page,
-        }
-    }
-
-    fn pick(&self, record: &Record, fold: &Fold<Player>) -> Vec<Entry> {
-        let total = fold.guesses(self.player);
-        let on_page = self.page.range().take_while(|&at| at < total);
-        let numbers = on_page.map(|at| match self.order {
-            HistoryOrder::Newest => total - 1 - at,
-            _ => at,
-        });
-        let guesses = numbers.filter_map(|number| fold.guess(self.player, number));
-        guesses.map(|guess| Entry::new(record, guess)).collect()
-    }
+/// The entries on the page that was asked for.
+fn page_of(request: &HistoryRequest, record: &Record, fold: &Fold<Player>) -> Vec<Entry> {
+    let player = request.player.as_ref();
+    let total = fold.guesses(player);
+    let on_page = request.page.range().take_while(|&at| at < total);
+    let numbers = on_page.map(|at| match request.order {
+        Some(HistoryOrder::Newest) => total - 1 - at,
+        _ => at,
+    });
+    let guesses = numbers.filter_map(|number| fold.guess(player, number));
+    guesses.map(|guess| Entry::new(record, guess)).collect()
 }
 
 pub struct Histories<'a> {
@@ -68,29 +41,29 @@ pub struct Histories<'a> {
 
 impl Histories<'_> {
     /// A page of guesses, and how many there are in all.
-    pub async fn read(&self, query: &Query<'_>) -> Result<(Vec<Attempt>, u64), ApiError> {
-        let record = current::game(self.js, query.game).await?;
+    pub async fn read(&self, request: &HistoryRequest) -> Result<(Vec<Attempt>, u64), ApiError> {
+        let record = current::game(self.js, &request.game).await?;
         let lacks_a_result = Cell::new(false);
-        let page = self.page(&record, query, &lacks_a_result).await?;
+        let page = self.page(&record, request, &lacks_a_result).await?;
         if !lacks_a_result.get() {
             return Ok(page);
         }
         // Results have expired, or been replaced or archived, since the fold read them.
-        let record = current::game(self.js, query.game).await?;
+        let record = current::game(self.js, &request.game).await?;
         self.boards.forget(self.js, &record);
-        self.page(&record, query, &lacks_a_result).await
+        self.page(&record, request, &lacks_a_result).await
     }
 
     async fn page(
         &self,
         record: &Record,
-        query: &Query<'_>,
+        request: &HistoryRequest,
         lacks_a_result: &Cell<bool>,
     ) -> Result<(Vec<Attempt>, u64), ApiError> {
         let total = Cell::new(0);
         let pick = |record: &Record, fold: &Fold<Player>| {
-            total.set(fold.guesses(query.player) as u64);
-            query.pick(record, fold)
+            total.set(fold.guesses(request.player.as_ref()) as u64);
+            page_of(request, record, fold)
         };
         let entries = entries(self.js, self.boards, record, pick).await?;
         let show = async |entry: Entry| {
@@ -100,7 +73,10 @@ impl Histories<'_> {
             };
             Ok(result.json().ok().map(|result| entry.show(record, result)))
         };
-        let attempts = self.pager.fill(self.js, query.page, entries, show).await?;
+        let attempts = self
+            .pager
+            .fill(self.js, request.page, entries, show)
+            .await?;
         Ok((attempts, total.get()))
     }
 }

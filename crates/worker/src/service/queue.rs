@@ -159,7 +159,11 @@ mod tests {
     }
 
     fn request(endpoint: &str, game: usize) -> Request {
-        Request::parse(endpoint, format!(r#"{{"game":"G{game}"}}"#).as_bytes()).unwrap()
+        let mut body = serde_json::json!({"game": format!("G{game}")});
+        if endpoint == "history" {
+            body["all"] = true.into();
+        }
+        Request::parse(endpoint, body.to_string().as_bytes()).unwrap()
     }
 
     #[test]
