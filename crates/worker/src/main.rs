@@ -1,10 +1,16 @@
 //! The `worker` command.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+/// What the names of the variables that the worker reads start with.
+const OURS: [&[u8]; 3] = [b"NATS_", b"SCORING_", b"OTEL_"];
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    unset_empty_variables();
+    tidy_variables();
     #[cfg(target_env = "gnu")]
     if cfg!(target_feature = "crt-static") {
         use_built_in_lookups();
@@ -12,15 +18,31 @@ fn main() -> std::process::ExitCode {
     scoring_worker::main()
 }
 
-/// Compose passes a variable that is not set as an empty one. Removing those here covers every
-/// reader at once: the flags, the libraries and any child process.
+/// Compose passes a variable that is not set as an empty one. A Kubernetes Secret that was made
+/// with `echo` or from a file ends in a line break, which nats-server drops. Mending both here
+/// covers every reader at once: the flags, the libraries and any child process.
 #[allow(unsafe_code, reason = "the environment cannot be changed without it")]
-fn unset_empty_variables() {
+fn tidy_variables() {
     for (name, value) in std::env::vars_os() {
-        // A name with `=` in it cannot be removed, and is none of ours.
-        if value.is_empty() && !name.as_encoded_bytes().contains(&b'=') {
+        let mut tidy = value.as_bytes();
+        if OURS
+            .iter()
+            .any(|prefix| name.as_bytes().starts_with(prefix))
+        {
+            while let [rest @ .., b'\r' | b'\n'] = tidy {
+                tidy = rest;
+            }
+        }
+        // A name with `=` in it cannot be changed, and is none of ours.
+        if name.as_bytes().contains(&b'=') {
+            continue;
+        }
+        if tidy.is_empty() {
             // SAFETY: `main` does this first, so there is no other thread to read the environment.
             unsafe { std::env::remove_var(name) };
+        } else if tidy.len() < value.len() {
+            // SAFETY: as above.
+            unsafe { std::env::set_var(name, OsStr::from_bytes(tidy)) };
         }
     }
 }

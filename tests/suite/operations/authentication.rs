@@ -82,6 +82,38 @@ async fn user_and_password() {
     fails(&in_url(&format!("{SECRET}/@")), &[], "percent-encode").await;
 }
 
+/// As a Kubernetes Secret has it, if that was made with `echo` or from a file.
+#[tokio::test]
+async fn a_line_break_at_the_end_is_no_part_of_a_setting() {
+    // Spaces are part of this password, and must stay.
+    let users = format!(r#"authorization {{ user: ada, password: " {SECRET} " }}"#);
+    let with_users = server(&users).await;
+    let password = format!(" {SECRET} \n");
+    let variables = [
+        ("NATS_USER", "ada\r\n"),
+        ("NATS_PASSWORD", &password),
+        ("NATS_CREDS", "\n"),
+        ("NATS_INBOX_PREFIX", "_INBOX_ada\n"),
+        ("SCORING_NAMESPACE", "studio\n"),
+        ("SCORING_REPLICAS", "1\n"),
+    ];
+    works(&format!("{}\n", with_users.url()), &variables).await;
+
+    let init = async |url: &str, flags: &[&str]| {
+        run(command(&["init", "--server", url]).args(flags), "").await
+    };
+    let flags = ["--user", "ada\n", "--password", &password];
+    init(with_users.url(), &flags).await.exits(0);
+    let login = format!("://ada\n:%20{SECRET}%20\n@");
+    let url = with_users.url().replace("://", &login);
+    init(&url, &[]).await.exits(0);
+
+    let with_token = server(&format!(r#"authorization {{ token: "{SECRET}" }}"#)).await;
+    let token = format!("{SECRET}\n");
+    works(with_token.url(), &[("NATS_TOKEN", &token)]).await;
+    init(with_token.url(), &["--token", &token]).await.exits(0);
+}
+
 #[tokio::test]
 async fn token() {
     let server = server(&format!(r#"authorization {{ token: "{SECRET}" }}"#)).await;

@@ -53,14 +53,15 @@ impl Login {
     }
 
     pub fn add_to(&self, mut options: ConnectOptions) -> Result<ConnectOptions> {
-        options = match (self.user.clone(), self.password.clone()) {
+        let as_meant = |text: &Option<String>| text.as_deref().map(without_line_end);
+        options = match (as_meant(&self.user), as_meant(&self.password)) {
             (Some(user), Some(password)) => options.user_and_password(user, password),
             // The `nats` CLI also takes a user with no password for a token.
             (Some(user), None) => options.token(user),
             (None, _) => options,
         };
-        if let Some(token) = &self.token {
-            options = options.token(token.clone());
+        if let Some(token) = as_meant(&self.token) {
+            options = options.token(token);
         }
         options = match (&self.jwt, self.user_seed()?) {
             (Some(jwt), seed) => with_jwt(options, jwt.trim(), seed)?,
@@ -96,6 +97,12 @@ impl Login {
         set_or_remove(command, "NATS_JWT", self.jwt.as_ref());
         set_or_remove(command, "NATS_SEED", self.seed.as_ref());
     }
+}
+
+/// Kubernetes also puts a Secret into a flag, as `$(PASSWORD)`, with any line break at its end.
+/// Spaces stay, as they can be part of a password.
+fn without_line_end(text: &str) -> String {
+    text.trim_end_matches(['\r', '\n']).to_owned()
 }
 
 fn with_jwt(options: ConnectOptions, jwt: &str, seed: Option<String>) -> Result<ConnectOptions> {
