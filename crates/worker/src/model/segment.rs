@@ -24,6 +24,17 @@ const SEGMENT_BYTES: usize = 128 << 10;
 /// What a row takes besides its subject and its body, roughly.
 const ROW_OVERHEAD: usize = 32;
 
+/// The most that a segment may unpack to. All of a volume's rows can fall into one segment, where
+/// they take up to a quarter more than [`Row::size`] says. The row that fills a volume can be as
+/// large as any message, which is 64 MiB at most.
+const MAX_UNPACKED_BYTES: u64 = VOLUME_BYTES as u64 * 5 / 4 + (64 << 20);
+
+/// The most rows that a volume can have. An empty row takes far more in memory than in a segment.
+const MAX_ROWS: usize = VOLUME_BYTES / ROW_OVERHEAD;
+
+/// What a MessagePack list of more than 65,535 items starts with. Its length follows.
+const LONG_LIST: u8 = 0xdd;
+
 /// One archived message. Of its headers, only those that name its guess are kept.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Row {
@@ -130,9 +141,20 @@ fn pack(rows: &[Row]) -> anyhow::Result<Bytes> {
     Ok(encoder.finish()?.into())
 }
 
-/// `None` if the segment is damaged.
+/// `None` if the segment is damaged, or holds more than any volume can.
 pub fn unpack(segment: &[u8]) -> Option<Vec<Row>> {
-    rmp_serde::from_slice(&zstd::decode_all(segment).ok()?).ok()
+    let stated = zstd::zstd_safe::get_frame_content_size(segment).ok()??;
+    if stated > MAX_UNPACKED_BYTES {
+        return None;
+    }
+    // This fails rather than unpack more than was stated.
+    let plain = zstd::bulk::decompress(segment, stated as usize).ok()?;
+    if let [LONG_LIST, rest @ ..] = &plain[..]
+        && u32::from_be_bytes(*rest.first_chunk()?) as usize > MAX_ROWS
+    {
+        return None;
+    }
+    rmp_serde::from_slice(&plain).ok()
 }
 
 #[cfg(test)]
@@ -185,6 +207,47 @@ mod tests {
             assert!(unpack(&damaged).is_none_or(|read| read == rows(5)));
             assert_eq!(unpack(&segment[..bit / 8]), None);
         }
+    }
+
+    fn row_of(body_bytes: usize) -> Row {
+        Row {
+            subject: "s.rejected.G.g.1-1".to_owned(),
+            stamp: i64::MAX,
+            guess: Some(Mark {
+                sequence: u64::MAX,
+                stamp: Some(i64::MAX),
+            }),
+            body: vec![b' '; body_bytes].into(),
+        }
+    }
+
+    #[test]
+    fn the_fullest_segment_that_a_volume_can_have_unpacks() {
+        let small = row_of(0);
+        let mut rows = vec![small.clone(); (VOLUME_BYTES - 1) / small.size()];
+        rows.push(row_of(64 << 20));
+        assert!(unpack(&pack(&rows).unwrap()) == Some(rows));
+    }
+
+    #[test]
+    fn a_small_segment_cannot_unpack_to_more_than_that() {
+        let large = [row_of(MAX_UNPACKED_BYTES as usize)];
+        let segment = pack(&large).unwrap();
+        assert!(segment.len() < 32 << 10);
+        assert!(unpack(&segment).is_none());
+
+        // Neither by keeping its size to itself, nor by hiding behind a frame that is small.
+        let unstated = zstd::encode_all(&rmp_serde::to_vec(&large).unwrap()[..], 1).unwrap();
+        assert!(unpack(&unstated).is_none());
+        assert!(unpack(&[pack(&rows(1)).unwrap(), segment].concat()).is_none());
+
+        let empty = Row {
+            subject: String::new(),
+            stamp: 0,
+            guess: None,
+            body: Bytes::new(),
+        };
+        assert!(unpack(&pack(&vec![empty; MAX_ROWS + 1]).unwrap()).is_none());
     }
 
     #[test]
