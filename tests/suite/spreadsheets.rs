@@ -56,6 +56,7 @@ async fn a_sheet_has_every_row_unless_it_is_limited_and_always_its_header() {
     let bus = &Bus::start().await;
     let _worker = bus.worker(&[]).await;
     create(bus, "G", json!({})).await;
+    create(bus, "empty", json!({})).await;
     create(bus, "blind", json!({"type": "blind"})).await;
     bus.publish_all((0..1100).map(|n| play("G", n, &format!("p{n}"), "BACDEF")))
         .await;
@@ -69,7 +70,7 @@ async fn a_sheet_has_every_row_unless_it_is_limited_and_always_its_header() {
         ("board G --offset 1090", 10),
         ("history G --limit 1001", 1001),
         ("board G --around p7 --limit 3", 3),
-        ("board blind", 0),
+        ("board empty", 0),
         ("game list --state settled", 0),
         ("rejected list", 0),
     ] {
@@ -80,4 +81,31 @@ async fn a_sheet_has_every_row_unless_it_is_limited_and_always_its_header() {
         bus.cli(&["board", "none", "--csv"], "").await.exits(1).out,
         ""
     );
+}
+
+#[tokio::test]
+async fn rows_that_are_withheld_do_not_pass_for_an_empty_board() {
+    let bus = &Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    create(bus, "G", json!({"type": "blind"})).await;
+    bus.publish(&play("G", "a", "ada", "BACDEF")).await;
+    bus.publish(&play("G", "b", "bob", "FBCDEA")).await;
+    bus.drained().await;
+    let board = async |flags: &[&str]| bus.cli(&[&["board", "G"], flags].concat(), "").await;
+
+    for flags in [&["--csv"][..], &["--csv", "--around", "ada"]] {
+        assert_eq!(board(flags).await.exits(1).says("sealed until").out, "");
+    }
+    let json = board(&["--json"]).await.exits(0).lines().remove(0);
+    assert_eq!(
+        (&json["sealed"], &json["players"]),
+        (&json!(true), &json!(2))
+    );
+
+    close(bus, "G").await;
+    assert_eq!(sheet(bus, "board G").await.len(), 3);
+    let stranger = board(&["--csv", "--around", "eve"]).await.exits(1);
+    assert_eq!(stranger.says("eve is not on the board").out, "");
+    let first = board(&["--json", "--limit", "1"]).await.exits(0);
+    assert!(first.says("showing 1 of 2").lines()[0]["sealed"].is_null());
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use scoring_client::{Board, Client, Error, Game, GameId, GameType, Page, Player, Row, State};
+use serde_json::json;
 
 use super::exit::Exit;
 use super::flags::{Common, Paging};
-use super::render::{self, or_dash, or_empty, say, say_json, table};
+use super::render::{self, or_dash, or_empty, plain, say, say_json, table};
 use super::rulings::show_rulings;
 use super::sheet::{Cell, Csv, Sheet};
 use crate::status::snapshot::BoardView;
@@ -41,8 +42,7 @@ impl ShowBoard {
         let sheet = self.csv.sheet(self.common.output, COLUMNS)?;
         let client = self.common.client().await?;
         if let Some(sheet) = sheet {
-            self.fill(sheet, &client).await?;
-            return Ok(Exit::Done);
+            return self.fill(sheet, &client).await;
         }
         let mut shown = None;
         loop {
@@ -63,18 +63,34 @@ impl ShowBoard {
         }
     }
 
-    async fn fill(&self, mut sheet: Sheet, client: &Client) -> Result<()> {
+    /// A sheet cannot say why it has no rows, and would pass for a game that nobody has played.
+    async fn fill(&self, mut sheet: Sheet, client: &Client) -> Result<Exit> {
+        let (board, game) = self.fetch(client).await?;
+        if let Some(reason) = self.why_no_rows(&board, &game) {
+            eprintln!("{}", plain(&reason));
+            return Ok(Exit::No);
+        }
         if self.around.is_some() {
-            for row in &self.fetch(client).await?.0.rows {
+            for row in &board.rows {
                 sheet.add(sheet_cells(row))?;
             }
-            return Ok(sheet.finish()?);
+            sheet.finish()?;
+            return Ok(Exit::Done);
         }
         let fetch = async |page| {
             let board = client.board(&self.game, page).await?;
             Ok((board.rows.iter().map(sheet_cells).collect(), board.players))
         };
-        sheet.fill(self.paging.into(), fetch).await
+        sheet.fill(self.paging.into(), fetch).await?;
+        Ok(Exit::Done)
+    }
+
+    fn why_no_rows(&self, board: &Board, game: &Game) -> Option<String> {
+        if is_sealed(board, game) {
+            return Some("the rows are sealed until the game settles".to_owned());
+        }
+        let player = self.around.as_ref().filter(|_| board.rows.is_empty())?;
+        Some(format!("{} is not on the board", player.spelled_out()))
     }
 
     /// The game comes second, so that it has every ruling that the board reflects.
@@ -93,25 +109,36 @@ impl ShowBoard {
     }
 
     fn show(&self, board: &Board, game: &Game) -> io::Result<()> {
+        let why_no_rows = self.why_no_rows(board, game).map(|reason| plain(&reason));
         if self.common.output.json {
-            return say_json(&BoardView {
+            let mut view = json!(BoardView {
                 board: board.clone(),
                 disqualified: game.disqualified.clone(),
             });
+            if is_sealed(board, game) {
+                view["sealed"] = true.into();
+            }
+            say_json(&view)?;
+        } else {
+            if self.watch {
+                render::clear_screen()?;
+            }
+            show_board(board, game)?;
         }
-        if self.watch {
-            render::clear_screen()?;
-        }
-        show_board(board, game)?;
-        if game.settings.kind == GameType::Blind && board.state != State::Settled {
-            say("the rows are sealed until the game settles")?;
-        } else if let Some(player) = &self.around
-            && board.rows.is_empty()
-        {
-            say(format!("{} is not on the board", player.spelled_out()))?;
+        match why_no_rows {
+            Some(reason) if self.common.output.json => eprintln!("{reason}"),
+            Some(reason) => say(reason)?,
+            None if self.around.is_none() && !self.watch => {
+                self.paging.mention_rest(board.rows.len(), board.players);
+            }
+            None => {}
         }
         Ok(())
     }
+}
+
+fn is_sealed(board: &Board, game: &Game) -> bool {
+    game.settings.kind == GameType::Blind && board.state != State::Settled
 }
 
 pub fn show_board(board: &Board, game: &Game) -> io::Result<()> {
