@@ -1,11 +1,14 @@
 //! `worker backup` and `worker restore`.
 
 mod archives;
+#[cfg(target_os = "linux")]
+mod buckets;
 mod files;
 mod holds;
 mod interruptions;
 mod moving;
 mod pause;
+mod pipes;
 mod setups;
 
 use std::path::PathBuf;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::tcp::OwnedReadHalf;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::process::Command;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
@@ -50,7 +51,11 @@ impl Pause {
 
     /// Starts a command through the proxy, and returns once it is waiting.
     pub async fn run(&self, arguments: &[&str]) -> Worker {
-        let mut running = Worker::spawn(command(arguments).env("NATS_URL", &self.url));
+        self.start(&mut command(arguments)).await
+    }
+
+    pub async fn start(&self, command: &mut Command) -> Worker {
+        let mut running = Worker::spawn(command.env("NATS_URL", &self.url));
         self.reached_by(&mut running).await;
         running
     }
@@ -63,8 +68,13 @@ impl Pause {
 
     /// Lets the command go on, and requires it to succeed.
     pub async fn finish(&self, mut running: Worker) {
+        assert_eq!(self.exit_code(&mut running).await, Some(0));
+    }
+
+    /// Lets the command go on to its end.
+    pub async fn exit_code(&self, running: &mut Worker) -> Option<i32> {
         self.release(None);
-        assert_eq!(running.exit().await.code(), Some(0));
+        running.exit().await.code()
     }
 
     fn release(&self, next: Option<&'static str>) {

@@ -6,8 +6,9 @@ use time::OffsetDateTime;
 
 use crate::broker::snapshot::Described;
 
-/// Changes when an earlier release would restore a backup wrongly.
-pub const FORMAT: u32 = 1;
+/// Changes when an earlier release would restore a backup wrongly. In format 1, every part is a
+/// single piece.
+pub const FORMAT: u32 = 2;
 
 /// The names of the archive's last two entries.
 pub const NAME: &str = "manifest.json";
@@ -23,6 +24,9 @@ pub struct Manifest {
     /// The version of nats-server that it was taken from.
     pub server: String,
     pub streams: Vec<SavedStream>,
+    /// What failed attempts have left in the archive. It is checked, and never restored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub abandoned: Vec<Part>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,8 +43,8 @@ pub struct SavedStream {
     pub archived_meanwhile: u64,
 }
 
-/// One entry of the archive.
-#[derive(PartialEq, Serialize, Deserialize)]
+/// A snapshot or a tail. In the archive it is a run of entries, its pieces.
+#[derive(Serialize, Deserialize)]
 pub struct Part {
     pub name: String,
     pub bytes: u64,

@@ -1,18 +1,19 @@
-//! Opens a backup's file, and checks all of it. This needs no server.
+//! Opens a backup, and checks all of it. This needs no server.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::env;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::io::{self, BufReader, Read, Seek, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
 use indicatif::ProgressBar;
 use scoring_client::{Namespace, Stream};
-use sha2::{Digest, Sha256};
 
 use super::manifest::{self, Manifest, Part, SavedStream};
-use super::writer::{TAR_BLOCK, checksum_line};
+use super::scan::{self, Found};
+use super::writer::checksum_line;
 
-const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 const BUFFER_BYTES: usize = 128 << 10;
 
 /// A backup that has been checked.
@@ -20,13 +21,9 @@ pub struct Backup {
     pub manifest: Manifest,
     pub names: Namespace,
     file: File,
-    entries: BTreeMap<String, Entry>,
-}
-
-struct Entry {
-    /// Where its contents start in the file.
-    offset: u64,
-    part: Part,
+    /// Where the backup starts in the file. Some of standard input may have been read by others.
+    start: u64,
+    parts: BTreeMap<String, Found>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,22 +40,35 @@ fn damaged(sign: impl Into<String>) -> Unusable {
     Unusable::Damaged(sign.into())
 }
 
+/// Checks a backup in one reading, and keeps only its manifest.
+pub fn verify(source: File, progress: &ProgressBar) -> Result<Manifest, Unusable> {
+    progress.set_length(source.metadata()?.len());
+    check(source, progress).map(|(manifest, ..)| manifest)
+}
+
 impl Backup {
-    pub fn open(path: &Path, progress: &ProgressBar) -> Result<Self, Unusable> {
-        let file = File::open(path)?;
-        progress.set_message("checking the backup");
-        progress.set_length(file.metadata()?.len());
-        let entries = read_entries(&file, progress)?;
-        let manifest = read_manifest(&file, &entries)?;
-        let names = manifest.namespace.parse();
-        let backup = Self {
-            names: names.map_err(|_| damaged("its namespace is not valid"))?,
-            manifest,
-            file,
-            entries,
+    /// A pipe can be read only once, so what comes through one is kept in a temporary file.
+    pub fn open(mut source: File, progress: &ProgressBar) -> Result<Self, Unusable> {
+        let found = source.metadata()?;
+        progress.set_length(found.len());
+        let (start, (manifest, names, parts), file) = if found.is_file() {
+            (source.stream_position()?, check(&source, progress)?, source)
+        } else {
+            // It has no name, so its secrets go with this process, however that ends.
+            let copy = tempfile::tempfile().map_err(cannot_keep)?;
+            let copying = Copying {
+                source,
+                copy: &copy,
+            };
+            (0, check(copying, progress)?, copy)
         };
-        backup.check_against_manifest()?;
-        Ok(backup)
+        Ok(Self {
+            manifest,
+            names,
+            file,
+            start,
+            parts,
+        })
     }
 
     pub fn stream(&self, stream: Stream) -> &SavedStream {
@@ -66,84 +76,97 @@ impl Backup {
         saved.expect("a checked backup has every stream")
     }
 
-    /// The contents of one of the manifest's parts. Only one can be read at a time.
-    pub fn read(&self, part: &Part) -> io::Result<BufReader<io::Take<File>>> {
-        let mut file = self.file.try_clone()?;
-        file.seek(SeekFrom::Start(self.entries[&part.name].offset))?;
-        let contents = file.take(part.bytes);
-        Ok(BufReader::with_capacity(BUFFER_BYTES, contents))
-    }
-
-    fn check_against_manifest(&self) -> Result<(), Unusable> {
-        for &stream in Stream::ALL {
-            if self.manifest.stream(&self.names, stream).is_none() {
-                return Err(damaged(format!("it lacks {}", self.names.stream(stream))));
-            }
-        }
-        for part in self.manifest.parts() {
-            match self.entries.get(&part.name) {
-                Some(entry) if entry.part == *part => {}
-                Some(_) => return Err(damaged(format!("{} fails its checksum", part.name))),
-                None => return Err(damaged(format!("it lacks {}", part.name))),
-            }
-        }
-        Ok(())
+    /// The contents of one of the manifest's parts.
+    pub fn read(&self, part: &Part) -> io::Result<BufReader<PartReader>> {
+        let pieces = self.parts[&part.name].pieces.iter();
+        let in_file = |piece: &Range<u64>| self.start + piece.start..self.start + piece.end;
+        let reader = PartReader {
+            file: self.file.try_clone()?,
+            unread: pieces.map(in_file).collect(),
+        };
+        Ok(BufReader::with_capacity(BUFFER_BYTES, reader))
     }
 }
 
-fn read_entries(file: &File, progress: &ProgressBar) -> Result<BTreeMap<String, Entry>, Unusable> {
-    // tar's own words may quote the file, which by mistake may be one that holds a secret.
-    let explain = |error: io::Error| match error.raw_os_error() {
-        Some(_) => Unusable::Unreadable(error),
-        None => damaged("it is not a whole tar archive"),
-    };
-    let buffered = BufReader::with_capacity(BUFFER_BYTES, progress.wrap_read(file));
-    let mut archive = tar::Archive::new(buffered);
-    let mut entries = BTreeMap::new();
-    let mut gaps = Vec::new();
-    let mut end = 0;
-    for entry in archive.entries().map_err(explain)? {
-        let mut entry = entry.map_err(explain)?;
-        let mut hash = Sha256::new();
-        let part = Part {
-            name: String::from_utf8_lossy(&entry.path_bytes()).into_owned(),
-            bytes: io::copy(&mut entry, &mut hash).map_err(explain)?,
-            sha256: hex::encode(hash.finalize()),
-        };
-        let offset = entry.raw_file_position();
-        let contents_end = offset + part.bytes;
-        end = contents_end.next_multiple_of(TAR_BLOCK);
-        gaps.push(contents_end..end);
-        entries.insert(part.name.clone(), Entry { offset, part });
-    }
-    // No checksum covers the padding, or the two empty blocks that end an archive. Damage there is
-    // harmless in itself, but says that the copy is bad.
-    gaps.push(end..end + 2 * TAR_BLOCK);
-    for gap in gaps {
-        let mut padding = Vec::new();
-        range(file, gap.start, gap.end - gap.start)?.read_to_end(&mut padding)?;
-        if padding != vec![0; (gap.end - gap.start) as usize] {
-            return Err(damaged("it is not a whole tar archive"));
-        }
-    }
-    Ok(entries)
+/// Reads a part's pieces one after another.
+pub struct PartReader {
+    file: File,
+    unread: VecDeque<Range<u64>>,
 }
 
-fn read_manifest(file: &File, entries: &BTreeMap<String, Entry>) -> Result<Manifest, Unusable> {
-    let read = |name: &str| {
-        let Some(entry) = entries.get(name) else {
-            return Err(damaged(format!("it lacks {name}")));
+impl Read for PartReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.unread.pop_front_if(|piece| piece.is_empty()).is_some() {}
+        let Some(piece) = self.unread.front_mut() else {
+            return Ok(0);
         };
-        let mut bytes = Vec::new();
-        let mut contents = contents(file, entry)?.take(MAX_MANIFEST_BYTES);
-        contents.read_to_end(&mut bytes)?;
-        Ok(bytes)
+        let length = (piece.end - piece.start).min(buffer.len() as u64);
+        self.file
+            .read_exact_at(&mut buffer[..length as usize], piece.start)?;
+        piece.start += length;
+        Ok(length as usize)
+    }
+}
+
+/// Writes all that is read from `source` to `copy`.
+struct Copying<'a> {
+    source: File,
+    copy: &'a File,
+}
+
+impl Read for Copying<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.source.read(buffer)?;
+        let copied = self.copy.write_all(&buffer[..length]);
+        copied.map(|()| length).map_err(cannot_keep)
+    }
+}
+
+fn cannot_keep(error: io::Error) -> io::Error {
+    io::Error::other(format!(
+        "it has to be kept until it is checked, and {} does not take it: {error}; set TMPDIR to \
+         a folder with room for it, or restore from a file",
+        env::temp_dir().display()
+    ))
+}
+
+fn check(
+    source: impl Read,
+    progress: &ProgressBar,
+) -> Result<(Manifest, Namespace, BTreeMap<String, Found>), Unusable> {
+    progress.set_message("checking the backup");
+    let buffered = BufReader::with_capacity(BUFFER_BYTES, progress.wrap_read(source));
+    let parts = scan::parts(buffered).map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof => damaged("it ends too soon"),
+        io::ErrorKind::InvalidData => damaged("it is not one whole tar archive"),
+        _ => Unusable::Unreadable(error),
+    })?;
+    let find = |name: &str| {
+        let found = parts.get(name);
+        found.ok_or_else(|| damaged(format!("it lacks {name}")))
     };
-    let json = read(manifest::NAME)?;
-    if read(manifest::CHECKSUM_NAME)? != checksum_line(&json).as_bytes() {
+    let json = &find(manifest::NAME)?.contents;
+    if find(manifest::CHECKSUM_NAME)?.contents != checksum_line(json).as_bytes() {
         return Err(damaged("its manifest fails its checksum"));
     }
-    let loose: serde_json::Value = serde_json::from_slice(&json).unwrap_or_default();
+    let manifest = read_manifest(json)?;
+    let names = manifest.namespace.parse();
+    let names: Namespace = names.map_err(|_| damaged("its namespace is not valid"))?;
+    for &stream in Stream::ALL {
+        if manifest.stream(&names, stream).is_none() {
+            return Err(damaged(format!("it lacks {}", names.stream(stream))));
+        }
+    }
+    for part in manifest.parts().chain(&manifest.abandoned) {
+        if !find(&part.name)?.matches(part) {
+            return Err(damaged(format!("{} fails its checksum", part.name)));
+        }
+    }
+    Ok((manifest, names, parts))
+}
+
+fn read_manifest(json: &[u8]) -> Result<Manifest, Unusable> {
+    let loose: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
     if let Some(format) = loose["format"].as_u64()
         && format > manifest::FORMAT.into()
     {
@@ -152,11 +175,56 @@ fn read_manifest(file: &File, entries: &BTreeMap<String, Entry>) -> Result<Manif
     serde_json::from_value(loose).map_err(|_| damaged("its manifest cannot be read"))
 }
 
-fn contents<'a>(file: &'a File, entry: &Entry) -> io::Result<io::Take<&'a File>> {
-    range(file, entry.offset, entry.part.bytes)
-}
+#[cfg(test)]
+mod tests {
+    use anyhow::{Result, bail};
+    use serde_json::json;
 
-fn range(mut file: &File, offset: u64, bytes: u64) -> io::Result<io::Take<&File>> {
-    file.seek(SeekFrom::Start(offset))?;
-    Ok(file.take(bytes))
+    use super::*;
+    use crate::backup::writer::{PartWriter, TAR_BLOCK, Writer};
+
+    #[tokio::test]
+    async fn a_failed_attempt_is_checked_and_only_the_next_is_read_back() {
+        let mut file = tempfile::tempfile().unwrap();
+        let mut writer = Writer::new(file.try_clone().unwrap());
+        let contents: Vec<u8> = (0..1_000_007).map(|at| (at % 251) as u8).collect();
+        let fail = async |part: &mut PartWriter<'_>| -> Result<()> {
+            part.write(b"the start of a snapshot").await?;
+            bail!("the server gave up")
+        };
+        assert!(writer.add("part", fail).await.is_err());
+        let fill = async |part: &mut PartWriter<'_>| {
+            for chunk in contents.chunks(100_000) {
+                part.write(chunk).await?;
+            }
+            Ok(())
+        };
+        let (part, ()) = writer.add("2-part", fill).await.unwrap();
+
+        let state = json!({"messages": 0, "bytes": 0, "first_seq": 0, "last_seq": 0});
+        let saved = |&stream| {
+            let config = json!({"name": Namespace::default().stream(stream)});
+            json!({"config": config, "state": state, "snapshot": part})
+        };
+        let manifest = json!({
+            "format": 2, "namespace": "scoring", "taken_at": "2026-01-01T00:00:00Z", "server": "",
+            "streams": Vec::from_iter(Stream::ALL.iter().map(saved)),
+            "abandoned": writer.take_abandoned(),
+        });
+        let manifest = serde_json::from_value(manifest).unwrap();
+        writer.finish(&manifest).await.unwrap();
+
+        let open = |file: &mut File| {
+            file.rewind().unwrap();
+            Backup::open(file.try_clone().unwrap(), &ProgressBar::hidden())
+        };
+        let mut read = Vec::new();
+        let mut reader = open(&mut file).unwrap().read(&part).unwrap();
+        reader.read_to_end(&mut read).unwrap();
+        assert!(read == contents);
+
+        file.write_all_at(b"T", TAR_BLOCK as u64).unwrap();
+        let refusal = open(&mut file).err().unwrap().to_string();
+        assert!(refusal.contains("as part fails its checksum"), "{refusal}");
+    }
 }

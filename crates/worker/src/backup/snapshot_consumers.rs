@@ -10,9 +10,18 @@ use serde_json::Value;
 /// What the one known form of a list of messages starts with.
 const LIST: &[u8; 8] = b"NATSARC1";
 
+/// A larger consumer is not held in memory, and so passes as it is. In a list, a consumer comes
+/// with its unacknowledged messages, and the workers' take a few MiB at most.
+pub const MAX_CONSUMER_BYTES: u64 = 16 << 20;
+
+/// A name is a subject or a consumer's name, and the server takes none that is nearly this long.
+const MAX_NAME_BYTES: u64 = 1 << 20;
+
 /// A consumer's file, with a `max_ack_pending` of no more than `cap`.
-pub fn capped(file: &[u8], cap: u64) -> io::Result<Vec<u8>> {
-    let mut consumer: Value = serde_json::from_slice(file)?;
+pub fn capped(mut contents: impl Read, cap: u64) -> io::Result<Vec<u8>> {
+    let mut file = Vec::new();
+    contents.read_to_end(&mut file)?;
+    let mut consumer: Value = serde_json::from_slice(&file)?;
     // A list has the settings under `config`, and an archive has them at the top.
     let config = match consumer.get_mut("config") {
         Some(config) => config,
@@ -20,7 +29,7 @@ pub fn capped(file: &[u8], cap: u64) -> io::Result<Vec<u8>> {
     };
     match config.get_mut("max_ack_pending") {
         Some(most) if most.as_u64().is_none_or(|most| most > cap) => *most = cap.into(),
-        _ => return Ok(file.to_vec()),
+        _ => return Ok(file),
     }
     Ok(serde_json::to_vec(&consumer)?)
 }
@@ -33,49 +42,65 @@ pub fn copy_list(snapshot: impl Read, cap: u64, to: impl Write) -> io::Result<()
     to.write_all(&start)?;
     let mut may_be_consumer = start == LIST;
     while may_be_consumer {
-        let mut entry = Entry::read(&mut from)?;
+        let mut head = Head::read(&mut from)?;
         // A message has a sequence, and the entry that ends the list has no name.
-        may_be_consumer = entry.sequence == 0 && !entry.name.is_empty();
-        if may_be_consumer && entry.name.starts_with(b"consumers/") {
-            entry.body = capped(&entry.body, cap)?;
+        may_be_consumer = head.sequence == 0 && !head.name.is_empty();
+        let is_consumer = may_be_consumer && head.name.starts_with(b"consumers/");
+        let mut contents = (&mut from).take(head.header_bytes.saturating_add(head.body_bytes));
+        if is_consumer && head.header_bytes == 0 && head.body_bytes <= MAX_CONSUMER_BYTES {
+            let body = capped(contents, cap)?;
+            head.body_bytes = body.len() as u64;
+            head.write(&mut to)?;
+            to.write_all(&body)?;
+        } else {
+            head.write(&mut to)?;
+            io::copy(&mut contents, &mut to)?;
         }
-        entry.write(&mut to)?;
     }
     io::copy(&mut from, &mut to)?;
     to.flush()
 }
 
-struct Entry {
+/// The start of an entry. Its headers and its body follow.
+struct Head {
     stamp: u64,
     sequence: u64,
     name: Vec<u8>,
-    headers: Vec<u8>,
-    body: Vec<u8>,
+    header_bytes: u64,
+    body_bytes: u64,
 }
 
-impl Entry {
+impl Head {
     fn read(from: &mut impl Read) -> io::Result<Self> {
         let mut numbers = [0; 5];
         for number in &mut numbers {
             *number = read_number(from)?;
         }
-        let [name, stamp, sequence, headers, body] = numbers;
+        let [name_bytes, stamp, sequence, header_bytes, body_bytes] = numbers;
+        if name_bytes > MAX_NAME_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         Ok(Self {
             stamp,
             sequence,
-            name: read_bytes(from, name)?,
-            headers: read_bytes(from, headers)?,
-            body: read_bytes(from, body)?,
+            name: read_bytes(from, name_bytes)?,
+            header_bytes,
+            body_bytes,
         })
     }
 
     fn write(&self, to: &mut impl Write) -> io::Result<()> {
-        let parts = [&self.name, &self.headers, &self.body];
-        let [name, headers, body] = parts.map(|part| part.len() as u64);
-        for number in [name, self.stamp, self.sequence, headers, body] {
+        let name_bytes = self.name.len() as u64;
+        for number in [
+            name_bytes,
+            self.stamp,
+            self.sequence,
+            self.header_bytes,
+            self.body_bytes,
+        ] {
             write_number(to, number)?;
         }
-        parts.iter().try_for_each(|part| to.write_all(part))
+        to.write_all(&self.name)
     }
 }
 
@@ -106,4 +131,39 @@ fn write_number(to: &mut impl Write, mut number: u64) -> io::Result<()> {
         number >>= 7;
     }
     to.write_all(&[number as u8])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An unpacked list with one entry, and the one that ends it.
+    fn list(name: &[u8], body: &[u8]) -> Vec<u8> {
+        let mut list = LIST.to_vec();
+        for number in [name.len(), 0, 0, 0, body.len()] {
+            write_number(&mut list, number as u64).unwrap();
+        }
+        [&list, name, body, &[0; 5]].concat()
+    }
+
+    fn copied(list: &[u8]) -> io::Result<Vec<u8>> {
+        let (mut packed, mut copy, mut unpacked) = (Vec::new(), Vec::new(), Vec::new());
+        minlz::s2::Writer::new(&mut packed).write_all(list)?;
+        copy_list(&packed[..], 10, &mut copy)?;
+        minlz::s2::Reader::new(&copy[..]).read_to_end(&mut unpacked)?;
+        Ok(unpacked)
+    }
+
+    #[test]
+    fn a_consumer_is_capped_and_nothing_is_held_in_memory_beyond_its_limit() {
+        let consumer = |body: &[u8]| list(b"consumers/payments", body);
+        assert_eq!(
+            copied(&consumer(br#"{"config":{"max_ack_pending":1000}}"#)).unwrap(),
+            consumer(br#"{"config":{"max_ack_pending":10}}"#)
+        );
+        // It is not JSON, so any attempt to read it would fail.
+        let large = vec![b'x'; MAX_CONSUMER_BYTES as usize + 1];
+        assert!(copied(&consumer(&large)).unwrap() == consumer(&large));
+        assert!(copied(&list(&large[..2 << 20], b"")).is_err());
+    }
 }

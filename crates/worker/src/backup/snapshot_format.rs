@@ -2,22 +2,82 @@
 //!
 //! Every snapshot is compressed with S2. Inside is either a list of messages, as 2.15 writes, or a
 //! tar archive of the stream's files, as 2.9 and 2.10 do.
+//!
+//! A small snapshot can unpack to any size. So it is unpacked a block at a time, and whatever is
+//! kept in memory has a limit.
 
-use std::io::{self, BufReader, Read, Write};
+use std::cell::Cell;
+use std::io::{self, Read, Write};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use bytes::Bytes;
+use tokio::sync::mpsc;
+use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::snapshot_consumers;
+use super::snapshot_consumers::{self, MAX_CONSUMER_BYTES};
 
 /// What a snapshot starts with if it is a list of messages, and not a tar archive of files.
 const LIST_OF_MESSAGES: &[u8; 7] = b"NATSARC";
 
-const ERROR_FILE: &[u8] = b"errors.txt";
-const INDEX_FILE: &[u8] = b"msgs/index.db";
+const ERROR_FILE: &str = "errors.txt";
+const INDEX_FILE: &str = "msgs/index.db";
+
+/// The most that is quoted of the server's reason for giving up.
+const MAX_REASON_BYTES: u64 = 4 << 10;
+
+/// The most that a file's headers may take in an archive. The server's take three blocks.
+const MAX_HEADER_BYTES: u64 = 64 << 10;
+
+/// How far a download may get ahead of its check.
+const CHUNKS_AHEAD: usize = 8;
+
+/// Checks a snapshot while it arrives, on another thread.
+pub struct Check {
+    chunks: mpsc::Sender<Bytes>,
+    verdict: JoinHandle<Result<()>>,
+}
+
+impl Check {
+    pub fn start() -> Self {
+        let (chunks, later) = mpsc::channel(CHUNKS_AHEAD);
+        let current = Bytes::new();
+        let verdict = spawn_blocking(|| check(Arriving { current, later }));
+        Self { chunks, verdict }
+    }
+
+    pub async fn add(&self, chunk: Bytes) {
+        // This fails only if the check has its verdict already.
+        let _ = self.chunks.send(chunk).await;
+    }
+
+    pub async fn finish(self) -> Result<()> {
+        drop(self.chunks);
+        self.verdict.await?
+    }
+}
+
+struct Arriving {
+    current: Bytes,
+    later: mpsc::Receiver<Bytes>,
+}
+
+impl Read for Arriving {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.is_empty()
+            && let Some(next) = self.later.blocking_recv()
+        {
+            self.current = next;
+        }
+        let length = buffer.len().min(self.current.len());
+        buffer[..length].copy_from_slice(&self.current.split_to(length));
+        Ok(length)
+    }
+}
 
 /// Checks that a snapshot is whole. An archive that the server failed to finish ends just like any
 /// other, and the only sign is a file inside it.
-pub fn check(snapshot: impl Read) -> Result<()> {
+fn check(snapshot: impl Read) -> Result<()> {
     let error = server_error(snapshot).context("the server sent a snapshot that is not whole")?;
     match error {
         Some(reason) => bail!("the server gave up: {reason}"),
@@ -27,23 +87,60 @@ pub fn check(snapshot: impl Read) -> Result<()> {
 
 /// Reads all of the snapshot, which checks the checksums of its compression too.
 fn server_error(snapshot: impl Read) -> io::Result<Option<String>> {
-    let mut unpacked = minlz::s2::Reader::new(BufReader::new(snapshot));
+    let mut unpacked = minlz::s2::Reader::new(snapshot);
     let mut start = [0; LIST_OF_MESSAGES.len()];
     unpacked.read_exact(&mut start)?;
     if start == *LIST_OF_MESSAGES {
         io::copy(&mut unpacked, &mut io::sink())?;
         return Ok(None);
     }
-    let mut archive = tar::Archive::new(start.chain(unpacked));
+    let mut reason = None;
+    for_each_file(start.chain(unpacked), |path, _, contents| {
+        if path == ERROR_FILE {
+            reason = Some(io::read_to_string(contents.take(MAX_REASON_BYTES))?);
+        }
+        Ok(())
+    })?;
+    Ok(reason)
+}
+
+/// Visits the path, the size and the contents of each file in a tar archive.
+fn for_each_file(
+    archive: impl Read,
+    mut visit: impl FnMut(&Path, u64, &mut dyn Read) -> io::Result<()>,
+) -> io::Result<()> {
+    // tar reads an extended header into memory, however long that says it is.
+    let allowance = Cell::new(MAX_HEADER_BYTES);
+    let mut archive = tar::Archive::new(Rationed {
+        source: archive,
+        allowance: &allowance,
+    });
     // tar's own words may quote the snapshot.
     let without_quotes = |error: io::Error| io::Error::from(error.kind());
     for entry in archive.entries()? {
-        let entry = entry.map_err(without_quotes)?;
-        if entry.path_bytes() == ERROR_FILE {
-            return io::read_to_string(entry).map(Some);
-        }
+        let mut entry = entry.map_err(without_quotes)?;
+        let (path, size) = (entry.path()?.into_owned(), entry.size());
+        allowance.set(size);
+        visit(&path, size, &mut entry)?;
+        io::copy(&mut entry, &mut io::sink())?;
+        allowance.set(MAX_HEADER_BYTES);
     }
-    Ok(None)
+    Ok(())
+}
+
+/// Fails once more is read than its allowance.
+struct Rationed<'a, R> {
+    source: R,
+    allowance: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.source.read(buffer)?;
+        let left = self.allowance.get().checked_sub(length as u64);
+        self.allowance.set(left.ok_or(io::ErrorKind::FileTooLarge)?);
+        Ok(length)
+    }
 }
 
 pub fn is_archive(snapshot: impl Read) -> io::Result<bool> {
@@ -59,24 +156,21 @@ pub fn is_archive(snapshot: impl Read) -> io::Result<bool> {
 ///
 /// Its consumers get a `max_ack_pending` of no more than `cap`.
 pub fn copy_without_index(snapshot: impl Read, cap: Option<u64>, to: impl Write) -> io::Result<()> {
-    let mut archive = tar::Archive::new(minlz::s2::Reader::new(snapshot));
     let mut copy = tar::Builder::new(minlz::s2::Writer::new(to));
-    for entry in archive.entries()? {
-        let mut entry = entry?;
-        let path = entry.path()?.into_owned();
+    for_each_file(minlz::s2::Reader::new(snapshot), |path, size, contents| {
         let mut header = tar::Header::new_gnu();
         header.set_entry_type(tar::EntryType::Regular);
-        if let Some(cap) = cap.filter(|_| path.starts_with("obs") && path.ends_with("meta.inf")) {
-            let mut consumer = Vec::new();
-            entry.read_to_end(&mut consumer)?;
-            let consumer = snapshot_consumers::capped(&consumer, cap)?;
+        let is_consumer = path.starts_with("obs") && path.ends_with("meta.inf");
+        if let Some(cap) = cap.filter(|_| is_consumer && size <= MAX_CONSUMER_BYTES) {
+            let consumer = snapshot_consumers::capped(contents, cap)?;
             header.set_size(consumer.len() as u64);
             copy.append_data(&mut header, path, &consumer[..])?;
-        } else if entry.path_bytes() != INDEX_FILE {
-            header.set_size(entry.size());
-            copy.append_data(&mut header, path, entry)?;
+        } else if path != INDEX_FILE {
+            header.set_size(size);
+            copy.append_data(&mut header, path, contents)?;
         }
-    }
+        Ok(())
+    })?;
     copy.into_inner()?.flush()
 }
 
@@ -106,5 +200,34 @@ mod tests {
         let failed = snapshot(&[("meta.inf", "{}"), ("errors.txt", "no such block")]);
         let error = check(&failed[..]).unwrap_err();
         assert_eq!(error.to_string(), "the server gave up: no such block");
+    }
+
+    #[test]
+    fn no_name_and_no_reason_is_unpacked_into_memory_beyond_its_limit() {
+        let long = "x".repeat(1 << 20);
+        let error = check(&snapshot(&[("errors.txt", &long)])[..]).unwrap_err();
+        assert!(error.to_string().len() < 5000);
+
+        let named = snapshot(&[(&long, "")]);
+        assert!(check(&named[..]).is_err());
+        assert!(copy_without_index(&named[..], None, io::sink()).is_err());
+        // Contents pass through at any size, and a name may be longer than one header takes.
+        assert!(check(&snapshot(&[(&long[..300], &long), ("next", "")])[..]).is_ok());
+    }
+
+    #[test]
+    fn a_consumer_that_is_too_large_to_hold_passes_through() {
+        // It is not JSON, so any attempt to read it would fail.
+        let large = "x".repeat(MAX_CONSUMER_BYTES as usize + 1);
+        let snapshot = snapshot(&[("obs/payments/meta.inf", &large)]);
+        let mut copy = Vec::new();
+        copy_without_index(&snapshot[..], Some(10), &mut copy).unwrap();
+        let mut files = Vec::new();
+        let keep = |_: &Path, _, contents: &mut dyn Read| {
+            files.push(io::read_to_string(contents)?);
+            Ok(())
+        };
+        for_each_file(minlz::s2::Reader::new(&copy[..]), keep).unwrap();
+        assert!(files == [large]);
     }
 }

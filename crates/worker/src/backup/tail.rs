@@ -1,7 +1,7 @@
 //! A stream's tail is what was stored there after its snapshot began. This copies one into a
 //! backup, a message a line, and stores it again in a restore.
 
-use std::io::{BufRead, Write};
+use std::io::BufRead;
 use std::pin::pin;
 
 use anyhow::{Result, anyhow};
@@ -13,6 +13,7 @@ use scoring_client::{Stream, to_json};
 use serde_json::json;
 use time::format_description::well_known::Rfc3339;
 
+use super::writer::PartWriter;
 use crate::broker::link::JetStream;
 use crate::broker::{checked_read, inspect, scan};
 use crate::model::cut::{Cut, Fitted};
@@ -22,14 +23,19 @@ use crate::model::record::Record;
 const OUTCOMES_AT_ONCE: usize = 256;
 
 /// Copies at least all that was stored after the sequence `after` and before this call.
-pub async fn copy(js: &JetStream, from: Stream, mut after: u64, to: &mut impl Write) -> Result<()> {
+pub async fn copy(
+    js: &JetStream,
+    from: Stream,
+    mut after: u64,
+    to: &mut PartWriter<'_>,
+) -> Result<()> {
     loop {
         let (position, mut info) = inspect::position_and_info(js, from).await?;
         let mut has_holes = false;
         let mut slots = pin!(scan::slots(js, from, after + 1..=position));
         while let Some((sequence, found)) = slots.try_next().await? {
             match found {
-                Some(message) => write_line(&message, to)?,
+                Some(message) => write_line(&message, to).await?,
                 None if from != Stream::Games
                     && must_have(js, from, sequence, &mut info).await? =>
                 {
@@ -62,7 +68,7 @@ async fn must_have(
 }
 
 /// Writes a message as the broker does in its answer to a get, which is how [`Stored`] reads it.
-fn write_line(message: &Stored, to: &mut impl Write) -> Result<()> {
+async fn write_line(message: &Stored, to: &mut PartWriter<'_>) -> Result<()> {
     let line = json!({
         "subject": message.subject,
         "seq": message.sequence,
@@ -70,8 +76,8 @@ fn write_line(message: &Stored, to: &mut impl Write) -> Result<()> {
         "hdrs": BASE64_STANDARD.encode(&message.headers),
         "data": BASE64_STANDARD.encode(&message.payload),
     });
-    to.write_all(&to_json(&line))?;
-    Ok(to.write_all(b"\n")?)
+    to.write(&to_json(&line)).await?;
+    to.write(b"\n").await
 }
 
 fn messages(tail: impl BufRead) -> impl Iterator<Item = Result<Stored>> {

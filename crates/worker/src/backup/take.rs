@@ -1,6 +1,5 @@
 //! Takes a backup, while play goes on.
 
-use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,7 +9,7 @@ use scoring_client::Stream;
 use tracing::warn;
 
 use super::manifest::{self, ConsumerPosition, Manifest, Part, SavedStream};
-use super::writer::{PartWriter, Writer};
+use super::writer::{CannotWrite, PartWriter, Writer};
 use super::{snapshot_format, tail};
 use crate::broker::fault::{Fault, absent_on};
 use crate::broker::inspect;
@@ -95,8 +94,9 @@ pub async fn run(js: &JetStream, mut file: Writer, progress: &ProgressBar) -> Re
             .stream(Stream::Guesses)
             .host_version(&js.nats().server_version()),
         streams,
+        abandoned: file.take_abandoned(),
     };
-    file.finish(&manifest).context("cannot write the backup")?;
+    file.finish(&manifest).await?;
     Ok(manifest)
 }
 
@@ -126,77 +126,70 @@ async fn save_snapshot(
     file: &mut Writer,
     progress: &ProgressBar,
 ) -> Result<SavedStream> {
-    let name = js.names().stream(stream);
-    let attempt = async |file: &mut Writer| {
-        let fill = async |part: &mut PartWriter<'_>| download(js, stream, part, progress).await;
+    let fill = async |part: &mut PartWriter<'_>| {
         let before = housekeeping::load_unchecked(js).await?;
-        let (snapshot, described) = file.add(&format!("{name}.snapshot"), fill).await?;
+        let described = download(js, stream, part, progress).await?;
         let mut after = housekeeping::load_unchecked(js).await?;
         after.count_purge();
-        let written = file.read_latest(&snapshot)?;
-        tokio::task::spawn_blocking(|| snapshot_format::check(written)).await??;
-        Ok(SavedStream {
-            described,
-            snapshot,
-            tail: None,
-            consumer: None,
-            archived_meanwhile: after.cleared.since(&before.cleared, stream),
-        })
+        Ok((described, after.cleared.since(&before.cleared, stream)))
     };
-    add_with_retries(file, name, attempt).await
+    let name = format!("{}.snapshot", js.names().stream(stream));
+    let (snapshot, (described, archived_meanwhile)) = add_with_retries(file, &name, fill).await?;
+    Ok(SavedStream {
+        described,
+        snapshot,
+        tail: None,
+        consumer: None,
+        archived_meanwhile,
+    })
 }
 
 async fn download(
     js: &JetStream,
     stream: Stream,
-    part: &mut impl Write,
+    part: &mut PartWriter<'_>,
     progress: &ProgressBar,
 ) -> Result<Described> {
     // These two have only the temporary consumers through which workers read them.
     let with_consumers = !matches!(stream, Stream::Games | Stream::Boards);
     let mut download = Download::start(js, stream, with_consumers).await?;
+    let check = snapshot_format::Check::start();
     let mut received = 0;
     while let Some(chunk) = download.next().await? {
-        part.write_all(&chunk)?;
+        part.write(&chunk).await?;
         received += chunk.len() as u64;
         // Chunks are compressed, so the bar lags until the stream is done.
         progress.inc(chunk.len() as u64);
         let name = js.names().stream(stream);
         progress.set_message(format!("{name} {}", HumanBytes(received)));
+        check.add(chunk).await;
     }
+    check.finish().await?;
     Ok(download.described)
 }
 
 async fn save_tail(js: &JetStream, stream: Stream, after: u64, file: &mut Writer) -> Result<Part> {
-    let name = js.names().stream(stream);
-    let attempt = async |file: &mut Writer| {
-        let fill = async |part: &mut PartWriter<'_>| tail::copy(js, stream, after, part).await;
-        let (part, ()) = file.add(&format!("{name}.tail.jsonl"), fill).await?;
-        Ok(part)
-    };
-    add_with_retries(file, name, attempt).await
+    let fill = async |part: &mut PartWriter<'_>| tail::copy(js, stream, after, part).await;
+    let name = format!("{}.tail.jsonl", js.names().stream(stream));
+    let (part, ()) = add_with_retries(file, &name, fill).await?;
+    Ok(part)
 }
 
-/// `attempt` adds one entry, which is taken back if it fails.
 async fn add_with_retries<T>(
     file: &mut Writer,
     name: &str,
-    attempt: impl AsyncFn(&mut Writer) -> Result<T>,
-) -> Result<T> {
-    for _ in 1..ATTEMPTS {
-        match attempt(file).await {
-            Err(error) if !is_of_own_disk(&error) => warn!("{name}: {error:#}; trying again"),
-            done => return done,
+    fill: impl AsyncFn(&mut PartWriter<'_>) -> Result<T>,
+) -> Result<(Part, T)> {
+    let mut added = file.add(name, &fill).await;
+    for attempt in 2..=ATTEMPTS {
+        match &added {
+            Err(error) if !error.is::<CannotWrite>() => warn!("{name}: {error:#}; trying again"),
+            _ => break,
         }
-        file.remove_latest()?;
         tokio::time::sleep(PAUSE).await;
+        added = file.add(&format!("{attempt}-{name}"), &fill).await;
     }
-    attempt(file).await
-}
-
-fn is_of_own_disk(error: &anyhow::Error) -> bool {
-    let cause = error.downcast_ref::<io::Error>();
-    cause.is_some_and(|cause| cause.raw_os_error().is_some())
+    added
 }
 
 async fn consumer_position(

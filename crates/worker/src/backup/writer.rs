@@ -1,122 +1,149 @@
-//! Writes a backup's file. It has another name until it is whole and on disk.
+//! Writes a backup from its first byte to its last, so that it can go into a pipe or onto a bucket.
+//!
+//! A tar entry starts with its size, and a snapshot's size is known only at its end. So a part is
+//! written as a run of small entries, its pieces.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::io;
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
-use tempfile::TempPath;
+use tokio::io::AsyncWriteExt;
 
 use super::manifest::{self, Manifest, Part};
 
 /// A backup holds every game's secret.
-const OWNER_ONLY: u32 = 0o600;
+pub const OWNER_ONLY: u32 = 0o600;
 
 /// The size of a tar entry's header, and what its contents are padded to a multiple of.
-pub const TAR_BLOCK: u64 = 512;
+pub const TAR_BLOCK: usize = 512;
 
-/// Dropping it removes the unfinished file.
+/// No chunk is acknowledged while a piece is written, and the server gives a snapshot up after
+/// seconds of silence. So a piece is small enough for a slow pipe.
+const PIECE_BYTES: usize = 256 << 10;
+
+/// The destination has failed, so asking the server again would not help.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write the backup: {0}")]
+pub struct CannotWrite(io::Error);
+
 pub struct Writer {
-    archive: tar::Builder<File>,
-    unfinished: TempPath,
-    path: PathBuf,
-    /// Where the latest entry's header is.
-    latest: u64,
+    to: tokio::fs::File,
+    abandoned: Vec<Part>,
 }
 
-/// Passes bytes on to one entry, and keeps their checksum.
+/// Passes bytes on to one part, and keeps their checksum.
 pub struct PartWriter<'a> {
-    entry: BufWriter<tar::EntryWriter<'a>>,
+    archive: &'a mut Writer,
+    name: &'a str,
+    piece: Vec<u8>,
+    pieces_written: u64,
     bytes: u64,
     hash: Sha256,
 }
 
 impl Writer {
-    pub fn create(path: &Path) -> io::Result<Self> {
-        if path.symlink_metadata().is_ok() {
-            let remedy = "it exists, and a backup never overwrites; choose another name";
-            return Err(io::Error::new(io::ErrorKind::AlreadyExists, remedy));
+    pub fn new(to: File) -> Self {
+        Self {
+            to: to.into(),
+            abandoned: Vec::new(),
         }
-        // A temporary file is its owner's alone from the start.
-        let temporary = tempfile::Builder::new()
-            .prefix(".unfinished-backup-")
-            .tempfile_in(folder_of(path))?;
-        let (file, unfinished) = temporary.into_parts();
-        Ok(Self {
-            archive: tar::Builder::new(file),
-            unfinished,
-            path: path.to_owned(),
-            latest: 0,
-        })
     }
 
-    /// Adds an entry with whatever `fill` writes.
+    /// Adds a part with whatever `fill` writes. If that fails, the part is abandoned: what was
+    /// written cannot be taken back, so another attempt needs another name.
     pub async fn add<T>(
         &mut self,
         name: &str,
         fill: impl AsyncFnOnce(&mut PartWriter<'_>) -> Result<T>,
     ) -> Result<(Part, T)> {
-        self.latest = self.archive.get_mut().stream_position()?;
-        let mut header = header();
         let mut writer = PartWriter {
-            entry: BufWriter::new(self.archive.append_writer(&mut header, name)?),
+            archive: self,
+            name,
+            piece: Vec::new(),
+            pieces_written: 0,
             bytes: 0,
             hash: Sha256::new(),
         };
-        let filled = fill(&mut writer).await?;
-        let entry = writer.entry.into_inner();
-        entry.map_err(|error| error.into_error())?.finish()?;
-        let part = Part {
-            name: name.to_owned(),
-            bytes: writer.bytes,
-            sha256: hex::encode(writer.hash.finalize()),
-        };
-        Ok((part, filled))
+        match fill(&mut writer).await {
+            Ok(filled) => Ok((writer.finish().await?, filled)),
+            Err(error) if error.is::<CannotWrite>() => Err(error),
+            Err(error) => {
+                let part = writer.finish().await?;
+                self.abandoned.push(part);
+                Err(error)
+            }
+        }
     }
 
-    /// The contents of `part`, which must be the latest entry.
-    pub fn read_latest(&self, part: &Part) -> io::Result<io::Take<File>> {
-        let mut file = File::open(&self.unfinished)?;
-        file.seek(SeekFrom::Start(self.latest + TAR_BLOCK))?;
-        Ok(file.take(part.bytes))
+    pub fn take_abandoned(&mut self) -> Vec<Part> {
+        std::mem::take(&mut self.abandoned)
     }
 
-    /// Takes the latest entry back, whether or not it was finished.
-    pub fn remove_latest(&mut self) -> io::Result<()> {
-        let file = self.archive.get_mut();
-        file.set_len(self.latest)?;
-        file.seek(SeekFrom::Start(self.latest)).map(drop)
-    }
-
-    /// Adds the manifest, and gives the file its name.
-    pub fn finish(mut self, manifest: &Manifest) -> io::Result<()> {
+    /// Adds the manifest. Without one, no reader takes what was written for a backup.
+    pub async fn finish(mut self, manifest: &Manifest) -> Result<()> {
         let json = serde_json::to_vec_pretty(manifest)?;
-        self.add_small(manifest::NAME, &json)?;
-        self.add_small(manifest::CHECKSUM_NAME, checksum_line(&json).as_bytes())?;
-        self.archive.into_inner()?.sync_all()?;
-        self.unfinished.persist_noclobber(&self.path)?;
-        // The name is in the folder, which a power loss could otherwise take back.
-        File::open(folder_of(&self.path))?.sync_all()
+        self.add_entry(manifest::NAME, &json).await?;
+        let checksum = checksum_line(&json);
+        self.add_entry(manifest::CHECKSUM_NAME, checksum.as_bytes())
+            .await?;
+        // Two empty blocks end an archive.
+        self.write(&[0; 2 * TAR_BLOCK]).await
     }
 
-    fn add_small(&mut self, name: &str, contents: &[u8]) -> io::Result<()> {
-        let mut header = header();
+    async fn add_entry(&mut self, name: &str, contents: &[u8]) -> Result<()> {
+        let mut header = tar::Header::new_gnu();
+        header.set_path(name)?;
+        header.set_entry_type(tar::EntryType::Regular);
+        header.set_mode(OWNER_ONLY);
         header.set_size(contents.len() as u64);
-        self.archive.append_data(&mut header, name, contents)
+        header.set_cksum();
+        let mut entry = [header.as_bytes(), contents].concat();
+        entry.resize(entry.len().next_multiple_of(TAR_BLOCK), 0);
+        self.write(&entry).await
+    }
+
+    async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.to.write_all(bytes).await.map_err(CannotWrite)?;
+        // Tokio writes in the background, and only this tells how that went.
+        Ok(self.to.flush().await.map_err(CannotWrite)?)
     }
 }
 
-impl Write for PartWriter<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.entry.write(bytes)?;
-        self.hash.update(&bytes[..written]);
-        self.bytes += written as u64;
-        Ok(written)
+impl PartWriter<'_> {
+    pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.piece.len() >= PIECE_BYTES {
+            self.write_piece().await?;
+        }
+        self.piece.extend_from_slice(bytes);
+        self.hash.update(bytes);
+        self.bytes += bytes.len() as u64;
+        Ok(())
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        self.entry.flush()
+    async fn write_piece(&mut self) -> Result<()> {
+        let name = piece_name(self.name, self.pieces_written);
+        self.archive.add_entry(&name, &self.piece).await?;
+        self.pieces_written += 1;
+        self.piece.clear();
+        Ok(())
+    }
+
+    async fn finish(mut self) -> Result<Part> {
+        self.write_piece().await?;
+        Ok(Part {
+            name: self.name.to_owned(),
+            bytes: self.bytes,
+            sha256: hex::encode(self.hash.finalize()),
+        })
+    }
+}
+
+/// The first piece has its part's name. The others add a number, so that they sort in their order.
+pub fn piece_name(part: &str, index: u64) -> String {
+    match index {
+        0 => part.to_owned(),
+        _ => format!("{part}.{index:08}"),
     }
 }
 
@@ -124,16 +151,4 @@ impl Write for PartWriter<'_> {
 pub fn checksum_line(manifest: &[u8]) -> String {
     let checksum = hex::encode(Sha256::digest(manifest));
     format!("{checksum}  {}\n", manifest::NAME)
-}
-
-fn header() -> tar::Header {
-    let mut header = tar::Header::new_gnu();
-    header.set_entry_type(tar::EntryType::Regular);
-    header.set_mode(OWNER_ONLY);
-    header
-}
-
-fn folder_of(path: &Path) -> &Path {
-    let parent = path.parent().filter(|folder| *folder != Path::new(""));
-    parent.unwrap_or(Path::new("."))
 }

@@ -1,9 +1,7 @@
 //! Where `score` and `submit` take their guesses from.
 
-use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::iter;
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -13,6 +11,7 @@ use serde_json::json;
 
 use super::exit::usage;
 use super::records::{Record, Records};
+use super::source::Source;
 
 /// Guesses from files, or one guess from flags. Flags are passed on as text, for the one parser to
 /// judge.
@@ -20,7 +19,7 @@ use super::records::{Record, Records};
 pub struct Input {
     /// Files of JSON, a JSON array or JSON Lines; none, or -, reads standard input
     #[arg(conflicts_with = "guess", value_name = "FILE")]
-    files: Vec<PathBuf>,
+    files: Vec<Source>,
     /// One guess, such as 🍌🍎🍇🍓🍒🍑 or 1,4,3,0
     #[arg(long, value_name = "CODE", help_heading = ONE)]
     guess: Option<String>,
@@ -69,13 +68,13 @@ impl Input {
             if io::stdin().is_terminal() {
                 return Err(usage("give a file, --guess, or guesses on standard input"));
             }
-            self.files.push("-".into());
+            self.files.push(Source::StandardInput);
         }
-        let mut sources = Vec::new();
-        for path in &self.files {
-            sources.push(Source::open(path, progress)?);
+        let mut opened = Vec::new();
+        for source in &self.files {
+            opened.push(Opened::new(source, progress)?);
         }
-        Ok(Box::new(sources.into_iter().flat_map(Source::messages)))
+        Ok(Box::new(opened.into_iter().flat_map(Opened::messages)))
     }
 
     fn message_from_flags(&self, default_id: &str) -> Message {
@@ -97,27 +96,21 @@ impl Input {
 }
 
 /// A file or standard input, open and not yet read.
-struct Source {
+struct Opened {
     name: String,
     records: Records,
 }
 
-impl Source {
-    fn open(path: &Path, progress: &ProgressBar) -> Result<Self> {
-        if path.as_os_str() == "-" {
-            return Ok(Self {
-                name: "stdin".to_owned(),
-                records: Records::new(io::stdin()),
-            });
-        }
-        let name = path.display().to_string();
-        // The usual error would quote the name, and with it any secret in the JSON.
-        if name.trim_start().starts_with(['{', '[']) && !path.exists() {
-            return Err(usage(
-                "JSON goes in a file or on standard input, not in an argument",
-            ));
-        }
-        let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
+impl Opened {
+    fn new(source: &Source, progress: &ProgressBar) -> Result<Self> {
+        let name = source.to_string();
+        let file = source.open().map_err(|error| {
+            // The usual error would quote the name, and with it any secret in the JSON.
+            if name.trim_start().starts_with(['{', '[']) {
+                return usage("JSON goes in a file or on standard input, not in an argument");
+            }
+            unreadable(&name, &error)
+        })?;
         progress.inc_length(file.metadata()?.len());
         let records = Records::new(progress.wrap_read(file));
         Ok(Self { name, records })

@@ -34,6 +34,7 @@ mod settled;
 mod sheet;
 mod signals;
 mod site;
+mod source;
 mod status;
 mod submit;
 mod values;

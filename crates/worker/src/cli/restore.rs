@@ -1,24 +1,23 @@
 //! `restore`.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::exit::{Exit, usage};
 use super::render::{Output, count_of, progress_bar, say, say_json, timestamp};
+use super::source::Source;
 use crate::audit;
 use crate::audit::findings::Summary;
-use crate::backup::reader::Backup;
+use crate::backup::reader::{Backup, Unusable};
 use crate::backup::restore::{self, Options, Restored};
 use crate::broker::connection::Connection;
 use crate::broker::link::JetStream;
 
 #[derive(clap::Args)]
 pub struct Restore {
-    /// The file that `worker backup` wrote
-    path: PathBuf,
+    /// The file that `worker backup` wrote; - reads standard input
+    path: Source,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
@@ -71,8 +70,10 @@ impl Restore {
     }
 
     fn open_backup(&self, progress: &ProgressBar) -> Result<Backup> {
-        let path = self.path.display();
-        let backup = Backup::open(&self.path, progress)
+        let path = &self.path;
+        let opened = path.open_unless_terminal().map_err(Unusable::from);
+        let backup = opened
+            .and_then(|file| Backup::open(file, progress))
             .map_err(|problem| usage(format!("cannot restore {path}: {problem}")))?;
         // The namespace is in every stored subject, so a restore cannot change it.
         let names = &backup.names;

@@ -1,9 +1,5 @@
 //! `verify`.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::PathBuf;
-
 use anyhow::Result;
 use scoring_client::GameId;
 use serde_json::json;
@@ -11,6 +7,7 @@ use serde_json::json;
 use super::exit::{Exit, usage};
 use super::records::Records;
 use super::render::{Listing, Output, plain, say, say_json};
+use super::source::Source;
 use crate::model::export::Line;
 use crate::model::verify::{Difference, Verifier};
 
@@ -19,7 +16,7 @@ const HEADER: &[&str] = &["PART", "FIELD", "STATED", "WORKED OUT"];
 #[derive(clap::Args)]
 pub struct Verify {
     /// What `worker game export` wrote; - reads standard input
-    file: PathBuf,
+    file: Source,
     #[command(flatten)]
     output: Output,
 }
@@ -35,7 +32,7 @@ pub enum Check {
 
 impl Verify {
     pub fn run(self) -> Result<Exit> {
-        let name = plain(&self.file.display().to_string());
+        let name = plain(&self.file.to_string());
         let unreadable = |problem: String| usage(format!("cannot verify {name}: {problem}"));
         let Check::Done(game, differences) = self.read().map_err(unreadable)? else {
             let problem = "it ends before its settlement, so it may have been cut short";
@@ -62,10 +59,8 @@ impl Verify {
     }
 
     fn read(&self) -> Result<Check, String> {
-        let source: Box<dyn Read + Send> = match self.file.to_str() {
-            Some("-") => Box::new(io::stdin()),
-            _ => Box::new(File::open(&self.file).map_err(|error| error.to_string())?),
-        };
+        let opened = self.file.open_unless_terminal();
+        let source = opened.map_err(|error| error.to_string())?;
         let mut check = Check::default();
         for record in Records::new(source) {
             let record = record.map_err(|error| error.to_string())?;

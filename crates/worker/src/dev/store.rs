@@ -19,6 +19,8 @@ pub struct Store {
 
 impl Store {
     pub fn claim(folder: &Path, has_roles: bool) -> Result<Self> {
+        // Elsewhere it means standard output, and a folder of that name would hold every secret.
+        ensure!(folder != "-", "it takes a folder, and cannot be a pipe");
         fs::create_dir_all(folder)?;
         let path = folder.join(MARKER);
         // Two servers on one store would wreck it, and nats-server takes no lock.
