@@ -5,7 +5,7 @@ use scoring_worker::local::{Series, Server, series_server};
 use serde_json::json;
 
 use super::{Place, small_backup, stream_names};
-use crate::support::{Bus, Worker, free_port, guess, isolated, until};
+use crate::support::{Bus, Worker, free_port, guess, isolated, on_every_server, until};
 
 async fn server(config: &str) -> Server {
     let binary = series_server(Series::CURRENT).unwrap();
@@ -49,6 +49,32 @@ async fn both_reach_a_domain_through_a_leaf_node() {
     round_trip(&leaf).await;
     assert_eq!(hub.count("GUESSES").await, 4);
     assert!(stream_names(&leaf).await.is_null());
+}
+
+on_every_server!(a_restored_stream_gets_the_duplicate_window_of_a_new_one);
+
+async fn a_restored_stream_gets_the_duplicate_window_of_a_new_one(series: Series) {
+    const MILLISECOND: u64 = 1_000_000;
+    let source = Bus::start_series(series).await;
+    source.cli(&["init"], "").await.exits(0);
+    // Every stream of release 0.1.1 has the server's default.
+    let two_minutes = json!({"duplicate_window": 120_000 * MILLISECOND});
+    source.update("GUESSES", two_minutes).await;
+    source.publish(&guess("g", "ABCDEF")).await;
+    let place = Place::new();
+    place.back_up(&source).await.exits(0);
+
+    let binary = series_server(series).unwrap();
+    let capped = "jetstream { limits { duplicate_window: 10s } }";
+    for (config, of_others) in [("", 120_000), (capped, 10_000)] {
+        let target = Bus::on(Server::start(&binary, None, config).await.unwrap()).await;
+        place.restore(&target, &[]).await.exits(0);
+        assert_eq!(target.count("GUESSES").await, 1);
+        for (stream, window) in [("GUESSES", 100), ("RESULTS", of_others)] {
+            let config = &target.info(stream).await["config"];
+            assert_eq!(config["duplicate_window"], window * MILLISECOND, "{stream}");
+        }
+    }
 }
 
 /// Starts a server on a store that outlasts it. `cluster` is its own route port, and all of them.

@@ -19,8 +19,8 @@ use crate::model::account::Account;
 use crate::model::config::Limit;
 use crate::model::cut::Cut;
 use crate::model::fit::Planned;
-use crate::model::safety;
 use crate::model::version::Version;
+use crate::model::{layout, safety};
 use crate::setup::provision;
 
 /// The longest that replicas may take to copy a stream from its leader.
@@ -107,6 +107,10 @@ fn plan(
         let saved = backup.stream(stream);
         let mut config = saved.described.config.clone();
         config.num_replicas = options.replicas.unwrap_or(config.num_replicas);
+        // The saved window is the source's default, which may be more than this server allows, and
+        // which made an earlier release's guess stream drop guesses. Nothing relies on it.
+        let new = layout::stream_config(js.names(), stream, config.num_replicas);
+        config.duplicate_window = new.duplicate_window;
         // It names the servers that the backup came from.
         config.other.remove("placement");
         let tail = saved.tail.as_ref().map_or(0, |tail| tail.bytes);
