@@ -7,11 +7,12 @@ import json
 import os
 import re
 import unittest
-from urllib.parse import parse_qs, urlparse
+from urllib.parse import parse_qs, quote, urlparse
 
 from playwright.sync_api import Locator, Page, Request, expect, sync_playwright
 
 URL = os.environ["PAGE_URL"]
+USER, KEY = os.environ["PAGE_USER"], os.environ["PAGE_KEY"]
 DESK, PHONE = 1200, 390
 
 # Long enough that only a hang reaches it, on however busy a machine.
@@ -48,13 +49,19 @@ class PageTest(unittest.TestCase):
             args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
         cls.addClassCleanup(browser.close)
-        cls.page = browser.new_page(
-            http_credentials={"username": os.environ["PAGE_USER"], "password": os.environ["PAGE_KEY"]}
-        )
+        cls.page = browser.new_page()
         cls.page.set_default_timeout(PATIENCE_MS)
+        cls.log_in()
         cls.mishaps = []
         cls.page.on("pageerror", lambda error: cls.mishaps.append(error.message))
         cls.page.on("request", cls.check_request)
+
+    @classmethod
+    def log_in(cls) -> None:
+        """The browser answers the worker's challenge from the address, and then remembers the login."""
+        cls.page.goto(URL.replace("://", f"://{quote(USER)}:{KEY}@"))
+        expect(cls.page.get_by_role("main")).to_contain_text("SCORING_RESULTS")
+        cls.page.goto("about:blank")
 
     @classmethod
     def check_request(cls, request: Request) -> None:
@@ -185,7 +192,7 @@ class PageTest(unittest.TestCase):
         page = self.visit("?game=final-3")
         link = self.card("Board").get_by_role("link", name="bob")
         link.focus()
-        changed = page.request.get(URL + "page/game?game=final-3").json()
+        changed = page.request.get(URL + "page/game?game=final-3", headers={"Authorization": f"Bearer {KEY}"}).json()
         changed["board"]["pool"] = 4321
         with page.route("**/page/game?*", lambda route: route.fulfill(json=changed)):
             self.says("4,321")

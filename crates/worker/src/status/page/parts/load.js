@@ -12,7 +12,9 @@ const REFRESH = 3000;
  * @returns {Promise<unknown>}
  */
 export async function load(route, query) {
-  const reply = await fetch(`page/${route}${queryString(query)}`).catch(() => {
+  // The page's own address may have a login in it, and `fetch` refuses such an address.
+  const address = new URL(`page/${route}${queryString(query)}`, location.origin + location.pathname);
+  const reply = await fetch(address).catch(() => {
     throw new Error("the worker that serves this page does not answer");
   });
   if (reply.ok) return reply.json();
