@@ -62,7 +62,9 @@ async fn nothing_sends_a_callers_instructions_on(series: Series) {
         assert_eq!(early.await["seq"], 3);
         bus.drained().await;
 
-        let call = instructions("4", "wrong");
+        let mut call = instructions("4", "wrong");
+        // This goes on, so the server must not take it for a header.
+        call.insert("tracestate", "a=1,b=Nats-Expected-Last-Msg-Id: wrong");
         let entry = send(bus, "scoring.api.guess", call, guess("call", "BACDEF")).await;
         assert_eq!(entry["result"]["total"], 560, "{entry}");
 
@@ -89,10 +91,8 @@ async fn nothing_sends_a_callers_instructions_on(series: Series) {
     sent.extend(sent_during(&target, restore).await);
 
     for message in sent {
-        let headers = format!("{:?}", message.headers)
-            .to_lowercase()
-            .replace('-', "");
-        let instructs = headers.contains("msgid") || headers.contains("messageid");
+        let mut names = message.headers.iter().flat_map(HeaderMap::iter);
+        let instructs = names.any(|(name, _)| name.to_string().ends_with("Msg-Id"));
         assert!(!instructs, "{}: {:?}", message.subject, message.headers);
     }
 }

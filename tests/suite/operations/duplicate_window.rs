@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_nats::HeaderMap;
-use scoring_worker::local::Series;
+use scoring_worker::local::{Cluster, Series};
 use serde_json::json;
 
 use super::accounts::{ACCOUNTS, ROLES, passwords};
@@ -50,6 +50,16 @@ async fn one_message_id_in_two_games_is_scored_in_both(series: Series) {
     let worker = bus.worker(&[]).await;
     both_games_score_the_id(&bus).await;
     assert!(!worker.log().contains("duplicate window"));
+}
+
+#[tokio::test]
+async fn one_message_id_in_two_games_is_scored_in_both_on_a_cluster() {
+    let cluster = Cluster::start(3, "").await.unwrap();
+    let urls = cluster.urls();
+    let (_, port) = urls.rsplit_once(':').unwrap();
+    let bus = Bus::connect(&[port.parse().unwrap()]).await;
+    let _worker = bus.worker(&["--replicas", "3"]).await;
+    both_games_score_the_id(&bus).await;
 }
 
 async fn a_worker_shortens_a_long_window(series: Series) {
