@@ -87,7 +87,7 @@ async fn a_backup_under_load_plays_on_with_three_replicas(series: Series) {
     drop((worker, source));
 
     let (_cluster, target) = three_servers().await;
-    let flags = ["--replicas", "3", "--resume", "--json"];
+    let flags = ["--resume", "--json"];
     let report = place
         .restore(&target, &flags)
         .await
@@ -134,7 +134,7 @@ async fn a_backup_under_load_plays_on_with_three_replicas(series: Series) {
 }
 
 #[tokio::test]
-async fn a_cluster_is_restored_to_one_server_when_asked() {
+async fn a_cluster_is_restored_to_one_server_with_one_replica() {
     let (_cluster, source) = three_servers().await;
     let init = ["init", "--replicas", "3", "--consumers"];
     source.cli(&init, "").await.exits(0);
@@ -148,11 +148,12 @@ async fn a_cluster_is_restored_to_one_server_when_asked() {
     place.back_up(&source).await.exits(0);
 
     let target = Bus::start().await;
-    let refused = place.restore(&target, &[]).await;
+    let refused = place.restore(&target, &["--replicas", "3"]).await;
     refused.exits(3).says("--replicas 3");
     assert!(super::stream_names(&target).await.is_null());
 
-    place.restore(&target, &["--replicas", "1"]).await.exits(0);
+    let restored = place.restore(&target, &[]).await.exits(0);
+    restored.says("had 3 replicas, and here they get 1");
     assert_eq!(target.all("GUESSES").await, source.all("GUESSES").await);
     assert_eq!(pay_next(&target).await, "unpaid");
 }

@@ -20,7 +20,7 @@ use crate::broker::link::JetStream;
 use crate::broker::{account, host, inspect};
 use crate::model::config::StreamConfig;
 use crate::model::layout;
-use crate::setup::{leftovers, provision};
+use crate::setup::{leftovers, provision, replicas};
 
 /// A server gives an upload up after five seconds of silence, and then tidies up by the stream's
 /// name. A new upload must not be under way by then.
@@ -92,16 +92,12 @@ pub async fn make_room(js: &JetStream) -> Result<()> {
 }
 
 /// The version of the server that the streams will be on. Behind a leaf node only a stream tells
-/// that exactly, so this makes an empty one for a moment. It bears the mark, in case it is left.
+/// that exactly, so this makes an empty one for a moment.
 pub async fn host_version(js: &JetStream, guesses: &StreamConfig) -> Result<String> {
     if !host::is_behind_leaf(js) {
         return Ok(js.nats().server_version());
     }
-    let config = StreamConfig {
-        subjects: Gate::new(js, Vec::new()).subjects_while_shut,
-        max_bytes: guesses.max_bytes,
-        ..layout::stream_config(js.names(), Stream::Guesses, guesses.num_replicas)
-    };
+    let config = trial_config(js, guesses);
     let version = provision::patiently(async || {
         let subject = js.api_subject("STREAM.CREATE", Stream::Guesses, "");
         let created = js.call::<IgnoredAny>(subject, &config).await;
@@ -111,6 +107,29 @@ pub async fn host_version(js: &JetStream, guesses: &StreamConfig) -> Result<Stri
     .await?;
     delete(js, Stream::Guesses).await?;
     Ok(version)
+}
+
+/// As many of the default replicas as the cluster has servers for. Only creating a stream tells,
+/// so this too makes an empty one for a moment.
+pub async fn placeable_replicas(js: &JetStream, guesses: &StreamConfig) -> Result<u8> {
+    let mut config = trial_config(js, guesses);
+    let create = async || {
+        let streams = &mut [(Stream::Guesses, &mut config)];
+        let created = replicas::create_first(js, streams).await;
+        created.map_err(provision::classify)
+    };
+    provision::patiently(create).await?;
+    delete(js, Stream::Guesses).await?;
+    Ok(config.num_replicas)
+}
+
+/// An empty guess stream that bears the mark, in case it is left.
+fn trial_config(js: &JetStream, guesses: &StreamConfig) -> StreamConfig {
+    StreamConfig {
+        subjects: Gate::new(js, Vec::new()).subjects_while_shut,
+        max_bytes: guesses.max_bytes,
+        ..layout::stream_config(js.names(), Stream::Guesses, guesses.num_replicas)
+    }
 }
 
 async fn is_unfinished(js: &JetStream) -> Result<bool> {

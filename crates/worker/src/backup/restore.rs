@@ -21,7 +21,7 @@ use crate::model::cut::Cut;
 use crate::model::fit::Planned;
 use crate::model::version::Version;
 use crate::model::{layout, safety};
-use crate::setup::provision;
+use crate::setup::{provision, replicas};
 
 /// The longest that replicas may take to copy a stream from its leader.
 const REPLICATION_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -30,7 +30,7 @@ const REPLICATION_POLL: Duration = Duration::from_millis(50);
 #[derive(Clone, Copy, clap::Args)]
 pub struct Options {
     /// Copies of each stream; more than one needs a cluster of nats-server 2.11 or later [default:
-    /// as in the backup]
+    /// three on a cluster, or the backup's if that is more; one on a single server]
     #[arg(long, env = "SCORING_REPLICAS", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
     replicas: Option<u8>,
@@ -57,7 +57,10 @@ pub async fn run<'a>(
     gate::make_room(js).await?;
     let limits = async || account::limits(js).await.map_err(provision::classify);
     let account = provision::patiently(limits).await?;
-    let planned = plan(js, backup, &account, options)?;
+    let planned = match options.replicas {
+        Some(replicas) => plan(js, backup, &account, replicas)?,
+        None => plan_with_default_replicas(js, backup, &account).await?,
+    };
     let guesses = &planned[Stream::Guesses as usize].config;
     safety::check_server(&host::expected_version(js, &account), guesses.num_replicas)?;
     check_server(&gate::host_version(js, guesses).await?, backup, &planned)?;
@@ -96,20 +99,66 @@ fn check_server(target: &str, backup: &Backup, planned: &[Planned]) -> Result<()
     Ok(())
 }
 
-/// What the streams are to be restored as.
-fn plan(
+/// The streams get as many replicas as those of a new namespace would, as the servers decide what
+/// is safe and possible. A cluster also keeps a backup's four or five.
+async fn plan_with_default_replicas(
     js: &JetStream,
     backup: &Backup,
     account: &Account,
-    options: Options,
 ) -> Result<Vec<Planned>> {
-    let as_saved = |&stream| {
+    let saved = backup.stream(Stream::Guesses).described.config.num_replicas;
+    // Only the messages have to fit, as `plan` leaves out size limits that do not.
+    let messages = without_size_limits(as_saved(js, backup, saved));
+    let ask = async || {
+        let default = replicas::default(js, account, &messages).await;
+        default.map_err(provision::classify)
+    };
+    let default = provision::patiently(ask).await?;
+    if default > 1 && saved > default {
+        return plan(js, backup, account, saved);
+    }
+    let mut planned = plan(js, backup, account, default)?;
+    let mut replicas = default;
+    if default > 1 {
+        replicas = gate::placeable_replicas(js, &planned[Stream::Guesses as usize].config).await?;
+    }
+    if replicas < default {
+        planned = plan(js, backup, account, replicas)?;
+    }
+    if replicas < saved {
+        warn!("the backup's streams had {saved} replicas, and here they get {replicas}");
+    }
+    Ok(planned)
+}
+
+/// What the streams are to be restored as.
+fn plan(js: &JetStream, backup: &Backup, account: &Account, replicas: u8) -> Result<Vec<Planned>> {
+    let mut planned = as_saved(js, backup, replicas);
+    if provision::fit_into(js, account, &mut planned).is_err() {
+        // The size limits may have been made for a larger account, and the messages may still fit.
+        planned = without_size_limits(planned);
+        provision::fit_into(js, account, &mut planned)?;
+        warn!("the backup's size limits do not fit this account, and are left out");
+    }
+    Ok(planned)
+}
+
+fn without_size_limits(mut planned: Vec<Planned>) -> Vec<Planned> {
+    for each in &mut planned {
+        each.config.max_bytes = Limit::NONE;
+    }
+    planned
+}
+
+/// The streams with their saved settings, but for those that belong to the source's servers.
+fn as_saved(js: &JetStream, backup: &Backup, replicas: u8) -> Vec<Planned> {
+    let plan = |&stream| {
         let saved = backup.stream(stream);
         let mut config = saved.described.config.clone();
-        config.num_replicas = options.replicas.unwrap_or(config.num_replicas);
+        config.num_replicas = replicas;
         // The saved window is the source's default, which may be more than this server allows, and
         // which made an earlier release's guess stream drop guesses. Nothing relies on it.
-        let new = layout::stream_config(js.names(), stream, config.num_replicas);
+        let new = layout::stream_config(js.names(), stream, replicas);
         config.duplicate_window = new.duplicate_window;
         // It names the servers that the backup came from.
         config.other.remove("placement");
@@ -121,16 +170,7 @@ fn plan(
             holds: saved.described.state.bytes + tail,
         }
     };
-    let mut planned: Vec<Planned> = Stream::ALL.iter().map(as_saved).collect();
-    if provision::fit_into(js, account, &mut planned).is_err() {
-        // The size limits may have been made for a larger account, and the messages may still fit.
-        for each in &mut planned {
-            each.config.max_bytes = Limit::NONE;
-        }
-        provision::fit_into(js, account, &mut planned)?;
-        warn!("the backup's size limits do not fit this account, and are left out");
-    }
-    Ok(planned)
+    Stream::ALL.iter().map(plan).collect()
 }
 
 async fn fill<'a>(
