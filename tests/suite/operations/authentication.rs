@@ -259,6 +259,10 @@ async fn a_jwt_with_its_seed_in_a_file_or_apart() {
             .await
             .contains(&seed)
     );
+    // The file lacks its last line break, and its name has one.
+    let text = std::fs::read_to_string(folder.path().join("creds")).unwrap();
+    let unended = file(&folder, "unended", text.trim_end()) + "\n";
+    works(server.url(), &[("NATS_CREDS", &unended)]).await;
     fails(
         server.url(),
         &[("NATS_CREDS", &creds(KeyPair::new_account()))],

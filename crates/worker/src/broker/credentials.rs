@@ -69,8 +69,9 @@ impl Login {
             (None, None) => options,
         };
         if let Some(path) = &self.creds {
+            // async-nats needs a line break at the end, which a Secret made from text may lack.
             options = options
-                .credentials(&read_file("creds", path)?)
+                .credentials(&(read_file("creds", path)? + "\n"))
                 .map_err(|_| anyhow!("the --creds file does not hold a JWT and a seed"))?;
         }
         Ok(options)
