@@ -13,7 +13,7 @@ async fn shell(place: &Place, bus: &Bus, line: &str) -> Ran {
     let script = format!("set -o pipefail; umask 022; worker() {{ \"$0\" \"$@\"; }}; {line}");
     let mut bash = isolated("bash");
     bash.args(["-c", &script, WORKER]).env("NATS_URL", &bus.url);
-    bash.env("TMPDIR", "/nonexistent");
+    bash.env("TMPDIR", "/dev/null/nowhere");
     run(bash.current_dir(place.folder.path()), "").await
 }
 

@@ -98,7 +98,7 @@ impl Destination {
         // People and scripts delete files that are called unfinished, so it gets a better name if
         // it can.
         let mut kept = wanted.with_added_extension(format!("{:08x}", fastrand::u32(..)));
-        if error.kind() != ErrorKind::AlreadyExists || move_to_new(&finished, &kept).is_err() {
+        if move_to_new(&finished, &kept).is_err() {
             kept = finished;
         }
         bail!(
