@@ -4,13 +4,15 @@
 //! first few hundred writes.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 
 use futures_util::StreamExt;
 use scoring_client::{Client, Error, Namespace, Outcome, RejectionCode};
 use scoring_worker::local::Series;
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::time::timeout;
 
-use crate::support::{Bus, Stored, guess, on_every_server};
+use crate::support::{Bus, PATIENCE, Stored, guess, on_every_server};
 
 on_every_server!(
     each_result_keeps_its_subject_its_check_and_its_announcement,
@@ -153,4 +155,49 @@ async fn a_publishers_batch_is_stored_in_order_and_a_bad_guess_fails_no_other(se
         "{outcomes:?}"
     );
     assert_eq!(bus.count("GUESSES").await, 303);
+}
+
+on_every_server!(messages_that_share_an_id_or_lack_one_do_not_each_read_all_of_their_rejections);
+
+async fn messages_that_share_an_id_or_lack_one_do_not_each_read_all_of_their_rejections(
+    series: Series,
+) {
+    const EARLIER: u64 = 300;
+    let bus = &Bus::start_series(series).await;
+    let mut worker = bus.worker(&[]).await;
+    for (message, count) in [(json!({}), 100), (guess("g", "short"), 100), (json!({}), 1)] {
+        bus.publish_all((0..EARLIER).map(|_| message.clone())).await;
+        bus.drained().await;
+        // With no worker, the client has to search as well as listen.
+        worker.stop().await;
+        let (position, rejections) = (bus.position().await, bus.count("REJECTED").await);
+        let gets = "$JS.API.STREAM.MSG.GET.SCORING_REJECTED";
+        let mut gets = bus.nats.subscribe(gets).await.unwrap();
+        bus.must("INFO", json!({})).await;
+
+        let nats = async_nats::connect(&bus.url).await.unwrap();
+        let client = Client::new(nats.clone(), Namespace::default()).with_timeout(PATIENCE);
+        let payloads = vec![message.to_string().into(); count];
+        let submit = tokio::spawn(async move { client.submit_batch_bytes(&payloads).await });
+        let searched_from = loop {
+            let get = timeout(PATIENCE, gets.next()).await.unwrap().unwrap();
+            let query: Value = serde_json::from_slice(&get.payload).unwrap();
+            if let Some(sequence) = query["seq"].as_u64() {
+                break sequence;
+            }
+        };
+        assert_eq!(searched_from, rejections + 1);
+
+        worker = bus.worker(&[]).await;
+        for (sequence, outcome) in (position + 1..).zip(submit.await.unwrap()) {
+            let Ok(Outcome::Rejected(rejection)) = outcome else {
+                panic!("{outcome:?}");
+            };
+            assert_eq!(rejection.sequence, Some(sequence));
+        }
+        // A few for each message, and for each poll. Every message hearing of every other's
+        // rejection would make thousands.
+        let received = nats.statistics().in_messages.load(Ordering::Relaxed);
+        assert!(received < 1000, "{received}");
+    }
 }

@@ -1,5 +1,7 @@
 //! Publishing many guesses at once.
 
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use async_nats::HeaderMap;
@@ -10,7 +12,8 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::jetstream::Fault;
 use crate::jetstream::batch::{Batch, Outgoing};
-use crate::{Client, Error, NewGuess, Outcome, Stream, to_json};
+use crate::sent::{Key, Search};
+use crate::{Client, Error, Guess, NewGuess, Outcome, Stream, to_json};
 
 /// A server takes up to 1,000 messages in a batch, and larger batches gain little.
 const BATCH: usize = 250;
@@ -20,6 +23,9 @@ const HEADER_BYTES: usize = 256;
 
 /// After this long without an answer, the guesses are sent one by one.
 const BATCH_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Publishing waits no longer than this to learn where the rejections end.
+const POSITION_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Client {
     /// Stores guesses, and returns each one's sequence in the guess stream. It does
@@ -76,30 +82,68 @@ impl Client {
 
     async fn submit_together<T>(&self, payloads: &[Bytes], turn: T) -> Vec<Result<Outcome, Error>> {
         let deadline = self.deadline();
-        let mut listeners = Vec::new();
-        let mut to_publish = Vec::new();
-        for payload in payloads {
-            let listener = self.listen_for(payload).await;
-            to_publish.extend(listener.is_ok().then(|| payload.clone()));
-            listeners.push(listener);
+        let mut outcomes = BTreeMap::new();
+        let mut searches = HashMap::new();
+        let (mut guesses, mut to_publish) = (Vec::new(), Vec::new());
+        for (index, payload) in payloads.iter().enumerate() {
+            let guess = Guess::parse(payload);
+            match self
+                .listen_for(payload, Key::of(&guess), &mut searches)
+                .await
+            {
+                Ok(()) => {
+                    guesses.push((index, guess));
+                    to_publish.push(payload.clone());
+                }
+                Err(error) => drop(outcomes.insert(index, Err(error))),
+            }
         }
-        let mut sequences = self
-            .publish_together(&to_publish, deadline)
-            .await
-            .into_iter();
+        // An id seldom has many rejections to go through, so a lone guess saves the round trip.
+        let older = if to_publish.len() > 1 || searches.keys().any(|key| key.id.is_none()) {
+            self.last_rejection(deadline).await
+        } else {
+            0
+        };
+        let sequences = self.publish_together(&to_publish, deadline).await;
         drop(turn);
-        let mut outcomes = Vec::new();
-        for listener in listeners {
-            let published = listener.and_then(|listener| {
-                let sequence = sequences.next().expect("each listener's guess was sent")?;
-                Ok((listener, sequence))
-            });
-            outcomes.push(async move {
-                let (listener, sequence) = published?;
-                self.await_outcome(listener, sequence, deadline).await
-            });
+        for ((index, guess), sequence) in guesses.into_iter().zip(sequences) {
+            let search = searches.get_mut(&Key::of(&guess));
+            match sequence {
+                Ok(sequence) => search.expect("it was started").add(index, guess, sequence),
+                Err(error) => drop(outcomes.insert(index, Err(error))),
+            }
         }
-        join_all(outcomes).await
+        let mut waits = Vec::new();
+        for search in searches.into_values() {
+            waits.push(self.await_outcomes(search, older, deadline));
+        }
+        outcomes.extend(join_all(waits).await.into_iter().flatten());
+        outcomes.into_values().collect()
+    }
+
+    /// Sees to it that a search is under way for the payload's outcome.
+    async fn listen_for<'a>(
+        &'a self,
+        payload: &Bytes,
+        key: Key,
+        searches: &mut HashMap<Key, Search<'a>>,
+    ) -> Result<(), Error> {
+        self.refuse_oversize(payload)?;
+        if let Entry::Vacant(place) = searches.entry(key) {
+            let search = Search::start(&self.js, place.key()).await?;
+            place.insert(search);
+        }
+        Ok(())
+    }
+
+    /// The sequence of the newest rejection, which a search can start after. Without an answer it
+    /// is 0, and a search only takes longer.
+    async fn last_rejection(&self, deadline: Instant) -> u64 {
+        let deadline = deadline.min(Instant::now() + POSITION_TIMEOUT);
+        match timeout_at(deadline, self.last(Stream::Rejected, ">")).await {
+            Ok(Ok(Some(newest))) => newest.sequence,
+            _ => 0,
+        }
     }
 
     async fn publish_together(

@@ -4,17 +4,16 @@ use std::time::Duration;
 
 use async_nats::{HeaderMap, RequestErrorKind, Subject, Subscriber};
 use bytes::Bytes;
-use futures_util::stream;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::call::Patience;
 use crate::jetstream::{Fault, JetStream, Stored};
-use crate::sent::Sent;
+use crate::sent::{self, Search};
 use crate::{
-    ApiError, Attempt, Denials, Error, GameId, Guess, GuessId, Namespace, NewGuess, Outcome,
-    Rejection, ResultRequest, Stream, call, to_json,
+    ApiError, Attempt, Denials, Error, GameId, GuessId, Namespace, NewGuess, Outcome,
+    ResultRequest, Stream, call, to_json,
 };
 
 const PUBLISH_RETRY_PAUSE: Duration = Duration::from_millis(250);
@@ -25,13 +24,6 @@ pub struct Client {
     pub(crate) js: JetStream,
     patience: Patience,
     denials: Denials,
-}
-
-/// A guess that is about to be published, and the subscriptions that its outcome will come on.
-pub(crate) struct Listener<'a> {
-    guess: Result<Guess<'a>, Rejection>,
-    rejections: String,
-    live: stream::Select<Subscriber, Subscriber>,
 }
 
 impl From<JetStream> for Client {
@@ -85,57 +77,33 @@ impl Client {
 
     /// Like [`submit`](Self::submit), for a message that is already written, and perhaps badly.
     pub async fn submit_bytes(&self, payload: Bytes) -> Result<Outcome, Error> {
-        let deadline = self.deadline();
-        let listener = self.listen_for(&payload).await?;
-        let sequence = self.publish(&payload, deadline).await?;
-        self.await_outcome(listener, sequence, deadline).await
+        let mut outcomes = self.submit_batch_bytes(&[payload]).await;
+        outcomes.pop().expect("each payload has an outcome")
     }
 
     pub(crate) fn deadline(&self) -> Instant {
         Instant::now() + self.patience.total
     }
 
-    /// This comes before publishing, or a quick outcome would be missed.
-    pub(crate) async fn listen_for<'a>(&self, payload: &'a Bytes) -> Result<Listener<'a>, Error> {
-        self.refuse_oversize(payload)?;
-        let guess = Guess::parse(payload);
-        let (game, id) = match &guess {
-            Ok(guess) => (guess.game(), Some(guess.id())),
-            Err(rejection) => (rejection.game.as_ref(), rejection.id.as_ref()),
-        };
-        let names = self.js.names();
-        let rejections = names.outcome(Stream::Rejected, game, id) + ".*";
-        let results = self.subscribe(names.live(game, id)).await?;
-        let live = stream::select(results, self.subscribe(rejections.clone()).await?);
-        Ok(Listener {
-            guess,
-            rejections,
-            live,
-        })
-    }
-
-    pub(crate) async fn await_outcome(
+    /// Each of a search's outcomes, with its guess's index.
+    pub(crate) async fn await_outcomes(
         &self,
-        listener: Listener<'_>,
-        sequence: u64,
+        search: Search<'_>,
+        older: u64,
         deadline: Instant,
-    ) -> Result<Outcome, Error> {
-        // There are several ways to learn the outcome, so a denial of one does not end the wait.
+    ) -> Vec<(usize, Result<Outcome, Error>)> {
+        // There are several ways to learn an outcome, so a denial of one does not end the wait.
         let denied_before = self.denials.count();
-        let sent = Sent::new(
-            &self.js,
-            listener.guess.as_ref(),
-            sequence,
-            listener.rejections,
-        );
-        sent.outcome(listener.live, deadline)
-            .await
-            .map_err(|error| {
-                let results = self.get_subject(Stream::Results);
-                let rejections = self.get_subject(Stream::Rejected);
-                let api = self.js.names().api("result");
-                self.explain(error, &[&results, &rejections, &api], denied_before)
-            })
+        let explain = |error| {
+            let results = self.get_subject(Stream::Results);
+            let rejections = self.get_subject(Stream::Rejected);
+            let api = self.js.names().api("result");
+            self.explain(error, &[&results, &rejections, &api], denied_before)
+        };
+        let outcomes = search.outcomes(older, deadline).await.into_iter();
+        outcomes
+            .map(|(index, outcome)| (index, outcome.map_err(explain)))
+            .collect()
     }
 
     /// Plays a guess in one request, ahead of any backlog, and tells whether it counts. A rejection
@@ -153,7 +121,7 @@ impl Client {
         self.call_with("guess", payload).await
     }
 
-    fn refuse_oversize(&self, payload: &Bytes) -> Result<(), Error> {
+    pub(crate) fn refuse_oversize(&self, payload: &Bytes) -> Result<(), Error> {
         let (size, limit) = (payload.len(), self.js.nats().max_payload());
         if size > limit {
             return Err(Error::TooLarge { size, limit });
@@ -267,12 +235,7 @@ impl Client {
     }
 
     pub(crate) async fn subscribe(&self, subject: String) -> Result<Subscriber, Fault> {
-        let subject = Subject::from(subject);
-        let subscribed = self.js.nats().subscribe(subject.clone()).await;
-        subscribed.map_err(|error| Fault::Subscribe {
-            subject,
-            kind: error.kind(),
-        })
+        sent::subscribe(&self.js, subject).await
     }
 
     pub(crate) async fn publish(&self, payload: &Bytes, deadline: Instant) -> Result<u64, Error> {

@@ -1,14 +1,22 @@
-//! Finds the outcome of a guess that has been published.
+//! Finds the outcomes of guesses that have been published.
+//!
+//! Guesses with one game and id have their outcomes on the same subjects, and so do all messages
+//! with no readable id. They share one search. If each had its own, each would hear and read the
+//! outcomes of all the others.
 
+use std::pin::pin;
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use async_nats::Message;
-use futures_util::{Stream as Items, StreamExt};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use async_nats::{Message, Subject, Subscriber};
+use futures_util::future::{join_all, select};
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::jetstream::{Fault, JetStream};
+use crate::jetstream::{Fault, JetStream, Stored};
 use crate::{
-    Error, Guess, Outcome, Rejection, RejectionCode, ResultRequest, Scored, Stream, call, to_json,
+    Error, GameId, Guess, GuessId, Outcome, Rejection, RejectionCode, ResultRequest, Scored,
+    Stream, call, to_json,
 };
 
 /// Live announcements come at most once and never for a duplicate, so the streams are also polled,
@@ -19,152 +27,225 @@ const LAST_POLL: Duration = Duration::from_secs(1);
 /// How long a poll waits for the API.
 const API_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// A stored guess that awaits its outcome.
-pub(crate) struct Sent<'a> {
-    js: &'a JetStream,
-    /// The message, as a worker will read it.
-    guess: Result<&'a Guess<'a>, &'a Rejection>,
-    sequence: u64,
-    /// Matches the subject of every rejection with this guess's id.
-    rejections: String,
-    /// How far those rejections have been searched.
-    searched_through: u64,
+/// How many live rejections are looked up in their stream at once.
+const CONFIRMED_AT_ONCE: usize = 256;
+
+/// A message, as a worker will read it.
+pub(crate) type Parsed<'a> = Result<Guess<'a>, Rejection>;
+
+/// What the subjects of a message's outcomes name.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    pub(crate) game: Option<GameId>,
+    pub(crate) id: Option<GuessId>,
 }
 
-impl<'a> Sent<'a> {
-    pub(crate) fn new(
-        js: &'a JetStream,
-        guess: Result<&'a Guess<'a>, &'a Rejection>,
-        sequence: u64,
-        rejections: String,
-    ) -> Self {
-        Self {
+impl Key {
+    pub(crate) fn of(message: &Parsed<'_>) -> Self {
+        let (game, id) = match message {
+            Ok(guess) => (guess.game().cloned(), Some(guess.id().clone())),
+            Err(rejection) => (rejection.game.clone(), rejection.id.clone()),
+        };
+        Self { game, id }
+    }
+}
+
+/// The search for the outcomes of the guesses with one [`Key`].
+pub(crate) struct Search<'a> {
+    js: &'a JetStream,
+    /// The subject of their result.
+    result: String,
+    /// Matches the subjects of their rejections.
+    rejections: String,
+    live: Option<stream::Select<Subscriber, Subscriber>>,
+    sent: Vec<Sent<'a>>,
+}
+
+/// A stored guess that awaits its outcome.
+struct Sent<'a> {
+    /// Its place in its batch.
+    index: usize,
+    guess: Parsed<'a>,
+    sequence: u64,
+    outcome: OnceLock<Outcome>,
+}
+
+impl<'a> Search<'a> {
+    /// This comes before publishing, or a quick outcome would be missed.
+    pub(crate) async fn start(js: &'a JetStream, key: &Key) -> Result<Self, Fault> {
+        let (names, game, id) = (js.names(), key.game.as_ref(), key.id.as_ref());
+        let rejections = names.outcome(Stream::Rejected, game, id) + ".*";
+        let live_results = subscribe(js, names.live(game, id)).await?;
+        let live_rejections = subscribe(js, rejections.clone()).await?;
+        Ok(Self {
             js,
+            result: names.outcome(Stream::Results, game, id),
+            rejections,
+            live: Some(stream::select(live_results, live_rejections)),
+            sent: Vec::new(),
+        })
+    }
+
+    pub(crate) fn add(&mut self, index: usize, guess: Parsed<'a>, sequence: u64) {
+        self.sent.push(Sent {
+            index,
             guess,
             sequence,
-            rejections,
-            searched_through: 0,
+            outcome: OnceLock::new(),
+        });
+    }
+
+    /// Listens and polls until every guess has its outcome, and returns each with its index. The
+    /// rejections up to the sequence `older` were stored before these guesses were published.
+    pub(crate) async fn outcomes(
+        mut self,
+        older: u64,
+        deadline: Instant,
+    ) -> Vec<(usize, Result<Outcome, Error>)> {
+        let live = self.live.take().expect("a search runs once");
+        let mut last_fault = None;
+        {
+            let listen = pin!(self.listen(live));
+            let poll = pin!(self.poll(older, &mut last_fault));
+            let _ = timeout_at(deadline, select(listen, poll)).await;
+        }
+        let answer = |sent: Sent<'_>| {
+            let sequence = sent.sequence;
+            let failure = || (last_fault.clone()).map_or(Error::Pending { sequence }, Error::from);
+            (sent.index, sent.outcome.into_inner().ok_or_else(failure))
+        };
+        self.sent.into_iter().map(answer).collect()
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = &Sent<'a>> {
+        self.sent.iter().filter(|sent| sent.outcome.get().is_none())
+    }
+
+    fn is_done(&self) -> bool {
+        self.waiting().next().is_none()
+    }
+
+    async fn listen(&self, live: stream::Select<Subscriber, Subscriber>) {
+        let heard = live.map(|message| self.hear(message));
+        let mut heard = heard.buffer_unordered(CONFIRMED_AT_ONCE);
+        while !self.is_done() {
+            if heard.next().await.is_none() {
+                // The subscriptions have closed, which leaves the polls.
+                return std::future::pending().await;
+            }
         }
     }
 
-    /// Listens to `live` and polls the streams, until one of them has the outcome.
-    pub(crate) async fn outcome(
-        mut self,
-        mut live: impl Items<Item = Message> + Unpin,
-        deadline: Instant,
-    ) -> Result<Outcome, Error> {
-        let sequence = self.sequence;
-        let mut last_failure = Error::Pending { sequence };
-        let search = async {
-            let mut pause = FIRST_POLL;
-            let mut next_poll = Instant::now() + pause;
-            loop {
-                let found = if let Ok(Some(message)) = timeout_at(next_poll, live.next()).await {
-                    self.heard(&message).await
-                } else {
-                    // A subscription that has closed ends the wait early.
-                    sleep_until(next_poll).await;
-                    pause = LAST_POLL.min(pause * 2);
-                    next_poll = Instant::now() + pause;
-                    self.look_up().await
-                };
-                match found {
-                    Ok(Some(outcome)) => return outcome,
-                    Ok(None) => last_failure = Error::Pending { sequence },
-                    Err(fault) => last_failure = fault.into(),
+    async fn hear(&self, message: Message) {
+        match serde_json::from_slice(&message.payload) {
+            Ok(Outcome::Scored(result)) => self.offer_result(&result),
+            Ok(Outcome::Rejected(rejection)) if self.owner_of(&rejection).is_some() => {
+                // A subscriber hears a worker's write even if the stream refuses it, so a rejection
+                // counts only once it is stored. After a fault here, a poll finds it.
+                if let Ok(Some(_)) = self.js.last(Stream::Rejected, &message.subject).await {
+                    self.offer_rejection(rejection);
                 }
             }
+            _ => {}
+        }
+    }
+
+    async fn poll(&self, mut searched_through: u64, last_fault: &mut Option<Fault>) {
+        let mut pause = FIRST_POLL;
+        while !self.is_done() {
+            sleep(pause).await;
+            pause = LAST_POLL.min(pause * 2);
+            *last_fault = self.look_up(&mut searched_through).await.err();
+        }
+    }
+
+    async fn look_up(&self, searched_through: &mut u64) -> Result<(), Fault> {
+        if self.waiting().any(|sent| sent.guess.is_ok())
+            && let Some(stored) = self.js.last(Stream::Results, &self.result).await?
+            && let Ok(result) = stored.json()
+        {
+            self.offer_result(&result);
+        }
+        if !self.is_done() {
+            self.find_rejections(searched_through).await?;
+        }
+        let questions = Vec::from_iter(self.waiting().map(|sent| sent.ask_workers(self.js)));
+        join_all(questions).await.into_iter().collect()
+    }
+
+    /// A lone guess's rejection is usually the newest. Only if that is not all are the others read.
+    async fn find_rejections(&self, searched_through: &mut u64) -> Result<(), Fault> {
+        let offer = |stored: &Stored| {
+            if let Ok(rejection) = stored.json() {
+                self.offer_rejection(rejection);
+            }
         };
-        timeout_at(deadline, search).await.map_err(|_| last_failure)
-    }
-
-    async fn heard(&self, message: &Message) -> Result<Option<Outcome>, Fault> {
-        match serde_json::from_slice(&message.payload) {
-            Ok(Outcome::Scored(result)) => Ok(self.own_result(result)),
-            Ok(Outcome::Rejected(rejection)) if self.is_own(&rejection) => {
-                // A subscriber hears a worker's write even if the stream refuses it, so a rejection
-                // counts only once it is stored.
-                let stored = self.js.last(Stream::Rejected, &message.subject).await?;
-                Ok(stored.is_some().then_some(Outcome::Rejected(rejection)))
-            }
-            _ => Ok(None),
-        }
-    }
-
-    async fn look_up(&mut self) -> Result<Option<Outcome>, Fault> {
-        if let Some(result) = self.find_result().await? {
-            return Ok(Some(result));
-        }
-        if let Some(rejection) = self.find_rejection().await? {
-            return Ok(Some(rejection));
-        }
-        self.ask_workers().await
-    }
-
-    async fn find_result(&self) -> Result<Option<Outcome>, Fault> {
-        let Ok(guess) = self.guess else {
-            return Ok(None);
+        let (js, filter) = (self.js, &self.rejections);
+        let Some(newest) = js.last(Stream::Rejected, filter).await? else {
+            return Ok(());
         };
-        let names = self.js.names();
-        let subject = names.outcome(Stream::Results, guess.game(), Some(guess.id()));
-        let stored = self.js.last(Stream::Results, &subject).await?;
-        Ok(stored.and_then(|stored| self.own_result(stored.json().ok()?)))
+        offer(&newest);
+        while !self.is_done()
+            && let Some(next) = js.next(Stream::Rejected, filter, *searched_through).await?
+        {
+            offer(&next);
+            *searched_through = next.sequence;
+        }
+        Ok(())
     }
 
-    async fn find_rejection(&mut self) -> Result<Option<Outcome>, Fault> {
-        // This guess's is usually the newest. But all messages with no id share a subject, so the
-        // older ones may need searching too.
-        let mut candidate = self.js.last(Stream::Rejected, &self.rejections).await?;
-        while let Some(stored) = candidate {
-            if let Ok(rejection) = stored.json()
-                && self.is_own(&rejection)
-            {
-                return Ok(Some(Outcome::Rejected(rejection)));
-            }
-            let after = self.searched_through;
-            candidate = self
-                .js
-                .next(Stream::Rejected, &self.rejections, after)
-                .await?;
-            if let Some(next) = &candidate {
-                self.searched_through = next.sequence;
-            }
+    fn offer_result(&self, result: &Scored) {
+        for sent in self.waiting().filter(|sent| sent.has_result(result)) {
+            sent.answer(Outcome::Scored(result.clone()));
         }
-        Ok(None)
+    }
+
+    fn offer_rejection(&self, rejection: Rejection) {
+        if let Some(sent) = self.owner_of(&rejection) {
+            sent.answer(Outcome::Rejected(rejection));
+        }
+    }
+
+    /// A recreated guess stream uses its sequences again, so the code must also be one that the
+    /// message can get.
+    fn owner_of(&self, rejection: &Rejection) -> Option<&Sent<'a>> {
+        self.waiting()
+            .find(|sent| rejection.sequence == Some(sent.sequence) && sent.can_get(rejection.code))
+    }
+}
+
+impl Sent<'_> {
+    /// The first outcome that is found stands.
+    fn answer(&self, outcome: Outcome) {
+        let _ = self.outcome.set(outcome);
     }
 
     /// The guess's game may be blind, and then only the API can tell that it was scored.
-    async fn ask_workers(&self) -> Result<Option<Outcome>, Fault> {
-        let Some((guess, game)) = self.guess.ok().and_then(|it| Some((it, it.game()?))) else {
-            return Ok(None);
+    async fn ask_workers(&self, js: &JetStream) -> Result<(), Fault> {
+        let Some(guess) = self.guess.as_ref().ok().filter(|it| it.game().is_some()) else {
+            return Ok(());
         };
         let request = ResultRequest {
             id: guess.id().clone(),
-            game: Some(game.clone()),
+            game: guess.game().cloned(),
             sequence: Some(self.sequence),
         };
-        match call::once(self.js, "result", to_json(&request), API_TIMEOUT).await {
-            Err(Error::Broker(fault @ Fault::AnsweredByStream { .. })) => Err(fault),
+        match call::once(js, "result", to_json(&request), API_TIMEOUT).await {
+            Ok(outcome) => self.answer(outcome),
+            Err(Error::Broker(fault @ Fault::AnsweredByStream { .. })) => return Err(fault),
             // Any other error means "not yet", and the next poll asks again.
-            answer => Ok(answer.ok()),
+            Err(_) => {}
         }
+        Ok(())
     }
 
-    fn own_result(&self, result: Scored) -> Option<Outcome> {
-        let is_own = self
-            .guess
-            .is_ok_and(|guess| guess.in_any_reading(|guess| guess.has_result(&result)));
-        is_own.then_some(Outcome::Scored(result))
-    }
-
-    /// A recreated guess stream uses its sequences again, so the code must also be one that this
-    /// message can get.
-    fn is_own(&self, rejection: &Rejection) -> bool {
-        rejection.sequence == Some(self.sequence) && self.can_get(rejection.code)
+    fn has_result(&self, result: &Scored) -> bool {
+        let guess = self.guess.as_ref();
+        guess.is_ok_and(|guess| guess.in_any_reading(|guess| guess.has_result(result)))
     }
 
     fn can_get(&self, code: RejectionCode) -> bool {
-        match self.guess {
+        match &self.guess {
             Err(own) => code == own.code,
             // It depends on the game, which only the workers know.
             Ok(guess) if guess.game().is_some() => true,
@@ -174,4 +255,13 @@ impl<'a> Sent<'a> {
             }),
         }
     }
+}
+
+pub(crate) async fn subscribe(js: &JetStream, subject: String) -> Result<Subscriber, Fault> {
+    let subject = Subject::from(subject);
+    let subscribed = js.nats().subscribe(subject.clone()).await;
+    subscribed.map_err(|error| Fault::Subscribe {
+        subject,
+        kind: error.kind(),
+    })
 }

@@ -24,7 +24,7 @@ const FINAL: &[u32] = &[
 
 /// Trouble with the broker. It says nothing about the guess, so it never becomes a rejection. It is
 /// worth retrying unless it [is final](Self::is_final).
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message shows its fields")]
 pub enum Fault {
