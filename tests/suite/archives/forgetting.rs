@@ -33,6 +33,10 @@ async fn forgets_for_good(bus: &Bus, mut worker: Worker) {
         bus.ask("history", json!({"game": "G", "all": true})).await["total"],
         0
     );
+    for form in ["--csv", "--json"] {
+        let history = bus.cli(&["history", "G", form], "").await;
+        assert_eq!(history.exits(1).says("have been removed").out, "");
+    }
     let result = bus.ask("result", json!({"game": "G", "id": "g1"})).await;
     assert_eq!(result["error"]["code"], "not_found");
     bus.cli(&["game", "export", "G"], "")

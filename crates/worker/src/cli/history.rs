@@ -41,6 +41,11 @@ impl ShowHistory {
     pub async fn run(self) -> Result<Exit> {
         let sheet = self.csv.sheet(self.common.output, COLUMNS)?;
         let client = self.common.client().await?;
+        // Its history is empty, and would pass for that of a game that nobody has played.
+        if client.game(&self.game).await?.forgotten {
+            eprintln!("the results of game {} have been removed", self.game);
+            return Ok(Exit::No);
+        }
         if let Some(sheet) = sheet {
             let fetch = async |page| {
                 let history = self.fetch(&client, page).await?;
