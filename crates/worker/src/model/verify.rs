@@ -253,6 +253,15 @@ fn check_definition(head: &Head) -> Result<(), String> {
         definition["secret"] = "ABCDEF".into();
         definition["keyboard"] = Value::Null;
     }
+    // The first release also took an unset time for a deadline.
+    if head
+        .game
+        .settings
+        .ends_at
+        .is_some_and(|at| at.year() < 2000)
+    {
+        definition["ends_at"] = Value::Null;
+    }
     let parsed = Definition::parse(&to_json(&definition));
     parsed
         .map(drop)
