@@ -1,14 +1,21 @@
-//! Every subcommand, argument, flag and variable in the release's help is still there.
+//! Every subcommand, argument, flag and variable in the last release's help is still there.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
-use super::Version;
-use crate::support::run;
+use super::Release;
+use crate::support::{WORKER, isolated, run};
+
+/// The breaks that the changelog names.
+const GONE: [&str; 2] = [
+    "worker init: --replicas defaults to 1",
+    "worker run: --replicas defaults to 1",
+];
 
 #[tokio::test]
-#[ignore = "needs a release, which .ci/release builds"]
+#[ignore = "needs the releases, which .ci/release builds"]
 async fn the_help_still_offers_all_that_it_did() {
-    let released = offers(Version::Released).await;
+    let released = offers(&Release::LAST.path("worker")).await;
     // If the help were misread, there would be nothing to miss.
     for offer in [
         "worker game create: argument 1",
@@ -23,17 +30,17 @@ async fn the_help_still_offers_all_that_it_did() {
         assert!(released.contains(offer), "no {offer:?} in {released:#?}");
     }
 
-    let current = offers(Version::Current).await;
+    let current = offers(Path::new(WORKER)).await;
     let gone: Vec<_> = released.difference(&current).collect();
-    assert!(gone.is_empty(), "no longer offered: {gone:#?}");
+    assert_eq!(gone, GONE, "no longer offered");
 }
 
 /// One line for each thing that a script could depend on, from the help of every subcommand.
-async fn offers(version: Version) -> BTreeSet<String> {
+async fn offers(binary: &Path) -> BTreeSet<String> {
     let mut offers = BTreeSet::new();
     let mut unread = vec!["worker".to_owned()];
     while let Some(command) = unread.pop() {
-        let mut ask = version.command();
+        let mut ask = isolated(binary);
         ask.args(command.split(' ').skip(1)).arg("--help");
         let help = run(&mut ask, "").await.exits(0).out;
 

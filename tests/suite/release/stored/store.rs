@@ -1,221 +1,130 @@
-//! Has the released worker write a store with every type of game in every state.
+//! A store that a release has left, and what it means for that to open whole.
+//!
+//! The checks use only what users see: the API, the commands and the documented streams.
 
-use std::collections::BTreeSet;
-
-use async_nats::Subject;
+use scoring_client::Reveal;
 use serde_json::{Value, json};
 
-use crate::games::play;
-use crate::release::{Kind, Version, bad_messages, create};
-use crate::support::{Bus, Worker, guess, hand_back, hold, until};
-
-/// The state that the release leaves a game in, and why.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
-    Open,
-    OpenUntilDeadline,
-    ClosingByClose,
-    ClosingByDeadline,
-    ClosingBySolving,
-    SettledByClose,
-    SettledByDeadline,
-    SettledBySolving,
-}
-
-impl Fate {
-    const ALL: [Self; 8] = [
-        Self::Open,
-        Self::OpenUntilDeadline,
-        Self::ClosingByClose,
-        Self::ClosingByDeadline,
-        Self::ClosingBySolving,
-        Self::SettledByClose,
-        Self::SettledByDeadline,
-        Self::SettledBySolving,
-    ];
-
-    fn state(self) -> &'static str {
-        match self {
-            Self::Open | Self::OpenUntilDeadline => "open",
-            Self::ClosingByClose | Self::ClosingByDeadline | Self::ClosingBySolving => "closing",
-            Self::SettledByClose | Self::SettledByDeadline | Self::SettledBySolving => "settled",
-        }
-    }
-
-    pub fn is_open(self) -> bool {
-        self.state() == "open"
-    }
-
-    /// How the game ends at last. The test closes the open ones.
-    pub fn ended_by(self) -> &'static str {
-        match self {
-            Self::ClosingByDeadline | Self::SettledByDeadline => "deadline",
-            Self::ClosingBySolving | Self::SettledBySolving => "solved",
-            _ => "close",
-        }
-    }
-}
-
-pub struct Game {
-    pub id: String,
-    pub kind: Kind,
-    pub fate: Fate,
-}
-
-impl Game {
-    fn all() -> Vec<Self> {
-        let mut games = Vec::new();
-        for kind in Kind::ALL {
-            for fate in Fate::ALL {
-                if fate.ended_by() != "solved" || kind.ends_when_solved() {
-                    // A colon is spelled differently in a game's key, so that is covered too.
-                    let id = format!("{kind:?}:{fate:?}");
-                    games.push(Self { id, kind, fate });
-                }
-            }
-        }
-        games
-    }
-
-    pub fn definition(&self) -> Value {
-        let mut definition = self.kind.definition(&self.id);
-        if self.fate == Fate::OpenUntilDeadline {
-            definition["ends_at"] = json!("2999-01-01T00:00:00Z");
-        } else if self.fate.ended_by() == "deadline" {
-            // It ends at once, so no guess counts.
-            definition["ends_at"] = json!("2020-01-01T00:00:00Z");
-        }
-        definition
-    }
-
-    fn adas_guess(&self) -> Value {
-        play(&self.id, "a", "ada", self.kind.codes().good)
-    }
-}
+use super::answers::Answers;
+use super::compare::assert_includes;
+use super::consumers::Deliveries;
+use super::script::{Game, for_each, merged, submit};
+use crate::support::{Bus, Worker};
 
 pub struct Store {
-    pub games: Vec<Game>,
-    /// A guess that has no outcome yet. The closing games wait for it.
-    pub held: Vec<Subject>,
-    /// The released worker, still running.
-    pub worker: Worker,
+    /// No worker is running on it.
+    pub bus: Bus,
+    /// The games that stay as they are until somebody plays or rules.
+    pub at_rest: Vec<Game>,
+    /// The games that have, or wait for, a guess that is not scored yet.
+    pub in_flight: Vec<Game>,
+    pub answers: Answers,
+    pub deliveries: Deliveries,
+}
+
+/// The changelog's steps, once the old workers have stopped.
+pub async fn upgrade(bus: &Bus) -> Worker {
+    bus.cli(&["init"], "").await.exits(0);
+    bus.worker(&[]).await
+}
+
+pub async fn assert_audit_is_clean(bus: &Bus) {
+    let lines = bus.cli(&["audit", "--json"], "").await.exits(0).lines();
+    assert_eq!(lines.len(), 1, "there are findings: {lines:?}");
+    let summary = &lines[0]["summary"];
+    assert!(summary["guesses"].as_u64() > Some(0), "{summary}");
+    assert_eq!(summary["settlements"], bus.count("SETTLEMENTS").await);
 }
 
 impl Store {
-    pub async fn written_by_the_release(bus: &Bus) -> Self {
-        // A game whose deadline has passed would settle at once if nothing held it up.
-        let (later, mut games): (Vec<_>, Vec<_>) = Game::all()
-            .into_iter()
-            .partition(|game| game.fate == Fate::ClosingByDeadline);
-        let mut worker = Version::Released.worker(bus).await;
-        for game in &games {
-            create(bus, game.definition()).await;
-        }
+    pub async fn assert_opens_whole(&self) {
+        let mut worker = upgrade(&self.bus).await;
+        self.answers.assert_unchanged(&self.bus).await;
+        self.play_to_the_end(&self.in_flight).await;
+        self.assert_ids_are_still_taken().await;
+
+        // Neither the repeats nor a restart changes anything. Other games have settled by now, so
+        // a game that is still held is not just waiting for its turn.
         worker.stop().await;
+        let _worker = upgrade(&self.bus).await;
+        self.answers.assert_unchanged(&self.bus).await;
+        assert_audit_is_clean(&self.bus).await;
 
-        let mut worker = play_every_game(bus, &games).await;
-        send_what_is_refused(bus, &games).await;
-        end_games(bus, &games, "settled").await;
-        worker.stop().await;
+        self.play_to_the_end(&self.at_rest).await;
+        assert_audit_is_clean(&self.bus).await;
+        self.assert_exports_verify().await;
 
-        let held = hold(bus, &[guess("held", "BACDEF")]).await;
-        let worker = Version::Released.worker(bus).await;
-        for game in later {
-            create(bus, game.definition()).await;
-            games.push(game);
-        }
-        end_games(bus, &games, "closing").await;
-        assert_nothing_is_left_out(bus, &games).await;
-        Self {
-            games,
-            held,
-            worker,
-        }
+        let games = Vec::from_iter(self.games());
+        let (bus, deliveries) = (&self.bus, &self.deliveries);
+        deliveries.assert_each_game_is_paid_once(bus, &games).await;
+        deliveries
+            .assert_each_result_is_read_once(bus, &games)
+            .await;
     }
-}
 
-/// Ada and Bob tie, ahead of Cy. Ada's first copy is scored last, so her place takes a correction.
-async fn play_every_game(bus: &Bus, games: &[Game]) -> Worker {
-    let first_copies: Vec<_> = games.iter().map(Game::adas_guess).collect();
-    let held = hold(bus, &first_copies).await;
-    let worker = Version::Released.worker(bus).await;
-    for game in games {
-        let codes = game.kind.codes();
-        bus.publish(&play(&game.id, "b", "bob", codes.good)).await;
-        bus.publish(&game.adas_guess()).await;
-        bus.publish(&play(&game.id, "c", "cy", codes.poor)).await;
+    pub fn games(&self) -> impl Iterator<Item = &Game> {
+        self.at_rest.iter().chain(&self.in_flight)
     }
-    until("the later copies are scored", async || {
-        let results = bus.count("RESULTS").await + bus.count("SEALED").await;
-        results == 3 * games.len() as u64
-    })
-    .await;
-    hand_back(bus, held).await;
-    worker
-}
 
-/// A conflict and a bad guess in every game, and the same outside any game.
-async fn send_what_is_refused(bus: &Bus, games: &[Game]) {
-    bus.publish(&guess("alone", "BACDEF")).await;
-    bus.drained().await;
-    bus.publish(&guess("alone", "ABCDEF")).await;
-    bus.publish_all(bad_messages()).await;
-    for game in games {
-        let perfect = game.kind.codes().perfect;
-        bus.publish(&play(&game.id, "c", "cy", perfect)).await;
-        bus.publish(&play(&game.id, "bad", "cy", "1,2")).await;
-    }
-    bus.drained().await;
-}
-
-/// Ends the games that are to be left in `state`. Each then gets a perfect guess, too late.
-async fn end_games(bus: &Bus, games: &[Game], state: &str) {
-    let ending = || games.iter().filter(|game| game.fate.state() == state);
-    for game in ending() {
-        let perfect = game.kind.codes().perfect;
-        match game.fate.ended_by() {
-            "close" => drop(bus.ask("game.close", json!({"game": game.id})).await),
-            "solved" => drop(bus.publish(&play(&game.id, "win", "cy", perfect)).await),
-            _ => {}
+    async fn play_to_the_end(&self, games: &[Game]) {
+        let bus = &self.bus;
+        for_each(games, async |game| game.run(bus, &game.after_upgrade).await).await;
+        for game in games {
+            game.assert_settles_rightly(bus).await;
+            if let Some(commitment) = self.answers.commitments.get(&game.id) {
+                let reveal = bus.settlement(&game.id).await["reveal"].take();
+                let reveal: Reveal = serde_json::from_value(reveal).unwrap();
+                assert!(reveal.verifies(commitment), "{}", game.id);
+            }
         }
     }
-    for game in ending() {
-        until(&format!("{} is {state}", game.id), async || {
-            bus.ask("game.get", json!({"game": game.id})).await["state"] == state
-        })
-        .await;
-        let late = play(&game.id, "late", "eve", game.kind.codes().perfect);
-        let sequence = bus.publish(&late).await;
-        let request = json!({"game": game.id, "id": "late", "sequence": sequence});
-        until("the late guess has its result", async || {
-            bus.ask("result", request.clone()).await["id"] == "late"
+
+    /// A copy of a guess that the release scored gets that result, and a rival is refused.
+    async fn assert_ids_are_still_taken(&self) {
+        let bus = &self.bus;
+        assert!(!self.answers.scored.is_empty());
+        for_each(&self.answers.scored, async |message| {
+            let request = json!({"game": message["game"], "id": message["id"]});
+            let result = bus.ask("result", request).await;
+            assert!(result["error"].is_null(), "{message}: {result}");
+            assert_eq!(submit(bus, message).await, result, "{message}");
+
+            let rival = merged(message.clone(), json!({"player": "mallory"}));
+            let refusal = submit(bus, &rival).await;
+            assert_eq!(refusal["error"]["code"], "id_conflict", "{rival}");
         })
         .await;
     }
-}
 
-/// A store that lacked what it is meant to have would prove less than it seems to.
-async fn assert_nothing_is_left_out(bus: &Bus, games: &[Game]) {
-    let boards = bus.all("BOARDS").await;
-    for game in games {
-        let view = bus.ask("game.get", json!({"game": game.id})).await;
-        assert_eq!(view["state"], game.fate.state(), "{view}");
-        let correction = format!("scoring.boards.{}.place.", game.id);
-        let is_corrected = boards
-            .iter()
-            .any(|stored| stored.subject.starts_with(&correction));
-        assert!(
-            is_corrected || game.fate.ended_by() == "deadline",
-            "{}",
-            game.id
-        );
+    /// The release's exports verify. So do today's, which say all that those did.
+    async fn assert_exports_verify(&self) {
+        let games = self.games().filter(|game| !game.is_forgotten());
+        for_each(games, async |game| {
+            let export = self.bus.cli(&["game", "export", &game.id], "").await;
+            let export = export.exits(0);
+            self.verify(&export.out).await;
+
+            if let Some(released) = self.answers.exports.get(&game.id) {
+                self.verify(released).await;
+                let lines = export.lines();
+                assert_eq!(lines.len(), released.lines().count(), "{}", game.id);
+                for (now, released) in lines.iter().zip(released.lines()) {
+                    let mut released: Value = released.parse().unwrap();
+                    // A later release may write a later format.
+                    if let Some(Value::Object(head)) = released.get_mut("export") {
+                        head.remove("format");
+                    }
+                    assert_includes(now, &released, &game.id);
+                }
+            }
+        })
+        .await;
     }
 
-    let rejections = bus.all("REJECTED").await;
-    let codes: BTreeSet<_> = rejections
-        .iter()
-        .map(|stored| stored.json()["code"].to_string())
-        .collect();
-    // The one more is `id_conflict`.
-    assert_eq!(codes.len(), bad_messages().len() + 1, "{codes:?}");
+    async fn verify(&self, export: &str) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, export).unwrap();
+        let path = file.path().to_str().unwrap();
+        self.bus.cli(&["verify", path], "").await.exits(0);
+    }
 }
