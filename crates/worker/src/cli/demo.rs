@@ -129,7 +129,7 @@ async fn games(client: &Client) -> Result<()> {
         let mut game = NewGame::new(id.parse()?);
         game.kind = Some(kind);
         game.secret = Some("🍎🍌🍇🍓🍒🍑".into());
-        game.weights = Some(vec![40, 25]);
+        game.weights = (kind != GameType::Classic).then(|| vec![40, 25]);
         play(client, game, &emoji).await?;
     }
     let mut game = NewGame::new("wordle".parse()?);
