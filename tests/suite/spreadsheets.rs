@@ -69,6 +69,7 @@ async fn a_sheet_has_every_row_unless_it_is_limited_and_always_its_header() {
         ("history G p7", 1),
         ("board G --offset 1090", 10),
         ("history G --limit 1001", 1001),
+        ("board G --offset 1 --limit 20000", 1099),
         ("board G --around p7 --limit 3", 3),
         ("board empty", 0),
         ("game list --state settled", 0),

@@ -51,7 +51,7 @@ pub struct Board {
     pub players: u64,
     /// The rows asked for; none while the game is blind.
     pub rows: Vec<Row>,
-    /// The pool so far, with funds and with what guesses have added.
+    /// The pool so far, with funds and with what guesses have added. Every reply has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<u64>,
     /// In a game with `min_players`, how many more it needs so as not to be void.

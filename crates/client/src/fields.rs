@@ -135,7 +135,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Refuses a key that is there twice. The error names it only if it is among `known`: any other
-    /// key is the user's own text, which errors never quote.
+    /// key is the user's own text, which a stored rejection must not quote.
     pub(crate) fn refuse_repeats(&self, known: &[&Field]) -> Result<(), Rejection> {
         let mut sorted: Vec<&str> = self.keys().collect();
         sorted.sort_unstable();

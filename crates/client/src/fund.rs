@@ -13,6 +13,7 @@ pub(crate) const AMOUNT: Field = Field::new("amount", &[], Malformed);
 
 /// The body of `game.fund`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct FundRequest {
     /// The game.

@@ -26,6 +26,7 @@ pub enum HistoryOrder {
 
 /// The body of `history`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct HistoryRequest {
     /// The game.

@@ -25,6 +25,7 @@ pub enum ListOrder {
 
 /// The body of `game.list`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ListRequest {
     /// Only games in this state.

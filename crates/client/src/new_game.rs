@@ -57,6 +57,7 @@ pub(crate) const KNOWN: &[&Field] = &[
 
 /// The body of `game.create`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct NewGame {
     /// The game's id. Creating the same game again is harmless.
@@ -153,8 +154,8 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// Reads a definition that a game may have. It may hold a setting that has no effect, which
-    /// a new game may not.
+    /// Reads the definition of a game that exists, as in an export. Unlike `game.create`, this
+    /// takes settings that have no effect, as earlier releases stored those.
     pub fn parse(payload: &[u8]) -> Result<Self, Rejection> {
         Self::in_every_reading(&Fields::of_request(payload, KNOWN)?)
     }

@@ -18,6 +18,7 @@ const MAX_LIMIT: u64 = 10_000;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Page {
     /// How many items: at most 10,000. Unless given, 100, or as many of those as fit in a reply.
+    #[schemars(range(max = MAX_LIMIT))]
     pub limit: Option<u64>,
     /// How many to pass over first.
     pub offset: Option<u64>,

@@ -17,7 +17,7 @@ pub enum Reading {
     /// As the manual says.
     Current,
     /// As the first release did: an invisible character is part of a symbol, any text is a player,
-    /// and an envelope stays shut.
+    /// and an envelope stays shut. A NestJS wrapper is taken for a guess, as 0.1.1 also did.
     Verbatim,
 }
 

@@ -31,6 +31,7 @@ const CLOSE_ADVICE: &str =
 
 /// The body of `game.get` and `game.close`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GameRequest {
     /// The game.
@@ -67,6 +68,7 @@ impl GuessRequest {
 
 /// The body of `result`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ResultRequest {
     /// The guess.
@@ -80,6 +82,7 @@ pub struct ResultRequest {
 
 /// The body of `board`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct BoardRequest {
     /// The game.

@@ -63,6 +63,7 @@ impl std::fmt::Display for Void {
 
 /// The body of `game.settle`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SettleRequest {
     /// The game.
@@ -74,6 +75,7 @@ pub struct SettleRequest {
 
 /// The body of `game.cancel`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CancelRequest {
     /// The game.
@@ -84,6 +86,7 @@ pub struct CancelRequest {
 
 /// The body of `game.disqualify`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct DisqualifyRequest {
     /// The game.

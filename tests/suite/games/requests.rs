@@ -4,7 +4,7 @@ use scoring_client::jetstream::Fault;
 use scoring_client::{Client, Error, Namespace};
 use serde_json::{Value, json};
 
-use super::{brief, call, close, create, paid};
+use super::{brief, call, close, create, edit_record, paid};
 use crate::support::Bus;
 
 /// The error's header code, its code and its message, as one line.
@@ -161,4 +161,16 @@ async fn the_client_names_a_stream_that_answers_in_the_workers_place() {
     );
     let ran = bus.cli(&["game", "show", "G"], "").await;
     ran.exits(3).says("stream AUDIT stores the requests");
+}
+
+#[tokio::test]
+async fn a_stored_classic_game_with_weights_is_the_same_game_without_them() {
+    let bus = &Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    create(bus, "G", json!({})).await;
+    edit_record(bus, "G", |record| {
+        record["settings"]["weights"] = json!([3, 1])
+    })
+    .await;
+    assert_eq!(create(bus, "G", json!({})).await["weights"], json!([3, 1]));
 }

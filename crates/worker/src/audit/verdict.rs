@@ -81,7 +81,7 @@ pub async fn compare(
     if matches!(verdict, Verdict::Sound) {
         return Ok(verdict);
     }
-    // While releases run side by side, each may store its own outcome for one message.
+    // An older store may hold two outcomes for one message, one from each release's reading.
     let origin = Origin::of(&guess);
     for reading in [Reading::Current, Reading::Verbatim] {
         let read = audit.scorer.read(&guess.payload, &origin, reading);

@@ -46,7 +46,7 @@ impl ShowBoard {
         }
         let mut shown = None;
         loop {
-            match self.fetch(&client).await {
+            match self.fetch(&client, self.paging.into()).await {
                 Ok(fetched) if shown.as_ref() == Some(&fetched) => {}
                 Ok((board, game)) => {
                     self.show(&board, &game)?;
@@ -65,7 +65,12 @@ impl ShowBoard {
 
     /// A sheet cannot say why it has no rows, and would pass for a game that nobody has played.
     async fn fill(&self, mut sheet: Sheet, client: &Client) -> Result<Exit> {
-        let (board, game) = self.fetch(client).await?;
+        // Without `--around`, this only asks whether there are rows. The sheet pages through them.
+        let page = match self.around {
+            Some(_) => self.paging.into(),
+            None => Page::first(1),
+        };
+        let (board, game) = self.fetch(client, page).await?;
         if let Some(reason) = self.why_no_rows(&board, &game) {
             eprintln!("{}", plain(&reason));
             return Ok(Exit::No);
@@ -94,9 +99,8 @@ impl ShowBoard {
     }
 
     /// The game comes second, so that it has every ruling that the board reflects.
-    async fn fetch(&self, client: &Client) -> Result<(Board, Game), Error> {
-        let Self { game, paging, .. } = self;
-        let page = Page::from(*paging);
+    async fn fetch(&self, client: &Client, page: Page) -> Result<(Board, Game), Error> {
+        let game = &self.game;
         let board = match &self.around {
             Some(player) => {
                 client

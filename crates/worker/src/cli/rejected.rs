@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::num::NonZeroUsize;
 use std::pin::pin;
 
 use anyhow::Result;
@@ -88,7 +89,7 @@ pub struct Filter {
     until: Option<OffsetDateTime>,
     /// Stop after this many
     #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    limit: Option<NonZeroUsize>,
 }
 
 impl From<Filter> for Selection {
@@ -99,7 +100,7 @@ impl From<Filter> for Selection {
             game: filter.game,
             since: filter.since,
             until: filter.until,
-            limit: filter.limit,
+            limit: filter.limit.map(NonZeroUsize::get),
         }
     }
 }

@@ -366,7 +366,7 @@ mod tests {
         assert_eq!(stored(20_000, 8 << 20), (9674, true));
     }
 
-    /// Releases that cut other pages could not settle one game side by side.
+    /// A board that an earlier release stored in part is completed page by page.
     #[test]
     fn a_final_board_is_cut_into_the_same_pages_for_ever() {
         let result = settle(&game(json!({})), json!(vec![560; 1200]));

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use rand::{CryptoRng, RngExt};
+use scoring::payout::DEFAULT_WEIGHTS;
 use scoring_client::{
     Code, Definition, EndedBy, FundId, GameId, GameType, Held, Namespace, Player, Reading,
     Rejection, Rules, Settings, Settlement, State, Stream, to_json,
@@ -222,9 +223,14 @@ impl Record {
     /// Whether a request to create a game asks for this very one.
     pub fn is_defined_by(&self, definition: &Definition) -> bool {
         let given_secret = if self.drawn { None } else { Some(&self.secret) };
+        let mut settings = self.settings.clone();
+        // A stored classic game may have other weights, which never had any effect.
+        if settings.kind == GameType::Classic {
+            settings.weights = DEFAULT_WEIGHTS.to_vec();
+        }
         definition
             .readings()
-            .any(|asked| self.settings == asked.settings && given_secret == asked.secret.as_ref())
+            .any(|asked| settings == asked.settings && given_secret == asked.secret.as_ref())
     }
 
     pub fn id(&self) -> &GameId {
