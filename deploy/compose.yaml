@@ -80,6 +80,8 @@ services:
       NATS_USER: worker
       NATS_PASSWORD: ${SCORING_WORKER_PASSWORD}
       SCORING_LOG_FORMAT: json
+      # So that `status` names a server that is nearly full, or does not sync every write.
+      SCORING_NATS_MONITOR: nats-1:8222,nats-2:8222,nats-3:8222
       # With none the page is closed, as a published port's callers are not on the container's loopback.
       SCORING_HTTP_KEYS: ${SCORING_HTTP_KEYS:-}
     depends_on:

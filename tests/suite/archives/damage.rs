@@ -55,7 +55,7 @@ async fn later_damage_stops_only_its_own_guesses_and_a_repair_mends_it() {
         .exits(1)
         .says("the archive is damaged");
     let history = bus
-        .try_request("scoring.api.history", r#"{"game": "G"}"#)
+        .try_request("scoring.api.history", r#"{"game": "G", "all": true}"#)
         .await
         .unwrap();
     assert!(

@@ -138,7 +138,11 @@ impl Host {
         match self.running.as_ref().expect("it is running") {
             Running::Process(process) if frozen => process.freeze(),
             Running::Process(process) => process.signal(Signal::SIGCONT),
-            Running::Container(container) if frozen => container.pause().await.unwrap(),
+            Running::Container(container) if frozen => {
+                // On a busy machine the kernel may be too slow for Docker, which then gives up.
+                let is_paused = async || container.pause().await.is_ok();
+                crate::support::until("the container is paused", is_paused).await;
+            }
             Running::Container(container) => container.unpause().await.unwrap(),
         }
     }

@@ -1,7 +1,7 @@
 //! What release 5ff5f3d stored stands, though today its input would be read otherwise.
 //!
 //! The fixture is what that release made of [`definitions`] and [`guesses`]. The tests in
-//! `release::precedents` check the same against the release itself.
+//! `release::precedents` check the fixture against the release itself.
 
 use serde_json::{Value, json};
 

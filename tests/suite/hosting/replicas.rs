@@ -101,7 +101,10 @@ async fn workers_make_three_on_a_cluster_whose_third_server_is_late() {
 async fn one_replica_on_a_cluster_stays_until_init_is_asked_for_three() {
     let mut cluster = Members::of(Series::CURRENT, 3);
     let bus = cluster.start(3).await;
-    bus.cli(&["init", "--dry-run"], "").await.exits(0);
+    bus.cli(&["init", "--dry-run"], "")
+        .await
+        .exits(0)
+        .says("num_replicas 3");
     assert_eq!(bus.must("INFO", Value::Null).await["streams"], 0);
 
     bus.cli(&["init", "--replicas", "1"], "").await.exits(0);

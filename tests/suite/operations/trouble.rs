@@ -125,7 +125,9 @@ async fn a_server_does_not_sync_every_write() {
         buses.push(Bus::on(server.unwrap()).await);
         monitors.push(monitor);
     }
-    let urls = Vec::from_iter(monitors.iter().map(|it| format!("http://ada:hunter2@{it}")));
+    let mistyped = format!("127.0.0.1:{}", free_port());
+    let addresses = monitors.iter().chain([&mistyped]);
+    let urls = Vec::from_iter(addresses.map(|it| format!("http://ada:hunter2@{it}")));
     let watched = Watched::start(&buses[0], &["--nats-monitor", &urls.join(",")]).await;
     monitors[2..].sort();
     let named = format!(
@@ -135,6 +137,7 @@ async fn a_server_does_not_sync_every_write() {
     watched.status_warns(&named, true).await;
     let status = buses[0].cli(&["status", "--json"], "").await.exits(0);
     assert!(!status.out.contains("hunter2"));
+    status.says(&format!("cannot read {mistyped} of --nats-monitor"));
 }
 
 /// Sends what is published on `subject` to a listener that never answers.

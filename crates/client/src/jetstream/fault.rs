@@ -58,8 +58,9 @@ pub enum Fault {
     },
     /// A stream covers the API's subjects, and confirmed a request before a worker could answer.
     #[error(
-        "stream {stream} stores the requests on {subject} and answers them before the workers do; \
-         take the API's subjects out of that stream, and purge it, as requests may hold secrets"
+        "stream {stream} stores the requests on {subject} and answers them before the workers do, \
+         though a worker may still carry this one out; take the API's subjects out of that \
+         stream, and purge it, as requests may hold secrets"
     )]
     AnsweredByStream { subject: Subject, stream: String },
     /// A guess could not be read in the way that is needed behind a leaf node.

@@ -60,11 +60,15 @@ impl Init {
         } else {
             step.action.to_string()
         };
-        let changes: Vec<String> = step
+        let mut changes: Vec<String> = step
             .changes
             .iter()
             .map(|(key, old, new)| format!("{key} {} → {}", setting(key, old), setting(key, new)))
             .collect();
+        changes.extend(
+            step.default_replicas()
+                .map(|it| format!("num_replicas {it}")),
+        );
         vec![step.name.clone(), action, changes.join(", ")]
     }
 }

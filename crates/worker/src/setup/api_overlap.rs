@@ -12,13 +12,13 @@ pub async fn find(js: &JetStream) -> Result<Vec<String>, Fault> {
     let api = js.names().api(">");
     let mut found = Vec::new();
     for name in account::stream_names(js, Some(&api)).await? {
-        // A stream with `no_ack` only listens. One whose settings cannot be read may not be such.
+        // A stream with `no_ack` never answers. If its settings cannot be read, assume that it does.
         let config = account::stream_config(js, &name).await;
         if !config.is_ok_and(|config| config.no_ack) {
             found.push(format!(
                 "stream {name} has a subject that overlaps {api}, so it answers requests before \
                  the workers do, and stores their secrets; take that subject out with \
-                 `nats stream edit {name} --subjects`, or delete the stream"
+                 `nats stream edit {name} --subjects` and purge the stream, or delete it"
             ));
         }
     }

@@ -25,8 +25,8 @@ const ON_A_CLUSTER: u8 = 3;
 const WAIT_FOR_THIRD_SERVER: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// Three on a cluster that can keep them safely, if the account has room. Otherwise as few as the
-/// account allows. This changes nothing on the servers.
+/// Three on a cluster that can keep them safely, if the account has room. Otherwise one, or the
+/// least that the account has a tier for. This changes nothing on the servers.
 ///
 /// `planned` has every stream. The replicas that it gives them do not matter.
 pub async fn default(js: &JetStream, account: &Account, planned: &[Planned]) -> Result<u8, Fault> {
@@ -39,7 +39,8 @@ pub async fn default(js: &JetStream, account: &Account, planned: &[Planned]) -> 
         return Ok(fewest);
     }
     let version = host::expected_version(js, account);
-    if safety::check_server(&version, ON_A_CLUSTER).is_err() {
+    if let Err(too_old) = safety::check_server(&version, ON_A_CLUSTER) {
+        warn!("not taking {ON_A_CLUSTER} replicas: {too_old}");
         return Ok(fewest);
     }
 

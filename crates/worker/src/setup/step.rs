@@ -117,6 +117,14 @@ impl Step {
         }
     }
 
+    /// How many replicas a stream is created with, where the operator has not said.
+    pub fn default_replicas(&self) -> Option<u8> {
+        match &self.request {
+            Request::Stream(_, config) if self.has_default_replicas => Some(config.num_replicas),
+            _ => None,
+        }
+    }
+
     fn stream_with_default_replicas(&mut self) -> Option<(Stream, &mut StreamConfig)> {
         match &mut self.request {
             Request::Stream(stream, config) if self.has_default_replicas => Some((*stream, config)),

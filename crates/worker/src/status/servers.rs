@@ -51,11 +51,10 @@ impl Storage {
 }
 
 impl Servers {
-    /// A server that does not answer is left out until it does.
     pub async fn keep_looking(&self, metrics: &Metrics) -> Infallible {
         loop {
             let mut fullest: f64 = 0.0;
-            let mut unsynced = Vec::new();
+            let (mut unsynced, mut unread) = (Vec::new(), Vec::new());
             for url in self.nats_monitor.clone() {
                 let address = address(&url);
                 let asked = tokio::task::spawn_blocking(move || storage(&url)).await;
@@ -66,11 +65,15 @@ impl Servers {
                             unsynced.push(address);
                         }
                     }
-                    Err(error) => warn!("cannot read {address} of --nats-monitor: {error}"),
+                    Err(error) => {
+                        warn!("cannot read {address} of --nats-monitor: {error}");
+                        unread.push(address);
+                    }
                 }
             }
             metrics.server_fill.set(fullest);
             metrics.unsynced_servers.send_replace(unsynced);
+            metrics.unread_servers.send_replace(unread);
             tokio::time::sleep(LOOK_EVERY).await;
         }
     }

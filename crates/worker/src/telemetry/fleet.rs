@@ -35,6 +35,8 @@ pub struct Report {
     pub server_fill: f64,
     /// The servers of its `--nats-monitor` that confirm a write before they sync it.
     pub unsynced_servers: Vec<String>,
+    /// Those that do not answer.
+    pub unread_servers: Vec<String>,
     /// Its latest API requests.
     pub api: Tally,
 }
@@ -96,6 +98,7 @@ fn report(name: &str, metrics: &Metrics) -> Report {
         storage_full: metrics.health.is_storage_full(),
         server_fill: metrics.server_fill.get(),
         unsynced_servers: metrics.unsynced_servers.borrow().clone(),
+        unread_servers: metrics.unread_servers.borrow().clone(),
         api: metrics.api.lately(),
     }
 }

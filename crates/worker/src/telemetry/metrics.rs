@@ -55,6 +55,7 @@ pub struct Metrics {
     pub server_fill: Level,
     /// Their addresses, for the fleet's reports.
     pub unsynced_servers: watch::Sender<Vec<String>>,
+    pub unread_servers: watch::Sender<Vec<String>>,
     storage_full: Gauge,
     unanswered: Level,
     lost_replicas: ByStream,
@@ -157,6 +158,7 @@ impl Default for Metrics {
                 "The fullest server's use of its storage, or 0 if that is not known",
             ),
             unsynced_servers: watch::Sender::default(),
+            unread_servers: watch::Sender::default(),
             storage_full: add(
                 all,
                 "storage_full",

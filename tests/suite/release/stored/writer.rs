@@ -158,6 +158,11 @@ impl Writer {
         let codes = rejections.iter().map(|it| it.json()["code"].to_string());
         let codes = BTreeSet::from_iter(codes);
         assert_eq!(codes.len(), bad_messages.len(), "{codes:?}");
+
+        // The releases took NestJS's wrapper for a guess with no secret, and filed it under its id.
+        let wrapped = json!({"pattern": "scoring.guesses", "data": {"id": "g"}, "id": "wrapper"});
+        self.bus.publish(&wrapped).await;
+        self.await_idle().await;
     }
 
     /// Stores a guess, and takes it away again before any worker has seen it.

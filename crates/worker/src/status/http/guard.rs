@@ -4,7 +4,7 @@
 //! if it also asked for this host by name. Otherwise any web site could point its own name at
 //! 127.0.0.1, and read the page through a visitor's browser.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use axum::Router;
@@ -44,7 +44,7 @@ enum Refusal {
 
 fn admit(keys: &Keys, needed: Scope, peer: IpAddr, headers: &HeaderMap) -> Result<(), Refusal> {
     if keys.is_empty() {
-        let is_local = is_loopback(peer) && host(headers).is_some_and(names_loopback);
+        let is_local = is_this_host(peer) && host(headers).is_some_and(names_loopback);
         return is_local.then_some(()).ok_or(Refusal::NoKeysAreSet);
     }
     let key = offered_key(keys, headers).ok_or(Refusal::NoValidKey)?;
@@ -54,9 +54,11 @@ fn admit(keys: &Keys, needed: Scope, peer: IpAddr, headers: &HeaderMap) -> Resul
     Ok(())
 }
 
-/// A socket that serves both families sees the peer 127.0.0.1 as `::ffff:127.0.0.1`.
-fn is_loopback(address: IpAddr) -> bool {
-    address.to_canonical().is_loopback()
+/// Not all of 127.0.0.0/8: a service mesh's sidecar passes the network's requests on from
+/// 127.0.0.6. A socket that serves both families sees the peer 127.0.0.1 as `::ffff:127.0.0.1`.
+fn is_this_host(peer: IpAddr) -> bool {
+    let peer = peer.to_canonical();
+    peer == Ipv4Addr::LOCALHOST || peer == Ipv6Addr::LOCALHOST
 }
 
 fn host(headers: &HeaderMap) -> Option<Authority> {
@@ -66,6 +68,7 @@ fn host(headers: &HeaderMap) -> Option<Authority> {
 fn names_loopback(authority: Authority) -> bool {
     let host = authority.host();
     let address = host.trim_matches(['[', ']']).parse();
+    let is_loopback = |address: IpAddr| address.to_canonical().is_loopback();
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(is_loopback)
 }
 
@@ -134,10 +137,16 @@ mod tests {
     #[test]
     fn without_keys_the_peer_must_be_loopback() {
         let headers = one_header(header::HOST, "localhost:9464");
-        for peer in ["127.0.0.1", "127.0.0.6", "::1", "::ffff:127.0.0.1"] {
+        for peer in ["127.0.0.1", "::1", "::ffff:127.0.0.1"] {
             assert!(admit_without_keys(peer, &headers), "{peer}");
         }
-        for peer in ["192.0.2.1", "::ffff:192.0.2.1", "2001:db8::1", "::7f00:1"] {
+        for peer in [
+            "127.0.0.6",
+            "192.0.2.1",
+            "::ffff:192.0.2.1",
+            "2001:db8::1",
+            "::7f00:1",
+        ] {
             assert!(!admit_without_keys(peer, &headers), "{peer}");
         }
     }

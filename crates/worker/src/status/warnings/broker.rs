@@ -8,6 +8,7 @@ use scoring_client::{CONSUMER, Stream};
 use crate::broker::link::JetStream;
 use crate::model::installed::Installed;
 use crate::status::snapshot::{Loss, Status, StreamStatus};
+use crate::telemetry::fleet::Report;
 
 const NEAR_LIMIT: f64 = 0.8;
 
@@ -131,14 +132,24 @@ pub fn few_replicas(installed: &Installed) -> Option<String> {
 }
 
 pub fn unsynced_servers(status: &Status) -> Option<String> {
-    let workers = status.workers.iter();
-    let servers = BTreeSet::from_iter(workers.flat_map(|it| it.unsynced_servers.clone()));
-    (!servers.is_empty()).then(|| {
-        format!(
-            "`sync_interval: always` is not set on {}, so a power loss can take guesses that were \
-             confirmed; set it under `jetstream`, on nats-server 2.10 or later, and restart one \
-             server at a time",
-            Vec::from_iter(servers).join(", ")
-        )
-    })
+    let servers = named_by_any_worker(status, |worker| &worker.unsynced_servers)?;
+    Some(format!(
+        "`sync_interval: always` is not set on {servers}, so a power loss can take guesses that \
+         were confirmed; set it under `jetstream`, on nats-server 2.10 or later, and restart one \
+         server at a time"
+    ))
+}
+
+/// Without this, a mistyped address would look like a server that is well.
+pub fn unread_servers(status: &Status) -> Option<String> {
+    let servers = named_by_any_worker(status, |worker| &worker.unread_servers)?;
+    Some(format!(
+        "the workers cannot read {servers} of --nats-monitor; check that the server is up, and \
+         that this is its monitoring port"
+    ))
+}
+
+fn named_by_any_worker(status: &Status, servers: fn(&Report) -> &Vec<String>) -> Option<String> {
+    let named = BTreeSet::from_iter(status.workers.iter().flat_map(servers).cloned());
+    (!named.is_empty()).then(|| Vec::from_iter(named).join(", "))
 }

@@ -47,6 +47,7 @@ pub fn about(
     warnings.extend(games::payments(status, unpaid_after));
     warnings.extend(broker::many_ids(installed));
     warnings.extend(broker::unsynced_servers(status));
+    warnings.extend(broker::unread_servers(status));
     warnings.extend(broker::few_replicas(installed));
     warnings
 }
