@@ -27,12 +27,12 @@ pub struct Row {
 
 impl Row {
     /// A row of a board that is not final.
-    pub fn new(rank: u64, row: scoring::fold::Row<'_, Player>) -> Self {
+    pub fn new(rank: u64, player: Player, score: Option<i64>, attempts: u64) -> Self {
         Self {
             rank,
-            player: row.player.clone(),
-            score: row.score,
-            attempts: row.attempts,
+            player,
+            score,
+            attempts,
             amount: None,
             clips: None,
         }

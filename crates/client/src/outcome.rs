@@ -247,6 +247,8 @@ pub enum RejectionCode {
     UnknownGame,
     /// The id already has a result with other content.
     IdConflict,
+    /// The player has used all of the game's `max_attempts`.
+    NoAttemptsLeft,
 }
 
 impl RejectionCode {
@@ -260,6 +262,7 @@ impl RejectionCode {
         Self::InvalidGuess,
         Self::UnknownGame,
         Self::IdConflict,
+        Self::NoAttemptsLeft,
     ];
 }
 

@@ -97,7 +97,7 @@ impl Standings {
         let ranks = skip as u64 + 1..;
         ranks
             .zip(self.fold.rows_from(skip))
-            .map(|(rank, row)| Row::new(rank, row))
+            .map(|(rank, row)| Row::new(rank, row.player.clone(), row.score, row.attempts))
     }
 }
 

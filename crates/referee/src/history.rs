@@ -1,0 +1,61 @@
+//! A game's guesses, in the log's order.
+
+use std::collections::HashMap;
+
+use scoring_client::{GuessId, Player, Scored};
+
+use crate::Position;
+
+/// The first valid copy of a guess.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub at: Position,
+    pub result: Scored,
+    /// Whether it came before the game's end.
+    pub is_played: bool,
+}
+
+impl Entry {
+    pub fn player(&self) -> &Player {
+        let player = self.result.player.as_ref();
+        player.expect("the parser gives every guess in a game a player")
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct History {
+    entries: Vec<Entry>,
+    /// These two hold indices into `entries`.
+    by_id: HashMap<GuessId, usize>,
+    by_player: HashMap<Player, Vec<usize>>,
+}
+
+impl History {
+    pub fn add(&mut self, entry: Entry) {
+        let index = self.entries.len();
+        let id = &entry.result.id;
+        let earlier = self.by_id.insert(id.clone(), index);
+        assert!(earlier.is_none(), "guess {id} is counted twice");
+        let players_own = self.by_player.entry(entry.player().clone());
+        players_own.or_default().push(index);
+        self.entries.push(entry);
+    }
+
+    pub fn find(&self, id: &GuessId) -> Option<&Entry> {
+        self.by_id.get(id).map(|&index| &self.entries[index])
+    }
+
+    /// How many entries a player has, or all players together.
+    pub fn len(&self, player: Option<&Player>) -> usize {
+        match player {
+            Some(player) => self.by_player.get(player).map_or(0, Vec::len),
+            None => self.entries.len(),
+        }
+    }
+
+    /// One of those entries, by its number from 0, which must be below [`len`](Self::len).
+    pub fn nth(&self, player: Option<&Player>, number: usize) -> &Entry {
+        let index = player.map_or(number, |player| self.by_player[player][number]);
+        &self.entries[index]
+    }
+}

@@ -1,0 +1,48 @@
+//! Plays games as a pure function of one log.
+//!
+//! Whatever can change a game is a [`Message`] in the log: a guess, a command or a tick. The referee
+//! takes the messages in order. It does no I/O and has no clock but their stamps, so the same log
+//! always pays the same players.
+//!
+//! Deciding is kept apart from doing:
+//!
+//! - `rules.rs` looks at a game and a message, and says what happens, as an [`Event`]. It changes
+//!   nothing. Start reading there.
+//! - `game.rs` applies an event to a game. It decides nothing.
+//!
+//! So whoever is given the events has the same games, without the log and without the rules.
+//!
+//! ```
+//! use scoring_client::Definition;
+//! use scoring_referee::{Command, Drawn, Games, Input, Message, Position};
+//!
+//! let message = |sequence, input| {
+//!     let stamp = time::OffsetDateTime::UNIX_EPOCH;
+//!     Message { at: Position { sequence, stamp }, input }
+//! };
+//! let definition = Definition::parse(br#"{"id": "G", "secret": "ABCDEF", "pool": 100}"#)?;
+//! let create = Command::Create(Box::new(definition), Drawn::default());
+//! let guess = br#"{"id": "g1", "game": "G", "player": "ada", "guess": "ABCDEF"}"#;
+//!
+//! let mut games = Games::default();
+//! games.decide(&message(1, Input::Command(create)));
+//! games.decide(&message(2, Input::Guess(guess)));
+//!
+//! let settlement = games.get(&"G".parse()?).and_then(|game| game.settlement()).unwrap();
+//! assert_eq!(settlement.payouts[0].amount, 100);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod event;
+mod game;
+mod games;
+mod history;
+mod message;
+mod ranking;
+mod rules;
+mod views;
+
+pub use event::{Change, Decision, End, Event, Prizes, Setup};
+pub use game::Game;
+pub use games::Games;
+pub use message::{Command, Drawn, Input, Message, Position};

@@ -1,0 +1,310 @@
+//! The rules of a game: what becomes of each guess and command, and what follows from that.
+//!
+//! Nothing here changes a game. Every input has an answer, and none depends on anything but the
+//! game and the message.
+
+use scoring::payout::{self, MAX_POOL};
+use scoring_client::RejectionCode::{
+    IdConflict, InvalidRules, InvalidSecret, NoAttemptsLeft, TooLarge, UnknownGame,
+};
+use scoring_client::{
+    ApiError, CancelRequest, Definition, DisqualifyRequest, EndedBy, FundRequest, GameType, Guess,
+    Held, Rejection, SettleRequest, State, Void,
+};
+use time::Duration;
+
+use crate::game::ruling_bytes;
+use crate::{Change, Command, Drawn, End, Event, Game, Games, Position, Prizes, Setup};
+
+/// A game's view and its settlement list its disqualified players, and each must fit in a message.
+const MAX_DISQUALIFIED_BYTES: usize = 128 << 10;
+
+/// What a command does to its game. `None` means that it is done already.
+type Effect = Result<Option<Change>, ApiError>;
+
+pub(crate) fn guess(games: &Games, payload: &[u8], at: Position) -> Event {
+    let event = Guess::parse(payload).and_then(|guess| {
+        match guess.game().and_then(|id| games.get(id)) {
+            Some(game) => guess_in(game, &guess, at),
+            // This rejects a guess that names a game, as `unknown_game`.
+            None => Ok(Event::Scored(guess.score(None)?.into())),
+        }
+    });
+    event.unwrap_or_else(|mut rejection| {
+        rejection.sequence = Some(at.sequence);
+        Event::Rejected(rejection)
+    })
+}
+
+fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejection> {
+    let settings = game.settings();
+    let id = guess.id();
+    let reject =
+        |code, message: &str| Err(Rejection::new(code, message).of(guess.game(), Some(id)));
+
+    if settings.starts_at.is_some_and(|start| at.stamp < start) {
+        let message =
+            "the game had not started when this guess was stored; send it after starts_at";
+        return reject(UnknownGame, message);
+    }
+    // Without the earlier guesses, nothing could tell this one from a repeat.
+    if game.is_forgotten {
+        let message =
+            "the game has settled and its results have been removed, so it takes no guesses";
+        return reject(UnknownGame, message);
+    }
+    let result = guess.score(Some(&game.rules))?;
+
+    // An id belongs to its first valid copy.
+    if let Some(first) = game.history.find(id) {
+        if first.result == result {
+            return Ok(Event::Repeated(settings.id.clone(), id.clone()));
+        }
+        let message = format!(
+            "id {id} already has a result for a different guess; send a new guess under a new id"
+        );
+        return reject(IdConflict, &message);
+    }
+
+    // Feedback that nobody has paid for would give the secret away while it can still win.
+    let attempts = guess
+        .player()
+        .map_or(0, |player| game.ranking.attempts(player));
+    if game.state() == State::Open && settings.max_attempts.is_some_and(|max| attempts >= max) {
+        return reject(
+            NoAttemptsLeft,
+            "the player has used all of the game's max_attempts",
+        );
+    }
+    Ok(Event::Changed(
+        settings.id.clone(),
+        Change::Guessed(result.into()),
+    ))
+}
+
+/// `None` if the command has been carried out before.
+pub(crate) fn command(games: &Games, command: &Command, at: Position) -> Option<Event> {
+    let id = command.game();
+    let Some(game) = games.get(id) else {
+        let created = match command {
+            Command::Create(definition, drawn) => create(definition, drawn),
+            _ => Err(ApiError::new(UnknownGame, format!("there is no game {id}"))),
+        };
+        return Some(created.unwrap_or_else(Event::Refused));
+    };
+    let effect = match command {
+        Command::Create(definition, _) => create_again(game, definition),
+        Command::Fund(request) => fund(game, request),
+        Command::Close(_) => close(game, at),
+        Command::Cancel(request) => cancel(game, request),
+        Command::Disqualify(request) => disqualify(game, request),
+        Command::Settle(request) => settle(game, request),
+        Command::Hold(_, held) => hold(game, held),
+        Command::Forget(_) => forget(game),
+    };
+    match effect {
+        Ok(change) => change.map(|change| Event::Changed(id.clone(), change)),
+        Err(error) => Some(Event::Refused(error)),
+    }
+}
+
+fn create(definition: &Definition, drawn: &Drawn) -> Result<Event, ApiError> {
+    let settings = &definition.settings;
+    let Some(secret) = definition.secret.as_ref().or(drawn.secret.as_ref()) else {
+        return Err(ApiError::new(InvalidSecret, "no secret was given or drawn"));
+    };
+    settings.with_secret(secret)?;
+    let is_blind = settings.kind == GameType::Blind;
+    if is_blind && drawn.nonce.is_none() {
+        return Err(ApiError::new(
+            InvalidRules,
+            "no nonce was drawn for a blind game",
+        ));
+    }
+    Ok(Event::Created(Box::new(Setup {
+        settings: settings.clone(),
+        secret: secret.clone(),
+        is_drawn: definition.secret.is_none(),
+        nonce: drawn.nonce.clone().filter(|_| is_blind),
+    })))
+}
+
+/// Each copy of a request has a draw of its own, so only what was asked for is compared.
+fn create_again(game: &Game, definition: &Definition) -> Effect {
+    let setup = &game.setup;
+    let given_secret = (!setup.is_drawn).then_some(&setup.secret);
+    if definition.settings == setup.settings && definition.secret.as_ref() == given_secret {
+        return Ok(None);
+    }
+    let message = format!("the id {} belongs to a different game", game.id());
+    Err(ApiError::new(ApiError::GAME_EXISTS, message))
+}
+
+fn fund(game: &Game, request: &FundRequest) -> Effect {
+    let FundRequest { id, amount, .. } = request;
+    if let Some(earlier) = game.funds.get(id) {
+        if earlier == amount {
+            return Ok(None);
+        }
+        let message = format!("fund {id} has added {earlier}; add more under a new id");
+        return Err(ApiError::new(IdConflict, message));
+    }
+    if game.state() != State::Open {
+        let message = format!(
+            "game {} has ended, so fund {id} is not in its pool",
+            game.id()
+        );
+        return Err(ApiError::new(ApiError::GAME_ENDED, message));
+    }
+    let room = MAX_POOL - game.pool;
+    if *amount > room {
+        let message = format!("a pool stops at {MAX_POOL}, and this one has room for {room} more");
+        return Err(ApiError::new(TooLarge, message));
+    }
+    Ok(Some(Change::Funded(id.clone(), *amount)))
+}
+
+fn close(game: &Game, at: Position) -> Effect {
+    let is_open = game.state() == State::Open;
+    Ok(is_open.then_some(end(at.sequence, EndedBy::Close)))
+}
+
+/// Success means that the game's one settlement is void, whatever made it so.
+fn cancel(game: &Game, request: &CancelRequest) -> Effect {
+    if game.void().is_some() {
+        return Ok(None);
+    }
+    refuse_if_settled(game)?;
+    Ok(Some(Change::Cancelled(request.reason.clone())))
+}
+
+fn disqualify(game: &Game, request: &DisqualifyRequest) -> Effect {
+    let DisqualifyRequest { player, reason, .. } = request;
+    if game.disqualified.contains_key(player) {
+        return Ok(None);
+    }
+    refuse_if_settled(game)?;
+    if game.disqualified_bytes + ruling_bytes(player, reason) > MAX_DISQUALIFIED_BYTES {
+        let message = format!(
+            "a game's disqualified players and their reasons may take {MAX_DISQUALIFIED_BYTES} \
+             bytes; give a shorter reason, or cancel the game"
+        );
+        return Err(ApiError::new(TooLarge, message));
+    }
+    Ok(Some(Change::Disqualified(player.clone(), reason.clone())))
+}
+
+fn refuse_if_settled(game: &Game) -> Result<(), ApiError> {
+    if game.state() == State::Settled {
+        let message = format!("it is too late: game {} has settled", game.id());
+        return Err(ApiError::new(ApiError::GAME_SETTLED, message));
+    }
+    Ok(())
+}
+
+fn settle(game: &Game, request: &SettleRequest) -> Effect {
+    let id = game.id();
+    match (game.state(), &game.hold) {
+        (State::Open, _) => {
+            let message = format!("game {id} has not ended; close it first");
+            Err(ApiError::new(ApiError::GAME_OPEN, message))
+        }
+        (State::Settled, _) => Ok(None),
+        (_, Some(Held { message: cause, .. })) if !request.force => {
+            let message =
+                format!("game {id} is held, as {cause}; force settles it on what there is");
+            Err(ApiError::new(ApiError::GAME_HELD, message))
+        }
+        _ => Ok(Some(Change::Settled(prizes(game)))),
+    }
+}
+
+/// A settlement stands, whatever was lost afterwards.
+fn hold(game: &Game, held: &Held) -> Effect {
+    let is_news = game.state() != State::Settled && game.hold.as_ref() != Some(held);
+    Ok(is_news.then(|| Change::Held(held.clone())))
+}
+
+fn forget(game: &Game) -> Effect {
+    if game.state() != State::Settled {
+        let message = format!("game {} has not settled", game.id());
+        return Err(ApiError::new(ApiError::GAME_OPEN, message));
+    }
+    Ok((!game.is_forgotten).then_some(Change::Forgotten))
+}
+
+/// Ends a game just before the first message that is stamped at or after its deadline.
+pub(crate) fn deadline_passed(at: Position) -> Change {
+    end(at.sequence.saturating_sub(1), EndedBy::Deadline)
+}
+
+/// The next step that a game takes by itself, now that the message `at` has changed it.
+pub(crate) fn consequence(game: &Game, at: Position) -> Option<Change> {
+    match game.state() {
+        State::Open => start_of_clock(game, at).or_else(|| ending(game, at)),
+        // With nobody to pay, a cancelled game has nothing to hold back.
+        State::Closing if game.is_cancelled || game.held().is_none() => {
+            Some(Change::Settled(prizes(game)))
+        }
+        _ => None,
+    }
+}
+
+fn start_of_clock(game: &Game, at: Position) -> Option<Change> {
+    let settings = game.settings();
+    let seconds = settings.duration?;
+    if game.closes_at.is_some() || !has_quorum(game) {
+        return None;
+    }
+    let time_is_up = at.stamp.saturating_add(Duration::seconds(seconds as i64));
+    let closes_at = settings.ends_at.map_or(time_is_up, |it| it.min(time_is_up));
+    Some(Change::ClockStarted(closes_at))
+}
+
+fn ending(game: &Game, at: Position) -> Option<Change> {
+    // A blind game that ended here would tell its players that somebody has found the secret.
+    let ends_when_solved = game.settings().kind != GameType::Blind;
+    let by = if ends_when_solved && game.ranking.has_perfect_total() && has_quorum(game) {
+        EndedBy::Solved
+    } else if game.deadline().is_some_and(|deadline| deadline <= at.stamp) {
+        // It was created after its own `ends_at`.
+        EndedBy::Deadline
+    } else if game.is_cancelled {
+        EndedBy::Close
+    } else {
+        return None;
+    };
+    Some(end(at.sequence, by))
+}
+
+fn end(sequence: u64, by: EndedBy) -> Change {
+    Change::Ended(End { sequence, by })
+}
+
+fn has_quorum(game: &Game) -> bool {
+    game.ranking.entrants() >= game.settings().min_players.unwrap_or(1)
+}
+
+fn prizes(game: &Game) -> Prizes {
+    let settings = game.settings();
+    let void = if game.is_cancelled {
+        Some(Void::Cancelled)
+    } else if settings.min_players.is_some() && !has_quorum(game) {
+        Some(Void::TooFewPlayers)
+    } else {
+        None
+    };
+    let amounts = if void.is_some() {
+        Vec::new()
+    } else if settings.kind == GameType::Classic {
+        payout::to_the_best(game.pool, game.ranking.scores())
+    } else {
+        payout::by_weights(game.pool, &settings.weights, game.ranking.len())
+    };
+    let unpaid = if amounts.is_empty() { game.pool } else { 0 };
+    Prizes {
+        amounts,
+        unpaid,
+        void,
+    }
+}

@@ -1,0 +1,67 @@
+//! A follower trusts no event that would count or pay twice.
+
+use scoring_referee::{Change, Decision, Event, Games, Prizes};
+use serde_json::json;
+
+use crate::log::Log;
+
+/// The decisions on a create, a fund, a guess, a close and a settle.
+fn decisions() -> Vec<Decision> {
+    let mut log = Log::with_game(json!({"review": true}));
+    log.rule("game.fund", json!({"id": "f", "amount": 5}));
+    log.guess("g", "ada", "BACDEF");
+    log.close();
+    log.rule("game.settle", json!({}));
+    log.decisions
+}
+
+/// Why a follower stops at these decisions.
+fn objection<'a>(decisions: impl IntoIterator<Item = &'a Decision>) -> String {
+    let decisions = Vec::from_iter(decisions);
+    let follow = || {
+        let mut games = Games::default();
+        decisions.iter().for_each(|decision| games.follow(decision));
+    };
+    let panic = std::panic::catch_unwind(follow).expect_err("it followed them all");
+    *panic.downcast::<String>().unwrap()
+}
+
+#[test]
+fn no_event_takes_effect_twice() {
+    let decisions = decisions();
+    for (repeated, cause) in [
+        (0, "game G is created twice"),
+        (1, "fund f is added twice"),
+        (2, "guess g is counted twice"),
+        (3, "game G is closing"),
+        (4, "game G is settled"),
+    ] {
+        let with_repeat = decisions[..=repeated].iter().chain([&decisions[repeated]]);
+        assert_eq!(objection(with_repeat), cause);
+    }
+}
+
+#[test]
+fn a_game_that_has_missed_an_event_does_not_pay() {
+    let decisions = decisions();
+    for (missed, cause) in [
+        (0, "game G was never created"),
+        (1, "game G does not add up"),
+        (2, "game G pays a rank that nobody has"),
+        (3, "game G is open"),
+    ] {
+        let objection = objection(decisions[..missed].iter().chain(&decisions[missed + 1..]));
+        assert!(objection.contains(cause), "{objection}");
+    }
+}
+
+#[test]
+fn a_void_game_does_not_pay() {
+    let mut decisions = decisions();
+    let Event::Changed(_, Change::Settled(Prizes { void, .. })) = &mut decisions[4].events[0]
+    else {
+        panic!("the last decision settles");
+    };
+    *void = Some(scoring_client::Void::TooFewPlayers);
+    assert_eq!(objection(&decisions), "game G is void, and pays");
+}

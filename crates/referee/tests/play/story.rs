@@ -1,0 +1,174 @@
+//! Makes up a log from a seed: games of every kind, guesses good and bad, funds, rulings, and a
+//! clock that sometimes goes back. It keeps what the judge needs to know of that.
+
+use fastrand::Rng;
+use scoring_referee::Input;
+use serde_json::{Value, json};
+use time::{Duration, OffsetDateTime};
+
+use crate::judge::deal::{self, Dealt};
+use crate::judge::evidence::{Confirmed, Stored};
+use crate::judge::writer::Writer;
+use crate::log::{Log, answers, id};
+
+const STEPS: usize = 400;
+
+/// Commands go to so many of the newest games, as guesses do.
+const NEWEST_GAMES: usize = 6;
+
+pub struct Story {
+    pub log: Log,
+    pub games: deal::Games,
+    /// The whole log. Only a guess has a body.
+    pub messages: Vec<Stored>,
+    pub guesses: Confirmed,
+    /// All that a game showed, at some moments in its life.
+    pub glimpses: Vec<Value>,
+    random: Rng,
+    writer: Writer,
+    /// The latest that the clock has shown.
+    latest: OffsetDateTime,
+}
+
+impl Story {
+    /// Every game has settled by the end.
+    pub fn tell(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let log = Log::new();
+        let mut story = Self {
+            latest: log.now,
+            log,
+            games: deal::Games::new(),
+            messages: Vec::new(),
+            guesses: Confirmed::new(),
+            glimpses: Vec::new(),
+            writer: Writer::new(random.fork()),
+            random,
+        };
+        story.create();
+        for _ in 0..STEPS {
+            story.move_clock();
+            story.step();
+        }
+        for game in Vec::from_iter(story.games.keys().cloned()) {
+            story.end("game.close", &game);
+            assert_eq!(story.send("game.settle", json!({"game": game})), "ok");
+        }
+        story
+    }
+
+    /// Stamps are whole tenths of a second, so that many fall exactly on a deadline.
+    fn move_clock(&mut self) {
+        let tenths = |count: i64| Duration::milliseconds(100 * count);
+        if self.random.u8(..4) == 0 {
+            self.latest += tenths(1);
+        }
+        let is_behind = self.random.u8(..20) == 0;
+        self.log.now = self.latest - tenths(if is_behind { self.random.i64(1..9) } else { 0 });
+    }
+
+    fn step(&mut self) {
+        let newest = self.games.keys().rev().take(NEWEST_GAMES);
+        let game = self.random.choice(Vec::from_iter(newest)).unwrap().clone();
+        match self.random.u8(..100) {
+            0..3 => self.create(),
+            3..6 => self.fund(&game),
+            6..9 => self.disqualify(&game),
+            9 => self.end("game.close", &game),
+            10 if self.random.bool() => self.end("game.cancel", &game),
+            11 => drop(self.send("game.settle", json!({"game": game}))),
+            12 => drop(self.send("game.create", self.games[&game].definition.clone())),
+            13 => {
+                self.log.append(Input::Tick);
+                self.note_message("");
+            }
+            14..20 => self
+                .glimpses
+                .push(answers(self.log.games.get(&id(&game)).unwrap())),
+            _ => self.guess(),
+        }
+    }
+
+    fn create(&mut self) {
+        let random = &mut self.random;
+        let ends_in = Duration::milliseconds(100 * random.i64(1..60));
+        let ends_at = random.bool().then(|| self.latest + ends_in);
+        let starts_at = self.latest + ends_in * random.i32(-1..2) / 2;
+        let number = 4 * self.games.len() as u64 + random.u64(..4);
+        let mut definition = deal::definition(number, ends_at, random);
+        deal::add_settings(&mut definition, Some(starts_at), random);
+        definition["review"] = random.bool().into();
+
+        assert_eq!(self.send("game.create", definition.clone()), "ok");
+        let game = Dealt::new(definition, self.log.last_sequence());
+        self.games.insert(game.id().to_owned(), game);
+    }
+
+    fn fund(&mut self, game: &str) {
+        let request = deal::fund(game, &mut self.random);
+        let reply = match self.send("game.fund", request.clone()).as_str() {
+            "ok" => json!({}),
+            code => json!({"error": {"code": code}}),
+        };
+        assert!(self.dealt(game).note_fund(&request, &reply), "{reply}");
+    }
+
+    fn disqualify(&mut self, game: &str) {
+        let player = self.any_player();
+        if self.send("game.disqualify", json!({"game": game, "player": player})) == "ok" {
+            self.dealt(game).disqualified.insert(player);
+        }
+    }
+
+    fn end(&mut self, endpoint: &str, game: &str) {
+        let succeeded = self.send(endpoint, json!({"game": game})) == "ok";
+        let sequence = self.log.last_sequence();
+        let dealt = self.dealt(game);
+        // Unlike a run with real workers, this leaves the judge no doubt about where a close falls.
+        dealt.closed_between.get_or_insert((sequence, sequence));
+        dealt.is_cancelled |= succeeded && endpoint == "game.cancel";
+    }
+
+    fn guess(&mut self) {
+        let mut payload = self.writer.next(&self.games);
+        // The writer reuses ids only under one player, and seldom finds a secret.
+        if let Ok(mut guess) = serde_json::from_str::<Value>(&payload)
+            && let Some(game) = guess["game"].as_str()
+        {
+            let secret = self.games[game].definition["secret"].clone();
+            match self.random.u8(..20) {
+                0 => guess["guess"] = secret,
+                1..4 => guess["player"] = self.any_player().into(),
+                _ => {}
+            }
+            payload = guess.to_string();
+        }
+        self.log.append(Input::Guess(payload.as_bytes()));
+        self.note_message(&payload);
+        self.guesses.insert(self.log.last_sequence(), payload);
+    }
+
+    fn send(&mut self, endpoint: &str, body: Value) -> String {
+        let answer = self.log.send(endpoint, body);
+        self.note_message("");
+        answer
+    }
+
+    fn note_message(&mut self, body: &str) {
+        self.messages.push(Stored {
+            subject: String::new(),
+            sequence: self.log.last_sequence(),
+            time: self.log.now,
+            headers: String::new(),
+            body: body.into(),
+        });
+    }
+
+    fn dealt(&mut self, game: &str) -> &mut Dealt {
+        self.games.get_mut(game).unwrap()
+    }
+
+    fn any_player(&mut self) -> String {
+        format!("p{}", self.random.u8(..8))
+    }
+}
