@@ -1,7 +1,7 @@
 //! What the referee decides.
 //!
-//! An event holds the decision itself, such as a score or an amount, and not only its cause. So a
-//! later release that applies it gets the same game, even if its own rules would decide otherwise.
+//! An event holds the decision itself, such as a score or a winner, and not only its cause. So a
+//! later release that applies it scores nothing again, and cannot pay anybody else.
 
 use std::fmt;
 
@@ -18,8 +18,9 @@ use crate::Position;
 pub struct Decision {
     /// The message.
     pub at: Position,
-    /// In order: the deadlines that its stamp has passed, what becomes of the message itself, and
-    /// what follows from that. A command that has been carried out before has no event of its own.
+    /// In order: the ends of the games whose deadlines its stamp has passed, what becomes of the
+    /// message itself, and what follows from that. A command has succeeded unless the last of these
+    /// is [`Event::Refused`]. If it had been carried out before, it has no event of its own.
     pub events: Vec<Event>,
 }
 
@@ -32,7 +33,7 @@ pub enum Event {
     Changed(GameId, Change),
     /// A guess that brought its own secret has this result. The referee does not remember it, so it
     /// is the write under its id that tells a first copy from a repeat.
-    Scored(Box<Scored>),
+    SelfContained(Box<Scored>),
     /// A guess is another copy of one that its game has.
     Repeated(GameId, GuessId),
     /// A guess gets no result, and leaves its id free.
@@ -65,9 +66,8 @@ impl fmt::Debug for Setup {
 /// One step in a game's life.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Change {
-    /// A guess has taken its id. If the game is open it is played, and its player pays for it.
-    /// Otherwise it gets its result and counts for nothing.
-    Guessed(Box<Scored>),
+    /// A guess has taken its id.
+    Guessed(Box<Turn>),
     /// An amount is added to the pool, under this id.
     Funded(FundId, u64),
     /// A game with a `duration` has its players, and will end at this time.
@@ -86,6 +86,34 @@ pub enum Change {
     Forgotten,
 }
 
+/// A guess in a game, with its result. `Debug` prints no feedback, which can be the whole secret.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Turn {
+    /// What it earned.
+    pub result: Scored,
+    /// Whether it came before the game's end, so that its player pays for it. Otherwise it gets its
+    /// result and counts for nothing.
+    pub is_played: bool,
+    /// Whether its game is blind. Its result is then never announced, nor stored under its id.
+    pub is_blind: bool,
+}
+
+impl Turn {
+    pub(crate) fn player(&self) -> &Player {
+        let player = self.result.player.as_ref();
+        player.expect("the parser gives every guess in a game a player")
+    }
+}
+
+impl fmt::Debug for Turn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut turn = f.debug_struct("Turn");
+        turn.field("id", &self.result.id);
+        turn.field("is_played", &self.is_played);
+        turn.finish_non_exhaustive()
+    }
+}
+
 /// Where and why a game ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct End {
@@ -98,8 +126,8 @@ pub struct End {
 /// How a game's pool is divided.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Prizes {
-    /// For the rows of its board, from rank 1. The later rows get nothing.
-    pub amounts: Vec<u64>,
+    /// Each winner and their share, from rank 1.
+    pub shares: Vec<(Player, u64)>,
     /// The whole pool if there is nobody to pay, and otherwise 0.
     pub unpaid: u64,
     /// Why it pays nobody, whoever played.

@@ -1,23 +1,25 @@
 //! A game's state, and how an event changes it.
 //!
 //! Nothing here decides. The assertions hold for every event that the rules make, so one that fails
-//! means a bug or a damaged event, and it stops the game before it can pay wrongly.
+//! means a bug or a damaged event, and it panics sooner than pay wrongly.
 
 use std::collections::{BTreeMap, HashMap};
 
 use scoring::payout::MAX_POOL;
-use scoring_client::{FundId, GameId, Held, Player, Rules, Scored, Settings, State, Void, to_json};
+use scoring_client::{FundId, GameId, Held, Player, Rules, Settings, State, Void, to_json};
+use serde::Serialize;
 use time::OffsetDateTime;
 
 use crate::history::{Entry, History};
 use crate::ranking::Ranking;
-use crate::{Change, End, Position, Prizes, Setup};
+use crate::{Change, End, Position, Prizes, Setup, Turn};
 
 /// One game, as the log has left it so far.
 #[derive(Debug)]
 pub struct Game {
     pub(crate) setup: Setup,
-    pub(crate) rules: Rules,
+    /// The secret, in the form that scores a guess.
+    pub(crate) scorer: Rules,
     /// The sequence of the command that created it.
     pub(crate) start: u64,
     pub(crate) history: History,
@@ -25,6 +27,7 @@ pub struct Game {
     /// The definition's pool, the funds, and what the guesses have added.
     pub(crate) pool: u64,
     pub(crate) funds: HashMap<FundId, u64>,
+    pub(crate) funds_bytes: usize,
     pub(crate) closes_at: Option<OffsetDateTime>,
     /// Each with the reason that was given.
     pub(crate) disqualified: BTreeMap<Player, Option<String>>,
@@ -32,7 +35,7 @@ pub struct Game {
     pub(crate) is_cancelled: bool,
     pub(crate) cancel_reason: Option<String>,
     /// Any hold but the one for review. It stays after a settlement, which it marks as incomplete.
-    pub(crate) hold: Option<Held>,
+    pub(crate) loss_hold: Option<Held>,
     pub(crate) end: Option<End>,
     pub(crate) prizes: Option<Prizes>,
     pub(crate) is_forgotten: bool,
@@ -40,20 +43,21 @@ pub struct Game {
 
 impl Game {
     pub(crate) fn new(setup: Setup, at: Position) -> Self {
-        let rules = setup.settings.with_secret(&setup.secret);
+        let scorer = setup.settings.with_secret(&setup.secret);
         Self {
-            rules: rules.expect("a game is created only with a secret that can be played"),
+            scorer: scorer.expect("a game is created only with a secret that can be played"),
             start: at.sequence,
             history: History::default(),
             ranking: Ranking::default(),
             pool: setup.settings.pool,
             funds: HashMap::new(),
+            funds_bytes: 0,
             closes_at: None,
             disqualified: BTreeMap::new(),
             disqualified_bytes: 0,
             is_cancelled: false,
             cancel_reason: None,
-            hold: None,
+            loss_hold: None,
             end: None,
             prizes: None,
             is_forgotten: false,
@@ -65,7 +69,7 @@ impl Game {
         let state = self.state();
         assert!(change.can_follow(state), "game {} is {state}", self.id());
         match change {
-            Change::Guessed(result) => self.add_guess(result, at),
+            Change::Guessed(turn) => self.add_turn(turn, at),
             Change::Funded(id, amount) => {
                 let earlier = self.funds.insert(id.clone(), *amount);
                 assert!(earlier.is_none(), "fund {id} is added twice");
@@ -74,18 +78,19 @@ impl Game {
                     "fund {id} overfills the pool"
                 );
                 self.pool += amount;
+                self.funds_bytes += listed_bytes(id, amount);
             }
             Change::ClockStarted(closes_at) => self.closes_at = Some(*closes_at),
             Change::Disqualified(player, reason) => {
                 self.disqualified.insert(player.clone(), reason.clone());
-                self.disqualified_bytes += ruling_bytes(player, reason);
+                self.disqualified_bytes += listed_bytes(player, reason);
                 self.ranking.disqualify(player);
             }
             Change::Cancelled(reason) => {
                 self.is_cancelled = true;
                 self.cancel_reason = reason.clone();
             }
-            Change::Held(held) => self.hold = Some(held.clone()),
+            Change::Held(held) => self.loss_hold = Some(held.clone()),
             Change::Ended(end) => self.end = Some(*end),
             Change::Settled(prizes) => {
                 self.assert_sound(prizes);
@@ -98,32 +103,31 @@ impl Game {
         }
     }
 
-    fn add_guess(&mut self, result: &Scored, at: Position) {
-        let entry = Entry {
-            at,
-            result: result.clone(),
-            is_played: self.state() == State::Open,
-        };
-        if entry.is_played {
-            self.ranking.play(entry.player(), &result.score);
+    fn add_turn(&mut self, turn: &Turn, at: Position) {
+        if turn.is_played {
+            self.ranking.play(turn.player(), &turn.result.score);
             let added = self.settings().pool_per_guess.unwrap_or(0);
             self.pool = self.pool.saturating_add(added).min(MAX_POOL);
         }
-        self.history.add(entry);
+        let turn = turn.clone();
+        self.history.add(Entry { at, turn });
     }
 
     fn assert_sound(&self, prizes: &Prizes) {
         let id = self.id();
-        let paid: u64 = prizes.amounts.iter().sum();
+        let paid: u64 = prizes.shares.iter().map(|(_, amount)| amount).sum();
         assert_eq!(paid + prizes.unpaid, self.pool, "game {id} does not add up");
-        let rows = self.ranking.len();
+
+        let winners = prizes.shares.iter().map(|(winner, _)| winner);
+        let leaders = self.ranking.players().take(prizes.shares.len());
         assert!(
-            prizes.amounts.len() <= rows,
-            "game {id} pays a rank that nobody has"
+            winners.eq(leaders),
+            "game {id} pays others than its leaders"
         );
+
         let is_void = self.is_cancelled || prizes.void.is_some();
         assert!(
-            !is_void || prizes.amounts.is_empty(),
+            !is_void || prizes.shares.is_empty(),
             "game {id} is void, and pays"
         );
     }
@@ -156,8 +160,8 @@ impl Game {
                 .then(|| Held::new(Held::REVIEW, message))
         };
         match self.state() {
-            State::Open => self.hold.clone(),
-            State::Closing => self.hold.clone().or_else(review),
+            State::Open => self.loss_hold.clone(),
+            State::Closing => self.loss_hold.clone().or_else(review),
             _ => None,
         }
     }
@@ -177,7 +181,7 @@ impl Change {
     /// A game only moves forward: its end never moves, and nothing changes what it has paid.
     fn can_follow(&self, state: State) -> bool {
         match self {
-            Self::Guessed(_) => true,
+            Self::Guessed(turn) => turn.is_played == (state == State::Open),
             Self::Funded(..) | Self::ClockStarted(_) | Self::Ended(_) => state == State::Open,
             Self::Disqualified(..) | Self::Cancelled(_) | Self::Held(_) => state != State::Settled,
             Self::Settled(_) => state == State::Closing,
@@ -186,7 +190,7 @@ impl Change {
     }
 }
 
-/// How much a disqualification adds to a game's view.
-pub(crate) fn ruling_bytes(player: &Player, reason: &Option<String>) -> usize {
-    to_json(&(player, reason)).len()
+/// How much a fund or a disqualification takes in a list of them.
+pub(crate) fn listed_bytes(key: &impl Serialize, value: &impl Serialize) -> usize {
+    to_json(&(key, value)).len()
 }

@@ -1,9 +1,9 @@
 //! All of a log's games, and the order in which one message acts on them.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use scoring_client::GameId;
+use scoring_client::{GameId, Held};
 use time::OffsetDateTime;
 
 use crate::{Decision, Event, Game, Input, Message, Position, rules};
@@ -19,10 +19,21 @@ pub struct Games {
 
 impl Games {
     /// Decides the log's next message, and applies what was decided.
+    ///
+    /// # Panics
+    ///
+    /// Only for a bug in the rules. Part of the decision may then have been applied, so the games
+    /// must be built again from earlier decisions.
     pub fn decide(&mut self, message: &Message<'_>) -> Decision {
         let at = message.at;
         let events = Vec::new();
         let mut decision = Decision { at, events };
+        // An outage often spans a deadline, and that game must not pay before it is held.
+        if let Input::Hold(held) = &message.input {
+            for event in self.holds(held) {
+                self.carry_out(event, &mut decision);
+            }
+        }
         while let Some(id) = self.overdue(at.stamp) {
             let ended = Event::Changed(id, rules::deadline_passed(at));
             self.carry_out(ended, &mut decision);
@@ -30,7 +41,7 @@ impl Games {
         let event = match &message.input {
             Input::Guess(payload) => Some(rules::guess(self, payload, at)),
             Input::Command(command) => rules::command(self, command, at),
-            Input::Tick => None,
+            Input::Hold(_) | Input::Tick => None,
         };
         if let Some(event) = event {
             self.carry_out(event, &mut decision);
@@ -58,6 +69,14 @@ impl Games {
     /// When the log needs a tick, unless another message comes by then.
     pub fn next_deadline(&self) -> Option<OffsetDateTime> {
         self.deadlines.first().map(|&(deadline, _)| deadline)
+    }
+
+    /// By id, so that every replay has them in the same order.
+    fn holds(&self, held: &Held) -> Vec<Event> {
+        let hold = |(id, game)| Some((id, rules::hold(game, held)?));
+        let changes = BTreeMap::from_iter(self.by_id.iter().filter_map(hold));
+        let event = |(id, change): (&GameId, _)| Event::Changed(id.clone(), change);
+        changes.into_iter().map(event).collect()
     }
 
     fn overdue(&self, now: OffsetDateTime) -> Option<GameId> {
@@ -95,7 +114,10 @@ impl Games {
                 game.apply(change, at);
                 (game, old_deadline)
             }
-            Event::Scored(_) | Event::Repeated(..) | Event::Rejected(_) | Event::Refused(_) => {
+            Event::SelfContained(_)
+            | Event::Repeated(..)
+            | Event::Rejected(_)
+            | Event::Refused(_) => {
                 return None;
             }
         };

@@ -2,24 +2,15 @@
 
 use std::collections::HashMap;
 
-use scoring_client::{GuessId, Player, Scored};
+use scoring_client::{GuessId, Player};
 
-use crate::Position;
+use crate::{Position, Turn};
 
 /// The first valid copy of a guess.
 #[derive(Debug)]
 pub(crate) struct Entry {
     pub at: Position,
-    pub result: Scored,
-    /// Whether it came before the game's end.
-    pub is_played: bool,
-}
-
-impl Entry {
-    pub fn player(&self) -> &Player {
-        let player = self.result.player.as_ref();
-        player.expect("the parser gives every guess in a game a player")
-    }
+    pub turn: Turn,
 }
 
 #[derive(Debug, Default)]
@@ -33,10 +24,10 @@ pub(crate) struct History {
 impl History {
     pub fn add(&mut self, entry: Entry) {
         let index = self.entries.len();
-        let id = &entry.result.id;
+        let id = &entry.turn.result.id;
         let earlier = self.by_id.insert(id.clone(), index);
         assert!(earlier.is_none(), "guess {id} is counted twice");
-        let players_own = self.by_player.entry(entry.player().clone());
+        let players_own = self.by_player.entry(entry.turn.player().clone());
         players_own.or_default().push(index);
         self.entries.push(entry);
     }

@@ -1,7 +1,7 @@
 //! Plays games as a pure function of one log.
 //!
-//! Whatever can change a game is a [`Message`] in the log: a guess, a command or a tick. The referee
-//! takes the messages in order. It does no I/O and has no clock but their stamps, so the same log
+//! Whatever can change a game is a [`Message`] in the log: a guess, a command, a hold or a tick.
+//! The referee takes the messages in order. It does no I/O and has no clock but their stamps, so the same log
 //! always pays the same players.
 //!
 //! Deciding is kept apart from doing:
@@ -10,7 +10,7 @@
 //!   nothing. Start reading there.
 //! - `game.rs` applies an event to a game. It decides nothing.
 //!
-//! So whoever is given the events has the same games, without the log and without the rules.
+//! So whoever is given the events has the same games, without reading the log.
 //!
 //! ```
 //! use scoring_client::Definition;
@@ -42,7 +42,7 @@ mod ranking;
 mod rules;
 mod views;
 
-pub use event::{Change, Decision, End, Event, Prizes, Setup};
+pub use event::{Change, Decision, End, Event, Prizes, Setup, Turn};
 pub use game::Game;
 pub use games::Games;
 pub use message::{Command, Drawn, Input, Message, Position};

@@ -30,6 +30,9 @@ pub enum Input<'a> {
     Guess(&'a [u8]),
     /// A request to change a game, which a worker has checked.
     Command(Command),
+    /// Keeps every unsettled game from paying until somebody forces it to, as after a loss or a
+    /// restore. It acts before the deadlines that its own stamp has passed.
+    Hold(Held),
     /// Nothing but its stamp, which lets a deadline pass while nobody is playing.
     Tick,
 }
@@ -49,8 +52,6 @@ pub enum Command {
     Disqualify(DisqualifyRequest),
     /// `game.settle`.
     Settle(SettleRequest),
-    /// Keeps a game from paying until somebody forces it to, as after a loss or a restore.
-    Hold(GameId, Held),
     /// Drops a settled game's guesses, and keeps its board and its settlement.
     Forget(GameId),
 }
@@ -75,7 +76,6 @@ impl Command {
             | Self::Cancel(CancelRequest { game, .. })
             | Self::Disqualify(DisqualifyRequest { game, .. })
             | Self::Settle(SettleRequest { game, .. })
-            | Self::Hold(game, _)
             | Self::Forget(game) => game,
         }
     }

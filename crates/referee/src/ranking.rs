@@ -88,6 +88,11 @@ impl Ranking {
     }
 
     /// From rank 1.
+    pub fn players(&self) -> impl Iterator<Item = &Player> {
+        self.order.values()
+    }
+
+    /// From rank 1.
     pub fn scores(&self) -> impl Iterator<Item = Option<i64>> {
         self.order.keys().map(|best| best.score.0)
     }

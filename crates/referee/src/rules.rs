@@ -13,11 +13,17 @@ use scoring_client::{
 };
 use time::Duration;
 
-use crate::game::ruling_bytes;
-use crate::{Change, Command, Drawn, End, Event, Game, Games, Position, Prizes, Setup};
+use crate::game::listed_bytes;
+use crate::{Change, Command, Drawn, End, Event, Game, Games, Position, Prizes, Setup, Turn};
 
 /// A game's view and its settlement list its disqualified players, and each must fit in a message.
 const MAX_DISQUALIFIED_BYTES: usize = 128 << 10;
+
+/// A game keeps every fund's id and amount, to recognise a repeat.
+const MAX_FUNDS_BYTES: usize = 128 << 10;
+
+/// 16 random bytes, in hex.
+const NONCE_LENGTH: usize = 32;
 
 /// What a command does to its game. `None` means that it is done already.
 type Effect = Result<Option<Change>, ApiError>;
@@ -27,7 +33,7 @@ pub(crate) fn guess(games: &Games, payload: &[u8], at: Position) -> Event {
         match guess.game().and_then(|id| games.get(id)) {
             Some(game) => guess_in(game, &guess, at),
             // This rejects a guess that names a game, as `unknown_game`.
-            None => Ok(Event::Scored(guess.score(None)?.into())),
+            None => Ok(Event::SelfContained(guess.score(None)?.into())),
         }
     });
     event.unwrap_or_else(|mut rejection| {
@@ -42,7 +48,11 @@ fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejec
     let reject =
         |code, message: &str| Err(Rejection::new(code, message).of(guess.game(), Some(id)));
 
-    if settings.starts_at.is_some_and(|start| at.stamp < start) {
+    let first_copy = game.history.find(id);
+
+    // Stamps can go back, and a retry of a guess that has been played is never too early.
+    let is_early = settings.starts_at.is_some_and(|start| at.stamp < start);
+    if is_early && first_copy.is_none() {
         let message =
             "the game had not started when this guess was stored; send it after starts_at";
         return reject(UnknownGame, message);
@@ -53,11 +63,11 @@ fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejec
             "the game has settled and its results have been removed, so it takes no guesses";
         return reject(UnknownGame, message);
     }
-    let result = guess.score(Some(&game.rules))?;
+    let result = guess.score(Some(&game.scorer))?;
 
     // An id belongs to its first valid copy.
-    if let Some(first) = game.history.find(id) {
-        if first.result == result {
+    if let Some(first) = first_copy {
+        if first.turn.result == result {
             return Ok(Event::Repeated(settings.id.clone(), id.clone()));
         }
         let message = format!(
@@ -70,15 +80,21 @@ fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejec
     let attempts = guess
         .player()
         .map_or(0, |player| game.ranking.attempts(player));
-    if game.state() == State::Open && settings.max_attempts.is_some_and(|max| attempts >= max) {
+    let is_open = game.state() == State::Open;
+    if is_open && settings.max_attempts.is_some_and(|max| attempts >= max) {
         return reject(
             NoAttemptsLeft,
             "the player has used all of the game's max_attempts",
         );
     }
+    let turn = Turn {
+        result,
+        is_played: is_open,
+        is_blind: settings.kind == GameType::Blind,
+    };
     Ok(Event::Changed(
         settings.id.clone(),
-        Change::Guessed(result.into()),
+        Change::Guessed(turn.into()),
     ))
 }
 
@@ -99,7 +115,6 @@ pub(crate) fn command(games: &Games, command: &Command, at: Position) -> Option<
         Command::Cancel(request) => cancel(game, request),
         Command::Disqualify(request) => disqualify(game, request),
         Command::Settle(request) => settle(game, request),
-        Command::Hold(_, held) => hold(game, held),
         Command::Forget(_) => forget(game),
     };
     match effect {
@@ -115,7 +130,12 @@ fn create(definition: &Definition, drawn: &Drawn) -> Result<Event, ApiError> {
     };
     settings.with_secret(secret)?;
     let is_blind = settings.kind == GameType::Blind;
-    if is_blind && drawn.nonce.is_none() {
+    // Without a nonce, anybody could try every secret against the commitment.
+    let has_nonce = drawn
+        .nonce
+        .as_ref()
+        .is_some_and(|it| it.len() == NONCE_LENGTH);
+    if is_blind && !has_nonce {
         return Err(ApiError::new(
             InvalidRules,
             "no nonce was drawn for a blind game",
@@ -161,6 +181,13 @@ fn fund(game: &Game, request: &FundRequest) -> Effect {
         let message = format!("a pool stops at {MAX_POOL}, and this one has room for {room} more");
         return Err(ApiError::new(TooLarge, message));
     }
+    if game.funds_bytes + listed_bytes(id, amount) > MAX_FUNDS_BYTES {
+        let message = format!(
+            "a game's funds may take {MAX_FUNDS_BYTES} bytes of ids and amounts; \
+             use pool_per_guess for what each guess pays"
+        );
+        return Err(ApiError::new(TooLarge, message));
+    }
     Ok(Some(Change::Funded(id.clone(), *amount)))
 }
 
@@ -184,7 +211,7 @@ fn disqualify(game: &Game, request: &DisqualifyRequest) -> Effect {
         return Ok(None);
     }
     refuse_if_settled(game)?;
-    if game.disqualified_bytes + ruling_bytes(player, reason) > MAX_DISQUALIFIED_BYTES {
+    if game.disqualified_bytes + listed_bytes(player, reason) > MAX_DISQUALIFIED_BYTES {
         let message = format!(
             "a game's disqualified players and their reasons may take {MAX_DISQUALIFIED_BYTES} \
              bytes; give a shorter reason, or cancel the game"
@@ -204,7 +231,7 @@ fn refuse_if_settled(game: &Game) -> Result<(), ApiError> {
 
 fn settle(game: &Game, request: &SettleRequest) -> Effect {
     let id = game.id();
-    match (game.state(), &game.hold) {
+    match (game.state(), &game.loss_hold) {
         (State::Open, _) => {
             let message = format!("game {id} has not ended; close it first");
             Err(ApiError::new(ApiError::GAME_OPEN, message))
@@ -219,18 +246,22 @@ fn settle(game: &Game, request: &SettleRequest) -> Effect {
     }
 }
 
-/// A settlement stands, whatever was lost afterwards.
-fn hold(game: &Game, held: &Held) -> Effect {
-    let is_news = game.state() != State::Settled && game.hold.as_ref() != Some(held);
-    Ok(is_news.then(|| Change::Held(held.clone())))
+fn forget(game: &Game) -> Effect {
+    let code = match game.state() {
+        State::Settled => return Ok((!game.is_forgotten).then_some(Change::Forgotten)),
+        State::Open => ApiError::GAME_OPEN,
+        _ => ApiError::GAME_HELD,
+    };
+    Err(ApiError::new(
+        code,
+        format!("game {} has not settled", game.id()),
+    ))
 }
 
-fn forget(game: &Game) -> Effect {
-    if game.state() != State::Settled {
-        let message = format!("game {} has not settled", game.id());
-        return Err(ApiError::new(ApiError::GAME_OPEN, message));
-    }
-    Ok((!game.is_forgotten).then_some(Change::Forgotten))
+/// A settlement stands, whatever was lost afterwards.
+pub(crate) fn hold(game: &Game, held: &Held) -> Option<Change> {
+    let is_news = game.state() != State::Settled && game.loss_hold.as_ref() != Some(held);
+    is_news.then(|| Change::Held(held.clone()))
 }
 
 /// Ends a game just before the first message that is stamped at or after its deadline.
@@ -303,7 +334,7 @@ fn prizes(game: &Game) -> Prizes {
     };
     let unpaid = if amounts.is_empty() { game.pool } else { 0 };
     Prizes {
-        amounts,
+        shares: game.ranking.players().cloned().zip(amounts).collect(),
         unpaid,
         void,
     }

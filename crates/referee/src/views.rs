@@ -74,7 +74,7 @@ impl Game {
     pub fn settlement(&self) -> Option<Settlement> {
         let (end, prizes) = (self.end?, self.prizes.as_ref()?);
         let mut settlement = Settlement::new(self.settings(), end.by, end.sequence);
-        let paid_rows = self.rows_from(0).take(prizes.amounts.len());
+        let paid_rows = self.rows_from(0).take(prizes.shares.len());
         settlement.payouts = paid_rows.map(|row| Payout::of(&row)).collect();
         settlement.players = self.ranking.len() as u64;
         settlement.pool = self.pool;
@@ -92,7 +92,7 @@ impl Game {
     }
 
     fn is_incomplete(&self) -> bool {
-        self.state() == State::Settled && self.hold.is_some()
+        self.state() == State::Settled && self.loss_hold.is_some()
     }
 
     /// `None` if the page is to be around a player who is not on the board.
@@ -115,8 +115,8 @@ impl Game {
             let Some(prizes) = &self.prizes else {
                 return row;
             };
-            let prize = prizes.amounts.get(row.rank as usize - 1);
-            row.amount = Some(prize.copied().unwrap_or(0));
+            let prize = prizes.shares.get(row.rank as usize - 1);
+            row.amount = Some(prize.map_or(0, |&(_, amount)| amount));
             let has_clips = self.settings().kind == GameType::Golden && prizes.void.is_none();
             if has_clips && prize.is_none() {
                 row.clips = row.score.map(payout::clips);
@@ -126,14 +126,18 @@ impl Game {
     }
 
     fn show(&self, entry: &Entry) -> Attempt {
-        let reason = if !entry.is_played {
+        let reason = if !entry.turn.is_played {
             Some(NotCounted::AfterEnd)
-        } else if self.disqualified.contains_key(entry.player()) {
+        } else if self.disqualified.contains_key(entry.turn.player()) {
             Some(NotCounted::Disqualified)
         } else {
             None
         };
-        let mut shown = Attempt::new(entry.result.clone(), entry.at.sequence, reason.is_none());
+        let mut shown = Attempt::new(
+            entry.turn.result.clone(),
+            entry.at.sequence,
+            reason.is_none(),
+        );
         shown.at = Some(entry.at.stamp);
         shown.reason = reason;
         // Only a disqualification can stop a guess from counting, and nothing can make it count again.

@@ -4,7 +4,7 @@ use scoring_client::Definition;
 use scoring_referee::{Command, Drawn, Input};
 use serde_json::{Value, json};
 
-use crate::log::{Log, answers, brief, read};
+use crate::log::{Log, answers, brief, id, read, second};
 
 fn played(settings: Value) -> Log {
     let mut log = Log::with_game(settings);
@@ -59,7 +59,13 @@ fn a_create_without_the_draw_that_it_needs_is_refused() {
         ),
     ] {
         let definition = Definition::parse(definition.as_bytes()).unwrap();
-        let create = Command::Create(definition.into(), Drawn::default());
+        let create = Command::Create(
+            definition.into(),
+            Drawn {
+                secret: None,
+                nonce: Some(String::new()),
+            },
+        );
         assert_eq!(log.append(Input::Command(create)), code);
     }
     // This log draws a Distance Wordle secret.
@@ -94,22 +100,29 @@ fn a_review_is_lifted_by_settle_and_any_other_hold_by_force() {
     assert_eq!(log.entry("1")["final"], true);
 
     let mut log = played(json!({}));
-    log.hold();
+    log.hold("incomplete");
     assert_eq!(log.view()["held"]["code"], "incomplete");
+    log.hold("restored");
+    assert_eq!(
+        read(log.game(), "board", json!({}))["held"]["code"],
+        "restored"
+    );
     log.guess("2", "bob", "ABCDEF");
     assert_eq!(log.rule("game.settle", json!({})), "game_held");
     assert_eq!(log.view()["incomplete"], Value::Null);
     assert_eq!(log.settlement(), Value::Null);
     assert_eq!(log.rule("game.settle", json!({"force": true})), "ok");
     assert_eq!(log.paid(), "bob 1000");
-    assert_eq!(log.settlement()["incomplete"], true);
+    for shown in ["view", "board", "settlement"] {
+        assert_eq!(answers(log.game())[shown]["incomplete"], true);
+    }
     assert_eq!(log.view()["held"], Value::Null);
 }
 
 #[test]
 fn a_cancel_pays_nobody_and_keeps_the_rows_whatever_holds_the_game() {
     let mut log = played(json!({"type": "golden", "review": true}));
-    log.hold();
+    log.hold("incomplete");
     assert_eq!(
         log.rule("game.cancel", json!({"reason": "a mistake"})),
         "ok"
@@ -117,7 +130,10 @@ fn a_cancel_pays_nobody_and_keeps_the_rows_whatever_holds_the_game() {
     assert_eq!(log.rule("game.cancel", json!({"reason": "another"})), "ok");
     let shown = answers(log.game());
     assert_eq!(shown["view"]["cancel_reason"], "a mistake");
-    assert_eq!(shown["settlement"]["void"], "cancelled");
+    for part in ["view", "board", "settlement"] {
+        assert_eq!(shown[part]["void"], "cancelled");
+        assert_eq!(shown[part]["incomplete"], true);
+    }
     assert_eq!(shown["settlement"]["unpaid"], 1000);
     let columns = ["player", "attempts", "amount", "clips"];
     assert_eq!(brief(&shown["board"]["rows"], &columns), "ada 1 0 null");
@@ -134,7 +150,7 @@ fn nothing_changes_a_settlement() {
     assert_eq!(log.disqualify("eve"), "ok");
     assert_eq!(log.rule("game.settle", json!({"force": true})), "ok");
     log.close();
-    log.hold();
+    log.hold("incomplete");
     assert_eq!(answers(log.game()), settled);
 }
 
@@ -156,9 +172,11 @@ fn a_games_disqualifications_are_bounded() {
 
 #[test]
 fn a_forgotten_game_keeps_its_board_and_takes_no_guess() {
-    let mut log = played(json!({}));
+    let mut log = played(json!({"review": true}));
     assert_eq!(log.forget(), "game_open");
     log.close();
+    assert_eq!(log.forget(), "game_held");
+    log.rule("game.settle", json!({}));
     let before = answers(log.game());
     assert_eq!((log.forget(), log.forget()), ("ok".into(), "ok".into()));
 
@@ -171,4 +189,62 @@ fn a_forgotten_game_keeps_its_board_and_takes_no_guess() {
     let after = answers(log.game());
     assert_eq!(after["board"], before["board"]);
     assert_eq!(after["settlement"], before["settlement"]);
+}
+
+#[test]
+fn a_hold_comes_before_the_deadlines_that_have_passed_meanwhile() {
+    let mut log = played(json!({"ends_at": second(10)}));
+    for game in ["F", "H"] {
+        log.send(
+            "game.create",
+            json!({"id": game, "secret": "ABCDEF", "ends_at": second(5)}),
+        );
+    }
+    log.set_clock(3600);
+    log.hold("restored");
+    for game in ["F", "G", "H"] {
+        let view = json!(log.games.get(&id(game)).unwrap().view());
+        let facts = [&view["state"], &view["ended_by"], &view["held"]["code"]];
+        assert_eq!(facts, ["closing", "deadline", "restored"]);
+    }
+    log.hold("restored");
+    assert_eq!(log.decisions.last().unwrap().events, []);
+}
+
+#[test]
+fn a_cancel_succeeds_on_a_game_that_is_void_already() {
+    let mut log = played(json!({"min_players": 2}));
+    log.close();
+    assert_eq!(log.rule("game.cancel", json!({})), "ok");
+    assert_eq!(log.settlement()["void"], "too_few_players");
+}
+
+#[test]
+fn a_disqualified_player_feeds_the_pool_and_neither_wins_nor_ends_the_game() {
+    let mut log = played(json!({"pool_per_guess": 1}));
+    log.disqualify("eve");
+    log.guess("2", "eve", "ABCDEF");
+    assert_eq!(log.view()["disqualified"], json!(["eve"]));
+    let entry = log.entry("2");
+    assert_eq!([&entry["counted"], &entry["final"]], [false, true]);
+    assert_eq!(entry["at"], second(0));
+    let board = json!({
+        "game": "G", "state": "open", "players": 1, "pool": 1002,
+        "rows": [{"rank": 1, "player": "ada", "score": 560, "attempts": 1}],
+    });
+    assert_eq!(read(log.game(), "board", json!({})), board);
+}
+
+#[test]
+fn a_games_funds_are_bounded() {
+    let mut log = Log::with_game(json!({}));
+    // Each takes 128 bytes, as `["00…7",1]`.
+    let fund = |number| {
+        log.rule(
+            "game.fund",
+            json!({"id": format!("{number:0122}"), "amount": 1}),
+        )
+    };
+    let answers = Vec::from_iter((0..1025).map(fund));
+    assert_eq!(answers[1023..], ["ok", "too_large"]);
 }

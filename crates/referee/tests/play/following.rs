@@ -5,11 +5,12 @@ use serde_json::json;
 
 use crate::log::Log;
 
-/// The decisions on a create, a fund, a guess, a close and a settle.
+/// The decisions on a create, a fund, the winner's guess, another's, a close and a settle.
 fn decisions() -> Vec<Decision> {
     let mut log = Log::with_game(json!({"review": true}));
     log.rule("game.fund", json!({"id": "f", "amount": 5}));
     log.guess("g", "ada", "BACDEF");
+    log.guess("h", "bob", "AAAAAA");
     log.close();
     log.rule("game.settle", json!({}));
     log.decisions
@@ -33,8 +34,8 @@ fn no_event_takes_effect_twice() {
         (0, "game G is created twice"),
         (1, "fund f is added twice"),
         (2, "guess g is counted twice"),
-        (3, "game G is closing"),
-        (4, "game G is settled"),
+        (4, "game G is closing"),
+        (5, "game G is settled"),
     ] {
         let with_repeat = decisions[..=repeated].iter().chain([&decisions[repeated]]);
         assert_eq!(objection(with_repeat), cause);
@@ -47,8 +48,8 @@ fn a_game_that_has_missed_an_event_does_not_pay() {
     for (missed, cause) in [
         (0, "game G was never created"),
         (1, "game G does not add up"),
-        (2, "game G pays a rank that nobody has"),
-        (3, "game G is open"),
+        (2, "game G pays others than its leaders"),
+        (4, "game G is open"),
     ] {
         let objection = objection(decisions[..missed].iter().chain(&decisions[missed + 1..]));
         assert!(objection.contains(cause), "{objection}");
@@ -58,10 +59,17 @@ fn a_game_that_has_missed_an_event_does_not_pay() {
 #[test]
 fn a_void_game_does_not_pay() {
     let mut decisions = decisions();
-    let Event::Changed(_, Change::Settled(Prizes { void, .. })) = &mut decisions[4].events[0]
+    let Event::Changed(_, Change::Settled(Prizes { void, .. })) = &mut decisions[5].events[0]
     else {
         panic!("the last decision settles");
     };
     *void = Some(scoring_client::Void::TooFewPlayers);
     assert_eq!(objection(&decisions), "game G is void, and pays");
+}
+
+#[test]
+fn a_guess_is_not_played_after_the_end() {
+    let decisions = decisions();
+    let close_before_guess = [0, 4, 2].map(|number| &decisions[number]);
+    assert_eq!(objection(close_before_guess), "game G is closing");
 }

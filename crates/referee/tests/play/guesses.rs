@@ -90,15 +90,17 @@ fn a_deadline_falls_just_before_the_first_message_stamped_at_it_and_then_stays()
     assert_eq!(log.guess("early", "ada", "ABCDEF"), "unknown_game");
     log.set_clock(5);
     log.guess("in-time", "ada", "BACDEF");
+    // A new leader's clock is behind, and a service must not refund what has been played.
+    log.set_clock(4);
+    assert_eq!(log.guess("in-time", "ada", "BACDEF"), "repeated");
     log.set_clock(10);
     log.guess("late", "bob", "ABCDEF");
-    // A new leader's clock is behind.
     log.set_clock(9);
     log.guess("later", "cy", "ABCDEF");
 
     assert_eq!(log.paid(), "ada 1000");
     assert_eq!(log.settlement()["ended_by"], "deadline");
-    assert_eq!(log.settlement()["end_sequence"], 3);
+    assert_eq!(log.settlement()["end_sequence"], 4);
     assert_eq!(log.entry("later")["reason"], "after_end");
 }
 
@@ -157,6 +159,7 @@ fn a_blind_game_shows_no_score_until_it_settles() {
     assert_eq!(shown["board"]["rows"], json!([]));
     assert_eq!(shown["history"]["guesses"][0]["result"], Value::Null);
     assert_eq!(shown["view"]["reveal"], Value::Null);
+    assert!(shown["view"]["commitment"].is_string());
 
     log.rule("game.settle", json!({}));
     assert_eq!(log.entry("1")["result"]["total"], 600);
@@ -168,7 +171,9 @@ fn a_blind_game_shows_no_score_until_it_settles() {
 
 #[test]
 fn debug_prints_neither_a_secret_nor_a_nonce() {
-    let log = Log::with_game(json!({"type": "blind", "secret": "QZ1 QZ2 QZ3 QZ4 QZ5 QZ6"}));
+    let secret = "QZ1 QZ2 QZ3 QZ4 QZ5 QZ6";
+    let mut log = Log::with_game(json!({"type": "blind", "secret": secret}));
+    assert_eq!(log.guess("1", "ada", secret), "ok");
     let nonce = format!("{:032x}", 1);
     let printed = format!("{:?} {:?}", log.games, log.decisions);
     assert!(

@@ -107,9 +107,8 @@ impl Log {
         self.rule("game.disqualify", json!({"player": player}))
     }
 
-    pub fn hold(&mut self) {
-        let held = Held::new(Held::INCOMPLETE, "guesses were lost");
-        self.append(Input::Command(Command::Hold(id("G"), held)));
+    pub fn hold(&mut self, code: &str) {
+        self.append(Input::Hold(Held::new(code, "guesses were lost")));
     }
 
     pub fn forget(&mut self) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use scoring_client::{GameType, Namespace, Scored, Stream, to_json};
+use scoring_client::{Namespace, Scored, Stream, to_json};
 use scoring_referee::{Change, Decision, Event, Games};
 use serde_json::{Value, json};
 
@@ -27,10 +27,20 @@ fn the_serial_judge_agrees_with_every_outcome_board_and_settlement() {
         let verdicts = verdicts(&story);
         assert_eq!(verdicts, verdicts_in_order(&story), "seed {seed}");
 
-        // The judge knows neither commands nor `no_attempts_left`, which was checked just above.
-        let is_excused = |it: &u64| verdicts.get(it).is_none_or(|it| it == "no_attempts_left");
+        // The judge knows neither commands, nor `no_attempts_left`, nor that a copy of a played guess
+        // is never too early. The check above covers those guesses.
+        let is_excused = |message: &&Stored| match verdicts.get(&message.sequence) {
+            Some(verdict) if is_too_early(message, &story) => verdict != "unknown_game",
+            Some(verdict) => verdict == "no_attempts_left",
+            None => true,
+        };
         let excused = Excused {
-            guesses: (1..=story.log.last_sequence()).filter(is_excused).collect(),
+            guesses: story
+                .messages
+                .iter()
+                .filter(is_excused)
+                .map(|it| it.sequence)
+                .collect(),
             ..Excused::default()
         };
         assert_eq!(check_except(&evidence, &excused), [""; 0], "seed {seed}");
@@ -100,11 +110,18 @@ fn an_end_a_final_entry_and_a_settlement_never_change() {
     assert!(final_entries > 0);
 }
 
+fn is_too_early(guess: &Stored, story: &Story) -> bool {
+    matches!(
+        model::expect(guess, &story.games),
+        Expected::Rejection("unknown_game")
+    )
+}
+
 /// What the referee made of each guess, by sequence. It is `new`,
 /// `repeated` or a rejection's code.
 fn verdicts(story: &Story) -> BTreeMap<u64, String> {
     let verdict = |event: &Event| match event {
-        Event::Changed(_, Change::Guessed(_)) | Event::Scored(_) => Some("new".to_owned()),
+        Event::Changed(_, Change::Guessed(_)) | Event::SelfContained(_) => Some("new".to_owned()),
         Event::Repeated(..) => Some("repeated".to_owned()),
         Event::Rejected(rejection) => Some(rejection.code.to_string()),
         _ => None,
@@ -119,15 +136,20 @@ fn verdicts_in_order(story: &Story) -> BTreeMap<u64, String> {
     let mut owners = HashMap::new();
     let mut attempts = HashMap::new();
     let mut verdict = |message: &Stored| {
-        let (subject, body) = match model::expect(message, &story.games) {
+        let guess: Value = serde_json::from_slice(&message.body).unwrap_or_default();
+        let key = json!([guess["game"], guess["id"]]);
+        let mut in_time = message.clone();
+        if owners.contains_key(&key) {
+            in_time.time += time::Duration::DAY;
+        }
+        let body = match model::expect(&in_time, &story.games) {
             Expected::Rejection(code) => return code,
-            Expected::Result { subject, body } => (subject, body),
+            Expected::Result { body, .. } => body,
         };
-        let guess = message.json();
         let Some(game) = guess["game"].as_str() else {
             return "new";
         };
-        if let Some(owner) = owners.get(&subject) {
+        if let Some(owner) = owners.get(&key) {
             return if *owner == body {
                 "repeated"
             } else {
@@ -143,7 +165,7 @@ fn verdicts_in_order(story: &Story) -> BTreeMap<u64, String> {
             }
             *used += 1;
         }
-        owners.insert(subject, body);
+        owners.insert(key, body);
         "new"
     };
     let guesses = story
@@ -192,18 +214,16 @@ fn evidence(story: &Story) -> Evidence {
         };
         for event in events {
             match event {
-                Event::Changed(game, Change::Guessed(scored)) => {
-                    let is_blind =
-                        story.log.games.get(game).unwrap().settings().kind == GameType::Blind;
-                    let stream = if is_blind {
+                Event::Changed(_, Change::Guessed(turn)) => {
+                    let stream = if turn.is_blind {
                         Stream::Sealed
                     } else {
                         Stream::Results
                     };
-                    evidence.results.push(result(stream, scored));
+                    evidence.results.push(result(stream, &turn.result));
                 }
                 // The referee remembers no such guess, so this stands in for the write under its id.
-                Event::Scored(scored) => {
+                Event::SelfContained(scored) => {
                     let ours = result(Stream::Results, scored);
                     match evidence.results.iter().find(|it| it.subject == ours.subject) {
                         None => evidence.results.push(ours),
