@@ -75,6 +75,9 @@ async fn force_each(bus: &Bus, games: &[&Game]) -> Vec<Value> {
     let mut endings = Vec::new();
     for (game, hold) in games.iter().zip(holds) {
         let mut settlement = bus.settlement(&game.id).await;
+        // A game says that it has settled a moment later, and an audit passes over it until then.
+        let view = bus.settled_or_held(&game.id).await;
+        assert_eq!(view["state"], "settled", "{view}");
         // A restore may put messages of its own between the last guess and the end.
         settlement.as_object_mut().unwrap().remove("end_sequence");
         // Its clock runs out at about the time of the restore, so either may be what ends it.
