@@ -104,7 +104,11 @@ impl ShowBoard {
         let board = match &self.around {
             Some(player) => {
                 client
-                    .board_around(game, player, page.range().len() as u64)
+                    .board_around(
+                        game,
+                        player,
+                        page.limit.unwrap_or(page.range().len() as u64),
+                    )
                     .await?
             }
             None => client.board(game, page).await?,

@@ -11,12 +11,12 @@ use scoring_client::{
 use super::board::show_board;
 use super::dev_view;
 use super::exit::Exit;
-use super::game::wait_until_settled_or_held;
 use super::game_view::{show_settlement, show_would_pay};
 use super::logging::Logging;
 use super::outcomes::{OUTCOME_HEADER, outcome_row};
 use super::render::{say, table};
 use super::signals::stop_on_signal;
+use super::targets::wait_until_settled_or_held;
 use crate::broker::connection::Connection;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;

@@ -1,10 +1,8 @@
 //! `game` and its subcommands.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use scoring_client::{
-    Client, FundId, Game, GameId, ListOrder, ListRequest, NewGame, Page, Player, State,
+    Client, FundId, GameId, ListOrder, ListRequest, NewGame, Page, Player, State,
 };
 
 use super::definition::Definition;
@@ -14,9 +12,8 @@ use super::game_view::{self, list, show};
 use super::game_watch::Watch;
 use super::settled::{Export, Forget};
 use super::sheet::Csv;
+use super::targets::Targets;
 use super::values;
-
-const SETTLED_POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Subcommand)]
 pub enum Games {
@@ -66,26 +63,26 @@ pub enum Games {
         #[command(flatten)]
         common: Common,
     },
-    /// End a game; it settles once its backlog is scored
+    /// End games; each settles once its backlog is scored
     Close {
         #[command(flatten)]
-        target: Target,
+        targets: Targets,
     },
-    /// Let a held game pay
+    /// Let held games pay
     Settle {
         /// Lift any hold, not only a review; the game then settles on what there is, as incomplete
         #[arg(long)]
         force: bool,
         #[command(flatten)]
-        target: Target,
+        targets: Targets,
     },
-    /// End a game and pay nobody
+    /// End games and pay nobody
     Cancel {
         /// Why, for the game's view
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
         #[command(flatten)]
-        target: Target,
+        targets: Targets,
     },
     /// Take a player off a game's board, so that they are not paid; this cannot be undone
     Disqualify {
@@ -104,18 +101,6 @@ pub enum Games {
     /// Remove a settled game's results and archive, and keep its settlement and board; this cannot
     /// be undone
     Forget(Forget),
-}
-
-/// The arguments of a command that sends a game on its way to a settlement.
-#[derive(clap::Args)]
-pub struct Target {
-    /// The game's id
-    game: GameId,
-    /// Wait until it has settled; if it is held instead, exit with 1
-    #[arg(long)]
-    wait: bool,
-    #[command(flatten)]
-    common: Common,
 }
 
 impl Games {
@@ -167,16 +152,16 @@ impl Games {
                 let game = client.fund(&game, &id, amount).await?;
                 show(&client, &game, &common).await?;
             }
-            Self::Close { target } => return target.send(Client::close_game).await,
-            Self::Settle { force, target } if force => {
-                return target.send(Client::force_settle_game).await;
+            Self::Close { targets } => return targets.send(Client::close_game).await,
+            Self::Settle { force, targets } if force => {
+                return targets.send(Client::force_settle_game).await;
             }
-            Self::Settle { target, .. } => return target.send(Client::settle_game).await,
-            Self::Cancel { reason, target } => {
+            Self::Settle { targets, .. } => return targets.send(Client::settle_game).await,
+            Self::Cancel { reason, targets } => {
                 let cancel = async |client: &Client, id: &GameId| {
                     client.cancel_game(id, reason.as_deref()).await
                 };
-                return target.send(cancel).await;
+                return targets.send(cancel).await;
             }
             Self::Disqualify {
                 game: id,
@@ -191,36 +176,6 @@ impl Games {
             }
         }
         Ok(Exit::Done)
-    }
-}
-
-impl Target {
-    async fn send(
-        self,
-        request: impl AsyncFnOnce(&Client, &GameId) -> Result<Game, scoring_client::Error>,
-    ) -> Result<Exit> {
-        let client = self.common.client().await?;
-        let mut game = request(&client, &self.game).await?;
-        if self.wait {
-            game = wait_until_settled_or_held(&client, &self.game).await?;
-        }
-        show(&client, &game, &self.common).await?;
-        if self.wait && game.state != State::Settled {
-            eprintln!("game {} has not settled, as it is held", self.game);
-            return Ok(Exit::No);
-        }
-        Ok(Exit::Done)
-    }
-}
-
-/// A held game may wait for a person, and so for ever.
-pub async fn wait_until_settled_or_held(client: &Client, id: &GameId) -> Result<Game> {
-    loop {
-        let game = client.game(id).await?;
-        if game.state == State::Settled || game.held.is_some() {
-            return Ok(game);
-        }
-        tokio::time::sleep(SETTLED_POLL).await;
     }
 }
 

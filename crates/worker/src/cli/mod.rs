@@ -37,6 +37,7 @@ mod site;
 mod source;
 mod status;
 mod submit;
+mod targets;
 mod values;
 mod verify;
 

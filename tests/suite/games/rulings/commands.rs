@@ -140,3 +140,32 @@ async fn only_an_operator_sees_what_a_blind_game_would_pay() {
     let settled = cli(&service, "game settle G --wait").await.exits(0);
     settled.says("paid: ada 616, bob 384");
 }
+
+#[tokio::test]
+async fn one_command_rules_on_several_games_and_a_refusal_stops_no_other() {
+    let bus = Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    for game in ["A", "B", "C", "D"] {
+        played(&bus, game, json!({"review": true})).await;
+    }
+    let stray_word = cli(&bus, "game cancel A restored").await;
+    stray_word.exits(1).says("there is no game restored");
+    assert_eq!(view(&bus, "A").await["state"], "open");
+    cli(&bus, "game close A B").await.exits(0);
+
+    let settled = cli(&bus, "game settle A C D B --wait --json").await;
+    let settled = settled
+        .exits(1)
+        .says("game C has not ended")
+        .says("game D has not ended");
+    let lines = settled.lines();
+    assert_eq!(Vec::from_iter(lines.iter().map(|it| &it["id"])), ["A", "B"]);
+    assert!(lines.iter().all(|it| paid(&it["settlement"]) == "ada 1000"));
+
+    cli(&bus, "game cancel C D --reason restored")
+        .await
+        .exits(0);
+    for game in ["C", "D"] {
+        assert_eq!(bus.settlement(game).await["void"], "cancelled");
+    }
+}
