@@ -192,6 +192,7 @@ fn boards_and_histories_come_in_pages() {
         (json!({"offset": 4}), "5, 6"),
         (json!({"around": "p0", "limit": 3}), "1, 2, 3"),
         (json!({"around": "p3", "limit": 3}), "3, 4, 5"),
+        (json!({"around": "p3", "limit": 4}), "2, 3, 4, 5"),
         (json!({"around": "p5", "limit": 3}), "4, 5, 6"),
         (json!({"around": "nobody"}), ""),
     ] {
