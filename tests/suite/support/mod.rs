@@ -13,7 +13,7 @@ use std::time::Duration;
 pub use bus::{Bus, Stored};
 pub use hold::{hand_back, hold};
 pub use ports::free_port;
-pub use process::{Ran, WORKER, Worker, command, isolated, run};
+pub use process::{Ran, WORKER, Worker, command, isolated, run, run_within};
 pub use raw::{UNPARSABLE, publish_raw};
 pub use reloadable::Reloadable;
 use serde_json::{Value, json};

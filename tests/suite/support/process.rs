@@ -73,6 +73,10 @@ impl Ran {
 
 /// Runs a command to its end.
 pub async fn run(command: &mut Command, input: &str) -> Ran {
+    run_within(PATIENCE, command, input).await
+}
+
+pub async fn run_within(limit: std::time::Duration, command: &mut Command, input: &str) -> Ran {
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -82,7 +86,7 @@ pub async fn run(command: &mut Command, input: &str) -> Ran {
     let mut stdin = child.stdin.take().unwrap();
     // A command that refuses its arguments exits without reading.
     let feed = async move { stdin.write_all(input.as_bytes()).await.ok() };
-    let (_, output) = tokio::join!(feed, timeout(PATIENCE, child.wait_with_output()));
+    let (_, output) = tokio::join!(feed, timeout(limit, child.wait_with_output()));
     let output = output.expect("the command hung").unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Ran {

@@ -6,7 +6,7 @@ use super::Site;
 use crate::games::{call, close, create};
 use crate::operations::accounts::shell_of;
 use crate::outside::setting;
-use crate::support::{Bus, isolated, run};
+use crate::support::{Bus, PATIENCE, isolated, run_within};
 
 const KEY: &str = "a-key-for-the-browser";
 
@@ -118,5 +118,10 @@ async fn support_can_use_the_page_on_a_desk_and_on_a_phone() {
     python.env("PAGE_USER", "Zoë").env("PAGE_KEY", KEY);
     python.env("PAGE_CHROMIUM", setting("SCORING_CHROMIUM"));
     python.env("PAGE_ODD_NAMES", json!(ODD_NAMES).to_string());
-    run(&mut python, "").await.exits(0).says("\nOK");
+    // The script is many tests, each step of which has its own limit. It shares the cores with the
+    // examples that run under chaos.
+    run_within(5 * PATIENCE, &mut python, "")
+        .await
+        .exits(0)
+        .says("\nOK");
 }
