@@ -17,8 +17,8 @@ use super::service::Service;
 use super::stored::{self, game_of};
 use crate::games::housekeeping;
 use crate::judge::evidence::Stored;
-use crate::model::config::Period;
-use crate::model::mark;
+use crate::broker::config::Period;
+use crate::broker::mark;
 use crate::model::segment::{self, Row};
 
 /// How many old guesses are sent again at a time.

@@ -14,7 +14,7 @@ use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::{inspect, remove};
 use crate::games::ledger;
-use crate::model::mark::Mark;
+use crate::broker::mark::Mark;
 use crate::proof::Prover;
 use crate::telemetry::metrics::Metrics;
 

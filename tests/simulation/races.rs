@@ -20,7 +20,7 @@ use crate::broker::fault::SessionError;
 use crate::broker::inspect;
 use crate::games::{bucket, ledger};
 use crate::model::ledger::Setback;
-use crate::model::mark::{self, Mark};
+use crate::broker::mark::{self, Mark};
 use crate::model::rewind::Rewind;
 use crate::proof::losses;
 use crate::proof::settlements::SettlementCheck;

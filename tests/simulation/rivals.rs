@@ -18,7 +18,7 @@ use crate::broker::link::JetStream;
 use crate::games::ledger;
 use crate::judge::evidence::Stored;
 use crate::model::checkpoint::{Checkpoint, Seen};
-use crate::model::mark::Mark;
+use crate::broker::mark::Mark;
 use crate::model::maybe_rejected::MaybeRejected;
 use crate::model::outcome::Origin;
 use crate::pipeline::scorer::Scorer;

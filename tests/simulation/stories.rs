@@ -23,7 +23,7 @@ use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::judge::deal::Dealt;
 use crate::judge::evidence::Stored;
-use crate::model::config::Period;
+use crate::broker::config::Period;
 
 /// Longer than the nodes' clocks can differ.
 const OUTAGE: Millis = 1200;

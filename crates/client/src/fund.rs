@@ -1,7 +1,7 @@
 //! Adding to a game's pool.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::RejectionCode::{InvalidId, Malformed};
 use crate::fields::{Field, Fields};
@@ -12,7 +12,7 @@ pub(crate) const FUND_ID: Field = Field::new("id", &["fund_id"], InvalidId);
 pub(crate) const AMOUNT: Field = Field::new("amount", &[], Malformed);
 
 /// The body of `game.fund`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct FundRequest {

@@ -37,6 +37,8 @@ mod metadata;
 mod new_game;
 mod new_guess;
 mod outcome;
+#[doc(hidden)]
+pub mod packed;
 mod page;
 mod reading;
 mod request;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use scoring::payout::DEFAULT_WEIGHTS;
 use scoring::{Symbol, codemojex, distance_wordle};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
 use crate::RejectionCode::{InvalidId, InvalidRules};
@@ -142,7 +142,7 @@ impl NewGame {
 
 /// A `game.create` request that has been checked, with its defaults filled in and its symbols in
 /// canonical form.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Definition {
     /// All but the secret.
@@ -150,6 +150,7 @@ pub struct Definition {
     /// The secret, unless one is to be drawn.
     pub secret: Option<Code>,
     /// What the first release made of the same request, if that was something else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     verbatim: Option<Box<Self>>,
 }
 

@@ -62,7 +62,7 @@ impl std::fmt::Display for Void {
 }
 
 /// The body of `game.settle`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SettleRequest {
@@ -74,7 +74,7 @@ pub struct SettleRequest {
 }
 
 /// The body of `game.cancel`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CancelRequest {
@@ -85,7 +85,7 @@ pub struct CancelRequest {
 }
 
 /// The body of `game.disqualify`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct DisqualifyRequest {

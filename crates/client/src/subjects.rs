@@ -23,20 +23,21 @@ const MAX_NAMESPACE_BYTES: usize = 64;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stream {
-    /// Guesses, kept after they are scored.
+    /// The log: guesses, and the workers' commands, which hold secrets. They are kept after scoring.
     Guesses,
     /// One result per guess id.
     Results,
-    /// The results of blind games.
-    Sealed,
     /// One rejection per bad message.
     Rejected,
     /// One settlement per game.
     Settlements,
-    /// The key-value bucket of games. It holds their secrets, and is the workers' own.
-    Games,
-    /// Final boards, and corrections to the places of results. The workers' own.
-    Boards,
+    /// What has lately been decided. It holds secrets, and is the workers' own.
+    Journal,
+    /// Each game's events, and the checkpoints. It holds secrets, and is the workers' own.
+    Books,
+    /// No part of the namespace: the stream that [`Namespace::with_other`] names.
+    #[doc(hidden)]
+    Other,
 }
 
 impl Stream {
@@ -44,22 +45,21 @@ impl Stream {
     pub const ALL: &[Self] = &[
         Self::Guesses,
         Self::Results,
-        Self::Sealed,
         Self::Rejected,
         Self::Settlements,
-        Self::Games,
-        Self::Boards,
+        Self::Journal,
+        Self::Books,
     ];
 
     fn name(self, upper: &str) -> String {
         match self {
             Self::Guesses => format!("{upper}_GUESSES"),
             Self::Results => format!("{upper}_RESULTS"),
-            Self::Sealed => format!("{upper}_SEALED"),
             Self::Rejected => format!("{upper}_REJECTED"),
             Self::Settlements => format!("{upper}_SETTLEMENTS"),
-            Self::Games => format!("KV_{upper}_GAMES"),
-            Self::Boards => format!("{upper}_BOARDS"),
+            Self::Journal => format!("{upper}_JOURNAL"),
+            Self::Books => format!("{upper}_BOOKS"),
+            Self::Other => String::new(),
         }
     }
 
@@ -67,11 +67,11 @@ impl Stream {
         match self {
             Self::Guesses => format!("{name}.guesses"),
             Self::Results => format!("{name}.results"),
-            Self::Sealed => format!("{name}.sealed"),
             Self::Rejected => format!("{name}.rejected"),
             Self::Settlements => format!("{name}.settled"),
-            Self::Games => format!("$KV.{}_GAMES", name.to_ascii_uppercase()),
-            Self::Boards => format!("{name}.boards"),
+            Self::Journal => format!("{name}.journal"),
+            Self::Books => format!("{name}.books"),
+            Self::Other => String::new(),
         }
     }
 }
@@ -90,7 +90,7 @@ impl Stream {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Namespace(Arc<Names>);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 struct Names {
     name: String,
     live: String,
@@ -110,6 +110,17 @@ impl Namespace {
                 .collect(),
             roots: Stream::ALL.iter().map(|stream| stream.root(name)).collect(),
         }))
+    }
+
+    /// The same namespace, in which [`Stream::Other`] is the stream with this name and root.
+    #[doc(hidden)]
+    pub fn with_other(&self, name: &str, root: &str) -> Self {
+        let mut names = (*self.0).clone();
+        names.streams.truncate(Stream::Other as usize);
+        names.streams.push(name.to_owned());
+        names.roots.truncate(Stream::Other as usize);
+        names.roots.push(root.to_owned());
+        Self(names.into())
     }
 
     /// A stream's name, such as `SCORING_RESULTS`.
@@ -137,15 +148,6 @@ impl Namespace {
     /// Where a game's settlement is stored.
     pub fn settled(&self, game: &GameId) -> String {
         format!("{}.{game}", self.root(Stream::Settlements))
-    }
-
-    /// Where a game is stored. A key may not have a colon, so `=` stands for one.
-    pub fn game(&self, game: &GameId) -> String {
-        format!(
-            "{}.{}",
-            self.root(Stream::Games),
-            game.as_str().replace(':', "=")
-        )
     }
 
     /// The subject of an API endpoint, such as `game.create`.

@@ -2,52 +2,96 @@
 //!
 //! An event holds the decision itself, such as a score or a winner, and not only its cause. So a
 //! later release that applies it scores nothing again, and cannot pay anybody else.
+//!
+//! These types are [stored](crate::stored) without their names. A new variant goes last, and any
+//! other change needs a new format.
 
 use std::fmt;
 
+use scoring_client::packed::PackedResult;
 use scoring_client::{
-    ApiError, Code, EndedBy, FundId, GameId, GuessId, Held, Player, Rejection, Scored, Settings,
-    Void,
+    ApiError, Code, EndedBy, FundId, GameId, GuessId, Held, NotCounted, Player, Rejection, Row,
+    Scored, Settings, Settlement, Void,
 };
+use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
 use crate::Position;
+use crate::stored::as_json;
 
 /// All that one message of the log brings about.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decision {
     /// The message.
     pub at: Position,
-    /// In order: the ends of the games whose deadlines its stamp has passed, what becomes of the
-    /// message itself, and what follows from that. A command has succeeded unless the last of these
-    /// is [`Event::Refused`]. If it had been carried out before, it has no event of its own.
+    /// In order: the holds that are due, the ends of the games whose deadlines its stamp has passed,
+    /// what becomes of the message itself, and what follows from that. A command has succeeded
+    /// unless one of these is [`Event::Refused`] or [`Event::Deferred`]. If it had been carried out
+    /// before, it has no event of its own.
     pub events: Vec<Event>,
 }
 
 /// One thing that has happened.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Event {
     /// A game now exists.
     Created(Box<Setup>),
     /// A game has moved on.
     Changed(GameId, Change),
+    /// A settled game has dropped its guesses, and is now no more than this.
+    Forgotten(Box<Remains>),
     /// A guess that brought its own secret has this result. The referee does not remember it, so it
     /// is the write under its id that tells a first copy from a repeat.
-    SelfContained(Box<Scored>),
+    SelfContained(#[serde(with = "boxed_result")] Box<Scored>),
     /// A guess is another copy of one that its game has.
     Repeated(GameId, GuessId),
-    /// A guess gets no result, and leaves its id free.
-    Rejected(Rejection),
+    /// A guess that belongs to no game gets no result.
+    Rejected(#[serde(with = "as_json")] Rejection),
     /// A command cannot be carried out, and has changed nothing.
-    Refused(ApiError),
+    Refused(#[serde(with = "as_json")] ApiError),
+    /// A game takes no message and no deadline until it has been replayed.
+    SetAside(GameId, SetAside),
+    /// The message is for a game that is set aside, and is decided when that is replayed.
+    Deferred(GameId),
+    /// A game is no longer set aside. The events of its replay follow.
+    Resumed(GameId),
+}
+
+impl Event {
+    /// The game in whose book it belongs.
+    pub fn book(&self) -> Option<&GameId> {
+        match self {
+            Self::Created(setup) => Some(&setup.settings.id),
+            Self::Forgotten(remains) => Some(&remains.setup.settings.id),
+            Self::Changed(id, _) | Self::Repeated(id, _) => Some(id),
+            _ => None,
+        }
+    }
+
+    /// Whether it holds all of a game, so that nothing before it in the book matters.
+    pub fn begins_book(&self) -> bool {
+        matches!(self, Self::Created(_) | Self::Forgotten(_))
+    }
+
+    /// The rejection that it gives a guess.
+    pub fn rejection(&self) -> Option<&Rejection> {
+        match self {
+            Self::Rejected(rejection) | Self::Changed(_, Change::Rejected(rejection)) => {
+                Some(rejection)
+            }
+            _ => None,
+        }
+    }
 }
 
 /// All that a game is created with. `Debug` prints neither the secret nor the nonce.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setup {
     /// Its public definition.
+    #[serde(with = "as_json")]
     pub settings: Settings,
     /// What its players must find.
+    #[serde(with = "as_json")]
     pub secret: Code,
     /// Whether a worker drew the secret, as the request gave none.
     pub is_drawn: bool,
@@ -64,36 +108,39 @@ impl fmt::Debug for Setup {
 }
 
 /// One step in a game's life.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
     /// A guess has taken its id.
     Guessed(Box<Turn>),
+    /// A guess gets no result, and leaves its id free.
+    Rejected(#[serde(with = "as_json")] Rejection),
     /// An amount is added to the pool, under this id.
     Funded(FundId, u64),
     /// A game with a `duration` has its players, and will end at this time.
-    ClockStarted(OffsetDateTime),
+    ClockStarted(#[serde(with = "time::serde::timestamp::nanoseconds")] OffsetDateTime),
     /// A player is taken off the board, for the reason that was given.
     Disqualified(Player, Option<String>),
     /// The game is to pay nobody, for the reason that was given.
     Cancelled(Option<String>),
     /// The game may not pay until it is forced to.
-    Held(Held),
+    Held(#[serde(with = "as_json")] Held),
     /// No later guess counts.
     Ended(End),
     /// What the game pays is fixed for good.
     Settled(Prizes),
-    /// Its guesses are dropped.
-    Forgotten,
+    /// The game has ended and paid like this, whatever its guesses say.
+    Recalled(Box<FinalResult>),
 }
 
 /// A guess in a game, with its result. `Debug` prints no feedback, which can be the whole secret.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn {
     /// What it earned.
+    #[serde(with = "PackedResult")]
     pub result: Scored,
-    /// Whether it came before the game's end, so that its player pays for it. Otherwise it gets its
-    /// result and counts for nothing.
-    pub is_played: bool,
+    /// Why it counts for nothing, as after the game's end. Otherwise its player pays for it.
+    #[serde(with = "as_json")]
+    pub not_played: Option<NotCounted>,
     /// Whether its game is blind. Its result is then never announced, nor stored under its id.
     pub is_blind: bool,
 }
@@ -109,27 +156,78 @@ impl fmt::Debug for Turn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut turn = f.debug_struct("Turn");
         turn.field("id", &self.result.id);
-        turn.field("is_played", &self.is_played);
+        turn.field("not_played", &self.not_played);
         turn.finish_non_exhaustive()
     }
 }
 
 /// Where and why a game ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
     /// The last message of the log that counts.
     pub sequence: u64,
     /// The cause.
+    #[serde(with = "as_json")]
     pub by: EndedBy,
 }
 
 /// How a game's pool is divided.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Prizes {
     /// Each winner and their share, from rank 1.
     pub shares: Vec<(Player, u64)>,
     /// The whole pool if there is nobody to pay, and otherwise 0.
     pub unpaid: u64,
     /// Why it pays nobody, whoever played.
+    #[serde(with = "as_json")]
     pub void: Option<Void>,
+}
+
+/// A settlement and its board, for where the guesses that made them are not at hand.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FinalResult {
+    /// It may list only the first payouts.
+    #[serde(with = "as_json")]
+    pub settlement: Settlement,
+    /// The whole board from rank 1, each row with its amount.
+    #[serde(with = "as_json")]
+    pub rows: Vec<Row>,
+}
+
+/// What is kept of a forgotten game.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Remains {
+    /// Its definition.
+    pub setup: Setup,
+    /// The command that created it.
+    pub created: Position,
+    /// Its funds, its clock and its rulings.
+    pub changes: Vec<Change>,
+    /// How many players played, the disqualified too.
+    pub entrants: u64,
+    /// What it paid.
+    pub result: FinalResult,
+}
+
+/// Since when and why a game is set aside.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SetAside {
+    /// The first message of the log that it has not had.
+    pub from: u64,
+    /// For an operator.
+    pub cause: String,
+    /// Whether its book is known to be wrong, even if it can be read.
+    pub needs_new_book: bool,
+}
+
+mod boxed_result {
+    use super::{PackedResult, Scored};
+
+    pub fn serialize<S: serde::Serializer>(result: &Scored, to: S) -> Result<S::Ok, S::Error> {
+        PackedResult::serialize(result, to)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Box<Scored>, D::Error> {
+        PackedResult::deserialize(from).map(Box::new)
+    }
 }

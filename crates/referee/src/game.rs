@@ -1,18 +1,20 @@
 //! A game's state, and how an event changes it.
 //!
 //! Nothing here decides. The assertions hold for every event that the rules make, so one that fails
-//! means a bug or a damaged event, and it panics sooner than pay wrongly.
+//! means a bug or a damaged event. It panics sooner than pay wrongly, which stops that game alone.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use scoring::payout::MAX_POOL;
-use scoring_client::{FundId, GameId, Held, Player, Rules, Settings, State, Void, to_json};
+use scoring_client::{
+    FundId, GameId, Held, Player, Rules, Settings, Settlement, State, Void, to_json,
+};
 use serde::Serialize;
 use time::OffsetDateTime;
 
 use crate::history::{Entry, History};
 use crate::ranking::Ranking;
-use crate::{Change, End, Position, Prizes, Setup, Turn};
+use crate::{Change, End, Event, FinalResult, Position, Prizes, Remains, Setup, Turn};
 
 /// One game, as the log has left it so far.
 #[derive(Debug)]
@@ -20,13 +22,14 @@ pub struct Game {
     pub(crate) setup: Setup,
     /// The secret, in the form that scores a guess.
     pub(crate) scorer: Rules,
-    /// The sequence of the command that created it.
-    pub(crate) start: u64,
+    pub(crate) created: Position,
+    /// How many changes it has had, which shows whether a book is whole.
+    pub(crate) changes: u64,
     pub(crate) history: History,
     pub(crate) ranking: Ranking,
     /// The definition's pool, the funds, and what the guesses have added.
     pub(crate) pool: u64,
-    pub(crate) funds: HashMap<FundId, u64>,
+    pub(crate) funds: BTreeMap<FundId, u64>,
     pub(crate) funds_bytes: usize,
     pub(crate) closes_at: Option<OffsetDateTime>,
     /// Each with the reason that was given.
@@ -38,19 +41,42 @@ pub struct Game {
     pub(crate) loss_hold: Option<Held>,
     pub(crate) end: Option<End>,
     pub(crate) prizes: Option<Prizes>,
+    /// The settlement, if it was not made from the history.
+    pub(crate) recalled: Option<Settlement>,
     pub(crate) is_forgotten: bool,
 }
 
 impl Game {
-    pub(crate) fn new(setup: Setup, at: Position) -> Self {
+    /// The game that an event [begins a book](Event::begins_book) with.
+    pub(crate) fn begun_by(event: &Event, at: Position) -> Option<Self> {
+        match event {
+            Event::Created(setup) => Some(Self::new((**setup).clone(), at)),
+            Event::Forgotten(remains) => Some(Self::from_remains(remains)),
+            _ => None,
+        }
+    }
+
+    fn from_remains(remains: &Remains) -> Self {
+        let mut game = Self::new(remains.setup.clone(), remains.created);
+        for change in &remains.changes {
+            game.apply(change, remains.created);
+        }
+        game.ranking.entrants = remains.entrants;
+        game.recall(&remains.result);
+        game.is_forgotten = true;
+        game
+    }
+
+    fn new(setup: Setup, at: Position) -> Self {
         let scorer = setup.settings.with_secret(&setup.secret);
         Self {
             scorer: scorer.expect("a game is created only with a secret that can be played"),
-            start: at.sequence,
+            created: at,
+            changes: 0,
             history: History::default(),
             ranking: Ranking::default(),
             pool: setup.settings.pool,
-            funds: HashMap::new(),
+            funds: BTreeMap::new(),
             funds_bytes: 0,
             closes_at: None,
             disqualified: BTreeMap::new(),
@@ -60,6 +86,7 @@ impl Game {
             loss_hold: None,
             end: None,
             prizes: None,
+            recalled: None,
             is_forgotten: false,
             setup,
         }
@@ -68,8 +95,10 @@ impl Game {
     pub(crate) fn apply(&mut self, change: &Change, at: Position) {
         let state = self.state();
         assert!(change.can_follow(state), "game {} is {state}", self.id());
+        self.changes += 1;
         match change {
             Change::Guessed(turn) => self.add_turn(turn, at),
+            Change::Rejected(rejection) => self.history.add_rejection(rejection.clone(), at),
             Change::Funded(id, amount) => {
                 let earlier = self.funds.insert(id.clone(), *amount);
                 assert!(earlier.is_none(), "fund {id} is added twice");
@@ -96,15 +125,39 @@ impl Game {
                 self.assert_sound(prizes);
                 self.prizes = Some(prizes.clone());
             }
-            Change::Forgotten => {
-                self.history = History::default();
-                self.is_forgotten = true;
-            }
+            Change::Recalled(result) => self.recall(result),
         }
     }
 
+    fn recall(&mut self, FinalResult { settlement, rows }: &FinalResult) {
+        // A settlement that was cut lists only the first of the paid rows.
+        let with_amounts = rows.iter().take_while(|row| row.amount > Some(0)).count();
+        let paid = rows.iter().take(with_amounts.max(settlement.payouts.len()));
+        let shares = paid.map(|row| (row.player.clone(), row.amount.unwrap_or(0)));
+        self.prizes = Some(Prizes {
+            shares: shares.collect(),
+            unpaid: settlement.unpaid,
+            void: settlement.void,
+        });
+        self.end = Some(End {
+            sequence: settlement.end_sequence,
+            by: settlement.ended_by,
+        });
+        self.pool = settlement.pool;
+        self.ranking.replace_rows(rows);
+
+        self.is_cancelled = settlement.void == Some(Void::Cancelled);
+        self.cancel_reason.take_if(|_| !self.is_cancelled);
+        let mut reasons = std::mem::take(&mut self.disqualified);
+        for player in &settlement.disqualified {
+            let reason = reasons.remove(player).flatten();
+            self.disqualified.insert(player.clone(), reason);
+        }
+        self.recalled = Some(settlement.clone());
+    }
+
     fn add_turn(&mut self, turn: &Turn, at: Position) {
-        if turn.is_played {
+        if turn.not_played.is_none() {
             self.ranking.play(turn.player(), &turn.result.score);
             let added = self.settings().pool_per_guess.unwrap_or(0);
             self.pool = self.pool.saturating_add(added).min(MAX_POOL);
@@ -135,6 +188,28 @@ impl Game {
     /// Its id.
     pub fn id(&self) -> &GameId {
         &self.settings().id
+    }
+
+    /// All that it was created with, its secret too.
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// The command that created it.
+    pub fn created(&self) -> Position {
+        self.created
+    }
+
+    /// Whether it has dropped its guesses.
+    pub fn is_forgotten(&self) -> bool {
+        self.is_forgotten
+    }
+
+    /// Roughly how much memory it takes, counted in guesses.
+    pub(crate) fn weight(&self) -> usize {
+        const EMPTY_GAME: usize = 8;
+        let keys = self.settings().keyboard.as_ref().map_or(0, Vec::len);
+        EMPTY_GAME + keys / 4 + self.changes as usize + self.ranking.len()
     }
 
     /// Its public definition.
@@ -181,11 +256,11 @@ impl Change {
     /// A game only moves forward: its end never moves, and nothing changes what it has paid.
     fn can_follow(&self, state: State) -> bool {
         match self {
-            Self::Guessed(turn) => turn.is_played == (state == State::Open),
+            Self::Guessed(turn) => turn.not_played.is_some() || state == State::Open,
             Self::Funded(..) | Self::ClockStarted(_) | Self::Ended(_) => state == State::Open,
             Self::Disqualified(..) | Self::Cancelled(_) | Self::Held(_) => state != State::Settled,
             Self::Settled(_) => state == State::Closing,
-            Self::Forgotten => state == State::Settled,
+            Self::Rejected(_) | Self::Recalled(_) => true,
         }
     }
 }

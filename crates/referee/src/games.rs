@@ -1,133 +1,295 @@
 //! All of a log's games, and the order in which one message acts on them.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-
-use scoring_client::{GameId, Held};
+use scoring_client::{GameId, Guess, Held, State};
 use time::OffsetDateTime;
 
-use crate::{Decision, Event, Game, Input, Message, Position, rules};
+use crate::book::contain;
+use crate::cache::Cache;
+use crate::roster::Agenda;
+use crate::{
+    Broken, Decision, Event, Game, Hold, Input, Listing, Message, Position, Roster, SetAside, rules,
+};
 
-/// Every game, as of some message of the log.
+/// Every game, as of some message of the log. By default all of them are in memory.
 #[derive(Debug, Default)]
 pub struct Games {
-    by_id: HashMap<GameId, Game>,
-    /// Those of the open games, earliest first. Equal ones go by id, so that every replay ends them
-    /// in the same order.
-    deadlines: BTreeSet<(OffsetDateTime, GameId)>,
+    agenda: Agenda,
+    cache: Cache,
+    holds: Vec<ExpectedHold>,
 }
 
+/// A hold that is further on in the log.
+#[derive(Debug)]
+struct ExpectedHold {
+    hold: Hold,
+    /// Its own message.
+    sequence: u64,
+    has_begun: bool,
+}
+
+/// The games that a message needs, and that have to be [loaded](Games::load) first.
+#[derive(Debug, PartialEq, Eq)]
+pub struct NotLoaded(pub Vec<GameId>);
+
 impl Games {
-    /// Decides the log's next message, and applies what was decided.
-    ///
-    /// # Panics
-    ///
-    /// Only for a bug in the rules. Part of the decision may then have been applied, so the games
-    /// must be built again from earlier decisions.
-    pub fn decide(&mut self, message: &Message<'_>) -> Decision {
+    /// The games of a checkpoint, none of which is in memory yet.
+    pub fn with_roster(roster: Roster) -> Self {
+        Self {
+            agenda: Agenda::new(roster),
+            cache: Cache::partial(),
+            holds: Vec::new(),
+        }
+    }
+
+    /// Decides the log's next message, and applies what was decided. An error changes nothing.
+    pub fn decide(&mut self, message: &Message<'_>) -> Result<Decision, NotLoaded> {
         let at = message.at;
+        let guess = match &message.input {
+            Input::Guess(payload) => Some(Guess::parse(payload)),
+            _ => None,
+        };
+        let named = match &guess {
+            Some(Ok(guess)) => guess.game().cloned(),
+            Some(Err(rejection)) => rejection.game.clone(),
+            None => message.input.game(),
+        };
+        self.check_loaded(named.as_ref(), at)?;
+
         let events = Vec::new();
         let mut decision = Decision { at, events };
         // An outage often spans a deadline, and that game must not pay before it is held.
-        if let Input::Hold(held) = &message.input {
-            for event in self.holds(held) {
-                self.carry_out(event, &mut decision);
-            }
-        }
-        while let Some(id) = self.overdue(at.stamp) {
-            let ended = Event::Changed(id, rules::deadline_passed(at));
-            self.carry_out(ended, &mut decision);
-        }
-        let event = match &message.input {
-            Input::Guess(payload) => Some(rules::guess(self, payload, at)),
-            Input::Command(command) => rules::command(self, command, at),
-            Input::Hold(_) | Input::Tick => None,
+        self.begin_holds(&mut decision);
+        self.pass_deadlines(&mut decision);
+
+        let rule = |game: Option<&Game>| match (guess, &message.input) {
+            (Some(guess), _) => Some(rules::guess(game, guess, at)),
+            (_, Input::Command(command)) => rules::command(game, command, at),
+            _ => None,
         };
-        if let Some(event) = event {
-            self.carry_out(event, &mut decision);
+        match named {
+            Some(id) => {
+                if !self.step(&id, &mut decision, rule) {
+                    self.record(Event::Deferred(id.clone()), &mut decision);
+                }
+                self.hold_if_created_before_loss(&id, &mut decision);
+            }
+            None => decision.events.extend(rule(None)),
         }
-        decision
+        self.holds.retain(|expected| expected.sequence > at.sequence);
+        Ok(decision)
     }
 
     /// Applies what has been decided elsewhere, or earlier. Each decision must come once, and in the
-    /// log's order.
-    ///
-    /// # Panics
-    ///
-    /// If an event cannot follow those before it, as when it would settle a game a second time.
-    pub fn follow(&mut self, decision: &Decision) {
+    /// log's order. A game whose event cannot follow those before it is dropped from memory.
+    pub fn follow(&mut self, decision: &Decision) -> Result<(), Broken> {
+        let mut followed = Ok(());
         for event in &decision.events {
-            self.apply(event, decision.at);
+            if let Some(id) = event.book()
+                && let Err(broken) = contain(id, || self.apply(id, event, decision.at))
+            {
+                self.cache.remove(id);
+                followed = followed.and(Err(broken));
+            }
+            self.note(event, decision.at);
         }
+        followed
     }
 
-    /// The game with this id.
+    /// Applies an event that no message has brought about, and then all that follows from it.
+    pub fn impose(&mut self, id: &GameId, event: Event, at: Position) -> Decision {
+        let events = Vec::new();
+        let mut decision = Decision { at, events };
+        self.step(id, &mut decision, |_| Some(event));
+        decision
+    }
+
+    /// Tells of the holds that the log has beyond the sequence `decided`, each with its own sequence.
+    pub fn expect(&mut self, holds: impl IntoIterator<Item = (u64, Hold)>, decided: u64) {
+        let expected = |(sequence, hold): (u64, Hold)| ExpectedHold {
+            has_begun: hold.after < decided,
+            hold,
+            sequence,
+        };
+        self.holds = holds.into_iter().map(expected).collect();
+    }
+
+    /// The game with this id, if it is in memory.
     pub fn get(&self, id: &GameId) -> Option<&Game> {
-        self.by_id.get(id)
+        self.cache.get(id)
+    }
+
+    /// The games that are in memory, in no order.
+    pub fn loaded(&self) -> impl Iterator<Item = &Game> {
+        self.cache.all()
+    }
+
+    /// Whether a message for this id has to wait for its book to be read.
+    pub fn must_load(&self, id: &GameId) -> bool {
+        !self.cache.knows(id) && !self.roster().set_aside.contains_key(id)
+    }
+
+    /// Takes in what a game's book and its later events have made, unless the roster disagrees.
+    pub fn load(&mut self, id: &GameId, game: Option<Game>) -> Result<(), Broken> {
+        self.check_whole(id, game.as_ref())?;
+        match game {
+            Some(game) => self.cache.insert(game),
+            None => self.cache.note_absent(id.clone()),
+        }
+        Ok(())
+    }
+
+    /// Fails if a game that was read from its book lacks changes, or has too many.
+    pub fn check_whole(&self, id: &GameId, game: Option<&Game>) -> Result<(), Broken> {
+        let unsettled = game.filter(|game| game.state() != State::Settled);
+        let expected = self.roster().unsettled.get(id).map(|game| game.changes);
+        if unsettled.map(|game| game.changes) == expected {
+            return Ok(());
+        }
+        Err(Broken {
+            game: id.clone(),
+            cause: format!("the book of game {id} is not whole"),
+        })
+    }
+
+    /// Drops idle games from memory, until the rest have about so many guesses.
+    pub fn shrink_to(&mut self, guesses: usize) {
+        self.cache.shrink_to(guesses);
+    }
+
+    /// The games that are unsettled or set aside.
+    pub fn roster(&self) -> &Roster {
+        &self.agenda.roster
+    }
+
+    /// The games that have settled or been forgotten since the last call.
+    pub fn take_listings(&mut self) -> Vec<Listing> {
+        std::mem::take(&mut self.agenda.listings)
     }
 
     /// When the log needs a tick, unless another message comes by then.
     pub fn next_deadline(&self) -> Option<OffsetDateTime> {
-        self.deadlines.first().map(|&(deadline, _)| deadline)
+        self.agenda.deadlines.first().map(|&(deadline, _)| deadline)
     }
 
-    /// By id, so that every replay has them in the same order.
-    fn holds(&self, held: &Held) -> Vec<Event> {
-        let hold = |(id, game)| Some((id, rules::hold(game, held)?));
-        let changes = BTreeMap::from_iter(self.by_id.iter().filter_map(hold));
-        let event = |(id, change): (&GameId, _)| Event::Changed(id.clone(), change);
-        changes.into_iter().map(event).collect()
+    fn check_loaded(&self, named: Option<&GameId>, at: Position) -> Result<(), NotLoaded> {
+        let deadlines = self.agenda.deadlines.iter();
+        let overdue = deadlines.take_while(|(deadline, _)| *deadline <= at.stamp);
+        let is_holding = self.holds.iter().any(|hold| hold.begins_at(at));
+        let held = is_holding.then(|| self.roster().unsettled.keys());
+        let needed = named.into_iter().chain(overdue.map(|(_, id)| id));
+        let needed = needed.chain(held.into_iter().flatten());
+        let missing = Vec::from_iter(needed.filter(|id| self.must_load(id)).cloned());
+        if missing.is_empty() {
+            return Ok(());
+        }
+        Err(NotLoaded(missing))
     }
 
-    fn overdue(&self, now: OffsetDateTime) -> Option<GameId> {
-        let (deadline, id) = self.deadlines.first()?;
-        (*deadline <= now).then(|| id.clone())
-    }
-
-    /// Applies an event, and then each that follows from it. So one guess can start a game's clock,
-    /// end the game and settle it.
-    fn carry_out(&mut self, event: Event, decision: &mut Decision) {
-        let mut next = Some(event);
-        while let Some(event) = next {
-            next = self.apply(&event, decision.at).and_then(|game| {
-                let change = rules::consequence(game, decision.at)?;
-                Some(Event::Changed(game.id().clone(), change))
-            });
-            decision.events.push(event);
+    fn begin_holds(&mut self, decision: &mut Decision) {
+        let at = decision.at;
+        while let Some(expected) = self.holds.iter_mut().find(|hold| hold.begins_at(at)) {
+            expected.has_begun = true;
+            let held = expected.hold.held.clone();
+            for id in Vec::from_iter(self.roster().unsettled.keys().cloned()) {
+                self.hold(&id, &held, decision);
+            }
         }
     }
 
-    /// Returns the game that the event has changed, if it has changed one.
-    fn apply(&mut self, event: &Event, at: Position) -> Option<&Game> {
-        let (game, old_deadline) = match event {
-            Event::Created(setup) => {
-                let id = &setup.settings.id;
-                let Entry::Vacant(place) = self.by_id.entry(id.clone()) else {
-                    panic!("game {id} is created twice");
-                };
-                (place.insert(Game::new((**setup).clone(), at)), None)
-            }
-            Event::Changed(id, change) => {
-                let game = self.by_id.get_mut(id);
-                let game = game.unwrap_or_else(|| panic!("game {id} was never created"));
-                let old_deadline = game.deadline();
-                game.apply(change, at);
-                (game, old_deadline)
-            }
-            Event::SelfContained(_)
-            | Event::Repeated(..)
-            | Event::Rejected(_)
-            | Event::Refused(_) => {
-                return None;
+    fn hold_if_created_before_loss(&mut self, id: &GameId, decision: &mut Decision) {
+        let stamp = Some(decision.at.stamp);
+        let reaches = |it: &&ExpectedHold| it.has_begun && stamp <= it.hold.lost_at;
+        if let Some(expected) = self.holds.iter().find(reaches)
+            && self.get(id).is_some_and(|game| game.created == decision.at)
+        {
+            self.hold(id, &expected.hold.held.clone(), decision);
+        }
+    }
+
+    fn hold(&mut self, id: &GameId, held: &Held, decision: &mut Decision) {
+        let hold = |game: Option<&Game>| Some(Event::Changed(id.clone(), rules::hold(game?, held)?));
+        self.step(id, decision, hold);
+    }
+
+    fn pass_deadlines(&mut self, decision: &mut Decision) {
+        while let Some((deadline, id)) = self.agenda.deadlines.first().cloned()
+            && deadline <= decision.at.stamp
+        {
+            let ended = Event::Changed(id.clone(), rules::deadline_passed(decision.at));
+            self.step(&id, decision, |_| Some(ended));
+        }
+    }
+
+    /// Applies the event that a `rule` makes, and then each that follows from it. So one guess can
+    /// start a game's clock, end the game and settle it.
+    ///
+    /// Returns false if the game is set aside, as it is from now on if an assertion fails.
+    fn step(
+        &mut self,
+        id: &GameId,
+        decision: &mut Decision,
+        rule: impl FnOnce(Option<&Game>) -> Option<Event>,
+    ) -> bool {
+        if self.roster().set_aside.contains_key(id) {
+            return false;
+        }
+        let (at, earlier) = (decision.at, decision.events.len());
+        let carry_out = || {
+            let mut next = rule(self.get(id));
+            while let Some(event) = next {
+                next = self.apply(id, &event, at).and_then(|game| {
+                    let change = rules::consequence(game, at)?;
+                    Some(Event::Changed(id.clone(), change))
+                });
+                decision.events.push(event);
             }
         };
-        if game.deadline() != old_deadline {
-            let key = |deadline| (deadline, game.id().clone());
-            if let Some(old) = old_deadline {
-                self.deadlines.remove(&key(old));
-            }
-            self.deadlines.extend(game.deadline().map(key));
+        if let Err(Broken { cause, .. }) = contain(id, carry_out) {
+            decision.events.truncate(earlier);
+            let aside = SetAside {
+                from: at.sequence,
+                cause,
+                needs_new_book: false,
+            };
+            self.record(Event::SetAside(id.clone(), aside), decision);
+            return false;
         }
-        Some(game)
+        for event in &decision.events[earlier..] {
+            self.note(event, at);
+        }
+        true
+    }
+
+    /// Adds an event that changes no game.
+    fn record(&mut self, event: Event, decision: &mut Decision) {
+        self.note(&event, decision.at);
+        decision.events.push(event);
+    }
+
+    fn note(&mut self, event: &Event, at: Position) {
+        if let Event::SetAside(id, _) = event {
+            self.cache.remove(id);
+        }
+        self.agenda.note(event, at);
+    }
+
+    /// Returns the game if the event has changed it, and it is in memory.
+    fn apply(&mut self, id: &GameId, event: &Event, at: Position) -> Option<&Game> {
+        if let Event::Changed(_, change) = event {
+            let is_missing = self.cache.knows(id) && self.get(id).is_none();
+            assert!(!is_missing, "game {id} was never created");
+            self.cache.get_mut(id)?.apply(change, at);
+        } else {
+            let is_twice = matches!(event, Event::Created(_)) && self.get(id).is_some();
+            assert!(!is_twice, "game {id} is created twice");
+            self.cache.insert(Game::begun_by(event, at)?);
+        }
+        self.get(id)
+    }
+}
+
+impl ExpectedHold {
+    fn begins_at(&self, at: Position) -> bool {
+        !self.has_begun && self.hold.after < at.sequence
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use scoring_client::{GuessId, Player};
+use scoring_client::{GuessId, Player, Rejection};
 
 use crate::{Position, Turn};
 
@@ -19,6 +19,8 @@ pub(crate) struct History {
     /// These two hold indices into `entries`.
     by_id: HashMap<GuessId, usize>,
     by_player: HashMap<Player, Vec<usize>>,
+    /// Oldest first, under the id that each names, if any.
+    rejections: HashMap<Option<GuessId>, Vec<(Position, Rejection)>>,
 }
 
 impl History {
@@ -30,6 +32,15 @@ impl History {
         let players_own = self.by_player.entry(entry.turn.player().clone());
         players_own.or_default().push(index);
         self.entries.push(entry);
+    }
+
+    pub fn add_rejection(&mut self, rejection: Rejection, at: Position) {
+        let under_its_id = self.rejections.entry(rejection.id.clone());
+        under_its_id.or_default().push((at, rejection));
+    }
+
+    pub fn rejections(&self, id: Option<&GuessId>) -> &[(Position, Rejection)] {
+        self.rejections.get(&id.cloned()).map_or(&[], Vec::as_slice)
     }
 
     pub fn find(&self, id: &GuessId) -> Option<&Entry> {

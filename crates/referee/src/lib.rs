@@ -25,24 +25,34 @@
 //! let guess = br#"{"id": "g1", "game": "G", "player": "ada", "guess": "ABCDEF"}"#;
 //!
 //! let mut games = Games::default();
-//! games.decide(&message(1, Input::Command(create)));
-//! games.decide(&message(2, Input::Guess(guess)));
+//! games.decide(&message(1, Input::Command(create))).unwrap();
+//! games.decide(&message(2, Input::Guess(guess))).unwrap();
 //!
 //! let settlement = games.get(&"G".parse()?).and_then(|game| game.settlement()).unwrap();
 //! assert_eq!(settlement.payouts[0].amount, 100);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod book;
+mod cache;
 mod event;
 mod game;
 mod games;
 mod history;
 mod message;
 mod ranking;
+mod roster;
 mod rules;
+pub mod settlements;
+pub mod stored;
 mod views;
 
-pub use event::{Change, Decision, End, Event, Prizes, Setup, Turn};
+pub use book::{BookReader, Broken, Line};
+pub use event::{
+    Change, Decision, End, Event, FinalResult, Prizes, Remains, SetAside, Setup, Turn,
+};
 pub use game::Game;
-pub use games::Games;
-pub use message::{Command, Drawn, Input, Message, Position};
+pub use games::{Games, NotLoaded};
+pub use message::{Command, Drawn, Hold, Input, Message, Position};
+pub use roster::{Listing, Roster, Unsettled};
+pub use rules::id_conflict;

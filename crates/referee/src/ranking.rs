@@ -13,7 +13,8 @@ pub(crate) struct Ranking {
     order: BTreeMap<Best, Player>,
     /// How many guesses have been played.
     plays: u64,
-    entrants: u64,
+    /// How many players have played, the disqualified too.
+    pub entrants: u64,
 }
 
 #[derive(Debug, Default)]
@@ -72,9 +73,22 @@ impl Ranking {
         self.standings.get(player).map_or(0, |it| it.attempts)
     }
 
-    /// How many players have played, the disqualified too.
-    pub fn entrants(&self) -> u64 {
-        self.entrants
+    /// Makes these the board, in their order.
+    pub fn replace_rows(&mut self, rows: &[Row]) {
+        self.standings.clear();
+        self.order.clear();
+        self.entrants = self.entrants.max(rows.len() as u64);
+        for (play, row) in (0..).zip(rows) {
+            let score = Reverse(row.score);
+            let best = Best { score, play };
+            let standing = Standing {
+                attempts: row.attempts,
+                best: Some(best),
+                is_disqualified: false,
+            };
+            self.standings.insert(row.player.clone(), standing);
+            self.order.insert(best, row.player.clone());
+        }
     }
 
     /// How many rows the board has.

@@ -3,18 +3,20 @@
 //! Nothing here changes a game. Every input has an answer, and none depends on anything but the
 //! game and the message.
 
-use scoring::payout::{self, MAX_POOL};
+use std::collections::HashSet;
+
+use scoring::payout::{self, DEFAULT_WEIGHTS, MAX_POOL};
 use scoring_client::RejectionCode::{
     IdConflict, InvalidRules, InvalidSecret, NoAttemptsLeft, TooLarge, UnknownGame,
 };
 use scoring_client::{
     ApiError, CancelRequest, Definition, DisqualifyRequest, EndedBy, FundRequest, GameType, Guess,
-    Held, Rejection, SettleRequest, State, Void,
+    Held, NotCounted, Rejection, Row, SettleRequest, Settlement, State, Void,
 };
 use time::Duration;
 
 use crate::game::listed_bytes;
-use crate::{Change, Command, Drawn, End, Event, Game, Games, Position, Prizes, Setup, Turn};
+use crate::{Change, Command, Drawn, End, Event, FinalResult, Game, Position, Prizes, SetAside, Setup, Turn, settlements};
 
 /// A game's view and its settlement list its disqualified players, and each must fit in a message.
 const MAX_DISQUALIFIED_BYTES: usize = 128 << 10;
@@ -28,18 +30,32 @@ const NONCE_LENGTH: usize = 32;
 /// What a command does to its game. `None` means that it is done already.
 type Effect = Result<Option<Change>, ApiError>;
 
-pub(crate) fn guess(games: &Games, payload: &[u8], at: Position) -> Event {
-    let event = Guess::parse(payload).and_then(|guess| {
-        match guess.game().and_then(|id| games.get(id)) {
-            Some(game) => guess_in(game, &guess, at),
-            // This rejects a guess that names a game, as `unknown_game`.
-            None => Ok(Event::SelfContained(guess.score(None)?.into())),
-        }
+/// `game` is the one that the guess names, if that exists.
+pub(crate) fn guess(
+    game: Option<&Game>,
+    guess: Result<Guess<'_>, Rejection>,
+    at: Position,
+) -> Event {
+    let event = guess.and_then(|guess| match game {
+        Some(game) => guess_in(game, &guess, at),
+        // This rejects a guess that names a game, as `unknown_game`.
+        None => Ok(Event::SelfContained(guess.score(None)?.into())),
     });
     event.unwrap_or_else(|mut rejection| {
         rejection.sequence = Some(at.sequence);
-        Event::Rejected(rejection)
+        match game.filter(|game| !game.is_forgotten) {
+            Some(game) => Event::Changed(game.id().clone(), Change::Rejected(rejection)),
+            None => Event::Rejected(rejection),
+        }
     })
+}
+
+/// What a guess gets whose id has the result of another.
+pub fn id_conflict(id: &scoring_client::GuessId) -> Rejection {
+    let message = format!(
+        "id {id} already has a result for a different guess; send a new guess under a new id"
+    );
+    Rejection::new(IdConflict, message)
 }
 
 fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejection> {
@@ -70,10 +86,7 @@ fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejec
         if first.turn.result == result {
             return Ok(Event::Repeated(settings.id.clone(), id.clone()));
         }
-        let message = format!(
-            "id {id} already has a result for a different guess; send a new guess under a new id"
-        );
-        return reject(IdConflict, &message);
+        return Err(id_conflict(id).of(guess.game(), Some(id)));
     }
 
     // Feedback that nobody has paid for would give the secret away while it can still win.
@@ -89,7 +102,7 @@ fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejec
     }
     let turn = Turn {
         result,
-        is_played: is_open,
+        not_played: (!is_open).then_some(NotCounted::AfterEnd),
         is_blind: settings.kind == GameType::Blind,
     };
     Ok(Event::Changed(
@@ -99,9 +112,9 @@ fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejec
 }
 
 /// `None` if the command has been carried out before.
-pub(crate) fn command(games: &Games, command: &Command, at: Position) -> Option<Event> {
+pub(crate) fn command(game: Option<&Game>, command: &Command, at: Position) -> Option<Event> {
     let id = command.game();
-    let Some(game) = games.get(id) else {
+    let Some(game) = game else {
         let created = match command {
             Command::Create(definition, drawn) => create(definition, drawn),
             _ => Err(ApiError::new(UnknownGame, format!("there is no game {id}"))),
@@ -115,7 +128,9 @@ pub(crate) fn command(games: &Games, command: &Command, at: Position) -> Option<
         Command::Cancel(request) => cancel(game, request),
         Command::Disqualify(request) => disqualify(game, request),
         Command::Settle(request) => settle(game, request),
-        Command::Forget(_) => forget(game),
+        Command::Recall(settlement) => Ok(recall(game, settlement)),
+        Command::Forget(_) => return forget(game),
+        Command::Replay(_) => return Some(replay(game, at)),
     };
     match effect {
         Ok(change) => change.map(|change| Event::Changed(id.clone(), change)),
@@ -153,7 +168,14 @@ fn create(definition: &Definition, drawn: &Drawn) -> Result<Event, ApiError> {
 fn create_again(game: &Game, definition: &Definition) -> Effect {
     let setup = &game.setup;
     let given_secret = (!setup.is_drawn).then_some(&setup.secret);
-    if definition.settings == setup.settings && definition.secret.as_ref() == given_secret {
+    let mut settings = setup.settings.clone();
+    // An imported classic game may have other weights, which never had any effect.
+    if settings.kind == GameType::Classic {
+        settings.weights = DEFAULT_WEIGHTS.to_vec();
+    }
+    let is_same =
+        |asked: &Definition| asked.settings == settings && asked.secret.as_ref() == given_secret;
+    if definition.readings().any(is_same) {
         return Ok(None);
     }
     let message = format!("the id {} belongs to a different game", game.id());
@@ -246,16 +268,49 @@ fn settle(game: &Game, request: &SettleRequest) -> Effect {
     }
 }
 
-fn forget(game: &Game) -> Effect {
+fn forget(game: &Game) -> Option<Event> {
     let code = match game.state() {
-        State::Settled => return Ok((!game.is_forgotten).then_some(Change::Forgotten)),
+        State::Settled if game.is_forgotten => return None,
+        State::Settled => return Some(Event::Forgotten(game.remains()?.into())),
         State::Open => ApiError::GAME_OPEN,
         _ => ApiError::GAME_HELD,
     };
-    Err(ApiError::new(
-        code,
-        format!("game {} has not settled", game.id()),
-    ))
+    let message = format!("game {} has not settled", game.id());
+    Some(Event::Refused(ApiError::new(code, message)))
+}
+
+fn replay(game: &Game, at: Position) -> Event {
+    let aside = SetAside {
+        from: at.sequence,
+        cause: "a repair is building it again from the log".to_owned(),
+        needs_new_book: true,
+    };
+    Event::SetAside(game.id().clone(), aside)
+}
+
+/// The board becomes the paid players, and then the others that are still known.
+fn recall(game: &Game, stored: &Settlement) -> Option<Change> {
+    let own = game.settlement();
+    if own.is_some_and(|own| settlements::is_same(&own, stored)) {
+        return None;
+    }
+    let mut rows = Vec::new();
+    for payout in &stored.payouts {
+        let attempts = game.ranking.attempts(&payout.player).max(1);
+        let mut row = Row::new(0, payout.player.clone(), Some(payout.score), attempts);
+        row.amount = Some(payout.amount);
+        rows.push(row);
+    }
+    let paid = stored.payouts.iter().map(|payout| &payout.player);
+    let placed: HashSet<_> = paid.chain(&stored.disqualified).collect();
+    // A higher score than the last paid one's must have come after the settlement.
+    let lowest_paid = stored.payouts.last().map(|payout| payout.score);
+    let is_unpaid = |row: &Row| {
+        !placed.contains(&row.player) && lowest_paid.is_none_or(|paid| row.score <= Some(paid))
+    };
+    rows.extend(game.ranking.rows_from(0).filter(is_unpaid));
+    let settlement = stored.clone();
+    Some(Change::Recalled(FinalResult { settlement, rows }.into()))
 }
 
 /// A settlement stands, whatever was lost afterwards.
@@ -313,7 +368,7 @@ fn end(sequence: u64, by: EndedBy) -> Change {
 }
 
 fn has_quorum(game: &Game) -> bool {
-    game.ranking.entrants() >= game.settings().min_players.unwrap_or(1)
+    game.ranking.entrants >= game.settings().min_players.unwrap_or(1)
 }
 
 fn prizes(game: &Game) -> Prizes {

@@ -2,17 +2,17 @@
 
 use scoring::{codemojex, payout};
 use scoring_client::{
-    Attempt, Board, BoardRequest, Code, Game as View, GameType, GuessId, History, HistoryOrder,
+    Guess, Rejection, Attempt, Board, BoardRequest, Code, Game as View, GameType, GuessId, History, HistoryOrder,
     HistoryRequest, NotCounted, Payout, Reveal, Row, Settlement, State,
 };
 
-use crate::Game;
 use crate::history::Entry;
+use crate::{Change, FinalResult, Game, Position, Remains};
 
 impl Game {
     /// All but its secret, its board and its guesses.
     pub fn view(&self) -> View {
-        let mut view = View::new(self.settings().clone(), self.state(), self.start);
+        let mut view = View::new(self.settings().clone(), self.state(), self.created.sequence);
         view.closes_at = self.closes_at;
         view.end_sequence = self.end.map(|end| end.sequence);
         view.ended_by = self.end.map(|end| end.by);
@@ -45,7 +45,7 @@ impl Game {
         let mut board = Board::new(self.id().clone(), self.state(), players, rows);
         board.pool = Some(self.pool);
         let min_players = self.settings().min_players;
-        board.players_needed = min_players.map(|min| min.saturating_sub(self.ranking.entrants()));
+        board.players_needed = min_players.map(|min| min.saturating_sub(self.ranking.entrants));
         board.held = self.held();
         board.void = self.void();
         board.incomplete = self.is_incomplete();
@@ -70,8 +70,55 @@ impl Game {
         self.history.find(id).map(|entry| self.show(entry))
     }
 
-    /// What it pays, once it has settled. This has every payout, however many there are.
+    /// All of its guesses, oldest first.
+    pub fn entries(&self) -> impl ExactSizeIterator<Item = Attempt> {
+        let numbers = 0..self.history.len(None);
+        numbers.map(|number| self.show(self.history.nth(None, number)))
+    }
+
+    /// The entry that answers the message at `at`, if that is its first copy or a repeat.
+    pub fn entry_for(&self, guess: &Guess<'_>, at: Position) -> Option<Attempt> {
+        let first = self.history.find(guess.id())?;
+        let is_later = at.sequence > first.at.sequence || at.stamp > first.at.stamp;
+        let is_same = || guess.score(Some(&self.scorer)).as_ref() == Ok(&first.turn.result);
+        let is_answer = at.sequence == first.at.sequence && !is_later || is_later && is_same();
+        is_answer.then(|| self.show(first))
+    }
+
+    /// The rejections of the messages that had this id, or no readable one, oldest first.
+    pub fn rejections(&self, id: Option<&GuessId>) -> &[(Position, Rejection)] {
+        self.history.rejections(id)
+    }
+
+    /// What would be kept of it without its guesses, once it has settled.
+    pub fn remains(&self) -> Option<Remains> {
+        let funds = self.funds.iter();
+        let funds = funds.map(|(id, &amount)| Change::Funded(id.clone(), amount));
+        let disqualified = self.disqualified.clone().into_iter();
+        let mut changes = Vec::from_iter(funds);
+        changes.extend(self.closes_at.map(Change::ClockStarted));
+        changes.extend(disqualified.map(|(player, reason)| Change::Disqualified(player, reason)));
+        if self.is_cancelled {
+            changes.push(Change::Cancelled(self.cancel_reason.clone()));
+        }
+        Some(Remains {
+            result: FinalResult {
+                settlement: self.settlement()?,
+                rows: self.rows_from(0).collect(),
+            },
+            setup: self.setup.clone(),
+            created: self.created,
+            changes,
+            entrants: self.ranking.entrants,
+        })
+    }
+
+    /// What it pays, once it has settled. This has every payout, however many there are, unless it
+    /// was recalled from a message that did not.
     pub fn settlement(&self) -> Option<Settlement> {
+        if self.recalled.is_some() {
+            return self.recalled.clone();
+        }
         let (end, prizes) = (self.end?, self.prizes.as_ref()?);
         let mut settlement = Settlement::new(self.settings(), end.by, end.sequence);
         let paid_rows = self.rows_from(0).take(prizes.shares.len());
@@ -92,7 +139,10 @@ impl Game {
     }
 
     fn is_incomplete(&self) -> bool {
-        self.state() == State::Settled && self.loss_hold.is_some()
+        match &self.recalled {
+            Some(settlement) => settlement.incomplete,
+            None => self.state() == State::Settled && self.loss_hold.is_some(),
+        }
     }
 
     /// `None` if the page is to be around a player who is not on the board.
@@ -110,7 +160,7 @@ impl Game {
     }
 
     /// The rows after the first `skip`. Once the game has settled, each says what it is owed.
-    fn rows_from(&self, skip: usize) -> impl Iterator<Item = Row> {
+    pub fn rows_from(&self, skip: usize) -> impl Iterator<Item = Row> {
         self.ranking.rows_from(skip).map(|mut row| {
             let Some(prizes) = &self.prizes else {
                 return row;
@@ -126,19 +176,15 @@ impl Game {
     }
 
     fn show(&self, entry: &Entry) -> Attempt {
-        let reason = if !entry.turn.is_played {
-            Some(NotCounted::AfterEnd)
-        } else if self.disqualified.contains_key(entry.turn.player()) {
-            Some(NotCounted::Disqualified)
-        } else {
-            None
-        };
+        let is_disqualified = self.disqualified.contains_key(entry.turn.player());
+        let disqualified = is_disqualified.then_some(NotCounted::Disqualified);
+        let reason = entry.turn.not_played.or(disqualified);
         let mut shown = Attempt::new(
             entry.turn.result.clone(),
             entry.at.sequence,
             reason.is_none(),
         );
-        shown.at = Some(entry.at.stamp);
+        shown.at = entry.at.known_stamp();
         shown.reason = reason;
         // Only a disqualification can stop a guess from counting, and nothing can make it count again.
         shown.is_final = !shown.counted || self.state() == State::Settled;

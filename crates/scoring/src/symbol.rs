@@ -94,6 +94,15 @@ impl Symbol {
         }
     }
 
+    /// A symbol exactly as a result has spelled it, which no later table of emojis may change.
+    #[doc(hidden)]
+    pub fn as_spelled(text: &str) -> Self {
+        Self {
+            key: key_of(text),
+            text: text.into(),
+        }
+    }
+
     /// Splits a code that is written as one string: at commas if it has any, else at spaces, else
     /// into the characters that a reader sees, so that a flag or a family stays whole.
     pub fn split(code: &str) -> Box<dyn Iterator<Item = &str> + '_> {

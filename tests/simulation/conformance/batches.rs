@@ -7,7 +7,7 @@ use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::write_once::{self, Writer};
 use crate::broker::{inspect, remove};
-use crate::model::mark::Mark;
+use crate::broker::mark::Mark;
 use crate::model::outcome::Write;
 use crate::simulation::nats::cluster::Kind;
 

@@ -12,8 +12,8 @@ use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::micro::Endpoints;
 use crate::broker::{account, inspect};
-use crate::model::layout;
-use crate::model::version::Version;
+use crate::setup::layout;
+use crate::broker::version::Version;
 use crate::simulation::nats::cluster::Kind;
 
 pub async fn all(js: &JetStream, _: Kind) {

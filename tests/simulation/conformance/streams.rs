@@ -14,7 +14,7 @@ use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::broker::pull::{self, Ended, Puller};
-use crate::model::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Period};
+use crate::broker::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Period};
 use crate::simulation::nats::cluster::Kind;
 
 pub async fn all(js: &JetStream, kind: Kind) {

@@ -155,6 +155,14 @@ impl<N: Requester> JetStream<N> {
         }
     }
 
+    /// The same connection, on which [`Stream::Other`] is the stream with this name and root.
+    pub fn with_other(self, name: &str, root: &str) -> Self {
+        Self {
+            names: self.names.with_other(name, root),
+            ..self
+        }
+    }
+
     /// The JetStream domain, if one was named.
     pub fn domain(&self) -> Option<&str> {
         self.prefix.strip_prefix("$JS.")?.strip_suffix(".API")
@@ -211,18 +219,6 @@ impl<N: Requester> JetStream<N> {
             });
         }
         Ok(confirmed.seq)
-    }
-
-    /// Like [`publish`](Self::publish), to the games bucket. Its subjects reach a domain only
-    /// through the API's prefix.
-    pub async fn put(&self, subject: &str, headers: HeaderMap, body: Bytes) -> Result<u64, Fault> {
-        let subject = if &*self.prefix == LOCAL_API {
-            subject.to_owned()
-        } else {
-            format!("{}.{subject}", self.prefix)
-        };
-        self.publish(Stream::Games, subject.into(), headers, body)
-            .await
     }
 
     /// The message at a sequence.

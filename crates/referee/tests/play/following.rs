@@ -18,13 +18,9 @@ fn decisions() -> Vec<Decision> {
 
 /// Why a follower stops at these decisions.
 fn objection<'a>(decisions: impl IntoIterator<Item = &'a Decision>) -> String {
-    let decisions = Vec::from_iter(decisions);
-    let follow = || {
-        let mut games = Games::default();
-        decisions.iter().for_each(|decision| games.follow(decision));
-    };
-    let panic = std::panic::catch_unwind(follow).expect_err("it followed them all");
-    *panic.downcast::<String>().unwrap()
+    let mut games = Games::default();
+    let followed = decisions.into_iter().try_for_each(|it| games.follow(it));
+    followed.expect_err("it followed them all").cause
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A log in memory with a referee on it, which takes the API's requests as JSON.
 
 use scoring_client::{Code, GameId, Held, Request};
-use scoring_referee::{Command, Decision, Drawn, Event, Game, Games, Input, Message, Position};
+use scoring_referee::{Command, Decision, Drawn, Event, Game, Games, Hold, Input, Message, Position};
 use serde_json::{Value, json};
 use time::format_description::well_known::Rfc3339;
 use time::{Duration, OffsetDateTime};
@@ -57,9 +57,9 @@ impl Log {
             sequence: self.last_sequence() + 1,
             stamp: self.now,
         };
-        let decision = self.games.decide(&Message { at, input });
+        let decision = self.games.decide(&Message { at, input }).unwrap();
         let answer = match decision.events.last() {
-            Some(Event::Rejected(rejection)) => rejection.code.to_string(),
+            Some(event) if let Some(rejection) = event.rejection() => rejection.code.to_string(),
             Some(Event::Refused(error)) => error.code.clone(),
             Some(Event::Repeated(..)) => "repeated".to_owned(),
             _ => "ok".to_owned(),
@@ -108,7 +108,14 @@ impl Log {
     }
 
     pub fn hold(&mut self, code: &str) {
-        self.append(Input::Hold(Held::new(code, "guesses were lost")));
+        let after = self.last_sequence();
+        let hold = Hold {
+            after,
+            lost_at: None,
+            held: Held::new(code, "guesses were lost"),
+        };
+        self.games.expect([(after + 1, hold.clone())], after);
+        self.append(Input::Hold(hold));
     }
 
     pub fn forget(&mut self) -> String {

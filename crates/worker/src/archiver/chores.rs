@@ -7,15 +7,15 @@ use scoring_client::GameId;
 use tokio::time::Instant;
 
 use super::gathering::Results;
-use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
-use crate::broker::inspect;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::inspect;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::games::bucket;
 use crate::model::archive::{Archive, Holds, Subjects};
 use crate::model::housekeeping::Pauses;
-use crate::model::mark;
+use scoring_service::broker::mark;
 use crate::model::record::Record;
 
 /// How long a game that cannot go on is left alone, at first and at most.

@@ -12,14 +12,14 @@ use tokio::time::{Instant, sleep};
 
 use super::gathering::{self, Gathered};
 use super::mending;
-use crate::broker::fault::Fault;
-use crate::broker::inspect;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::games::{archive, bucket, housekeeping};
 use crate::model::archive::{Archive, Holds, Subjects};
 use crate::model::housekeeping::{Housekeeping, Purge};
-use crate::model::mark::Mark;
+use scoring_service::broker::mark::Mark;
 use crate::model::record::Record;
 
 /// The most messages that one purge removes, and the most sequences that they are spread over.

@@ -8,9 +8,9 @@ use tokio::time::sleep;
 
 use super::clearing;
 use super::gathering::Gathered;
-use crate::broker::fault::Fault;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
 use crate::games::{bucket, housekeeping, settlement};
 use crate::model::archive::Archive;
 use crate::model::housekeeping::{ON_DISK_AFTER, Pauses};

@@ -9,10 +9,10 @@ use std::ops::RangeInclusive;
 
 use scoring_client::{GameId, Stream};
 
-use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::model::archive::Address;
 use crate::model::segment::Row;
 

@@ -3,8 +3,8 @@
 use futures_util::StreamExt;
 use tracing::warn;
 
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 use crate::games::{archive, bucket, housekeeping, ledger};
 use crate::model::archive::{Archive, Holds, Subjects};
 use crate::model::record::Record;

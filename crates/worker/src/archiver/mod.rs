@@ -28,13 +28,13 @@ use tracing::{info, warn};
 use self::chores::{Chore, Chores, Schedule};
 use self::clearing::Removal;
 use self::gathering::{Gathered, Results};
-use crate::broker::fault::Fault;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
 use crate::games::housekeeping;
 use crate::model::housekeeping::{Housekeeping, Pauses};
-use crate::setup::alarm::Alarm;
-use crate::telemetry::metrics::Metrics;
+use scoring_service::setup::alarm::Alarm;
+use scoring_service::telemetry::metrics::Metrics;
 
 /// The average pause between rounds.
 const TICK: Duration = Duration::from_secs(1);

@@ -3,10 +3,10 @@
 use scoring_client::{GameId, Stream};
 
 use super::gathering::{self, Gathered};
-use crate::broker::fault::Fault;
-use crate::broker::inspect;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::games::{archive, bucket, live_board, settlement};
 use crate::model::archive::{Archive, Holds, Volume};
 use crate::model::record::Record;

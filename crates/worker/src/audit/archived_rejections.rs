@@ -6,12 +6,12 @@ use futures_util::{Stream as Items, StreamExt, TryStreamExt, stream};
 use scoring_client::GameId;
 use scoring_client::jetstream::Stored;
 
-use crate::broker::fault::Fault;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::games::{archive, bucket, housekeeping};
 use crate::model::archive::{Address, Holds, Subjects, Volume, game_in};
-use crate::model::mark;
+use scoring_service::broker::mark;
 use crate::model::record::Record;
 use crate::model::segment::Row;
 

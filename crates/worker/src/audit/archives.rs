@@ -12,7 +12,7 @@ use super::verdict;
 use crate::archiver::mending;
 use crate::games::{archive, housekeeping};
 use crate::model::archive::{Address, Archive, Holds};
-use crate::model::mark;
+use scoring_service::broker::mark;
 use crate::model::record::Record;
 use crate::model::segment::Row;
 

@@ -13,8 +13,8 @@ use futures_util::TryStreamExt;
 use scoring_client::GameId;
 use tokio::sync::OnceCell;
 
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 use crate::games::archive;
 use crate::model::archive::{Archive, Holds, Volume};
 use crate::model::outcome::{Origin, Write};

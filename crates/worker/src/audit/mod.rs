@@ -30,12 +30,12 @@ use indicatif::ProgressBar;
 
 use self::context::{Audit, Round};
 use self::findings::{Finding, Summary};
-use crate::broker::connection::Connection;
-use crate::broker::fault::Fault;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
-use crate::model::installed::Installed;
-use crate::setup::provision;
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::setup::installed::Installed;
+use scoring_service::setup::provision;
 
 pub use self::context::Request;
 

@@ -7,8 +7,8 @@ use scoring_client::jetstream::Stored;
 
 use super::context::Audit;
 use super::findings::Kind;
-use crate::broker::bulk::{EVERYTHING, Part, Reader};
-use crate::broker::inspect;
+use scoring_service::broker::bulk::{EVERYTHING, Part, Reader};
+use scoring_service::broker::inspect;
 
 pub struct Reading<'a, 'b> {
     audit: &'a Audit<'b>,

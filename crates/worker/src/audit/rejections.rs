@@ -15,9 +15,9 @@ use serde::Serialize;
 use time::OffsetDateTime;
 
 use super::archived_rejections::Archived;
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::{inspect, scan};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{inspect, scan};
 use crate::model::outcome::{Origin, Write};
 
 /// Which rejections are meant. A part that is empty rules nothing out.

@@ -15,9 +15,9 @@ use scoring_client::{RejectionCode, Scored, Stream};
 use super::context::{Audit, Round};
 use super::findings::Kind;
 use super::verdict::{self, Verdict};
-use crate::broker::{checked_read, remove};
+use scoring_service::broker::{checked_read, remove};
 use crate::model::archive::Address;
-use crate::model::mark::stamp_of;
+use scoring_service::broker::mark::stamp_of;
 use crate::model::outcome::{Decision, Origin, Write};
 use crate::model::witness::CLOCK_SKEW;
 

@@ -4,12 +4,12 @@ use anyhow::Result;
 use scoring_client::{ApiError, Error, GameId, Guess, Stream};
 use time::OffsetDateTime;
 
-use crate::broker::bulk::{EVERYTHING, Part};
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::scan;
+use scoring_service::broker::bulk::{EVERYTHING, Part};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::scan;
 use crate::games::bucket;
-use crate::model::info::StreamState;
+use scoring_service::broker::info::StreamState;
 
 /// A field that is empty rules nothing out.
 #[derive(Default)]

@@ -6,8 +6,8 @@ use scoring_client::jetstream::Stored;
 use scoring_client::{Namespace, Reading, Rejection, RejectionCode, Scored, Stream};
 
 use super::context::Audit;
-use crate::broker::inspect;
-use crate::broker::item::Item;
+use scoring_service::broker::inspect;
+use scoring_service::broker::item::Item;
 use crate::model::outcome::{self, Decision, Origin, Repeat, Write};
 
 pub enum Verdict {

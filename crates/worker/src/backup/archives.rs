@@ -8,11 +8,11 @@ use std::time::Duration;
 use time::OffsetDateTime;
 
 use crate::archiver::mending;
-use crate::broker::fault::Fault;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::games::{bucket, housekeeping};
-use crate::model::mark;
+use scoring_service::broker::mark;
 use crate::model::record::Record;
 
 /// A backup's time is from another clock than a record's stamp.

@@ -10,15 +10,15 @@ use scoring_client::Stream;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
-use crate::broker::connection::REQUEST_TIMEOUT;
-use crate::broker::consumer;
-use crate::broker::fault::Fault;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
-use crate::broker::pull::{self, Pulled, Puller};
-use crate::model::config::ConsumerConfig;
-use crate::model::info::ConsumerInfo;
-use crate::setup::provision;
+use scoring_service::broker::connection::REQUEST_TIMEOUT;
+use scoring_service::broker::consumer;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::pull::{self, Pulled, Puller};
+use scoring_service::broker::config::ConsumerConfig;
+use scoring_service::broker::info::ConsumerInfo;
+use scoring_service::setup::provision;
 
 const BATCH: u64 = 512;
 const PAUSE: Duration = Duration::from_millis(10);

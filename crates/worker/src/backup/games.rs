@@ -12,15 +12,15 @@ use serde::Serialize;
 
 use tracing::warn;
 
-use crate::broker::fault::Fault;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
 use crate::games::{bucket, ending, ledger};
 use crate::model::cut;
 use crate::model::ending::Cause;
-use crate::model::mark::Mark;
+use scoring_service::broker::mark::Mark;
 use crate::model::record::Record;
-use crate::setup::provision;
+use scoring_service::setup::provision;
 
 const GAMES_AT_ONCE: usize = 32;
 

@@ -15,12 +15,12 @@ use serde_json::json;
 use tokio::time::sleep;
 use tracing::warn;
 
-use crate::broker::fault::{Fault, absent_on};
-use crate::broker::link::JetStream;
-use crate::broker::{account, host, inspect};
-use crate::model::config::StreamConfig;
-use crate::model::layout;
-use crate::setup::{leftovers, provision, replicas};
+use scoring_service::broker::fault::{Fault, absent_on};
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{account, host, inspect};
+use scoring_service::broker::config::StreamConfig;
+use scoring_service::setup::layout;
+use scoring_service::setup::{leftovers, provision, replicas};
 
 /// A server gives an upload up after five seconds of silence, and then tidies up by the stream's
 /// name. A new upload must not be under way by then.

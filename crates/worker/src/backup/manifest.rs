@@ -4,7 +4,7 @@ use scoring_client::{Namespace, Stream};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
-use crate::broker::snapshot::Described;
+use scoring_service::broker::snapshot::Described;
 
 /// Changes when an earlier release would restore a backup wrongly. In format 1, every part is a
 /// single piece.

@@ -12,16 +12,16 @@ use super::games::{self, Tally};
 use super::gate::{self, Gate};
 use super::reader::Backup;
 use super::{archives, consumers, tail, upload};
-use crate::broker::link::JetStream;
-use crate::broker::snapshot::{self, Described};
-use crate::broker::{account, consumer, host, inspect};
-use crate::model::account::Account;
-use crate::model::config::Limit;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::snapshot::{self, Described};
+use scoring_service::broker::{account, consumer, host, inspect};
+use scoring_service::broker::allowance::Account;
+use scoring_service::broker::config::Limit;
 use crate::model::cut::Cut;
-use crate::model::fit::Planned;
-use crate::model::version::Version;
+use scoring_service::setup::fit::Planned;
+use scoring_service::broker::version::Version;
 use crate::model::{layout, safety};
-use crate::setup::{provision, replicas};
+use scoring_service::setup::{provision, replicas};
 
 /// The longest that replicas may take to copy a stream from its leader.
 const REPLICATION_TIMEOUT: Duration = Duration::from_secs(30 * 60);

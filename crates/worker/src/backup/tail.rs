@@ -14,10 +14,10 @@ use serde_json::json;
 use time::format_description::well_known::Rfc3339;
 
 use super::writer::PartWriter;
-use crate::broker::link::JetStream;
-use crate::broker::{checked_read, inspect, scan};
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{checked_read, inspect, scan};
 use crate::model::cut::{Cut, Fitted};
-use crate::model::info::StreamInfo;
+use scoring_service::broker::info::StreamInfo;
 use crate::model::record::Record;
 
 const OUTCOMES_AT_ONCE: usize = 256;

@@ -11,17 +11,17 @@ use tracing::warn;
 use super::manifest::{self, ConsumerPosition, Manifest, Part, SavedStream};
 use super::writer::{CannotWrite, PartWriter, Writer};
 use super::{snapshot_format, tail};
-use crate::broker::fault::{Fault, absent_on};
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
-use crate::broker::snapshot::{Described, Download};
+use scoring_service::broker::fault::{Fault, absent_on};
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::snapshot::{Described, Download};
 use crate::games::housekeeping;
-use crate::model::installed::Installed;
-use crate::model::layout;
-use crate::model::safety::Unsafe;
+use scoring_service::setup::installed::Installed;
+use scoring_service::setup::layout;
+use scoring_service::setup::safety::Unsafe;
 use crate::proof::losses;
-use crate::setup::init::FOR_OUTSIDERS;
-use crate::setup::provision;
+use scoring_service::setup::init::FOR_OUTSIDERS;
+use scoring_service::setup::provision;
 
 /// Effects come before their causes, so that no snapshot names anything which a later one lacks.
 const SNAPSHOT_ORDER: [Stream; 7] = [

@@ -10,8 +10,8 @@ use tokio::sync::mpsc;
 
 use super::reader::Backup;
 use super::{snapshot_consumers, snapshot_format};
-use crate::broker::link::JetStream;
-use crate::broker::snapshot::{self, Described, Upload};
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::snapshot::{self, Described, Upload};
 
 /// How far reading the file may get ahead of the server.
 const CHUNKS_AHEAD: usize = 8;

@@ -15,7 +15,7 @@ use super::contender::{self, Contender};
 use super::load;
 use super::site::Site;
 use super::spread::{Spread, timed};
-use crate::broker::connection::Connection;
+use scoring_service::broker::connection::Connection;
 use crate::local::{Server, find_server};
 
 const SIDE_BY_SIDE: u64 = 100;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::broker::connection::Connection;
+use scoring_service::broker::connection::Connection;
 use crate::local::child;
 
 pub struct Contender(Child);

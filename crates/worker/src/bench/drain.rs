@@ -11,8 +11,8 @@ use super::kind::Kind;
 use super::load;
 use super::plan::Plan;
 use super::site::Site;
-use crate::broker::inspect;
-use crate::telemetry::fleet;
+use scoring_service::broker::inspect;
+use scoring_service::telemetry::fleet;
 
 #[derive(Serialize)]
 pub struct Figures {

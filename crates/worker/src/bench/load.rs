@@ -11,11 +11,11 @@ use scoring_client::{Definition, Stream};
 use tokio::time::{Instant, sleep};
 
 use super::contender::Contender;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
 use crate::games::bucket::{self, GAMES_AT_ONCE};
 use crate::games::{ending, housekeeping};
-use crate::model::config::Period;
+use scoring_service::broker::config::Period;
 use crate::model::ending::Cause;
 
 const IN_FLIGHT: usize = 512;

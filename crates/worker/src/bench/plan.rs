@@ -20,7 +20,7 @@ pub struct Plan {
     #[arg(value_parser = clap::value_parser!(u64).range(1000..))]
     pub games: u64,
     /// How long each rate is held
-    #[arg(long, default_value = "5s", value_parser = crate::model::quantity::positive_duration)]
+    #[arg(long, default_value = "5s", value_parser = scoring_service::setup::quantity::positive_duration)]
     pub duration: Duration,
     /// How many workers, all on this machine
     #[arg(long, value_name = "N", default_value_t = 1)]

@@ -6,10 +6,10 @@ use scoring_client::Stream;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use crate::broker::connection::Connection;
-use crate::broker::fault::{Fault, absent_on};
-use crate::broker::link::JetStream;
-use crate::setup::provision::{self, Wanted};
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::fault::{Fault, absent_on};
+use scoring_service::broker::link::JetStream;
+use scoring_service::setup::provision::{self, Wanted};
 
 pub struct Site {
     pub connection: Connection,

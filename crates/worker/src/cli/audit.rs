@@ -11,7 +11,7 @@ use super::values;
 use crate::audit::findings::{Finding, Summary};
 use crate::audit::scope::Scope;
 use crate::audit::{self, Request};
-use crate::broker::connection::Connection;
+use scoring_service::broker::connection::Connection;
 
 const HEADER: &[&str] = &["FINDING", "GUESS", "SUBJECT", "DETAIL"];
 

@@ -15,7 +15,7 @@ use crate::backup::destination::Destination;
 use crate::backup::manifest::{Manifest, SavedStream};
 use crate::backup::reader::{self, Unusable};
 use crate::backup::take;
-use crate::broker::connection::Connection;
+use scoring_service::broker::connection::Connection;
 
 const HEADER: &[&str] = &["STREAM", "MESSAGES", "LAST SEQUENCE", "IN THE BACKUP"];
 

@@ -12,7 +12,7 @@ use crate::bench::kind::Kind;
 use crate::bench::plan::Plan;
 use crate::bench::site::Site;
 use crate::bench::{age, archiving, board, drain, lane, latency, paging, publish};
-use crate::broker::connection::Connection;
+use scoring_service::broker::connection::Connection;
 use crate::local::Cluster;
 
 const SYNC_ALWAYS: &str = "jetstream { sync_interval: always }";

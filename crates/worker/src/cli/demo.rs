@@ -17,11 +17,11 @@ use super::outcomes::{OUTCOME_HEADER, outcome_row};
 use super::render::{say, table};
 use super::signals::stop_on_signal;
 use super::targets::wait_until_settled_or_held;
-use crate::broker::connection::Connection;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
 use crate::dev::{Deployment, Plan};
-use crate::model::installed::Installed;
+use scoring_service::setup::installed::Installed;
 use crate::status::would_pay::WouldPay;
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::exit::{Exit, usage};
-use crate::broker::connection::Connection;
+use scoring_service::broker::connection::Connection;
 use crate::dev::Deployment;
 use crate::local::child;
 

@@ -4,8 +4,8 @@ use anyhow::Result;
 use scoring_client::{Client, Page};
 
 use super::render::Output;
-use crate::broker::connection::Connection;
-use crate::broker::link::JetStream;
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::link::JetStream;
 
 /// The flags that all of these commands have.
 #[derive(clap::Args)]

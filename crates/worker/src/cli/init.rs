@@ -9,12 +9,12 @@ use tracing::warn;
 
 use super::exit::Exit;
 use super::render::{Listing, Output};
-use crate::broker::connection::Connection;
-use crate::broker::fault::SessionError;
-use crate::broker::link::JetStream;
-use crate::setup::init::Changes;
-use crate::setup::step::{self, Step};
-use crate::setup::{api_overlap, leftovers, provision};
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::fault::SessionError;
+use scoring_service::broker::link::JetStream;
+use scoring_service::setup::init::Changes;
+use scoring_service::setup::step::{self, Step};
+use scoring_service::setup::{api_overlap, leftovers, provision};
 
 #[derive(clap::Args)]
 pub struct Init {

@@ -48,8 +48,8 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Exit;
-use crate::broker::connection_flags::is_typed;
-use crate::broker::denials;
+use scoring_service::broker::connection_flags::is_typed;
+use scoring_service::broker::denials;
 
 /// Scores Codemojex and Distance Wordle guesses from NATS JetStream, and stores one result per
 /// guess id.

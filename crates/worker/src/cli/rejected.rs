@@ -18,8 +18,8 @@ use super::render::{Listing, Output, or_dash, plain, say, say_json, table, times
 use super::sheet::{Cell, Csv, Sheet};
 use super::values;
 use crate::audit::rejections::{Entry, Rejections, Replayed, Resent, Selection};
-use crate::broker::connection::Connection;
-use crate::broker::link::JetStream;
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::link::JetStream;
 
 const HEADER: &[&str] = &["SEQUENCE", "TIME", "GAME", "ID", "CODE", "MESSAGE"];
 const COLUMNS: &[&str] = &["sequence", "time", "game", "id", "code", "message"];

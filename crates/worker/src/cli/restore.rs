@@ -11,8 +11,8 @@ use crate::audit;
 use crate::audit::findings::Summary;
 use crate::backup::reader::{Backup, Unusable};
 use crate::backup::restore::{self, Options, Restored};
-use crate::broker::connection::Connection;
-use crate::broker::link::JetStream;
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::link::JetStream;
 
 #[derive(clap::Args)]
 pub struct Restore {

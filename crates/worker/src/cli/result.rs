@@ -6,7 +6,7 @@ use scoring_client::{GameId, GuessId};
 use super::exit::Exit;
 use super::outcomes::{OUTCOME_HEADER, report};
 use super::render::{Listing, Output};
-use crate::broker::connection::Connection;
+use scoring_service::broker::connection::Connection;
 
 #[derive(clap::Args)]
 pub struct Lookup {

@@ -8,9 +8,9 @@ use anyhow::Result;
 use super::exit::Exit;
 use super::signals::stop_on_signal;
 use super::site::SiteFlags;
-use crate::broker::connection::Connection;
-use crate::setup::provision::Wanted;
-use crate::telemetry::trace::Export;
+use scoring_service::broker::connection::Connection;
+use scoring_service::setup::provision::Wanted;
+use scoring_service::telemetry::trace::Export;
 use crate::worker::{Checks, Worker};
 
 #[derive(clap::Args)]

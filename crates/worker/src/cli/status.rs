@@ -10,11 +10,11 @@ use serde::Deserialize;
 
 use super::exit::Exit;
 use super::render::{Output, clear_screen, or_empty, plain, say, table};
-use crate::broker::connection::Connection;
-use crate::model::quantity;
+use scoring_service::broker::connection::Connection;
+use scoring_service::setup::quantity;
 use crate::status::monitor::UNPAID_AFTER;
 use crate::status::source::Source;
-use crate::telemetry::fleet::Report;
+use scoring_service::telemetry::fleet::Report;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 

@@ -14,7 +14,7 @@ use super::exit::Exit;
 use super::input::{Input, Message, Messages};
 use super::outcomes::{OUTCOME_HEADER, report};
 use super::render::{Listing, Output, progress_bar};
-use crate::broker::connection::Connection;
+use scoring_service::broker::connection::Connection;
 
 /// How many guesses `submit` has on the bus at once.
 const IN_FLIGHT: usize = 256;
@@ -36,7 +36,7 @@ pub struct Submit {
         default_value = "30s",
         value_name = "DURATION"
     )]
-    #[arg(value_parser = crate::model::quantity::positive_duration)]
+    #[arg(value_parser = scoring_service::setup::quantity::positive_duration)]
     timeout: Duration,
     #[command(flatten)]
     input: Input,

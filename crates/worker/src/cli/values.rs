@@ -6,7 +6,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use crate::model::quantity::positive_duration;
+use scoring_service::setup::quantity::positive_duration;
 
 /// A wire type's variant, by the name that it has on the wire.
 pub fn named<T: DeserializeOwned>(text: &str) -> Result<T, value::Error> {

@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::time::{Instant, sleep};
 
-use crate::broker::connection::Connection;
+use scoring_service::broker::connection::Connection;
 use crate::local::child;
 use crate::status::http::Site;
 

@@ -24,18 +24,18 @@ pub use self::faults::Fault;
 use self::fleet::Fleet;
 pub use self::store::Store;
 use self::storm::{Aftermath, Storm};
-use crate::broker::connection::Connection;
-use crate::broker::consumer::CreateConsumer;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::consumer::CreateConsumer;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
 use crate::local::{Options, Server, find_server};
-use crate::model::config::Period;
-use crate::model::layout;
-use crate::setup::init::{Changes, FOR_OUTSIDERS};
-use crate::setup::provision::Wanted;
-use crate::setup::step;
+use scoring_service::broker::config::Period;
+use scoring_service::setup::layout;
+use scoring_service::setup::init::{Changes, FOR_OUTSIDERS};
+use scoring_service::setup::provision::Wanted;
+use scoring_service::setup::step;
 use crate::status::http::Site;
-use crate::telemetry::fleet::{Report, roll_call};
+use scoring_service::telemetry::fleet::{Report, roll_call};
 
 /// How soon what a fault has taken is delivered again. Production's wait would only make tests slow.
 const CHAOS_ACK_WAIT: Duration = Duration::from_secs(2);

@@ -12,13 +12,13 @@ use scoring_client::{GameId, Stream};
 use tokio::sync::OnceCell;
 use tokio::task::yield_now;
 
-use crate::broker::fault::Fault;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
-use crate::broker::write_once::{Writer, Written};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::write_once::{Writer, Written};
 use crate::model::archive::{Address, Archive, Holds, Volume};
 use crate::model::cache::Cache;
-use crate::model::mark::Mark;
+use scoring_service::broker::mark::Mark;
 use crate::model::outcome::Write;
 use crate::model::record::Record;
 use crate::model::segment::{self, Packed, Packer, Row, VOLUME_BYTES};

@@ -12,11 +12,11 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::settlement;
-use crate::broker::fault::{Fault, absent_on};
-use crate::broker::follower::Follower;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
-use crate::broker::{checked_read, inspect};
+use scoring_service::broker::fault::{Fault, absent_on};
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{checked_read, inspect};
 use crate::model::record::{Record, terms};
 
 /// How many games a job that has many works on at once.

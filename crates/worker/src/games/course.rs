@@ -10,10 +10,10 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::{bucket, ending};
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 use crate::model::look::Look;
-use crate::model::mark::Mark;
+use scoring_service::broker::mark::Mark;
 use crate::model::record::Record;
 use crate::model::registered::Registered;
 use crate::model::settling::Findings;

@@ -7,11 +7,11 @@ use scoring_client::{EndedBy, GameId, Stream};
 use tokio::time::sleep;
 
 use super::bucket::{self, GAMES_AT_ONCE};
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::{checked_read, inspect, scan};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{checked_read, inspect, scan};
 use crate::model::ending::{self, Cause, Facts, FirstLate, Question, Verdict};
-use crate::model::mark::Mark;
+use scoring_service::broker::mark::Mark;
 use crate::model::record::Record;
 
 /// Ends the game, unless it has ended or the cause does not hold. Returns it as it then is, or

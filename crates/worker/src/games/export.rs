@@ -7,9 +7,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::shared_reading::Game;
 use super::{archive, final_board, settlement};
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::{inspect, scan};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{inspect, scan};
 use crate::model::entry::Entry;
 use crate::model::export::Line;
 use crate::model::record::Record;

@@ -14,12 +14,12 @@ use tokio::time::Instant;
 
 use super::registry::{Cached, Registry};
 use super::{archive, housekeeping};
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 use crate::model::archive::game_in;
 use crate::model::housekeeping::LEASE;
 use crate::model::registered::Registered;
-use crate::sabotage::{self, Sabotage};
+use scoring_service::sabotage::{self, Sabotage};
 
 pub struct Fence {
     js: JetStream,

@@ -4,9 +4,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Row, Stream};
 
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::write_once::{Writer, Written};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::write_once::{Writer, Written};
 use crate::model::final_result::{self, FinalResult};
 use crate::model::outcome::Write;
 use crate::model::record::Record;

@@ -9,9 +9,9 @@ use scoring_client::{Stream, to_json};
 use tokio::time::sleep;
 
 use super::bucket;
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::{checked_read, inspect, remove};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{checked_read, inspect, remove};
 use crate::model::checkpoint::Tails;
 use crate::model::housekeeping::{Housekeeping, Purge};
 

@@ -11,10 +11,10 @@ use scoring_client::{GameId, Stream};
 use tokio::sync::Mutex;
 use tracing::debug;
 
-use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
-use crate::broker::link::JetStream;
-use crate::broker::{checked_read, inspect};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{checked_read, inspect};
 
 /// Fewer absent games than this are not worth reading the whole bucket for.
 const FLOOD: u32 = 256;

@@ -7,11 +7,11 @@ use async_nats::HeaderMap;
 use scoring_client::{Stream, to_json};
 
 use super::bucket;
-use crate::broker::checked_read;
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::checked_read;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 use crate::model::ledger::Ledger;
-use crate::model::mark::Mark;
+use scoring_service::broker::mark::Mark;
 
 /// No game's key has a dot in it.
 fn key(js: &JetStream) -> String {

@@ -10,11 +10,11 @@ use scoring_client::{Player, Stream};
 use tracing::warn;
 
 use super::archive;
-use crate::broker::checked_read;
-use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::checked_read;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::model::archive::{Holds, Volume};
 use crate::model::outcome::Correction;
 use crate::model::record::Record;

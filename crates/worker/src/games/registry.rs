@@ -11,8 +11,8 @@ use tokio::time::Instant;
 
 use super::bucket;
 use super::key_filter::KeyFilter;
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 use crate::model::cache::Cache;
 use crate::model::registered::Registered;
 

@@ -5,11 +5,11 @@ use scoring_client::{GameId, Settlement, Stream};
 
 use super::final_board::{self, FinalBoard};
 use super::live_board::{Care, LiveBoard};
-use crate::broker::fault::Fault;
-use crate::broker::host;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
-use crate::broker::write_once::{Writer, Written};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::host;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::write_once::{Writer, Written};
 use crate::model::checkpoint::Tails;
 use crate::model::final_result::{self, FinalResult};
 use crate::model::outcome::Write;

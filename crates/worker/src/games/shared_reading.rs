@@ -10,11 +10,11 @@ use scoring_client::Stream;
 use tracing::warn;
 
 use super::live_board::{Care, LiveBoard};
-use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
-use crate::broker::scan;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::scan;
 use crate::model::checkpoint::Tails;
 use crate::model::record::Record;
 use crate::model::standings;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use super::program::output;
-use crate::telemetry::https;
+use scoring_service::telemetry::https;
 
 pub const OFFICIAL: &str = "https://github.com/nats-io/nats-server/releases/download";
 const MAX_DOWNLOAD: u64 = 100 << 20;

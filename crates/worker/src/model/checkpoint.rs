@@ -192,7 +192,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::model::config::Period;
+    use scoring_service::broker::config::Period;
     use crate::model::examples::{second, stream_info};
 
     /// The message with this sequence, stamped at second 0.

@@ -100,7 +100,7 @@ impl Reading {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::mark::Mark;
+    use scoring_service::broker::mark::Mark;
 
     /// Reads outcomes for these guesses, which were all stamped at time 0.
     fn read(coverage: &mut Coverage<'_>, guesses: impl IntoIterator<Item = u64>) -> Reading {

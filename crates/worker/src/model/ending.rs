@@ -10,7 +10,7 @@ use scoring_client::EndedBy;
 use time::OffsetDateTime;
 
 use super::record::{End, Record};
-use crate::sabotage::{self, Sabotage};
+use scoring_service::sabotage::{self, Sabotage};
 
 /// Why the game may have to end now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -177,7 +177,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::config::Period;
+    use scoring_service::broker::config::Period;
     use crate::model::examples::{START, game, second, stream_info, written};
 
     fn timed() -> Record {

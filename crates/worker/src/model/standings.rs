@@ -171,7 +171,7 @@ mod tests {
 
     use super::*;
     use crate::model::examples::{Turn, game, result, second, wordle};
-    use crate::model::mark;
+    use scoring_service::broker::mark;
 
     /// Its result's sequence is `serial`.
     fn play(record: &Record, serial: u64, (place, player, code): Turn) -> Play<Player> {

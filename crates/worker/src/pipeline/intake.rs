@@ -7,8 +7,8 @@ use futures_util::stream::LocalBoxStream;
 
 use super::pulls::{Arrival, Delivery, Pulls};
 use super::recovery;
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 
 pub struct Intake<'a> {
     js: &'a JetStream,

@@ -32,18 +32,18 @@ use self::batcher::Batcher;
 use self::intake::Intake;
 use self::pulls::{Arrival, Delivery, WINDOW};
 use self::scorer::Scorer;
-use crate::broker::fault::Fault;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
-use crate::model::installed::Installed;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::setup::installed::Installed;
 use crate::model::maybe_rejected::MaybeRejected;
 use crate::model::precedent::History;
-use crate::sabotage::{self, Sabotage};
-use crate::setup::alarm::Alarm;
-use crate::setup::watch;
-use crate::telemetry::health::Role;
-use crate::telemetry::metrics::Metrics;
-use crate::telemetry::trace::Span;
+use scoring_service::sabotage::{self, Sabotage};
+use scoring_service::setup::alarm::Alarm;
+use scoring_service::setup::watch;
+use scoring_service::telemetry::health::Role;
+use scoring_service::telemetry::metrics::Metrics;
+use scoring_service::telemetry::trace::Span;
 
 /// How long a stopping worker goes on with what it holds, before it hands the rest back.
 const DRAIN: Duration = Duration::from_secs(5);

@@ -17,9 +17,9 @@ use scoring_client::{CONSUMER, Stream};
 use tracing::warn;
 
 use super::pulls::{Delivery, WINDOW};
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::{inspect, scan};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{inspect, scan};
 use crate::model::outcome::Source;
 
 /// How many guesses are read before the ack floor is looked at again.

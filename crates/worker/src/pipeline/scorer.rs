@@ -12,10 +12,10 @@ use scoring_client::{GameId, Guess, Outcome, Reading, Rejection, Scored, Stream}
 
 use super::batcher::Batcher;
 use super::store::Store;
-use crate::broker::checked_read;
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::write_once::Written;
+use scoring_service::broker::checked_read;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::write_once::Written;
 use crate::games::archive;
 use crate::games::course::Flagger;
 use crate::games::fence::Behind;
@@ -27,7 +27,7 @@ use crate::model::outcome::{self, Correction, Decision, Handled, Origin, Repeat,
 use crate::model::precedent::{self, History, Precedent};
 use crate::model::record::Record;
 use crate::model::registered::{Duty, Registered};
-use crate::telemetry::metrics::Metrics;
+use scoring_service::telemetry::metrics::Metrics;
 
 pub struct Scorer {
     js: JetStream,

@@ -10,17 +10,17 @@ use scoring_client::{GameId, Guess, Stream};
 use tokio::time::timeout;
 use tracing::warn;
 
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::{checked_read, inspect, scan};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{checked_read, inspect, scan};
 use crate::games::bucket;
 use crate::model::archive::Address;
 use crate::model::checkpoint::{Checkpoint, Doubt, Stops, Tails};
-use crate::model::info::ConsumerInfo;
+use scoring_service::broker::info::ConsumerInfo;
 use crate::model::outcome::{self, Correction, Decision, Handled, Origin, Repeat, Write};
 use crate::model::record::Record;
 use crate::pipeline::scorer::Scorer;
-use crate::sabotage::{self, Sabotage};
+use scoring_service::sabotage::{self, Sabotage};
 
 /// The most guesses that one step proves. This bounds its memory, and how long games wait for it.
 const MOST_GUESSES: u64 = 250_000;

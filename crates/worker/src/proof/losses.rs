@@ -14,19 +14,19 @@ use tracing::warn;
 
 use super::readers;
 use super::trail::{OUTCOMES, Trail};
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::{checked_read, inspect, scan};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{checked_read, inspect, scan};
 use crate::games::bucket::{self, Saved};
 use crate::games::ledger;
 use crate::model::checkpoint::{Checkpoint, Seen, Tails};
 use crate::model::final_result::DECIDED_HEADER;
 use crate::model::ledger::{Ledger, Setback};
-use crate::model::mark::{self, Mark};
+use scoring_service::broker::mark::{self, Mark};
 use crate::model::record::Record;
 use crate::model::rewind::Rewind;
 use crate::model::witness::Witness;
-use crate::sabotage::{self, Sabotage};
+use scoring_service::sabotage::{self, Sabotage};
 
 /// How many of each stream's last outcomes a session looks at before it begins. Workers store
 /// outcomes nearly in order, so the furthest guess is among them.

@@ -25,17 +25,17 @@ use self::guesses::GuessCheck;
 use self::left::Left;
 use self::settlements::SettlementCheck;
 use self::trail::Trail;
-use crate::broker::fault::Fault;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
 use crate::games::{housekeeping, ledger};
 use crate::model::checkpoint::{Checkpoint, Fate, Seen, Tails};
-use crate::model::info::ConsumerInfo;
+use scoring_service::broker::info::ConsumerInfo;
 use crate::model::ledger::Ledger;
-use crate::model::mark::Mark;
+use scoring_service::broker::mark::Mark;
 use crate::pipeline::scorer::Scorer;
-use crate::sabotage::{self, Sabotage};
-use crate::telemetry::metrics::Metrics;
+use scoring_service::sabotage::{self, Sabotage};
+use scoring_service::telemetry::metrics::Metrics;
 
 pub struct Prover<'a> {
     js: &'a JetStream,

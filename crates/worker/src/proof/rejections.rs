@@ -2,14 +2,14 @@
 
 use scoring_client::Stream;
 
-use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
-use crate::broker::inspect;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::inspect;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::games::ledger;
-use crate::model::info::StreamInfo;
-use crate::model::mark::{self, Mark};
+use scoring_service::broker::info::StreamInfo;
+use scoring_service::broker::mark::{self, Mark};
 use crate::model::maybe_rejected::MaybeRejected;
 
 /// A session waits for this reading, so more rejections than this are not read.

@@ -5,8 +5,8 @@ use scoring_client::Stream;
 use tracing::warn;
 
 use super::left::Left;
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 use crate::games::bucket::GAMES_AT_ONCE;
 use crate::games::settlement;
 use crate::model::checkpoint::Tails;

@@ -8,14 +8,14 @@ use time::OffsetDateTime;
 use tokio::time::Instant;
 use tracing::warn;
 
-use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::games::bucket;
 use crate::model::record::Record;
 use crate::model::settling::{self, Awaits, Progress, Step};
-use crate::telemetry::metrics::Metrics;
+use scoring_service::telemetry::metrics::Metrics;
 
 /// A game that has failed for this long is held for it, and is tried only as often.
 const PATIENCE: Duration = Duration::from_secs(5);

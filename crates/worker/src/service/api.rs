@@ -11,11 +11,11 @@ use super::history::Histories;
 use super::listing::Lister;
 use super::pages::Pager;
 use super::{changes, current, lookup};
-use crate::broker::link::JetStream;
+use scoring_service::broker::link::JetStream;
 use crate::model::record::Record;
 use crate::model::standings::Standings;
 use crate::pipeline::scorer::Scorer;
-use crate::telemetry::metrics::Metrics;
+use scoring_service::telemetry::metrics::Metrics;
 
 pub struct Api<'a> {
     js: &'a JetStream,

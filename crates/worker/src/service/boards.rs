@@ -7,8 +7,8 @@ use std::rc::Rc;
 use scoring_client::{Board, BoardRequest, GameId, Player, Row};
 use tokio::sync::Mutex;
 
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 use crate::games::final_board;
 use crate::games::live_board::{Care, LiveBoard};
 use crate::model::cache::Cache;

@@ -10,10 +10,10 @@ use tracing::debug;
 
 use super::boards::Boards;
 use super::current;
-use crate::broker::link::JetStream;
+use scoring_service::broker::link::JetStream;
 use crate::games::{bucket, ending, ledger};
 use crate::model::ending::Cause;
-use crate::model::mark::Mark;
+use scoring_service::broker::mark::Mark;
 use crate::model::record::Record;
 use crate::model::standings::Standings;
 use crate::model::{funds, requests};

@@ -2,7 +2,7 @@
 
 use scoring_client::{ApiError, GameId, RejectionCode};
 
-use crate::broker::link::JetStream;
+use scoring_service::broker::link::JetStream;
 use crate::games::{bucket, ending};
 use crate::model::record::Record;
 use crate::model::settling::{self, Progress, Step};

@@ -10,8 +10,8 @@ use futures_util::{StreamExt, stream};
 use scoring_client::{GameId, Stream};
 use tracing::{info, warn};
 
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 use crate::games::bucket::{self, GAMES_AT_ONCE, Saved};
 use crate::games::settlement::{self, Added};
 use crate::games::shared_reading::{self, Game};
@@ -22,8 +22,8 @@ use crate::model::look::Look;
 use crate::model::record::Record;
 use crate::model::settling::{self, Findings, Progress, Step, Verdict};
 use crate::proof::Prover;
-use crate::sabotage::{self, Sabotage};
-use crate::telemetry::metrics::Metrics;
+use scoring_service::sabotage::{self, Sabotage};
+use scoring_service::telemetry::metrics::Metrics;
 
 /// How many boards are read to their ends before the proof is confirmed and they are paid.
 const BOARDS_AT_ONCE: usize = 256;

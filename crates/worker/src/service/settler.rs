@@ -17,18 +17,18 @@ use tracing::warn;
 use super::agenda::Agenda;
 use super::paying::{self, Payer};
 use super::standby::Standby;
-use crate::broker::backoff::Backoff;
-use crate::broker::fault::Fault;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
+use scoring_service::broker::backoff::Backoff;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
 use crate::games::{bucket, ending};
 use crate::model::ending::Cause;
 use crate::model::record::Record;
 use crate::model::settling::{Awaits, Progress, Step};
 use crate::proof::Prover;
 use crate::proof::left::Left;
-use crate::setup::alarm::Alarm;
-use crate::telemetry::metrics::Metrics;
+use scoring_service::setup::alarm::Alarm;
+use scoring_service::telemetry::metrics::Metrics;
 
 /// The average pause between rounds.
 const TICK: Duration = Duration::from_millis(250);

@@ -11,13 +11,13 @@ use tokio::time::{Instant, sleep_until};
 use super::snapshot::{Loss, Recent, Status, StreamStatus};
 use super::stuck_games::StuckGames;
 use super::{vitals, warnings};
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::{account, inspect, scan};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{account, inspect, scan};
 use crate::games::ledger;
-use crate::model::installed::Installed;
-use crate::setup::api_overlap;
-use crate::telemetry::fleet::{self, Report};
+use scoring_service::setup::installed::Installed;
+use scoring_service::setup::api_overlap;
+use scoring_service::telemetry::fleet::{self, Report};
 
 /// Rates are taken between two samples that are at least this far apart.
 const SPAN: Duration = Duration::from_secs(1);

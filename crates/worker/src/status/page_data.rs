@@ -16,7 +16,7 @@ use super::lookup::context::{Context, NotFound};
 use super::lookup::runner::Runner;
 use super::lookup::{game, games, guess, player, rejections, search};
 use super::readings::Readings;
-use crate::broker::connection::Connection;
+use scoring_service::broker::connection::Connection;
 
 /// JavaScript rounds any larger integer.
 const LARGEST_EXACT_INTEGER: u64 = (1 << 53) - 1;

@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::monitor::{Monitor, UNPAID_AFTER};
 use super::snapshot::Status;
-use crate::broker::connection::Connection;
+use scoring_service::broker::connection::Connection;
 
 /// How many requests one reading answers. Any more wait for the next.
 const QUEUE: usize = 256;

@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::monitor::{Monitor, UNPAID_AFTER};
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 
 /// A reading answers all who ask within this, so no number of them can crowd the API.
 pub const FRESH_FOR: Duration = Duration::from_secs(1);

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use tracing::warn;
 use ureq::http::Uri;
 
-use crate::telemetry::https;
-use crate::telemetry::metrics::Metrics;
+use scoring_service::telemetry::https;
+use scoring_service::telemetry::metrics::Metrics;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(2);

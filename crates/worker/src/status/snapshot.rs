@@ -7,7 +7,7 @@ use serde::Serialize;
 use time::OffsetDateTime;
 
 use super::vitals::Payments;
-use crate::telemetry::fleet::Report;
+use scoring_service::telemetry::fleet::Report;
 
 #[derive(Clone, Serialize)]
 pub struct Status {

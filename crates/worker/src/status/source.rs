@@ -10,8 +10,8 @@ use scoring_client::{Denial, to_json};
 use super::monitor::Monitor;
 use super::relay;
 use super::snapshot::Status;
-use crate::broker::denials::DENIALS;
-use crate::broker::link::JetStream;
+use scoring_service::broker::denials::DENIALS;
+use scoring_service::broker::link::JetStream;
 
 pub struct Source {
     js: JetStream,

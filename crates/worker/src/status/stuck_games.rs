@@ -8,10 +8,10 @@ use scoring_client::GameId;
 use time::{Duration, OffsetDateTime};
 
 use super::snapshot::HeldGame;
-use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::games::bucket;
 use crate::model::settling::{self, Awaits};
 

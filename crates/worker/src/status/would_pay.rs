@@ -4,8 +4,8 @@ use anyhow::{Context, Result, bail};
 use scoring_client::{Client, Game, Page, Payout, Row, Void};
 use serde::Serialize;
 
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 use crate::games::bucket;
 use crate::games::live_board::{Care, LiveBoard};
 use crate::model::final_result;

@@ -16,12 +16,12 @@ use tracing::info;
 
 use self::roles::Roles;
 use self::session::Sessions;
-use crate::broker::connection::Connection;
-use crate::model::quantity;
-use crate::setup::provision::Wanted;
+use scoring_service::broker::connection::Connection;
+use scoring_service::setup::quantity;
+use scoring_service::setup::provision::Wanted;
 use crate::status::http::{self, Site};
 use crate::status::servers::Servers;
-use crate::telemetry::health::{DEFAULT_STUCK_AFTER, Role};
+use scoring_service::telemetry::health::{DEFAULT_STUCK_AFTER, Role};
 
 /// However stuck its threads are, a worker that is told to stop exits within this.
 const STOP_BOUND: Duration = Duration::from_secs(8);

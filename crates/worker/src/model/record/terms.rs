@@ -7,7 +7,7 @@ use scoring_client::{ApiError, GameType, Player, RejectionCode, RuleSet, Setting
 use time::OffsetDateTime;
 
 use super::Record;
-use crate::model::mark;
+use scoring_service::broker::mark;
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 

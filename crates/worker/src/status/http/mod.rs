@@ -19,8 +19,8 @@ use axum::routing::get;
 use self::keys::{Keys, Scope};
 use super::readings::Readings;
 use super::{page_data, page_files};
-use crate::broker::connection::Connection;
-use crate::telemetry::metrics::Metrics;
+use scoring_service::broker::connection::Connection;
+use scoring_service::telemetry::metrics::Metrics;
 
 const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

@@ -5,11 +5,11 @@ use scoring_client::{Client, GameId, Stream};
 
 use super::directory::Directory;
 use super::rosters::Rosters;
-use crate::broker::checked_read;
-use crate::broker::connection::Connection;
-use crate::broker::denials::DENIALS;
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
+use scoring_service::broker::checked_read;
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::denials::DENIALS;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
 use crate::games::bucket;
 use crate::model::record::Record;
 

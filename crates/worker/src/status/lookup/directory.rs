@@ -8,10 +8,10 @@ use std::collections::HashMap;
 use scoring_client::{GameId, State};
 use tokio::sync::Mutex;
 
-use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::games::bucket;
 use crate::model::record::Record;
 

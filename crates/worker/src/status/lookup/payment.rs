@@ -5,11 +5,11 @@ use scoring_client::{GameId, Payout, Settlement, Stream};
 use serde::Serialize;
 use time::OffsetDateTime;
 
-use crate::broker::fault::{Fault, absent_on};
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::{Fault, absent_on};
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
 use crate::games::settlement;
-use crate::model::layout::PAYMENTS;
+use scoring_service::setup::layout::PAYMENTS;
 
 /// The final board has the amounts of any further ranks.
 const SHOWN_PAYOUTS: usize = 20;

@@ -12,11 +12,11 @@ use time::OffsetDateTime;
 
 use super::context::Context;
 use super::typed::Typed;
-use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
-use crate::broker::{inspect, scan};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{inspect, scan};
 use crate::games::archive;
 use crate::model::archive::{Address, Holds};
 use crate::model::outcome::{Origin, Write};

@@ -12,10 +12,10 @@ use scoring_client::{GameId, Player};
 use tokio::sync::Mutex;
 
 use super::typed::Typed;
-use crate::broker::fault::Fault;
-use crate::broker::follower::Follower;
-use crate::broker::item::Item;
-use crate::broker::link::JetStream;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::follower::Follower;
+use scoring_service::broker::item::Item;
+use scoring_service::broker::link::JetStream;
 use crate::games::{archive, final_board};
 use crate::model::archive::Holds;
 use crate::model::cache::Cache;

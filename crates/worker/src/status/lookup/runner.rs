@@ -12,10 +12,10 @@ use tokio::sync::{Mutex, Semaphore, oneshot};
 use tokio::time::timeout;
 
 use super::context::Context;
-use crate::broker::connection::Connection;
-use crate::broker::fault::Fault;
-use crate::broker::inspect;
-use crate::broker::link::JetStream;
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
 use crate::status::monitor::read_losses;
 use crate::status::snapshot::Loss;
 

@@ -5,10 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use scoring_client::{CONSUMER, Stream};
 
-use crate::broker::link::JetStream;
-use crate::model::installed::Installed;
+use scoring_service::broker::link::JetStream;
+use scoring_service::setup::installed::Installed;
 use crate::status::snapshot::{Loss, Status, StreamStatus};
-use crate::telemetry::fleet::Report;
+use scoring_service::telemetry::fleet::Report;
 
 const NEAR_LIMIT: f64 = 0.8;
 

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use scoring_client::{CONSUMER, Stream};
 
-use crate::broker::link::JetStream;
-use crate::model::installed::Installed;
+use scoring_service::broker::link::JetStream;
+use scoring_service::setup::installed::Installed;
 use crate::status::snapshot::Status;
-use crate::telemetry::api::{LATELY, SLOW, Tally};
-use crate::telemetry::health::UNANSWERED_LIMIT;
+use scoring_service::telemetry::api::{LATELY, SLOW, Tally};
+use scoring_service::telemetry::health::UNANSWERED_LIMIT;
 
 /// A healthy fleet acknowledges a guess within milliseconds.
 const LONG_WAIT_SECONDS: f64 = 2.0;

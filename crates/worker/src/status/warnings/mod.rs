@@ -7,8 +7,8 @@ mod games;
 use std::time::Duration;
 
 use super::snapshot::Status;
-use crate::broker::link::JetStream;
-use crate::model::installed::Installed;
+use scoring_service::broker::link::JetStream;
+use scoring_service::setup::installed::Installed;
 
 /// `unpaid_after` is how long `payments` may leave a settlement unread.
 pub fn about(

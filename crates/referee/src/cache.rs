@@ -1,0 +1,99 @@
+//! The games that are in memory.
+
+use std::cell::Cell;
+use std::collections::{HashMap, HashSet};
+
+use scoring_client::GameId;
+
+use crate::Game;
+
+/// How many ids are remembered as belonging to no game.
+const MOST_ABSENT: usize = 100_000;
+
+#[derive(Debug, Default)]
+pub(crate) struct Cache {
+    games: HashMap<GameId, Cached>,
+    /// The ids that are known to belong to no game. `None` if every game is in memory.
+    absent: Option<HashSet<GameId>>,
+    /// How often the cache has been shrunk, which serves as its clock.
+    round: u64,
+}
+
+#[derive(Debug)]
+struct Cached {
+    game: Game,
+    used_in_round: Cell<u64>,
+}
+
+impl Cache {
+    /// A cache of games that are kept elsewhere.
+    pub fn partial() -> Self {
+        Self {
+            absent: Some(HashSet::new()),
+            ..Self::default()
+        }
+    }
+
+    /// Whether it has the game, or knows that there is none.
+    pub fn knows(&self, id: &GameId) -> bool {
+        self.games.contains_key(id) || self.absent.as_ref().is_none_or(|ids| ids.contains(id))
+    }
+
+    pub fn get(&self, id: &GameId) -> Option<&Game> {
+        let cached = self.games.get(id)?;
+        cached.used_in_round.set(self.round);
+        Some(&cached.game)
+    }
+
+    pub fn get_mut(&mut self, id: &GameId) -> Option<&mut Game> {
+        self.games.get_mut(id).map(|cached| &mut cached.game)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Game> {
+        self.games.values().map(|cached| &cached.game)
+    }
+
+    pub fn insert(&mut self, game: Game) {
+        self.remove(game.id());
+        let used_in_round = Cell::new(self.round);
+        let id = game.id().clone();
+        self.games.insert(id, Cached { game, used_in_round });
+    }
+
+    pub fn note_absent(&mut self, id: GameId) {
+        if let Some(absent) = &mut self.absent {
+            absent.insert(id);
+        }
+    }
+
+    /// Drops all that it knows of an id.
+    pub fn remove(&mut self, id: &GameId) {
+        self.games.remove(id);
+        if let Some(absent) = &mut self.absent {
+            absent.remove(id);
+        }
+    }
+
+    /// Drops the games that were used longest ago, but none that was used since the last call.
+    pub fn shrink_to(&mut self, weight: usize) {
+        let Some(absent) = &mut self.absent else {
+            return;
+        };
+        if absent.len() > MOST_ABSENT {
+            absent.clear();
+        }
+        let mut total: usize = self.all().map(Game::weight).sum();
+        if total > weight {
+            let uses = self.games.iter();
+            let uses = uses.map(|(id, cached)| (cached.used_in_round.get(), id.clone()));
+            let mut idle = Vec::from_iter(uses.filter(|&(round, _)| round < self.round));
+            idle.sort_unstable_by(|one, other| other.cmp(one));
+            while total > weight
+                && let Some((_, id)) = idle.pop()
+            {
+                total -= self.games.remove(&id).map_or(0, |it| it.game.weight());
+            }
+        }
+        self.round += 1;
+    }
+}

@@ -1,0 +1,169 @@
+//! The little that is always in memory: which games have yet to settle, and when each is due.
+//!
+//! It follows from the events alone. So a worker keeps it up for games that it has not loaded.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use scoring_client::{GameId, Held, State};
+use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
+use time::serde::timestamp::nanoseconds;
+
+use crate::{Change, Event, Position, SetAside};
+
+/// The games that are unsettled or set aside.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Roster {
+    /// Those that are open or held.
+    pub unsettled: BTreeMap<GameId, Unsettled>,
+    /// Those that wait to be replayed, settled or not.
+    pub set_aside: BTreeMap<GameId, SetAside>,
+}
+
+/// A game that has yet to settle.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unsettled {
+    /// The command that created it.
+    pub created: Position,
+    /// When it will end by the clock, if it is open and will.
+    #[serde(with = "nanoseconds::option")]
+    pub deadline: Option<OffsetDateTime>,
+    /// The message that ended it.
+    pub ended: Option<Position>,
+    /// The code of its hold, unless that is only for review.
+    pub hold: Option<String>,
+    /// How many changes it has had.
+    pub changes: u64,
+}
+
+/// A line of the catalogue of settled games.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listing {
+    /// The game.
+    pub game: GameId,
+    /// The command that created it.
+    pub created: Position,
+    /// The message that settled it, or had it forgotten.
+    pub at: Position,
+    /// Which of those two this line tells of.
+    pub is_forgotten: bool,
+}
+
+impl Unsettled {
+    /// Open or closing.
+    pub fn state(&self) -> State {
+        self.ended.map_or(State::Open, |_| State::Closing)
+    }
+
+    /// The code of its hold. A game that has ended would have settled if it had none.
+    pub fn held(&self) -> Option<&str> {
+        self.hold.as_deref().or(self.ended.map(|_| Held::REVIEW))
+    }
+}
+
+/// A roster, with what it takes to find the next deadline quickly.
+#[derive(Debug, Default)]
+pub(crate) struct Agenda {
+    pub roster: Roster,
+    /// Earliest first. Equal ones go by id, so that every replay ends them in the same order.
+    pub deadlines: BTreeSet<(OffsetDateTime, GameId)>,
+    /// The games that have left the roster, until somebody takes them.
+    pub listings: Vec<Listing>,
+}
+
+impl Agenda {
+    pub fn new(roster: Roster) -> Self {
+        let mut agenda = Self {
+            roster,
+            ..Self::default()
+        };
+        let games = agenda.roster.unsettled.keys();
+        agenda.deadlines = games.filter_map(|id| agenda.deadline(id)).collect();
+        agenda
+    }
+
+    pub fn note(&mut self, event: &Event, at: Position) {
+        let id = match event {
+            // Nearly every event is one of these, which move no deadline.
+            Event::Changed(id, Change::Guessed(_) | Change::Rejected(_)) => {
+                if let Some(game) = self.roster.unsettled.get_mut(id) {
+                    game.changes += 1;
+                }
+                return;
+            }
+            Event::SetAside(id, _) | Event::Deferred(id) | Event::Resumed(id) => id,
+            other => match other.book() {
+                Some(id) => id,
+                None => return,
+            },
+        };
+        if let Some(old) = self.deadline(id) {
+            self.deadlines.remove(&old);
+        }
+        self.change(id, event, at);
+        self.deadlines.extend(self.deadline(id));
+    }
+
+    fn change(&mut self, id: &GameId, event: &Event, at: Position) {
+        let Roster {
+            unsettled,
+            set_aside,
+        } = &mut self.roster;
+        let listing = |created, is_forgotten| Listing {
+            game: id.clone(),
+            created,
+            at,
+            is_forgotten,
+        };
+        match event {
+            Event::Created(setup) => {
+                let game = Unsettled {
+                    created: at,
+                    deadline: setup.settings.ends_at,
+                    ended: None,
+                    hold: None,
+                    changes: 0,
+                };
+                unsettled.insert(id.clone(), game);
+            }
+            Event::Changed(_, Change::Settled(_) | Change::Recalled(_)) => {
+                let game = unsettled.remove(id);
+                self.listings
+                    .extend(game.map(|game| listing(game.created, false)));
+            }
+            Event::Changed(_, change) => {
+                if let Some(game) = unsettled.get_mut(id) {
+                    game.note(change, at);
+                }
+            }
+            Event::Forgotten(remains) => self.listings.push(listing(remains.created, true)),
+            Event::SetAside(_, aside) => drop(set_aside.insert(id.clone(), aside.clone())),
+            // A log that has gone back gives out earlier sequences.
+            Event::Deferred(_) => {
+                if let Some(aside) = set_aside.get_mut(id) {
+                    aside.from = aside.from.min(at.sequence);
+                }
+            }
+            Event::Resumed(_) => drop(set_aside.remove(id)),
+            _ => {}
+        }
+    }
+
+    fn deadline(&self, id: &GameId) -> Option<(OffsetDateTime, GameId)> {
+        let deadline = self.roster.unsettled.get(id)?.deadline?;
+        let is_due = !self.roster.set_aside.contains_key(id);
+        is_due.then(|| (deadline, id.clone()))
+    }
+}
+
+impl Unsettled {
+    fn note(&mut self, change: &Change, at: Position) {
+        self.changes += 1;
+        match change {
+            Change::ClockStarted(closes_at) => self.deadline = Some(*closes_at),
+            Change::Held(held) => self.hold = Some(held.code.clone()),
+            Change::Ended(_) => (self.ended, self.deadline) = (Some(at), None),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! A settlement as one message, which may have room for only its first payouts.
+
+use scoring_client::{Settlement, to_json};
+
+/// The most that a settlement takes, however large a message the server allows.
+const MAX_BYTES: usize = 512 << 10;
+
+/// What the payouts leave free for the headers and the short fields.
+const SPARE_BYTES: usize = 4 << 10;
+
+/// The settlement with as many payouts as fit in a message of `max_payload` bytes.
+pub fn cut_to_fit(mut settlement: Settlement, max_payload: usize) -> Settlement {
+    let disqualified: usize = settlement.disqualified.iter().map(listed_bytes).sum();
+    let metadata = settlement.metadata.as_ref().map_or(0, listed_bytes);
+    let mut used = SPARE_BYTES + disqualified + metadata;
+    let fits = |payout: &_| {
+        used += listed_bytes(payout);
+        used <= max_payload.min(MAX_BYTES)
+    };
+    let fitting = settlement.payouts.iter().map(fits);
+    let fitting = fitting.take_while(|&fits| fits).count();
+    settlement.more |= fitting < settlement.payouts.len();
+    settlement.payouts.truncate(fitting);
+    settlement
+}
+
+/// With the comma after it.
+fn listed_bytes(item: &impl serde::Serialize) -> usize {
+    to_json(item).len() + 1
+}
+
+/// Whether two are one settlement. How many payouts fit in a message depends on the server, so a
+/// list that was cut need only be the start of the other.
+pub fn is_same(one: &Settlement, other: &Settlement) -> bool {
+    let is_start_of = |cut: &Settlement, longer: &Settlement| {
+        let mut continued = cut.clone();
+        if cut.more && longer.payouts.starts_with(&cut.payouts) {
+            continued.payouts.clone_from(&longer.payouts);
+            continued.more = longer.more;
+        }
+        continued == *longer
+    };
+    is_start_of(one, other) || is_start_of(other, one)
+}

@@ -1,0 +1,252 @@
+//! Reads a long run of a stream quickly, whatever its messages look like.
+//!
+//! A consumer is many times faster than a get for each message. But delivering a message with an
+//! odd header or subject makes async-nats drop the connection. So the consumer has a connection of
+//! its own, and wherever it fails, for any reason, the next stretch is read with gets.
+
+use std::ops::RangeInclusive;
+use std::pin::pin;
+use std::time::Duration;
+use std::vec;
+
+use anyhow::Result;
+use async_nats::jetstream::consumer::pull::BatchConfig;
+use futures_util::future::{Fuse, LocalBoxFuture};
+use futures_util::{FutureExt, TryStreamExt};
+use scoring_client::Stream;
+use scoring_client::jetstream::Stored;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio::task::coop;
+use tracing::debug;
+
+use super::connection::Connection;
+use super::fault::Fault;
+use super::link::JetStream;
+use super::pull::{self, Ended, Pulled, Puller};
+use super::side::Side;
+use super::temporary::Temporary;
+use super::{consumer, host, scan};
+use crate::broker::config::{ConsumerConfig, Period};
+
+/// The filter that takes every subject.
+pub const EVERYTHING: &str = ">";
+
+/// This many gets cost about as much as a connection and a consumer.
+const SHORT_STRETCH: u64 = 256;
+
+const PAGE: usize = 4096;
+const PAGE_BYTES: usize = 4 << 20;
+
+/// The server deletes a consumer that is left alone for this long, as when its process has died.
+const ABANDONED_AFTER: Duration = Duration::from_secs(60);
+
+/// A part of a stream.
+#[derive(Clone)]
+pub struct Part {
+    pub stream: Stream,
+    pub sequences: RangeInclusive<u64>,
+    /// One subject, or a prefix that ends in `>`.
+    pub filter: String,
+}
+
+impl Part {
+    fn takes(&self, subject: &str) -> bool {
+        match self.filter.strip_suffix('>') {
+            Some(prefix) => subject.starts_with(prefix),
+            None => subject == self.filter,
+        }
+    }
+}
+
+/// Gives a part's messages in order. Those that are gone or damaged are passed over.
+pub struct Reader {
+    fetching: Fuse<LocalBoxFuture<'static, Result<()>>>,
+    pages: mpsc::Receiver<Vec<Stored>>,
+    page: vec::IntoIter<Stored>,
+}
+
+impl Reader {
+    /// `connection` leads to the same broker as `js`.
+    pub fn start(js: &JetStream, connection: &Connection, part: Part) -> Self {
+        let (sender, pages) = mpsc::channel(1);
+        let fetcher = Fetcher {
+            js: js.clone(),
+            connection: connection.clone(),
+            next: *part.sequences.start(),
+            last: *part.sequences.end(),
+            part,
+            pages: sender,
+        };
+        Self {
+            fetching: fetcher.fetch_all().boxed_local().fuse(),
+            pages,
+            page: Vec::new().into_iter(),
+        }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Stored>> {
+        // Messages can be at hand for a long time. A caller that never had to wait would keep the
+        // connections on its thread from running, and its own requests would time out.
+        coop::consume_budget().await;
+        loop {
+            if let Some(stored) = self.page.next() {
+                return Ok(Some(stored));
+            }
+            tokio::select! {
+                // The fetcher goes first, so that it has asked for more before a page is taken.
+                biased;
+                fetched = &mut self.fetching => fetched?,
+                page = self.pages.recv() => match page {
+                    Some(page) => self.page = page.into_iter(),
+                    None => return Ok(None),
+                },
+            }
+        }
+    }
+}
+
+/// Keeps a [`Reader`] supplied.
+struct Fetcher {
+    js: JetStream,
+    connection: Connection,
+    part: Part,
+    /// The first sequence that has not been read.
+    next: u64,
+    last: u64,
+    pages: mpsc::Sender<Vec<Stored>>,
+}
+
+impl Fetcher {
+    async fn fetch_all(mut self) -> Result<()> {
+        let mut stretch = SHORT_STRETCH;
+        while self.next <= self.last {
+            let began_at = self.next;
+            if self.last - self.next >= SHORT_STRETCH
+                && let Err(error) = self.fetch_through_consumer().await
+            {
+                debug!("reading from {} with gets: {error:#}", self.next);
+            }
+            // Where consumers keep failing, they are tried less and less often.
+            let got_far = self.next - began_at > SHORT_STRETCH;
+            stretch = if got_far { SHORT_STRETCH } else { stretch * 2 };
+            self.fetch_with_gets(stretch).await?;
+        }
+        Ok(())
+    }
+
+    /// A consumer may sit on a replica that is behind. So only this, which asks the leader, may
+    /// find that there is no more.
+    async fn fetch_with_gets(&mut self, stretch: u64) -> Result<()> {
+        if self.next > self.last {
+            return Ok(());
+        }
+        let Part { stream, filter, .. } = &self.part;
+        let Some(first) = self.js.next(*stream, filter, self.next - 1).await? else {
+            self.next = self.last + 1;
+            return Ok(());
+        };
+        let through = self.last.min(first.sequence + stretch);
+        let mut found = pin!(scan::range(&self.js, *stream, first.sequence..=through));
+        while let Some(stored) = found.try_next().await? {
+            if self.part.takes(&stored.subject) {
+                self.hand_over(vec![stored]).await?;
+            }
+        }
+        self.next = through + 1;
+        Ok(())
+    }
+
+    async fn fetch_through_consumer(&mut self) -> Result<()> {
+        let side = Side::connect(&self.connection).await?;
+        let config = ConsumerConfig {
+            inactive_threshold: Period::of(ABANDONED_AFTER),
+            ..Temporary::config(self.next, &self.part.filter)
+        };
+        let stream = self.part.stream;
+        let temporary = Temporary::create(&side.js, stream, config).await?;
+        let drained = self.drain(&side, &temporary).await;
+
+        let delete = consumer::api_subject(&self.js, "CONSUMER.DELETE", stream, &temporary.name);
+        self.js.call::<IgnoredAny>(delete, &json!({})).await?;
+        drained
+    }
+
+    async fn drain(&mut self, side: &Side, consumer: &Temporary) -> Result<()> {
+        // A message that would break a leaf node's link ends the pull instead.
+        let max_bytes = if host::is_behind_leaf(&side.js) {
+            side.js.nats().max_payload()
+        } else {
+            PAGE_BYTES
+        };
+        let mut pages = Pages {
+            puller: Puller::open(&side.js, self.part.stream, &consumer.name).await?,
+            request: consumer.request(PAGE, max_bytes),
+            side,
+            delivered: 0,
+        };
+        loop {
+            let mut page = Vec::new();
+            // What came before a fault is good, and need not be read again.
+            let filled = pages.fill(&mut page, self.next..=self.last).await;
+            if let Some(newest) = page.last() {
+                self.next = newest.sequence + 1;
+                self.hand_over(page).await?;
+            }
+            if filled? == More::No {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn hand_over(&self, page: Vec<Stored>) -> Result<()> {
+        Ok(self.pages.send(page).await?)
+    }
+}
+
+/// A consumer's deliveries, one pull at a time.
+struct Pages<'a> {
+    puller: Puller<'a>,
+    request: BatchConfig,
+    side: &'a Side,
+    delivered: u64,
+}
+
+#[derive(PartialEq)]
+enum More {
+    Maybe,
+    No,
+}
+
+impl Pages<'_> {
+    async fn fill(
+        &mut self,
+        page: &mut Vec<Stored>,
+        wanted: RangeInclusive<u64>,
+    ) -> Result<More, Fault> {
+        self.puller.pull(&self.request).await?;
+        while page.len() < self.request.batch {
+            let (message, receipt) = match self.side.next(&mut self.puller).await? {
+                Pulled::Delivery(message, receipt) => (message, receipt),
+                Pulled::Ended { why, .. } => match why {
+                    // This is about the pull before, which was known to be over by its count.
+                    Ended::Filled => continue,
+                    Ended::OutOfBytes if !page.is_empty() => break,
+                    _ => return Ok(More::No),
+                },
+            };
+            self.delivered += 1;
+            if receipt.serial != self.delivered || receipt.sequence < *wanted.start() {
+                return Err(Fault::ConsumerOutOfOrder);
+            }
+            if receipt.sequence <= *wanted.end() {
+                page.push(pull::as_stored(&message, receipt));
+            }
+            if receipt.sequence >= *wanted.end() {
+                return Ok(More::No);
+            }
+        }
+        Ok(More::Maybe)
+    }
+}

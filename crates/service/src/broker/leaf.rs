@@ -1,0 +1,310 @@
+//! Reads guesses from behind a leaf node, without breaking its link.
+//!
+//! A leaf node closes its link when a message arrives that is larger than its `max_payload`. A get
+//! answers in base64, a third larger than the guess, and nothing tells a guess's size beforehand.
+//! But a pull can set a limit in bytes. So each guess is first pulled under such a limit. One that
+//! comes is small, and is then read with a get as anywhere else. One that does not is delivered as
+//! it is, without base64.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::Message;
+use async_nats::jetstream::ErrorCode;
+use futures_util::future::BoxFuture;
+use rangemap::RangeInclusiveSet;
+use scoring_client::jetstream::{self, GuessReader, Place, Stored};
+use scoring_client::{MAX_MESSAGE_BYTES, Stream};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+use tracing::warn;
+
+use super::backoff::Backoff;
+use super::fault::Fault;
+use super::link::JetStream;
+use super::pull::{self, Ended, Pulled, Puller};
+use super::receipt::Receipt;
+use super::side::{Dial, Side};
+use super::temporary::Temporary;
+use super::{host, inspect};
+use crate::broker::config::ConsumerConfig;
+use crate::broker::info::StreamInfo;
+
+/// How many guesses one pull shows to be small.
+const BATCH: usize = 1024;
+
+/// A stream that has gone back gives its sequences to other guesses, so sizes are soon forgotten.
+const REMEMBER_FOR: Duration = Duration::from_secs(10);
+
+/// A consumer may sit on a replica that is behind, and the next one on another.
+const TRIES: u32 = 4;
+
+/// Where an account allows few consumers, a reader waits this long for others to finish.
+const WAIT_FOR_CONSUMER: Duration = Duration::from_secs(3);
+
+/// In a delivery of headers alone, this has the size of the body.
+const SIZE_HEADER: &str = "Nats-Msg-Size";
+const NO_HEADERS: &str = "NATS/1.0\r\n\r\n";
+
+/// Has every read of a guess through `js` go this way, if it is behind a leaf node.
+pub fn protect(js: JetStream, dial: &(impl Dial + Clone + 'static)) -> JetStream {
+    if !host::is_behind_leaf(&js) {
+        return js;
+    }
+    let reader = Reader {
+        js: js.clone(),
+        dial: Arc::new(dial.clone()),
+        known: Arc::default(),
+    };
+    js.reading_guesses_with(Arc::new(reader))
+}
+
+#[derive(Clone)]
+struct Reader {
+    /// Its reads are plain gets.
+    js: JetStream,
+    dial: Arc<dyn Dial>,
+    /// Readers take turns, so that a scan's many gets share one pull.
+    known: Arc<Mutex<Known>>,
+}
+
+#[derive(Default)]
+struct Known {
+    side: Option<Side>,
+    /// A get from any of these sequences on finds a small guess first.
+    small: RangeInclusiveSet<u64>,
+    forget_at: Option<Instant>,
+}
+
+/// The first guess from some sequence on.
+enum Found {
+    Nothing,
+    Small,
+    Large(Stored),
+}
+
+/// What came of a pull that has room only for small guesses.
+enum Survey {
+    SmallThrough(u64),
+    Large,
+    Nothing,
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a reader behind a leaf node")
+    }
+}
+
+impl GuessReader for Reader {
+    fn read(&self, place: Place) -> BoxFuture<'_, Result<Option<Stored>, jetstream::Fault>> {
+        let reader = self.clone();
+        Box::pin(async move {
+            // In a task of its own, as a scan that is not being polled must not keep its turn.
+            let read = tokio::spawn(async move { reader.read_at(place).await }).await;
+            let failed = |cause: String| jetstream::Fault::LeafRead { cause };
+            match read.map_err(|error| failed(error.to_string()))? {
+                Ok(guess) => Ok(guess),
+                Err(Fault::Call(fault)) => Err(fault),
+                Err(fault) => Err(failed(fault.to_string())),
+            }
+        })
+    }
+}
+
+impl Reader {
+    async fn read_at(&self, place: Place) -> Result<Option<Stored>, Fault> {
+        let first = match place {
+            Place::At(sequence) | Place::From(sequence) => sequence,
+            Place::Last => self.leaders_info().await?.state.last_seq,
+        };
+        let takes_later = matches!(place, Place::From(_));
+        Ok(match self.look_from(first).await? {
+            Found::Nothing => None,
+            Found::Small if takes_later => self.js.next(Stream::Guesses, ">", first - 1).await?,
+            Found::Small => self.js.get(Stream::Guesses, first).await?,
+            Found::Large(guess) => (takes_later || guess.sequence == first).then_some(guess),
+        })
+    }
+
+    /// Only the leader may say where the stream ends, just as only it answers a get.
+    async fn leaders_info(&self) -> Result<StreamInfo, Fault> {
+        let info = inspect::stream(&self.js, Stream::Guesses).await?;
+        if !info.has_leaders_clock() {
+            let stream = info.config.name;
+            return Err(Fault::Behind { stream });
+        }
+        Ok(info)
+    }
+
+    async fn look_from(&self, first: u64) -> Result<Found, Fault> {
+        let mut known = self.known.lock().await;
+        if known.forget_at.is_none_or(|then| then <= Instant::now()) {
+            known.small.clear();
+            known.forget_at = Some(Instant::now() + REMEMBER_FOR);
+        }
+        if known.small.contains(&first) {
+            return Ok(Found::Small);
+        }
+        let StreamInfo { state, config, .. } = self.leaders_info().await?;
+        if state.messages == 0 || !(1..=state.last_seq).contains(&first) {
+            return Ok(Found::Nothing);
+        }
+        let largest = state
+            .bytes
+            .min(config.max_msg_size.get().unwrap_or(u64::MAX));
+        if largest <= host::largest_readable(&self.js) as u64 {
+            known.small.insert(1..=state.last_seq);
+            return Ok(Found::Small);
+        }
+
+        let mut backoff = Backoff::default();
+        for _ in 0..TRIES {
+            let side = self.side(&mut known).await?;
+            let through = match survey(&side, first).await {
+                Ok(Survey::SmallThrough(through)) => through,
+                Ok(Survey::Large) => return read_large(&side, first).await,
+                Ok(Survey::Nothing) => {
+                    sleep(backoff.next()).await;
+                    continue;
+                }
+                // A user who may only get messages has no other way to read them.
+                Err(denial) if denial.is_denial() => {
+                    warn!("reading guesses of any size, which may break a leaf's link: {denial}");
+                    state.last_seq
+                }
+                Err(fault) => return Err(fault),
+            };
+            known.small.insert(first..=through.max(first));
+            return Ok(Found::Small);
+        }
+        Ok(Found::Nothing)
+    }
+
+    async fn side(&self, known: &mut Known) -> Result<Side, Fault> {
+        if let Some(side) = known.side.as_ref().filter(|side| !side.is_lost()) {
+            return Ok(side.clone());
+        }
+        let connected = Side::connect(&*self.dial).await;
+        let side = connected.map_err(|error| Fault::CannotConnect {
+            reason: format!("cannot open a second connection, to read guesses: {error:#}"),
+        })?;
+        Ok(known.side.insert(side).clone())
+    }
+}
+
+async fn survey(side: &Side, first: u64) -> Result<Survey, Fault> {
+    let consumer = create(side, Temporary::config(first, ">")).await?;
+    let request = consumer.request(BATCH, host::largest_readable(&side.js));
+    let mut puller = Puller::open(&side.js, Stream::Guesses, &consumer.name).await?;
+    puller.pull(&request).await?;
+    let mut last_small = None;
+    let mut ending = None;
+    for _ in 0..request.batch {
+        match side.next(&mut puller).await {
+            Ok(Pulled::Delivery(_, receipt)) => last_small = Some(receipt.sequence),
+            other => {
+                ending = Some(other);
+                break;
+            }
+        }
+    }
+    consumer.delete(&side.js, Stream::Guesses).await?;
+    Ok(match (last_small, ending) {
+        // A guess that cannot be parsed did this. It was sent, so it is small.
+        (_, Some(Err(Fault::Disconnected))) => {
+            Survey::SmallThrough(last_small.map_or(first, |sequence| sequence + 1))
+        }
+        (Some(sequence), _) => Survey::SmallThrough(sequence),
+        (
+            None,
+            Some(Ok(Pulled::Ended {
+                why: Ended::OutOfBytes,
+                ..
+            })),
+        ) => Survey::Large,
+        (None, Some(Err(fault))) => return Err(fault),
+        (None, _) => Survey::Nothing,
+    })
+}
+
+/// A guess that cannot be had at all counts as not found. Callers check that against the stream's
+/// index, and then treat it as they do a guess on a failing disk.
+async fn read_large(side: &Side, first: u64) -> Result<Found, Fault> {
+    let out_of_reach = || {
+        warn!("guess {first} cannot be read through this leaf node; run a worker on its hub");
+        Ok(Found::Nothing)
+    };
+    let Some((envelope, receipt)) = deliver(side, first, true).await? else {
+        return out_of_reach();
+    };
+    let Some((header_bytes, body_bytes)) = sizes(&envelope) else {
+        return out_of_reach();
+    };
+    if header_bytes + body_bytes <= side.js.nats().max_payload() {
+        return match deliver(side, receipt.sequence, false).await? {
+            Some((guess, receipt)) => Ok(Found::Large(pull::as_stored(&guess, receipt))),
+            None => out_of_reach(),
+        };
+    }
+    if body_bytes <= MAX_MESSAGE_BYTES {
+        return out_of_reach();
+    }
+    // The hub took more than the leaf does. A body of this size is `too_large` whatever it says,
+    // so blanks can stand in for it.
+    let mut guess = pull::as_stored(&envelope, receipt);
+    guess.payload = vec![b' '; body_bytes].into();
+    Ok(Found::Large(guess))
+}
+
+/// The sizes of a guess's header block and its body, from a delivery of its headers alone.
+fn sizes(envelope: &Message) -> Option<(usize, usize)> {
+    // The publisher may have set this header too. The server's comes last.
+    let size = envelope.headers.as_ref()?.get_last(SIZE_HEADER)?.as_str();
+    let added = format!("{SIZE_HEADER}: {size}\r\n").len();
+    let addresses = envelope.subject.len() + envelope.reply.as_ref()?.len();
+    let block = envelope.length.checked_sub(addresses + added)?;
+    let header_bytes = if block > NO_HEADERS.len() { block } else { 0 };
+    Some((header_bytes, size.parse().ok()?))
+}
+
+/// The first guess from `first` on, or `None` if it is gone or cannot be parsed.
+async fn deliver(
+    side: &Side,
+    first: u64,
+    headers_only: bool,
+) -> Result<Option<(Message, Receipt)>, Fault> {
+    const ANY_SIZE: usize = 0;
+
+    let config = ConsumerConfig {
+        headers_only,
+        ..Temporary::config(first, ">")
+    };
+    let consumer = create(side, config).await?;
+    let mut puller = Puller::open(&side.js, Stream::Guesses, &consumer.name).await?;
+    puller.pull(&consumer.request(1, ANY_SIZE)).await?;
+    let pulled = side.next(&mut puller).await;
+    consumer.delete(&side.js, Stream::Guesses).await?;
+    match pulled {
+        Ok(Pulled::Delivery(message, receipt)) => Ok(Some((message, receipt))),
+        Ok(Pulled::Ended { .. }) | Err(Fault::Disconnected) => Ok(None),
+        Err(fault) => Err(fault),
+    }
+}
+
+async fn create(side: &Side, config: ConsumerConfig) -> Result<Temporary, Fault> {
+    let deadline = Instant::now() + WAIT_FOR_CONSUMER;
+    let mut backoff = Backoff::default();
+    loop {
+        match Temporary::create(&side.js, Stream::Guesses, config.clone()).await {
+            Err(fault) if fault.is(ErrorCode::MAXIMUM_CONSUMERS_LIMIT) => {
+                if Instant::now() >= deadline {
+                    return Err(Fault::NoRoomForReader);
+                }
+                sleep(backoff.next()).await;
+            }
+            created => return created,
+        }
+    }
+}

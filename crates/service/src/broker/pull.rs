@@ -1,0 +1,139 @@
+//! Sends pull requests to a consumer, and tells its deliveries from its notices.
+//!
+//! async-nats has a stream of messages that does this. But it prefetches by itself while `ack_wait`
+//! runs, and it takes a guess whose header block has a status line for a notice from the server.
+
+use async_nats::jetstream::consumer::pull::BatchConfig;
+use async_nats::{HeaderMap, Message, StatusCode, Subject};
+use bytes::Bytes;
+use scoring_client::jetstream::Stored;
+use scoring_client::{Stream, to_json};
+
+use super::consumer;
+use super::fault::Fault;
+use super::link::{Incoming, JetStream, Subscription};
+use super::receipt::Receipt;
+use crate::broker::config::{ConsumerConfig, Limit};
+use crate::broker::mark;
+
+pub struct Puller<'a> {
+    js: &'a JetStream,
+    subject: Subject,
+    inbox: Subject,
+    replies: Subscription,
+}
+
+pub enum Pulled {
+    /// The message's reply subject acknowledges it.
+    Delivery(Message, Receipt),
+    /// A pull is over. `unfilled` is how many messages it still had room for, if the server says.
+    Ended { why: Ended, unfilled: Option<usize> },
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ended {
+    /// It got as many messages as it asked for.
+    Filled,
+    /// The next message would have taken it over its `max_bytes`.
+    OutOfBytes,
+    /// It has waited for as long as it was told to.
+    Expired,
+    /// The consumer has a new leader, which knows nothing of the pull.
+    LeaderChanged,
+    /// In the server's words, such as "Consumer Deleted".
+    Other(String),
+}
+
+impl<'a> Puller<'a> {
+    pub async fn open(js: &'a JetStream, stream: Stream, consumer: &str) -> Result<Self, Fault> {
+        let inbox = js.nats().new_inbox();
+        Ok(Self {
+            js,
+            subject: consumer::api_subject(js, "CONSUMER.MSG.NEXT", stream, consumer),
+            replies: js.nats().subscribe(inbox.clone()).await?,
+            inbox,
+        })
+    }
+
+    pub async fn pull(&mut self, request: &BatchConfig) -> Result<(), Fault> {
+        self.pull_to(self.inbox.clone(), request).await
+    }
+
+    /// Has the consumer deliver to a subject that nobody listens on. A server that has leaf nodes
+    /// does so, as it cannot know yet whether somebody behind one does.
+    pub async fn pull_to_nowhere(&mut self, request: &BatchConfig) -> Result<(), Fault> {
+        self.pull_to(self.js.nats().new_inbox(), request).await
+    }
+
+    async fn pull_to(&mut self, inbox: Subject, request: &BatchConfig) -> Result<(), Fault> {
+        let (subject, body) = (self.subject.clone(), to_json(request));
+        self.js.nats().publish(subject, Some(inbox), body).await
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Result<Pulled, Fault> {
+        let Incoming { message, receipt } = self.replies.next().await?;
+        match (receipt, &message.reply) {
+            (Some(receipt), _) => Ok(Pulled::Delivery(message, receipt)),
+            (None, Some(reply)) => Err(Fault::BadAckSubject(reply.clone())),
+            (None, None) => Ok(read_notice(&message)),
+        }
+    }
+}
+
+/// Cuts a pull down to what a consumer takes. A server may give every consumer such limits.
+pub fn within_limits(consumer: &ConsumerConfig, request: BatchConfig) -> BatchConfig {
+    let cut =
+        |wanted: usize, limit: Limit| limit.get().map_or(wanted, |most| wanted.min(most as usize));
+    let longest = consumer.max_expires.get();
+    BatchConfig {
+        batch: cut(request.batch, consumer.max_batch),
+        max_bytes: cut(request.max_bytes, consumer.max_bytes),
+        expires: request
+            .expires
+            .map(|wanted| wanted.min(longest.unwrap_or(wanted))),
+        ..request
+    }
+}
+
+fn read_notice(notice: &Message) -> Pulled {
+    let why = match notice.description.as_deref() {
+        _ if notice.status == Some(StatusCode::TIMEOUT) => Ended::Expired,
+        Some("Batch Completed") => Ended::Filled,
+        Some("Message Size Exceeds MaxBytes") => Ended::OutOfBytes,
+        Some("Leadership Change") => Ended::LeaderChanged,
+        Some(other) => Ended::Other(other.to_owned()),
+        None => Ended::Other("no responders".to_owned()),
+    };
+    let unfilled = header(notice, "Nats-Pending-Messages").and_then(|count| count.parse().ok());
+    Pulled::Ended { why, unfilled }
+}
+
+/// A header's first value. Its name may be in any case, as publishers differ on that.
+pub fn header<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
+    let mut headers = message.headers.as_ref()?.iter();
+    let (_, values) = headers.find(|(key, _)| name.eq_ignore_ascii_case(key.as_ref()))?;
+    Some(values.first()?.as_str())
+}
+
+/// A delivery as a get would have returned it.
+pub fn as_stored(message: &Message, receipt: Receipt) -> Stored {
+    let subject = message.subject.as_str().to_owned();
+    let mut stored = Stored::new(subject, receipt.sequence, mark::time_of(receipt.stamp));
+    if let Some(headers) = &message.headers {
+        stored.headers = header_block(headers);
+    }
+    // A copy, as the original would keep the connection's whole read buffer in memory.
+    stored.payload = Bytes::copy_from_slice(&message.payload);
+    stored
+}
+
+fn header_block(headers: &HeaderMap) -> Bytes {
+    let mut block = String::with_capacity(128);
+    for (name, values) in headers.iter() {
+        for value in values {
+            block.extend([name.as_ref(), ": ", value.as_str(), "\r\n"]);
+        }
+    }
+    block.into()
+}

@@ -1,0 +1,45 @@
+//! Removes messages from a stream.
+
+use scoring_client::Stream;
+use scoring_client::jetstream::Stored;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::fault::Fault;
+use super::link::JetStream;
+use crate::broker::mark::Mark;
+
+/// Removes this very message, and returns false if it had gone already. It goes by sequence, so it
+/// never removes what somebody else has stored on the same subject in the meantime.
+pub async fn message(js: &JetStream, from: Stream, stored: &Stored) -> Result<bool, Fault> {
+    if !is_there(js, from, stored).await? {
+        return Ok(false);
+    }
+    let subject = js.api_subject("STREAM.MSG.DELETE", from, "");
+    let request = json!({"seq": stored.sequence, "no_erase": true});
+    match js.call::<IgnoredAny>(subject, &request).await {
+        Ok(_) => Ok(true),
+        // Servers have several errors for a message that somebody else has just removed.
+        Err(_) if !is_there(js, from, stored).await? => Ok(false),
+        Err(fault) => Err(fault.into()),
+    }
+}
+
+/// Removes the messages that match `filter`, up to and including `last`. If that has gone, it does
+/// nothing: it has been done before, or the stream has gone back and has other messages there.
+pub async fn through(js: &JetStream, from: Stream, filter: &str, last: Mark) -> Result<(), Fault> {
+    let found = js.get(from, last.sequence).await?;
+    if found.as_ref().map(Mark::of) != Some(last) {
+        return Ok(());
+    }
+    let subject = js.api_subject("STREAM.PURGE", from, "");
+    let request = json!({"filter": filter, "seq": last.sequence + 1});
+    js.call::<IgnoredAny>(subject, &request).await?;
+    Ok(())
+}
+
+/// A stream that has lost its tail gives sequences out again, so the stamp must agree too.
+async fn is_there(js: &JetStream, from: Stream, stored: &Stored) -> Result<bool, Fault> {
+    let found = js.get(from, stored.sequence).await?;
+    Ok(found.is_some_and(|found| found.time == stored.time && found.payload == stored.payload))
+}

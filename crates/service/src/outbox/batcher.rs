@@ -1,0 +1,230 @@
+//! Stores one stream's results in atomic batches, whenever the [`Pace`] says that this pays.
+//!
+//! This is only ever a first attempt. Each result keeps its own condition, and its guess waits for
+//! the batch's confirmation. Whatever does not succeed here is written alone, as any other write is.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, VecDeque};
+use std::convert::Infallible;
+use std::time::Duration;
+
+use async_nats::Subject;
+use futures_util::future::join_all;
+use prometheus_client::metrics::counter::Counter;
+use scoring_client::Stream;
+use scoring_client::jetstream::batch::{Batch, Outgoing};
+use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
+use tracing::debug;
+
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::write_once::{self, Writer, Written};
+use crate::model::outcome::{Source, Write};
+use crate::outbox::pace::{Answer, Pace, Way};
+use crate::sabotage::{self, Sabotage};
+
+const BATCH: usize = 256;
+
+/// How many batches are under way at once. The next one gathers meanwhile.
+const AT_ONCE: usize = 3;
+
+/// How often a batch is sent, each time without the repeat that it was refused for.
+const TRIES: usize = 4;
+
+/// A write must soon follow its look into the [archive](crate::games::fence).
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+
+pub struct Batcher {
+    js: JetStream,
+    pub stream: Stream,
+    pub takes_batches: Cell<bool>,
+    pace: RefCell<Pace>,
+    /// What the pace's times are from.
+    began: Instant,
+    queue: RefCell<VecDeque<Queued>>,
+    has_queued: Notify,
+    /// The subjects that later writes have to wait for. Dropping a sender ends one's wait.
+    subjects: RefCell<HashMap<String, Vec<oneshot::Sender<Infallible>>>>,
+    batched: Counter,
+}
+
+struct Queued {
+    message: Outgoing,
+    since: Instant,
+    /// Dropping it has the write go alone.
+    answer: oneshot::Sender<Written>,
+}
+
+impl Batcher {
+    /// `batched` counts the results that batches have stored.
+    pub fn new(js: &JetStream, stream: Stream, batched: Counter) -> Self {
+        Self {
+            js: js.clone(),
+            stream,
+            takes_batches: Cell::new(false),
+            pace: RefCell::default(),
+            began: Instant::now(),
+            queue: RefCell::default(),
+            has_queued: Notify::new(),
+            subjects: RefCell::default(),
+            batched,
+        }
+    }
+
+    /// Makes one attempt, in the better way. `None` if the write is to go alone instead.
+    pub async fn try_create(
+        &self,
+        writer: &Writer,
+        write: &Write,
+        source: &Source,
+    ) -> Result<Option<Written>, Fault> {
+        if let Some(turn) = self.turn_after_namesake(&write.subject) {
+            let _ = turn.await;
+            return Ok(None);
+        }
+        let (attempt, looks_first) = {
+            let mut pace = self.pace.borrow_mut();
+            let attempt = pace.begin(self.takes_batches.get(), self.began.elapsed());
+            (attempt, pace.should_look_first(attempt))
+        };
+        let written = if attempt.way == Way::Alone && !looks_first {
+            let guess = source.origin.mark();
+            writer
+                .try_create(write, guess, Some(source))
+                .await
+                .map(Some)
+        } else {
+            let look_and_batch = async {
+                let since = Instant::now();
+                if looks_first && let Some(earlier) = writer.glance(write).await {
+                    return Some(Written::Earlier(earlier));
+                }
+                match attempt.way {
+                    Way::Together => self.enqueue(write, source, since).await.ok(),
+                    Way::Alone => None,
+                }
+            };
+            // Boxed, to keep the future of a write that goes alone small.
+            Ok(self
+                .ahead_of_namesakes(write, Box::pin(look_and_batch))
+                .await)
+        };
+        let answer = match written {
+            Ok(Some(Written::Now)) => Answer::Stored,
+            Ok(Some(Written::Earlier(_))) => Answer::Repeat,
+            Ok(None) | Err(_) => Answer::None,
+        };
+        self.pace
+            .borrow_mut()
+            .end(attempt, answer, self.began.elapsed());
+        written
+    }
+
+    fn enqueue(
+        &self,
+        write: &Write,
+        source: &Source,
+        since: Instant,
+    ) -> oneshot::Receiver<Written> {
+        let (answer, answered) = oneshot::channel();
+        self.queue.borrow_mut().push_back(Queued {
+            message: write_once::conditional(write, source.origin.mark(), Some(source)),
+            since,
+            answer,
+        });
+        self.has_queued.notify_one();
+        answered
+    }
+
+    /// Keeps later writes to the same subject waiting during an `attempt` that does not send its own
+    /// at once. So of two guesses under one id, the earlier still wins.
+    async fn ahead_of_namesakes<T>(&self, write: &Write, attempt: impl Future<Output = T>) -> T {
+        let subject = write.subject.as_str();
+        self.subjects
+            .borrow_mut()
+            .insert(subject.to_owned(), Vec::new());
+        let answer = attempt.await;
+        self.subjects.borrow_mut().remove(subject);
+        answer
+    }
+
+    /// Sends what is queued, for as long as it is polled.
+    pub async fn run(&self) -> Infallible {
+        let send_batches = async |_| -> Infallible {
+            loop {
+                self.store(self.next_batch().await).await;
+            }
+        };
+        join_all((0..AT_ONCE).map(send_batches)).await[0]
+    }
+
+    fn turn_after_namesake(&self, subject: &Subject) -> Option<oneshot::Receiver<Infallible>> {
+        let mut subjects = self.subjects.borrow_mut();
+        let waiting = subjects.get_mut(subject.as_str())?;
+        let (sender, turn) = oneshot::channel();
+        waiting.push(sender);
+        Some(turn)
+    }
+
+    /// Takes what is there, and never waits for more.
+    async fn next_batch(&self) -> Vec<Queued> {
+        while self.queue.borrow().is_empty() {
+            self.has_queued.notified().await;
+        }
+        let mut queue = self.queue.borrow_mut();
+        let size = queue.len().min(BATCH);
+        let batch = queue.drain(..size).collect();
+        if !queue.is_empty() {
+            self.has_queued.notify_one();
+        }
+        batch
+    }
+
+    async fn store(&self, mut batch: Vec<Queued>) {
+        for _ in 0..TRIES {
+            batch.retain(|queued| queued.since.elapsed() < LONGEST_WAIT);
+            let fault = match self.send(&batch).await {
+                Err(fault) if !sabotage::is_on(Sabotage::BelieveRefusedBatch) => fault,
+                _ => {
+                    self.batched.inc_by(batch.len() as u64);
+                    for queued in batch {
+                        let _ = queued.answer.send(Written::Now);
+                    }
+                    return;
+                }
+            };
+            if self.answer_repeat(&mut batch, &fault).await.is_none() {
+                debug!("writing {} results one by one: {fault}", batch.len());
+                return;
+            }
+        }
+    }
+
+    async fn send(&self, queued: &[Queued]) -> Result<(), Fault> {
+        let Some((last, others)) = queued.split_last() else {
+            return Ok(());
+        };
+        let id = format!("{:x}", fastrand::u64(..));
+        let mut batch = Batch::new(&self.js, self.stream, id);
+        for each in others {
+            batch.add(each.message.clone()).await?;
+        }
+        batch.commit(last.message.clone()).await?;
+        Ok(())
+    }
+
+    /// Takes the write that a batch was refused for out of it. The refusal names only the sequence
+    /// of the message that was in the way.
+    async fn answer_repeat(&self, batch: &mut Vec<Queued>, refusal: &Fault) -> Option<()> {
+        let earlier = self
+            .js
+            .get(self.stream, refusal.actual_sequence()?)
+            .await
+            .ok()??;
+        let is_its_repeat = |queued: &Queued| queued.message.subject.as_str() == earlier.subject;
+        let repeat = batch.remove(batch.iter().position(is_its_repeat)?);
+        let _ = repeat.answer.send(Written::Earlier(earlier.into()));
+        Some(())
+    }
+}

@@ -1,0 +1,106 @@
+//! Lets a worker doze while nothing happens, and wakes it when something does.
+//!
+//! Each call to the JetStream API costs the servers an advisory, so an idle worker must not poll.
+//! An alarm only makes a worker look sooner. Nothing depends on one being rung: a dozing worker
+//! still glances at the streams, and so finds by itself whatever it was not told of.
+
+use std::convert::Infallible;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use scoring_client::{CONSUMER, Stream};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+
+use crate::broker::fault::Fault;
+use crate::broker::host;
+use crate::broker::link::JetStream;
+use crate::games::bucket;
+use crate::setup::layout::PAYMENTS;
+
+/// A write is heard of before it is stored, so one look would not do.
+const AWAKE_FOR: Duration = Duration::from_secs(3);
+
+/// Both of a worker's roles share one.
+#[derive(Default)]
+pub struct Alarm {
+    rung_at: Mutex<Option<Instant>>,
+    ringing: Notify,
+}
+
+impl Alarm {
+    /// Keeps the worker awake for a while from now.
+    pub fn ring(&self) {
+        *self.rung_at() = Some(Instant::now());
+        self.ringing.notify_waiters();
+    }
+
+    /// Waits until the worker is awake, but no longer than `longest`. Says whether it is awake.
+    pub async fn doze(&self, longest: Duration) -> bool {
+        // This comes first, so that a ring from the other thread cannot slip in between.
+        let rung = self.ringing.notified();
+        let is_awake = self.rung_at().is_some_and(|at| at.elapsed() < AWAKE_FOR);
+        is_awake || timeout(longest, rung).await.is_ok()
+    }
+
+    /// Rings whenever somebody writes to a game, or the server announces a change to a stream or a
+    /// consumer, such as a new setting or a new leader.
+    pub async fn ring_on_news(&self, js: &JetStream) -> Result<Infallible, Fault> {
+        let listen = async |subject: String| -> Result<Infallible, Fault> {
+            let mut news = js.nats().subscribe(subject.into()).await?;
+            loop {
+                news.next().await?;
+                self.ring();
+            }
+        };
+        let ended = try_join_all(news_subjects(js).into_iter().map(listen)).await?;
+        match ended[0] {}
+    }
+
+    fn rung_at(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.rung_at.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// These leave out temporary consumers and the bucket's other keys, which workers write to
+/// themselves and so would keep each other awake with.
+fn news_subjects(js: &JetStream) -> Vec<String> {
+    let name = |stream| js.names().stream(stream);
+    let games = bucket::every_game(js);
+    let mut subjects = match js.domain().filter(|_| host::is_behind_leaf(js)) {
+        // Only the hub takes this prefix off again, so this hears the writes made on the leaf.
+        Some(domain) => vec![format!("$JS.{domain}.API.{games}")],
+        None => vec![games],
+    };
+    for &stream in Stream::ALL {
+        subjects.push(format!("$JS.EVENT.ADVISORY.STREAM.*.{}", name(stream)));
+    }
+    for (stream, consumer) in [(Stream::Guesses, CONSUMER), (Stream::Settlements, PAYMENTS)] {
+        let stream = name(stream);
+        subjects.push(format!("$JS.EVENT.ADVISORY.CONSUMER.*.{stream}.{consumer}"));
+    }
+    subjects
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_ring_ends_a_doze_and_lasts_for_a_while() {
+        const LONG: Duration = Duration::from_secs(60);
+        let alarm = Alarm::default();
+        assert!(!alarm.doze(LONG).await);
+
+        let began = Instant::now();
+        let (is_awake, ()) = tokio::join!(biased; alarm.doze(LONG), async { alarm.ring() });
+        assert!(is_awake && alarm.doze(LONG).await);
+        assert_eq!(began.elapsed(), Duration::ZERO);
+
+        sleep(AWAKE_FOR).await;
+        assert!(!alarm.doze(LONG).await);
+    }
+}

@@ -1,0 +1,311 @@
+//! Plans changes to the streams, refusing any that would lose a guess or let one be scored twice.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use async_nats::jetstream::ErrorCode;
+use scoring_client::{CONSUMER, Stream};
+
+use super::provision::{self, Existing, Wanted};
+use super::replicas;
+use super::step::{Before, Step};
+use crate::broker::fault::{Fault, SessionError, absent_on};
+use crate::broker::link::JetStream;
+use crate::broker::{account, inspect};
+use crate::games::{bucket, housekeeping};
+use crate::broker::config::{DiscardPolicy, Limit, Period, StreamConfig};
+use crate::setup::fit::Planned;
+use crate::broker::info::{ConsumerInfo, StreamInfo};
+use crate::model::{layout, quantity, safety};
+
+/// The consumers that `--consumers` creates. Their users may not create any themselves, as a
+/// consumer can be told to push its messages to any subject.
+pub const FOR_OUTSIDERS: [(Stream, &str); 2] = [
+    (Stream::Settlements, layout::PAYMENTS),
+    (Stream::Results, "reader"),
+];
+
+/// A setting that is not given stays as it is.
+#[derive(Default, clap::Args)]
+pub struct Changes {
+    #[command(flatten)]
+    wanted: Wanted,
+    /// How long guesses are kept, or none
+    #[arg(long, env = "SCORING_HORIZON", value_name = "DURATION|none")]
+    #[arg(value_parser = quantity::age_limit)]
+    horizon: Option<Period>,
+    /// How long results and rejections are kept, which must be longer [default: at least twice
+    /// --horizon]
+    #[arg(long, env = "SCORING_RESULTS_HORIZON", value_name = "DURATION|none")]
+    #[arg(value_parser = quantity::age_limit)]
+    results_horizon: Option<Period>,
+    /// The guess stream's size limit, such as 20GiB, or none; when full it refuses new guesses
+    #[arg(long, env = "SCORING_MAX_GUESS_BYTES", value_name = "SIZE|none")]
+    #[arg(value_parser = quantity::size_limit)]
+    max_guess_bytes: Option<Limit>,
+    /// The size limit of each of the results, sealed and rejected streams; when one is full,
+    /// guesses wait
+    #[arg(long, env = "SCORING_MAX_RESULT_BYTES", value_name = "SIZE|none")]
+    #[arg(value_parser = quantity::size_limit)]
+    max_result_bytes: Option<Limit>,
+    /// Move a game's outcomes into a compressed archive this long after it has settled, or none.
+    /// They can then be read through the API, and no longer from the streams
+    #[arg(long, env = "SCORING_ARCHIVE_AFTER", value_name = "DURATION|none")]
+    #[arg(value_parser = quantity::age_limit)]
+    archive_after: Option<Period>,
+    /// Also create the durable consumers `payments`, on settlements, and `reader`, on results
+    #[arg(long, env = "SCORING_CONSUMERS")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    consumers: bool,
+}
+
+impl Changes {
+    /// Creates what is missing, and changes nothing but what is `wanted`.
+    pub fn only(wanted: Wanted) -> Self {
+        Self {
+            wanted,
+            ..Self::default()
+        }
+    }
+
+    /// The steps, in an order that leaves safe settings after each.
+    pub async fn plan(&self, js: &JetStream) -> Result<Vec<Step>, SessionError> {
+        let account = account::limits(js).await.map_err(provision::classify)?;
+        let existing = Existing::read(js).await?;
+        let workers = existing_consumer(js, &existing, Stream::Guesses, CONSUMER).await?;
+        let shorter_horizon = self.shorter_horizon(&existing);
+        if let Some(horizon) = shorter_horizon {
+            check_nothing_expires(js, &existing, workers.as_ref(), horizon).await?;
+        }
+
+        let mut unchanged = existing.plan(js, &account, self.wanted);
+        let mut planned = unchanged.clone();
+        let host = existing.host_version(js, &account);
+        for each in &mut planned {
+            each.config = self.apply(each.stream, each.config.clone());
+            each.config.allow_atomic |= layout::takes_batches(each.stream, &host);
+            self.check_stream(js, &existing, &host, each)?;
+        }
+        let has_default_replicas = existing.leaves_replicas_open(self.wanted);
+        if has_default_replicas {
+            let default = replicas::default(js, &account, &planned).await;
+            let replicas = default.map_err(provision::classify)?;
+            for each in planned.iter_mut().chain(&mut unchanged) {
+                each.config.num_replicas = replicas;
+            }
+        }
+        provision::fit_into(js, &account, &mut planned).map_err(anyhow::Error::from)?;
+
+        // Outcomes must outlast guesses at every moment. So the guess stream comes last, unless its
+        // horizon is being shortened: then it comes first.
+        let mut order: Vec<Stream> = Stream::ALL.iter().rev().copied().collect();
+        if shorter_horizon.is_some() {
+            order.rotate_right(1);
+        }
+        let mut steps = Vec::new();
+        for stream in order {
+            let Planned { before, config, .. } = unchanged[stream as usize].clone();
+            let before = before.map_or(Before::Missing(config), Before::Existing);
+            let mut step = Step::stream(stream, &before, &planned[stream as usize].config);
+            step.has_default_replicas = has_default_replicas;
+            steps.push(step);
+        }
+        let replicas = planned[Stream::Guesses as usize].config.num_replicas;
+        steps.push(self.plan_workers_consumer(js, workers, account.max_ack_pending(replicas))?);
+        if self.consumers {
+            for (stream, name) in FOR_OUTSIDERS {
+                // One that exists belongs to its users, and is kept whatever its settings are.
+                let before = match existing_consumer(js, &existing, stream, name).await? {
+                    Some(_) => Before::Existing(layout::durable_config(name)),
+                    None => Before::Missing(layout::durable_config(name)),
+                };
+                steps.push(Step::consumer(
+                    js,
+                    stream,
+                    name,
+                    before.clone(),
+                    before.config(),
+                ));
+            }
+        }
+        if let Some(archive_after) = self.archive_after {
+            steps.push(plan_archiving(js, &existing, archive_after).await?);
+        }
+        Ok(steps)
+    }
+
+    /// The new horizon, if it is shorter than that of a guess stream that exists.
+    fn shorter_horizon(&self, existing: &Existing) -> Option<Duration> {
+        let new = self.horizon?.get()?;
+        let old = existing.get(Stream::Guesses)?.config.max_age.get();
+        old.is_none_or(|old| new < old).then_some(new)
+    }
+
+    fn check_stream(
+        &self,
+        js: &JetStream,
+        existing: &Existing,
+        host: &str,
+        planned: &Planned,
+    ) -> Result<()> {
+        let (stream, after) = (planned.stream, &planned.config);
+        let old_horizon = existing
+            .get(Stream::Guesses)
+            .map(|info| info.config.max_age);
+        let horizon = self.horizon.or(old_horizon).and_then(Period::get);
+        safety::check_server(host, after.num_replicas)
+            .and_then(|()| safety::check_stream(js.names(), stream, after, horizon))
+            .map_err(|refusal| anyhow!("refused, as then {refusal}"))?;
+        if let Some(info) = existing.get(stream) {
+            check_room(info, after.max_bytes)?;
+        }
+        Ok(())
+    }
+
+    fn plan_workers_consumer(
+        &self,
+        js: &JetStream,
+        existing: Option<ConsumerInfo>,
+        max_ack_pending: Option<u64>,
+    ) -> Result<Step> {
+        let mut fresh = layout::consumer_config(self.wanted.ack_wait);
+        fresh.cap_ack_pending(max_ack_pending);
+        let before = match existing {
+            Some(info) => Before::Existing(info.config),
+            None => Before::Missing(fresh.clone()),
+        };
+        let mut after = before.config().clone();
+        after.max_deliver = fresh.max_deliver;
+        after.max_ack_pending = fresh.max_ack_pending;
+        if self.wanted.ack_wait.is_some() {
+            after.ack_wait = fresh.ack_wait;
+        }
+        safety::check_consumer(&after)?;
+        Ok(Step::consumer(
+            js,
+            Stream::Guesses,
+            CONSUMER,
+            before,
+            &after,
+        ))
+    }
+
+    fn apply(&self, stream: Stream, mut config: StreamConfig) -> StreamConfig {
+        let (max_age, max_bytes) = match stream {
+            Stream::Guesses => (self.horizon, self.max_guess_bytes),
+            Stream::Results | Stream::Sealed | Stream::Rejected => {
+                (self.outcome_horizon(config.max_age), self.max_result_bytes)
+            }
+            _ => (None, None),
+        };
+        config.max_age = max_age.unwrap_or(config.max_age);
+        config.max_bytes = max_bytes.unwrap_or(config.max_bytes);
+        config.num_replicas = self.wanted.replicas.unwrap_or(config.num_replicas);
+        config.discard = DiscardPolicy::New;
+        if stream == Stream::Guesses {
+            config.duplicate_window = Period::of(layout::GUESS_DUPLICATE_WINDOW);
+        }
+        // The server refuses a duplicate window that is longer than `max_age`. Nothing here relies
+        // on that window.
+        if config.max_age.is_set() && config.duplicate_window.get() > config.max_age.get() {
+            config.duplicate_window = config.max_age;
+        }
+        config
+    }
+
+    /// How long outcomes are to be kept, if that changes. Only `--results-horizon` shortens it.
+    fn outcome_horizon(&self, so_far: Period) -> Option<Period> {
+        if self.results_horizon.is_some() {
+            return self.results_horizon;
+        }
+        Some(match self.horizon?.get() {
+            Some(horizon) => Period::of(so_far.get().unwrap_or_default().max(2 * horizon)),
+            None => Period::NONE,
+        })
+    }
+}
+
+async fn plan_archiving(
+    js: &JetStream,
+    existing: &Existing,
+    archive_after: Period,
+) -> Result<Step, SessionError> {
+    if archive_after.is_set() {
+        let mut streams = Stream::ALL
+            .iter()
+            .filter_map(|&it| Some((it, existing.get(it)?)));
+        let is_cleared = |stream| {
+            !matches!(
+                stream,
+                Stream::Guesses | Stream::Settlements | Stream::Games
+            )
+        };
+        if let Some((_, info)) =
+            streams.find(|(it, info)| is_cleared(*it) && info.config.deny_purge)
+        {
+            let name = &info.config.name;
+            return Err(anyhow!("refused: {name} has deny_purge, so nothing can leave it").into());
+        }
+    }
+    let before = match existing.get(Stream::Games) {
+        Some(_) => housekeeping::load(js).await?.archive_after,
+        None => Period::default(),
+    };
+    Ok(Step::archiving(before, archive_after))
+}
+
+async fn existing_consumer(
+    js: &JetStream,
+    existing: &Existing,
+    stream: Stream,
+    name: &str,
+) -> Result<Option<ConsumerInfo>, Fault> {
+    if existing.get(stream).is_none() {
+        return Ok(None);
+    }
+    absent_on(
+        ErrorCode::CONSUMER_NOT_FOUND,
+        inspect::named_consumer(js, stream, name).await,
+    )
+}
+
+/// Refuses a horizon that would drop an unscored guess, or the first guesses of an unsettled game.
+async fn check_nothing_expires(
+    js: &JetStream,
+    existing: &Existing,
+    workers: Option<&ConsumerInfo>,
+    horizon: Duration,
+) -> Result<(), SessionError> {
+    // With no consumer to say otherwise, any guess may be unscored.
+    let done_through = workers.map_or(0, ConsumerInfo::done_through);
+    let waiting = inspect::age_after(js, done_through).await?;
+    if waiting >= horizon {
+        let age = waiting.as_secs();
+        return Err(anyhow!(
+            "refused: an unscored guess is {age}s old, and this horizon would drop it"
+        )
+        .into());
+    }
+    if existing.get(Stream::Games).is_some() {
+        let unsettled = bucket::oldest_unsettled(js).await?;
+        if unsettled >= horizon {
+            let age = unsettled.as_secs();
+            return Err(anyhow!(
+                "refused: an unsettled game is {age}s old, and would outlive its guesses"
+            )
+            .into());
+        }
+    }
+    Ok(())
+}
+
+/// The server would meet a lower limit by deleting messages, whatever the discard policy.
+fn check_room(stream: &StreamInfo, max_bytes: Limit) -> Result<()> {
+    let name = &stream.config.name;
+    let held = stream.state.bytes;
+    ensure!(
+        max_bytes.get().is_none_or(|limit| limit >= held),
+        "refused: {name} holds {held} bytes, and a lower limit would drop some"
+    );
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! Keeps checking that the streams are still the ones that a session started with.
+//!
+//! Streams can be deleted and created again under a connection that stays up, and only a waiting
+//! pull hears of it. Each of a worker's two connections needs this check for itself: a server that
+//! is cut off from its cluster still answers pings, and a failed check is what moves on to another.
+//!
+//! A dozing worker makes no checks. It glances at one stream at a time instead, and wakes if that
+//! has changed.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use scoring_client::Stream;
+use tokio::time::{Instant, sleep};
+
+use super::alarm::Alarm;
+use crate::broker::fault::Fault;
+use crate::broker::inspect;
+use crate::broker::link::JetStream;
+use crate::games::housekeeping;
+use crate::model::housekeeping::Cleared;
+use crate::setup::installed::Installed;
+
+pub const CHECK_EVERY: Duration = Duration::from_secs(1);
+
+const GLANCE_EVERY: Duration = Duration::from_secs(4);
+
+/// Checks until that fails, and returns why. After each good check it calls `passed`, with the time
+/// at which the check began and with what the broker said.
+pub async fn until_changed(
+    js: &JetStream,
+    at_start: &Installed,
+    alarm: &Alarm,
+    passed: impl AsyncFn(Instant, &Installed) -> Result<(), Fault>,
+) -> Result<Infallible, Fault> {
+    let mut known = at_start.clone();
+    let removals = Removals::from_now(js, at_start).await?;
+    alarm.ring();
+    loop {
+        sleep(CHECK_EVERY).await;
+        doze(js, &known, alarm).await?;
+
+        let began = Instant::now();
+        let now = inspect::installed(js).await?;
+        check(js, &now, &known)?;
+        removals.check(js, &now, &known).await?;
+        if !now.looks_like(&known) || now.consumer.backlog() > 0 {
+            alarm.ring();
+        }
+        known = now;
+        passed(began, &known).await?;
+    }
+}
+
+fn check(js: &JetStream, now: &Installed, before: &Installed) -> Result<(), Fault> {
+    if !now.is_same_as(before) {
+        return Err(Fault::Recreated);
+    }
+    if let Some(stream) = now.stream_with_loss(before) {
+        let stream = js.names().stream(stream).to_owned();
+        return Err(Fault::LostMessages { stream });
+    }
+    // Not fatal, as this may have caught a change half made. If the setting stays, the next session
+    // refuses to start.
+    now.check(js.names(), &js.nats().server_version())
+        .map_err(Fault::SettingChanged)
+}
+
+/// Notices the removal of a result that a cached board may have counted, and is not archived.
+struct Removals {
+    installed: Installed,
+    /// From just before that.
+    cleared: Cleared,
+}
+
+impl Removals {
+    async fn from_now(js: &JetStream, at_start: &Installed) -> Result<Self, Fault> {
+        let housekeeping = housekeeping::load_unchecked(js).await?;
+        let installed = if housekeeping.is_in_use() {
+            inspect::installed(js).await?
+        } else {
+            at_start.clone()
+        };
+        let cleared = housekeeping.cleared;
+        Ok(Self { installed, cleared })
+    }
+
+    async fn check(
+        &self,
+        js: &JetStream,
+        now: &Installed,
+        before: &Installed,
+    ) -> Result<(), Fault> {
+        for stream in [Stream::Results, Stream::Sealed] {
+            if now.removed_since(before, stream) == 0 {
+                continue;
+            }
+            let mut housekeeping = housekeeping::load_unchecked(js).await?;
+            housekeeping.count_purge();
+            let archived = housekeeping.cleared.since(&self.cleared, stream);
+            let is_explained =
+                housekeeping.is_in_use() && now.removed_since(&self.installed, stream) <= archived;
+            if !is_explained {
+                let stream = js.names().stream(stream).to_owned();
+                return Err(Fault::LostMessages { stream });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Returns once the worker is awake.
+async fn doze(js: &JetStream, known: &Installed, alarm: &Alarm) -> Result<(), Fault> {
+    // The consumer's turn comes after the last stream's. Each watcher starts somewhere else.
+    let turns = Stream::ALL.len() + 1;
+    let mut turn = fastrand::usize(..turns);
+    while !alarm.doze(GLANCE_EVERY).await {
+        let mut now = known.clone();
+        match Stream::ALL.get(turn) {
+            Some(&stream) => now.streams[turn] = inspect::stream(js, stream).await?,
+            None => now.consumer = inspect::consumer(js).await?,
+        }
+        if !now.looks_like(known) {
+            alarm.ring();
+        }
+        turn = (turn + 1) % turns;
+    }
+    Ok(())
+}

@@ -1,0 +1,287 @@
+//! One worker's metrics. Their names are part of the product, and every label has a fixed set of
+//! values.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Metric, Registry};
+use scoring_client::{CONSUMER, Held, RejectionCode};
+use tokio::sync::watch;
+
+use super::api::ApiMetrics;
+use super::health::Health;
+use crate::broker::fault::Fault;
+use crate::broker::inspect;
+use crate::broker::link::JetStream;
+use crate::setup::installed::Installed;
+use crate::model::ledger::Ledger;
+use crate::model::outcome::Handled;
+
+type Level = Gauge<f64, AtomicU64>;
+type ByStream = Family<[(&'static str, String); 1], Level>;
+
+const LATENCY_BUCKETS: [f64; 15] = [
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0,
+];
+
+const HOLD_CODES: [&str; 3] = [Held::REVIEW, Held::INCOMPLETE, Held::RESTORED];
+
+pub struct Metrics {
+    registry: Registry,
+    pub health: Health,
+    pub api: ApiMetrics,
+    pub scored: Counter,
+    pub duplicates: Counter,
+    /// In the order of [`RejectionCode::ALL`].
+    pub rejected: Vec<Counter>,
+    latency: Histogram,
+    /// The sum of the latencies, for the fleet's reports. The histogram has no way to read its own.
+    pub latency_sum: Counter<f64, AtomicU64>,
+    pub batched: Counter,
+    pub redeliveries: Counter,
+    pub retries: Counter,
+    pub reconnects: Counter,
+    pub settlements: Counter,
+    pub in_flight: Gauge,
+    pub oldest_closing: Level,
+    pub oldest_overdue: Level,
+    pub oldest_unpaid: Level,
+    pub payments_missing: Gauge,
+    pub account_fill: Level,
+    pub server_fill: Level,
+    /// Their addresses, for the fleet's reports.
+    pub unsynced_servers: watch::Sender<Vec<String>>,
+    pub unread_servers: watch::Sender<Vec<String>>,
+    storage_full: Gauge,
+    unanswered: Level,
+    lost_replicas: ByStream,
+    pub healed: Counter,
+    pub archived: Counter,
+    pub oldest_unarchived: Level,
+    pub unreadable_games: Gauge,
+    held_games: Family<[(&'static str, &'static str); 1], Gauge>,
+    last_loss: ByStream,
+    ready: Gauge,
+    backlog: Gauge,
+    oldest_waiting: Level,
+    horizon: Level,
+    stream_bytes: ByStream,
+    stream_fill: ByStream,
+}
+
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut registry = Registry::with_prefix("scoring");
+        let all = &mut registry;
+        let outcomes: Family<[(&str, String); 2], Counter> =
+            add(all, "outcomes", "Deliveries, by how they ended");
+        // Every series exists from the start, or Prometheus's `rate` would miss its first event.
+        let outcome = |outcome: &str, code| {
+            outcomes.get_or_create_owned(&[("outcome", outcome.to_owned()), ("code", code)])
+        };
+        let latency = Histogram::new(LATENCY_BUCKETS);
+        all.register(
+            "latency_seconds",
+            "From a guess being stored to its result being confirmed",
+            latency.clone(),
+        );
+        Self {
+            health: Health::default(),
+            api: ApiMetrics::new(all),
+            scored: outcome("scored", String::new()),
+            duplicates: outcome("duplicate", String::new()),
+            rejected: RejectionCode::ALL
+                .iter()
+                .map(|code| outcome("rejected", code.to_string()))
+                .collect(),
+            latency,
+            latency_sum: Counter::default(),
+            batched: add(all, "batched", "Results that were stored in atomic batches"),
+            redeliveries: add(all, "redeliveries", "Deliveries of a guess after its first"),
+            retries: add(
+                all,
+                "retries",
+                "Attempts that the broker refused or did not answer",
+            ),
+            reconnects: add(all, "reconnects", "Connections made after the first"),
+            settlements: add(all, "settlements", "Settlements that this worker stored"),
+            in_flight: add(all, "in_flight", "Guesses that this worker holds"),
+            ready: add(all, "ready", "1 if this worker can consume and store"),
+            backlog: add(
+                all,
+                "backlog",
+                "Guesses not yet acknowledged, over all workers",
+            ),
+            oldest_waiting: add(
+                all,
+                "oldest_waiting_seconds",
+                "Age of the oldest guess not yet acknowledged",
+            ),
+            oldest_closing: add(
+                all,
+                "oldest_closing_seconds",
+                "Longest that an ended game has waited to settle",
+            ),
+            oldest_overdue: add(
+                all,
+                "oldest_overdue_seconds",
+                "Longest that a game has stayed open past its deadline",
+            ),
+            oldest_unpaid: add(
+                all,
+                "oldest_unpaid_seconds",
+                "Age of the oldest settlement that payments has not acknowledged",
+            ),
+            payments_missing: add(
+                all,
+                "payments_missing",
+                "1 if there is no consumer named payments",
+            ),
+            account_fill: add(
+                all,
+                "account_fill_ratio",
+                "The account's use of its storage, or 0 if that has no limit",
+            ),
+            server_fill: add(
+                all,
+                "server_fill_ratio",
+                "The fullest server's use of its storage, or 0 if that is not known",
+            ),
+            unsynced_servers: watch::Sender::default(),
+            unread_servers: watch::Sender::default(),
+            storage_full: add(
+                all,
+                "storage_full",
+                "1 if the server or the account has no room for a write",
+            ),
+            unanswered: add(
+                all,
+                "pulls_unanswered_seconds",
+                "For how long this worker's pulls have got no answer",
+            ),
+            lost_replicas: add(
+                all,
+                "lost_replicas",
+                "How many replicas a stream or the consumer is short of",
+            ),
+            healed: add(all, "healed", "Lost outcomes that this worker stored again"),
+            archived: add(
+                all,
+                "archived_games",
+                "Games whose subjects this worker has removed",
+            ),
+            oldest_unarchived: add(
+                all,
+                "oldest_unarchived_seconds",
+                "Longest that a step in archiving a game is overdue",
+            ),
+            unreadable_games: add(
+                all,
+                "unreadable_games",
+                "Games whose records cannot be read",
+            ),
+            held_games: add(
+                all,
+                "held_games",
+                "Games that may not pay, by the code of their hold",
+            ),
+            last_loss: add(
+                all,
+                "last_loss_timestamp_seconds",
+                "When a stream or the consumer was last found to have gone back",
+            ),
+            horizon: add(
+                all,
+                "horizon_seconds",
+                "How long guesses are kept, or 0 for ever",
+            ),
+            stream_bytes: add(all, "stream_bytes", "A stream's size"),
+            stream_fill: add(
+                all,
+                "stream_fill_ratio",
+                "A stream's use of its limit, or 0 if it has none",
+            ),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    /// `age` is how long ago the guess was stored.
+    pub fn count(&self, handled: Handled, age: Duration) {
+        match handled {
+            Handled::Scored => {
+                let seconds = age.as_secs_f64();
+                self.latency.observe(seconds);
+                self.latency_sum.inc_by(seconds);
+                self.scored.inc();
+            }
+            Handled::Duplicate => {
+                self.duplicates.inc();
+            }
+            Handled::Rejected(code) => {
+                self.rejected[code as usize].inc();
+            }
+        }
+    }
+
+    /// Takes in what the broker has just said about the streams and the consumer.
+    pub async fn survey(&self, js: &JetStream, installed: &Installed) -> Result<(), Fault> {
+        self.health.survey(js.names(), installed);
+        self.backlog.set(installed.consumer.backlog() as i64);
+        let horizon = installed.horizon().unwrap_or_default();
+        self.horizon.set(horizon.as_secs_f64());
+        for (stream, info) in installed.each_stream() {
+            let label = [("stream", js.names().stream(stream).to_owned())];
+            self.stream_bytes
+                .get_or_create(&label)
+                .set(info.state.bytes as f64);
+            self.stream_fill.get_or_create(&label).set(info.fill());
+        }
+        for (stream, lost) in installed.lost_replicas() {
+            let name = stream.map_or(CONSUMER, |stream| js.names().stream(stream));
+            let label = [("stream", name.to_owned())];
+            self.lost_replicas.get_or_create(&label).set(lost.into());
+        }
+        let oldest_waiting = inspect::oldest_waiting(js, &installed.consumer).await?;
+        self.oldest_waiting.set(oldest_waiting.as_secs_f64());
+        Ok(())
+    }
+
+    /// `codes` has the code of each game that is held.
+    pub fn show_holds<'a>(&self, codes: impl Iterator<Item = &'a str>) {
+        let codes: Vec<&str> = codes.collect();
+        for code in HOLD_CODES {
+            let count = codes.iter().filter(|&&each| each == code).count();
+            self.held_games
+                .get_or_create(&[("code", code)])
+                .set(count as i64);
+        }
+    }
+
+    pub fn show_losses(&self, ledger: &Ledger) {
+        for (name, &seconds) in &ledger.losses {
+            let label = [("stream", name.clone())];
+            self.last_loss.get_or_create(&label).set(seconds as f64);
+        }
+    }
+
+    pub fn encode(&self) -> Result<String, std::fmt::Error> {
+        self.ready.set(self.health.readiness().is_ok().into());
+        self.storage_full.set(self.health.is_storage_full().into());
+        self.unanswered.set(self.health.unanswered().as_secs_f64());
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
+}

@@ -1,0 +1,114 @@
+//! Looks for the trouble that no guess would run into: storage that is used up, so that guesses are
+//! refused before a worker sees them, and settlements that nobody reads.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use async_nats::HeaderMap;
+use async_nats::jetstream::ErrorCode;
+use scoring_client::Stream;
+use serde::Serialize;
+use tokio::time::sleep;
+use tracing::warn;
+
+use crate::broker::fault::{Fault, absent_on};
+use crate::broker::link::JetStream;
+use crate::broker::{account, inspect};
+use crate::games::ledger;
+use crate::broker::info::RESULT_BYTES;
+use crate::setup::layout::PAYMENTS;
+use crate::broker::mark;
+use crate::setup::alarm::Alarm;
+use crate::telemetry::metrics::Metrics;
+
+/// The pause between looks, and how much longer it is for a dozing worker.
+const PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_DOZE: Duration = Duration::from_secs(15);
+
+const OUT_OF_STORAGE: [ErrorCode; 2] = [
+    ErrorCode::INSUFFICIENT_RESOURCES,
+    ErrorCode::ACCOUNT_RESOURCES_EXCEEDED,
+];
+
+/// How the consumer `payments` is doing.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Payments {
+    pub missing: bool,
+    /// How many settlements it has not acknowledged, and the age of the oldest.
+    pub unread: u64,
+    pub oldest_unread_seconds: f64,
+}
+
+/// Keeps the metrics current. A look that fails leaves its metric as it was.
+pub async fn keep_looking(
+    js: &JetStream,
+    replicas: u8,
+    metrics: &Metrics,
+    alarm: &Alarm,
+) -> Infallible {
+    loop {
+        let (account, payments, is_full) =
+            tokio::join!(account::info(js), payments(js), is_storage_full(js, alarm));
+        if let Some(account) = or_warn(account, "the account's storage") {
+            let fill = account.storage_fill(replicas);
+            metrics.account_fill.set(fill.unwrap_or(0.0));
+        }
+        if let Some(payments) = or_warn(payments, PAYMENTS) {
+            metrics.payments_missing.set(payments.missing.into());
+            metrics.oldest_unpaid.set(payments.oldest_unread_seconds);
+        }
+        if let Some(Some(is_full)) = or_warn(is_full, "whether there is room to write") {
+            metrics.health.set_storage_full(is_full);
+        }
+        sleep(PAUSE).await;
+        alarm.doze(LONGEST_DOZE).await;
+    }
+}
+
+fn or_warn<T>(answer: Result<T, Fault>, what: &str) -> Option<T> {
+    answer
+        .inspect_err(|fault| warn!("cannot check {what}: {fault}"))
+        .ok()
+}
+
+pub async fn payments(js: &JetStream) -> Result<Payments, Fault> {
+    let asked = inspect::named_consumer(js, Stream::Settlements, PAYMENTS).await;
+    let Some(consumer) = absent_on(ErrorCode::CONSUMER_NOT_FOUND, asked)? else {
+        return Ok(Payments {
+            missing: true,
+            ..Payments::default()
+        });
+    };
+    if consumer.backlog() == 0 {
+        return Ok(Payments::default());
+    }
+    let oldest = js
+        .next(Stream::Settlements, ">", consumer.done_through())
+        .await?;
+    let age = oldest.map(|settlement| js.nats().age(mark::stamp_of(&settlement)));
+    Ok(Payments {
+        missing: false,
+        unread: consumer.backlog(),
+        oldest_unread_seconds: age.unwrap_or_default().as_secs_f64(),
+    })
+}
+
+/// A server does not tell its accounts how full it is. So this writes as much as a result takes,
+/// to a key of the bucket that each such write replaces. `None` if it may not write just now.
+async fn is_storage_full(js: &JetStream, alarm: &Alarm) -> Result<Option<bool>, Fault> {
+    // A bucket that has gone back shows it by being too short, and a write would hide that.
+    let last_change = ledger::last_change(js).await?.unwrap_or_default();
+    if inspect::stream(js, Stream::Games).await?.state.last_seq < last_change.sequence {
+        alarm.ring();
+        return Ok(None);
+    }
+    // No game's key has a dot in it.
+    let key = format!("{}.broker.room", js.names().root(Stream::Games));
+    let filler = vec![b'.'; RESULT_BYTES as usize].into();
+    let written = js.put(&key, HeaderMap::new(), filler).await;
+    match written.map_err(Fault::from) {
+        Ok(_) => Ok(Some(false)),
+        Err(fault) if OUT_OF_STORAGE.iter().any(|&code| fault.is(code)) => Ok(Some(true)),
+        Err(fault) => Err(fault),
+    }
+}
