@@ -13,7 +13,6 @@ mod games;
 mod hosting;
 #[path = "../judge/mod.rs"]
 mod judge;
-mod layers;
 mod lifecycle;
 mod operations;
 mod outside;

@@ -116,7 +116,7 @@ impl Proxy {
     }
 
     /// Whether no connection is open, and so all that was sent has been judged.
-    pub(crate) fn is_idle(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         let connections = self.connections.lock().expect("no holder panics");
         Arc::strong_count(&connections.open) == 1
     }

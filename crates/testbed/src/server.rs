@@ -25,7 +25,8 @@ const ANY_PORT: &str = "-1";
 const CONFIG_FILE: &str = "nats.conf";
 
 /// Where a server listens and stores.
-pub(crate) struct Options {
+pub struct Options {
+    /// The interface.
     pub address: IpAddr,
     /// `None` for a free one.
     pub port: Option<u16>,
@@ -57,7 +58,8 @@ impl Server {
         Self::start_with(binary, options, config).await
     }
 
-    pub(crate) async fn start_with(binary: &Path, options: Options, config: &str) -> Result<Self> {
+    /// Like [`start`](Self::start), but with any [`Options`].
+    pub async fn start_with(binary: &Path, options: Options, config: &str) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("scoring-nats-").tempdir()?;
         fs::write(folder.path().join(CONFIG_FILE), config)?;
         let mut server = Self {
@@ -78,14 +80,14 @@ impl Server {
     }
 
     /// Like [`restart`](Self::restart), but with `kill -9`.
-    pub(crate) async fn crash_and_restart(&mut self) -> Result<()> {
+    pub async fn crash_and_restart(&mut self) -> Result<()> {
         self.process.kill()?;
         self.process.wait()?;
         self.start_again().await
     }
 
     /// Has the server sync its store and end.
-    pub(crate) async fn stop(&mut self) -> Result<()> {
+    pub async fn stop(&mut self) -> Result<()> {
         if self.process.try_wait()?.is_none() {
             kill(Pid::from_raw(self.pid() as i32), Signal::SIGTERM)?;
             self.ended().await;
@@ -131,7 +133,8 @@ impl Server {
         self.options.store.as_deref().unwrap_or(self.folder.path())
     }
 
-    pub(crate) fn port(&self) -> Result<u16> {
+    /// The port that it listens on.
+    pub fn port(&self) -> Result<u16> {
         let (_, port) = self.url.rsplit_once(':').unwrap_or_default();
         port.parse().context("nats-server announced no port")
     }

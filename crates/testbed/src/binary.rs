@@ -10,8 +10,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::program::output;
 use super::{debian, release};
-use scoring_service::setup::safety;
 use scoring_service::broker::version::Version;
+use scoring_service::setup::safety;
 
 /// A line of nats-server releases, and where to get one of them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -101,7 +101,7 @@ impl Traffic {
     fn kind_of_published(&self, frame: &Frame) -> Kind {
         let (names, subject) = (&self.names, frame.subject.as_str());
         let is_in = |stream| is_under(names.root(stream), subject);
-        if is_in(Stream::Results) || is_in(Stream::Sealed) {
+        if is_in(Stream::Results) {
             return Kind::ResultWrite;
         }
         if is_in(Stream::Guesses) {
