@@ -23,6 +23,7 @@ pub struct Report {
     pub version: String,
     /// Why it is not ready, if it is not.
     pub problem: Option<String>,
+    pub is_referee: bool,
     pub in_flight: i64,
     pub scored: u64,
     pub duplicates: u64,
@@ -89,6 +90,7 @@ fn report(name: &str, metrics: &Metrics) -> Report {
         name: name.to_owned(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         problem: liveness.and(metrics.health.readiness()).err(),
+        is_referee: metrics.is_referee.get() > 0,
         in_flight: metrics.in_flight.get(),
         scored: metrics.scored.get(),
         duplicates: metrics.duplicates.get(),

@@ -13,32 +13,16 @@ use crate::setup::installed::Installed;
 const PULSE_EVERY: Duration = Duration::from_millis(500);
 const PULSE_CHECK: Duration = Duration::from_secs(1);
 
-/// How long a thread may show no sign of life, unless the operator says otherwise.
+/// How long a worker may show no sign of life, unless the operator says otherwise.
 pub const DEFAULT_STUCK_AFTER: Duration = Duration::from_secs(30);
 
 /// Pulls that are lost for this long are not just an election's doing.
 pub const UNANSWERED_LIMIT: Duration = Duration::from_secs(6);
 
-/// A worker's two jobs. Each has a thread and a connection of its own.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Pipeline,
-    Games,
-}
-
-impl std::fmt::Display for Role {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Pipeline => "pipeline",
-            Self::Games => "games",
-        })
-    }
-}
-
 #[derive(Default)]
 pub struct Health {
-    /// For each role, how many checks have passed with no sign of life.
-    silences: [AtomicU32; 2],
+    /// How many checks have passed with no sign of life.
+    silences: AtomicU32,
     stuck_after: OnceLock<Duration>,
     consuming: AtomicBool,
     unanswered_seconds: AtomicU32,
@@ -68,27 +52,25 @@ impl Drop for Serving<'_> {
 }
 
 impl Health {
-    /// Records a sign of life: a role has finished something, has nothing to do, or is busy
+    /// Records a sign of life: the worker has finished something, has nothing to do, or is busy
     /// retrying. A failed liveness probe gets the worker restarted, which would help none of those.
-    pub fn pulse(&self, role: Role) {
-        self.silences[role as usize].store(0, Relaxed);
+    pub fn pulse(&self) {
+        self.silences.store(0, Relaxed);
     }
 
-    /// Shows that a role's thread is not blocked, while it has nothing else to show.
-    pub async fn keep_pulsing(&self, role: Role) -> Infallible {
+    /// Shows that the worker's thread is not blocked, while it has nothing else to show.
+    pub async fn keep_pulsing(&self) -> Infallible {
         loop {
-            self.pulse(role);
+            self.pulse();
             tokio::time::sleep(PULSE_EVERY).await;
         }
     }
 
-    /// Must run on a thread that neither role can block.
+    /// Must run on a thread of its own, which the worker cannot block.
     pub async fn count_silences(&self) -> Infallible {
         loop {
             tokio::time::sleep(PULSE_CHECK).await;
-            for silences in &self.silences {
-                silences.fetch_add(1, Relaxed);
-            }
+            self.silences.fetch_add(1, Relaxed);
         }
     }
 
@@ -99,13 +81,9 @@ impl Health {
 
     pub fn liveness(&self) -> Result<(), String> {
         let stuck_after = *self.stuck_after.get().unwrap_or(&DEFAULT_STUCK_AFTER);
-        for role in [Role::Pipeline, Role::Games] {
-            let silent_for = PULSE_CHECK * self.silences[role as usize].load(Relaxed);
-            if silent_for > stuck_after {
-                return Err(format!(
-                    "the {role} thread has done nothing for {stuck_after:?}"
-                ));
-            }
+        let silent_for = PULSE_CHECK * self.silences.load(Relaxed);
+        if silent_for > stuck_after {
+            return Err(format!("the worker has done nothing for {stuck_after:?}"));
         }
         Ok(())
     }
@@ -178,7 +156,13 @@ impl Health {
 }
 
 fn find_obstacle(names: &Namespace, installed: &Installed) -> Option<String> {
-    for stream in [Stream::Results, Stream::Sealed, Stream::Rejected] {
+    // A full log is left out, as the guesses that are in it can still be handled.
+    for stream in [
+        Stream::Journal,
+        Stream::Books,
+        Stream::Results,
+        Stream::Rejected,
+    ] {
         if installed.stream(stream).is_full() {
             return Some(format!("{} is full", names.stream(stream)));
         }

@@ -1,6 +1,7 @@
 //! One worker's metrics. Their names are part of the product, and every label has a fixed set of
 //! values.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -10,16 +11,16 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 use scoring_client::{CONSUMER, Held, RejectionCode};
+use scoring_referee::Roster;
+use time::OffsetDateTime;
 use tokio::sync::watch;
 
 use super::api::ApiMetrics;
 use super::health::Health;
 use crate::broker::fault::Fault;
-use crate::broker::inspect;
 use crate::broker::link::JetStream;
+use crate::journal;
 use crate::setup::installed::Installed;
-use crate::model::ledger::Ledger;
-use crate::model::outcome::Handled;
 
 type Level = Gauge<f64, AtomicU64>;
 type ByStream = Family<[(&'static str, String); 1], Level>;
@@ -29,6 +30,15 @@ const LATENCY_BUCKETS: [f64; 15] = [
 ];
 
 const HOLD_CODES: [&str; 3] = [Held::REVIEW, Held::INCOMPLETE, Held::RESTORED];
+
+/// What became of one attempt to store a guess's outcome.
+#[derive(Debug, Clone, Copy)]
+pub enum Handled {
+    Scored,
+    /// Its outcome was already there.
+    Duplicate,
+    Rejected(RejectionCode),
+}
 
 pub struct Metrics {
     registry: Registry,
@@ -47,8 +57,9 @@ pub struct Metrics {
     pub reconnects: Counter,
     pub settlements: Counter,
     pub in_flight: Gauge,
-    pub oldest_closing: Level,
-    pub oldest_overdue: Level,
+    pub is_referee: Gauge,
+    pub takeovers: Counter,
+    oldest_overdue: Level,
     pub oldest_unpaid: Level,
     pub payments_missing: Gauge,
     pub account_fill: Level,
@@ -62,7 +73,7 @@ pub struct Metrics {
     pub healed: Counter,
     pub archived: Counter,
     pub oldest_unarchived: Level,
-    pub unreadable_games: Gauge,
+    unreadable_games: Gauge,
     held_games: Family<[(&'static str, &'static str); 1], Gauge>,
     last_loss: ByStream,
     ready: Gauge,
@@ -84,7 +95,7 @@ impl Default for Metrics {
         let mut registry = Registry::with_prefix("scoring");
         let all = &mut registry;
         let outcomes: Family<[(&str, String); 2], Counter> =
-            add(all, "outcomes", "Deliveries, by how they ended");
+            add(all, "outcomes", "Guesses, by what became of them");
         // Every series exists from the start, or Prometheus's `rate` would miss its first event.
         let outcome = |outcome: &str, code| {
             outcomes.get_or_create_owned(&[("outcome", outcome.to_owned()), ("code", code)])
@@ -107,7 +118,11 @@ impl Default for Metrics {
             latency,
             latency_sum: Counter::default(),
             batched: add(all, "batched", "Results that were stored in atomic batches"),
-            redeliveries: add(all, "redeliveries", "Deliveries of a guess after its first"),
+            redeliveries: add(
+                all,
+                "redeliveries",
+                "Deliveries of a batch of the journal after its first",
+            ),
             retries: add(
                 all,
                 "retries",
@@ -116,21 +131,22 @@ impl Default for Metrics {
             reconnects: add(all, "reconnects", "Connections made after the first"),
             settlements: add(all, "settlements", "Settlements that this worker stored"),
             in_flight: add(all, "in_flight", "Guesses that this worker holds"),
+            is_referee: add(all, "referee", "1 if this worker is the referee"),
+            takeovers: add(
+                all,
+                "takeovers",
+                "Times that this worker became the referee",
+            ),
             ready: add(all, "ready", "1 if this worker can consume and store"),
             backlog: add(
                 all,
                 "backlog",
-                "Guesses not yet acknowledged, over all workers",
+                "Guesses with no stored outcome, over all workers",
             ),
             oldest_waiting: add(
                 all,
                 "oldest_waiting_seconds",
-                "Age of the oldest guess not yet acknowledged",
-            ),
-            oldest_closing: add(
-                all,
-                "oldest_closing_seconds",
-                "Longest that an ended game has waited to settle",
+                "Age of the oldest guess with no stored outcome",
             ),
             oldest_overdue: add(
                 all,
@@ -188,7 +204,7 @@ impl Default for Metrics {
             unreadable_games: add(
                 all,
                 "unreadable_games",
-                "Games whose records cannot be read",
+                "Games that are set aside until they have been replayed",
             ),
             held_games: add(
                 all,
@@ -238,7 +254,6 @@ impl Metrics {
     /// Takes in what the broker has just said about the streams and the consumer.
     pub async fn survey(&self, js: &JetStream, installed: &Installed) -> Result<(), Fault> {
         self.health.survey(js.names(), installed);
-        self.backlog.set(installed.consumer.backlog() as i64);
         let horizon = installed.horizon().unwrap_or_default();
         self.horizon.set(horizon.as_secs_f64());
         for (stream, info) in installed.each_stream() {
@@ -253,24 +268,30 @@ impl Metrics {
             let label = [("stream", name.to_owned())];
             self.lost_replicas.get_or_create(&label).set(lost.into());
         }
-        let oldest_waiting = inspect::oldest_waiting(js, &installed.consumer).await?;
-        self.oldest_waiting.set(oldest_waiting.as_secs_f64());
+        let backlog = journal::backlog(js, installed).await?;
+        self.backlog.set(backlog.guesses as i64);
+        self.oldest_waiting.set(backlog.oldest.as_secs_f64());
         Ok(())
     }
 
-    /// `codes` has the code of each game that is held.
-    pub fn show_holds<'a>(&self, codes: impl Iterator<Item = &'a str>) {
-        let codes: Vec<&str> = codes.collect();
+    /// Takes in which games are overdue, held or set aside.
+    pub fn show_roster(&self, roster: &Roster, now: OffsetDateTime) {
+        let games = || roster.unsettled.values();
+        let first_deadline = games().filter_map(|game| game.deadline).min();
+        let overdue = first_deadline.map_or(0.0, |first| (now - first).as_seconds_f64());
+        self.oldest_overdue.set(overdue.max(0.0));
+
         for code in HOLD_CODES {
-            let count = codes.iter().filter(|&&each| each == code).count();
-            self.held_games
-                .get_or_create(&[("code", code)])
-                .set(count as i64);
+            let count = games().filter(|game| game.held() == Some(code)).count();
+            let label = [("code", code)];
+            self.held_games.get_or_create(&label).set(count as i64);
         }
+        self.unreadable_games.set(roster.set_aside.len() as i64);
     }
 
-    pub fn show_losses(&self, ledger: &Ledger) {
-        for (name, &seconds) in &ledger.losses {
+    /// `losses` says when each stream was last found to have gone back, in seconds since 1970.
+    pub fn show_losses(&self, losses: &BTreeMap<String, i64>) {
+        for (name, &seconds) in losses {
             let label = [("stream", name.clone())];
             self.last_loss.get_or_create(&label).set(seconds as f64);
         }

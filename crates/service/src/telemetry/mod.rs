@@ -6,3 +6,4 @@ pub mod health;
 pub mod https;
 pub mod metrics;
 pub mod trace;
+pub mod vitals;

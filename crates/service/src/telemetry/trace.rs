@@ -15,7 +15,8 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use scoring_client::{CONSUMER, Namespace, Stream};
 
-use crate::model::outcome::{Handled, Source};
+use super::metrics::Handled;
+use crate::broker::origin::Source;
 use crate::broker::trace_parent::TraceParent;
 
 /// A collector that is down must not hold up a worker that is stopping.

@@ -8,18 +8,19 @@ use async_nats::HeaderMap;
 use async_nats::jetstream::ErrorCode;
 use scoring_client::Stream;
 use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
 use tokio::time::sleep;
 use tracing::warn;
 
+use super::metrics::Metrics;
+use crate::books;
 use crate::broker::fault::{Fault, absent_on};
-use crate::broker::link::JetStream;
-use crate::broker::{account, inspect};
-use crate::games::ledger;
 use crate::broker::info::RESULT_BYTES;
-use crate::setup::layout::PAYMENTS;
-use crate::broker::mark;
+use crate::broker::link::JetStream;
+use crate::broker::{account, inspect, mark};
 use crate::setup::alarm::Alarm;
-use crate::telemetry::metrics::Metrics;
+use crate::setup::layout::PAYMENTS;
 
 /// The pause between looks, and how much longer it is for a dozing worker.
 const PAUSE: Duration = Duration::from_secs(5);
@@ -48,7 +49,7 @@ pub async fn keep_looking(
 ) -> Infallible {
     loop {
         let (account, payments, is_full) =
-            tokio::join!(account::info(js), payments(js), is_storage_full(js, alarm));
+            tokio::join!(account::info(js), payments(js), is_storage_full(js));
         if let Some(account) = or_warn(account, "the account's storage") {
             let fill = account.storage_fill(replicas);
             metrics.account_fill.set(fill.unwrap_or(0.0));
@@ -57,7 +58,7 @@ pub async fn keep_looking(
             metrics.payments_missing.set(payments.missing.into());
             metrics.oldest_unpaid.set(payments.oldest_unread_seconds);
         }
-        if let Some(Some(is_full)) = or_warn(is_full, "whether there is room to write") {
+        if let Some(is_full) = or_warn(is_full, "whether there is room to write") {
             metrics.health.set_storage_full(is_full);
         }
         sleep(PAUSE).await;
@@ -93,22 +94,20 @@ pub async fn payments(js: &JetStream) -> Result<Payments, Fault> {
     })
 }
 
-/// A server does not tell its accounts how full it is. So this writes as much as a result takes,
-/// to a key of the bucket that each such write replaces. `None` if it may not write just now.
-async fn is_storage_full(js: &JetStream, alarm: &Alarm) -> Result<Option<bool>, Fault> {
-    // A bucket that has gone back shows it by being too short, and a write would hide that.
-    let last_change = ledger::last_change(js).await?.unwrap_or_default();
-    if inspect::stream(js, Stream::Games).await?.state.last_seq < last_change.sequence {
-        alarm.ring();
-        return Ok(None);
-    }
-    // No game's key has a dot in it.
-    let key = format!("{}.broker.room", js.names().root(Stream::Games));
+/// A server does not tell its accounts how full it is, and checks a write's conditions before it
+/// looks for room. So this writes as much as a result takes, and removes it again.
+async fn is_storage_full(js: &JetStream) -> Result<bool, Fault> {
+    let subject = books::subject(js.names(), "room");
     let filler = vec![b'.'; RESULT_BYTES as usize].into();
-    let written = js.put(&key, HeaderMap::new(), filler).await;
-    match written.map_err(Fault::from) {
-        Ok(_) => Ok(Some(false)),
-        Err(fault) if OUT_OF_STORAGE.iter().any(|&code| fault.is(code)) => Ok(Some(true)),
-        Err(fault) => Err(fault),
-    }
+    let written = js.publish(Stream::Books, subject.into(), HeaderMap::new(), filler);
+    let sequence = match written.await.map_err(Fault::from) {
+        Ok(sequence) => sequence,
+        Err(fault) if OUT_OF_STORAGE.iter().any(|&code| fault.is(code)) => return Ok(true),
+        Err(fault) => return Err(fault),
+    };
+    // By sequence, as a purge by subject would read through all the books.
+    let delete = js.api_subject("STREAM.MSG.DELETE", Stream::Books, "");
+    let request = json!({"seq": sequence, "no_erase": true});
+    js.call::<IgnoredAny>(delete, &request).await?;
+    Ok(false)
 }
