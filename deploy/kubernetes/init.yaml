@@ -1,4 +1,4 @@
-# Creates or updates the streams, which workers may not do. It is safe to repeat.
+# Creates or updates the streams, and migrates an older store, which workers may not do. It is safe to repeat.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -30,9 +30,10 @@ spec:
             - name: NATS_PASSWORD
               valueFrom:
                 secretKeyRef: {name: scoring-operator, key: password}
+          # Only a migration needs more than a few MiB.
           resources:
             requests: {cpu: 50m, memory: 64Mi}
-            limits: {memory: 128Mi}
+            limits: {memory: 512Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -1,5 +1,5 @@
 # Workers for a NATS cluster that you already run with ../nats/accounts.conf. Needs KEDA; without it, drop
-# autoscaler.yaml and use `kubectl scale`. Set the image and NATS_URL here and the endpoint in autoscaler.yaml, then:
+# autoscaler.yaml and use `kubectl scale`. Set the image and NATS_URL here, then:
 #
 #   kubectl create namespace scoring
 #   kubectl -n scoring create secret generic scoring-worker --from-literal=password="$SCORING_WORKER_PASSWORD"
@@ -8,6 +8,7 @@
 #   kubectl apply -k deploy/kubernetes
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+# The URL in autoscaler.yaml has this too.
 namespace: scoring
 resources:
   - init.yaml

@@ -65,7 +65,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
 ---
-# For the status page, and for Prometheus to find every worker by DNS, above all those that are not ready.
+# For the status page, for KEDA, and for Prometheus to find every worker by DNS, above all those that are not ready.
 apiVersion: v1
 kind: Service
 metadata:

@@ -29,6 +29,33 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: No worker can consume and store.}
 
+  - name: the referee changes, and later there is none
+    interval: 1m
+    input_series:
+      - {series: 'scoring_referee{instance="a"}', values: 1x2 0x12}
+      - {series: 'scoring_referee{instance="b"}', values: 0x3 1x5 0x5}
+    alert_rule_test:
+      - {alertname: ScoringNoReferee, eval_time: 3m, exp_alerts: []}
+      - {alertname: ScoringNoReferee, eval_time: 9m, exp_alerts: []}
+      - alertname: ScoringNoReferee
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No worker is the referee, so no guess, command or deadline is decided."}
+
+  - name: one worker keeps taking over, and another does so twice
+    interval: 1m
+    input_series:
+      - {series: 'scoring_takeovers_total{instance="a"}', values: 0x10 1+1x10}
+      - {series: 'scoring_takeovers_total{instance="b"}', values: 0x12 1 2x7}
+    alert_rule_test:
+      - {alertname: ScoringRefereeFlapping, eval_time: 12m, exp_alerts: []}
+      - alertname: ScoringRefereeFlapping
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a keeps taking over as the referee, and play pauses each time."}
+
   - name: the workers' ages are not added up
     interval: 1m
     input_series:
@@ -78,12 +105,13 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "The broker keeps refusing writes, or not answering them."}
 
-  - name: only the stream that is nearly full, and only once
+  - name: only the streams that are nearly full, and each only once
     interval: 1m
     input_series:
       - {series: 'scoring_stream_fill_ratio{instance="a", stream="SCORING_GUESSES"}', values: 0.7x9 0.9x10}
       - {series: 'scoring_stream_fill_ratio{instance="b", stream="SCORING_GUESSES"}', values: 0.7x9 0.9x10}
-      - {series: 'scoring_stream_fill_ratio{instance="a", stream="SCORING_RESULTS"}', values: 0x20}
+      - {series: 'scoring_stream_fill_ratio{instance="a", stream="SCORING_RESULTS"}', values: 0x9 0.85x10}
+      - {series: 'scoring_stream_fill_ratio{instance="a", stream="SCORING_BOOKS"}', values: 0x20}
     alert_rule_test:
       - {alertname: ScoringStreamNearLimit, eval_time: 9m, exp_alerts: []}
       - {alertname: ScoringStreamNearLimit, eval_time: 14m, exp_alerts: []}
@@ -91,20 +119,10 @@ tests:
         eval_time: 16m
         exp_alerts:
           - exp_labels: {severity: warning, stream: SCORING_GUESSES}
-            exp_annotations: {summary: SCORING_GUESSES is at 90% of its limit.}
-
-  - name: a slow settlement, then a stuck one
-    interval: 1m
-    input_series:
-      - {series: 'scoring_oldest_closing_seconds{instance="a"}', values: 0+60x7 0 0 0+60x20}
-    alert_rule_test:
-      - {alertname: ScoringGameStuckClosing, eval_time: 7m, exp_alerts: []}
-      - {alertname: ScoringGameStuckClosing, eval_time: 20m, exp_alerts: []}
-      - alertname: ScoringGameStuckClosing
-        eval_time: 22m
-        exp_alerts:
-          - exp_labels: {severity: warning}
-            exp_annotations: {summary: A game has waited 12m 0s to settle.}
+            exp_annotations:
+              summary: SCORING_GUESSES is at 90% of its limit. Once full, it stops commands and deadlines too.
+          - exp_labels: {severity: warning, stream: SCORING_RESULTS}
+            exp_annotations: {summary: SCORING_RESULTS is at 85% of its limit.}
 
   - name: a quarter of the guesses are rejected
     interval: 1m
@@ -182,19 +200,19 @@ tests:
           - exp_labels: {severity: warning, code: restored}
             exp_annotations: {summary: "Games held as restored: 3."}
 
-  - name: a record that only the older of two workers cannot read
+  - name: a game is replayed at once, and another stays set aside
     interval: 1m
     input_series:
-      - {series: 'scoring_unreadable_games{instance="a"}', values: 0x9 1x10}
-      - {series: 'scoring_unreadable_games{instance="b"}', values: 0x20}
+      - {series: 'scoring_unreadable_games{instance="a"}', values: 0x8 1 0 1x10}
+      - {series: 'scoring_unreadable_games{instance="b"}', values: 0x8 1 0 1x10}
     alert_rule_test:
       - {alertname: ScoringGamesUnreadable, eval_time: 9m, exp_alerts: []}
       - {alertname: ScoringGamesUnreadable, eval_time: 11m, exp_alerts: []}
       - alertname: ScoringGamesUnreadable
-        eval_time: 13m
+        eval_time: 14m
         exp_alerts:
           - exp_labels: {severity: critical}
-            exp_annotations: {summary: "Game records that cannot be read: 1."}
+            exp_annotations: {summary: "Games that are set aside, and neither play nor pay: 1."}
 
   - name: storage is full, and is then freed
     interval: 1m

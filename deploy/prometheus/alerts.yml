@@ -13,6 +13,21 @@ groups:
         annotations:
           summary: No worker can consume and store.
 
+      - alert: ScoringNoReferee
+        # A takeover takes seconds. With no worker to scrape, the rule above fires in its place.
+        expr: max(scoring_referee) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker is the referee, so no guess, command or deadline is decided.
+
+      - alert: ScoringRefereeFlapping
+        # A rolling restart may hand over once for each worker, but to each of them only once or twice.
+        expr: increase(scoring_takeovers_total[10m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps taking over as the referee, and play pauses each time."
+
       - alert: ScoringBacklogOld
         # Age, not size: a large backlog that moves fast hurts nobody. A dead worker's guesses wait 30 s.
         expr: max(scoring_oldest_waiting_seconds) > 60
@@ -41,14 +56,9 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.stream }} is at {{ $value | humanizePercentage }} of its limit."
-
-      - alert: ScoringGameStuckClosing
-        expr: max(scoring_oldest_closing_seconds) > 300
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: A game has waited {{ $value | humanizeDuration }} to settle.
+          summary: >-
+            {{ $labels.stream }} is at {{ $value | humanizePercentage }} of its limit.
+            {{- if match "_GUESSES$" $labels.stream }} Once full, it stops commands and deadlines too.{{ end }}
 
       - alert: ScoringRejectionsHigh
         # The floor keeps a few bad guesses in a quiet hour from counting as a high share.
@@ -83,12 +93,12 @@ groups:
           summary: "Games held as {{ $labels.code }}: {{ $value }}."
 
       - alert: ScoringGamesUnreadable
-        # Their guesses stay unacknowledged, and enough of those stop the scoring of every game.
+        # The referee replays such a game by itself, so one that stays has failed its replay, or is large.
         expr: max(scoring_unreadable_games) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "Game records that cannot be read: {{ $value }}."
+          summary: "Games that are set aside, and neither play nor pay: {{ $value }}."
 
       - alert: ScoringStorageFull
         # No stream need be at its own limit, and no worker need be retrying: guesses are refused at the door.

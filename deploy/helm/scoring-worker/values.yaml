@@ -92,7 +92,7 @@ disruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# Runs `worker init` before each install and upgrade, as workers may not create or change streams.
+# Runs `worker init` before each install and upgrade, as workers may not create or change streams, or migrate.
 init:
   enabled: true
   # How many servers hold each stream. Use 1 for a single server.
@@ -108,24 +108,19 @@ init:
   # Sizes, such as 20GiB, or `none`.
   maxGuessBytes: ""
   maxResultBytes: ""
+  # Only a migration needs more than a few MiB.
   resources:
     requests: {cpu: 50m, memory: 64Mi}
-    limits: {memory: 128Mi}
+    limits: {memory: 512Mi}
 
-# Needs KEDA.
+# Needs KEDA 2.14 or later, which reads scoring_backlog from the workers' port 9464.
 autoscaling:
   enabled: false
-  # HOST:PORT of the servers' monitoring. Use their headless Service, as KEDA has to reach the consumer's leader.
-  monitoringEndpoint: ""
-  useHttps: false
-  # The NATS account that has the streams. The default is the one that `worker accounts` gives this namespace.
-  # Under JWTs, it must be the account's public key.
-  account: ""
-  # Never zero: settlements and the API need a worker while no guess is waiting. The second covers an eviction.
+  # Never zero: it takes a worker to report the backlog, and to end games. The second covers an eviction.
   minReplicas: 2
   # The broker does most of the work for a guess, so it is the limit long before many workers are.
   maxReplicas: 8
-  # Guesses to a worker. Lag counts those in flight too, so keep this well above the 1,024 that one holds.
+  # Guesses to a worker. The backlog counts those in flight too, so keep this well above what one holds.
   lagThreshold: 5000
 
 # Needs the Prometheus Operator. Without a PodMonitor, the workers have prometheus.io annotations.
@@ -156,7 +151,7 @@ backup:
   # Removes the older ones, as the worker's image has no shell. It is not used if `keep` is 0,
   # and the hidden `.unfinished-backup-*` file of a killed backup then stays too.
   pruneImage: busybox:1.37
-  # Also for the restore job, whose audit holds up to 32 MiB of each of three streams, and one board.
+  # Also for the restore job, which runs an audit.
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}

@@ -34,7 +34,7 @@ init:
   archiveAfter: 1d
   maxGuessBytes: 20MiB
   maxResultBytes: none
-autoscaling: {enabled: true, monitoringEndpoint: "nats-headless.nats:8222", lagThreshold: 2000000}
+autoscaling: {enabled: true, lagThreshold: 2000000}
 podMonitor: {enabled: true, labels: {release: prometheus}}
 alerts: {enabled: true, labels: {release: prometheus}}
 backup: {enabled: true, claim: backups, keep: 2}

@@ -100,8 +100,12 @@ def test_the_autoscaler_owns_the_replicas() -> None:
     assert "replicas" not in objects["Deployment/scoring-worker"]["spec"]
     scaler = objects["ScaledObject/scoring-worker"]["spec"]
     assert f"Deployment/{scaler['scaleTargetRef']['name']}" in objects
+    trigger = scaler["triggers"][0]["metadata"]
+    service = objects["Service/scoring-worker"]
+    host = "{name}.{namespace}.svc".format(**service["metadata"])
+    assert trigger["url"] == f"http://{host}:{service['spec']['ports'][0]['port']}/metrics"
     # Helm would print a number this large as 2e+06, which KEDA cannot read.
-    assert scaler["triggers"][0]["metadata"]["lagThreshold"] == "2000000"
+    assert trigger["targetValue"] == "2000000"
 
 
 def test_a_restore_runs_before_init_and_never_on_an_upgrade() -> None:

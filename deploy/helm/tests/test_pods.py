@@ -131,14 +131,15 @@ def test_a_release_with_everything_is_installed_watched_backed_up_and_restored(n
     [endpoint] = objects["PodMonitor/scoring-worker"]["spec"]["podMetricsEndpoints"]
     assert "scoring_ready 1" in fetch(node, f"http://worker:9464{endpoint['path']}")
 
-    # KEDA finds the consumer, in the server's report that it reads.
+    # KEDA finds the backlog, with no key.
     trigger = objects["ScaledObject/scoring-worker"]["spec"]["triggers"][0]["metadata"]
-    report = json.loads(fetch(node, f"http://nats.nats:8222/jsz?acc={trigger['account']}&consumers=true&config=true"))
-    [account] = report["account_details"]
-    [stream] = [each for each in account["stream_detail"] if each["name"] == trigger["stream"]]
-    assert trigger["consumer"] in [each["name"] for each in stream["consumer_detail"]]
+    metrics = fetch(node, trigger["url"].replace("scoring-worker.games.svc", "worker"))
+    assert re.search(rf"^{trigger['valueLocation']} \d+$", metrics, re.MULTILINE)
 
     # The stream has the settings that init was given.
+    report = json.loads(fetch(node, "http://nats.nats:8222/jsz?acc=SCORING_EU_1&streams=true&config=true"))
+    [account] = report["account_details"]
+    [stream] = [each for each in account["stream_detail"] if each["name"] == "EU-1_GUESSES"]
     assert stream["config"]["max_age"] == 7 * 24 * 3600 * 10**9
     assert stream["config"]["max_bytes"] == 20 * 2**20
 
@@ -175,7 +176,7 @@ def test_attempts_that_were_not_verified_take_no_backups_place(node: Node) -> No
 @pytest.mark.parametrize("method", ["password", "token", "creds", "nkey", "none"])
 def test_the_worker_knows_every_variable(node: Node, method: str) -> None:
     """It would pass over a misspelt one in silence."""
-    objects = render("everything", f"logins.worker.method={method}", "autoscaling.enabled=false")
+    objects = render("everything", f"logins.worker.method={method}")
     deployment = objects["Deployment/scoring-worker"]
     [container] = containers_of(deployment)
     known = set(re.findall(r"\b(?:NATS|SCORING)_\w+", node.run(image("SCORING"), *container["args"], "--help")))

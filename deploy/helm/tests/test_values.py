@@ -17,7 +17,6 @@ from chart import Failed, render
         ("enabled=false", "only as the `condition`"),
         ("worker.httpKeysSecret=ada:read:0123456789abcdef", "httpKeysSecret"),
         (r"jobs.annotations.helm\.sh/hook=post-install", "jobs.annotations has helm.sh/hook"),
-        ("logins.worker.method=creds", "autoscaling.account must be the account's public key"),
         ("worker.replica=3", "replica"),
         ("autoscalling.enabled=true", "autoscalling"),
         ("disruptionBudget.maxUnavailable=0", "maxUnavailable"),
@@ -25,8 +24,6 @@ from chart import Failed, render
         ("init.horizon=7", "horizon"),
         ("init.archiveAfter=soon", "archiveAfter"),
         ("init.maxGuessBytes=large", "maxGuessBytes"),
-        ("autoscaling.monitoringEndpoint=", "autoscaling.monitoringEndpoint is not set"),
-        ("autoscaling.monitoringEndpoint=http://nats:8222", "monitoringEndpoint"),
         ("autoscaling.minReplicas=0", "minReplicas"),
         ("autoscaling.minReplicas=9", "minReplicas is more than autoscaling.maxReplicas"),
         # Some alerts take a rate over two minutes, which needs two samples.
@@ -56,7 +53,9 @@ def test_a_bad_value_is_refused(setting: str, words: str) -> None:
         "nats.url=wss://nats/path",
         "init.horizon=1d12h",
         "backup.schedule=@hourly",
-        f"logins.worker.method=creds,autoscaling.account={'A' * 56}",
+        "logins.worker.method=creds",
+        # An upgrade is given the values that were saved for the release before.
+        "autoscaling.monitoringEndpoint=nats:8222,autoscaling.useHttps=false,autoscaling.account=SCORING",
     ],
 )
 def test_a_less_usual_value_is_accepted(setting: str) -> None:

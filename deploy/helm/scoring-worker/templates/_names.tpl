@@ -38,9 +38,3 @@ labels:
 {{- $namespace := (index . 0).Values.nats.namespace -}}
 {{- if ne $namespace "scoring" }}{{ $namespace }}-{{ end }}{{ index . 1 }}
 {{- end }}
-
-{{/* The account in which `worker accounts` puts the streams. */}}
-{{- define "scoring.defaultAccount" -}}
-{{- $namespace := .Values.nats.namespace -}}
-SCORING{{ if ne $namespace "scoring" }}_{{ $namespace | upper | replace "-" "_" }}{{ end }}
-{{- end }}

@@ -9,12 +9,11 @@ spec:
   minReplicaCount: {{ int $autoscaling.minReplicas }}
   maxReplicaCount: {{ int $autoscaling.maxReplicas }}
   triggers:
-    - type: nats-jetstream
+    # Any worker reports the whole backlog. The consumer's lag would not do, as that counts batches.
+    - type: metrics-api
       metadata:
-        natsServerMonitoringEndpoint: {{ quote $autoscaling.monitoringEndpoint }}
-        useHttps: {{ quote $autoscaling.useHttps }}
-        account: {{ $autoscaling.account | default (include "scoring.defaultAccount" .) | quote }}
-        stream: {{ printf "%s_GUESSES" (upper .Values.nats.namespace) | quote }}
-        consumer: workers
-        lagThreshold: {{ int $autoscaling.lagThreshold | quote }}
+        url: http://{{ include "scoring.name" . }}-worker.{{ .Release.Namespace }}.svc:9464/metrics
+        format: prometheus
+        valueLocation: scoring_backlog
+        targetValue: {{ int $autoscaling.lagThreshold | quote }}
 {{- end }}

@@ -5,7 +5,8 @@ kind: Job
 metadata:
   {{- include "scoring.metadata" (list . "init") | nindent 2 }}
   annotations:
-    # If init refuses a change, Helm stops before it touches a worker. The Job stays, for its log, until the next.
+    # If init refuses a change, Helm stops before it touches a worker. It also migrates an older store, which
+    # locks the old workers out until they are replaced. The Job stays, for its log, until the next.
     helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation
     {{- with (.Values.jobs).annotations }}

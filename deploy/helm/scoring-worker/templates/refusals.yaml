@@ -32,13 +32,6 @@ A Service's name starts with a letter and has no dot.
 {{- end }}
 
 {{- with .Values.autoscaling }}
-{{- if and .enabled (not .monitoringEndpoint) }}
-{{- fail "autoscaling.monitoringEndpoint is not set; set it to HOST:PORT, such as nats-headless.nats:8222" }}
-{{- end }}
-{{- /* A creds file means JWTs, and such a server's monitoring port knows an account only by its key. */}}
-{{- if and .enabled (eq $.Values.logins.worker.method "creds") (not (regexMatch "^A[A-Z2-7]{55}$" .account)) }}
-{{- fail "with a creds file, autoscaling.account must be the account's public key, which starts with A; `nsc list accounts` shows it" }}
-{{- end }}
 {{- if gt (int .minReplicas) (int .maxReplicas) }}
 {{- fail "autoscaling.minReplicas is more than autoscaling.maxReplicas" }}
 {{- end }}

@@ -1,4 +1,4 @@
-# For the status page, and for a Prometheus that finds workers by DNS, above all those that are not ready.
+# For the status page, for KEDA, and for a Prometheus that finds workers by DNS, above all those that are not ready.
 apiVersion: v1
 kind: Service
 metadata:
