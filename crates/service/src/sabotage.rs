@@ -5,33 +5,25 @@
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Sabotage {
-    /// Acknowledges a guess before its outcome is stored.
+    /// Acknowledges a batch before its outcomes are stored.
     AckBeforePublish,
     /// Writes an outcome whether or not its subject has one.
     NoUniquenessHeader,
+    /// Writes a batch wherever the journal ends, and reads one whether or not it chains.
+    NoFence,
+    /// Goes on from a mark without asking whether the outputs still have what it saw.
+    BelieveMark,
+    /// Writes a checkpoint before the books that it vouches for.
+    CheckpointAheadOfBooks,
+    /// Does not look for signs that the log has gone back.
+    OverlookLosses,
     /// Takes a stream's position from its info, which a replica that is behind may have given.
     BelieveStreamInfo,
-    /// Ends a game at its deadline without waiting for guesses that are stamped and not yet stored.
-    IgnoreStampedGuesses,
     /// Takes "no message found" at its word.
     BelieveAbsence,
-    /// Leaves a guess at the place of whichever copy was scored first.
-    NoCorrection,
     /// Takes answers from a leader that has lost touch with its cluster.
     BelieveDeposedLeader,
-    /// Holds a deadline against the clock of whichever node answers.
-    BelieveFollowersClock,
-    /// Takes an acknowledged guess to have its outcome.
-    BelieveAcks,
-    /// Goes on from a checkpoint without asking whether the streams still have what it saw.
-    BelieveCheckpoint,
-    /// Does not look for signs that the guess stream or the games bucket has gone back.
-    OverlookLosses,
-    /// Stores a settlement though the game's record has changed since it was read.
-    IgnoreLateRulings,
-    /// Goes on with the games that it has cached, though one of them has been archived.
-    MissNotices,
-    /// Takes a batch for stored, whatever the broker has answered.
+    /// Takes an atomic batch for stored, whatever the broker has answered.
     BelieveRefusedBatch,
 }
 

@@ -9,7 +9,6 @@ use std::pin::pin;
 use std::time::Duration;
 use std::vec;
 
-use anyhow::Result;
 use async_nats::jetstream::consumer::pull::BatchConfig;
 use futures_util::future::{Fuse, LocalBoxFuture};
 use futures_util::{FutureExt, TryStreamExt};
@@ -21,11 +20,10 @@ use tokio::sync::mpsc;
 use tokio::task::coop;
 use tracing::debug;
 
-use super::connection::Connection;
 use super::fault::Fault;
 use super::link::JetStream;
 use super::pull::{self, Ended, Pulled, Puller};
-use super::side::Side;
+use super::side::{Dialer, Side};
 use super::temporary::Temporary;
 use super::{consumer, host, scan};
 use crate::broker::config::{ConsumerConfig, Period};
@@ -35,6 +33,9 @@ pub const EVERYTHING: &str = ">";
 
 /// This many gets cost about as much as a connection and a consumer.
 const SHORT_STRETCH: u64 = 256;
+
+/// Likewise for gets with a filter, each of which must wait for the one before.
+const FEW_MATCHES: u64 = 16;
 
 const PAGE: usize = 4096;
 const PAGE_BYTES: usize = 4 << 20;
@@ -47,35 +48,27 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 pub struct Part {
     pub stream: Stream,
     pub sequences: RangeInclusive<u64>,
-    /// One subject, or a prefix that ends in `>`.
+    /// A subject, which may have wildcards.
     pub filter: String,
-}
-
-impl Part {
-    fn takes(&self, subject: &str) -> bool {
-        match self.filter.strip_suffix('>') {
-            Some(prefix) => subject.starts_with(prefix),
-            None => subject == self.filter,
-        }
-    }
 }
 
 /// Gives a part's messages in order. Those that are gone or damaged are passed over.
 pub struct Reader {
-    fetching: Fuse<LocalBoxFuture<'static, Result<()>>>,
+    fetching: Fuse<LocalBoxFuture<'static, Result<(), Fault>>>,
     pages: mpsc::Receiver<Vec<Stored>>,
     page: vec::IntoIter<Stored>,
 }
 
 impl Reader {
-    /// `connection` leads to the same broker as `js`.
-    pub fn start(js: &JetStream, connection: &Connection, part: Part) -> Self {
+    /// `dialer` leads to the same broker as `js`.
+    pub fn start(js: &JetStream, dialer: &Dialer, part: Part) -> Self {
         let (sender, pages) = mpsc::channel(1);
         let fetcher = Fetcher {
             js: js.clone(),
-            connection: connection.clone(),
-            next: *part.sequences.start(),
-            last: *part.sequences.end(),
+            dialer: dialer.clone(),
+            next: (*part.sequences.start()).max(1),
+            // So that there is always a sequence after it.
+            last: (*part.sequences.end()).min(u64::MAX - 1),
             part,
             pages: sender,
         };
@@ -86,7 +79,7 @@ impl Reader {
         }
     }
 
-    pub async fn next(&mut self) -> Result<Option<Stored>> {
+    pub async fn next(&mut self) -> Result<Option<Stored>, Fault> {
         // Messages can be at hand for a long time. A caller that never had to wait would keep the
         // connections on its thread from running, and its own requests would time out.
         coop::consume_budget().await;
@@ -110,7 +103,7 @@ impl Reader {
 /// Keeps a [`Reader`] supplied.
 struct Fetcher {
     js: JetStream,
-    connection: Connection,
+    dialer: Dialer,
     part: Part,
     /// The first sequence that has not been read.
     next: u64,
@@ -119,18 +112,26 @@ struct Fetcher {
 }
 
 impl Fetcher {
-    async fn fetch_all(mut self) -> Result<()> {
+    async fn fetch_all(mut self) -> Result<(), Fault> {
+        if self.part.filter != EVERYTHING {
+            // However long the range, it may have only a few matches.
+            self.fetch_matches(FEW_MATCHES).await?;
+        }
         let mut stretch = SHORT_STRETCH;
         while self.next <= self.last {
             let began_at = self.next;
             if self.last - self.next >= SHORT_STRETCH
                 && let Err(error) = self.fetch_through_consumer().await
             {
-                debug!("reading from {} with gets: {error:#}", self.next);
+                debug!("reading from {} with gets: {error}", self.next);
             }
             // Where consumers keep failing, they are tried less and less often.
             let got_far = self.next - began_at > SHORT_STRETCH;
-            stretch = if got_far { SHORT_STRETCH } else { stretch * 2 };
+            stretch = if got_far {
+                SHORT_STRETCH
+            } else {
+                stretch.saturating_mul(2)
+            };
             self.fetch_with_gets(stretch).await?;
         }
         Ok(())
@@ -138,28 +139,41 @@ impl Fetcher {
 
     /// A consumer may sit on a replica that is behind. So only this, which asks the leader, may
     /// find that there is no more.
-    async fn fetch_with_gets(&mut self, stretch: u64) -> Result<()> {
-        if self.next > self.last {
-            return Ok(());
+    async fn fetch_with_gets(&mut self, stretch: u64) -> Result<(), Fault> {
+        if self.part.filter != EVERYTHING {
+            return self.fetch_matches(stretch).await;
         }
-        let Part { stream, filter, .. } = &self.part;
-        let Some(first) = self.js.next(*stream, filter, self.next - 1).await? else {
-            self.next = self.last + 1;
-            return Ok(());
-        };
-        let through = self.last.min(first.sequence + stretch);
-        let mut found = pin!(scan::range(&self.js, *stream, first.sequence..=through));
+        // This passes over any gap at one stroke.
+        self.fetch_matches(1).await?;
+        let through = self.last.min(self.next.saturating_add(stretch));
+        let mut found = pin!(scan::range(&self.js, self.part.stream, self.next..=through));
         while let Some(stored) = found.try_next().await? {
-            if self.part.takes(&stored.subject) {
-                self.hand_over(vec![stored]).await?;
-            }
+            self.hand_over(vec![stored]).await;
         }
         self.next = through + 1;
         Ok(())
     }
 
-    async fn fetch_through_consumer(&mut self) -> Result<()> {
-        let side = Side::connect(&self.connection).await?;
+    /// Has the broker search for each of the next `most` messages.
+    async fn fetch_matches(&mut self, most: u64) -> Result<(), Fault> {
+        let Part { stream, filter, .. } = &self.part;
+        for _ in 0..most {
+            if self.next > self.last {
+                break;
+            }
+            match self.js.next(*stream, filter, self.next - 1).await? {
+                Some(stored) if stored.sequence <= self.last => {
+                    self.next = stored.sequence + 1;
+                    self.hand_over(vec![stored]).await;
+                }
+                _ => self.next = self.last + 1,
+            }
+        }
+        Ok(())
+    }
+
+    async fn fetch_through_consumer(&mut self) -> Result<(), Fault> {
+        let side = self.dialer.open().await?;
         let config = ConsumerConfig {
             inactive_threshold: Period::of(ABANDONED_AFTER),
             ..Temporary::config(self.next, &self.part.filter)
@@ -173,7 +187,7 @@ impl Fetcher {
         drained
     }
 
-    async fn drain(&mut self, side: &Side, consumer: &Temporary) -> Result<()> {
+    async fn drain(&mut self, side: &Side, consumer: &Temporary) -> Result<(), Fault> {
         // A message that would break a leaf node's link ends the pull instead.
         let max_bytes = if host::is_behind_leaf(&side.js) {
             side.js.nats().max_payload()
@@ -192,7 +206,7 @@ impl Fetcher {
             let filled = pages.fill(&mut page, self.next..=self.last).await;
             if let Some(newest) = page.last() {
                 self.next = newest.sequence + 1;
-                self.hand_over(page).await?;
+                self.hand_over(page).await;
             }
             if filled? == More::No {
                 return Ok(());
@@ -200,8 +214,9 @@ impl Fetcher {
         }
     }
 
-    async fn hand_over(&self, page: Vec<Stored>) -> Result<()> {
-        Ok(self.pages.send(page).await?)
+    async fn hand_over(&self, page: Vec<Stored>) {
+        let sent = self.pages.send(page).await;
+        sent.expect("the reader owns both this future and the receiver");
     }
 }
 

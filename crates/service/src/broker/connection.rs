@@ -35,6 +35,9 @@ pub struct Connection {
     pub(super) tls: Tls,
     pub(super) inbox_prefix: Option<String>,
     pub(super) js_domain: Option<String>,
+    /// The other servers, as the last one described them.
+    pub(super) rest_of_cluster: Vec<ServerAddr>,
+    pub(super) warns_of_trouble: bool,
 }
 
 impl Connection {
@@ -44,6 +47,15 @@ impl Connection {
             server: server.to_owned(),
             namespace,
             ..Self::default()
+        }
+    }
+
+    /// Logs each denial and error that a server reports. That is for a worker, which runs on. A
+    /// command names them in the error that it ends with.
+    pub fn warning_of_trouble(self) -> Self {
+        Self {
+            warns_of_trouble: true,
+            ..self
         }
     }
 
@@ -150,8 +162,13 @@ impl Connection {
         Ok(servers)
     }
 
+    /// Lets later connections also go to the servers that this one knows of.
+    pub fn learn_cluster(&mut self, info: &ServerInfo) {
+        self.rest_of_cluster = self.discovered(info);
+    }
+
     /// The rest of the cluster, as a server has described it, if that can be reached.
-    pub fn discovered(&self, info: &ServerInfo) -> Vec<ServerAddr> {
+    fn discovered(&self, info: &ServerInfo) -> Vec<ServerAddr> {
         let servers = self.servers().unwrap_or_default();
         let all_use = |scheme| servers.iter().all(|server| server.scheme() == scheme);
         // An address that a server advertises has no name to check a certificate against.

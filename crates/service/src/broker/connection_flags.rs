@@ -82,6 +82,7 @@ impl ConnectionFlags {
             tls: self.tls,
             inbox_prefix: self.inbox_prefix,
             js_domain: self.js_domain,
+            ..Connection::default()
         };
         if let Some(name) = connection.context.clone() {
             fill_in(&mut connection, &name, matches).map_err(|error| {

@@ -2,9 +2,10 @@
 
 use async_nats::jetstream::ErrorCode;
 use async_nats::{PublishError, Subject, SubscribeError};
-use scoring_client::{ApiError, CONSUMER, GameId, Rejection, jetstream};
+use scoring_client::{ApiError, CONSUMER, jetstream};
+use scoring_referee::Broken;
+use scoring_referee::stored::NewerFormat;
 
-use crate::model::record::NotAGame;
 use crate::setup::safety::Unsafe;
 
 /// Trouble that says nothing about any guess. It is retried, and never becomes a rejection.
@@ -46,6 +47,9 @@ pub enum Fault {
     /// What this session knows is about streams that no longer exist.
     #[error("a stream or the consumer was created anew")]
     Recreated,
+    /// The session began when the results stream announced results, or when it did not.
+    #[error("the results stream's republish has changed")]
+    AnnouncerChanged,
     /// A setting was changed under a running worker.
     #[error(transparent)]
     SettingChanged(Unsafe),
@@ -61,48 +65,21 @@ pub enum Fault {
     /// A temporary consumer's deliveries were lost or reordered on their way.
     #[error("the consumer skipped or repeated a message")]
     ConsumerOutOfOrder,
-    /// The server that stamps the guesses did not tell the time.
-    #[error("cannot read the broker's clock")]
-    NoClock,
-    /// A game cannot be closed yet, as it is not known where its deadline falls.
-    #[error("guesses from around the deadline are still being stored")]
-    StillReplicating,
-    /// A game's record cannot be parsed.
+    /// The journal has a batch that this referee did not write.
+    #[error("another worker has become the referee")]
+    Deposed,
+    /// This worker would misread what a later release has stored. It is the one fatal fault.
     #[error(transparent)]
-    NotAGame(#[from] NotAGame),
-    /// A game's record has a secret that its own rules refuse.
-    #[error("game {game}: {problem}")]
-    Unplayable {
-        game: GameId,
-        problem: Box<Rejection>,
-    },
-    /// Another guess has just found the same record unreadable.
-    #[error("{cause}")]
-    JustUnreadable { cause: String },
-    /// A guess that had lost its outcome was scored again, and that could not be stored.
-    #[error("the broker does not take the outcome of guess {sequence}")]
-    CannotHeal { sequence: u64 },
-    /// So many guesses cannot be checked that the disk itself must be failing.
-    #[error("too many guesses, results or games cannot be read; run `worker audit`")]
-    TooManyDoubts,
-    /// The ledger was changed by another worker, so what was about to be written is out of date.
-    #[error("another worker has just changed the ledger")]
-    LedgerChanged,
-    /// A stream has gone back or lost a result, so what this session knows may no longer hold.
+    NewerFormat(#[from] NewerFormat),
+    /// A record of the journal or the books cannot be unpacked.
+    #[error("message {sequence} of {stream} is damaged; run `worker audit`")]
+    Damaged { stream: String, sequence: u64 },
+    /// One game's events are damaged, or do not fit together.
+    #[error("game {} cannot be read: {}", .0.game, .0.cause)]
+    BadBook(#[from] Broken),
+    /// A stream has gone back, so what this session knows may no longer hold.
     #[error("{stream} has lost messages")]
     LostMessages { stream: String },
-    /// A page of a final board is missing or cannot be parsed.
-    #[error("the final board of {game} is damaged; `worker audit --repair` mends it if it can")]
-    DamagedBoard { game: GameId },
-    /// A segment of an archive is missing, or fails its checksum.
-    #[error("the archive of {game} is damaged; `worker audit --repair` mends it if it can")]
-    DamagedArchive { game: GameId },
-    /// Something has to be put right before a game is packed.
-    #[error("{reason}")]
-    CannotArchive { reason: &'static str },
-    /// Another worker has removed archived subjects meanwhile, so what was counted is out of date.
-    #[error("another worker is removing archived subjects")]
-    Overtaken,
     /// The account has limits that could not be read beforehand.
     #[error("{0}; let this user publish to $JS.API.INFO, or run `worker init` as one who may")]
     UnknownLimits(jetstream::Fault),
@@ -115,10 +92,6 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub fn cannot_archive(reason: &'static str) -> Self {
-        Self::CannotArchive { reason }
-    }
-
     /// JetStream's error code, if it refused a call. A call that was denied never reached it.
     pub fn code(&self) -> Option<ErrorCode> {
         match self {
@@ -158,10 +131,8 @@ impl Fault {
         matches!(
             self,
             Self::Unreadable { .. }
-                | Self::JustUnreadable { .. }
-                | Self::NotAGame(_)
-                | Self::DamagedArchive { .. }
-                | Self::Unplayable { .. }
+                | Self::Damaged { .. }
+                | Self::BadBook(_)
                 | Self::Call(jetstream::Fault::UnexpectedBody { .. })
         )
     }
@@ -192,9 +163,7 @@ impl From<Fault> for ApiError {
     fn from(fault: Fault) -> Self {
         match fault {
             // Asking again would not help.
-            Fault::NotAGame(_) | Fault::Unplayable { .. } => {
-                Self::new(Self::GAME_UNREADABLE, fault)
-            }
+            Fault::BadBook(_) => Self::new(Self::GAME_UNREADABLE, fault),
             _ => Self::new(Self::UNAVAILABLE, fault),
         }
     }
@@ -205,10 +174,19 @@ impl From<Fault> for ApiError {
 pub enum SessionError {
     /// It may pass: start again, for as long as it lasts.
     #[error(transparent)]
-    Fault(#[from] Fault),
+    Fault(Fault),
     /// Only an operator can mend this: exit.
     #[error(transparent)]
     Fatal(#[from] anyhow::Error),
+}
+
+impl From<Fault> for SessionError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::NewerFormat(newer) => Self::Fatal(newer.into()),
+            passing => Self::Fault(passing),
+        }
+    }
 }
 
 impl From<Unsafe> for SessionError {

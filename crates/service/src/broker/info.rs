@@ -168,7 +168,7 @@ pub struct ConsumerInfo {
 }
 
 impl ConsumerInfo {
-    /// Every guess up to this sequence is acknowledged, and so had its outcome stored.
+    /// Every message up to this sequence is acknowledged.
     pub fn done_through(&self) -> u64 {
         // With nothing pending, all that was delivered is done, even where the floor lags. But a
         // cluster's new leader says that nothing is pending until it has loaded its state.
@@ -191,7 +191,7 @@ impl ConsumerInfo {
         })
     }
 
-    /// How many guesses are not yet acknowledged.
+    /// How many messages are not yet acknowledged.
     pub fn backlog(&self) -> u64 {
         self.num_pending + self.num_ack_pending
     }

@@ -25,7 +25,7 @@ use super::fault::Fault;
 use super::link::JetStream;
 use super::pull::{self, Ended, Pulled, Puller};
 use super::receipt::Receipt;
-use super::side::{Dial, Side};
+use super::side::{Dial, Dialer, Side};
 use super::temporary::Temporary;
 use super::{host, inspect};
 use crate::broker::config::ConsumerConfig;
@@ -64,7 +64,7 @@ pub fn protect(js: JetStream, dial: &(impl Dial + Clone + 'static)) -> JetStream
 struct Reader {
     /// Its reads are plain gets.
     js: JetStream,
-    dial: Arc<dyn Dial>,
+    dial: Dialer,
     /// Readers take turns, so that a scan's many gets share one pull.
     known: Arc<Mutex<Known>>,
 }
@@ -162,9 +162,9 @@ impl Reader {
         let mut backoff = Backoff::default();
         for _ in 0..TRIES {
             let side = self.side(&mut known).await?;
-            let through = match survey(&side, first).await {
+            let through = match survey(&self.js, &side, first).await {
                 Ok(Survey::SmallThrough(through)) => through,
-                Ok(Survey::Large) => return read_large(&side, first).await,
+                Ok(Survey::Large) => return read_large(&self.js, &side, first).await,
                 Ok(Survey::Nothing) => {
                     sleep(backoff.next()).await;
                     continue;
@@ -186,16 +186,13 @@ impl Reader {
         if let Some(side) = known.side.as_ref().filter(|side| !side.is_lost()) {
             return Ok(side.clone());
         }
-        let connected = Side::connect(&*self.dial).await;
-        let side = connected.map_err(|error| Fault::CannotConnect {
-            reason: format!("cannot open a second connection, to read guesses: {error:#}"),
-        })?;
+        let side = self.dial.open().await?;
         Ok(known.side.insert(side).clone())
     }
 }
 
-async fn survey(side: &Side, first: u64) -> Result<Survey, Fault> {
-    let consumer = create(side, Temporary::config(first, ">")).await?;
+async fn survey(js: &JetStream, side: &Side, first: u64) -> Result<Survey, Fault> {
+    let consumer = create(js, Temporary::config(first, ">")).await?;
     let request = consumer.request(BATCH, host::largest_readable(&side.js));
     let mut puller = Puller::open(&side.js, Stream::Guesses, &consumer.name).await?;
     puller.pull(&request).await?;
@@ -210,7 +207,7 @@ async fn survey(side: &Side, first: u64) -> Result<Survey, Fault> {
             }
         }
     }
-    consumer.delete(&side.js, Stream::Guesses).await?;
+    consumer.delete(js, Stream::Guesses).await?;
     Ok(match (last_small, ending) {
         // A guess that cannot be parsed did this. It was sent, so it is small.
         (_, Some(Err(Fault::Disconnected))) => {
@@ -231,19 +228,19 @@ async fn survey(side: &Side, first: u64) -> Result<Survey, Fault> {
 
 /// A guess that cannot be had at all counts as not found. Callers check that against the stream's
 /// index, and then treat it as they do a guess on a failing disk.
-async fn read_large(side: &Side, first: u64) -> Result<Found, Fault> {
+async fn read_large(js: &JetStream, side: &Side, first: u64) -> Result<Found, Fault> {
     let out_of_reach = || {
         warn!("guess {first} cannot be read through this leaf node; run a worker on its hub");
         Ok(Found::Nothing)
     };
-    let Some((envelope, receipt)) = deliver(side, first, true).await? else {
+    let Some((envelope, receipt)) = deliver(js, side, first, true).await? else {
         return out_of_reach();
     };
     let Some((header_bytes, body_bytes)) = sizes(&envelope) else {
         return out_of_reach();
     };
     if header_bytes + body_bytes <= side.js.nats().max_payload() {
-        return match deliver(side, receipt.sequence, false).await? {
+        return match deliver(js, side, receipt.sequence, false).await? {
             Some((guess, receipt)) => Ok(Found::Large(pull::as_stored(&guess, receipt))),
             None => out_of_reach(),
         };
@@ -271,6 +268,7 @@ fn sizes(envelope: &Message) -> Option<(usize, usize)> {
 
 /// The first guess from `first` on, or `None` if it is gone or cannot be parsed.
 async fn deliver(
+    js: &JetStream,
     side: &Side,
     first: u64,
     headers_only: bool,
@@ -281,11 +279,11 @@ async fn deliver(
         headers_only,
         ..Temporary::config(first, ">")
     };
-    let consumer = create(side, config).await?;
+    let consumer = create(js, config).await?;
     let mut puller = Puller::open(&side.js, Stream::Guesses, &consumer.name).await?;
     puller.pull(&consumer.request(1, ANY_SIZE)).await?;
     let pulled = side.next(&mut puller).await;
-    consumer.delete(&side.js, Stream::Guesses).await?;
+    consumer.delete(js, Stream::Guesses).await?;
     match pulled {
         Ok(Pulled::Delivery(message, receipt)) => Ok(Some((message, receipt))),
         Ok(Pulled::Ended { .. }) | Err(Fault::Disconnected) => Ok(None),
@@ -293,11 +291,11 @@ async fn deliver(
     }
 }
 
-async fn create(side: &Side, config: ConsumerConfig) -> Result<Temporary, Fault> {
+async fn create(js: &JetStream, config: ConsumerConfig) -> Result<Temporary, Fault> {
     let deadline = Instant::now() + WAIT_FOR_CONSUMER;
     let mut backoff = Backoff::default();
     loop {
-        match Temporary::create(&side.js, Stream::Guesses, config.clone()).await {
+        match Temporary::create(js, Stream::Guesses, config.clone()).await {
             Err(fault) if fault.is(ErrorCode::MAXIMUM_CONSUMERS_LIMIT) => {
                 if Instant::now() >= deadline {
                     return Err(Fault::NoRoomForReader);

@@ -5,6 +5,7 @@
 
 use scoring_client::jetstream::Stored;
 use scoring_client::{SEQUENCE_HEADER, STAMP_HEADER};
+use scoring_referee::Position;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
@@ -39,6 +40,31 @@ impl Mark {
     }
 }
 
+impl From<Position> for Mark {
+    fn from(position: Position) -> Self {
+        Self {
+            sequence: position.sequence,
+            stamp: position.known_stamp().map(stamp_at),
+        }
+    }
+}
+
+impl From<Mark> for Position {
+    fn from(Mark { sequence, stamp }: Mark) -> Self {
+        match stamp.map(time_of) {
+            Some(stamp) => Self { sequence, stamp },
+            None => Self::unstamped(sequence),
+        }
+    }
+}
+
+pub fn position_of(message: &Stored) -> Position {
+    Position {
+        sequence: message.sequence,
+        stamp: message.time,
+    }
+}
+
 /// When the broker stored a message, in nanoseconds since 1970.
 pub fn stamp_of(message: &Stored) -> i64 {
     stamp_at(message.time)
@@ -68,6 +94,13 @@ mod tests {
         assert!(marked.is_rolled_back(6, None));
         assert!(marked.is_rolled_back(9, Some(mark(7, Some(200)))));
         assert!(!marked.is_rolled_back(9, None), "it may have expired");
+    }
+
+    #[test]
+    fn a_mark_is_the_same_as_a_position_with_or_without_its_stamp() {
+        for marked in [mark(7, Some(100)), mark(7, None)] {
+            assert_eq!(Mark::from(Position::from(marked)), marked);
+        }
     }
 
     #[test]

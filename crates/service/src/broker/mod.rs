@@ -2,34 +2,43 @@
 //!
 //! Every message goes through one [`link::Link`], which is where the simulation takes the place of
 //! a server. The other files are the few ways in which the worker uses JetStream: it writes once
-//! ([`write_once`]), pulls ([`pull`]), reads by sequence ([`scan`]) or by subject ([`follower`]),
+//! ([`write_once`]), pulls ([`pull`]), reads by sequence ([`scan`]) or in bulk ([`bulk`]),
 //! and asks about streams ([`inspect`]). A broker's answer can be stale or wrong, so each read that
 //! a decision rests on is checked.
 
 pub mod account;
+pub mod allowance;
 pub mod backoff;
 pub mod bulk;
 pub mod checked_read;
+pub mod config;
 pub mod connection;
 pub mod connection_flags;
 pub mod consumer;
 mod credentials;
 pub mod denials;
 mod dial;
+#[cfg(test)]
+pub mod examples;
 pub mod fault;
-pub mod follower;
 pub mod host;
+pub mod info;
 pub mod inspect;
-pub mod item;
 pub mod leaf;
 pub mod link;
+pub mod mark;
 pub mod micro;
+pub mod origin;
 pub mod pull;
 pub mod receipt;
+pub mod records;
 pub mod remove;
 mod saved_context;
 pub mod scan;
 pub mod side;
 pub mod snapshot;
-mod temporary;
+pub mod temporary;
+pub mod trace_parent;
+pub mod trace_state;
+pub mod version;
 pub mod write_once;

@@ -1,8 +1,7 @@
 //! Reads a stream by sequence, with no consumer.
 //!
 //! A get wraps the message in JSON, so this also reads the messages whose headers or subject would
-//! make async-nats drop the connection. Everything but the pipeline's own pulls reads guesses this
-//! way.
+//! make async-nats drop the connection.
 
 use std::future::ready;
 use std::ops::RangeInclusive;

@@ -1,16 +1,15 @@
-//! A second connection, for deliveries that may break it.
+//! A further connection, for deliveries that may break it.
 //!
 //! async-nats drops a connection when it is delivered a message with an odd header or subject, and
-//! anybody may have published a guess.
+//! anybody may have published a guess or a request.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
-use async_nats::{Client, ConnectOptions, Event, ServerAddr};
+use futures_util::future::BoxFuture;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::denials::DENIALS;
 use super::fault::Fault;
 use super::link::JetStream;
 use super::pull::{Pulled, Puller};
@@ -20,32 +19,20 @@ const SILENCE: Duration = Duration::from_secs(3);
 
 /// How to reach the same broker again, as the same user.
 pub trait Dial: Send + Sync {
-    fn settings(&self) -> Result<(ConnectOptions, Vec<ServerAddr>)>;
-    fn streams_over(&self, nats: Client) -> JetStream;
+    fn open(&self) -> BoxFuture<'_, Result<Side, Fault>>;
 }
 
+pub type Dialer = Arc<dyn Dial>;
+
+/// It never reconnects, and closes once its last clone and subscription are dropped.
 #[derive(Clone)]
 pub struct Side {
     pub js: JetStream,
-    lost: CancellationToken,
+    /// Cancelled when the connection breaks.
+    pub lost: CancellationToken,
 }
 
 impl Side {
-    pub async fn connect(dial: &dyn Dial) -> Result<Self> {
-        let lost = CancellationToken::new();
-        let on_loss = lost.clone();
-        let on_event = move |event| {
-            DENIALS.hear(&event);
-            if matches!(event, Event::Disconnected) {
-                on_loss.cancel();
-            }
-            std::future::ready(())
-        };
-        let (options, servers) = dial.settings()?;
-        let js = dial.streams_over(options.event_callback(on_event).connect(servers).await?);
-        Ok(Self { js, lost })
-    }
-
     pub fn is_lost(&self) -> bool {
         self.lost.is_cancelled()
     }
@@ -54,7 +41,11 @@ impl Side {
     pub async fn next(&self, puller: &mut Puller<'_>) -> Result<Pulled, Fault> {
         tokio::select! {
             biased;
-            pulled = puller.next() => pulled,
+            // What arrived before a break is good.
+            pulled = puller.next() => match pulled {
+                Err(_) if self.is_lost() => Err(Fault::Disconnected),
+                pulled => pulled,
+            },
             () = self.lost.cancelled() => Err(Fault::Disconnected),
             () = async { sleep(SILENCE).await } => Err(Fault::ConsumerSilent),
         }

@@ -14,15 +14,13 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use crate::broker::fault::Fault;
-use crate::broker::host;
 use crate::broker::link::JetStream;
-use crate::games::bucket;
+use crate::journal;
 use crate::setup::layout::PAYMENTS;
 
-/// A write is heard of before it is stored, so one look would not do.
+/// A decision is heard of before its outcomes are stored, so one look would not do.
 const AWAKE_FOR: Duration = Duration::from_secs(3);
 
-/// Both of a worker's roles share one.
 #[derive(Default)]
 pub struct Alarm {
     rung_at: Mutex<Option<Instant>>,
@@ -38,13 +36,11 @@ impl Alarm {
 
     /// Waits until the worker is awake, but no longer than `longest`. Says whether it is awake.
     pub async fn doze(&self, longest: Duration) -> bool {
-        // This comes first, so that a ring from the other thread cannot slip in between.
-        let rung = self.ringing.notified();
         let is_awake = self.rung_at().is_some_and(|at| at.elapsed() < AWAKE_FOR);
-        is_awake || timeout(longest, rung).await.is_ok()
+        is_awake || timeout(longest, self.ringing.notified()).await.is_ok()
     }
 
-    /// Rings whenever somebody writes to a game, or the server announces a change to a stream or a
+    /// Rings whenever the journal stores a batch, or the server announces a change to a stream or a
     /// consumer, such as a new setting or a new leader.
     pub async fn ring_on_news(&self, js: &JetStream) -> Result<Infallible, Fault> {
         let listen = async |subject: String| -> Result<Infallible, Fault> {
@@ -63,20 +59,14 @@ impl Alarm {
     }
 }
 
-/// These leave out temporary consumers and the bucket's other keys, which workers write to
-/// themselves and so would keep each other awake with.
+/// These leave out temporary consumers, with which workers would keep each other awake.
 fn news_subjects(js: &JetStream) -> Vec<String> {
     let name = |stream| js.names().stream(stream);
-    let games = bucket::every_game(js);
-    let mut subjects = match js.domain().filter(|_| host::is_behind_leaf(js)) {
-        // Only the hub takes this prefix off again, so this hears the writes made on the leaf.
-        Some(domain) => vec![format!("$JS.{domain}.API.{games}")],
-        None => vec![games],
-    };
+    let mut subjects = vec![journal::live_subject(js.names()).to_string()];
     for &stream in Stream::ALL {
         subjects.push(format!("$JS.EVENT.ADVISORY.STREAM.*.{}", name(stream)));
     }
-    for (stream, consumer) in [(Stream::Guesses, CONSUMER), (Stream::Settlements, PAYMENTS)] {
+    for (stream, consumer) in [(Stream::Journal, CONSUMER), (Stream::Settlements, PAYMENTS)] {
         let stream = name(stream);
         subjects.push(format!("$JS.EVENT.ADVISORY.CONSUMER.*.{stream}.{consumer}"));
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use scoring_client::Stream;
 
-use super::account::{Account, Tier};
-use super::config::{DiscardPolicy, Limit, StreamConfig};
+use crate::broker::allowance::{Account, Tier};
+use crate::broker::config::{DiscardPolicy, Limit, StreamConfig};
 
 /// The room that a stream needs beyond what it holds: that of the largest message.
 const LEAST_ROOM: u64 = 1 << 20;
@@ -62,8 +62,8 @@ impl Planned {
     fn percent(&self) -> u64 {
         match self.stream {
             Stream::Results => 40,
-            Stream::Guesses | Stream::Sealed => 20,
-            Stream::Boards => 8,
+            Stream::Guesses | Stream::Books => 20,
+            Stream::Journal => 12,
             _ => 4,
         }
     }
@@ -166,7 +166,7 @@ fn check_sizes(tier: &Tier<'_>, asking: &[&mut Planned]) -> Result<(), InTheWay>
     }
 }
 
-/// Behind a leaf node, guesses are read through a temporary consumer, beside the workers' own.
+/// Behind a leaf node, large guesses are read through a temporary consumer, beside the referee's.
 pub fn consumers_behind_leaf(account: &Account, replicas: u8) -> Result<(), InTheWay> {
     let tier = account.tier(replicas);
     match tier.and_then(|tier| tier.limits().max_consumers.get()) {
@@ -215,8 +215,8 @@ mod tests {
     #[test]
     fn streams_get_a_size_only_where_one_is_demanded() {
         let capped = json!({"limits": {"max_storage": 99 * MIB, "storage_max_stream_bytes": MIB}});
-        assert_eq!(fit(&capped, fresh(1)), Ok(vec![0; 7]));
-        assert_eq!(fit(&json!({}), fresh(1)), Ok(vec![0; 7]));
+        assert_eq!(fit(&capped, fresh(1)), Ok(vec![0; 6]));
+        assert_eq!(fit(&json!({}), fresh(1)), Ok(vec![0; 6]));
     }
 
     #[test]
@@ -225,24 +225,24 @@ mod tests {
             let sizes = fit(account, fresh(replicas)).unwrap();
             sizes.iter().sum::<u64>().div_ceil(MIB)
         };
-        let mut account = demanding(3021 * MIB);
-        assert_eq!(total(&account, 1), 1514);
-        assert_eq!(total(&account, 3), 507, "every copy counts");
+        let mut account = demanding(3018 * MIB);
+        assert_eq!(total(&account, 1), 1512);
+        assert_eq!(total(&account, 3), 506, "every copy counts");
         let tiered = json!({"tiers": {"R3": account}});
-        assert_eq!(total(&tiered, 3), 1514, "in a tier, only one does");
-        account["reserved_storage"] = json!(2014 * MIB);
-        assert_eq!(total(&account, 1), 507);
+        assert_eq!(total(&tiered, 3), 1512, "in a tier, only one does");
+        account["reserved_storage"] = json!(2012 * MIB);
+        assert_eq!(total(&account, 1), 506);
         account["reserved_storage"] = json!(500 * MIB);
-        assert_eq!(total(&account, 3), 257, "so does every reserved copy");
+        assert_eq!(total(&account, 3), 256, "so does every reserved copy");
     }
 
     #[test]
     fn the_value_that_a_refusal_names_is_enough() {
         for replicas in [1, 3] {
-            let needs = 7 * MIB * u64::from(replicas);
+            let needs = 6 * MIB * u64::from(replicas);
             let refusal = fit(&demanding(needs - 1), fresh(replicas)).unwrap_err();
             assert!(refusal.contains(&format!("be {needs} or")), "{refusal}");
-            assert_eq!(fit(&demanding(needs), fresh(replicas)), Ok(vec![MIB; 7]));
+            assert_eq!(fit(&demanding(needs), fresh(replicas)), Ok(vec![MIB; 6]));
         }
     }
 
@@ -251,8 +251,8 @@ mod tests {
         let tiny_streams = json!({"max_bytes_required": true, "storage_max_stream_bytes": 9});
         for (account, words) in [
             (
-                json!({"streams": 2, "limits": {"max_streams": 8}}),
-                "max_streams is 8, and needs to be 9 ",
+                json!({"streams": 2, "limits": {"max_streams": 7}}),
+                "max_streams is 7, and needs to be 8 ",
             ),
             (
                 json!({"limits": tiny_streams}),
@@ -274,12 +274,12 @@ mod tests {
             each.before = Some(each.config.clone());
             each.config.num_replicas = 3;
         }
-        let whole = |most| json!({"storage": 70 * MIB, "limits": {"max_storage": most * MIB}});
-        assert!(fit(&whole(209), planned.clone()).is_err());
-        assert!(fit(&whole(211), planned.clone()).is_ok());
+        let whole = |most| json!({"storage": 60 * MIB, "limits": {"max_storage": most * MIB}});
+        assert!(fit(&whole(179), planned.clone()).is_err());
+        assert!(fit(&whole(181), planned.clone()).is_ok());
         let tiered = |most| json!({"tiers": {"R3": {"limits": {"max_storage": most * MIB}}}});
-        assert!(fit(&tiered(69), planned.clone()).is_err());
-        assert!(fit(&tiered(70), planned).is_ok());
+        assert!(fit(&tiered(59), planned.clone()).is_err());
+        assert!(fit(&tiered(60), planned).is_ok());
     }
 
     #[test]
@@ -289,8 +289,8 @@ mod tests {
             each.config.max_bytes = Limit::of(10 * MIB);
             each.before = Some(each.config.clone());
         }
-        let mut full = demanding(71 * MIB);
-        full["reserved_storage"] = json!(70 * MIB);
+        let mut full = demanding(61 * MIB);
+        full["reserved_storage"] = json!(60 * MIB);
         let with_size = |size| {
             let mut planned = planned.clone();
             planned[0].config.max_bytes = size;

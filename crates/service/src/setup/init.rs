@@ -4,19 +4,22 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use async_nats::jetstream::ErrorCode;
-use scoring_client::{CONSUMER, Stream};
+use scoring_client::{CONSUMER, Namespace, Stream};
 
 use super::provision::{self, Existing, Wanted};
 use super::replicas;
 use super::step::{Before, Step};
-use crate::broker::fault::{Fault, SessionError, absent_on};
-use crate::broker::link::JetStream;
-use crate::broker::{account, inspect};
-use crate::games::{bucket, housekeeping};
 use crate::broker::config::{DiscardPolicy, Limit, Period, StreamConfig};
-use crate::setup::fit::Planned;
+use crate::broker::fault::{Fault, SessionError, absent_on};
 use crate::broker::info::{ConsumerInfo, StreamInfo};
-use crate::model::{layout, quantity, safety};
+use crate::broker::link::JetStream;
+use crate::broker::version::Version;
+use crate::broker::{account, inspect, mark};
+use crate::chores::settings;
+use crate::journal;
+use crate::replica::Replica;
+use crate::setup::fit::Planned;
+use crate::setup::{layout, quantity, safety};
 
 /// The consumers that `--consumers` creates. Their users may not create any themselves, as a
 /// consumer can be told to push its messages to any subject.
@@ -24,6 +27,9 @@ pub const FOR_OUTSIDERS: [(Stream, &str); 2] = [
     (Stream::Settlements, layout::PAYMENTS),
     (Stream::Results, "reader"),
 ];
+
+/// Earlier servers refuse any change to a stream's `republish`.
+const FIRST_TO_CHANGE_REPUBLISH: Version = Version(2, 10, 0);
 
 /// A setting that is not given stays as it is.
 #[derive(Default, clap::Args)]
@@ -43,13 +49,13 @@ pub struct Changes {
     #[arg(long, env = "SCORING_MAX_GUESS_BYTES", value_name = "SIZE|none")]
     #[arg(value_parser = quantity::size_limit)]
     max_guess_bytes: Option<Limit>,
-    /// The size limit of each of the results, sealed and rejected streams; when one is full,
-    /// guesses wait
+    /// The size limit of each of the results and rejected streams; when one is full, outcomes
+    /// wait
     #[arg(long, env = "SCORING_MAX_RESULT_BYTES", value_name = "SIZE|none")]
     #[arg(value_parser = quantity::size_limit)]
     max_result_bytes: Option<Limit>,
-    /// Move a game's outcomes into a compressed archive this long after it has settled, or none.
-    /// They can then be read through the API, and no longer from the streams
+    /// Remove a game's outcomes from their streams this long after it has settled, or none. They
+    /// can then be read only through the API
     #[arg(long, env = "SCORING_ARCHIVE_AFTER", value_name = "DURATION|none")]
     #[arg(value_parser = quantity::age_limit)]
     archive_after: Option<Period>,
@@ -72,10 +78,10 @@ impl Changes {
     pub async fn plan(&self, js: &JetStream) -> Result<Vec<Step>, SessionError> {
         let account = account::limits(js).await.map_err(provision::classify)?;
         let existing = Existing::read(js).await?;
-        let workers = existing_consumer(js, &existing, Stream::Guesses, CONSUMER).await?;
+        let workers = existing_consumer(js, &existing, Stream::Journal, CONSUMER).await?;
         let shorter_horizon = self.shorter_horizon(&existing);
         if let Some(horizon) = shorter_horizon {
-            check_nothing_expires(js, &existing, workers.as_ref(), horizon).await?;
+            check_nothing_expires(js, horizon).await?;
         }
 
         let mut unchanged = existing.plan(js, &account, self.wanted);
@@ -83,7 +89,7 @@ impl Changes {
         let host = existing.host_version(js, &account);
         for each in &mut planned {
             each.config = self.apply(each.stream, each.config.clone());
-            each.config.allow_atomic |= layout::takes_batches(each.stream, &host);
+            bring_up_to_date(js.names(), &host, each);
             self.check_stream(js, &existing, &host, each)?;
         }
         let has_default_replicas = existing.leaves_replicas_open(self.wanted);
@@ -110,7 +116,7 @@ impl Changes {
             step.has_default_replicas = has_default_replicas;
             steps.push(step);
         }
-        let replicas = planned[Stream::Guesses as usize].config.num_replicas;
+        let replicas = planned[Stream::Journal as usize].config.num_replicas;
         steps.push(self.plan_workers_consumer(js, workers, account.max_ack_pending(replicas))?);
         if self.consumers {
             for (stream, name) in FOR_OUTSIDERS {
@@ -183,7 +189,7 @@ impl Changes {
         safety::check_consumer(&after)?;
         Ok(Step::consumer(
             js,
-            Stream::Guesses,
+            Stream::Journal,
             CONSUMER,
             before,
             &after,
@@ -193,7 +199,7 @@ impl Changes {
     fn apply(&self, stream: Stream, mut config: StreamConfig) -> StreamConfig {
         let (max_age, max_bytes) = match stream {
             Stream::Guesses => (self.horizon, self.max_guess_bytes),
-            Stream::Results | Stream::Sealed | Stream::Rejected => {
+            Stream::Results | Stream::Rejected => {
                 (self.outcome_horizon(config.max_age), self.max_result_bytes)
             }
             _ => (None, None),
@@ -225,30 +231,34 @@ impl Changes {
     }
 }
 
+/// Gives a stream what a new one would have, where the workers need that or gain by it.
+fn bring_up_to_date(names: &Namespace, host: &str, planned: &mut Planned) {
+    let config = &mut planned.config;
+    config.allow_atomic |= layout::takes_batches(planned.stream, host);
+    let commands = layout::commands(names);
+    if planned.stream == Stream::Guesses && !config.subjects.contains(&commands) {
+        config.subjects.push(commands);
+    }
+    let announces_results = config.republish == Some(layout::results_republish(names));
+    if announces_results && Version::read(host) >= FIRST_TO_CHANGE_REPUBLISH {
+        config.republish = None;
+    }
+}
+
 async fn plan_archiving(
     js: &JetStream,
     existing: &Existing,
     archive_after: Period,
 ) -> Result<Step, SessionError> {
-    if archive_after.is_set() {
-        let mut streams = Stream::ALL
-            .iter()
-            .filter_map(|&it| Some((it, existing.get(it)?)));
-        let is_cleared = |stream| {
-            !matches!(
-                stream,
-                Stream::Guesses | Stream::Settlements | Stream::Games
-            )
-        };
-        if let Some((_, info)) =
-            streams.find(|(it, info)| is_cleared(*it) && info.config.deny_purge)
-        {
-            let name = &info.config.name;
+    for stream in [Stream::Results, Stream::Rejected] {
+        let denies_purge = existing.get(stream).is_some_and(|it| it.config.deny_purge);
+        if denies_purge && archive_after.is_set() {
+            let name = js.names().stream(stream);
             return Err(anyhow!("refused: {name} has deny_purge, so nothing can leave it").into());
         }
     }
-    let before = match existing.get(Stream::Games) {
-        Some(_) => housekeeping::load(js).await?.archive_after,
+    let before = match existing.get(Stream::Books) {
+        Some(_) => settings::load(js).await?.archive_after,
         None => Period::default(),
     };
     Ok(Step::archiving(before, archive_after))
@@ -270,33 +280,35 @@ async fn existing_consumer(
 }
 
 /// Refuses a horizon that would drop an unscored guess, or the first guesses of an unsettled game.
-async fn check_nothing_expires(
-    js: &JetStream,
-    existing: &Existing,
-    workers: Option<&ConsumerInfo>,
-    horizon: Duration,
-) -> Result<(), SessionError> {
-    // With no consumer to say otherwise, any guess may be unscored.
-    let done_through = workers.map_or(0, ConsumerInfo::done_through);
-    let waiting = inspect::age_after(js, done_through).await?;
-    if waiting >= horizon {
+async fn check_nothing_expires(js: &JetStream, horizon: Duration) -> Result<(), SessionError> {
+    let (waiting, unsettled) = match inspect::installed(js).await {
+        Ok(installed) => (
+            journal::backlog(js, &installed).await?.oldest,
+            oldest_unsettled(js).await?,
+        ),
+        // With nothing to say otherwise, any guess may be unscored.
+        Err(fault) if fault.is_not_set_up() => (inspect::age_after(js, 0).await?, Duration::ZERO),
+        Err(fault) => return Err(fault.into()),
+    };
+    let refusal = if waiting >= horizon {
         let age = waiting.as_secs();
-        return Err(anyhow!(
-            "refused: an unscored guess is {age}s old, and this horizon would drop it"
-        )
-        .into());
-    }
-    if existing.get(Stream::Games).is_some() {
-        let unsettled = bucket::oldest_unsettled(js).await?;
-        if unsettled >= horizon {
-            let age = unsettled.as_secs();
-            return Err(anyhow!(
-                "refused: an unsettled game is {age}s old, and would outlive its guesses"
-            )
-            .into());
-        }
-    }
-    Ok(())
+        anyhow!("refused: an unscored guess is {age}s old, and this horizon would drop it")
+    } else if unsettled >= horizon {
+        let age = unsettled.as_secs();
+        anyhow!("refused: an unsettled game is {age}s old, and would outlive its guesses")
+    } else {
+        return Ok(());
+    };
+    Err(refusal.into())
+}
+
+async fn oldest_unsettled(js: &JetStream) -> Result<Duration, Fault> {
+    let replica = Replica::open(js.clone()).await?;
+    replica.catch_up().await?;
+    let state = replica.state().await;
+    let games = state.games.roster().unsettled.values();
+    let created = games.filter_map(|game| game.created.known_stamp()).min();
+    Ok(created.map_or(Duration::ZERO, |at| js.nats().age(mark::stamp_at(at))))
 }
 
 /// The server would meet a lower limit by deleting messages, whatever the discard policy.

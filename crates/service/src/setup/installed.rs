@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use scoring_client::{Namespace, Stream};
 
-use super::info::{ConsumerInfo, StreamInfo};
 use super::layout;
 use super::safety::{self, Unsafe};
+use crate::broker::info::{ConsumerInfo, StreamInfo};
 
 #[derive(Clone)]
 pub struct Installed {
@@ -76,24 +76,20 @@ impl Installed {
         self.each_stream().find(has_loss).map(|(stream, _)| stream)
     }
 
-    /// How many messages have been removed from a stream since `before`, if its leader says so.
-    pub fn removed_since(&self, before: &Self, stream: Stream) -> u64 {
-        let now = Some(self.stream(stream)).filter(|now| now.has_leaders_clock());
-        now.map_or(0, |now| {
-            now.removed()
-                .saturating_sub(before.stream(stream).removed())
-        })
+    /// Whether the results stream announces each result itself, so that workers must not.
+    pub fn republishes_results(&self) -> bool {
+        self.stream(Stream::Results).config.republish.is_some()
     }
 
     /// Differs between two readings if a message was stored, removed or acknowledged in between.
     ///
-    /// It does not show that a key of the bucket was replaced, as idle workers do that too.
+    /// It leaves out the books. They only follow the journal, and workers write to them to see
+    /// whether there is room, which would keep each other awake.
     pub fn activity(&self) -> Vec<u64> {
         let mut counts = vec![self.consumer.done_through()];
         for (stream, info) in self.each_stream() {
-            counts.push(info.state.messages);
-            if stream != Stream::Games {
-                counts.push(info.state.last_seq);
+            if stream != Stream::Books {
+                counts.extend([info.state.messages, info.state.last_seq]);
             }
         }
         counts
@@ -117,7 +113,7 @@ impl Installed {
         let of_streams = self
             .each_stream()
             .map(|(stream, info)| (Some(stream), info.lost_replicas()));
-        let of_its_stream = self.stream(Stream::Guesses).config.num_replicas;
+        let of_its_stream = self.stream(Stream::Journal).config.num_replicas;
         of_streams.chain([(None, self.consumer.lost_replicas(of_its_stream))])
     }
 
@@ -136,7 +132,7 @@ impl Installed {
 mod tests {
     use super::*;
     use crate::broker::config::Period;
-    use crate::model::examples::{consumer_info, second, stream_info};
+    use crate::broker::examples::{consumer_info, second, stream_info};
 
     fn fresh() -> Installed {
         let stream = |&stream| {
@@ -154,7 +150,7 @@ mod tests {
     fn anything_that_was_created_anew_is_noticed() {
         assert!(fresh().is_same_as(&fresh()));
         let mut new_stream = fresh();
-        new_stream.streams[Stream::Boards as usize].created = second(1);
+        new_stream.streams[Stream::Books as usize].created = second(1);
         assert!(!fresh().is_same_as(&new_stream));
         let mut new_consumer = fresh();
         new_consumer.consumer.created = "later".into();
@@ -162,7 +158,7 @@ mod tests {
     }
 
     #[test]
-    fn a_lost_tail_or_a_removed_result_is_noticed() {
+    fn a_lost_tail_is_noticed() {
         let loss = |stream: Stream, last_seq, messages| {
             let mut now = fresh();
             let state = &mut now.streams[stream as usize].state;
@@ -171,14 +167,7 @@ mod tests {
         };
         assert_eq!(loss(Stream::Results, 6, 6), None);
         assert_eq!(loss(Stream::Guesses, 4, 4), Some(Stream::Guesses));
-        let mut now = fresh();
-        now.streams[Stream::Results as usize].state.messages -= 1;
-        assert_eq!(now.removed_since(&fresh(), Stream::Results), 1);
-        assert_eq!(
-            loss(Stream::Games, 6, 5),
-            None,
-            "an update replaces a message"
-        );
+        assert_eq!(loss(Stream::Books, 6, 5), None, "a removal is no loss");
     }
 
     #[test]
@@ -188,10 +177,10 @@ mod tests {
             change(&mut now);
             !now.looks_like(&fresh())
         };
-        const GAMES: usize = Stream::Games as usize;
-        assert!(!wakes(|now| now.streams[GAMES].state.last_seq += 1));
-        assert!(wakes(|now| now.streams[GAMES].state.last_seq -= 1));
-        assert!(wakes(|now| now.streams[GAMES].state.messages += 1));
+        const BOOKS: usize = Stream::Books as usize;
+        assert!(!wakes(|now| now.streams[BOOKS].state.last_seq += 1));
+        assert!(wakes(|now| now.streams[BOOKS].state.last_seq -= 1));
+        assert!(!wakes(|now| now.streams[BOOKS].state.messages += 1));
         assert!(wakes(|now| now.streams[0].state.last_seq += 1));
         assert!(wakes(|now| now.streams[0].config.sealed = true));
         assert!(wakes(|now| now.consumer.paused = true));

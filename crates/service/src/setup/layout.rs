@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use scoring_client::{CONSUMER, Namespace, Stream};
 
-use super::config::{ConsumerConfig, DiscardPolicy, Limit, Period, Republish, StreamConfig};
-use super::version::Version;
+use crate::broker::config::{
+    ConsumerConfig, DiscardPolicy, Limit, Period, Republish, StreamConfig,
+};
+use crate::broker::version::Version;
+use crate::journal;
 
 pub const DEFAULT_ACK_WAIT: Duration = Duration::from_secs(30);
 
@@ -38,30 +41,22 @@ pub fn stream_config(names: &Namespace, stream: Stream, replicas: u8) -> StreamC
         num_replicas: replicas,
         ..StreamConfig::default()
     };
-    if stream == Stream::Guesses {
-        config.duplicate_window = Period::of(GUESS_DUPLICATE_WINDOW);
-    }
-    if stream == Stream::Results {
-        config.republish = Some(republish(names));
-        config.allow_direct = true;
-    }
-    if stream == Stream::Games {
-        // These make other tools see the stream as a key-value bucket.
-        config.max_msgs_per_subject = Limit::of(1);
-        config.allow_rollup_hdrs = true;
-        config.deny_delete = true;
-        config.allow_direct = true;
+    match stream {
+        Stream::Guesses => config.duplicate_window = Period::of(GUESS_DUPLICATE_WINDOW),
+        Stream::Results => config.allow_direct = true,
+        Stream::Journal => config.republish = Some(journal_republish(names)),
+        _ => {}
     }
     config
 }
 
 /// Whether a stream is to take atomic batches, on a server of this version.
 pub fn takes_batches(stream: Stream, server: &str) -> bool {
-    let is_busy = matches!(stream, Stream::Guesses | Stream::Results | Stream::Sealed);
+    let is_busy = matches!(stream, Stream::Guesses | Stream::Results);
     is_busy && Version::read(server) >= FIRST_WITH_BATCHES
 }
 
-/// The consumer that all workers share.
+/// The consumer through which the workers share the journal's batches.
 pub fn consumer_config(ack_wait: Option<Duration>) -> ConsumerConfig {
     ConsumerConfig {
         ack_wait: Period::of(ack_wait.unwrap_or(DEFAULT_ACK_WAIT)),
@@ -85,17 +80,22 @@ pub fn durable_config(name: &str) -> ConsumerConfig {
 pub fn subjects(names: &Namespace, stream: Stream) -> Vec<String> {
     let root = names.root(stream);
     match stream {
-        Stream::Guesses => vec![root.to_owned(), format!("{root}.>")],
+        Stream::Guesses => vec![root.to_owned(), format!("{root}.>"), commands(names)],
+        Stream::Journal => vec![root.to_owned()],
         _ => vec![format!("{root}.>")],
     }
+}
+
+/// The filter for the log's commands and ticks.
+pub fn commands(names: &Namespace) -> String {
+    format!("{names}.commands.>")
 }
 
 /// What the guess stream's subjects are until a restore has finished. Publishers do not reach such
 /// a stream, and workers of every release refuse it. `attempt` tells one restore from another.
 pub fn subjects_while_restoring(names: &Namespace, attempt: &str) -> Vec<String> {
-    // Ending a game may take a write to the probe, which the stream always refuses.
-    let probe = format!("{}.probe", names.root(Stream::Guesses));
-    vec![restoring_subject(names, attempt), probe]
+    // The restore itself may have to append a command.
+    vec![restoring_subject(names, attempt), commands(names)]
 }
 
 /// The subject that marks a restore as unfinished. Nothing is ever published to it.
@@ -109,9 +109,18 @@ pub fn is_being_restored(names: &Namespace, config: &StreamConfig) -> bool {
     subjects.any(|subject| subject.starts_with(&mark))
 }
 
-/// Has the stream announce each result that it stores. If the worker announced it instead, it could
-/// not promise to stay silent about duplicates.
-pub fn republish(names: &Namespace) -> Republish {
+/// Has the journal repeat each batch that it stores, which is how workers follow it without polling.
+pub fn journal_republish(names: &Namespace) -> Republish {
+    Republish {
+        src: names.root(Stream::Journal).to_owned(),
+        dest: journal::live_subject(names).to_string(),
+        headers_only: false,
+    }
+}
+
+/// Has the results stream announce each result in place of the workers. No stream is created with
+/// it, as it passes on the headers of atomic batches. But nats-server 2.9 cannot take it off one.
+pub fn results_republish(names: &Namespace) -> Republish {
     Republish {
         src: format!("{}.>", names.root(Stream::Results)),
         dest: format!("{}.>", names.live_root()),
@@ -129,7 +138,8 @@ mod tests {
     fn the_broker_is_sent_these_settings() {
         let sent = |stream| json!(stream_config(&Namespace::default(), stream, 3));
         let guesses = json!({
-            "name": "SCORING_GUESSES", "subjects": ["scoring.guesses", "scoring.guesses.>"],
+            "name": "SCORING_GUESSES",
+            "subjects": ["scoring.guesses", "scoring.guesses.>", "scoring.commands.>"],
             "storage": "file", "retention": "limits", "discard": "new", "num_replicas": 3,
             "duplicate_window": 100_000_000,
         });
@@ -137,17 +147,15 @@ mod tests {
         let results = json!({
             "name": "SCORING_RESULTS", "subjects": ["scoring.results.>"],
             "storage": "file", "retention": "limits", "discard": "new", "num_replicas": 3,
-            "republish": {"src": "scoring.results.>", "dest": "scoring.scored.>"},
             "allow_direct": true,
         });
         assert_eq!(sent(Stream::Results), results);
-        let games = json!({
-            "name": "KV_SCORING_GAMES", "subjects": ["$KV.SCORING_GAMES.>"],
+        let journal = json!({
+            "name": "SCORING_JOURNAL", "subjects": ["scoring.journal"],
             "storage": "file", "retention": "limits", "discard": "new", "num_replicas": 3,
-            "max_msgs_per_subject": 1, "allow_rollup_hdrs": true, "deny_delete": true,
-            "allow_direct": true,
+            "republish": {"src": "scoring.journal", "dest": "scoring.journalled"},
         });
-        assert_eq!(sent(Stream::Games), games);
+        assert_eq!(sent(Stream::Journal), journal);
         let consumer = json!({
             "durable_name": "workers", "deliver_policy": "all", "ack_policy": "explicit",
             "ack_wait": 30_000_000_000_u64, "max_deliver": -1, "max_ack_pending": 65_536,

@@ -1,31 +1,29 @@
 //! Creates what is missing and checks what is there. It changes nothing that exists, so any number
 //! of workers may do it at once.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use async_nats::RequestErrorKind;
 use async_nats::jetstream::ErrorCode;
 use futures_util::future::try_join_all;
 use scoring_client::{CONSUMER, Stream, jetstream};
-
 use serde::de::IgnoredAny;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::{create_lock, replicas};
+use crate::broker::allowance::Account;
 use crate::broker::backoff::Backoff;
+use crate::broker::config::StreamConfig;
 use crate::broker::consumer::CreateConsumer;
 use crate::broker::fault::{Fault, SessionError, absent_on};
+use crate::broker::info::StreamInfo;
 use crate::broker::link::JetStream;
 use crate::broker::{account, host, inspect};
-use crate::games::bucket;
-use crate::broker::allowance::Account;
-use crate::broker::config::StreamConfig;
 use crate::setup::fit::{self, InTheWay, Planned};
-use crate::broker::info::StreamInfo;
 use crate::setup::installed::Installed;
 use crate::setup::safety::{self, Unsafe};
-use crate::model::{layout, quantity};
+use crate::setup::{layout, quantity};
 
 /// Somebody else created it first, with other settings. Those are then checked like any others.
 const CREATED_MEANWHILE: [ErrorCode; 3] = [
@@ -52,7 +50,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// The settings for whatever has to be created.
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Wanted {
-    /// How long a guess stays with a silent worker before another gets it [default: 30s]
+    /// How long outcomes wait to be stored by a silent worker before another takes them [default: 30s]
     #[arg(long, env = "SCORING_ACK_WAIT", value_name = "DURATION")]
     #[arg(value_parser = quantity::positive_duration)]
     pub ack_wait: Option<Duration>,
@@ -90,12 +88,10 @@ pub struct Existing(Vec<Option<StreamInfo>>);
 impl Existing {
     pub async fn read(js: &JetStream) -> Result<Self, SessionError> {
         let read = async |&stream| {
-            let info = match stream {
-                // Its other keys are not games.
-                Stream::Games => inspect::count_subjects(js, stream, &bucket::every_game(js)).await,
-                _ => inspect::stream(js, stream).await,
-            };
-            absent_on(ErrorCode::STREAM_NOT_FOUND, info)
+            absent_on(
+                ErrorCode::STREAM_NOT_FOUND,
+                inspect::stream(js, stream).await,
+            )
         };
         let streams = try_join_all(Stream::ALL.iter().map(read)).await;
         streams.map(Self).map_err(classify)
@@ -154,20 +150,6 @@ impl Existing {
             .unwrap_or(account.fewest_replicas());
         let mut config = layout::stream_config(js.names(), stream, replicas);
         config.allow_atomic = layout::takes_batches(stream, &self.host_version(js, account));
-
-        let has_games = self
-            .get(Stream::Games)
-            .is_some_and(|games| games.matching_subjects > 0);
-        if stream == Stream::Guesses && has_games {
-            // Games hold positions in the lost stream, so the new one must start beyond them. No
-            // stream takes a message every microsecond, so the time in microseconds is far enough.
-            let since_1970 = js
-                .nats()
-                .now()
-                .duration_since(UNIX_EPOCH)
-                .unwrap_or_default();
-            config.first_seq = Some(since_1970.as_micros() as u64);
-        }
         config
     }
 
@@ -228,7 +210,8 @@ async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionErr
     let _lock = create_lock::take(js, &host::expected_version(js, &account)).await;
     let existing = Existing::read(js).await?;
 
-    // Checked first, so that a worker that is going to refuse leaves nothing behind.
+    // Checked first, so that a worker that is going to refuse leaves nothing behind. That includes
+    // a store that has yet to be migrated, as its guess stream takes no commands.
     existing.check(js)?;
     let mut planned = existing.plan(js, &account, wanted);
     let has_default_replicas = existing.leaves_replicas_open(wanted);
@@ -260,9 +243,26 @@ async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionErr
     if absent_on(ErrorCode::CONSUMER_NOT_FOUND, inspect::consumer(js).await)?.is_none() {
         let config = layout::consumer_config(wanted.ack_wait);
         let mut request =
-            CreateConsumer::named(js, Stream::Guesses, CONSUMER, config).only_if_missing();
+            CreateConsumer::named(js, Stream::Journal, CONSUMER, config).only_if_missing();
         unless_created_meanwhile(request.send(js).await).map_err(classify)?;
         info!("created consumer {CONSUMER}");
+    }
+    Ok(())
+}
+
+/// Creates those of these streams that are missing, to match the others and to fit the account.
+/// Unlike [`ensure`], it does not check the others, so a store can be made ready step by step.
+pub async fn create_streams(js: &JetStream, streams: &[Stream]) -> Result<(), SessionError> {
+    let account = account::limits(js).await.map_err(classify)?;
+    let _lock = create_lock::take(js, &host::expected_version(js, &account)).await;
+    let existing = Existing::read(js).await?;
+    let mut planned = existing.plan(js, &account, Wanted::default());
+    fit_into(js, &account, &mut planned).map_err(anyhow::Error::from)?;
+    for each in planned {
+        if each.before.is_none() && streams.contains(&each.stream) {
+            let created = create_stream(js, each.stream, &each.config).await;
+            created.map_err(classify)?;
+        }
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::config::{Limit, Period};
+use crate::broker::config::{Limit, Period};
 
 /// The broker counts nanoseconds and bytes in 63 bits. Half of that leaves room to double a value.
 const TOO_LARGE: u64 = 1 << 62;

@@ -1,24 +1,25 @@
-//! Keeps a consumer such as `payments` from passing over what is stored after a power loss.
+//! Keeps a durable consumer from passing over what is stored after a power loss.
 //!
 //! A consumer remembers a sequence. If its stream goes back to before that, the next messages get
 //! sequences that the consumer takes for done, and a game is settled and never paid.
 
+use async_nats::jetstream::ErrorCode;
 use scoring_client::Stream;
 use tracing::warn;
 
-use crate::broker::fault::Fault;
+use crate::broker::fault::{Fault, absent_on};
+use crate::broker::info::ConsumerInfo;
 use crate::broker::link::JetStream;
-use crate::broker::{consumer, host, inspect};
 use crate::broker::version::Version;
+use crate::broker::{consumer, host, inspect};
 
 /// From this version on, a server winds such a consumer back by itself when it starts.
 const WINDS_BACK_ITSELF: Version = Version(2, 14, 0);
 
 /// Starts afresh each durable consumer that is beyond the end of its stream. That shows only until
 /// the stream has grown again, so this must come before anything is stored.
-///
-/// A fault is only logged, as a worker may lack the rights for this and must still run.
-pub async fn restart_those_ahead(js: &JetStream) {
+pub async fn restart_those_ahead(js: &JetStream) -> Result<(), Fault> {
+    // A worker may lack the rights for other people's consumers, and must still run.
     let check = async |stream| {
         if let Err(fault) = check_stream(js, stream).await {
             let name = js.names().stream(stream);
@@ -26,6 +27,9 @@ pub async fn restart_those_ahead(js: &JetStream) {
         }
     };
     tokio::join!(check(Stream::Settlements), check(Stream::Results));
+
+    let workers = absent_on(ErrorCode::CONSUMER_NOT_FOUND, inspect::consumer(js).await)?;
+    restart_if_ahead(js, Stream::Journal, Vec::from_iter(workers)).await
 }
 
 async fn check_stream(js: &JetStream, stream: Stream) -> Result<(), Fault> {
@@ -33,7 +37,15 @@ async fn check_stream(js: &JetStream, stream: Stream) -> Result<(), Fault> {
         return Ok(());
     }
     let durables = inspect::durable_consumers(js, stream).await?;
-    // This is read second, so a consumer that has merely kept up is not beyond it.
+    restart_if_ahead(js, stream, durables).await
+}
+
+async fn restart_if_ahead(
+    js: &JetStream,
+    stream: Stream,
+    durables: Vec<ConsumerInfo>,
+) -> Result<(), Fault> {
+    // This is read after them, so a consumer that has merely kept up is not beyond it.
     let position = inspect::position(js, stream).await?;
     for info in durables {
         if info.delivered.stream_seq > position {

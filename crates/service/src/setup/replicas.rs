@@ -9,13 +9,13 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
-use crate::broker::{account, host, inspect};
 use crate::broker::allowance::Account;
 use crate::broker::config::StreamConfig;
-use crate::setup::fit::{self, Planned};
+use crate::broker::fault::Fault;
 use crate::broker::info::StreamInfo;
+use crate::broker::link::JetStream;
+use crate::broker::{account, host, inspect};
+use crate::setup::fit::{self, Planned};
 use crate::setup::safety;
 
 /// The fewest with which a stream goes on working when one server is lost.
@@ -52,7 +52,7 @@ pub async fn default(js: &JetStream, account: &Account, planned: &[Planned]) -> 
         warn!("not taking {ON_A_CLUSTER} replicas, which would be {in_the_way}");
         return Ok(fewest);
     }
-    let is_cluster = takes_replicas(js, &replicated[Stream::Boards as usize]).await?;
+    let is_cluster = takes_replicas(js, &replicated[Stream::Books as usize]).await?;
     Ok(if is_cluster { ON_A_CLUSTER } else { fewest })
 }
 

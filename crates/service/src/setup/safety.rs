@@ -5,12 +5,12 @@ use std::time::Duration;
 use scoring_client::{CONSUMER, Namespace, Stream};
 use serde_json::{Value, json};
 
-use super::config::{
+use super::layout;
+use crate::broker::config::{
     AckPolicy, ConsumerConfig, DeliverPolicy, DiscardPolicy, PersistenceMode, RetentionPolicy,
     StorageType, StreamConfig,
 };
-use super::layout;
-use super::version::Version;
+use crate::broker::version::Version;
 
 const OLDEST_SERVER: Version = Version(2, 9, 10);
 
@@ -73,10 +73,13 @@ pub fn check_stream(
         let needs = layout::subjects(names, stream).join(" and ");
         return check.refuse("subjects", &needs, "messages go unstored");
     }
-    check.keeps_what_it_confirms(stream)?;
-    if stream == Stream::Guesses {
+    check.keeps_what_it_confirms()?;
+    if matches!(stream, Stream::Guesses | Stream::Journal | Stream::Books) {
         let limits = [("max_msgs_per_subject", config.max_msgs_per_subject.is_set())];
-        return check.all_unset(limits, "a new guess pushes out an old one");
+        check.all_unset(limits, "a new message pushes out an old one")?;
+    }
+    if stream == Stream::Guesses {
+        return check.leaves_commands_alone(names);
     }
     check.suits_the_workers_writes(names, stream)?;
 
@@ -98,21 +101,21 @@ pub fn check_consumer(config: &ConsumerConfig) -> Result<(), Unsafe> {
         config,
     };
     if config.ack_policy != AckPolicy::Explicit {
-        let harm = "a guess is settled before its outcome is stored";
+        let harm = "a batch counts as done before its outcomes are stored";
         return check.refuse("ack_policy", "explicit", harm);
     }
     if config.deliver_policy != DeliverPolicy::All {
-        return check.refuse("deliver_policy", "all", "earlier guesses are never scored");
+        return check.refuse("deliver_policy", "all", "earlier outcomes are never stored");
     }
     let gives_up = [("max_deliver", config.max_deliver.is_set())];
-    check.all_unset(gives_up, "a guess is silently left behind")?;
+    check.all_unset(gives_up, "outcomes are silently left behind")?;
     let filters = [
         ("filter_subject", !config.filter_subject.is_empty()),
         ("filter_subjects", !config.filter_subjects.is_empty()),
     ];
-    check.all_unset(filters, "some guesses are never scored")?;
+    check.all_unset(filters, "some outcomes are never stored")?;
     let drops_bodies = [("headers_only", config.headers_only)];
-    check.all_unset(drops_bodies, "every guess looks empty")?;
+    check.all_unset(drops_bodies, "every batch looks empty")?;
     if config
         .max_expires
         .get()
@@ -136,11 +139,35 @@ fn stores_its_subjects(names: &Namespace, stream: Stream, config: &StreamConfig)
     // Where subjects have a fixed length, `results.*.*` is as good as `results.>`.
     let tail = match stream {
         Stream::Settlements => ".*",
-        Stream::Results | Stream::Sealed => ".*.*",
+        Stream::Results => ".*.*",
         Stream::Rejected => ".*.*.*",
         _ => return false,
     };
     is_listed(&format!("{}{tail}", names.root(stream)))
+}
+
+/// Whether a filter, or the destination of a transform, can stand for a command's subject. An empty
+/// one stands for every subject.
+fn may_match_a_command(names: &Namespace, pattern: &str) -> bool {
+    let mut tokens = pattern.split('.');
+    for expected in [&names.to_string(), "commands"] {
+        match tokens.next() {
+            Some(token) if token == expected || token == "*" => {}
+            // A transform's function may give any number of tokens.
+            Some(token) => {
+                return matches!(token, "" | ">") || token.contains("{{") || is_placeholder(token);
+            }
+            None => return false,
+        }
+    }
+    tokens.next().is_some()
+}
+
+/// As in `$1`.
+fn is_placeholder(token: &str) -> bool {
+    token
+        .strip_prefix('$')
+        .is_some_and(|rest| rest.parse::<u8>().is_ok())
 }
 
 /// A configuration that is being checked, and whose it is.
@@ -174,7 +201,7 @@ impl<C: serde::Serialize> Check<'_, C> {
 }
 
 impl Check<'_, StreamConfig> {
-    fn keeps_what_it_confirms(&self, stream: Stream) -> Result<(), Unsafe> {
+    fn keeps_what_it_confirms(&self) -> Result<(), Unsafe> {
         let config = self.config;
         if config.storage != StorageType::File {
             return self.refuse("storage", "file", "a restart loses it");
@@ -194,14 +221,11 @@ impl Check<'_, StreamConfig> {
             config.persist_mode != PersistenceMode::Default,
         )];
         self.all_unset(writes_later, "a write is confirmed before it is made")?;
-        // A key-value bucket has these by its nature, and only the workers write to it.
-        if stream != Stream::Games {
-            let erasers = [
-                ("allow_rollup_hdrs", config.allow_rollup_hdrs),
-                ("allow_msg_ttl", config.allow_msg_ttl),
-            ];
-            self.all_unset(erasers, "a header can erase messages")?;
-        }
+        let erasers = [
+            ("allow_rollup_hdrs", config.allow_rollup_hdrs),
+            ("allow_msg_ttl", config.allow_msg_ttl),
+        ];
+        self.all_unset(erasers, "a header can erase messages")?;
         let can_fill = config.max_msgs.is_set() || config.max_bytes.is_set();
         if can_fill && config.discard != DiscardPolicy::New {
             return self.refuse("discard", "new", "a full stream drops its oldest messages");
@@ -209,34 +233,55 @@ impl Check<'_, StreamConfig> {
         Ok(())
     }
 
+    /// What an operator does with the guesses' own subjects is their affair.
+    fn leaves_commands_alone(&self, names: &Namespace) -> Result<(), Unsafe> {
+        let needs = format!("it to leave out {}", layout::commands(names));
+        let touches = |pattern: &str| may_match_a_command(names, pattern);
+        if (self.config.republish.as_ref()).is_some_and(|republish| touches(&republish.src)) {
+            return self.refuse("republish", &needs, "games' secrets get out");
+        }
+        if let Some(transform) = &self.config.subject_transform {
+            let subject = |end| transform[end].as_str().unwrap_or_default();
+            if touches(subject("src")) || touches(subject("dest")) {
+                let harm = "a command is taken for a guess, or a guess for a command";
+                return self.refuse("subject_transform", &needs, harm);
+            }
+        }
+        Ok(())
+    }
+
     fn suits_the_workers_writes(&self, names: &Namespace, stream: Stream) -> Result<(), Unsafe> {
         let config = self.config;
         let renames = [("subject_transform", config.subject_transform.is_some())];
-        self.all_unset(renames, "outcomes are not stored under their ids")?;
+        self.all_unset(renames, "messages are not stored where workers look")?;
         if config
             .max_msg_size
             .get()
             .is_some_and(|size| size < LARGEST_OUTCOME)
         {
-            let harm = "a large outcome can never be stored";
+            let harm = "a large message can never be stored";
             return self.refuse("max_msg_size", "1 MiB or more", harm);
         }
         let expires = ("max_age", config.max_age.is_set());
         let republishes = ("republish", config.republish.is_some());
-        let announcement = Some(layout::republish(names));
         match stream {
-            Stream::Results if config.republish != announcement => {
-                let needs = json!(announcement).to_string();
-                self.refuse("republish", &needs, "live subscribers hear nothing")
+            Stream::Results if config.republish != Some(layout::results_republish(names)) => {
+                self.all_unset([republishes], "workers do not announce results")
             }
-            Stream::Sealed => self.all_unset([republishes], "a blind game's results get out"),
             Stream::Settlements => self.all_unset([expires], "a game can be settled twice"),
-            Stream::Games => {
-                let harm = "games vanish or their secrets get out";
-                self.all_unset([expires, republishes], harm)
+            Stream::Journal => {
+                let live = Some(layout::journal_republish(names));
+                if config.republish != live {
+                    let needs = json!(live).to_string();
+                    return self.refuse("republish", &needs, "workers do not hear of decisions");
+                }
+                self.all_unset(
+                    [expires],
+                    "decisions vanish before their outcomes are stored",
+                )
             }
-            Stream::Boards => {
-                let harm = "final boards vanish or sealed scores get out";
+            Stream::Books => {
+                let harm = "games vanish or their secrets get out";
                 self.all_unset([expires, republishes], harm)
             }
             _ => Ok(()),
@@ -284,13 +329,41 @@ mod tests {
             (Results, "persist_mode", json!("async")),
             (Results, "no_ack", json!(true)),
             (Results, "subject_transform", json!({"dest": "other.>"})),
-            (Results, "republish", json!(null)),
+            (Results, "republish", json!({"src": ">", "dest": "other.>"})),
+            (Journal, "republish", json!(null)),
+            (Journal, "max_age", json!(9 * MINUTE)),
+            (Journal, "max_msgs_per_subject", json!(5)),
+            (
+                Guesses,
+                "subjects",
+                json!(["scoring.guesses", "scoring.guesses.>"]),
+            ),
+            (Guesses, "republish", json!({"src": "", "dest": "leak.>"})),
+            (
+                Guesses,
+                "republish",
+                json!({"src": "*.commands.G", "dest": "leak.*"}),
+            ),
+            (
+                Guesses,
+                "subject_transform",
+                json!({"src": "scoring.>", "dest": "other.>"}),
+            ),
+            (
+                Guesses,
+                "subject_transform",
+                json!({"src": "in.>", "dest": "scoring.commands.>"}),
+            ),
+            (
+                Guesses,
+                "subject_transform",
+                json!({"src": "in.*.*", "dest": "scoring.$1.$2"}),
+            ),
             (Results, "max_age", json!(MINUTE)),
             (Rejected, "max_msg_size", json!(1_048_575)),
-            (Sealed, "republish", json!({"src": ">", "dest": "leak.>"})),
-            (Games, "republish", json!({"src": ">", "dest": "leak.>"})),
+            (Books, "republish", json!({"src": ">", "dest": "leak.>"})),
             (Settlements, "max_age", json!(9 * MINUTE)),
-            (Boards, "max_age", json!(9 * MINUTE)),
+            (Books, "max_age", json!(9 * MINUTE)),
         ] {
             let error = check(stream, setting, &value).unwrap_err().to_string();
             assert!(
@@ -316,12 +389,27 @@ mod tests {
         for (stream, setting, value) in [
             (Guesses, "max_age", json!(MINUTE)),
             (Guesses, "max_bytes", json!(-1)),
+            (
+                Guesses,
+                "republish",
+                json!({"src": "scoring.guesses.>", "dest": "copy.>"}),
+            ),
+            (
+                Guesses,
+                "subject_transform",
+                json!({"src": "in.*", "dest": "scoring.guesses.$1"}),
+            ),
+            (
+                Results,
+                "republish",
+                json!({"src": "scoring.results.>", "dest": "scoring.scored.>"}),
+            ),
             (Results, "max_age", json!(MINUTE + 1)),
             (Results, "subjects", json!(["scoring.results.*.*"])),
             (Rejected, "subjects", json!(["scoring.rejected.*.*.*"])),
             (Settlements, "subjects", json!(["scoring.settled.*"])),
             (Rejected, "max_msg_size", json!(1_048_576)),
-            (Games, "compression", json!("s2")),
+            (Books, "compression", json!("s2")),
         ] {
             check(stream, setting, &value).unwrap();
         }

@@ -1,20 +1,21 @@
 //! One step of `worker init`: what is to happen to one stream, to one consumer, or to archiving.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use anyhow::Context;
 use scoring_client::Stream;
 use serde::Serialize;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{provision, replicas};
+use crate::broker::config::{ConsumerConfig, Period, StreamConfig};
 use crate::broker::consumer::CreateConsumer;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::games::housekeeping;
-use crate::broker::config::{ConsumerConfig, Period, StreamConfig};
+use crate::chores::settings::{self, Settings};
 
 #[derive(Serialize)]
 pub struct Step {
@@ -61,9 +62,11 @@ impl<C: Serialize> Before<C> {
     fn compare_with(&self, after: &C) -> (Action, Vec<(String, Value, Value)>) {
         let (old, new) = (json!(self.config()), json!(after));
         let mut changes = Vec::new();
-        for (setting, value) in new.as_object().into_iter().flatten() {
-            if old[setting] != *value {
-                changes.push((setting.clone(), old[setting].clone(), value.clone()));
+        // A setting that is taken off is only in the old ones.
+        let both = [&old, &new].into_iter().filter_map(Value::as_object);
+        for setting in BTreeSet::from_iter(both.flat_map(Map::keys)) {
+            if old[setting] != new[setting] {
+                changes.push((setting.clone(), old[setting].clone(), new[setting].clone()));
             }
         }
         let action = match self {
@@ -149,7 +152,8 @@ impl Step {
                 (self.action, self.changes) = before.compare_with(&request.config);
             }
             Request::Archiving(after) => {
-                housekeeping::update(js, |it| it.archive_after = *after).await?;
+                let archive_after = *after;
+                settings::save(js, &Settings { archive_after }).await?;
             }
         }
         Ok(())

@@ -1,8 +1,8 @@
 //! Keeps checking that the streams are still the ones that a session started with.
 //!
 //! Streams can be deleted and created again under a connection that stays up, and only a waiting
-//! pull hears of it. Each of a worker's two connections needs this check for itself: a server that
-//! is cut off from its cluster still answers pings, and a failed check is what moves on to another.
+//! pull hears of it. And a server that is cut off from its cluster still answers pings, so a failed
+//! check is what moves a worker on to another.
 //!
 //! A dozing worker makes no checks. It glances at one stream at a time instead, and wakes if that
 //! has changed.
@@ -17,8 +17,6 @@ use super::alarm::Alarm;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::games::housekeeping;
-use crate::model::housekeeping::Cleared;
 use crate::setup::installed::Installed;
 
 pub const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -34,7 +32,6 @@ pub async fn until_changed(
     passed: impl AsyncFn(Instant, &Installed) -> Result<(), Fault>,
 ) -> Result<Infallible, Fault> {
     let mut known = at_start.clone();
-    let removals = Removals::from_now(js, at_start).await?;
     alarm.ring();
     loop {
         sleep(CHECK_EVERY).await;
@@ -43,7 +40,6 @@ pub async fn until_changed(
         let began = Instant::now();
         let now = inspect::installed(js).await?;
         check(js, &now, &known)?;
-        removals.check(js, &now, &known).await?;
         if !now.looks_like(&known) || now.consumer.backlog() > 0 {
             alarm.ring();
         }
@@ -60,53 +56,13 @@ fn check(js: &JetStream, now: &Installed, before: &Installed) -> Result<(), Faul
         let stream = js.names().stream(stream).to_owned();
         return Err(Fault::LostMessages { stream });
     }
+    if now.republishes_results() != before.republishes_results() {
+        return Err(Fault::AnnouncerChanged);
+    }
     // Not fatal, as this may have caught a change half made. If the setting stays, the next session
     // refuses to start.
     now.check(js.names(), &js.nats().server_version())
         .map_err(Fault::SettingChanged)
-}
-
-/// Notices the removal of a result that a cached board may have counted, and is not archived.
-struct Removals {
-    installed: Installed,
-    /// From just before that.
-    cleared: Cleared,
-}
-
-impl Removals {
-    async fn from_now(js: &JetStream, at_start: &Installed) -> Result<Self, Fault> {
-        let housekeeping = housekeeping::load_unchecked(js).await?;
-        let installed = if housekeeping.is_in_use() {
-            inspect::installed(js).await?
-        } else {
-            at_start.clone()
-        };
-        let cleared = housekeeping.cleared;
-        Ok(Self { installed, cleared })
-    }
-
-    async fn check(
-        &self,
-        js: &JetStream,
-        now: &Installed,
-        before: &Installed,
-    ) -> Result<(), Fault> {
-        for stream in [Stream::Results, Stream::Sealed] {
-            if now.removed_since(before, stream) == 0 {
-                continue;
-            }
-            let mut housekeeping = housekeeping::load_unchecked(js).await?;
-            housekeeping.count_purge();
-            let archived = housekeeping.cleared.since(&self.cleared, stream);
-            let is_explained =
-                housekeeping.is_in_use() && now.removed_since(&self.installed, stream) <= archived;
-            if !is_explained {
-                let stream = js.names().stream(stream).to_owned();
-                return Err(Fault::LostMessages { stream });
-            }
-        }
-        Ok(())
-    }
 }
 
 /// Returns once the worker is awake.

@@ -9,6 +9,7 @@ use tracing::warn;
 
 use super::exit::Exit;
 use super::render::{Listing, Output};
+use crate::migrate;
 use scoring_service::broker::connection::Connection;
 use scoring_service::broker::fault::SessionError;
 use scoring_service::broker::link::JetStream;
@@ -33,6 +34,7 @@ impl Init {
     pub async fn run(self) -> Result<Exit> {
         let js = provision::patiently(async || self.connect().await).await?;
         refuse_streams_on_the_api(&js).await?;
+        self.migrate_if_needed(&js).await?;
         let mut steps = provision::patiently(async || self.changes.plan(&js).await).await?;
         leftovers::refuse_any(&js).await?;
         if !self.dry_run {
@@ -52,6 +54,19 @@ impl Init {
             Ok(nats) => Ok(connection.jetstream(nats)),
             Err(error) => Err(connection.explain(&error)),
         }
+    }
+
+    async fn migrate_if_needed(&self, js: &JetStream) -> Result<()> {
+        let is_needed = async || migrate::is_needed(js).await.map_err(provision::classify);
+        if !provision::patiently(is_needed).await? {
+            return Ok(());
+        }
+        if self.dry_run {
+            warn!("this store is in an older format, and would be migrated before these steps");
+            return Ok(());
+        }
+        let dialer = self.connection.dialer();
+        provision::patiently(async || migrate::run(js, &dialer).await).await
     }
 
     fn row(&self, step: &Step) -> Vec<String> {

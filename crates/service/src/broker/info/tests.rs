@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::broker::config::Period;
-use crate::model::examples::{consumer_info, stream_info};
+use crate::broker::examples::{consumer_info, stream_info};
 
 /// Node `n0` leads. `others` are names, and milliseconds since each was heard from.
 fn replicated(others: &[(&str, u64)]) -> StreamInfo {
