@@ -5,48 +5,45 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::evidence::{Evidence, Stored};
-use super::model::{self, Expected};
-use super::referee;
-use super::turns::Turn;
+use super::replay::{Deserved, Replay};
+use super::{requests, settlement};
 
 /// Each violation starts with its kind: `lost`, `doubled`, `wrong`, `orphaned` or `mispaid`.
 pub fn check(evidence: &Evidence) -> Vec<String> {
     check_except(evidence, &Excused::default())
 }
 
-/// What a power loss or an expiry has put beyond judging.
+/// What has been removed from the streams, on purpose or by a loss.
 #[derive(Default)]
 pub struct Excused {
-    /// By sequence.
+    /// Guesses whose outcomes are not judged, by sequence.
     pub guesses: BTreeSet<u64>,
+    /// Games of which the log has lost a message. Nothing of them is judged.
     pub games: BTreeSet<String>,
-    /// Games that have no final board, and are judged by their settlements alone.
-    pub boards: BTreeSet<String>,
+    /// Games whose results and rejections may be gone. Those that are there must be right.
+    pub archived: BTreeSet<String>,
 }
 
 pub fn check_except(evidence: &Evidence, excused: &Excused) -> Vec<String> {
     assert!(!evidence.confirmed.is_empty(), "nothing was published");
+    let replay = Replay::of(&evidence.guesses);
     let mut checker = Checker {
         evidence,
+        excused,
         results: BTreeMap::new(),
         unclaimed_results: BTreeMap::new(),
         unclaimed_rejections: BTreeMap::new(),
-        turns: BTreeMap::new(),
         violations: Vec::new(),
     };
     checker.check_confirmed_guesses_are_kept();
     checker.index_results();
     checker.index_rejections();
     // Copies whose confirmation was lost are stored too, and are held to the same standard.
-    for guess in &evidence.guesses {
-        if excused.guesses.contains(&guess.sequence) {
-            checker.unclaimed_rejections.remove(&guess.sequence);
-        } else {
-            checker.check_outcome(guess);
-        }
+    for (&sequence, (game, deserved)) in &replay.guesses {
+        checker.check_outcome(sequence, game.as_deref(), deserved);
     }
     checker.check_nothing_else_is_stored();
-    checker.check_games(excused);
+    checker.check_games(&replay);
     checker.violations
 }
 
@@ -59,18 +56,17 @@ pub fn count(violations: &[String], kind: &str) -> usize {
 
 struct Checker<'a> {
     evidence: &'a Evidence,
+    excused: &'a Excused,
     /// By subject.
     results: BTreeMap<&'a str, &'a Stored>,
     /// The results that have yet to be matched to the guess that they name, by subject.
     unclaimed_results: BTreeMap<&'a str, u64>,
     /// The codes of the rejections that have yet to be matched, by their guess's sequence.
     unclaimed_rejections: BTreeMap<u64, String>,
-    /// By game.
-    turns: BTreeMap<String, Vec<Turn>>,
     violations: Vec<String>,
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
     fn report(&mut self, kind: &str, what: String) {
         self.violations.push(format!("{kind}: {what}"));
     }
@@ -116,23 +112,33 @@ impl Checker<'_> {
         }
     }
 
-    fn check_outcome(&mut self, guess: &Stored) {
-        let sequence = guess.sequence;
-        let deserved = match model::expect(guess, &self.evidence.games) {
-            Expected::Rejection(code) => Some(code),
-            Expected::Result { subject, body } => match self.results.get(&*subject) {
+    fn check_outcome(&mut self, sequence: u64, game: Option<&str>, deserved: &Deserved) {
+        let rejection = self.unclaimed_rejections.remove(&sequence);
+        let is_in = |games: &BTreeSet<String>| game.is_some_and(|game| games.contains(game));
+        if self.excused.guesses.contains(&sequence) || is_in(&self.excused.games) {
+            return;
+        }
+        let may_be_gone = is_in(&self.excused.archived);
+        let code = match deserved {
+            Deserved::Nothing => None,
+            Deserved::Rejection(code) => Some(*code),
+            Deserved::Result { subject, body } => match self.results.get(&**subject) {
+                None if may_be_gone => None,
                 None => return self.report("lost", format!("guess {sequence} has no result")),
-                // Either of two guesses under one id may win, and the other is then a conflict.
-                Some(result) if result.body != body.as_bytes() => Some("id_conflict"),
-                Some(&result) => {
-                    self.claim(result, guess);
+                Some(result) if result.body == body.as_bytes() => {
+                    if result.answers() == sequence {
+                        self.unclaimed_results.remove(&**subject);
+                    }
                     None
                 }
+                // Of two self-contained guesses under one id, the result stored first stands.
+                Some(_) if game.is_none() => Some("id_conflict"),
+                Some(_) => return self.report("wrong", format!("{subject} is not {body}")),
             },
         };
-        let rejection = self.unclaimed_rejections.remove(&sequence);
-        match (deserved, rejection.as_deref()) {
+        match (code, rejection.as_deref()) {
             (deserved, got) if deserved == got => {}
+            (Some(_), None) if may_be_gone => {}
             (Some(code), None) => self.report("lost", format!("guess {sequence} has no {code}")),
             (deserved, got) => self.report(
                 "wrong",
@@ -141,28 +147,13 @@ impl Checker<'_> {
         }
     }
 
-    /// `guess` is one of the copies that `result` is right for.
-    fn claim(&mut self, result: &Stored, guess: &Stored) {
-        let (sequence, time) = (guess.sequence, guess.time);
-        if result.answers() == sequence {
-            self.unclaimed_results.remove(&*result.subject);
-        }
-        let mut result = result.json();
-        // The soak has a million of these in memory, and the referee needs only the total.
-        result.as_object_mut().unwrap().remove("positions");
-        if let Some(game) = result["game"].as_str() {
-            let turns = self.turns.entry(game.to_owned()).or_default();
-            turns.push(Turn {
-                sequence,
-                time,
-                result,
-            });
-        }
-    }
-
+    /// This also finds a result that names a later copy, or that gives a blind game away.
     fn check_nothing_else_is_stored(&mut self) {
         for (subject, sequence) in std::mem::take(&mut self.unclaimed_results) {
-            self.report("orphaned", format!("{subject} is not guess {sequence}'s"));
+            let game = subject.split('.').nth(2).unwrap();
+            if !self.excused.games.contains(game) && !self.excused.guesses.contains(&sequence) {
+                self.report("orphaned", format!("{subject} is not guess {sequence}'s"));
+            }
         }
         for sequence in std::mem::take(&mut self.unclaimed_rejections).into_keys() {
             self.report(
@@ -172,28 +163,57 @@ impl Checker<'_> {
         }
     }
 
-    fn check_games(&mut self, excused: &Excused) {
+    fn check_games(&mut self, replay: &Replay) {
+        let Evidence {
+            games,
+            boards,
+            final_entries,
+            ..
+        } = self.evidence;
+        let is_played = replay.games.values().any(|game| !game.turns.is_empty());
         assert!(
-            !self.turns.is_empty() || !excused.games.is_empty(),
+            is_played || !self.excused.games.is_empty(),
             "no game was played"
         );
-        let Evidence {
-            games, settlements, ..
-        } = self.evidence;
-        for (id, game) in games.iter().filter(|(id, _)| !excused.games.contains(*id)) {
-            let turns = self.turns.get(id).map_or(&[][..], Vec::as_slice);
-            let board = (!excused.boards.contains(id)).then(|| &self.evidence.boards[id]);
-            if let Some(difference) = referee::judge(self.evidence, game, turns, board) {
+        let settlements = self.index_settlements(replay);
+        for (id, dealt) in games {
+            if self.excused.games.contains(id) {
+                continue;
+            }
+            let Some(game) = replay.games.get(id) else {
+                self.report("lost", format!("the log does not create game {id}"));
+                continue;
+            };
+            if let Some(request) = requests::not_borne_out(dealt, game) {
+                self.report("lost", format!("in game {id}, the log lacks {request}"));
+            }
+            let difference = match settlements.get(&**id) {
+                Some(stored) => settlement::difference(game, &stored.json(), &boards[id]),
+                None => Some("has no settlement".to_owned()),
+            };
+            if let Some(difference) = difference {
                 self.report("mispaid", format!("game {id} {difference}"));
             }
+            let mut entries = final_entries.get(id).into_iter().flatten();
+            if let Some(entry) = entries.find(|entry| !settlement::is_right(game, entry)) {
+                self.report("mispaid", format!("game {id} had a wrong entry {entry}"));
+            }
         }
-        if settlements.len() > games.len() {
-            let (games, settlements) = (games.len(), settlements.len());
-            self.report(
-                "doubled",
-                format!("{games} games have {settlements} settlements"),
-            );
+    }
+
+    /// By game.
+    fn index_settlements(&mut self, replay: &Replay) -> BTreeMap<&'a str, &'a Stored> {
+        let mut settlements = BTreeMap::new();
+        for stored in &self.evidence.settlements {
+            let id = stored.subject.rsplit('.').next().unwrap();
+            if settlements.insert(id, stored).is_some() {
+                self.report("doubled", format!("game {id} has a second settlement"));
+            }
+            if !replay.games.contains_key(id) && !self.excused.games.contains(id) {
+                self.report("orphaned", format!("there is no game {id} to settle"));
+            }
         }
+        settlements
     }
 }
 

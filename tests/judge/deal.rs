@@ -10,7 +10,7 @@ use time::format_description::well_known::Rfc3339;
 /// By id, which is also the order in which they were created.
 pub type Games = BTreeMap<String, Dealt>;
 
-/// What the game service knows of a game, without taking the workers' word for it.
+/// What the game service has asked for in a game, and has been told. The log must bear it out.
 #[derive(Clone)]
 pub struct Dealt {
     pub definition: Value,
@@ -19,14 +19,14 @@ pub struct Dealt {
     /// If it was closed: the newest sequence that was confirmed before the close was first sent,
     /// and the stream's position after its reply.
     pub closed_between: Option<(u64, u64)>,
-    /// The time on the slowest clock when the close was first sent, if that is known.
-    pub closed_at: Option<OffsetDateTime>,
     /// Whether a `game.cancel` succeeded.
     pub is_cancelled: bool,
     /// The players for whom a `game.disqualify` succeeded.
     pub disqualified: BTreeSet<String>,
     /// The amounts for which a `game.fund` succeeded, by id.
     pub funds: BTreeMap<String, u64>,
+    /// The ids for which a `game.fund` was refused.
+    pub refused_funds: BTreeSet<String>,
 }
 
 impl Dealt {
@@ -35,10 +35,10 @@ impl Dealt {
             definition,
             start,
             closed_between: None,
-            closed_at: None,
             is_cancelled: false,
             disqualified: BTreeSet::new(),
             funds: BTreeMap::new(),
+            refused_funds: BTreeSet::new(),
         }
     }
 
@@ -47,12 +47,7 @@ impl Dealt {
     }
 
     pub fn ends_at(&self) -> Option<OffsetDateTime> {
-        self.time("ends_at")
-    }
-
-    pub fn time(&self, setting: &str) -> Option<OffsetDateTime> {
-        let text = self.definition[setting].as_str()?;
-        Some(OffsetDateTime::parse(text, &Rfc3339).unwrap())
+        time(&self.definition["ends_at"])
     }
 
     pub fn number(&self, setting: &str) -> Option<u64> {
@@ -61,12 +56,19 @@ impl Dealt {
 
     /// Takes in the reply to a `game.fund`. Returns false for one that no fund may get.
     pub fn note_fund(&mut self, request: &Value, reply: &Value) -> bool {
+        let id = request["id"].as_str().unwrap().to_owned();
         if reply["error"].is_null() {
-            let id = request["id"].as_str().unwrap().to_owned();
             self.funds.insert(id, request["amount"].as_u64().unwrap());
+        } else {
+            self.refused_funds.insert(id);
         }
         reply["error"].is_null() || reply["error"]["code"] == "game_ended"
     }
+}
+
+/// A setting that is a time, if it is set.
+pub fn time(setting: &Value) -> Option<OffsetDateTime> {
+    Some(OffsetDateTime::parse(setting.as_str()?, &Rfc3339).unwrap())
 }
 
 /// Any four numbers in a row give one game of each kind.

@@ -14,9 +14,9 @@ pub type Confirmed = BTreeMap<u64, String>;
 pub struct Evidence {
     pub confirmed: Confirmed,
     pub games: Games,
-    /// Each of these is a whole stream, in order.
+    /// The whole guess stream in order, with its commands and ticks.
     pub guesses: Vec<Stored>,
-    /// The sealed ones too.
+    /// Each of these is a whole stream too.
     pub results: Vec<Stored>,
     pub rejections: Vec<Stored>,
     pub settlements: Vec<Stored>,

@@ -1,58 +1,23 @@
-//! The rules, written a second time from the manual. It shares no code with the product, and knows
-//! only the clean forms that the load sends.
+//! The two games' scores, written a second time from the manual. It knows only the clean forms that
+//! the load sends.
 
 use serde_json::Value;
 
-use super::deal::{Dealt, Games};
-use super::evidence::Stored;
-
-pub enum Expected {
-    /// The result's subject and its exact bytes.
-    Result {
-        subject: String,
-        body: String,
-    },
-    Rejection(&'static str),
-}
-
-pub fn expect(stored: &Stored, games: &Games) -> Expected {
-    let Ok(message) = serde_json::from_slice::<Value>(&stored.body) else {
-        return Expected::Rejection("malformed");
-    };
-    let (id, game) = (message["id"].as_str().unwrap(), message["game"].as_str());
-    let has_started = |game: &&Dealt| {
-        game.start < stored.sequence && game.time("starts_at").is_none_or(|at| at <= stored.time)
-    };
-    let rules = match game.map(|id| games.get(id).filter(has_started)) {
-        None => &message,
-        Some(Some(game)) => &game.definition,
-        Some(None) => return Expected::Rejection("unknown_game"),
-    };
-    let (secret, guess) = (
-        rules["secret"].as_array().unwrap(),
-        message["guess"].as_array().unwrap(),
-    );
+/// The exact body of a guess's result, or `None` if the guess does not fit the secret.
+pub fn result(message: &Value, secret: &Value) -> Option<String> {
+    let (secret, guess) = (secret.as_array()?, message["guess"].as_array()?);
     if guess.len() != secret.len() {
-        return Expected::Rejection("invalid_guess");
+        return None;
     }
     let score = if secret[0].is_string() {
         codemojex(secret, guess)
     } else {
         distance_wordle(secret, guess)
     };
-    let whose = game.map_or(String::new(), |game| {
+    let whose = message["game"].as_str().map_or(String::new(), |game| {
         format!(r#""game":"{game}","player":{},"#, message["player"])
     });
-    let root = if rules["type"] == "blind" {
-        "sealed"
-    } else {
-        "results"
-    };
-    let subject = format!("scoring.{root}.{}.{id}", game.unwrap_or("_"));
-    Expected::Result {
-        subject,
-        body: format!(r#"{{"id":"{id}",{whose}{score}}}"#),
-    }
+    Some(format!(r#"{{"id":{},{whose}{score}}}"#, message["id"]))
 }
 
 fn codemojex(secret: &[Value], guess: &[Value]) -> String {
