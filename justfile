@@ -32,28 +32,28 @@ chaos seed="1":
 
 # Inflict faults in simulation, with the usual seeds, one seed, or a range such as 0..2000
 simulate seeds="":
-    {{ if seeds == "" { "" } else { "SIMULATION_SEEDS=" + seeds } }} cargo test --lib -p scoring-worker simulation::
+    {{ if seeds == "" { "" } else { "SIMULATION_SEEDS=" + seeds } }} cargo test --lib -p scoring-service simulation::
 
 # Simulate many seeds in an optimised build
 simulate-long seeds="0..12000":
-    SIMULATION_SEEDS={{ seeds }} cargo test --release -p scoring-worker --lib simulation::every_seed -- --nocapture
+    SIMULATION_SEEDS={{ seeds }} cargo test --release -p scoring-service --lib simulation::every_seed -- --nocapture
 
 # Put over a million guesses through faults on one server, on three, and through power losses
 soak:
     cargo test --release --test suite -- --ignored --nocapture --test-threads 1 soak
 
 # Look for changes to the pure code that no test notices; needs cargo-mutants
-mutants: mutants-scoring mutants-model
+mutants: mutants-scoring mutants-referee
 
-# The same, for the rules alone
+# The same, for the scores and payouts alone
 mutants-scoring:
     mkdir -p target
     cargo mutants --package scoring --output target/mutants-scoring
 
-# The same, for the worker's model alone
-mutants-model:
+# The same, for the referee alone
+mutants-referee:
     mkdir -p target
-    cargo mutants --package scoring-worker --file 'crates/worker/src/model/**' --output target/mutants-model --cargo-arg=--lib -- model::
+    cargo mutants --package scoring-referee --output target/mutants-referee
 
 # Measure the worker against its baselines, or with --against-release against the latest release
 bench *flags:

@@ -1,7 +1,7 @@
-//! The rules of Codemojex and Distance Wordle, with their boards and payouts.
+//! The rules of Codemojex and Distance Wordle, and their payouts.
 //!
 //! Nothing here does I/O or reads a clock, so the same input always gives the same score. That is
-//! what lets any worker score any copy of a guess.
+//! what lets an audit score every guess again.
 //!
 //! ```
 //! use scoring::{Symbol, codemojex};
@@ -16,7 +16,6 @@
 mod code;
 pub mod codemojex;
 pub mod distance_wordle;
-pub mod fold;
 pub mod invisible;
 pub mod payout;
 mod symbol;

@@ -2,7 +2,6 @@
 
 mod codemojex;
 mod distance_wordle;
-mod fold;
 mod invisible;
 mod payout;
 mod symbol;
