@@ -73,6 +73,13 @@ impl Event {
         matches!(self, Self::Created(_) | Self::Forgotten(_))
     }
 
+    /// Whether it says what becomes of a guess.
+    pub fn is_outcome(&self) -> bool {
+        let is_turn = matches!(self, Self::Changed(_, Change::Guessed(_)));
+        let is_result = is_turn || matches!(self, Self::SelfContained(_) | Self::Repeated(..));
+        is_result || self.rejection().is_some()
+    }
+
     /// The rejection that it gives a guess.
     pub fn rejection(&self) -> Option<&Rejection> {
         match self {

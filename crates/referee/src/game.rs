@@ -241,6 +241,11 @@ impl Game {
         }
     }
 
+    /// Whether it was restored with a settlement that may have been paid, and so must not change.
+    pub(crate) fn has_decided_hold(&self) -> bool {
+        self.loss_hold.as_ref().is_some_and(|held| held.decided)
+    }
+
     pub(crate) fn void(&self) -> Option<Void> {
         self.prizes.as_ref()?.void
     }

@@ -16,7 +16,10 @@ use scoring_client::{
 use time::Duration;
 
 use crate::game::listed_bytes;
-use crate::{Change, Command, Drawn, End, Event, FinalResult, Game, Position, Prizes, SetAside, Setup, Turn, settlements};
+use crate::{
+    Change, Command, Drawn, End, Event, FinalResult, Game, Position, Prizes, SetAside, Setup, Turn,
+    settlements,
+};
 
 /// A game's view and its settlement list its disqualified players, and each must fit in a message.
 const MAX_DISQUALIFIED_BYTES: usize = 128 << 10;
@@ -117,6 +120,8 @@ pub(crate) fn command(game: Option<&Game>, command: &Command, at: Position) -> O
     let Some(game) = game else {
         let created = match command {
             Command::Create(definition, drawn) => create(definition, drawn),
+            // Its whole book may have gone.
+            Command::Replay(_) => Ok(replay(id, at)),
             _ => Err(ApiError::new(UnknownGame, format!("there is no game {id}"))),
         };
         return Some(created.unwrap_or_else(Event::Refused));
@@ -130,7 +135,7 @@ pub(crate) fn command(game: Option<&Game>, command: &Command, at: Position) -> O
         Command::Settle(request) => settle(game, request),
         Command::Recall(settlement) => Ok(recall(game, settlement)),
         Command::Forget(_) => return forget(game),
-        Command::Replay(_) => return Some(replay(game, at)),
+        Command::Replay(_) => return Some(replay(id, at)),
     };
     match effect {
         Ok(change) => change.map(|change| Event::Changed(id.clone(), change)),
@@ -244,7 +249,7 @@ fn disqualify(game: &Game, request: &DisqualifyRequest) -> Effect {
 }
 
 fn refuse_if_settled(game: &Game) -> Result<(), ApiError> {
-    if game.state() == State::Settled {
+    if game.state() == State::Settled || game.has_decided_hold() {
         let message = format!("it is too late: game {} has settled", game.id());
         return Err(ApiError::new(ApiError::GAME_SETTLED, message));
     }
@@ -279,13 +284,13 @@ fn forget(game: &Game) -> Option<Event> {
     Some(Event::Refused(ApiError::new(code, message)))
 }
 
-fn replay(game: &Game, at: Position) -> Event {
+fn replay(id: &scoring_client::GameId, at: Position) -> Event {
     let aside = SetAside {
         from: at.sequence,
         cause: "a repair is building it again from the log".to_owned(),
         needs_new_book: true,
     };
-    Event::SetAside(game.id().clone(), aside)
+    Event::SetAside(id.clone(), aside)
 }
 
 /// The board becomes the paid players, and then the others that are still known.
@@ -315,7 +320,8 @@ fn recall(game: &Game, stored: &Settlement) -> Option<Change> {
 
 /// A settlement stands, whatever was lost afterwards.
 pub(crate) fn hold(game: &Game, held: &Held) -> Option<Change> {
-    let is_news = game.state() != State::Settled && game.loss_hold.as_ref() != Some(held);
+    let is_final = game.state() == State::Settled || game.has_decided_hold();
+    let is_news = !is_final && game.loss_hold.as_ref() != Some(held);
     is_news.then(|| Change::Held(held.clone()))
 }
 

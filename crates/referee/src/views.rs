@@ -2,8 +2,8 @@
 
 use scoring::{codemojex, payout};
 use scoring_client::{
-    Guess, Rejection, Attempt, Board, BoardRequest, Code, Game as View, GameType, GuessId, History, HistoryOrder,
-    HistoryRequest, NotCounted, Payout, Reveal, Row, Settlement, State,
+    Attempt, Board, BoardRequest, Code, Game as View, GameType, Guess, GuessId, History,
+    HistoryOrder, HistoryRequest, NotCounted, Payout, Rejection, Reveal, Row, Settlement, State,
 };
 
 use crate::history::Entry;
@@ -29,6 +29,19 @@ impl Game {
             let with_reason = reason.clone().map(|reason| (player.to_string(), reason));
             view.disqualification_reasons.extend(with_reason);
         }
+        view
+    }
+
+    /// Its view, without what it has come to since it entered a state.
+    pub fn view_when(&self, state: State) -> View {
+        let mut view = self.view();
+        if state == State::Open && view.state != State::Open {
+            (view.end_sequence, view.ended_by, view.held) = (None, None, None);
+        }
+        if state != State::Settled {
+            (view.reveal, view.void, view.incomplete) = (None, None, false);
+        }
+        view.state = state;
         view
     }
 
@@ -141,7 +154,10 @@ impl Game {
     fn is_incomplete(&self) -> bool {
         match &self.recalled {
             Some(settlement) => settlement.incomplete,
-            None => self.state() == State::Settled && self.loss_hold.is_some(),
+            None => {
+                let was_forced = self.state() == State::Settled && self.loss_hold.is_some();
+                was_forced && !self.has_decided_hold()
+            }
         }
     }
 

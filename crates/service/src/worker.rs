@@ -1,119 +1,222 @@
-//! What a worker does on each of its two connections, for as long as that connection lasts.
+//! What a worker does in one session, all on one thread.
 
-use std::cell::RefCell;
+use std::convert::Infallible;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use scoring_client::Stream;
 use tokio_util::sync::CancellationToken;
 
-use crate::broker::fault::SessionError;
+use crate::api::{self, Api};
+use crate::broker::fault::{Fault, SessionError};
 use crate::broker::link::JetStream;
-use crate::broker::micro::Endpoints;
-use crate::setup::installed::Installed;
-use crate::pipeline::Pipeline;
-use crate::proof::{losses, rejections};
-use crate::service::endpoints;
+use crate::broker::side::Dialer;
+use crate::journal;
+use crate::outbox::Outbox;
+use crate::referee::{self, Desk};
+use crate::replica::Replica;
 use crate::setup::alarm::Alarm;
+use crate::setup::installed::Installed;
 use crate::setup::provision::{self, Wanted};
-use crate::setup::{duplicate_window, watch};
-use crate::status::{relay, vitals};
-use crate::telemetry::fleet;
-use crate::telemetry::health::Role;
+use crate::setup::{duplicate_window, readers, watch};
 use crate::telemetry::metrics::Metrics;
+use crate::telemetry::{fleet, vitals};
+
+/// What the command adds to each session.
+pub trait Extras: Send + Sync {
+    /// Runs before the streams are set up.
+    fn prepare<'a>(
+        &'a self,
+        js: &'a JetStream,
+        dialer: &'a Dialer,
+    ) -> LocalBoxFuture<'a, Result<(), SessionError>>;
+
+    /// Runs beside the rest, for as long as the session does.
+    fn beside<'a>(
+        &'a self,
+        replica: &'a Rc<Replica>,
+    ) -> LocalBoxFuture<'a, Result<Infallible, Fault>>;
+}
+
+impl Extras for () {
+    fn prepare<'a>(
+        &'a self,
+        _: &'a JetStream,
+        _: &'a Dialer,
+    ) -> LocalBoxFuture<'a, Result<(), SessionError>> {
+        std::future::ready(Ok(())).boxed_local()
+    }
+
+    fn beside<'a>(&'a self, _: &'a Rc<Replica>) -> LocalBoxFuture<'a, Result<Infallible, Fault>> {
+        std::future::pending().boxed_local()
+    }
+}
 
 /// The little that a worker keeps from one session to the next.
-pub struct Roles {
+pub struct Worker {
     pub stop: CancellationToken,
     pub metrics: Arc<Metrics>,
     alarm: Arc<Alarm>,
     wanted: Wanted,
+    extras: Box<dyn Extras>,
     name: String,
-    has_scored_before: AtomicBool,
+    has_worked_before: AtomicBool,
 }
 
-impl Roles {
-    pub fn new(wanted: Wanted, stop: CancellationToken) -> Self {
+impl Worker {
+    pub fn new(wanted: Wanted, stop: CancellationToken, extras: Box<dyn Extras>) -> Self {
         Self {
             stop,
             metrics: Arc::default(),
             alarm: Arc::default(),
             wanted,
+            extras,
             name: fleet::own_name(),
-            has_scored_before: AtomicBool::new(false),
+            has_worked_before: AtomicBool::new(false),
         }
     }
 
-    /// One session of a role. It returns `Ok` only once the worker has been stopped. `on_working`
-    /// is called when the session has got as far as doing its job.
+    /// One session. It returns `Ok` only once the worker has been stopped. `on_working` is called
+    /// when the session has got as far as doing its job.
     pub async fn work(
         &self,
-        role: Role,
         js: JetStream,
+        dialer: Dialer,
         on_working: impl Fn(),
     ) -> Result<(), SessionError> {
-        match role {
-            Role::Pipeline => self.score(js, on_working).await,
-            Role::Games => self.serve(js, on_working).await,
-        }
+        let session = async {
+            let start = async {
+                // This comes first, so that a request waits rather than finds no responders.
+                let door = api::Door::open(&dialer).await?;
+                Ok::<_, SessionError>((door, self.set_up(&js, &dialer).await?))
+            };
+            let Some(started) = self.stop.run_until_cancelled(Box::pin(start)).await else {
+                return Ok(());
+            };
+            let (door, installed) = started?;
+            Ok(Box::pin(self.run(&js, &dialer, door, &installed, on_working)).await?)
+        };
+        let ended = tokio::select! {
+            biased;
+            never = self.metrics.health.keep_pulsing() => match never {},
+            ended = session => ended,
+        };
+        self.metrics.is_referee.set(0);
+        ended
     }
 
-    async fn score(&self, js: JetStream, on_working: impl Fn()) -> Result<(), SessionError> {
-        let Some(installed) = self.set_up_unless_stopped(&js).await? else {
-            return Ok(());
-        };
-        duplicate_window::shorten(&js, &installed).await?;
-        let is_resumed = self.has_scored_before.swap(true, Ordering::Relaxed);
-        if !is_resumed {
+    /// Creates what is missing, and checks the rest.
+    async fn set_up(&self, js: &JetStream, dialer: &Dialer) -> Result<Installed, SessionError> {
+        self.extras.prepare(js, dialer).await?;
+        provision::ensure(js, self.wanted).await?;
+        readers::restart_those_ahead(js).await?;
+        // That may have made the consumer anew.
+        let installed = provision::ensure(js, self.wanted).await?;
+        duplicate_window::shorten(js, &installed).await?;
+        if !self.has_worked_before.swap(true, Ordering::Relaxed) {
             self.wanted.warn_of_differences(&installed);
         }
-        self.metrics.survey(&js, &installed).await?;
-        let reading = self.stop.run_until_cancelled(rejections::so_far(&js));
-        let Some(maybe_rejected) = reading.await.transpose()? else {
-            return Ok(());
-        };
-        let (alarm, metrics) = (self.alarm.clone(), self.metrics.clone());
-        let pipeline = Pipeline::new(js, installed, is_resumed, maybe_rejected, alarm, metrics);
-        Ok(pipeline.run(&self.stop, on_working).await?)
+        self.metrics.survey(js, &installed).await?;
+        Ok(installed)
     }
 
-    async fn serve(&self, js: JetStream, on_working: impl Fn()) -> Result<(), SessionError> {
-        // This comes first, so that a request waits for the set-up rather than finds no responders.
-        let endpoints = Endpoints::subscribe(&js).await?;
-        let Some(installed) = self.set_up_unless_stopped(&js).await? else {
-            return Ok(());
-        };
-        on_working();
-        let (metrics, alarm) = (&*self.metrics, &*self.alarm);
-        let _serving = metrics.health.serving();
-        let activity = RefCell::new(installed.activity());
-        let streams_changed = watch::until_changed(&js, &installed, alarm, async |_, now| {
-            activity.replace(now.activity());
-            Ok(())
-        });
-        let replicas = installed.stream(Stream::Results).config.num_replicas;
-        tokio::select! {
-            biased;
-            Err(fault) = streams_changed => Err(fault.into()),
-            Err(fault) = fleet::answer(&js, &self.name, metrics) => Err(fault.into()),
-            Err(fault) = relay::answer(&js) => Err(fault.into()),
-            Err(fault) = alarm.ring_on_news(&js) => Err(fault.into()),
-            never = metrics.health.keep_pulsing(Role::Games) => match never {},
-            never = vitals::keep_looking(&js, replicas, metrics, alarm) => match never {},
-            () = endpoints::serve(&js, endpoints, &self.stop, metrics, &activity, alarm) => Ok(()),
-        }
-    }
-
-    /// Creates what is missing, and deals with any power loss since the last session.
-    async fn set_up_unless_stopped(
+    async fn run(
         &self,
         js: &JetStream,
-    ) -> Result<Option<Installed>, SessionError> {
-        let set_up = async {
-            let installed = provision::ensure(js, self.wanted).await?;
-            losses::before_session(js).await?;
-            Ok(installed)
+        dialer: &Dialer,
+        door: api::Door,
+        installed: &Installed,
+        on_working: impl Fn(),
+    ) -> Result<(), Fault> {
+        let (stop, metrics, alarm) = (&self.stop, &self.metrics, &self.alarm);
+        let live = journal::live_subject(js.names());
+        let live = js.nats().subscribe(live.into()).await?;
+        let outbox_side = dialer.open().await?;
+        let open = async {
+            let replica = Replica::open(js).await?;
+            let outbox = Outbox::open(&outbox_side.js, dialer, &replica, installed, alarm, metrics);
+            let outbox = Rc::new(outbox.await?);
+            Ok::<_, Fault>((replica, outbox))
         };
-        self.stop.run_until_cancelled(set_up).await.transpose()
+        let Some((replica, outbox)) = stop.run_until_cancelled(open).await.transpose()? else {
+            return Ok(());
+        };
+        let api = Api::new(&replica, installed, metrics);
+        let desk = Desk {
+            replica: replica.clone(),
+            outbox: outbox.clone(),
+            dialer: dialer.clone(),
+            metrics: metrics.clone(),
+        };
+
+        let check_passed = async |began, now: &Installed| {
+            outbox.note_check(began, now);
+            let log_end = now.stream(Stream::Guesses).state.last_seq;
+            replica.log_end.update(|end| end.max(log_end));
+            // An announcement of a batch can be lost.
+            replica
+                .follow_to(now.stream(Stream::Journal).state.last_seq)
+                .await?;
+            self.survey(&replica, now).await
+        };
+        let outbox_is_cut_off = async {
+            outbox_side.lost.cancelled().await;
+            Err(Fault::Disconnected)
+        };
+        let replicas = installed.stream(Stream::Results).config.num_replicas;
+        let background = first_to_end([
+            outbox_is_cut_off.boxed_local(),
+            replica.follow(live).boxed_local(),
+            replica.keep_tidy().boxed_local(),
+            watch::until_changed(js, installed, alarm, check_passed).boxed_local(),
+            alarm.ring_on_news(js).boxed_local(),
+            fleet::answer(js, &self.name, metrics).boxed_local(),
+            vitals::keep_looking(js, replicas, metrics, alarm)
+                .map(Ok)
+                .boxed_local(),
+            self.extras.beside(&replica),
+        ]);
+
+        // A stopping worker takes no more requests. It stays the referee until it has answered those
+        // that it has, as there may be no other to decide them.
+        let has_answered = CancellationToken::new();
+        let serve = async {
+            let served = api::serve(&api, door, dialer, stop, alarm).await;
+            has_answered.cancel();
+            served
+        };
+        let jobs = FuturesUnordered::from_iter([
+            serve.boxed_local(),
+            referee::stand_by(&desk, &has_answered).boxed_local(),
+            outbox.run(stop, on_working).boxed_local(),
+            background.map(|Err(fault)| Err(fault)).boxed_local(),
+        ]);
+        // All but the background end once the worker is stopped.
+        let mut endings = jobs.take(3);
+        while let Some(ended) = endings.next().await {
+            ended?;
+        }
+        Ok(())
     }
+
+    async fn survey(&self, replica: &Replica, installed: &Installed) -> Result<(), Fault> {
+        let state = replica.state().await?;
+        let now = replica.js.nats().now().into();
+        self.metrics.show_roster(state.games.roster(), now);
+        self.metrics.show_losses(&state.base.checkpoint.losses);
+        drop(state);
+        self.metrics.survey(&replica.js, installed).await
+    }
+}
+
+/// Runs jobs side by side, each in its turn, until one of them fails.
+pub(crate) async fn first_to_end<const N: usize>(
+    jobs: [LocalBoxFuture<'_, Result<Infallible, Fault>>; N],
+) -> Result<Infallible, Fault> {
+    let first = FuturesUnordered::from_iter(jobs).next().await;
+    first.expect("there is at least one job")
 }

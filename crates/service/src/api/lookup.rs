@@ -1,104 +1,143 @@
 //! The answer to `result`.
+//!
+//! A game's book has its outcomes. The others, of guesses that named no game or one that did not
+//! exist, are only under their subjects.
 
-use scoring_client::{ApiError, Outcome, ResultRequest, Sealed, Stream};
+use scoring_client::jetstream::Stored;
+use scoring_client::{
+    ApiError, Attempt, Guess, Outcome, Rejection, ResultRequest, Scored, Sealed, Stream,
+};
+use scoring_referee::Game;
 
-use super::current;
-use crate::broker::link::JetStream;
-use crate::games::{archive, bucket};
-use crate::model::outcome::{Decision, Origin};
-use crate::model::record::Record;
-use crate::pipeline::scorer::Scorer;
+use super::Api;
+use crate::broker::fault::Fault;
+use crate::broker::mark;
+use crate::broker::origin::Origin;
+use crate::log;
 
-pub async fn result(
-    js: &JetStream,
-    scorer: &Scorer,
-    request: &ResultRequest,
-) -> Result<Outcome, ApiError> {
-    let not_found = |message: &str| Err(ApiError::new(ApiError::NOT_FOUND, message));
-    let record = match &request.game {
-        Some(game) => bucket::load(js, game).await?,
-        None => None,
-    };
-    let forgotten_through = record
-        .as_ref()
-        .and_then(|it| it.archive.as_ref()?.forgotten_through);
-    if forgotten_through.is_some_and(|last| request.sequence.is_none_or(|asked| asked <= last)) {
-        return not_found("the game's results have been removed");
-    }
-    let outcome = match request.sequence {
-        Some(sequence) => outcome_of_message(js, scorer, request, sequence).await?,
-        None => outcome_of_id(js, scorer.archives(), request, record.as_ref()).await?,
-    };
-    let result = match outcome {
-        None => return not_found(&format!("guess {} has no outcome", request.id)),
-        Some(Outcome::Rejected(rejection)) => return Err(rejection.into()),
-        Some(result) => result,
-    };
-    let is_sealed = match record {
-        // It may have settled just now.
-        Some(record) if record.is_sealed() => current::up_to_date(js, record).await?.is_sealed(),
-        // The game was created after the look for it above, so it might be blind.
-        None if request.game.is_some() => return not_found("there is no such game"),
-        _ => false,
-    };
-    if is_sealed {
-        return Ok(Outcome::Sealed(Sealed::new(request.id.clone())));
-    }
-    Ok(result)
-}
-
-/// The id's result, or else its latest rejection.
-async fn outcome_of_id(
-    js: &JetStream,
-    archives: &archive::Reader,
-    request: &ResultRequest,
-    game: Option<&Record>,
-) -> Result<Option<Outcome>, ApiError> {
-    let subject = |stream| {
-        js.names()
-            .outcome(stream, request.game.as_ref(), Some(&request.id))
-    };
-    let archived = async |stream, subject: &str| match game {
-        Some(game) => archives.find_in(game, stream, subject).await,
-        None => Ok(None),
-    };
-    let results = game.map_or(Stream::Results, Record::stream);
-    let rejections = subject(Stream::Rejected) + ".*";
-    // What has not been archived is the newer.
-    for (stream, subject) in [(results, subject(results)), (Stream::Rejected, rejections)] {
-        let found = match js.last(stream, &subject).await? {
-            None => archived(stream, &subject).await?,
-            live => live,
+impl Api<'_> {
+    pub(super) async fn result(&self, request: &ResultRequest) -> Result<Outcome, ApiError> {
+        let mut message = None;
+        if let Some(sequence) = request.sequence {
+            message = self.js.get(Stream::Guesses, sequence).await?;
+            message.take_if(|it| log::is_command(self.js.names(), &it.subject));
+        }
+        let (mut outcome, mut is_forgotten) = (None, false);
+        if let Some(id) = &request.game {
+            let look = |game: Option<&Game>| {
+                is_forgotten = game.is_some_and(Game::is_forgotten);
+                outcome = game.and_then(|game| in_book(game, request, message.as_ref()));
+            };
+            self.replica.with_game(id, look).await?;
+        }
+        if outcome.is_none() {
+            outcome = match (request.sequence, &message) {
+                (None, _) if is_forgotten => None,
+                (None, _) => self.stored_under_id(request).await?,
+                (Some(_), Some(message)) => self.stored_for_message(request, message).await?,
+                (Some(_), None) => None,
+            };
+        }
+        let problem = match outcome {
+            Some(Outcome::Rejected(rejection)) => return Err(rejection.into()),
+            Some(result) => return Ok(result),
+            None if is_forgotten => "the game's results have been removed".to_owned(),
+            None => format!("guess {} has no outcome", request.id),
         };
-        if let Some(outcome) = found {
-            return Ok(Some(outcome.json()?));
-        }
+        Err(ApiError::new(ApiError::NOT_FOUND, problem))
     }
-    Ok(None)
+
+    /// The id's result, or else its latest rejection.
+    async fn stored_under_id(&self, request: &ResultRequest) -> Result<Option<Outcome>, Fault> {
+        if let Some(result) = self.self_contained_result(request).await? {
+            return Ok(Some(Outcome::Scored(result)));
+        }
+        let (game, id) = (request.game.as_ref(), Some(&request.id));
+        let rejections = self.js.names().outcome(Stream::Rejected, game, id) + ".*";
+        self.rejection_on(&rejections).await
+    }
+
+    async fn stored_for_message(
+        &self,
+        request: &ResultRequest,
+        message: &Stored,
+    ) -> Result<Option<Outcome>, Fault> {
+        let guess = Guess::parse(&message.payload);
+        if let Ok(guess) = &guess
+            && let Ok(own) = guess.score(None)
+            && self.self_contained_result(request).await?.as_ref() == Some(&own)
+        {
+            return Ok(Some(Outcome::Scored(own)));
+        }
+        // A broken message's ids may not have been readable.
+        let copy = Origin::of(message).token();
+        for game in [request.game.as_ref(), None] {
+            for id in [Some(&request.id), None] {
+                let root = self.js.names().outcome(Stream::Rejected, game, id);
+                let found = self.rejection_on(&format!("{root}.{copy}")).await?;
+                if found.is_some() {
+                    return Ok(found);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn self_contained_result(
+        &self,
+        request: &ResultRequest,
+    ) -> Result<Option<Scored>, Fault> {
+        if request.game.is_some() {
+            return Ok(None);
+        }
+        let subject = self
+            .js
+            .names()
+            .outcome(Stream::Results, None, Some(&request.id));
+        let stored = self.js.last(Stream::Results, &subject).await?;
+        Ok(stored.map(|stored| stored.json()).transpose()?)
+    }
+
+    async fn rejection_on(&self, subject: &str) -> Result<Option<Outcome>, Fault> {
+        let stored = self.js.last(Stream::Rejected, subject).await?;
+        let rejection = stored.map(|stored| stored.json::<Rejection>());
+        Ok(rejection.transpose()?.map(Outcome::Rejected))
+    }
 }
 
-/// The outcome of the message at `sequence`, if that message has the id that was asked for.
-async fn outcome_of_message(
-    js: &JetStream,
-    scorer: &Scorer,
-    request: &ResultRequest,
-    sequence: u64,
-) -> Result<Option<Outcome>, ApiError> {
-    let Some(guess) = js.get(Stream::Guesses, sequence.max(1)).await? else {
-        return Ok(None);
+/// `message` is the one that the request's sequence names, if the log still has it.
+fn in_book(game: &Game, request: &ResultRequest, message: Option<&Stored>) -> Option<Outcome> {
+    let id = &request.id;
+    let shown = |entry: Attempt| match entry.result {
+        Some(result) => Outcome::Scored(result),
+        None => Outcome::Sealed(Sealed::new(entry.id)),
     };
-    let origin = Origin::of(&guess);
-    let decision = scorer.decide(&guess.payload, origin).await?;
-    let is_theirs = match &decision {
-        Decision::Score(result, _) => result.game == request.game && result.id == request.id,
-        // A broken message's ids may not have been readable.
-        Decision::Reject(rejection) => {
-            let game_fits = rejection.game.is_none() || rejection.game == request.game;
-            game_fits && rejection.id.as_ref().is_none_or(|id| *id == request.id)
-        }
+    let rejected = |(_, rejection): &(_, Rejection)| Outcome::Rejected(rejection.clone());
+    let Some(sequence) = request.sequence else {
+        let latest_rejection = || game.rejections(Some(id)).last().map(rejected);
+        return game.entry(id).map(shown).or_else(latest_rejection);
     };
-    if !is_theirs {
-        return Ok(None);
+
+    // A broken message's id may not have been readable.
+    let mut rejections = game
+        .rejections(Some(id))
+        .iter()
+        .chain(game.rejections(None));
+    let at = message.map(mark::position_of);
+    let is_its_own = |(rejected, _): &&(scoring_referee::Position, _)| {
+        let is_another = |at| rejected.known_stamp().is_some() && at != *rejected;
+        rejected.sequence == sequence && !at.is_some_and(is_another)
+    };
+    if let Some(rejection) = rejections.find(is_its_own) {
+        return Some(rejected(rejection));
     }
-    Ok(scorer.stored_outcome(decision, origin).await?)
+    let entry = match message.zip(at) {
+        Some((message, at)) => {
+            let guess = Guess::parse(&message.payload).ok()?;
+            let is_theirs = guess.id() == id && guess.game() == Some(game.id());
+            game.entry_for(&guess, at).filter(|_| is_theirs)
+        }
+        None => game.entry(id).filter(|entry| entry.sequence == sequence),
+    };
+    entry.map(shown)
 }

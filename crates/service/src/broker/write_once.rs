@@ -7,23 +7,59 @@
 use std::cell::Cell;
 
 use async_nats::jetstream::ErrorCode;
-use async_nats::{HeaderMap, HeaderName, Request, header};
+use async_nats::{HeaderMap, HeaderName, Request, Subject, header};
 use bytes::Bytes;
 use scoring_client::jetstream::batch::Outgoing;
 use scoring_client::jetstream::{Requester, Stored};
-use scoring_client::{SEQUENCE_HEADER, STAMP_HEADER, Stream, to_json};
+use scoring_client::{
+    Namespace, Rejection, SEQUENCE_HEADER, STAMP_HEADER, Scored, Settlement, Stream, to_json,
+};
 use serde_json::{Value, json};
 use tracing::info;
 
-use super::checked_read;
 use super::fault::Fault;
 use super::link::JetStream;
-use super::pull;
-use crate::model::final_result::DECIDED_HEADER;
-use crate::broker::mark::Mark;
-use crate::model::outcome::{Source, Write};
-use crate::model::{trace_parent, trace_state};
+use super::mark::Mark;
+use super::origin::{Origin, Source};
+use super::{checked_read, pull, trace_parent, trace_state};
 use crate::sabotage::{self, Sabotage};
+
+/// A message to store, unless its subject already has one.
+pub struct Write {
+    pub stream: Stream,
+    pub subject: Subject,
+    pub body: Bytes,
+}
+
+impl Write {
+    pub fn result(names: &Namespace, result: &Scored) -> Self {
+        let subject = names.outcome(Stream::Results, result.game.as_ref(), Some(&result.id));
+        Self {
+            stream: Stream::Results,
+            subject: subject.into(),
+            body: result.body(),
+        }
+    }
+
+    pub fn rejection(names: &Namespace, mut rejection: Rejection, origin: Origin) -> Self {
+        rejection.sequence = Some(origin.sequence);
+        let (game, id) = (rejection.game.as_ref(), rejection.id.as_ref());
+        let root = names.outcome(Stream::Rejected, game, id);
+        Self {
+            stream: Stream::Rejected,
+            subject: format!("{root}.{}", origin.token()).into(),
+            body: to_json(&rejection),
+        }
+    }
+
+    pub fn settlement(names: &Namespace, settlement: &Settlement) -> Self {
+        Self {
+            stream: Stream::Settlements,
+            subject: names.settled(&settlement.game).into(),
+            body: to_json(settlement),
+        }
+    }
+}
 
 pub enum Written {
     Now,
@@ -32,15 +68,15 @@ pub enum Written {
 
 /// What was on the subject already.
 pub struct Earlier {
-    /// The guess stream sequence in its header.
-    pub guess_sequence: Option<u64>,
+    /// The message of the log that it answers.
+    pub guess: Option<Mark>,
     pub body: Bytes,
 }
 
 impl From<Stored> for Earlier {
     fn from(stored: Stored) -> Self {
         Self {
-            guess_sequence: stored.guess_sequence(),
+            guess: Mark::in_headers(|name| stored.header(name)),
             body: stored.payload,
         }
     }
@@ -60,18 +96,13 @@ impl Writer {
         }
     }
 
-    /// Makes one attempt. `guess`, and the trace context of `traced`, go in the message's headers.
-    pub async fn try_create(
-        &self,
-        write: &Write,
-        guess: Mark,
-        traced: Option<&Source>,
-    ) -> Result<Written, Fault> {
+    /// Makes one attempt.
+    pub async fn try_create(&self, write: &Write, source: &Source) -> Result<Written, Fault> {
         let Outgoing {
             subject,
             headers,
             body,
-        } = conditional(write, guess, traced);
+        } = conditional(write, source);
         let published = self.js.publish(write.stream, subject, headers, body);
         let refusal = match published.await {
             Ok(_) => return Ok(Written::Now),
@@ -90,16 +121,6 @@ impl Writer {
                 &write.subject,
             )),
         }
-    }
-
-    /// Stores a message whatever its subject has. This is only for one whose content was settled by
-    /// an earlier conditional write, and whose readers take the newest.
-    pub async fn supersede(&self, write: &Write, guess: Mark) -> Result<(), Fault> {
-        let (subject, body) = (write.subject.clone(), write.body.clone());
-        self.js
-            .publish(write.stream, subject, headers(guess, None), body)
-            .await?;
-        Ok(())
     }
 
     /// What is on a write's subject, if a quick look finds it. `None` proves nothing.
@@ -149,21 +170,16 @@ impl Writer {
         if pull::header(&reply, "Nats-Subject")? != write.subject.as_str() {
             return None;
         }
-        let guess_sequence =
-            pull::header(&reply, SEQUENCE_HEADER).and_then(|text| text.parse().ok());
         Some(Earlier {
-            guess_sequence,
+            guess: Mark::in_headers(|name| pull::header(&reply, name)),
             body: reply.payload,
         })
     }
 }
 
 /// The message that the broker stores only if its subject has none.
-pub fn conditional(write: &Write, guess: Mark, traced: Option<&Source>) -> Outgoing {
-    let mut headers = headers(guess, traced);
-    if write.stream == Stream::Settlements {
-        headers.insert(DECIDED_HEADER, "true");
-    }
+pub fn conditional(write: &Write, source: &Source) -> Outgoing {
+    let mut headers = headers(source);
     if !sabotage::is_on(Sabotage::NoUniquenessHeader) {
         headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
     }
@@ -174,18 +190,15 @@ pub fn conditional(write: &Write, guess: Mark, traced: Option<&Source>) -> Outgo
     }
 }
 
-fn headers(guess: Mark, traced: Option<&Source>) -> HeaderMap {
+/// An outcome's headers, which name the message that it answers.
+pub fn headers(source: &Source) -> HeaderMap {
     const SEQUENCE: HeaderName = HeaderName::from_static(SEQUENCE_HEADER);
     const STAMP: HeaderName = HeaderName::from_static(STAMP_HEADER);
 
     let mut headers = HeaderMap::new();
-    headers.insert(SEQUENCE, guess.sequence.to_string());
-    if let Some(stamp) = guess.stamp {
-        headers.insert(STAMP, stamp.to_string());
-    }
-    if let Some(source) = traced
-        && let Some(parent) = source.origin.trace
-    {
+    headers.insert(SEQUENCE, source.origin.sequence.to_string());
+    headers.insert(STAMP, source.origin.stamp.to_string());
+    if let Some(parent) = source.origin.trace {
         headers.insert(trace_parent::HEADER, parent.to_string());
         if let Some(state) = &source.trace_state {
             headers.insert(trace_state::HEADER, state.as_str());

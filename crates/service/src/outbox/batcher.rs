@@ -1,12 +1,11 @@
-//! Stores one stream's results in atomic batches, whenever the [`Pace`] says that this pays.
+//! Stores results in atomic batches, whenever the [`Pace`] says that this pays.
 //!
-//! This is only ever a first attempt. Each result keeps its own condition, and its guess waits for
-//! the batch's confirmation. Whatever does not succeed here is written alone, as any other write is.
+//! This is only ever a first attempt. Each result keeps its own condition, and waits for the
+//! batch's confirmation. Whatever does not succeed here is written alone, as any other write is.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
-use std::time::Duration;
 
 use async_nats::Subject;
 use futures_util::future::join_all;
@@ -17,11 +16,11 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 use tracing::debug;
 
+use super::pace::{Answer, Pace, Way};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
-use crate::broker::write_once::{self, Writer, Written};
-use crate::model::outcome::{Source, Write};
-use crate::outbox::pace::{Answer, Pace, Way};
+use crate::broker::origin::Source;
+use crate::broker::write_once::{self, Write, Writer, Written};
 use crate::sabotage::{self, Sabotage};
 
 const BATCH: usize = 256;
@@ -32,12 +31,8 @@ const AT_ONCE: usize = 3;
 /// How often a batch is sent, each time without the repeat that it was refused for.
 const TRIES: usize = 4;
 
-/// A write must soon follow its look into the [archive](crate::games::fence).
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
-
 pub struct Batcher {
     js: JetStream,
-    pub stream: Stream,
     pub takes_batches: Cell<bool>,
     pace: RefCell<Pace>,
     /// What the pace's times are from.
@@ -51,17 +46,15 @@ pub struct Batcher {
 
 struct Queued {
     message: Outgoing,
-    since: Instant,
     /// Dropping it has the write go alone.
     answer: oneshot::Sender<Written>,
 }
 
 impl Batcher {
     /// `batched` counts the results that batches have stored.
-    pub fn new(js: &JetStream, stream: Stream, batched: Counter) -> Self {
+    pub fn new(js: &JetStream, batched: Counter) -> Self {
         Self {
             js: js.clone(),
-            stream,
             takes_batches: Cell::new(false),
             pace: RefCell::default(),
             began: Instant::now(),
@@ -89,19 +82,14 @@ impl Batcher {
             (attempt, pace.should_look_first(attempt))
         };
         let written = if attempt.way == Way::Alone && !looks_first {
-            let guess = source.origin.mark();
-            writer
-                .try_create(write, guess, Some(source))
-                .await
-                .map(Some)
+            writer.try_create(write, source).await.map(Some)
         } else {
             let look_and_batch = async {
-                let since = Instant::now();
                 if looks_first && let Some(earlier) = writer.glance(write).await {
                     return Some(Written::Earlier(earlier));
                 }
                 match attempt.way {
-                    Way::Together => self.enqueue(write, source, since).await.ok(),
+                    Way::Together => self.enqueue(write, source).await.ok(),
                     Way::Alone => None,
                 }
             };
@@ -121,16 +109,10 @@ impl Batcher {
         written
     }
 
-    fn enqueue(
-        &self,
-        write: &Write,
-        source: &Source,
-        since: Instant,
-    ) -> oneshot::Receiver<Written> {
+    fn enqueue(&self, write: &Write, source: &Source) -> oneshot::Receiver<Written> {
         let (answer, answered) = oneshot::channel();
         self.queue.borrow_mut().push_back(Queued {
-            message: write_once::conditional(write, source.origin.mark(), Some(source)),
-            since,
+            message: write_once::conditional(write, source),
             answer,
         });
         self.has_queued.notify_one();
@@ -183,7 +165,6 @@ impl Batcher {
 
     async fn store(&self, mut batch: Vec<Queued>) {
         for _ in 0..TRIES {
-            batch.retain(|queued| queued.since.elapsed() < LONGEST_WAIT);
             let fault = match self.send(&batch).await {
                 Err(fault) if !sabotage::is_on(Sabotage::BelieveRefusedBatch) => fault,
                 _ => {
@@ -206,7 +187,7 @@ impl Batcher {
             return Ok(());
         };
         let id = format!("{:x}", fastrand::u64(..));
-        let mut batch = Batch::new(&self.js, self.stream, id);
+        let mut batch = Batch::new(&self.js, Stream::Results, id);
         for each in others {
             batch.add(each.message.clone()).await?;
         }
@@ -219,7 +200,7 @@ impl Batcher {
     async fn answer_repeat(&self, batch: &mut Vec<Queued>, refusal: &Fault) -> Option<()> {
         let earlier = self
             .js
-            .get(self.stream, refusal.actual_sequence()?)
+            .get(Stream::Results, refusal.actual_sequence()?)
             .await
             .ok()??;
         let is_its_repeat = |queued: &Queued| queued.message.subject.as_str() == earlier.subject;

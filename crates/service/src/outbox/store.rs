@@ -1,14 +1,15 @@
-//! Stores outcomes, and retries a broker's fault for as long as it lasts.
+//! Stores what the journal's entries call for, and retries a broker's fault for as long as it lasts.
+//! Doing any of it again, at any time, changes nothing.
 //!
-//! The one fault that it gives up on is a stored message that cannot be read. That may never pass,
-//! and the guesses that need it must not fill the worker's window.
+//! The one fault that it gives up on is a stored message that cannot be read, which may never pass.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use scoring_client::Stream;
-use scoring_client::jetstream::Stored;
+use scoring_client::jetstream::batch::{Outgoing, Poster};
+use scoring_client::{Rejection, Scored, Settlement, Stream};
+use scoring_referee::stored::Entry;
+use scoring_referee::{Change, Command, Event, Input, Position, id_conflict, settlements};
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tracing::warn;
@@ -17,25 +18,50 @@ use super::batcher::Batcher;
 use crate::broker::backoff::Backoff;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
-use crate::broker::write_once::{Writer, Written};
-use crate::games::fence::{Behind, Fence};
-use crate::model::outcome::{Source, Write};
-use crate::telemetry::health::Role;
-use crate::telemetry::metrics::Metrics;
+use crate::broker::mark::Mark;
+use crate::broker::origin::Source;
+use crate::broker::write_once::{self, Write, Writer, Written};
+use crate::log;
+use crate::telemetry::metrics::{Handled, Metrics};
+use crate::telemetry::trace::Span;
 
-/// A cluster answers "not known yet" while another copy of the guess is being stored, which passes
-/// in milliseconds. So the first few retries are neither logged nor queued.
+/// A cluster answers "not known yet" while another copy is being stored, which passes in
+/// milliseconds. So the first few retries are neither logged nor queued.
 const QUICK_RETRIES: usize = 2;
 
 pub struct Store {
     js: JetStream,
     writer: Writer,
-    pub fence: Fence,
-    pub batchers: Vec<Rc<Batcher>>,
     metrics: Arc<Metrics>,
-    /// One per stream. During an outage the guesses take turns to retry, and share their pauses.
-    /// That makes one attempt per pause, rather than one per guess.
+    /// Makes the first attempt at each result. Somebody must run it.
+    pub(super) batcher: Option<Batcher>,
+    /// False where the results stream announces them itself.
+    pub announces: bool,
+    /// Messages that have been given a conflict. If the result that one lost to has gone, the id is
+    /// still its rival's, whose result is about to be stored again.
+    pub(super) conflicts: HashSet<Position>,
+    /// One per stream. During an outage the writes take turns to retry, and share their pauses.
     retry_locks: Vec<Mutex<Backoff>>,
+}
+
+/// What became of a guess.
+#[derive(Debug, Clone, Copy)]
+pub struct Done {
+    pub handled: Handled,
+    /// Whether its id has the result of a different guess.
+    pub is_conflict: bool,
+    /// If its result was stored already, the message that this answers.
+    pub first_copy: Option<Mark>,
+}
+
+impl From<Handled> for Done {
+    fn from(handled: Handled) -> Self {
+        Self {
+            handled,
+            is_conflict: false,
+            first_copy: None,
+        }
+    }
 }
 
 impl Store {
@@ -43,89 +69,161 @@ impl Store {
         Self {
             js: js.clone(),
             writer: Writer::new(js),
-            fence: Fence::new(js),
-            batchers: Vec::new(),
             metrics,
+            batcher: None,
+            announces: true,
+            conflicts: HashSet::new(),
             retry_locks: Stream::ALL.iter().map(|_| Mutex::default()).collect(),
         }
     }
 
-    /// Stores an outcome, unless its subject has a message or had one that is archived. `None` if
-    /// its game has been forgotten, and does not take it.
-    pub async fn create(&self, write: &Write, source: &Source) -> Result<Option<Written>, Fault> {
-        let guess = source.origin.mark();
-        let takes_it = |it: &&Rc<Batcher>| it.stream == write.stream;
-        let batcher = Cell::new(self.batchers.iter().find(takes_it));
-        let attempt = async || loop {
-            let behind = self
-                .fence
-                .look(write.stream, &write.subject, guess.sequence);
-            match behind.await? {
-                Behind::Nothing => {}
-                Behind::Archived(stored) => return Ok(Some(Written::Earlier(stored.into()))),
-                Behind::Forgotten => return Ok(None),
+    /// Stores an entry's outcome and its settlements. `None` if its message is no guess.
+    pub async fn carry_out(&self, entry: &Entry) -> Result<Option<Done>, Fault> {
+        let at = entry.decision.at;
+        let mut done = None;
+        if let Some(brought) = &entry.source
+            && let Some(outcome) = entry.decision.events.iter().find(|it| it.is_outcome())
+        {
+            let mut source = Source::journalled(at, brought);
+            let span = Span::start(&mut source, self.js.names(), brought.bytes as usize);
+            let stored = self.store_outcome(outcome, at, &source).await;
+            match (span, &stored) {
+                (Some(span), Ok(done)) => span.end(done.handled),
+                (Some(span), Err(_)) => span.fail(),
+                (None, _) => {}
             }
-            let written = match batcher.take() {
-                Some(batcher) => batcher.try_create(&self.writer, write, source).await?,
-                None => Some(self.writer.try_create(write, guess, Some(source)).await?),
-            };
-            if written.is_some() {
-                return Ok(written);
-            }
-        };
-        self.until_done(write.stream, attempt).await
+            done = Some(stored?);
+        }
+        for settlement in &entry.settlements {
+            // The rare steps are boxed, to keep the future of an ordinary guess small.
+            Box::pin(self.settle(settlement, at)).await?;
+        }
+        Ok(done)
     }
 
-    /// What is on the subject of a write for the guess at `sequence`, or is archived from there.
-    /// Makes one attempt.
-    pub async fn find(&self, write: &Write, sequence: u64) -> Result<Option<Stored>, Fault> {
-        match self
-            .fence
-            .look(write.stream, &write.subject, sequence)
-            .await?
-        {
-            Behind::Nothing => Ok(self.js.last(write.stream, &write.subject).await?),
-            Behind::Archived(stored) => Ok(Some(stored)),
-            Behind::Forgotten => Ok(None),
+    async fn store_outcome(
+        &self,
+        outcome: &Event,
+        at: Position,
+        source: &Source,
+    ) -> Result<Done, Fault> {
+        if let Some(rejection) = outcome.rejection() {
+            return Ok(Box::pin(self.reject(rejection.clone(), source))
+                .await?
+                .into());
         }
+        match outcome {
+            // Only its book has a blind game's result.
+            Event::Changed(_, Change::Guessed(turn)) if turn.is_blind => Ok(Handled::Scored.into()),
+            Event::Changed(_, Change::Guessed(turn)) => {
+                self.store_result(&turn.result, source).await
+            }
+            Event::SelfContained(result) if !self.conflicts.contains(&at) => {
+                self.store_result(result, source).await
+            }
+            _ => Ok(Handled::Duplicate.into()),
+        }
+    }
+
+    async fn store_result(&self, result: &Scored, source: &Source) -> Result<Done, Fault> {
+        let write = Write::result(self.js.names(), result);
+        let Written::Earlier(earlier) = self.create(&write, source).await? else {
+            if self.announces {
+                self.announce(result, write, source).await;
+            }
+            return Ok(Handled::Scored.into());
+        };
+        // Equal bytes settle it quickly. Otherwise the meaning decides, as another release may have
+        // written more fields.
+        let is_same = earlier.body == write.body
+            || serde_json::from_slice::<Scored>(&earlier.body).is_ok_and(|it| it == *result);
+        let mut handled = Handled::Duplicate;
+        if !is_same {
+            let conflict = id_conflict(&result.id).of(result.game.as_ref(), Some(&result.id));
+            handled = Box::pin(self.reject(conflict, source)).await?;
+        }
+        Ok(Done {
+            handled,
+            is_conflict: !is_same,
+            first_copy: earlier.guess,
+        })
+    }
+
+    /// At most once, so a failure is not retried.
+    async fn announce(&self, result: &Scored, write: Write, source: &Source) {
+        let subject = self.js.names().live(result.game.as_ref(), Some(&result.id));
+        let message = Outgoing {
+            subject: subject.into(),
+            headers: write_once::headers(source),
+            body: write.body,
+        };
+        let _unheard = self.js.nats().post(message).await;
+    }
+
+    async fn reject(&self, rejection: Rejection, source: &Source) -> Result<Handled, Fault> {
+        let code = rejection.code;
+        let write = Write::rejection(self.js.names(), rejection, source.origin);
+        Ok(match self.create(&write, source).await? {
+            Written::Now => Handled::Rejected(code),
+            Written::Earlier(_) => Handled::Duplicate,
+        })
+    }
+
+    /// Stores a settlement, which the message `at` brought about. If the game has a different one,
+    /// that stands: this returns false, and has the referee go by it.
+    pub async fn settle(&self, settlement: &Settlement, at: Position) -> Result<bool, Fault> {
+        let write = Write::settlement(self.js.names(), settlement);
+        let Written::Earlier(earlier) = self.create(&write, &at.into()).await? else {
+            self.metrics.settlements.inc();
+            return Ok(true);
+        };
+        let Ok(stored) = serde_json::from_slice::<Settlement>(&earlier.body) else {
+            let subject = write.subject.to_string();
+            return Err(scoring_client::jetstream::Fault::UnexpectedBody { subject }.into());
+        };
+        if settlements::is_same(&stored, settlement) {
+            return Ok(true);
+        }
+        warn!("game {} has another settlement, which stands", stored.game);
+        let recall = Input::Command(Command::Recall(stored.into()));
+        let append = async || log::append(&self.js, &recall).await;
+        self.until_done(Stream::Guesses, append).await?;
+        Ok(false)
+    }
+
+    async fn create(&self, write: &Write, source: &Source) -> Result<Written, Fault> {
+        if let Some(batcher) = &self.batcher
+            && write.stream == Stream::Results
+        {
+            match batcher.try_create(&self.writer, write, source).await {
+                Ok(Some(written)) => return Ok(written),
+                Ok(None) => {}
+                Err(_) => self.count_failure(),
+            }
+        }
+        let attempt = async || self.writer.try_create(write, source).await;
+        Box::pin(self.until_done(write.stream, attempt)).await
     }
 
     /// Repeats an `attempt` on `stream` until it succeeds, or is stopped by one bad record.
-    pub async fn until_done<T>(
-        &self,
-        stream: Stream,
-        attempt: impl AsyncFn() -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
-        match attempt().await {
-            Ok(done) => Ok(done),
-            // Boxed, to keep the future of an ordinary guess small.
-            Err(_) => Box::pin(self.retry(stream, attempt)).await,
-        }
-    }
-
-    async fn retry<T>(
+    async fn until_done<T>(
         &self,
         stream: Stream,
         attempt: impl AsyncFn() -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let mut backoff = Backoff::default();
-        self.count_failure();
-        for retry in 1..=QUICK_RETRIES {
-            sleep(backoff.next()).await;
+        for _ in 0..QUICK_RETRIES {
             match attempt().await {
                 Ok(done) => return Ok(done),
-                Err(fault) if retry == QUICK_RETRIES && fault.is_about_one_record() => {
-                    return Err(fault);
-                }
                 Err(_) => self.count_failure(),
             }
+            sleep(backoff.next()).await;
         }
 
         // This looks like an outage.
         let _not_ready = self.metrics.health.failing();
         loop {
-            // The lock is given up after each attempt, as this guess may be the only one that
-            // fails.
+            // The lock is given up after each attempt, as this write may be the only one that fails.
             let mut backoff = self.retry_locks[stream as usize].lock().await;
             let fault = match attempt().await {
                 Ok(done) => {
@@ -144,7 +242,5 @@ impl Store {
 
     fn count_failure(&self) {
         self.metrics.retries.inc();
-        // Retrying is not being stuck: a restart would not help.
-        self.metrics.health.pulse(Role::Pipeline);
     }
 }

@@ -1,0 +1,156 @@
+//! Answers the API's requests.
+//!
+//! A request that changes a game is appended to the log, and answered once the journal has its
+//! decision. Any other is answered from the replica, once that has caught up.
+
+mod commands;
+mod endpoints;
+mod guessing;
+mod lookup;
+mod pages;
+mod secret;
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::HeaderMap;
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use scoring_client::{ApiError, GameId, GameList, ListRequest, RejectionCode, Request, to_json};
+use scoring_referee::{Command, Game};
+use tokio::time::timeout;
+use tracing::warn;
+
+pub use self::endpoints::{Door, serve};
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::outbox::Store;
+use crate::replica::Replica;
+use crate::setup::installed::Installed;
+use crate::telemetry::metrics::Metrics;
+
+/// How long an answer waits for a settlement to be stored, where that stream is in trouble.
+const SETTLEMENT_TIMEOUT: Duration = Duration::from_secs(3);
+
+const LOADS_PER_LIST: usize = 16;
+
+pub struct Api<'a> {
+    js: &'a JetStream,
+    replica: &'a Replica,
+    /// For the few outputs that an answer has to wait for.
+    store: Store,
+    metrics: &'a Metrics,
+}
+
+impl<'a> Api<'a> {
+    pub fn new(replica: &'a Rc<Replica>, installed: &Installed, metrics: &'a Arc<Metrics>) -> Self {
+        let mut store = Store::new(&replica.js, metrics.clone());
+        store.announces = !installed.republishes_results();
+        Self {
+            js: &replica.js,
+            replica,
+            store,
+            metrics,
+        }
+    }
+
+    /// `headers` are the caller's.
+    pub async fn answer(
+        &self,
+        request: Request,
+        headers: Option<&HeaderMap>,
+    ) -> Result<Bytes, ApiError> {
+        let command = match request {
+            Request::Guess(guess) => return Ok(to_json(&self.guess(&guess, headers).await?)),
+            Request::GameCreate(definition) => self.create_command(definition),
+            Request::GameFund(request) => Command::Fund(request),
+            Request::GameClose(request) => Command::Close(request.game),
+            Request::GameCancel(request) => Command::Cancel(request),
+            Request::GameDisqualify(request) => Command::Disqualify(request),
+            Request::GameSettle(request) => Command::Settle(request),
+            // Boxed, to keep the future of a guess small.
+            read => return Box::pin(self.read(read)).await,
+        };
+        Ok(to_json(&Box::pin(self.command(command)).await?))
+    }
+
+    async fn read(&self, request: Request) -> Result<Bytes, ApiError> {
+        if request.game().is_some() || matches!(request, Request::GameList(_)) {
+            self.replica.catch_up().await?;
+        }
+        let room = self.js.nats().max_payload();
+        match request {
+            Request::GameGet(request) => Ok(to_json(&self.look(&request.game, Game::view).await?)),
+            Request::Board(request) => {
+                let board = self
+                    .look(&request.game, |game| game.board(&request))
+                    .await?;
+                pages::fit(board, |board| &mut board.rows, request.page, room)
+            }
+            Request::History(request) => {
+                let history = self.look(&request.game, |it| it.history(&request)).await?;
+                pages::fit(history, |history| &mut history.guesses, request.page, room)
+            }
+            Request::GameList(request) => {
+                let list = self.list(&request).await?;
+                pages::fit(list, |list| &mut list.games, request.page, room)
+            }
+            Request::Result(request) => Ok(to_json(&self.result(&request).await?)),
+            _ => unreachable!("every other request is appended to the log"),
+        }
+    }
+
+    /// Reads a game. If it has settled, its settlement is stored by the time that anybody is told.
+    async fn look<T>(&self, id: &GameId, read: impl FnOnce(&Game) -> T) -> Result<T, ApiError> {
+        let seen = self.replica.with_game(id, |game| game.map(read)).await?;
+        if let Some(unstored) = self.replica.unstored_settlement(id) {
+            let storing = self.store.settle(&unstored.settlement, unstored.at);
+            match timeout(SETTLEMENT_TIMEOUT, Box::pin(storing)).await {
+                Ok(Ok(true)) => self.replica.note_stored_settlement(id),
+                Ok(Ok(false)) => {
+                    self.replica.note_stored_settlement(id);
+                    return Err(being_recalled(id));
+                }
+                Ok(Err(fault)) => return Err(fault.into()),
+                Err(_) => {
+                    let message = format!("the settlement of game {id} cannot be stored yet");
+                    return Err(ApiError::new(ApiError::UNAVAILABLE, message));
+                }
+            }
+        }
+        let unknown =
+            || ApiError::new(RejectionCode::UnknownGame, format!("there is no game {id}"));
+        seen.ok_or_else(unknown)
+    }
+
+    async fn list(&self, request: &ListRequest) -> Result<GameList, Fault> {
+        let (ids, total) = self.replica.list(request).await?;
+        let view = async |id| match self
+            .replica
+            .with_game(id, |game| game.map(Game::view))
+            .await
+        {
+            Err(fault @ Fault::BadBook(_)) => {
+                warn!("a list of games lacks one: {fault}");
+                Ok(None)
+            }
+            view => view,
+        };
+        let views = stream::iter(&ids).map(view).buffered(LOADS_PER_LIST);
+        let views: Vec<_> = views.try_collect().await?;
+
+        let mut list = GameList::default();
+        list.total = total;
+        list.games.extend(views.into_iter().flatten());
+        // One may have moved on just now.
+        list.games
+            .retain(|view| request.state.is_none_or(|state| state == view.state));
+        Ok(list)
+    }
+}
+
+fn being_recalled(id: &GameId) -> ApiError {
+    let message = format!("game {id} is being brought into line with its settlement; try again");
+    ApiError::new(ApiError::UNAVAILABLE, message)
+}

@@ -1,0 +1,137 @@
+//! Finds the checkpoint to start from, and the mark that the outputs can be trusted up to.
+
+use futures_util::future::try_join_all;
+use scoring_client::Stream;
+use scoring_client::jetstream::Stored;
+use scoring_referee::Position;
+use scoring_referee::stored::{Checkpoint, OutboxMark};
+use tracing::warn;
+
+use super::{CHECKPOINTS, OUTPUTS};
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::{checked_read, mark, records};
+use crate::sabotage::{self, Sabotage};
+use crate::{journal, log};
+
+/// A checkpoint, and its place in the books. The default is the start of the log.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Saved {
+    pub at: Position,
+    pub checkpoint: Checkpoint,
+}
+
+impl Saved {
+    /// Whether every part that counts for an `earlier` checkpoint counts for this one too.
+    pub fn extends(&self, earlier: &Self) -> bool {
+        let mut writers = earlier.checkpoint.writers.iter();
+        writers.all(|(&writer, &last)| self.checkpoint.has_part(writer, last))
+    }
+}
+
+/// The last checkpoint, unless it is damaged or still being written.
+pub async fn newest(js: &JetStream) -> Result<Option<Saved>, Fault> {
+    match last_message(js).await? {
+        Some(last) => read(js, &last).await,
+        None => Ok(None),
+    }
+}
+
+/// The first checkpoint after a sequence of the books.
+pub async fn next_checkpoint(js: &JetStream, mut after: u64) -> Result<Option<Saved>, Fault> {
+    let subject = super::subject(js.names(), CHECKPOINTS);
+    while let Some(stored) = js.next(Stream::Books, &subject, after).await? {
+        if let Some(saved) = read(js, &stored).await? {
+            return Ok(Some(saved));
+        }
+        after = stored.sequence;
+    }
+    if last_message(js)
+        .await?
+        .is_some_and(|it| it.sequence > after)
+    {
+        // It was stored just now, or else the broker cannot read it.
+        let stored = js.next(Stream::Books, &subject, after).await?;
+        let stored = stored.ok_or_else(|| checked_read::unreadable(js, Stream::Books, &subject))?;
+        return read(js, &stored).await;
+    }
+    Ok(None)
+}
+
+/// The newest checkpoint whose batch the journal has.
+///
+/// The books alone could go on from a later one. But the outbox may not have got to the batches that
+/// are lost, so those have to be decided again.
+pub async fn start(js: &JetStream) -> Result<Saved, Fault> {
+    let stands = async |saved: &Saved| journal::stands(js, saved.checkpoint.head).await;
+    if let Some(saved) = newest_that(js, stands).await? {
+        return Ok(saved);
+    }
+    // The journal has lost all that the checkpoints name. Any but a namespace's first is the oldest
+    // because those before it were trimmed, once their outputs were on disk.
+    let oldest = next_checkpoint(js, 0).await?;
+    let oldest = oldest.filter(|oldest| !oldest.checkpoint.is_first);
+    let mut saved = oldest.unwrap_or_default();
+    saved.checkpoint.head.sequence = 0;
+    saved.checkpoint.mark.floor = 0;
+    saved.checkpoint.passed_over.clear();
+    Ok(saved)
+}
+
+/// The newest mark that the outputs and the journal still bear out. `base` is a checkpoint that
+/// stands, and is likely to have it.
+pub async fn standing_mark(js: &JetStream, base: &Saved) -> Result<OutboxMark, Fault> {
+    if mark_stands(js, base.checkpoint.mark).await? {
+        return Ok(base.checkpoint.mark);
+    }
+    let stands = async |Saved { at, checkpoint }: &Saved| {
+        Ok(at.sequence < base.at.sequence
+            && journal::stands(js, checkpoint.head).await?
+            && mark_stands(js, checkpoint.mark).await?)
+    };
+    let saved = newest_that(js, stands).await?;
+    Ok(saved.unwrap_or_default().checkpoint.mark)
+}
+
+/// Whether each output still has the message that it ended with.
+pub async fn mark_stands(js: &JetStream, mark: OutboxMark) -> Result<bool, Fault> {
+    let ends = OUTPUTS.into_iter().zip(mark.ends);
+    let kept = try_join_all(ends.map(|(stream, end)| log::has(js, stream, end))).await?;
+    Ok(!kept.contains(&false) || sabotage::is_on(Sabotage::BelieveMark))
+}
+
+/// Nearly always that is the last. Otherwise this reads them all, as none names the one before it.
+async fn newest_that(
+    js: &JetStream,
+    is_good: impl AsyncFn(&Saved) -> Result<bool, Fault>,
+) -> Result<Option<Saved>, Fault> {
+    if let Some(last) = newest(js).await?
+        && is_good(&last).await?
+    {
+        return Ok(Some(last));
+    }
+    let (mut found, mut after) = (None, 0);
+    while let Some(saved) = next_checkpoint(js, after).await? {
+        after = saved.at.sequence;
+        if is_good(&saved).await? {
+            found = Some(saved);
+        }
+    }
+    Ok(found)
+}
+
+async fn last_message(js: &JetStream) -> Result<Option<Stored>, Fault> {
+    checked_read::last(js, Stream::Books, &super::subject(js.names(), CHECKPOINTS)).await
+}
+
+async fn read(js: &JetStream, last: &Stored) -> Result<Option<Saved>, Fault> {
+    let at = mark::position_of(last);
+    match records::complete(js, Stream::Books, last).await {
+        Ok(checkpoint) => Ok(checkpoint.map(|checkpoint| Saved { at, checkpoint })),
+        Err(fault @ Fault::Damaged { .. }) => {
+            warn!("passing over a checkpoint: {fault}");
+            Ok(None)
+        }
+        Err(fault) => Err(fault),
+    }
+}

@@ -1,0 +1,132 @@
+//! Writes the books' new parts, and then the checkpoint that makes them count.
+
+use async_nats::HeaderMap;
+use async_nats::jetstream::ErrorCode;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use scoring_client::Stream;
+use scoring_referee::stored::{self, Checkpoint, Part};
+use serde::Serialize;
+
+use super::{CHECKPOINTS, Saved};
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::records::{self, Address};
+use crate::broker::{checked_read, inspect, mark};
+use crate::sabotage::{self, Sabotage};
+
+/// So many lines nearly always fit in one message.
+const LINES_IN_A_PART: usize = 2048;
+
+const BOOKS_AT_ONCE: usize = 64;
+
+/// After a fault, its writer's number must not be used again: a part may yet be stored under it.
+pub struct Draft {
+    writer: u64,
+    /// Each subject with its packed parts, in order.
+    unwritten: Vec<(String, Vec<Vec<u8>>)>,
+    /// The sequence of the last part that has been written.
+    last_part: Option<u64>,
+}
+
+impl Draft {
+    pub fn new(writer: u64) -> Self {
+        Self {
+            writer,
+            unwritten: Vec::new(),
+            last_part: None,
+        }
+    }
+
+    /// The lines begin a new part. Between two flushes, the calls for one subject must be in a row.
+    pub fn add<T: Serialize>(&mut self, subject: String, lines: impl IntoIterator<Item = T>) {
+        let writer = self.writer;
+        let pack = |lines: &[T]| {
+            let lines = Vec::from_iter(lines);
+            stored::pack(&Part { writer, lines })
+        };
+        let lines = Vec::from_iter(lines);
+        let parts = lines.chunks(LINES_IN_A_PART).map(pack);
+        match self.unwritten.last_mut() {
+            Some((last, earlier)) if *last == subject => earlier.extend(parts),
+            _ => self.unwritten.push((subject, parts.collect())),
+        }
+    }
+
+    /// Writes what has been added.
+    pub async fn flush(&mut self, js: &JetStream) -> Result<(), Fault> {
+        let write_book = async |(subject, parts): (String, Vec<Vec<u8>>)| {
+            let mut last = None;
+            for part in parts {
+                last = Some(append(js, &subject, &part, None).await?);
+            }
+            Ok::<_, Fault>(last)
+        };
+        let books = stream::iter(std::mem::take(&mut self.unwritten));
+        let mut written = books.map(write_book).buffer_unordered(BOOKS_AT_ONCE);
+        while let Some(last) = written.try_next().await? {
+            self.last_part = self.last_part.max(last);
+        }
+        Ok(())
+    }
+
+    pub async fn save(mut self, js: &JetStream, checkpoint: Checkpoint) -> Result<Saved, Fault> {
+        let flushed = self.flush(js).await;
+        if !sabotage::is_on(Sabotage::CheckpointAheadOfBooks) {
+            flushed?;
+        }
+        self.conclude(js, checkpoint, None).await
+    }
+
+    /// Like [`save`](Self::save), but `None` if the books have a checkpoint.
+    pub async fn save_as_first(
+        mut self,
+        js: &JetStream,
+        checkpoint: Checkpoint,
+    ) -> Result<Option<Saved>, Fault> {
+        self.flush(js).await?;
+        loop {
+            let end = inspect::position(js, Stream::Books).await?;
+            if super::next_checkpoint(js, 0).await?.is_some() {
+                return Ok(None);
+            }
+            match self.conclude(js, checkpoint.clone(), Some(end)).await {
+                Err(fault) if fault.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE) => {}
+                saved => return saved.map(Some),
+            }
+        }
+    }
+
+    /// Writes the checkpoint. If `after` is given, the books must end at that sequence.
+    async fn conclude(
+        &self,
+        js: &JetStream,
+        mut checkpoint: Checkpoint,
+        after: Option<u64>,
+    ) -> Result<Saved, Fault> {
+        if let Some(last) = self.last_part {
+            checkpoint.writers.insert(self.writer, last);
+        }
+        let subject = super::subject(js.names(), CHECKPOINTS);
+        let sequence = append(js, &subject, &stored::pack(&checkpoint), after).await?;
+        // Only the broker knows its stamp.
+        let stored = js.get(Stream::Books, sequence).await?;
+        let stored = stored.ok_or_else(|| checked_read::unreadable(js, Stream::Books, &subject))?;
+        let at = mark::position_of(&stored);
+        Ok(Saved { at, checkpoint })
+    }
+}
+
+async fn append(
+    js: &JetStream,
+    subject: &str,
+    record: &[u8],
+    after: Option<u64>,
+) -> Result<u64, Fault> {
+    let to = Address {
+        stream: Stream::Books,
+        subject,
+        after,
+    };
+    let last = records::append(js, to, record, HeaderMap::new()).await?;
+    Ok(last.sequence)
+}

@@ -1,0 +1,26 @@
+//! The books: each game's events, and the checkpoints that say how far all books go.
+
+mod checkpoints;
+mod draft;
+mod reading;
+
+use scoring_client::{GameId, Namespace, Stream};
+
+pub use self::checkpoints::{Saved, mark_stands, newest, next_checkpoint, standing_mark, start};
+pub use self::draft::Draft;
+pub use self::reading::{Book, read_lines};
+
+/// The last tokens of the subjects of the checkpoints, and of the catalogue of settled games.
+pub const CHECKPOINTS: &str = "checkpoint";
+pub const CATALOGUE: &str = "settled";
+
+/// The streams that the outbox writes to, in the order of a mark's ends.
+pub const OUTPUTS: [Stream; 3] = [Stream::Results, Stream::Rejected, Stream::Settlements];
+
+pub fn subject(names: &Namespace, tail: &str) -> String {
+    format!("{}.{tail}", names.root(Stream::Books))
+}
+
+pub fn game_subject(names: &Namespace, game: &GameId) -> String {
+    subject(names, &format!("game.{game}"))
+}

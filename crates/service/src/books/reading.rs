@@ -1,0 +1,80 @@
+//! Reads the parts of a book that count.
+
+use std::rc::Rc;
+
+use scoring_client::{GameId, Stream};
+use scoring_referee::stored::Part;
+use scoring_referee::{BookReader, Line};
+use serde::de::DeserializeOwned;
+
+use super::Saved;
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::{checked_read, records};
+
+/// Visits each part on a subject that comes after the sequence `after` and counts for `saved`, with
+/// its sequence. A damaged part has no lines. Returns the sequence to go on after.
+pub async fn read_lines<T: DeserializeOwned>(
+    js: &JetStream,
+    subject: &str,
+    saved: &Saved,
+    after: u64,
+    mut visit: impl FnMut(u64, Option<Vec<T>>),
+) -> Result<u64, Fault> {
+    let Some(&end) = saved.checkpoint.writers.values().max() else {
+        return Ok(after);
+    };
+    let Some(last) = checked_read::last(js, Stream::Books, subject).await? else {
+        return Ok(after);
+    };
+    let mut cursor = after;
+    while cursor < end.min(last.sequence) {
+        let next = js.next(Stream::Books, subject, cursor).await?;
+        let next = next.ok_or_else(|| checked_read::unreadable(js, Stream::Books, subject))?;
+        cursor = next.sequence;
+        match records::complete::<Part<T>>(js, Stream::Books, &next).await {
+            Ok(Some(part)) if saved.checkpoint.has_part(part.writer, cursor) => {
+                visit(cursor, Some(part.lines));
+            }
+            Err(Fault::Damaged { .. }) if cursor <= end => visit(cursor, None),
+            Ok(_) | Err(Fault::Damaged { .. }) => {}
+            Err(fault) => return Err(fault),
+        }
+    }
+    Ok(after.max(end))
+}
+
+/// A game, as far as its book has been read.
+pub struct Book {
+    pub id: GameId,
+    pub game: BookReader,
+    /// The checkpoint that it has been read up to.
+    read_for: Rc<Saved>,
+    cursor: u64,
+}
+
+impl Book {
+    pub fn new(id: &GameId) -> Self {
+        Self {
+            id: id.clone(),
+            game: BookReader::new(id.clone()),
+            read_for: Rc::default(),
+            cursor: 0,
+        }
+    }
+
+    /// Reads on, up to a checkpoint. A fault leaves it half read.
+    pub async fn read_to(&mut self, js: &JetStream, saved: &Rc<Saved>) -> Result<(), Fault> {
+        if !saved.extends(&self.read_for) {
+            *self = Self::new(&self.id);
+        }
+        let subject = super::game_subject(js.names(), &self.id);
+        let visit = |_, lines: Option<Vec<Line>>| match lines {
+            Some(lines) => lines.iter().for_each(|line| self.game.read(line)),
+            None => self.game.skip_damage(),
+        };
+        self.cursor = read_lines(js, &subject, saved, self.cursor, visit).await?;
+        self.read_for = saved.clone();
+        Ok(())
+    }
+}

@@ -1,0 +1,129 @@
+//! Stores a record of any size, as one message or several.
+//!
+//! Each message has a byte for the format, a byte that is 1 if it is the record's last, the sequence
+//! of the record's message before it (eight bytes, 0 for none), and then its share of the record. A
+//! record counts once its last message is stored, and has that message's sequence.
+
+use async_nats::{HeaderMap, header};
+use bytes::{Buf, BufMut, Bytes};
+use scoring_client::Stream;
+use scoring_client::jetstream::Stored;
+use scoring_referee::stored::{self, FORMAT, NewerFormat};
+use serde::de::DeserializeOwned;
+
+use super::fault::Fault;
+use super::link::JetStream;
+use super::{checked_read, host};
+
+const PREFIX_BYTES: usize = 10;
+
+/// A larger message would hold up whatever is behind it on its connection.
+const MOST_BYTES: usize = 128 << 10;
+
+/// What is left free for the prefix and the headers.
+const SPARE_BYTES: usize = 1 << 10;
+
+/// A record's last message.
+pub struct Appended {
+    pub sequence: u64,
+    pub payload: Bytes,
+}
+
+/// Where a record goes.
+pub struct Address<'a> {
+    pub stream: Stream,
+    pub subject: &'a str,
+    /// If given, the record is stored only if the stream ends at this sequence.
+    pub after: Option<u64>,
+}
+
+/// Writes one message at a time. `headers` go on the last.
+pub async fn append(
+    js: &JetStream,
+    to: Address<'_>,
+    record: &[u8],
+    mut headers: HeaderMap,
+) -> Result<Appended, Fault> {
+    let share = MOST_BYTES.min(host::largest_readable(js).saturating_sub(SPARE_BYTES));
+    let mut rest = record;
+    let mut previous = None;
+    loop {
+        let (now, later) = rest.split_at(rest.len().min(share.max(1)));
+        let is_last = later.is_empty();
+        let mut payload = Vec::with_capacity(PREFIX_BYTES + now.len());
+        payload.put_u8(FORMAT);
+        payload.put_u8(is_last.into());
+        payload.put_u64(previous.unwrap_or(0));
+        payload.put_slice(now);
+        let payload = Bytes::from(payload);
+
+        let mut own_headers = HeaderMap::new();
+        if is_last {
+            own_headers = std::mem::take(&mut headers);
+        }
+        if let Some(after) = to.after {
+            let expected = previous.unwrap_or(after).to_string();
+            own_headers.insert(header::NATS_EXPECTED_LAST_SEQUENCE, expected);
+        }
+        let published = js.publish(to.stream, to.subject.into(), own_headers, payload.clone());
+        let sequence = published.await?;
+        if is_last {
+            return Ok(Appended { sequence, payload });
+        }
+        (rest, previous) = (later, Some(sequence));
+    }
+}
+
+/// The record that a message ends, or `None` if the message is not its record's last.
+pub async fn complete<T: DeserializeOwned>(
+    js: &JetStream,
+    from: Stream,
+    last: &Stored,
+) -> Result<Option<T>, Fault> {
+    let damaged = || Fault::Damaged {
+        stream: js.names().stream(from).to_owned(),
+        sequence: last.sequence,
+    };
+    let mut piece = Piece::read(last)?.ok_or_else(damaged)?;
+    if !piece.is_last {
+        return Ok(None);
+    }
+    let mut shares = vec![piece.share];
+    while piece.previous != 0 {
+        let earlier = checked_read::first_from(js, from, piece.previous).await?;
+        let earlier = earlier.filter(|earlier| earlier.sequence == piece.previous);
+        piece = Piece::read(&earlier.ok_or_else(damaged)?)?.ok_or_else(damaged)?;
+        shares.push(piece.share);
+    }
+    shares.reverse();
+    stored::unpack(&shares.concat())
+        .map(Some)
+        .ok_or_else(damaged)
+}
+
+/// One message of a record.
+struct Piece {
+    is_last: bool,
+    previous: u64,
+    share: Bytes,
+}
+
+impl Piece {
+    /// `None` if no worker can have written it.
+    fn read(message: &Stored) -> Result<Option<Self>, NewerFormat> {
+        let mut share = message.payload.clone();
+        if share.len() < PREFIX_BYTES {
+            return Ok(None);
+        }
+        let (format, is_last, previous) = (share.get_u8(), share.get_u8(), share.get_u64());
+        if is_last > 1 || previous >= message.sequence {
+            return Ok(None);
+        }
+        NewerFormat::refuse(format)?;
+        Ok(Some(Self {
+            is_last: is_last == 1,
+            previous,
+            share,
+        }))
+    }
+}

@@ -1,0 +1,104 @@
+//! The journal: the referee's decisions, in batches that each name the one before.
+
+use std::time::Duration;
+
+use async_nats::HeaderMap;
+use scoring_client::jetstream::Stored;
+use scoring_client::{Namespace, SEQUENCE_HEADER, Stream};
+use scoring_referee::stored::{self, Batch, BatchHash, Head};
+
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::records::{self, Address};
+use crate::broker::{checked_read, inspect, mark};
+use crate::sabotage::{self, Sabotage};
+use crate::setup::installed::Installed;
+
+/// Where the stream repeats each message that it stores.
+pub fn live_subject(names: &Namespace) -> String {
+    format!("{names}.journalled")
+}
+
+/// Where the referee answers, to show that there is one.
+pub fn ping_subject(names: &Namespace) -> String {
+    format!("{names}.referee")
+}
+
+/// Stores a batch if the journal still ends at the sequence `end`.
+pub async fn append(js: &JetStream, batch: &Batch, end: u64) -> Result<Head, Fault> {
+    let to = Address {
+        stream: Stream::Journal,
+        subject: js.names().root(Stream::Journal),
+        after: Some(end).filter(|_| !sabotage::is_on(Sabotage::NoFence)),
+    };
+    // This tells how far the outbox has got in the log, without unpacking a batch.
+    let mut headers = HeaderMap::new();
+    headers.insert(SEQUENCE_HEADER, batch.through.sequence.to_string());
+    let last = records::append(js, to, &stored::pack(batch), headers).await?;
+    Ok(Head {
+        sequence: last.sequence,
+        hash: BatchHash::of(&last.payload),
+        log: batch.through,
+    })
+}
+
+/// The batch that a message ends, or `None` if it ends none.
+pub async fn read(js: &JetStream, last: &Stored) -> Result<Option<Batch>, Fault> {
+    records::complete(js, Stream::Journal, last).await
+}
+
+/// Whether the journal has this batch.
+pub async fn stands(js: &JetStream, head: Head) -> Result<bool, Fault> {
+    if head.sequence == 0 {
+        return Ok(true);
+    }
+    let mut found = js.get(Stream::Journal, head.sequence).await?;
+    if found.is_none() && inspect::position(js, Stream::Journal).await? >= head.sequence {
+        found = checked_read::first_from(js, Stream::Journal, head.sequence).await?;
+    }
+    Ok(found
+        .is_some_and(|it| it.sequence == head.sequence && BatchHash::of(&it.payload) == head.hash))
+}
+
+/// The messages of the log that may have no stored outcome yet, commands included.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Backlog {
+    pub guesses: u64,
+    /// The age of the first of them.
+    pub oldest: Duration,
+    /// Every message of the log up to this sequence has its outcome.
+    pub stored_through: u64,
+}
+
+pub async fn backlog(js: &JetStream, installed: &Installed) -> Result<Backlog, Fault> {
+    let log = &installed.stream(Stream::Guesses).state;
+    let stored_through = stored_through(js, installed).await?;
+    let gone = log.first_seq.saturating_sub(1);
+    let mut backlog = Backlog {
+        stored_through,
+        ..Backlog::default()
+    };
+    if log.last_seq > stored_through.max(gone)
+        && let Some(first) = js.next(Stream::Guesses, ">", stored_through).await?
+    {
+        backlog.guesses = (log.last_seq + 1).saturating_sub(first.sequence);
+        backlog.oldest = js.nats().age(mark::stamp_of(&first));
+    }
+    Ok(backlog)
+}
+
+/// How far the log goes in the newest batch that is acknowledged, as are all before it.
+async fn stored_through(js: &JetStream, installed: &Installed) -> Result<u64, Fault> {
+    let kept = installed.stream(Stream::Journal).state.sequences();
+    // The journal's first batch is a referee's claim, or else was trimmed to once it was done.
+    let done = installed.consumer.done_through().max(*kept.start());
+    for sequence in (*kept.start()..=done.min(*kept.end())).rev() {
+        let message = js.get(Stream::Journal, sequence).await?;
+        if let Some(through) = message.and_then(|message| message.guess_sequence()) {
+            return Ok(through);
+        }
+    }
+    // No referee has run on this journal. A store that was migrated starts further on.
+    let newest = crate::books::newest(js).await?;
+    Ok(newest.map_or(0, |saved| saved.checkpoint.head.log.sequence))
+}

@@ -1,0 +1,131 @@
+//! The log: the guess stream, with the workers' commands among the guesses.
+
+pub mod tail;
+
+use async_nats::HeaderMap;
+use bytes::Bytes;
+use rangemap::RangeInclusiveSet;
+use scoring_client::jetstream::Stored;
+use scoring_client::{GameId, Namespace, Stream};
+use scoring_referee::stored::{NewerFormat, Source};
+use scoring_referee::{Hold, Input, Message, Position};
+
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::mark::{self, Mark};
+use crate::broker::{checked_read, inspect, origin};
+
+/// Has a random number, by which the worker that appended a message finds its decision. A sequence
+/// would not do, as a log that has gone back gives it to another message.
+pub const TOKEN_HEADER: &str = "Scoring-Token";
+
+/// The subject of a game's commands.
+pub fn commands(names: &Namespace, game: &GameId) -> String {
+    format!("{names}.commands.{game}")
+}
+
+/// The subject of an input that names no game. No game has the id `_`.
+fn for_all_games(names: &Namespace, kind: &str) -> String {
+    format!("{names}.commands._.{kind}")
+}
+
+pub fn is_command(_names: &Namespace, subject: &str) -> bool {
+    // A namespace is one token.
+    subject.split('.').nth(1) == Some("commands")
+}
+
+/// What a stored message says.
+pub fn message<'a>(names: &Namespace, stored: &'a Stored) -> Result<Message<'a>, NewerFormat> {
+    let input = if is_command(names, &stored.subject) {
+        Input::from_command_body(&stored.payload)?
+    } else {
+        Input::Guess(&stored.payload)
+    };
+    let at = mark::position_of(stored);
+    Ok(Message { at, input })
+}
+
+/// What a stored message brought besides its body.
+pub fn source(stored: &Stored) -> Source {
+    let traced = origin::Source::of(stored);
+    Source {
+        token: stored.header(TOKEN_HEADER).and_then(|it| it.parse().ok()),
+        bytes: stored.payload.len() as u64,
+        trace_parent: traced.origin.trace.map(|parent| parent.to_string()),
+        trace_state: traced.trace_state.map(|state| state.as_str().to_owned()),
+    }
+}
+
+/// Makes one attempt, and returns the message's sequence.
+pub async fn append(js: &JetStream, input: &Input<'_>) -> Result<u64, Fault> {
+    append_with(js, input, HeaderMap::new()).await
+}
+
+pub async fn append_with(
+    js: &JetStream,
+    input: &Input<'_>,
+    headers: HeaderMap,
+) -> Result<u64, Fault> {
+    let names = js.names();
+    let subject = match input {
+        Input::Guess(_) => format!("{}.api", names.root(Stream::Guesses)),
+        Input::Command(command) => commands(names, command.game()),
+        Input::Hold(_) => for_all_games(names, "hold"),
+        Input::Erasure(_) => for_all_games(names, "erasure"),
+        Input::Tick => for_all_games(names, "tick"),
+    };
+    let body = Bytes::from(input.to_body());
+    let published = js.publish(Stream::Guesses, subject.into(), headers, body);
+    Ok(published.await?)
+}
+
+/// The holds that were appended after a sequence, each with its own.
+pub async fn holds_after(js: &JetStream, after: u64) -> Result<Vec<(u64, Hold)>, Fault> {
+    let mut holds = Vec::new();
+    for stored in all_after(js, "hold", after).await? {
+        if let Input::Hold(hold) = Input::from_command_body(&stored.payload)? {
+            holds.push((stored.sequence, hold));
+        }
+    }
+    Ok(holds)
+}
+
+/// The messages that were erased on purpose, as the notices after a sequence tell.
+pub async fn erased_after(js: &JetStream, after: u64) -> Result<RangeInclusiveSet<u64>, Fault> {
+    let mut erased = RangeInclusiveSet::new();
+    for stored in all_after(js, "erasure", after).await? {
+        if let Input::Erasure(ranges) = Input::from_command_body(&stored.payload)? {
+            erased.extend(ranges.into_iter().filter(|range| !range.is_empty()));
+        }
+    }
+    Ok(erased)
+}
+
+async fn all_after(js: &JetStream, kind: &str, mut after: u64) -> Result<Vec<Stored>, Fault> {
+    let subject = for_all_games(js.names(), kind);
+    let last = checked_read::last(js, Stream::Guesses, &subject).await?;
+    let last = last.map_or(0, |last| last.sequence);
+    let mut all = Vec::new();
+    while after < last {
+        let next = js.next(Stream::Guesses, &subject, after).await?;
+        let next = next.ok_or_else(|| checked_read::unreadable(js, Stream::Guesses, &subject))?;
+        after = next.sequence;
+        all.push(next);
+    }
+    Ok(all)
+}
+
+/// Whether a stream has not lost a message by going back. One that has expired or been removed
+/// since is not lost in that sense.
+pub async fn has(js: &JetStream, stream: Stream, message: Position) -> Result<bool, Fault> {
+    if message.sequence == 0 {
+        return Ok(true);
+    }
+    let end = inspect::position(js, stream).await?;
+    if end < message.sequence {
+        return Ok(false);
+    }
+    let found = checked_read::first_from(js, stream, message.sequence).await?;
+    let found = found.filter(|found| found.sequence == message.sequence);
+    Ok(!Mark::from(message).is_rolled_back(end, found.as_ref().map(Mark::of)))
+}

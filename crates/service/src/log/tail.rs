@@ -1,0 +1,294 @@
+//! Reads the log in order, for as long as it grows, and passes over nothing in silence.
+//!
+//! A consumer is fast, but it skips what it cannot read, it may sit on a replica that is behind, and
+//! a message with an odd header breaks its connection. So it is believed only while it delivers the
+//! very next sequence. Whatever else happens, the next stretch is read from the leader with gets.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::ops::RangeInclusive;
+use std::pin::pin;
+use std::time::Duration;
+
+use async_nats::jetstream::consumer::pull::BatchConfig;
+use futures_util::{FutureExt, TryStreamExt};
+use rangemap::RangeInclusiveSet;
+use scoring_client::Stream;
+use scoring_client::jetstream::Stored;
+use scoring_referee::Position;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::task::unconstrained;
+use tokio::time::{Instant, sleep};
+use tracing::{debug, warn};
+
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::pull::{self, Ended};
+use crate::broker::pulls::{self, Arrival, Pulls};
+use crate::broker::side::{Dialer, Side};
+use crate::broker::temporary::Temporary;
+use crate::broker::{checked_read, host, inspect, mark, scan};
+use crate::sabotage::{self, Sabotage};
+
+/// The most messages on a page, which becomes one batch of the journal.
+const PAGE: usize = 1024;
+const PULL_BYTES: usize = 4 << 20;
+
+/// This many gets cost about as much as a connection and a consumer.
+const STRETCH: u64 = 256;
+
+/// Where no consumer can be had, the log is polled this often, and a consumer is tried now and then.
+const POLL_EVERY: Duration = Duration::from_millis(25);
+const TRY_CONSUMER_EVERY: Duration = Duration::from_secs(1);
+
+pub enum Page {
+    /// At least one, with consecutive sequences.
+    Messages(Vec<Stored>),
+    /// These have expired, or somebody has deleted them.
+    Lost(RangeInclusive<u64>),
+}
+
+pub struct Tail<'a> {
+    js: &'a JetStream,
+    dialer: &'a Dialer,
+    /// The last message that was read.
+    cursor: Position,
+    /// The log is known to have reached this sequence.
+    known_end: &'a Cell<u64>,
+    erased: RangeInclusiveSet<u64>,
+}
+
+/// Whether a consumer is still of use.
+#[derive(PartialEq)]
+enum Consumer {
+    InStep,
+    OutOfStep,
+}
+
+impl<'a> Tail<'a> {
+    pub fn new(
+        js: &'a JetStream,
+        dialer: &'a Dialer,
+        after: Position,
+        known_end: &'a Cell<u64>,
+    ) -> Self {
+        Self {
+            js,
+            dialer,
+            cursor: after,
+            known_end,
+            erased: RangeInclusiveSet::new(),
+        }
+    }
+
+    /// Hands each page to `take`. It fails on any sign that a server has restarted, as that may have
+    /// lost messages.
+    pub async fn read(
+        mut self,
+        take: impl AsyncFn(Page) -> Result<(), Fault>,
+    ) -> Result<Infallible, Fault> {
+        let mut try_consumer_at = Instant::now();
+        loop {
+            if Instant::now() >= try_consumer_at {
+                match self.open_consumer().await {
+                    Ok((side, consumer)) => {
+                        let followed = self.follow(&side, &consumer, &take).await;
+                        consumer.delete(self.js, Stream::Guesses).await?;
+                        followed?;
+                    }
+                    Err(fault) => {
+                        warn!("reading the log with gets, which is slower: {fault}");
+                        try_consumer_at = Instant::now() + TRY_CONSUMER_EVERY;
+                    }
+                }
+            }
+            let before = self.cursor;
+            self.read_stretch(&take).await?;
+            if self.cursor == before {
+                sleep(POLL_EVERY).await;
+            }
+        }
+    }
+
+    async fn open_consumer(&self) -> Result<(Side, Temporary), Fault> {
+        let side = self.dialer.open().await?;
+        let config = Temporary::config(self.cursor.sequence + 1, ">");
+        let consumer = Temporary::create(&side.js, Stream::Guesses, config).await?;
+        Ok((side, consumer))
+    }
+
+    /// Returns when the consumer is out of step.
+    async fn follow(
+        &mut self,
+        side: &Side,
+        consumer: &Temporary,
+        take: &impl AsyncFn(Page) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        // A message that would break a leaf node's link ends the pull instead.
+        let max_bytes = if host::is_behind_leaf(&side.js) {
+            side.js.nats().max_payload()
+        } else {
+            PULL_BYTES
+        };
+        let largest = BatchConfig {
+            no_wait: false,
+            expires: Some(pulls::EXPIRY),
+            ..consumer.request(2 * PAGE, max_bytes)
+        };
+        let mut pulls = Pulls::open(&side.js, Stream::Guesses, &consumer.name, largest).await?;
+        pulls.top_up(2 * PAGE).await?;
+        // From here on, a log that goes back takes the consumer with it.
+        self.check_cursor().await?;
+
+        let mut refusals = 0;
+        loop {
+            let first = tokio::select! {
+                biased;
+                arrival = pulls.next() => arrival?,
+                () = side.lost.cancelled() => return Ok(()),
+            };
+            let mut page = Vec::new();
+            let mut state = self.note(first, &mut page, &mut refusals)?;
+            while state == Consumer::InStep
+                && page.len() < PAGE
+                // The runtime would otherwise cut each page short, to be fair to other tasks.
+                && let Some(arrival) = unconstrained(pulls.next()).now_or_never()
+            {
+                state = self.note(arrival?, &mut page, &mut refusals)?;
+            }
+            // The server sends the next page while this one is decided.
+            if !side.lost.is_cancelled() {
+                pulls.top_up(2 * PAGE).await?;
+            }
+            if !page.is_empty() {
+                take(Page::Messages(page)).await?;
+            }
+            if state == Consumer::OutOfStep {
+                return Ok(());
+            }
+        }
+    }
+
+    /// `refusals` counts the pulls in a row that had no room for the next message.
+    fn note(
+        &mut self,
+        arrival: Arrival,
+        page: &mut Vec<Stored>,
+        refusals: &mut u32,
+    ) -> Result<Consumer, Fault> {
+        let is_in_step = match arrival {
+            Arrival::Delivery(message, receipt) if receipt.sequence == self.cursor.sequence + 1 => {
+                let stored = pull::as_stored(&message, receipt);
+                self.cursor = mark::position_of(&stored);
+                page.push(stored);
+                *refusals = 0;
+                true
+            }
+            Arrival::Delivery(..) => false,
+            Arrival::Notice(Ended::OutOfBytes) => {
+                *refusals += 1;
+                *refusals < 3
+            }
+            Arrival::Notice(Ended::Expired) => self.known_end.get() <= self.cursor.sequence,
+            Arrival::Notice(_) => true,
+            Arrival::Silence { unanswered_for } if unanswered_for.is_zero() => true,
+            Arrival::Silence { .. } => return Err(Fault::ConsumerSilent),
+        };
+        Ok(if is_in_step {
+            Consumer::InStep
+        } else {
+            Consumer::OutOfStep
+        })
+    }
+
+    async fn check_cursor(&self) -> Result<(), Fault> {
+        if super::has(self.js, Stream::Guesses, self.cursor).await? {
+            return Ok(());
+        }
+        let stream = self.js.names().stream(Stream::Guesses).to_owned();
+        Err(Fault::LostMessages { stream })
+    }
+
+    async fn read_stretch(
+        &mut self,
+        take: &impl AsyncFn(Page) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let end = inspect::position(self.js, Stream::Guesses).await?;
+        self.known_end.set(end);
+        if end != self.cursor.sequence {
+            self.check_cursor().await?;
+        }
+        let last = end.min(self.cursor.sequence + STRETCH);
+        while self.cursor.sequence < last {
+            let sequences = self.cursor.sequence + 1..=last;
+            let mut slots = pin!(scan::slots(self.js, Stream::Guesses, sequences));
+            let mut page = Vec::new();
+            while let Some((_, Some(stored))) = slots.try_next().await? {
+                page.push(stored);
+            }
+            match page.last() {
+                Some(newest) => {
+                    self.cursor = mark::position_of(newest);
+                    take(Page::Messages(page)).await?;
+                }
+                None => self.cross_gap(end, take).await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The message after the cursor was not found, though the log has reached `end`.
+    async fn cross_gap(
+        &mut self,
+        end: u64,
+        take: &impl AsyncFn(Page) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let after = self.cursor.sequence;
+        let next = self.js.next(Stream::Guesses, ">", after).await?;
+        let gap = after + 1..=next.map_or(end, |next| next.sequence - 1);
+        if gap.is_empty() {
+            return Ok(());
+        }
+        if self.erased.gaps(&gap).next().is_some() {
+            self.erased = super::erased_after(self.js, after).await?;
+        }
+        if self.erased.gaps(&gap).next().is_some() {
+            self.refuse_unreadable(&gap).await?;
+            take(Page::Lost(gap.clone())).await?;
+        }
+        debug!("the log lacks {gap:?}");
+        self.cursor = Position::unstamped(*gap.end());
+        Ok(())
+    }
+
+    /// A get also finds nothing when the disk fails. The stream's index knows what has really gone.
+    async fn refuse_unreadable(&self, gap: &RangeInclusive<u64>) -> Result<(), Fault> {
+        #[derive(Deserialize)]
+        struct Info {
+            state: State,
+        }
+        #[derive(Deserialize)]
+        struct State {
+            first_seq: u64,
+            deleted: Option<Vec<u64>>,
+        }
+
+        if sabotage::is_on(Sabotage::BelieveAbsence) {
+            return Ok(());
+        }
+        let subject = self.js.api_subject("STREAM.INFO", Stream::Guesses, "");
+        let request = json!({"deleted_details": true});
+        let Info { state } = self.js.call(subject, &request).await?;
+        let mut deleted = state.deleted.unwrap_or_default();
+        deleted.sort_unstable();
+        let mut kept = state.first_seq.max(*gap.start())..=*gap.end();
+        match kept.find(|sequence| deleted.binary_search(sequence).is_err()) {
+            Some(sequence) => {
+                let what = format_args!("message {sequence}");
+                Err(checked_read::unreadable(self.js, Stream::Guesses, what))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Writes a checkpoint every few seconds, for as long as anything changes.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use scoring_client::Stream;
+use scoring_referee::Position;
+use scoring_referee::stored::{Checkpoint, OutboxMark};
+use tokio::time::{Instant, sleep};
+use tracing::warn;
+
+use super::Term;
+use crate::books::{self, Draft, OUTPUTS};
+use crate::broker::fault::Fault;
+use crate::broker::inspect;
+use crate::broker::link::JetStream;
+use crate::log;
+
+const EVERY: Duration = Duration::from_secs(2);
+
+/// Each checkpoint lists every unsettled game, so each of those adds this to the pause.
+const PER_UNSETTLED_GAME: Duration = Duration::from_millis(1);
+
+/// So many events are written without waiting for the pause.
+const MANY_LINES: usize = 50_000;
+
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// `mark` stands. It does not move on until the outputs since then are `redone`.
+pub async fn run(
+    term: &Term,
+    mark: OutboxMark,
+    redone: impl Future<Output = Result<(), Fault>>,
+) -> Result<Infallible, Fault> {
+    let believes_acks = Cell::new(false);
+    let redo = async {
+        redone.await?;
+        believes_acks.set(true);
+        Ok(())
+    };
+    let (never, ()) = tokio::try_join!(keep_books(term, mark, &believes_acks), redo)?;
+    Ok(never)
+}
+
+async fn keep_books(
+    term: &Term,
+    mut mark: OutboxMark,
+    believes_acks: &Cell<bool>,
+) -> Result<Infallible, Fault> {
+    let mut writer = fastrand::u64(..);
+    loop {
+        until_due(term, mark).await?;
+        let attempt = async {
+            if believes_acks.get() {
+                mark = next_mark(term, mark).await?;
+            }
+            write(term, writer, mark).await
+        };
+        match attempt.await {
+            Ok(()) => {}
+            Err(fault @ Fault::LostMessages { .. }) => return Err(fault),
+            Err(fault) => {
+                warn!("cannot write a checkpoint: {fault}");
+                writer = fastrand::u64(..);
+                sleep(EVERY).await;
+            }
+        }
+    }
+}
+
+async fn until_due(term: &Term, mark: OutboxMark) -> Result<(), Fault> {
+    let began = Instant::now();
+    loop {
+        sleep(LOOK_EVERY).await;
+        let state = term.replica.state().await?;
+        let saved = &state.base.checkpoint;
+        let has_news = mark.floor < state.head.sequence
+            || saved.mark != mark
+            || saved.chores != *term.chores.borrow()
+            || saved.losses != *term.losses.borrow();
+        let unsettled = state.games.roster().unsettled.len() as u32;
+        let is_time = began.elapsed() >= EVERY + PER_UNSETTLED_GAME * unsettled;
+        if has_news && is_time || state.unbooked.count >= MANY_LINES {
+            return Ok(());
+        }
+    }
+}
+
+/// The ack floor is read first, so that the ends take in all that it vouches for.
+async fn next_mark(term: &Term, old: OutboxMark) -> Result<OutboxMark, Fault> {
+    let js = &term.replica.js;
+    let acknowledged = inspect::consumer(js).await?.done_through();
+    let floor = acknowledged.min(term.replica.state().await?.head.sequence);
+    if floor <= old.floor {
+        return Ok(old);
+    }
+    let mut mark = OutboxMark { floor, ..old };
+    let tails = try_join_all(OUTPUTS.map(|stream| inspect::tail(js, stream))).await?;
+    for (end, (tail, _)) in mark.ends.iter_mut().zip(tails) {
+        *end = tail.into();
+    }
+    if !books::mark_stands(js, old).await? {
+        let stream = "an output stream".to_owned();
+        return Err(Fault::LostMessages { stream });
+    }
+    Ok(mark)
+}
+
+/// The mark must have been read already. An output within it is then from a batch within the books.
+async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> {
+    let js = &term.replica.js;
+    let state = term.replica.state().await?;
+    if state.own_term.is_none() {
+        return Err(Fault::Deposed);
+    }
+    let base = state.base.clone();
+    let checkpoint = Checkpoint {
+        head: state.head,
+        passed_over: state.passed_over.iter().cloned().collect(),
+        roster: state.games.roster().clone(),
+        writers: base.checkpoint.writers.clone(),
+        mark,
+        is_first: base.at.sequence == 0,
+        losses: term.losses.borrow().clone(),
+        chores: term.chores.borrow().clone(),
+    };
+    if checkpoint
+        == (Checkpoint {
+            is_first: checkpoint.is_first,
+            ..base.checkpoint.clone()
+        })
+    {
+        return Ok(());
+    }
+    let mut draft = Draft::new(writer);
+    for (game, lines) in &state.unbooked.lines {
+        let subject = books::game_subject(js.names(), game);
+        // What comes before a new beginning can then be erased by itself.
+        for run in lines.chunk_by(|_, (_, (_, next))| !next.begins_book()) {
+            draft.add(subject.clone(), run.iter().map(|(_, line)| line));
+        }
+    }
+    let listings = state.unbooked.listings.iter().map(|(_, listing)| listing);
+    draft.add(books::subject(js.names(), books::CATALOGUE), listings);
+    drop(state);
+
+    // The new checkpoint vouches for the parts that the old one did.
+    check_books_have(js, base.at).await?;
+    let saved = draft.save(js, checkpoint).await?;
+    term.replica.adopt(saved).await;
+    term.checkpointed.notify_one();
+    Ok(())
+}
+
+async fn check_books_have(js: &JetStream, checkpoint: Position) -> Result<(), Fault> {
+    if log::has(js, Stream::Books, checkpoint).await? {
+        return Ok(());
+    }
+    let stream = js.names().stream(Stream::Books).to_owned();
+    Err(Fault::LostMessages { stream })
+}

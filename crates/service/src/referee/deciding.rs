@@ -1,0 +1,133 @@
+//! The referee's main job: read a page of the log, decide it, and write that to the journal.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+
+use futures_util::{StreamExt, stream};
+use scoring_client::GameId;
+use scoring_client::jetstream::Stored;
+use scoring_referee::stored::{Entry, Source};
+use scoring_referee::{
+    Broken, Change, Decision, Event, Games, NotLoaded, Position, SetAside, settlements,
+};
+use tracing::error;
+
+use super::{Term, losses};
+use crate::broker::fault::Fault;
+use crate::broker::host;
+use crate::broker::link::JetStream;
+use crate::log;
+use crate::log::tail::{Page, Tail};
+
+/// Every worker keeps the events that the books lack. So while those cannot be written, deciding
+/// stops at this many.
+const MOST_UNBOOKED: usize = 300_000;
+
+const LOADS_AT_ONCE: usize = 32;
+
+/// Decides every message after this one.
+pub async fn run(term: &Term, after: Position) -> Result<Infallible, Fault> {
+    let replica = &term.replica;
+    losses::expect_holds(term, after.sequence).await?;
+    let take = async |page| match page {
+        Page::Messages(messages) => decide_page(term, &messages).await,
+        Page::Lost(gap) => losses::hold_for_gap(term, gap).await,
+    };
+    let tail = Tail::new(&replica.js, &term.dialer, after, &replica.log_end);
+    tail.read(take).await
+}
+
+async fn decide_page(term: &Term, mut messages: &[Stored]) -> Result<(), Fault> {
+    let mut changes = term.replica.changes();
+    while term.replica.state().await?.unbooked.count > MOST_UNBOOKED {
+        let _sender_lives = changes.changed().await;
+    }
+    let _keep_games = term.replica.keep_games.lock().await;
+    while let Some(NotLoaded(needed)) = decide_some(term, &mut messages).await? {
+        load(term, needed, messages).await?;
+    }
+    // Those who waited for this page get their turn before the next is decided.
+    tokio::task::yield_now().await;
+    Ok(())
+}
+
+/// Takes messages off the front, and commits them as one batch. It stops at one that needs a game
+/// which is not in memory.
+async fn decide_some(term: &Term, messages: &mut &[Stored]) -> Result<Option<NotLoaded>, Fault> {
+    let js = &term.replica.js;
+    let mut state = term.lock().await?;
+    let mut entries = Vec::with_capacity(messages.len());
+    let mut not_loaded = None;
+    while let [stored, rest @ ..] = messages {
+        match state.games.decide(&log::message(js.names(), stored)?) {
+            Ok(decision) => {
+                entries.push(entry(js, &state.games, decision, Some(log::source(stored))))
+            }
+            Err(needed) => {
+                not_loaded = Some(needed);
+                break;
+            }
+        }
+        *messages = rest;
+    }
+    let through = entries
+        .last()
+        .map_or(state.head.log, |last| last.decision.at);
+    term.commit(&mut state, entries, through, false).await?;
+    Ok(not_loaded)
+}
+
+/// A decision that the games have just had, with all that the outbox needs to act on it.
+pub fn entry(js: &JetStream, games: &Games, decision: Decision, source: Option<Source>) -> Entry {
+    let mut settlements = Vec::new();
+    for event in &decision.events {
+        match event {
+            Event::Changed(id, Change::Settled(_)) => {
+                let settlement = games.get(id).and_then(|game| game.settlement());
+                let fit = |whole| settlements::cut_to_fit(whole, host::largest_readable(js));
+                settlements.extend(settlement.map(fit));
+            }
+            Event::SetAside(id, aside) => error!("game {id} is set aside: {}", aside.cause),
+            _ => {}
+        }
+    }
+    Entry {
+        decision,
+        source,
+        settlements,
+    }
+}
+
+/// Loads the games that the first of some messages needs, and with them those that the others name.
+async fn load(term: &Term, needed: Vec<GameId>, messages: &[Stored]) -> Result<(), Fault> {
+    let (replica, names) = (&term.replica, term.replica.js.names());
+    let named = |stored| log::message(names, stored).ok()?.input.game();
+    let mut ids = BTreeSet::from_iter(needed);
+    ids.extend(messages.iter().filter_map(named));
+
+    let loads = stream::iter(&ids).map(|id| replica.load(id));
+    let loaded: Vec<_> = loads.buffer_unordered(LOADS_AT_ONCE).collect().await;
+    for result in loaded {
+        match result {
+            Err(Fault::BadBook(broken)) => set_aside(term, broken, messages[0].sequence).await?,
+            other => other?,
+        }
+    }
+    Ok(())
+}
+
+/// Stops one game from the message `from` on, so that the others can go on.
+async fn set_aside(term: &Term, Broken { game, cause }: Broken, from: u64) -> Result<(), Fault> {
+    let aside = SetAside {
+        from,
+        cause,
+        needs_new_book: true,
+    };
+    let mut state = term.lock().await?;
+    let at = state.head.log;
+    let events = vec![Event::SetAside(game, aside)];
+    let decision = Decision { at, events };
+    state.games.follow(&decision)?;
+    let entry = entry(&term.replica.js, &state.games, decision, None);
+    term.commit(&mut state, vec![entry], at, false).await
+}

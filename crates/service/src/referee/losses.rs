@@ -1,0 +1,217 @@
+//! Finds where a new referee goes on, and holds the games if the log has lost messages.
+//!
+//! All else can be made again from the log. The log itself cannot, and no settlement may be made
+//! without a guess that a player has paid for.
+
+use std::ops::RangeInclusive;
+
+use scoring_client::{Held, Settlement, Stream};
+use scoring_referee::stored::{Batch, BatchHash, OutboxMark};
+use scoring_referee::{Command, Hold, Input, Position};
+use time::OffsetDateTime;
+use tracing::warn;
+
+use super::Term;
+use crate::books::{self, OUTPUTS};
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::mark::Mark;
+use crate::broker::{inspect, scan};
+use crate::sabotage::{self, Sabotage};
+use crate::{log, outbox};
+
+pub struct Resumption {
+    /// The last message of the log that has been decided.
+    pub after: Position,
+    /// The newest mark that stands.
+    pub mark: OutboxMark,
+}
+
+pub async fn find(term: &Term) -> Result<Resumption, Fault> {
+    let js = &term.replica.js;
+    let (decided, base) = {
+        let state = term.replica.state().await?;
+        (state.head.log, state.base.clone())
+    };
+    let mark = books::standing_mark(js, &base).await?;
+    for (stream, end) in OUTPUTS.into_iter().zip(base.checkpoint.mark.ends) {
+        if mark != base.checkpoint.mark && !log::has(js, stream, end).await? {
+            term.note_loss(stream);
+        }
+    }
+
+    let mut after = decided;
+    let mut lost_at = None;
+    if !log::has(js, Stream::Guesses, decided).await? {
+        let latest;
+        (after, latest) = last_in_both(term, decided).await?;
+        // An earlier referee may have got as far as appending the hold.
+        let holds = log::holds_after(js, after.sequence).await?;
+        if !holds.iter().any(|(_, hold)| hold.after <= after.sequence) {
+            lost_at = Some(latest);
+        }
+    }
+    // The journal may have lost as much as the log has.
+    if !term.is_handover {
+        lost_at = lost_at.max(lost_by_outputs(term, mark).await?);
+    }
+    if lost_at.is_some() {
+        let cause = "the guess stream has lost its latest messages, as when the power fails";
+        hold(term, after.sequence, lost_at, cause, mark).await?;
+    }
+    Ok(Resumption { after, mark })
+}
+
+/// The newest message that is both in the journal and in the log, and the latest stamp of those in
+/// the journal alone.
+async fn last_in_both(term: &Term, decided: Position) -> Result<(Position, OffsetDateTime), Fault> {
+    let js = &term.replica.js;
+    let (head, passed_over) = {
+        let state = term.replica.state().await?;
+        (state.head, state.passed_over.clone())
+    };
+    let mut latest = decided.stamp;
+    for sequence in (1..=head.sequence).rev() {
+        let Some(stored) = js.get(Stream::Journal, sequence).await? else {
+            break;
+        };
+        let batch = outbox::read_batch(js, &stored).await?;
+        let Some(batch) = batch.filter(|_| !passed_over.contains(&sequence)) else {
+            continue;
+        };
+        let positions = positions_in(&batch);
+        let kept = count_kept(js, &positions).await?;
+        latest = positions[kept..]
+            .iter()
+            .fold(latest, |latest, it| latest.max(it.stamp));
+        if let Some(&last) = positions[..kept].last() {
+            return Ok((last, latest));
+        }
+        if batch.previous == BatchHash::default() {
+            break;
+        }
+    }
+    // The log has gone back further than the journal does. So it went back by more than the clocks
+    // can differ, and whatever is stamped later than the lost messages is new.
+    let kept = inspect::stream(js, Stream::Guesses)
+        .await?
+        .state
+        .sequences();
+    let just_after = latest + time::Duration::NANOSECOND;
+    let first_new = scan::first_at(js, Stream::Guesses, kept, just_after).await?;
+    Ok((Position::unstamped(first_new - 1), latest))
+}
+
+/// The messages of the log that a batch shows to have been decided, in order.
+fn positions_in(batch: &Batch) -> Vec<Position> {
+    if batch.is_replay || batch.entries.is_empty() {
+        return vec![batch.through];
+    }
+    batch.entries.iter().map(|it| it.decision.at).collect()
+}
+
+/// How many of these messages the log has. It loses only its tail, so this is a binary search.
+async fn count_kept(js: &JetStream, positions: &[Position]) -> Result<usize, Fault> {
+    let (mut low, mut high) = (0, positions.len());
+    while low < high {
+        let middle = low.midpoint(high);
+        if log::has(js, Stream::Guesses, positions[middle]).await? {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    Ok(low)
+}
+
+/// The stamp of a message that an output answers and the log lacks, unless a hold covers it.
+async fn lost_by_outputs(term: &Term, mark: OutboxMark) -> Result<Option<OffsetDateTime>, Fault> {
+    let js = &term.replica.js;
+    // If the log has the furthest and the latest, it has the others.
+    let (mut furthest, mut latest) = (Position::default(), Position::default());
+    for stream in OUTPUTS {
+        let mut outputs = outbox::since_mark(js, &term.dialer, stream, mark).await?;
+        while let Some(stored) = outputs.next().await? {
+            let answered = Mark::in_headers(|name| stored.header(name)).unwrap_or_default();
+            let answered = Position::from(answered);
+            furthest = furthest.max(answered);
+            latest = std::cmp::max_by_key(latest, answered, |it| it.stamp);
+        }
+    }
+    let mut lost_at = None;
+    for answered in [furthest, latest] {
+        if !log::has(js, Stream::Guesses, answered).await? {
+            let covers = |(_, hold): &(u64, Hold)| {
+                hold.after < answered.sequence && hold.lost_at >= Some(answered.stamp)
+            };
+            if !log::holds_after(js, 0).await?.iter().any(covers) {
+                lost_at = lost_at.max(Some(answered.stamp));
+            }
+        }
+    }
+    Ok(lost_at)
+}
+
+/// Some messages have left the log before they were decided.
+pub async fn hold_for_gap(term: &Term, gap: RangeInclusive<u64>) -> Result<(), Fault> {
+    let js = &term.replica.js;
+    let after = gap.start() - 1;
+    warn!(
+        "messages {} to {} of the log are gone",
+        gap.start(),
+        gap.end()
+    );
+    let (has_games, base) = {
+        let state = term.replica.state().await?;
+        (
+            !state.games.roster().unsettled.is_empty(),
+            state.base.clone(),
+        )
+    };
+    let holds = log::holds_after(js, after).await?;
+    if has_games && !holds.iter().any(|(_, hold)| hold.after == after) {
+        let cause = "messages expired or were deleted from the guess stream before they were read";
+        hold(term, after, None, cause, base.checkpoint.mark).await?;
+    }
+    expect_holds(term, after).await
+}
+
+/// Appends a hold that acts `after` a sequence. First it has each settlement that was stored since
+/// `mark` recalled, as what brought that about may be among the lost messages.
+async fn hold(
+    term: &Term,
+    after: u64,
+    lost_at: Option<OffsetDateTime>,
+    cause: &str,
+    mark: OutboxMark,
+) -> Result<(), Fault> {
+    if sabotage::is_on(Sabotage::OverlookLosses) {
+        return Ok(());
+    }
+    let js = &term.replica.js;
+    term.note_loss(Stream::Guesses);
+    let mut settlements = outbox::since_mark(js, &term.dialer, Stream::Settlements, mark).await?;
+    while let Some(stored) = settlements.next().await? {
+        if let Ok(settlement) = stored.json::<Settlement>() {
+            log::append(js, &Input::Command(Command::Recall(settlement.into()))).await?;
+        }
+    }
+    let held = Held::new(Held::INCOMPLETE, cause);
+    log::append(
+        js,
+        &Input::Hold(Hold {
+            after,
+            lost_at,
+            held,
+        }),
+    )
+    .await?;
+    Ok(())
+}
+
+/// Tells the games of the holds that are further on in the log than the sequence `decided`.
+pub async fn expect_holds(term: &Term, decided: u64) -> Result<(), Fault> {
+    let holds = log::holds_after(&term.replica.js, decided).await?;
+    term.replica.lock().await.games.expect(holds, decided);
+    Ok(())
+}

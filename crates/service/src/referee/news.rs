@@ -1,0 +1,80 @@
+//! Stores a settlement as soon as it is decided, and tells listeners of each step in a game's life.
+//!
+//! The outbox stores settlements too, but it may be behind with other games' results.
+
+use std::convert::Infallible;
+
+use scoring_client::{Game as View, State, to_json};
+use scoring_referee::stored::Entry;
+use scoring_referee::{Change, Event, Games};
+use tokio::sync::mpsc;
+use tracing::warn;
+
+use super::Term;
+use crate::broker::fault::Fault;
+use futures_util::StreamExt;
+
+/// How many settlements are stored at once. The events still go out in order.
+const AT_ONCE: usize = 64;
+
+/// A game's view, just after one of its steps.
+pub struct News(View);
+
+/// The news in a batch that the games have just had.
+pub fn of(games: &Games, entries: &[Entry]) -> Vec<News> {
+    let acted_on = entries.iter().filter(|entry| entry.source.is_some());
+    let events = acted_on.flat_map(|entry| &entry.decision.events);
+    let view_after = |event: &Event| {
+        let state = match event {
+            Event::Created(_) => Some(State::Open),
+            Event::Changed(_, Change::Ended(_)) => Some(State::Closing),
+            Event::Changed(_, Change::Settled(_) | Change::Recalled(_) | Change::Held(_)) => None,
+            _ => return None,
+        };
+        let game = games.get(event.book()?)?;
+        Some(News(game.view_when(state.unwrap_or(game.state()))))
+    };
+    events.filter_map(view_after).collect()
+}
+
+pub async fn announce(
+    term: &Term,
+    mut queued: mpsc::UnboundedReceiver<News>,
+) -> Result<Infallible, Fault> {
+    let js = &term.replica.js;
+    let once_true = async |News(view)| {
+        let id = &view.settings.id;
+        if view.state == State::Settled
+            && let Some(unstored) = term.replica.unstored_settlement(id)
+        {
+            match term
+                .outbox
+                .store()
+                .settle(&unstored.settlement, unstored.at)
+                .await
+            {
+                Ok(true) => term.replica.note_stored_settlement(id),
+                Ok(false) => return None,
+                Err(fault) => {
+                    warn!("cannot store the settlement of {id}: {fault}");
+                    return None;
+                }
+            }
+        }
+        Some(view)
+    };
+    let queued = futures_util::stream::poll_fn(|context| queued.poll_recv(context));
+    let mut views = std::pin::pin!(queued.map(once_true).buffered(AT_ONCE));
+    while let Some(view) = views.next().await {
+        let Some(view) = view else { continue };
+        let subject = js.names().events(Some(&view.settings.id));
+        if let Err(fault) = js
+            .nats()
+            .publish(subject.into(), None, to_json(&view))
+            .await
+        {
+            warn!("no event was sent for game {}: {fault}", view.settings.id);
+        }
+    }
+    Err(Fault::Deposed)
+}

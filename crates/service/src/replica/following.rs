@@ -1,0 +1,179 @@
+//! Applies the journal's batches, as they are announced or when somebody needs them.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use scoring_client::Stream;
+use scoring_client::jetstream::Stored;
+use scoring_referee::stored::{BatchHash, Head};
+use time::OffsetDateTime;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
+
+use super::{Replica, State};
+use crate::broker::fault::Fault;
+use crate::broker::link::Subscription;
+use crate::broker::{checked_read, inspect, pull};
+use crate::sabotage::{self, Sabotage};
+use crate::{books, journal};
+
+/// An announcement can be lost. While a call waits, the journal is asked after this much silence.
+const ASK_AFTER: Duration = Duration::from_millis(250);
+
+const TIDY_EVERY: Duration = Duration::from_secs(1);
+
+/// Reads that wait together share one question to the journal's leader.
+#[derive(Default)]
+pub(super) struct Questions {
+    /// How many have been begun.
+    begun: Cell<u64>,
+    /// The number of the last that was answered.
+    answered: Mutex<u64>,
+}
+
+impl Replica {
+    /// Applies every batch that was confirmed, to any worker, before this call.
+    pub async fn catch_up(&self) -> Result<(), Fault> {
+        let Questions { begun, answered } = &self.questions;
+        let too_early = begun.get();
+        let mut answered = answered.lock().await;
+        if *answered > too_early {
+            return Ok(());
+        }
+        let known_end = self.state().await?.end;
+        begun.update(|begun| begun + 1);
+        let end = self.ask_for_end().await?;
+        if end < known_end {
+            warn!("the journal has gone back, from {known_end} to {end}");
+            self.lock().await.is_sound = false;
+        }
+        self.follow_to(end).await?;
+        *answered = begun.get();
+        Ok(())
+    }
+
+    async fn ask_for_end(&self) -> Result<u64, Fault> {
+        let info = inspect::stream(&self.js, Stream::Journal).await?;
+        // A node that has just restarted answers too, however far behind it is.
+        if info.has_leaders_clock() || sabotage::is_on(Sabotage::BelieveStreamInfo) {
+            return Ok(info.state.last_seq);
+        }
+        inspect::position(&self.js, Stream::Journal).await
+    }
+
+    /// Applies the journal up to a sequence that it is known to have reached.
+    pub async fn follow_to(&self, end: u64) -> Result<(), Fault> {
+        let is_there = |state: &State| state.is_sound && state.end >= end;
+        if is_there(&*self.state.read().await) {
+            return Ok(());
+        }
+        let mut state = self.lock().await;
+        while state.is_sound && state.end < end {
+            let next = checked_read::first_from(&self.js, Stream::Journal, state.end + 1).await?;
+            // This replica may be the one that is wrong, as when the journal has gone back.
+            state.is_sound = match next {
+                Some(message) => self.apply(&mut state, &message).await?,
+                None => false,
+            };
+        }
+        if !state.is_sound {
+            self.changes.send_replace(());
+            *state = self.start_afresh().await?;
+        }
+        Ok(())
+    }
+
+    async fn start_afresh(&self) -> Result<State, Fault> {
+        let mut state = State::new(books::start(&self.js).await?);
+        self.unstored.take();
+        let end = inspect::position(&self.js, Stream::Journal).await?;
+        while state.end < end {
+            match checked_read::first_from(&self.js, Stream::Journal, state.end + 1).await? {
+                Some(message) => drop(self.apply(&mut state, &message).await?),
+                None => state.end = end,
+            }
+        }
+        Ok(state)
+    }
+
+    /// Takes the journal's next message. Returns false if that is passed over.
+    async fn apply(&self, state: &mut State, message: &Stored) -> Result<bool, Fault> {
+        let read = match journal::read(&self.js, message).await {
+            Err(fault) if !matches!(fault, Fault::Damaged { .. }) => return Err(fault),
+            read => read,
+        };
+        state.end = message.sequence;
+        state.own_term = None;
+        let must_chain = !sabotage::is_on(Sabotage::NoFence);
+        let batch = match read {
+            Ok(None) => return Ok(true),
+            Ok(Some(batch)) if batch.previous == state.head.hash || !must_chain => batch,
+            _ => {
+                state.passed_over.insert(state.end..=state.end);
+                return Ok(false);
+            }
+        };
+        for entry in &batch.entries {
+            if let Err(broken) = state.games.follow(&entry.decision) {
+                warn!("game {} is to be loaded again: {broken}", broken.game);
+            }
+        }
+        let head = Head {
+            sequence: message.sequence,
+            hash: BatchHash::of(&message.payload),
+            log: batch.through,
+        };
+        self.advance(state, head, &batch);
+        Ok(true)
+    }
+
+    /// Applies each batch as it is announced. `live` is on [`journal::live_subject`].
+    pub async fn follow(&self, mut live: Subscription) -> Result<Infallible, Fault> {
+        loop {
+            let Ok(incoming) = timeout(ASK_AFTER, live.next()).await else {
+                if !self.waiting.is_empty() {
+                    self.catch_up().await?;
+                }
+                continue;
+            };
+            let message = incoming?.message;
+            let sequence = pull::header(&message, "Nats-Sequence").and_then(|it| it.parse().ok());
+            let Some(sequence) = sequence else { continue };
+            // The referee's worker has its own batches already.
+            if self.state().await?.end >= sequence {
+                continue;
+            }
+            let mut stored = Stored::new(String::new(), sequence, OffsetDateTime::UNIX_EPOCH);
+            stored.payload = message.payload;
+
+            let mut state = self.lock().await;
+            if state.is_sound && state.end + 1 == sequence {
+                let before = state.head.log;
+                state.is_sound = self.apply(&mut state, &stored).await?;
+                if state.head.log != before {
+                    self.heard_at.set(Some(Instant::now()));
+                }
+            }
+            drop(state);
+            self.follow_to(sequence).await?;
+        }
+    }
+
+    /// Keeps the memory bounded.
+    pub async fn keep_tidy(&self) -> Result<Infallible, Fault> {
+        loop {
+            sleep(TIDY_EVERY).await;
+            let is_ahead_of_books = {
+                let state = self.state().await?;
+                state.own_term.is_none() && state.head != state.base.checkpoint.head
+            };
+            if is_ahead_of_books && let Some(saved) = books::newest(&self.js).await? {
+                self.adopt(saved).await;
+            }
+            let _none_is_needed = self.keep_games.lock().await;
+            self.lock().await.games.shrink_to(self.cached_guesses.get());
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! One worker's copy of the games, which follows the journal.
+
+mod catalogue;
+mod following;
+mod state;
+mod waiting;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::rc::Rc;
+
+use scoring_client::{GameId, Settlement};
+use scoring_referee::stored::{Batch, Head};
+use scoring_referee::{Broken, Game, Line, Position};
+use tokio::sync::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard, watch};
+use tokio::time::Instant;
+
+use self::catalogue::Catalogue;
+use self::following::Questions;
+pub use self::state::State;
+use self::waiting::Waiting;
+use crate::books::{self, Book};
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+
+/// Games take turns to be loaded in this many lines. So none is read twice at once.
+const LOADING_LINES: usize = 64;
+
+const CACHED_GUESSES: usize = 300_000;
+
+pub struct Replica {
+    pub js: JetStream,
+    /// The log is known to have reached this sequence.
+    pub log_end: Cell<u64>,
+    /// About how many guesses are kept in memory, unless the games that are in use have more.
+    pub cached_guesses: Cell<usize>,
+    /// While this is held, no game is dropped from memory.
+    pub keep_games: Mutex<()>,
+    state: RwLock<State>,
+    /// Tells of each change to the state.
+    changes: watch::Sender<()>,
+    /// When another worker was last heard to decide something.
+    heard_at: Cell<Option<Instant>>,
+    questions: Questions,
+    waiting: Waiting,
+    loading: Vec<Mutex<()>>,
+    catalogue: Mutex<Catalogue>,
+    unstored: RefCell<BTreeMap<GameId, Unstored>>,
+}
+
+/// A settlement that this worker does not know to be stored.
+#[derive(Clone)]
+pub struct Unstored {
+    pub settlement: Settlement,
+    /// The message that settled the game.
+    pub at: Position,
+    /// Where its batch is in the journal.
+    batch: u64,
+}
+
+impl Replica {
+    /// Starts from a checkpoint, and catches up. It writes nothing, so any command may open one.
+    pub async fn open(js: &JetStream) -> Result<Rc<Self>, Fault> {
+        let mut state = State::new(books::Saved::default());
+        state.is_sound = false;
+        let replica = Self {
+            js: js.clone(),
+            log_end: Cell::new(0),
+            cached_guesses: Cell::new(CACHED_GUESSES),
+            keep_games: Mutex::new(()),
+            state: RwLock::new(state),
+            changes: watch::Sender::new(()),
+            heard_at: Cell::new(None),
+            questions: Questions::default(),
+            waiting: Waiting::default(),
+            loading: (0..LOADING_LINES).map(|_| Mutex::new(())).collect(),
+            catalogue: Mutex::default(),
+            unstored: RefCell::default(),
+        };
+        replica.follow_to(0).await?;
+        Ok(Rc::new(replica))
+    }
+
+    /// The games as this worker has them, which may be behind: see [`catch_up`](Self::catch_up).
+    /// Nothing can be decided while the guard is held.
+    pub async fn state(&self) -> Result<RwLockReadGuard<'_, State>, Fault> {
+        loop {
+            let state = self.state.read().await;
+            if state.is_sound {
+                return Ok(state);
+            }
+            drop(state);
+            self.follow_to(0).await?;
+        }
+    }
+
+    /// For the referee, who must see to it that the state is sound.
+    pub(crate) async fn lock(&self) -> RwLockWriteGuard<'_, State> {
+        self.state.write().await
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Lets `read` look at a game, or at `None` if there is no such game. It does not catch up.
+    pub async fn with_game<T>(
+        &self,
+        id: &GameId,
+        read: impl FnOnce(Option<&Game>) -> T,
+    ) -> Result<T, Fault> {
+        loop {
+            let state = self.state().await?;
+            if let Some(aside) = state.games.roster().set_aside.get(id) {
+                let game = id.clone();
+                let cause = format!("game {id} is set aside to be replayed: {}", aside.cause);
+                return Err(Broken { game, cause }.into());
+            }
+            if !state.games.must_load(id) {
+                return Ok(read(state.games.get(id)));
+            }
+            drop(state);
+            self.load(id).await?;
+        }
+    }
+
+    /// Reads a game's book, while the other games go on.
+    pub async fn load(&self, id: &GameId) -> Result<(), Fault> {
+        let line = BuildHasherDefault::<DefaultHasher>::new().hash_one(id) as usize;
+        let _turn = self.loading[line % LOADING_LINES].lock().await;
+        let mut book = Book::new(id);
+        loop {
+            let base = match self.state().await? {
+                state if state.games.must_load(id) => state.base.clone(),
+                _ => return Ok(()),
+            };
+            match book.read_to(&self.js, &base).await {
+                Err(fault @ Fault::Unreadable { .. }) => {
+                    let (game, cause) = (id.clone(), fault.to_string());
+                    return Err(Broken { game, cause }.into());
+                }
+                read => read?,
+            }
+            // A checkpoint may have moved more of the game into its book meanwhile.
+            let mut state = self.lock().await;
+            if state.is_sound && Rc::ptr_eq(&base, &state.base) && state.games.must_load(id) {
+                return Ok(state.take_in(book)?);
+            }
+        }
+    }
+
+    /// A game's lines, from its book and then from the journal, even if it is set aside. `None`
+    /// stands for a damaged part.
+    pub async fn lines(
+        &self,
+        id: &GameId,
+        mut visit: impl FnMut(Option<Line>),
+    ) -> Result<(), Fault> {
+        let (base, unbooked) = {
+            let state = self.state().await?;
+            (state.base.clone(), state.unbooked.lines.get(id).cloned())
+        };
+        let visit_part = |_, lines: Option<Vec<Line>>| match lines {
+            Some(lines) => lines.into_iter().map(Some).for_each(&mut visit),
+            None => visit(None),
+        };
+        let subject = books::game_subject(self.js.names(), id);
+        books::read_lines(&self.js, &subject, &base, 0, visit_part).await?;
+        for (_, line) in unbooked.into_iter().flatten() {
+            visit(Some(line));
+        }
+        Ok(())
+    }
+
+    /// Moves on to a batch that the games have had, and tells those who wait for it.
+    pub(crate) fn advance(&self, state: &mut State, head: Head, batch: &Batch) {
+        state.advance(head, batch);
+        for entry in &batch.entries {
+            self.waiting.answer(entry);
+            for settlement in &entry.settlements {
+                let unstored = Unstored {
+                    settlement: settlement.clone(),
+                    at: entry.decision.at,
+                    batch: head.sequence,
+                };
+                let game = settlement.game.clone();
+                self.unstored.borrow_mut().insert(game, unstored);
+            }
+        }
+        self.changes.send_replace(());
+    }
+
+    /// Loads games from a newer checkpoint from now on, and lets go of what its books have.
+    pub async fn adopt(&self, saved: books::Saved) {
+        let floor = saved.checkpoint.mark.floor;
+        if self.lock().await.adopt(saved) {
+            self.unstored.borrow_mut().retain(|_, it| it.batch > floor);
+            self.changes.send_replace(());
+        }
+    }
+
+    /// A game's settlement, unless it is known to be stored.
+    pub fn unstored_settlement(&self, game: &GameId) -> Option<Unstored> {
+        self.unstored.borrow().get(game).cloned()
+    }
+
+    pub fn note_stored_settlement(&self, game: &GameId) {
+        self.unstored.borrow_mut().remove(game);
+    }
+
+    /// When another worker was last heard to decide something. Only the first to ask is told.
+    pub(crate) fn take_heard_at(&self) -> Option<Instant> {
+        self.heard_at.take()
+    }
+}
