@@ -36,6 +36,11 @@ class Size:
     def guesses(self) -> int:
         return self.games * self.guesses_a_game
 
+    @property
+    def public_results(self) -> int:
+        """A blind game's results are not on the results stream."""
+        return sum(self.guesses_a_game for game in range(self.games) if TYPES[game % len(TYPES)] != "blind")
+
     def __str__(self) -> str:
         return f"{self.games:,} games of {self.guesses_a_game:,} guesses"
 
@@ -72,9 +77,14 @@ class Site:
         state: Json = self.bus.request(f"$JS.API.STREAM.INFO.SCORING_{stream}", {})["state"]
         return state
 
-    def acknowledged(self) -> int:
-        consumer = self.bus.request("$JS.API.CONSUMER.INFO.SCORING_GUESSES.workers", {})
-        return int(consumer["delivered"]["stream_seq"] - consumer["num_ack_pending"])
+    def is_idle(self) -> bool:
+        """Whether the workers' consumer has no work left. Releases differ in which stream it is on."""
+        for stream in self.bus.request("$JS.API.STREAM.NAMES", {})["streams"]:
+            if stream.startswith("SCORING_"):
+                for consumer in self.bus.request(f"$JS.API.CONSUMER.LIST.{stream}", {})["consumers"]:
+                    if consumer["name"] == "workers":
+                        return not consumer["num_pending"] and not consumer["num_ack_pending"]
+        return False
 
 
 @contextmanager
@@ -131,17 +141,17 @@ def create_and_load(site: Site, size: Size, settings: Json) -> None:
         site.bus.request("scoring.api.game.list", {})
         site.bus.request_all("scoring.api.game.create", games)
     began = time.monotonic()
-    if site.bus.store_all("scoring.guesses", interleaved_guesses(size)) != size.guesses:
+    last = site.stream_state("GUESSES")["last_seq"] + size.guesses
+    if site.bus.store_all("scoring.guesses", interleaved_guesses(size)) != last:
         sys.exit("the server dropped some guesses")
     note(f"loaded {size} in {time.monotonic() - began:.1f} s")
 
 
 def time_scoring(site: Site, size: Size) -> float:
     began = time.monotonic()
-    wait_for("guesses", size.guesses, site.acknowledged)
+    wait_for("results", size.public_results, lambda: site.stream_state("RESULTS")["messages"])
+    wait_for("idle consumers", 1, site.is_idle)
     seconds = time.monotonic() - began
-    if sum(site.stream_state(stream)["messages"] for stream in ("RESULTS", "SEALED")) != size.guesses:
-        sys.exit("some guesses have no result")
     note(f"scored in {seconds:.1f} s")
     return seconds
 

@@ -47,6 +47,10 @@ NO_ANSWER = (TimeoutError, nats.errors.NoRespondersError, NoStreamResponseError,
 class GameError(Exception):
     """An error from the API, or a settlement that must not be paid."""
 
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
 
 def raise_if_denied(connection: Client) -> None:
     """The server does not answer a request that it denies, but reports that on the connection."""
@@ -74,7 +78,7 @@ async def ask(connection: Client, endpoint: str, body: Json) -> Json:
             return answer
         # `not_found` is a guess that has no outcome yet.
         if error["code"] not in ("not_found", "unavailable"):
-            raise GameError(f"{endpoint}: {error['code']}: {error['message']}")
+            raise GameError(f"{endpoint}: {error['code']}: {error['message']}", error["code"])
         await asyncio.sleep(POLL_SECONDS)
 
 

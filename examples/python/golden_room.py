@@ -8,7 +8,7 @@ import asyncio
 import json
 import uuid
 
-from game_service import TIMEOUT_SECONDS, Json, ask, connect, is_all_paid, jetstream, persist
+from game_service import TIMEOUT_SECONDS, GameError, Json, ask, connect, is_all_paid, jetstream, persist
 from nats.aio.client import Client
 
 FEE = 10
@@ -18,15 +18,25 @@ ADA = [("ada", "🍑🍒🍓🍇🍌🍎"), ("ada", "🍌🍎🍇🍓🍒🍑"),
 OTHERS = [("bob", "🍌🍎🍓🍇🍒🍑"), ("cy", "🍑🍒🍓🍇🍌🍎")]
 
 
+async def play(bus: Client, guess: Json) -> str:
+    try:
+        entry = await ask(bus, "guess", guess)
+    except GameError as error:
+        if error.code != "no_attempts_left":
+            raise
+        return "has no attempts left"
+    verdict = "counted" if entry["counted"] else f"not counted ({entry['reason']})"
+    return f"scored {entry['result']['total']}, {verdict}"
+
+
 async def host(bus: Client, guesses: list[tuple[str, str]]) -> str:
     room = uuid.uuid4().hex
     await ask(bus, "game.create", {"id": room, **ROOM, **TERMS})
     await ask(bus, "game.fund", {"game": room, "id": "sponsor", "amount": 60})
     for number, (player, code) in enumerate(guesses):
-        entry = await ask(bus, "guess", {"game": room, "id": number, "player": player, "guess": code})
-        verdict = "counted" if entry["counted"] else f"not counted ({entry['reason']})"
+        verdict = await play(bus, {"game": room, "id": number, "player": player, "guess": code})
         board = await ask(bus, "board", {"game": room})
-        print(f"{player} scored {entry['result']['total']}, {verdict}; the pool is {board['pool']}")
+        print(f"{player} {verdict}; the pool is {board['pool']}")
     if closes_at := (await ask(bus, "game.get", {"game": room})).get("closes_at"):
         print(f"the clock runs until {closes_at}")
     else:

@@ -142,7 +142,7 @@ async fn demo_counts_each_guess_once_and_cleans_up() {
     .await
     .exits(0);
     ran.says("id_conflict")
-        .says("8 guesses published, 8 deliveries, 4 results stored, 2 rejections")
+        .says("8 guesses published, 4 results stored, 2 rejections")
         .says("held: review")
         .says("would pay: bot 1000")
         .says("disqualified: bot (not a person)")
@@ -199,6 +199,23 @@ async fn bench_measures_and_leaves_nothing_behind() {
     assert_eq!(lines[2]["history"]["burst"]["unavailable"], 0);
     assert_eq!(lines[3]["list"]["sizes"], json!([1000, 1000]));
 
+    let play = [
+        "--measure",
+        "calls,failover",
+        "--in-flight",
+        "8",
+        "--duration",
+        "200ms",
+    ];
+    let lines = run(command(&small).args(play), "").await.exits(0).lines();
+    assert!(lines[0]["calls"]["guesses"]["per_second"].as_f64() > Some(0.0));
+    assert!(lines[0]["calls"]["boards"]["per_second"].as_f64() > Some(0.0));
+    for (line, mishap) in lines[1..].iter().zip(["killed", "frozen", "stopped"]) {
+        assert_eq!(line["failover"]["mishap"], mishap);
+        assert!(line["failover"]["pause_seconds"].as_f64() > Some(0.0));
+    }
+    assert_eq!(lines.len(), 4);
+
     let costs = [
         "--measure",
         "publish,archiving,drain",
@@ -213,6 +230,9 @@ async fn bench_measures_and_leaves_nothing_behind() {
     run(command(&small).args(["--measure", "age"]), "")
         .await
         .exits(2);
+    let calls_to_a_baseline = ["--measure", "calls", "--", "true"];
+    let ran = run(command(&small).args(calls_to_a_baseline), "").await;
+    ran.exits(2).says("--worker");
 
     // A contender that does not do the work gets no figure.
     let ran = run(

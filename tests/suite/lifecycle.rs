@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use nix::sys::signal::Signal;
-use scoring_worker::local::{Series, Server, find_server};
+use scoring_testbed::{Series, Server, find_server};
 use serde_json::{Value, json};
 
 use crate::support::{Bus, Worker, command, free_port, guess, on_every_server, until};
@@ -35,10 +35,10 @@ async fn a_stopping_worker_leaves_nothing_in_hand(series: Series) {
         bus.consumer().await["num_ack_pending"] == 0
     })
     .await;
-    assert_eq!(
-        bus.consumer().await["delivered"]["stream_seq"],
-        bus.count("RESULTS").await
-    );
+    // A batch that it had acknowledged too soon would never be stored.
+    let _next = bus.worker(&[]).await;
+    bus.drained().await;
+    assert_eq!(bus.count("RESULTS").await, 10_000);
 }
 
 #[tokio::test]
@@ -120,7 +120,7 @@ async fn a_worker_waits_for_its_server_and_can_be_stopped_meanwhile() {
 #[tokio::test]
 async fn unsafe_settings_are_refused_by_name() {
     let bus = Bus::start().await;
-    let subjects = ["scoring.guesses", "scoring.guesses.>"];
+    let subjects = ["scoring.guesses", "scoring.guesses.>", "scoring.commands.>"];
     let config = json!({"name": "SCORING_GUESSES", "subjects": subjects, "retention": "workqueue"});
     bus.must("STREAM.CREATE.SCORING_GUESSES", config).await;
     bus.cli(&["run"], "")
@@ -137,12 +137,12 @@ async fn unsafe_settings_are_refused_by_name() {
     running.logs("SCORING_RESULTS has max_age").await;
 
     bus.update("RESULTS", json!({"max_age": 0})).await;
-    bus.must("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
+    bus.must("CONSUMER.DELETE.SCORING_JOURNAL.workers", Value::Null)
         .await;
     config["max_deliver"] = json!(3);
     bus.must(
-        "CONSUMER.CREATE.SCORING_GUESSES.workers",
-        json!({"stream_name": "SCORING_GUESSES", "config": config}),
+        "CONSUMER.CREATE.SCORING_JOURNAL.workers",
+        json!({"stream_name": "SCORING_JOURNAL", "config": config}),
     )
     .await;
     bus.cli(&["run"], "")

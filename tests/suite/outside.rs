@@ -165,7 +165,7 @@ async fn runs_two_rooms(example: impl Fn(&str) -> Command) {
     let ran = run(&mut program, "").await.exits(0);
     let ran = ran
         .says("counted; the pool is 170")
-        .says("not counted (max_attempts); the pool is 180")
+        .says("ada has no attempts left; the pool is 180")
         .says("the clock runs until");
     let is_money = |line: &&str| line.starts_with("pay ") || line.starts_with("refund ");
     let mut money: Vec<_> = ran.out.lines().filter(is_money).collect();

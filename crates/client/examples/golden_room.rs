@@ -87,13 +87,19 @@ async fn host(client: &Client, guesses: &[(&str, &str)]) -> Result<GameId, Error
     for (number, &(player, code)) in guesses.iter().enumerate() {
         let id = number.to_string().parse()?;
         let guess = NewGuess::in_game(id, room.id.clone(), player.parse()?, code);
-        let verdict = match client.guess(&guess).await?.reason {
-            None => "counted".to_owned(),
-            Some(reason) => format!("not counted ({reason})"),
+        let verdict = match client.guess(&guess).await {
+            Ok(entry) => match entry.reason {
+                None => "guessed, counted".to_owned(),
+                Some(reason) => format!("guessed, not counted ({reason})"),
+            },
+            Err(scoring_client::Error::Api(error)) if error.code == "no_attempts_left" => {
+                "has no attempts left".to_owned()
+            }
+            Err(error) => return Err(error.into()),
         };
         let pool = client.board(&room.id, Page::first(1)).await?.pool;
         println!(
-            "{player} guessed, {verdict}; the pool is {}",
+            "{player} {verdict}; the pool is {}",
             pool.unwrap_or_default()
         );
     }

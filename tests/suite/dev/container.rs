@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use scoring_client::{Client, Namespace, NewGame, NewGuess, Page};
-use scoring_worker::local::find_server;
+use scoring_testbed::find_server;
 use tokio::process::Command;
 
 use self::chaotic_bus::ChaoticBus;

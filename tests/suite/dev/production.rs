@@ -1,5 +1,6 @@
 //! What `worker dev` has in common with production.
 
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::Dev;
@@ -43,9 +44,12 @@ async fn with_roles_a_service_may_do_just_what_production_lets_it() {
     operator.settlement("g").await;
     assert_eq!(settlements_to_pay(&service).await, 1);
 
-    let read_secrets = "$JS.scoring.API.STREAM.MSG.GET.KV_SCORING_GAMES";
-    let read = service.try_request(read_secrets, r#"{"seq": 1}"#).await;
-    assert_eq!(read, None);
+    let read_secrets = async |stream| {
+        let get = format!("$JS.scoring.API.STREAM.MSG.GET.SCORING_{stream}");
+        service.try_request(&get, r#"{"seq": 1}"#).await
+    };
+    let reads = join_all(["GUESSES", "JOURNAL", "BOOKS"].map(read_secrets)).await;
+    assert_eq!(reads, [None, None, None]);
     dev.stop().await.exits(0);
 }
 

@@ -15,10 +15,14 @@ fn python(example: &str) -> Vec<PathBuf> {
     vec![Release::LAST.path("python/bin/python"), script]
 }
 
-/// Runs a program to a successful end, with no more than the rights of the role `game`.
-async fn run_to_its_end(program: Vec<PathBuf>) -> Ran {
+/// Runs a program with no more than the rights of the role `game`.
+async fn run_as_game(program: Vec<PathBuf>) -> Ran {
     let mut dev = command(&["dev", "--roles", "--port", "0", "--http", "off", "--"]);
-    run(dev.args(program), "").await.exits(0)
+    run(dev.args(program), "").await
+}
+
+async fn run_to_its_end(program: Vec<PathBuf>) -> Ran {
+    run_as_game(program).await.exits(0)
 }
 
 #[tokio::test]
@@ -41,15 +45,14 @@ async fn the_game_services_pay_a_blind_game() {
     }
 }
 
+/// Both play past `max_attempts` on purpose, and so meet a break that the changelog names.
 #[tokio::test]
 #[ignore = "needs the releases, which .ci/release builds"]
-async fn the_golden_rooms_pay_and_refund() {
+async fn the_golden_rooms_play_until_a_player_has_no_attempts_left() {
     for program in [python("golden_room.py"), rust("golden_room")] {
-        run_to_its_end(program)
-            .await
-            .says("pay 150 to ada")
-            .says("pay 50 to bob")
-            .says("refund 20 to ada (too_few_players)");
+        let ran = run_as_game(program).await.exits(1);
+        ran.says("counted; the pool is 180")
+            .says("no_attempts_left");
     }
 }
 

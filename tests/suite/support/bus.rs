@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{StreamExt, stream};
-use scoring_worker::local::{Series, Server, find_server, series_server};
+use scoring_testbed::{Series, Server, find_server, series_server};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
@@ -202,7 +202,7 @@ impl Bus {
     }
 
     /// A replica that is behind may answer an info request, and a deposed leader a get as well.
-    async fn last_sequence(&self, stream: &str) -> u64 {
+    pub async fn last_sequence(&self, stream: &str) -> u64 {
         let last = self
             .get(stream, json!({"last_by_subj": ">"}))
             .await
@@ -257,34 +257,6 @@ impl Bus {
                     .unwrap()
                     .unwrap();
                 assert!(reply.payload.starts_with(br#"{"stream""#), "{reply:?}");
-            }
-        }
-    }
-
-    pub async fn consumer(&self) -> Value {
-        self.api("CONSUMER.INFO.SCORING_GUESSES.workers", Value::Null)
-            .await
-    }
-
-    /// Waits until every guess that is stored by now is acknowledged. Only a lack of progress uses
-    /// up patience.
-    pub async fn drained(&self) {
-        let last = self.position().await;
-        let mut done = 0;
-        while done < last {
-            done = eventually("more guesses are acknowledged", async || {
-                let consumer = self.consumer().await;
-                // A cluster's new leader has nothing pending for a moment.
-                let is_idle =
-                    consumer["num_ack_pending"] == 0 && consumer["cluster"]["replicas"].is_null();
-                let mark = if is_idle { "delivered" } else { "ack_floor" };
-                consumer[mark]["stream_seq"]
-                    .as_u64()
-                    .filter(|&now| now != done)
-            })
-            .await;
-            if done < last {
-                tokio::time::sleep(Duration::from_millis(10)).await;
             }
         }
     }

@@ -13,11 +13,10 @@ use tempfile::TempDir;
 pub enum Part {
     Guesses,
     Results,
-    Sealed,
     Rejected,
-    Boards,
     Settlements,
-    Bucket,
+    Journal,
+    Books,
     Consumer,
 }
 
@@ -27,11 +26,10 @@ impl Part {
         match self {
             Self::Guesses => "SCORING_GUESSES",
             Self::Results => "SCORING_RESULTS",
-            Self::Sealed => "SCORING_SEALED",
             Self::Rejected => "SCORING_REJECTED",
-            Self::Boards => "SCORING_BOARDS",
             Self::Settlements => "SCORING_SETTLEMENTS",
-            Self::Bucket => "KV_SCORING_GAMES",
+            Self::Journal => "SCORING_JOURNAL",
+            Self::Books => "SCORING_BOOKS",
             Self::Consumer => "workers",
         }
     }
@@ -40,7 +38,7 @@ impl Part {
     pub fn folder(self, store: &Path) -> PathBuf {
         let streams = store.join("jetstream/$G/streams");
         match self {
-            Self::Consumer => streams.join("SCORING_GUESSES/obs/workers"),
+            Self::Consumer => streams.join("SCORING_JOURNAL/obs/workers"),
             stream => streams.join(stream.name()).join("msgs"),
         }
     }

@@ -2,16 +2,15 @@
 
 mod bus;
 pub mod disk;
-mod hold;
 mod ports;
 mod process;
+mod progress;
 mod raw;
 mod reloadable;
 
 use std::time::Duration;
 
 pub use bus::{Bus, Stored};
-pub use hold::{hand_back, hold};
 pub use ports::free_port;
 pub use process::{Ran, WORKER, Worker, command, isolated, run, run_within};
 pub use raw::{UNPARSABLE, publish_raw};
@@ -64,7 +63,7 @@ pub fn guess(id: &str, code: &str) -> Value {
 macro_rules! on_every_server {
     ($($scenario:ident),* $(,)?) => {$(
         mod $scenario {
-            use scoring_worker::local::Series;
+            use scoring_testbed::Series;
 
             #[tokio::test]
             async fn nats_2_9() {

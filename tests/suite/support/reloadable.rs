@@ -3,7 +3,7 @@
 use std::fs;
 
 use nix::sys::signal::Signal;
-use scoring_worker::local::find_server;
+use scoring_testbed::find_server;
 use tempfile::TempDir;
 
 use super::{Worker, free_port, isolated, until};

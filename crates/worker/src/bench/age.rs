@@ -2,21 +2,19 @@
 //!
 //! The same games are played on two private servers, and archived on one of them.
 
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use scoring_client::{Client, GameId, HistoryOrder, Namespace, Page, Stream};
+use scoring_client::{HistoryOrder, Namespace, Page, Stream};
+use scoring_service::broker::connection::Connection;
+use scoring_testbed::{Server, find_server};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use super::contender::{self, Contender};
-use super::load;
 use super::site::Site;
 use super::spread::{Spread, timed};
-use scoring_service::broker::connection::Connection;
-use crate::local::{Server, find_server};
+use super::{contender, load, progress};
 
 const SIDE_BY_SIDE: u64 = 100;
 
@@ -41,7 +39,7 @@ pub struct Figures {
     pub times: [Times; 2],
     /// The server's, after a restart.
     pub memory_mib: Option<f64>,
-    /// The files of the results stream, and of the boards stream, which has the archives.
+    /// The files of every stream but the guesses.
     pub disk_mib: f64,
 }
 
@@ -55,15 +53,15 @@ pub struct Times {
     pub worker_start: f64,
 }
 
-pub async fn measure(guesses: u64, is_archived: bool) -> Result<Figures> {
+pub async fn measure(worker: PathBuf, guesses: u64, is_archived: bool) -> Result<Figures> {
     let mut server = Server::start(&find_server(1)?, None, "").await?;
-    let site = Site::open(Connection::plain(server.url(), Namespace::default()), 1).await?;
+    let connection = Connection::plain(server.url(), Namespace::default());
+    let site = Site::open(connection, 1, worker).await?;
     site.reset().await?;
     if is_archived {
-        load::start_archiving(&site.js).await?;
+        site.start_archiving().await?;
     }
     let mut history = History {
-        client: site.connection.client().await?,
         site: &site,
         is_archived,
         games: 0,
@@ -77,19 +75,18 @@ pub async fn measure(guesses: u64, is_archived: bool) -> Result<Figures> {
     server.restart().await?;
     sleep(SETTLE_DOWN).await;
     let streams = server.store().join("jetstream/$G/streams");
-    let size = |stream| bytes_in(&streams.join(site.js.names().stream(stream)));
+    let guess_bytes = bytes_in(&streams.join(site.js.names().stream(Stream::Guesses)))?;
     Ok(Figures {
         is_archived,
         guesses: [per_round, per_round * ROUNDS],
         times: [young, old],
         memory_mib: contender::memory(server.pid(), "VmRSS:"),
-        disk_mib: (size(Stream::Results)? + size(Stream::Boards)?) as f64 / f64::from(1 << 20),
+        disk_mib: (bytes_in(&streams)? - guess_bytes) as f64 / f64::from(1 << 20),
     })
 }
 
 struct History<'a> {
     site: &'a Site,
-    client: Client,
     is_archived: bool,
     /// How many have been played.
     games: u64,
@@ -98,12 +95,12 @@ struct History<'a> {
 impl History<'_> {
     /// Plays and settles rounds of games, and waits until they are archived, if they are to be.
     async fn play(&mut self, rounds: u64, per_round: u64) -> Result<()> {
-        let js = &self.site.js;
-        let mut worker = [Contender::start(&self.site.connection, &[])?];
+        let (site, js) = (self.site, &self.site.js);
+        let mut worker = site.start_worker().await?;
         for _ in 0..rounds {
             let games = self.games..self.games + SIDE_BY_SIDE;
             self.games = games.end;
-            load::create_games(js, games.clone()).await?;
+            load::create_games(site, games.clone()).await?;
             let guess = |n| {
                 load::in_game(
                     n,
@@ -111,24 +108,23 @@ impl History<'_> {
                     n / SIDE_BY_SIDE / GUESSES_EACH,
                 )
             };
+            let outcomes = progress::outcomes_ever(js).await? + per_round;
             load::publish(js, (0..per_round).map(guess)).await?;
-            load::drained(js, &mut worker).await?;
-            load::settle_games(js, games).await?;
+            progress::drained(js, outcomes, std::slice::from_mut(&mut worker)).await?;
+            load::settle_games(site, games).await?;
         }
         if self.is_archived {
-            load::await_messages(js, Stream::Results, 0).await?;
+            progress::await_messages(js, Stream::Results, 0).await?;
         }
-        Ok(())
+        worker.stop().await
     }
 
     /// Each is played by a worker that has just started.
     async fn time_new_games(&mut self) -> Result<Times> {
         let mut all = Vec::new();
         for _ in 0..NEW_GAMES {
-            sleep(load::PULL_EXPIRY).await;
             all.push(self.time_new_game().await?);
         }
-        sleep(load::PULL_EXPIRY).await;
         let median = |at: usize| Spread::of(all.iter().map(|times| times[at])).p50;
         Ok(Times {
             board: median(0),
@@ -141,16 +137,20 @@ impl History<'_> {
 
     /// In the order of the fields of [`Times`].
     async fn time_new_game(&mut self) -> Result<[Duration; 5]> {
-        let (js, client, number) = (&self.site.js, &self.client, self.games);
-        let id: GameId = format!("G{number}").parse()?;
+        let (site, js, client) = (self.site, &self.site.js, &self.site.client);
+        let number = self.games;
+        let id = load::game_id(number);
         self.games += 1;
-        load::create_game(js, number, "").await?;
+        let worker = site.start_worker().await?;
+        load::create_games(site, number..number + 1).await?;
+        worker.stop().await?;
+        let outcomes = progress::outcomes_ever(js).await? + NEW_GUESSES;
         load::publish(js, (0..NEW_GUESSES).map(|n| load::in_game(n, number, n))).await?;
 
         // A worker has started once it has scored what was waiting.
         let began = Instant::now();
-        let mut worker = [Contender::start(&self.site.connection, &[])?];
-        load::drained(js, &mut worker).await?;
+        let mut worker = site.spawn_worker()?;
+        progress::drained(js, outcomes, std::slice::from_mut(&mut worker)).await?;
         let worker_start = began.elapsed();
 
         client.game(&id).await?;
@@ -160,15 +160,14 @@ impl History<'_> {
         let (history, shown) = timed(history).await?;
         ensure!(shown.total == NEW_GUESSES, "a history lacks guesses");
         let status = self.time_status()?;
-        let (settlement, ()) = timed(load::settle_games(js, number..number + 1)).await?;
+        let (settlement, ()) = timed(load::settle_games(site, number..number + 1)).await?;
+        worker.stop().await?;
         Ok([board, history, settlement, status, worker_start])
     }
 
     fn time_status(&self) -> Result<Duration> {
-        let mut command = Command::new(std::env::current_exe()?);
-        self.site.connection.pass_to(command.arg("status"));
         let began = Instant::now();
-        let exit = command.stdout(Stdio::null()).status()?;
+        let exit = self.site.command(&["status"]).status()?;
         // It exits with 1 for a warning, such as that nothing reads the settlements.
         ensure!(matches!(exit.code(), Some(0 | 1)), "`status` failed");
         Ok(began.elapsed())

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use super::contender::Contender;
 use super::site::Site;
 use super::spread::{Spread, timed};
-use super::{latency, load};
+use super::{latency, load, progress};
 
 const PER_SECOND: u32 = 1000;
 const SIDE_BY_SIDE: u64 = 100;
@@ -29,12 +29,13 @@ pub struct Figures {
 
 pub async fn measure(site: &Site, duration: Duration) -> Result<Figures> {
     site.reset().await?;
-    let (without, _) = play(site, duration).await?;
+    let (without, worker) = play(site, duration).await?;
+    worker.stop().await?;
 
     site.reset().await?;
-    load::start_archiving(&site.js).await?;
+    site.start_archiving().await?;
     let (with, _worker) = play(site, duration).await?;
-    let (behind, ()) = timed(load::await_messages(&site.js, Stream::Results, 0)).await?;
+    let (behind, ()) = timed(progress::await_messages(&site.js, Stream::Results, 0)).await?;
     Ok(Figures {
         without,
         with,
@@ -44,13 +45,11 @@ pub async fn measure(site: &Site, duration: Duration) -> Result<Figures> {
 
 /// Returns the worker too, which is still running.
 async fn play(site: &Site, duration: Duration) -> Result<(Spread, Contender)> {
-    let js = &site.js;
     let rounds = (duration.as_secs() / ROUND_SECONDS).max(1);
     let round = duration.div_f64(rounds as f64);
     let per_round = ((round.as_secs_f64() * f64::from(PER_SECOND)) as u64).max(1);
-    load::create_games(js, 0..rounds * SIDE_BY_SIDE).await?;
-    let worker = Contender::start(&site.connection, &[])?;
-    site.connection.client().await?.game(&"G0".parse()?).await?;
+    let worker = site.start_worker().await?;
+    load::create_games(site, 0..rounds * SIDE_BY_SIDE).await?;
 
     let guess = move |n| {
         let game = n / per_round * SIDE_BY_SIDE + n % SIDE_BY_SIDE;
@@ -62,7 +61,7 @@ async fn play(site: &Site, duration: Duration) -> Result<(Spread, Contender)> {
         for over in 1..=rounds {
             sleep_until(began + round.mul_f64(over as f64)).await;
             let end = over * SIDE_BY_SIDE;
-            load::settle_games(js, end - SIDE_BY_SIDE..end).await?;
+            load::settle_games(site, end - SIDE_BY_SIDE..end).await?;
         }
         Ok(())
     };

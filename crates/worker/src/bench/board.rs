@@ -1,4 +1,4 @@
-//! How fast one large game's board is rebuilt and read.
+//! How fast one large game's board is loaded and read.
 
 use std::time::{Duration, Instant};
 
@@ -6,22 +6,19 @@ use anyhow::{Result, ensure};
 use scoring_client::{Client, GameId, Page, Stream};
 use serde::Serialize;
 
-use super::contender::Contender;
-use super::load;
 use super::site::Site;
 use super::spread::Spread;
+use super::{load, progress};
 
 const READS: u64 = 500;
 const ROWS: u64 = 10;
 const GUESSES_PER_PLAYER: u64 = 10;
 
-/// The first read waits for the whole board to be rebuilt.
-const REBUILD_TIMEOUT: Duration = Duration::from_secs(600);
-
 #[derive(Serialize)]
 pub struct Figures {
     pub guesses: u64,
     pub players: u64,
+    /// The game's guesses, over the time from a worker's start to its first board.
     pub rebuilt_per_second: f64,
     pub top_ten: Spread,
     pub around: Spread,
@@ -36,11 +33,12 @@ pub async fn measure(
     mut report: impl FnMut(Figures) -> Result<()>,
 ) -> Result<()> {
     site.reset().await?;
-    load::create_games(&site.js, 0..1).await?;
-    let client = site.connection.client().await?;
+    let worker = site.start_worker().await?;
+    load::create_games(site, 0..1).await?;
+    worker.stop().await?;
     let mut game = Game {
-        client: client.with_timeout(REBUILD_TIMEOUT),
-        id: "G0".parse()?,
+        client: site.client.clone(),
+        id: load::game_id(0),
         players: (guesses / GUESSES_PER_PLAYER).max(1),
         guesses: 0,
     };
@@ -64,17 +62,18 @@ impl Game {
         let more = (self.guesses..total).map(|n| load::in_game(n, 0, n % self.players));
         load::publish(&site.js, more).await?;
         self.guesses = total;
-        let worker = Contender::start(&site.connection, &[])?;
-        load::drained(&site.js, &mut [worker]).await?;
-        load::ensure_count(&site.js, Stream::Results, total).await
+        let mut worker = site.spawn_worker()?;
+        progress::drained(&site.js, total, std::slice::from_mut(&mut worker)).await?;
+        worker.stop().await?;
+        progress::ensure_count(&site.js, Stream::Results, total).await
     }
 
     async fn measure(&self, site: &Site) -> Result<Figures> {
-        // A new worker has no board in memory. It is asked for something else first, so that its
-        // start is not timed.
-        let worker = Contender::start(&site.connection, &[])?;
-        self.client.game(&self.id).await?;
-        let rebuild = self.time_rebuild().await?;
+        // The start is timed too, as a worker may load a game then.
+        let started = Instant::now();
+        let worker = site.start_worker().await?;
+        self.check_players().await?;
+        let rebuild = started.elapsed();
 
         let mut around = Vec::new();
         let mut top_ten = Vec::new();
@@ -82,27 +81,27 @@ impl Game {
             around.push(self.time_around(read * self.players / READS).await?);
             top_ten.push(self.time_top_ten().await?);
         }
+        let memory_mib = worker.peak_memory();
+        worker.stop().await?;
         Ok(Figures {
             guesses: self.guesses,
             players: self.players,
             rebuilt_per_second: self.guesses as f64 / rebuild.as_secs_f64(),
             top_ten: Spread::of(top_ten),
             around: Spread::of(around),
-            memory_mib: worker.peak_memory(),
+            memory_mib,
         })
     }
 
-    async fn time_rebuild(&self) -> Result<Duration> {
-        let started = Instant::now();
+    async fn check_players(&self) -> Result<()> {
         let board = self.client.board(&self.id, Page::first(ROWS)).await?;
-        let time = started.elapsed();
         ensure!(
             board.players == self.players,
             "the board has {} players, expected {}",
             board.players,
             self.players
         );
-        Ok(time)
+        Ok(())
     }
 
     async fn time_around(&self, number: u64) -> Result<Duration> {

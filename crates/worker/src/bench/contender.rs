@@ -1,33 +1,34 @@
 //! The process under test. It is a process of its own, so that its CPU time and memory are its
 //! alone.
 
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
-use scoring_service::broker::connection::Connection;
-use crate::local::child;
+const STOP_POLL: Duration = Duration::from_millis(5);
 
+/// Dropping it kills the process.
 pub struct Contender(Child);
 
 impl Contender {
-    /// Starts `worker run` with its defaults, or else `command`. Either finds the namespace in its
-    /// environment.
-    pub fn start(connection: &Connection, command: &[String]) -> Result<Self> {
-        let mut process;
-        if let [program, arguments @ ..] = command {
-            process = Command::new(program);
-            process.args(arguments);
-        } else {
-            process = Command::new(std::env::current_exe()?);
-            process.args(["run", "--log-level", "warn", "--http", "127.0.0.1:0"]);
+    pub fn start(mut command: Command) -> Result<Self> {
+        Ok(Self(command.spawn().context("cannot start the worker")?))
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill(Pid::from_raw(self.0.id() as i32), signal)?)
+    }
+
+    /// Ends it in good order, so that it leaves no work unacknowledged for the next one to wait for.
+    pub async fn stop(mut self) -> Result<()> {
+        self.signal(Signal::SIGTERM)?;
+        while self.0.try_wait()?.is_none() {
+            tokio::time::sleep(STOP_POLL).await;
         }
-        child::forget_settings(&mut process);
-        connection.pass_to(&mut process);
-        process.stdin(Stdio::null()).stdout(Stdio::null());
-        let child = process.spawn().context("cannot start the worker")?;
-        Ok(Self(child))
+        Ok(())
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {

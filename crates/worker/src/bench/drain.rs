@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use scoring_client::Stream;
+use scoring_service::telemetry::fleet;
 use serde::Serialize;
 
 use super::contender::Contender;
 use super::kind::Kind;
-use super::load;
 use super::plan::Plan;
 use super::site::Site;
-use scoring_service::broker::inspect;
-use scoring_service::telemetry::fleet;
+use super::{load, progress};
 
 #[derive(Serialize)]
 pub struct Figures {
@@ -30,19 +29,22 @@ pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
     kind.prepare(site).await?;
     let publish_backlog = async || load::publish(js, (0..guesses).map(|n| kind.guess(n))).await;
     publish_backlog().await?;
+    let (mut scored, rejected) = kind.outcomes(guesses);
     if kind == Kind::Duplicates {
-        score_once(site).await?;
+        score_once(site, plan).await?;
         publish_backlog().await?;
+        // A duplicate leaves no trace, so one new guess shows where the backlog ends.
+        load::publish(js, [kind.guess(guesses)].into_iter()).await?;
+        scored += 1;
     }
-    let mut workers = plan.start(site)?;
-    let time = load::drained(js, &mut workers).await?;
+    let mut workers = plan.start(site).await?;
+    let time = progress::drained(js, scored + rejected, &mut workers).await?;
     let cpu: Option<Duration> = workers.iter().map(Contender::cpu_time).sum();
 
-    let (scored, rejected) = kind.outcomes(guesses);
-    load::ensure_count(js, Stream::Results, scored).await?;
-    load::ensure_count(js, Stream::Rejected, rejected).await?;
+    progress::ensure_count(js, Stream::Results, scored).await?;
+    progress::ensure_count(js, Stream::Rejected, rejected).await?;
 
-    let delivered = inspect::consumer(js).await?.delivered;
+    let delivered = progress::work_queue(js).await?.delivered;
     let peaks = workers.iter().filter_map(Contender::peak_memory);
     let memory_mib = peaks.reduce(f64::max);
     let reports = fleet::roll_call(js).await?;
@@ -58,12 +60,12 @@ pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
     })
 }
 
-/// Gives the backlog its results, with a worker that is not measured.
-async fn score_once(site: &Site) -> Result<()> {
-    let worker = Contender::start(&site.connection, &[])?;
-    load::drained(&site.js, &mut [worker]).await?;
-    // That worker has been killed. Until its last pull expires the server may still send it
-    // guesses, and nobody would see those for `ack_wait`.
-    tokio::time::sleep(load::PULL_EXPIRY).await;
+/// Gives the backlog its results, with workers that are not measured.
+async fn score_once(site: &Site, plan: &Plan) -> Result<()> {
+    let mut workers = plan.start(site).await?;
+    progress::drained(&site.js, plan.guesses, &mut workers).await?;
+    for worker in workers {
+        worker.stop().await?;
+    }
     Ok(())
 }

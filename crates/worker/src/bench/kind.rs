@@ -52,7 +52,9 @@ impl Kind {
     pub async fn prepare(self, site: &Site) -> Result<()> {
         site.reset().await?;
         if self == Self::Games {
-            load::create_games(&site.js, 0..GAMES).await?;
+            let worker = site.start_worker().await?;
+            load::create_games(site, 0..GAMES).await?;
+            worker.stop().await?;
         }
         Ok(())
     }

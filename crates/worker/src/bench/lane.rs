@@ -7,18 +7,15 @@ use anyhow::{Result, ensure};
 use scoring_client::{Client, Outcome, Stream};
 use serde::Serialize;
 
-use super::contender::Contender;
-use super::load;
 use super::site::Site;
 use super::spread::{Spread, timed};
+use super::{load, progress};
 
 const ROUNDS: u64 = 5;
 const PLAYERS: u64 = 10_000;
-const TIMEOUT: Duration = Duration::from_secs(600);
 
-/// The game that is played. With a limit on attempts, each call has to consult its fold.
+/// The game that is played.
 const ROOM: u64 = 0;
-const ROOM_SETTINGS: &str = r#""max_attempts":1000000000,"#;
 const OTHER_GAME: u64 = 1;
 
 #[derive(Serialize)]
@@ -26,34 +23,38 @@ pub struct Figures {
     pub backlog: u64,
     /// Whether the backlog is of the very game that is played.
     pub in_same_game: bool,
+    /// The call that meets the whole backlog.
+    pub first_call: Spread,
     pub call: Spread,
     pub published: Spread,
 }
 
 pub async fn measure(site: &Site, backlog: u64, in_same_game: bool) -> Result<Figures> {
     let js = &site.js;
-    let client = site.connection.client().await?.with_timeout(TIMEOUT);
     let busy_game = if in_same_game { ROOM } else { OTHER_GAME };
-    let (mut calls, mut waits) = (Vec::new(), Vec::new());
+    let (mut first_calls, mut calls, mut waits) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         site.reset().await?;
-        load::create_game(js, ROOM, ROOM_SETTINGS).await?;
-        load::create_game(js, OTHER_GAME, "").await?;
+        let worker = site.start_worker().await?;
+        load::create_games_with(site, ROOM..ROOM + 1, load::WITH_ATTEMPT_LIMIT).await?;
+        load::create_games(site, OTHER_GAME..OTHER_GAME + 1).await?;
+        worker.stop().await?;
         let guesses = (0..backlog).map(|n| load::in_game(n, busy_game, n % PLAYERS));
         load::publish(js, guesses).await?;
 
-        let worker = Contender::start(&site.connection, &[])?;
-        // The worker's start is not timed.
-        client.game(&format!("G{ROOM}").parse()?).await?;
-        let (wait, times) = race(&client, backlog).await?;
-        load::drained(js, &mut [worker]).await?;
-        load::ensure_count(js, Stream::Results, backlog + 1 + times.len() as u64).await?;
+        let worker = site.start_worker().await?;
+        let (wait, times) = race(&site.client, backlog).await?;
+        let results = backlog + 1 + times.len() as u64;
+        progress::drained(js, results, &mut [worker]).await?;
+        progress::ensure_count(js, Stream::Results, results).await?;
+        first_calls.extend(times.first());
         waits.push(wait);
         calls.extend(times);
     }
     Ok(Figures {
         backlog,
         in_same_game,
+        first_call: Spread::of(first_calls),
         call: Spread::of(calls),
         published: Spread::of(waits),
     })

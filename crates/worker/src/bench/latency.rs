@@ -12,10 +12,10 @@ use futures_util::StreamExt;
 use scoring_client::Stream;
 use serde::Serialize;
 
-use super::load;
 use super::plan::Plan;
 use super::site::Site;
 use super::spread::Spread;
+use super::{load, progress};
 
 /// How many guesses are scored before any is timed.
 const WARM_UP: u64 = 200;
@@ -56,11 +56,11 @@ pub async fn measure(site: &Site, plan: &Plan, per_second: u32) -> Result<Figure
     let count = ((plan.duration.as_secs_f64() * f64::from(per_second)) as u64).max(1);
     kind.prepare(site).await?;
     load::publish(js, (count..count + WARM_UP).map(|n| kind.guess(n))).await?;
-    let mut workers = plan.start(site)?;
-    load::drained(js, &mut workers).await?;
+    let mut workers = plan.start(site).await?;
+    progress::drained(js, WARM_UP, &mut workers).await?;
 
     let spread = hold_rate(site, per_second, count, move |n| kind.guess(n)).await?;
-    load::ensure_count(js, Stream::Results, count + WARM_UP).await?;
+    progress::ensure_count(js, Stream::Results, count + WARM_UP).await?;
     Ok(Figures { per_second, spread })
 }
 

@@ -4,18 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use scoring_client::Page;
 use scoring_client::{
-    ApiError, Client, ErrorReply, GameId, History, HistoryOrder, ListOrder, ListRequest, Stream,
+    ApiError, Client, ErrorReply, History, HistoryOrder, ListOrder, ListRequest, Page, Stream,
     to_json,
 };
 use serde::Serialize;
 use serde_json::json;
 
-use super::contender::Contender;
-use super::load;
-use super::site::Site;
+use super::site::{CALL_TIMEOUT, Site};
 use super::spread::{Spread, timed};
+use super::{load, progress};
 
 /// The size that the large one is compared with.
 const SMALL: u64 = 1000;
@@ -27,15 +25,12 @@ const PAGE: u64 = 100;
 const READS: u64 = 300;
 const BURST: u64 = 1000;
 
-/// The first read waits for the whole game to be read.
-const TIMEOUT: Duration = Duration::from_secs(600);
-
 #[derive(Serialize)]
 pub struct Figures {
     /// How many guesses or games there are, in the small case and in the large.
     pub sizes: [u64; 2],
     pub pages: [Spread; 2],
-    /// The large case's first page, for which the worker reads everything.
+    /// From a worker's start to its first page of the large case.
     pub cold_seconds: f64,
     pub memory_mib: Option<f64>,
     pub burst: Option<Burst>,
@@ -52,7 +47,8 @@ pub async fn history(site: &Site, guesses: u64) -> Result<Figures> {
     let js = &site.js;
     let sizes = [SMALL, guesses / PAGE * PAGE];
     site.reset().await?;
-    load::create_games(js, 0..2).await?;
+    let mut worker = site.start_worker().await?;
+    load::create_games(site, 0..2).await?;
     for (game, size) in (0..).zip(sizes) {
         load::publish(
             js,
@@ -60,15 +56,17 @@ pub async fn history(site: &Site, guesses: u64) -> Result<Figures> {
         )
         .await?;
     }
-    let mut worker = [Contender::start(&site.connection, &[])?];
-    load::drained(js, &mut worker).await?;
-    load::ensure_count(js, Stream::Results, sizes.iter().sum()).await?;
+    let results = sizes.iter().sum();
+    progress::drained(js, results, std::slice::from_mut(&mut worker)).await?;
+    progress::ensure_count(js, Stream::Results, results).await?;
+    worker.stop().await?;
 
-    let client = site.connection.client().await?.with_timeout(TIMEOUT);
+    let client = &site.client;
     let reads = READS.min(sizes[1] / PAGE);
-    let read = async |game: usize, n| history_page(&client, game, sizes[game], n, reads).await;
+    let read = async |game: usize, n| history_page(client, game, sizes[game], n, reads).await;
+    let (start, worker) = timed(site.start_worker()).await?;
+    let cold = start + read(1, 0).await?;
     read(0, 0).await?;
-    let cold = read(1, 0).await?;
     let mut times = [Vec::new(), Vec::new()];
     for n in 0..reads {
         for (game, times) in times.iter_mut().enumerate() {
@@ -80,7 +78,7 @@ pub async fn history(site: &Site, guesses: u64) -> Result<Figures> {
         pages: times.map(Spread::of),
         cold_seconds: cold.as_secs_f64(),
         burst: Some(burst(site, sizes[1] / PAGE).await?),
-        memory_mib: worker[0].peak_memory(),
+        memory_mib: worker.peak_memory(),
     })
 }
 
@@ -92,7 +90,7 @@ async fn history_page(
     n: u64,
     reads: u64,
 ) -> Result<Duration> {
-    let id: GameId = format!("G{game}").parse()?;
+    let id = load::game_id(game as u64);
     let nth_of_pages = n * (size / PAGE) / reads;
     let mut page = Page::default();
     let (time, guesses) = if n.is_multiple_of(2) {
@@ -120,7 +118,7 @@ async fn burst(site: &Site, players: u64) -> Result<Burst> {
         let body = json!({"game": "G1", "player": format!("player-{n}")});
         let request = async_nats::Request::new()
             .payload(to_json(&body))
-            .timeout(Some(TIMEOUT));
+            .timeout(Some(CALL_TIMEOUT));
         let reply = nats
             .send_request(site.js.names().api("history"), request)
             .await?;
@@ -142,20 +140,24 @@ async fn burst(site: &Site, players: u64) -> Result<Burst> {
 
 pub async fn list(site: &Site, games: u64) -> Result<Figures> {
     site.reset().await?;
-    let worker = Contender::start(&site.connection, &[])?;
-    let client = site.connection.client().await?.with_timeout(TIMEOUT);
+    let client = &site.client;
     let reads = READS.min(games / PAGE);
-    let grow_and_read = async |from: u64, size: u64| {
-        load::create_games(&site.js, from..size).await?;
-        let cold = list_page(&client, size, 0, reads).await?;
+    let read_all_over = async |size: u64| {
         let mut times = Vec::new();
         for n in 0..reads {
-            times.push(list_page(&client, size, n, reads).await?);
+            times.push(list_page(client, size, n, reads).await?);
         }
-        anyhow::Ok((cold, Spread::of(times)))
+        anyhow::Ok(Spread::of(times))
     };
-    let (_, small) = grow_and_read(0, SMALL).await?;
-    let (cold, large) = grow_and_read(SMALL, games).await?;
+    let worker = site.start_worker().await?;
+    load::create_games(site, 0..SMALL).await?;
+    let small = read_all_over(SMALL).await?;
+    load::create_games(site, SMALL..games).await?;
+    worker.stop().await?;
+
+    let (start, worker) = timed(site.start_worker()).await?;
+    let cold = start + list_page(client, games, 0, reads).await?;
+    let large = read_all_over(games).await?;
     Ok(Figures {
         sizes: [SMALL, games],
         pages: [small, large],

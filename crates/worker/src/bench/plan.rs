@@ -1,9 +1,16 @@
 //! What to measure with.
 
+use std::path::PathBuf;
 use std::time::Duration;
+
+use anyhow::Result;
+use scoring_client::{CONSUMER, Stream};
+use scoring_service::broker::consumer::CreateConsumer;
+use scoring_service::setup::{layout, quantity};
 
 use super::contender::Contender;
 use super::kind::Kind;
+use super::progress;
 use super::site::Site;
 
 #[derive(clap::Args)]
@@ -19,22 +26,55 @@ pub struct Plan {
     #[arg(long, value_name = "N", default_value_t = 50_000)]
     #[arg(value_parser = clap::value_parser!(u64).range(1000..))]
     pub games: u64,
-    /// How long each rate is held
-    #[arg(long, default_value = "5s", value_parser = scoring_service::setup::quantity::positive_duration)]
+    /// How long each load is held
+    #[arg(long, default_value = "5s", value_parser = quantity::positive_duration)]
     pub duration: Duration,
     /// How many workers, all on this machine
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=64))]
     workers: u8,
-    /// A program to measure in place of the worker; it gets NATS_URL and SCORING_NAMESPACE
+    /// Another release's `worker` binary, to measure in place of this one
+    #[arg(long, value_name = "PATH")]
+    worker: Option<PathBuf>,
+    /// A program to drain, or to time the latency of, in place of the worker. It gets NATS_URL and
+    /// SCORING_NAMESPACE, and the durable consumer `workers` on the guess stream
     #[arg(last = true)]
     command: Vec<String>,
 }
 
 impl Plan {
-    pub fn start(&self, site: &Site) -> anyhow::Result<Vec<Contender>> {
-        (0..self.workers)
-            .map(|_| Contender::start(&site.connection, &self.command))
-            .collect()
+    /// The `worker` binary that sets the namespace up, and that runs unless there is a command.
+    pub fn worker(&self) -> std::io::Result<PathBuf> {
+        self.worker.clone().map_or_else(std::env::current_exe, Ok)
+    }
+
+    pub fn has_command(&self) -> bool {
+        !self.command.is_empty()
+    }
+
+    /// Starts what is measured.
+    pub async fn start(&self, site: &Site) -> Result<Vec<Contender>> {
+        let Some((program, arguments)) = self.command.split_first() else {
+            return (0..self.workers).map(|_| site.spawn_worker()).collect();
+        };
+        let js = &site.js;
+        let mut config = layout::consumer_config(None);
+        // That leaves out the commands which created the games.
+        config.filter_subject = js.names().root(Stream::Guesses).to_owned();
+        let mut consumer = CreateConsumer::named(js, Stream::Guesses, CONSUMER, config);
+        consumer.send(js).await?;
+        let start = |_| {
+            let mut command = site.program(program);
+            command.args(arguments);
+            Contender::start(command)
+        };
+        (0..self.workers).map(start).collect()
+    }
+
+    /// Starts the workers, and waits until all are ready.
+    pub async fn start_and_wait(&self, site: &Site) -> Result<Vec<Contender>> {
+        let workers = self.start(site).await?;
+        progress::await_ready(&site.js, workers.len()).await?;
+        Ok(workers)
     }
 }

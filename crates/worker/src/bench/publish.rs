@@ -6,9 +6,9 @@ use scoring_client::Stream;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::load;
 use super::plan::Plan;
 use super::site::Site;
+use super::{load, progress};
 
 /// So many guesses are on their way at once, as when they are published one by one.
 const BATCH: u64 = 250;
@@ -25,8 +25,8 @@ pub async fn measure(site: &Site, plan: &Plan, is_batched: bool) -> Result<Figur
     site.reset().await?;
     // The workers' start is not timed.
     load::publish(js, [load::self_contained(guesses)].into_iter()).await?;
-    let mut workers = plan.start(site)?;
-    load::drained(js, &mut workers).await?;
+    let mut workers = plan.start(site).await?;
+    progress::drained(js, 1, &mut workers).await?;
 
     let began = Instant::now();
     if is_batched {
@@ -34,9 +34,9 @@ pub async fn measure(site: &Site, plan: &Plan, is_batched: bool) -> Result<Figur
     } else {
         load::publish(js, (0..guesses).map(load::self_contained)).await?;
     }
-    load::drained(js, &mut workers).await?;
+    progress::drained(js, guesses + 1, &mut workers).await?;
     let per_second = guesses as f64 / began.elapsed().as_secs_f64();
-    load::ensure_count(js, Stream::Results, guesses + 1).await?;
+    progress::ensure_count(js, Stream::Results, guesses + 1).await?;
     Ok(Figures {
         is_batched,
         per_second,
@@ -44,11 +44,10 @@ pub async fn measure(site: &Site, plan: &Plan, is_batched: bool) -> Result<Figur
 }
 
 async fn publish_in_batches(site: &Site, guesses: u64) -> Result<()> {
-    let client = site.connection.client().await?;
     let publish = async |first: u64| {
         let numbers = first..guesses.min(first + BATCH);
         let batch: Vec<_> = numbers.map(load::self_contained).collect();
-        client.publish_batch_bytes(&batch).await
+        site.client.publish_batch_bytes(&batch).await
     };
     let firsts = stream::iter((0..guesses).step_by(BATCH as usize));
     let mut answers = firsts.map(publish).buffered(BATCHES_AT_ONCE);

@@ -1,51 +1,146 @@
 //! Where a benchmark runs: a namespace of its own, so that it touches nothing else on the server.
 
-use anyhow::Result;
-use async_nats::jetstream::ErrorCode;
-use scoring_client::Stream;
-use serde::de::IgnoredAny;
-use serde_json::json;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
+use anyhow::{Context, Result, ensure};
+use async_nats::jetstream::ErrorCode;
+use scoring_client::{ApiError, Client, Error, Stream};
 use scoring_service::broker::connection::Connection;
 use scoring_service::broker::fault::{Fault, absent_on};
 use scoring_service::broker::link::JetStream;
-use scoring_service::setup::provision::{self, Wanted};
+use scoring_service::setup::provision;
+use scoring_testbed::child;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::contender::Contender;
+
+/// How long a call may take. A first one may wait for a very large game, or for a backlog.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(600);
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const START_POLL: Duration = Duration::from_millis(2);
 
 pub struct Site {
     pub connection: Connection,
     pub js: JetStream,
+    /// With a game service's connection.
+    pub client: Client,
     replicas: u8,
+    /// The `worker` binary that is measured.
+    worker: PathBuf,
 }
 
 impl Site {
     /// Takes a random namespace in place of the one that `connection` names.
-    pub async fn open(mut connection: Connection, replicas: u8) -> Result<Self> {
+    pub async fn open(mut connection: Connection, replicas: u8, worker: PathBuf) -> Result<Self> {
         connection.namespace = format!("bench-{:08x}", fastrand::u32(..)).parse()?;
         Ok(Self {
             js: connection.open().await?,
+            client: connection.client().await?.with_timeout(CALL_TIMEOUT),
             connection,
             replicas,
+            worker,
         })
+    }
+
+    /// A command of the measured binary, aimed at the namespace.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.program(&self.worker);
+        command.args(arguments);
+        command
+    }
+
+    /// Any program, which finds the namespace in its environment.
+    pub fn program(&self, path: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(path);
+        child::forget_settings(&mut command);
+        self.connection.pass_to(&mut command);
+        command.stdin(Stdio::null()).stdout(Stdio::null());
+        command
+    }
+
+    /// Starts a worker with its defaults.
+    pub fn spawn_worker(&self) -> Result<Contender> {
+        let arguments = ["run", "--log-level", "warn", "--http", "127.0.0.1:0"];
+        Contender::start(self.command(&arguments))
+    }
+
+    /// Starts the namespace's only worker, and waits until it answers.
+    pub async fn start_worker(&self) -> Result<Contender> {
+        let mut worker = self.spawn_worker()?;
+        // The client's own retries are too far apart to time a start by.
+        let client = self.client.clone().with_no_worker_timeout(Duration::ZERO);
+        let deadline = Instant::now() + START_TIMEOUT;
+        loop {
+            match client.game(&"absent".parse()?).await {
+                Err(Error::NoWorker) => {}
+                Err(Error::Api(error)) if error.code != ApiError::UNAVAILABLE => return Ok(worker),
+                other => return Ok(other.map(|_| worker)?),
+            }
+            worker.ensure_running()?;
+            ensure!(Instant::now() < deadline, "the worker does not answer");
+            sleep(START_POLL).await;
+        }
     }
 
     /// Leaves the namespace set up and empty.
     pub async fn reset(&self) -> Result<()> {
-        let wanted = Wanted {
-            ack_wait: None,
-            replicas: Some(self.replicas),
-        };
         provision::patiently(async || Ok(self.clear().await?)).await?;
-        provision::patiently(async || provision::ensure(&self.js, wanted).await).await?;
+        self.init(&["--replicas", &self.replicas.to_string()]).await
+    }
+
+    /// Has settled games archived as soon as that is safe.
+    pub async fn start_archiving(&self) -> Result<()> {
+        self.init(&["--archive-after", "1s"]).await
+    }
+
+    async fn init(&self, flags: &[&str]) -> Result<()> {
+        let mut init = tokio::process::Command::from(self.command(&["init"]));
+        let ran = init.args(flags).kill_on_drop(true).output().await;
+        let ran = ran.with_context(|| format!("cannot run {}", self.worker.display()))?;
+        let complaint = String::from_utf8_lossy(&ran.stderr);
+        ensure!(ran.status.success(), "`init` failed: {}", complaint.trim());
         Ok(())
     }
 
     /// Deletes the namespace's streams.
     pub async fn clear(&self) -> Result<(), Fault> {
-        for &stream in Stream::ALL {
-            let subject = self.js.api_subject("STREAM.DELETE", stream, "");
-            let deleted = self.js.call::<IgnoredAny>(subject, &json!({})).await;
+        for name in self.stream_names().await? {
+            let js = self.js.clone().with_other(&name, "");
+            let subject = js.api_subject("STREAM.DELETE", Stream::Other, "");
+            let deleted = js.call::<IgnoredAny>(subject, &json!({})).await;
             absent_on(ErrorCode::STREAM_NOT_FOUND, deleted.map_err(Fault::from))?;
         }
         Ok(())
+    }
+
+    /// Releases differ in their streams, but each stream has the namespace in its name.
+    pub async fn stream_names(&self) -> Result<Vec<String>, Fault> {
+        #[derive(Deserialize)]
+        struct Page {
+            total: usize,
+            streams: Option<Vec<String>>,
+        }
+
+        let js = self.js.clone().with_other("NAMES", "");
+        let subject = js.api_subject("STREAM", Stream::Other, "");
+        let mut names = Vec::new();
+        loop {
+            let request = json!({"offset": names.len()});
+            let page: Page = js.call(subject.clone(), &request).await?;
+            let more = page.streams.unwrap_or_default();
+            let is_last = more.is_empty() || names.len() + more.len() >= page.total;
+            names.extend(more);
+            if is_last {
+                let ours = format!("{}_", js.names()).to_ascii_uppercase();
+                names.retain(|name| name.contains(&ours));
+                return Ok(names);
+            }
+        }
     }
 }

@@ -4,6 +4,8 @@ mod words;
 
 use anyhow::{Context, Result, bail};
 use scoring_client::Namespace;
+use scoring_service::broker::connection::Connection;
+use scoring_testbed::Cluster;
 
 use super::exit::{Exit, usage};
 use super::render::{Output, say, say_json};
@@ -11,9 +13,7 @@ use super::signals::stop_on_signal;
 use crate::bench::kind::Kind;
 use crate::bench::plan::Plan;
 use crate::bench::site::Site;
-use crate::bench::{age, archiving, board, drain, lane, latency, paging, publish};
-use scoring_service::broker::connection::Connection;
-use crate::local::Cluster;
+use crate::bench::{age, archiving, board, calls, drain, failover, lane, latency, paging, publish};
 
 const SYNC_ALWAYS: &str = "jetstream { sync_interval: always }";
 
@@ -23,7 +23,11 @@ enum Measure {
     Drain,
     /// From publish to live result, at each --rate
     Latency,
-    /// Rebuilding and reading the board of one game, with a player for every ten guesses
+    /// Guess calls and boards in 100 games, with each number of requests --in-flight
+    Calls,
+    /// How long play pauses when the referee's worker is killed, frozen and stopped
+    Failover,
+    /// Loading and reading the board of one game, with a player for every ten guesses
     Board,
     /// The guess call behind a backlog, beside a published guess
     Guess,
@@ -50,6 +54,10 @@ pub struct Bench {
     #[arg(long, value_delimiter = ',', default_value = "100,5000")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     rate: Vec<u32>,
+    /// How many calls are under way at once, separated by commas
+    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,128")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    in_flight: Vec<u16>,
     /// Copies of each stream; a private cluster gets this many servers
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
@@ -87,7 +95,7 @@ impl Bench {
             cluster = Cluster::start(self.replicas, config).await?;
             Connection::plain(&cluster.urls(), Namespace::default())
         };
-        let site = Site::open(connection, self.replicas).await?;
+        let site = Site::open(connection, self.replicas, self.plan.worker()?).await?;
 
         let measured = stop.run_until_cancelled(self.measure(&site)).await;
         // The streams are removed however the measurement ended, but its error comes first.
@@ -105,6 +113,17 @@ impl Bench {
         if self.measure.contains(&Measure::Latency) && !has_live_results {
             return Err(usage(
                 "this kind of guess has no live result to time; add --measure drain",
+            ));
+        }
+        let needs_api = |measure: &Measure| {
+            !matches!(
+                measure,
+                Measure::Drain | Measure::Latency | Measure::Publish
+            )
+        };
+        if self.plan.has_command() && self.measure.iter().any(needs_api) {
+            return Err(usage(
+                "a command takes only drain, latency and publish; name another release with --worker",
             ));
         }
         if self.context_was_given && !self.server_was_given {
@@ -140,6 +159,18 @@ impl Bench {
                         self.report("latency", &figures, text)?;
                     }
                 }
+                Measure::Calls => {
+                    for &in_flight in &self.in_flight {
+                        let figures = calls::measure(site, &self.plan, in_flight).await?;
+                        self.report("calls", &figures, words::calls(&figures))?;
+                    }
+                }
+                Measure::Failover => {
+                    for mishap in failover::Mishap::ALL {
+                        let figures = failover::measure(site, mishap, self.plan.duration).await?;
+                        self.report("failover", &figures, words::failover(&figures))?;
+                    }
+                }
                 Measure::Board => {
                     let report = |figures| self.report("board", &figures, words::board(&figures));
                     board::measure(site, self.plan.guesses, report).await?;
@@ -170,7 +201,9 @@ impl Bench {
                 }
                 Measure::Age => {
                     for is_archived in [false, true] {
-                        let figures = age::measure(self.plan.guesses, is_archived).await?;
+                        let figures =
+                            age::measure(self.plan.worker()?, self.plan.guesses, is_archived)
+                                .await?;
                         self.report("age", &figures, words::age(&figures))?;
                     }
                 }

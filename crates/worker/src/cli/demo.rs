@@ -7,6 +7,11 @@ use anyhow::{Result, ensure};
 use scoring_client::{
     Client, Game, GameId, GameType, Namespace, NewGame, NewGuess, Outcome, Page, RuleSet, Stream,
 };
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::journal;
+use scoring_service::setup::installed::Installed;
 
 use super::board::show_board;
 use super::dev_view;
@@ -17,11 +22,7 @@ use super::outcomes::{OUTCOME_HEADER, outcome_row};
 use super::render::{say, table};
 use super::signals::stop_on_signal;
 use super::targets::wait_until_settled_or_held;
-use scoring_service::broker::connection::Connection;
-use scoring_service::broker::inspect;
-use scoring_service::broker::link::JetStream;
 use crate::dev::{Deployment, Plan};
-use scoring_service::setup::installed::Installed;
 use crate::status::would_pay::WouldPay;
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -88,9 +89,8 @@ async fn self_contained(js: &JetStream, client: &Client) -> Result<()> {
     let installed = drained(js).await?;
     let count = |stream| installed.stream(stream).state.messages;
     say(format!(
-        "\n{} guesses published, {} deliveries, {} results stored, {} rejections",
+        "\n{} guesses published, {} results stored, {} rejections",
         count(Stream::Guesses),
-        installed.consumer.delivered.consumer_seq,
         count(Stream::Results),
         count(Stream::Rejected),
     ))?;
@@ -103,7 +103,7 @@ async fn drained(js: &JetStream) -> Result<Installed> {
     let deadline = tokio::time::Instant::now() + DRAIN_TIMEOUT;
     loop {
         let installed = inspect::installed(js).await?;
-        if installed.consumer.backlog() == 0 {
+        if journal::backlog(js, &installed).await?.guesses == 0 {
             return Ok(installed);
         }
         ensure!(

@@ -7,14 +7,14 @@ use std::time::Duration;
 use anyhow::Result;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
+use scoring_service::broker::connection::Connection;
+use scoring_testbed::child;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::exit::{Exit, usage};
-use scoring_service::broker::connection::Connection;
 use crate::dev::Deployment;
-use crate::local::child;
 
 /// How long it gets to end by itself, once a signal has come.
 const GRACE: Duration = Duration::from_secs(10);

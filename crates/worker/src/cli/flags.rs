@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use scoring_client::{Client, Page};
-
-use super::render::Output;
 use scoring_service::broker::connection::Connection;
 use scoring_service::broker::link::JetStream;
+
+use super::render::Output;
 
 /// The flags that all of these commands have.
 #[derive(clap::Args)]

@@ -10,10 +10,11 @@ use super::exit::Exit;
 use super::flags::{Common, Paging};
 use super::game_view::{self, list, show};
 use super::game_watch::Watch;
-use super::settled::{Export, Forget};
+use super::settled::Forget;
 use super::sheet::Csv;
 use super::targets::Targets;
 use super::values;
+use super::verify::Export;
 
 #[derive(clap::Subcommand)]
 pub enum Games {
@@ -63,7 +64,7 @@ pub enum Games {
         #[command(flatten)]
         common: Common,
     },
-    /// End games; each settles once its backlog is scored
+    /// End games; every guess that is stored by then counts
     Close {
         #[command(flatten)]
         targets: Targets,
@@ -98,7 +99,7 @@ pub enum Games {
     },
     /// Print a settled game whole, with its secret, for `worker verify`
     Export(Export),
-    /// Remove a settled game's results and archive, and keep its settlement and board; this cannot
+    /// Erase a settled game's guesses and results, and keep its settlement and board; this cannot
     /// be undone
     Forget(Forget),
 }

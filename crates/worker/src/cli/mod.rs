@@ -44,12 +44,12 @@ mod verify;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use scoring_service::broker::connection_flags::is_typed;
+use scoring_service::broker::denials;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::exit::Exit;
-use scoring_service::broker::connection_flags::is_typed;
-use scoring_service::broker::denials;
 
 /// Scores Codemojex and Distance Wordle guesses from NATS JetStream, and stores one result per
 /// guess id.
@@ -83,7 +83,7 @@ enum Command {
     Score(score::Score),
     /// Publish guesses and wait for their outcomes
     Submit(submit::Submit),
-    /// Play one guess in a game, ahead of any backlog; exit with 1 if it does not count
+    /// Play one guess in a game, in one request; exit with 1 if it does not count
     Guess(guess::Play),
     /// Show what is stored for a guess id
     Result(result::Lookup),
@@ -97,7 +97,7 @@ enum Command {
     History(history::ShowHistory),
     /// Work an exported game out again offline, and name any difference
     Verify(verify::Verify),
-    /// Score the kept guesses again, and report outcomes that are missing, wrong or orphaned
+    /// Replay the log, and report outcomes that are missing, wrong or orphaned
     Audit(audit::Audit),
     /// Write one consistent backup of the namespace to a file, while play goes on
     Backup(backup::Backup),

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use scoring_client::{GameId, GuessId};
+use scoring_service::broker::connection::Connection;
 
 use super::exit::Exit;
 use super::outcomes::{OUTCOME_HEADER, report};
 use super::render::{Listing, Output};
-use scoring_service::broker::connection::Connection;
 
 #[derive(clap::Args)]
 pub struct Lookup {

@@ -4,14 +4,14 @@ use std::io;
 use std::os::fd::AsFd;
 
 use anyhow::Result;
+use scoring_service::broker::connection::Connection;
+use scoring_service::setup::provision::Wanted;
+use scoring_service::telemetry::trace::Export;
 
 use super::exit::Exit;
 use super::signals::stop_on_signal;
 use super::site::SiteFlags;
-use scoring_service::broker::connection::Connection;
-use scoring_service::setup::provision::Wanted;
-use scoring_service::telemetry::trace::Export;
-use crate::worker::{Checks, Worker};
+use crate::worker::{self, Checks};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -30,7 +30,7 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self) -> Result<Exit> {
-        let worker = Worker::new(self.connection, self.wanted, stop_on_signal()?);
+        let stop = stop_on_signal()?;
         // Spans are exported for as long as this lives.
         let _export = Export::from_environment()?;
 
@@ -40,7 +40,7 @@ impl Run {
         } else {
             self.http.bind()?
         };
-        worker.run(site, self.checks).await?;
+        worker::run(self.connection, self.wanted, site, self.checks, stop).await?;
         Ok(Exit::Done)
     }
 }

@@ -8,13 +8,13 @@ use futures_util::{Stream as Items, StreamExt, stream};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use scoring_client::jetstream::Fault;
 use scoring_client::{Client, Error, Outcome, Rejection, RejectionCode};
+use scoring_service::broker::connection::Connection;
 use tokio::sync::{Mutex, MutexGuard, Semaphore};
 
 use super::exit::Exit;
 use super::input::{Input, Message, Messages};
 use super::outcomes::{OUTCOME_HEADER, report};
 use super::render::{Listing, Output, progress_bar};
-use scoring_service::broker::connection::Connection;
 
 /// How many guesses `submit` has on the bus at once.
 const IN_FLIGHT: usize = 256;

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
+use scoring_service::setup::quantity::positive_duration;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
-
-use scoring_service::setup::quantity::positive_duration;
 
 /// A wire type's variant, by the name that it has on the wire.
 pub fn named<T: DeserializeOwned>(text: &str) -> Result<T, value::Error> {

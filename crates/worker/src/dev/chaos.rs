@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use fastrand::Rng;
+use scoring_testbed::proxy::{Delivery, Fate, Frame, Kind, Rule};
 use tokio::sync::mpsc::UnboundedSender;
 use tracing::warn;
 
 use super::faults::{Fault, Schedule};
-use crate::local::proxy::{Delivery, Fate, Frame, Kind, Rule};
 
-/// Shorter than the pause after which a guess goes to another worker.
+/// Shorter than the pause after which a batch goes to another worker.
 const LONGEST_DELAY_MS: u64 = 1500;
 
 /// These strike no frame. Any guess or request of a service gives each of them a chance.

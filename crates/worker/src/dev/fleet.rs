@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use scoring_service::broker::connection::Connection;
+use scoring_testbed::child;
 use tokio::time::{Instant, sleep};
 
-use scoring_service::broker::connection::Connection;
-use crate::local::child;
 use crate::status::http::Site;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -80,7 +80,7 @@ impl Fleet {
         Ok(())
     }
 
-    /// Lets the workers finish the guesses that they hold.
+    /// Lets the workers finish the work that they hold.
     pub async fn stop(mut self) -> Result<()> {
         for (_, process) in &mut self.workers {
             if process.try_wait()?.is_none() {

@@ -16,6 +16,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use scoring_client::Namespace;
+use scoring_service::broker::config::Period;
+use scoring_service::broker::connection::Connection;
+use scoring_service::broker::consumer::CreateConsumer;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::journal;
+use scoring_service::setup::init::{Changes, FOR_OUTSIDERS};
+use scoring_service::setup::layout;
+use scoring_service::setup::provision::Wanted;
+use scoring_service::setup::step;
+use scoring_service::telemetry::fleet::{Report, roll_call};
+use scoring_testbed::{Options, Server, find_server};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
@@ -24,18 +36,7 @@ pub use self::faults::Fault;
 use self::fleet::Fleet;
 pub use self::store::Store;
 use self::storm::{Aftermath, Storm};
-use scoring_service::broker::connection::Connection;
-use scoring_service::broker::consumer::CreateConsumer;
-use scoring_service::broker::inspect;
-use scoring_service::broker::link::JetStream;
-use crate::local::{Options, Server, find_server};
-use scoring_service::broker::config::Period;
-use scoring_service::setup::layout;
-use scoring_service::setup::init::{Changes, FOR_OUTSIDERS};
-use scoring_service::setup::provision::Wanted;
-use scoring_service::setup::step;
 use crate::status::http::Site;
-use scoring_service::telemetry::fleet::{Report, roll_call};
 
 /// How soon what a fault has taken is delivered again. Production's wait would only make tests slow.
 const CHAOS_ACK_WAIT: Duration = Duration::from_secs(2);
@@ -184,13 +185,14 @@ impl Deployment {
         Some(self.storm.as_mut()?.end().await)
     }
 
-    /// Waits until every guess is acknowledged.
+    /// Waits until every guess has its outcome stored.
     pub async fn drain(&mut self) -> Result<()> {
         let operator = self.operator();
         // The server may still be starting again, so each look has a connection of its own.
         let is_drained = async || {
-            let installed = inspect::installed(&operator.open().await?).await?;
-            Ok(installed.consumer.backlog() == 0)
+            let js = operator.open().await?;
+            let installed = inspect::installed(&js).await?;
+            Ok(journal::backlog(&js, &installed).await?.guesses == 0)
         };
         self.until("finish", is_drained).await
     }

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use scoring_client::Namespace;
+use scoring_testbed::proxy::Proxy;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{sleep, timeout};
 
 use super::chaos::{ForServices, ForWorkers, Wishes};
 use super::faults::Fault;
-use crate::local::proxy::Proxy;
 
 /// How long the end waits for what a service that has just left is still sending.
 const LAST_WORDS: Duration = Duration::from_secs(1);

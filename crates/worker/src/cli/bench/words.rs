@@ -1,6 +1,6 @@
 //! A benchmark's figures, for people.
 
-use crate::bench::{age, archiving, board, drain, lane, paging, publish};
+use crate::bench::{age, archiving, board, calls, drain, failover, lane, paging, publish};
 use crate::cli::render::or_dash;
 
 pub fn drain(figures: &drain::Figures) -> String {
@@ -15,9 +15,28 @@ pub fn drain(figures: &drain::Figures) -> String {
     )
 }
 
+pub fn calls(figures: &calls::Figures) -> String {
+    let rate = |rate: &calls::Rate| format!("{:.0} a second, {}", rate.per_second, rate.spread);
+    format!(
+        "calls: {} in flight\n  \
+         guesses: {}\n  \
+         boards: {}",
+        figures.in_flight,
+        rate(&figures.guesses),
+        rate(&figures.boards),
+    )
+}
+
+pub fn failover(figures: &failover::Figures) -> String {
+    format!(
+        "failover: with the referee {}, play pauses for {:.3} s; all {} calls count once",
+        figures.mishap, figures.pause_seconds, figures.calls
+    )
+}
+
 pub fn board(figures: &board::Figures) -> String {
     format!(
-        "board: {} guesses, {} players, rebuilt at {:.0} a second, {} MiB\n  \
+        "board: {} guesses, {} players, loaded at {:.0} a second, {} MiB\n  \
          top ten: {}\n  \
          around a player: {}",
         figures.guesses,
@@ -32,6 +51,7 @@ pub fn board(figures: &board::Figures) -> String {
 pub fn lane(figures: &lane::Figures) -> String {
     let lane::Figures {
         backlog,
+        first_call,
         call,
         published,
         ..
@@ -42,10 +62,10 @@ pub fn lane(figures: &lane::Figures) -> String {
         "another"
     };
     format!(
-        "guess: behind {backlog} in {game} game, a call takes 1/{:.0} of a published guess's wait\n  \
-         call: {call}\n  \
-         published: {published}",
-        published.p50 / call.p50
+        "guess: behind {backlog} in {game} game\n  \
+         the first call: {first_call}\n  \
+         every call: {call}\n  \
+         published: {published}"
     )
 }
 
@@ -104,7 +124,7 @@ pub fn age(figures: &age::Figures) -> String {
         "not archived"
     };
     let mut text = format!(
-        "age, {kept}: the server has {} MiB of memory, and the results take {:.1} MiB of disk",
+        "age, {kept}: the server has {} MiB of memory, and all but the guesses take {:.1} MiB of disk",
         rounded(figures.memory_mib),
         figures.disk_mib
     );
