@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 
 use futures_util::StreamExt;
 use scoring_client::{Client, Error, Namespace, Outcome, RejectionCode};
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -80,7 +80,7 @@ async fn each_result_keeps_its_subject_its_check_and_its_announcement(series: Se
 async fn a_stream_without_the_setting_works_as_ever_until_init_turns_it_on() {
     let bus = &Bus::start().await;
     bus.prepare(&[]).await;
-    let streams = ["GUESSES", "RESULTS", "SEALED"];
+    let streams = ["GUESSES", "RESULTS"];
     for stream in streams {
         bus.update(stream, json!({"allow_atomic": false})).await;
     }

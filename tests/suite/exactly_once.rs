@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use scoring_client::{Client, Namespace, NewGuess, Outcome, RejectionCode};
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::{Value, json};
 
 use crate::support::{Bus, PATIENCE, Stored, guess, on_every_server, until};
@@ -98,27 +98,24 @@ async fn a_guess_redelivered_after_a_missed_ack_keeps_its_result(series: Series)
     let before = first_result(&bus).await;
     worker.stop().await;
 
-    // Stand in for a worker that stored the result and then died: take the guess again, and never
+    // Stand in for a worker that stored the result and then died: take its batch again, and never
     // acknowledge it.
     let config = bus.consumer().await["config"].take();
-    bus.must("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
+    bus.must("CONSUMER.DELETE.SCORING_JOURNAL.workers", Value::Null)
         .await;
     bus.must(
-        "CONSUMER.CREATE.SCORING_GUESSES.workers",
-        json!({"stream_name": "SCORING_GUESSES", "config": config}),
+        "CONSUMER.CREATE.SCORING_JOURNAL.workers",
+        json!({"stream_name": "SCORING_JOURNAL", "config": config}),
     )
     .await;
-    let pull = async_nats::Request::new().inbox(bus.nats.new_inbox());
-    let taken = bus
-        .nats
-        .send_request("$JS.API.CONSUMER.MSG.NEXT.SCORING_GUESSES.workers", pull)
-        .await
-        .unwrap();
-    assert_eq!(taken.payload, guess("g1", "BACDEF").to_string());
+    let batches = bus.count("JOURNAL").await;
+    for _ in 0..batches {
+        bus.fetch("SCORING_JOURNAL", "workers").await;
+    }
 
     let _worker = bus.worker(&[]).await;
     bus.drained().await;
-    assert!(bus.consumer().await["delivered"]["consumer_seq"].as_u64() >= Some(2));
+    assert!(bus.consumer().await["delivered"]["consumer_seq"].as_u64() >= Some(2 * batches));
     assert_eq!(
         (bus.all("RESULTS").await, bus.count("REJECTED").await),
         (before, 0)
@@ -169,7 +166,7 @@ async fn a_replay_from_a_recreated_consumer_changes_nothing(series: Series) {
     let before = (bus.all("RESULTS").await, bus.all("REJECTED").await);
     assert_eq!((before.0.len(), before.1.len()), (2, 2));
 
-    bus.must("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
+    bus.must("CONSUMER.DELETE.SCORING_JOURNAL.workers", Value::Null)
         .await;
     bus.drained().await;
     assert_eq!(
@@ -219,7 +216,7 @@ async fn large_guesses_do_not_stall_the_pulls(series: Series) {
 
 #[tokio::test]
 async fn three_workers_share_a_backlog() {
-    const GUESSES: u64 = 12_000;
+    const GUESSES: u64 = 24_000;
     let bus = Bus::start().await;
     let flags = ["--log-level", "debug", "--ack-wait", "10m"];
     let workers = [

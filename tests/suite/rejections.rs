@@ -1,6 +1,6 @@
 //! Bad input is stored as a rejection, and holds nothing up.
 
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::{Value, json};
 
 use crate::support::{Bus, guess, on_every_server, until};
@@ -92,12 +92,13 @@ async fn a_recreated_guess_stream_does_not_hide_a_rejection(series: Series) {
     let bus = Bus::start_series(series).await;
     let _worker = bus.worker(&[]).await;
     for round in 1..=2 {
-        assert_eq!(bus.publish("junk").await, 1);
+        // The second time, a hold may have got there first.
+        assert!(bus.publish("junk").await <= round);
         bus.drained().await;
         assert_eq!(bus.count("REJECTED").await, round);
         bus.must("STREAM.DELETE.SCORING_GUESSES", Value::Null).await;
         until("the stream is back", async || {
-            bus.consumer().await["error"].is_null()
+            bus.info("GUESSES").await["error"].is_null()
         })
         .await;
     }

@@ -1,6 +1,6 @@
 //! Guesses whose header or subject breaks the client library's connection.
 
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 
 use crate::support::{Bus, UNPARSABLE, guess, on_every_server, publish_raw, until};
 
@@ -73,8 +73,8 @@ async fn a_hundred_cost_about_as_much_as_one(series: Series) {
 }
 
 #[tokio::test]
-async fn a_guess_that_cannot_be_stored_does_not_make_recovery_read_everything() {
-    const GUESSES: usize = 12_000;
+async fn neither_that_nor_a_rejection_that_cannot_be_stored_makes_a_guess_come_again() {
+    const GUESSES: usize = 6000;
     let bus = Bus::start().await;
     let worker = bus.worker(NO_REDELIVERY).await;
     bus.update("REJECTED", serde_json::json!({"max_bytes": 1}))
@@ -96,12 +96,8 @@ async fn a_guess_that_cannot_be_stored_does_not_make_recovery_read_everything() 
     })
     .await;
 
-    // Nothing was sent twice or redelivered, so every duplicate is a guess that recovery read.
     let read_again = worker
         .metric(r#"scoring_outcomes_total{outcome="duplicate""#)
         .await as usize;
-    assert!(
-        (1..GUESSES / 2).contains(&read_again),
-        "{read_again} were read again"
-    );
+    assert_eq!(read_again, 0);
 }

@@ -227,7 +227,7 @@ impl Game {
     }
 
     /// Why it may not pay, if it may not.
-    pub(crate) fn held(&self) -> Option<Held> {
+    pub fn held(&self) -> Option<Held> {
         let review = || {
             let message = "the game was created with review, and pays once game.settle says so";
             self.settings()
@@ -246,12 +246,13 @@ impl Game {
         self.loss_hold.as_ref().is_some_and(|held| held.decided)
     }
 
-    pub(crate) fn void(&self) -> Option<Void> {
+    /// Why it has paid nobody, whoever played.
+    pub fn void(&self) -> Option<Void> {
         self.prizes.as_ref()?.void
     }
 
     /// When it will end by the clock, if it is open and will.
-    pub(crate) fn deadline(&self) -> Option<OffsetDateTime> {
+    pub fn deadline(&self) -> Option<OffsetDateTime> {
         let deadline = self.closes_at.or(self.settings().ends_at);
         deadline.filter(|_| self.state() == State::Open)
     }

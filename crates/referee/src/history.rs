@@ -43,6 +43,15 @@ impl History {
         self.rejections.get(&id.cloned()).map_or(&[], Vec::as_slice)
     }
 
+    pub fn all_rejections(&self) -> impl Iterator<Item = &(Position, Rejection)> {
+        self.rejections.values().flatten()
+    }
+
+    /// In no order.
+    pub fn players(&self) -> impl Iterator<Item = &Player> {
+        self.by_player.keys()
+    }
+
     pub fn find(&self, id: &GuessId) -> Option<&Entry> {
         self.by_id.get(id).map(|&index| &self.entries[index])
     }

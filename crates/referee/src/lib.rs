@@ -45,6 +45,7 @@ mod roster;
 mod rules;
 pub mod settlements;
 pub mod stored;
+mod support;
 mod views;
 
 pub use book::{BookReader, Broken, Line};

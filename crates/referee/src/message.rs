@@ -92,6 +92,8 @@ pub enum Command {
     Forget(GameId),
     /// Makes a game agree with its stored settlement, which has outlived what it was made from.
     Recall(Box<Settlement>),
+    /// Holds one game, whose id was in use before the log lost messages.
+    Hold(GameId, Held),
     /// Sets a game aside, so that the referee builds it again from the log.
     Replay(GameId),
 }
@@ -176,6 +178,7 @@ impl Command {
             | Self::Disqualify(DisqualifyRequest { game, .. })
             | Self::Settle(SettleRequest { game, .. })
             | Self::Forget(game)
+            | Self::Hold(game, _)
             | Self::Replay(game) => game,
         }
     }

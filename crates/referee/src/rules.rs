@@ -134,6 +134,7 @@ pub(crate) fn command(game: Option<&Game>, command: &Command, at: Position) -> O
         Command::Disqualify(request) => disqualify(game, request),
         Command::Settle(request) => settle(game, request),
         Command::Recall(settlement) => Ok(recall(game, settlement)),
+        Command::Hold(_, held) => Ok(hold(game, held)),
         Command::Forget(_) => return forget(game),
         Command::Replay(_) => return Some(replay(id, at)),
     };
@@ -377,7 +378,7 @@ fn has_quorum(game: &Game) -> bool {
     game.ranking.entrants >= game.settings().min_players.unwrap_or(1)
 }
 
-fn prizes(game: &Game) -> Prizes {
+pub(crate) fn prizes(game: &Game) -> Prizes {
     let settings = game.settings();
     let void = if game.is_cancelled {
         Some(Void::Cancelled)

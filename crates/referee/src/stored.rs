@@ -139,7 +139,9 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// Whether the part that ends at `sequence` counts.
     pub fn has_part(&self, writer: u64, sequence: u64) -> bool {
-        self.writers.get(&writer).is_some_and(|&last| sequence <= last)
+        self.writers
+            .get(&writer)
+            .is_some_and(|&last| sequence <= last)
     }
 }
 
@@ -159,8 +161,10 @@ pub struct OutboxMark {
 pub struct Chores {
     /// The games in the catalogue up to this sequence of the books have lost their subjects by id.
     pub archived_through: u64,
-    /// The forgotten games that have yet to be erased.
-    pub to_erase: Vec<GameId>,
+    /// The games that the catalogue lists as forgotten up to this sequence have had their notices.
+    pub noticed_through: u64,
+    /// The forgotten games that have yet to be erased, each with its notices in the log.
+    pub to_erase: Vec<(GameId, Vec<Position>)>,
 }
 
 thread_local! {

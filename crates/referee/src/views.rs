@@ -3,7 +3,8 @@
 use scoring::{codemojex, payout};
 use scoring_client::{
     Attempt, Board, BoardRequest, Code, Game as View, GameType, Guess, GuessId, History,
-    HistoryOrder, HistoryRequest, NotCounted, Payout, Rejection, Reveal, Row, Settlement, State,
+    HistoryOrder, HistoryRequest, NotCounted, Page, Payout, Player, Rejection, Reveal, Row,
+    Settlement, State,
 };
 
 use crate::history::Entry;
@@ -47,9 +48,14 @@ impl Game {
 
     /// A page of its board.
     pub fn board(&self, request: &BoardRequest) -> Board {
-        let rows = match self.rows_to_skip(request) {
+        self.board_page(request.around.as_ref(), request.page)
+    }
+
+    /// The same, centred on a player if one is given.
+    pub fn board_page(&self, around: Option<&Player>, page: Page) -> Board {
+        let rows = match self.rows_to_skip(around, page) {
             Some(skip) if !self.is_sealed() => {
-                let length = request.page.range().len();
+                let length = page.range().len();
                 self.rows_from(skip).take(length).collect()
             }
             _ => Vec::new(),
@@ -162,9 +168,9 @@ impl Game {
     }
 
     /// `None` if the page is to be around a player who is not on the board.
-    fn rows_to_skip(&self, request: &BoardRequest) -> Option<usize> {
-        let page = request.page.range();
-        let Some(player) = &request.around else {
+    fn rows_to_skip(&self, around: Option<&Player>, page: Page) -> Option<usize> {
+        let page = page.range();
+        let Some(player) = around else {
             return Some(page.start);
         };
         let centred = self
@@ -191,7 +197,7 @@ impl Game {
         })
     }
 
-    fn show(&self, entry: &Entry) -> Attempt {
+    pub(crate) fn show(&self, entry: &Entry) -> Attempt {
         let is_disqualified = self.disqualified.contains_key(entry.turn.player());
         let disqualified = is_disqualified.then_some(NotCounted::Disqualified);
         let reason = entry.turn.not_played.or(disqualified);

@@ -281,9 +281,9 @@ async fn a_board_is_read_by_page_or_around_a_player_live_and_settled() {
     assert_eq!(brief(&rows, &["amount", "clips"]), "80 null, 0 56");
 }
 
-/// Counts the reads of the games bucket and the consumers, rather than timing anything.
+/// Counts the reads of the books and the consumers, rather than timing anything.
 #[tokio::test]
-async fn games_cost_one_read_each_and_no_consumer() {
+async fn games_cost_a_few_reads_each_and_no_consumer() {
     let bus = Bus::start().await;
     let mut worker = bus.worker(&[]).await;
     stream::iter(0..300)
@@ -298,24 +298,22 @@ async fn games_cost_one_read_each_and_no_consumer() {
 
     let mut reads = bus
         .nats
-        .subscribe("$JS.API.STREAM.MSG.GET.KV_SCORING_GAMES")
+        .subscribe("$JS.API.STREAM.MSG.GET.SCORING_BOOKS")
         .await
         .unwrap();
     let _worker = bus.worker(&[]).await;
     bus.drained().await;
     reads.drain().await.unwrap();
     let reads = reads.count().await;
-    assert!(
-        (300..900).contains(&reads),
-        "{reads} reads for 6000 guesses"
-    );
+    assert!(reads < 1000, "{reads} reads for 6000 guesses");
     assert_eq!(
         (bus.count("RESULTS").await, board(&bus, "G7").await),
         (3000, "ada 560 10".into())
     );
-    until("no consumer is left over", async || {
-        bus.api("INFO", Value::Null).await["consumers"] == 1
-    })
+    until(
+        "only the outbox and the referee have a consumer",
+        async || bus.api("INFO", Value::Null).await["consumers"] == 2,
+    )
     .await;
 }
 
@@ -326,7 +324,7 @@ async fn a_flood_of_unknown_games_costs_few_reads_and_hides_no_real_game() {
     let _worker = bus.worker(&[]).await;
     let mut reads = bus
         .nats
-        .subscribe("$JS.API.STREAM.MSG.GET.KV_SCORING_GAMES")
+        .subscribe("$JS.API.STREAM.MSG.GET.SCORING_BOOKS")
         .await
         .unwrap();
     let flood = async |round| {
@@ -341,7 +339,7 @@ async fn a_flood_of_unknown_games_costs_few_reads_and_hides_no_real_game() {
     let reads = reads.count().await as u64;
     assert!(reads < FLOOD / 4, "{reads} reads for {FLOOD} guesses");
 
-    // Each game changes its place in the bucket just as its guess asks for it.
+    // Each game is closed just as its guess comes.
     let open_and_play = async |n| {
         let game = format!("G{n}");
         create(&bus, &game, json!({})).await;

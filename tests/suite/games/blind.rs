@@ -79,14 +79,7 @@ async fn nothing_shows_until_it_settles_and_then_the_commitment_verifies() {
         assert!(!scores.iter().any(|word| text.contains(word)), "{text}");
     }
     live.drain().await.unwrap();
-    assert_eq!(
-        (
-            live.count().await,
-            bus.count("RESULTS").await,
-            bus.count("SEALED").await
-        ),
-        (0, 0, 2)
-    );
+    assert_eq!((live.count().await, bus.count("RESULTS").await), (0, 0));
 
     bus.publish(&play("G", "g3", "cy", "AAAAAA")).await;
     let settlement = close(&bus, "G").await;

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use scoring_worker::local::{Series, Server, find_server};
+use scoring_testbed::{Series, Server, find_server};
 use serde_json::json;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use super::{board, board_parts, close, close_and_force, create, paid, play};
+use super::{board, close, close_and_force, create, paid, play};
 use crate::support::{Bus, on_every_server, until};
 
 on_every_server!(
@@ -72,19 +72,16 @@ async fn a_game_closed_with_50_000_guesses_in_the_backlog_counts_exactly_those()
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
     create(&bus, "G", json!({"type": "golden"})).await;
-    // A full results stream keeps the backlog standing while the API still answers.
+    // A full results stream keeps the outbox from storing any, and holds up no settlement.
     bus.update("RESULTS", json!({"max_bytes": 1})).await;
     bus.publish_all((0..BACKLOG).map(|n| play("G", n, &format!("p{}", n % 10), "BACDEF")))
         .await;
-    assert_eq!(
-        bus.ask("game.close", json!({"game": "G"})).await["state"],
-        "closing"
-    );
+    close(&bus, "G").await;
     bus.publish_all((0..100).map(|n| play("G", format!("late{n}"), "p0", "ABCDEF")))
         .await;
     assert_eq!(
         (bus.count("RESULTS").await, bus.count("SETTLEMENTS").await),
-        (0, 0)
+        (0, 1)
     );
 
     bus.update("RESULTS", json!({"max_bytes": -1})).await;
@@ -92,7 +89,7 @@ async fn a_game_closed_with_50_000_guesses_in_the_backlog_counts_exactly_those()
     let settlement = bus.settlement("G").await;
     assert_eq!(
         (&settlement["ended_by"], &settlement["end_sequence"]),
-        (&json!("close"), &json!(BACKLOG))
+        (&json!("close"), &json!(BACKLOG + 2))
     );
     assert_eq!(
         board(&bus, "G").await,
@@ -107,7 +104,7 @@ async fn a_game_closed_with_50_000_guesses_in_the_backlog_counts_exactly_those()
 async fn a_settlement_too_large_for_a_message_points_to_the_board(series: Series) {
     const PLAYERS: u64 = 700;
     let server = Server::start(
-        &scoring_worker::local::series_server(series).unwrap(),
+        &scoring_testbed::series_server(series).unwrap(),
         None,
         "max_payload: 100KB",
     )
@@ -156,10 +153,9 @@ async fn a_settlement_that_is_cut_short_is_finished_by_another_worker() {
     create(&bus, "G", json!({})).await;
     bus.update("SETTLEMENTS", json!({"max_bytes": 1})).await;
     bus.publish(&play("G", 1, "ada", "ABCDEF")).await;
-    worker.logs("cannot go on with the game for now").await;
+    worker.logs("retrying in").await;
     worker.signal(nix::sys::signal::SIGKILL);
     worker.exit().await;
-    assert_eq!(board_parts(&bus).await, 1);
 
     bus.update("SETTLEMENTS", json!({"max_bytes": -1})).await;
     let _workers = (bus.worker(&[]).await, bus.worker(&[]).await);
@@ -168,14 +164,11 @@ async fn a_settlement_that_is_cut_short_is_finished_by_another_worker() {
         bus.ask("game.get", json!({"game": "G"})).await["state"],
         "settled"
     );
-    assert_eq!(
-        (board_parts(&bus).await, bus.count("SETTLEMENTS").await),
-        (1, 1)
-    );
+    assert_eq!(bus.count("SETTLEMENTS").await, 1);
 }
 
 #[tokio::test]
-async fn a_settled_board_outlives_its_results() {
+async fn a_game_outlives_its_guesses_and_its_results() {
     let bus = Bus::start().await;
     let mut worker = bus.worker(&[]).await;
     create(&bus, "G", json!({})).await;
@@ -197,8 +190,8 @@ async fn a_settled_board_outlives_its_results() {
     .await;
     let _worker = bus.worker(&[]).await;
     assert_eq!(board(&bus, "G").await, "ada 560 1");
-    // A game that is still open by then is held, and none may plan to be.
-    assert_eq!(paid(&close_and_force(&bus, "slow").await), "");
+    // Its guess was decided before it expired. But no game may plan to outlast its guesses.
+    assert_eq!(paid(&close(&bus, "slow").await), "ada 1000");
     let beyond = bus
         .ask(
             "game.create",
@@ -210,7 +203,7 @@ async fn a_settled_board_outlives_its_results() {
 }
 
 #[tokio::test]
-async fn the_audit_checks_sealed_results_and_settlements() {
+async fn the_audit_checks_settlements() {
     let bus = Bus::start().await;
     let mut worker = bus.worker(&[]).await;
     create(&bus, "G", json!({"type": "blind"})).await;
@@ -223,14 +216,10 @@ async fn the_audit_checks_sealed_results_and_settlements() {
             .await
     };
 
-    for stream in ["SEALED", "BOARDS", "SETTLEMENTS"] {
-        erase(stream).await;
-        bus.cli(&["audit"], "").await.exits(1).says("1 missing");
-        bus.cli(&["audit", "--repair"], "")
-            .await
-            .exits(0)
-            .says("1 repaired");
-    }
+    erase("SETTLEMENTS").await;
+    bus.cli(&["audit"], "").await.exits(1).says("1 missing");
+    let repaired = bus.cli(&["audit", "--repair"], "").await;
+    repaired.exits(0).says("1 repaired");
     assert_eq!(bus.settlement("G").await, settlement);
 
     erase("SETTLEMENTS").await;

@@ -4,7 +4,7 @@ use async_nats::HeaderMap;
 use serde_json::{Value, json};
 
 use super::{board, call, close, create, play};
-use crate::support::{Bus, guess, hand_back, hold};
+use crate::support::{Bus, guess};
 
 #[tokio::test]
 async fn it_stores_the_guess_and_gives_what_publishing_would() {
@@ -12,14 +12,15 @@ async fn it_stores_the_guess_and_gives_what_publishing_would() {
     let _worker = bus.worker(&[]).await;
     create(bus, "G", json!({})).await;
     let entry = call(bus, "G", "g", "ada", "BACDEF").await;
-    let stored = &bus.all("GUESSES").await[0];
+    bus.drained().await;
+    let stored = &bus.all("GUESSES").await[1];
     assert_eq!(stored.json(), play("G", "g", "ada", "BACDEF"));
     let at = stored
         .time
         .format(&time::format_description::well_known::Rfc3339)
         .unwrap();
     let expected = json!({
-        "id": "g", "player": "ada", "sequence": 1, "at": at, "counted": true, "final": false,
+        "id": "g", "player": "ada", "sequence": 2, "at": at, "counted": true, "final": false,
         "guess": ["B", "A", "C", "D", "E", "F"], "result": bus.all("RESULTS").await[0].json(),
     });
     assert_eq!(entry, expected);
@@ -32,6 +33,7 @@ async fn it_stores_the_guess_and_gives_what_publishing_would() {
         (json!("not an object"), "malformed"),
     ] {
         assert_eq!(bus.ask("guess", message).await["error"]["code"], code);
+        bus.drained().await;
         assert_eq!(
             bus.all("REJECTED").await.pop().unwrap().json()["code"],
             code
@@ -55,33 +57,17 @@ async fn it_stores_the_guess_and_gives_what_publishing_would() {
 }
 
 #[tokio::test]
-async fn it_needs_no_turn_in_the_backlog() {
+async fn it_takes_its_turn_in_the_log_and_waits_for_no_result_to_be_stored() {
     let bus = &Bus::start().await;
-    bus.prepare(&["--ack-wait", "1h"]).await;
-    // With this one unacknowledged, the consumer delivers nothing more.
-    let mut config = bus.consumer().await["config"].take();
-    config["max_ack_pending"] = json!(1);
-    let update = json!({"stream_name": "SCORING_GUESSES", "config": config});
-    bus.must("CONSUMER.CREATE.SCORING_GUESSES.workers", update)
-        .await;
-    let held = hold(bus, &[guess("held", "BACDEF")]).await;
     let _worker = bus.worker(&[]).await;
-
+    bus.update("RESULTS", json!({"max_bytes": 1})).await;
     create(bus, "G", json!({})).await;
+    let early = call(bus, "G", "early", "ada", "BACDEF").await;
+    assert_eq!(early["counted"], true);
     bus.publish(&play("G", "published", "bob", "ABCDEF")).await;
-    assert_eq!(
-        call(bus, "G", "called", "ada", "BACDEF").await["counted"],
-        true
-    );
-    assert_eq!(bus.count("RESULTS").await, 1);
-
-    // The order is still the stream's, in which bob had won already.
-    hand_back(bus, held).await;
-    bus.settlement("G").await;
-    assert_eq!(
-        call(bus, "G", "called", "ada", "BACDEF").await["reason"],
-        "after_end"
-    );
+    let late = call(bus, "G", "late", "ada", "BACDEF").await;
+    assert_eq!(late["reason"], "after_end");
+    assert_eq!(bus.count("RESULTS").await, 0);
 }
 
 #[tokio::test]
@@ -89,13 +75,11 @@ async fn a_blind_games_entry_has_no_result() {
     let bus = &Bus::start().await;
     let _worker = bus.worker(&[]).await;
     create(bus, "G", json!({"type": "blind", "max_attempts": 1})).await;
-    for (id, counted) in [("first", true), ("second", false)] {
-        let entry = call(bus, "G", id, "ada", "ABCDEF").await;
-        assert_eq!(
-            (&entry["counted"], &entry["result"]),
-            (&json!(counted), &Value::Null)
-        );
-    }
+    let entry = call(bus, "G", "first", "ada", "ABCDEF").await;
+    assert_eq!(
+        (&entry["counted"], &entry["result"]),
+        (&json!(true), &Value::Null)
+    );
     close(bus, "G").await;
     assert_eq!(
         call(bus, "G", "first", "ada", "ABCDEF").await["result"]["total"],

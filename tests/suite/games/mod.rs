@@ -10,18 +10,15 @@ mod order;
 mod ordinary_input;
 mod pages;
 mod patience;
-pub mod precedents;
 mod requests;
 mod room_commands;
 mod rulings;
 mod schemas;
 mod settings;
-mod stored_format;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::support::{Bus, Stored, until};
+use crate::support::{Bus, until};
 
 /// A Codemojex game with the secret ABCDEF and a pool of 1000, unless `settings` says otherwise.
 pub async fn create(bus: &Bus, id: &str, settings: Value) -> Value {
@@ -71,13 +68,6 @@ pub async fn close_and_force(bus: &Bus, game: &str) -> Value {
     settlement
 }
 
-/// How many pages of final boards and corrections are stored.
-pub async fn board_parts(bus: &Bus) -> usize {
-    let all = bus.all("BOARDS").await;
-    let is_of_a_game = |stored: &&Stored| stored.subject != "scoring.boards._.games";
-    all.iter().filter(is_of_a_game).count()
-}
-
 /// Some fields of each item, as in `ada 560 2, bob 500 1`.
 pub fn brief(items: &Value, keys: &[&str]) -> String {
     let field = |item: &Value, key: &str| item[key].to_string().replace('"', "");
@@ -107,24 +97,15 @@ pub fn paid(settlement: &Value) -> String {
     brief(&settlement["payouts"], &["player", "amount"])
 }
 
-/// Changes a game's stored record behind the workers' backs.
-pub async fn edit_record(bus: &Bus, game: &str, edit: impl FnOnce(&mut Value)) {
-    let key = format!("$KV.SCORING_GAMES.{game}");
-    let query = json!({"last_by_subj": key});
-    let stored = bus.must("STREAM.MSG.GET.KV_SCORING_GAMES", query).await;
-    let data = BASE64_STANDARD.decode(stored["message"]["data"].as_str().unwrap());
-    let mut record = serde_json::from_slice(&data.unwrap()).unwrap();
-    edit(&mut record);
-    let reply = bus.try_request(&key, record.to_string()).await.unwrap();
-    assert!(reply["error"].is_null(), "{reply}");
-}
-
-/// Gives an open game the hold that a loss or a restore would.
+/// Gives every unsettled game the hold that a loss or a restore would.
 pub async fn put_on_hold(bus: &Bus, game: &str, code: &str) {
-    let hold = json!({"code": code, "message": "guesses are lost", "may_pass": false});
-    edit_record(bus, game, |record| {
-        record["format"] = json!(2);
-        record["rulings"]["hold"] = hold;
+    let held = json!({"code": code, "message": "guesses are lost"});
+    let hold = json!({"after": bus.position().await, "lost_at": null, "held": held});
+    let command = json!({"format": 5, "input": {"hold": hold}});
+    let appended = bus.try_request("scoring.commands._.hold", command.to_string());
+    appended.await.unwrap();
+    until("it is held", async || {
+        bus.ask("game.get", json!({"game": game})).await["held"]["code"] == code
     })
     .await;
 }

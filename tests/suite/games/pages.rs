@@ -43,18 +43,18 @@ async fn a_history_is_a_players_or_the_games_from_either_end() {
         assert_eq!(page(bus, "history", request).await, expected);
     }
 
-    // The worker's fold still has a result that is gone.
+    // The book has every result, whatever becomes of its subject.
     bus.drained().await;
     close(bus, "G").await;
     page(bus, "history", json!({"game": "G", "all": true})).await;
     bus.must("STREAM.MSG.DELETE.SCORING_RESULTS", json!({"seq": 2}))
         .await;
     let whole = bus.ask("history", json!({"game": "G", "all": true})).await;
-    assert_eq!(whole["total"], whole["guesses"].as_array().unwrap().len());
+    assert_eq!(brief(&whole["guesses"], &["id"]), "1, 2, 3, 4");
 }
 
 #[tokio::test]
-async fn a_list_has_a_prefix_an_order_and_a_total_and_follows_the_bucket() {
+async fn a_list_has_a_prefix_an_order_and_a_total() {
     let bus = &Bus::start().await;
     let _worker = bus.worker(&[]).await;
     let list = async |request| page(bus, "game.list", request).await;
@@ -80,10 +80,6 @@ async fn a_list_has_a_prefix_an_order_and_a_total_and_follows_the_bucket() {
     ] {
         assert_eq!(list(request).await, expected);
     }
-    bus.try_request("$KV.SCORING_GAMES.daily=7", "")
-        .await
-        .unwrap();
-    assert_eq!(list(json!({"limit": 1})).await, "room-1 of 3");
 }
 
 #[tokio::test]
@@ -110,7 +106,7 @@ async fn a_list_with_no_limit_gives_as_much_as_fits() {
 
 /// Counts requests and takes no times.
 #[tokio::test]
-async fn a_warm_page_reads_its_own_results_and_a_burst_is_answered() {
+async fn a_page_reads_no_result_and_a_burst_is_answered() {
     const GUESSES: u64 = 2000;
     let bus = &Bus::start().await;
     let _worker = bus.worker(&[]).await;
@@ -142,10 +138,5 @@ async fn a_warm_page_reads_its_own_results_and_a_burst_is_answered() {
     let request = json!({"game": "G", "all": true, "offset": 1500, "limit": 2});
     assert_eq!(page(bus, "history", request).await, "1500, 1501 of 2000");
     reads.drain().await.unwrap();
-    let is_by_sequence = |read: &async_nats::Message| {
-        let query: Value = serde_json::from_slice(&read.payload).unwrap();
-        query.as_object().unwrap().keys().eq(["seq"])
-    };
-    let reads: Vec<_> = reads.collect().await;
-    assert_eq!(reads.iter().filter(|read| is_by_sequence(read)).count(), 2);
+    assert_eq!(reads.count().await, 0);
 }

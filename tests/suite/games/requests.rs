@@ -4,7 +4,7 @@ use scoring_client::jetstream::Fault;
 use scoring_client::{Client, Error, Namespace};
 use serde_json::{Value, json};
 
-use super::{brief, call, close, create, edit_record, paid};
+use super::{brief, call, close, create, paid};
 use crate::support::Bus;
 
 /// The error's header code, its code and its message, as one line.
@@ -167,10 +167,13 @@ async fn the_client_names_a_stream_that_answers_in_the_workers_place() {
 async fn a_stored_classic_game_with_weights_is_the_same_game_without_them() {
     let bus = &Bus::start().await;
     let _worker = bus.worker(&[]).await;
-    create(bus, "G", json!({})).await;
-    edit_record(bus, "G", |record| {
-        record["settings"]["weights"] = json!([3, 1])
-    })
-    .await;
+    // An earlier release took such a game. No request can create one, so this is a command.
+    create(bus, "model", json!({})).await;
+    let mut command = bus.all("GUESSES").await[0].json();
+    let settings = &mut command["input"]["command"]["create"][0]["settings"];
+    (settings["id"], settings["weights"]) = (json!("G"), json!([3, 1]));
+    bus.try_request("scoring.commands.G", command.to_string())
+        .await
+        .unwrap();
     assert_eq!(create(bus, "G", json!({})).await["weights"], json!([3, 1]));
 }

@@ -7,7 +7,7 @@ use scoring_client::{Client, Error, Held, Namespace, NewGame, Void};
 use serde_json::{Value, json};
 
 use super::{board, brief, close, create, paid, play, put_on_hold};
-use crate::support::{Bus, hand_back, hold, until};
+use crate::support::{Bus, until};
 
 /// A game in which ada has 560 and bob 520.
 async fn played(bus: &Bus, game: &str, settings: Value) {
@@ -38,13 +38,6 @@ async fn refusal(bus: &Bus, endpoint: &str, body: Value) -> String {
     format!("{} {code}", headers.get("Nats-Service-Error-Code").unwrap())
 }
 
-/// Settles a later game, which shows that the settler has had its chance with the earlier ones.
-async fn let_the_settler_pass(bus: &Bus) {
-    let game = format!("after-{}", bus.position().await);
-    played(bus, &game, json!({})).await;
-    close(bus, &game).await;
-}
-
 #[track_caller]
 fn assert_void(settlement: &Value) {
     assert_eq!(settlement["void"], "cancelled", "{settlement}");
@@ -65,13 +58,13 @@ async fn a_game_for_review_pays_only_once_it_is_settled() {
     }
 
     ask(&bus, "game.close", "G").await;
-    let_the_settler_pass(&bus).await;
+    bus.drained().await;
     for endpoint in ["game.get", "board"] {
         let reply = ask(&bus, endpoint, "G").await;
         assert_eq!(reply["state"], "closing");
         assert_eq!(reply["held"]["code"], "review");
     }
-    assert_eq!(bus.count("SETTLEMENTS").await, 1);
+    assert_eq!(bus.count("SETTLEMENTS").await, 0);
 
     assert!(ask(&bus, "game.settle", "G").await["held"].is_null());
     let settlement = bus.settlement("G").await;
@@ -149,30 +142,6 @@ async fn a_held_game_can_be_cancelled_and_keeps_its_end() {
 }
 
 #[tokio::test]
-async fn a_game_that_waits_for_its_backlog_can_still_be_ruled_on() {
-    let bus = Bus::start().await;
-    let mut worker = bus.worker(&["--ack-wait", "10m"]).await;
-    played(&bus, "void", json!({})).await;
-    played(&bus, "paid", json!({})).await;
-    worker.stop().await;
-    let late = ["void", "paid"].map(|game| play(game, "c", "cy", "ABCDEF"));
-    let backlog = hold(&bus, &late).await;
-    let _worker = bus.worker(&[]).await;
-
-    for game in ["void", "paid"] {
-        assert_eq!(ask(&bus, "game.close", game).await["state"], "closing");
-    }
-    assert_eq!(ask(&bus, "game.cancel", "void").await["void"], "cancelled");
-    disqualify(&bus, "paid", "cy").await;
-    hand_back(&bus, backlog).await;
-    assert_void(&bus.settlement("void").await);
-    assert_eq!(board(&bus, "void").await, "cy 600 1, ada 560 1, bob 520 1");
-    let settlement = bus.settlement("paid").await;
-    assert_eq!(paid(&settlement), "ada 1000");
-    assert_eq!(settlement["ended_by"], "close");
-}
-
-#[tokio::test]
 async fn a_disqualified_player_can_neither_win_nor_end_the_game() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
@@ -185,7 +154,7 @@ async fn a_disqualified_player_can_neither_win_nor_end_the_game() {
     assert_eq!(board(&bus, "G").await, "bob 520 1");
 
     bus.publish(&play("G", "perfect", "ada", "ABCDEF")).await;
-    let_the_settler_pass(&bus).await;
+    bus.drained().await;
     assert_eq!(ask(&bus, "game.get", "G").await["state"], "open");
     let request = json!({"game": "G", "player": "ada"});
     let history = bus.ask("history", request).await;

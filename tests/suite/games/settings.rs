@@ -6,7 +6,7 @@ use time::format_description::well_known::Rfc3339;
 use time::{Duration, OffsetDateTime};
 
 use super::{board, call, close, create, paid, play, verdicts};
-use crate::support::{Bus, hand_back, hold, on_every_server, until};
+use crate::support::{Bus, on_every_server, until};
 
 on_every_server!(the_clock_starts_with_the_last_player_and_ends_the_game);
 
@@ -18,9 +18,7 @@ fn time(value: &Value) -> OffsetDateTime {
     .unwrap()
 }
 
-async fn the_clock_starts_with_the_last_player_and_ends_the_game(
-    series: scoring_worker::local::Series,
-) {
+async fn the_clock_starts_with_the_last_player_and_ends_the_game(series: scoring_testbed::Series) {
     let bus = &Bus::start_series(series).await;
     let _worker = bus.worker(&[]).await;
     create(bus, "G", json!({"min_players": 2, "duration": 1})).await;
@@ -42,8 +40,9 @@ async fn the_clock_starts_with_the_last_player_and_ends_the_game(
     let ended = view().await;
     assert_eq!(
         json!([ended["ended_by"], ended["end_sequence"]]),
-        json!(["deadline", 2])
+        json!(["deadline", settlement["end_sequence"]])
     );
+    assert!(ended["end_sequence"].as_u64() >= last["sequence"].as_u64());
     assert_eq!(
         call(bus, "G", "c", "cy", "ABCDEF").await["reason"],
         "after_end"
@@ -76,24 +75,11 @@ async fn the_clock_goes_by_the_stamps_though_no_worker_ran() {
 #[tokio::test]
 async fn attempts_go_by_the_stream_and_one_too_many_cannot_end_the_game() {
     let bus = &Bus::start().await;
-    let mut worker = bus.worker(&["--ack-wait", "1h"]).await;
-    create(bus, "G", json!({"max_attempts": 1, "pool_per_guess": 5})).await;
-    worker.stop().await;
-    let held = hold(bus, &[play("G", "first", "ada", "XBCDEF")]).await;
     let _worker = bus.worker(&[]).await;
-
-    // It looks like her first, until the earlier one is scored.
-    let entry = call(bus, "G", "second", "ada", "ABCDEF").await;
-    assert_eq!(
-        json!([entry["counted"], entry["final"]]),
-        json!([true, false])
-    );
-    hand_back(bus, held).await;
-    let entry = call(bus, "G", "second", "ada", "ABCDEF").await;
-    assert_eq!(
-        json!([entry["counted"], entry["reason"], entry["final"]]),
-        json!([false, "max_attempts", true])
-    );
+    create(bus, "G", json!({"max_attempts": 1, "pool_per_guess": 5})).await;
+    bus.publish(&play("G", "first", "ada", "XBCDEF")).await;
+    let refused = call(bus, "G", "second", "ada", "ABCDEF").await;
+    assert_eq!(refused["error"]["code"], "no_attempts_left");
 
     assert_eq!(call(bus, "G", "b", "bob", "BACDEF").await["counted"], true);
     let settlement = close(bus, "G").await;

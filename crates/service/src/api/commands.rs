@@ -6,21 +6,26 @@ use async_nats::HeaderMap;
 use rand::RngExt;
 use scoring_client::jetstream::Fault as CallFault;
 use scoring_client::{
-    ApiError, Definition, Game as View, GameType, Held, RejectionCode, State, Stream,
+    ApiError, Definition, Game as View, GameType, Held, RejectionCode, Settings, State, Stream,
 };
 use scoring_referee::stored::Entry;
 use scoring_referee::{Command, Drawn, Event, Game, Input};
+use time::OffsetDateTime;
 use tokio::time::timeout;
 
 use super::{Api, being_recalled, secret};
 use crate::broker::fault::Fault;
+use crate::broker::inspect;
+use crate::broker::mark::Mark;
+use crate::log;
 
 /// How long a request waits for its decision. Clients give a worker ten seconds.
 const PATIENCE: Duration = Duration::from_secs(8);
 
 impl Api<'_> {
     /// What is drawn travels with the command, as a replay could not draw the same again.
-    pub(super) fn create_command(&self, definition: Definition) -> Command {
+    pub(super) async fn create_command(&self, definition: Definition) -> Result<Command, ApiError> {
+        self.refuse_beyond_horizon(&definition.settings).await?;
         let mut random = self.js.nats().secure_random();
         let settings = &definition.settings;
         let mut drawn = Drawn::default();
@@ -30,7 +35,35 @@ impl Api<'_> {
         if settings.kind == GameType::Blind {
             drawn.nonce = Some(hex::encode(random.random::<[u8; 16]>()));
         }
-        Command::Create(definition.into(), drawn)
+        Ok(Command::Create(definition.into(), drawn))
+    }
+
+    /// A game that outlasts its first messages could not be replayed.
+    async fn refuse_beyond_horizon(&self, settings: &Settings) -> Result<(), ApiError> {
+        let now = OffsetDateTime::from(self.js.nats().now());
+        let until = |time: OffsetDateTime| Duration::try_from(time - now).unwrap_or_default();
+        let until_start = settings.starts_at.map_or(Duration::ZERO, until);
+        let (field, lasts_for) = match (settings.ends_at, settings.duration) {
+            (Some(ends_at), _) => ("ends_at", until(ends_at)),
+            (None, Some(seconds)) => (
+                "the end of duration",
+                until_start + Duration::from_secs(seconds),
+            ),
+            (None, None) => ("starts_at", until_start),
+        };
+        if lasts_for.is_zero() {
+            return Ok(());
+        }
+        let log = inspect::stream(self.js, Stream::Guesses).await?;
+        match log.config.max_age.get() {
+            Some(horizon) if lasts_for > horizon => {
+                let kept_for = humantime::format_duration(horizon);
+                let message =
+                    format!("{field} is beyond the horizon: guesses are kept for {kept_for}");
+                Err(ApiError::new(RejectionCode::InvalidRules, message))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) async fn command(&self, command: Command) -> Result<View, ApiError> {
@@ -46,19 +79,45 @@ impl Api<'_> {
         }
         let view = self.look(&id, Game::view).await?;
 
-        // A settlement can outlive the messages that made it, and even its game's creation. What
-        // this request was told it has done must not be undone by that later.
         let has_lost_messages = view.held.as_ref().is_some_and(|it| it.code != Held::REVIEW);
-        if view.state != State::Settled && (is_create || has_lost_messages) {
-            let subject = self.js.names().settled(&id);
-            if let Some(stored) = self.js.last(Stream::Settlements, &subject).await? {
-                let recall = Command::Recall(Box::new(stored.json()?));
-                self.submit(&Input::Command(recall), HeaderMap::new())
-                    .await?;
-                return Err(being_recalled(&id));
-            }
+        if view.state != State::Settled
+            && (is_create || has_lost_messages)
+            && let Some(mending) = self.mending_for(&view, is_create).await?
+        {
+            self.submit(&Input::Command(mending), HeaderMap::new())
+                .await?;
+            return Err(being_recalled(&id));
         }
         Ok(view)
+    }
+
+    /// An unsettled game's outputs can outlive the messages that made them, and even its creation.
+    /// This is the command that makes the game go by them, if it has any.
+    async fn mending_for(&self, game: &View, is_create: bool) -> Result<Option<Command>, Fault> {
+        let (js, id) = (self.js, &game.settings.id);
+        if let Some(stored) = js
+            .last(Stream::Settlements, &js.names().settled(id))
+            .await?
+        {
+            return Ok(Some(Command::Recall(Box::new(stored.json()?))));
+        }
+        // A search of the results is slow, and needless unless the log has had a loss.
+        if !is_create || game.held.is_some() || !log::has_had_hold(js).await? {
+            return Ok(None);
+        }
+        let results = format!("{}.{id}.*", js.names().root(Stream::Results));
+        let Some(first) = js.next(Stream::Results, &results, 0).await? else {
+            return Ok(None);
+        };
+        let answered = Mark::in_headers(|name| first.header(name)).unwrap_or_default();
+        if log::has(js, Stream::Guesses, answered.into()).await? {
+            return Ok(None);
+        }
+        let cause = "a game of this id was played before the guess stream lost messages";
+        Ok(Some(Command::Hold(
+            id.clone(),
+            Held::new(Held::INCOMPLETE, cause),
+        )))
     }
 
     /// Appends a message once, and returns its entry in the journal.

@@ -63,7 +63,7 @@ impl<'a> Api<'a> {
     ) -> Result<Bytes, ApiError> {
         let command = match request {
             Request::Guess(guess) => return Ok(to_json(&self.guess(&guess, headers).await?)),
-            Request::GameCreate(definition) => self.create_command(definition),
+            Request::GameCreate(definition) => Box::pin(self.create_command(definition)).await?,
             Request::GameFund(request) => Command::Fund(request),
             Request::GameClose(request) => Command::Close(request.game),
             Request::GameCancel(request) => Command::Cancel(request),
@@ -78,6 +78,10 @@ impl<'a> Api<'a> {
     async fn read(&self, request: Request) -> Result<Bytes, ApiError> {
         if request.game().is_some() || matches!(request, Request::GameList(_)) {
             self.replica.catch_up().await?;
+            if self.replica.is_deciding_again().await? {
+                let message = "the journal has lost decisions, which are being made again";
+                return Err(ApiError::new(ApiError::UNAVAILABLE, message));
+            }
         }
         let room = self.js.nats().max_payload();
         match request {
@@ -151,6 +155,7 @@ impl<'a> Api<'a> {
 }
 
 fn being_recalled(id: &GameId) -> ApiError {
-    let message = format!("game {id} is being brought into line with its settlement; try again");
+    let message =
+        format!("game {id} is being brought into line with what is stored of it; try again");
     ApiError::new(ApiError::UNAVAILABLE, message)
 }

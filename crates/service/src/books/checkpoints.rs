@@ -10,7 +10,7 @@ use tracing::warn;
 use super::{CHECKPOINTS, OUTPUTS};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
-use crate::broker::{checked_read, mark, records};
+use crate::broker::{checked_read, damage, mark, records};
 use crate::sabotage::{self, Sabotage};
 use crate::{journal, log};
 
@@ -31,29 +31,28 @@ impl Saved {
 
 /// The last checkpoint, unless it is damaged or still being written.
 pub async fn newest(js: &JetStream) -> Result<Option<Saved>, Fault> {
-    match last_message(js).await? {
+    let subject = super::subject(js.names(), CHECKPOINTS);
+    let last = damage::outwait(async || checked_read::last(js, Stream::Books, &subject).await);
+    match last.await?.flatten() {
         Some(last) => read(js, &last).await,
         None => Ok(None),
     }
 }
 
-/// The first checkpoint after a sequence of the books.
-pub async fn next_checkpoint(js: &JetStream, mut after: u64) -> Result<Option<Saved>, Fault> {
+/// The first checkpoint after a sequence of the books. It is a fault if there are some and none can
+/// be read, as starting without them would lose whatever the log no longer has.
+pub async fn next_checkpoint(js: &JetStream, after: u64) -> Result<Option<Saved>, Fault> {
     let subject = super::subject(js.names(), CHECKPOINTS);
-    while let Some(stored) = js.next(Stream::Books, &subject, after).await? {
+    let has_any = after == 0 && checked_read::is_indexed(js, Stream::Books, &subject).await?;
+    let mut cursor = after;
+    while let Some(stored) = js.next(Stream::Books, &subject, cursor).await? {
         if let Some(saved) = read(js, &stored).await? {
             return Ok(Some(saved));
         }
-        after = stored.sequence;
+        cursor = stored.sequence;
     }
-    if last_message(js)
-        .await?
-        .is_some_and(|it| it.sequence > after)
-    {
-        // It was stored just now, or else the broker cannot read it.
-        let stored = js.next(Stream::Books, &subject, after).await?;
-        let stored = stored.ok_or_else(|| checked_read::unreadable(js, Stream::Books, &subject))?;
-        return read(js, &stored).await;
+    if has_any && cursor == 0 {
+        return Err(checked_read::unreadable(js, Stream::Books, &subject));
     }
     Ok(None)
 }
@@ -118,10 +117,6 @@ async fn newest_that(
         }
     }
     Ok(found)
-}
-
-async fn last_message(js: &JetStream) -> Result<Option<Stored>, Fault> {
-    checked_read::last(js, Stream::Books, &super::subject(js.names(), CHECKPOINTS)).await
 }
 
 async fn read(js: &JetStream, last: &Stored) -> Result<Option<Saved>, Fault> {

@@ -101,6 +101,19 @@ pub async fn complete<T: DeserializeOwned>(
         .ok_or_else(damaged)
 }
 
+/// Where the record begins that has a message at `sequence`.
+pub async fn first_message(js: &JetStream, from: Stream, mut sequence: u64) -> Result<u64, Fault> {
+    while let Some(message) = js.get(from, sequence).await?
+        && let Some(Piece {
+            previous: previous @ 1..,
+            ..
+        }) = Piece::read(&message)?
+    {
+        sequence = previous;
+    }
+    Ok(sequence)
+}
+
 /// One message of a record.
 struct Piece {
     is_last: bool,

@@ -10,7 +10,7 @@ use scoring_referee::stored::{self, Batch, BatchHash, Head};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::records::{self, Address};
-use crate::broker::{checked_read, inspect, mark};
+use crate::broker::{damage, inspect, mark};
 use crate::sabotage::{self, Sabotage};
 use crate::setup::installed::Installed;
 
@@ -54,7 +54,7 @@ pub async fn stands(js: &JetStream, head: Head) -> Result<bool, Fault> {
     }
     let mut found = js.get(Stream::Journal, head.sequence).await?;
     if found.is_none() && inspect::position(js, Stream::Journal).await? >= head.sequence {
-        found = checked_read::first_from(js, Stream::Journal, head.sequence).await?;
+        found = damage::first_readable_from(js, Stream::Journal, head.sequence).await?;
     }
     Ok(found
         .is_some_and(|it| it.sequence == head.sequence && BatchHash::of(&it.payload) == head.hash))

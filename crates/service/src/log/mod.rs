@@ -13,7 +13,7 @@ use scoring_referee::{Hold, Input, Message, Position};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::mark::{self, Mark};
-use crate::broker::{checked_read, inspect, origin};
+use crate::broker::{checked_read, damage, inspect, origin};
 
 /// Has a random number, by which the worker that appended a message finds its decision. A sequence
 /// would not do, as a log that has gone back gives it to another message.
@@ -32,6 +32,10 @@ fn for_all_games(names: &Namespace, kind: &str) -> String {
 pub fn is_command(_names: &Namespace, subject: &str) -> bool {
     // A namespace is one token.
     subject.split('.').nth(1) == Some("commands")
+}
+
+pub fn is_hold(names: &Namespace, subject: &str) -> bool {
+    subject.ends_with("._.hold") && is_command(names, subject)
 }
 
 /// What a stored message says.
@@ -90,6 +94,11 @@ pub async fn holds_after(js: &JetStream, after: u64) -> Result<Vec<(u64, Hold)>,
     Ok(holds)
 }
 
+pub async fn has_had_hold(js: &JetStream) -> Result<bool, Fault> {
+    let subject = for_all_games(js.names(), "hold");
+    Ok(js.last(Stream::Guesses, &subject).await?.is_some())
+}
+
 /// The messages that were erased on purpose, as the notices after a sequence tell.
 pub async fn erased_after(js: &JetStream, after: u64) -> Result<RangeInclusiveSet<u64>, Fault> {
     let mut erased = RangeInclusiveSet::new();
@@ -125,7 +134,7 @@ pub async fn has(js: &JetStream, stream: Stream, message: Position) -> Result<bo
     if end < message.sequence {
         return Ok(false);
     }
-    let found = checked_read::first_from(js, stream, message.sequence).await?;
+    let found = damage::first_readable_from(js, stream, message.sequence).await?;
     let found = found.filter(|found| found.sequence == message.sequence);
     Ok(!Mark::from(message).is_rolled_back(end, found.as_ref().map(Mark::of)))
 }

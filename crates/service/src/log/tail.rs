@@ -28,7 +28,7 @@ use crate::broker::pull::{self, Ended};
 use crate::broker::pulls::{self, Arrival, Pulls};
 use crate::broker::side::{Dialer, Side};
 use crate::broker::temporary::Temporary;
-use crate::broker::{checked_read, host, inspect, mark, scan};
+use crate::broker::{checked_read, damage, host, inspect, mark, scan};
 use crate::sabotage::{self, Sabotage};
 
 /// The most messages on a page, which becomes one batch of the journal.
@@ -45,7 +45,7 @@ const TRY_CONSUMER_EVERY: Duration = Duration::from_secs(1);
 pub enum Page {
     /// At least one, with consecutive sequences.
     Messages(Vec<Stored>),
-    /// These have expired, or somebody has deleted them.
+    /// These have expired, been deleted, or are damaged for good.
     Lost(RangeInclusive<u64>),
 }
 
@@ -95,6 +95,11 @@ impl<'a> Tail<'a> {
                     Ok((side, consumer)) => {
                         let followed = self.follow(&side, &consumer, &take).await;
                         consumer.delete(self.js, Stream::Guesses).await?;
+                        if side.lost.is_cancelled() && followed.is_ok() {
+                            warn!(
+                                "lost the connection that reads the log, as happens when a guess's header or subject is not UTF-8"
+                            );
+                        }
                         followed?;
                     }
                     Err(fault) => {
@@ -145,14 +150,17 @@ impl<'a> Tail<'a> {
         loop {
             let first = tokio::select! {
                 biased;
-                arrival = pulls.next() => arrival?,
+                // What came before the break is read again.
                 () = side.lost.cancelled() => return Ok(()),
+                arrival = pulls.next() => arrival?,
+
             };
             let mut page = Vec::new();
             let mut state = self.note(first, &mut page, &mut refusals)?;
             while state == Consumer::InStep
                 && page.len() < PAGE
                 // The runtime would otherwise cut each page short, to be fair to other tasks.
+                && !side.lost.is_cancelled()
                 && let Some(arrival) = unconstrained(pulls.next()).now_or_never()
             {
                 state = self.note(arrival?, &mut page, &mut refusals)?;
@@ -254,7 +262,19 @@ impl<'a> Tail<'a> {
             self.erased = super::erased_after(self.js, after).await?;
         }
         if self.erased.gaps(&gap).next().is_some() {
-            self.refuse_unreadable(&gap).await?;
+            let outwaited = damage::outwait(async || self.is_gone(&gap).await).await?;
+            match outwaited {
+                Some(false) => return Ok(()),
+                // If nothing after it can be read either, the trouble is not with one message.
+                None if *gap.end() == end => {
+                    return Err(checked_read::unreadable(
+                        self.js,
+                        Stream::Guesses,
+                        "the latest messages",
+                    ));
+                }
+                Some(true) | None => {}
+            }
             take(Page::Lost(gap.clone())).await?;
         }
         debug!("the log lacks {gap:?}");
@@ -263,7 +283,7 @@ impl<'a> Tail<'a> {
     }
 
     /// A get also finds nothing when the disk fails. The stream's index knows what has really gone.
-    async fn refuse_unreadable(&self, gap: &RangeInclusive<u64>) -> Result<(), Fault> {
+    async fn is_gone(&self, gap: &RangeInclusive<u64>) -> Result<bool, Fault> {
         #[derive(Deserialize)]
         struct Info {
             state: State,
@@ -275,7 +295,7 @@ impl<'a> Tail<'a> {
         }
 
         if sabotage::is_on(Sabotage::BelieveAbsence) {
-            return Ok(());
+            return Ok(true);
         }
         let subject = self.js.api_subject("STREAM.INFO", Stream::Guesses, "");
         let request = json!({"deleted_details": true});
@@ -284,11 +304,12 @@ impl<'a> Tail<'a> {
         deleted.sort_unstable();
         let mut kept = state.first_seq.max(*gap.start())..=*gap.end();
         match kept.find(|sequence| deleted.binary_search(sequence).is_err()) {
+            Some(sequence) if self.js.get(Stream::Guesses, sequence).await?.is_some() => Ok(false),
             Some(sequence) => {
                 let what = format_args!("message {sequence}");
                 Err(checked_read::unreadable(self.js, Stream::Guesses, what))
             }
-            None => Ok(()),
+            None => Ok(true),
         }
     }
 }

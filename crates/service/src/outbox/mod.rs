@@ -251,7 +251,6 @@ impl Outbox {
         let mut stored = Ok(());
         if let Some(batch) = batch {
             stored = self.store_batch(sequence, &batch, Occasion::Delivery).await;
-            self.count_in_hand(|count| count - batch.entries.len());
         }
         match stored {
             Ok(()) => self.acknowledge(ack).await?,
@@ -275,11 +274,18 @@ impl Outbox {
     ) -> Result<(), Fault> {
         // Only the batches before it can tell whether it chains.
         self.replica.follow_to(sequence).await?;
-        if self.replica.state().await?.passed_over.contains(&sequence) {
-            return Ok(());
-        }
-        let entries = batch.entries.iter();
-        let writes = FuturesUnordered::from_iter(entries.map(|it| self.store_entry(it, occasion)));
+        let is_passed_over = self.replica.state().await?.passed_over.contains(&sequence);
+        let store = async |entry| {
+            let mut stored = Ok(());
+            if !is_passed_over {
+                stored = self.store_entry(entry, occasion).await;
+            }
+            if occasion == Occasion::Delivery {
+                self.count_in_hand(|count| count - 1);
+            }
+            stored
+        };
+        let writes = FuturesUnordered::from_iter(batch.entries.iter().map(store));
         // One entry that has to wait does not stop the others.
         let results: Vec<_> = writes.collect().await;
         results.into_iter().collect()

@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
 use scoring_client::Stream;
 use scoring_referee::Position;
 use scoring_referee::stored::{Checkpoint, OutboxMark};
@@ -97,9 +96,9 @@ async fn next_mark(term: &Term, old: OutboxMark) -> Result<OutboxMark, Fault> {
         return Ok(old);
     }
     let mut mark = OutboxMark { floor, ..old };
-    let tails = try_join_all(OUTPUTS.map(|stream| inspect::tail(js, stream))).await?;
-    for (end, (tail, _)) in mark.ends.iter_mut().zip(tails) {
-        *end = tail.into();
+    // The results come last, so that a mark which has a conflict has the result that it lost to.
+    for (end, stream) in mark.ends.iter_mut().zip(OUTPUTS).rev() {
+        *end = inspect::tail(js, stream).await?.0.into();
     }
     if !books::mark_stands(js, old).await? {
         let stream = "an output stream".to_owned();

@@ -42,6 +42,14 @@ async fn decide_page(term: &Term, mut messages: &[Stored]) -> Result<(), Fault> 
     while term.replica.state().await?.unbooked.count > MOST_UNBOOKED {
         let _sender_lives = changes.changed().await;
     }
+    let names = term.replica.js.names();
+    if messages
+        .iter()
+        .any(|stored| log::is_hold(names, &stored.subject))
+    {
+        // Somebody else may have appended it during this term.
+        losses::expect_holds(term, messages[0].sequence - 1).await?;
+    }
     let _keep_games = term.replica.keep_games.lock().await;
     while let Some(NotLoaded(needed)) = decide_some(term, &mut messages).await? {
         load(term, needed, messages).await?;
@@ -105,6 +113,13 @@ async fn load(term: &Term, needed: Vec<GameId>, messages: &[Stored]) -> Result<(
     let mut ids = BTreeSet::from_iter(needed);
     ids.extend(messages.iter().filter_map(named));
 
+    {
+        let state = replica.state().await?;
+        ids.retain(|id| state.games.must_load(id));
+    }
+    if ids.len() > LOADS_AT_ONCE {
+        replica.note_unknown(&ids).await?;
+    }
     let loads = stream::iter(&ids).map(|id| replica.load(id));
     let loaded: Vec<_> = loads.buffer_unordered(LOADS_AT_ONCE).collect().await;
     for result in loaded {

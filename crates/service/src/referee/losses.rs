@@ -16,9 +16,12 @@ use crate::books::{self, OUTPUTS};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::mark::Mark;
-use crate::broker::{inspect, scan};
+use crate::broker::{bulk, inspect, scan};
 use crate::sabotage::{self, Sabotage};
 use crate::{log, outbox};
+
+/// A settlement is stamped after the message that made it, but perhaps by another server's clock.
+const CLOCK_MARGIN: time::Duration = time::Duration::seconds(2);
 
 pub struct Resumption {
     /// The last message of the log that has been decided.
@@ -57,7 +60,8 @@ pub async fn find(term: &Term) -> Result<Resumption, Fault> {
     }
     if lost_at.is_some() {
         let cause = "the guess stream has lost its latest messages, as when the power fails";
-        hold(term, after.sequence, lost_at, cause, mark).await?;
+        term.note_loss(Stream::Guesses);
+        hold(term, after, lost_at, cause, mark).await?;
     }
     Ok(Resumption { after, mark })
 }
@@ -124,7 +128,8 @@ async fn count_kept(js: &JetStream, positions: &[Position]) -> Result<usize, Fau
     Ok(low)
 }
 
-/// The stamp of a message that an output answers and the log lacks, unless a hold covers it.
+/// The stamp of a message that an output or a checkpoint names and the log lacks, unless a hold
+/// covers it.
 async fn lost_by_outputs(term: &Term, mark: OutboxMark) -> Result<Option<OffsetDateTime>, Fault> {
     let js = &term.replica.js;
     // If the log has the furthest and the latest, it has the others.
@@ -139,7 +144,7 @@ async fn lost_by_outputs(term: &Term, mark: OutboxMark) -> Result<Option<OffsetD
         }
     }
     let mut lost_at = None;
-    for answered in [furthest, latest] {
+    for answered in [furthest, latest, term.booked] {
         if !log::has(js, Stream::Guesses, answered).await? {
             let covers = |(_, hold): &(u64, Hold)| {
                 hold.after < answered.sequence && hold.lost_at >= Some(answered.stamp)
@@ -161,6 +166,7 @@ pub async fn hold_for_gap(term: &Term, gap: RangeInclusive<u64>) -> Result<(), F
         gap.start(),
         gap.end()
     );
+    term.note_loss(Stream::Guesses);
     let (has_games, base) = {
         let state = term.replica.state().await?;
         (
@@ -171,16 +177,23 @@ pub async fn hold_for_gap(term: &Term, gap: RangeInclusive<u64>) -> Result<(), F
     let holds = log::holds_after(js, after).await?;
     if has_games && !holds.iter().any(|(_, hold)| hold.after == after) {
         let cause = "messages expired or were deleted from the guess stream before they were read";
-        hold(term, after, None, cause, base.checkpoint.mark).await?;
+        hold(
+            term,
+            Position::unstamped(after),
+            None,
+            cause,
+            base.checkpoint.mark,
+        )
+        .await?;
     }
     expect_holds(term, after).await
 }
 
-/// Appends a hold that acts `after` a sequence. First it has each settlement that was stored since
-/// `mark` recalled, as what brought that about may be among the lost messages.
+/// Appends a hold that acts `after` a message. First it has each settlement recalled that was stored
+/// since then or since `mark`, as what brought that about may be among the lost messages.
 async fn hold(
     term: &Term,
-    after: u64,
+    after: Position,
     lost_at: Option<OffsetDateTime>,
     cause: &str,
     mark: OutboxMark,
@@ -189,13 +202,28 @@ async fn hold(
         return Ok(());
     }
     let js = &term.replica.js;
-    term.note_loss(Stream::Guesses);
-    let mut settlements = outbox::since_mark(js, &term.dialer, Stream::Settlements, mark).await?;
+    let kept = inspect::stream(js, Stream::Settlements)
+        .await?
+        .state
+        .sequences();
+    let [.., marked] = mark.ends;
+    let mut first = marked.sequence + 1;
+    if let Some(stamp) = after.known_stamp() {
+        first =
+            first.min(scan::first_at(js, Stream::Settlements, kept, stamp - CLOCK_MARGIN).await?);
+    }
+    let part = bulk::Part {
+        stream: Stream::Settlements,
+        sequences: first..=inspect::position(js, Stream::Settlements).await?,
+        filter: bulk::EVERYTHING.to_owned(),
+    };
+    let mut settlements = bulk::Reader::start(js, &term.dialer, part);
     while let Some(stored) = settlements.next().await? {
         if let Ok(settlement) = stored.json::<Settlement>() {
             log::append(js, &Input::Command(Command::Recall(settlement.into()))).await?;
         }
     }
+    let after = after.sequence;
     let held = Held::new(Held::INCOMPLETE, cause);
     log::append(
         js,

@@ -9,7 +9,7 @@ use tracing::warn;
 
 use super::Term;
 use crate::broker::fault::Fault;
-use crate::broker::{checked_read, inspect};
+use crate::broker::{damage, inspect};
 use crate::outbox::{self, Occasion};
 
 pub async fn outputs_since(term: &Term, mark: OutboxMark) -> Result<(), Fault> {
@@ -26,7 +26,7 @@ pub async fn outputs_since(term: &Term, mark: OutboxMark) -> Result<(), Fault> {
     }
     let mut done = mark.floor;
     while done < end
-        && let Some(stored) = checked_read::first_from(js, Stream::Journal, done + 1).await?
+        && let Some(stored) = damage::first_readable_from(js, Stream::Journal, done + 1).await?
     {
         done = stored.sequence;
         let Some(batch) = outbox::read_batch(js, &stored).await? else {

@@ -50,6 +50,8 @@ pub struct Term {
     pub checkpointed: Notify,
     /// Whether it follows on from a referee that was at work a moment ago.
     pub(super) is_handover: bool,
+    /// The last message of the log that the newest checkpoint had, whether or not that stands.
+    pub(super) booked: Position,
     id: u64,
     /// When the journal was last known to have this worker's head.
     checked_at: Cell<Instant>,
@@ -72,7 +74,9 @@ impl Term {
             Some(saved) => !journal::stands(js, saved.checkpoint.head).await?,
             None => false,
         };
+        let mut booked = Position::default();
         if let Some(saved) = newest {
+            booked = saved.checkpoint.head.log;
             replica.adopt(saved).await;
         }
 
@@ -92,6 +96,7 @@ impl Term {
             losses: state.base.checkpoint.losses.clone().into(),
             checkpointed: Notify::new(),
             is_handover,
+            booked,
             id: fastrand::u64(..),
             checked_at,
             news,

@@ -1,6 +1,6 @@
 //! Finds the games on a page of a list, without loading any.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use scoring_client::{GameId, ListOrder, ListRequest, State};
@@ -10,6 +10,7 @@ use tracing::warn;
 use super::Replica;
 use crate::books::{self, Saved};
 use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
 
 /// The settled games that the books list. It reads nothing until the first list is asked for.
 #[derive(Default)]
@@ -18,6 +19,7 @@ pub(super) struct Catalogue {
     settled: BTreeMap<GameId, Position>,
     read_for: Rc<Saved>,
     cursor: u64,
+    is_damaged: bool,
 }
 
 impl Replica {
@@ -32,27 +34,55 @@ impl Replica {
             }
             let base = state.base.clone();
             drop(state);
-
-            if !base.extends(&catalogue.read_for) {
-                *catalogue = Catalogue::default();
-            }
-            let mut found = Vec::new();
-            let visit = |_, listings: Option<Vec<Listing>>| match listings {
-                Some(listings) => {
-                    found.extend(listings.into_iter().map(|it| (it.game, it.created)))
-                }
-                None => warn!("a list lacks some games, as a part of the catalogue is damaged"),
-            };
-            let subject = books::subject(self.js.names(), books::CATALOGUE);
-            let reading = books::read_lines(&self.js, &subject, &base, catalogue.cursor, visit);
-            catalogue.cursor = reading.await?;
-            catalogue.settled.extend(found);
-            catalogue.read_for = base;
+            catalogue.read_to(&self.js, base).await?;
         }
+    }
+
+    /// Notes which of these ids belong to no game. For many, that is quicker than a look for each
+    /// one's book.
+    pub async fn note_unknown(&self, ids: &BTreeSet<GameId>) -> Result<(), Fault> {
+        let mut catalogue = self.catalogue.lock().await;
+        let base = self.state().await?.base.clone();
+        catalogue.read_to(&self.js, base).await?;
+        let mut state = self.lock().await;
+        if catalogue.is_damaged || !Rc::ptr_eq(&catalogue.read_for, &state.base) {
+            return Ok(());
+        }
+        for id in ids {
+            let is_known = catalogue.settled.contains_key(id)
+                || state.games.roster().unsettled.contains_key(id)
+                || state.unbooked.lines.contains_key(id);
+            if !is_known && state.games.must_load(id) {
+                state.games.load(id, None)?;
+            }
+        }
+        Ok(())
     }
 }
 
 impl Catalogue {
+    async fn read_to(&mut self, js: &JetStream, base: Rc<Saved>) -> Result<(), Fault> {
+        if Rc::ptr_eq(&self.read_for, &base) {
+            return Ok(());
+        }
+        if !base.extends(&self.read_for) {
+            *self = Self::default();
+        }
+        let visit = |_, listings: Option<Vec<Listing>>| match listings {
+            Some(listings) => self
+                .settled
+                .extend(listings.into_iter().map(|it| (it.game, it.created))),
+            None => {
+                warn!("lists lack some games, as a part of the catalogue is damaged");
+                self.is_damaged = true;
+            }
+        };
+        let subject = books::subject(js.names(), books::CATALOGUE);
+        self.cursor = books::read_lines(js, &subject, &base, self.cursor, visit).await?;
+        self.read_for = base;
+        Ok(())
+    }
+
     fn find<'a>(
         &'a self,
         roster: &'a Roster,

@@ -15,7 +15,7 @@ use tracing::warn;
 use super::{Replica, State};
 use crate::broker::fault::Fault;
 use crate::broker::link::Subscription;
-use crate::broker::{checked_read, inspect, pull};
+use crate::broker::{damage, inspect, pull};
 use crate::sabotage::{self, Sabotage};
 use crate::{books, journal};
 
@@ -71,7 +71,8 @@ impl Replica {
         }
         let mut state = self.lock().await;
         while state.is_sound && state.end < end {
-            let next = checked_read::first_from(&self.js, Stream::Journal, state.end + 1).await?;
+            let next =
+                damage::first_readable_from(&self.js, Stream::Journal, state.end + 1).await?;
             // This replica may be the one that is wrong, as when the journal has gone back.
             state.is_sound = match next {
                 Some(message) => self.apply(&mut state, &message).await?,
@@ -80,6 +81,9 @@ impl Replica {
         }
         if !state.is_sound {
             self.changes.send_replace(());
+            if !journal::stands(&self.js, state.head).await? {
+                self.has_gone_back.set(true);
+            }
             *state = self.start_afresh().await?;
         }
         Ok(())
@@ -88,12 +92,20 @@ impl Replica {
     async fn start_afresh(&self) -> Result<State, Fault> {
         let mut state = State::new(books::start(&self.js).await?);
         self.unstored.take();
+        self.heard_at.take();
         let end = inspect::position(&self.js, Stream::Journal).await?;
         while state.end < end {
-            match checked_read::first_from(&self.js, Stream::Journal, state.end + 1).await? {
+            match damage::first_readable_from(&self.js, Stream::Journal, state.end + 1).await? {
                 Some(message) => drop(self.apply(&mut state, &message).await?),
                 None => state.end = end,
             }
+        }
+        if let Some(newest) = books::newest(&self.js).await?
+            && newest.checkpoint.head.log.sequence > state.head.log.sequence
+        {
+            let log_end = inspect::position(&self.js, Stream::Guesses).await?;
+            self.once_decided
+                .set(log_end.min(newest.checkpoint.head.log.sequence));
         }
         Ok(state)
     }
@@ -165,6 +177,11 @@ impl Replica {
     pub async fn keep_tidy(&self) -> Result<Infallible, Fault> {
         loop {
             sleep(TIDY_EVERY).await;
+            // Behind a leaf node, the connections outlive the streams' server.
+            if self.has_gone_back.get() {
+                let stream = self.js.names().stream(Stream::Journal).to_owned();
+                return Err(Fault::LostMessages { stream });
+            }
             let is_ahead_of_books = {
                 let state = self.state().await?;
                 state.own_term.is_none() && state.head != state.base.checkpoint.head

@@ -42,6 +42,10 @@ pub struct Replica {
     changes: watch::Sender<()>,
     /// When another worker was last heard to decide something.
     heard_at: Cell<Option<Instant>>,
+    /// The log is known to have been decided through this sequence, at some time.
+    once_decided: Cell<u64>,
+    /// Whether the journal has been seen to lose its tail. Other streams may have, too.
+    has_gone_back: Cell<bool>,
     questions: Questions,
     waiting: Waiting,
     loading: Vec<Mutex<()>>,
@@ -72,6 +76,8 @@ impl Replica {
             state: RwLock::new(state),
             changes: watch::Sender::new(()),
             heard_at: Cell::new(None),
+            once_decided: Cell::new(0),
+            has_gone_back: Cell::new(false),
             questions: Questions::default(),
             waiting: Waiting::default(),
             loading: (0..LOADING_LINES).map(|_| Mutex::new(())).collect(),
@@ -198,6 +204,14 @@ impl Replica {
             self.unstored.borrow_mut().retain(|_, it| it.batch > floor);
             self.changes.send_replace(());
         }
+    }
+
+    /// Whether the games are behind what players have been told, as after the journal's loss.
+    pub async fn is_deciding_again(&self) -> Result<bool, Fault> {
+        if self.state().await?.head.log.sequence >= self.once_decided.get() {
+            self.once_decided.set(0);
+        }
+        Ok(self.once_decided.get() > 0)
     }
 
     /// A game's settlement, unless it is known to be stored.

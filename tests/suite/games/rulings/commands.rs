@@ -1,6 +1,6 @@
 //! The commands that rule on a game, and those that show it.
 
-use scoring_worker::local::{Series, Server, series_server};
+use scoring_testbed::{Series, Server, series_server};
 use serde_json::{Value, json};
 
 use super::played;

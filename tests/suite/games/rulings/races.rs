@@ -1,13 +1,11 @@
-//! A ruling that races the settler is either in the settlement or refused.
+//! A ruling that races the close is either in the settlement or refused.
 
-use futures_util::StreamExt;
 use futures_util::future::join_all;
 use serde_json::json;
-use tokio::time::timeout;
 
 use super::{ask, assert_void, disqualify};
 use crate::games::{create, paid, play};
-use crate::support::{Bus, PATIENCE};
+use crate::support::Bus;
 
 const GAMES: u64 = 120;
 
@@ -32,20 +30,21 @@ async fn the_reply_to_a_ruling_says_what_the_game_pays() {
 
 async fn race(bus: &Bus, number: u64) {
     let game = &number.to_string();
-    let writes = bus.nats.subscribe("$KV.SCORING_GAMES.*").await.unwrap();
     let is_cancel = number.is_multiple_of(2);
     let rule = async {
-        // Each game's record is written for its end, its decision and its settlement. Counting
-        // those spreads the rulings over the closes and the decisions, however fast the machine is.
-        let earlier = writes.take(2 * number as usize);
-        timeout(PATIENCE, earlier.count()).await.unwrap();
         if is_cancel {
             ask(bus, "game.cancel", game).await
         } else {
             disqualify(bus, game, "ada").await
         }
     };
-    let (_, reply) = tokio::join!(ask(bus, "game.close", game), rule);
+    // The two go to either worker, and half of the rulings are sent first.
+    let close = ask(bus, "game.close", game);
+    let reply = if number % 4 < 2 {
+        tokio::join!(biased; close, rule).1
+    } else {
+        tokio::join!(biased; rule, close).0
+    };
 
     let settlement = bus.settlement(game).await;
     if reply["error"].is_object() {
