@@ -1,15 +1,16 @@
 //! Guesses whose get would be too large for a leaf node's link.
 
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::json;
 
 use super::leaf::hub_and_leaf;
 use super::play_and_settle;
 use crate::games::{close, create, paid, play};
-use crate::support::{UNPARSABLE, guess, on_every_server, publish_raw, until};
+use crate::support::{UNPARSABLE, guess, on_every_server, publish_raw};
 
 on_every_server!(
     no_reader_breaks_the_link,
+    a_large_guess_that_cannot_be_parsed_stops_nothing,
     a_rejection_by_size_stands_on_both_sides_of_the_link
 );
 
@@ -32,10 +33,10 @@ async fn no_reader_breaks_the_link(series: Series) {
     // A large guess is the oldest that waits, and another is the last of the stream.
     hub.publish(&padded("fits", 900_000)).await;
     hub.publish(&padded("just-fits", MIB)).await;
-    // This one costs a worker its connection, and the next session reads all by sequence.
+    // This one breaks the referee's connection, and what follows is read by sequence.
     let port = hub.url.rsplit(':').next().unwrap().parse().unwrap();
     let odd = play("G", "odd", "ada", "BACDEF").to_string();
-    assert_eq!(publish_raw(port, &[(UNPARSABLE[0], odd)]).await, [Some(3)]);
+    assert_eq!(publish_raw(port, &[(UNPARSABLE[0], odd)]).await, [Some(4)]);
     hub.publish(&padded("just-too-large", MIB + 1)).await;
     hub.publish(&padded("twice-too-large", 2 * MIB)).await;
 
@@ -56,11 +57,11 @@ async fn no_reader_breaks_the_link(series: Series) {
     // What cannot cross the link at all is rejected by its size, with no id.
     assert_eq!(
         rejections,
-        [r#"1 "fits""#, r#"2 "just-fits""#, "4 null", "5 null"]
+        [r#"2 "fits""#, r#"3 "just-fits""#, "5 null", "6 null"]
     );
 
     cli(&["audit"]).await.exits(0);
-    cli(&["rejected", "show", "5"]).await.exits(0);
+    cli(&["rejected", "show", "6"]).await.exits(0);
     let folder = tempfile::tempdir().unwrap();
     let backup = folder.path().join("backup");
     cli(&["backup", backup.to_str().unwrap()]).await.exits(0);
@@ -116,28 +117,25 @@ async fn a_reader_with_no_room_for_its_consumer_says_so_and_spares_the_link() {
     leaf.assert_link_never_broke();
 }
 
-#[tokio::test]
-async fn a_large_guess_that_cannot_be_parsed_waits_for_a_worker_on_the_hub() {
-    let (hub, leaf) = hub_and_leaf(Series::CURRENT, Series::CURRENT, "").await;
-    leaf.bus
-        .cli(&["init", "--ack-wait", "2s"], "")
-        .await
-        .exits(0);
+async fn a_large_guess_that_cannot_be_parsed_stops_nothing(series: Series) {
+    let (hub, leaf) = hub_and_leaf(series, series, "").await;
+    leaf.bus.cli(&["init"], "").await.exits(0);
+    hub.publish(&guess("before", "ABCDEF")).await;
     let port = hub.url.rsplit(':').next().unwrap().parse().unwrap();
     publish_raw(port, &[(UNPARSABLE[0], padded("odd", 900_000))]).await;
-    hub.publish(&guess("next", "ABCDEF")).await;
+    hub.publish(&guess("after", "ABCDEF")).await;
 
     let mut worker = leaf.worker().await;
-    worker.logs("run a worker on its hub").await;
-    until("the next is scored", async || {
-        hub.count("RESULTS").await == 1
-    })
-    .await;
-    worker.stop().await;
-    assert_eq!(hub.count("REJECTED").await, 0);
-
-    let _on_the_hub = hub.worker(&[]).await;
     hub.drained().await;
-    assert_eq!(hub.all("REJECTED").await[0].json()["code"], "too_large");
+    worker.stop().await;
+    assert_eq!(hub.count("RESULTS").await, 2);
+    let rejection = hub.all("REJECTED").await.remove(0);
+    assert_eq!(rejection.json()["code"], "too_large");
+    let odd = hub.get("GUESSES", json!({"seq": 2})).await.unwrap();
+    let stamp = odd.time.unix_timestamp_nanos().to_string();
+    assert_eq!(rejection.header("Scoring-Stamp").unwrap(), stamp);
+    for side in [&hub, &leaf.bus] {
+        side.cli(&["audit"], "").await.exits(0);
+    }
     leaf.assert_link_never_broke();
 }

@@ -1,6 +1,6 @@
 //! Workers and commands on a leaf node, whose hub has the streams.
 
-use scoring_worker::local::{Series, Server, series_server};
+use scoring_testbed::{Series, Server, series_server};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 

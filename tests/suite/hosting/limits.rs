@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures_util::StreamExt;
 use nkeys::KeyPair;
-use scoring_worker::local::{Series, Server, series_server};
+use scoring_testbed::{Series, Server, series_server};
 use serde_json::{Value, json};
 
 use super::play_and_settle;
@@ -18,7 +18,7 @@ const MIB: u64 = 1 << 20;
 
 const TIGHT_SERVER: &str = "max_ack_pending: 50, max_request_batch: 10";
 const TIGHT_ACCOUNT: &str = "max_file: 100MB, max_mem: 0, max_bytes_required: true, \
-    disk_max_stream_bytes: 12MB, max_streams: 7, max_consumers: 2, max_ack_pending: 40";
+    disk_max_stream_bytes: 12MB, max_streams: 6, max_consumers: 2, max_ack_pending: 40";
 
 /// The user `blinkered` may not ask for the account's limits.
 async fn limited(series: Series, of_server: &str, of_account: &str) -> (Server, Bus) {
@@ -72,8 +72,8 @@ async fn a_consumer_that_limits_pulls_still_delivers_every_guess() {
     config["max_batch"] = json!(3);
     config["max_bytes"] = json!(2000);
     config["max_expires"] = json!(200_000_000);
-    let request = json!({"stream_name": "SCORING_GUESSES", "config": config});
-    bus.must("CONSUMER.CREATE.SCORING_GUESSES.workers", request)
+    let request = json!({"stream_name": "SCORING_JOURNAL", "config": config});
+    bus.must("CONSUMER.CREATE.SCORING_JOURNAL.workers", request)
         .await;
 
     let mut larger_than_a_pull = guess("large", "ABCDEF");
@@ -95,10 +95,10 @@ async fn a_limit_that_is_in_the_way_is_named_before_anything_is_created() {
     source.cli(&["backup", backup], "").await.exits(0);
 
     for (limits, words) in [
-        ("max_streams: 5", "max_streams is 5, and needs to be 7 "),
+        ("max_streams: 5", "max_streams is 5, and needs to be 6 "),
         (
             "max_bytes_required: true, max_file: 2MB",
-            "max_storage is 2097152, and needs to be 7340032 ",
+            "max_storage is 2097152, and needs to be 6291456 ",
         ),
         (
             "max_bytes_required: true, disk_max_stream_bytes: 1000",
@@ -189,14 +189,15 @@ async fn a_backup_moves_to_a_limited_account(series: Series) {
     worker.stop().await;
     source.cli(&["backup", backup], "").await.exits(0);
 
-    // The cap on unacknowledged guesses is the account's, or else the server's alone.
-    for (of_account, cap) in [(TIGHT_ACCOUNT, 40), ("max_streams: 7", 50)] {
+    // The cap on unacknowledged batches is the account's, or else the server's alone.
+    for (of_account, cap) in [(TIGHT_ACCOUNT, 40), ("max_streams: 6", 50)] {
         let (_server, bus) = limited(series, TIGHT_SERVER, of_account).await;
         bus.cli(&["restore", backup], "").await.exits(0);
         assert_eq!(bus.settlement("G").await, source.settlement("G").await);
         let consumer = bus.consumer().await;
         assert_eq!(consumer["config"]["max_ack_pending"], cap);
-        assert_eq!(consumer["ack_floor"]["stream_seq"], 300);
+        let acknowledged = &source.consumer().await["ack_floor"]["stream_seq"];
+        assert_eq!(consumer["ack_floor"]["stream_seq"], *acknowledged);
 
         let _worker = bus.worker(&[]).await;
         bus.cli(&["submit"], &guess("g", "ABCDEF").to_string())
@@ -225,7 +226,7 @@ async fn the_limits_of_a_tier_are_fitted_too() {
     let (operator, user) = (KeyPair::new_operator(), KeyPair::new_user());
     let (system, account) = (KeyPair::new_account(), KeyPair::new_account());
     let tier = json!({
-        "disk_storage": 100 * MIB, "streams": 7, "consumer": 2, "max_ack_pending": 40,
+        "disk_storage": 100 * MIB, "streams": 6, "consumer": 2, "max_ack_pending": 40,
         "max_bytes_required": true,
     });
     let limits = json!({

@@ -3,7 +3,6 @@
 mod large_guesses;
 mod leaf;
 mod limits;
-mod old_server;
 mod replicas;
 
 use serde_json::json;

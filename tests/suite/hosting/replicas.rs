@@ -1,7 +1,7 @@
 //! How many replicas a namespace gets when no flag says.
 
 use futures_util::StreamExt;
-use scoring_worker::local::{Cluster, Series, Server, series_server};
+use scoring_testbed::{Cluster, Series, Server, series_server};
 use serde_json::{Value, json};
 
 use super::leaf::{Leaf, hub_and_leaf, hub_config};
@@ -59,7 +59,7 @@ async fn replicas(bus: &Bus) -> u64 {
     let streams = list["streams"].as_array().unwrap().iter();
     let ours = streams.filter(|it| it["config"]["name"] != "OTHER");
     let counts: Vec<_> = ours.map(|it| &it["config"]["num_replicas"]).collect();
-    assert_eq!(counts, [counts[0]; 7]);
+    assert_eq!(counts, [counts[0]; 6]);
     counts[0].as_u64().unwrap()
 }
 
@@ -84,7 +84,7 @@ async fn workers_make_three_on_a_cluster_whose_third_server_is_late() {
     let mut creations = bus.nats.subscribe("$JS.API.STREAM.CREATE.*").await.unwrap();
     bus.must("INFO", Value::Null).await;
     let workers = [bus.spawn_worker(&[]), bus.spawn_worker(&[])];
-    // More than the four threads of these workers send before one of them has been refused.
+    // More than these workers send before one of them has been refused.
     for _ in 0..9 {
         let next = tokio::time::timeout(PATIENCE, creations.next()).await;
         next.expect("nobody tried again");
@@ -108,7 +108,8 @@ async fn one_replica_on_a_cluster_stays_until_init_is_asked_for_three() {
     assert_eq!(bus.must("INFO", Value::Null).await["streams"], 0);
 
     bus.cli(&["init", "--replicas", "1"], "").await.exits(0);
-    bus.must("STREAM.DELETE.SCORING_BOARDS", Value::Null).await;
+    bus.must("STREAM.DELETE.SCORING_REJECTED", Value::Null)
+        .await;
     bus.cli(&["init"], "").await.exits(0);
     let worker = bus.worker(&["--replicas", "3"]).await;
     worker.logs(INIT_ADVICE).await;

@@ -1,14 +1,14 @@
 //! `worker accounts`, and what its file does on servers that are set up in other ways.
 
 use nix::sys::signal::Signal;
-use scoring_worker::local::{Series, Server, series_server};
+use scoring_testbed::{Series, Server, series_server};
 use serde_json::{Value, json};
 
 use super::authentication::server;
 use super::main_job::Shell;
 use super::permissions::consume;
 use crate::archives;
-use crate::support::{Bus, Reloadable, Worker, free_port, isolated};
+use crate::support::{Bus, Reloadable, Worker, free_port, guess, isolated};
 
 pub const ACCOUNTS: &str = include_str!("../../../deploy/nats/accounts.conf");
 pub const RELEASED_ACCOUNTS: &str = include_str!("../../fixtures/accounts-5ff5f3d.conf");
@@ -148,29 +148,25 @@ async fn consumers_can_acknowledge_in_the_long_form() {
 }
 
 #[tokio::test]
-async fn a_worker_runs_on_under_the_released_file_and_through_its_upgrade() {
+async fn a_worker_under_an_older_file_names_what_it_lacks_and_loses_nothing() {
     let old_passwords = passwords(&ROLES[..4]);
     let server = Reloadable::start(&(old_passwords.clone() + RELEASED_ACCOUNTS)).await;
     let url = format!("nats://127.0.0.1:{}", server.port);
-    let worker = settle_by_roles(&url).await;
-    worker
-        .logs("no permission to subscribe to $KV.SCORING_GAMES.*")
+    let role = |user| shell_of(&url, "scoring", user);
+    role("operator").run("init --consumers").await.exits(0);
+    let worker = Worker::spawn(&mut role("worker").command("run"));
+    worker.logs("no permission to publish to").await;
+    login(&url, "game")
+        .await
+        .publish(&guess("g", "BACDEF"))
         .await;
-    worker
-        .logs("cannot check payments: no permission to publish to $JS.API.CONSUMER.INFO")
-        .await;
-
-    // This is checked first, as JetStream is away for a moment during a reload.
-    assert!(!worker.log().contains("starting again"), "{}", worker.log());
 
     server
         .reload(&(old_passwords + &accounts("--no-support").await))
         .await;
-    let game = shell_of(&url, "scoring", "game");
-    game.run("submit --secret ABCDEF --guess BACDEF")
-        .await
-        .exits(0);
-    game.run("board G").await.exits(0).says("ada");
+    let _worker = worker.scoring().await;
+    role("game").settle_a_game("", "ada").await;
+    role("game").run("result g").await.exits(0).says("560");
 }
 
 async fn a_worker_may_restart_a_consumer_that_is_beyond_its_stream(series: Series) {
@@ -224,11 +220,10 @@ async fn a_worker_may_restart_a_consumer_on_nats_2_10() {
     a_worker_may_restart_a_consumer_that_is_beyond_its_stream(Series::MIDDLE).await;
 }
 
-/// A server with the default namespace set up, and its worker.
 #[tokio::test]
 async fn a_worker_that_may_not_purge_goes_on_paying_and_archives_once_it_may() {
-    let old_passwords = passwords(&ROLES[..4]);
-    let server = Reloadable::start(&(old_passwords.clone() + RELEASED_ACCOUNTS)).await;
+    let without_purges = ACCOUNTS.replace("STREAM.PURGE", "NOTHING");
+    let server = Reloadable::start(&(passwords(&ROLES) + &without_purges)).await;
     let url = format!("nats://127.0.0.1:{}", server.port);
     let worker = settle_by_roles(&url).await;
     let operator = &login(&url, "operator").await;
@@ -236,15 +231,12 @@ async fn a_worker_that_may_not_purge_goes_on_paying_and_archives_once_it_may() {
         .must("CONSUMER.DELETE.SCORING_RESULTS.reader", json!({}))
         .await;
     archives::turn_on(operator).await;
-    operator.ask("game.get", json!({"game": "G"})).await;
     worker
-        .logs("cannot archive the game for now: no permission")
+        .logs("no permission to publish to $JS.API.STREAM.PURGE")
         .await;
     archives::settle(operator, "next", "classic", 5).await;
 
-    server
-        .reload(&(old_passwords + &accounts("--no-support").await))
-        .await;
+    server.reload(&(passwords(&ROLES) + ACCOUNTS)).await;
     archives::subjects_are(operator, "G", "gone").await;
     shell_of(&url, "scoring", "game")
         .run("history G")
@@ -253,6 +245,7 @@ async fn a_worker_that_may_not_purge_goes_on_paying_and_archives_once_it_may() {
         .says("ada");
 }
 
+/// A server with the default namespace set up, and its worker.
 pub async fn with_roles() -> (Server, Worker) {
     let server = server(&(passwords(&ROLES) + ACCOUNTS)).await;
     let role = |user| shell_of(server.url(), "scoring", user);

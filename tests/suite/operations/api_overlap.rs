@@ -1,6 +1,6 @@
 //! Somebody else's stream on the API's subjects.
 
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::{Value, json};
 
 use super::accounts::{RELEASED_ACCOUNTS, ROLES, passwords, shell_of, with_roles};

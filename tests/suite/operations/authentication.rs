@@ -3,7 +3,7 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use nkeys::KeyPair;
-use scoring_worker::local::{Series, Server, series_server};
+use scoring_testbed::{Series, Server, series_server};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

@@ -3,7 +3,7 @@
 
 use async_nats::{HeaderMap, Message};
 use futures_util::StreamExt;
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::{Value, json};
 
 use crate::backup::Place;

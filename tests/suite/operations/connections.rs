@@ -58,7 +58,7 @@ async fn a_websocket_with_tls() {
 async fn a_user_with_an_inbox_of_its_own() {
     let server = server(
         r#"authorization { users: [{ user: ada, password: pass, permissions { subscribe: [
-             "_ada.in.>", "scoring.>", "$SRV.>", "$KV.>", "$JS.EVENT.>"
+             "_ada.in.>", "scoring.>", "$SRV.>", "$JS.EVENT.>"
            ] } }] }"#,
     )
     .await;

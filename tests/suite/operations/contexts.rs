@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use scoring_worker::local::Server;
+use scoring_testbed::Server;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

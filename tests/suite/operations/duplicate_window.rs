@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_nats::HeaderMap;
-use scoring_worker::local::{Cluster, Series};
+use scoring_testbed::{Cluster, Series};
 use serde_json::json;
 
 use super::accounts::{ACCOUNTS, ROLES, passwords};

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::json;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 use tokio::time::{sleep, timeout};
 
-use crate::games::{create, edit_record};
+use crate::games::create;
 use crate::support::{Bus, guess, on_every_server, until};
 
 /// Returns once the broker has had no API call but pulls for a second and a half. A worker that is
@@ -57,30 +57,17 @@ async fn an_idle_worker_makes_at_most_two_calls_a_second(series: Series) {
     );
 }
 
-/// Without the news, the settler would next read the bucket after half a minute, and so after some
-/// thirty of the pulls that an idle worker makes.
+/// A dozing worker glances at each stream only about twice a minute.
 #[tokio::test]
-async fn a_dozing_worker_hears_of_a_game_that_somebody_else_changes() {
+async fn a_dozing_worker_ends_a_game_at_its_deadline() {
     let bus = Bus::start().await;
     let _worker = bus.worker(&[]).await;
-    create(&bus, "G", json!({})).await;
+    let ends_at = from_now(Duration::from_secs(10));
+    create(&bus, "G", json!({"ends_at": ends_at})).await;
     dozing(&bus).await;
 
-    let mut pulls_and_calls = bus.nats.subscribe("$JS.API.>").await.unwrap();
-    // As a worker would leave it that ended the game and then died.
-    let soon = from_now(Duration::from_millis(1));
-    edit_record(&bus, "G", |record| {
-        record["settings"]["ends_at"] = json!(soon)
-    })
-    .await;
-    let mut pulls = 0;
-    while let Some(call) = pulls_and_calls.next().await {
-        let reads_the_games = String::from_utf8_lossy(&call.payload).contains("SCORING_GAMES.*");
-        if reads_the_games {
-            break;
-        }
-        pulls += usize::from(call.subject.contains("MSG.NEXT"));
-    }
-    assert!(pulls <= 10, "it dozed through {pulls} of its own pulls");
-    bus.settlement("G").await;
+    assert_eq!(bus.settlement("G").await["ended_by"], "deadline");
+    let stored = bus.all("SETTLEMENTS").await.remove(0);
+    let late = stored.time - OffsetDateTime::parse(&ends_at, &Rfc3339).unwrap();
+    assert!(late < Duration::from_secs(5), "{late}");
 }

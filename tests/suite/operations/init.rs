@@ -1,6 +1,6 @@
 //! `worker init`.
 
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::json;
 
 use crate::support::{Bus, guess, on_every_server, until};
@@ -40,7 +40,9 @@ async fn the_horizon_changes_under_a_running_worker(series: Series) {
         for (stream, age) in [
             ("GUESSES", nanos),
             ("RESULTS", results),
-            ("SEALED", results),
+            ("REJECTED", results),
+            ("JOURNAL", 0),
+            ("BOOKS", 0),
             ("SETTLEMENTS", 0),
         ] {
             assert_eq!(bus.info(stream).await["config"]["max_age"], age, "{stream}");
@@ -123,7 +125,7 @@ async fn a_horizon_that_would_cost_money_is_refused() {
     bus.publish(&guess("g", "ABCDEF")).await;
     refusal("an unscored guess").await;
     bus.must(
-        "CONSUMER.DELETE.SCORING_GUESSES.workers",
+        "CONSUMER.DELETE.SCORING_JOURNAL.workers",
         serde_json::Value::Null,
     )
     .await;

@@ -4,7 +4,7 @@ use async_nats::jetstream::consumer::PullConsumer;
 use async_nats::{ConnectOptions, Event, RequestErrorKind};
 use futures_util::StreamExt;
 use futures_util::future::join_all;
-use scoring_worker::local::Server;
+use scoring_testbed::Server;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
@@ -148,7 +148,7 @@ async fn each_role_can_do_its_job() {
         operator.cli(line, "").await.exits(0);
     }
     operator
-        .must("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
+        .must("CONSUMER.DELETE.SCORING_JOURNAL.workers", Value::Null)
         .await;
     operator.drained().await;
     for path in ["/page/status", "/page/list", "/page/game?game=open"] {
@@ -207,11 +207,11 @@ async fn support_sees_games_and_the_status_and_no_secret() {
     let endpoints = scoring_client::Request::ENDPOINTS.iter();
     let others = endpoints.filter(|endpoint| !read_only.contains(endpoint));
     let mut subjects = Vec::from_iter(others.map(|endpoint| format!("scoring.api.{endpoint}")));
-    subjects.push("scoring.guesses".to_owned());
+    subjects.extend(["scoring.guesses", "scoring.commands.G"].map(String::from));
     for stream in [
         "SCORING_GUESSES",
-        "KV_SCORING_GAMES",
-        "SCORING_SEALED",
+        "SCORING_BOOKS",
+        "SCORING_JOURNAL",
         "SCORING_RESULTS",
     ] {
         subjects.push(format!("$JS.scoring.API.STREAM.MSG.GET.{stream}"));
@@ -286,7 +286,7 @@ async fn secrets_are_out_of_reach() {
         server,
         ..
     } = &deployed().await;
-    for stream in ["SCORING_GUESSES", "KV_SCORING_GAMES", "SCORING_SEALED"] {
+    for stream in ["SCORING_GUESSES", "SCORING_BOOKS", "SCORING_JOURNAL"] {
         let first = json!({"seq": 1, "next_by_subj": ">"});
         let consumer = json!({"stream_name": stream, "config": {}});
         operator
@@ -310,6 +310,10 @@ async fn secrets_are_out_of_reach() {
                 assert_eq!(refused, expected, "{role} on {imported}");
             }
         }
+    }
+    for role in ["reader", "game"] {
+        let refused = refusal(server, role, "scoring.commands.open", &json!({})).await;
+        assert_eq!(refused, Refusal::Violation, "{role}");
     }
     let refused = refusal(server, "reader", "scoring.api.game.list", &json!({})).await;
     assert_eq!(refused, Refusal::Violation);
@@ -352,15 +356,14 @@ async fn a_worker_cannot_change_the_streams_or_move_a_consumer() {
         ("$JS.API.STREAM.DELETE.SCORING_RESULTS", json!({})),
         ("$JS.API.STREAM.PURGE.SCORING_GUESSES", json!({})),
         ("$JS.API.STREAM.PURGE.SCORING_SETTLEMENTS", json!({})),
-        ("$JS.API.STREAM.PURGE.KV_SCORING_GAMES", json!({})),
+        ("$JS.API.STREAM.DELETE.SCORING_BOOKS", json!({})),
         ("$JS.API.STREAM.CREATE.X", json!({"name": "X"})),
-        ("$JS.API.CONSUMER.RESET.SCORING_GUESSES.workers", json!({})),
+        ("$JS.API.CONSUMER.RESET.SCORING_JOURNAL.workers", json!({})),
         (
             "$JS.API.CONSUMER.RESET.SCORING_SETTLEMENTS.payments",
             json!({}),
         ),
-        ("$JS.API.CONSUMER.PAUSE.SCORING_GUESSES.workers", json!({})),
-        ("$JS.API.CONSUMER.DELETE.SCORING_GUESSES.workers", json!({})),
+        ("$JS.API.CONSUMER.PAUSE.SCORING_JOURNAL.workers", json!({})),
     ] {
         let refused = refusal(server, "worker", subject, &body).await;
         assert_eq!(refused, Refusal::Violation, "{subject}");
@@ -413,7 +416,7 @@ async fn forge(bus: &Bus, target: &str, allowed: &str) {
 }
 
 #[tokio::test]
-async fn no_role_outside_the_account_can_store_a_result_or_a_settlement() {
+async fn no_role_outside_the_account_can_store_a_result_a_settlement_or_a_command() {
     let Roles {
         operator,
         game,
@@ -425,9 +428,12 @@ async fn no_role_outside_the_account_can_store_a_result_or_a_settlement() {
     for (outsider, allowed) in [(reader, get), (game, get), (support, "scoring.status")] {
         forge(outsider, "scoring.settled.open", allowed).await;
         forge(outsider, "scoring.results.open.forged", allowed).await;
+        forge(outsider, "scoring.commands.forged", allowed).await;
     }
     operator.drained().await;
     game.ask("game.get", json!({"game": "open"})).await;
+    let forged = json!({"last_by_subj": "scoring.commands.forged"});
+    assert!(operator.get("GUESSES", forged).await.is_none());
     assert_eq!(
         (
             operator.count("SETTLEMENTS").await,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_nats::{ConnectOptions, HeaderMap};
 use scoring_client::jetstream::{Fault, JetStream};
 use scoring_client::{Client, Denials, Error, Namespace, NewGuess, Page, Stream};
-use scoring_worker::local::{Series, Server};
+use scoring_testbed::{Series, Server};
 use serde_json::json;
 
 use super::accounts::{shell_of, with_roles};

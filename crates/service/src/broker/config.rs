@@ -172,7 +172,7 @@ pub enum DeliverPolicy {
     #[default]
     All,
     ByStartSequence,
-
+    ByStartTime,
     #[serde(untagged)]
     Other(String),
 }

@@ -197,7 +197,7 @@ impl ConsumerInfo {
     }
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 pub struct Progress {
     pub consumer_seq: u64,
     pub stream_seq: u64,

@@ -6,16 +6,17 @@
 //! comes is small, and is then read with a get as anywhere else. One that does not is delivered as
 //! it is, without base64.
 
+mod large;
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::Message;
 use async_nats::jetstream::ErrorCode;
 use futures_util::future::BoxFuture;
 use rangemap::RangeInclusiveSet;
+use scoring_client::Stream;
 use scoring_client::jetstream::{self, GuessReader, Place, Stored};
-use scoring_client::{MAX_MESSAGE_BYTES, Stream};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
@@ -23,8 +24,7 @@ use tracing::warn;
 use super::backoff::Backoff;
 use super::fault::Fault;
 use super::link::JetStream;
-use super::pull::{self, Ended, Pulled, Puller};
-use super::receipt::Receipt;
+use super::pull::{Ended, Pulled, Puller};
 use super::side::{Dial, Dialer, Side};
 use super::temporary::Temporary;
 use super::{host, inspect};
@@ -42,10 +42,6 @@ const TRIES: u32 = 4;
 
 /// Where an account allows few consumers, a reader waits this long for others to finish.
 const WAIT_FOR_CONSUMER: Duration = Duration::from_secs(3);
-
-/// In a delivery of headers alone, this has the size of the body.
-const SIZE_HEADER: &str = "Nats-Msg-Size";
-const NO_HEADERS: &str = "NATS/1.0\r\n\r\n";
 
 /// Has every read of a guess through `js` go this way, if it is behind a leaf node.
 pub fn protect(js: JetStream, dial: &(impl Dial + Clone + 'static)) -> JetStream {
@@ -87,7 +83,7 @@ enum Found {
 /// What came of a pull that has room only for small guesses.
 enum Survey {
     SmallThrough(u64),
-    Large,
+    LargerThan(usize),
     Nothing,
 }
 
@@ -164,7 +160,10 @@ impl Reader {
             let side = self.side(&mut known).await?;
             let through = match survey(&self.js, &side, first).await {
                 Ok(Survey::SmallThrough(through)) => through,
-                Ok(Survey::Large) => return read_large(&self.js, &side, first).await,
+                Ok(Survey::LargerThan(bytes)) => {
+                    let guess = large::read(&self.js, &side, first, bytes).await?;
+                    return Ok(guess.map_or(Found::Nothing, Found::Large));
+                }
                 Ok(Survey::Nothing) => {
                     sleep(backoff.next()).await;
                     continue;
@@ -220,75 +219,10 @@ async fn survey(js: &JetStream, side: &Side, first: u64) -> Result<Survey, Fault
                 why: Ended::OutOfBytes,
                 ..
             })),
-        ) => Survey::Large,
+        ) => Survey::LargerThan(request.max_bytes),
         (None, Some(Err(fault))) => return Err(fault),
         (None, _) => Survey::Nothing,
     })
-}
-
-/// A guess that cannot be had at all counts as not found. Callers check that against the stream's
-/// index, and then treat it as they do a guess on a failing disk.
-async fn read_large(js: &JetStream, side: &Side, first: u64) -> Result<Found, Fault> {
-    let out_of_reach = || {
-        warn!("guess {first} cannot be read through this leaf node; run a worker on its hub");
-        Ok(Found::Nothing)
-    };
-    let Some((envelope, receipt)) = deliver(js, side, first, true).await? else {
-        return out_of_reach();
-    };
-    let Some((header_bytes, body_bytes)) = sizes(&envelope) else {
-        return out_of_reach();
-    };
-    if header_bytes + body_bytes <= side.js.nats().max_payload() {
-        return match deliver(js, side, receipt.sequence, false).await? {
-            Some((guess, receipt)) => Ok(Found::Large(pull::as_stored(&guess, receipt))),
-            None => out_of_reach(),
-        };
-    }
-    if body_bytes <= MAX_MESSAGE_BYTES {
-        return out_of_reach();
-    }
-    // The hub took more than the leaf does. A body of this size is `too_large` whatever it says,
-    // so blanks can stand in for it.
-    let mut guess = pull::as_stored(&envelope, receipt);
-    guess.payload = vec![b' '; body_bytes].into();
-    Ok(Found::Large(guess))
-}
-
-/// The sizes of a guess's header block and its body, from a delivery of its headers alone.
-fn sizes(envelope: &Message) -> Option<(usize, usize)> {
-    // The publisher may have set this header too. The server's comes last.
-    let size = envelope.headers.as_ref()?.get_last(SIZE_HEADER)?.as_str();
-    let added = format!("{SIZE_HEADER}: {size}\r\n").len();
-    let addresses = envelope.subject.len() + envelope.reply.as_ref()?.len();
-    let block = envelope.length.checked_sub(addresses + added)?;
-    let header_bytes = if block > NO_HEADERS.len() { block } else { 0 };
-    Some((header_bytes, size.parse().ok()?))
-}
-
-/// The first guess from `first` on, or `None` if it is gone or cannot be parsed.
-async fn deliver(
-    js: &JetStream,
-    side: &Side,
-    first: u64,
-    headers_only: bool,
-) -> Result<Option<(Message, Receipt)>, Fault> {
-    const ANY_SIZE: usize = 0;
-
-    let config = ConsumerConfig {
-        headers_only,
-        ..Temporary::config(first, ">")
-    };
-    let consumer = create(js, config).await?;
-    let mut puller = Puller::open(&side.js, Stream::Guesses, &consumer.name).await?;
-    puller.pull(&consumer.request(1, ANY_SIZE)).await?;
-    let pulled = side.next(&mut puller).await;
-    consumer.delete(js, Stream::Guesses).await?;
-    match pulled {
-        Ok(Pulled::Delivery(message, receipt)) => Ok(Some((message, receipt))),
-        Ok(Pulled::Ended { .. }) | Err(Fault::Disconnected) => Ok(None),
-        Err(fault) => Err(fault),
-    }
 }
 
 async fn create(js: &JetStream, config: ConsumerConfig) -> Result<Temporary, Fault> {

@@ -16,6 +16,7 @@ pub mod connection;
 pub mod connection_flags;
 pub mod consumer;
 mod credentials;
+pub mod damage;
 pub mod denials;
 mod dial;
 #[cfg(test)]
@@ -30,6 +31,7 @@ pub mod mark;
 pub mod micro;
 pub mod origin;
 pub mod pull;
+pub mod pulls;
 pub mod receipt;
 pub mod records;
 pub mod remove;

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::consumer::{self, CreateConsumer};
 use super::fault::Fault;
+use super::info::Progress;
 use super::link::JetStream;
 use super::pull;
 use crate::broker::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Period};
@@ -19,6 +20,9 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(6);
 pub struct Temporary {
     pub name: String,
     pub num_pending: u64,
+    /// It starts after this.
+    #[serde(default)]
+    pub delivered: Progress,
     /// As the server made it, which may have added limits of its own.
     config: ConsumerConfig,
 }
@@ -33,7 +37,6 @@ impl Temporary {
             ack_policy: AckPolicy::None,
             mem_storage: true,
             num_replicas: 1,
-
             inactive_threshold: Period::of(ABANDONED_AFTER),
             ..ConsumerConfig::default()
         }

@@ -35,7 +35,7 @@ const FIRST_TO_CHANGE_REPUBLISH: Version = Version(2, 10, 0);
 #[derive(Default, clap::Args)]
 pub struct Changes {
     #[command(flatten)]
-    wanted: Wanted,
+    pub wanted: Wanted,
     /// How long guesses are kept, or none
     #[arg(long, env = "SCORING_HORIZON", value_name = "DURATION|none")]
     #[arg(value_parser = quantity::age_limit)]
@@ -303,9 +303,9 @@ async fn check_nothing_expires(js: &JetStream, horizon: Duration) -> Result<(), 
 }
 
 async fn oldest_unsettled(js: &JetStream) -> Result<Duration, Fault> {
-    let replica = Replica::open(js.clone()).await?;
+    let replica = Replica::open(js).await?;
     replica.catch_up().await?;
-    let state = replica.state().await;
+    let state = replica.state().await?;
     let games = state.games.roster().unsettled.values();
     let created = games.filter_map(|game| game.created.known_stamp()).min();
     Ok(created.map_or(Duration::ZERO, |at| js.nats().age(mark::stamp_at(at))))

@@ -240,6 +240,10 @@ async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionErr
     for (stream, config) in missing {
         create_stream(js, stream, config).await.map_err(classify)?;
     }
+    create_consumer(js, wanted).await
+}
+
+async fn create_consumer(js: &JetStream, wanted: Wanted) -> Result<(), SessionError> {
     if absent_on(ErrorCode::CONSUMER_NOT_FOUND, inspect::consumer(js).await)?.is_none() {
         let config = layout::consumer_config(wanted.ack_wait);
         let mut request =
@@ -250,21 +254,22 @@ async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionErr
     Ok(())
 }
 
-/// Creates those of these streams that are missing, to match the others and to fit the account.
-/// Unlike [`ensure`], it does not check the others, so a store can be made ready step by step.
-pub async fn create_streams(js: &JetStream, streams: &[Stream]) -> Result<(), SessionError> {
+/// Creates whatever is missing of the workers' own: the journal, the books and the consumer. The
+/// streams match the others and fit the account. Unlike [`ensure`], this does not check the others,
+/// so a store can be made ready step by step.
+pub async fn create_own(js: &JetStream, wanted: Wanted) -> Result<(), SessionError> {
     let account = account::limits(js).await.map_err(classify)?;
     let _lock = create_lock::take(js, &host::expected_version(js, &account)).await;
     let existing = Existing::read(js).await?;
-    let mut planned = existing.plan(js, &account, Wanted::default());
+    let mut planned = existing.plan(js, &account, wanted);
     fit_into(js, &account, &mut planned).map_err(anyhow::Error::from)?;
     for each in planned {
-        if each.before.is_none() && streams.contains(&each.stream) {
+        if each.before.is_none() && matches!(each.stream, Stream::Journal | Stream::Books) {
             let created = create_stream(js, each.stream, &each.config).await;
             created.map_err(classify)?;
         }
     }
-    Ok(())
+    create_consumer(js, wanted).await
 }
 
 async fn create_stream(js: &JetStream, stream: Stream, config: &StreamConfig) -> Result<(), Fault> {

@@ -39,6 +39,9 @@ impl Init {
         leftovers::refuse_any(&js).await?;
         if !self.dry_run {
             step::take_all(&js, &mut steps).await?;
+            if let Err(fault) = migrate::remove_leftovers(&js).await {
+                warn!("cannot remove the streams that a migration has left: {fault}");
+            }
         }
         let mut listing = Listing::new(self.output, &["NAME", "ACTION", "CHANGES"]);
         for step in &steps {
@@ -65,8 +68,8 @@ impl Init {
             warn!("this store is in an older format, and would be migrated before these steps");
             return Ok(());
         }
-        let dialer = self.connection.dialer();
-        provision::patiently(async || migrate::run(js, &dialer).await).await
+        let (dialer, wanted) = (self.connection.dialer(), self.changes.wanted);
+        provision::patiently(async || migrate::run(js, &dialer, wanted).await).await
     }
 
     fn row(&self, step: &Step) -> Vec<String> {
