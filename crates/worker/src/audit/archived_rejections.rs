@@ -1,76 +1,59 @@
-//! Puts the archived rejections back among the others, for a listing.
+//! Puts the rejections that only a settled game's book still has back among the others, for a
+//! listing. A book does not know when one was stored, so each has the time of its message.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use futures_util::{Stream as Items, StreamExt, TryStreamExt, stream};
-use scoring_client::GameId;
 use scoring_client::jetstream::Stored;
-
+use scoring_client::{GameId, Stream};
 use scoring_service::broker::fault::Fault;
-use scoring_service::broker::item::Item;
 use scoring_service::broker::link::JetStream;
-use crate::games::{archive, bucket, housekeeping};
-use crate::model::archive::{Address, Holds, Subjects, Volume, game_in};
-use scoring_service::broker::mark;
-use crate::model::record::Record;
-use crate::model::segment::Row;
+use scoring_service::broker::origin::Source;
+use scoring_service::broker::write_once::Write;
+use scoring_service::replay::records::{self, SettledGame};
+use scoring_service::replica::Replica;
+use scoring_service::{books, chores};
+use time::OffsetDateTime;
+use tracing::warn;
 
-/// The archived rejections that have yet to be listed. A volume is read only when its time comes.
-#[derive(Default)]
+use super::rejections::Selection;
+
+/// The archived rejections that have yet to be listed. A book is read only when its time comes.
 pub struct Archived {
-    /// The one with the oldest rejection comes last.
-    unread: Vec<(GameId, Volume)>,
-    /// By their stamps and subjects.
-    read: BTreeMap<(i64, String), Row>,
-    /// Their rejections are as good as gone.
-    forgotten: HashSet<GameId>,
+    replica: Rc<Replica>,
+    settled: BTreeMap<GameId, SettledGame>,
+    since: Option<OffsetDateTime>,
+    /// Each game after the time of its creation. The oldest comes last.
+    unread: Vec<(OffsetDateTime, GameId)>,
+    /// By their times and subjects.
+    read: BTreeMap<(OffsetDateTime, String), Stored>,
 }
 
 impl Archived {
-    /// Of one game, or of all.
-    pub async fn find(js: &JetStream, game: Option<&GameId>) -> Result<Self, Fault> {
-        let mut archived = Self::default();
-        if !housekeeping::load(js).await?.is_in_use() {
-            return Ok(archived);
+    pub async fn find(js: &JetStream, selection: &Selection) -> Result<Self, Fault> {
+        let replica = Replica::open(js).await?;
+        let mut settled = records::settled_games(&replica).await?;
+        settled.retain(|id, _| selection.game.as_ref().is_none_or(|only| only == id));
+        let mut unread = Vec::new();
+        if chores::may_be_archived(js).await? {
+            let kept = settled.iter().filter(|(_, game)| game.forgotten.is_none());
+            unread.extend(kept.map(|(id, game)| (game.created.stamp, id.clone())));
         }
-        match game {
-            Some(game) => archived.add(bucket::load(js, game).await?),
-            None => {
-                let add = |item: Item<'_>| archived.add(bucket::read(&item).ok().flatten());
-                bucket::follower(js).exhaust(js, add).await?;
-            }
-        }
-        let unread = &mut archived.unread;
-        unread.sort_by_key(|(_, it)| std::cmp::Reverse((*it.stamps.start(), it.name.clone())));
-        // A record that changed during the reading was met twice.
-        unread.dedup();
-        Ok(archived)
+        unread.retain(|&(created, _)| selection.until.is_none_or(|until| created < until));
+        unread.sort_by(|one, other| other.cmp(one));
+        Ok(Self {
+            replica,
+            settled,
+            since: selection.since,
+            unread,
+            read: BTreeMap::new(),
+        })
     }
 
-    fn add(&mut self, record: Option<Record>) {
-        let Some(record) = record else {
-            return;
-        };
-        let of_rejections = record
-            .volumes()
-            .iter()
-            .filter(|it| it.holds == Holds::Rejections);
-        self.unread
-            .extend(of_rejections.map(|it| (record.id().clone(), it.clone())));
-        if record.is_forgotten()
-            && !record
-                .archive
-                .as_ref()
-                .is_some_and(|it| it.subjects == Subjects::Gone)
-        {
-            self.forgotten.insert(record.id().clone());
-        }
-    }
-
-    /// These and the `live` ones, oldest first. One that is in both comes once.
+    /// These and the `live` ones, oldest first.
     pub fn merge_with(
         self,
-        js: &JetStream,
         live: impl Items<Item = Result<Stored, Fault>>,
     ) -> impl Items<Item = Result<Stored, Fault>> {
         let start = (self, Box::pin(live.fuse()), None);
@@ -78,40 +61,64 @@ impl Archived {
             while waiting.is_none()
                 && let Some(stored) = live.try_next().await?
             {
-                let is_forgotten = |game| archived.forgotten.contains(&game);
-                waiting = Some(stored).filter(|it| !game_in(&it.subject).is_some_and(is_forgotten));
+                waiting = Some(stored).filter(|it| !archived.is_being_erased(it));
             }
-            let next = archived.next(js, &mut waiting).await?;
+            let next = archived.next(&mut waiting).await?;
             Ok(next.map(|stored| (stored, (archived, live, waiting))))
         })
     }
 
+    /// A forgotten game's rejections stay in their stream for some minutes, and are as good as gone.
+    fn is_being_erased(&self, live: &Stored) -> bool {
+        let id = live
+            .subject
+            .split('.')
+            .nth(2)
+            .and_then(|it| it.parse().ok());
+        let forgotten = id.and_then(|id: GameId| self.settled.get(&id)?.forgotten);
+        forgotten.is_some_and(|at| live.guess_sequence() <= Some(at.sequence))
+    }
+
     /// Takes the older of its own first rejection and the `live` one.
-    async fn next(
-        &mut self,
-        js: &JetStream,
-        live: &mut Option<Stored>,
-    ) -> Result<Option<Stored>, Fault> {
-        let live_stamp = live.as_ref().map_or(i64::MAX, mark::stamp_of);
+    async fn next(&mut self, live: &mut Option<Stored>) -> Result<Option<Stored>, Fault> {
+        let live_time = live.as_ref().map(|live| live.time);
         loop {
-            let oldest_read = self.read.keys().next().map_or(i64::MAX, |key| key.0);
-            let oldest = oldest_read.min(live_stamp);
-            let is_due = |(_, volume): &mut (GameId, Volume)| *volume.stamps.start() <= oldest;
-            let Some((game, volume)) = self.unread.pop_if(is_due) else {
-                break;
-            };
-            let mut segments = archive::segments(js, &game, &volume);
-            while let Some(rows) = segments.try_next().await? {
-                let keyed = |row: Row| ((row.stamp, row.subject.clone()), row);
-                self.read.extend(rows.into_iter().map(keyed));
+            let oldest_read = self.read.keys().next().map(|&(time, _)| time);
+            let oldest = oldest_read.into_iter().chain(live_time).min();
+            let is_due = |(created, _): &mut _| oldest.is_none_or(|oldest| *created <= oldest);
+            match self.unread.pop_if(is_due) {
+                Some((_, game)) => self.read_book(&game).await?,
+                None if oldest == live_time => return Ok(live.take()),
+                None => return Ok(self.read.pop_first().map(|(_, stored)| stored)),
             }
         }
-        if let Some(first) = self.read.first_entry().filter(|it| it.key().0 < live_stamp) {
-            return Ok(Some(first.remove().as_stored(Address::default())));
+    }
+
+    async fn read_book(&mut self, game: &GameId) -> Result<(), Fault> {
+        let (js, names) = (&self.replica.js, self.replica.js.names());
+        if let Some(since) = self.since {
+            let last_part = js
+                .last(Stream::Books, &books::game_subject(names, game))
+                .await?;
+            if last_part.is_none_or(|part| part.time < since) {
+                return Ok(());
+            }
         }
-        if let Some(live) = live {
-            self.read.remove(&(live_stamp, live.subject.clone()));
+        let book = records::book(&self.replica, game).await?;
+        if book.is_damaged {
+            warn!("some rejections may be left out, as the book of game {game} is damaged");
         }
-        Ok(live.take())
+        for (at, event) in book.readable {
+            let Some(rejection) = event.rejection() else {
+                continue;
+            };
+            let write = Write::rejection(names, rejection.clone(), Source::from(at).origin);
+            if js.last(Stream::Rejected, &write.subject).await?.is_none() {
+                let mut stored = Stored::new(write.subject.to_string(), 0, at.stamp);
+                stored.payload = write.body;
+                self.read.insert((at.stamp, stored.subject.clone()), stored);
+            }
+        }
+        Ok(())
     }
 }

@@ -1,31 +1,28 @@
 //! What the passes of an audit share.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::rc::Rc;
 
 use anyhow::Result;
 use indicatif::ProgressBar;
 use scoring_client::jetstream::Stored;
-use scoring_client::{GameId, Guess, Stream};
-use time::OffsetDateTime;
+use scoring_client::{GameId, State, Stream};
+use scoring_referee::Game;
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::info::StreamInfo;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::side::Dialer;
+use scoring_service::chores;
+use scoring_service::outbox::Store;
+use scoring_service::replica::Replica;
+use tokio::sync::OnceCell;
 
-use super::claims::Claims;
 use super::findings::{Finding, Kind, Summary};
 use super::scope::Scope;
-use scoring_service::broker::connection::Connection;
-use scoring_service::broker::fault::Fault;
-use scoring_service::broker::link::JetStream;
-use scoring_service::broker::{inspect, scan};
-use crate::games::ledger;
-use crate::model::archive::Archive;
-use scoring_service::setup::installed::Installed;
-use crate::model::outcome::{Decision, Origin};
-use crate::model::rewind::Rewind;
-use crate::pipeline::scorer::Scorer;
-
-/// How many messages are checked at once.
-pub const AT_ONCE: usize = 2 * scan::IN_FLIGHT;
+use super::snapshot::Snapshot;
 
 /// What an audit is asked to do. The default checks everything and changes nothing.
 #[derive(Default)]
@@ -34,96 +31,82 @@ pub struct Request {
     pub scope: Scope,
 }
 
-/// What one pass through the guesses and outcomes is for. A repair starts with the first, and goes
-/// on to a later one only if that has something to do.
+/// What one pass through the outcomes is for. A repair takes them in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Round {
-    /// Stores what is missing, and replaces wrong results.
-    MendResults,
-    /// Also replaces wrong rejections. Whether an `id_conflict` is right depends on a result, so
-    /// this has to wait until every result is right.
-    MendRejections,
-    /// Changes nothing, and reports what is wrong. The other rounds report only their repairs, as
-    /// anything else may yet be mended.
+    RemoveWrongResults,
+    StoreMissing,
+    /// Whether an `id_conflict` is right depends on a result, so this waits until those are right.
+    ReplaceWrongRejections,
+    /// Changes nothing. The other rounds report only their repairs, as the rest may yet be mended.
     Report,
 }
 
 pub struct Audit<'a> {
     pub js: &'a JetStream,
-    pub connection: &'a Connection,
-    pub scorer: Scorer,
-    pub claims: Claims,
-    /// The streams and the consumer, as they were when the round began.
-    pub before: Installed,
-    /// An outcome from before this answers a guess that today's guess stream does not have.
-    pub guesses_began: OffsetDateTime,
-    /// The times that the guess stream has gone back.
-    pub rewinds: Vec<Rewind>,
-    pub repair: bool,
-    pub scope: &'a Scope,
+    pub dialer: Dialer,
+    pub request: &'a Request,
+    pub snapshot: Snapshot,
+    /// The games whose books are wrong, so that nothing can be held against them.
+    pub bad_games: BTreeSet<GameId>,
     pub round: Round,
     pub next_round: Cell<Option<Round>>,
+    pub store: Store,
+    /// The subjects that a repair has removed a message from, each with the guess that this named.
+    pub removed: RefCell<BTreeMap<String, Option<u64>>>,
     pub summary: RefCell<Summary>,
     pub progress: &'a ProgressBar,
     report: RefCell<&'a mut dyn FnMut(Finding) -> io::Result<()>>,
-    /// The subjects of the unreadable records and archives that have been reported.
-    reported_games: RefCell<BTreeSet<String>>,
+    /// Unlike the snapshot's, this one is caught up.
+    current: OnceCell<Rc<Replica>>,
 }
 
 impl<'a> Audit<'a> {
     pub async fn new(
         js: &'a JetStream,
-        connection: &'a Connection,
+        dialer: Dialer,
         request: &'a Request,
-        before: Installed,
         progress: &'a ProgressBar,
         report: &'a mut dyn FnMut(Finding) -> io::Result<()>,
     ) -> Result<Self> {
-        let round = if request.repair {
-            Round::MendResults
-        } else {
-            Round::Report
-        };
+        let snapshot = Snapshot::take(js).await?;
+        request.scope.check(&snapshot)?;
+        let mut store = Store::new(js, Default::default());
+        store.announces = !snapshot.installed.republishes_results();
         Ok(Self {
             js,
-            connection,
-            scorer: Scorer::new(js, Default::default()),
-            claims: Claims::default(),
-            guesses_began: guesses_began(js, &before).await?,
-            rewinds: ledger::load(js).await?.rewinds,
-            before,
-            repair: request.repair,
-            scope: &request.scope,
-            round,
+            dialer,
+            request,
+            snapshot,
+            bad_games: BTreeSet::new(),
+            round: Round::Report,
             next_round: Cell::new(None),
+            store,
+            removed: RefCell::default(),
             summary: RefCell::default(),
             progress,
             report: RefCell::new(report),
-
-            reported_games: RefCell::default(),
+            current: OnceCell::new(),
         })
     }
 
-    /// Counts everything afresh, except the repairs.
-    pub fn begin_round(&mut self, round: Round, before: Installed) {
+    /// Takes a new snapshot, and counts the guesses afresh.
+    pub async fn begin(&mut self, round: Round) -> Result<()> {
         self.round = round;
-        self.before = before;
-        self.reported_games.get_mut().clear();
-        self.claims = Claims::default();
+        self.snapshot = Snapshot::take(self.js).await?;
         let summary = self.summary.get_mut();
         *summary = Summary {
             repaired: summary.repaired,
+            differing: self.bad_games.len() as u64,
             ..Summary::default()
         };
+        Ok(())
     }
 
     /// Asks for a round after this one. Of several that are asked for, the earliest comes next.
     pub fn ask_for(&self, round: Round) {
-        let round = if round > self.round {
-            round
-        } else {
-            Round::Report
-        };
+        let round = Some(round).filter(|&round| round > self.round);
+        let round = round.unwrap_or(Round::Report);
         let earliest = self.next_round.get().map_or(round, |next| next.min(round));
         self.next_round.set(Some(earliest));
     }
@@ -147,55 +130,48 @@ impl<'a> Audit<'a> {
             sequence,
             detail,
         };
-        let mut report = self.report.borrow_mut();
-        Ok(report(finding)?)
+        Ok(self.report.borrow_mut()(finding)?)
     }
 
-    /// Reports a game's record, unless that has been done.
-    pub fn found_unreadable_game(&self, subject: &str) -> Result<()> {
-        if !self.reported_games.borrow_mut().insert(subject.to_owned()) {
-            return Ok(());
+    /// A stream as the snapshot has it.
+    pub fn stream(&self, stream: Stream) -> &StreamInfo {
+        self.snapshot.installed.stream(stream)
+    }
+
+    /// Runs a pass that looks games up, and meanwhile drops idle ones from memory.
+    pub async fn in_bounded_memory(&self, pass: impl Future<Output = Result<()>>) -> Result<()> {
+        tokio::select! {
+            passed = pass => passed,
+            Err(fault) = self.snapshot.replica.keep_tidy() => Err(fault.into()),
         }
-        self.found(Kind::Differing, subject, None, "it is not a game")
     }
 
-    /// Turns a check that met a damaged archive into a finding, which is reported once.
-    pub fn despite_damage(&self, checked: Result<()>) -> Result<()> {
-        let fault = checked.as_ref().err().and_then(|it| it.downcast_ref());
-        let Some(Fault::DamagedArchive { game }) = fault else {
-            return checked;
-        };
-        self.summary.borrow_mut().unverifiable += 1;
-        let subject = Archive::root(self.js.names(), game);
-        if !self.reported_games.borrow_mut().insert(subject.clone()) {
-            return Ok(());
-        }
-        self.found(Kind::Differing, &subject, None, "the archive is damaged")
+    /// Whether a game has been forgotten by now, which may be long after the snapshot.
+    pub async fn is_forgotten_now(&self, id: &GameId) -> Result<bool> {
+        self.is_now(id, Game::is_forgotten).await
     }
 
-    /// A game whose record cannot be read is reported elsewhere, and does not count as forgotten.
-    pub async fn is_forgotten(&self, game: Option<&GameId>, sequence: u64) -> Result<bool> {
-        match self.scorer.is_forgotten(game, sequence).await {
-            Err(fault) if fault.is_about_one_record() => Ok(false),
+    /// Whether a game's results and rejections may have been removed on purpose by now.
+    pub async fn may_be_removed_now(&self, id: &GameId) -> Result<bool> {
+        let may_be_archived = chores::may_be_archived(self.js).await?;
+        let may_be_removed =
+            |game: &Game| game.is_forgotten() || may_be_archived && game.state() == State::Settled;
+        self.is_now(id, may_be_removed).await
+    }
+
+    async fn is_now(&self, id: &GameId, is_so: impl Fn(&Game) -> bool) -> Result<bool> {
+        let current = self.current.get_or_try_init(|| Replica::open(self.js));
+        let current = current.await?;
+        current.catch_up().await?;
+        match current.with_game(id, |game| game.is_some_and(is_so)).await {
+            Err(Fault::BadBook(_)) => Ok(false),
             answer => Ok(answer?),
         }
     }
 
-    /// What a guess deserves, or `None` if its game's record cannot be read.
-    pub async fn decide(&self, guess: &Stored) -> Result<Option<Decision>> {
-        let Ok(decision) = self.scorer.decide(&guess.payload, Origin::of(guess)).await else {
-            let parsed = Guess::parse(&guess.payload)?;
-            if let Some(game) = parsed.game() {
-                self.found_unreadable_game(&self.js.names().game(game))?;
-            }
-            return Ok(None);
-        };
-        Ok(Some(decision))
-    }
-
     /// Whether any subject of a stream had more than one message.
     pub fn has_shared_subjects(&self, stream: Stream) -> bool {
-        let state = &self.before.stream(stream).state;
+        let state = &self.stream(stream).state;
         state.num_subjects != state.messages
     }
 
@@ -210,18 +186,11 @@ impl<'a> Audit<'a> {
 
     /// Once results expire, a missing one proves nothing. A result's age counts from its id's first
     /// copy, so a later copy of the guess can be kept for longer than the result is.
-    pub async fn has_begun_to_expire(&self, stream: Stream) -> Result<bool> {
-        if !self.before.stream(stream).config.max_age.is_set() {
+    pub async fn have_results_begun_to_expire(&self) -> Result<bool> {
+        if !self.stream(Stream::Results).config.max_age.is_set() {
             return Ok(false);
         }
-        let info = inspect::stream(self.js, stream).await?;
+        let info = inspect::stream(self.js, Stream::Results).await?;
         Ok(info.has_begun_to_expire())
     }
-}
-
-/// A restore gives a stream a new `created` time, but its messages keep their stamps.
-async fn guesses_began(js: &JetStream, installed: &Installed) -> Result<OffsetDateTime> {
-    let created = installed.stream(Stream::Guesses).created;
-    let oldest = js.next(Stream::Guesses, ">", 0).await?;
-    Ok(oldest.map_or(created, |oldest| oldest.time.min(created)))
 }

@@ -5,14 +5,14 @@ use serde::Serialize;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
-    /// An acknowledged guess has no outcome.
+    /// A guess has no outcome or a game no settlement, though the workers are done with it.
     Missing,
     /// It had none or a wrong one, and has the right one now.
     Repaired,
     /// It has none, but may be a late copy of a guess whose result has expired. The guesses of a
-    /// game whose record cannot be read are counted as this too.
+    /// game whose book is wrong are counted as this too.
     Unverifiable,
-    /// An outcome is not what its guess deserves.
+    /// A book, an outcome or a settlement is not what the log calls for.
     Differing,
     /// An outcome answers no guess, or is a second one on its subject.
     Orphaned,
@@ -31,7 +31,7 @@ pub struct Finding {
 pub struct Summary {
     pub guesses: u64,
     pub settlements: u64,
-    /// Not yet acknowledged, and with no outcome so far.
+    /// Guesses that the workers have not got to, and that have no outcome so far.
     pub waiting: u64,
     /// Outcomes whose guess is no longer kept.
     pub expired: u64,

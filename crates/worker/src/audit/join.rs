@@ -4,23 +4,21 @@
 //! to sort them. Pairing only saves asking the broker: whatever finds no partner is still checked.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
 
 use anyhow::Result;
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
+use scoring_referee::Input;
+use scoring_service::log;
 
 use super::context::Audit;
 use super::reading::Reading;
 
-/// Room for some 40,000 ordinary results, which is what 40 workers have in flight.
+/// Room for some 40,000 ordinary results.
 const WINDOW_BYTES: usize = 32 << 20;
 
 /// What a message takes in a window besides its text, roughly.
 const OVERHEAD_BYTES: usize = 256;
-
-/// 8 MiB. A subject that shares its bit with another only costs a few gets.
-const SUBJECT_BITS: usize = 64 << 20;
 
 /// Every guess and every outcome in scope is in exactly one step.
 pub enum Step {
@@ -33,8 +31,6 @@ pub enum Step {
 pub struct Outcome {
     pub stream: Stream,
     pub stored: Stored,
-    /// False if it is surely the first message on its subject.
-    pub may_be_second: bool,
 }
 
 pub struct Join<'a, 'b> {
@@ -50,7 +46,7 @@ impl<'a, 'b> Join<'a, 'b> {
         let guesses = Reading::start(audit, Stream::Guesses).await?;
         guesses.begin_progress();
         let mut windows = Vec::new();
-        for stream in [Stream::Results, Stream::Sealed, Stream::Rejected] {
+        for stream in [Stream::Results, Stream::Rejected] {
             windows.push(Window::start(audit, stream).await?);
         }
         Ok(Self {
@@ -89,7 +85,9 @@ impl<'a, 'b> Join<'a, 'b> {
     async fn next_guess(&mut self) -> Result<Option<Stored>> {
         while let Some(guess) = self.guesses.next().await? {
             self.guesses.show_progress();
-            if self.audit.scope.takes_guess(&guess.payload) {
+            let only = &self.audit.request.scope.game;
+            let is_in_scope = only.is_none() || Input::Guess(&guess.payload).game() == *only;
+            if is_in_scope && !log::is_command(self.audit.js.names(), &guess.subject) {
                 return Ok(Some(guess));
             }
         }
@@ -106,7 +104,6 @@ struct Window<'a, 'b> {
     /// By the sequence of the guess that each names, and then by its own.
     outcomes: BTreeMap<(u64, u64), Outcome>,
     bytes: usize,
-    subjects: Subjects,
 }
 
 impl<'a, 'b> Window<'a, 'b> {
@@ -117,7 +114,6 @@ impl<'a, 'b> Window<'a, 'b> {
             reading: Some(Reading::start(audit, stream).await?),
             outcomes: BTreeMap::new(),
             bytes: 0,
-            subjects: Subjects::new(audit, stream),
         })
     }
 
@@ -135,15 +131,15 @@ impl<'a, 'b> Window<'a, 'b> {
 
     fn add(&mut self, stored: Stored) {
         // The outcomes of an earlier guess stream would fill the window and wait there in vain.
+        let kept_since = self.audit.stream(Stream::Guesses).state.kept_since();
         let named = match stored.guess_sequence() {
-            Some(sequence) if stored.time >= self.audit.guesses_began => sequence,
+            Some(sequence) if Some(stored.time) >= kept_since => sequence,
             _ => 0,
         };
         self.bytes += size(&stored);
         let place = (named, stored.sequence);
         let outcome = Outcome {
             stream: self.stream,
-            may_be_second: self.subjects.may_repeat(&stored.subject),
             stored,
         };
         self.outcomes.insert(place, outcome);
@@ -164,41 +160,4 @@ impl<'a, 'b> Window<'a, 'b> {
 
 fn size(stored: &Stored) -> usize {
     OVERHEAD_BYTES + stored.subject.len() + stored.headers.len() + stored.payload.len()
-}
-
-/// What is known about the subjects of a stream that have more than one message.
-enum Subjects {
-    /// The stream's counts show that there are none.
-    AllDistinct,
-    /// A Bloom filter with one hash, of the subjects that have been read.
-    Seen(RandomState, Vec<u8>),
-    /// A subject's first message may be from before the part that is read.
-    Unknown,
-}
-
-impl Subjects {
-    fn new(audit: &Audit<'_>, stream: Stream) -> Self {
-        if !audit.has_shared_subjects(stream) {
-            Self::AllDistinct
-        } else if audit.scope.since.is_some() {
-            Self::Unknown
-        } else {
-            Self::Seen(RandomState::new(), vec![0; SUBJECT_BITS / 8])
-        }
-    }
-
-    /// Notes the next message's subject, and says whether an earlier message may have it too.
-    fn may_repeat(&mut self, subject: &str) -> bool {
-        match self {
-            Self::AllDistinct => false,
-            Self::Unknown => true,
-            Self::Seen(hasher, bits) => {
-                let bit = hasher.hash_one(subject) as usize % SUBJECT_BITS;
-                let (byte, mask) = (&mut bits[bit / 8], 1 << (bit % 8));
-                let was_set = *byte & mask != 0;
-                *byte |= mask;
-                was_set
-            }
-        }
-    }
 }

@@ -1,43 +1,36 @@
-//! Scores the kept guesses again and compares that with what is stored.
+//! Checks that what is stored follows from the log.
 //!
-//! There are two passes: through the guesses and their outcomes, in [`pairs`], and then through the
-//! settled [`games`]. An audit keeps to what existed when it began, so live traffic raises no
-//! alarm. It remembers only counts, a window of outcomes, and a few games' boards and [`claims`], so
-//! it can check a store of any size.
+//! First a fresh referee decides the log again, and the [`books`] must have its decisions. Then the
+//! [`outcomes`] and the [`settlements`] must be what the books call for. All of it is held against
+//! one [`snapshot`], so live traffic raises no alarm.
 //!
 //! [`rejections`] is a job of its own: an operator's way to look into rejections and replay them.
 
 mod archived_rejections;
-mod archives;
-mod claims;
+mod books;
 mod context;
 pub mod findings;
-mod games;
-mod guesses;
 mod join;
 mod outcomes;
-mod pairs;
 mod reading;
 pub mod rejections;
 mod repair;
 pub mod scope;
+mod settlements;
+mod snapshot;
 mod verdict;
 
 use std::io;
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-
-use self::context::{Audit, Round};
-use self::findings::{Finding, Summary};
+use scoring_service::books::game_subject;
 use scoring_service::broker::connection::Connection;
-use scoring_service::broker::fault::Fault;
-use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
-use scoring_service::setup::installed::Installed;
-use scoring_service::setup::provision;
 
 pub use self::context::Request;
+use self::context::{Audit, Round};
+use self::findings::{Finding, Kind, Summary};
 
 /// `connection` leads to the same broker as `js`. Long runs of messages are read through it.
 pub async fn run(
@@ -47,34 +40,49 @@ pub async fn run(
     progress: &ProgressBar,
     report: &mut dyn FnMut(Finding) -> io::Result<()>,
 ) -> Result<Summary> {
-    let before = state_at_start(js).await?;
-    let mut audit = Audit::new(js, connection, request, before, progress, report).await?;
+    let mut audit = Audit::new(js, connection.dialer(), request, progress, report).await?;
+    check_books(&mut audit).await?;
     if request.repair {
-        archives::mend_all(&audit).await?;
-        // The games that were mended have moved to the end of the bucket.
-        audit.begin_round(Round::MendResults, state_at_start(js).await?);
+        repair_outcomes(&mut audit).await?;
+    } else {
+        outcomes::check(&audit).await?;
     }
-    pairs::check(&audit).await?;
-    while let Some(round) = audit.next_round.take() {
-        audit.begin_round(round, state_at_start(js).await?);
-        pairs::check(&audit).await?;
-    }
-    // Boards are worked out from the outcomes, so those are mended first.
     audit.round = Round::Report;
-    games::check(&audit).await?;
+    settlements::check(&audit).await?;
     Ok(audit.summary.into_inner())
 }
 
-/// Waits out an election or a replica that is behind, and nothing else.
-async fn state_at_start(js: &JetStream) -> Result<Installed> {
-    let read = async || match inspect::currently_installed(js).await {
-        Ok(installed) => Ok(installed),
-        Err(passing @ (Fault::Behind { .. } | Fault::NoLeader { .. })) => Err(passing.into()),
-        Err(fault) if fault.is_not_set_up() => {
-            let hint = "a worker must have set the streams and the consumer up";
-            Err(anyhow::Error::new(fault).context(hint).into())
+async fn check_books(audit: &mut Audit<'_>) -> Result<()> {
+    let names = audit.js.names();
+    let mut bad_books = books::check(audit).await?;
+    if audit.request.repair && !bad_books.is_empty() {
+        repair::rebuild(audit.js, bad_books.keys()).await?;
+        audit.begin(Round::Report).await?;
+        let were_bad = std::mem::replace(&mut bad_books, books::check(audit).await?);
+        for id in were_bad.keys().filter(|id| !bad_books.contains_key(id)) {
+            let detail = "the game has been built again from the guess stream";
+            audit.found(Kind::Repaired, &game_subject(names, id), None, detail)?;
         }
-        Err(fault) => Err(anyhow::Error::new(fault).into()),
-    };
-    provision::patiently(read).await
+    }
+    for (id, detail) in &bad_books {
+        audit.found(Kind::Differing, &game_subject(names, id), None, detail)?;
+    }
+    audit.bad_games = bad_books.into_keys().collect();
+    Ok(())
+}
+
+/// Goes through the outcomes once for each round that has something to do.
+async fn repair_outcomes(audit: &mut Audit<'_>) -> Result<()> {
+    audit.round = Round::RemoveWrongResults;
+    outcomes::check(audit).await?;
+    while let Some(round) = audit.next_round.take() {
+        audit.begin(round).await?;
+        outcomes::check(audit).await?;
+    }
+    // What took the place of the others has been reported.
+    for (subject, sequence) in audit.removed.take() {
+        let detail = "a wrong message has been removed";
+        audit.found(Kind::Repaired, &subject, sequence, detail)?;
+    }
+    Ok(())
 }

@@ -1,55 +1,188 @@
-//! Asks the broker whether one outcome should be there, and reports or mends it if not.
+//! The second pass: does each guess have the outcome that it deserves, and each outcome its guess?
+//!
+//! Nearly every guess comes out of the [`Join`] with just that outcome, and is done with. For
+//! anything else the broker is asked, and only its answers make findings.
 
 use anyhow::Result;
+use futures_util::{TryStreamExt, stream};
 use scoring_client::jetstream::Stored;
+use scoring_client::{GameId, Guess, Reading, Stream};
+use scoring_referee::id_conflict;
+use scoring_service::broker::origin::Origin;
+use scoring_service::broker::write_once::Write;
+use scoring_service::broker::{mark, scan};
 
-use super::context::Audit;
+use super::context::{Audit, Round};
 use super::findings::Kind;
-use super::join::Outcome;
+use super::join::{Join, Outcome, Step};
 use super::repair;
-use super::verdict::{self, Verdict};
-use crate::model::archive::game_in;
+use super::verdict::{self, Deserved, Due, Verdict};
 
-pub async fn check(audit: &Audit<'_>, outcome: &Outcome) -> Result<()> {
-    let (stream, stored) = (outcome.stream, &outcome.stored);
-    let found = |kind, detail| audit.found(kind, &stored.subject, stored.guess_sequence(), detail);
-    let sequence = stored.guess_sequence().unwrap_or(0);
+pub async fn check(audit: &Audit<'_>) -> Result<()> {
+    let at_once = match audit.round {
+        // In the log's order, so that an id which has become free goes to its earliest guess.
+        Round::ReplaceWrongRejections => 1,
+        _ => 2 * scan::IN_FLIGHT,
+    };
+    let join = Box::new(Join::start(audit).await?);
+    let steps = stream::try_unfold(join, async |mut join| {
+        let step = join.next().await?;
+        Ok(step.map(|step| (step, join)))
+    });
+    // The rare paths are boxed, to keep the future of an ordinary step small.
+    let check_step = async |step| match step {
+        Step::Guess(guess, outcomes) => check_guess(audit, &guess, &outcomes).await,
+        Step::Stray(outcome) => Box::pin(check_outcome(audit, &outcome)).await,
+    };
+    let pass = steps.try_for_each_concurrent(at_once, &check_step);
+    audit.in_bounded_memory(pass).await
+}
+
+async fn check_guess(audit: &Audit<'_>, guess: &Stored, outcomes: &[Outcome]) -> Result<()> {
+    audit.summary.borrow_mut().guesses += 1;
+    if !audit.snapshot.has_decided(mark::position_of(guess)) {
+        audit.summary.borrow_mut().waiting += u64::from(outcomes.is_empty());
+        return Ok(());
+    }
+    let due = verdict::due(audit, guess).await?;
+    let is_deserved = |Outcome { stream, stored }: &Outcome| {
+        let is_right = verdict::is_on_subject_of(audit, *stream, stored, guess, &due)
+            && verdict::has_body(*stream, stored, &due.outcome);
+        !audit.has_shared_subjects(*stream)
+            && (is_right || verdict::is_taken_on_trust(audit, *stream, stored, guess))
+    };
+    if matches!(outcomes, [only] if is_deserved(only)) {
+        return Ok(());
+    }
+    let may_be_archived = |game: &GameId| audit.snapshot.may_be_archived(game);
+    match due.outcome {
+        Deserved::Forgotten => audit.summary.borrow_mut().forgotten += 1,
+        _ if due.game.as_ref().is_some_and(may_be_archived) => {}
+        Deserved::Unknown => audit.summary.borrow_mut().unverifiable += 1,
+        _ => Box::pin(check_not_missing(audit, guess, &due)).await?,
+    }
+    for outcome in outcomes {
+        Box::pin(check_outcome(audit, outcome)).await?;
+    }
+    Ok(())
+}
+
+async fn check_not_missing(audit: &Audit<'_>, guess: &Stored, due: &Due) -> Result<()> {
+    let Some(lacking) = lacking(audit, guess, &due.outcome).await? else {
+        return Ok(());
+    };
+    let snapshot = &audit.snapshot;
+    let may_read_otherwise =
+        guess.sequence <= snapshot.imported_through || verdict::is_too_large(guess);
+    if may_read_otherwise && has_other_outcome(audit, guess).await? {
+        return Ok(());
+    }
+    if guess.sequence > snapshot.stored_through {
+        audit.summary.borrow_mut().waiting += 1;
+        return Ok(());
+    }
+    let found = |kind, detail| audit.found(kind, &lacking.subject, Some(guess.sequence), detail);
+    if lacking.stream == Stream::Results && audit.have_results_begun_to_expire().await? {
+        let detail = "no result is kept; if the guess is a late copy, it had one";
+        return found(Kind::Unverifiable, detail);
+    }
+    // The guess may have expired since the snapshot, or its game's outcomes may have been removed.
     if audit
-        .is_forgotten(game_in(&stored.subject).as_ref(), sequence)
+        .js
+        .get(Stream::Guesses, guess.sequence)
         .await?
+        .is_none()
     {
         return Ok(());
     }
-    let verdict = verdict::judge(audit, stream, stored).await?;
-    if repair::outcome(audit, stream, stored, &verdict).await? {
+    if let Some(game) = &due.game
+        && audit.may_be_removed_now(game).await?
+    {
         return Ok(());
     }
-    if outcome.may_be_second && audit.is_second(stream, stored).await? {
-        return found(Kind::Orphaned, "it is a second outcome on its subject");
-    }
-    let archived = audit
-        .scorer
-        .find_archived(stream, &stored.subject, sequence);
-    let is_another = |archived: &Stored| {
-        archived.payload != stored.payload || archived.guess_sequence() != stored.guess_sequence()
-    };
-    match archived.await {
-        Ok(Some(archived)) if is_another(&archived) => found(
-            Kind::Orphaned,
-            "its subject has another outcome in the archive",
+    match audit.round {
+        Round::Report => found(
+            Kind::Missing,
+            "the workers are done with the guess, and it has no outcome",
         ),
-        // It is reported with the rest of the archive.
-        Ok(Some(_)) => Ok(()),
-        Err(fault) if !fault.is_about_one_record() => Err(fault.into()),
-        Ok(None) | Err(_) => report(audit, stored, verdict),
+        Round::RemoveWrongResults => {
+            audit.ask_for(Round::StoreMissing);
+            Ok(())
+        }
+        _ => repair::store(audit, guess, &due.outcome, &lacking.subject).await,
     }
 }
 
-pub fn report(audit: &Audit<'_>, stored: &Stored, verdict: Verdict) -> Result<()> {
+/// What should be stored for a guess, and is not. What is stored and wrong has a turn of its own.
+async fn lacking(audit: &Audit<'_>, guess: &Stored, deserved: &Deserved) -> Result<Option<Write>> {
+    let names = audit.js.names();
+    let unless_stored = async |rejection| {
+        let write = Write::rejection(names, rejection, Origin::of(guess));
+        let stored = audit.js.last(Stream::Rejected, &write.subject).await?;
+        Ok(stored.is_none().then_some(write))
+    };
+    let result = match deserved {
+        Deserved::Result(result) => result,
+        Deserved::Rejection(rejection) => return unless_stored(rejection.clone()).await,
+        _ => return Ok(None),
+    };
+    let conflict = id_conflict(&result.id).of(result.game.as_ref(), Some(&result.id));
+    let Some(rival) = verdict::under_id_of(audit, result).await? else {
+        // A conflict is an outcome too.
+        let has_none: Result<_> = unless_stored(conflict).await;
+        return Ok(has_none?.map(|_| Write::result(names, result)));
+    };
+    if verdict::is_result(&rival, result) {
+        return Ok(None);
+    }
+    // Only a sound result makes a conflict. Against a corrupt one, this guess may be in the right.
+    match verdict::judge(audit, Stream::Results, &rival).await? {
+        Verdict::Sound | Verdict::Expired => unless_stored(conflict).await,
+        Verdict::Orphaned(_) | Verdict::Differing(_) => Ok(None),
+    }
+}
+
+/// Whether a worker that read the guess otherwise has rejected it, or given it a result.
+async fn has_other_outcome(audit: &Audit<'_>, guess: &Stored) -> Result<bool> {
+    let (js, token) = (audit.js, Origin::of(guess).token());
+    let any_rejection = format!("{}.*.*.{token}", js.names().root(Stream::Rejected));
+    if js.last(Stream::Rejected, &any_rejection).await?.is_some() {
+        return Ok(true);
+    }
+    let parsed = Guess::parse_as(&guess.payload, Reading::Verbatim);
+    let Ok(result) = parsed.and_then(|guess| guess.score(None)) else {
+        return Ok(false);
+    };
+    let stored = verdict::under_id_of(audit, &result).await?;
+    Ok(stored.is_some_and(|stored| verdict::is_result(&stored, &result)))
+}
+
+async fn check_outcome(audit: &Audit<'_>, Outcome { stream, stored }: &Outcome) -> Result<()> {
     let found = |kind, detail| audit.found(kind, &stored.subject, stored.guess_sequence(), detail);
+    let game = stored.subject.split('.').nth(2);
+    let game = game.and_then(|token| token.parse::<GameId>().ok());
+    if game
+        .as_ref()
+        .is_some_and(|it| audit.snapshot.is_forgotten(it))
+    {
+        return Ok(());
+    }
+    let verdict = verdict::judge(audit, *stream, stored).await?;
+    if matches!(verdict, Verdict::Differing(_) | Verdict::Orphaned(_)) {
+        if let Some(game) = &game
+            && audit.is_forgotten_now(game).await?
+        {
+            return Ok(());
+        }
+        if repair::wrong_outcome(audit, *stream, stored, &verdict).await? {
+            return Ok(());
+        }
+    }
+    if audit.is_second(*stream, stored).await? {
+        return found(Kind::Orphaned, "it is a second outcome on its subject");
+    }
     match verdict {
-        // The game's record has been reported.
-        Verdict::Sound | Verdict::Unverifiable => {}
+        Verdict::Sound => {}
         Verdict::Expired => audit.summary.borrow_mut().expired += 1,
         Verdict::Orphaned(reason) => found(Kind::Orphaned, reason)?,
         Verdict::Differing(_) => found(Kind::Differing, "its guess deserves another outcome")?,

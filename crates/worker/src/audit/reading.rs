@@ -1,14 +1,13 @@
 //! Reads the part of a stream that is in scope, and reports what the broker fails to give.
 
 use anyhow::Result;
-use futures_util::{TryStreamExt, stream};
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
+use scoring_service::broker::bulk::{EVERYTHING, Part, Reader};
+use scoring_service::broker::inspect;
 
 use super::context::Audit;
 use super::findings::Kind;
-use scoring_service::broker::bulk::{EVERYTHING, Part, Reader};
-use scoring_service::broker::inspect;
 
 pub struct Reading<'a, 'b> {
     audit: &'a Audit<'b>,
@@ -21,25 +20,21 @@ pub struct Reading<'a, 'b> {
 }
 
 impl<'a, 'b> Reading<'a, 'b> {
-    /// Keeps to the messages that the stream had when the audit began.
+    /// Keeps to the messages that the stream had in the snapshot.
     pub async fn start(audit: &'a Audit<'b>, stream: Stream) -> Result<Self> {
-        let state = &audit.before.stream(stream).state;
-        let part = audit.scope.part(audit.js, stream, state).await?;
+        let scope = &audit.request.scope;
+        let part = scope.part(audit.js, &audit.snapshot, stream).await?;
         Ok(Self {
             audit,
-            reader: Reader::start(audit.js, audit.connection, part.clone()),
+            reader: Reader::start(audit.js, &audit.dialer, part.clone()),
             expected: *part.sequences.start(),
             after_gap: None,
             part,
         })
     }
 
-    /// Starts the progress bar afresh, for this reading.
     pub fn begin_progress(&self) {
-        let Audit { progress, js, .. } = self.audit;
-        progress.reset();
-        progress.set_length(self.end().saturating_sub(self.expected));
-        progress.set_message(js.names().stream(self.part.stream).to_owned());
+        self.audit.begin_progress(&self.part);
     }
 
     pub fn show_progress(&self) {
@@ -69,7 +64,7 @@ impl<'a, 'b> Reading<'a, 'b> {
     }
 
     fn must_have_expected(&self) -> bool {
-        let state = &self.audit.before.stream(self.part.stream).state;
+        let state = &self.audit.stream(self.part.stream).state;
         self.part.filter == EVERYTHING && state.must_have(self.expected)
     }
 
@@ -98,22 +93,12 @@ impl<'a, 'b> Reading<'a, 'b> {
 }
 
 impl Audit<'_> {
-    /// Runs `check` on every message in scope that a stream had at the start, `at_once` at a time.
-    pub async fn each(
-        &self,
-        stream: Stream,
-        at_once: usize,
-        check: impl AsyncFn(Stored) -> Result<()>,
-    ) -> Result<()> {
-        let reading = Reading::start(self, stream).await?;
-        reading.begin_progress();
-        let messages = stream::try_unfold(reading, async |mut reading| {
-            let stored = reading.next().await?;
-            reading.show_progress();
-            Ok(stored.map(|stored| (stored, reading)))
-        });
-        messages
-            .try_for_each_concurrent(at_once, |stored| check(stored))
-            .await
+    /// Starts the progress bar afresh.
+    pub fn begin_progress(&self, part: &Part) {
+        let (first, last) = part.sequences.clone().into_inner();
+        let name = self.js.names().stream(part.stream);
+        self.progress.reset();
+        self.progress.set_length((last + 1).saturating_sub(first));
+        self.progress.set_message(name.to_owned());
     }
 }

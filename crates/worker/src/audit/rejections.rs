@@ -11,14 +11,14 @@ use async_nats::HeaderMap;
 use futures_util::{Stream as Items, StreamExt, TryStreamExt, stream};
 use scoring_client::jetstream::{self, Stored};
 use scoring_client::{GameId, Rejection, RejectionCode, Stream};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::origin::Origin;
+use scoring_service::broker::{inspect, scan};
 use serde::Serialize;
 use time::OffsetDateTime;
 
 use super::archived_rejections::Archived;
-use scoring_service::broker::fault::Fault;
-use scoring_service::broker::link::JetStream;
-use scoring_service::broker::{inspect, scan};
-use crate::model::outcome::{Origin, Write};
 
 /// Which rejections are meant. A part that is empty rules nothing out.
 #[derive(Default)]
@@ -112,14 +112,14 @@ impl<'a> Rejections<'a> {
         let range = self
             .stored_between(selection.since, selection.until)
             .await?;
-        let archived = Archived::find(self.js, selection.game.as_ref()).await?;
+        let archived = Archived::find(self.js, selection).await?;
         let is_in_time = |stored: &Stored| {
             selection.since.is_none_or(|since| stored.time >= since)
                 && selection.until.is_none_or(|until| stored.time < until)
         };
         let live = scan::range(self.js, Stream::Rejected, range);
         Ok(archived
-            .merge_with(self.js, live)
+            .merge_with(live)
             .try_filter(move |stored| ready(is_in_time(stored)))
             .try_filter_map(|stored| ready(Ok(self.read(stored))))
             .try_filter(|entry| ready(selection.matches(&entry.rejection)))
@@ -176,8 +176,7 @@ impl<'a> Rejections<'a> {
         };
         // A recreated stream has another message at this sequence, and its rejection would go on
         // another subject.
-        let write = Write::rejection(self.js.names(), entry.rejection.clone(), Origin::of(&guess));
-        let is_same = write.subject.as_str() == entry.subject;
+        let is_same = entry.subject.rsplit('.').next() == Some(&Origin::of(&guess).token());
         Ok(is_same.then_some(guess))
     }
 

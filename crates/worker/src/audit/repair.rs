@@ -1,249 +1,174 @@
-//! Replaces wrong outcomes.
+//! Stores what is missing, removes what is wrong, and has the referee build bad books again.
 //!
-//! The wrong message is removed by its sequence, and its guess is then handled as a worker would
-//! handle it. Both steps can be taken twice, so two repairs may run at once. A repair that dies
-//! between them leaves a guess with no outcome, which a worker or the next repair stores.
-//!
-//! Removing cannot be undone. So a result stays if it may be all that is left of a real guess.
+//! Every step can be taken twice, so a repair may be interrupted, and two may run at once. Removing
+//! cannot be undone, so a result stays if it may be all that is left of a real guess.
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use scoring_client::jetstream::Stored;
-use scoring_client::{RejectionCode, Scored, Stream};
+use scoring_client::{GameId, RejectionCode, Stream};
+use scoring_referee::stored::Entry;
+use scoring_referee::{Command, Decision, Event, Input};
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::origin::Origin;
+use scoring_service::broker::{mark, remove};
+use scoring_service::log;
+use scoring_service::replica::Replica;
+use scoring_service::telemetry::metrics::Handled;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::context::{Audit, Round};
 use super::findings::Kind;
-use super::verdict::{self, Verdict};
-use scoring_service::broker::{checked_read, remove};
-use crate::model::archive::Address;
-use scoring_service::broker::mark::stamp_of;
-use crate::model::outcome::{Decision, Origin, Write};
-use crate::model::witness::CLOCK_SKEW;
+use super::verdict::{self, Deserved, Verdict};
 
 /// A worker retries for ever, but somebody is waiting for an audit.
-const TIMEOUT: Duration = Duration::from_secs(15);
+pub const TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Stores all that a guess calls for. `subject` is for the error.
-pub async fn store(
-    audit: &Audit<'_>,
-    decision: Decision,
-    origin: Origin,
-    subject: &str,
-) -> Result<()> {
-    let stored = audit.scorer.carry_out(decision, origin);
-    let Ok(handled) = tokio::time::timeout(TIMEOUT, stored).await else {
-        bail!("the broker does not take {subject}");
-    };
-    handled?;
-    Ok(())
+/// If nothing is decided for this long while a command waits, there is no referee.
+const NO_REFEREE_AFTER: Duration = Duration::from_secs(5);
+
+/// The most by which two servers' clocks are taken to differ.
+const CLOCK_SKEW: Duration = Duration::from_secs(2);
+
+/// Asks the referee to replay some games. Waits until it has, or seems not to be getting on with it.
+pub async fn rebuild(js: &JetStream, games: impl Iterator<Item = &GameId>) -> Result<()> {
+    let mut last = 0;
+    for game in games {
+        last = log::append(js, &Input::Command(Command::Replay(game.clone()))).await?;
+    }
+    let replica = Replica::open(js).await?;
+    let (mut progress, mut since) = (None, Instant::now());
+    loop {
+        replica.catch_up().await?;
+        let state = replica.state().await?;
+        let decided = state.head.log.sequence.min(last);
+        let set_aside = state.games.roster().set_aside.len();
+        drop(state);
+        if progress.replace((decided, set_aside)) != Some((decided, set_aside)) {
+            since = Instant::now();
+        }
+        let patience = if decided < last {
+            NO_REFEREE_AFTER
+        } else {
+            TIMEOUT
+        };
+        if (decided, set_aside) == (last, 0) || since.elapsed() > patience {
+            return Ok(());
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
 }
 
-/// Mends an outcome if its verdict calls for that and it is safe. Returns whether it is gone.
-pub async fn outcome(
+/// Stores a guess's outcome as a worker would, and reports that under `subject`.
+pub async fn store(
+    audit: &Audit<'_>,
+    guess: &Stored,
+    deserved: &Deserved,
+    subject: &str,
+) -> Result<()> {
+    let event = match deserved {
+        // A result in a game is stored in the same way.
+        Deserved::Result(result) => Event::SelfContained(result.clone()),
+        Deserved::Rejection(rejection) => Event::Rejected(rejection.clone()),
+        _ => return Ok(()),
+    };
+    let entry = Entry {
+        decision: Decision {
+            at: mark::position_of(guess),
+            events: vec![event],
+        },
+        source: Some(log::source(guess)),
+        settlements: Vec::new(),
+    };
+    let stored = timeout(TIMEOUT, audit.store.carry_out(&entry)).await;
+    let done = stored.with_context(|| format!("the broker does not take {subject}"))??;
+    if done.is_none_or(|done| matches!(done.handled, Handled::Duplicate)) {
+        return Ok(());
+    }
+    let detail = match audit.removed.borrow_mut().remove(subject) {
+        Some(_) => "the outcome was wrong, and the guess has the right one now",
+        None => "the guess had no outcome, and has one now",
+    };
+    audit.found(Kind::Repaired, subject, Some(guess.sequence), detail)
+}
+
+/// Mends an outcome if this is its round and that is safe. Returns whether it is gone.
+pub async fn wrong_outcome(
     audit: &Audit<'_>,
     stream: Stream,
     stored: &Stored,
     verdict: &Verdict,
 ) -> Result<bool> {
-    let is_wrong = matches!(verdict, Verdict::Differing(_) | Verdict::Orphaned(_));
-    if audit.round == Round::Report || !is_wrong {
-        return Ok(false);
-    }
-    if stream == Stream::Rejected {
-        return rejection(audit, stored).await;
-    }
-    match verdict {
-        Verdict::Differing(guess) => differing_result(audit, stream, stored, guess).await,
-        _ => orphaned_result(audit, stream, stored).await,
+    match (stream, audit.round) {
+        (_, Round::Report) => Ok(false),
+        (Stream::Rejected, Round::ReplaceWrongRejections) => replace_rejection(audit, stored).await,
+        (Stream::Rejected, _) => {
+            audit.ask_for(Round::ReplaceWrongRejections);
+            Ok(false)
+        }
+        (_, Round::RemoveWrongResults) if is_worthless(audit, stored, verdict) => {
+            audit.ask_for(Round::StoreMissing);
+            remove(audit, stream, stored).await?;
+            Ok(true)
+        }
+        _ => Ok(false),
     }
 }
 
-async fn differing_result(
-    audit: &Audit<'_>,
-    stream: Stream,
-    stored: &Stored,
-    guess: &Stored,
-) -> Result<bool> {
-    let Some(decision) = audit.decide(guess).await? else {
-        return Ok(false);
+/// What is at fault with a well-formed result may be a stream that has lost its guess or its game.
+fn is_worthless(audit: &Audit<'_>, result: &Stored, verdict: &Verdict) -> bool {
+    let contradicts_its_guess = match verdict {
+        Verdict::Differing(Deserved::Rejection(due)) => due.code != RejectionCode::UnknownGame,
+        verdict => matches!(verdict, Verdict::Differing(_)),
     };
-    // In these two cases, what is at fault may be a stream that has lost something.
-    let answers_lost_guess = stored.time < guess.time;
-    let has_lost_game = matches!(
-        &decision,
-        Decision::Reject(rejection) if rejection.code == RejectionCode::UnknownGame
-    );
-    if (answers_lost_guess || has_lost_game) && !is_junk(audit, stream, stored) {
-        return Ok(false);
-    }
-    replace(audit, stream, stored, decision, Origin::of(guess)).await?;
-    Ok(true)
+    contradicts_its_guess || verdict::is_junk(audit, Stream::Results, result)
 }
 
-/// Removes a result that answers no guess, if it is junk or the one that stands is on its subject.
-async fn orphaned_result(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> Result<bool> {
-    // Of two real results, the one that was stored first stands.
-    let rival = if audit.is_second(stream, stored).await? {
-        audit.js.next(stream, &stored.subject, 0).await?
-    } else if is_junk(audit, stream, stored) {
-        audit.js.last(stream, &stored.subject).await?
-    } else {
-        None
-    };
-    let Some(rival) = rival else {
-        return Ok(false);
-    };
-    if rival.sequence == stored.sequence {
-        return lone_junk(audit, stream, stored).await;
+async fn remove(audit: &Audit<'_>, stream: Stream, wrong: &Stored) -> Result<()> {
+    if remove::message(audit.js, stream, wrong).await? {
+        let mut removed = audit.removed.borrow_mut();
+        removed.insert(wrong.subject.clone(), wrong.guess_sequence());
     }
-    if !matches!(verdict::judge(audit, stream, &rival).await?, Verdict::Sound) {
-        return Ok(false);
-    }
-    audit.ask_for(Round::MendRejections);
-    if remove::message(audit.js, stream, stored).await? {
-        let detail = "a stray message beside the result has been removed";
-        let sequence = rival.guess_sequence();
-        audit.found(Kind::Repaired, &stored.subject, sequence, detail)?;
-    }
-    Ok(true)
-}
-
-/// Removes junk that is alone on its subject, once any guess with that id has had a round in which
-/// to replace it.
-async fn lone_junk(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> Result<bool> {
-    if audit.round < Round::MendRejections {
-        audit.ask_for(Round::MendRejections);
-        return Ok(false);
-    }
-    if remove::message(audit.js, stream, stored).await? {
-        let detail = "a message that was no result has been removed";
-        audit.found(Kind::Repaired, &stored.subject, None, detail)?;
-    }
-    // A guess with that id may have been passed while the junk was still there.
-    audit.ask_for(Round::Report);
-    Ok(true)
-}
-
-/// Replaces what is `stored` on the subject of a guess's `result`, if that is junk which names no
-/// guess of this id. Returns whether it is gone.
-pub async fn junk_in_the_way(
-    audit: &Audit<'_>,
-    stream: Stream,
-    stored: &Stored,
-    guess: &Stored,
-    result: &Scored,
-) -> Result<bool> {
-    let is_archived = Address::from_number(stored.sequence).is_some();
-    if audit.round == Round::Report || is_archived || !is_junk(audit, stream, stored) {
-        return Ok(false);
-    }
-    let Verdict::Orphaned(_) = verdict::judge(audit, stream, stored).await? else {
-        return Ok(false);
-    };
-    let origin = Origin::of(guess);
-    if audit.scorer.has_conflict(result, origin).await? && !may_take_free_id(audit, stored).await? {
-        audit.ask_for(Round::MendRejections);
-        return Ok(false);
-    }
-    let Some(decision) = audit.decide(guess).await? else {
-        return Ok(false);
-    };
-    replace(audit, stream, stored, decision, origin).await?;
-    Ok(true)
+    Ok(())
 }
 
 /// Goes by the guess that the subject names, as the header may be what is wrong.
-async fn rejection(audit: &Audit<'_>, stored: &Stored) -> Result<bool> {
-    let Some(sequence) = sequence_in_subject(&stored.subject) else {
+async fn replace_rejection(audit: &Audit<'_>, wrong: &Stored) -> Result<bool> {
+    let token = wrong.subject.rsplit('.').next().unwrap_or_default();
+    let sequence = token.split('-').next().and_then(|it| it.parse().ok());
+    let Some(sequence @ 1..) = sequence else {
         return Ok(false);
     };
-    let Some(guess) = audit.js.get(Stream::Guesses, sequence).await? else {
+    let guess = audit.js.get(Stream::Guesses, sequence).await?;
+    let Some(guess) = guess.filter(|guess| Origin::of(guess).token() == token) else {
         return Ok(false);
     };
-    let verdict = verdict::compare(audit, Stream::Rejected, stored, guess.clone()).await?;
-    if !matches!(verdict, Verdict::Sound | Verdict::Differing(_)) {
-        return Ok(false);
-    }
-    if audit.round < Round::MendRejections {
-        audit.ask_for(Round::MendRejections);
-        return Ok(false);
-    }
-    let Some(decision) = audit.decide(&guess).await? else {
-        return Ok(false);
+    let due = verdict::due(audit, &guess).await?;
+    let may_replace = match &due.outcome {
+        Deserved::Result(result) => {
+            verdict::under_id_of(audit, result).await?.is_some()
+                || may_give_id_away(audit, wrong).await?
+        }
+        Deserved::Rejection(_) | Deserved::Nothing => true,
+        Deserved::Forgotten | Deserved::Unknown => false,
     };
-    let origin = Origin::of(&guess);
-    if !may_take_free_id(audit, stored).await?
-        && would_take_free_id(audit, &decision, origin).await?
-    {
+    if !may_replace || !verdict::is_on_subject_of(audit, Stream::Rejected, wrong, &guess, &due) {
         return Ok(false);
     }
-    replace(audit, Stream::Rejected, stored, decision, origin).await?;
+    remove(audit, Stream::Rejected, wrong).await?;
+    store(audit, &guess, &due.outcome, &wrong.subject).await?;
     Ok(true)
 }
 
-/// A rejection's subject ends in `<sequence>-<stamp>`.
-fn sequence_in_subject(subject: &str) -> Option<u64> {
-    let (_, copy) = subject.rsplit_once('.')?;
-    let (sequence, _) = copy.split_once('-')?;
-    sequence.parse().ok().filter(|&sequence| sequence > 0)
-}
-
 /// Whether a guess that was rejected may now have its id. The id's owner is the guess that was not
-/// rejected, so every guess from before the `wrong` message must have had its turn.
-async fn may_take_free_id(audit: &Audit<'_>, wrong: &Stored) -> Result<bool> {
-    if audit.round != Round::MendRejections || audit.scope.since.is_some() {
+/// rejected, so every guess from before the `wrong` rejection must have had its turn.
+async fn may_give_id_away(audit: &Audit<'_>, wrong: &Stored) -> Result<bool> {
+    if audit.request.scope.since.is_some() {
         return Ok(false);
     }
     // A guess that waits for a worker gets no turn in a repair.
-    let first_waiting = audit.before.consumer.done_through() + 1;
-    if first_waiting > audit.before.stream(Stream::Guesses).state.last_seq {
-        return Ok(true);
-    }
-    let waiting = checked_read::first_from(audit.js, Stream::Guesses, first_waiting).await?;
-    Ok(waiting.is_none_or(|guess| stamp_of(&guess) > stamp_of(wrong) + CLOCK_SKEW))
-}
-
-async fn would_take_free_id(
-    audit: &Audit<'_>,
-    decision: &Decision,
-    origin: Origin,
-) -> Result<bool> {
-    let Decision::Score(result, game) = decision else {
-        return Ok(false);
-    };
-    let write = Write::result(audit.js.names(), result, game.as_deref());
-    Ok(audit.scorer.find(&write, origin).await?.is_none())
-}
-
-/// Whether no worker can have stored this message as a result on its subject.
-fn is_junk(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> bool {
-    let Ok(Scored { game, id, .. }) = stored.json() else {
-        return true;
-    };
-    let own_subject = audit.js.names().outcome(stream, game.as_ref(), Some(&id));
-    let names_a_guess = matches!(stored.guess_sequence(), Some(1..));
-    own_subject != stored.subject || !names_a_guess
-}
-
-async fn replace(
-    audit: &Audit<'_>,
-    stream: Stream,
-    wrong: &Stored,
-    decision: Decision,
-    origin: Origin,
-) -> Result<()> {
-    if stream != Stream::Rejected {
-        // The other guesses with this id were judged against the wrong result.
-        audit.ask_for(Round::MendRejections);
-    }
-    let is_removed_here = remove::message(audit.js, stream, wrong).await?;
-    // If somebody else removed it, they may not have got any further.
-    store(audit, decision, origin, &wrong.subject).await?;
-    if !is_removed_here {
-        return Ok(());
-    }
-    let detail = "the outcome was wrong, and the guess has the right one now";
-    let sequence = Some(origin.sequence);
-    audit.found(Kind::Repaired, &wrong.subject, sequence, detail)
+    let done = audit.snapshot.stored_through;
+    let waiting = audit.js.next(Stream::Guesses, ">", done).await?;
+    Ok(waiting.is_none_or(|guess| guess.time > wrong.time + CLOCK_SKEW))
 }

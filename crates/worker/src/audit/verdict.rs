@@ -1,14 +1,37 @@
-//! Judges a stored outcome: is it the right answer to the guess that it names?
+//! What a guess deserves, and whether a stored outcome is that.
 
 use anyhow::Result;
-use async_nats::Subject;
 use scoring_client::jetstream::Stored;
-use scoring_client::{Namespace, Reading, Rejection, RejectionCode, Scored, Stream};
+use scoring_client::{
+    GameId, GameType, Guess, GuessId, MAX_MESSAGE_BYTES, Rejection, RejectionCode, Scored, Stream,
+};
+use scoring_referee::{Game, Position};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::mark::{self, Mark};
+use scoring_service::broker::origin::Origin;
+use scoring_service::log;
 
 use super::context::Audit;
-use scoring_service::broker::inspect;
-use scoring_service::broker::item::Item;
-use crate::model::outcome::{self, Decision, Origin, Repeat, Write};
+
+/// A guess, and what should be stored for it.
+pub struct Due {
+    pub game: Option<GameId>,
+    pub id: Option<GuessId>,
+    pub outcome: Deserved,
+}
+
+pub enum Deserved {
+    /// Or an `id_conflict`, if the result of another guess was stored under its id first.
+    Result(Box<Scored>),
+    Rejection(Rejection),
+    /// Its game is blind, so only the book has its result.
+    Nothing,
+    /// Its game has been forgotten.
+    Forgotten,
+    /// Its game's book cannot tell.
+    Unknown,
+}
 
 pub enum Verdict {
     Sound,
@@ -16,162 +39,179 @@ pub enum Verdict {
     Expired,
     /// It answers no guess, for this reason.
     Orphaned(&'static str),
-    /// It answers this guess wrongly.
-    Differing(Stored),
-    /// Its guess's game has a record that cannot be read.
-    Unverifiable,
+    /// It answers its guess wrongly. That guess deserves this.
+    Differing(Deserved),
 }
 
-/// A rejection's wording may change between releases, so only its code is compared.
-pub fn has_code(stored: &Stored, code: RejectionCode) -> bool {
-    stored
-        .json()
-        .is_ok_and(|rejection: Rejection| rejection.code == code)
+/// For a guess that has been decided. The books have been checked, so this goes by them.
+pub async fn due(audit: &Audit<'_>, guess: &Stored) -> Result<Due> {
+    let parsed = Guess::parse(&guess.payload);
+    let (game, id) = match &parsed {
+        Ok(guess) => (guess.game().cloned(), Some(guess.id().clone())),
+        Err(rejection) => (rejection.game.clone(), rejection.id.clone()),
+    };
+    let at = mark::position_of(guess);
+    let look_up = |game: Option<&Game>| in_book(game?, parsed.as_ref().ok(), id.as_ref(), at);
+    let booked = match &game {
+        Some(game) if audit.snapshot.is_forgotten(game) => Some(Deserved::Forgotten),
+        _ if is_too_large(guess) => None,
+        Some(game) if audit.bad_games.contains(game) => Some(Deserved::Unknown),
+        Some(game) => match audit.snapshot.replica.with_game(game, look_up).await {
+            Err(Fault::BadBook(_)) => Some(Deserved::Unknown),
+            booked => booked?,
+        },
+        None => None,
+    };
+    let outcome = booked.unwrap_or_else(|| match parsed.and_then(|guess| guess.score(None)) {
+        Ok(result) => Deserved::Result(result.into()),
+        Err(rejection) => Deserved::Rejection(rejection),
+    });
+    Ok(Due { game, id, outcome })
+}
+
+/// `None` if the message came before the game.
+fn in_book(
+    game: &Game,
+    guess: Option<&Guess<'_>>,
+    id: Option<&GuessId>,
+    at: Position,
+) -> Option<Deserved> {
+    let rejections = game.rejections(id);
+    // They are in order, unless the log has gone back.
+    let found = rejections.binary_search_by_key(&at, |&(at, _)| at).ok();
+    if let Some(index) = found.or_else(|| rejections.iter().position(|it| it.0 == at)) {
+        return Some(Deserved::Rejection(rejections[index].1.clone()));
+    }
+    match guess.and_then(|guess| game.entry_for(guess, at)) {
+        Some(_) if game.settings().kind == GameType::Blind => Some(Deserved::Nothing),
+        Some(entry) => entry.result.map(|result| Deserved::Result(result.into())),
+        None => (at.sequence > game.created().sequence).then_some(Deserved::Unknown),
+    }
 }
 
 /// Fetches the guess that an outcome names, and holds the outcome against it.
 pub async fn judge(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> Result<Verdict> {
-    let Some(sequence @ 1..) = stored.guess_sequence() else {
+    let named = Mark::in_headers(|name| stored.header(name));
+    let Some(named) = named.filter(|named| named.sequence > 0) else {
         return Ok(Verdict::Orphaned("it has no Scoring-Sequence header"));
     };
-    let witness = Item::of(stored).witness();
-    if witness.is_some_and(|witness| witness.is_of_lost_guess(&audit.rewinds)) {
+    if named.sequence < audit.stream(Stream::Guesses).state.first_seq {
         return Ok(Verdict::Expired);
     }
-    let guesses = audit.before.stream(Stream::Guesses);
-    if sequence < guesses.state.first_seq {
-        return Ok(Verdict::Expired);
-    }
-    let guess = audit.js.get(Stream::Guesses, sequence).await?;
-    // An outcome from before the guess stream was recreated names a sequence that now means
-    // something else.
-    let predates_guess = guess.as_ref().is_none_or(|guess| stored.time < guess.time);
-    if stored.time < audit.guesses_began && predates_guess {
-        return Ok(Verdict::Expired);
-    }
-    if let Some(guess) = guess {
-        return compare(audit, stream, stored, guess).await;
-    }
-    // The guess may have expired since the start.
-    let guesses = inspect::stream(audit.js, Stream::Guesses).await?;
-    if sequence < guesses.state.first_seq {
-        return Ok(Verdict::Expired);
-    }
-    Ok(Verdict::Orphaned("there is no guess at its sequence"))
-}
-
-/// How a stored outcome stands with what its guess deserves.
-struct Comparison {
-    /// Where that guess's outcome would be, in the stream that this one is in.
-    due_subject: Subject,
-    body_agrees: bool,
-}
-
-/// Holds an outcome against a guess, whichever one its header names.
-pub async fn compare(
-    audit: &Audit<'_>,
-    stream: Stream,
-    stored: &Stored,
-    guess: Stored,
-) -> Result<Verdict> {
-    let Some(decision) = audit.decide(&guess).await? else {
-        return Ok(Verdict::Unverifiable);
-    };
-    let verdict = compare_with(audit, stream, stored, &guess, decision).await?;
-    if matches!(verdict, Verdict::Sound) {
-        return Ok(verdict);
-    }
-    // An older store may hold two outcomes for one message, one from each release's reading.
-    let origin = Origin::of(&guess);
-    for reading in [Reading::Current, Reading::Verbatim] {
-        let read = audit.scorer.read(&guess.payload, &origin, reading);
-        if let Ok((decision, _)) = read.await
-            && let Verdict::Sound = compare_with(audit, stream, stored, &guess, decision).await?
-        {
-            return Ok(Verdict::Sound);
+    let guess = audit.js.get(Stream::Guesses, named.sequence).await?;
+    let Some(guess) = guess else {
+        let (end, now) = inspect::position_and_info(audit.js, Stream::Guesses).await?;
+        let is_lost = named.stamp.is_some() && named.sequence > end;
+        if is_lost || named.sequence < now.state.first_seq {
+            return Ok(Verdict::Expired);
         }
+        return Ok(Verdict::Orphaned("there is no guess at its sequence"));
+    };
+    // A log that has gone back, or was created anew, has another message at that sequence.
+    if named.is_rolled_back(guess.sequence, Some(Mark::of(&guess))) {
+        return Ok(Verdict::Expired);
     }
-    Ok(verdict)
+    if is_taken_on_trust(audit, stream, stored, &guess) {
+        return Ok(Verdict::Sound);
+    }
+    if log::is_command(audit.js.names(), &guess.subject) {
+        return Ok(Verdict::Orphaned("there is no guess at its sequence"));
+    }
+    let due = due(audit, &guess).await?;
+    if !is_on_subject_of(audit, stream, stored, &guess, &due) {
+        return Ok(Verdict::Orphaned(
+            "the guess at its sequence is another one",
+        ));
+    }
+    let is_sound = match &due.outcome {
+        Deserved::Result(result) if stream == Stream::Rejected => {
+            has_code(stored, RejectionCode::IdConflict) && has_rival(audit, result).await?
+        }
+        Deserved::Forgotten | Deserved::Unknown => true,
+        deserved => has_body(stream, stored, deserved),
+    };
+    Ok(if is_sound {
+        Verdict::Sound
+    } else {
+        Verdict::Differing(due.outcome)
+    })
 }
 
-async fn compare_with(
+/// What an earlier release stored stands, and what the journal has lost is about to be decided again.
+pub fn is_taken_on_trust(
     audit: &Audit<'_>,
     stream: Stream,
     stored: &Stored,
     guess: &Stored,
-    decision: Decision,
-) -> Result<Verdict> {
-    let origin = Origin::of(guess);
-    let comparison = match stream {
-        Stream::Rejected => compare_rejection(audit, stored, decision, origin).await?,
-        _ => compare_result(audit.js.names(), stream, stored, decision),
-    };
-    if comparison.due_subject.as_str() != stored.subject {
-        Ok(Verdict::Orphaned(
-            "the guess at its sequence is another one",
-        ))
-    } else if comparison.body_agrees {
-        Ok(Verdict::Sound)
-    } else {
-        Ok(Verdict::Differing(guess.clone()))
-    }
+) -> bool {
+    let is_imported = guess.sequence <= audit.snapshot.imported_through;
+    let is_undecided = !audit.snapshot.has_decided(mark::position_of(guess));
+    (is_imported || is_undecided) && !is_junk(audit, stream, stored)
 }
 
-fn compare_result(
-    names: &Namespace,
+pub fn is_on_subject_of(
+    audit: &Audit<'_>,
     stream: Stream,
     stored: &Stored,
-    decision: Decision,
-) -> Comparison {
-    match decision {
-        Decision::Score(result, game) => {
-            let write = Write::result(names, &result, game.as_deref());
-            let repeat = outcome::compare(&result, &write.body, &stored.payload);
-            Comparison {
-                due_subject: write.subject,
-                body_agrees: repeat == Repeat::Duplicate,
-            }
-        }
-        Decision::Reject(Rejection { game, id, .. }) => Comparison {
-            due_subject: names.outcome(stream, game.as_ref(), id.as_ref()).into(),
-            body_agrees: false,
-        },
+    guess: &Stored,
+    due: &Due,
+) -> bool {
+    let names = audit.js.names();
+    let subject = names.outcome(stream, due.game.as_ref(), due.id.as_ref());
+    if stream != Stream::Rejected {
+        return stored.subject == subject;
+    }
+    let (ids, token) = stored.subject.rsplit_once('.').unwrap_or_default();
+    token == Origin::of(guess).token() && (ids == subject || is_too_large(guess))
+}
+
+/// Behind a leaf node such a guess may read as blanks, so its rejection may or may not have its ids.
+pub fn is_too_large(guess: &Stored) -> bool {
+    guess.payload.len() > MAX_MESSAGE_BYTES
+}
+
+pub fn has_body(stream: Stream, stored: &Stored, deserved: &Deserved) -> bool {
+    match (stream, deserved) {
+        (Stream::Results, Deserved::Result(result)) => is_result(stored, result),
+        (Stream::Rejected, Deserved::Rejection(rejection)) => has_code(stored, rejection.code),
+        _ => false,
     }
 }
 
-async fn compare_rejection(
-    audit: &Audit<'_>,
-    stored: &Stored,
-    decision: Decision,
-    origin: Origin,
-) -> Result<Comparison> {
+/// Equal bytes settle it quickly. Otherwise the meaning decides, as another release may have
+/// written more fields.
+pub fn is_result(stored: &Stored, result: &Scored) -> bool {
+    stored.payload == result.body() || stored.json().is_ok_and(|it: Scored| it == *result)
+}
+
+/// A rejection's wording may change between releases, so only its code is compared.
+fn has_code(stored: &Stored, code: RejectionCode) -> bool {
+    stored.json().is_ok_and(|it: Rejection| it.code == code)
+}
+
+/// Whether no worker can have stored this message on its subject.
+pub fn is_junk(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> bool {
+    let is_in_place = |Scored { game, id, .. }| {
+        stored.subject == audit.js.names().outcome(stream, game.as_ref(), Some(&id))
+    };
+    let is_readable = match stream {
+        Stream::Rejected => stored.json::<Rejection>().is_ok(),
+        _ => stored.json().is_ok_and(is_in_place),
+    };
+    !is_readable || !matches!(stored.guess_sequence(), Some(1..))
+}
+
+/// What is stored under a result's id.
+pub async fn under_id_of(audit: &Audit<'_>, result: &Scored) -> Result<Option<Stored>> {
     let names = audit.js.names();
-    match decision {
-        Decision::Reject(rejection) => Ok(Comparison {
-            body_agrees: has_code(stored, rejection.code),
-            due_subject: Write::rejection(names, rejection, origin).subject,
-        }),
-        // A guess that can be scored is rightly rejected only if its id was taken.
-        Decision::Score(result, game) => {
-            let write = Write::result(names, &result, game.as_deref());
-            let is_taken = has_rival(audit, &result, &write, origin).await?;
-            Ok(Comparison {
-                due_subject: Write::rejection(names, outcome::conflict(&result), origin).subject,
-                body_agrees: is_taken && has_code(stored, RejectionCode::IdConflict),
-            })
-        }
-    }
+    let subject = names.outcome(Stream::Results, result.game.as_ref(), Some(&result.id));
+    Ok(audit.js.next(Stream::Results, &subject, 0).await?)
 }
 
 /// Whether a guess's id has another guess's result, or may have had one that has expired.
-async fn has_rival(
-    audit: &Audit<'_>,
-    result: &Scored,
-    write: &Write,
-    origin: Origin,
-) -> Result<bool> {
-    let Some(stored) = audit.scorer.find(write, origin).await? else {
-        return audit.has_begun_to_expire(write.stream).await;
-    };
-    Ok(outcome::compare(result, &write.body, &stored.payload) != Repeat::Duplicate)
+async fn has_rival(audit: &Audit<'_>, result: &Scored) -> Result<bool> {
+    match under_id_of(audit, result).await? {
+        Some(stored) => Ok(!is_result(&stored, result)),
+        None => audit.have_results_begun_to_expire().await,
+    }
 }

@@ -1,17 +1,28 @@
-//! `verify`.
+//! `game export` and `verify`.
 
-use anyhow::Result;
-use scoring_client::GameId;
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Context, Result, anyhow};
+use scoring_client::{GameId, to_json};
+use scoring_service::broker::connection::Connection;
+use scoring_service::replica::Replica;
 use serde_json::json;
 
 use super::exit::{Exit, usage};
 use super::records::Records;
 use super::render::{Listing, Output, plain, say, say_json};
 use super::source::Source;
-use crate::model::export::Line;
-use crate::model::verify::{Difference, Verifier};
+use crate::export::{self, Difference, Line, Verifier};
 
 const HEADER: &[&str] = &["PART", "FIELD", "STATED", "WORKED OUT"];
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// The game's id
+    game: GameId,
+    #[command(flatten)]
+    connection: Connection,
+}
 
 #[derive(clap::Args)]
 pub struct Verify {
@@ -23,11 +34,37 @@ pub struct Verify {
 
 /// Takes an export's lines, and sees to it that they come in their order.
 #[derive(Default)]
-pub enum Check {
+enum Check {
     #[default]
     AwaitsGame,
     Reading(GameId, Box<Verifier>),
     Done(GameId, Vec<Difference>),
+}
+
+impl Export {
+    pub async fn run(self) -> Result<Exit> {
+        let replica = Replica::open(&self.connection.open().await?).await?;
+        let id = &self.game;
+        let mut file = BufWriter::new(io::stdout().lock());
+        let mut check = Check::default();
+        let write = |line| {
+            check.add(&line).map_err(|problem| anyhow!(problem))?;
+            file.write_all(&to_json(&line))?;
+            Ok(file.write_all(b"\n")?)
+        };
+        let exported = export::of(&replica, id, write).await;
+        exported.with_context(|| format!("cannot export game {id}"))?;
+        file.flush()?;
+
+        if matches!(check, Check::Done(_, differences) if differences.is_empty()) {
+            return Ok(Exit::Done);
+        }
+        eprintln!(
+            "the export is written, but its guesses do not add up to its settlement, as when \
+             some were lost; `worker verify` names the differences"
+        );
+        Ok(Exit::No)
+    }
 }
 
 impl Verify {
@@ -77,7 +114,7 @@ impl Verify {
 }
 
 impl Check {
-    pub fn add(&mut self, line: &Line) -> Result<(), String> {
+    fn add(&mut self, line: &Line) -> Result<(), String> {
         *self = match (std::mem::take(self), line) {
             (Self::AwaitsGame, Line::Export(head)) => {
                 let verifier = Verifier::new((**head).clone())?;

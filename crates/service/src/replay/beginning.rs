@@ -1,0 +1,128 @@
+//! Finds what is known of a game that is set aside, and where its replay can begin.
+
+use scoring_client::{GameId, Settlement, Stream};
+use scoring_referee::{Line, Position, SetAside};
+
+use super::Unmended;
+use super::records::{self, Lines};
+use crate::broker::fault::Fault;
+use crate::broker::{checked_read, mark};
+use crate::log;
+use crate::replica::Replica;
+
+/// Where a game was when it was set aside. This is known without its book.
+pub enum Stage {
+    /// It had had so many changes.
+    Unsettled {
+        changes: u64,
+    },
+    Settled {
+        is_forgotten: bool,
+    },
+    /// There was no such game, but only junk in the place of its book.
+    Absent,
+}
+
+pub struct Beginning {
+    pub aside: SetAside,
+    pub stage: Stage,
+    /// The one that was sent to be paid, if one is stored.
+    pub settlement: Option<Box<Settlement>>,
+    /// These are taken as they are.
+    pub lines: Vec<Line>,
+    /// The log is read after this sequence.
+    pub after: u64,
+    /// Whether the lines may lack some of what happened up to there.
+    pub is_doubtful: bool,
+}
+
+/// Takes the first that is at hand of: a sound book, the game as it was imported, the command that
+/// created it, and what is left of a damaged book.
+pub async fn find(replica: &Replica, id: &GameId) -> Result<Beginning, Unmended> {
+    let js = &replica.js;
+    let aside = replica
+        .state()
+        .await?
+        .games
+        .roster()
+        .set_aside
+        .get(id)
+        .cloned();
+    let aside = aside.ok_or(Fault::Deposed)?;
+    let book = records::book(replica, id).await?;
+    let stored = checked_read::last(js, Stream::Settlements, &js.names().settled(id)).await?;
+    let settlement = stored.and_then(|stored| stored.json().ok());
+    let (stage, created) = stage_of(replica, id, settlement.is_some()).await?;
+    let imported_through = records::imported_through(replica).await?;
+    let import = records::import(replica, id).await?;
+
+    let before_aside = aside.from.saturating_sub(1);
+    let book_end = book.readable.last().map(|&(at, _)| at);
+    let after_book = |end: Position| end.sequence.min(before_aside).max(imported_through);
+    let mut is_doubtful = false;
+    let (lines, after) = if let Some(end) = book_end
+        && is_whole(&book)
+        && !aside.needs_new_book
+        && log::has(js, Stream::Guesses, end).await?
+    {
+        (book.readable, after_book(end))
+    } else if is_whole(&import) {
+        (import.readable, imported_through)
+    } else if let Some(created) = created
+        && has_create(replica, id, created).await?
+    {
+        (Vec::new(), created.sequence - 1)
+    } else if matches!(stage, Stage::Absent) {
+        (Vec::new(), before_aside)
+    } else if let Some(end) = book_end {
+        is_doubtful = true;
+        (book.readable, after_book(end))
+    } else {
+        return Err("neither its book nor the guess stream has its creation any more".into());
+    };
+    Ok(Beginning {
+        aside,
+        stage,
+        settlement,
+        lines,
+        after,
+        is_doubtful,
+    })
+}
+
+fn is_whole(lines: &Lines) -> bool {
+    !lines.is_damaged && !lines.readable.is_empty()
+}
+
+/// With the command that created the game, if that is known.
+async fn stage_of(
+    replica: &Replica,
+    id: &GameId,
+    has_settlement: bool,
+) -> Result<(Stage, Option<Position>), Fault> {
+    if let Some(game) = replica.state().await?.games.roster().unsettled.get(id) {
+        let changes = game.changes;
+        return Ok((Stage::Unsettled { changes }, Some(game.created)));
+    }
+    let listed = records::settled_games(replica).await?.remove(id);
+    if listed.is_none() && !has_settlement {
+        return Ok((Stage::Absent, None));
+    }
+    let is_forgotten = listed.is_some_and(|game| game.forgotten.is_some());
+    Ok((
+        Stage::Settled { is_forgotten },
+        listed.map(|game| game.created),
+    ))
+}
+
+/// No other copy of the command will do. It may have another secret, or come after a `forget`.
+async fn has_create(replica: &Replica, id: &GameId, created: Position) -> Result<bool, Fault> {
+    let js = &replica.js;
+    if created.sequence == 0 {
+        return Ok(false);
+    }
+    let found = checked_read::first_from(js, Stream::Guesses, created.sequence).await?;
+    Ok(found.is_some_and(|found| {
+        mark::position_of(&found) == created && found.subject == log::commands(js.names(), id)
+    }))
+}

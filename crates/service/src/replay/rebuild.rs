@@ -1,0 +1,258 @@
+//! Plays one game again before a fresh referee, for which every other message is a tick.
+//!
+//! The log may no longer have all that the game had. The game then keeps the settlement that is
+//! stored, or else it is held.
+
+use rangemap::RangeInclusiveSet;
+use scoring_client::jetstream::Stored;
+use scoring_client::{GameId, Held, Settlement, State, Stream};
+use scoring_referee::stored::{self, Entry, Source};
+use scoring_referee::{Change, Command, Decision, Event, Game, Games, Input, Message, Position};
+
+use super::Unmended;
+use super::beginning::{self, Stage};
+use crate::broker::bulk::{EVERYTHING, Part, Reader};
+use crate::broker::checked_read;
+use crate::broker::fault::Fault;
+use crate::log;
+use crate::referee::{self, Term};
+
+/// So many entries surely fit in one batch.
+const FEW_ENTRIES: usize = 50_000;
+
+pub struct Rebuild<'a> {
+    term: &'a Term,
+    id: &'a GameId,
+    games: Games,
+    entries: Vec<Entry>,
+    /// The last message that has been replayed.
+    at: Position,
+    /// The first message that the game has not had. All before it have been acted on.
+    from: u64,
+    /// What the replay must have come to by `from`. It is taken when that is checked.
+    stage: Option<Stage>,
+    stored_settlement: Option<Box<Settlement>>,
+    has_lost_messages: bool,
+    erased: RangeInclusiveSet<u64>,
+}
+
+impl<'a> Rebuild<'a> {
+    pub async fn begin(term: &'a Term, id: &'a GameId) -> Result<Self, Unmended> {
+        let beginning = beginning::find(&term.replica, id).await?;
+        let mut rebuild = Self {
+            term,
+            id,
+            games: Games::default(),
+            entries: Vec::new(),
+            at: Position::unstamped(beginning.after),
+            from: beginning.aside.from,
+            stage: Some(beginning.stage),
+            stored_settlement: beginning.settlement,
+            has_lost_messages: false,
+            erased: RangeInclusiveSet::new(),
+        };
+        for (at, event) in beginning.lines {
+            let events = vec![event];
+            let decision = Decision { at, events };
+            rebuild.games.follow(&decision).map_err(Fault::from)?;
+            rebuild.keep_acted_on(decision)?;
+        }
+        if beginning.is_doubtful {
+            rebuild.note_loss()?;
+        }
+        Ok(rebuild)
+    }
+
+    pub fn position(&self) -> u64 {
+        self.at.sequence
+    }
+
+    /// Replays the log up to a message that the referee has decided.
+    pub async fn read_through(&mut self, end: u64) -> Result<(), Unmended> {
+        let (js, after) = (&self.term.replica.js, self.at.sequence);
+        if end <= after {
+            return Ok(());
+        }
+        self.games.expect(log::holds_after(js, after).await?, after);
+        let part = Part {
+            stream: Stream::Guesses,
+            sequences: after + 1..=end,
+            filter: EVERYTHING.to_owned(),
+        };
+        let mut messages = Reader::start(js, &self.term.dialer, part);
+        while let Some(stored) = messages.next().await? {
+            self.pass_gap_before(stored.sequence).await?;
+            self.replay(&stored)?;
+        }
+        self.pass_gap_before(end + 1).await?;
+        self.at.sequence = end;
+        Ok(())
+    }
+
+    /// A batch that is too large to be read back would stop every game.
+    pub fn check_size(&self) -> Result<(), Unmended> {
+        let can_be_read = || stored::unpack::<Vec<Entry>>(&stored::pack(&self.entries)).is_some();
+        if self.entries.len() <= FEW_ENTRIES || can_be_read() {
+            return Ok(());
+        }
+        Err("it is too large for one batch of the journal".into())
+    }
+
+    /// The batch that resumes the game, and begins its book anew.
+    pub async fn finish(mut self, through: Position) -> Result<Vec<Entry>, Unmended> {
+        self.read_through(through.sequence).await?;
+        self.check_stage()?;
+        // A game that is whole and still in play is left to come to that settlement by itself.
+        let has_settled = self.game().is_some_and(|it| it.state() == State::Settled);
+        if let Some(settlement) = self.stored_settlement.take()
+            && (has_settled || self.has_lost_messages)
+        {
+            self.command(Command::Recall(settlement))?;
+        }
+        let resumed = Decision {
+            at: through,
+            events: vec![Event::Resumed(self.id.clone())],
+        };
+        self.entries.insert(0, acted_on(resumed));
+        Ok(self.entries)
+    }
+
+    fn game(&self) -> Option<&Game> {
+        self.games.get(self.id)
+    }
+
+    async fn pass_gap_before(&mut self, next: u64) -> Result<(), Unmended> {
+        let js = &self.term.replica.js;
+        let gap = self.at.sequence + 1..=next - 1;
+        if gap.is_empty() || self.erased.gaps(&gap).next().is_none() {
+            return Ok(());
+        }
+        // A notice comes before its erasure, so it is there by now.
+        self.erased = log::erased_after(js, self.at.sequence).await?;
+        let Some(lost) = self.erased.gaps(&gap).next() else {
+            return Ok(());
+        };
+        // This fails if the broker has the message, and only could not read it just now.
+        let found = checked_read::first_from(js, Stream::Guesses, *lost.start()).await?;
+        if found.is_some_and(|found| found.sequence < next) {
+            return Err("the broker passed over a message of the guess stream".into());
+        }
+        self.note_loss()
+    }
+
+    fn replay(&mut self, stored: &Stored) -> Result<(), Unmended> {
+        let js = &self.term.replica.js;
+        let is_new = stored.sequence >= self.from;
+        if is_new {
+            self.check_stage()?;
+        }
+        let Message { at, input } = log::message(js.names(), stored).map_err(Fault::from)?;
+        // This is the replay that such a command asks for.
+        let is_own = !matches!(input, Input::Command(Command::Replay(_)))
+            && input.game().as_ref() == Some(self.id);
+        self.at = at;
+        let decision = self.decide(if is_own { input } else { Input::Tick });
+        if !is_new || decision.events.is_empty() {
+            return self.keep_acted_on(decision);
+        }
+        refuse_if_set_aside(&decision)?;
+        // Another game's message has had its own answer, under its own token.
+        let source = if is_own {
+            log::source(stored)
+        } else {
+            Source::default()
+        };
+        let entry = referee::entry(js, &self.games, decision, Some(source));
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    /// Sees to it that the game is where it was when it was set aside, or cannot pay.
+    fn check_stage(&mut self) -> Result<(), Unmended> {
+        let replayed = self.games.roster().unsettled.get(self.id);
+        match (self.stage.take(), replayed.map(|game| game.changes)) {
+            (None | Some(Stage::Absent), _) => {}
+            (Some(Stage::Unsettled { changes }), Some(replayed)) => {
+                if changes != replayed {
+                    self.note_loss()?;
+                }
+            }
+            (Some(Stage::Unsettled { .. }), None) => {
+                return Err("it had not settled, and its replay is no unsettled game".into());
+            }
+            (Some(Stage::Settled { is_forgotten }), replayed) => {
+                match self.stored_settlement.take() {
+                    Some(settlement) => self.command(Command::Recall(settlement))?,
+                    None if replayed.is_none() && !self.has_lost_messages => {}
+                    None => return Err("its settlement is not stored, and cannot be made".into()),
+                }
+                if is_forgotten {
+                    self.command(Command::Forget(self.id.clone()))?;
+                }
+                if self.game().is_none() {
+                    return Err("it had settled, and its replay is no game".into());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Holds the game, unless it has settled or has such a hold already.
+    fn note_loss(&mut self) -> Result<(), Unmended> {
+        self.has_lost_messages = true;
+        let may_pay = |game: &Game| {
+            let hold = game.view().held;
+            game.state() != State::Settled && hold.is_none_or(|held| held.code == Held::REVIEW)
+        };
+        if !self.game().is_some_and(may_pay) {
+            return Ok(());
+        }
+        let cause = "it had to be built again, and the guess stream no longer has every message";
+        let held = Change::Held(Held::new(Held::INCOMPLETE, cause));
+        let event = Event::Changed(self.id.clone(), held);
+        let decision = self.games.impose(self.id, event, self.at);
+        self.keep_acted_on(decision)
+    }
+
+    /// Carries out a command that is not in the log.
+    fn command(&mut self, command: Command) -> Result<(), Unmended> {
+        let decision = self.decide(Input::Command(command));
+        self.keep_acted_on(decision)
+    }
+
+    fn decide(&mut self, input: Input<'_>) -> Decision {
+        let decision = self.games.decide(&Message { at: self.at, input });
+        decision.expect("the one game is in memory")
+    }
+
+    /// Keeps what the book needs of a decision that calls for no outcome or settlement.
+    fn keep_acted_on(&mut self, mut decision: Decision) -> Result<(), Unmended> {
+        refuse_if_set_aside(&decision)?;
+        decision.events.retain(|event| event.book().is_some());
+        // So a forgotten game's guesses do not get into the journal again.
+        if decision.events.iter().any(Event::begins_book) {
+            self.entries.clear();
+        }
+        if !decision.events.is_empty() {
+            self.entries.push(acted_on(decision));
+        }
+        Ok(())
+    }
+}
+
+fn acted_on(decision: Decision) -> Entry {
+    Entry {
+        decision,
+        source: None,
+        settlements: Vec::new(),
+    }
+}
+
+fn refuse_if_set_aside(decision: &Decision) -> Result<(), Unmended> {
+    for event in &decision.events {
+        if let Event::SetAside(_, aside) = event {
+            return Err(aside.cause.as_str().into());
+        }
+    }
+    Ok(())
+}

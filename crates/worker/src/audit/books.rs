@@ -1,0 +1,326 @@
+//! The first pass: a fresh referee decides the log again, and each book must have its decisions.
+//!
+//! Each game has a referee of its own, so that an idle one can be dropped from memory. It begins
+//! with the lines that need no checking: those that were imported, are out of scope, or have been
+//! checked before.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+use anyhow::Result;
+use scoring_client::{EndedBy, GameId, MAX_MESSAGE_BYTES, RejectionCode, Stream};
+use scoring_referee::{
+    Change, Command, Decision, End, Event, Games, Hold, Input, Line, Message, Position,
+};
+use scoring_service::broker::bulk::Reader;
+use scoring_service::broker::mark;
+use scoring_service::log;
+use scoring_service::replay::records;
+
+use super::context::Audit;
+
+/// Idle games are dropped from memory while all games together have more lines than this.
+const MOST_LINES: usize = 300_000;
+
+/// A game is idle once so many messages have passed without one for it.
+const IDLE_AFTER: u64 = 50_000;
+
+const DIFFERS: &str = "the book is not what the guess stream calls for";
+
+/// What is wrong with a book, or what keeps the audit from going on.
+enum Stop {
+    BadBook(&'static str),
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+struct Pass<'a, 'b> {
+    audit: &'a Audit<'b>,
+    /// The first sequence that is decided again.
+    first: u64,
+    holds: Vec<(u64, Hold)>,
+    in_memory: HashMap<GameId, Replayed>,
+    /// How many lines had been checked of each game that was dropped from memory.
+    checked: BTreeMap<GameId, usize>,
+    bad_books: BTreeMap<GameId, &'static str>,
+}
+
+/// One game before its own referee.
+#[derive(Default)]
+struct Replayed {
+    games: Games,
+    /// The lines of its book that the referee has yet to come to.
+    ahead: VecDeque<Line>,
+    /// How many lines the book has in all.
+    length: usize,
+    /// The last sequence that it has had.
+    decided: u64,
+}
+
+/// Returns each game whose book is wrong, with the reason.
+pub async fn check(audit: &Audit<'_>) -> Result<BTreeMap<GameId, &'static str>> {
+    let (js, snapshot) = (audit.js, &audit.snapshot);
+    let mut part = audit
+        .request
+        .scope
+        .part(js, snapshot, Stream::Guesses)
+        .await?;
+    let first = (snapshot.imported_through + 1).max(*part.sequences.start());
+    part.sequences = first..=snapshot.decided.sequence;
+    audit.begin_progress(&part);
+
+    let mut pass = Pass {
+        audit,
+        first,
+        holds: log::holds_after(js, first - 1).await?,
+        in_memory: HashMap::new(),
+        checked: BTreeMap::new(),
+        bad_books: BTreeMap::new(),
+    };
+    let mut messages = Reader::start(js, &audit.dialer, part);
+    let mut read = 0;
+    while let Some(stored) = messages.next().await? {
+        audit.progress.set_position(stored.sequence - first);
+        let message = log::message(js.names(), &stored)?;
+        if let Some(id) = game_to_check(&message.input)
+            && snapshot.has_decided(message.at)
+        {
+            pass.check(&id, Some(&message)).await?;
+        }
+        read += 1;
+        if read % IDLE_AFTER == 0 {
+            pass.drop_idle_games(stored.sequence);
+        }
+    }
+    for id in pass.games_in_scope() {
+        pass.check(&id, None).await?;
+    }
+    Ok(pass.bad_books)
+}
+
+fn game_to_check(input: &Input<'_>) -> Option<GameId> {
+    match input {
+        // This sets the real referee's game aside, and leaves no line.
+        Input::Command(Command::Replay(_)) => None,
+        // Behind a leaf node, a referee or an audit may not see which game this names.
+        Input::Guess(payload) if payload.len() > MAX_MESSAGE_BYTES => None,
+        _ => input.game(),
+    }
+}
+
+impl Pass<'_, '_> {
+    /// Checks a game's book up to and including a message, or else to its end.
+    async fn check(&mut self, id: &GameId, message: Option<&Message<'_>>) -> Result<()> {
+        if !self.audit.request.scope.takes_game(id) || self.bad_books.contains_key(id) {
+            return Ok(());
+        }
+        // A forgotten game's messages are being erased, and its book begins after most of them.
+        let is_forgotten = self.audit.snapshot.is_forgotten(id);
+        if is_forgotten && message.is_some() {
+            return Ok(());
+        }
+        let cause = match self.try_check(id, message).await {
+            Ok(()) => return Ok(()),
+            Err(Stop::Failed(error)) => return Err(error),
+            Err(Stop::BadBook(cause)) => cause,
+        };
+        // A game that was forgotten after the snapshot may have been erased from under the audit.
+        if is_forgotten || !self.audit.is_forgotten_now(id).await? {
+            self.bad_books.insert(id.clone(), cause);
+        }
+        Ok(())
+    }
+
+    async fn try_check(&mut self, id: &GameId, message: Option<&Message<'_>>) -> Result<(), Stop> {
+        let (id, mut game) = match self.in_memory.remove_entry(id) {
+            Some(found) => found,
+            None => (id.clone(), Box::pin(self.open(id)).await?),
+        };
+        while let Some(&(at, _)) = game.ahead.front()
+            && self.comes_before(at, message).await?
+        {
+            Box::pin(self.check_line_without_message(&mut game, at)).await?;
+        }
+        let Some(message) = message else {
+            return self.check_end(&id, game);
+        };
+        game.decide(message, &self.holds)?;
+        self.in_memory.insert(id, game);
+        Ok(())
+    }
+
+    async fn open(&self, id: &GameId) -> Result<Replayed, Stop> {
+        let snapshot = &self.audit.snapshot;
+        if snapshot.roster.set_aside.contains_key(id) {
+            return Err(Stop::BadBook(
+                "the game is set aside; the referee's log says why",
+            ));
+        }
+        let book = records::book(&snapshot.replica, id).await?;
+        if book.is_damaged {
+            return Err(Stop::BadBook("the book is damaged"));
+        }
+        let mut trusted = self.checked.get(id).copied().unwrap_or(0);
+        if snapshot.is_forgotten(id) {
+            trusted = book.readable.len();
+        } else if snapshot.imported_through > 0 {
+            let import = records::import(&snapshot.replica, id).await?.readable;
+            if !book.readable.starts_with(&import) {
+                return Err(Stop::BadBook("the book is not what was imported"));
+            }
+            trusted = trusted.max(import.len());
+        }
+        let mut game = Replayed {
+            length: book.readable.len(),
+            ahead: book.readable.into(),
+            ..Replayed::default()
+        };
+        (0..trusted).try_for_each(|_| game.follow())?;
+        Ok(game)
+    }
+
+    /// A line may name a later sequence and still be the earlier, if the log has lost its message.
+    async fn comes_before(&self, line: Position, message: Option<&Message<'_>>) -> Result<bool> {
+        let Some(&Message { at, .. }) = message else {
+            return Ok(true);
+        };
+        Ok(line.sequence < at.sequence
+            || line.stamp < at.stamp && !Box::pin(self.log_has(line)).await?)
+    }
+
+    async fn log_has(&self, at: Position) -> Result<bool> {
+        let found = self.audit.js.get(Stream::Guesses, at.sequence).await?;
+        Ok(found.is_some_and(|found| mark::position_of(&found) == at))
+    }
+
+    /// Takes the game's next line, which none of its messages has brought about.
+    async fn check_line_without_message(
+        &self,
+        game: &mut Replayed,
+        at: Position,
+    ) -> Result<(), Stop> {
+        match &game.ahead[0].1 {
+            _ if at.sequence < self.first => game.follow(),
+            Event::Changed(_, Change::Rejected(it)) if it.code == RejectionCode::TooLarge => {
+                game.follow()
+            }
+            // A replay adds these where the log has lost messages. Neither makes a game pay.
+            Event::Changed(_, Change::Held(_) | Change::Recalled(_)) => game.follow(),
+            Event::Changed(
+                _,
+                Change::Ended(End {
+                    by: EndedBy::Deadline,
+                    ..
+                }),
+            ) => {
+                let before = game.ahead.len();
+                game.decide(
+                    &Message {
+                        at,
+                        input: Input::Tick,
+                    },
+                    &self.holds,
+                )?;
+                ensure(game.ahead.len() < before, DIFFERS)
+            }
+            _ => {
+                // What was decided of a lost message still counts.
+                ensure(!self.log_has(at).await?, DIFFERS)?;
+                game.follow()
+            }
+        }
+    }
+
+    fn check_end(&self, id: &GameId, mut game: Replayed) -> Result<(), Stop> {
+        let snapshot = &self.audit.snapshot;
+        // No deadline and no hold may be overdue.
+        if snapshot.decided.sequence >= self.first && !snapshot.has_gone_back {
+            let (at, input) = (snapshot.decided, Input::Tick);
+            game.decide(&Message { at, input }, &self.holds)?;
+        }
+        let unsettled = snapshot.roster.unsettled.get(id);
+        let replayed = game.games.roster().unsettled.get(id);
+        let is_whole = unsettled.map(|it| it.changes) == replayed.map(|it| it.changes);
+        ensure(is_whole, "the book is not whole")?;
+        match (snapshot.created(id), game.games.get(id)) {
+            (Some(_), None) => Err(Stop::BadBook("the game has no book")),
+            (None, Some(_)) => Err(Stop::BadBook("the catalogue of settled games lacks it")),
+            _ => Ok(()),
+        }
+    }
+
+    fn drop_idle_games(&mut self, sequence: u64) {
+        // An id that belongs to no game takes some room too.
+        let lines = self.in_memory.values().map(|game| game.length + 8);
+        if lines.sum::<usize>() <= MOST_LINES {
+            return;
+        }
+        let is_idle = |_: &_, game: &mut Replayed| game.decided + IDLE_AFTER < sequence;
+        let idle = self.in_memory.extract_if(is_idle);
+        let with_books = idle.filter(|(_, game)| game.length > 0);
+        let checked = with_books.map(|(id, game)| (id, game.length - game.ahead.len()));
+        self.checked.extend(checked);
+    }
+
+    fn games_in_scope(&self) -> BTreeSet<GameId> {
+        let (scope, snapshot) = (&self.audit.request.scope, &self.audit.snapshot);
+        let mut ids = BTreeSet::from_iter(scope.settled_games(snapshot).map(|(id, _)| id));
+        ids.extend(snapshot.roster.unsettled.keys());
+        ids.extend(snapshot.roster.set_aside.keys());
+        ids.extend(self.in_memory.keys().chain(self.checked.keys()));
+        ids.into_iter().cloned().collect()
+    }
+}
+
+impl Replayed {
+    /// Takes the next line on trust.
+    fn follow(&mut self) -> Result<(), Stop> {
+        let (at, event) = self.ahead.pop_front().ok_or(Stop::BadBook(DIFFERS))?;
+        self.decided = at.sequence;
+        let events = vec![event];
+        let followed = self.games.follow(&Decision { at, events });
+        ensure(followed.is_ok(), "the book's lines do not fit together")
+    }
+
+    /// Decides a message. The book's next lines must be what comes of it.
+    fn decide(&mut self, message: &Message<'_>, holds: &[(u64, Hold)]) -> Result<(), Stop> {
+        let to_come = holds
+            .iter()
+            .filter(|(sequence, _)| *sequence > self.decided);
+        // A hold that is over before a game is created has no bearing on it.
+        let has_game = self.games.loaded().next().is_some();
+        let to_come = to_come.filter(|(sequence, _)| has_game || *sequence > message.at.sequence);
+        self.games.expect(to_come.cloned(), self.decided);
+        self.decided = message.at.sequence;
+
+        let decision = self.games.decide(message);
+        for event in decision.expect("the one game is in memory").events {
+            ensure(
+                !matches!(event, Event::SetAside(..)),
+                "its replay breaks a rule",
+            )?;
+            if event.book().is_some() {
+                let line = self.ahead.pop_front();
+                let agrees = |(at, booked): Line| at == message.at && is_same(&booked, &event);
+                ensure(line.is_some_and(agrees), DIFFERS)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A rejection's wording may change between releases, so only its code is compared.
+fn is_same(one: &Event, other: &Event) -> bool {
+    match (one.rejection(), other.rejection()) {
+        (Some(one), Some(other)) => one.code == other.code,
+        _ => one == other,
+    }
+}
+
+fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Stop> {
+    holds.then_some(()).ok_or(Stop::BadBook(otherwise))
+}

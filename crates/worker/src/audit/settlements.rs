@@ -1,0 +1,83 @@
+//! The last pass: does each settled game have the settlement in its book, and no other?
+
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use scoring_client::jetstream::Stored;
+use scoring_client::{GameId, Settlement, Stream};
+use scoring_referee::{Game, Position, settlements};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::{checked_read, host};
+use tokio::time::timeout;
+
+use super::context::Audit;
+use super::findings::Kind;
+use super::reading::Reading;
+use super::repair::TIMEOUT;
+
+/// Each takes its whole game in memory.
+const GAMES_AT_ONCE: usize = 8;
+
+pub async fn check(audit: &Audit<'_>) -> Result<()> {
+    let settled = audit.request.scope.settled_games(&audit.snapshot);
+    let checks = stream::iter(settled).map(|(id, game)| check_game(audit, id, game.settled));
+    let pass = checks.buffered(GAMES_AT_ONCE).try_collect();
+    audit.in_bounded_memory(pass).await?;
+
+    let mut reading = Reading::start(audit, Stream::Settlements).await?;
+    while let Some(stored) = reading.next().await? {
+        check_not_orphaned(audit, &stored).await?;
+    }
+    Ok(())
+}
+
+async fn check_game(audit: &Audit<'_>, id: &GameId, settled: Position) -> Result<()> {
+    let js = audit.js;
+    audit.summary.borrow_mut().settlements += 1;
+    let settlement_of = |game: Option<&Game>| game?.settlement();
+    let due = match audit.snapshot.replica.with_game(id, settlement_of).await {
+        // The book has been reported.
+        Err(Fault::BadBook(_)) => None,
+        due => due?.filter(|_| !audit.bad_games.contains(id)),
+    };
+    let Some(due) = due else {
+        return Ok(());
+    };
+    let subject = js.names().settled(id);
+    let found = |kind, detail| audit.found(kind, &subject, None, detail);
+    let is_due = |stored: Settlement| settlements::is_same(&stored, &due);
+    match checked_read::last(js, Stream::Settlements, &subject).await {
+        Ok(Some(stored)) if stored.json().is_ok_and(is_due) => Ok(()),
+        Ok(Some(_)) => found(
+            Kind::Differing,
+            "the game calls for another settlement, which is never sent",
+        ),
+        Ok(None) if settled.sequence > audit.snapshot.stored_through => Ok(()),
+        Ok(None) if !audit.request.repair => {
+            found(Kind::Missing, "the game is settled, and has no settlement")
+        }
+        Ok(None) => {
+            let fitting = settlements::cut_to_fit(due.clone(), host::largest_readable(js));
+            let stored = timeout(TIMEOUT, audit.store.settle(&fitting, settled)).await;
+            stored.with_context(|| format!("the broker does not take {subject}"))??;
+            found(Kind::Repaired, "the game has its settlement again")
+        }
+        Err(Fault::Unreadable { .. }) => found(Kind::Differing, "the settlement cannot be read"),
+        Err(fault) => Err(fault.into()),
+    }
+}
+
+async fn check_not_orphaned(audit: &Audit<'_>, stored: &Stored) -> Result<()> {
+    let orphaned = |detail| audit.found(Kind::Orphaned, &stored.subject, None, detail);
+    let snapshot = &audit.snapshot;
+    let last_token = stored.subject.rsplit('.').next().unwrap_or_default();
+    let is_known = |id: GameId| snapshot.settled.contains_key(&id) || audit.bad_games.contains(&id);
+    // What the journal has lost is about to be decided again.
+    let is_undecided = stored.guess_sequence() > Some(snapshot.decided.sequence);
+    if !last_token.parse().is_ok_and(is_known) && !is_undecided {
+        return orphaned("it settles no game that has ended");
+    }
+    if audit.is_second(Stream::Settlements, stored).await? {
+        return orphaned("it is a second settlement");
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! The store at one moment, which an audit keeps to.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use anyhow::Result;
+use scoring_client::{GameId, Stream};
+use scoring_referee::{Position, Roster};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::replay::records::{self, SettledGame};
+use scoring_service::replica::Replica;
+use scoring_service::setup::installed::Installed;
+use scoring_service::setup::provision;
+use scoring_service::{chores, journal, log};
+
+pub struct Snapshot {
+    pub installed: Installed,
+    /// It is never caught up, so it stays at this moment.
+    pub replica: Rc<Replica>,
+    pub roster: Roster,
+    pub settled: BTreeMap<GameId, SettledGame>,
+    /// The log's messages up to this sequence were decided by an earlier release.
+    pub imported_through: u64,
+    /// Those up to this one have had their outcomes stored.
+    pub stored_through: u64,
+    /// The last one that has been decided.
+    pub decided: Position,
+    /// Whether the log has lost that one, and no referee has moved on from it yet.
+    pub has_gone_back: bool,
+    may_be_archived: bool,
+}
+
+impl Snapshot {
+    pub async fn take(js: &JetStream) -> Result<Self> {
+        let installed = installed(js).await?;
+        // The games are read last, so that they have every decision that the streams show.
+        let replica = Replica::open(js).await?;
+        let (roster, decided) = {
+            let state = replica.state().await?;
+            (state.games.roster().clone(), state.head.log)
+        };
+        let stored_through = journal::backlog(js, &installed).await?.stored_through;
+        Ok(Self {
+            settled: records::settled_games(&replica).await?,
+            imported_through: records::imported_through(&replica).await?,
+            has_gone_back: !log::has(js, Stream::Guesses, decided).await?,
+            may_be_archived: chores::may_be_archived(js).await?,
+            stored_through,
+            installed,
+            replica,
+            roster,
+            decided,
+        })
+    }
+
+    pub fn has_decided(&self, at: Position) -> bool {
+        let is_new = self.has_gone_back && at.stamp > self.decided.stamp;
+        at.sequence <= self.decided.sequence && !is_new
+    }
+
+    /// The command that created a game, if there is such a game.
+    pub fn created(&self, id: &GameId) -> Option<Position> {
+        let unsettled = self.roster.unsettled.get(id).map(|game| game.created);
+        unsettled.or(self.settled.get(id).map(|game| game.created))
+    }
+
+    pub fn is_forgotten(&self, id: &GameId) -> bool {
+        self.settled
+            .get(id)
+            .is_some_and(|game| game.forgotten.is_some())
+    }
+
+    /// Whether a game's results and rejections may have been removed on purpose.
+    pub fn may_be_archived(&self, id: &GameId) -> bool {
+        self.may_be_archived && self.settled.contains_key(id)
+    }
+}
+
+/// Waits out an election or a replica that is behind, and nothing else.
+async fn installed(js: &JetStream) -> Result<Installed> {
+    let read = async || match inspect::currently_installed(js).await {
+        Ok(installed) => Ok(installed),
+        Err(passing @ (Fault::Behind { .. } | Fault::NoLeader { .. })) => Err(passing.into()),
+        Err(fault) if fault.is_not_set_up() => {
+            let hint = "a worker must have set the streams and the consumer up";
+            Err(anyhow::Error::new(fault).context(hint).into())
+        }
+        Err(fault) => Err(anyhow::Error::new(fault).into()),
+    };
+    provision::patiently(read).await
+}

@@ -1,0 +1,148 @@
+//! Plays an exported game again, before a fresh referee.
+//!
+//! An export has the guesses, but not the commands between them. So the funds and the
+//! disqualifications come first here, and a cancel comes last.
+
+use scoring_client::{
+    Attempt, Definition, EndedBy, GameId, GameType, Held, NotCounted, RejectionCode, RuleSet,
+    Scored, Settings, State, Void, to_json,
+};
+use scoring_referee::{
+    Change, Command, End, Event, Game, Games, Input, Message, Position, Setup, Turn,
+};
+use serde_json::{Value, json};
+use time::{Duration, OffsetDateTime};
+
+use super::Head;
+
+pub struct Replay {
+    id: GameId,
+    games: Games,
+    /// The last guess.
+    at: Position,
+    /// For a guess with no `at`: a time at which the game was surely running.
+    assumed_stamp: OffsetDateTime,
+}
+
+impl Replay {
+    /// Fails, with the reason, if no such game can have been created.
+    pub fn new(head: &Head) -> Result<Self, String> {
+        let stated = &head.game;
+        let mut settings = stated.settings.clone();
+        settings.pool = settings.pool.saturating_add(stated.funded.unwrap_or(0));
+        // Keeps it from settling before `settle` is called.
+        settings.review = true;
+        check_limits(&settings)?;
+        if let Err(problem) = settings.with_secret(&head.secret) {
+            return Err(format!("its secret does not suit its rules: {problem}"));
+        }
+
+        let duration = Duration::seconds(settings.duration.unwrap_or(0) as i64);
+        let clock_started = stated.closes_at.map(|it| it.saturating_sub(duration));
+        let running_at = clock_started.max(settings.starts_at);
+        let mut replay = Self {
+            id: settings.id.clone(),
+            games: Games::default(),
+            at: Position::unstamped(stated.start_sequence),
+            assumed_stamp: running_at.unwrap_or(OffsetDateTime::UNIX_EPOCH),
+        };
+        let created = Event::Created(Box::new(Setup {
+            settings,
+            secret: head.secret.clone(),
+            is_drawn: false,
+            nonce: stated.reveal.as_ref().map(|reveal| reveal.nonce.clone()),
+        }));
+        replay.games.impose(&replay.id, created, replay.at);
+        for player in &stated.disqualified {
+            replay.impose(Change::Disqualified(player.clone(), None));
+        }
+        if stated.incomplete {
+            replay.impose(Change::Held(Held::new(Held::INCOMPLETE, "")));
+        }
+        Ok(replay)
+    }
+
+    /// `None` if one of the referee's assertions has failed.
+    pub fn game(&self) -> Option<&Game> {
+        self.games.get(&self.id)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.game().is_some_and(|game| game.state() == State::Open)
+    }
+
+    /// Moves on to a guess's place and time, which lets a deadline pass.
+    pub fn reach(&mut self, guess: &Attempt) {
+        self.at = Position {
+            sequence: guess.sequence,
+            stamp: guess.at.unwrap_or(self.assumed_stamp),
+        };
+        self.decide(Input::Tick);
+    }
+
+    /// Plays the guess that has been reached, and says why it does not count, if it does not.
+    pub fn play(&mut self, message: &[u8], result: &Scored) -> Option<NotCounted> {
+        let events = self.decide(Input::Guess(message));
+        let rejection = events.iter().find_map(Event::rejection);
+        // Earlier releases gave such guesses a result.
+        match rejection.map(|rejection| rejection.code) {
+            Some(RejectionCode::NoAttemptsLeft) => Some(NotCounted::MaxAttempts),
+            Some(RejectionCode::UnknownGame) => Some(NotCounted::BeforeStart),
+            _ => self.game()?.entry(&result.id)?.reason,
+        }
+    }
+
+    /// Like [`play`](Self::play), for a result that today's rules would not give.
+    pub fn enter(&mut self, result: &Scored) -> Option<NotCounted> {
+        self.impose(Change::Guessed(Box::new(Turn {
+            result: result.clone(),
+            not_played: (!self.is_open()).then_some(NotCounted::AfterEnd),
+            is_blind: self.game()?.settings().kind == GameType::Blind,
+        })));
+        self.game()?.entry(&result.id)?.reason
+    }
+
+    /// Ends the game, unless it has ended by itself.
+    pub fn end(&mut self, sequence: u64, by: EndedBy) {
+        if self.is_open() {
+            self.impose(Change::Ended(End { sequence, by }));
+        }
+    }
+
+    /// Settles a game that has ended. Of the reasons for paying nobody, only a cancel is believed.
+    pub fn settle(&mut self, stated: Option<Void>) {
+        if stated == Some(Void::Cancelled) {
+            return self.impose(Change::Cancelled(None));
+        }
+        let request = serde_json::from_value(json!({"game": self.id, "force": true}));
+        let request = request.expect("a game's id is all that the request needs");
+        self.decide(Input::Command(Command::Settle(request)));
+    }
+
+    fn decide(&mut self, input: Input<'_>) -> Vec<Event> {
+        let decision = self.games.decide(&Message { at: self.at, input });
+        decision.expect("the one game is in memory").events
+    }
+
+    fn impose(&mut self, change: Change) {
+        let event = Event::Changed(self.id.clone(), change);
+        self.games.impose(&self.id, event, self.at);
+    }
+}
+
+/// The referee relies on the limits that every game is created within.
+fn check_limits(settings: &Settings) -> Result<(), String> {
+    let mut definition = json!(settings);
+    // The first release took some secrets, keyboards and deadlines that are refused today.
+    if settings.rules == RuleSet::Codemojex {
+        definition["secret"] = "ABCDEF".into();
+        definition["keyboard"] = Value::Null;
+    }
+    if settings.ends_at.is_some_and(|at| at.year() < 2000) {
+        definition["ends_at"] = Value::Null;
+    }
+    match Definition::parse(&to_json(&definition)) {
+        Ok(_) => Ok(()),
+        Err(problem) => Err(format!("its game is not valid: {problem}")),
+    }
+}

@@ -1,0 +1,217 @@
+//! Compares what an export states with a [`Replay`] of its guesses.
+
+use std::collections::HashSet;
+
+use scoring_client::{
+    Attempt, EndedBy, Game as View, GameType, Guess, GuessId, NotCounted, Reading, Row, Scored,
+    Settlement, to_json,
+};
+use scoring_referee::settlements;
+use serde_json::json;
+use time::OffsetDateTime;
+
+use super::differences::{Difference, Differences};
+use super::replay::Replay;
+use super::{FORMAT, Head};
+
+/// A settlement leaves payouts to the board only if they do not fit in a message. So many bytes do.
+const SHORTEST_CUT_LIST: usize = 8 << 10;
+
+pub struct Verifier {
+    head: Head,
+    /// As the export states it.
+    end_sequence: u64,
+    replay: Replay,
+    ids: HashSet<GuessId>,
+    /// The last guess's sequence and stamp.
+    previous: Option<(u64, Option<OffsetDateTime>)>,
+    rows: Vec<Row>,
+    /// Whether a disqualified player had the secret while the game was open.
+    has_disqualified_solver: bool,
+    differences: Differences,
+}
+
+impl Verifier {
+    /// Fails, with the reason, if there is nothing to work from.
+    pub fn new(head: Head) -> Result<Self, String> {
+        if head.format > FORMAT {
+            let format = head.format;
+            return Err(format!("it has format {format}, from a later release"));
+        }
+        Ok(Self {
+            replay: Replay::new(&head)?,
+            end_sequence: head.game.end_sequence.ok_or("its game has not ended")?,
+            ids: HashSet::new(),
+            previous: None,
+            rows: Vec::new(),
+            has_disqualified_solver: false,
+            differences: Differences::default(),
+            head,
+        })
+    }
+
+    pub fn add_guess(&mut self, guess: &Attempt) {
+        let part = format!("guess {}", guess.id);
+        if !self.ids.insert(guess.id.clone()) {
+            return self.differences.note(&part, "times in the game", 2, 1);
+        }
+        let game = &self.head.game.settings.id;
+        let message =
+            json!({"id": guess.id, "game": game, "player": guess.player, "guess": guess.guess});
+        let message = to_json(&message);
+        let Some((result, is_current)) = self.score(&message, guess.result.as_ref()) else {
+            let problem = "not valid in this game";
+            return self.differences.note(&part, "guess", &guess.guess, problem);
+        };
+        self.differences
+            .compare(&part, "result", &guess.result, &result);
+
+        self.reach(&part, guess);
+        let reason = if is_current {
+            self.replay.play(&message, &result)
+        } else {
+            self.replay.enter(&result)
+        };
+        self.has_disqualified_solver |=
+            result.score.solved() && reason == Some(NotCounted::Disqualified);
+        let stated = json!({"counted": guess.counted, "reason": guess.reason});
+        let due = json!({"counted": reason.is_none(), "reason": reason});
+        self.differences.compare(&part, "", &stated, &due);
+    }
+
+    pub fn add_row(&mut self, row: Row) {
+        self.rows.push(row);
+    }
+
+    pub fn finish(mut self, settlement: &Settlement) -> Vec<Difference> {
+        self.end_as_stated();
+        self.replay.settle(self.head.game.void);
+        let settled = self.replay.game().and_then(|game| {
+            let rows = Vec::from_iter(game.rows_from(0));
+            Some((game.view(), rows, game.settlement()?))
+        });
+        let Some((view, rows, mut due)) = settled else {
+            self.differences.note("game", "can be played", true, false);
+            return self.differences.0;
+        };
+        // Only a solution fixes the very sequence. Other messages may lie before any other end.
+        if due.ended_by != EndedBy::Solved {
+            due.end_sequence = self.end_sequence;
+        }
+        self.check_game(view, &due);
+        for rank in 0..self.rows.len().max(rows.len()) {
+            let part = format!("board row {}", rank + 1);
+            self.differences
+                .compare(&part, "", &self.rows.get(rank), &rows.get(rank));
+        }
+        let may_be_cut = to_json(&due.payouts).len() > SHORTEST_CUT_LIST;
+        if !(may_be_cut && settlements::is_same(settlement, &due)) {
+            self.differences.compare("settlement", "", settlement, &due);
+        }
+        self.differences.0
+    }
+
+    /// The result, and whether it is today's. The first release read a few guesses otherwise, and
+    /// its results stand.
+    fn score(&self, message: &[u8], stated: Option<&Scored>) -> Option<(Scored, bool)> {
+        let (settings, secret) = (&self.head.game.settings, &self.head.secret);
+        let score = |reading| {
+            let rules = settings.with_secret_as(secret, reading);
+            let rules = rules.or_else(|_| settings.with_secret(secret)).ok()?;
+            Guess::parse_as(message, reading)
+                .and_then(|guess| guess.score(Some(&rules)))
+                .ok()
+        };
+        let current = score(Reading::Current);
+        if current.as_ref() != stated
+            && let Some(verbatim) = score(Reading::Verbatim).filter(|it| Some(it) == stated)
+        {
+            return Some((verbatim, false));
+        }
+        current.map(|result| (result, true))
+    }
+
+    /// Whether sequences give the guesses' order. A stream that has gone back gives them out again.
+    fn has_true_sequences(&self) -> bool {
+        self.head.rewinds.is_empty() && !self.head.game.incomplete
+    }
+
+    /// Takes the replay to a guess's place, and checks that place.
+    fn reach(&mut self, part: &str, guess: &Attempt) {
+        let is_stated_late = guess.reason == Some(NotCounted::AfterEnd);
+        let is_within_end = guess.sequence <= self.end_sequence;
+        if !self.has_true_sequences() {
+            if is_stated_late {
+                self.end_as_stated();
+            }
+            return self.replay.reach(guess);
+        }
+
+        if !is_within_end {
+            self.check_deadline_has_passed(part, guess);
+            self.end_as_stated();
+        }
+        let was_open = self.replay.is_open();
+        self.replay.reach(guess);
+        if was_open && !self.replay.is_open() {
+            self.differences.note(part, "before the end", true, false);
+        }
+
+        // The stream may have gone back after the end, which holds no game.
+        if let Some((sequence, stamp)) = self.previous.replace((guess.sequence, guess.at))
+            && guess.sequence <= sequence
+            && (was_open || guess.at <= stamp)
+        {
+            let field = "after the guess before it";
+            self.differences.note(part, field, true, false);
+        }
+        if guess.sequence <= self.head.game.start_sequence && was_open {
+            self.differences.note(part, "after the start", true, false);
+        }
+    }
+
+    /// A deadline cannot have ended a game before a guess that was in time.
+    fn check_deadline_has_passed(&mut self, part: &str, guess: &Attempt) {
+        let is_in_time = guess.at.is_some() && guess.at < self.deadline();
+        let is_by_deadline = self.head.game.ended_by == Some(EndedBy::Deadline);
+        if is_in_time && is_by_deadline && self.replay.is_open() {
+            self.differences.note(part, "before the end", false, true);
+        }
+    }
+
+    fn deadline(&self) -> Option<OffsetDateTime> {
+        let game = &self.head.game;
+        game.closes_at.or(game.settings.ends_at)
+    }
+
+    /// Where a game ended is taken on trust, but not every cause.
+    fn end_as_stated(&mut self) {
+        let by = match self.head.game.ended_by {
+            Some(EndedBy::Deadline) if self.deadline().is_some() => EndedBy::Deadline,
+            // An end stays when the player who brought it about is disqualified afterwards.
+            Some(EndedBy::Solved) if self.has_disqualified_solver => EndedBy::Solved,
+            _ => EndedBy::Close,
+        };
+        self.replay.end(self.end_sequence, by);
+    }
+
+    fn check_game(&mut self, replayed: View, settlement: &Settlement) {
+        let mut due = self.head.game.clone();
+        due.state = replayed.state;
+        due.reveal = replayed.reveal;
+        due.commitment = replayed.commitment;
+        due.end_sequence = Some(settlement.end_sequence);
+        due.ended_by = Some(settlement.ended_by);
+        due.void = settlement.void;
+        if self.has_true_sequences() {
+            due.closes_at = replayed.closes_at;
+        }
+        if due.settings.kind == GameType::Blind && due.commitment.is_none() {
+            self.differences
+                .note("game", "has its commitment", false, true);
+        }
+        self.differences.compare("game", "", &self.head.game, &due);
+        self.differences
+            .compare("game", "guesses", &self.head.guesses, &self.ids.len());
+    }
+}
