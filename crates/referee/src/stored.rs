@@ -161,6 +161,8 @@ pub struct OutboxMark {
 pub struct Chores {
     /// The games in the catalogue up to this sequence of the books have lost their subjects by id.
     pub archived_through: u64,
+    /// Those up to this sequence have outlived their results, and been told to forget them.
+    pub expired_through: u64,
     /// The games that the catalogue lists as forgotten up to this sequence have had their notices.
     pub noticed_through: u64,
     /// The forgotten games that have yet to be erased, each with its notices in the log.

@@ -1,30 +1,53 @@
 //! `game forget`.
 
+use std::io::Read;
+
+use scoring_testbed::Series;
 use serde_json::{Value, json};
 
-use super::{nth_guess, settle, subjects_are, turn_on};
-use crate::games::{call, close, create, edit_record};
-use crate::support::{Bus, Worker, command};
+use super::trimming::await_trimmed;
+use super::{HASTE, await_gone, hasty_worker, nth_guess, settle, turn_on};
+use crate::backup::pause::Pause;
+use crate::backup::{Place, pay_next};
+use crate::games::{call, close, create, play};
+use crate::support::{Bus, Worker, command, on_every_server, until};
 
-/// The subjects of all that is stored about a game, other than its guesses and its record.
+async fn forget(bus: &Bus, game: &str) {
+    let ran = bus.cli(&["game", "forget", game], "").await.exits(0);
+    ran.says("is forgotten").says("within about 13 minutes");
+}
+
+/// Waits until a game's book is only its remains, which is the last step of an erasure.
+pub async fn await_erased(bus: &Bus, game: &str) {
+    let book = format!("scoring.books.game.{game}");
+    until(&format!("{game} is erased"), async || {
+        let request = json!({"subjects_filter": book});
+        let info = bus.api("STREAM.INFO.SCORING_BOOKS", request).await;
+        info["state"]["subjects"][&book] == 1
+    })
+    .await;
+}
+
+/// The subjects of all that is stored about a game, outside the books.
 async fn traces(bus: &Bus, game: &str) -> Vec<String> {
     let mut subjects = Vec::new();
-    for stream in ["RESULTS", "SEALED", "REJECTED", "BOARDS", "SETTLEMENTS"] {
-        subjects.extend(bus.all(stream).await.into_iter().map(|it| it.subject));
+    for stream in ["GUESSES", "RESULTS", "REJECTED", "SETTLEMENTS"] {
+        for stored in bus.all(stream).await {
+            let body: Value = serde_json::from_slice(&stored.body).unwrap();
+            if stored.subject.split('.').nth(2) == Some(game) || body["game"] == game {
+                subjects.push(stored.subject);
+            }
+        }
     }
-    subjects.retain(|subject| subject.split('.').nth(2) == Some(game));
     subjects
 }
 
+/// The command that had it forgotten, and its settlement.
+const KEPT: [&str; 2] = ["scoring.commands.G", "scoring.settled.G"];
+
 async fn forgets_for_good(bus: &Bus, mut worker: Worker) {
     let board = bus.ask("board", json!({"game": "G"})).await;
-    bus.cli(&["game", "forget", "G"], "")
-        .await
-        .exits(0)
-        .says("is forgotten");
-    let kept = ["scoring.boards.G.final.1", "scoring.settled.G"];
-    assert_eq!(traces(bus, "G").await, kept);
-    assert_eq!(bus.ask("board", json!({"game": "G"})).await, board);
+    forget(bus, "G").await;
     assert_eq!(
         bus.ask("game.get", json!({"game": "G"})).await["forgotten"],
         true
@@ -43,28 +66,26 @@ async fn forgets_for_good(bus: &Bus, mut worker: Worker) {
         .await
         .exits(1)
         .says("have been removed");
+    await_erased(bus, "G").await;
+    assert_eq!(traces(bus, "G").await, KEPT);
 
-    // Every guess is delivered again, proved again and audited.
+    // Every batch is delivered again, and all is audited.
     worker.stop().await;
-    bus.must("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
+    bus.must("CONSUMER.DELETE.SCORING_JOURNAL.workers", Value::Null)
         .await;
-    bus.try_request("$KV.SCORING_GAMES.broker.ledger", "{}")
-        .await
-        .unwrap();
-    let _worker = bus.worker(&[]).await;
+    let _worker = hasty_worker(bus, &[]).await;
     create(bus, "next", json!({})).await;
     close(bus, "next").await;
-    bus.cli(&["audit", "--repair"], "")
-        .await
-        .exits(0)
-        .says("13 in forgotten games");
-    assert_eq!(traces(bus, "G").await, kept);
+    bus.cli(&["audit", "--repair"], "").await.exits(0);
+    forget(bus, "G").await;
+    assert_eq!(traces(bus, "G").await, KEPT);
+    assert_eq!(bus.ask("board", json!({"game": "G"})).await, board);
 }
 
 #[tokio::test]
 async fn a_game_that_is_not_archived() {
     let bus = &Bus::start().await;
-    let worker = bus.worker(&[]).await;
+    let worker = hasty_worker(bus, &[]).await;
     settle(bus, "G", "blind", 10).await;
     forgets_for_good(bus, worker).await;
 }
@@ -73,23 +94,78 @@ async fn a_game_that_is_not_archived() {
 async fn a_game_that_is_archived() {
     let bus = &Bus::start().await;
     turn_on(bus).await;
-    let worker = bus.worker(&[]).await;
+    let worker = hasty_worker(bus, &[]).await;
     settle(bus, "G", "golden", 10).await;
-    subjects_are(bus, "G", "gone").await;
+    await_gone(bus, "G").await;
     forgets_for_good(bus, worker).await;
 }
 
+/// A backup's snapshot of a stream, unpacked.
+fn snapshot_in(place: &Place, stream: &str) -> Vec<u8> {
+    let mut backup = tar::Archive::new(std::fs::File::open(&place.path).unwrap());
+    let name = format!("SCORING_{stream}.snapshot");
+    let mut entries = backup.entries().unwrap().map(Result::unwrap);
+    let entry = entries.find(|entry| entry.path_bytes() == name.as_bytes());
+    let mut unpacked = Vec::new();
+    let read = minlz::s2::Reader::new(entry.unwrap()).read_to_end(&mut unpacked);
+    read.unwrap();
+    unpacked
+}
+
+on_every_server!(no_guess_is_left_in_the_log_or_in_a_later_backup);
+
+async fn no_guess_is_left_in_the_log_or_in_a_later_backup(series: Series) {
+    let bus = &Bus::start_series(series).await;
+    let _worker = hasty_worker(bus, &[]).await;
+    // The second copy of a create must not bring the game back.
+    for game in ["open", "G", "G"] {
+        create(bus, game, json!({})).await;
+    }
+    // A guess, its repeat, a reuse of its id and a bad one, each beside another game's.
+    let guesses = [
+        ("a", "BACDEF"),
+        ("a", "BACDEF"),
+        ("a", "ABCDXY"),
+        ("b", "A"),
+    ];
+    for (id, code) in guesses {
+        bus.publish(&play("open", id, "remembered", code)).await;
+        bus.publish(&play("G", id, "forgotten", code)).await;
+    }
+    call(bus, "G", "called", "forgotten", "FEDCBA").await;
+    close(bus, "G").await;
+    bus.publish(&play("G", "late", "forgotten", "ABCDEF")).await;
+    let others = traces(bus, "open").await;
+    forget(bus, "G").await;
+    await_erased(bus, "G").await;
+    assert_eq!(traces(bus, "G").await, KEPT);
+    assert_eq!(traces(bus, "open").await, others);
+
+    let place = Place::new();
+    place.back_up(bus).await.exits(0);
+    let log = snapshot_in(&place, "GUESSES");
+    let has = |text: &str| memchr::memmem::find(&log, text.as_bytes()).is_some();
+    assert!(has("remembered") && !has("forgotten"));
+
+    let target = &Bus::start_series(series).await;
+    let restored = place.restore(target, &["--resume"]).await.exits(0);
+    restored.says("1 settled, 1 resumed, 0 held");
+    assert_eq!(traces(target, "G").await, KEPT);
+    let worker = target.worker(&[]).await;
+    // The gaps in the log are no loss.
+    assert_eq!(close(target, "open").await["players"], 1);
+    let view = target.ask("game.get", json!({"game": "G"})).await;
+    assert_eq!(view["forgotten"], true);
+    assert!(!worker.log().contains("WARN"), "{}", worker.log());
+}
+
 #[tokio::test]
-async fn a_worker_finishes_it_and_rejects_later_guesses_though_it_has_the_game_cached() {
+async fn nothing_is_erased_until_it_is_on_disk_and_another_worker_finishes_it() {
     let bus = &Bus::start().await;
-    let _worker = bus.worker(&[]).await;
+    let mut worker = bus.worker(&[]).await;
     settle(bus, "G", "classic", 10).await;
     call(bus, "G", "g1", "p1", "ABCDXY").await;
-    let forget = Worker::spawn(command(&["game", "forget", "G"]).env("NATS_URL", &bus.url));
-    forget.logs("shows no results any more").await;
-    drop(forget);
-    subjects_are(bus, "G", "gone").await;
-
+    forget(bus, "G").await;
     let ran = bus.cli(&["submit"], &nth_guess("G", 1).to_string()).await;
     ran.exits(1)
         .says("unknown_game")
@@ -98,7 +174,21 @@ async fn a_worker_finishes_it_and_rejects_later_guesses_though_it_has_the_game_c
         call(bus, "G", "g1", "p1", "ABCDXY").await["error"]["code"],
         "unknown_game"
     );
-    assert_eq!(bus.count("RESULTS").await, 0);
+    assert_eq!(bus.count("RESULTS").await, 11);
+    worker.stop().await;
+
+    // This one is killed after it has erased three messages, of which the create is the first.
+    let pause = Pause::before(bus, "STREAM.MSG.DELETE.SCORING_GUESSES").await;
+    let pause = pause.letting_pass(3);
+    drop(pause.start(command(&["run"]).envs([HASTE])).await);
+    let commands = json!({"seq": 1, "next_by_subj": "scoring.commands.G"});
+    let first = bus.get("GUESSES", commands).await.unwrap();
+    assert!(first.json()["input"]["command"]["create"].is_null());
+
+    let _worker = hasty_worker(bus, &[]).await;
+    await_erased(bus, "G").await;
+    let kept = [KEPT[0], "scoring.guesses", "scoring.guesses.api", KEPT[1]];
+    assert_eq!(traces(bus, "G").await, kept);
 }
 
 #[tokio::test]
@@ -116,41 +206,24 @@ async fn only_a_settled_game_can_be_forgotten_or_exported() {
     }
 }
 
-/// Release 0.1.0 kept no copy of the payouts in a record.
 #[tokio::test]
-async fn a_game_whose_record_lacks_its_payouts_keeps_its_results_for_a_while() {
-    let bus = &Bus::start().await;
-    let mut worker = bus.worker(&[]).await;
-    settle(bus, "G", "classic", 3).await;
-    worker.stop().await;
-    let drop_the_copy = |record: &mut Value| {
-        record.as_object_mut().unwrap().remove("decided").unwrap();
-    };
-    edit_record(bus, "G", drop_the_copy).await;
-
-    let before = traces(bus, "G").await;
-    let ran = bus.cli(&["game", "forget", "G"], "").await;
-    ran.exits(1).says("six minutes");
-    assert_eq!(traces(bus, "G").await, before);
-}
-
-#[tokio::test]
-async fn a_game_that_waits_for_the_reader_keeps_no_other_from_being_forgotten() {
+async fn it_waits_for_payments_and_not_for_the_reader() {
     let bus = &Bus::start().await;
     bus.cli(&["init", "--consumers"], "").await.exits(0);
     turn_on(bus).await;
-    let mut worker = bus.worker(&[]).await;
+    let worker = hasty_worker(bus, &[]).await;
     for game in ["waits", "G"] {
         settle(bus, game, "classic", 3).await;
-        subjects_are(bus, game, "kept").await;
     }
-    worker.stop().await;
-    let forget = Worker::spawn(command(&["game", "forget", "G"]).env("NATS_URL", &bus.url));
-    forget.logs("shows no results any more").await;
-    drop(forget);
-
-    let _worker = bus.worker(&[]).await;
-    subjects_are(bus, "G", "gone").await;
+    for next in ["waits", "G"] {
+        let refused = bus.cli(&["game", "forget", "G"], "").await.exits(1);
+        refused.says("payments has not acknowledged");
+        assert_eq!(pay_next(bus).await, next);
+    }
+    worker.logs("consumer reader has yet to read").await;
+    forget(bus, "G").await;
+    await_erased(bus, "G").await;
+    await_trimmed(bus).await;
     assert_eq!(
         bus.count("RESULTS").await,
         4,

@@ -1,22 +1,32 @@
-//! Archived games, which must be as they were to everybody but the broker.
+//! What the workers remove: the journal's old batches, archived games' subjects, and forgotten games.
+//! An archived game must be as it was to everybody but the broker.
 
-mod damage;
 mod forgetting;
 mod repeats;
 mod settings;
+pub mod trimming;
 
-use std::time::Duration;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
-use scoring_worker::local::Series;
+use scoring_client::Namespace;
+use scoring_referee::Listing;
+use scoring_service::books;
+use scoring_service::broker::link::{JetStream, Link};
+use scoring_testbed::Series;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
 
 use crate::games::{close, create, play};
-use crate::support::{Bus, PATIENCE, hand_back, hold, on_every_server, until};
+use crate::support::{Bus, Worker, command, eventually, on_every_server};
 
-/// Enough for several segments, and for more than one purge.
-pub const GUESSES: u64 = 1200;
+/// Enough for several parts of a book, and for more than one purge.
+pub const GUESSES: u64 = 4200;
+
+/// With this in its environment, a worker removes after a second what it would after ten minutes.
+pub const HASTE: (&str, &str) = ("SCORING_ON_DISK_AFTER", "1s");
+
+pub async fn hasty_worker(bus: &Bus, flags: &[&str]) -> Worker {
+    let mut run = command(&[&["run"], flags].concat());
+    let run = run.env("NATS_URL", &bus.url).envs([HASTE]);
+    Worker::spawn(run).scoring().await
+}
 
 pub async fn turn_on(bus: &Bus) {
     bus.cli(&["init", "--archive-after", "1s"], "")
@@ -24,26 +34,25 @@ pub async fn turn_on(bus: &Bus) {
         .exits(0);
 }
 
-pub async fn record(bus: &Bus, game: &str) -> Value {
-    let query = json!({"last_by_subj": format!("$KV.SCORING_GAMES.{game}")});
-    let stored = bus.must("STREAM.MSG.GET.KV_SCORING_GAMES", query).await;
-    let data = BASE64_STANDARD.decode(stored["message"]["data"].as_str().unwrap());
-    serde_json::from_slice(&data.unwrap()).unwrap()
-}
-
-/// Waits until a game's subjects are `kept` beside its archive, or are `gone`.
-pub async fn subjects_are(bus: &Bus, game: &str, stage: &str) {
-    let is_there = async || record(bus, game).await["archive"]["subjects"] == stage;
-    until(&format!("the subjects of {game} are {stage}"), is_there).await;
-}
-
-/// Like [`subjects_are`], with the patience for a cluster, where the pauses take over a minute.
+/// Waits until a checkpoint says that a game's subjects are gone. The workers need [`HASTE`].
 pub async fn await_gone(bus: &Bus, game: &str) {
-    let gives_up_at = Instant::now() + 2 * PATIENCE;
-    while record(bus, game).await["archive"]["subjects"] != "gone" {
-        assert!(Instant::now() < gives_up_at, "{game} is not archived");
-        sleep(Duration::from_millis(200)).await;
-    }
+    let js = JetStream::over(
+        Link::Nats(bus.nats.clone()),
+        Namespace::default(),
+        bus.domain,
+    );
+    let is_gone = async || {
+        let saved = books::newest(&js).await.ok()??;
+        let mut is_gone = false;
+        let visit = |part, listings: Option<Vec<Listing>>| {
+            is_gone |= part <= saved.checkpoint.chores.archived_through
+                && listings.iter().flatten().any(|it| it.game.as_str() == game);
+        };
+        let catalogue = books::subject(js.names(), books::CATALOGUE);
+        let read = books::read_lines(&js, &catalogue, &saved, 0, visit).await;
+        read.ok().filter(|_| is_gone)
+    };
+    eventually(&format!("{game} is archived"), is_gone).await;
 }
 
 pub fn nth_guess(game: &str, n: u64) -> Value {
@@ -102,7 +111,7 @@ on_every_server!(an_archived_game_gives_the_same_answers);
 
 async fn an_archived_game_gives_the_same_answers(series: Series) {
     let bus = &Bus::start_series(series).await;
-    let worker = bus.worker(&["--http", "127.0.0.1:0"]).await;
+    let mut worker = hasty_worker(bus, &["--http", "127.0.0.1:0"]).await;
     create(bus, "open", json!({})).await;
     bus.publish(&play("open", "first", "ada", "BACDEF")).await;
     settle(bus, "big", "golden", GUESSES).await;
@@ -119,54 +128,17 @@ async fn an_archived_game_gives_the_same_answers(series: Series) {
     let before = everything().await;
 
     turn_on(bus).await;
-    // It wakes the worker.
-    bus.ask("game.get", json!({"game": "big"})).await;
-    subjects_are(bus, "big", "kept").await;
-    assert_eq!(
-        everything().await,
-        before,
-        "while the game is in both places"
-    );
-    subjects_are(bus, "big", "gone").await;
-    subjects_are(bus, "blind", "gone").await;
-    for (stream, of_the_open_game) in [("RESULTS", 1), ("SEALED", 0), ("REJECTED", 1)] {
-        assert_eq!(bus.count(stream).await, of_the_open_game, "{stream}");
+    await_gone(bus, "blind").await;
+    for stream in ["RESULTS", "REJECTED"] {
+        assert_eq!(bus.count(stream).await, 1, "the open game's, in {stream}");
     }
-    assert_eq!(everything().await, before);
-    assert!(record(bus, "big").await["archive"]["volumes"][0]["segments"].as_u64() > Some(1));
-    bus.cli(&["audit"], "").await.exits(0).says("2 settlements");
-
-    assert_eq!(close(bus, "open").await["players"], 1);
     assert_eq!(worker.metric("scoring_archived_games_total").await, 2.0);
     assert!(!worker.log().contains("WARN"), "{}", worker.log());
-}
 
-#[tokio::test]
-async fn a_guess_keeps_the_place_of_its_earliest_copy() {
-    let bus = &Bus::start().await;
-    let mut worker = bus.worker(&[]).await;
-    create(bus, "G", json!({})).await;
+    // This one has only the books to go by.
     worker.stop().await;
-    let held = hold(bus, &[play("G", "a", "ada", "BACDEF")]).await;
-    bus.publish(&play("G", "b", "bob", "BACDEF")).await;
-    bus.publish(&play("G", "a", "ada", "BACDEF")).await;
-    let mut worker = bus.worker(&[]).await;
-    until("the later two are scored", async || {
-        bus.count("RESULTS").await == 2
-    })
-    .await;
-    hand_back(bus, held).await;
-    close(bus, "G").await;
-    let history = async || bus.ask("history", json!({"game": "G", "all": true})).await;
-    let before = history().await;
-    assert_eq!(before["guesses"][0]["id"], "a");
-
-    turn_on(bus).await;
-    subjects_are(bus, "G", "gone").await;
-    let corrections = json!({"last_by_subj": "scoring.boards.G.place.>"});
-    assert_eq!(bus.get("BOARDS", corrections).await, None);
-    worker.stop().await;
-    let _fresh = bus.worker(&[]).await;
-    assert_eq!(history().await, before);
-    bus.cli(&["audit"], "").await.exits(0);
+    let _fresh = hasty_worker(bus, &[]).await;
+    assert_eq!(everything().await, before);
+    bus.cli(&["audit"], "").await.exits(0).says("2 settlements");
+    assert_eq!(close(bus, "open").await["players"], 1);
 }

@@ -3,14 +3,14 @@
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
-use super::{nth_guess, record, settle, subjects_are, turn_on};
+use super::{await_gone, hasty_worker, nth_guess, settle, turn_on};
 use crate::games::{call, close, create, play};
 use crate::support::{Bus, until};
 
 #[tokio::test]
 async fn a_repeat_is_a_duplicate_and_a_reuse_a_conflict_also_while_the_game_is_archived() {
     let bus = &Bus::start().await;
-    let _workers = [bus.worker(&[]).await, bus.worker(&[]).await];
+    let _workers = [hasty_worker(bus, &[]).await, hasty_worker(bus, &[]).await];
     settle(bus, "G", "classic", 30).await;
     let mut live = bus.nats.subscribe("scoring.scored.>").await.unwrap();
     let stored = async || bus.info("RESULTS").await["state"]["last_seq"].take();
@@ -23,7 +23,7 @@ async fn a_repeat_is_a_duplicate_and_a_reuse_a_conflict_also_while_the_game_is_a
         async || {
             n += 1;
             bus.publish(&nth_guess("G", n % 30)).await;
-            record(bus, "G").await["archive"]["subjects"] == "gone"
+            bus.count("RESULTS").await == 0
         },
     )
     .await;
@@ -37,7 +37,7 @@ async fn a_repeat_is_a_duplicate_and_a_reuse_a_conflict_also_while_the_game_is_a
     let entry = call(bus, "G", "g3", "p3", "BACDEF").await;
     assert_eq!(
         (&entry["sequence"], &entry["counted"]),
-        (&json!(4), &json!(true))
+        (&json!(5), &json!(true))
     );
     let reuse = call(bus, "G", "g3", "p3", "ABCDEF").await;
     assert_eq!(reuse["error"]["code"], "id_conflict");
@@ -60,50 +60,31 @@ async fn a_repeat_is_a_duplicate_and_a_reuse_a_conflict_also_while_the_game_is_a
 }
 
 #[tokio::test]
-async fn nothing_is_stored_again_when_every_guess_is_delivered_and_proved_again() {
+async fn nothing_is_stored_again_when_the_consumer_and_a_book_are_lost() {
     let bus = &Bus::start().await;
     turn_on(bus).await;
-    let mut worker = bus.worker(&[]).await;
-    // Its rejection is for a game that did not exist, and is archived with the game.
+    let mut worker = hasty_worker(bus, &[]).await;
+    // Its rejection is for a game that did not exist, and goes with the game's.
     bus.publish(&play("G", "early", "ada", "BACDEF")).await;
-    // So many that the proof reads the archive, and does not look each guess up.
-    settle(bus, "G", "classic", 4200).await;
-    subjects_are(bus, "G", "gone").await;
-    worker.stop().await;
+    settle(bus, "G", "classic", 30).await;
+    await_gone(bus, "G").await;
+    let history = async || bus.ask("history", json!({"game": "G", "all": true})).await;
     let ends = async || {
         let end = async |stream| bus.info(stream).await["state"]["last_seq"].take();
         [end("RESULTS").await, end("REJECTED").await]
     };
-    let before = ends().await;
+    let before = (ends().await, history().await);
+    worker.stop().await;
 
-    bus.must("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
+    bus.must("CONSUMER.DELETE.SCORING_JOURNAL.workers", Value::Null)
         .await;
-    bus.try_request("$KV.SCORING_GAMES.broker.ledger", "{}")
-        .await
-        .unwrap();
-    let _worker = bus.worker(&[]).await;
-    bus.drained().await;
+    let book = json!({"filter": "scoring.books.game.G"});
+    bus.must("STREAM.PURGE.SCORING_BOOKS", book).await;
+    let _worker = hasty_worker(bus, &[]).await;
+    bus.cli(&["audit", "--repair"], "").await.exits(0);
     create(bus, "next", json!({})).await;
     close(bus, "next").await;
-    assert_eq!(ends().await, before);
-}
-
-#[tokio::test]
-async fn a_result_that_is_deleted_by_hand_is_still_noticed_and_stored_again() {
-    let bus = &Bus::start().await;
-    turn_on(bus).await;
-    let _worker = bus.worker(&[]).await;
-    create(bus, "open", json!({})).await;
-    settle(bus, "G", "classic", 10).await;
-    bus.publish(&play("open", "g", "ada", "BACDEF")).await;
-    subjects_are(bus, "G", "gone").await;
-
-    let subject = json!({"last_by_subj": "scoring.results.open.g"});
-    let result = bus.get("RESULTS", subject).await.unwrap();
-    bus.must(
-        "STREAM.MSG.DELETE.SCORING_RESULTS",
-        json!({"seq": result.sequence}),
-    )
-    .await;
-    assert_eq!(close(bus, "open").await["players"], 1);
+    bus.drained().await;
+    assert_eq!((ends().await, history().await), before);
+    assert_eq!(bus.count("REJECTED").await, 0);
 }

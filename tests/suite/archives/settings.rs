@@ -4,7 +4,9 @@ use async_nats::jetstream::consumer::PullConsumer;
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 
-use super::{record, settle, subjects_are, turn_on};
+use super::forgetting::await_erased;
+use super::trimming::await_trimmed;
+use super::{await_gone, hasty_worker, settle, turn_on};
 use crate::support::{Bus, until};
 
 #[tokio::test]
@@ -29,11 +31,11 @@ async fn init_sets_it_shows_it_and_keeps_it_unless_told_otherwise() {
         .says("archive_after 1h → none");
     init("--archive-after 0s").await.exits(2);
 
-    bus.update("SEALED", json!({"deny_purge": true})).await;
+    bus.update("REJECTED", json!({"deny_purge": true})).await;
     init("--archive-after 1h")
         .await
         .exits(3)
-        .says("SCORING_SEALED has deny_purge");
+        .says("SCORING_REJECTED has deny_purge");
 }
 
 #[tokio::test]
@@ -41,7 +43,7 @@ async fn it_waits_for_the_reader() {
     let bus = &Bus::start().await;
     bus.cli(&["init", "--consumers"], "").await.exits(0);
     turn_on(bus).await;
-    let worker = bus.worker(&[]).await;
+    let worker = hasty_worker(bus, &[]).await;
     settle(bus, "G", "classic", 10).await;
     worker.logs("consumer reader has yet to read").await;
     assert_eq!(bus.count("RESULTS").await, 11);
@@ -55,25 +57,39 @@ async fn it_waits_for_the_reader() {
     while let Some(result) = results.try_next().await.unwrap() {
         result.double_ack().await.unwrap();
     }
-    subjects_are(bus, "G", "gone").await;
+    await_gone(bus, "G").await;
+    assert_eq!(bus.count("RESULTS").await, 0);
 }
 
 #[tokio::test]
-async fn an_archive_goes_when_the_results_horizon_has_passed() {
+async fn nothing_goes_before_it_has_been_settled_for_so_long() {
     let bus = &Bus::start().await;
-    turn_on(bus).await;
-    let _worker = bus.worker(&[]).await;
+    bus.cli(&["init", "--archive-after", "1h"], "")
+        .await
+        .exits(0);
+    let _worker = hasty_worker(bus, &[]).await;
     settle(bus, "G", "classic", 10).await;
-    subjects_are(bus, "G", "gone").await;
+    await_trimmed(bus).await;
+    assert_eq!(bus.count("RESULTS").await, 11);
+
+    // Nothing but the new setting wakes the worker.
+    turn_on(bus).await;
+    await_gone(bus, "G").await;
+}
+
+#[tokio::test]
+async fn a_game_is_forgotten_when_the_results_horizon_has_passed() {
+    let bus = &Bus::start().await;
+    let _worker = hasty_worker(bus, &[]).await;
+    settle(bus, "G", "classic", 10).await;
+    await_trimmed(bus).await;
 
     let horizons = ["init", "--horizon", "2s", "--results-horizon", "4s"];
     bus.cli(&horizons, "").await.exits(0);
     until("it is forgotten", async || {
-        record(bus, "G").await["archive"]["forgotten_through"].is_u64()
+        bus.ask("game.get", json!({"game": "G"})).await["forgotten"] == true
     })
     .await;
-    subjects_are(bus, "G", "gone").await;
-    let segments = json!({"last_by_subj": "scoring.boards.G.archive.>"});
-    assert_eq!(bus.get("BOARDS", segments).await, None);
+    await_erased(bus, "G").await;
     assert_eq!(bus.ask("board", json!({"game": "G"})).await["players"], 10);
 }

@@ -1,29 +1,26 @@
-//! `game export` and `game forget`. They go to the streams, as the API offers neither.
+//! `game forget`. It goes to the streams, as the API does not offer it.
 
-use std::io::{self, BufWriter, Write};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use scoring_client::{ApiError, Error, GameId, to_json};
+use anyhow::{Context, Result};
+use async_nats::jetstream::ErrorCode;
+use scoring_client::{ApiError, Error, Game as View, GameId, RejectionCode, State, Stream};
+use scoring_referee::{Command, Game, Input};
+use scoring_service::broker::fault::absent_on;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::{checked_read, inspect};
+use scoring_service::replica::Replica;
+use scoring_service::setup::layout::PAYMENTS;
+use scoring_service::{chores, log};
+use tokio::time::{sleep, timeout};
 
 use super::exit::Exit;
 use super::flags::Common;
-use super::render::{say, say_json};
-use super::verify::Check;
-use crate::archiver::forget;
-use scoring_service::broker::connection::Connection;
-use scoring_service::broker::fault::Fault;
-use scoring_service::broker::link::JetStream;
-use crate::games::{bucket, export};
-use crate::model::record::Record;
-use crate::service::current;
+use super::render::{count_of, say, say_json};
 
-#[derive(clap::Args)]
-pub struct Export {
-    /// The game's id
-    game: GameId,
-    #[command(flatten)]
-    connection: Connection,
-}
+/// How long the command waits for the referee's decision.
+const PATIENCE: Duration = Duration::from_secs(10);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Forget {
@@ -33,72 +30,72 @@ pub struct Forget {
     common: Common,
 }
 
-impl Export {
-    pub async fn run(self) -> Result<Exit> {
-        let js = self.connection.open().await?;
-        let id = &self.game;
-        let record = settled_game(&js, id).await?;
-        if record.is_forgotten() {
-            let message = format!("the results of game {id} have been removed");
-            return Err(Error::Api(ApiError::new(ApiError::NOT_FOUND, message)).into());
-        }
-        let mut file = BufWriter::new(io::stdout().lock());
-        let mut check = Check::default();
-        let write = |line| {
-            check.add(&line).map_err(|problem| anyhow!(problem))?;
-            file.write_all(&to_json(&line))?;
-            Ok(file.write_all(b"\n")?)
-        };
-        let read = export::read(&js, record, write).await;
-        read.with_context(|| format!("cannot export game {id}"))?;
-        file.flush()?;
-
-        if matches!(check, Check::Done(_, differences) if differences.is_empty()) {
-            return Ok(Exit::Done);
-        }
-        eprintln!(
-            "the export is written, but its guesses do not add up to its settlement, as when \
-             results have expired; `worker verify` names the differences"
-        );
-        Ok(Exit::No)
-    }
-}
-
 impl Forget {
     pub async fn run(self) -> Result<Exit> {
-        let js = self.common.streams().await?;
-        let id = &self.game;
-        settled_game(&js, id).await?;
-        let record = match forget::mark(&js, id).await {
-            Err(Fault::CannotArchive { reason }) => {
+        let (js, id) = (&self.common.streams().await?, &self.game);
+        let replica = Replica::open(js).await?;
+        let mut view = look(&replica, id).await?;
+        if view.state != State::Settled {
+            let message = format!("game {id} is {}, and has to settle first", view.state);
+            return Err(Error::Api(ApiError::new(ApiError::GAME_OPEN, message)).into());
+        }
+        if !view.forgotten {
+            if let Some(reason) = why_unpaid(js, id).await? {
                 eprintln!("game {id} cannot be forgotten yet: {reason}");
                 return Ok(Exit::No);
             }
-            marked => marked?.filter(Record::is_forgotten),
-        };
-        let record = record.with_context(|| format!("game {id} has just changed; try again"))?;
-        eprintln!("game {id} shows no results any more; waiting for every worker to learn of that");
-        let finished = forget::finish(&js, &record).await;
-        finished.context("its results are not all removed yet; a running worker finishes that")?;
+            log::append(js, &Input::Command(Command::Forget(id.clone()))).await?;
+            let decided = timeout(PATIENCE, until_forgotten(&replica, id)).await;
+            view = decided.ok().context(
+                "the command is stored, and takes effect when a worker gets to it; is one running?",
+            )??;
+        }
 
+        let minutes = chores::erasure_takes().as_secs().div_ceil(60);
+        let erasure = format!(
+            "a running worker erases its guesses and results within about {}",
+            count_of(minutes, "minute", "minutes")
+        );
         if self.common.output.json {
-            say_json(&record.view())?;
+            say_json(&view)?;
+            eprintln!("{erasure}");
         } else {
             say(format!(
-                "game {id} is forgotten; its settlement and its board are kept"
+                "game {id} is forgotten; its settlement and its board are kept\n{erasure}"
             ))?;
         }
         Ok(Exit::Done)
     }
 }
 
-async fn settled_game(js: &JetStream, id: &GameId) -> Result<Record> {
-    let record = bucket::load(js, id).await?;
-    let mut record = record.ok_or_else(|| Error::Api(current::unknown_game(id)))?;
-    bucket::heed_settlement(js, &mut record).await?;
-    if record.settled {
-        return Ok(record);
+async fn look(replica: &Replica, id: &GameId) -> Result<View> {
+    replica.catch_up().await?;
+    let view = replica.with_game(id, |game| game.map(Game::view)).await?;
+    let unknown = || ApiError::new(RejectionCode::UnknownGame, format!("there is no game {id}"));
+    Ok(view.ok_or_else(|| Error::Api(unknown()))?)
+}
+
+async fn until_forgotten(replica: &Replica, id: &GameId) -> Result<View> {
+    loop {
+        let view = look(replica, id).await?;
+        if view.forgotten {
+            return Ok(view);
+        }
+        sleep(LOOK_EVERY).await;
     }
-    let message = format!("game {id} is {}, and has to settle first", record.state());
-    Err(Error::Api(ApiError::new(ApiError::GAME_OPEN, message)).into())
+}
+
+/// Whoever pays a game may need its history, as for refunds. Where there is no consumer `payments`,
+/// nothing tells whether they are done.
+async fn why_unpaid(js: &JetStream, id: &GameId) -> Result<Option<String>> {
+    let subject = js.names().settled(id);
+    let Some(settlement) = checked_read::last(js, Stream::Settlements, &subject).await? else {
+        return Ok(Some("its settlement is not stored".to_owned()));
+    };
+    let payments = inspect::named_consumer(js, Stream::Settlements, PAYMENTS).await;
+    let is_waiting = absent_on(ErrorCode::CONSUMER_NOT_FOUND, payments)?
+        .is_some_and(|it| it.backlog() > 0 && it.done_through() < settlement.sequence);
+    Ok(is_waiting.then(|| {
+        format!("consumer {PAYMENTS} has not acknowledged its settlement, and all before that")
+    }))
 }

@@ -1,0 +1,82 @@
+//! Removes the subjects by id of the games that have been settled for `--archive-after`. They are
+//! only copies of what each game's book has, and each takes up the server's memory.
+
+use scoring_client::{GameId, Stream};
+use time::OffsetDateTime;
+
+use super::catalogue::Queue;
+use super::horizon::Horizon;
+use super::{Obstacle, purge, settings};
+use crate::broker::fault::Fault;
+use crate::broker::inspect;
+use crate::broker::link::JetStream;
+use crate::referee::Term;
+
+/// Returns when the next game is due, if one is waiting.
+pub async fn those_due(
+    term: &Term,
+    queue: &mut Queue,
+    horizon: &Horizon,
+    now: OffsetDateTime,
+) -> Result<Option<OffsetDateTime>, Obstacle> {
+    let js = &term.replica.js;
+    let Some(archive_after) = settings::load(js).await?.archive_after.get() else {
+        return Ok(None);
+    };
+    let done_through = term.chores.borrow().archived_through;
+    queue.top_up(js, &horizon.start, done_through).await?;
+    if queue.due(archive_after, now).is_some() {
+        let outputs = Output::both(js, horizon).await?;
+        while let Some(game) = queue.due(archive_after, now) {
+            archive(term, game, &outputs).await?;
+            queue.pop(&mut term.chores.borrow_mut().archived_through);
+        }
+    }
+    Ok(queue.next_due(archive_after))
+}
+
+/// A stream that has subjects by id, and how much of it may go.
+struct Output {
+    stream: Stream,
+    /// The last sequence that is behind the horizon.
+    end: u64,
+    /// The durable consumer that is furthest behind, after the sequence that it has read through.
+    slowest_reader: Option<(u64, String)>,
+}
+
+impl Output {
+    async fn both(js: &JetStream, horizon: &Horizon) -> Result<Vec<Self>, Fault> {
+        let mut outputs = Vec::new();
+        for stream in [Stream::Results, Stream::Rejected] {
+            let readers = inspect::durable_consumers(js, stream).await?.into_iter();
+            let behind = readers.filter(|reader| reader.backlog() > 0);
+            let places = behind.map(|it| (it.done_through(), it.config.durable_name));
+            outputs.push(Self {
+                stream,
+                end: horizon.end_of(stream),
+                slowest_reader: places.min(),
+            });
+        }
+        Ok(outputs)
+    }
+}
+
+async fn archive(term: &Term, game: &GameId, outputs: &[Output]) -> Result<(), Obstacle> {
+    let js = &term.replica.js;
+    let filter = |output: &Output| purge::outcomes_of(js.names(), output.stream, game);
+    for output in outputs {
+        if let Some((read_through, name)) = &output.slowest_reader {
+            let unread = js.next(output.stream, &filter(output), *read_through).await;
+            let unread = unread.map_err(Fault::from)?;
+            if unread.is_some_and(|unread| unread.sequence <= output.end) {
+                return Err(Obstacle::Reader(name.clone()));
+            }
+        }
+    }
+    let mut had_subjects = false;
+    for output in outputs {
+        had_subjects |= purge::subjects(js, output.stream, &filter(output), output.end).await?;
+    }
+    term.metrics.archived.inc_by(had_subjects.into());
+    Ok(())
+}

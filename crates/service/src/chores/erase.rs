@@ -1,0 +1,149 @@
+//! The second half of erasing a forgotten game, once its [notices](super::notices) are on disk.
+
+use rangemap::RangeInclusiveSet;
+use scoring_client::jetstream::Stored;
+use scoring_client::{GameId, Stream};
+use scoring_referee::{Command, Event, Input, Line, Position};
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tracing::info;
+
+use super::horizon::Horizon;
+use super::{notices, purge};
+use crate::books::{self, Saved};
+use crate::broker::checked_read;
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::log;
+use crate::referee::Term;
+
+/// The journal must have been trimmed to the horizon.
+pub async fn those_due(term: &Term, horizon: &Horizon) -> Result<(), Fault> {
+    let js = &term.replica.js;
+    let Saved { at, checkpoint } = &horizon.start;
+    // A log that has gone back gives out earlier sequences, so the stamp has to agree.
+    let is_passed = |notice: &Position| {
+        notice.sequence <= checkpoint.head.log.sequence && notice.stamp <= at.stamp
+    };
+    let to_erase = term.chores.borrow().to_erase.clone();
+    for entry @ (game, notices) in &to_erase {
+        if notices.iter().any(|notice| notice.stamp > at.stamp) {
+            continue;
+        }
+        match listed_in(js, notices).await? {
+            None => notices::give_again(term, game).await?,
+            Some(listed) if notices.iter().all(is_passed) => {
+                erase(term, horizon, game, &listed).await?;
+                info!("game {game} is erased");
+            }
+            Some(_) => continue,
+        }
+        term.chores.borrow_mut().to_erase.retain(|it| it != entry);
+    }
+    Ok(())
+}
+
+/// The sequences that some notices list, or `None` if the log has gone back to before one of them.
+async fn listed_in(
+    js: &JetStream,
+    notices: &[Position],
+) -> Result<Option<RangeInclusiveSet<u64>>, Fault> {
+    let mut listed = RangeInclusiveSet::new();
+    for &notice in notices {
+        if !log::has(js, Stream::Guesses, notice).await? {
+            return Ok(None);
+        }
+        // If a notice has expired, so has all that it lists.
+        let stored = checked_read::first_from(js, Stream::Guesses, notice.sequence).await?;
+        if let Some(stored) = stored.filter(|stored| stored.sequence == notice.sequence)
+            && let Input::Erasure(ranges) = log::message(js.names(), &stored)?.input
+        {
+            listed.extend(ranges.into_iter().filter(|range| !range.is_empty()));
+        }
+    }
+    Ok(Some(listed))
+}
+
+async fn erase(
+    term: &Term,
+    horizon: &Horizon,
+    game: &GameId,
+    listed: &RangeInclusiveSet<u64>,
+) -> Result<(), Fault> {
+    let (js, names) = (&term.replica.js, term.replica.js.names());
+    for stream in [Stream::Results, Stream::Rejected] {
+        let filter = purge::outcomes_of(names, stream, game);
+        purge::subjects(js, stream, &filter, horizon.end_of(stream)).await?;
+    }
+    erase_from_log(js, game, listed).await?;
+
+    let import = books::subject(names, &format!("import.{game}"));
+    purge::subjects(js, Stream::Books, &import, horizon.start.at.sequence).await?;
+    // Two referees may each have written the same lines, and a worker may start from either's.
+    let base = term.replica.state().await?.base.clone();
+    let book = books::game_subject(names, game);
+    let by_horizon = last_part_before_remains(js, &book, &horizon.start).await?;
+    let by_base = last_part_before_remains(js, &book, &base).await?;
+    purge::subjects(js, Stream::Books, &book, by_horizon.min(by_base)).await?;
+    Ok(())
+}
+
+/// The sequence of the part before the one in which the game is forgotten, or 0.
+async fn last_part_before_remains(js: &JetStream, book: &str, saved: &Saved) -> Result<u64, Fault> {
+    let (mut previous, mut found) = (0, 0);
+    let visit = |sequence, lines: Option<Vec<Line>>| {
+        if let Some([(_, Event::Forgotten(_)), ..]) = lines.as_deref() {
+            found = previous;
+        }
+        // A damaged part may be a deposed referee's, in the middle of one that counts.
+        if lines.is_some() {
+            previous = sequence;
+        }
+    };
+    books::read_lines(js, book, saved, 0, visit).await?;
+    Ok(found)
+}
+
+/// The game's creation goes before its guesses, so that no replay can settle it without them. A
+/// repeat of that command would take its place, and so goes even sooner.
+async fn erase_from_log(
+    js: &JetStream,
+    game: &GameId,
+    listed: &RangeInclusiveSet<u64>,
+) -> Result<(), Fault> {
+    let commands = log::commands(js.names(), game);
+    let (mut creations, mut after) = (Vec::new(), 0);
+    while let Some(stored) = js.next(Stream::Guesses, &commands, after).await? {
+        after = stored.sequence;
+        let input = log::message(js.names(), &stored)?.input;
+        if matches!(input, Input::Command(Command::Create(..))) && listed.contains(&after) {
+            creations.push(stored);
+        }
+    }
+    for creation in creations.iter().rev() {
+        overwrite(js, creation).await?;
+    }
+
+    for sequence in listed.iter().cloned().flatten() {
+        let found = js.get(Stream::Guesses, sequence).await?;
+        // If the log has gone back, a sequence in the book may now be another game's.
+        if let Some(stored) = found
+            && log::message(js.names(), &stored)?.input.game().as_ref() == Some(game)
+        {
+            overwrite(js, &stored).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Deletes a message, and has the server overwrite it, as a snapshot may copy the server's files.
+async fn overwrite(js: &JetStream, stored: &Stored) -> Result<(), Fault> {
+    let subject = js.api_subject("STREAM.MSG.DELETE", Stream::Guesses, "");
+    let request = json!({"seq": stored.sequence});
+    match js.call::<IgnoredAny>(subject, &request).await {
+        Ok(_) => Ok(()),
+        // Servers have several errors for a message that somebody else has just removed.
+        Err(_) if js.get(Stream::Guesses, stored.sequence).await?.is_none() => Ok(()),
+        Err(fault) => Err(fault.into()),
+    }
+}

@@ -1,0 +1,129 @@
+//! Finds the checkpoint that no worker will ever have to go back beyond, and trims up to it.
+//!
+//! A checkpoint is *durable* once it is old enough to be on disk, and its batch and its mark stand.
+//! The batches up to that mark's floor then have their outputs for good. The horizon is the newest
+//! checkpoint that goes no further than those batches.
+
+use scoring_client::Stream;
+use scoring_referee::stored::{Head, OutboxMark};
+use time::OffsetDateTime;
+
+use super::{on_disk_after, purge};
+use crate::books::{self, Saved};
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::records;
+use crate::journal;
+
+pub struct Horizon {
+    /// The oldest checkpoint that a worker may have to start from.
+    pub start: Saved,
+    /// The durable mark. All the outputs of the batches up to `start` are within its ends.
+    mark: OutboxMark,
+}
+
+impl Horizon {
+    /// The sequence of an output stream up to which a settled game's messages may be removed.
+    pub fn end_of(&self, output: Stream) -> u64 {
+        let mut ends = books::OUTPUTS.into_iter().zip(self.mark.ends);
+        let found = ends.find(|&(stream, _)| stream == output);
+        found.map_or(0, |(_, end)| end.sequence)
+    }
+}
+
+/// A checkpoint that is old enough to be on disk.
+#[derive(Clone, Copy)]
+struct Aged {
+    /// Where it is in the books.
+    sequence: u64,
+    head: Head,
+    mark: OutboxMark,
+}
+
+#[derive(Default)]
+pub struct HorizonFinder {
+    /// Oldest first, from the horizon on.
+    aged: Vec<Aged>,
+    /// The checkpoint that the streams are known to start with.
+    trimmed_to: u64,
+}
+
+impl HorizonFinder {
+    /// The horizon, if there is one yet, and when the next checkpoint will be old enough.
+    pub async fn find(
+        &mut self,
+        js: &JetStream,
+        now: OffsetDateTime,
+    ) -> Result<(Option<Horizon>, Option<OffsetDateTime>), Fault> {
+        let moves_at = self.take_in_aged(js, now).await?;
+        let stands = async |it: Aged| journal::stands(js, it.head).await;
+        let is_durable =
+            async |it: Aged| Ok(stands(it).await? && books::mark_stands(js, it.mark).await?);
+        let Some(durable) = last_that(&self.aged, is_durable).await? else {
+            return Ok((None, moves_at));
+        };
+        let mark = self.aged[durable].mark;
+        let is_done = async |it: Aged| Ok(it.head.sequence <= mark.floor && stands(it).await?);
+        let Some(start) = last_that(&self.aged[..=durable], is_done).await? else {
+            return Ok((None, moves_at));
+        };
+        self.aged.drain(..start);
+
+        let sequence = self.aged[0].sequence;
+        let start = books::next_checkpoint(js, sequence - 1).await?;
+        // If it has gone, another referee has trimmed further.
+        let start = start.filter(|start| start.at.sequence == sequence);
+        Ok((start.map(|start| Horizon { start, mark }), moves_at))
+    }
+
+    async fn take_in_aged(
+        &mut self,
+        js: &JetStream,
+        now: OffsetDateTime,
+    ) -> Result<Option<OffsetDateTime>, Fault> {
+        loop {
+            let after = self.aged.last().map_or(0, |last| last.sequence);
+            let Some(Saved { at, checkpoint }) = books::next_checkpoint(js, after).await? else {
+                return Ok(None);
+            };
+            let on_disk_at = at.stamp + on_disk_after();
+            if on_disk_at > now {
+                return Ok(Some(on_disk_at));
+            }
+            self.aged.push(Aged {
+                sequence: at.sequence,
+                head: checkpoint.head,
+                mark: checkpoint.mark,
+            });
+        }
+    }
+
+    /// Removes the checkpoints before the horizon, and the journal before the message that ends its
+    /// batch. That message stays, to show that the checkpoint stands.
+    pub async fn trim(&mut self, js: &JetStream, horizon: &Horizon) -> Result<(), Fault> {
+        let Saved { at, checkpoint } = &horizon.start;
+        if self.trimmed_to == at.sequence {
+            return Ok(());
+        }
+        let subject = books::subject(js.names(), books::CHECKPOINTS);
+        let begins_at = records::first_message(js, Stream::Books, at.sequence).await?;
+        purge::subjects(js, Stream::Books, &subject, begins_at - 1).await?;
+        let last = checkpoint.head.sequence.saturating_sub(1);
+        purge::front(js, Stream::Journal, last).await?;
+        self.trimmed_to = at.sequence;
+        Ok(())
+    }
+}
+
+/// The index of the newest checkpoint that passes a test.
+async fn last_that(
+    aged: &[Aged],
+    passes: impl AsyncFn(Aged) -> Result<bool, Fault>,
+) -> Result<Option<usize>, Fault> {
+    for (index, &each) in aged.iter().enumerate().rev() {
+        if passes(each).await? {
+            return Ok(Some(index));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,206 @@
+//! Removes what is no longer needed: old batches and checkpoints, the subjects by id of settled
+//! games, and all of a forgotten game but its result. The referee does these.
+//!
+//! A removal can reach the disk before what replaces it does. So every chore stays behind the
+//! [`horizon`], where no power loss can go back to. That also makes each step safe to repeat, and
+//! safe for a referee that has been deposed.
+
+mod archive;
+mod catalogue;
+mod clock;
+mod erase;
+mod expire;
+mod horizon;
+mod notices;
+pub mod pause;
+mod purge;
+pub mod settings;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use scoring_client::Stream;
+use scoring_referee::stored::Chores;
+use time::OffsetDateTime;
+use tokio::time::{Instant, sleep};
+use tracing::warn;
+
+use self::catalogue::Queue;
+use self::clock::BrokerClock;
+pub use self::clock::on_disk_after;
+#[cfg(test)]
+pub use self::clock::set_on_disk_after;
+use self::horizon::HorizonFinder;
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::referee::Term;
+
+/// Long enough for a new setting, which is heard of before it is stored.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+
+/// Why a chore could not be finished.
+#[derive(Debug, thiserror::Error)]
+enum Obstacle {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error("consumer {0} has yet to read some of its outcomes")]
+    Reader(String),
+}
+
+/// Does a round of chores whenever one may be due. In between it asks the broker nothing.
+pub async fn run(term: &Term) -> Result<Infallible, Fault> {
+    let js = &term.replica.js;
+    let subject = settings::subject(js.names());
+    let mut new_settings = js.nats().subscribe(subject.into()).await?;
+    let results = js.names().stream(Stream::Results);
+    let subject = format!("$JS.EVENT.ADVISORY.STREAM.UPDATED.{results}");
+    let mut new_retention = js.nats().subscribe(subject.into()).await?;
+    let mut rounds = Rounds::new(term);
+    loop {
+        sleep(pause_between_rounds()).await;
+        let next = rounds.work().await?;
+        let until_due = async {
+            match next {
+                Some(due) => sleep(rounds.clock.until(due)).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = term.checkpointed.notified() => {}
+            heard = new_settings.next() => drop(heard?),
+            heard = new_retention.next() => drop(heard?),
+            () = until_due => {}
+        }
+        rounds.set_clock().await?;
+    }
+}
+
+/// About how long a forgotten game takes to be erased, while a worker runs.
+pub fn erasure_takes() -> Duration {
+    on_disk_after() + 3 * pause_between_rounds()
+}
+
+/// Whether settled games may lack their subjects by id, as archiving is on or once was.
+pub async fn may_be_archived(js: &JetStream) -> Result<bool, Fault> {
+    settings::has_ever_archived(js).await
+}
+
+fn pause_between_rounds() -> Duration {
+    SHORTEST_PAUSE.max(on_disk_after() / 10)
+}
+
+/// What one term remembers from round to round.
+struct Rounds<'a> {
+    term: &'a Term,
+    clock: BrokerClock,
+    finder: HorizonFinder,
+    to_archive: Queue,
+    to_expire: Queue,
+    has_found_horizon: bool,
+    /// Each chore that failed when it was last tried, with why, and since when it has.
+    failing: BTreeMap<&'static str, (String, Instant)>,
+}
+
+impl<'a> Rounds<'a> {
+    fn new(term: &'a Term) -> Self {
+        Self {
+            term,
+            clock: BrokerClock::new(),
+            finder: HorizonFinder::default(),
+            to_archive: Queue::default(),
+            to_expire: Queue::default(),
+            has_found_horizon: false,
+            failing: BTreeMap::new(),
+        }
+    }
+
+    async fn set_clock(&mut self) -> Result<(), Fault> {
+        let stamp = self.term.replica.state().await?.base.at.stamp;
+        self.clock.has_reached(stamp);
+        Ok(())
+    }
+
+    /// One round. Returns when the next is due, unless only news can make one so.
+    async fn work(&mut self) -> Result<Option<OffsetDateTime>, Fault> {
+        self.set_clock().await?;
+        let noticed = notices::give(self.term).await;
+        self.note("prepare to erase a forgotten game", noticed);
+        let removed = self.remove_what_is_due().await;
+        let next = self.note("trim the journal", removed).flatten();
+
+        let failing_for = self
+            .failing
+            .values()
+            .map(|(_, since)| since.elapsed())
+            .max();
+        let seconds = failing_for.unwrap_or_default().as_secs_f64();
+        self.term.metrics.oldest_unarchived.set(seconds);
+        Ok(failing_for.map(|_| self.clock.now()).or(next))
+    }
+
+    async fn remove_what_is_due(&mut self) -> Result<Option<OffsetDateTime>, Fault> {
+        let (term, js, now) = (self.term, &self.term.replica.js, self.clock.now());
+        if let Some(end) = pause::until(js).await?.filter(|&end| end > now) {
+            return Ok(Some(end));
+        }
+        let (horizon, moves_at) = self.finder.find(js, now).await?;
+        let Some(horizon) = horizon else {
+            return Ok(moves_at);
+        };
+        if !std::mem::replace(&mut self.has_found_horizon, true) {
+            doubt_recent_work(
+                &mut term.chores.borrow_mut(),
+                &horizon.start.checkpoint.chores,
+            );
+        }
+
+        // The journal has every guess too, so nothing is erased until that is trimmed.
+        let trimmed = self.finder.trim(js, &horizon).await;
+        if trimmed.is_ok() {
+            let erased = erase::those_due(term, &horizon).await;
+            self.note("erase a forgotten game", erased);
+        }
+        let archived = archive::those_due(term, &mut self.to_archive, &horizon, now).await;
+        let archive_at = self.note("archive a game", archived).flatten();
+        let expired = expire::those_due(term, &mut self.to_expire, &horizon, now).await;
+        let expire_at = self.note("forget a game whose results have expired", expired);
+        trimmed?;
+        let due = [moves_at, archive_at, expire_at.flatten()];
+        Ok(due.into_iter().flatten().min())
+    }
+
+    /// A chore that fails stops nothing else. It is tried in each round, and logged when it changes.
+    fn note<T>(&mut self, chore: &'static str, done: Result<T, impl Into<Obstacle>>) -> Option<T> {
+        let earlier = self.failing.remove(chore);
+        let why = match done {
+            Ok(done) => return Some(done),
+            Err(obstacle) => obstacle.into().to_string(),
+        };
+        let (last_time, since) = earlier.unwrap_or_else(|| (String::new(), Instant::now()));
+        if why != last_time {
+            warn!("cannot {chore} yet: {why}");
+        }
+        self.failing.insert(chore, (why, since));
+        None
+    }
+}
+
+impl Drop for Rounds<'_> {
+    fn drop(&mut self) {
+        self.term.metrics.oldest_unarchived.set(0.0);
+    }
+}
+
+/// A power loss may undo a removal, and keep the checkpoint that tells of it. So each term does again
+/// what had not been done by the horizon.
+fn doubt_recent_work(chores: &mut Chores, on_disk: &Chores) {
+    chores.archived_through = chores.archived_through.min(on_disk.archived_through);
+    chores.expired_through = chores.expired_through.min(on_disk.expired_through);
+    for game in &on_disk.to_erase {
+        if !chores.to_erase.contains(game) {
+            chores.to_erase.push(game.clone());
+        }
+    }
+}

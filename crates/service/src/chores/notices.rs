@@ -1,0 +1,180 @@
+//! The first half of erasing a forgotten game: finds its messages in the log, and appends notices
+//! that list them. Without those, a later reader of the log would take the gaps for a loss.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use scoring_client::{GameId, Stream};
+use scoring_referee::{Change, Event, Input, Line, Listing, Position};
+
+use super::catalogue::listings_after;
+use crate::books::{self, Saved};
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+use crate::broker::{bulk, checked_read, host, inspect, mark};
+use crate::log;
+use crate::referee::Term;
+
+/// The most that one range takes in a notice, and the most that a notice takes.
+const RANGE_BYTES: usize = 64;
+const NOTICE_BYTES: usize = 128 << 10;
+
+/// A forgotten game's messages in the log.
+#[derive(Default)]
+struct Traces {
+    sequences: BTreeSet<u64>,
+    /// The part of the log in which it may have messages that its book does not tell of.
+    to_search: Option<RangeInclusive<u64>>,
+}
+
+/// Gives notice for each game that the books have come to list as forgotten.
+pub async fn give(term: &Term) -> Result<(), Fault> {
+    let js = &term.replica.js;
+    let base = term.replica.state().await?.base.clone();
+    let after = term.chores.borrow().noticed_through;
+    let (listings, _) = listings_after(js, &base, after).await?;
+    let Some(&(last_part, _)) = listings.last() else {
+        return Ok(());
+    };
+    let listings = listings.into_iter().map(|(_, listing)| listing);
+    let forgotten = Vec::from_iter(listings.filter(|listing| listing.is_forgotten));
+    if !forgotten.is_empty() {
+        give_for(term, &base, &forgotten).await?;
+    }
+    term.chores.borrow_mut().noticed_through = last_part;
+    Ok(())
+}
+
+/// Gives a game's notice again, as the log has lost it.
+pub async fn give_again(term: &Term, game: &GameId) -> Result<(), Fault> {
+    let js = &term.replica.js;
+    let base = term.replica.state().await?.base.clone();
+    let (listings, _) = listings_after(js, &base, 0).await?;
+    let mut listings = listings.into_iter().map(|(_, listing)| listing);
+    let forgotten = listings.rfind(|listing| listing.is_forgotten && listing.game == *game);
+    give_for(term, &base, forgotten.as_slice()).await
+}
+
+async fn give_for(term: &Term, base: &Saved, forgotten: &[Listing]) -> Result<(), Fault> {
+    let js = &term.replica.js;
+    let imported_through = import_end(js, base).await?;
+    let mut games = BTreeMap::new();
+    for listing in forgotten {
+        let traces = find_traces(js, base, listing, imported_through).await?;
+        games.insert(listing.game.clone(), traces);
+    }
+    search_log(term, &mut games).await?;
+
+    let end = inspect::position(js, Stream::Guesses).await?;
+    for (game, traces) in games {
+        // A book may tell of messages that the log has lost, and whose sequences are yet to come.
+        let notices = append(js, traces.sequences.range(..=end).copied()).await?;
+        term.chores.borrow_mut().to_erase.push((game, notices));
+    }
+    Ok(())
+}
+
+/// The sequence of the log up to which games were taken over from an older format, or 0.
+async fn import_end(js: &JetStream, base: &Saved) -> Result<u64, Fault> {
+    let mut end = 0;
+    let visit = |_, lines: Option<Vec<Position>>| {
+        end = lines
+            .iter()
+            .flatten()
+            .fold(end, |end, it| end.max(it.sequence));
+    };
+    let subject = books::subject(js.names(), "import._");
+    books::read_lines(js, &subject, base, 0, visit).await?;
+    Ok(end)
+}
+
+/// The game's guesses, and its commands before the one that had it forgotten. That one stays, as it
+/// names nobody and tells a replay what has become of the game.
+async fn find_traces(
+    js: &JetStream,
+    base: &Saved,
+    listing: &Listing,
+    imported_through: u64,
+) -> Result<Traces, Fault> {
+    let (created, forgotten) = (listing.created.sequence.max(1), listing.at.sequence);
+    let mut traces = Traces::default();
+    // An import has no line for a repeat.
+    let mut search_through = imported_through;
+    let visit = |_, lines: Option<Vec<Line>>| match lines {
+        Some(lines) => {
+            let guesses = lines.iter().filter(|(_, event)| is_of_a_guess(event));
+            traces.sequences.extend(guesses.map(|(at, _)| at.sequence));
+        }
+        None => search_through = search_through.max(forgotten),
+    };
+    let book = books::game_subject(js.names(), &listing.game);
+    books::read_lines(js, &book, base, 0, visit).await?;
+    traces.to_search = Some(created..=search_through).filter(|range| !range.is_empty());
+
+    let commands = log::commands(js.names(), &listing.game);
+    let mut after = 0;
+    while let Some(command) = js.next(Stream::Guesses, &commands, after).await?
+        && command.sequence < forgotten
+    {
+        after = command.sequence;
+        traces.sequences.insert(after);
+    }
+    Ok(traces)
+}
+
+fn is_of_a_guess(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::Repeated(..) | Event::Changed(_, Change::Guessed(_) | Change::Rejected(_))
+    )
+}
+
+/// Reads the log once, for all the games that need it.
+async fn search_log(term: &Term, games: &mut BTreeMap<GameId, Traces>) -> Result<(), Fault> {
+    let js = &term.replica.js;
+    let ranges = games.values().filter_map(|traces| traces.to_search.clone());
+    let spanning = |one: RangeInclusive<u64>, other: RangeInclusive<u64>| {
+        *one.start().min(other.start())..=*one.end().max(other.end())
+    };
+    let Some(sequences) = ranges.reduce(spanning) else {
+        return Ok(());
+    };
+    let part = bulk::Part {
+        stream: Stream::Guesses,
+        sequences,
+        filter: bulk::EVERYTHING.to_owned(),
+    };
+    let mut messages = bulk::Reader::start(js, &term.dialer, part);
+    while let Some(stored) = messages.next().await? {
+        let input = log::message(js.names(), &stored)?.input;
+        if matches!(input, Input::Guess(_))
+            && let Some(traces) = input.game().and_then(|game| games.get_mut(&game))
+        {
+            traces.sequences.insert(stored.sequence);
+        }
+    }
+    Ok(())
+}
+
+/// Appends as many notices as it takes, and at least one, by which the erasure is timed.
+async fn append(
+    js: &JetStream,
+    sequences: impl Iterator<Item = u64>,
+) -> Result<Vec<Position>, Fault> {
+    let ranges = rangemap::RangeInclusiveSet::from_iter(sequences.map(|it| it..=it));
+    let ranges = Vec::from_iter(ranges);
+    let most = NOTICE_BYTES.min(host::largest_readable(js)) / RANGE_BYTES;
+    let mut notices = Vec::new();
+    for listed in ranges
+        .chunks(most.max(1))
+        .chain(ranges.is_empty().then_some(&[][..]))
+    {
+        let sequence = log::append(js, &Input::Erasure(listed.to_vec())).await?;
+        // Only the broker knows its stamp.
+        let stored = js.get(Stream::Guesses, sequence).await?;
+        let stored =
+            stored.ok_or_else(|| checked_read::unreadable(js, Stream::Guesses, sequence))?;
+        notices.push(mark::position_of(&stored));
+    }
+    Ok(notices)
+}

@@ -1,0 +1,48 @@
+//! Lets a long backup keep the chores from removing what it has yet to copy.
+//!
+//! The backup stores a note in the books again and again, and each pauses the chores for a while. So
+//! a backup that dies holds nothing up.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use async_nats::HeaderMap;
+use bytes::Bytes;
+use scoring_client::{Namespace, Stream};
+use time::OffsetDateTime;
+use tokio::time::sleep;
+use tracing::warn;
+
+use super::on_disk_after;
+use crate::books;
+use crate::broker::fault::Fault;
+use crate::broker::link::JetStream;
+
+fn subject(names: &Namespace) -> String {
+    books::subject(names, "backup")
+}
+
+/// For how long one note pauses the chores.
+fn length() -> Duration {
+    on_disk_after() / 2
+}
+
+/// Until this is dropped, nothing is removed on the strength of a checkpoint that comes after now.
+pub async fn keep_up(js: &JetStream) -> Infallible {
+    // Such a checkpoint is too young to count at first, so most backups write nothing.
+    sleep(length()).await;
+    loop {
+        let subject = subject(js.names()).into();
+        let stored = js.publish(Stream::Books, subject, HeaderMap::new(), Bytes::new());
+        if let Err(fault) = stored.await {
+            warn!("cannot ask the workers to remove nothing meanwhile: {fault}");
+        }
+        sleep(length() / 4).await;
+    }
+}
+
+/// When the last pause ends, or ended.
+pub(super) async fn until(js: &JetStream) -> Result<Option<OffsetDateTime>, Fault> {
+    let note = js.last(Stream::Books, &subject(js.names())).await?;
+    Ok(note.map(|note| note.time + length()))
+}
