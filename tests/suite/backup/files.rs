@@ -3,10 +3,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::json;
 
-use super::{Place, small_backup, stream_names};
+use super::{Place, SMALL_LOG, small_backup, stream_names};
 use crate::support::{Bus, Ran, command, run};
 
 /// The server's address is not even valid, so this cannot have used one.
@@ -72,8 +72,9 @@ async fn a_damaged_backup_is_refused_before_anything_is_written() {
 async fn a_namespace_that_exists_is_refused_even_in_part() {
     let place = small_backup().await;
     let target = Bus::start().await;
-    // The second one's wildcard also covers the subject that marks a restore as unfinished.
+    // The last one's wildcard also covers the subject that marks a restore as unfinished.
     for (name, subject) in [
+        ("SCORING_BOOKS", "other"),
         ("SCORING_BOARDS", "other"),
         ("SCORING_GUESSES", "_RESTORING.>"),
     ] {
@@ -89,7 +90,7 @@ async fn a_namespace_that_exists_is_refused_even_in_part() {
     place.restore(&target, &[]).await.exits(0);
     target.publish("{}").await;
     place.restore(&target, &[]).await.exits(3).says("exists");
-    assert_eq!(target.count("GUESSES").await, 5);
+    assert_eq!(target.count("GUESSES").await, SMALL_LOG + 1);
 }
 
 #[tokio::test]

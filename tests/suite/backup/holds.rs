@@ -1,79 +1,63 @@
 //! A game that may have been played or paid after the backup does not pay by itself.
 
-use scoring_worker::local::Series;
+use std::time::Duration;
+
+use scoring_testbed::Series;
 use serde_json::json;
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+use tokio::time::{Instant, sleep_until};
 
 use super::pause::Pause;
-use super::{Place, backlog, pay_next, play, settle, small_backup, start_game, stored};
+use super::{Place, backlog, pay_next, play, settle, small_backup, start_game};
+use crate::games::{create, paid};
 use crate::support::{Bus, on_every_server};
 
 on_every_server!(unsettled_games_end_and_are_held);
 
-async fn assert_held(bus: &Bus, game: &str, end: u64) {
-    let record = stored(bus, game).await;
-    assert_eq!(record["rulings"]["hold"]["code"], "restored", "{game}");
-    assert_eq!(record["settled"], false, "{game}");
-    assert_eq!(record["end"]["sequence"], end, "{game}");
-}
-
-async fn put(bus: &Bus, key: &str, value: impl ToString) {
-    let subject = format!("$KV.SCORING_GAMES.{key}");
-    let reply = bus.try_request(&subject, value.to_string()).await.unwrap();
-    assert!(reply["error"].is_null(), "{reply}");
-}
-
 async fn unsettled_games_end_and_are_held(series: Series) {
+    const PLAY_TIME: Duration = Duration::from_secs(3);
     let source = Bus::start_series(series).await;
-    let mut worker = source.worker(&[]).await;
+    let worker = source.worker(&["--ack-wait", "1s"]).await;
     start_game(&source, "done", "classic").await;
-    settle(&source, "done").await;
-    start_game(&source, "lost", "classic").await;
-    settle(&source, "lost").await;
+    let done = settle(&source, "done").await;
     start_game(&source, "open", "blind").await;
-    source.drained().await;
-    worker.stop().await;
-
-    let purge = json!({"filter": "scoring.settled.lost"});
-    source.must("STREAM.PURGE.SCORING_SETTLEMENTS", purge).await;
-    // This one's deadline passed with no worker running.
-    let mut overdue = stored(&source, "open").await;
-    overdue["settings"]["id"] = json!("overdue");
-    overdue["settings"]["ends_at"] = json!("2020-01-01T00:00:00Z");
-    overdue["start"] = json!(6);
-    put(&source, "overdue", overdue).await;
-    put(&source, "garbled", "{").await;
-    let mut ledger = stored(&source, "broker.ledger").await;
-    assert_ne!(ledger["checkpoints"], json!([]));
-    ledger["losses"]["workers"] = json!(7);
-    put(&source, "broker.ledger", &ledger).await;
+    start_game(&source, "won", "classic").await;
+    create(&source, "review", json!({"review": true})).await;
+    source.ask("game.close", json!({"game": "review"})).await;
+    let ends_at = (OffsetDateTime::now_utc() + PLAY_TIME).format(&Rfc3339);
+    let is_overdue_at = Instant::now() + PLAY_TIME;
+    create(&source, "overdue", json!({"ends_at": ends_at.unwrap()})).await;
+    // So one game's end is only in the log, and another's deadline passes with no worker running.
+    drop(worker);
+    let cut = source.publish(&play("won", "c", "cy", "ABCDEF")).await;
     let place = Place::new();
     place.back_up(&source).await.exits(0);
+    sleep_until(is_overdue_at).await;
 
     let target = Bus::start_series(series).await;
-    // The audit finds the garbled record, and that is all that it changes.
-    let restored = place.restore(&target, &[]).await.exits(1);
-    restored.says("1 settled, 0 resumed, 3 held, 1 unreadable");
-    assert_eq!(stored(&target, "done").await, stored(&source, "done").await);
-    assert_held(&target, "lost", 4).await;
-    assert_held(&target, "open", 6).await;
-    assert_held(&target, "overdue", 6).await;
-    assert_eq!(stored(&target, "overdue").await["end"]["by"], "deadline");
-    ledger["checkpoints"] = json!([]);
-    assert_eq!(stored(&target, "broker.ledger").await, ledger);
-    assert_eq!(target.publish("{}").await, 7);
-
-    // The game that had decided can only send that settlement again.
+    let restored = place.restore(&target, &[]).await.exits(0);
+    restored
+        .says(&format!("through guess {cut}"))
+        .says("2 settled, 0 resumed, 3 held");
+    // A guess that is there before any worker is still too late.
+    target.publish(&play("open", "c", "cy", "ABCDEF")).await;
     let _worker = target.worker(&[]).await;
-    let shown = target.cli(&["game", "show", "lost"], "").await.exits(0);
-    assert!(!shown.out.contains("game cancel"), "{}", shown.out);
-    shown.says("to send what it had decided");
-    let refused = target.ask("game.cancel", json!({"game": "lost"})).await;
-    assert_eq!(refused["error"]["code"], "game_settled");
-    target
-        .ask("game.settle", json!({"game": "lost", "force": true}))
-        .await;
-    let decided = &stored(&source, "lost").await["decided"]["settlement"];
-    assert_eq!(&target.settlement("lost").await, decided);
+    target.drained().await;
+    for game in ["open", "review", "overdue"] {
+        let view = target.ask("game.get", json!({"game": game})).await;
+        assert_eq!(view["state"], "closing", "{view}");
+        assert_eq!(view["held"]["code"], "restored", "{view}");
+        let refused = target.ask("game.settle", json!({"game": game})).await;
+        assert_eq!(refused["error"]["code"], "game_held");
+    }
+    assert_eq!(target.settlement("done").await, done);
+    assert_eq!(paid(&target.settlement("won").await), "cy 1000");
+    assert_eq!(target.count("SETTLEMENTS").await, 2);
+
+    let force = json!({"game": "open", "force": true});
+    target.ask("game.settle", force).await;
+    assert_eq!(target.settlement("open").await["players"], 2);
 }
 
 #[tokio::test]
@@ -92,9 +76,10 @@ async fn workers_show_the_hold_and_pay_only_new_games() {
 }
 
 #[tokio::test]
-async fn a_game_that_went_on_beyond_the_last_guess_is_held_even_with_resume() {
+async fn a_game_that_settled_beyond_the_last_guess_keeps_that_settlement() {
     let source = Bus::start().await;
-    source.cli(&["init", "--consumers"], "").await.exits(0);
+    let init = ["init", "--consumers", "--ack-wait", "1s"];
+    source.cli(&init, "").await.exits(0);
     let _worker = source.worker(&[]).await;
     start_game(&source, "beyond", "classic").await;
     start_game(&source, "open", "classic").await;
@@ -105,26 +90,33 @@ async fn a_game_that_went_on_beyond_the_last_guess_is_held_even_with_resume() {
     let place = Place::new();
     let backup = pause.run(&["backup", &place.path]).await;
     source.publish(&play("beyond", "c", "cy", "ABCDEF")).await;
-    settle(&source, "beyond").await;
+    let settlement = settle(&source, "beyond").await;
     assert_eq!(pay_next(&source).await, "beyond");
     start_game(&source, "later", "classic").await;
     settle(&source, "later").await;
     pause.finish(backup).await;
 
-    let target = Bus::start().await;
-    let restored = place.restore(&target, &["--resume"]).await.exits(0);
-    restored.says("0 settled, 1 resumed, 1 held");
-    assert_held(&target, "beyond", 4).await;
-    assert!(stored(&target, "beyond").await["decided"].is_null());
-    assert!(stored(&target, "later").await.is_null());
-    for (stream, count) in [("RESULTS", 4), ("SETTLEMENTS", 0)] {
-        assert_eq!(target.count(stream).await, count, "{stream}");
-    }
+    let plays_on = async |flags, tally| {
+        let target = Bus::start().await;
+        place.restore(&target, flags).await.exits(0).says(tally);
+        let _worker = target.worker(&[]).await;
+        // Ada would win on the guesses that are in the backup.
+        assert_eq!(settle(&target, "beyond").await, settlement);
+        let board = target.ask("board", json!({"game": "beyond"})).await;
+        assert_eq!(board["rows"][0]["player"], "cy");
+        let unknown = target.ask("game.get", json!({"game": "later"})).await;
+        assert_eq!(unknown["error"]["code"], "unknown_game");
 
-    assert_eq!(crate::games::board_parts(&target).await, 0);
-
-    // `payments` had got to sequence 1, which now goes to another settlement.
-    let stored = target.try_request("scoring.settled.next", "{}").await;
-    assert_eq!(stored.unwrap()["seq"], 1);
-    assert_eq!(backlog(&target, "SETTLEMENTS", "payments").await, 1);
+        target.drained().await;
+        assert_eq!(target.count("SETTLEMENTS").await, 1);
+        assert_eq!(backlog(&target, "SETTLEMENTS", "payments").await, 1);
+        let open = target.ask("game.get", json!({"game": "open"})).await;
+        target.cli(&["audit"], "").await.exits(0);
+        open["held"]["code"].clone()
+    };
+    let holds = tokio::join!(
+        plays_on(&["--resume"][..], "1 settled, 1 resumed, 0 held"),
+        plays_on(&[][..], "1 settled, 0 resumed, 1 held"),
+    );
+    assert_eq!(holds, (json!(null), json!("restored")));
 }

@@ -2,9 +2,10 @@
 
 use futures_util::future::join_all;
 use nix::sys::signal::Signal;
+use serde_json::json;
 
 use super::pause::Pause;
-use super::{Place, small_backup, stored, three_servers};
+use super::{Place, SMALL_LOG, small_backup, three_servers};
 use crate::support::{Bus, command, guess, run};
 
 #[tokio::test]
@@ -41,8 +42,9 @@ async fn kill_restore(place: &Place, pause: Pause, flags: &[&str]) {
 async fn assert_finishes(place: &Place, target: &Bus, flags: &[&str]) {
     let restored = place.restore(target, flags).await.exits(0);
     restored.says("1 settled, 0 resumed, 1 held");
-    assert!(stored(target, "open").await["end"].is_object());
-    assert_eq!(target.publish(&guess("g", "ABCDEF")).await, 5);
+    let last = target.get("GUESSES", json!({"seq": SMALL_LOG})).await;
+    assert_eq!(last.unwrap().json()["input"]["command"]["close"], "open");
+    assert_eq!(target.publish(&guess("g", "ABCDEF")).await, SMALL_LOG + 1);
 }
 
 #[tokio::test]
@@ -62,7 +64,7 @@ async fn an_interrupted_restore_keeps_everybody_out_until_it_is_run_again() {
     };
     let moments = [
         "SNAPSHOT.RESTORE.SCORING_RESULTS",
-        "$KV.SCORING_GAMES.open",
+        "scoring.commands.open",
         "STREAM.UPDATE.SCORING_GUESSES",
     ];
     join_all(moments.map(interrupt_at)).await;

@@ -7,25 +7,25 @@ mod files;
 mod holds;
 mod interruptions;
 mod moving;
-mod pause;
+pub mod pause;
 mod pipes;
 mod setups;
 
 use std::path::PathBuf;
 
 use async_nats::jetstream::consumer::PullConsumer;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::TryStreamExt;
-use scoring_worker::local::Cluster;
+use scoring_testbed::Cluster;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::games::{close as settle, play};
 use crate::support::{Bus, PATIENCE, Ran};
 
 /// A place for a backup, in a folder that has nothing else.
 pub struct Place {
     folder: TempDir,
-    path: String,
+    pub path: String,
 }
 
 impl Place {
@@ -49,6 +49,10 @@ impl Place {
         bus.cli(&arguments, "").await
     }
 }
+
+/// How many messages the log of a [`small_backup`] has once it is restored: two games with two guesses
+/// each and a close, and then the restore's hold and close.
+const SMALL_LOG: u64 = 9;
 
 /// A backup with the settled game `done` and the open game `open`, whose server is gone.
 async fn small_backup() -> Place {
@@ -74,32 +78,12 @@ fn port_of(url: &str) -> u16 {
     url.rsplit(':').next().unwrap().parse().unwrap()
 }
 
-fn play(game: &str, id: impl ToString, player: &str, guess: &str) -> Value {
-    json!({"id": id.to_string(), "game": game, "player": player, "guess": guess})
-}
-
 /// Creates a game in which ada has 560 and bob 400.
 async fn start_game(bus: &Bus, id: &str, kind: &str) {
     let game = json!({"id": id, "type": kind, "secret": "ABCDEF", "pool": 1000});
     assert_eq!(bus.ask("game.create", game).await["state"], "open");
     bus.publish(&play(id, "a", "ada", "BACDEF")).await;
     bus.publish(&play(id, "b", "bob", "FBCDEA")).await;
-}
-
-/// Closes a game, and waits until its record too says that it is settled.
-async fn settle(bus: &Bus, game: &str) -> Value {
-    bus.ask("game.close", json!({"game": game})).await;
-    let is_settled = async || stored(bus, game).await["settled"] == true;
-    crate::support::until("the game is settled", is_settled).await;
-    bus.settlement(game).await
-}
-
-/// What the games bucket has under a key, or null.
-async fn stored(bus: &Bus, key: &str) -> Value {
-    let query = json!({"last_by_subj": format!("$KV.SCORING_GAMES.{key}")});
-    let reply = bus.api("STREAM.MSG.GET.KV_SCORING_GAMES", query).await;
-    let data = reply["message"]["data"].as_str().unwrap_or_default();
-    serde_json::from_slice(&BASE64_STANDARD.decode(data).unwrap()).unwrap_or_default()
 }
 
 async fn stream_names(bus: &Bus) -> Value {

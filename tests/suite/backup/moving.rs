@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::{Value, json};
 
 use super::pause::Pause;
@@ -28,9 +28,9 @@ async fn load(bus: &Bus) {
 
 /// Has something happen between each two steps of the backup.
 async fn back_up_eventfully(source: &Bus, place: &Place) {
-    let pause = Pause::before(source, "SNAPSHOT.SCORING_SEALED").await;
+    let pause = Pause::before(source, "SNAPSHOT.SCORING_REJECTED").await;
     let mut backup = pause.run(&["backup", &place.path]).await;
-    // The settlements, the boards and the results have been copied.
+    // The books, the journal and the results have been copied.
     assert_eq!(pay_next(source).await, "paid-meanwhile");
     let late = play("settled-meanwhile", "late", "bob", "ABCDFE");
     source.publish(&late).await;
@@ -39,7 +39,7 @@ async fn back_up_eventfully(source: &Bus, place: &Place) {
     consume(source, "RESULTS", "reader", 3).await;
 
     pause.move_to("SNAPSHOT.SCORING_GUESSES", &mut backup).await;
-    // So have the games.
+    // So have the settlements.
     start_game(source, "created-meanwhile", "golden").await;
     settle(source, "unpaid").await;
     source.drained().await;
@@ -61,7 +61,10 @@ fn bodies(messages: &[Stored]) -> BTreeMap<&str, &[u8]> {
 
 async fn a_backup_under_load_plays_on_with_three_replicas(series: Series) {
     let source = Bus::start_series(series).await;
-    source.cli(&["init", "--consumers"], "").await.exits(0);
+    source
+        .cli(&["init", "--consumers", "--ack-wait", "2s"], "")
+        .await
+        .exits(0);
     let worker = source.worker(&[]).await;
     for game in SETTLED {
         start_game(&source, game, "classic").await;
@@ -72,6 +75,7 @@ async fn a_backup_under_load_plays_on_with_three_replicas(series: Series) {
     settle(&source, "paid").await;
     settle(&source, "paid-meanwhile").await;
     assert_eq!(pay_next(&source).await, "paid");
+    source.drained().await;
     let early_results = source.all("RESULTS").await;
 
     let place = Place::new();
@@ -106,16 +110,19 @@ async fn a_backup_under_load_plays_on_with_three_replicas(series: Series) {
     // Each is compared whole: its sequence, its stamp, its headers and its body.
     let cut = report["last_guess"].as_u64().unwrap() as usize;
     assert_eq!(target.all("GUESSES").await, guesses[..cut]);
-    let restored_results = target.all("RESULTS").await;
-    assert_eq!(restored_results[..early_results.len()], early_results);
-    assert_eq!(bodies(&restored_results), bodies(&results));
     let restored_settlements = target.all("SETTLEMENTS").await;
     assert_eq!(restored_settlements[..2], settlements[..2]);
     assert_eq!(bodies(&restored_settlements), bodies(&settlements));
+
+    // The workers store the results again that came after their stream was copied.
+    let worker = target.worker(&[]).await;
+    target.drained().await;
+    let restored_results = target.all("RESULTS").await;
+    assert_eq!(restored_results[..early_results.len()], early_results);
+    assert_eq!(bodies(&restored_results), bodies(&results));
     let unread = backlog(&target, "RESULTS", "reader").await;
     assert_eq!(unread, results.len() as u64 - 3);
-
-    let _worker = target.worker(&[]).await;
+    assert!(!worker.log().contains("lost messages"), "{}", worker.log());
     assert_eq!(boards(&target).await, boards_before);
     target
         .publish(&play("open", "after", "dee", "ABCDEF"))

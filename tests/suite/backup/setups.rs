@@ -1,10 +1,10 @@
 //! Servers that are set up in other ways: with roles, behind a leaf node, or wrongly.
 
 use nix::sys::signal::Signal;
-use scoring_worker::local::{Series, Server, series_server};
+use scoring_testbed::{Series, Server, series_server};
 use serde_json::json;
 
-use super::{Place, small_backup, stream_names};
+use super::{Place, SMALL_LOG, small_backup, stream_names};
 use crate::support::{Bus, Worker, free_port, guess, isolated, on_every_server, until};
 
 async fn server(config: &str) -> Server {
@@ -21,7 +21,7 @@ async fn round_trip(bus: &Bus) {
     let verify = ["backup", "--verify", &place.path, "--json"];
     let report = bus.cli(&verify, "").await.exits(0).lines().remove(0);
     let guesses = report["manifest"]["streams"].as_array().unwrap().last();
-    assert_eq!(guesses.unwrap()["state"]["messages"], 4);
+    assert_eq!(guesses.unwrap()["state"]["messages"], SMALL_LOG);
 }
 
 #[tokio::test]
@@ -47,7 +47,7 @@ async fn both_reach_a_domain_through_a_leaf_node() {
     until("the leaf reaches the hub", is_linked).await;
 
     round_trip(&leaf).await;
-    assert_eq!(hub.count("GUESSES").await, 4);
+    assert_eq!(hub.count("GUESSES").await, SMALL_LOG);
     assert!(stream_names(&leaf).await.is_null());
 }
 

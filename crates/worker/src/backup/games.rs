@@ -1,28 +1,27 @@
-//! Makes the restored games agree with the restored settlements, and holds those that may not pay.
+//! Keeps the restored games from paying what may have been paid already.
+//!
+//! No worker runs during a restore, and the journal is older than the log. So this decides the rest
+//! of the log in memory, to learn what the workers will make of it, and stores only commands.
 
-use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
 
-use anyhow::{Context, Result};
-
-use futures_util::{TryStreamExt, stream};
-use indicatif::ProgressBar;
+use anyhow::Result;
 use scoring_client::jetstream::Stored;
-use scoring_client::{Held, Settlement, State, Stream};
-use serde::Serialize;
-
-use tracing::warn;
-
+use scoring_client::{GameId, Held, ListRequest, Settlement, State, Stream};
+use scoring_referee::{
+    BookReader, Command, Decision, Event, Games, Hold, Input, Line, NotLoaded, Position, SetAside,
+};
 use scoring_service::broker::fault::Fault;
-use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
-use crate::games::{bucket, ending, ledger};
-use crate::model::cut;
-use crate::model::ending::Cause;
-use scoring_service::broker::mark::Mark;
-use crate::model::record::Record;
-use scoring_service::setup::provision;
-
-const GAMES_AT_ONCE: usize = 32;
+use scoring_service::broker::side::Dialer;
+use scoring_service::broker::write_once::{Write, Writer};
+use scoring_service::broker::{bulk, checked_read, inspect, mark};
+use scoring_service::log;
+use scoring_service::replica::Replica;
+use scoring_service::setup::provision::patiently;
+use serde::Serialize;
+use tracing::warn;
 
 /// How the games stand after a restore.
 #[derive(Default, Serialize)]
@@ -32,103 +31,149 @@ pub struct Tally {
     pub resumed: u64,
     /// With the code `restored`.
     pub held: u64,
+    /// The workers will build these again from the log.
     pub unreadable: u64,
 }
 
-/// Has the workers check every guess anew. Their checkpoints name the ends that the streams had at
-/// the source, so they would take the restored ones for streams that have lost something.
-pub async fn forget_checkpoints(js: &JetStream) -> Result<()> {
-    ledger::forget_checkpoints(js).await?;
-    // The records that were stored during the backup have new sequences and stamps now.
-    Ok(ledger::note_change(js, Mark::default()).await?)
-}
-
-pub async fn reconcile(js: &JetStream, resume: bool, progress: &ProgressBar) -> Result<Tally> {
-    // A game that is changed here moves beyond this position, and so is not visited twice.
-    let (position, info) = inspect::position_and_info(js, Stream::Games).await?;
-    progress.reset();
-    progress.set_length(info.state.messages);
-    progress.set_message("games");
-
-    let keys = bucket::every_game(js);
-    let next = async |after| {
-        let read = async || {
-            Ok(js
-                .next(Stream::Games, &keys, after)
-                .await
-                .map_err(Fault::from)?)
-        };
-        let found = provision::patiently(read).await?;
-        let found = found.filter(|stored| stored.sequence <= position);
-        anyhow::Ok(found.map(|stored| (stored.clone(), stored.sequence)))
-    };
-    let tally = RefCell::new(Tally::default());
-    let visit = async |stored: Stored| {
-        progress.inc(1);
-        match Record::read(&stored.subject, &stored.payload, stored.sequence) {
-            Ok(Some(record)) => {
-                let attempt = async || Ok(reconcile_one(js, &record, resume).await?);
-                let after = provision::patiently(attempt).await;
-                let after =
-                    after.with_context(|| format!("cannot restore game {}", record.id()))?;
-                tally.borrow_mut().count(after.as_ref());
-            }
-            Ok(None) => {}
-            Err(problem) => {
-                warn!("{problem}, so it is restored as it was, and not held");
-                tally.borrow_mut().count(None);
-            }
-        }
-        Ok(())
-    };
-    stream::try_unfold(0, next)
-        .try_for_each_concurrent(GAMES_AT_ONCE, visit)
-        .await?;
-    Ok(tally.into_inner())
-}
-
-/// Returns the game as it then is, or `None` if something about it cannot be read.
-async fn reconcile_one(
+/// Ends and holds every game that is unsettled at the `cut`, unless the games are to `resume`.
+///
+/// `later` are the settlements that were made after the cut, while the backup ran. Each stands,
+/// though the guesses that decided it are not in the backup.
+pub async fn reconcile(
     js: &JetStream,
-    game: &Record,
+    dialer: &Dialer,
+    cut: u64,
+    later: &[Stored],
     resume: bool,
-) -> Result<Option<Record>, Fault> {
-    let id = game.id();
-    let stored = js
-        .last(Stream::Settlements, &js.names().settled(id))
-        .await?;
-    if stored.is_some() && game.settled {
-        return Ok(Some(game.clone()));
+) -> Result<()> {
+    let preview = patiently(async || Ok(Preview::of(js, dialer).await?)).await?;
+    let mut unsettled = preview.games.roster().unsettled.clone();
+    if !resume && !unsettled.is_empty() {
+        let cause =
+            "it was unsettled in the backup that was restored, and may have been paid since";
+        let hold = Hold {
+            after: cut,
+            lost_at: None,
+            held: Held::new(Held::RESTORED, cause),
+        };
+        append(js, Input::Hold(hold)).await?;
     }
-    // One that cannot be read is as good as none, and the game must not pay a second time.
-    let settlement = stored
-        .as_ref()
-        .and_then(|stored| stored.json::<Settlement>().ok());
-    let resume = resume && stored.is_none();
-    let change = async |record: &mut Record| {
-        cut::reconcile(record, settlement.as_ref(), resume);
-        Ok::<_, Fault>(())
-    };
-    match bucket::update(js, id, change).await {
-        Ok(Some(record)) if is_held(&record) => ending::end(js, id, Cause::Close).await,
-        Err(Fault::NotAGame(_)) => Ok(None),
-        other => other,
-    }
-}
-
-fn is_held(record: &Record) -> bool {
-    record
-        .held()
-        .is_some_and(|held| held.code == Held::RESTORED)
-}
-
-impl Tally {
-    fn count(&mut self, game: Option<&Record>) {
-        match game {
-            None => self.unreadable += 1,
-            Some(game) if game.state() == State::Settled => self.settled += 1,
-            Some(game) if is_held(game) => self.held += 1,
-            Some(_) => self.resumed += 1,
+    for settlement in later.iter().filter_map(|it| it.json::<Settlement>().ok()) {
+        if unsettled.remove(&settlement.game).is_some() {
+            recall(js, settlement).await?;
         }
+    }
+    for (id, game) in unsettled {
+        if !resume && game.state() == State::Open {
+            append(js, Input::Command(Command::Close(id))).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The settlement is stored before any worker runs, so no other can take its place.
+async fn recall(js: &JetStream, settlement: Settlement) -> Result<()> {
+    let write = Write::settlement(js.names(), &settlement);
+    let source = append(js, Input::Command(Command::Recall(settlement.into()))).await?;
+    let store = async || Ok(Writer::new(js).try_create(&write, &source.into()).await?);
+    patiently(store).await.map(drop)
+}
+
+/// Each input here is safe to repeat.
+async fn append(js: &JetStream, input: Input<'_>) -> Result<Position> {
+    let attempt = async || {
+        let sequence = log::append(js, &input).await?;
+        let stored = checked_read::first_from(js, Stream::Guesses, sequence).await?;
+        let unreadable = || checked_read::unreadable(js, Stream::Guesses, sequence);
+        Ok(mark::position_of(&stored.ok_or_else(unreadable)?))
+    };
+    patiently(attempt).await
+}
+
+pub async fn tally(js: &JetStream, dialer: &Dialer) -> Result<Tally> {
+    patiently(async || Ok(Preview::of(js, dialer).await?.tally().await?)).await
+}
+
+/// The games as they will be once all of the log is decided.
+struct Preview {
+    replica: Rc<Replica>,
+    games: Games,
+    /// Those that the journal does not have as settled yet.
+    newly_settled: BTreeSet<GameId>,
+}
+
+impl Preview {
+    async fn of(js: &JetStream, dialer: &Dialer) -> Result<Self, Fault> {
+        let replica = Replica::open(js).await?;
+        let (roster, decided) = {
+            let state = replica.state().await?;
+            (state.games.roster().clone(), state.head.log.sequence)
+        };
+        let mut preview = Self {
+            replica,
+            games: Games::with_roster(roster),
+            newly_settled: BTreeSet::new(),
+        };
+        let holds = log::holds_after(js, decided).await?;
+        preview.games.expect(holds, decided);
+
+        let part = bulk::Part {
+            stream: Stream::Guesses,
+            sequences: decided + 1..=inspect::position(js, Stream::Guesses).await?,
+            filter: bulk::EVERYTHING.to_owned(),
+        };
+        let mut messages = bulk::Reader::start(js, dialer, part);
+        while let Some(stored) = messages.next().await? {
+            let message = log::message(js.names(), &stored)?;
+            while let Err(NotLoaded(needed)) = preview.games.decide(&message) {
+                for id in needed {
+                    preview.load(id, message.at).await?;
+                }
+            }
+            let listings = preview.games.take_listings().into_iter();
+            let settled = listings.filter(|listing| !listing.is_forgotten);
+            preview.newly_settled.extend(settled.map(|it| it.game));
+        }
+        Ok(preview)
+    }
+
+    async fn load(&mut self, id: GameId, at: Position) -> Result<(), Fault> {
+        let mut book = BookReader::new(id.clone());
+        let read = |line: Option<Line>| match line {
+            Some(line) => book.read(&line),
+            None => book.skip_damage(),
+        };
+        self.replica.lines(&id, read).await?;
+        let Err(broken) = book.finish().and_then(|game| self.games.load(&id, game)) else {
+            return Ok(());
+        };
+        warn!("{broken}; the workers will build it again from the log");
+        let aside = SetAside {
+            from: at.sequence,
+            cause: broken.cause,
+            needs_new_book: true,
+        };
+        let events = vec![Event::SetAside(id, aside)];
+        Ok(self.games.follow(&Decision { at, events })?)
+    }
+
+    async fn tally(&self) -> Result<Tally, Fault> {
+        let mut request = ListRequest::default();
+        request.state = Some(State::Settled);
+        let (_, journalled) = self.replica.list(&request).await?;
+        let roster = self.games.roster();
+        let mut tally = Tally {
+            settled: journalled + self.newly_settled.len() as u64,
+            unreadable: roster.set_aside.len() as u64,
+            ..Tally::default()
+        };
+        for (id, game) in &roster.unsettled {
+            match game.held() {
+                _ if roster.set_aside.contains_key(id) => {}
+                Some(Held::RESTORED) => tally.held += 1,
+                _ => tally.resumed += 1,
+            }
+        }
+        Ok(tally)
     }
 }

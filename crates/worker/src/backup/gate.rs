@@ -15,12 +15,13 @@ use serde_json::json;
 use tokio::time::sleep;
 use tracing::warn;
 
-use scoring_service::broker::fault::{Fault, absent_on};
+use scoring_service::broker::config::StreamConfig;
+use scoring_service::broker::fault::{Fault, SessionError, absent_on};
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::{account, host, inspect};
-use scoring_service::broker::config::StreamConfig;
-use scoring_service::setup::layout;
-use scoring_service::setup::{leftovers, provision, replicas};
+use scoring_service::setup::{layout, leftovers, provision, replicas};
+
+use crate::migrate;
 
 /// A server gives an upload up after five seconds of silence, and then tidies up by the stream's
 /// name. A new upload must not be under way by then.
@@ -34,7 +35,12 @@ pub struct Gate<'a> {
 }
 
 impl<'a> Gate<'a> {
-    pub fn new(js: &'a JetStream, subjects_once_open: Vec<String>) -> Self {
+    pub fn new(js: &'a JetStream, mut subjects_once_open: Vec<String>) -> Self {
+        // An earlier release's guess stream had no commands.
+        let commands = layout::commands(js.names());
+        if !subjects_once_open.contains(&commands) {
+            subjects_once_open.push(commands);
+        }
         let attempt = format!("{:016x}", fastrand::u64(..));
         Self {
             js,
@@ -68,27 +74,43 @@ impl<'a> Gate<'a> {
 /// Returns once the servers have none of the namespace's streams. It deletes them only if they are
 /// those of an unfinished restore.
 pub async fn make_room(js: &JetStream) -> Result<()> {
-    let existing = streams(js, None).await?;
-    let Some(&first) = existing.first() else {
+    let mut existing = Vec::new();
+    for (js, stream) in every_stream(js) {
+        if provision::patiently(async || exists(&js, stream).await).await? {
+            existing.push(js.names().stream(stream).to_owned());
+        }
+    }
+    let Some(first) = existing.first() else {
         return leftovers::refuse_any(js).await;
     };
     if !is_unfinished(js).await? {
         bail!(
-            "refused: namespace {} exists here, as {} does; stop its workers, and restore to \
+            "refused: namespace {} exists here, as {first} does; stop its workers, and restore to \
              servers that lack it",
-            js.names(),
-            js.names().stream(first)
+            js.names()
         );
     }
     warn!("an earlier restore did not finish; starting it over");
     sleep(UPLOAD_GIVEN_UP_AFTER).await;
     // The guess stream goes last, so that the mark outlasts another interruption.
-    for &stream in Stream::ALL.iter().rev() {
-        if stream == Stream::Guesses || existing.contains(&stream) {
-            delete(js, stream).await?;
-        }
+    for (js, stream) in every_stream(js).into_iter().rev() {
+        delete(&js, stream).await?;
     }
     Ok(())
+}
+
+/// The namespace's streams, and then those that an earlier release had, each with the way to it.
+pub fn every_stream(js: &JetStream) -> Vec<(JetStream, Stream)> {
+    let current = Stream::ALL.iter().map(|&stream| (js.clone(), stream));
+    let old = migrate::old_streams(js).map(|js| (js, Stream::Other));
+    current.chain(old).collect()
+}
+
+/// Unlike a stream's info, this also knows of one that has no leader.
+async fn exists(js: &JetStream, stream: Stream) -> Result<bool, SessionError> {
+    let names = account::stream_names(js, None).await;
+    let names = names.map_err(provision::classify)?;
+    Ok(names.iter().any(|name| name == js.names().stream(stream)))
 }
 
 /// The version of the server that the streams will be on. Behind a leaf node only a stream tells
@@ -135,7 +157,7 @@ fn trial_config(js: &JetStream, guesses: &StreamConfig) -> StreamConfig {
 async fn is_unfinished(js: &JetStream) -> Result<bool> {
     // Asked by subject, as a stream whose upload broke off may have no leader to give its info.
     let stores = async |subject: &str| {
-        let storing = streams(js, Some(subject)).await?;
+        let storing = streams_storing(js, subject).await?;
         anyhow::Ok(storing.contains(&Stream::Guesses))
     };
     // A stream that has only a wildcard would seem to have the mark of every attempt.
@@ -147,7 +169,7 @@ async fn is_unfinished(js: &JetStream) -> Result<bool> {
 /// Deletes a stream if it is there, and only while the restore is unfinished.
 pub async fn delete(js: &JetStream, stream: Stream) -> Result<()> {
     let delete = async || {
-        if !account::streams(js, None).await?.contains(&stream) {
+        if !exists(js, stream).await? {
             return Ok(());
         }
         // Asked each time, as the earlier restore may only have been slow.
@@ -162,9 +184,9 @@ pub async fn delete(js: &JetStream, stream: Stream) -> Result<()> {
     provision::patiently(delete).await
 }
 
-async fn streams(js: &JetStream, subject: Option<&str>) -> Result<Vec<Stream>> {
+async fn streams_storing(js: &JetStream, subject: &str) -> Result<Vec<Stream>> {
     let list = async || {
-        let listed = account::streams(js, subject).await;
+        let listed = account::streams(js, Some(subject)).await;
         listed.map_err(provision::classify)
     };
     provision::patiently(list).await

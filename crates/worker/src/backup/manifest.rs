@@ -7,8 +7,8 @@ use time::OffsetDateTime;
 use scoring_service::broker::snapshot::Described;
 
 /// Changes when an earlier release would restore a backup wrongly. In format 1, every part is a
-/// single piece.
-pub const FORMAT: u32 = 2;
+/// single piece. Formats 1 and 2 have the streams of a store that is yet to be migrated.
+pub const FORMAT: u32 = 3;
 
 /// The names of the archive's last two entries.
 pub const NAME: &str = "manifest.json";
@@ -34,13 +34,13 @@ pub struct SavedStream {
     #[serde(flatten)]
     pub described: Described,
     pub snapshot: Part,
-    /// The guess stream has none.
+    /// What was stored in it from the start of its snapshot to the end of the backup.
     pub tail: Option<Part>,
     /// How far `payments` or `reader` had got when the backup ended.
     pub consumer: Option<ConsumerPosition>,
-    /// Up to so many messages left the stream for an archive while its snapshot was taken.
-    #[serde(default)]
-    pub archived_meanwhile: u64,
+    /// Up to so many messages left the stream while its snapshot was taken.
+    #[serde(default, alias = "archived_meanwhile")]
+    pub removed_meanwhile: u64,
 }
 
 /// A snapshot or a tail. In the archive it is a run of entries, its pieces.
@@ -59,6 +59,11 @@ pub struct ConsumerPosition {
 }
 
 impl Manifest {
+    /// Whether its streams have to be migrated once they are restored.
+    pub fn needs_migration(&self) -> bool {
+        self.format < 3
+    }
+
     pub fn stream(&self, names: &Namespace, stream: Stream) -> Option<&SavedStream> {
         let mut streams = self.streams.iter();
         streams.find(|saved| saved.described.config.name == names.stream(stream))

@@ -1,23 +1,22 @@
 //! Backs a namespace up to one file, and restores it.
 //!
-//! The server copies one stream at a time, and play goes on meanwhile. So [`take`] first gets a
-//! snapshot of each stream, with the guesses last. Then it adds each other stream's [`tail`]: what
-//! was stored there since its snapshot began. The backup thus has all that follows from its
-//! guesses, and a little more, which [`restore`] leaves out. `model::cut` decides where that line
-//! is.
+//! The server copies one stream at a time, and play goes on meanwhile. [`take`] copies the log last,
+//! so all else in a backup follows from messages that it has. The other copies are a little older,
+//! as after a power loss, and the workers make what those lack again. Only the settlements get a
+//! [`tail`], with what was stored until the backup ended, because those may have been paid.
 //!
 //! The file is a tar archive with a [`manifest`]. [`writer`] sends one to its [`destination`], and
 //! [`reader`] checks one.
 //!
-//! A restore keeps workers and publishers out with a [`gate`] while it uploads the snapshots, adds
-//! the tails, and puts the [`consumers`], the [`archives`] and the [`games`] right.
+//! A [`restore`] makes a [`plan`], and keeps workers and publishers out with a [`gate`] while it
+//! uploads the snapshots, puts the [`consumers`] right and holds the [`games`].
 
-mod archives;
 mod consumers;
 pub mod destination;
 pub mod games;
 mod gate;
 pub mod manifest;
+mod plan;
 pub mod reader;
 pub mod restore;
 mod scan;

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use indicatif::ProgressBar;
 use scoring_client::{Namespace, Stream};
 
-use super::manifest::{self, Manifest, Part, SavedStream};
+use super::manifest::{self, Manifest, Part};
 use super::scan::{self, Found};
 use super::writer::checksum_line;
 
@@ -69,11 +69,6 @@ impl Backup {
             start,
             parts,
         })
-    }
-
-    pub fn stream(&self, stream: Stream) -> &SavedStream {
-        let saved = self.manifest.stream(&self.names, stream);
-        saved.expect("a checked backup has every stream")
     }
 
     /// The contents of one of the manifest's parts.
@@ -153,7 +148,9 @@ fn check(
     let names = manifest.namespace.parse();
     let names: Namespace = names.map_err(|_| damaged("its namespace is not valid"))?;
     for &stream in Stream::ALL {
-        if manifest.stream(&names, stream).is_none() {
+        let comes_with_migration =
+            manifest.needs_migration() && matches!(stream, Stream::Journal | Stream::Books);
+        if !comes_with_migration && manifest.stream(&names, stream).is_none() {
             return Err(damaged(format!("it lacks {}", names.stream(stream))));
         }
     }
@@ -207,7 +204,7 @@ mod tests {
             json!({"config": config, "state": state, "snapshot": part})
         };
         let manifest = json!({
-            "format": 2, "namespace": "scoring", "taken_at": "2026-01-01T00:00:00Z", "server": "",
+            "format": manifest::FORMAT, "namespace": "scoring", "taken_at": "2026-01-01T00:00:00Z", "server": "",
             "streams": Vec::from_iter(Stream::ALL.iter().map(saved)),
             "abandoned": writer.take_abandoned(),
         });

@@ -2,47 +2,34 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_nats::jetstream::ErrorCode;
 use indicatif::{HumanBytes, ProgressBar};
 use scoring_client::Stream;
+use scoring_service::broker::fault::{Fault, absent_on};
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::snapshot::{Described, Download};
+use scoring_service::setup::init::FOR_OUTSIDERS;
+use scoring_service::setup::installed::Installed;
+use scoring_service::setup::safety::Unsafe;
+use scoring_service::setup::{layout, provision};
+use scoring_service::{books, chores};
 use tracing::warn;
 
 use super::manifest::{self, ConsumerPosition, Manifest, Part, SavedStream};
 use super::writer::{CannotWrite, PartWriter, Writer};
 use super::{snapshot_format, tail};
-use scoring_service::broker::fault::{Fault, absent_on};
-use scoring_service::broker::inspect;
-use scoring_service::broker::link::JetStream;
-use scoring_service::broker::snapshot::{Described, Download};
-use crate::games::housekeeping;
-use scoring_service::setup::installed::Installed;
-use scoring_service::setup::layout;
-use scoring_service::setup::safety::Unsafe;
-use crate::proof::losses;
-use scoring_service::setup::init::FOR_OUTSIDERS;
-use scoring_service::setup::provision;
 
-/// Effects come before their causes, so that no snapshot names anything which a later one lacks.
-const SNAPSHOT_ORDER: [Stream; 7] = [
-    Stream::Settlements,
-    Stream::Boards,
+/// Each stream comes before those that it names: a checkpoint names a batch and the ends of the
+/// outputs, an acknowledged batch has its outputs, and everything names the log.
+const SNAPSHOT_ORDER: [Stream; 6] = [
+    Stream::Books,
+    Stream::Journal,
     Stream::Results,
-    Stream::Sealed,
     Stream::Rejected,
-    Stream::Games,
+    Stream::Settlements,
     Stream::Guesses,
-];
-
-/// Effects before causes again. The games come as soon after the settlements as they can, because
-/// one that settles in between has to be held.
-const TAIL_ORDER: [Stream; 6] = [
-    Stream::Settlements,
-    Stream::Boards,
-    Stream::Games,
-    Stream::Results,
-    Stream::Sealed,
-    Stream::Rejected,
 ];
 
 /// A snapshot fails if a block expires or a temporary consumer goes at the wrong moment.
@@ -52,36 +39,22 @@ const PAUSE: Duration = Duration::from_secs(1);
 pub async fn run(js: &JetStream, mut file: Writer, progress: &ProgressBar) -> Result<Manifest> {
     let taken_at = js.nats().now().into();
     let installed = whole_namespace(js).await?;
-    // If no worker has run since a power loss, the signs of it would not survive a restore.
-    let hold_games = async || Ok(losses::before_session(js).await?);
-    provision::patiently(hold_games).await?;
-    let sizes = installed.streams.iter().map(|info| info.state.bytes);
-    progress.set_length(sizes.sum());
+    let read_start = async || Ok(books::start(js).await?.at);
+    let checkpoint = provision::patiently(read_start).await?;
 
-    let mut streams = Vec::new();
-    for stream in SNAPSHOT_ORDER {
-        let name = js.names().stream(stream);
-        let before = progress.position();
-        let saved = save_snapshot(js, stream, &mut file, progress).await;
-        streams.push(saved.with_context(|| format!("cannot back up {name}"))?);
-        progress.set_position(before + installed.stream(stream).state.bytes);
-    }
-    let index_of = |stream| {
-        let index = SNAPSHOT_ORDER.iter().position(|&each| each == stream);
-        index.expect("every stream has a snapshot")
+    let streams = tokio::select! {
+        streams = save_streams(js, &installed, &mut file, progress) => streams?,
+        never = chores::pause::keep_up(js) => match never {},
     };
-
-    // An ack is the last effect of all, so these are read before the tails.
-    for (stream, name) in FOR_OUTSIDERS {
-        streams[index_of(stream)].consumer = consumer_position(js, stream, name).await?;
-    }
-    progress.set_message("what was stored meanwhile");
-    for stream in TAIL_ORDER {
-        let name = js.names().stream(stream);
-        let saved = &mut streams[index_of(stream)];
-        let tail = save_tail(js, stream, saved.described.state.last_seq, &mut file).await;
-        saved.tail = Some(tail.with_context(|| format!("cannot back up {name}"))?);
-    }
+    // Whatever the chores remove, they first remove the checkpoints before it.
+    let is_kept = async || {
+        let found = js.get(Stream::Books, checkpoint.sequence).await;
+        Ok(found.map_err(Fault::from)?.is_some())
+    };
+    ensure!(
+        checkpoint.sequence == 0 || provision::patiently(is_kept).await?,
+        "the workers have removed what this backup needs, as it could not pause them; take it again"
+    );
     if !whole_namespace(js).await?.is_same_as(&installed) {
         return Err(Fault::Recreated).context("the namespace changed; take the backup again");
     }
@@ -100,6 +73,38 @@ pub async fn run(js: &JetStream, mut file: Writer, progress: &ProgressBar) -> Re
     Ok(manifest)
 }
 
+async fn save_streams(
+    js: &JetStream,
+    installed: &Installed,
+    file: &mut Writer,
+    progress: &ProgressBar,
+) -> Result<Vec<SavedStream>> {
+    let cannot_save = |stream| format!("cannot back up {}", js.names().stream(stream));
+    let sizes = installed.streams.iter().map(|info| info.state.bytes);
+    progress.set_length(sizes.sum());
+
+    let mut streams = Vec::new();
+    for stream in SNAPSHOT_ORDER {
+        let before = progress.position();
+        let saved = save_snapshot(js, stream, file, progress).await;
+        streams.push(saved.with_context(|| cannot_save(stream))?);
+        progress.set_position(before + installed.stream(stream).state.bytes);
+    }
+    let index_of = |stream| {
+        let index = SNAPSHOT_ORDER.iter().position(|&each| each == stream);
+        index.expect("every stream has a snapshot")
+    };
+
+    // These are read before the tail, which thus has every settlement that they show as paid.
+    for (stream, name) in FOR_OUTSIDERS {
+        streams[index_of(stream)].consumer = consumer_position(js, stream, name).await?;
+    }
+    let settlements = &mut streams[index_of(Stream::Settlements)];
+    let tail = save_tail(js, settlements.described.state.last_seq, file).await;
+    settlements.tail = Some(tail.with_context(|| cannot_save(Stream::Settlements))?);
+    Ok(streams)
+}
+
 /// Waits out an election or a replica that is behind, and nothing else.
 async fn whole_namespace(js: &JetStream) -> Result<Installed> {
     let read = async || match inspect::currently_installed(js).await {
@@ -107,7 +112,7 @@ async fn whole_namespace(js: &JetStream) -> Result<Installed> {
         Err(passing @ (Fault::Behind { .. } | Fault::NoLeader { .. })) => Err(passing.into()),
         Err(fault) => {
             let hint = format!(
-                "cannot read namespace {}; has a worker run in it?",
+                "cannot read namespace {}; has a worker run in it, of this release?",
                 js.names()
             );
             Err(anyhow::Error::new(fault).context(hint).into())
@@ -127,20 +132,20 @@ async fn save_snapshot(
     progress: &ProgressBar,
 ) -> Result<SavedStream> {
     let fill = async |part: &mut PartWriter<'_>| {
-        let before = housekeeping::load_unchecked(js).await?;
         let described = download(js, stream, part, progress).await?;
-        let mut after = housekeeping::load_unchecked(js).await?;
-        after.count_purge();
-        Ok((described, after.cleared.since(&before.cleared, stream)))
+        let (before, after) = (described.state, inspect::stream(js, stream).await?.state);
+        let added = after.last_seq.saturating_sub(before.last_seq);
+        let removed = (before.messages + added).saturating_sub(after.messages);
+        Ok((described, removed))
     };
     let name = format!("{}.snapshot", js.names().stream(stream));
-    let (snapshot, (described, archived_meanwhile)) = add_with_retries(file, &name, fill).await?;
+    let (snapshot, (described, removed_meanwhile)) = add_with_retries(file, &name, fill).await?;
     Ok(SavedStream {
         described,
         snapshot,
         tail: None,
         consumer: None,
-        archived_meanwhile,
+        removed_meanwhile,
     })
 }
 
@@ -150,8 +155,8 @@ async fn download(
     part: &mut PartWriter<'_>,
     progress: &ProgressBar,
 ) -> Result<Described> {
-    // These two have only the temporary consumers through which workers read them.
-    let with_consumers = !matches!(stream, Stream::Games | Stream::Boards);
+    // The books have only the temporary consumers through which workers read them.
+    let with_consumers = stream != Stream::Books;
     let mut download = Download::start(js, stream, with_consumers).await?;
     let check = snapshot_format::Check::start();
     let mut received = 0;
@@ -168,7 +173,8 @@ async fn download(
     Ok(download.described)
 }
 
-async fn save_tail(js: &JetStream, stream: Stream, after: u64, file: &mut Writer) -> Result<Part> {
+async fn save_tail(js: &JetStream, after: u64, file: &mut Writer) -> Result<Part> {
+    let stream = Stream::Settlements;
     let fill = async |part: &mut PartWriter<'_>| tail::copy(js, stream, after, part).await;
     let name = format!("{}.tail.jsonl", js.names().stream(stream));
     let (part, ()) = add_with_retries(file, &name, fill).await?;

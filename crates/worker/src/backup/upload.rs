@@ -5,27 +5,24 @@ use std::io::{self, Write};
 use anyhow::Result;
 use bytes::Bytes;
 use indicatif::ProgressBar;
-use scoring_client::Stream;
 use tokio::sync::mpsc;
 
+use super::plan::Target;
 use super::reader::Backup;
 use super::{snapshot_consumers, snapshot_format};
-use scoring_service::broker::link::JetStream;
-use scoring_service::broker::snapshot::{self, Described, Upload};
+use scoring_service::broker::snapshot::{self, Upload};
 
 /// How far reading the file may get ahead of the server.
 const CHUNKS_AHEAD: usize = 8;
 
 /// The consumers in it get a `max_ack_pending` of no more than `cap`.
 pub async fn run(
-    js: &JetStream,
     backup: &Backup,
-    stream: Stream,
-    described: &Described,
+    target: &Target<'_>,
     cap: Option<u64>,
     progress: &ProgressBar,
 ) -> Result<()> {
-    let part = &backup.stream(stream).snapshot;
+    let (js, part) = (&target.js, &target.saved.snapshot);
     let is_archive = snapshot_format::is_archive(backup.read(part)?)?;
     let mut snapshot = progress.wrap_read(backup.read(part)?);
 
@@ -44,7 +41,7 @@ pub async fn run(
         }
     });
 
-    let upload = Upload::start(js, stream, described).await?;
+    let upload = Upload::start(js, target.stream, &target.described).await?;
     while let Some(chunk) = chunks.recv().await {
         upload.send(chunk).await?;
     }

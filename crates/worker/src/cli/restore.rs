@@ -37,7 +37,8 @@ impl Restore {
     async fn restore(&self, progress: &ProgressBar) -> Result<Exit> {
         let backup = self.open_backup(progress)?;
         let js = self.connection.open().await?;
-        let restored = restore::run(&js, &backup, self.options, progress).await?;
+        let dialer = self.connection.dialer();
+        let restored = restore::run(&js, &dialer, &backup, self.options, progress).await?;
         let in_words = in_words(&backup, &restored);
 
         // Before the gate opens, so that running the command again also finishes an audit that was
@@ -85,17 +86,13 @@ impl Restore {
     }
 }
 
-/// It repairs, as a guess lacks its result if only a copy beyond the backup's end had stored that.
 async fn run_audit(
     js: &JetStream,
     connection: &Connection,
     progress: &ProgressBar,
 ) -> Result<Summary> {
     progress.reset();
-    let request = audit::Request {
-        repair: true,
-        ..audit::Request::default()
-    };
+    let request = audit::Request::default();
     audit::run(js, connection, &request, progress, &mut |_| Ok(())).await
 }
 
@@ -127,9 +124,8 @@ fn audit_in_words(summary: &Summary) -> String {
         "something is wrong, and `worker audit` lists it"
     };
     format!(
-        "audit: {}, {}, {} repaired: {verdict}",
+        "audit: {}, {}: {verdict}",
         count_of(summary.guesses, "guess", "guesses"),
         count_of(summary.settlements, "settlement", "settlements"),
-        summary.repaired
     )
 }
