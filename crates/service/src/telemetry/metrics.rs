@@ -199,7 +199,7 @@ impl Default for Metrics {
             oldest_unarchived: add(
                 all,
                 "oldest_unarchived_seconds",
-                "Longest that a step in archiving a game is overdue",
+                "For how long trimming, archiving or erasing has been held up",
             ),
             unreadable_games: add(
                 all,

@@ -10,10 +10,10 @@ use serde::Deserialize;
 
 use super::exit::Exit;
 use super::render::{Output, clear_screen, or_empty, plain, say, table};
-use scoring_service::broker::connection::Connection;
-use scoring_service::setup::quantity;
 use crate::status::monitor::UNPAID_AFTER;
 use crate::status::source::Source;
+use scoring_service::broker::connection::Connection;
+use scoring_service::setup::quantity;
 use scoring_service::telemetry::fleet::Report;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -22,6 +22,7 @@ const WORKER_HEADER: &[&str] = &[
     "WORKER",
     "VERSION",
     "STATE",
+    "ROLE",
     "IN FLIGHT",
     "SCORED",
     "DUPLICATES",
@@ -50,6 +51,7 @@ pub struct Status {
 #[serde(default)]
 struct Shown {
     backlog: u64,
+    undecided: u64,
     in_flight: u64,
     oldest_waiting_seconds: f64,
     arriving_per_second: f64,
@@ -123,8 +125,8 @@ fn show(status: &Shown) -> io::Result<()> {
 
 fn show_flow(status: &Shown) -> io::Result<()> {
     say(format!(
-        "backlog     {}, {} in flight, the oldest {:.1}s old",
-        status.backlog, status.in_flight, status.oldest_waiting_seconds
+        "backlog     {}, {} undecided, {} in flight, the oldest {:.1}s old",
+        status.backlog, status.undecided, status.in_flight, status.oldest_waiting_seconds
     ))?;
     say(format!(
         "rate        {:.0} handled and {:.0} arriving a second",
@@ -165,10 +167,16 @@ fn counts(by_code: &BTreeMap<String, u64>) -> String {
 }
 
 fn worker_row(worker: &Report) -> Vec<String> {
+    let role = if worker.is_referee {
+        "referee"
+    } else {
+        "standby"
+    };
     vec![
         worker.name.clone(),
         worker.version.clone(),
         worker.problem.clone().unwrap_or("ready".to_owned()),
+        role.to_owned(),
         worker.in_flight.to_string(),
         worker.scored.to_string(),
         worker.duplicates.to_string(),

@@ -1,6 +1,7 @@
 //! The state of a whole namespace, for `worker status` and the status page.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -10,14 +11,17 @@ use tokio::time::{Instant, sleep_until};
 
 use super::snapshot::{Loss, Recent, Status, StreamStatus};
 use super::stuck_games::StuckGames;
-use super::{vitals, warnings};
+use super::warnings;
+use scoring_service::books;
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::{account, inspect, scan};
-use crate::games::ledger;
-use scoring_service::setup::installed::Installed;
+use scoring_service::journal::{self, Backlog};
+use scoring_service::replica::Replica;
 use scoring_service::setup::api_overlap;
+use scoring_service::setup::installed::Installed;
 use scoring_service::telemetry::fleet::{self, Report};
+use scoring_service::telemetry::vitals;
 
 /// Rates are taken between two samples that are at least this far apart.
 const SPAN: Duration = Duration::from_secs(1);
@@ -35,16 +39,22 @@ pub const UNPAID_AFTER: Duration = Duration::from_secs(120);
 struct Sample {
     at: Instant,
     installed: Installed,
+    backlog: Backlog,
     workers: Vec<Report>,
 }
 
 impl Sample {
     async fn take(js: &JetStream) -> Result<Self, Fault> {
         let at = Instant::now();
-        let (installed, workers) = tokio::try_join!(inspect::installed(js), fleet::roll_call(js))?;
+        let streams = async {
+            let installed = inspect::installed(js).await?;
+            Ok((journal::backlog(js, &installed).await?, installed))
+        };
+        let ((backlog, installed), workers) = tokio::try_join!(streams, fleet::roll_call(js))?;
         Ok(Self {
             at,
             installed,
+            backlog,
             workers,
         })
     }
@@ -54,7 +64,7 @@ impl Sample {
     }
 
     fn backlog(&self) -> f64 {
-        self.installed.consumer.backlog() as f64
+        self.backlog.guesses as f64
     }
 
     /// Over the workers that are in both samples.
@@ -79,20 +89,26 @@ pub struct Monitor {
     rejections: VecDeque<Recent>,
     /// How far the rejected stream has been read.
     read_through: u64,
-    games: StuckGames,
-    losses: Vec<Loss>,
+    /// Opened for the first reading, unless one was given.
+    replica: Option<Rc<Replica>>,
 }
 
 impl Monitor {
     pub fn new(js: JetStream, unpaid_after: Duration) -> Self {
         Self {
             unpaid_after,
-            games: StuckGames::new(&js),
-            losses: Vec::new(),
+            replica: None,
             js,
             previous: None,
             rejections: VecDeque::new(),
             read_through: 0,
+        }
+    }
+
+    pub fn with_replica(replica: &Rc<Replica>, unpaid_after: Duration) -> Self {
+        Self {
+            replica: Some(replica.clone()),
+            ..Self::new(replica.js.clone(), unpaid_after)
         }
     }
 
@@ -105,11 +121,15 @@ impl Monitor {
         sleep_until(before.at + SPAN).await;
         let now = Sample::take(&self.js).await?;
         self.read_rejections(&now.installed).await?;
-        self.read_games(&now.installed).await?;
-        let oldest_waiting = inspect::oldest_waiting(&self.js, &now.installed.consumer).await?;
 
-        let mut status = self.status(&before, &now, oldest_waiting);
-        let unchecked = self.read_vitals(&mut status, &now.installed).await;
+        let mut status = self.status(&before, &now);
+        let mut unchecked = self.read_vitals(&mut status, &now.installed).await;
+        match self.read_games(&mut status, &now.installed).await {
+            Err(fault) if fault.is_lack_of_access() => return Err(fault),
+            // One damaged message must not hide everything else from an operator.
+            Err(fault) => unchecked.push(format!("cannot check the games: {fault}")),
+            Ok(()) => {}
+        }
         let known = warnings::about(&status, &now.installed, &self.js, self.unpaid_after);
         status.warnings = self.streams_on_the_api().await;
         status.warnings.extend(known);
@@ -118,25 +138,23 @@ impl Monitor {
         Ok(status)
     }
 
-    fn status(&self, before: &Sample, now: &Sample, oldest_waiting: Duration) -> Status {
-        let consumer = &now.installed.consumer;
+    fn status(&self, before: &Sample, now: &Sample) -> Status {
         let seconds = (now.at - before.at).as_secs_f64();
         let arriving = (now.published() - before.published()).max(0.0) / seconds;
         let shrinking = (before.backlog() - now.backlog()) / seconds;
-        let seconds_to_drain = match consumer.backlog() {
+        let seconds_to_drain = match now.backlog.guesses {
             0 => Some(0.0),
             _ if shrinking > 0.0 => Some(now.backlog() / shrinking),
             _ => None,
         };
-        let broker_clock = now.installed.stream(Stream::Guesses).clock;
-        let time = broker_clock.unwrap_or_else(|| self.js.nats().now().into());
-        let (overdue, overdue_games) = self.games.overdue(time);
+        let in_flight = now.workers.iter().map(|it| it.in_flight.unsigned_abs());
         let newest_first = self.rejections.iter().rev();
         Status {
             namespace: self.js.names().to_string(),
-            backlog: consumer.backlog(),
-            in_flight: consumer.num_ack_pending,
-            oldest_waiting_seconds: oldest_waiting.as_secs_f64(),
+            backlog: now.backlog.guesses,
+            undecided: 0,
+            in_flight: in_flight.sum(),
+            oldest_waiting_seconds: now.backlog.oldest.as_secs_f64(),
             arriving_per_second: arriving,
             handled_per_second: (arriving + shrinking).max(0.0),
             seconds_to_drain,
@@ -145,12 +163,8 @@ impl Monitor {
             streams: self.streams(&now.installed),
             rejections_by_code: self.rejections_by_code(),
             recent_rejections: newest_first.take(SHOWN_REJECTIONS).cloned().collect(),
-            held_by_code: self.games.held_by_code(),
-            held_games: self.games.first_held(),
-            unreadable_games: self.games.unreadable(),
-            losses: self.losses.clone(),
-            overdue,
-            overdue_games,
+            games: StuckGames::default(),
+            losses: Vec::new(),
             lost_replicas: self.lost_replicas(&now.installed),
             account_fill: None,
             payments: None,
@@ -211,15 +225,35 @@ impl Monitor {
         counts
     }
 
-    async fn read_games(&mut self, installed: &Installed) -> Result<(), Fault> {
-        let losses = read_losses(&self.js).await?;
-        // A bucket that has gone back gives its sequences out again, so it is read from the start.
-        let is_shorter = installed.stream(Stream::Games).state.last_seq < self.games.read_through();
-        if is_shorter || losses != self.losses {
-            self.games = StuckGames::new(&self.js);
+    /// It goes by the journal and not by the API, so that it works with no worker running.
+    async fn read_games(
+        &mut self,
+        status: &mut Status,
+        installed: &Installed,
+    ) -> Result<(), Fault> {
+        let replica = match &self.replica {
+            Some(replica) => replica,
+            None => self.replica.insert(Replica::open(&self.js).await?),
+        };
+        replica.catch_up().await?;
+        // Only a checkpoint tells of losses. The referee's own replica has the newest already.
+        let is_referees = replica.state().await?.own_term.is_some();
+        if !is_referees && let Some(newest) = books::newest(&self.js).await? {
+            replica.adopt(newest).await;
         }
-        self.losses = losses;
-        self.games.catch_up(&self.js).await
+
+        let state = replica.state().await?;
+        let log = installed.stream(Stream::Guesses);
+        let now = log.clock.unwrap_or_else(|| self.js.nats().now().into());
+        let undecided = log.state.last_seq.saturating_sub(state.head.log.sequence);
+        status.undecided = undecided.min(status.backlog);
+        status.games = StuckGames::of(state.games.roster(), now);
+        for (stream, &seconds) in &state.base.checkpoint.losses {
+            let time = OffsetDateTime::from_unix_timestamp(seconds);
+            let stream = stream.clone();
+            status.losses.extend(time.map(|time| Loss { stream, time }));
+        }
+        Ok(())
     }
 
     /// Reads the rejections that are new since the last call, and forgets the oldest.
@@ -249,17 +283,4 @@ impl Monitor {
         self.read_through = state.last_seq;
         Ok(())
     }
-}
-
-pub async fn read_losses(js: &JetStream) -> Result<Vec<Loss>, Fault> {
-    let ledger = match ledger::load(js).await {
-        // One damaged message must not hide everything else from an operator.
-        Err(fault) if fault.is_about_one_record() => return Ok(Vec::new()),
-        loaded => loaded?,
-    };
-    let loss = |(stream, seconds): (String, u64)| {
-        let time = OffsetDateTime::from_unix_timestamp(seconds.try_into().ok()?).ok()?;
-        Some(Loss { stream, time })
-    };
-    Ok(ledger.losses.into_iter().filter_map(loss).collect())
 }

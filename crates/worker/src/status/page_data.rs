@@ -15,19 +15,11 @@ use serde_json::Value;
 use super::lookup::context::{Context, NotFound};
 use super::lookup::runner::Runner;
 use super::lookup::{game, games, guess, player, rejections, search};
-use super::readings::Readings;
-use scoring_service::broker::connection::Connection;
 
 /// JavaScript rounds any larger integer.
 const LARGEST_EXACT_INTEGER: u64 = (1 << 53) - 1;
 
-struct App {
-    runner: Runner,
-    readings: Readings,
-}
-
-pub fn routes(connection: Connection, readings: Readings) -> Router {
-    let runner = Runner::new(connection);
+pub fn routes(runner: Runner) -> Router {
     Router::new()
         .route("/page/status", get(status))
         .route("/page/list", lookup(games::list))
@@ -36,24 +28,24 @@ pub fn routes(connection: Connection, readings: Readings) -> Router {
         .route("/page/guess", lookup(guess::show))
         .route("/page/rejections", lookup(rejections::list))
         .route("/page/search", lookup(search::run))
-        .with_state(Arc::new(App { runner, readings }))
+        .with_state(Arc::new(runner))
 }
 
 /// A route that reads a question from the query string, and has `answer` answer it.
 fn lookup<Question, Answer>(
     answer: impl AsyncFn(&Context, Question) -> Result<Answer> + Copy + Send + Sync + 'static,
-) -> MethodRouter<Arc<App>>
+) -> MethodRouter<Arc<Runner>>
 where
     Question: DeserializeOwned + Send + 'static,
     Answer: Serialize,
 {
-    let handle = move |State(app): State<Arc<App>>, Query(question): Query<Question>| async move {
+    let handle = move |State(runner): State<Arc<Runner>>, Query(question): Query<Question>| async move {
         let job = async move |context: &Context| {
             let mut value = serde_json::to_value(answer(context, question).await?)?;
             quote_large_integers(&mut value);
             Ok(value)
         };
-        respond(app.runner.run(job).await)
+        respond(runner.look_up(job).await)
     };
     get(handle)
 }
@@ -79,6 +71,6 @@ fn respond(answer: Result<impl Serialize>) -> Response {
     }
 }
 
-async fn status(State(app): State<Arc<App>>) -> Response {
-    respond(app.readings.next().await)
+async fn status(State(runner): State<Arc<Runner>>) -> Response {
+    respond(runner.status().await)
 }

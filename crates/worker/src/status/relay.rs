@@ -3,6 +3,7 @@
 //! Taking it means reading the guesses and the games, which hold secrets. The status holds none.
 
 use std::convert::Infallible;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -16,11 +17,11 @@ use tokio::time::Instant;
 use super::monitor::{Monitor, UNPAID_AFTER};
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
+use scoring_service::replica::Replica;
 
 /// A reading answers all who ask within this, so no number of them can crowd the API.
 pub const FRESH_FOR: Duration = Duration::from_secs(1);
 
-/// The first reading goes through every game.
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -36,7 +37,8 @@ struct Reading {
 }
 
 /// Answers until the connection fails. It costs nothing until somebody asks.
-pub async fn answer(js: &JetStream) -> Result<Infallible, Fault> {
+pub async fn answer(replica: &Rc<Replica>) -> Result<Infallible, Fault> {
+    let js = &replica.js;
     let mut requests = js.nats().subscribe_in_queue(subject(js)).await?;
     let mut last = None;
     loop {
@@ -48,7 +50,7 @@ pub async fn answer(js: &JetStream) -> Result<Infallible, Fault> {
             unpaid_after: UNPAID_AFTER,
         });
         // Boxed, so that a session need not carry so large a future while nobody asks.
-        let reading = Box::pin(read(js, question, last.take())).await;
+        let reading = Box::pin(read(replica, question, last.take())).await;
         let reply = last.insert(reading).reply.clone();
         // Such as a reply that is too large, which must not end the session.
         if let Err(fault) = js.nats().publish(asker, None, reply).await {
@@ -57,11 +59,11 @@ pub async fn answer(js: &JetStream) -> Result<Infallible, Fault> {
     }
 }
 
-async fn read(js: &JetStream, question: Question, last: Option<Reading>) -> Reading {
+async fn read(replica: &Rc<Replica>, question: Question, last: Option<Reading>) -> Reading {
     let mut monitor = match last.filter(|last| last.question == question) {
         Some(last) if last.finished_at.elapsed() < FRESH_FOR => return last,
         Some(last) => last.monitor,
-        None => Monitor::new(js.clone(), question.unpaid_after),
+        None => Monitor::with_replica(replica, question.unpaid_after),
     };
     let reply = match monitor.next().await {
         Ok(status) => to_json(&status),

@@ -2,17 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use scoring_client::{Board, GameId, Held, Player, Rejection};
+use scoring_client::{Board, Player, Rejection};
 use serde::Serialize;
 use time::OffsetDateTime;
 
-use super::vitals::Payments;
+use super::stuck_games::StuckGames;
 use scoring_service::telemetry::fleet::Report;
+use scoring_service::telemetry::vitals::Payments;
 
 #[derive(Clone, Serialize)]
 pub struct Status {
     pub namespace: String,
+    /// The guesses that have no stored outcome.
     pub backlog: u64,
+    /// Those of them that the referee has yet to decide, and those that workers are storing.
+    pub undecided: u64,
     pub in_flight: u64,
     pub oldest_waiting_seconds: f64,
     pub arriving_per_second: f64,
@@ -25,16 +29,10 @@ pub struct Status {
     pub streams: Vec<StreamStatus>,
     pub rejections_by_code: BTreeMap<String, u64>,
     pub recent_rejections: Vec<Recent>,
-    /// How many games are held.
-    pub held_by_code: BTreeMap<String, u64>,
-    /// The first few of them for each code.
-    pub held_games: Vec<HeldGame>,
-    pub unreadable_games: u64,
+    #[serde(flatten)]
+    pub games: StuckGames,
     /// The latest loss of each stream that has had one, however long ago.
     pub losses: Vec<Loss>,
-    /// The games that are still open well after their deadlines, and the first few of them.
-    pub overdue: u64,
-    pub overdue_games: Vec<GameId>,
     /// How many replicas each stream, or the consumer, is short of, if any.
     pub lost_replicas: BTreeMap<String, u8>,
     /// The account's use of its storage. None if that has no limit, or cannot be read.
@@ -63,13 +61,6 @@ pub struct Recent {
 }
 
 #[derive(Clone, Serialize)]
-pub struct HeldGame {
-    pub game: GameId,
-    #[serde(flatten)]
-    pub held: Held,
-}
-
-#[derive(Clone, PartialEq, Serialize)]
 pub struct Loss {
     /// The name of a stream, or of the consumer.
     pub stream: String,

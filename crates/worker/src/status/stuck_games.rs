@@ -1,112 +1,82 @@
-//! The games that wait for a person: those that are held, overdue or unreadable.
-//!
-//! They are read from the bucket and not through the API, so that they show with no worker running.
+//! The games that may need a person: those that are held, overdue or set aside.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use scoring_client::GameId;
+use scoring_client::{GameId, Held};
+use scoring_referee::Roster;
+use serde::Serialize;
 use time::{Duration, OffsetDateTime};
 
-use super::snapshot::HeldGame;
-use scoring_service::broker::fault::Fault;
-use scoring_service::broker::follower::Follower;
-use scoring_service::broker::item::Item;
-use scoring_service::broker::link::JetStream;
-use crate::games::bucket;
-use crate::model::settling::{self, Awaits};
-
-/// How many games are named for each code of hold.
+/// How many games are named of each kind.
 const NAMED: usize = 10;
 
-/// Workers end a game within a second of its deadline, or within an election.
+/// A game ends within a second of its deadline, or within a takeover.
 const GRACE: Duration = Duration::seconds(10);
 
+#[derive(Clone, Default, Serialize)]
 pub struct StuckGames {
-    bucket: Follower,
-    /// These go by subject, which is all that a deleted or unreadable record has.
-    held: BTreeMap<String, HeldGame>,
-    deadlines: BTreeMap<String, (OffsetDateTime, GameId)>,
-    unreadable: BTreeSet<String>,
-    /// Whether the broker has passed over a record that it cannot read from its disk.
-    has_damage: bool,
+    /// How many games are held.
+    pub held_by_code: BTreeMap<String, u64>,
+    /// The first few for each code, so that many reviews do not hide a loss.
+    pub held_games: Vec<HeldGame>,
+    /// How many games are set aside until they have been replayed, and the first few of them.
+    pub unreadable_games: u64,
+    pub set_aside_games: Vec<SetAsideGame>,
+    /// How many are still open well after their deadlines, and the few that have waited longest.
+    pub overdue: u64,
+    pub overdue_games: Vec<GameId>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct HeldGame {
+    pub game: GameId,
+    #[serde(flatten)]
+    pub held: Held,
+}
+
+#[derive(Clone, Serialize)]
+pub struct SetAsideGame {
+    pub game: GameId,
+    pub cause: String,
 }
 
 impl StuckGames {
-    pub fn new(js: &JetStream) -> Self {
-        Self {
-            bucket: bucket::follower(js),
-            held: BTreeMap::new(),
-            deadlines: BTreeMap::new(),
-            unreadable: BTreeSet::new(),
-            has_damage: false,
-        }
-    }
-
-    /// The bucket's sequence up to which it has been read.
-    pub fn read_through(&self) -> u64 {
-        self.bucket.cursor()
-    }
-
-    /// Reads the records that have changed since the last call.
-    pub async fn catch_up(&mut self, js: &JetStream) -> Result<(), Fault> {
-        let note = |item: Item<'_>| {
-            self.held.remove(item.subject);
-            self.deadlines.remove(item.subject);
-            self.unreadable.remove(item.subject);
-            match bucket::read(&item) {
-                Ok(None) => {}
-                Ok(Some(record)) if record.rules().is_ok() => {
-                    if let Some(time) = settling::awaits(&record).and_then(Awaits::deadline) {
-                        let deadline = (time, record.id().clone());
-                        self.deadlines.insert(item.subject.to_owned(), deadline);
-                    }
-                    if let Some(held) = record.held() {
-                        let game = record.id().clone();
-                        let held = HeldGame { game, held };
-                        self.held.insert(item.subject.to_owned(), held);
-                    }
-                }
-                _ => {
-                    self.unreadable.insert(item.subject.to_owned());
-                }
+    /// The roster is enough for this, so no game has to be loaded.
+    pub fn of(roster: &Roster, now: OffsetDateTime) -> Self {
+        let mut stuck = Self::default();
+        let mut overdue = Vec::new();
+        for (id, game) in &roster.unsettled {
+            if let Some(code) = game.held() {
+                stuck.add_held(id, code);
             }
-        };
-        self.has_damage = match self.bucket.exhaust(js, note).await {
-            Ok(()) => false,
-            Err(fault) if fault.is_about_one_record() => true,
-            Err(fault) => return Err(fault),
-        };
-        Ok(())
-    }
-
-    pub fn held_by_code(&self) -> BTreeMap<String, u64> {
-        let mut counts = BTreeMap::new();
-        for game in self.held.values() {
-            *counts.entry(game.held.code.clone()).or_default() += 1;
+            if let Some(deadline) = game.deadline.filter(|&deadline| now - deadline > GRACE) {
+                overdue.push((deadline, id));
+            }
         }
-        counts
-    }
+        stuck
+            .held_games
+            .sort_by(|a, b| a.held.code.cmp(&b.held.code));
 
-    /// The first few by id for each code, so that many reviews do not hide a loss.
-    pub fn first_held(&self) -> Vec<HeldGame> {
-        let mut first = Vec::new();
-        for code in self.held_by_code().into_keys() {
-            let with_code = self.held.values().filter(|game| game.held.code == code);
-            first.extend(with_code.take(NAMED).cloned());
+        overdue.sort();
+        stuck.overdue = overdue.len() as u64;
+        let longest = overdue.into_iter().take(NAMED);
+        stuck.overdue_games = longest.map(|(_, id)| id.clone()).collect();
+
+        stuck.unreadable_games = roster.set_aside.len() as u64;
+        for (id, aside) in roster.set_aside.iter().take(NAMED) {
+            let (game, cause) = (id.clone(), aside.cause.clone());
+            stuck.set_aside_games.push(SetAsideGame { game, cause });
         }
-        first
+        stuck
     }
 
-    /// How many games should have ended by now, and the few that have waited longest.
-    pub fn overdue(&self, now: OffsetDateTime) -> (u64, Vec<GameId>) {
-        let is_overdue = |(deadline, _): &&(OffsetDateTime, _)| now - *deadline > GRACE;
-        let mut overdue: Vec<_> = self.deadlines.values().filter(is_overdue).collect();
-        overdue.sort_by_key(|(deadline, _)| *deadline);
-        let first = overdue.iter().take(NAMED).map(|(_, game)| game.clone());
-        (overdue.len() as u64, first.collect())
-    }
-
-    pub fn unreadable(&self) -> u64 {
-        self.unreadable.len() as u64 + u64::from(self.has_damage)
+    fn add_held(&mut self, id: &GameId, code: &str) {
+        let count = self.held_by_code.entry(code.to_owned()).or_default();
+        *count += 1;
+        if *count <= NAMED as u64 {
+            let game = id.clone();
+            let held = Held::new(code, format!("`worker game show {id}` says why it is held"));
+            self.held_games.push(HeldGame { game, held });
+        }
     }
 }

@@ -1,14 +1,13 @@
 //! What a held game would pay, if it were settled on its board as that stands.
 
 use anyhow::{Context, Result, bail};
-use scoring_client::{Client, Game, Page, Payout, Row, Void};
+use scoring::payout;
+use scoring_client::{Client, Game, GameType, Page, Payout, Row, Void};
 use serde::Serialize;
 
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
-use crate::games::bucket;
-use crate::games::live_board::{Care, LiveBoard};
-use crate::model::final_result;
+use scoring_service::replica::Replica;
 
 /// More ranks than a game can have weights. So many rows fit in a reply, whatever the names.
 const ROWS_PER_PAGE: u64 = 500;
@@ -36,41 +35,46 @@ impl WouldPay {
             rows.extend(board.rows);
             let pool = board.pool.unwrap_or(game.settings.pool);
             let too_few = (board.players_needed > Some(0)).then_some(Void::TooFewPlayers);
-            let would_pay = Self::of(game, pool, game.void.or(too_few), &rows);
+            let void = game.void.or(too_few);
+            let amounts = match game.settings.kind {
+                _ if void.is_some() => Vec::new(),
+                GameType::Classic => payout::to_the_best(pool, rows.iter().map(|row| row.score)),
+                _ => payout::by_weights(pool, &game.settings.weights, rows.len()),
+            };
             // The paid ranks come first, so no row after an unpaid one matters.
-            if is_last || would_pay.payouts.len() < rows.len() {
-                return Ok(would_pay);
+            if is_last || amounts.len() < rows.len() {
+                return Ok(Self::new(pool, void, rows.into_iter().zip(amounts)));
             }
         }
     }
 
     /// For a blind game, whose rows the API keeps sealed. It takes the right to read the streams.
     pub async fn from_streams(js: &JetStream, game: &Game) -> Result<Self> {
-        let record = match bucket::load(js, &game.settings.id).await {
+        let replica = match Replica::open(js).await {
             // A missing right shows as a refusal or as silence, depending on the accounts.
             Err(Fault::Call(_)) => bail!("the game is blind, so only an operator can see it"),
-            loaded => loaded?.context("the game has been deleted")?,
+            opened => opened?,
         };
-        let mut board = LiveBoard::new(js, &record);
-        board.refresh(js, &record, Care::Live).await?;
-        let standings = &board.tally.standings;
-        let ranks = standings.rows_from(0);
-        let rows: Vec<Row> = ranks.take(record.settings.weights.len()).collect();
-        let (pool, void) = (standings.pool(&record), standings.void(&record));
-        Ok(Self::of(game, pool, void, &rows))
+        let found = replica.with_game(&game.settings.id, |game| game.map(Self::of));
+        found.await?.context("the game is gone")
     }
 
-    /// `rows` are from rank 1.
-    fn of(game: &Game, pool: u64, void: Option<Void>, rows: &[Row]) -> Self {
-        let amounts = final_result::amounts(&game.settings, pool, void, rows);
-        let payout = |(row, &amount)| {
-            let mut payout = Payout::of(row);
+    pub fn of(game: &scoring_referee::Game) -> Self {
+        let prizes = game.prizes_now();
+        let amounts = prizes.shares.iter().map(|&(_, amount)| amount);
+        Self::new(game.pool(), prizes.void, game.rows_from(0).zip(amounts))
+    }
+
+    fn new(pool: u64, void: Option<Void>, winners: impl Iterator<Item = (Row, u64)>) -> Self {
+        let payout = |(row, amount)| {
+            let mut payout = Payout::of(&row);
             payout.amount = amount;
             payout
         };
+        let payouts: Vec<_> = winners.map(payout).collect();
         Self {
-            payouts: rows.iter().zip(&amounts).map(payout).collect(),
-            unpaid: pool - amounts.iter().sum::<u64>(),
+            unpaid: pool - payouts.iter().map(|it| it.amount).sum::<u64>(),
+            payouts,
             void,
         }
     }

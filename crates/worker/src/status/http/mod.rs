@@ -17,7 +17,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
 use self::keys::{Keys, Scope};
-use super::readings::Readings;
+use super::lookup::runner::Runner;
 use super::{page_data, page_files};
 use scoring_service::broker::connection::Connection;
 use scoring_service::telemetry::metrics::Metrics;
@@ -32,8 +32,8 @@ pub struct Site {
 
 pub async fn serve(site: Site, metrics: Arc<Metrics>, connection: Connection) -> Result<()> {
     let Site { listener, keys } = site;
-    let (readings, take_readings) = Readings::new(connection.clone());
-    let page = page_files::routes().merge(page_data::routes(connection, readings));
+    let runner = Runner::start(connection)?;
+    let page = page_files::routes().merge(page_data::routes(runner));
     let routes = Router::new()
         .route("/healthz", get(liveness))
         .route("/readyz", get(readiness))
@@ -43,11 +43,7 @@ pub async fn serve(site: Site, metrics: Arc<Metrics>, connection: Connection) ->
     listener.set_nonblocking(true)?;
     tracing::info!("serving http://{}", listener.local_addr()?);
     let listener = tokio::net::TcpListener::from_std(listener)?;
-    tokio::select! {
-        biased;
-        never = connections::serve(listener, routes) => match never {},
-        () = take_readings => Ok(()),
-    }
+    match connections::serve(listener, routes).await {}
 }
 
 async fn liveness(State(metrics): State<Arc<Metrics>>) -> Response {

@@ -1,59 +1,119 @@
-//! What look-ups share: a connection, and what they have already read through it.
+//! What look-ups share: a connection, and a replica of their own.
+//!
+//! With the worker's replica, a search would push the games that are being played out of memory.
+
+use std::convert::Infallible;
+use std::rc::Rc;
 
 use anyhow::Result;
-use scoring_client::{Client, GameId, Stream};
-
-use super::directory::Directory;
-use super::rosters::Rosters;
-use scoring_service::broker::checked_read;
+use scoring_client::{GameId, ListOrder, ListRequest, Page, State};
+use scoring_referee::Game;
 use scoring_service::broker::connection::Connection;
-use scoring_service::broker::denials::DENIALS;
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
-use crate::games::bucket;
-use crate::model::record::Record;
+use scoring_service::broker::side::Dialer;
+use scoring_service::journal;
+use scoring_service::replica::Replica;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::status::monitor::{Monitor, UNPAID_AFTER};
+use crate::status::snapshot::Status;
+
+/// About how many guesses are kept in memory, unless the games that are being shown have more.
+const CACHED_GUESSES: usize = 100_000;
 
 #[derive(Debug, thiserror::Error)]
 #[error("there is no game {0}")]
 pub struct NotFound(GameId);
 
 pub struct Context {
-    pub api: Client,
     pub js: JetStream,
-    pub directory: Directory,
-    pub rosters: Rosters,
+    pub dialer: Dialer,
+    pub replica: Rc<Replica>,
+    readings: Mutex<Readings>,
+}
+
+struct Readings {
+    monitor: Monitor,
+    /// With the time at which it was finished.
+    latest: Option<(Instant, Result<Status, String>)>,
 }
 
 impl Context {
     pub async fn open(connection: &Connection) -> Result<Self> {
-        let opened = connection.open_as_client().await?;
-        let js = connection.jetstream(opened.nats().clone());
+        let js = connection.open().await?;
+        let replica = Replica::open(&js).await?;
+        replica.cached_guesses.set(CACHED_GUESSES);
+        let readings = Readings {
+            monitor: Monitor::with_replica(&replica, UNPAID_AFTER),
+            latest: None,
+        };
         Ok(Self {
-            api: Client::from(opened).with_denials(DENIALS.clone()),
-            directory: Directory::new(&js),
-            rosters: Rosters::new(),
             js,
+            dialer: connection.dialer(),
+            replica,
+            readings: Mutex::new(readings),
         })
     }
 
-    /// A game's record, which holds its secret, and so must never be part of an answer.
-    pub async fn find_game(&self, id: &GameId) -> Result<Option<Record>, Fault> {
-        // `bucket::load` would finish creating a game that has no start, and the page never writes.
-        let key = self.js.names().game(id);
-        let Some(stored) = checked_read::last(&self.js, Stream::Games, &key).await? else {
-            return Ok(None);
+    /// Follows the journal, and keeps the memory bounded.
+    pub async fn keep_up(&self) -> Result<Infallible, Fault> {
+        let subject = journal::live_subject(self.js.names());
+        let live = self.js.nats().subscribe(subject.into()).await?;
+        tokio::select! {
+            ended = self.replica.follow(live) => ended,
+            ended = self.replica.keep_tidy() => ended,
+        }
+    }
+
+    /// A status that was finished after this call began. So however many browsers are open, the
+    /// broker is asked once a second.
+    pub async fn status(&self) -> Result<Status> {
+        let began = Instant::now();
+        let Readings { monitor, latest } = &mut *self.readings.lock().await;
+        let (_, status) = match latest {
+            Some(reading) if reading.0 > began => reading,
+            _ => {
+                let status = monitor.next().await.map_err(|fault| fault.to_string());
+                latest.insert((Instant::now(), status))
+            }
         };
-        let record = Record::read(&key, &stored.payload, stored.sequence)?;
-        let Some(mut record) = record.filter(Record::is_started) else {
-            return Ok(None);
-        };
-        bucket::heed_settlement(&self.js, &mut record).await?;
-        Ok(Some(record))
+        status.clone().map_err(anyhow::Error::msg)
+    }
+
+    /// Lets `read` look at a game, if there is one. A game holds its secret, so what goes into an
+    /// answer must come by way of [`shown`](super::shown).
+    pub async fn find_game<T>(
+        &self,
+        id: &GameId,
+        read: impl FnOnce(&Game) -> T,
+    ) -> Result<Option<T>, Fault> {
+        self.replica.with_game(id, |game| game.map(read)).await
     }
 
     /// The same, for a game that has to exist.
-    pub async fn game(&self, id: &GameId) -> Result<Record> {
-        let record = self.find_game(id).await?;
-        Ok(record.ok_or_else(|| NotFound(id.clone()))?)
+    pub async fn game<T>(&self, id: &GameId, read: impl FnOnce(&Game) -> T) -> Result<T> {
+        let found = self.find_game(id, read).await?;
+        Ok(found.ok_or_else(|| NotFound(id.clone()))?)
+    }
+
+    /// Every game, or every game in one state.
+    pub async fn newest_first(&self, state: Option<State>) -> Result<Vec<GameId>, Fault> {
+        let mut request = ListRequest::default();
+        request.state = state;
+        request.order = Some(ListOrder::Newest);
+        let mut all = Vec::new();
+        loop {
+            request.page = Page {
+                limit: Some(u64::MAX),
+                offset: Some(all.len() as u64),
+            };
+            let (page, total) = self.replica.list(&request).await?;
+            all.extend(page);
+            if all.len() as u64 >= total {
+                return Ok(all);
+            }
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use scoring_client::{Board, GameId, Page};
+use scoring_referee::Game;
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
@@ -20,33 +21,27 @@ pub struct Question {
 #[derive(Serialize)]
 pub struct Answer {
     game: Details,
-    board: Option<Board>,
-    /// Why there is no board. The rest is worth seeing all the more.
-    board_problem: Option<String>,
+    board: Board,
     payment: Option<Payment>,
     /// For a held game, unless it is blind.
     would_pay: Option<WouldPay>,
 }
 
 pub async fn show(context: &Context, question: Question) -> Result<Answer> {
-    let record = context.game(&question.game).await?;
     let page = Page {
         limit: Some(ROWS),
         offset: question.offset,
     };
-    let board = context.api.board(record.id(), page).await;
-    // A game that was decided before its hold pays that, whatever its board says now.
-    let awaits_ruling = record.held().is_some() && !record.is_decided();
-    let would_pay = if awaits_ruling && !record.is_sealed() && board.is_ok() {
-        Some(WouldPay::from_api(&context.api, &record.view()).await?)
-    } else {
-        None
+    let read = |game: &Game| {
+        let can_tell = game.held().is_some() && !game.is_sealed();
+        Answer {
+            game: Details::of(game),
+            board: game.board_page(None, page),
+            payment: None,
+            would_pay: can_tell.then(|| WouldPay::of(game)),
+        }
     };
-    Ok(Answer {
-        game: Details::of(&record),
-        board_problem: board.as_ref().err().map(ToString::to_string),
-        board: board.ok(),
-        payment: Payment::of(&context.js, record.id()).await?,
-        would_pay,
-    })
+    let mut answer = context.game(&question.game, read).await?;
+    answer.payment = Payment::of(&context.js, &question.game).await?;
+    Ok(answer)
 }

@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use scoring_client::State;
+use scoring_client::{GameId, State};
+use scoring_service::broker::fault::Fault;
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
-use super::directory::Listed;
 use super::shown::Summary;
 use super::typed::Typed;
-use crate::games::bucket::GAMES_AT_ONCE;
 
 const MOST_GAMES: usize = 50;
+const GAMES_AT_ONCE: usize = 8;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -40,29 +40,38 @@ pub struct Answer {
 }
 
 pub async fn list(context: &Context, question: Question) -> Result<Answer> {
-    let mut matching = context.directory.newest_first(&context.js).await?;
-    matching.retain(|game| question.matches(game));
-    matching.sort_by_key(|game| !game.is_held);
-
+    let matching = matching(context, &question).await?;
     let limit = question.limit.unwrap_or(MOST_GAMES).min(MOST_GAMES);
     let on_page = matching.iter().skip(question.offset).take(limit);
-    let reads = stream::iter(on_page).map(|game| context.find_game(&game.id));
-    let records: Vec<_> = reads.buffered(GAMES_AT_ONCE).try_collect().await?;
+    let summary = async |id| match context.find_game(id, Summary::of).await {
+        // The page has a warning about that game, and the others can still be listed.
+        Err(fault) if fault.is_about_one_record() => Ok(None),
+        found => found,
+    };
+    let reads = stream::iter(on_page).map(summary);
+    let games: Vec<_> = reads.buffered(GAMES_AT_ONCE).try_collect().await?;
     Ok(Answer {
-        games: records.iter().flatten().map(Summary::of).collect(),
+        games: games.into_iter().flatten().collect(),
         total: matching.len(),
     })
 }
 
-impl Question {
-    fn matches(&self, game: &Listed) -> bool {
-        let has_state = match self.state {
-            None => true,
-            Some(Filter::Held) => game.is_held,
-            Some(Filter::Open) => game.state == State::Open,
-            Some(Filter::Closing) => game.state == State::Closing,
-            Some(Filter::Settled) => game.state == State::Settled,
-        };
-        has_state && self.q.is_part_of(&game.id)
+async fn matching(context: &Context, question: &Question) -> Result<Vec<GameId>, Fault> {
+    let state = match question.state {
+        None | Some(Filter::Held) => None,
+        Some(Filter::Open) => Some(State::Open),
+        Some(Filter::Closing) => Some(State::Closing),
+        Some(Filter::Settled) => Some(State::Settled),
+    };
+    let mut ids = context.newest_first(state).await?;
+    ids.retain(|id| question.q.is_part_of(id));
+
+    let now = context.replica.state().await?;
+    let unsettled = &now.games.roster().unsettled;
+    let is_held = |id: &GameId| unsettled.get(id).is_some_and(|game| game.held().is_some());
+    let (mut held, others): (Vec<_>, Vec<_>) = ids.into_iter().partition(is_held);
+    if !matches!(question.state, Some(Filter::Held)) {
+        held.extend(others);
     }
+    Ok(held)
 }

@@ -8,7 +8,6 @@ use time::OffsetDateTime;
 use scoring_service::broker::fault::{Fault, absent_on};
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
-use crate::games::settlement;
 use scoring_service::setup::layout::PAYMENTS;
 
 /// The final board has the amounts of any further ranks.
@@ -44,7 +43,8 @@ enum Progress {
 impl Payment {
     /// `None` if the game has no settlement.
     pub async fn of(js: &JetStream, game: &GameId) -> Result<Option<Self>, Fault> {
-        let Some(stored) = settlement::find(js, game).await? else {
+        let subject = js.names().settled(game);
+        let Some(stored) = js.last(Stream::Settlements, &subject).await? else {
             return Ok(None);
         };
         let mut settlement: Settlement = stored.json()?;

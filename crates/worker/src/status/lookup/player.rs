@@ -1,22 +1,22 @@
 //! One player in one game: their rank, what they are paid, and a page of their guesses.
 
 use anyhow::Result;
-use scoring_client::{GameId, HistoryOrder, Page, Player, Row};
+use scoring_client::{GameId, Page, Player, Row};
+use scoring_referee::Game;
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use super::payment::Payment;
 use super::shown::{Details, Entry};
-use crate::model::record::Record;
 
-/// So many entries fit in a reply, however long the game's codes are.
-pub const GUESSES: u64 = 50;
+const GUESSES: usize = 50;
 
 #[derive(Deserialize)]
 pub struct Question {
     game: GameId,
     player: Player,
-    offset: Option<u64>,
+    #[serde(default)]
+    offset: usize,
 }
 
 #[derive(Serialize)]
@@ -33,42 +33,31 @@ pub struct Play {
     player: Player,
     /// None if they are not on the board, or if that is sealed.
     row: Option<Row>,
-    /// Newest first, as those are the ones that come too late or over a limit.
+    /// Newest first, as those are the ones that come too late.
     guesses: Vec<Entry>,
-    total: u64,
+    total: usize,
 }
 
 pub async fn show(context: &Context, question: Question) -> Result<Answer> {
-    let record = context.game(&question.game).await?;
-    let page = Page {
-        limit: Some(GUESSES),
-        offset: question.offset,
+    let read = |game: &Game| Answer {
+        game: Details::of(game),
+        play: Play::of(game, &question.player, question.offset, GUESSES),
+        payment: None,
     };
-    Ok(Answer {
-        game: Details::of(&record),
-        play: Play::of(context, &record, question.player, page).await?,
-        payment: Payment::of(&context.js, record.id()).await?,
-    })
+    let mut answer = context.game(&question.game, read).await?;
+    answer.payment = Payment::of(&context.js, &question.game).await?;
+    Ok(answer)
 }
 
 impl Play {
-    pub async fn of(
-        context: &Context,
-        record: &Record,
-        player: Player,
-        page: Page,
-    ) -> Result<Self> {
-        let (api, game) = (&context.api, record.id());
-        let history = api
-            .history_in_order(game, &player, HistoryOrder::Newest, page)
-            .await?;
-        let board = api.board_around(game, &player, 1).await?;
-        let attempts = history.guesses.into_iter();
-        Ok(Self {
-            row: board.rows.into_iter().find(|row| row.player == player),
-            guesses: attempts.map(|it| Entry::of(record, it)).collect(),
-            total: history.total,
-            player,
-        })
+    pub fn of(game: &Game, player: &Player, offset: usize, limit: usize) -> Self {
+        let (attempts, total) = game.latest_entries(player, offset);
+        let entries = attempts.take(limit).map(|it| Entry::of(game, it));
+        Self {
+            player: player.clone(),
+            row: game.board_page(Some(player), Page::first(1)).rows.pop(),
+            guesses: entries.collect(),
+            total,
+        }
     }
 }

@@ -6,20 +6,19 @@ use std::pin::pin;
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::jetstream::Stored;
-use scoring_client::{GameId, Guess, Player, Rejection, RejectionCode, Stream};
+use scoring_client::{GameId, Guess, Namespace, Player, Rejection, RejectionCode, Stream};
+use scoring_referee::{Game, Position};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
 use super::context::Context;
 use super::typed::Typed;
+use scoring_service::broker::bulk::{Part, Reader};
 use scoring_service::broker::fault::Fault;
-use scoring_service::broker::follower::Follower;
-use scoring_service::broker::item::Item;
 use scoring_service::broker::link::JetStream;
-use scoring_service::broker::{inspect, scan};
-use crate::games::archive;
-use crate::model::archive::{Address, Holds};
-use crate::model::outcome::{Origin, Write};
+use scoring_service::broker::origin::Origin;
+use scoring_service::broker::write_once::Write;
+use scoring_service::broker::{inspect, mark, scan};
 
 /// How many rejections one request looks through, and how many of those it gives.
 const MOST_EXAMINED: usize = 500;
@@ -53,10 +52,18 @@ pub struct Rejected {
     player: Option<Player>,
 }
 
+/// A rejection whose player has yet to be looked up.
+pub struct Found {
+    rejection: Rejection,
+    time: OffsetDateTime,
+    /// Its subject in the stream, which ends in the sequence and the stamp of the rejected message.
+    subject: String,
+}
+
 /// The rejections that one request may examine.
 struct Batch {
     /// Newest first, each with a number that orders it.
-    stored: Vec<(u64, Stored)>,
+    found: Vec<(u64, Found)>,
     older: Option<u64>,
 }
 
@@ -67,9 +74,11 @@ pub async fn list(context: &Context, question: Question) -> Result<Answer> {
         Some(game) => Batch::of_game(context, game, before).await?,
         None => Batch::of_all(js, before).await?,
     };
-    let in_batch = batch.stored.len();
-    let read = async |(number, stored)| Ok::<_, Fault>((number, Rejected::read(js, stored).await?));
-    let reads = stream::iter(batch.stored).map(read);
+    let in_batch = batch.found.len();
+    let read = async |(number, found): (u64, Found)| {
+        Ok::<_, Fault>((number, found.with_player(js).await?))
+    };
+    let reads = stream::iter(batch.found).map(read);
     let mut reads = pin!(reads.buffered(scan::IN_FLIGHT));
 
     let mut answer = Answer {
@@ -78,8 +87,9 @@ pub async fn list(context: &Context, question: Question) -> Result<Answer> {
     };
     while let Some((number, rejected)) = reads.try_next().await? {
         answer.examined += 1;
-        let wanted = rejected.filter(|it| question.matches(it));
-        answer.rejections.extend(wanted);
+        if question.matches(&rejected) {
+            answer.rejections.push(rejected);
+        }
         if answer.rejections.len() == MOST_SHOWN && answer.examined < in_batch {
             answer.older = Some(number);
             break;
@@ -104,82 +114,109 @@ impl Batch {
         let end = before.min(position + 1);
         let start = end.saturating_sub(MOST_EXAMINED as u64).max(oldest);
         let sequences = start..=end.saturating_sub(1);
-        let found = scan::range(js, Stream::Rejected, sequences);
-        let numbered = found.map_ok(|stored| (stored.sequence, stored));
-        let mut stored: Vec<_> = numbered.try_collect().await?;
-        stored.reverse();
-        let older = (start > oldest).then_some(start);
-        Ok(Self { stored, older })
+        let stored: Vec<_> = scan::range(js, Stream::Rejected, sequences)
+            .try_collect()
+            .await?;
+        let numbered = |stored: Stored| Some((stored.sequence, Found::in_stream(stored)?));
+        Ok(Self {
+            found: stored.into_iter().rev().filter_map(numbered).collect(),
+            older: (start > oldest).then_some(start),
+        })
     }
 
-    /// From the stream and the game's archive, by stamp, as an archive keeps no sequences.
+    /// By the sequence of the rejected message. Only the game has those that have been archived, and
+    /// only the stream those from before the game existed.
     async fn of_game(context: &Context, game: &GameId, before: u64) -> Result<Self, Fault> {
         let js = &context.js;
         // One that is in both places has one key.
         let mut newest = BTreeMap::new();
         let mut has_older = false;
-        let mut note = |item: Item<'_>| {
-            let stamp = item.stamp.unsigned_abs();
-            if stamp < before {
-                newest.insert((stamp, item.subject.to_owned()), item.to_row());
+        let mut note = |found: Found| {
+            let sequence = found.rejection.sequence.unwrap_or(0);
+            if sequence < before {
+                newest.insert((sequence, found.subject.clone()), found);
             }
             if newest.len() > MOST_EXAMINED {
                 newest.pop_first();
                 has_older = true;
             }
         };
-        // A game that does not exist has rejections too.
-        let filter = format!("{}.{game}.>", js.names().root(Stream::Rejected));
-        let mut live = Follower::new(Stream::Rejected, filter);
-        live.catch_up(js, &mut note).await?;
-        // The record is read second, so that it names the archive of whatever has been purged.
-        if let Some(record) = context.find_game(game).await? {
-            archive::visit(js, &record, Holds::Rejections, &mut note).await?;
+        let part = Part {
+            stream: Stream::Rejected,
+            sequences: 1..=inspect::position(js, Stream::Rejected).await?,
+            filter: format!("{}.{game}.>", js.names().root(Stream::Rejected)),
+        };
+        let mut reader = Reader::start(js, &context.dialer, part);
+        while let Some(stored) = reader.next().await? {
+            Found::in_stream(stored).into_iter().for_each(&mut note);
         }
+        let read = |game: &Game| {
+            for rejection in game.all_rejections() {
+                note(Found::in_game(js.names(), rejection));
+            }
+        };
+        context.find_game(game, read).await?;
 
-        let stored: Vec<_> = newest
-            .into_iter()
-            .rev()
-            .map(|((stamp, _), row)| (stamp, row.as_stored(Address::default())))
-            .collect();
-        let older = stored.last().map(|&(stamp, _)| stamp).filter(|_| has_older);
-        Ok(Self { stored, older })
+        let numbered = newest.into_iter().map(|((sequence, _), it)| (sequence, it));
+        let found: Vec<_> = numbered.rev().collect();
+        let oldest = found.last().map(|&(sequence, _)| sequence);
+        let older = oldest.filter(|_| has_older);
+        Ok(Self { found, older })
     }
 }
 
-impl Rejected {
+impl Found {
     /// `None` if the message is not a rejection.
-    pub async fn read(js: &JetStream, stored: Stored) -> Result<Option<Self>, Fault> {
-        let Ok(rejection) = stored.json() else {
+    pub fn in_stream(stored: Stored) -> Option<Self> {
+        Some(Self {
+            rejection: stored.json().ok()?,
+            time: stored.time,
+            subject: stored.subject,
+        })
+    }
+
+    pub fn in_game(names: &Namespace, (at, rejection): &(Position, Rejection)) -> Self {
+        let origin = Origin {
+            sequence: at.sequence,
+            stamp: mark::stamp_at(at.stamp),
+            trace: None,
+        };
+        Self {
+            rejection: rejection.clone(),
+            time: at.stamp,
+            subject: subject_of(names, rejection, origin),
+        }
+    }
+
+    pub async fn with_player(self, js: &JetStream) -> Result<Rejected, Fault> {
+        Ok(Rejected {
+            player: self.player(js).await?,
+            rejection: self.rejection,
+            time: self.time,
+        })
+    }
+
+    /// A rejection names no player, so this reads the rejected message. That may hold a secret, and
+    /// nothing else is taken from it.
+    async fn player(&self, js: &JetStream) -> Result<Option<Player>, Fault> {
+        let rejection = &self.rejection;
+        let is_readable = rejection.id.is_some() && rejection.code != RejectionCode::TooLarge;
+        let Some(sequence) = rejection.sequence.filter(|_| is_readable) else {
             return Ok(None);
         };
-        Ok(Some(Self {
-            player: player_of(js, &rejection, &stored.subject).await?,
-            time: stored.time,
-            rejection,
-        }))
+        let Some(message) = js.get(Stream::Guesses, sequence).await? else {
+            return Ok(None);
+        };
+        // A log that has gone back has another message at this sequence.
+        if subject_of(js.names(), rejection, Origin::of(&message)) != self.subject {
+            return Ok(None);
+        }
+        let guess = Guess::parse(&message.payload).ok();
+        Ok(guess.and_then(|guess| guess.player().cloned()))
     }
 }
 
-/// A rejection names no player, so this reads the rejected message. That may hold a secret, and
-/// nothing else is taken from it.
-async fn player_of(
-    js: &JetStream,
-    rejection: &Rejection,
-    subject: &str,
-) -> Result<Option<Player>, Fault> {
-    let is_readable = rejection.id.is_some() && rejection.code != RejectionCode::TooLarge;
-    let Some(sequence) = rejection.sequence.filter(|_| is_readable) else {
-        return Ok(None);
-    };
-    let Some(message) = js.get(Stream::Guesses, sequence).await? else {
-        return Ok(None);
-    };
-    // A recreated stream has another message at this sequence.
-    let its_rejection = Write::rejection(js.names(), rejection.clone(), Origin::of(&message));
-    if its_rejection.subject.as_str() != subject {
-        return Ok(None);
-    }
-    let guess = Guess::parse(&message.payload).ok();
-    Ok(guess.and_then(|guess| guess.player().cloned()))
+fn subject_of(names: &Namespace, rejection: &Rejection, origin: Origin) -> String {
+    let write = Write::rejection(names, rejection.clone(), origin);
+    write.subject.to_string()
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
-use scoring_client::{GameId, GuessId, Page};
+use scoring_client::{GameId, GuessId};
+use scoring_referee::Game;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
@@ -63,11 +64,8 @@ struct Problem {
 pub async fn run(context: &Context, question: Question) -> Result<Answer> {
     let Question { q, game, offset } = &question;
     let games = match game {
-        Some(game) => vec![context.game(game).await?.id().clone()],
-        None => {
-            let all = context.directory.newest_first(&context.js).await?;
-            all.into_iter().map(|game| game.id).collect()
-        }
+        Some(game) => vec![context.game(game, |it| it.id().clone()).await?],
+        None => context.newest_first(None).await?,
     };
     let mut answer = Answer {
         total: games.len(),
@@ -77,8 +75,8 @@ pub async fn run(context: &Context, question: Question) -> Result<Answer> {
         answer.searched = games.len();
         return Ok(answer);
     }
-    if let (Some(id), None, 0) = (q.as_guess_id(), game, offset) {
-        answer.add(None, in_any_game(context, &id).await);
+    if let (Some(id), 0) = (q.as_guess_id(), offset) {
+        answer.add(game.as_ref(), by_id(context, game.clone(), id).await);
     }
 
     let search = async |game| (game, in_game(context, game, q).await);
@@ -96,38 +94,48 @@ pub async fn run(context: &Context, question: Question) -> Result<Answer> {
     Ok(answer)
 }
 
-async fn in_any_game(context: &Context, id: &GuessId) -> Result<Answer> {
+/// Looks for an id in one game, or else in the streams.
+async fn by_id(context: &Context, game: Option<GameId>, guess: GuessId) -> Result<Answer> {
+    let mut guesses = match game {
+        Some(_) => vec![guess::show(context, guess::Question { game, guess }).await?],
+        None => guess::in_any_game(context, &guess).await?,
+    };
+    guesses.retain(guess::Answer::has_outcome);
     Ok(Answer {
-        guesses: guess::in_any_game(context, id).await?,
+        guesses,
         ..Answer::default()
     })
 }
 
-async fn in_game(context: &Context, game: &GameId, typed: &Typed) -> Result<Answer> {
-    let mut found = Answer::default();
-    let Some(record) = context.find_game(game).await? else {
-        return Ok(found);
+async fn in_game(context: &Context, id: &GameId, typed: &Typed) -> Result<Answer> {
+    let read = |game: &Game| {
+        let has = |id: &GuessId| game.entry(id).is_some() || !game.rejections(Some(id)).is_empty();
+        (players_in(game, typed), typed.as_guess_id().filter(has))
     };
-    let rosters = &context.rosters;
-    let players = rosters.matching(&context.js, &record, typed).await?;
+    let (mut found, guess) = context.find_game(id, read).await?.unwrap_or_default();
+    if let Some(guess) = guess {
+        found.guesses = by_id(context, Some(id.clone()), guess).await?.guesses;
+    }
+    Ok(found)
+}
+
+fn players_in(game: &Game, typed: &Typed) -> Answer {
+    let mut found = Answer::default();
+    let players = game.find_players(|player| typed.may_mean(player));
     if players.len() > MOST_FINDS {
         let alike = players.len();
         found.problems.push(Problem {
-            game: Some(game.clone()),
+            game: Some(game.id().clone()),
             problem: format!("{alike} names look like this, and only {MOST_FINDS} are shown"),
         });
     }
-    for player in players.into_iter().take(MOST_FINDS) {
+    for player in players.iter().take(MOST_FINDS) {
         found.players.push(Played {
-            game: Summary::of(&record),
-            play: Play::of(context, &record, player, Page::first(1)).await?,
+            game: Summary::of(game),
+            play: Play::of(game, player, 0, 1),
         });
     }
-    if let Some(id) = typed.as_guess_id() {
-        let guess = guess::Answer::find(context, Some(game.clone()), Some(&record), id).await?;
-        found.guesses.extend(guess.has_outcome().then_some(guess));
-    }
-    Ok(found)
+    found
 }
 
 impl Answer {

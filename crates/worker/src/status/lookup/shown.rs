@@ -4,12 +4,11 @@
 //! holds a secret, and none holds a guess's code or feedback before its game has settled.
 
 use scoring_client::{
-    Attempt, Code, Game, GameId, GameType, GuessId, Held, NotCounted, Score, State, Void,
+    Attempt, Code, GameId, GameType, GuessId, Held, NotCounted, Score, State, Void,
 };
+use scoring_referee::Game;
 use serde::Serialize;
 use time::OffsetDateTime;
-
-use crate::model::record::Record;
 
 /// A game in a list.
 #[derive(Serialize)]
@@ -23,29 +22,20 @@ pub struct Summary {
     #[serde(with = "time::serde::rfc3339::option")]
     deadline: Option<OffsetDateTime>,
     pool: u64,
-    /// What each guess adds to `pool`, while that is not final. The sum takes reading the game.
-    plus_per_guess: Option<u64>,
     forgotten: bool,
 }
 
 impl Summary {
-    pub fn of(record: &Record) -> Self {
-        let settings = &record.settings;
-        let (pool, plus_per_guess) = if record.is_decided() {
-            (record.final_pool(), None)
-        } else {
-            (record.staked(), settings.pool_per_guess)
-        };
+    pub fn of(game: &Game) -> Self {
         Self {
-            id: record.id().clone(),
-            kind: settings.kind,
-            state: record.state(),
-            held: record.held(),
-            void: record.rulings.void,
-            deadline: record.deadline(),
-            pool,
-            plus_per_guess,
-            forgotten: record.is_forgotten(),
+            id: game.id().clone(),
+            kind: game.settings().kind,
+            state: game.state(),
+            held: game.held(),
+            void: game.void(),
+            deadline: game.deadline(),
+            pool: game.pool(),
+            forgotten: game.is_forgotten(),
         }
     }
 }
@@ -55,24 +45,22 @@ impl Summary {
 pub struct Details {
     /// The API's view, which players may see, less a blind game's revealed secret.
     #[serde(flatten)]
-    view: Game,
+    view: scoring_client::Game,
     /// As text, so that a browser does not round its numbers.
     metadata_text: Option<String>,
     #[serde(with = "time::serde::rfc3339::option")]
     deadline: Option<OffsetDateTime>,
-    archived: bool,
 }
 
 impl Details {
-    pub fn of(record: &Record) -> Self {
-        let mut view = record.view();
+    pub fn of(game: &Game) -> Self {
+        let mut view = game.view();
         view.reveal = None;
         let metadata = view.settings.metadata.take();
         Self {
             view,
             metadata_text: metadata.map(|it| serde_json::Value::Object(it).to_string()),
-            deadline: record.deadline(),
-            archived: !record.volumes().is_empty(),
+            deadline: game.deadline(),
         }
     }
 }
@@ -102,8 +90,8 @@ struct Earned {
 }
 
 impl Entry {
-    pub fn of(record: &Record, attempt: Attempt) -> Self {
-        let result = attempt.result.filter(|_| record.settled);
+    pub fn of(game: &Game, attempt: Attempt) -> Self {
+        let result = attempt.result.filter(|_| game.state() == State::Settled);
         Self {
             id: attempt.id,
             sequence: attempt.sequence,

@@ -25,9 +25,7 @@ interface GameBasics {
   forgotten?: boolean;
 }
 
-interface Summary extends GameBasics {
-  plus_per_guess: number | null;
-}
+type Summary = GameBasics;
 
 interface Details extends GameBasics {
   rules: string;
@@ -52,7 +50,6 @@ interface Details extends GameBasics {
   incomplete?: boolean;
   disqualified?: string[];
   disqualification_reasons?: Record<string, string>;
-  archived: boolean;
 }
 
 interface Row {
@@ -128,8 +125,7 @@ interface GamesAnswer {
 
 interface GameAnswer {
   game: Details;
-  board: Board | null;
-  board_problem: string | null;
+  board: Board;
   payment: Payment | null;
   would_pay: { payouts: Payout[]; unpaid: number; void?: string } | null;
 }
@@ -169,6 +165,7 @@ interface Status {
   workers: {
     name: string;
     problem: string | null;
+    is_referee: boolean;
     in_flight: number;
     scored: number;
     duplicates: number;

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use scoring_client::{CONSUMER, Stream};
+use scoring_client::{Namespace, Stream};
 
+use crate::status::snapshot::{Loss, Status, StreamStatus};
 use scoring_service::broker::link::JetStream;
 use scoring_service::setup::installed::Installed;
-use crate::status::snapshot::{Loss, Status, StreamStatus};
 use scoring_service::telemetry::fleet::Report;
 
 const NEAR_LIMIT: f64 = 0.8;
@@ -26,8 +26,9 @@ pub fn storage_full(status: &Status) -> Option<String> {
     let is_full = status.workers.iter().any(|worker| worker.storage_full);
     is_full.then(|| {
         format!(
-            "the server's or the account's storage is full, so guesses are refused; raise the \
-             server's max_file_store or the account's max_file, {FREE_SOME}"
+            "the server's or the account's storage is full, so guesses are refused, and \
+             commands and deadlines stop too; raise the server's max_file_store or the account's \
+             max_file, {FREE_SOME}"
         )
     })
 }
@@ -54,13 +55,18 @@ pub fn nearly_full(stream: &StreamStatus, js: &JetStream) -> Option<String> {
     let is = |kind| name == js.names().stream(kind);
     let command = if is(Stream::Guesses) {
         "worker init --max-guess-bytes"
-    } else if is(Stream::Results) || is(Stream::Sealed) || is(Stream::Rejected) {
+    } else if is(Stream::Results) || is(Stream::Rejected) {
         "worker init --max-result-bytes"
     } else {
         "nats stream edit --max-bytes"
     };
+    let effect = if is(Stream::Guesses) {
+        "refuses guesses, and stops commands and deadlines too"
+    } else {
+        "refuses writes"
+    };
     Some(format!(
-        "{name} is at {percent:.0}% of its limit, where it refuses writes; raise it with `{command}`"
+        "{name} is at {percent:.0}% of its limit, where it {effect}; raise it with `{command}`"
     ))
 }
 
@@ -85,24 +91,18 @@ pub fn unsafe_setting(installed: &Installed, js: &JetStream) -> Option<String> {
     Some(format!("workers refuse to run: {}", checked.err()?))
 }
 
-pub fn went_back(loss: &Loss, js: &JetStream) -> Option<String> {
+pub fn went_back(loss: &Loss, names: &Namespace, now: SystemTime) -> Option<String> {
     let time = SystemTime::from(loss.time);
-    let age = js.nats().now().duration_since(time).unwrap_or_default();
+    let age = now.duration_since(time).unwrap_or_default();
     if age > RECENT_LOSS {
         return None;
     }
-    let is = |stream| loss.stream == js.names().stream(stream);
-    let remedy = if is(Stream::Guesses) {
-        "guesses are lost, so decide about the games that are held"
-    } else if is(Stream::Games) {
-        "changes to games are lost, so decide about the games that are held"
+    let remedy = if loss.stream == names.stream(Stream::Guesses) {
+        "guesses or commands are lost, so decide about the games that are held"
     } else {
         "workers make good what it lost, so there is nothing to do unless games are held"
     };
-    let name = match loss.stream.as_str() {
-        CONSUMER => format!("the consumer {CONSUMER}"),
-        stream => stream.to_owned(),
-    };
+    let name = &loss.stream;
     let when = humantime::format_rfc3339_seconds(time.max(SystemTime::UNIX_EPOCH));
     Some(format!(
         "{name} went back, as after a power loss (noticed at {when}); {remedy}"
@@ -152,4 +152,20 @@ pub fn unread_servers(status: &Status) -> Option<String> {
 fn named_by_any_worker(status: &Status, servers: fn(&Report) -> &Vec<String>) -> Option<String> {
     let named = BTreeSet::from_iter(status.workers.iter().flat_map(servers).cloned());
     (!named.is_empty()).then(|| Vec::from_iter(named).join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loss_is_news_for_a_day() {
+        let loss = Loss {
+            stream: "SCORING_RESULTS".to_owned(),
+            time: SystemTime::UNIX_EPOCH.into(),
+        };
+        let after = |age| went_back(&loss, &Namespace::default(), SystemTime::UNIX_EPOCH + age);
+        assert!(after(RECENT_LOSS).unwrap().contains("nothing to do"));
+        assert_eq!(after(RECENT_LOSS + Duration::from_secs(1)), None);
+    }
 }

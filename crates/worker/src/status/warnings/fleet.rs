@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use scoring_client::{CONSUMER, Stream};
 
+use crate::status::snapshot::Status;
 use scoring_service::broker::link::JetStream;
 use scoring_service::setup::installed::Installed;
-use crate::status::snapshot::Status;
 use scoring_service::telemetry::api::{LATELY, SLOW, Tally};
 use scoring_service::telemetry::health::UNANSWERED_LIMIT;
 
-/// A healthy fleet acknowledges a guess within milliseconds.
+/// A healthy fleet stores a guess's outcome within milliseconds.
 const LONG_WAIT_SECONDS: f64 = 2.0;
 
 /// The API is in trouble once one request in so many is.
@@ -26,6 +26,16 @@ pub fn workers(status: &Status) -> Option<String> {
     })
 }
 
+pub fn no_referee(status: &Status) -> Option<String> {
+    let workers = &status.workers;
+    let is_vacant = !workers.is_empty() && !workers.iter().any(|worker| worker.is_referee);
+    is_vacant.then(|| {
+        "no worker is the referee, so no guess, command or deadline is decided; a takeover takes \
+         seconds, and after that the workers' logs say why each steps down"
+            .to_owned()
+    })
+}
+
 pub fn unanswered_pulls(status: &Status, js: &JetStream) -> Option<String> {
     let workers = status.workers.iter();
     let worst = workers.max_by_key(|worker| worker.pulls_unanswered_seconds)?;
@@ -33,7 +43,7 @@ pub fn unanswered_pulls(status: &Status, js: &JetStream) -> Option<String> {
     if Duration::from_secs(seconds) < UNANSWERED_LIMIT {
         return None;
     }
-    let stream = js.names().stream(Stream::Guesses);
+    let stream = js.names().stream(Stream::Journal);
     Some(format!(
         "the pulls of worker {} have gone unanswered for {seconds}s, though it is connected; look \
          in its log for a missing permission, or give the consumer a new leader with \
@@ -49,17 +59,17 @@ pub fn backlog(status: &Status, installed: &Installed) -> Option<String> {
     }
     let consumer = &installed.consumer;
     if let Some(limit) = consumer.config.max_ack_pending.get()
-        && status.in_flight >= limit
+        && consumer.num_ack_pending >= limit
     {
         return Some(format!(
             "the consumer's max_ack_pending, {limit}, is used up; \
              `worker init` restores the default"
         ));
     }
-    if consumer.num_pending == 0 {
+    if status.undecided == 0 && consumer.num_pending == 0 {
         return Some(format!(
-            "{} guesses were taken and not acknowledged; they come back after ack_wait",
-            status.in_flight
+            "{} batches of guesses were taken and not acknowledged; they come back after ack_wait",
+            consumer.num_ack_pending
         ));
     }
     if status.seconds_to_drain.is_none() {

@@ -9,21 +9,20 @@ use crate::status::snapshot::Status;
 /// How many games a warning names.
 const NAMED_GAMES: usize = 3;
 
-pub fn unreadable_games(status: &Status) -> Option<String> {
-    let records = match status.unreadable_games {
-        0 => return None,
-        1 => "1 game record".to_owned(),
-        count => format!("{count} game records"),
-    };
+pub fn set_aside_games(status: &Status) -> Option<String> {
+    let set_aside = &status.games.set_aside_games;
+    let cause = &set_aside.first()?.cause;
+    let ids = set_aside.iter().map(|it| &it.game);
+    let (games, names) = some_of(status.games.unreadable_games, ids);
     Some(format!(
-        "{records} cannot be read; `worker audit` names each. Put the record back or upgrade the \
-         worker, or delete its key, after which its guesses are unknown_game. Until then they \
-         wait unacknowledged, and count towards max_ack_pending"
+        "{games} set aside ({names}): {cause}. Such a game neither plays nor pays until the \
+         referee has replayed it; if that takes long, look in the referee's log"
     ))
 }
 
 pub fn held_games(status: &Status, code: &str, count: u64) -> String {
     let with_code = status
+        .games
         .held_games
         .iter()
         .filter(|game| game.held.code == code);
@@ -39,13 +38,13 @@ pub fn held_games(status: &Status, code: &str, count: u64) -> String {
 }
 
 pub fn overdue_games(status: &Status) -> Option<String> {
-    if status.overdue == 0 {
+    if status.games.overdue == 0 {
         return None;
     }
-    let (games, names) = some_of(status.overdue, status.overdue_games.iter());
+    let (games, names) = some_of(status.games.overdue, status.games.overdue_games.iter());
     Some(format!(
         "{games} past the deadline and still open ({names}); no late guess counts, but nobody is \
-         paid. Start a worker, or look in their logs for \"cannot end games\""
+         paid. It takes a referee, and room in the guess stream, to end a game"
     ))
 }
 

@@ -24,8 +24,11 @@ pub fn about(
     let problem = fleet::workers(status);
     let are_workers_ready = problem.is_none();
     warnings.extend(problem);
-    warnings.extend(games::unreadable_games(status));
-    if are_workers_ready {
+    let no_referee = fleet::no_referee(status);
+    let can_work = are_workers_ready && no_referee.is_none();
+    warnings.extend(no_referee);
+    warnings.extend(games::set_aside_games(status));
+    if can_work {
         warnings.extend(fleet::backlog(status, installed));
     }
     warnings.extend(broker::unsafe_setting(installed, js));
@@ -38,10 +41,10 @@ pub fn about(
     warnings.extend(broker::lost_replicas(status));
     warnings.extend(fleet::api(status));
     for loss in &status.losses {
-        warnings.extend(broker::went_back(loss, js));
+        warnings.extend(broker::went_back(loss, js.names(), js.nats().now()));
     }
     warnings.extend(games::overdue_games(status));
-    for (code, &count) in &status.held_by_code {
+    for (code, &count) in &status.games.held_by_code {
         warnings.push(games::held_games(status, code, count));
     }
     warnings.extend(games::payments(status, unpaid_after));

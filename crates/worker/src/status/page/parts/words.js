@@ -59,7 +59,7 @@ export function stateOf(game) {
 export function verdictOf(entry) {
   if (entry.counted) return badge("good", entry.final ? "counted" : "counts so far");
   const reason = NOT_COUNTED[entry.reason ?? ""] ?? entry.reason;
-  return [badge("bad", "not counted"), ` ${reason}`, !entry.final && " That may still change."];
+  return [badge("bad", "not counted"), ` ${reason}`];
 }
 
 /**

@@ -54,15 +54,15 @@ function rulings(game) {
 
 /** @param {GameAnswer} answer */
 function standing({ game, board }) {
-  const needed = board?.players_needed ? `, and it needs ${whole(board.players_needed)} more` : "";
+  const needed = board.players_needed ? `, and it needs ${whole(board.players_needed)} more` : "";
   return card(
     "Standing",
     facts([
-      ["State", [words.stateOf(game), game.archived && " archived"]],
+      ["State", words.stateOf(game)],
       ["Deadline", moment(game.deadline) ?? "none"],
       ["Ended by", game.ended_by && ENDED_BY[game.ended_by]],
-      ["Pool", whole(board?.pool)],
-      ["Players", board && `${whole(board.players)}${needed}`],
+      ["Pool", whole(board.pool)],
+      ["Players", `${whole(board.players)}${needed}`],
       ["Rejections", link({ view: "rejections", game: game.id }, "List this game's rejections")],
     ]),
   );
@@ -101,8 +101,8 @@ function settlement({ game, payment, would_pay: wouldPay }) {
     const intro = note(`None yet. As things stand, it would pay ${whom}`);
     return card("Settlement", intro, payoutsTable(game.id, wouldPay.payouts));
   }
-  const lost = withCommands("It is missing from the stream. `worker audit` tells more.");
-  return card("Settlement", note(game.state === "settled" ? lost : "None yet."));
+  const unstored = withCommands("It has yet to be stored. If that lasts, see `worker status`.");
+  return card("Settlement", note(game.state === "settled" ? unstored : "None yet."));
 }
 
 /**
@@ -110,8 +110,7 @@ function settlement({ game, payment, would_pay: wouldPay }) {
  * @param {number} offset
  * @returns {Content}
  */
-function board({ game, board, board_problem: problem }, offset) {
-  if (!board) return banner("bad", "The board cannot be read", problem);
+function board({ game, board }, offset) {
   if (board.players === 0) return note("Nobody is on the board.");
   if (game.type === "blind" && board.state !== "settled") {
     return note(`Sealed until the game settles. It has ${count(board.players, "player")}.`);

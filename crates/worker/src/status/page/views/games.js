@@ -8,12 +8,6 @@ import { stateOf } from "../parts/words.js";
 
 const STATES = ["held", "open", "closing", "settled"];
 
-/** @param {Summary} game */
-function poolOf(game) {
-  const growth = game.plus_per_guess ? ` + ${whole(game.plus_per_guess)} a guess` : "";
-  return `${whole(game.pool)}${growth}`;
-}
-
 /** @param {Summary[]} games */
 export function gamesTable(games) {
   return table("wide", games, {
@@ -21,7 +15,7 @@ export function gamesTable(games) {
     State: stateOf,
     Type: (game) => game.type,
     Deadline: (game) => moment(game.deadline) ?? "none",
-    Pool: poolOf,
+    Pool: (game) => whole(game.pool),
   });
 }
 

@@ -1,7 +1,7 @@
 // What became of one guess id.
 
 import { banner, card, element, facts } from "../parts/dom.js";
-import { moment, withCommands } from "../parts/format.js";
+import { moment } from "../parts/format.js";
 import { gameLink, link, playerLink } from "../parts/links.js";
 import { part } from "../parts/load.js";
 import * as words from "../parts/words.js";
@@ -28,10 +28,9 @@ export function guessView(game, guess) {
  * @param {GuessAnswer} answer
  * @returns {Content}
  */
-export function outcomeOf({ game_id: game, scored }) {
+export function outcomeOf({ scored }) {
   if (scored?.entry) return words.verdictOf(scored.entry);
-  if (!game) return "Scored. It brought its own secret, so it is in no game and wins nothing.";
-  return withCommands("Scored, but not found in its player's history. Try `worker history`.");
+  return "Scored. It brought its own secret, so it is in no game and wins nothing.";
 }
 
 /** @param {GuessAnswer} answer */
@@ -73,6 +72,6 @@ function noOutcome({ id, game_id: named, game }) {
   if (!game) return banner("plain", `There is no game ${named}`, search);
   const cause = game.forgotten
     ? "The game's guesses have been removed for good."
-    : "It was never stored, still waits to be scored, or has expired.";
+    : "It was never stored, or still waits to be scored.";
   return banner("plain", "This guess has no outcome", cause, search);
 }

@@ -62,6 +62,7 @@ function workersTable(workers) {
   return table("wide", workers, {
     Name: (worker) => worker.name,
     State: (worker) => worker.problem ?? badge("good", "ready"),
+    Role: (worker) => (worker.is_referee ? "referee" : "standby"),
     "In flight": (worker) => whole(worker.in_flight),
     Scored: (worker) => whole(worker.scored),
     Duplicates: (worker) => whole(worker.duplicates),

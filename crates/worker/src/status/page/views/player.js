@@ -67,12 +67,11 @@ function verdict(answer) {
 
 /** @param {Details} game */
 function stillUnsettled(game) {
-  if (game.state === "open") return banner("waiting", "Nobody is paid yet: the game is still open");
-  if (game.held) {
-    const headline = `Nobody is paid yet: the game is held (${game.held.code})`;
-    return banner("waiting", headline, game.held.message);
+  if (game.state === "open" || !game.held) {
+    return banner("waiting", "Nobody is paid yet: the game is still open");
   }
-  return banner("waiting", "Nobody is paid yet: the game's last guesses are being scored");
+  const headline = `Nobody is paid yet: the game is held (${game.held.code})`;
+  return banner("waiting", headline, game.held.message);
 }
 
 /**
@@ -99,8 +98,7 @@ function whyNoAmount(game, row, payment) {
  * @returns {Content}
  */
 function guesses({ game, player, guesses, total }, offset) {
-  if (total === 0)
-    return note("None. A guess that waits to be scored, or has expired, is not shown.");
+  if (total === 0) return note("None. A guess that waits to be scored is not shown.");
   const rows = table("wide", guesses, {
     Guess: (entry) => guessLink(game.id, entry.id),
     Outcome: words.verdictOf,

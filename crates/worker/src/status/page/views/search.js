@@ -112,6 +112,6 @@ function coverage({ players, guesses, searched, total }, game, offset) {
     "plain",
     "No scored guess has this player or id",
     `Searched ${where}. A name must be whole, and an id must also have the right capitals.`,
-    "Guesses that wait to be scored, have expired or were forgotten are not found.",
+    "Guesses that wait to be scored or were forgotten are not found.",
   );
 }
