@@ -3,6 +3,7 @@
 
 mod command_line;
 mod examples;
+mod fixtures;
 mod metrics;
 mod precedents;
 mod stored;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Release;
-use crate::games::precedents::{FIXTURE, definitions, guesses, outcomes};
+use super::fixtures::verbatim::{FIXTURE, definitions, guesses, outcomes};
 use crate::games::{close, paid};
 use crate::support::Bus;
 
@@ -17,8 +17,8 @@ async fn the_fixture_has_what_the_release_makes_of_odd_input() {
         assert!(view["error"].is_null(), "{view}");
     }
     for guess in guesses() {
-        bus.publish(&guess).await;
-        bus.drained().await;
+        let sequence = bus.publish(&guess).await;
+        bus.acknowledged("GUESSES", sequence).await;
     }
     assert_eq!(paid(&close(bus, "paid").await), "  7");
 

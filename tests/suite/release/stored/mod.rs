@@ -9,6 +9,8 @@ mod compare;
 mod consumers;
 mod games;
 mod interruptions;
+mod kills;
+mod live;
 mod script;
 mod store;
 mod writer;
@@ -16,6 +18,7 @@ mod writer;
 use self::games::kinds::Kind;
 use self::games::{archived, kinds, order, rooms, rulings, verbatim};
 use self::script::Game;
+pub use self::script::merged;
 use self::store::Store;
 use self::writer::Writer;
 use super::Release;
@@ -82,15 +85,18 @@ async fn written_by_0_1_1() -> Store {
 
 #[tokio::test]
 #[ignore = "needs the releases, which .ci/release builds"]
-async fn the_store_of_0_1_1_opens_whole() {
-    written_by_0_1_1().await.assert_opens_whole().await;
+async fn the_store_of_0_1_1_opens_whole_though_its_migration_is_killed_at_every_step() {
+    let store = written_by_0_1_1().await;
+    kills::migrate_with_a_kill_at_every_step(&store.bus).await;
+    store.assert_opens_whole().await;
 }
 
 #[tokio::test]
 #[ignore = "needs the releases, which .ci/release builds"]
-async fn the_store_of_0_1_0_opens_whole() {
+async fn the_store_of_0_1_0_opens_whole_though_its_migration_is_killed_at_every_step() {
     let in_flight = all([kinds::in_flight(), order::in_flight()]);
     let store = played_by_0_1_0().await.finish(in_flight).await;
+    kills::migrate_with_a_kill_at_every_step(&store.bus).await;
     store.assert_opens_whole().await;
 }
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::answers::Answers;
 use super::compare::assert_includes;
 use super::consumers::Deliveries;
+use super::games::verbatim;
 use super::script::{Game, for_each, merged, submit};
 use crate::support::{Bus, Worker};
 
@@ -87,7 +88,11 @@ impl Store {
             let request = json!({"game": message["game"], "id": message["id"]});
             let result = bus.ask("result", request).await;
             assert!(result["error"].is_null(), "{message}: {result}");
-            assert_eq!(submit(bus, message).await, result, "{message}");
+            let again = submit(bus, message).await;
+            match verbatim::refusal_of_a_copy(message) {
+                Some(code) => assert_eq!(again["error"]["code"], code, "{message}"),
+                None => assert_eq!(again, result, "{message}"),
+            }
 
             let rival = merged(message.clone(), json!({"player": "mallory"}));
             let refusal = submit(bus, &rival).await;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 
-use async_nats::Subject;
+use async_nats::{Request, Subject};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use super::consumers::Deliveries;
 use super::script::{Game, for_each, submit};
 use super::store::Store;
 use crate::release::Release;
-use crate::support::{Bus, Worker, guess, hold, until};
+use crate::support::{Bus, Worker, guess, until};
 
 pub struct Writer {
     pub bus: Bus,
@@ -92,9 +92,16 @@ impl Writer {
         for_each(games, async |game| game.run(&self.bus, &game.opening).await).await;
     }
 
+    /// Publishes messages, and takes their deliveries as a worker would.
     async fn give_to_the_slow_worker(&mut self, messages: &[Value]) {
+        const NEXT: &str = "$JS.API.CONSUMER.MSG.NEXT.SCORING_GUESSES.workers";
         self.stop().await;
-        self.taken.extend(hold(&self.bus, messages).await);
+        for message in messages {
+            self.bus.publish(message).await;
+            let pull = Request::new().inbox(self.bus.nats.new_inbox());
+            let delivery = self.bus.nats.send_request(NEXT, pull).await.unwrap();
+            self.taken.push(delivery.reply.expect("an ack subject"));
+        }
         self.start().await;
     }
 

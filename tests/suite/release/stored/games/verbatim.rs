@@ -1,6 +1,6 @@
 //! Input that release 0.1.0 read otherwise than later ones do. What it made of that stands.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::release::stored::script::{Game, Step, close, guess, rejected, scored};
 
@@ -16,6 +16,14 @@ const PASTED: &str = "🍎 🍌\u{200b} 🍇 🍓 🍒 🍑";
 /// It took the invisible character for a symbol of its own.
 const FIVE_FRUIT: &str = "🍎🍌\u{200b}🍇🍓🍒";
 const SIX_FRUIT: &str = "🍎🍌\u{200b}🍇🍓🍒🍑";
+
+/// A new copy of a guess is read as today. Where that makes it another guess, it is refused.
+pub fn refusal_of_a_copy(message: &Value) -> Option<&'static str> {
+    if message["player"] == "" {
+        return Some("invalid_guess");
+    }
+    (message["guess"] == PASTED).then_some("id_conflict")
+}
 
 pub fn at_rest() -> Vec<Game> {
     // Read as they are today, Ada's guess and both of Eve's would win.

@@ -1,0 +1,208 @@
+//! Writes every game into the books, a group at a time, and then the checkpoint that makes them count.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use rand::RngExt;
+use scoring_client::{Held, Settlement};
+use scoring_referee::stored::{BatchHash, Checkpoint};
+use scoring_referee::{Broken, Listing};
+use scoring_service::books::{self, CATALOGUE, Draft, OUTPUTS};
+use scoring_service::broker::config::Period;
+use scoring_service::broker::fault::{Fault, SessionError};
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::side::Dialer;
+use scoring_service::chores::settings::{self, Settings};
+use tokio::task::yield_now;
+use tracing::{info, warn};
+
+use super::evidence::Evidence;
+use super::game::{self, Imported};
+use super::old::bucket::Bucket;
+use super::old::output::Output;
+use super::old::record::Record;
+use super::outputs::{self, Outputs};
+use super::owed::{self, Owed};
+use super::survey::Survey;
+use super::{Occasion, play};
+
+pub struct Import {
+    draft: Draft,
+    checkpoint: Checkpoint,
+    games: usize,
+    listings: Vec<Listing>,
+    /// These are stored only once every game has passed its check.
+    owed: Vec<Owed>,
+    unpublished: Vec<Settlement>,
+}
+
+impl Import {
+    /// `None` if an output has been stored meanwhile. An error is fatal if a game fails its check.
+    pub async fn draft(
+        js: &JetStream,
+        dialer: &Dialer,
+        bucket: Bucket,
+        occasion: Occasion,
+    ) -> Result<Option<Self>, SessionError> {
+        let archive_after = bucket.archive_after;
+        let has_archives = bucket.records.iter().any(Record::is_archived);
+        let outputs = Outputs::new(js, dialer);
+        let mut survey = Survey::take(js, dialer, &outputs, bucket, occasion).await?;
+        let mut import = Self::new(js, &survey);
+
+        let mut records = std::mem::take(&mut survey.records);
+        let total = records.len();
+        while !records.is_empty() {
+            let size = outputs::group_size(&records, &survey.extents);
+            let group = Vec::from_iter(records.drain(..size));
+            let evidence = gather(&outputs, &survey, &group).await?;
+            for (record, evidence) in group.into_iter().zip(evidence) {
+                let imported = import_game(js, &mut survey, record, evidence, occasion);
+                let failed = |Broken { game, cause }| anyhow!("game {game}: {cause}");
+                import.add(js, imported.map_err(failed)?);
+                // The connection and the heartbeat share this thread.
+                yield_now().await;
+            }
+            import.draft.flush(js).await?;
+            info!("imported {} of {total} games", import.games);
+        }
+        let of_no_game = survey.log.unanswered.into_values().flatten();
+        import.owed.extend(of_no_game.map(play::outside_games));
+
+        if outputs.ends().await? != survey.ends {
+            return Ok(None);
+        }
+        let outcomes = std::mem::take(&mut import.owed);
+        let settlements = std::mem::take(&mut import.unpublished);
+        owed::store(js, outcomes, settlements, survey.log.end).await?;
+        // Once another migration has finished, the operator may have changed the setting.
+        if (archive_after.is_set() || has_archives) && super::is_needed(js).await? {
+            save_archiving(js, archive_after).await?;
+        }
+        Ok(Some(import))
+    }
+
+    fn new(js: &JetStream, survey: &Survey) -> Self {
+        let writer: u64 = js.nats().secure_random().random();
+        let mut checkpoint = Checkpoint::default();
+        checkpoint.head.log = survey.log.end;
+        // If the books of an earlier migration were lost, its journal does not follow from this.
+        checkpoint.head.hash = BatchHash::of(&writer.to_be_bytes());
+
+        // Audits and repairs read the log from here on. No game has the id `_`.
+        let mut draft = Draft::new(writer);
+        draft.add(books::subject(js.names(), "import._"), [survey.log.end]);
+        Self {
+            draft,
+            checkpoint,
+            games: 0,
+            listings: Vec::new(),
+            owed: Vec::new(),
+            unpublished: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, js: &JetStream, imported: Imported) {
+        let (names, id) = (js.names(), imported.id);
+        let starting_point = books::subject(names, &format!("import.{id}"));
+        self.draft.add(starting_point, &imported.lines);
+        self.draft
+            .add(books::game_subject(names, &id), &imported.lines);
+        let roster = &mut self.checkpoint.roster;
+        roster
+            .unsettled
+            .extend(imported.unsettled.map(|it| (id, it)));
+        self.listings.extend(imported.listings);
+        self.owed.extend(imported.owed);
+        self.unpublished.extend(imported.unpublished);
+        self.games += 1;
+    }
+
+    /// Switches the store over, unless another migration has.
+    pub async fn commit(mut self, js: &JetStream) -> Result<(), Fault> {
+        // Games are archived in the catalogue's order.
+        self.listings.sort_by_key(|listing| listing.at.stamp);
+        let catalogue = books::subject(js.names(), CATALOGUE);
+        self.draft.add(catalogue, self.listings);
+        for (end, stream) in self.checkpoint.mark.ends.iter_mut().zip(OUTPUTS) {
+            *end = inspect::tail(js, stream).await?.0.into();
+        }
+        let through = self.checkpoint.head.log.sequence;
+        let saved = self.draft.save_as_first(js, self.checkpoint).await?;
+        if saved.is_some() {
+            info!(games = self.games, through, "migrated the store");
+        }
+        Ok(())
+    }
+}
+
+async fn save_archiving(js: &JetStream, archive_after: Period) -> Result<(), Fault> {
+    const NEVER_DUE: Period = Period::of(Duration::from_secs(100 * 365 * 24 * 3600));
+    let save = async |archive_after| settings::save(js, &Settings { archive_after }).await;
+    if !archive_after.is_set() {
+        // An audit expects subjects to be missing only if archiving has been on at some time.
+        save(NEVER_DUE).await?;
+    }
+    save(archive_after).await
+}
+
+/// What is stored of each game in a group, in the same order.
+async fn gather(
+    outputs: &Outputs,
+    survey: &Survey,
+    group: &[Record],
+) -> Result<Vec<Evidence>, Fault> {
+    let indices: HashMap<_, _> = group.iter().map(Record::id).zip(0..).collect();
+    let mut evidence = Vec::from_iter(group.iter().map(|_| Evidence::default()));
+    let add = |output: Output| {
+        if let Some(&index) = output.game().and_then(|id| indices.get(&id)) {
+            let evidence: &mut Evidence = &mut evidence[index];
+            evidence.outputs += 1;
+            if survey.cut.keeps(&output) {
+                evidence.add(output);
+            }
+        }
+    };
+    outputs.read(group, &survey.extents, add).await?;
+    Ok(evidence)
+}
+
+fn import_game(
+    js: &JetStream,
+    survey: &mut Survey,
+    mut record: Record,
+    evidence: Evidence,
+    occasion: Occasion,
+) -> Result<Imported, Broken> {
+    let extent = &survey.extents[record.id()];
+    let is_short = evidence.has_junk || evidence.outputs < extent.outputs;
+    if is_short || extent.is_archive_damaged {
+        let game = record.id();
+        warn!(%game, "some of its outputs cannot be read; what the log still has is decided again");
+    }
+    if let Some((settlement, _)) = &evidence.settlement {
+        record.heed(settlement);
+    } else if is_short {
+        record.doubt("some of its results could not be read when the store was migrated");
+    }
+
+    // A game that says it has settled was sent to `payments`, whatever the operator believes.
+    if let Occasion::Restore { resume } = occasion
+        && (!resume || record.settled)
+        && evidence.settlement.is_none()
+        && !record.is_forgotten()
+    {
+        let cause =
+            "the game had no settlement in a backup, so play or a payment may have followed";
+        record.hold(Held::RESTORED, cause);
+    }
+    let is_restored = |held: &Held| held.code == Held::RESTORED;
+    let is_to_close = record.rulings.hold.as_ref().is_some_and(is_restored);
+    let closed_at = is_to_close.then(|| js.nats().now().into());
+
+    let unanswered = survey.log.unanswered.remove(&Some(record.id().clone()));
+    let unanswered = unanswered.unwrap_or_default();
+    game::import(&record, evidence, unanswered, &survey.log, closed_at)
+}

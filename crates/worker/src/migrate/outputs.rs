@@ -1,0 +1,173 @@
+//! Reads what the old workers stored: once to count it, and then for a group of games at a time.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+
+use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use scoring_client::{GameId, Stream};
+use scoring_service::broker::bulk::{EVERYTHING, Part, Reader};
+use scoring_service::broker::fault::Fault;
+use scoring_service::broker::inspect;
+use scoring_service::broker::link::JetStream;
+use scoring_service::broker::side::Dialer;
+
+use super::old::OldStream;
+use super::old::output::{Kind, Output};
+use super::old::record::Record;
+
+/// A group has about this many outputs, unless one game alone has more. They are in memory together.
+const GROUP_OUTPUTS: u64 = 200_000;
+
+const ARCHIVES_AT_ONCE: usize = 16;
+
+const STREAMS: usize = 5;
+
+/// The streams that have outputs.
+pub struct Outputs {
+    streams: [(JetStream, Stream); STREAMS],
+    dialer: Dialer,
+}
+
+/// Where one game's outputs are.
+#[derive(Default)]
+pub struct Extent {
+    /// In each stream, from its first to its last.
+    spans: [Option<RangeInclusive<u64>>; STREAMS],
+    /// With those in its archive.
+    pub outputs: u64,
+    pub is_archive_damaged: bool,
+}
+
+pub type Extents = HashMap<GameId, Extent>;
+
+impl Outputs {
+    pub fn new(js: &JetStream, dialer: &Dialer) -> Self {
+        let streams = [
+            (js.clone(), Stream::Results),
+            (js.clone(), Stream::Rejected),
+            (js.clone(), Stream::Settlements),
+            (OldStream::Sealed.on(js), Stream::Other),
+            (OldStream::Boards.on(js), Stream::Other),
+        ];
+        let dialer = dialer.clone();
+        Self { streams, dialer }
+    }
+
+    /// The last sequence of each stream.
+    pub async fn ends(&self) -> Result<Vec<u64>, Fault> {
+        let streams = self.streams.iter();
+        try_join_all(streams.map(|(js, stream)| inspect::position(js, *stream))).await
+    }
+
+    /// Visits every output up to the `ends`, and finds where those of each game are.
+    pub async fn survey(
+        &self,
+        ends: &[u64],
+        records: &[Record],
+        mut visit: impl FnMut(&Output),
+    ) -> Result<Extents, Fault> {
+        let ids = records.iter().map(|record| record.id().clone());
+        let mut extents = Extents::from_iter(ids.map(|id| (id, Extent::default())));
+        for (index, &end) in ends.iter().enumerate() {
+            let note = |sequence, output: Output| {
+                visit(&output);
+                if let Some(extent) = output.game().and_then(|id| extents.get_mut(&id)) {
+                    extent.outputs += 1;
+                    widen(&mut extent.spans[index], sequence..=sequence);
+                }
+            };
+            self.read_stream(index, 1..=end, note).await?;
+        }
+        let note = |record: &Record, outputs: Vec<Output>, is_whole: bool| {
+            outputs.iter().for_each(&mut visit);
+            let extent = extents.entry(record.id().clone()).or_default();
+            extent.outputs += outputs.len() as u64;
+            extent.is_archive_damaged = !is_whole;
+        };
+        self.read_archives(records, note).await?;
+        Ok(extents)
+    }
+
+    /// Visits at least the outputs of a group's games. Of two on one subject, the newer comes later.
+    pub async fn read(
+        &self,
+        group: &[Record],
+        extents: &Extents,
+        mut visit: impl FnMut(Output),
+    ) -> Result<(), Fault> {
+        let visit_all = |_: &Record, all: Vec<Output>, _| all.into_iter().for_each(&mut visit);
+        self.read_archives(group, visit_all).await?;
+        for index in 0..STREAMS {
+            let mut whole = None;
+            let spans = group.iter().map(|it| &extents[it.id()].spans[index]);
+            for span in spans.flatten() {
+                widen(&mut whole, span.clone());
+            }
+            if let Some(span) = whole {
+                let visit = |_, output| visit(output);
+                self.read_stream(index, span, visit).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_stream(
+        &self,
+        index: usize,
+        sequences: RangeInclusive<u64>,
+        mut visit: impl FnMut(u64, Output),
+    ) -> Result<(), Fault> {
+        let (js, stream) = &self.streams[index];
+        let part = Part {
+            stream: *stream,
+            sequences,
+            filter: EVERYTHING.to_owned(),
+        };
+        let mut reader = Reader::start(js, &self.dialer, part);
+        while let Some(stored) = reader.next().await? {
+            let (sequence, output) = (stored.sequence, Output::of(stored));
+            if !matches!(output.kind(), Kind::Other) {
+                visit(sequence, output);
+            }
+        }
+        Ok(())
+    }
+
+    /// `visit` is also told whether the archive is whole.
+    async fn read_archives(
+        &self,
+        records: &[Record],
+        mut visit: impl FnMut(&Record, Vec<Output>, bool),
+    ) -> Result<(), Fault> {
+        let (js, _) = &self.streams[0];
+        let read = async |record| {
+            let record: &Record = record;
+            let mut outputs = Vec::new();
+            let keep = |output| outputs.push(output);
+            let is_whole = record.archive.read(js, record.id(), keep).await?;
+            Ok::<_, Fault>((record, outputs, is_whole))
+        };
+        let mut archives = stream::iter(records).map(read).buffered(ARCHIVES_AT_ONCE);
+        while let Some((record, outputs, is_whole)) = archives.try_next().await? {
+            visit(record, outputs, is_whole);
+        }
+        Ok(())
+    }
+}
+
+/// How many of the first `records` make a group. Games of one age have their outputs close together,
+/// so that a group is read from a short stretch of each stream.
+pub fn group_size(records: &[Record], extents: &Extents) -> usize {
+    let mut outputs = 0;
+    let fits = |record: &&Record| {
+        outputs += extents[record.id()].outputs;
+        outputs <= GROUP_OUTPUTS
+    };
+    records.iter().take_while(fits).count().max(1)
+}
+
+fn widen(span: &mut Option<RangeInclusive<u64>>, more: RangeInclusive<u64>) {
+    let (first, last) = span.take().unwrap_or(more.clone()).into_inner();
+    *span = Some(first.min(*more.start())..=last.max(*more.end()));
+}
