@@ -39,6 +39,8 @@ pub struct Game {
     /// Whether it was unsettled at a loss or a restore.
     pub is_held: bool,
     pub is_settled: bool,
+    /// The sequence of the command that had it forgotten.
+    pub forgotten_at: Option<u64>,
     /// Where each id is in `turns`.
     ids: HashMap<String, usize>,
     /// How many guesses each player has played, the disqualified too.
@@ -47,7 +49,6 @@ pub struct Game {
     perfect: BTreeSet<String>,
     deadline: Option<OffsetDateTime>,
     is_cancelled: bool,
-    is_forgotten: bool,
 }
 
 impl Game {
@@ -81,7 +82,7 @@ impl Game {
         let (id, player) = (text(&guess["id"]), text(&guess["player"]));
         let starts_at = deal::time(&self.definition["starts_at"]);
         let is_early = starts_at.is_some_and(|start| message.time < start);
-        if self.is_forgotten || is_early && self.turn(&id).is_none() {
+        if self.forgotten_at.is_some() || is_early && self.turn(&id).is_none() {
             return Err("unknown_game");
         }
         let result = model::result(guess, &self.definition["secret"]).ok_or("invalid_guess")?;
@@ -137,12 +138,15 @@ impl Game {
             self.closes.push(message.sequence);
         }
         match name {
-            "forget" => self.is_forgotten = self.is_settled,
+            "forget" if self.is_settled => {
+                self.forgotten_at.get_or_insert(message.sequence);
+            }
             _ if self.is_settled => {}
             "fund" if self.end.is_none() => {
                 let amount = request["amount"].as_u64().unwrap();
                 self.funds.entry(text(&request["id"])).or_insert(amount);
             }
+            "hold" => self.is_held = true,
             "close" => self.end_at(message.sequence, "close"),
             "cancel" => {
                 self.end_at(message.sequence, "close");

@@ -96,7 +96,7 @@ impl Replay {
         if name == "create" {
             return self.create(request, message, holds);
         }
-        let id = request.as_str().or(request["game"].as_str()).unwrap();
+        let id = message.subject.rsplit('.').next().unwrap();
         if let Some(game) = self.games.get_mut(id) {
             game.command(name, request, message);
         }

@@ -1,13 +1,14 @@
 //! The rules in the manual that are about the API's answers, with one worker and no faults. The
-//! rules that decide a game have their tests beside them, in the worker's `model/`.
+//! rules that decide a game have their tests in the referee's crate.
 
 use async_nats::service::NATS_SERVICE_ERROR_CODE;
 use fastrand::Rng;
+use scoring_client::Stream;
 use serde_json::{Value, json};
 
-use super::faults::wait;
+use super::faults::{Faults, wait};
 use super::fleet::Fleet;
-use super::nats::cluster::{Kind, Nodes};
+use super::nats::cluster::{Kind, Nodes, Trouble};
 use super::nats::link::World;
 use super::run::in_virtual_time;
 use super::service::Service;
@@ -103,7 +104,7 @@ fn a_board_is_paged_by_offset_or_around_a_player_who_is_on_it() {
             play(service, player, player, "BACDEF").await;
         }
         let players = async |request| each(&service.ask("board", &request).await["rows"], "player");
-        // First from the live board, and then from the final one.
+        // First while the game is open, and then once it has settled.
         for _ in 0..2 {
             let by_offset = json!({"game": "G", "limit": 2, "offset": 1});
             assert_eq!(players(by_offset).await, json!(["b", "c"]));
@@ -148,9 +149,10 @@ fn an_ids_result_comes_before_its_rejections_unless_a_sequence_is_given() {
         play(service, "g", "ada", "BACDEF").await;
         play(service, "g", "ada", "AAAAAA").await;
         assert_eq!(outcome(None).await, json!([560, null]));
-        assert_eq!(outcome(Some(1)).await, json!([null, "invalid_guess"]));
-        assert_eq!(outcome(Some(2)).await, json!([560, null]));
-        assert_eq!(outcome(Some(3)).await, json!([null, "id_conflict"]));
+        // The game's creation is the log's first message.
+        assert_eq!(outcome(Some(2)).await, json!([null, "invalid_guess"]));
+        assert_eq!(outcome(Some(3)).await, json!([560, null]));
+        assert_eq!(outcome(Some(4)).await, json!([null, "id_conflict"]));
     });
 }
 
@@ -212,21 +214,24 @@ fn each_error_has_its_header_code() {
 
 #[test]
 fn a_stopping_worker_answers_what_it_has_and_takes_no_more() {
-    with_a_fleet(Kind::Single, async |service, fleet, _| {
+    with_a_fleet(Kind::Single, async |service, fleet, world| {
         create(service, "G", "classic").await;
-        // Reading these one by one keeps a history in hand for some tens of milliseconds.
-        for id in 0..30 {
-            play(service, &id.to_string(), "ada", "BACDEF").await;
-        }
-        let request = json!({"game": "G", "player": "ada"});
+        // A log without a quorum keeps the call in hand for a while.
+        let stream = service.js.names().stream(Stream::Guesses).to_owned();
+        let since = world.lock().now();
+        let faults = Faults::new(world, fleet);
+        let stall = faults.suffer(Trouble::NoQuorum { stream, since }, 100);
+        let guess = json!({"game": "G", "id": "g", "player": "ada", "guess": "BACDEF"});
         let stop_and_ask = async {
             wait(10).await;
-            fleet.workers[0].stop.borrow().cancel();
+            fleet.workers[0].process.borrow().stop.cancel();
             wait(1).await;
             service.try_call("game.get", &json!({"game": "G"})).await
         };
-        let (in_hand, too_late) = tokio::join!(service.try_call("history", &request), stop_and_ask);
-        assert!(in_hand.is_ok());
+        let call = service.try_call("guess", &guess);
+        let ((), in_hand, too_late) = tokio::join!(stall, call, stop_and_ask);
+        let entry: Value = serde_json::from_slice(&in_hand.unwrap().payload).unwrap();
+        assert_eq!(entry["result"]["total"], 560);
         assert_eq!(
             too_late.unwrap_err(),
             async_nats::RequestErrorKind::NoResponders

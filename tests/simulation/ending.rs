@@ -1,191 +1,123 @@
-//! Brings a run to its end, as an operator would, and holds what is left to the guarantees.
+//! Brings a run to its end, as an operator would, and gathers what it has left.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use scoring_client::{CONSUMER, Stream};
-use serde_json::json;
+use fastrand::Rng;
+use scoring_client::Stream;
+use scoring_referee::Input;
+use serde_json::{Value, json};
 
-use super::archives;
-use super::faults::wait;
-use super::nats::link::World;
-use super::service::Service;
-use super::stored::{self, game_of};
-use super::stories::{Aftermath, Story};
-use crate::judge::checker;
-use crate::judge::deal::Dealt;
+use super::faults::{wait, wait_until};
+use super::lost_log::LostLog;
+use super::stories::Stage;
+use super::{chores, stored};
 use crate::judge::evidence::Evidence;
+use crate::{books, log};
 
-pub struct Ending<'a> {
-    pub world: &'a World,
-    pub service: &'a Service,
-    pub story: Story,
-    pub aftermath: Aftermath,
-    /// The games that were held for a loss, and were then forced to settle.
-    pub held: BTreeSet<String>,
-    pub violations: Vec<String>,
-}
+/// How many seconds the chores get, once all else is done. They need about three times `ON_DISK_AFTER`.
+const CHORES_PATIENCE: u64 = 60;
 
-impl Ending<'_> {
-    /// Waits until the workers have finished everything, and judges it.
-    pub async fn finish(&mut self) -> Evidence {
-        self.settle_all().await;
+impl Stage<'_> {
+    pub async fn settle_all(&self) {
+        let calm_at = self.world.lock().calm_at;
+        wait_until(|| self.world.lock().now() > calm_at).await;
         let games = self.service.games.borrow().clone();
-        self.wait_until_proved().await;
-        // While results are lost, a history cannot be right.
-        if self.story != Story::Ordinary {
-            self.service.final_entries.take();
+        for id in games.keys() {
+            self.see_settled(id).await;
+        }
+    }
+
+    /// Waits until the workers have finished everything.
+    pub async fn finish(&self, lost: &LostLog, random: &mut Rng) -> Evidence {
+        let games = self.service.games.borrow().clone();
+        self.wait_until_checkpointed().await;
+        if self.plot.has_chores {
+            self.wait_for_chores(&lost.beyond_the_log).await;
+        }
+        // The answers then come from the books, and not from what a worker has had all along.
+        if random.u8(..4) > 0 {
+            self.faults.fleet.kill_all();
         }
         let mut boards = BTreeMap::new();
-        let has_board = |id: &&String| !self.is_excused(id) && !self.has_lost_its_board(id);
-        for id in games.keys().filter(has_board) {
-            boards.insert(
-                id.clone(),
-                self.service.ask("board", &json!({"game": id})).await,
-            );
-            if self.story != Story::Expiry {
-                let history = self
-                    .service
-                    .ask("history", &json!({"game": id, "all": true}))
-                    .await;
-                self.service.note_entries(id, &history["guesses"]);
-            }
+        for id in games.keys() {
+            boards.insert(id.clone(), self.read_game(id).await);
         }
-        // Again, as a copy of a guess that was delayed may arrive at any time.
-        self.wait_until_proved().await;
-
+        for (game, id) in &lost.journalled {
+            self.check_still_counts(game, id).await;
+        }
         let all = |stream| stored::all(self.world, stream);
-        let outcomes = |stream| archives::outcomes(self.world, stream);
-        let mut evidence = Evidence {
+        Evidence {
             confirmed: self.service.confirmed.take(),
-            games: self.service.games.borrow().clone(),
+            games,
             guesses: all(Stream::Guesses),
-            results: [outcomes(Stream::Results), outcomes(Stream::Sealed)].concat(),
-            rejections: outcomes(Stream::Rejected),
+            results: all(Stream::Results),
+            rejections: all(Stream::Rejected),
             settlements: all(Stream::Settlements),
             boards,
-            final_entries: self.service.final_entries.take(),
-        };
-        self.check_holds();
-        self.check_payments();
-        if self.story == Story::Ordinary {
-            self.violations.extend(checker::check(&evidence));
-            return evidence;
+            final_entries: self.service.answers.final_entries.take(),
         }
-        let excused = self.excuse(&mut evidence);
-        self.violations
-            .extend(checker::check_except(&evidence, &excused));
-        evidence
     }
 
-    pub async fn settle_all(&mut self) {
-        let games = self.service.games.borrow().clone();
-        for game in games.values() {
-            if !self.aftermath.forgotten.contains(game.id()) {
-                self.see_settled(game).await;
+    /// A game with a deadline is left to reach that.
+    async fn see_settled(&self, id: &str) {
+        loop {
+            let view = self.service.ask("game.get", &json!({"game": id})).await;
+            let has_deadline = !view["ends_at"].is_null() || !view["closes_at"].is_null();
+            match view["state"].as_str() {
+                Some("settled") => return,
+                Some("open") if !has_deadline => self.service.close(id).await,
+                Some("closing") => {
+                    let request = json!({"game": id, "force": view["held"]["code"] != "review"});
+                    self.service.ask("game.settle", &request).await;
+                }
+                _ => wait(100).await,
             }
         }
     }
 
-    async fn see_settled(&mut self, game: &Dealt) {
-        let id = game.id();
-        let has_clock = !stored::record(self.world, id)["course"]["closes_at"].is_null();
-        if game.closed_between.is_none() && game.ends_at().is_none() && !has_clock {
-            self.service.close(&game.definition).await;
-        }
-        while stored::body(self.world, Stream::Settlements, id).is_null() {
-            let record = stored::record(self.world, id);
-            let rulings = &record["rulings"];
-            let is_held = rulings["hold"]["may_pass"] == false;
-            if is_held {
-                self.held.insert(id.to_owned());
-            }
-            let awaits_review = rulings["examined"] == true && rulings["reviewed"] != true;
-            if is_held || awaits_review {
-                self.service
-                    .ask("game.settle", &json!({"game": id, "force": is_held}))
-                    .await;
-            }
-            wait(50).await;
-        }
-        let settlement = stored::body(self.world, Stream::Settlements, id);
-        if settlement["incomplete"] == true && !settlement["void"].is_null() {
-            // A game that pays nobody is marked where another would be held.
-            self.held.insert(id.to_owned());
-        }
-        let is_reviewed = stored::record(self.world, id)["rulings"]["reviewed"] == true;
-        if game.definition["review"] == true && !is_reviewed && !self.is_excused(id) {
-            self.report("mispaid", format!("game {id} was paid with no review"));
-        }
-    }
-
-    /// Until every guess is acknowledged, and the workers' proof has caught up with the streams.
-    async fn wait_until_proved(&self) {
-        let is_proved = || {
-            let checkpoint = &stored::ledger(self.world)["checkpoints"][0];
-            let has_seen = |stream: Stream| {
-                let seen = &checkpoint["streams"][stream as usize]["end"]["sequence"];
-                *seen == stored::position(self.world, stream)
+    /// Until a checkpoint says that all of the log is decided, and has its outputs.
+    async fn wait_until_checkpointed(&self) {
+        let js = &self.service.js;
+        // Only a referee that has come since the last fault can have decided this.
+        let end = log::append(js, &Input::Tick).await.unwrap();
+        loop {
+            wait(250).await;
+            let newest = books::newest(js).await.unwrap();
+            let Some(newest) = newest.map(|saved| saved.checkpoint) else {
+                continue;
             };
-            checkpoint["through"] == stored::position(self.world, Stream::Guesses)
-                && checkpoint["doubts"] == json!([])
-                && [Stream::Results, Stream::Sealed, Stream::Rejected]
-                    .into_iter()
-                    .all(has_seen)
-        };
-        while !(is_proved() && self.world.lock().server.is_drained(CONSUMER)) {
-            wait(50).await;
-        }
-    }
-
-    fn check_holds(&mut self) {
-        let Aftermath {
-            may_be_held,
-            must_be_held,
-            forgotten,
-            ..
-        } = &self.aftermath;
-        let mut wrong = Vec::new();
-        for id in self
-            .held
-            .difference(may_be_held)
-            .filter(|_| self.story != Story::Expiry)
-        {
-            wrong.push(("wrong", format!("game {id} was held, and had lost nothing")));
-        }
-        for id in must_be_held
-            .difference(&self.held)
-            .filter(|id| !forgotten.contains(*id))
-        {
-            wrong.push(("mispaid", format!("game {id} was not held")));
-        }
-        let losses = &stored::ledger(self.world)["losses"];
-        if self.story == Story::Ordinary && *losses != json!({}) {
-            wrong.push((
-                "lost",
-                format!("the workers report {losses}, with no power loss"),
-            ));
-        }
-        for (kind, what) in wrong {
-            self.report(kind, what);
-        }
-    }
-
-    fn check_payments(&mut self) {
-        let sent = self.world.lock().server.sent_to_payments.clone();
-        let mut first = BTreeMap::new();
-        for settlement in &sent {
-            let game = game_of(settlement);
-            let is_another = *first.entry(game).or_insert(&settlement.body) != &settlement.body;
-            if is_another && !self.aftermath.paid_without_trace.contains(game) {
-                self.report(
-                    "mispaid",
-                    format!("game {game} has had two different settlements"),
-                );
+            if newest.head.log.sequence >= end && newest.mark.floor >= newest.head.sequence {
+                return;
             }
         }
     }
 
-    fn report(&mut self, kind: &str, what: String) {
-        self.violations.push(format!("{kind}: {what}"));
+    async fn wait_for_chores(&self, excused: &BTreeSet<String>) {
+        for _ in 0..CHORES_PATIENCE / 4 {
+            if chores::still_to_remove(self.world, excused).is_none() {
+                return;
+            }
+            wait(4000).await;
+        }
+        if let Some(message) = chores::still_to_remove(self.world, excused) {
+            self.service.report(format!("{message} is never removed"));
+        }
+    }
+
+    /// Notes a game's history, and returns its board.
+    async fn read_game(&self, id: &str) -> Value {
+        let request = json!({"game": id, "all": true, "limit": 1000});
+        let history = self.service.ask("history", &request).await;
+        self.service.answers.note_history(id, &history);
+        self.service.ask("board", &json!({"game": id})).await
+    }
+
+    async fn check_still_counts(&self, game: &str, id: &str) {
+        let request = json!({"game": game, "id": id});
+        let result = self.service.ask("result", &request).await;
+        if !result["error"].is_null() && !self.plot.forgets {
+            let what = format!("{request} is in the journal, and gets {result}");
+            self.service.report(what);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The workers: the product's own roles, each restarted as a supervisor would restart it.
+//! The workers: the product's own, each restarted as a supervisor would restart it.
 
 use std::cell::RefCell;
 use std::convert::Infallible;
@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::select_all;
-use tokio::task::{JoinSet, spawn_local};
+use tokio::task::spawn_local;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info_span, warn};
@@ -15,13 +15,12 @@ use super::nats::link::World;
 use crate::broker::backoff::Backoff;
 use crate::broker::fault::{Fault, SessionError};
 use crate::setup::provision::Wanted;
-use crate::telemetry::health::Role;
-use crate::worker::roles::Roles;
+use crate::worker::Worker as Process;
 
 pub struct Worker {
     pub machine: usize,
-    /// Cancelling this is a SIGTERM to the process that is running.
-    pub stop: RefCell<CancellationToken>,
+    /// The one that is running, or that ran last.
+    pub process: RefCell<Rc<Process>>,
 }
 
 pub struct Fleet {
@@ -35,13 +34,25 @@ impl Fleet {
         let worker = |number| {
             Rc::new(Worker {
                 machine: world.lock().add_machine(format!("worker {number}")),
-                stop: RefCell::default(),
+                process: start(wanted).into(),
             })
         };
         Self {
             workers: (0..size).map(worker).collect(),
             world: world.clone(),
             wanted,
+        }
+    }
+
+    /// A worker that takes itself for the referee.
+    pub fn referee(&self) -> Option<&Rc<Worker>> {
+        let is_referee = |it: &&Rc<Worker>| it.process.borrow().metrics.is_referee.get() == 1;
+        self.workers.iter().find(is_referee)
+    }
+
+    pub fn kill_all(&self) {
+        for worker in &self.workers {
+            self.world.lock().machines[worker.machine].killed.cancel();
         }
     }
 
@@ -65,6 +76,10 @@ impl Fleet {
     }
 }
 
+fn start(wanted: Wanted) -> Rc<Process> {
+    Rc::new(Process::new(wanted, CancellationToken::new(), Box::new(())))
+}
+
 async fn supervise(world: World, worker: Rc<Worker>, wanted: Wanted) -> Infallible {
     let machine = worker.machine;
     loop {
@@ -75,41 +90,42 @@ async fn supervise(world: World, worker: Rc<Worker>, wanted: Wanted) -> Infallib
             machine.trap = None;
             machine.frozen = None;
         });
-        let stop = CancellationToken::new();
-        worker.stop.replace(stop.clone());
-        let roles = Rc::new(Roles::new(wanted, stop));
+        let process = start(wanted);
+        worker.process.replace(process.clone());
 
-        // Dropping the set is the end of the process, with all that it held.
-        let mut threads = JoinSet::new();
-        for role in [Role::Pipeline, Role::Games] {
-            let (world, roles) = (world.clone(), roles.clone());
-            let thread = async move {
-                world
-                    .run_on(machine, sessions(&world, machine, role, &roles))
-                    .await
-            };
-            threads.spawn_local(thread.instrument(info_span!("worker", number = machine)));
+        let running = world.run_on(machine, sessions(&world, machine, &process));
+        let running = running.instrument(info_span!("worker", number = machine));
+        // Dropping this is the end of the process, with all that it held.
+        tokio::select! {
+            biased;
+            () = killed.cancelled() => {}
+            () = running => {}
         }
-        killed.run_until_cancelled(threads.join_all()).await;
+        process.metrics.is_referee.set(0);
         sleep(Duration::from_millis(fastrand::u64(10..1000))).await;
     }
 }
 
-/// Stands in for `worker::session`, which is about threads and sockets: one session after another,
+/// Stands in for `session`, which is about threads and sockets: one session after another,
 /// each on a connection of its own, until the worker is stopped.
-async fn sessions(world: &World, machine: usize, role: Role, roles: &Roles) {
+async fn sessions(world: &World, machine: usize, process: &Process) {
     let backoff = RefCell::new(Backoff::default());
-    while !roles.stop.is_cancelled() {
+    while !process.stop.is_cancelled() {
         let (js, broken) = world.connect(machine);
-        let work = roles.work(role, js, || *backoff.borrow_mut() = Backoff::default());
+        let reset_backoff = || *backoff.borrow_mut() = Backoff::default();
         // Boxed, as an unoptimised build would keep several copies of it on the stack.
-        let fault = match broken.run_until_cancelled(Box::pin(work)).await {
-            Some(Ok(())) => return,
-            Some(Err(SessionError::Fatal(error))) => panic!("a worker gave up: {error:#}"),
-            Some(Err(SessionError::Fault(fault))) => fault,
-            None => Fault::Disconnected,
+        let work = Box::pin(process.work(js, world.dialer(machine), reset_backoff));
+        let fault = tokio::select! {
+            biased;
+            () = broken.cancelled() => Fault::Disconnected,
+            ended = work => match ended {
+                Ok(()) => return,
+                Err(SessionError::Fatal(error)) => panic!("a worker gave up: {error:#}"),
+                Err(SessionError::Fault(fault)) => fault,
+            },
         };
-        warn!(%role, "{fault}; starting again");
+        process.metrics.is_referee.set(0);
+        warn!("{fault}; starting again");
         let pause = backoff.borrow_mut().next();
         sleep(pause).await;
     }

@@ -2,30 +2,27 @@
 //! the guide.
 //!
 //! A `run` puts a `fleet` of workers and a game `service` on the in-memory `nats`, and inflicts
-//! `faults`, and perhaps one of the `stories`. At its `ending`, the same judge as the chaos suite's
-//! holds the streams to the guarantees, but for the story's `excuses`.
+//! `faults` in the course of one of the `stories`. After its `ending` comes the `verdict`: the same
+//! judge as the chaos suite's holds the streams to the guarantees, but for the story's `excuses`.
 //! `conformance` keeps the simulated broker true to the real one.
 
 mod api_rules;
-mod archives;
+mod chores;
 mod conformance;
 mod ending;
 mod excuses;
 mod faults;
 mod fleet;
-mod forgetting;
-mod holes;
 mod it_catches;
+mod lost_log;
 mod nats;
-mod races;
-mod rivals;
 mod run;
-mod rushes;
 mod seeds;
 mod service;
 mod stored;
 mod stories;
 mod trace;
+mod verdict;
 
 use self::trace::Trace;
 

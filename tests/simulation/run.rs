@@ -1,37 +1,30 @@
 //! One run, from its seed to its verdict.
 
-use std::cell::Cell;
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
 use tokio::task::LocalSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 
-use super::archives;
-use super::ending::Ending;
 use super::faults::Faults;
 use super::fleet::Fleet;
 use super::nats::cluster::{Kind, NODE_SKEW, Nodes};
 use super::nats::link::World;
+use super::nats::messages::Millis;
 use super::service::Service;
-use super::stories::{Aftermath, Stage, Story};
+use super::stories::{Plot, Stage};
 use super::trace::Trace;
+use super::{chores, verdict};
+use crate::broker::records;
 use crate::judge::evidence::Stored;
 use crate::sabotage::{self, Sabotage};
 use crate::setup::provision::Wanted;
 
-/// For how long new guesses, games and faults start.
-const PLAY: Duration = Duration::from_secs(5);
+/// A run that is not over by now is stuck. The longest that end take about half of this.
+const TIME_LIMIT: Duration = Duration::from_secs(300);
 
-/// Some runs have a pause in their play, which is long enough for the workers to doze.
-const LULL: Duration = Duration::from_secs(12);
-
-/// A run that is not over by now is stuck. Faults take up less than half of this.
-const TIME_LIMIT: Duration = Duration::from_secs(90);
-
-/// Likewise where games are archived. On a cluster, each attempt at that takes over a minute.
-const TIME_LIMIT_WITH_ARCHIVES: Duration = Duration::from_secs(600);
+/// How long the workers really wait before they remove anything.
+const TEN_MINUTES: Millis = 600_000;
 
 #[derive(Default)]
 pub struct Report {
@@ -42,8 +35,8 @@ pub struct Report {
     pub faults: u64,
     /// How many messages those faults lost, repeated or delayed.
     pub tampered: u64,
-    /// How many messages were archived, and how many results were stored in batches.
-    pub archived: usize,
+    /// How many messages the chores removed, and how many results were stored in batches.
+    pub removed: usize,
     pub batched: usize,
     pub violations: Vec<String>,
     pub trace: Trace,
@@ -77,110 +70,60 @@ async fn run(mut random: Rng, trace: Trace) -> Report {
         replicas: Some(kind.nodes()),
     };
     let world = World::start(Nodes { kind, skews }, random.fork(), trace);
-    world
-        .lock()
-        .note(|| format!("{kind:?}, with clocks {skews:?} ms fast"));
-    let fleet = Fleet::new(&world, random.usize(2..=3), wanted);
-    let service = Service::new(&world, random.fork());
-    let story = Story::choose(&mut random);
-    let archives_games = !story.has_interval() && random.u8(..6) == 0;
-    let faults = Faults {
-        world: &world,
-        fleet: &fleet,
-
-        loses_power: story == Story::LostOutcomes,
-        injected: Cell::new(0),
+    let plot = Plot::choose(&mut random);
+    let on_disk_after = match plot.has_chores {
+        true => chores::ON_DISK_AFTER,
+        false => TEN_MINUTES,
     };
+    crate::chores::set_on_disk_after(Duration::from_millis(on_disk_after));
+    // Real records take several messages only when they are large.
+    let share = random.choice([150, usize::MAX, usize::MAX]).unwrap();
+    records::SIMULATED_SHARE.set(share);
+    let setting = || format!("{kind:?} with clocks {skews:?} ms fast, {plot:?}, shares of {share}");
+    world.lock().note(setting);
 
+    let fleet = Fleet::new(&world, random.usize(1..=3).max(random.usize(1..=3)), wanted);
+    let service = Service::new(&world, random.fork());
+    let faults = Faults::new(&world, &fleet);
     let stage = Stage {
         world: &world,
         service: &service,
         faults: &faults,
-    };
-    let mut ending = Ending {
-        world: &world,
-        service: &service,
-        story,
-        aftermath: Aftermath::default(),
-        held: BTreeSet::new(),
-        violations: Vec::new(),
-    };
-    let spell = async |length: Duration, mut random: Rng| {
-        let until = Instant::now() + length;
-        tokio::join!(
-            service.play(until, random.fork()),
-            faults.inflict(until, random.fork())
-        );
+        plot,
     };
     let whole_run = async {
-        service.warm_up(&mut random).await;
-        if archives_games {
-            archives::turn_on(&service).await;
-            spell(PLAY, random.fork()).await;
-            archives::until_removal_begins(&world, &service).await;
-            let repeats = archives::repeat_guesses(&service, random.fork());
-            tokio::join!(repeats, spell(PLAY / 2, random.fork()));
-            ending.settle_all().await;
-            archives::until_all_are_cleared(&world, &service).await;
-            archives::repeat_guesses(&service, random.fork()).await;
-        } else if story.has_interval() {
-            service.open_game(&mut random).await;
-            let half = PLAY / 2;
-            let prepare = stage.prepare(story, PLAY.as_millis() as u64 * 3 / 4, random.fork());
-            let ((), earlier) = tokio::join!(spell(half, random.fork()), prepare);
-            ending.aftermath = stage.tell(story, earlier, &mut random).await;
-            spell(half, random.fork()).await;
-        } else if random.u8(..4) == 0 {
-            spell(PLAY / 2, random.fork()).await;
-            sleep(LULL).await;
-            spell(PLAY / 2, random.fork()).await;
-        } else {
-            spell(PLAY, random.fork()).await;
+        let beginning = stage.begin(&mut random).await;
+        let lost = stage.play(&mut random).await;
+        stage.settle_all().await;
+        if plot.starts_over {
+            stage.start_over(beginning, &mut random).await;
         }
-        ending.finish().await
+        (stage.finish(&lost, &mut random).await, lost)
     };
-    let time_limit = if archives_games {
-        TIME_LIMIT_WITH_ARCHIVES
-    } else {
-        TIME_LIMIT
-    };
-    let evidence = tokio::select! {
+    let ended = tokio::select! {
         biased;
         never = fleet.run() => match never {},
-        evidence = timeout(time_limit, whole_run) => evidence,
+        ended = timeout(TIME_LIMIT, whole_run) => ended,
     };
 
-    let mut report = Report {
-        held: ending.held.len(),
-        faults: faults.injected.get(),
-        violations: service.violations.take(),
-        ..Report::default()
-    };
-    match evidence {
-        Ok(evidence) => {
-            report.guesses = evidence.guesses.len();
-            report.games = evidence.games.len();
-            report.violations.append(&mut ending.violations);
-            let is_batched = |result: &&Stored| result.header("Nats-Batch-Id").is_some();
-            report.batched = evidence.results.iter().filter(is_batched).count();
-            if archives_games {
-                let (removed, violations) = archives::check(&world);
-                report.archived = removed;
-                report.violations.extend(violations);
-            }
-            for board in service.final_boards.take() {
-                let last_seen = evidence.boards.get(board["game"].as_str().unwrap());
-                if last_seen.is_some_and(|last_seen| board != *last_seen) {
-                    report
-                        .violations
-                        .push(format!("wrong: a final board changed from {board}"));
-                }
-            }
-        }
-        Err(_) => report
-            .violations
-            .push("stuck: a guess or a game is still waiting".to_owned()),
+    let mut report = Report::default();
+    (report.removed, report.violations) = chores::check_removals(&world, on_disk_after);
+    report.violations.extend(service.violations.take());
+    if let Ok((mut evidence, lost)) = ended {
+        let is_guess = |it: &&Stored| it.subject.starts_with("scoring.guesses");
+        let is_held = |it: &&Stored| it.json()["incomplete"] == true;
+        let is_batched = |it: &&Stored| it.header("Nats-Batch-Id").is_some();
+        report.guesses = evidence.guesses.iter().filter(is_guess).count();
+        report.games = evidence.games.len();
+        report.held = evidence.settlements.iter().filter(is_held).count();
+        report.batched = evidence.results.iter().filter(is_batched).count();
+        let violations = verdict::reach(&stage, &mut evidence, &lost);
+        report.violations.extend(violations);
+    } else {
+        let stuck = "stuck: a guess or a game is still waiting";
+        report.violations.push(stuck.to_owned());
     }
+    report.faults = faults.injected.get();
     let mut network = world.lock();
     report.tampered = network.tampered;
     report.trace = std::mem::take(&mut network.trace);

@@ -76,7 +76,7 @@ pub fn all_pass(seeds: impl Iterator<Item = u64> + Send) {
         held,
         faults,
         tampered,
-        archived,
+        removed,
         batched,
         violations,
         ..
@@ -85,7 +85,7 @@ pub fn all_pass(seeds: impl Iterator<Item = u64> + Send) {
         ["lost", "doubled", "mispaid"].map(|kind| checker::count(&violations, kind));
     println!(
         "{seeds} seeds, {guesses} guesses, {games} games ({held} held), {faults} faults, \
-         {tampered} messages tampered with, {archived} archived, {batched} batched: \
+         {tampered} messages tampered with, {removed} removed, {batched} batched: \
          {lost} lost, {doubled} doubled, {mispaid} wrong settlements; {} failed",
         failed.len()
     );
@@ -107,7 +107,7 @@ impl Totals {
                 println!("seed {seed}: {violation}");
                 println!(
                     "  replay with: SIMULATION_SEEDS={seed} SIMULATION_TRACE=1 \
-                     cargo test -p scoring-worker --lib simulation::every_seed -- --nocapture"
+                     cargo test -p scoring-service --lib simulation::every_seed -- --nocapture"
                 );
             }
         }
@@ -115,7 +115,7 @@ impl Totals {
         self.sum.guesses += report.guesses;
         self.sum.games += report.games;
         self.sum.held += report.held;
-        self.sum.archived += report.archived;
+        self.sum.removed += report.removed;
         self.sum.batched += report.batched;
         self.sum.faults += report.faults;
         self.sum.tampered += report.tampered;

@@ -1,23 +1,25 @@
 //! A game service: it hosts games, sends guesses and asks for boards, and sends each again until it
 //! is answered.
 
+mod answers;
 mod hosting;
+mod playing;
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::cell::RefCell;
 use std::time::Duration;
 
 use async_nats::service::NATS_SERVICE_ERROR_CODE;
 use async_nats::{HeaderMap, Message, Request, RequestErrorKind};
 use fastrand::Rng;
 use futures_util::StreamExt;
-use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use scoring_client::Stream;
 use scoring_client::jetstream::Requester;
-use serde_json::{Value, json};
+use scoring_referee::{Command, Input};
+use serde_json::Value;
 use tokio::time::Instant;
 
+use self::answers::Answers;
 use super::faults::wait;
 use super::nats::link::World;
 use super::nats::messages::Millis;
@@ -26,29 +28,20 @@ use crate::broker::link::JetStream;
 use crate::broker::pull;
 use crate::judge::deal::{self, Games};
 use crate::judge::evidence::Confirmed;
+use crate::judge::replay::Replay;
 use crate::judge::writer::Writer;
+use crate::log;
 
 /// How long it waits for a worker before it asks another.
 const PATIENCE: Duration = Duration::from_secs(1);
-
-/// Enough for one game's results to be read through a temporary consumer.
-const RUSH: usize = 60;
-
-/// Enough for a worker to turn to its key filter.
-const FLOOD: usize = 300;
 
 pub struct Service {
     world: World,
     pub js: JetStream,
     writer: RefCell<Writer>,
-    /// Under a horizon, a worker whose clock is wrong may refuse a deadline.
-    pub sets_deadlines: Cell<bool>,
     pub confirmed: RefCell<Confirmed>,
     pub games: RefCell<Games>,
-    /// The boards that said that they were final.
-    pub final_boards: RefCell<Vec<Value>>,
-    /// The entries that said that they were final, by game.
-    pub final_entries: RefCell<BTreeMap<String, Vec<Value>>>,
+    pub answers: Answers,
     /// Promises that an answer broke, in the checker's form.
     pub violations: RefCell<Vec<String>>,
 }
@@ -60,11 +53,9 @@ impl Service {
             world: world.clone(),
             js: world.connect(machine).0,
             writer: Writer::new(random).into(),
-            sets_deadlines: Cell::new(true),
             confirmed: RefCell::default(),
             games: RefCell::default(),
-            final_boards: RefCell::default(),
-            final_entries: RefCell::default(),
+            answers: Answers::default(),
             violations: RefCell::default(),
         }
     }
@@ -74,7 +65,7 @@ impl Service {
         let game = deal::definition(0, None, random);
         self.create(&game).await;
         self.solve(&game).await;
-        self.close(&game).await;
+        self.close(game["id"].as_str().unwrap()).await;
     }
 
     /// Starts nothing after `until`, and returns once every game is closed or has a deadline.
@@ -85,13 +76,7 @@ impl Service {
             self.host_game(number, random.fork())
         });
         let guesses = every(200, until, random.fork(), |random| {
-            let burst = self.write_burst(random);
-            let by_call = burst.len() <= RUSH && random.u8(..4) == 0;
-            join_all(
-                burst
-                    .into_iter()
-                    .map(move |guess| self.send(guess, by_call)),
-            )
+            self.send_burst(random.fork())
         });
         let questions = every(800, until, random.fork(), |random| {
             self.look_at_a_game(random.fork())
@@ -99,17 +84,25 @@ impl Service {
         tokio::join!(games, guesses, questions);
     }
 
-    pub async fn ask(&self, endpoint: &str, body: &Value) -> Value {
+    /// Has about one game's worth of play.
+    pub async fn play_briefly(&self, random: &mut Rng) {
+        let until = Instant::now() + Duration::from_secs(1);
+        self.play(until, random.fork()).await;
+    }
+
+    pub async fn ask(&self, endpoint: &str, body: &impl ToString) -> Value {
         serde_json::from_slice(&self.call(endpoint, body).await.payload).unwrap()
     }
 
     /// Calls the workers' API until it gives an answer that is not "ask again".
     pub async fn call(&self, endpoint: &str, body: &(impl ToString + ?Sized)) -> Message {
         loop {
-            if let Ok(reply) = self.try_call(endpoint, body).await
-                && pull::header(&reply, NATS_SERVICE_ERROR_CODE) != Some("503")
-            {
-                return reply;
+            if let Ok(reply) = self.try_call(endpoint, body).await {
+                match pull::header(&reply, NATS_SERVICE_ERROR_CODE) {
+                    Some("503") => {}
+                    Some("500") => self.have_repaired(&body.to_string(), &reply).await,
+                    _ => return reply,
+                }
             }
             wait(100).await;
         }
@@ -127,64 +120,23 @@ impl Service {
         self.js.nats().round_trip(subject, request).await
     }
 
-    pub fn write_burst(&self, random: &mut Rng) -> Vec<String> {
-        let mut writer = self.writer.borrow_mut();
-        let games = self.games.borrow();
-        let newest = Some(&games.values().next_back().unwrap().definition);
-        // One burst in 2,000 is a flood, and 15 are rushes.
-        match random.u16(..2000) {
-            0 => {
-                let stray = |_| {
-                    let game = format!("none-{}", random.u32(..));
-                    json!({"id": "g", "game": game, "player": "p0", "guess": ["A"]}).to_string()
-                };
-                (0..FLOOD).map(stray).collect()
-            }
-            1..16 => (0..RUSH).map(|_| writer.next_for(newest)).collect(),
-            16..1000 => vec![writer.next_for(newest)],
-            _ => (0..random.u8(1..=2)).map(|_| writer.next(&games)).collect(),
-        }
-    }
-
-    async fn send(&self, guess: String, by_call: bool) {
-        if !by_call {
-            return self.publish(guess).await;
-        }
-        let reply = self.call("guess", &guess).await;
-        let entry: Value = serde_json::from_slice(&reply.payload).unwrap();
-        let stream = stored::all(&self.world, Stream::Guesses);
-        let Some(copy) = stream.iter().find(|copy| copy.body == guess.as_bytes()) else {
-            return self.report(format!("{guess} got {entry}, and is not on the stream"));
-        };
-        let sent: Value = serde_json::from_str(&guess).unwrap_or_default();
-        if entry["error"].is_null()
-            && (&entry["id"], &entry["guess"]) != (&sent["id"], &sent["guess"])
+    /// A damaged book is found by whoever reads it. Unless that is the referee, it takes an operator.
+    async fn have_repaired(&self, request: &str, reply: &Message) {
+        if String::from_utf8_lossy(&reply.payload).contains("is damaged")
+            && !String::from_utf8_lossy(&reply.payload).contains("set aside")
         {
-            self.report(format!("{guess} got another's entry, {entry}"));
+            let request: Value = serde_json::from_str(request).unwrap();
+            let game = request["game"].as_str().or(request["id"].as_str());
+            self.append(Command::Replay(game.unwrap().parse().unwrap()))
+                .await;
         }
-        if let Some(game) = sent["game"].as_str() {
-            self.check_seal(game, &entry);
-            self.note_entries(game, &json!([entry]));
-        }
-        self.confirmed.borrow_mut().insert(copy.sequence, guess);
     }
 
-    pub fn note_entries(&self, game: &str, entries: &Value) {
-        let entries = entries.as_array().into_iter().flatten();
-        let mut noted = self.final_entries.borrow_mut();
-        let of_game = noted.entry(game.to_owned()).or_default();
-        of_game.extend(entries.filter(|entry| entry["final"] == true).cloned());
-    }
-
-    fn check_seal(&self, game: &str, answer: &Value) {
-        let games = self.games.borrow();
-        let is_blind = games
-            .get(game)
-            .is_some_and(|it| it.definition["type"] == "blind");
-        let text = answer.to_string();
-        let shows_scores = text.contains("\"percentage\"") || text.contains("\"score\"");
-        if shows_scores && is_blind && !self.has_settled(game) {
-            self.report(format!("blind game {game} was opened early: {answer}"));
+    /// Appends a command that has no endpoint, as an operator does.
+    pub async fn append(&self, command: Command) {
+        let input = Input::Command(command);
+        while log::append(&self.js, &input).await.is_err() {
+            wait(100).await;
         }
     }
 
@@ -206,45 +158,28 @@ impl Service {
         }
     }
 
-    /// Asks what players would, of one of the latest games.
-    async fn look_at_a_game(&self, mut random: Rng) {
-        let Some(game) = self
-            .games
-            .borrow()
-            .values()
-            .rev()
-            .nth(random.usize(..3))
-            .cloned()
-        else {
-            return;
-        };
-        let (endpoint, request) = match random.u8(..6) {
-            0 => ("history", json!({"game": game.id(), "player": "p0"})),
-            1 => ("result", json!({"game": game.id(), "id": "solution"})),
-            2 => ("game.list", json!({})),
-            3 => (
-                "history",
-                json!({"game": game.id(), "all": true, "order": "newest"}),
-            ),
-            _ => ("board", json!({"game": game.id()})),
-        };
-        // It gives up at a refusal, as a board that was lost may never come back.
-        let Ok(reply) = self.try_call(endpoint, &request).await else {
-            return;
-        };
-        let answer: Value = serde_json::from_slice(&reply.payload).unwrap();
-
-        self.check_seal(game.id(), &answer);
-        self.note_entries(game.id(), &answer["guesses"]);
-        if endpoint == "board" && answer["state"] == "settled" {
-            self.final_boards.borrow_mut().push(answer);
-        }
+    pub fn recent_game(&self, random: &mut Rng) -> String {
+        let games = self.games.borrow();
+        let recent = Vec::from_iter(games.keys().rev().take(3));
+        random.choice(recent).unwrap().clone()
     }
 
-    pub fn has_settled(&self, game: &str) -> bool {
-        let sent = &self.world.lock().server.sent_to_payments;
-        sent.iter()
-            .any(|settlement| settlement.subject.ends_with(game))
+    /// Forgets what the log has lost. It now ends at `kept_through`, and replays as `kept`.
+    pub fn keep_to(&self, kept: &Replay, kept_through: u64) {
+        self.confirmed.borrow_mut().split_off(&(kept_through + 1));
+        self.answers.clear();
+        let nothing = Default::default();
+        for (id, dealt) in self.games.borrow_mut().iter_mut() {
+            let game = kept.games.get(id).unwrap_or(&nothing);
+            dealt
+                .closed_between
+                .take_if(|(_, latest)| *latest > kept_through);
+            dealt.funds.retain(|id, _| game.funds.contains_key(id));
+            dealt
+                .disqualified
+                .retain(|it| game.disqualified.contains(it));
+            dealt.is_cancelled &= game.is_settled && game.void().is_some();
+        }
     }
 
     fn last_confirmed(&self) -> u64 {
@@ -258,8 +193,7 @@ impl Service {
 
     /// Where the guess stream truly is.
     fn position(&self) -> u64 {
-        let stream = self.js.names().stream(Stream::Guesses);
-        self.world.lock().server.position(stream)
+        stored::position(&self.world, Stream::Guesses)
     }
 
     pub fn report(&self, what: String) {

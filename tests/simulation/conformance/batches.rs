@@ -2,22 +2,22 @@
 
 use scoring_client::Stream;
 use scoring_client::jetstream::batch::{Batch, Outgoing, Poster};
+use scoring_referee::Position;
 
 use crate::broker::fault::Fault;
+use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::broker::write_once::{self, Writer};
-use crate::broker::{inspect, remove};
-use crate::broker::mark::Mark;
-use crate::model::outcome::Write;
+use crate::broker::origin::Source;
+use crate::broker::write_once::{self, Write, Writer};
 use crate::simulation::nats::cluster::Kind;
 
-use super::steps::eventually;
+use super::steps::{eventually, purge};
 
 pub async fn all(js: &JetStream, kind: Kind) {
     if kind == Kind::Oldest {
         an_old_server_stores_each_message_by_itself(js).await;
     } else {
-        a_batch_is_stored_in_order_and_each_message_is_announced(js).await;
+        a_batch_is_stored_in_order(js).await;
         one_refusal_fails_a_batch_and_names_the_message_in_the_way(js).await;
         a_batch_with_a_gap_is_not_stored(js).await;
         a_stream_without_the_setting_refuses_a_batch(js).await;
@@ -35,8 +35,12 @@ fn write(js: &JetStream, stream: Stream, key: &str) -> Write {
     }
 }
 
+fn source() -> Source {
+    Position::default().into()
+}
+
 fn result(js: &JetStream, key: &str) -> Outgoing {
-    write_once::conditional(&write(js, Stream::Results, key), Mark::default(), None)
+    write_once::conditional(&write(js, Stream::Results, key), &source())
 }
 
 async fn send(js: &JetStream, keys: &[&str]) -> Result<Vec<u64>, Fault> {
@@ -62,15 +66,14 @@ async fn an_old_server_stores_each_message_by_itself(js: &JetStream) {
     assert_eq!(position(js).await, 4);
 }
 
-async fn a_batch_is_stored_in_order_and_each_message_is_announced(js: &JetStream) {
-    let live = format!("{}.>", js.names().live_root());
-    let mut live = js.nats().subscribe(live.into()).await.unwrap();
+async fn a_batch_is_stored_in_order(js: &JetStream) {
     let mut abandoned = Batch::new(js, Stream::Results, "abandoned".to_owned());
     assert_eq!(abandoned.open(result(js, "C.1")).await.unwrap(), None);
 
     assert_eq!(send(js, &STORED).await.unwrap(), [1, 2, 3, 4]);
-    for key in STORED {
-        assert_eq!(live.next().await.unwrap().message.payload, key);
+    for (sequence, key) in (1..).zip(STORED) {
+        let stored = js.get(Stream::Results, sequence).await.unwrap();
+        assert_eq!(stored.unwrap().payload, key);
     }
 }
 
@@ -102,16 +105,13 @@ async fn a_batch_with_a_gap_is_not_stored(js: &JetStream) {
 async fn a_stream_without_the_setting_refuses_a_batch(js: &JetStream) {
     let rejection = write(js, Stream::Rejected, "A.1.1-1");
     let mut batch = Batch::new(js, Stream::Rejected, "refused".to_owned());
-    let opened = batch.open(write_once::conditional(&rejection, Mark::default(), None));
+    let opened = batch.open(write_once::conditional(&rejection, &source()));
     assert_eq!(opened.await.unwrap_err().code(), Some(10174));
 }
 
 async fn a_purge_takes_what_matches_up_to_a_message_and_frees_those_subjects(js: &JetStream) {
     let filter = format!("{}.A.*", js.names().root(Stream::Results));
-    let third = Mark::of(&js.get(Stream::Results, 3).await.unwrap().unwrap());
-    remove::through(js, Stream::Results, &filter, third)
-        .await
-        .unwrap();
+    purge(js, Stream::Results, &filter, 4).await;
 
     let mut kept = Vec::new();
     for sequence in 1..=4 {
@@ -122,9 +122,6 @@ async fn a_purge_takes_what_matches_up_to_a_message_and_frees_those_subjects(js:
     assert_eq!((info.state.first_seq, info.removed()), (2, 2));
 
     let again = write(js, Stream::Results, "A.1");
-    Writer::new(js)
-        .try_create(&again, Mark::default(), None)
-        .await
-        .unwrap();
+    Writer::new(js).try_create(&again, &source()).await.unwrap();
     assert_eq!(position(js).await, 5);
 }

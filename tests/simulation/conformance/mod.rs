@@ -2,6 +2,7 @@
 //! servers, through the same seam, so that the one cannot drift from the other.
 
 mod batches;
+mod log_and_journal;
 mod pulls;
 mod requests;
 mod steps;
@@ -20,8 +21,8 @@ use super::run::in_virtual_time;
 use super::trace::Trace;
 use crate::broker::connection::Connection;
 use crate::broker::link::JetStream;
-use crate::local::{Cluster, Series, Server, series_server};
 use crate::setup::provision::{self, Wanted};
+use scoring_testbed::{Cluster, Series, Server, series_server};
 
 const NO_REDELIVERY: Duration = Duration::from_secs(3600);
 
@@ -62,6 +63,7 @@ macro_rules! on_every_broker {
 on_every_broker! {
     writes_and_reads: streams::all,
     batches_and_purges: batches::all,
+    fences_and_removals: log_and_journal::all,
     pulls_and_acks: pulls::all,
     requests_and_refusals: requests::all,
 }

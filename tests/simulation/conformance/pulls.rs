@@ -2,27 +2,26 @@
 
 use std::time::Duration;
 
-use async_nats::Subject;
 use async_nats::jetstream::consumer::pull::BatchConfig;
+use async_nats::{HeaderMap, Subject};
 use scoring_client::{CONSUMER, Stream};
 
-use super::steps::{PATIENCE, delete_consumer, delivery, eventually, notice, publish_guess};
-use crate::broker::inspect;
+use super::steps::{PATIENCE, delete_consumer, delivery, eventually, notice, publish_batch};
 use crate::broker::link::JetStream;
 use crate::broker::pull::{Ended, Pulled, Puller};
 use crate::broker::receipt::Receipt;
-use crate::model::outcome::Origin;
+use crate::broker::{inspect, mark};
 use crate::setup::provision::{self, Wanted};
 use crate::simulation::nats::cluster::Kind;
 
 pub async fn all(js: &JetStream, kind: Kind) {
     a_pull_that_gets_nothing_expires(js).await;
-    the_ack_floor_waits_for_the_oldest_guess(js, kind).await;
+    the_ack_floor_waits_for_the_oldest_batch(js, kind).await;
     a_new_consumer_delivers_everything_and_again_after_ack_wait(js).await;
 }
 
 async fn a_pull_that_gets_nothing_expires(js: &JetStream) {
-    let mut puller = Puller::open(js, Stream::Guesses, CONSUMER).await.unwrap();
+    let mut puller = Puller::open(js, Stream::Journal, CONSUMER).await.unwrap();
     puller
         .pull(&pull_for(7, Duration::from_millis(100)))
         .await
@@ -30,11 +29,11 @@ async fn a_pull_that_gets_nothing_expires(js: &JetStream) {
     assert_eq!(notice(&mut puller).await, (Ended::Expired, Some(7)));
 }
 
-async fn the_ack_floor_waits_for_the_oldest_guess(js: &JetStream, kind: Kind) {
+async fn the_ack_floor_waits_for_the_oldest_batch(js: &JetStream, kind: Kind) {
     for _ in 1..=4 {
-        publish_guess(js).await;
+        publish_batch(js, HeaderMap::new()).await.unwrap();
     }
-    let mut puller = Puller::open(js, Stream::Guesses, CONSUMER).await.unwrap();
+    let mut puller = Puller::open(js, Stream::Journal, CONSUMER).await.unwrap();
     puller.pull(&pull_for(3, PATIENCE)).await.unwrap();
     let mut acks = Vec::new();
     let mut awaits_notice = kind != Kind::Oldest;
@@ -42,8 +41,8 @@ async fn the_ack_floor_waits_for_the_oldest_guess(js: &JetStream, kind: Kind) {
         match puller.next().await.unwrap() {
             Pulled::Delivery(message, receipt) => {
                 let sequence = acks.len() as u64 + 1;
-                let stored = js.get(Stream::Guesses, sequence).await.unwrap().unwrap();
-                let stamp = Origin::of(&stored).stamp;
+                let stored = js.get(Stream::Journal, sequence).await.unwrap().unwrap();
+                let stamp = mark::stamp_of(&stored);
                 assert_eq!(
                     receipt,
                     Receipt {
@@ -87,7 +86,7 @@ async fn the_ack_floor_waits_for_the_oldest_guess(js: &JetStream, kind: Kind) {
     .await;
 
     // An ack needs only the right sequence, as when a worker recovers from a lost connection.
-    let stream = js.names().stream(Stream::Guesses);
+    let stream = js.names().stream(Stream::Journal);
     send(
         js,
         format!("$JS.ACK.{stream}.{CONSUMER}.1.1.1.0.0").into(),
@@ -128,7 +127,7 @@ async fn a_new_consumer_delivers_everything_and_again_after_ack_wait(js: &JetStr
     provision::patiently(async || provision::ensure(js, wanted).await)
         .await
         .unwrap();
-    let mut puller = Puller::open(js, Stream::Guesses, CONSUMER).await.unwrap();
+    let mut puller = Puller::open(js, Stream::Journal, CONSUMER).await.unwrap();
     puller.pull(&pull_for(99, PATIENCE)).await.unwrap();
     let mut deliveries = Vec::new();
     for _ in 0..8 {

@@ -11,9 +11,9 @@ use super::steps::{delete_consumer, eventually};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::micro::Endpoints;
+use crate::broker::version::Version;
 use crate::broker::{account, inspect};
 use crate::setup::layout;
-use crate::broker::version::Version;
 use crate::simulation::nats::cluster::Kind;
 
 pub async fn all(js: &JetStream, _: Kind) {
@@ -82,19 +82,19 @@ async fn a_stream_lists_its_own_consumers(js: &JetStream) {
         let names = consumers.into_iter().map(|info| info.config.durable_name);
         names.collect()
     };
-    assert_eq!(names(Stream::Guesses).await, [CONSUMER]);
+    assert_eq!(names(Stream::Journal).await, [CONSUMER]);
     assert_eq!(names(Stream::Settlements).await, [""; 0]);
 }
 
 async fn what_is_missing_or_taken_has_its_code(js: &JetStream) {
     let code = |answer: Result<IgnoredAny, _>| Fault::Call(answer.err()?).code();
-    let replicas = inspect::stream(js, Stream::Boards)
+    let replicas = inspect::stream(js, Stream::Books)
         .await
         .unwrap()
         .config
         .num_replicas;
-    let mut config = layout::stream_config(js.names(), Stream::Boards, replicas);
-    let create = js.api_subject("STREAM.CREATE", Stream::Boards, "");
+    let mut config = layout::stream_config(js.names(), Stream::Books, replicas);
+    let create = js.api_subject("STREAM.CREATE", Stream::Books, "");
     assert_eq!(code(js.call(create.clone(), &config).await), None);
     config.deny_delete = true;
     assert_eq!(

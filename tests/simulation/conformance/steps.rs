@@ -34,8 +34,21 @@ pub async fn publish_guess(js: &JetStream) -> u64 {
         .unwrap()
 }
 
+pub async fn publish_batch(js: &JetStream, headers: HeaderMap) -> Result<u64, Fault> {
+    let subject = js.names().root(Stream::Journal).into();
+    let published = js.publish(Stream::Journal, subject, headers, "batch".into());
+    Ok(published.await?)
+}
+
+/// Removes what matches before the sequence `end`. An empty filter matches everything.
+pub async fn purge(js: &JetStream, stream: Stream, filter: &str, end: u64) {
+    let subject = js.api_subject("STREAM.PURGE", stream, "");
+    let request = json!({"filter": filter, "seq": end});
+    js.call::<IgnoredAny>(subject, &request).await.unwrap();
+}
+
 pub async fn delete_consumer(js: &JetStream) -> Result<IgnoredAny, Fault> {
-    let subject = consumer::api_subject(js, "CONSUMER.DELETE", Stream::Guesses, CONSUMER);
+    let subject = consumer::api_subject(js, "CONSUMER.DELETE", Stream::Journal, CONSUMER);
     Ok(js.call(subject, &json!({})).await?)
 }
 

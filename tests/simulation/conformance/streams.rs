@@ -8,40 +8,30 @@ use scoring_client::Stream;
 use scoring_client::jetstream::{Requester, Stored};
 use serde_json::{Value, json};
 
-use super::steps::{delivery, eventually, notice, publish_guess};
+use super::steps::{delivery, eventually, notice};
+use crate::broker::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Period};
 use crate::broker::consumer::CreateConsumer;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::broker::pull::{self, Ended, Puller};
-use crate::broker::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Period};
 use crate::simulation::nats::cluster::Kind;
 
 pub async fn all(js: &JetStream, kind: Kind) {
-    a_subject_takes_one_write_and_only_that_is_announced(js).await;
+    a_subject_takes_one_write(js).await;
     a_get_finds_by_sequence_or_by_subject(js).await;
     a_direct_get_has_the_stored_headers(js).await;
     an_info_counts_messages_and_subjects(js, kind).await;
-    a_bucket_keeps_each_keys_last_revision(js).await;
-    a_probe_tells_the_last_sequence_and_stores_nothing(js).await;
     a_temporary_consumer_reads_a_filter_from_a_sequence(js, kind).await;
     an_emptied_stream_keeps_its_position(js).await;
 }
 
-async fn a_subject_takes_one_write_and_only_that_is_announced(js: &JetStream) {
-    let live = format!("{}.>", js.names().live_root());
-    let mut live = js.nats().subscribe(live.into()).await.unwrap();
+async fn a_subject_takes_one_write(js: &JetStream) {
     assert_eq!(write_result(js, "A.1").await.unwrap(), 1);
     let refusal = write_result(js, "A.1").await.unwrap_err();
     assert_eq!(refusal.actual_sequence(), Some(1), "{refusal}");
     assert_eq!(write_result(js, "B.1").await.unwrap(), 2);
     assert_eq!(write_result(js, "A.2").await.unwrap(), 3);
-
-    for id in ["A.1", "B.1", "A.2"] {
-        let announced = live.next().await.unwrap().message;
-        assert!(announced.subject.ends_with(&format!(".scored.{id}")));
-        assert_eq!(announced.payload, id);
-    }
 }
 
 async fn a_get_finds_by_sequence_or_by_subject(js: &JetStream) {
@@ -74,7 +64,10 @@ async fn a_get_finds_by_sequence_or_by_subject(js: &JetStream) {
         sequence(js.last(Stream::Results, ">").await.unwrap()),
         Some(3)
     );
-    assert_eq!(sequence(js.last(Stream::Sealed, ">").await.unwrap()), None);
+    assert_eq!(
+        sequence(js.last(Stream::Rejected, ">").await.unwrap()),
+        None
+    );
 }
 
 async fn a_direct_get_has_the_stored_headers(js: &JetStream) {
@@ -113,7 +106,7 @@ async fn an_info_counts_messages_and_subjects(js: &JetStream, kind: Kind) {
         ],
         [3, 1, 3, 3]
     );
-    let empty = inspect::stream(js, Stream::Sealed).await.unwrap().state;
+    let empty = inspect::stream(js, Stream::Rejected).await.unwrap().state;
     assert_eq!([empty.messages, empty.first_seq, empty.last_seq], [0, 0, 0]);
 
     for (filter, count) in [("A.*", 2), ("B.1", 1), ("C.*", 0)] {
@@ -146,35 +139,6 @@ async fn an_info_counts_messages_and_subjects(js: &JetStream, kind: Kind) {
         usize::from(kind.nodes()),
         "a leader lists all but itself"
     );
-}
-
-async fn a_bucket_keeps_each_keys_last_revision(js: &JetStream) {
-    let put = async |key: &str, revision: u64| {
-        let mut headers = HeaderMap::new();
-        headers.insert(
-            header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE,
-            revision.to_string(),
-        );
-        let subject = js.names().game(&key.parse().unwrap());
-        js.put(&subject, headers, "value".into())
-            .await
-            .map_err(Fault::from)
-    };
-    assert_eq!(put("a", 0).await.unwrap(), 1);
-    assert_eq!(put("b", 0).await.unwrap(), 2);
-    assert_eq!(put("a", 1).await.unwrap(), 3);
-    assert_eq!(put("a", 1).await.unwrap_err().actual_sequence(), Some(3));
-
-    assert!(js.get(Stream::Games, 1).await.unwrap().is_none());
-    let state = inspect::stream(js, Stream::Games).await.unwrap().state;
-    assert_eq!([state.messages, state.first_seq, state.last_seq], [2, 2, 3]);
-}
-
-async fn a_probe_tells_the_last_sequence_and_stores_nothing(js: &JetStream) {
-    assert_eq!(inspect::last_stamped(js).await.unwrap(), 0);
-    publish_guess(js).await;
-    assert_eq!(inspect::last_stamped(js).await.unwrap(), 1);
-    assert_eq!(publish_guess(js).await, 2);
 }
 
 async fn a_temporary_consumer_reads_a_filter_from_a_sequence(js: &JetStream, kind: Kind) {
@@ -242,10 +206,10 @@ async fn an_emptied_stream_keeps_its_position(js: &JetStream) {
 
     let tail = eventually(async || {
         let tail = inspect::tail(js, Stream::Results).await.unwrap();
-        (tail.info.state.messages == 0).then_some(tail)
+        (tail.1.state.messages == 0).then_some(tail)
     });
-    let tail = tail.await;
-    assert_eq!((tail.end.sequence, tail.info.state.first_seq), (4, 5));
-    assert_eq!(tail.info.removed(), 0, "expiry is not removal");
+    let (end, info) = tail.await;
+    assert_eq!((end.sequence, info.state.first_seq), (4, 5));
+    assert_eq!(info.removed(), 0, "expiry is not removal");
     assert_eq!(write_result(js, "A.1").await.unwrap(), 5);
 }

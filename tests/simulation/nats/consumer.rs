@@ -1,14 +1,14 @@
 //! One pull consumer.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use async_nats::{HeaderMap, Message, Subject};
 use bytes::Bytes;
 use serde_json::Value;
-use time::OffsetDateTime;
 
 use super::cluster::Kind;
-use super::messages::{Millis, NANOS_PER_MILLI, Outgoing, notice, written};
+use super::messages::{Millis, NANOS_PER_MILLI, Outgoing, clock, notice, written};
 use super::stream::{Entry, Stream};
 use crate::broker::link::Incoming;
 use crate::broker::receipt::Receipt;
@@ -17,7 +17,7 @@ use crate::broker::receipt::Receipt;
 pub struct Consumer {
     pub stream: String,
     name: String,
-    pub config: Value,
+    pub config: Arc<Value>,
     /// The start of its info, which never changes.
     info_head: String,
     filter: String,
@@ -28,6 +28,9 @@ pub struct Consumer {
     deliveries: u64,
     unacknowledged: BTreeMap<u64, Unacknowledged>,
     pulls: VecDeque<Pull>,
+    /// A temporary consumer is deleted once it has had no pull for so long.
+    abandoned_after: Option<Millis>,
+    last_pulled: Millis,
     /// It may sit on a replica that has nothing beyond this sequence.
     pub sees_through: u64,
 }
@@ -48,8 +51,8 @@ struct Pull {
 }
 
 impl Consumer {
-    pub fn new(stream: &str, name: &str, config: Value, created: OffsetDateTime) -> Self {
-        let created = written(created);
+    pub fn new(stream: &str, name: &str, config: Value, now: Millis) -> Self {
+        let created = written(clock(now, 0));
         let expects_acks = config["ack_policy"] == "explicit";
         Self {
             stream: stream.to_owned(),
@@ -61,16 +64,31 @@ impl Consumer {
             deliveries: 0,
             unacknowledged: BTreeMap::new(),
             pulls: VecDeque::new(),
+            abandoned_after: Some(millis(&config["inactive_threshold"])).filter(|&it| it > 0),
+            last_pulled: now,
             sees_through: u64::MAX,
-            config,
+            config: Arc::new(config),
         }
+    }
+
+    /// Goes back with a stream that has lost its tail.
+    pub fn wind_back(&mut self, stream: &Stream) {
+        self.delivered = self.delivered.min(stream.last_stored);
     }
 
     /// Forgets the messages that have left its stream, from either end.
     pub fn keep_to(&mut self, stream: &Stream) {
-        self.delivered = self.delivered.min(stream.last_stored);
         self.unacknowledged
             .retain(|&sequence, _| stream.get(sequence).is_some());
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.abandoned_after.is_some()
+    }
+
+    pub fn is_abandoned(&self, now: Millis) -> bool {
+        let is_over = |patience| self.last_pulled + patience <= now;
+        self.pulls.is_empty() && self.abandoned_after.is_some_and(is_over)
     }
 
     pub fn pull(&mut self, now: Millis, inbox: Subject, request: &Value) {
@@ -104,6 +122,10 @@ impl Consumer {
         is_heard: impl Fn(&Subject) -> bool,
         out: &mut Vec<Outgoing>,
     ) {
+        if self.pulls.is_empty() {
+            return;
+        }
+        self.last_pulled = now;
         let mut deliveries = Vec::new();
         let mut notices = Vec::new();
         self.pulls.retain(|pull| is_heard(&pull.inbox));
@@ -150,10 +172,6 @@ impl Consumer {
         for pull in self.pulls.drain(..) {
             out.push(notice(pull.inbox, 409, Some(why)).into());
         }
-    }
-
-    pub fn is_done_with(&self, stream: &Stream) -> bool {
-        self.unacknowledged.is_empty() && stream.next(">", self.delivered + 1).is_none()
     }
 
     /// Its info, with `more` fields added. A new leader that `is_loading` its state has the right
@@ -219,14 +237,9 @@ impl Consumer {
         } = &*self;
         let stamp = entry.time.unix_timestamp_nanos() as i64;
         let ack = format!("$JS.ACK.{stream}.{name}.{deliveries}.{sequence}.{serial}.{stamp}.0");
-        let payload = match self.config["headers_only"] == true {
-            true => Bytes::new(),
-            false => entry.message.payload.clone(),
-        };
         let incoming = Incoming {
             message: Message {
                 reply: Some(ack.into()),
-                payload,
                 ..entry.message.clone()
             },
             receipt: Some(Receipt {

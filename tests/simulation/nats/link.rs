@@ -21,7 +21,9 @@ use super::messages::{clock, message};
 use super::network::{LATENCY, Network};
 use super::server::Server;
 use crate::broker::connection::REQUEST_TIMEOUT;
+use crate::broker::fault::Fault;
 use crate::broker::link::{Incoming, JetStream, Link, Simulated};
+use crate::broker::side::{Dial, Dialer, Side};
 use crate::simulation::trace::Trace;
 
 /// A broker, the machines around it and the network between them. Cheap to clone.
@@ -62,6 +64,11 @@ impl World {
         (JetStream::over(link, Namespace::default(), None), broken)
     }
 
+    /// How a process on `machine` makes further connections.
+    pub fn dialer(&self, machine: usize) -> Dialer {
+        Arc::new(Route(self.clone(), machine))
+    }
+
     /// Runs a task of the process on `machine`. It stands still while that is frozen.
     pub async fn run_on<T>(&self, machine: usize, task: impl Future<Output = T>) -> T {
         let mut task = pin!(task);
@@ -84,6 +91,23 @@ impl World {
                 None => activity.notified().await,
             }
         }
+    }
+}
+
+/// From a machine to the broker.
+struct Route(World, usize);
+
+impl Dial for Route {
+    fn open(&self) -> BoxFuture<'_, Result<Side, Fault>> {
+        Box::pin(async {
+            // A handshake takes two round trips.
+            sleep(Duration::from_millis(4 * LATENCY)).await;
+            let (js, lost) = self.0.connect(self.1);
+            if lost.is_cancelled() {
+                return Err(Fault::Disconnected);
+            }
+            Ok(Side { js, lost })
+        })
     }
 }
 

@@ -23,7 +23,10 @@ pub struct Machine {
 }
 
 /// Stops the process after so many more steps.
+#[derive(Clone, Copy)]
 pub struct Trap {
+    /// The steps are counted from when it next sends to a subject that starts like this.
+    pub cue: Option<&'static str>,
     pub steps_left: u32,
     pub fate: Fate,
 }
@@ -44,8 +47,13 @@ pub struct Frozen {
 
 impl Machine {
     /// Counts a step, and says if the process is stopped before it.
-    pub fn step(&mut self) -> Option<Fate> {
+    pub fn step(&mut self, sends_to: Option<&str>) -> Option<Fate> {
         let trap = self.trap.as_mut()?;
+        trap.cue
+            .take_if(|cue| sends_to.is_some_and(|subject| subject.starts_with(*cue)));
+        if trap.cue.is_some() {
+            return None;
+        }
         if trap.steps_left > 0 {
             trap.steps_left -= 1;
             return None;

@@ -14,6 +14,7 @@ use super::listeners::{Listener, Listeners};
 use super::machine::{Fate, Frozen, Machine};
 use super::messages::{Millis, Outgoing, notice};
 use super::server::Server;
+use super::server::disk::Files;
 use super::tampering::{Mishap, Tampering, Traffic};
 use crate::broker::link::Incoming;
 use crate::simulation::trace::{Trace, describe};
@@ -27,6 +28,13 @@ pub struct Network {
     pub tampering: Option<Tampering>,
     /// How many messages have been lost, repeated or delayed.
     pub tampered: u64,
+    /// When all that has been sent so far will have arrived.
+    pub calm_at: Millis,
+    /// What clients have published that no stream stores and that asks for no reply.
+    pub announced: Vec<Message>,
+    pub power_losses: u32,
+    /// No power loss takes what was stored by this time.
+    pub synced_at: Millis,
     pub trace: Trace,
     pub random: Rng,
     /// Tells the task that calls [`advance`](Self::advance) that there is something new.
@@ -70,6 +78,10 @@ impl Network {
             machines: Vec::new(),
             tampering: None,
             tampered: 0,
+            calm_at: 0,
+            power_losses: 0,
+            synced_at: 0,
+            announced: Vec::new(),
             trace,
             random,
             activity: Arc::default(),
@@ -128,9 +140,21 @@ impl Network {
         }
     }
 
+    /// Breaks any one of those that are up.
+    pub fn break_one_connection(&mut self, machine: usize) {
+        let is_up = |it: &&Connection| it.machine == machine && !it.broken.is_cancelled();
+        let up = Vec::from_iter(self.connections.iter().filter(is_up));
+        if let Some(connection) = self.random.choice(up) {
+            connection.broken.cancel();
+        }
+    }
+
     /// Nothing that was sent before a power loss arrives after it.
-    pub fn drop_all_in_transit(&mut self) {
+    pub fn lose_power(&mut self, earlier: &[(Files, Millis)]) {
         self.in_transit.clear();
+        self.server.restart_with(earlier);
+        self.power_losses += 1;
+        self.synced_at = self.now();
     }
 
     pub fn thaw(&mut self, machine: usize) {
@@ -187,21 +211,15 @@ impl Network {
     }
 
     pub fn publish(&mut self, connection: usize, message: Message) {
-        if !self.survives_step(connection) {
+        if !self.survives_step(connection, Some(&message.subject)) {
             return;
         }
         let machine = self.connections[connection].machine;
         if let Some(frozen) = &mut self.machines[machine].frozen {
             return frozen.unsent.push((connection, message));
         }
-        let is_ack = message.subject.starts_with("$JS.ACK.");
-        let traffic = if is_ack {
-            Traffic::Acks
-        } else {
-            Traffic::Requests
-        };
         self.send(
-            traffic,
+            Traffic::to_server(&message),
             Packet::ToServer {
                 connection,
                 message,
@@ -252,7 +270,7 @@ impl Network {
     }
 
     /// Springs the machine's trap if its time has come. Returns whether the connection is still up.
-    fn survives_step(&mut self, connection: usize) -> bool {
+    fn survives_step(&mut self, connection: usize, sends_to: Option<&str>) -> bool {
         let Connection {
             machine,
             ref broken,
@@ -261,7 +279,7 @@ impl Network {
         if broken.is_cancelled() {
             return false;
         }
-        let Some(fate) = self.machines[machine].step() else {
+        let Some(fate) = self.machines[machine].step(sends_to) else {
             return true;
         };
         self.note_on(machine, || format!("is {fate:?}"));
@@ -285,6 +303,9 @@ impl Network {
         self.note_on(machine, || format!("sent {}", describe(&message)));
         let is_for_jetstream = self.server.receive(now, &message);
         let reply = message.reply.clone();
+        if !is_for_jetstream && reply.is_none() && !message.subject.starts_with("_INBOX.") {
+            self.announced.push(message.clone());
+        }
         let has_subscriber = self.route(message.into());
         if let Some(inbox) = reply.filter(|_| !is_for_jetstream && !has_subscriber) {
             self.route(notice(inbox, StatusCode::NO_RESPONDERS.as_u16(), None).into());
@@ -292,7 +313,7 @@ impl Network {
     }
 
     fn arrive_at_client(&mut self, listener: &Listener, incoming: Incoming) {
-        if self.survives_step(listener.connection) {
+        if self.survives_step(listener.connection, None) {
             let machine = self.connections[listener.connection].machine;
             self.note_on(machine, || format!("got {}", describe(&incoming.message)));
             // This fails if the subscriber has left meanwhile, and the message is then lost.
@@ -311,11 +332,7 @@ impl Network {
             .partition(|listener| listener.in_queue);
         receivers.extend(self.random.choice(queue));
 
-        let traffic = match (&incoming.receipt, &incoming.message.reply) {
-            (Some(_), _) => Traffic::Deliveries,
-            (None, Some(_)) => Traffic::Requests,
-            (None, None) => Traffic::Replies,
-        };
+        let traffic = Traffic::to_client(&incoming);
         let is_heard = !receivers.is_empty();
         for listener in receivers {
             self.send(
@@ -373,6 +390,7 @@ impl Network {
 
     fn schedule(&mut self, arrival: Millis, packet: Packet) {
         self.sent += 1;
+        self.calm_at = self.calm_at.max(arrival);
         self.in_transit.insert((arrival, self.sent), packet);
     }
 }

@@ -1,6 +1,6 @@
 //! One stream: what it has stored, and what its leader has stamped and is still replicating.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Bound;
 use std::sync::{Arc, OnceLock};
 
@@ -20,15 +20,14 @@ pub struct Stream {
     info_head: Arc<str>,
     created: OffsetDateTime,
     subjects: Vec<String>,
-    /// A key-value bucket keeps only the last message on each subject.
-    is_bucket: bool,
+    max_age: Option<time::Duration>,
     messages: BTreeMap<u64, Arc<Entry>>,
     sequences_by_subject: BTreeMap<String, Vec<u64>>,
     pub last_stored: u64,
-    /// What has left it for its age or by a purge, which only the judge can still see.
-    removed: Vec<Arc<Entry>>,
+    /// What has left it for its age or on request, and when.
+    removed: Vec<(Arc<Entry>, Millis)>,
     bytes: usize,
-    replicating: VecDeque<Replicating>,
+    replicating: VecDeque<Arc<Entry>>,
     /// The node that leads it.
     pub leader: usize,
 }
@@ -36,14 +35,11 @@ pub struct Stream {
 pub struct Entry {
     pub message: Message,
     pub sequence: u64,
+    /// By the clock of the node that stamped it.
     pub time: OffsetDateTime,
-    as_answer: OnceLock<Bytes>,
-}
-
-#[derive(Clone)]
-struct Replicating {
-    entry: Arc<Entry>,
+    /// When it is stored, unless its stream has no quorum then.
     stored_at: Millis,
+    as_answer: OnceLock<Bytes>,
 }
 
 impl Entry {
@@ -70,7 +66,7 @@ impl Stream {
             info_head: info_head(&config, created),
             created,
             subjects: serde_json::from_value(config["subjects"].clone()).unwrap(),
-            is_bucket: config["max_msgs_per_subject"] == 1,
+            max_age: max_age(&config),
             config: Arc::new(config),
             messages: BTreeMap::new(),
             sequences_by_subject: BTreeMap::new(),
@@ -84,6 +80,7 @@ impl Stream {
 
     pub fn update(&mut self, config: Value) {
         self.info_head = info_head(&config, self.created);
+        self.max_age = max_age(&config);
         self.config = Arc::new(config);
     }
 
@@ -94,29 +91,27 @@ impl Stream {
     }
 
     /// Drops the messages that are older than its `max_age`.
-    pub fn expire(&mut self, now: OffsetDateTime) {
-        let Some(max_age) = self.config["max_age"].as_i64().filter(|&nanos| nanos > 0) else {
+    pub fn expire(&mut self, now: Millis, clock: OffsetDateTime) {
+        let Some(max_age) = self.max_age else {
             return;
         };
-        let too_old = now - time::Duration::nanoseconds(max_age);
+        let too_old = clock - max_age;
         while let Some(first) = self.messages.values().next()
             && first.time <= too_old
         {
-            self.remove(first.sequence);
+            self.remove(first.sequence, now);
         }
     }
 
-    /// Removes what matches `filter` before the sequence `end`, and says how many that was.
-    pub fn purge(&mut self, filter: &str, end: u64) -> usize {
+    /// The sequences that match `filter`, before the sequence `end`.
+    pub fn before(&self, filter: &str, end: u64) -> Vec<u64> {
         let matching = self.matching(filter).flatten().copied();
-        let doomed: Vec<u64> = matching.filter(|&sequence| sequence < end).collect();
-        for &sequence in &doomed {
-            self.remove(sequence);
-        }
-        doomed.len()
+        let mut sequences: Vec<u64> = matching.filter(|&sequence| sequence < end).collect();
+        sequences.sort_unstable();
+        sequences
     }
 
-    fn remove(&mut self, sequence: u64) {
+    pub fn remove(&mut self, sequence: u64, now: Millis) -> Arc<Entry> {
         let entry = self.messages.remove(&sequence).unwrap();
         let subject = entry.message.subject.as_str();
         let sequences = self.sequences_by_subject.get_mut(subject).unwrap();
@@ -125,7 +120,26 @@ impl Stream {
             self.sequences_by_subject.remove(subject);
         }
         self.bytes -= entry.message.payload.len();
-        self.removed.push(entry);
+        self.removed.push((entry.clone(), now));
+        entry
+    }
+
+    /// Changes a stored message's body, as a fault of the disk would.
+    pub fn damage(&mut self, sequence: u64) {
+        let entry = self.messages.get_mut(&sequence).unwrap();
+        let mut body = entry.message.payload.to_vec();
+        let middle = body.len() / 2;
+        body[middle] ^= 0x10;
+        *entry = Arc::new(Entry {
+            message: Message {
+                payload: body.into(),
+                ..entry.message.clone()
+            },
+            sequence,
+            time: entry.time,
+            stored_at: entry.stored_at,
+            as_answer: OnceLock::new(),
+        });
     }
 
     pub fn first_sequence(&self) -> u64 {
@@ -155,7 +169,7 @@ impl Stream {
             return unless_equal(expected, self.last_stamped());
         }
         let expected = expected(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE)?;
-        let is_rival = |other: &Replicating| other.entry.message.subject == write.subject;
+        let is_rival = |other: &Arc<Entry>| other.message.subject == write.subject;
         if self.replicating.iter().any(is_rival) {
             let not_known_yet = ErrorCode::STREAM_WRONG_LAST_SEQUENCE_CONSTANT;
             return Some(refusal(not_known_yet, "wrong last sequence"));
@@ -176,12 +190,10 @@ impl Stream {
             message,
             sequence: self.last_stamped() + 1,
             time,
+            stored_at,
             as_answer: OnceLock::new(),
         };
-        self.replicating.push_back(Replicating {
-            entry: Arc::new(entry),
-            stored_at,
-        });
+        self.replicating.push_back(Arc::new(entry));
     }
 
     /// When the next stamped message is due to be stored.
@@ -190,25 +202,38 @@ impl Stream {
     }
 
     pub fn store_next(&mut self) -> Arc<Entry> {
-        let entry = self.replicating.pop_front().unwrap().entry;
+        let entry = self.replicating.pop_front().unwrap();
+        self.last_stored = entry.sequence;
+        self.insert(entry.clone());
+        entry
+    }
+
+    fn insert(&mut self, entry: Arc<Entry>) {
         let subject = entry.message.subject.to_string();
         let sequences = self.sequences_by_subject.entry(subject).or_default();
-        if self.is_bucket
-            && let Some(replaced) = sequences.pop()
-        {
-            self.bytes -= self
-                .messages
-                .remove(&replaced)
-                .unwrap()
-                .message
-                .payload
-                .len();
-        }
         sequences.push(entry.sequence);
         self.bytes += entry.message.payload.len();
-        self.last_stored = entry.sequence;
-        self.messages.insert(entry.sequence, entry.clone());
-        entry
+        self.messages.insert(entry.sequence, entry);
+    }
+
+    /// Undoes every write and every removal since a moment.
+    pub fn go_back_to(&mut self, moment: Millis) {
+        let entries = self.entries().take_while(|it| it.stored_at <= moment);
+        let entries = Vec::from_iter(entries.cloned());
+        self.last_stored = entries.len() as u64;
+        let last = self.last_stored;
+        self.removed
+            .retain(|(it, at)| *at <= moment && it.sequence <= last);
+        let removed = BTreeSet::from_iter(self.removed.iter().map(|(it, _)| it.sequence));
+
+        self.messages.clear();
+        self.sequences_by_subject.clear();
+        self.bytes = 0;
+        for entry in entries {
+            if !removed.contains(&entry.sequence) {
+                self.insert(entry);
+            }
+        }
     }
 
     /// A new leader knows nothing of what the old one had not replicated.
@@ -235,8 +260,10 @@ impl Stream {
         if filter == ">" {
             return Some(self.messages.range(first..).next()?.1);
         }
-        let sequences = self.matching(filter).flatten();
-        self.get(*sequences.filter(|&&sequence| sequence >= first).min()?)
+        let next_of_each = self
+            .matching(filter)
+            .filter_map(|sequences| sequences.get(sequences.partition_point(|&it| it < first)));
+        self.get(*next_of_each.min()?)
     }
 
     pub fn count_from(&self, filter: &str, first: u64) -> usize {
@@ -265,13 +292,15 @@ impl Stream {
 
     /// Includes those that have been removed.
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
-        let mut all: Vec<_> = self.removed.iter().chain(self.messages.values()).collect();
+        let removed = self.removed.iter().map(|(entry, _)| entry);
+        let mut all: Vec<_> = removed.chain(self.messages.values()).collect();
         all.sort_by_key(|entry| entry.sequence);
         all.into_iter()
     }
 
-    /// Its info, with `more` fields added.
-    pub fn info(&self, more: &str) -> Bytes {
+    /// Its info, with `more` fields added. If it `lists_holes`, that has the sequences that are gone
+    /// from after its first message.
+    pub fn info(&self, more: &str, lists_holes: bool) -> Bytes {
         let Self {
             info_head,
             bytes,
@@ -289,9 +318,18 @@ impl Stream {
         if let Some(last) = self.get(*last_stored) {
             ends += &format!(r#","last_ts":"{}""#, written(last.time));
         }
+        if lists_holes {
+            let holes = (first.max(1)..=*last_stored).filter(|&it| self.get(it).is_none());
+            ends += &format!(r#","deleted":{:?}"#, Vec::from_iter(holes));
+        }
         let state = format!("{{{size},{ends}}}");
         format!(r#"{{{info_head},"state":{state}{more}}}"#).into()
     }
+}
+
+fn max_age(config: &Value) -> Option<time::Duration> {
+    let nanos = config["max_age"].as_i64().filter(|&nanos| nanos > 0);
+    nanos.map(time::Duration::nanoseconds)
 }
 
 fn info_head(config: &Value, created: OffsetDateTime) -> Arc<str> {

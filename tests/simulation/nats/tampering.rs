@@ -1,6 +1,9 @@
 //! What the network can do to a message.
 
+use async_nats::Message;
+
 use super::messages::Millis;
+use crate::broker::link::Incoming;
 
 /// What is being done to some of the messages.
 #[derive(Debug, Clone, Copy)]
@@ -16,9 +19,34 @@ pub enum Traffic {
     Deliveries,
     /// Confirmations of writes, and all other answers.
     Replies,
+    /// The journal's live copies of its batches.
+    Republished,
+    /// A standby's questions to the referee. Without them it takes over, and there are two.
+    Pings,
     Acks,
     /// Writes, and all else that a client sends.
     Requests,
+}
+
+impl Traffic {
+    /// Of a message that a client sends.
+    pub fn to_server(message: &Message) -> Self {
+        match message.subject.as_str() {
+            "scoring.referee" => Self::Pings,
+            subject if subject.starts_with("$JS.ACK.") => Self::Acks,
+            _ => Self::Requests,
+        }
+    }
+
+    /// Of a message that the server sends on.
+    pub fn to_client(Incoming { message, receipt }: &Incoming) -> Self {
+        match (receipt, &message.reply) {
+            (Some(_), _) => Self::Deliveries,
+            (None, Some(_)) => Self::Requests,
+            (None, None) if message.subject.as_str() == "scoring.journalled" => Self::Republished,
+            (None, None) => Self::Replies,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -1,10 +1,14 @@
 //! A log in memory with a referee on it, which takes the API's requests as JSON.
 
 use scoring_client::{Code, GameId, Held, Request};
-use scoring_referee::{Command, Decision, Drawn, Event, Game, Games, Hold, Input, Message, Position};
+use scoring_referee::{
+    Command, Decision, Drawn, Event, Game, Games, Hold, Input, Message, Position,
+};
 use serde_json::{Value, json};
 use time::format_description::well_known::Rfc3339;
 use time::{Duration, OffsetDateTime};
+
+use crate::judge::evidence::Stored;
 
 /// The first stamp of every log: 2030-01-01.
 const START: OffsetDateTime = OffsetDateTime::UNIX_EPOCH.saturating_add(Duration::days(21_915));
@@ -22,6 +26,8 @@ pub struct Log {
     pub now: OffsetDateTime,
     /// One for each message.
     pub decisions: Vec<Decision>,
+    /// The messages as a stream would have them.
+    pub messages: Vec<Stored>,
 }
 
 impl Log {
@@ -30,6 +36,7 @@ impl Log {
             games: Games::default(),
             now: START,
             decisions: Vec::new(),
+            messages: Vec::new(),
         }
     }
 
@@ -57,6 +64,18 @@ impl Log {
             sequence: self.last_sequence() + 1,
             stamp: self.now,
         };
+        let subject = match &input {
+            Input::Guess(_) => "scoring.guesses".to_owned(),
+            Input::Command(command) => format!("scoring.commands.{}", command.game()),
+            _ => "scoring.commands._".to_owned(),
+        };
+        self.messages.push(Stored {
+            subject,
+            sequence: at.sequence,
+            time: at.stamp,
+            headers: String::new(),
+            body: input.to_body(),
+        });
         let decision = self.games.decide(&Message { at, input }).unwrap();
         let answer = match decision.events.last() {
             Some(event) if let Some(rejection) = event.rejection() => rejection.code.to_string(),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use time::{Duration, OffsetDateTime};
 
 use crate::judge::deal::{self, Dealt};
-use crate::judge::evidence::{Confirmed, Stored};
+use crate::judge::evidence::Confirmed;
 use crate::judge::writer::Writer;
 use crate::log::{Log, answers, id};
 
@@ -19,8 +19,6 @@ const NEWEST_GAMES: usize = 6;
 pub struct Story {
     pub log: Log,
     pub games: deal::Games,
-    /// The whole log. Only a guess has a body.
-    pub messages: Vec<Stored>,
     pub guesses: Confirmed,
     /// All that a game showed, at some moments in its life.
     pub glimpses: Vec<Value>,
@@ -39,7 +37,6 @@ impl Story {
             latest: log.now,
             log,
             games: deal::Games::new(),
-            messages: Vec::new(),
             guesses: Confirmed::new(),
             glimpses: Vec::new(),
             writer: Writer::new(random.fork()),
@@ -52,7 +49,7 @@ impl Story {
         }
         for game in Vec::from_iter(story.games.keys().cloned()) {
             story.end("game.close", &game);
-            assert_eq!(story.send("game.settle", json!({"game": game})), "ok");
+            assert_eq!(story.log.send("game.settle", json!({"game": game})), "ok");
         }
         story
     }
@@ -76,12 +73,12 @@ impl Story {
             6..9 => self.disqualify(&game),
             9 => self.end("game.close", &game),
             10 if self.random.bool() => self.end("game.cancel", &game),
-            11 => drop(self.send("game.settle", json!({"game": game}))),
-            12 => drop(self.send("game.create", self.games[&game].definition.clone())),
-            13 => {
-                self.log.append(Input::Tick);
-                self.note_message("");
-            }
+            11 => drop(self.log.send("game.settle", json!({"game": game}))),
+            12 => drop(
+                self.log
+                    .send("game.create", self.games[&game].definition.clone()),
+            ),
+            13 => drop(self.log.append(Input::Tick)),
             14..20 => self
                 .glimpses
                 .push(answers(self.log.games.get(&id(&game)).unwrap())),
@@ -99,14 +96,14 @@ impl Story {
         deal::add_settings(&mut definition, Some(starts_at), random);
         definition["review"] = random.bool().into();
 
-        assert_eq!(self.send("game.create", definition.clone()), "ok");
+        assert_eq!(self.log.send("game.create", definition.clone()), "ok");
         let game = Dealt::new(definition, self.log.last_sequence());
         self.games.insert(game.id().to_owned(), game);
     }
 
     fn fund(&mut self, game: &str) {
         let request = deal::fund(game, &mut self.random);
-        let reply = match self.send("game.fund", request.clone()).as_str() {
+        let reply = match self.log.send("game.fund", request.clone()).as_str() {
             "ok" => json!({}),
             code => json!({"error": {"code": code}}),
         };
@@ -115,16 +112,19 @@ impl Story {
 
     fn disqualify(&mut self, game: &str) {
         let player = self.any_player();
-        if self.send("game.disqualify", json!({"game": game, "player": player})) == "ok" {
+        if self
+            .log
+            .send("game.disqualify", json!({"game": game, "player": player}))
+            == "ok"
+        {
             self.dealt(game).disqualified.insert(player);
         }
     }
 
     fn end(&mut self, endpoint: &str, game: &str) {
-        let succeeded = self.send(endpoint, json!({"game": game})) == "ok";
+        let succeeded = self.log.send(endpoint, json!({"game": game})) == "ok";
         let sequence = self.log.last_sequence();
         let dealt = self.dealt(game);
-        // Unlike a run with real workers, this leaves the judge no doubt about where a close falls.
         dealt.closed_between.get_or_insert((sequence, sequence));
         dealt.is_cancelled |= succeeded && endpoint == "game.cancel";
     }
@@ -144,24 +144,7 @@ impl Story {
             payload = guess.to_string();
         }
         self.log.append(Input::Guess(payload.as_bytes()));
-        self.note_message(&payload);
         self.guesses.insert(self.log.last_sequence(), payload);
-    }
-
-    fn send(&mut self, endpoint: &str, body: Value) -> String {
-        let answer = self.log.send(endpoint, body);
-        self.note_message("");
-        answer
-    }
-
-    fn note_message(&mut self, body: &str) {
-        self.messages.push(Stored {
-            subject: String::new(),
-            sequence: self.log.last_sequence(),
-            time: self.log.now,
-            headers: String::new(),
-            body: body.into(),
-        });
     }
 
     fn dealt(&mut self, game: &str) -> &mut Dealt {

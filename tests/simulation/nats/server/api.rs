@@ -19,6 +19,8 @@ struct Query<'a> {
     last_by_subj: Option<&'a str>,
     next_by_subj: Option<&'a str>,
     subjects_filter: Option<&'a str>,
+    #[serde(default)]
+    deleted_details: bool,
 }
 
 impl Server {
@@ -41,7 +43,7 @@ impl Server {
                 consumer.pull(self.now, request.reply.clone().unwrap(), &json());
                 return true;
             }
-            [_, "MSG", "GET", stream] | [_, "INFO" | "CREATE" | "DELETE", stream, ..]
+            [_, "MSG", _, stream] | [_, "INFO" | "CREATE" | "DELETE", stream, ..]
                 if !self.streams.contains_key(stream) =>
             {
                 refusal(ErrorCode::STREAM_NOT_FOUND, "stream not found")
@@ -49,10 +51,15 @@ impl Server {
             ["STREAM", "UPDATE", name] => {
                 let stream = self.streams.get_mut(name).unwrap();
                 stream.update(json());
-                stream.info("")
+                stream.info("", false)
             }
-            // A purge is replicated like a write.
-            ["STREAM", "PURGE", name] if !has_quorum(&self.trouble, name) => return true,
+            // A removal is replicated like a write.
+            ["STREAM", "PURGE", name] | ["STREAM", "MSG", "DELETE", name]
+                if !has_quorum(&self.trouble, name) =>
+            {
+                return true;
+            }
+            ["STREAM", "MSG", "DELETE", name] => self.delete(name, query().seq.unwrap()),
             ["STREAM", "PURGE", name] => self.purge(name, &json()),
             ["STREAM", "INFO", name] => self.stream_info(name, &query()),
             ["STREAM", "MSG", "GET", name] => self.get(name, &query()),
@@ -82,14 +89,31 @@ impl Server {
         if *stream.config != config {
             return refusal(ErrorCode::STREAM_NAME_EXIST, "stream name already in use");
         }
-        stream.info("")
+        stream.info("", false)
     }
 
     fn purge(&mut self, name: &str, request: &Value) -> Bytes {
-        let (filter, end) = (request["filter"].as_str(), request["seq"].as_u64());
-        let stream = self.streams.get_mut(name).unwrap();
-        let purged = stream.purge(filter.unwrap(), end.unwrap());
-        format!(r#"{{"success":true,"purged":{purged}}}"#).into()
+        let filter = request["filter"]
+            .as_str()
+            .filter(|it| !it.is_empty())
+            .unwrap_or(">");
+        // A real server takes a `seq` of 1 for no bound at all.
+        let end = request["seq"]
+            .as_u64()
+            .filter(|&end| end > 1)
+            .unwrap_or(u64::MAX);
+        assert!(request["keep"].is_null(), "a purge cannot keep messages");
+        let doomed = self.streams[name].before(filter, end);
+        self.remove(name, &doomed);
+        format!(r#"{{"success":true,"purged":{}}}"#, doomed.len()).into()
+    }
+
+    fn delete(&mut self, name: &str, sequence: u64) -> Bytes {
+        if self.streams[name].get(sequence).is_none() {
+            return refusal(ErrorCode::STREAM_MESSAGE_DELETE_FAILED, "no message found");
+        }
+        self.remove(name, &[sequence]);
+        r#"{"success":true}"#.into()
     }
 
     /// Who answers a request about a stream, and from what. Any node may answer if `needs_leader`
@@ -145,7 +169,7 @@ impl Server {
         if let Some(filter) = query.subjects_filter {
             more += &format!(r#","total":{}"#, stream.count_subjects(filter));
         }
-        stream.info(&more)
+        stream.info(&more, query.deleted_details)
     }
 
     fn get(&mut self, name: &str, query: &Query<'_>) -> Bytes {
@@ -196,10 +220,10 @@ impl Server {
 
     fn create_consumer(&mut self, stream: &str, name: &str, mut request: Value) -> Bytes {
         let config = request["config"].take();
-        let create = || Consumer::new(stream, name, config.clone(), self.nodes.clock(0, self.now));
+        let create = || Consumer::new(stream, name, config.clone(), self.now);
         let consumer = self.consumers.entry(name.to_owned()).or_insert_with(create);
         assert_eq!(
-            consumer.config, config,
+            *consumer.config, config,
             "the simulated broker cannot update a consumer"
         );
         self.consumer_info(name)

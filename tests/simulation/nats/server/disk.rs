@@ -1,48 +1,71 @@
-//! What a server has on its disk, and what is left of that after a power loss.
+//! What is left on a server's disk after a power loss.
 //!
 //! Each stream and each consumer has files of its own, so each can go back by a different amount.
 
-use scoring_client::CONSUMER;
+use std::collections::BTreeMap;
+
+use scoring_client::{CONSUMER, Namespace, Stream};
 
 use super::Server;
+use crate::simulation::nats::cluster::Kind;
 use crate::simulation::nats::consumer::Consumer;
-use crate::simulation::nats::stream::Stream;
+use crate::simulation::nats::messages::Millis;
 
-/// The files of one stream, or of the workers' consumer, as they were at one moment.
+/// What can go back by itself.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Files {
-    Stream(String, Box<Stream>),
-    /// `None` if it had just been deleted.
-    Consumer(Option<Box<Consumer>>),
+    Stream(Stream),
+    /// The one that the workers share.
+    Consumer,
+}
+
+#[derive(Default)]
+pub(super) struct Disk {
+    /// The workers' consumer as it was after each ack.
+    consumers: Vec<(Millis, Consumer)>,
+}
+
+impl Disk {
+    pub fn note_consumer(&mut self, now: Millis, consumers: &BTreeMap<String, Consumer>) {
+        let copy = consumers.get(CONSUMER).map(|it| (now, it.clone()));
+        self.consumers.extend(copy);
+    }
 }
 
 impl Server {
-    /// `None` stands for the workers' consumer.
-    pub fn copy_files(&self, stream: Option<&str>) -> Files {
-        match stream {
-            Some(name) => Files::Stream(name.to_owned(), self.copy(name).into()),
-            None => Files::Consumer(self.consumers.get(CONSUMER).cloned().map(Box::new)),
-        }
-    }
-
-    /// Starts again with some files as they were earlier, and with nothing that was only in memory.
-    pub fn restart_with(&mut self, earlier: Vec<Files>) {
-        for files in earlier {
+    /// Starts again with some files as they were at earlier moments, and with nothing that was only
+    /// in memory.
+    pub fn restart_with(&mut self, earlier: &[(Files, Millis)]) {
+        for &(files, moment) in earlier {
             match files {
-                Files::Stream(name, stream) => drop(self.streams.insert(name, *stream)),
-                Files::Consumer(Some(consumer)) => {
-                    drop(self.consumers.insert(CONSUMER.to_owned(), *consumer))
+                Files::Stream(stream) => {
+                    let stream = self.streams.get_mut(Namespace::default().stream(stream));
+                    stream.unwrap().go_back_to(moment);
                 }
-                Files::Consumer(None) => drop(self.consumers.remove(CONSUMER)),
+                Files::Consumer => {
+                    self.disk.consumers.retain(|(at, _)| *at <= moment);
+                    self.consumers.remove(CONSUMER);
+                    let then = self.disk.consumers.last().cloned();
+                    self.consumers
+                        .extend(then.map(|(_, it)| (CONSUMER.to_owned(), it)));
+                }
             }
         }
-        self.streams
-            .values_mut()
-            .for_each(Stream::forget_unreplicated);
-        self.consumers.retain(|name, _| name == CONSUMER);
-        for consumer in self.consumers.values_mut() {
-            consumer.end_pulls("Server Shutdown", &mut Vec::new());
-            consumer.keep_to(&self.streams[&consumer.stream]);
+        for stream in self.streams.values_mut() {
+            stream.forget_unreplicated();
         }
+        self.lose_temporary_consumers();
+        for consumer in self.consumers.values_mut() {
+            let stream = &self.streams[&consumer.stream];
+            consumer.end_pulls("Server Shutdown", &mut Vec::new());
+            consumer.keep_to(stream);
+            // An old server leaves a consumer beyond the end of its stream.
+            if self.nodes.kind != Kind::Oldest {
+                consumer.wind_back(stream);
+            }
+        }
+        self.disk.note_consumer(self.now, &self.consumers);
+        self.batches = Default::default();
         self.out.clear();
     }
 

@@ -3,8 +3,10 @@
 mod api;
 mod batches;
 pub mod disk;
+mod inside;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_nats::jetstream::ErrorCode;
 use async_nats::{Message, Subject};
@@ -12,11 +14,11 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use self::batches::Batches;
+use self::disk::Disk;
 use super::cluster::{Kind, Nodes, Trouble};
 use super::consumer::Consumer;
-use super::messages::{Millis, Outgoing, header_block, message, refusal};
+use super::messages::{Millis, Outgoing, message, refusal};
 use super::stream::{Entry, Stream};
-use crate::judge::evidence::Stored;
 
 /// The longest that a healthy cluster takes to replicate a message.
 const REPLICATION: Millis = 2;
@@ -26,12 +28,12 @@ pub struct Server {
     pub trouble: Trouble,
     streams: BTreeMap<String, Stream>,
     consumers: BTreeMap<String, Consumer>,
-    /// Every settlement that has been stored, even if it was lost afterwards.
-    pub sent_to_payments: Vec<Stored>,
-    /// The subjects that have had two different results, one after the other.
-    pub rewritten: BTreeSet<String>,
-    first_results: BTreeMap<String, Bytes>,
+    /// Every message that any stream has stored, even if it was lost afterwards.
+    history: Vec<Arc<Entry>>,
+    /// Every message that a client has purged or deleted, and when.
+    removals: Vec<(Arc<Entry>, Millis)>,
     batches: Batches,
+    disk: Disk,
     random: Rng,
     now: Millis,
     out: Vec<Outgoing>,
@@ -44,10 +46,10 @@ impl Server {
             trouble: Trouble::None,
             streams: BTreeMap::new(),
             consumers: BTreeMap::new(),
-            sent_to_payments: Vec::new(),
-            rewritten: BTreeSet::new(),
-            first_results: BTreeMap::new(),
+            history: Vec::new(),
+            removals: Vec::new(),
             batches: Batches::default(),
+            disk: Disk::default(),
             random,
             now: 0,
             out: Vec::new(),
@@ -66,6 +68,7 @@ impl Server {
             if let Some(consumer) = self.consumers.get_mut(tokens[1]) {
                 consumer.acknowledge(now, tokens[3].parse().unwrap(), &request.payload);
             }
+            self.disk.note_consumer(now, &self.consumers);
             return true;
         }
         let mut streams = self.streams.iter();
@@ -108,15 +111,22 @@ impl Server {
     fn expire(&mut self) {
         for (name, stream) in &mut self.streams {
             let first = stream.first_sequence();
-            stream.expire(self.nodes.clock(stream.leader, self.now));
+            stream.expire(self.now, self.nodes.clock(stream.leader, self.now));
             if stream.first_sequence() != first {
-                let its_own = self
-                    .consumers
-                    .values_mut()
-                    .filter(|consumer| consumer.stream == *name);
-                its_own.for_each(|consumer| consumer.keep_to(stream));
+                tell_consumers(&mut self.consumers, name, stream);
             }
         }
+        let now = self.now;
+        self.consumers.retain(|_, it| !it.is_abandoned(now));
+    }
+
+    fn remove(&mut self, name: &str, sequences: &[u64]) {
+        let stream = self.streams.get_mut(name).unwrap();
+        for &sequence in sequences {
+            self.removals
+                .push((stream.remove(sequence, self.now), self.now));
+        }
+        tell_consumers(&mut self.consumers, name, stream);
     }
 
     fn reply(&mut self, request: &Message, body: Bytes) {
@@ -170,21 +180,6 @@ impl Server {
                 && has_quorum(&self.trouble, name)
             {
                 let entry = stream.store_next();
-                if name.ends_with("_SETTLEMENTS") {
-                    self.sent_to_payments.push(as_evidence(&entry));
-                }
-                if name.ends_with("_RESULTS") || name.ends_with("_SEALED") {
-                    let Message {
-                        subject, payload, ..
-                    } = &entry.message;
-                    let first = self
-                        .first_results
-                        .entry(subject.to_string())
-                        .or_insert_with(|| payload.clone());
-                    if first != payload {
-                        self.rewritten.insert(subject.to_string());
-                    }
-                }
                 if let Some(inbox) = &entry.message.reply {
                     let more = batches::confirmation_fields(&entry.message);
                     let more = more
@@ -195,87 +190,30 @@ impl Server {
                     self.out
                         .push(message(inbox.clone(), confirmation.into()).into());
                 }
-                let republish = &stream.config["republish"];
-                if let (Some(from), Some(to)) =
-                    (republish["src"].as_str(), republish["dest"].as_str())
-                {
-                    let subject = entry.message.subject.replacen(
-                        from.trim_end_matches('>'),
-                        to.trim_end_matches('>'),
-                        1,
-                    );
-                    self.out
-                        .push(message(subject.into(), entry.message.payload.clone()).into());
+                if let Some(to) = stream.config["republish"]["dest"].as_str() {
+                    self.out.push(republished(name, &entry, to).into());
                 }
+                self.history.push(entry);
             }
         }
     }
 }
 
-/// What the simulation itself does to the broker, and what it may know that no client can.
-impl Server {
-    pub fn delete_consumer(&mut self, name: &str) {
-        self.end_pulls(name, "Consumer Deleted");
-        self.consumers.remove(name);
-    }
-
-    pub fn end_pulls(&mut self, consumer: &str, why: &str) {
-        if let Some(consumer) = self.consumers.get_mut(consumer) {
-            consumer.end_pulls(why, &mut self.out);
-        }
-    }
-
-    /// The stream as a node that stops following it now will have it.
-    pub fn copy(&self, name: &str) -> Stream {
-        self.streams[name].clone()
-    }
-
-    pub fn elect_new_leader(&mut self, name: &str) {
-        let stream = self.streams.get_mut(name).unwrap();
-        stream.forget_unreplicated();
-        stream.leader = (stream.leader + 1) % 3;
-    }
-
-    pub fn position(&self, stream: &str) -> u64 {
-        self.streams[stream].last_stored
-    }
-
-    /// Whether the consumer exists, and every message on its stream is acknowledged.
-    pub fn is_drained(&self, consumer: &str) -> bool {
-        let consumer = self.consumers.get(consumer);
-        consumer.is_some_and(|consumer| consumer.is_done_with(&self.streams[&consumer.stream]))
-    }
-
-    pub fn contents(&self, stream: &str) -> Vec<Stored> {
-        self.streams[stream]
-            .entries()
-            .map(|entry| as_evidence(entry))
-            .collect()
-    }
-
-    pub fn has(&self, stream: &str, sequence: u64) -> bool {
-        self.streams[stream].get(sequence).is_some()
-    }
-
-    /// The first sequence that has not expired.
-    pub fn first_kept(&self, stream: &str) -> u64 {
-        self.streams[stream].first_sequence()
-    }
-
-    pub fn last(&self, stream: &str, subject: &str) -> Option<Stored> {
-        self.streams[stream]
-            .last(subject)
-            .map(|entry| as_evidence(entry))
-    }
+/// Has a stream's consumers forget the messages that have left it.
+fn tell_consumers(consumers: &mut BTreeMap<String, Consumer>, name: &str, stream: &Stream) {
+    let its_own = consumers.values_mut().filter(|it| it.stream == name);
+    its_own.for_each(|consumer| consumer.keep_to(stream));
 }
 
-fn as_evidence(entry: &Entry) -> Stored {
-    Stored {
-        subject: entry.message.subject.to_string(),
-        sequence: entry.sequence,
-        time: entry.time,
-        headers: header_block(entry.message.headers.as_ref()),
-        body: entry.message.payload.to_vec(),
+/// The live copy of a stored message. `to` has no wildcard.
+fn republished(stream: &str, entry: &Entry, to: &str) -> Message {
+    let mut headers = entry.message.headers.clone().unwrap_or_default();
+    headers.insert("Nats-Stream", stream);
+    headers.insert("Nats-Subject", entry.message.subject.as_str());
+    headers.insert("Nats-Sequence", entry.sequence.to_string());
+    Message {
+        headers: Some(headers),
+        ..message(to.into(), entry.message.payload.clone())
     }
 }
 

@@ -1,0 +1,152 @@
+//! What must hold after a run besides what the judge checks: of holds, payments and announcements.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use scoring_client::Stream;
+use scoring_referee::Event;
+use scoring_referee::stored::Entry;
+use serde_json::Value;
+
+use super::excuses;
+use super::lost_log::LostLog;
+use super::stored::{self, game_of};
+use super::stories::{Stage, Story};
+use crate::judge::checker;
+use crate::judge::evidence::{Evidence, Stored};
+use crate::judge::replay::{self, Replay};
+
+/// Gives each violation in the checker's form.
+pub fn reach(stage: &Stage<'_>, evidence: &mut Evidence, lost: &LostLog) -> Vec<String> {
+    let entries = stored::entries(&stored::ever(stage.world, Stream::Journal));
+    let mut verdict = Verdict {
+        stage,
+        lost,
+        violations: Vec::new(),
+    };
+    let unread = verdict.find_unread(evidence, &entries);
+    verdict.check_holds(evidence, &unread);
+    verdict.check_payments(evidence);
+    verdict.check_announcements();
+    verdict.check_nothing_is_set_aside(&entries);
+
+    let mut excused = excuses::for_removals(stage, evidence, lost, &unread);
+    let replay = Replay::of(&evidence.guesses);
+    excuses::for_games(&mut excused, evidence, &replay, lost);
+    let mut violations = checker::check_except(evidence, &excused);
+    violations.extend(stage.service.answers.check(evidence, &replay, &excused));
+    violations.extend(verdict.violations);
+    violations
+}
+
+struct Verdict<'a> {
+    stage: &'a Stage<'a>,
+    lost: &'a LostLog,
+    violations: Vec<String>,
+}
+
+impl Verdict<'_> {
+    fn report(&mut self, kind: &str, what: String) {
+        self.violations.push(format!("{kind}: {what}"));
+    }
+
+    /// The sequences of the messages that expired before the referee got to them.
+    fn find_unread(&self, evidence: &Evidence, entries: &[Entry]) -> BTreeSet<u64> {
+        if self.stage.plot.story != Story::Expiry {
+            return BTreeSet::new();
+        }
+        let decided = BTreeSet::from_iter(entries.iter().map(|it| it.decision.at.sequence));
+        let is_unread = |message: &&Stored| {
+            !decided.contains(&message.sequence)
+                && !stored::is_kept(self.stage.world, Stream::Guesses, message)
+        };
+        let unread = evidence.guesses.iter().filter(is_unread);
+        unread.map(|message| message.sequence).collect()
+    }
+
+    /// The judge goes by the holds in the log. This checks that the right ones are there.
+    fn check_holds(&mut self, evidence: &Evidence, unread: &BTreeSet<u64>) {
+        let has_lost = !self.lost.messages.is_empty() || !unread.is_empty();
+        let is_hold = |it: &&Stored| replay::input(it).is_some_and(|it| !it["hold"].is_null());
+        if let Some(hold) = evidence.guesses.iter().find(is_hold)
+            && !has_lost
+            && self.stage.plot.story != Story::Restore
+        {
+            let what = format!("message {} is a hold, and nothing was lost", hold.sequence);
+            self.report("wrong", what);
+        }
+        for settlement in &evidence.settlements {
+            let id = game_of(settlement);
+            let start = evidence.games[id].start;
+            let spans_a_gap = unread
+                .range(start..)
+                .next()
+                .is_some_and(|&it| it < settlement.answers());
+            let must_be_held = spans_a_gap || self.lost.must_be_held.contains(id);
+            if must_be_held && settlement.json()["incomplete"] != true {
+                self.report("mispaid", format!("game {id} was not held"));
+            }
+        }
+    }
+
+    /// These hold even for a game that the judge cannot replay.
+    fn check_payments(&mut self, evidence: &Evidence) {
+        let mut first = BTreeMap::new();
+        for settlement in &stored::ever(self.stage.world, Stream::Settlements) {
+            let game = game_of(settlement);
+            let is_another = *first.entry(game).or_insert(&settlement.body) != &settlement.body;
+            if is_another && !self.lost.paid_without_trace.contains(game) {
+                self.report("mispaid", format!("game {game} has had two settlements"));
+            }
+        }
+        for settlement in &evidence.settlements {
+            let (game, paid) = (game_of(settlement), settlement.json());
+            let board = &evidence.boards[game];
+            let is_shown = |(at, payout): (usize, &Value)| {
+                let row = &board["rows"][at];
+                (&row["player"], &row["amount"]) == (&payout["player"], &payout["amount"])
+            };
+            let mut payouts = paid["payouts"].as_array().unwrap().iter().enumerate();
+            if board["pool"] != paid["pool"] || !payouts.all(is_shown) {
+                self.report(
+                    "mispaid",
+                    format!("game {game} paid {paid}, and shows {board}"),
+                );
+            }
+        }
+    }
+
+    /// A result is announced no more often than it is stored.
+    fn check_announcements(&mut self) {
+        let mut unannounced = BTreeMap::<_, i64>::new();
+        for result in stored::ever(self.stage.world, Stream::Results) {
+            *unannounced
+                .entry((result.subject, result.body))
+                .or_default() += 1;
+        }
+        let announced = self.stage.world.lock().announced.clone();
+        for message in announced {
+            let Some(tail) = message.subject.strip_prefix("scoring.scored.") else {
+                continue;
+            };
+            let key = (format!("scoring.results.{tail}"), message.payload.to_vec());
+            let left = unannounced.entry(key).or_default();
+            *left -= 1;
+            if *left < 0 {
+                self.report("doubled", format!("{tail} was announced once too often"));
+            }
+        }
+    }
+
+    /// A replay mends a game whose book is wrong, and would so hide the bug that made it wrong.
+    fn check_nothing_is_set_aside(&mut self, entries: &[Entry]) {
+        let Stage { faults, plot, .. } = self.stage;
+        if plot.story == Story::Repairs || faults.has_troubled_books.get() {
+            return;
+        }
+        for event in entries.iter().flat_map(|entry| &entry.decision.events) {
+            if let Event::SetAside(id, aside) = event {
+                self.report("wrong", format!("game {id} was set aside: {}", aside.cause));
+            }
+        }
+    }
+}
