@@ -22,14 +22,14 @@ const STALL: Duration = Duration::from_millis(2600);
 #[tokio::test]
 async fn a_guess_stamped_in_time_counts_though_its_leader_stalls_across_the_deadline() {
     let rig = Rig::start(Shape::cluster()).await;
-    // Node 0 has the guesses, the games and a worker, so it needs nobody else to take a game for
+    // Node 0 has the log, the journal and a worker, so it needs nobody else to take a game for
     // over.
     let bus = Bus::connect(&[rig.nodes[0].port]).await;
     let _worker = bus.worker(&[]).await;
     // On a busy machine the guess may come too late, or an election may drop it. Then the round
     // shows nothing.
     for round in 1..=8 {
-        for stream in ["SCORING_GUESSES", "KV_SCORING_GAMES"] {
+        for stream in ["SCORING_GUESSES", "SCORING_JOURNAL"] {
             lead(&rig, stream).await;
         }
         let (game, ends_at) = (

@@ -1,5 +1,5 @@
-//! Opens, funds and closes games all through a run, so that every fault finds some game in
-//! mid-settlement.
+//! Opens, funds, rules on and closes games all through a run, so that every fault finds some game
+//! in mid-settlement.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -21,7 +21,7 @@ const TIMED_GAME: Duration = Duration::from_millis(900);
 /// A game with a `starts_at` has it this long after it is created.
 const LATE_START: Duration = Duration::from_millis(200);
 
-/// Each round funds so many of the newest games, of which some are just ending.
+/// Each round funds so many of the newest games, and may rule on one. Of those, some are just ending.
 const FUNDED_GAMES: usize = 4;
 
 pub async fn deal(bus: Bus, state: Arc<Mutex<State>>, mut random: Rng) {
@@ -68,7 +68,13 @@ pub async fn deal(bus: Bus, state: Arc<Mutex<State>>, mut random: Rng) {
         let funds = ids
             .iter()
             .map(|id| fund(&bus, &state, deal::fund(id, &mut random)));
-        tokio::join!(closes, join_all(funds));
+        let funds = join_all(funds);
+        let ruling = async {
+            if let Some(id) = random.choice(&ids) {
+                rule(&bus, &state, id, &mut random).await;
+            }
+        };
+        tokio::join!(closes, funds, ruling);
         if finished {
             return;
         }
@@ -112,6 +118,24 @@ async fn fund(bus: &Bus, state: &Mutex<State>, request: Value) {
     let State { era, games, .. } = &mut *state.lock().unwrap();
     if let Some(game) = games.get_mut(request["game"].as_str().unwrap()) {
         assert!(game.note_fund(&request, &reply) || *era > 0, "{reply}");
+    }
+}
+
+/// It races the game's end. Whatever the reply says must come true.
+async fn rule(bus: &Bus, state: &Mutex<State>, id: &str, random: &mut Rng) {
+    let player = format!("p{}", random.u8(..8));
+    let is_cancel = random.u8(..5) == 0;
+    let reply = if is_cancel {
+        bus.ask("game.cancel", json!({"game": id})).await
+    } else {
+        let request = json!({"game": id, "player": player});
+        bus.ask("game.disqualify", request).await
+    };
+    let State { era, games, .. } = &mut *state.lock().unwrap();
+    match (games.get_mut(id), reply["error"]["code"].as_str()) {
+        (Some(game), None) if is_cancel => game.is_cancelled = true,
+        (Some(game), None) => drop(game.disqualified.insert(player)),
+        (_, code) => assert!(code == Some("game_settled") || *era > 0, "{reply}"),
     }
 }
 

@@ -9,16 +9,20 @@ use tokio::time::sleep;
 
 use super::link::{Link, Mode, Step};
 use super::load::Load;
-use super::rig::{ACK_WAIT, Member, Rig};
+use super::referee;
+use super::rig::{ACK_WAIT, CONSUMER_INFO, Rig};
 use crate::support::until;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Fault {
     KillAt(Step),
     KillAtRandom,
-    /// Whichever worker gets to the step first.
-    KillArchiverAt(Step),
-    /// A worker stops while it holds guesses, and wakes after others have been given them.
+    KillRefereeAt(Step),
+    StopReferee,
+    FreezeReferee,
+    DelayBatch,
+    LoseBatchConfirmation,
+    /// A worker stops while it holds batches, and wakes after others have been given them.
     Freeze,
     DropConfirmations,
     DropAcks,
@@ -41,10 +45,11 @@ pub enum Fault {
     KillEveryNode,
 }
 
-const LEADERS: [&str; 3] = [
+const LEADERS: [&str; 4] = [
     "STREAM.INFO.SCORING_GUESSES",
     "STREAM.INFO.SCORING_RESULTS",
-    "CONSUMER.INFO.SCORING_GUESSES.workers",
+    "STREAM.INFO.SCORING_JOURNAL",
+    CONSUMER_INFO,
 ];
 
 impl Fault {
@@ -55,7 +60,11 @@ impl Fault {
         sleep(Duration::from_millis(random.u64(..700))).await;
         match self {
             Self::KillAt(step) => kill_at(rig, victim, step).await,
-            Self::KillArchiverAt(step) => kill_archiver_at(rig, step).await,
+            Self::KillRefereeAt(step) => referee::kill_at(rig, step).await,
+            Self::StopReferee => referee::stop(rig).await,
+            Self::FreezeReferee => referee::freeze(rig).await,
+            Self::DelayBatch => referee::delay_batch(rig).await,
+            Self::LoseBatchConfirmation => referee::lose_confirmation(rig).await,
             Self::KillAtRandom => {
                 rig.workers[victim].host.kill().await;
                 rig.workers[victim].host.restart().await;
@@ -73,12 +82,8 @@ impl Fault {
                 .await;
                 link.set(Mode::Pass);
             }
-            Self::StaleAnswers => mislead(rig, victim, load, Mode::Stale).await,
-            Self::ReadErrors => {
-                for subjects in ["scoring.results.", "scoring.guesses", "$KV."] {
-                    mislead(rig, victim, load, Mode::Unreadable(subjects)).await;
-                }
-            }
+            Self::StaleAnswers => mislead(rig, load, Mode::Stale).await,
+            Self::ReadErrors => mislead(rig, load, Mode::Unreadable("scoring.")).await,
             Self::RestartServer => {
                 if random.bool() {
                     rig.nodes[0].host.kill().await
@@ -146,23 +151,7 @@ impl Fault {
     }
 }
 
-async fn kill_archiver_at(rig: &mut Rig, step: Step) {
-    for worker in &rig.workers {
-        worker.link.set(Mode::HangAt(step));
-    }
-    let hangs = |worker: &Member| worker.link.state().mode == Mode::Hang;
-    let is_reached = async || rig.workers.iter().any(hangs);
-    until("an archiver reaches the step", is_reached).await;
-    for worker in &mut rig.workers {
-        if std::mem::take(&mut worker.link.state().mode) == Mode::Hang {
-            worker.host.kill().await;
-            worker.link.reset();
-            worker.host.restart().await;
-        }
-    }
-}
-
-/// Under load, the guess at the step may be one that another worker has finished meanwhile. If the
+/// Under load, the batch at the step may be one that another worker has finished meanwhile. If the
 /// dead worker holds no other, nothing is redelivered, and it is killed again.
 async fn kill_at(rig: &mut Rig, victim: usize, step: Step) {
     for _ in 0..5 {
@@ -173,7 +162,7 @@ async fn kill_at(rig: &mut Rig, victim: usize, step: Step) {
     panic!("no kill at {step:?} has led to a redelivery");
 }
 
-/// Says whether a guess was redelivered.
+/// Says whether a batch was redelivered.
 async fn kill_once_at(rig: &mut Rig, victim: usize, step: Step) -> bool {
     let before = rig.repeats();
     let worker = &mut rig.workers[victim];
@@ -183,7 +172,7 @@ async fn kill_once_at(rig: &mut Rig, victim: usize, step: Step) -> bool {
     })
     .await;
     worker.host.kill().await;
-    // The dead worker's last pull stays open meanwhile, so it is sent yet more guesses.
+    // The dead worker's last pull stays open meanwhile, so it is sent yet more batches.
     rig.bus.drained().await;
     let has_redelivered = rig.repeats().0 > before.0;
     rig.workers[victim].link.reset();
@@ -194,7 +183,7 @@ async fn kill_once_at(rig: &mut Rig, victim: usize, step: Step) -> bool {
 async fn freeze(rig: &Rig, victim: usize) {
     let (worker, before) = (&rig.workers[victim], rig.repeats());
     // A worker that is caught between two pulls is sent nothing, so it may take more than one try.
-    until("a frozen worker's guesses are redelivered", async || {
+    until("a frozen worker's batches are redelivered", async || {
         worker.host.freeze(true).await;
         sleep(ACK_WAIT * 2).await;
         worker.host.freeze(false).await;
@@ -223,9 +212,9 @@ async fn drop_frames(rig: &Rig, victim: usize, mode: Mode) {
     .await;
 }
 
-/// The other worker keeps the games going, and the victim must do them no harm.
-async fn mislead(rig: &Rig, victim: usize, load: &Load, mode: Mode) {
-    let link = &rig.workers[victim].link;
+/// The referee is misled, and must do the games no harm.
+async fn mislead(rig: &Rig, load: &Load, mode: Mode) {
+    let link = &rig.workers[rig.referee().await].link;
     let (games, falsified) = (load.games(), link.state().falsified);
     link.set(mode);
     until("games come and go meanwhile", async || {
@@ -235,13 +224,13 @@ async fn mislead(rig: &Rig, victim: usize, load: &Load, mode: Mode) {
     link.set(Mode::Pass);
 }
 
-/// The workers hold unconfirmed guesses when the store goes. Any of those in the new store is an
+/// The workers hold unconfirmed results when the store goes. Any of those in the new store is an
 /// orphan.
 async fn wipe(rig: &mut Rig, load: &Load) {
     for worker in &rig.workers {
         let dropped = worker.link.state().dropped;
         worker.link.set(Mode::DropConfirmations);
-        until("the worker holds guesses", async || {
+        until("the worker holds a batch", async || {
             worker.link.state().dropped > dropped
         })
         .await;
@@ -259,7 +248,7 @@ async fn delete_consumer(rig: &Rig) {
     let created = rig.bus.consumer().await["created"].take();
     // A deletion that is repeated after a lost reply may find nothing, so go by the effect.
     rig.bus
-        .api("CONSUMER.DELETE.SCORING_GUESSES.workers", Value::Null)
+        .api("CONSUMER.DELETE.SCORING_JOURNAL.workers", Value::Null)
         .await;
     assert_ne!(rig.bus.consumer().await["created"], created);
 }

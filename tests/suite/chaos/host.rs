@@ -47,7 +47,7 @@ pub static DOCKER: LazyLock<bool> = LazyLock::new(|| {
 pub struct Program {
     pub binary: PathBuf,
     pub arguments: Vec<String>,
-    pub sabotage: &'static str,
+    pub environment: Vec<(&'static str, &'static str)>,
     /// A folder that the program may read and write, under the same path in a container.
     pub folder: PathBuf,
     pub contained: bool,
@@ -78,25 +78,28 @@ impl Host {
         let Program {
             binary,
             arguments,
-            sabotage,
+            environment,
             folder,
             contained,
         } = &self.program;
         self.running = Some(if *contained {
             let (owner, path) = (folder.metadata().unwrap(), folder.to_str().unwrap());
-            let request = GenericImage::new("scoring-chaos".to_owned(), image(binary))
+            let mut request = GenericImage::new("scoring-chaos".to_owned(), image(binary))
                 .with_entrypoint("/program")
                 .with_cmd(arguments)
                 .with_network("host")
                 .with_user(format!("{}:{}", owner.uid(), owner.gid()))
                 .with_mount(Mount::bind_mount(path, path));
+            for &(name, value) in environment {
+                request = request.with_env_var(name, value);
+            }
             Running::Container(Box::new(request.start().await.expect("a container")))
         } else {
             Running::Process(
                 Worker::spawn(
                     isolated(binary)
                         .args(arguments)
-                        .env("SCORING_TEST_SABOTAGE", sabotage),
+                        .envs(environment.iter().copied()),
                 )
                 .into(),
             )

@@ -1,30 +1,39 @@
 //! The suite's rule for the product's proxy. It misbehaves at an exact step, and counts what really
 //! crossed the wire.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use scoring_client::Namespace;
-use scoring_worker::local::proxy::{Delivery, Fate, Frame, Kind, Proxy, Rule};
+use scoring_referee::stored::Batch;
+use scoring_testbed::proxy::{Delivery, Fate, Frame, Kind, Proxy, Rule};
 
 use super::lies;
 use super::written::Written;
+use crate::power_loss::unpack;
 
-/// How far a worker has got with some guess, or with archiving some game.
+/// How far a worker has got with some guess, or with some chore.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Step {
-    /// It has the guess, and its result has not reached the server.
+    /// The referee has decided it, and the batch has not reached the server.
+    Decided,
+    /// The batch is stored, and the referee has not heard so.
+    Journalled,
+    /// A worker has the batch, and the result has not reached the server.
     Received,
     /// The result is stored, and the worker has not heard so.
     Published,
     /// It has heard, and its ack has not reached the server.
     Confirmed,
-    /// A segment has not reached the server.
-    Packing,
-    /// A purge is announced, and has not reached the server.
+    /// A settlement has not reached the server.
+    Settling,
+    /// The books have their new parts, and the checkpoint has not reached the server.
+    Booked,
+    /// A purge of a game's results has not reached the server.
     Purging,
-    /// It is made, and the worker has not heard so.
+    /// It is made, and the referee has not heard so.
     Purged,
 }
 
@@ -34,6 +43,10 @@ pub enum Mode {
     Pass,
     /// Pass until some guess reaches this step, and then hang.
     HangAt(Step),
+    /// Lose the next frame at this step, and then pass.
+    LoseAt(Step),
+    /// Hold the next frame at this step up, with all that is behind it, and then pass.
+    DelayAt(Step, Duration),
     /// Connections stay open and carry nothing.
     Hang,
     DropConfirmations,
@@ -51,6 +64,9 @@ pub enum Mode {
 pub struct State {
     pub mode: Mode,
     pub acks: u64,
+    /// Batches that the worker has heard to be stored, and those that the journal has refused.
+    pub batches: u64,
+    pub fenced: u64,
     pub dropped: u64,
     pub falsified: u64,
     /// Writes that the server refused as the stream was full.
@@ -58,11 +74,15 @@ pub struct State {
     pub redeliveries: u64,
     /// Writes for a message that had been written before, which the server refused.
     pub refusals: u64,
-    /// Acks of guesses for which no worker had so much as sent an outcome.
+    /// Acks of batches with an outcome that no worker had so much as sent.
     pub early_acks: u64,
     written: Written,
+    /// The batches that the worker has been given and has not acknowledged, by sequence.
+    delivered: HashMap<u64, Batch>,
+    /// The step that the answer on each reply subject completes.
+    awaited: HashMap<String, Step>,
     /// The reply subjects of the writes in flight that repeat an earlier write, and the ids of the
-    /// open batches that have such a write.
+    /// open atomic batches that have such a write.
     repeats: HashSet<String>,
 }
 
@@ -129,6 +149,14 @@ impl Rule for State {
                 self.mode = Mode::Hang;
                 Fate::Hang
             }
+            (Mode::LoseAt(trap), Some(step)) if trap == step => {
+                self.mode = Mode::Pass;
+                Fate::Lose
+            }
+            (Mode::DelayAt(trap, delay), Some(step)) if trap == step => {
+                self.mode = Mode::Pass;
+                Fate::Delay(delay)
+            }
             (Mode::DropConfirmations, Some(Step::Published))
             | (Mode::DropAcks, Some(Step::Confirmed)) => {
                 self.dropped += 1;
@@ -136,6 +164,7 @@ impl Rule for State {
             }
             _ => {
                 self.acks += u64::from(step == Some(Step::Confirmed));
+                self.batches += u64::from(step == Some(Step::Journalled));
                 Fate::Pass
             }
         }
@@ -150,18 +179,26 @@ impl State {
             return Some(Step::Received);
         }
         if let Some(delivery) = Delivery::of(subject) {
-            let is_written = self.written.has_outcome_for(delivery.sequence);
-            self.early_acks += u64::from(!is_written && !frame.payload().starts_with(b"-NAK"));
+            let batch = self.delivered.remove(&delivery.sequence);
+            let is_early = batch.is_some_and(|batch| !self.written.has_outcomes_of(&batch));
+            self.early_acks += u64::from(is_early && !frame.payload().starts_with(b"-NAK"));
             return Some(Step::Confirmed);
-        }
-        if subject.starts_with("scoring.") && subject.split('.').nth(3) == Some("archive") {
-            return Some(Step::Packing);
         }
         if subject.starts_with("scoring.rejected.") {
             self.written.note_write(frame);
         }
-        let is_purge = subject.starts_with("$JS.API.STREAM.PURGE.");
-        is_purge.then_some(Step::Purging)
+        let (step, next) = match subject.as_str() {
+            "scoring.journal" => (Step::Decided, Step::Journalled),
+            "$JS.API.STREAM.PURGE.SCORING_RESULTS" => (Step::Purging, Step::Purged),
+            "scoring.books.checkpoint" => return Some(Step::Booked),
+            _ => {
+                return subject
+                    .starts_with("scoring.settled.")
+                    .then_some(Step::Settling);
+            }
+        };
+        self.awaited.insert(frame.reply.clone(), next);
+        Some(step)
     }
 
     fn note_result(&mut self, write: &Frame) {
@@ -184,17 +221,17 @@ impl State {
             self.bounced += u64::from(says("exceeded"));
             return (!says("error")).then_some(Step::Published);
         }
-        if let Some(delivery) = Delivery::of(&frame.reply) {
-            if delivery.stream == "SCORING_GUESSES" {
-                self.redeliveries += u64::from(delivery.attempt > 1);
-                self.written.note_guess(delivery.sequence, frame.payload());
-            }
+        if let Some(delivery) = Delivery::of(&frame.reply).filter(|it| it.consumer == "workers") {
+            self.redeliveries += u64::from(delivery.attempt > 1);
+            let batch = unpack(frame.payload());
+            self.delivered
+                .extend(batch.map(|batch| (delivery.sequence, batch)));
             return None;
         }
-        if says(r#""subject":"scoring.guesses"#) {
-            self.written.note_get(frame.payload());
-        }
-        says("stream_purge_response").then_some(Step::Purged)
+        let step = self.awaited.remove(&frame.subject)?;
+        self.fenced += u64::from(says("10071"));
+        // "No responders" has no body.
+        (!says("error") && !frame.payload().is_empty()).then_some(step)
     }
 
     fn falsify(&mut self, frame: &mut [u8]) {

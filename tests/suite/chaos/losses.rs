@@ -3,19 +3,21 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 
 use super::load::Load;
+use super::replay::Game;
 use super::rig::{Rig, Shape};
 use super::service::{Fate, Service};
 use super::{Seed, gather};
 use crate::judge::checker;
+use crate::power_loss::marked;
 use crate::support::disk::Moment;
 use crate::support::disk::Part::{self, *};
-use crate::support::{on_every_server, until};
+use crate::support::{Bus, on_every_server, until};
 
-/// All that can be made again from the guesses and the bucket.
-const REPLACEABLE: [Part; 6] = [Results, Sealed, Rejected, Boards, Settlements, Consumer];
+/// All that can be made again from the log.
+const REPLACEABLE: [Part; 6] = [Journal, Books, Results, Rejected, Settlements, Consumer];
 
 const MOMENTS: usize = 5;
 
@@ -43,21 +45,19 @@ async fn inflict(loss: &Loss, moments: &[Moment], rig: &mut Rig) {
 }
 
 #[tokio::test]
-async fn the_judge_finds_no_trace_of_lost_outcomes() {
-    lose_outcomes_under_load(2, 30).await;
+async fn the_judge_finds_no_trace_of_any_loss_but_the_logs() {
+    lose_all_but_the_log_under_load(2, 30).await;
 }
 
 /// Each of the `losses` goes back to one of several moments, which are at least `step` guesses apart.
-///
-/// The judge's load has reused ids. Either guess may win one if its result and its conflict are
-/// both lost, or if it is reused before its result is back. So neither happens here.
-pub async fn lose_outcomes_under_load(losses: usize, step: u64) {
+/// Every other one takes all that can be made again.
+pub async fn lose_all_but_the_log_under_load(losses: usize, step: u64) {
     let seed = Seed::choose();
     let mut random = Rng::with_seed(seed.0);
     let mut rig = Rig::start(Shape::single(Series::CURRENT)).await;
     let load = Load::start(&rig.ports(), random.fork()).await;
-    let in_turn = [&[Results, Sealed][..], &[Rejected]].into_iter().cycle();
-    for outcomes in in_turn.take(losses) {
+    let in_turn = [&REPLACEABLE[..], &[Results]].into_iter().cycle();
+    for surely in in_turn.take(losses) {
         let mut moments = Vec::new();
         for _ in 0..MOMENTS {
             moments.push(rig.moment().await);
@@ -66,18 +66,16 @@ pub async fn lose_outcomes_under_load(losses: usize, step: u64) {
             let has_gone_on = async || rig.bus.position().await > position + step;
             until("more is played", has_gone_on).await;
         }
-        load.pause(true);
         rig.bus.drained().await;
-        let before = count_outcomes(&rig).await;
+        let before = rig.bus.count("RESULTS").await;
 
-        let loss = choose(outcomes, &[Boards, Settlements, Consumer], &mut random);
+        let loss = choose(surely, &REPLACEABLE, &mut random);
         rig.cut_workers_off();
         inflict(&loss, &moments, &mut rig).await;
-        assert!(count_outcomes(&rig).await < before, "nothing was lost");
+        assert!(rig.bus.count("RESULTS").await < before, "nothing was lost");
         rig.let_workers_in();
-        let are_back = async || count_outcomes(&rig).await >= before;
-        until("the outcomes are back", are_back).await;
-        load.pause(false);
+        load.dealer_goes_on().await;
+        marked(&rig.bus).await;
     }
     let (confirmed, games) = load.finish().await;
     rig.bus.drained().await;
@@ -88,16 +86,6 @@ pub async fn lose_outcomes_under_load(losses: usize, step: u64) {
     rig.bus.cli(&["audit"], "").await.exits(0);
 }
 
-async fn count_outcomes(rig: &Rig) -> u64 {
-    let bus = &rig.bus;
-    bus.count("RESULTS").await + bus.count("SEALED").await + bus.count("REJECTED").await
-}
-
-#[tokio::test]
-async fn no_game_is_held_while_the_guesses_and_the_bucket_are_whole() {
-    play_through_a_loss(Series::CURRENT, 0, &[Results]).await;
-}
-
 // The servers differ in what they do with a consumer that is ahead of its stream.
 on_every_server!(games_pay_rightly_or_are_held_when_guesses_are_lost);
 
@@ -106,13 +94,10 @@ async fn games_pay_rightly_or_are_held_when_guesses_are_lost(series: Series) {
 }
 
 #[tokio::test]
-async fn games_pay_rightly_or_are_held_when_the_bucket_goes_back() {
-    play_through_a_loss(Series::CURRENT, 2, &[Bucket]).await;
-}
-
-#[tokio::test]
-async fn games_pay_rightly_or_are_held_when_both_go_back() {
-    play_through_a_loss(Series::CURRENT, 3, &[Guesses, Bucket]).await;
+async fn games_pay_rightly_or_are_held_when_the_journal_goes_back_too() {
+    for scenario in [2, 3] {
+        play_through_a_loss(Series::CURRENT, scenario, &[Guesses, Journal]).await;
+    }
 }
 
 /// `scenario` makes one seed give each scenario another loss.
@@ -132,20 +117,15 @@ pub async fn play_through_a_loss(series: Series, scenario: u64, surely: &[Part])
     service.round(&rig.bus).await;
 
     rig.cut_workers_off();
-    let was_open: Vec<bool> = (service.games.iter())
-        .map(|game| game.closes.is_empty() && game.solved_at(&service.guesses).is_none())
-        .collect();
+    let is_open = |game: &Game| game.end(&service.guesses).is_none();
+    let was_open = Vec::from_iter(service.games.iter().map(is_open));
     service.check_settlements(&rig.bus).await;
     inflict(&loss, &moments, &mut rig).await;
     service.note_loss(&rig.bus).await;
-    let kept = service.guesses.len();
-    let results = rig.bus.all("RESULTS").await;
-    let has_witness = results.iter().any(|result| result.answers() > kept as u64);
-    if is_lost(Bucket) && is_lost(Settlements) {
+    let has_witness = shows_loss(&rig.bus).await;
+    if is_lost(Guesses) && !has_witness {
         // A payment that has left no trace in any stream cannot be known of.
-        let boards = rig.bus.all("BOARDS").await;
-        let has_board = |id: &str| boards.iter().any(|board| board.subject.contains(id));
-        service.paid.retain(|id, _| has_board(id));
+        service.paid.clear();
     }
     // Publishers may well be back before the workers are.
     let newest = service.games.len() - 1;
@@ -158,19 +138,28 @@ pub async fn play_through_a_loss(series: Series, scenario: u64, surely: &[Part])
 
     let fates = service.finish(&rig.bus).await;
     for (at, (fate, game)) in fates.iter().zip(&service.games).enumerate() {
-        let is_untouched = match was_open.get(at) {
-            None => true,
-            Some(_) if is_lost(Bucket) => false,
-            Some(_) => !is_lost(Guesses) || game.closes[0] <= kept && !was_open[at],
-        };
+        let was_open = was_open.get(at);
+        // What the journal has settled stays settled.
+        let may_suffer = is_lost(Guesses) && was_open.is_some_and(|&it| it || is_lost(Journal));
         let is_allowed = match fate {
-            Fate::Settled => !(has_witness && was_open.get(at) == Some(&true)),
-            Fate::Held(code) => code == "incomplete" && !is_untouched,
-            Fate::Forgotten => is_lost(Bucket) && !is_untouched,
+            Fate::Settled => !(has_witness && was_open == Some(&true)),
+            Fate::Held(code) => code == "incomplete" && may_suffer,
+            Fate::Forgotten => is_lost(Journal) && may_suffer,
         };
         assert!(is_allowed, "{} is {fate:?}", game.id);
     }
-    if !is_lost(Guesses) && !is_lost(Bucket) {
+    if !is_lost(Guesses) {
+        marked(&rig.bus).await;
         rig.bus.cli(&["audit"], "").await.exits(0);
     }
+}
+
+/// Whether any batch or output names a message that the log lacks.
+async fn shows_loss(bus: &Bus) -> bool {
+    let position = bus.position().await;
+    let mut all = Vec::new();
+    for stream in ["JOURNAL", "RESULTS", "REJECTED", "SETTLEMENTS"] {
+        all.extend(bus.all(stream).await);
+    }
+    all.iter().any(|stored| stored.answers() > position)
 }

@@ -1,13 +1,13 @@
 //! Each decision that cannot be taken back, made while the broker gives a wrong answer at that very
 //! moment.
 
-use scoring_worker::local::Series;
-use serde_json::{Value, json};
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
+use scoring_testbed::Series;
+use serde_json::json;
 
 use super::link::{Link, Mode};
 use super::written::Written;
+use crate::games::{board, call, close, create, play};
+use crate::power_loss::marked;
 use crate::support::{Bus, Worker, command, guess, on_every_server, run, until};
 
 on_every_server!(a_read_error_decides_nothing);
@@ -22,53 +22,34 @@ async fn link_to(bus: &Bus) -> (Link, String) {
     (link, url)
 }
 
-fn play(game: &str) -> Value {
-    json!({"game": game, "id": 1, "player": "ada", "guess": "BACDEF"})
-}
-
+/// A worker that believed these answers would take the game for unknown, the journal for empty, or
+/// the log for one that has lost its last guess.
 async fn a_read_error_decides_nothing(series: Series) {
     let bus = Bus::start_series(series).await;
     let (link, url) = link_to(&bus).await;
-    let worker = Worker::spawn(&mut command(&["run", "--server", &url]))
-        .scoring()
-        .await;
-    let recover = async |stream: &str| {
-        let complaint = format!("which {stream} has; check its disk");
-        until("the worker notices", async || {
-            worker.log().contains(&complaint)
-        })
-        .await;
+    let start = || Worker::spawn(&mut command(&["run", "--server", &url]));
+    let mut worker = start().scoring().await;
+    create(&bus, "G", json!({})).await;
+    call(&bus, "G", "first", "ada", "BACDEF").await;
+    marked(&bus).await;
+
+    let hidden = ["scoring.books.game", "scoring.journal", "scoring.guesses"];
+    for (round, subjects) in hidden.into_iter().enumerate() {
+        drop(worker);
+        bus.publish(&play("G", round, "ada", "AAAAAA")).await;
+        let before = link.state().falsified;
+        link.set(Mode::Unreadable(subjects));
+        worker = start();
+        let is_misled = async || link.state().falsified > before + 1;
+        until("the worker has asked again", is_misled).await;
         link.set(Mode::Pass);
-    };
-
-    bus.ask("game.create", json!({"id": "G", "secret": "ABCDEF"}))
-        .await;
-    link.set(Mode::Unreadable("$KV."));
-    bus.publish(&play("G")).await;
-    recover("KV_SCORING_GAMES").await;
+        call(&bus, "G", round, "ada", "AAAAAA").await;
+    }
+    assert_eq!(close(&bus, "G").await["incomplete"], json!(null));
+    assert_eq!(board(&bus, "G").await, "ada 560 4");
     bus.drained().await;
-    assert_eq!(
-        (bus.count("RESULTS").await, bus.count("REJECTED").await),
-        (1, 0)
-    );
-
-    link.set(Mode::Unreadable("scoring.results."));
-    bus.ask("game.close", json!({"game": "G"})).await;
-    recover("SCORING_RESULTS").await;
-    assert_eq!(bus.settlement("G").await["players"], 1);
-
-    link.set(Mode::Unreadable("scoring.guesses"));
-    let ends_at = (OffsetDateTime::now_utc() + time::Duration::seconds(5))
-        .format(&Rfc3339)
-        .unwrap();
-    bus.ask(
-        "game.create",
-        json!({"id": "timed", "secret": "ABCDEF", "ends_at": ends_at}),
-    )
-    .await;
-    bus.publish(&play("timed")).await;
-    recover("SCORING_GUESSES").await;
-    assert_eq!(bus.settlement("timed").await["players"], 1);
+    assert_eq!(bus.count("RESULTS").await, 4);
+    assert_eq!(bus.count("REJECTED").await, 0);
 }
 
 #[tokio::test]
@@ -79,7 +60,7 @@ async fn a_stream_that_overlaps_with_itself_stops_no_worker() {
     let _worker = Worker::spawn(&mut command(&["run", "--server", &url]))
         .scoring()
         .await;
-    assert!(link.state().falsified >= 7);
+    assert!(link.state().falsified >= 6);
 
     bus.must(
         "STREAM.CREATE.OTHER",

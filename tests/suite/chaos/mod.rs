@@ -1,18 +1,17 @@
 //! Chaos scenarios: real workers and servers under load, a seeded schedule of faults, and one
 //! checker.
 //!
-//! `rig` is the deployment, `load` and `dealer` the game services, and `faults` what goes wrong.
-//! The shared `judge` then holds the streams to the guarantees. Every worker talks to NATS through
-//! a `link`, which can lose or hold back single protocol frames, so the binary under test needs no
-//! hooks.
+//! `rig` is the deployment, `load` and `dealer` the game services, and `faults` what goes wrong,
+//! with those aimed at the `referee` apart. The shared `judge` then holds the streams to the
+//! guarantees. Every worker talks to NATS through a `link`, which can lose or hold back single
+//! protocol frames, so the binary under test needs no hooks.
 //!
-//! `losses`, `expiry`, `restores` and `rulings` take away what the judge would need, or change what
-//! a game pays. They are played by `service`, and checked against `replay`.
+//! `losses` and `restores` can take part of the log away, which the judge would need. They are then
+//! played by `service`, and checked against `replay`.
 
 mod deadline;
 mod dealer;
 mod dev;
-mod expiry;
 mod faults;
 pub mod host;
 mod lies;
@@ -21,10 +20,10 @@ mod load;
 mod losses;
 mod misreports;
 mod recorder;
+mod referee;
 mod replay;
 mod restores;
 mod rig;
-mod rulings;
 mod seed;
 mod service;
 mod soak;
@@ -32,7 +31,7 @@ mod written;
 
 use std::collections::BTreeMap;
 
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::json;
 
 use self::faults::Fault::{self, *};
@@ -54,15 +53,22 @@ const KILLS: &[Fault] = &[
     KillAtRandom,
 ];
 
-const ARCHIVER_KILLS: &[Fault] = &[
-    KillArchiverAt(Step::Packing),
-    KillArchiverAt(Step::Purging),
-    KillArchiverAt(Step::Purged),
+const REFEREE_KILLS: &[Fault] = &[
+    KillRefereeAt(Step::Decided),
+    KillRefereeAt(Step::Journalled),
+    KillRefereeAt(Step::Settling),
+    KillRefereeAt(Step::Booked),
+    StopReferee,
 ];
+
+/// Each leaves a worker in doubt, or in error, about whether it is still the referee.
+const REFEREE_DOUBTS: &[Fault] = &[FreezeReferee, DelayBatch, LoseBatchConfirmation];
+
+const ARCHIVER_KILLS: &[Fault] = &[KillRefereeAt(Step::Purging), KillRefereeAt(Step::Purged)];
 
 on_every_server!(
     archives_survive_a_kill_at_every_step_and_a_server_restart,
-    results_survive_a_kill_at_every_step,
+    games_survive_a_kill_at_every_step,
     results_survive_a_frozen_worker_and_lost_frames,
     results_survive_a_link_that_hangs,
     results_survive_a_server_restart_and_a_deleted_consumer,
@@ -70,8 +76,13 @@ on_every_server!(
     results_survive_a_full_stream_and_unparsable_guesses,
 );
 
-async fn results_survive_a_kill_at_every_step(series: Series) {
-    survive(Shape::single(series), KILLS).await;
+async fn games_survive_a_kill_at_every_step(series: Series) {
+    survive(Shape::single(series), &[KILLS, REFEREE_KILLS].concat()).await;
+}
+
+#[tokio::test]
+async fn games_survive_two_referees_at_once() {
+    survive(Shape::single(Series::CURRENT), REFEREE_DOUBTS).await;
 }
 
 async fn results_survive_a_frozen_worker_and_lost_frames(series: Series) {
@@ -120,11 +131,14 @@ async fn a_cluster_survives_a_rolling_restart_and_lost_quorum() {
 
 #[tokio::test]
 async fn a_cluster_survives_its_workers_faults() {
-    survive(
-        Shape::cluster(),
-        &[KILLS, &[Freeze, UnparsableGuesses, DeleteConsumer]].concat(),
-    )
-    .await;
+    let others = [
+        KillRefereeAt(Step::Journalled),
+        DelayBatch,
+        Freeze,
+        UnparsableGuesses,
+        DeleteConsumer,
+    ];
+    survive(Shape::cluster(), &[KILLS, &others].concat()).await;
 }
 
 async fn archives_survive_a_kill_at_every_step_and_a_server_restart(series: Series) {
@@ -182,7 +196,7 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
     let load = Load::start(&rig.ports(), random.fork()).await;
 
     // Every run begins with a worker that dies between a confirmation and its ack, so no run can
-    // pass idle. The guess that it dies on may be a bad one, whose repeat is not counted.
+    // pass idle. The batch that it dies on may have no result, and then no repeat is counted.
     let mut kills = 0;
     while kills == 0 || (kills < 3 && rig.repeats().1 == 0) {
         KillAt(Step::Confirmed)
@@ -286,13 +300,13 @@ async fn gather(bus: &Bus, confirmed: Confirmed, games: Games) -> Evidence {
             .await;
         final_entries.insert(id.clone(), history["guesses"].as_array().unwrap().clone());
     }
-    let mut results = bus.all("RESULTS").await;
-    results.extend(bus.all("SEALED").await);
+    // The last settlements may have come with batches of their own.
+    bus.drained().await;
     Evidence {
         confirmed,
         games,
         guesses: bus.all("GUESSES").await,
-        results,
+        results: bus.all("RESULTS").await,
         rejections: bus.all("REJECTED").await,
         settlements: bus.all("SETTLEMENTS").await,
         boards,

@@ -18,7 +18,7 @@ use crate::archives;
 use crate::judge::evidence::Evidence;
 use crate::support::{Bus, Stored, until};
 
-const STREAMS: [&str; 3] = ["RESULTS", "SEALED", "REJECTED"];
+const STREAMS: [&str; 2] = ["RESULTS", "REJECTED"];
 const PULL: &str = r#"{"batch": 4096, "expires": 250000000}"#;
 
 /// After this long with no message, a pull is over or lost.
@@ -28,14 +28,14 @@ const SILENCE: Duration = Duration::from_millis(500);
 type Recording = Arc<Mutex<BTreeMap<u64, Stored>>>;
 
 pub struct Recorder {
-    recordings: [Recording; 3],
+    recordings: [Recording; 2],
     _tasks: JoinSet<()>,
 }
 
 impl Recorder {
     /// Turns archiving on, too.
     pub async fn start(bus: &Bus) -> Self {
-        let recordings: [Recording; 3] = Default::default();
+        let recordings: [Recording; 2] = Default::default();
         let mut tasks = JoinSet::new();
         for (stream, recording) in STREAMS.into_iter().zip(&recordings) {
             let name = format!("SCORING_{stream}");

@@ -1,7 +1,7 @@
 //! Plays one game again from the guesses that were sent, and not from what the streams have now.
 //!
-//! The judge needs streams that are whole. This is for the scenarios in which they are not, and
-//! knows only Codemojex with the default weights.
+//! The judge needs a log that is whole. This is for the scenarios in which it is not, and knows only
+//! Codemojex with the default weights.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -32,30 +32,38 @@ impl Guess {
 }
 
 /// What the game service knows of a game.
+#[derive(Clone)]
 pub struct Game {
     pub id: String,
     pub kind: &'static str,
-    /// The guess stream's position at each `game.close`. A loss may undo any but the last.
-    pub closes: Vec<usize>,
-    /// The rulings that were accepted.
-    pub is_cancelled: bool,
-    pub disqualified: Option<String>,
+    /// How many guesses had been sent, for any game, when it was first closed.
+    pub closed_after: Option<usize>,
 }
 
 impl Game {
-    /// The sequence of the perfect guess that ends it. `guesses` is the whole stream.
-    pub fn solved_at(&self, guesses: &[Guess]) -> Option<usize> {
+    /// How many of all the `guesses` come before its end, if it has ended.
+    pub fn end(&self, guesses: &[Guess]) -> Option<usize> {
         let solves = |guess: &Guess| guess.game == self.id && guess.code == SECRET;
-        let first = guesses.iter().position(solves)?;
-        (self.kind != "blind").then_some(first + 1)
+        let solved = guesses.iter().position(solves).map(|at| at + 1);
+        let solved = solved.filter(|_| self.kind != "blind");
+        solved.into_iter().chain(self.closed_after).min()
+    }
+
+    /// Whether a serial replay of `guesses` gives this settlement.
+    pub fn deserves(&self, settlement: &Value, guesses: &[Guess]) -> bool {
+        let Some(end) = self.end(guesses) else {
+            return false;
+        };
+        let ranking = self.ranking(&guesses[..end]);
+        settlement["players"] == ranking.len()
+            && settlement["payouts"] == json!(self.payouts(&ranking))
+            && settlement["void"].is_null()
+            && settlement["incomplete"].is_null()
     }
 
     /// Each player's best score, from rank 1.
-    pub fn ranking<'a>(&self, guesses: &'a [Guess]) -> Vec<(&'a str, usize)> {
-        let counts = |guess: &&Guess| {
-            guess.game == self.id && self.disqualified.as_ref() != Some(&guess.player)
-        };
-        let counted = guesses.iter().filter(counts);
+    fn ranking<'a>(&self, guesses: &'a [Guess]) -> Vec<(&'a str, usize)> {
+        let counted = guesses.iter().filter(|guess| guess.game == self.id);
         let mut scores: Vec<_> = counted.map(|one| (&*one.player, one.score())).collect();
         // The sort is stable, so of equal scores the first to be reached stays first.
         scores.sort_by_key(|&(_, score)| Reverse(score));
@@ -64,27 +72,9 @@ impl Game {
         scores
     }
 
-    /// Whether a serial replay of `guesses` gives this settlement.
-    pub fn deserves(&self, settlement: &Value, guesses: &[Guess]) -> bool {
-        let solved_at = self.solved_at(guesses);
-        let closes = self.closes.iter().copied();
-        let mut ends = closes.map(|close| close.min(solved_at.unwrap_or(close)));
-        let is_claimed = |&end: &usize| settlement["end_sequence"] == end && end <= guesses.len();
-        let Some(end) = ends.find(is_claimed).or(solved_at.filter(is_claimed)) else {
-            return false;
-        };
-        let ranking = self.ranking(&guesses[..end]);
-        settlement["players"] == ranking.len()
-            && settlement["payouts"] == json!(self.payouts(&ranking))
-            && settlement["void"] == json!(self.is_cancelled.then_some("cancelled"))
-            && settlement["disqualified"][0] == json!(self.disqualified)
-            && settlement["incomplete"].is_null()
-    }
-
     fn payouts(&self, ranking: &[(&str, usize)]) -> Vec<Value> {
         let best = ranking.iter().filter(|row| row.1 == ranking[0].1);
         let mut weights = match self.kind {
-            _ if self.is_cancelled => Vec::new(),
             "classic" => vec![1; best.count()],
             _ => vec![40, 25, 15, 12, 8],
         };

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use fastrand::Rng;
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 
 use super::Seed;
 use super::rig::{Rig, Shape};
@@ -17,7 +17,7 @@ struct Scene {
 }
 
 impl Scene {
-    /// Plays until some games have paid, one is closing and some are open.
+    /// Plays until some games have paid, and some are open.
     async fn start(seed: &Seed) -> Self {
         let rig = Rig::start(Shape::single(Series::CURRENT)).await;
         let mut random = Rng::with_seed(seed.0);
@@ -81,8 +81,10 @@ async fn games_that_went_on_after_the_backup_are_held() {
     let (old, new) = fates.split_at(old_games);
     let count = |fate: Fate| old.iter().filter(|&each| *each == fate).count();
     let (held, forgotten) = (count(Fate::held("restored")), count(Fate::Forgotten));
-    assert_eq!(count(Fate::Settled), restored);
-    assert_eq!(restored + held + forgotten, old_games);
+    // A game whose end is in the backup settles, even if its settlement had yet to be stored.
+    let settled = count(Fate::Settled);
+    assert!(settled >= restored);
+    assert_eq!(settled + held + forgotten, old_games);
     assert!(restored > 0 && held > 0 && forgotten > 0);
     assert_eq!(new, vec![Fate::Settled; 3]);
 }
@@ -91,7 +93,7 @@ async fn games_that_went_on_after_the_backup_are_held() {
 async fn resumed_games_all_pay_rightly() {
     let seed = Seed::choose();
     let mut scene = Scene::start(&seed).await;
-    // The workers are still scoring and settling, though nothing more is played.
+    // The workers are still storing results, though nothing more is played.
     let backup = ["backup", &scene.backup];
     scene.rig.bus.cli(&backup, "").await.exits(0);
     let (fates, _) = scene.restore_and_play_on(&["--resume"]).await;

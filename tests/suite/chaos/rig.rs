@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use scoring_worker::local::{Series, series_server};
+use scoring_testbed::{Series, series_server};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -17,7 +17,11 @@ use crate::support::disk::Moment;
 use crate::support::{Bus, WORKER, eventually, free_port, until};
 
 pub const ACK_WAIT: Duration = Duration::from_secs(1);
+pub const CONSUMER_INFO: &str = "CONSUMER.INFO.SCORING_JOURNAL.workers";
 const WORKERS: usize = 2;
+
+/// Where games are archived, the workers remove what is this old. It outlasts a frozen worker's write.
+const ON_DISK_AFTER: &str = "5s";
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -74,10 +78,14 @@ impl Rig {
     pub async fn start(shape: Shape) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let contained = shape.nodes > 1 && *DOCKER;
+        let mut environment = vec![("SCORING_TEST_SABOTAGE", shape.sabotage)];
+        if shape.archives {
+            environment.push(("SCORING_ON_DISK_AFTER", ON_DISK_AFTER));
+        }
         let program = |binary, arguments| Program {
             binary,
             arguments,
-            sabotage: shape.sabotage,
+            environment: environment.clone(),
             folder: folder.path().to_owned(),
             contained,
         };
@@ -154,7 +162,7 @@ impl Rig {
         self.nodes.iter().map(|node| node.port).collect()
     }
 
-    /// Waits until each worker has acknowledged another guess, which shows that it got over a fault
+    /// Waits until each worker has acknowledged another batch, which shows that it got over a fault
     /// by itself.
     pub async fn every_worker_scores(&self) {
         join_all(self.workers.iter().map(async |worker| {
@@ -165,6 +173,16 @@ impl Rig {
             .await;
         }))
         .await;
+    }
+
+    /// The next worker to hear that the journal has stored its batch.
+    pub async fn referee(&self) -> usize {
+        let batches = |worker: &Member| worker.link.state().batches;
+        let before = Vec::from_iter(self.workers.iter().map(batches));
+        eventually("a referee stores a batch", async || {
+            (0..WORKERS).find(|&at| batches(&self.workers[at]) > before[at])
+        })
+        .await
     }
 
     /// A single server's store as it is now, in the middle of whatever it is doing.
@@ -231,22 +249,14 @@ impl Rig {
     pub async fn whole(&self) {
         let streams = [
             "GUESSES",
+            "JOURNAL",
+            "BOOKS",
             "RESULTS",
-            "SEALED",
             "REJECTED",
-            "BOARDS",
             "SETTLEMENTS",
         ];
-        let others = [
-            "STREAM.INFO.KV_SCORING_GAMES",
-            "CONSUMER.INFO.SCORING_GUESSES.workers",
-        ]
-        .map(str::to_owned);
-        for group in streams
-            .map(|stream| format!("STREAM.INFO.SCORING_{stream}"))
-            .into_iter()
-            .chain(others)
-        {
+        let streams = streams.map(|stream| format!("STREAM.INFO.SCORING_{stream}"));
+        for group in streams.into_iter().chain([CONSUMER_INFO.to_owned()]) {
             until("every replica is current", async || {
                 let replicas =
                     self.bus.api(&group, Value::Null).await["cluster"]["replicas"].take();

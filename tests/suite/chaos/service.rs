@@ -5,24 +5,23 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::replay::{Game, Guess, POOL, SECRET};
-use crate::support::Bus;
+use crate::support::{Bus, Stored};
 
 const GUESSES_PER_ROUND: usize = 40;
 
 pub struct Service {
     random: Rng,
     pub games: Vec<Game>,
-    /// The guess stream, which nobody else publishes to.
+    /// The log's guesses, as nobody else publishes any.
     pub guesses: Vec<Guess>,
-    /// The guess stream as it was before a loss. A game may have been decided on that.
-    before_loss: Vec<Guess>,
+    /// These two as they were before a loss. A game may have been decided on those.
+    games_before_loss: Vec<Game>,
+    guesses_before_loss: Vec<Guess>,
     /// Each game's first settlement.
     pub paid: BTreeMap<String, Vec<u8>>,
-    /// Games that no round closes.
-    pub long_games: usize,
 }
 
 impl Service {
@@ -31,13 +30,13 @@ impl Service {
             random,
             games: Vec::new(),
             guesses: Vec::new(),
-            before_loss: Vec::new(),
+            games_before_loss: Vec::new(),
+            guesses_before_loss: Vec::new(),
             paid: BTreeMap::new(),
-            long_games: 0,
         }
     }
 
-    pub async fn create(&mut self, bus: &Bus) {
+    async fn create(&mut self, bus: &Bus) {
         let number = self.games.len();
         let (id, kind) = (
             format!("G{number:03}"),
@@ -45,13 +44,11 @@ impl Service {
         );
         let definition = json!({"id": id, "type": kind, "secret": SECRET, "pool": POOL});
         let view = bus.ask("game.create", definition).await;
-        assert_eq!(view["start_sequence"], self.guesses.len(), "{view}");
+        assert_eq!(view["state"], "open", "{view}");
         self.games.push(Game {
             id,
             kind,
-            closes: Vec::new(),
-            is_cancelled: false,
-            disqualified: None,
+            closed_after: None,
         });
     }
 
@@ -78,46 +75,57 @@ impl Service {
         self.random.shuffle(&mut symbols);
         Guess {
             game: self.games[game].id.clone(),
-            id: self.before_loss.len() + self.guesses.len(),
+            id: self.guesses_before_loss.len() + self.guesses.len(),
             player: format!("p{}", self.random.u8(..8)),
             code: symbols[..SECRET.len()].iter().collect(),
         }
     }
 
-    pub async fn close(&mut self, bus: &Bus, game: usize) {
+    /// Closes a game, if it is open, and returns what has become of it.
+    async fn close(&mut self, bus: &Bus, game: usize) -> Fate {
         let game = &mut self.games[game];
-        game.closes.push(self.guesses.len());
-        bus.ask("game.close", json!({"game": game.id})).await;
+        game.closed_after.get_or_insert(self.guesses.len());
+        let view = bus.ask("game.close", json!({"game": game.id})).await;
+        if view["error"]["code"] == "unknown_game" {
+            return Fate::Forgotten;
+        }
+        if let Some(code) = view["held"]["code"].as_str() {
+            return Fate::held(code);
+        }
+        bus.settlement(&game.id).await;
+        Fate::Settled
     }
 
-    /// Opens a game, plays the newest three, and closes the oldest of those. It returns with
-    /// guesses still being scored and a game being settled.
+    /// Opens a game, plays the newest three, and closes the oldest of those.
     pub async fn round(&mut self, bus: &Bus) {
         self.create(bus).await;
         let newest = self.games.len() - 1;
-        let oldest = newest.checked_sub(2).filter(|&at| at >= self.long_games);
-        // The workers set the pace, by settling the game that the last round closed.
-        if let Some(closed) = oldest.filter(|&at| at > self.long_games) {
-            self.fate(bus, closed - 1).await;
-        }
-        let played = (0..self.long_games).chain(newest.saturating_sub(2)..=newest);
-        self.play(bus, &Vec::from_iter(played), GUESSES_PER_ROUND)
-            .await;
+        let played = Vec::from_iter(newest.saturating_sub(2)..=newest);
+        self.play(bus, &played, GUESSES_PER_ROUND).await;
         if self.random.u8(..4) == 0 {
             let mut perfect = self.new_guess(newest);
             perfect.code = SECRET.to_owned();
             bus.publish(&perfect.message()).await;
             self.guesses.push(perfect);
         }
-        if let Some(oldest) = oldest {
+        if let Some(oldest) = newest.checked_sub(2) {
             self.close(bus, oldest).await;
         }
     }
 
-    /// Notes that the guess stream may have gone back.
+    /// Notes that the log may have gone back.
     pub async fn note_loss(&mut self, bus: &Bus) {
-        self.before_loss = self.guesses.clone();
-        self.guesses.truncate(bus.position().await as usize);
+        self.games_before_loss = self.games.clone();
+        self.guesses_before_loss = self.guesses.clone();
+        let log = bus.all("GUESSES").await;
+        let count = |subject: &str| log.iter().filter(|it| it.subject == subject).count();
+        self.guesses.truncate(count("scoring.guesses"));
+        for game in &mut self.games {
+            let closes = |it: &Stored| it.json()["input"]["command"]["close"] == game.id;
+            if !log.iter().any(closes) {
+                game.closed_after = None;
+            }
+        }
     }
 
     /// Requires every stored settlement to be right, and the same as any that its game had before.
@@ -134,11 +142,12 @@ impl Service {
                 assert!(*first == settlement.body, "{text} has become {body}");
                 continue;
             }
+            let was_deserved =
+                |it: &Game| it.id == game.id && it.deserves(&body, &self.guesses_before_loss);
             assert!(
-                game.deserves(&body, &self.guesses) || game.deserves(&body, &self.before_loss),
-                "mispaid: {body}, with closes at {:?} and the ranking {:?}",
-                game.closes,
-                game.ranking(&self.guesses)
+                game.deserves(&body, &self.guesses)
+                    || self.games_before_loss.iter().any(was_deserved),
+                "mispaid: {body}"
             );
             self.paid.insert(game.id.clone(), settlement.body.clone());
         }
@@ -146,34 +155,14 @@ impl Service {
 
     /// Closes every game, checks the settlements, and returns what has become of each game.
     pub async fn finish(&mut self, bus: &Bus) -> Vec<Fate> {
-        for game in 0..self.games.len() {
-            self.close(bus, game).await;
-        }
         let mut fates = Vec::new();
         for game in 0..self.games.len() {
-            fates.push(self.fate(bus, game).await);
+            fates.push(self.close(bus, game).await);
         }
         bus.drained().await;
         self.check_settlements(bus).await;
         println!("{} guesses; {fates:?}", self.guesses.len());
         fates
-    }
-
-    /// Waits until nothing more will happen to a game that was closed.
-    pub async fn fate(&mut self, bus: &Bus, game: usize) -> Fate {
-        let id = self.games[game].id.clone();
-        let view = bus.ask("game.get", json!({"game": id})).await;
-        if view["error"]["code"] == "unknown_game" {
-            return Fate::Forgotten;
-        }
-        if view["state"] == "open" {
-            self.close(bus, game).await;
-        }
-        if let Value::String(code) = bus.settled_or_held(&id).await["held"]["code"].take() {
-            return Fate::Held(code);
-        }
-        bus.settlement(&id).await;
-        Fate::Settled
     }
 }
 
@@ -182,7 +171,7 @@ pub enum Fate {
     Settled,
     /// With the code of its hold.
     Held(String),
-    /// Its record is lost.
+    /// Its creation is lost.
     Forgotten,
 }
 

@@ -1,12 +1,12 @@
 //! The same scenarios, made long. docs/testing.md has their command and their figures.
 
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 
 use super::faults::Fault::{self, *};
-use super::losses::{lose_outcomes_under_load, play_through_a_loss};
+use super::losses::{lose_all_but_the_log_under_load, play_through_a_loss};
 use super::rig::Shape;
-use super::{KILLS, run};
-use crate::support::disk::Part::{Bucket, Guesses, Results};
+use super::{KILLS, REFEREE_DOUBTS, REFEREE_KILLS, run};
+use crate::support::disk::Part::{Books, Guesses, Journal, Results};
 
 fn repeated(faults: &[&[Fault]], count: usize) -> Vec<Fault> {
     faults.concat().into_iter().cycle().take(count).collect()
@@ -22,8 +22,9 @@ async fn soak(shape: Shape, faults: &[Fault], guesses: u64) {
 async fn one_server() {
     let of_workers = [Freeze, DropConfirmations, DropAcks, HangLink];
     let of_the_server = [RestartServer, FillResults, UnparsableGuesses];
-    let mut faults = repeated(&[KILLS, KILLS, &of_workers, &of_the_server], 100);
-    // Each of these makes the workers go through every guess again.
+    let of_the_referee = [REFEREE_KILLS, REFEREE_DOUBTS].concat();
+    let mut faults = repeated(&[KILLS, &of_the_referee, &of_workers, &of_the_server], 100);
+    // Each of these makes the workers go through the whole journal again.
     faults.extend([DeleteConsumer, DeleteConsumerWhileAway]);
     soak(Shape::single(Series::CURRENT), &faults, 1_000_000).await;
 }
@@ -43,24 +44,25 @@ async fn three_nodes() {
         LoseQuorum,
         KillEveryNode,
     ];
-    soak(
-        shape,
-        &repeated(&[&of_nodes, KILLS, &[Freeze]], 20),
-        200_000,
-    )
-    .await;
+    let faults = [&of_nodes, KILLS, REFEREE_KILLS, &[Freeze]];
+    soak(shape, &repeated(&faults, 20), 200_000).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "the soak takes minutes"]
-async fn power_loss_takes_outcomes() {
-    lose_outcomes_under_load(10, 2000).await;
+async fn power_loss_takes_all_but_the_log() {
+    lose_all_but_the_log_under_load(10, 2000).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "the soak takes minutes"]
 async fn power_loss_takes_anything() {
-    let lost = [&[Results][..], &[Guesses], &[Bucket], &[Guesses, Bucket]];
+    let lost = [
+        &[Results][..],
+        &[Guesses],
+        &[Journal, Books],
+        &[Guesses, Journal],
+    ];
     for (scenario, surely) in (0..20).zip(lost.into_iter().cycle()) {
         play_through_a_loss(Series::CURRENT, scenario, surely).await;
     }

@@ -1,90 +1,58 @@
-//! A game that outlives the horizon has lost its first results, and perhaps its winner.
+//! A guess that has been decided may expire. One that expires unread may have been a game's winner.
 
 use std::time::Duration;
 
 use serde_json::json;
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
 
-use super::{assert_held, force, proved, settle};
-use crate::games::{create, edit_record, paid, play};
+use super::{force, marked, settle};
+use crate::games::{board, call, create, paid, play};
 use crate::support::{Bus, until};
 
-#[tokio::test]
-async fn a_game_that_outlives_the_horizon_is_held() {
-    outlive_and_then_keep_for("1h").await;
+/// Has all that a stream holds expire, and keeps what comes after.
+async fn expire(bus: &Bus, streams: &[&str]) {
+    let nanos = |millis| Duration::from_millis(millis).as_nanos() as u64;
+    for (stream, age) in streams.iter().zip([200, 400]) {
+        let limits = json!({"max_age": nanos(age), "duplicate_window": nanos(100)});
+        bus.update(stream, limits).await;
+        until("all has expired", async || bus.count(stream).await == 0).await;
+    }
+    for stream in streams.iter().rev() {
+        bus.update(stream, json!({"max_age": 0})).await;
+    }
 }
 
 #[tokio::test]
-async fn removing_the_horizon_does_not_hide_what_has_expired() {
-    outlive_and_then_keep_for("none").await;
-}
-
-#[tokio::test]
-async fn deleting_the_oldest_result_is_not_taken_for_expiry() {
-    let bus = Bus::start().await;
-    bus.cli(&["init", "--horizon", "7d"], "").await.exits(0);
-    let _worker = bus.worker(&[]).await;
-    create(&bus, "G", json!({})).await;
-    bus.publish(&play("G", 1, "ada", "XBCDEF")).await;
-    bus.drained().await;
-    bus.publish(&play("G", 2, "bob", "AAAAAA")).await;
-    proved(&bus).await;
-    bus.must("STREAM.MSG.DELETE.SCORING_RESULTS", json!({"seq": 1}))
-        .await;
-    assert_eq!(paid(&settle(&bus, "G").await), "ada 1000");
-}
-
-/// Nothing is left to say that Ada's guess came before the deadline.
-#[tokio::test]
-async fn a_game_whose_guesses_expire_before_its_deadline_is_found_is_held() {
+async fn a_game_that_outlives_its_guesses_and_results_pays_rightly() {
     let bus = Bus::start().await;
     let mut worker = bus.worker(&[]).await;
     create(&bus, "G", json!({})).await;
-    bus.publish(&play("G", 1, "ada", "BACDEF")).await;
-    proved(&bus).await;
+    call(&bus, "G", 1, "ada", "BACDEF").await;
+    marked(&bus).await;
     worker.stop().await;
-    // The deadline is put in now, so that it passes with no worker running however slow that was.
-    let now = OffsetDateTime::now_utc().format(&Rfc3339).unwrap();
-    edit_record(&bus, "G", |record| {
-        record["settings"]["ends_at"] = json!(now)
-    })
-    .await;
-
-    let nanos = Duration::from_millis(100).as_nanos() as u64;
-    let limits = json!({"max_age": nanos, "duplicate_window": nanos});
-    bus.update("GUESSES", limits).await;
-    until("the guess expires", async || {
-        bus.count("GUESSES").await == 0
-    })
-    .await;
+    expire(&bus, &["GUESSES", "RESULTS"]).await;
 
     let _worker = bus.worker(&[]).await;
-    assert_held(&bus, "G").await;
-    assert_eq!(force(&bus, "G").await["unpaid"], 1000);
+    call(&bus, "G", 2, "bob", "AAAAAA").await;
+    let reused = call(&bus, "G", 1, "eve", "ABCDEF").await;
+    assert_eq!(reused["error"]["code"], "id_conflict", "{reused}");
+    assert_eq!(paid(&settle(&bus, "G").await), "ada 1000");
+    assert_eq!(board(&bus, "G").await, "ada 560 1, bob 300 1");
 }
 
-async fn outlive_and_then_keep_for(horizon: &str) {
+#[tokio::test]
+async fn a_guess_that_expires_unread_holds_the_games_that_were_open() {
     let bus = Bus::start().await;
+    let mut worker = bus.worker(&[]).await;
+    create(&bus, "G", json!({})).await;
+    worker.stop().await;
+    bus.publish(&play("G", 1, "ada", "BACDEF")).await;
+    expire(&bus, &["GUESSES"]).await;
+    // This would end the game and pay, were it decided before the hold.
+    bus.publish(&play("G", 2, "bob", "ABCDEF")).await;
+
     let _worker = bus.worker(&[]).await;
-    create(&bus, "slow", json!({})).await;
-    bus.publish(&play("slow", 1, "ada", "BACDEF")).await;
-    proved(&bus).await;
-
-    // `worker init` refuses a horizon that an open game has outlived already.
-    let nanos = |millis| Duration::from_millis(millis).as_nanos() as u64;
-    for (stream, age) in [("GUESSES", 200), ("RESULTS", 400)] {
-        let limits = json!({"max_age": nanos(age), "duplicate_window": nanos(100)});
-        bus.update(stream, limits).await;
-    }
-    let has_expired = async || bus.count("GUESSES").await + bus.count("RESULTS").await == 0;
-    until("Ada's guess and result expire", has_expired).await;
-    bus.cli(&["init", "--horizon", horizon], "").await.exits(0);
-
-    create(&bus, "quick", json!({})).await;
-    bus.publish(&play("slow", 2, "bob", "AAAAAA")).await;
-    bus.publish(&play("quick", 1, "cy", "AAAAAA")).await;
-    assert_held(&bus, "slow").await;
-    assert_eq!(paid(&settle(&bus, "quick").await), "cy 1000");
-    assert_eq!(paid(&force(&bus, "slow").await), "bob 1000");
+    assert_eq!(paid(&force(&bus, "G").await), "bob 1000");
+    create(&bus, "new", json!({})).await;
+    bus.publish(&play("new", 1, "cy", "AAAAAA")).await;
+    assert_eq!(paid(&settle(&bus, "new").await), "cy 1000");
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use nix::sys::signal::Signal;
-use scoring_worker::local::{Series, series_server};
+use scoring_testbed::{Series, series_server};
 use tempfile::TempDir;
 
 use crate::support::disk::{Moment, Part};
@@ -33,11 +33,18 @@ impl Machine {
         (machine, Bus::connect(&[port]).await)
     }
 
-    /// Nothing is redelivered for an hour, so no test passes thanks to a redelivery.
+    /// Returns once the worker is the referee.
     pub async fn start_worker(&mut self) {
+        self.start_worker_with(&[]).await;
+    }
+
+    /// Nothing is redelivered for an hour, so no test passes thanks to a redelivery.
+    pub async fn start_worker_with(&mut self, environment: &[(&str, &str)]) {
         let server = format!("127.0.0.1:{}", self.port);
         let mut run = command(&["run", "--server", &server, "--ack-wait", "1h"]);
-        self.worker = Some(Worker::spawn(&mut run).scoring().await);
+        let worker = Worker::spawn(run.envs(environment.iter().copied()));
+        worker.logs("this worker is the referee").await;
+        self.worker = Some(worker.scoring().await);
     }
 
     pub fn worker(&self) -> &Worker {
@@ -58,7 +65,7 @@ impl Machine {
         changed
     }
 
-    /// Copies the store once every guess is acknowledged, and carries on.
+    /// Copies the store once every outcome is stored, and carries on.
     pub async fn moment(&mut self, bus: &Bus) -> Moment {
         bus.drained().await;
         let moment = self.while_off(Moment::of).await;

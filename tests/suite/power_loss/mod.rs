@@ -4,52 +4,43 @@
 //! Every game's secret is ABCDEF, so BACDEF scores 560, XBCDEF 500, FBCDEA 400 and AAAAAA 300.
 
 mod bad_records;
+mod decisions;
 mod expiry;
 mod guesses;
-mod machine;
+pub mod machine;
 mod outcomes;
 mod settlements;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use scoring_referee::stored::Checkpoint;
 use serde_json::{Value, json};
 
-use crate::support::{Bus, until};
+use crate::support::{Bus, eventually};
 
-/// What the games bucket has under a key.
-async fn in_bucket(bus: &Bus, key: &str) -> Vec<u8> {
-    let query = json!({"last_by_subj": format!("$KV.SCORING_GAMES.{key}")});
-    let reply = bus.api("STREAM.MSG.GET.KV_SCORING_GAMES", query).await;
-    let data = reply["message"]["data"].as_str().unwrap_or_default();
-    BASE64_STANDARD.decode(data).unwrap()
+/// What a message of the journal or the books holds, unless that takes several messages.
+pub fn unpack<T: serde::de::DeserializeOwned>(message: &[u8]) -> Option<T> {
+    const PREFIX_BYTES: usize = 10;
+    scoring_referee::stored::unpack(message.get(PREFIX_BYTES..)?)
 }
 
-/// Null if there is none.
-async fn newest_checkpoint(bus: &Bus) -> Value {
-    let ledger = in_bucket(bus, "broker.ledger").await;
-    let ledger: Value = serde_json::from_slice(&ledger).unwrap_or_default();
-    ledger["checkpoints"][0].clone()
-}
-
-/// Waits until the workers' checkpoint vouches for every guess and its ack. A loss after that is
-/// the hard case, as the checkpoint must not be believed.
-async fn proved(bus: &Bus) {
-    let last = bus.position().await;
-    until("every guess is proved", async || {
-        let newest = newest_checkpoint(bus).await;
-        newest["through"] == last && newest["consumer"][1] == last
+/// Waits until a checkpoint has all that is in the log, and its mark vouches for the outputs. A loss
+/// after that is the hard case, as the checkpoint must not be believed.
+pub async fn marked(bus: &Bus) -> Checkpoint {
+    bus.decided().await;
+    let last = async |stream, subject| bus.get(stream, json!({"last_by_subj": subject})).await;
+    let batch = last("JOURNAL", ">").await.expect("a referee has begun");
+    eventually("a checkpoint's mark has every batch", async || {
+        let stored = last("BOOKS", "scoring.books.checkpoint").await?;
+        let checkpoint: Checkpoint = unpack(&stored.body)?;
+        // An older one may be of a journal that has gone back since.
+        let has_all = stored.time > batch.time && checkpoint.mark.floor >= batch.sequence;
+        has_all.then_some(checkpoint)
     })
-    .await;
-}
-
-/// Closes a game, and waits until it is settled or held. Returns its view.
-async fn finish(bus: &Bus, game: &str) -> Value {
-    bus.ask("game.close", json!({"game": game})).await;
-    bus.settled_or_held(game).await
+    .await
 }
 
 /// Closes a game that must not be held, and returns its settlement.
 async fn settle(bus: &Bus, game: &str) -> Value {
-    let view = finish(bus, game).await;
+    let view = bus.ask("game.close", json!({"game": game})).await;
     assert_eq!(view["state"], "settled", "{view}");
     let settlement = bus.settlement(game).await;
     assert_eq!(settlement["incomplete"], Value::Null, "{settlement}");
@@ -58,7 +49,7 @@ async fn settle(bus: &Bus, game: &str) -> Value {
 
 /// Closes a game that must be held, and that only force may settle.
 async fn assert_held(bus: &Bus, game: &str) {
-    let view = finish(bus, game).await;
+    let view = bus.ask("game.close", json!({"game": game})).await;
     assert_eq!(view["state"], "closing", "{view}");
     assert_eq!(view["held"]["code"], "incomplete", "{view}");
     let refusal = bus.ask("game.settle", json!({"game": game})).await;
@@ -67,8 +58,9 @@ async fn assert_held(bus: &Bus, game: &str) {
     assert_eq!(bus.get("SETTLEMENTS", query).await, None);
 }
 
-/// Settles a held game on what there is, and returns its settlement.
+/// Settles a game on what there is, which must be held. Returns its settlement.
 async fn force(bus: &Bus, game: &str) -> Value {
+    assert_held(bus, game).await;
     let request = json!({"game": game, "force": true});
     bus.ask("game.settle", request).await;
     let settlement = bus.settlement(game).await;
