@@ -5,11 +5,13 @@ use std::process::Stdio;
 
 use nix::sys::signal::{SIGTERM, kill};
 use nix::unistd::Pid;
-use scoring_worker::local::{Server, find_server};
+use scoring_testbed::{Server, find_server};
 use serde_json::json;
 use tokio::process::Child;
 use tokio::time::timeout;
 
+use super::status::lose_a_guess;
+use crate::games::create;
 use crate::support::{Bus, PATIENCE, Worker, command, free_port, get, guess, run, until};
 
 async fn answers(address: &str, path: &str, status: u16, words: &str) {
@@ -79,7 +81,7 @@ async fn stuck_worker(bus: &Bus, stuck_after: &str) -> Child {
     answers(&address, "/healthz", 200, "ok").await;
     bus.publish_all((0..5000).map(|n| guess(&n.to_string(), "ABCDEF")))
         .await;
-    answers(&address, "/healthz", 503, "pipeline thread").await;
+    answers(&address, "/healthz", 503, "has done nothing").await;
     worker
 }
 
@@ -140,6 +142,8 @@ async fn metrics_count_what_happened() {
         "scoring_latency_seconds_count 1",
         "scoring_retries_total 0",
         "scoring_ready 1",
+        "scoring_referee 1",
+        "scoring_takeovers_total 1",
     ] {
         assert!(text.lines().any(|have| have == line), "no {line} in {text}");
     }
@@ -155,7 +159,6 @@ async fn metrics_count_what_happened() {
         "in_flight",
         "backlog",
         "oldest_waiting_seconds",
-        "oldest_closing_seconds",
     ] {
         reaches(&format!("scoring_{name} "), 1.0).await;
     }
@@ -167,7 +170,7 @@ async fn metrics_count_what_happened() {
     bus.update("RESULTS", json!({"max_msgs": -1})).await;
     reaches("scoring_settlements_total ", 1.0).await;
     bus.must(
-        "CONSUMER.DELETE.SCORING_GUESSES.workers",
+        "CONSUMER.DELETE.SCORING_JOURNAL.workers",
         serde_json::Value::Null,
     )
     .await;
@@ -183,17 +186,16 @@ async fn the_alerts_the_dashboard_and_the_manual_name_only_metrics_that_exist() 
     }
     let bus = Bus::start().await;
     // The time of the last loss has no series until there has been one.
-    bus.cli(&["init"], "").await.exits(0);
-    let (key, ledger) = (
-        "$KV.SCORING_GAMES.broker.ledger",
-        r#"{"losses": {"workers": 7}}"#,
-    );
-    bus.try_request(key, ledger).await.unwrap();
+    let mut first = bus.worker(&[]).await;
+    create(&bus, "G", json!({})).await;
+    first.stop().await;
+    lose_a_guess(&bus).await;
     let worker = bus.worker(&[]).await;
     let mut text = String::new();
-    until("the settler has reported", async || {
+    until("the loss is reported", async || {
         text = get(&worker.http().await, "/metrics").await.unwrap().1;
-        text.contains(r#"scoring_last_loss_timestamp_seconds{stream="workers"} 7"#)
+        text.contains("scoring_last_loss_timestamp_seconds{")
+            && text.contains("scoring_held_games{")
     })
     .await;
     let series: String = text

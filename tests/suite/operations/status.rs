@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::games::{create, edit_record, put_on_hold};
+use crate::games::create;
 use crate::support::{Bus, Worker, command, get, guess, until};
 
 #[tokio::test]
@@ -26,7 +26,7 @@ async fn status_says_why_guesses_are_waiting() {
     .await;
     let status = bus.cli(&["status"], "").await.exits(0);
     status
-        .says("backlog     51")
+        .says("backlog     51, 51 undecided")
         .says("never, at this rate")
         .says("no worker is running")
         .says("one replica");
@@ -63,6 +63,8 @@ async fn status_says_why_guesses_are_waiting() {
         50
     );
     assert_eq!(status["streams"][1]["messages"], 50);
+    let workers = status["workers"].as_array().unwrap().iter();
+    assert_eq!(workers.filter(|it| it["is_referee"] == true).count(), 1);
 }
 
 #[tokio::test]
@@ -77,37 +79,70 @@ async fn a_watched_status_warns_before_a_guess_expires() {
     watcher.logs("will expire unscored").await;
 }
 
+/// Deletes a guess before it has been read. No worker may be running.
+pub async fn lose_a_guess(bus: &Bus) {
+    let sequence = bus.publish(&guess("lost", "ABCDEF")).await;
+    bus.publish(&guess("next", "ABCDEF")).await;
+    bus.must(
+        "STREAM.MSG.DELETE.SCORING_GUESSES",
+        json!({"seq": sequence}),
+    )
+    .await;
+}
+
+/// Has a game set aside, and takes away what it could be built again from.
+async fn set_aside_for_good(bus: &Bus, game: &str) {
+    let commands = format!("scoring.commands.{game}");
+    let book = format!("scoring.books.game.{game}");
+    until("it has a book", async || {
+        let part = bus.get("BOOKS", json!({"last_by_subj": book}));
+        part.await.is_some()
+    })
+    .await;
+    for (stream, filter) in [("GUESSES", &commands), ("BOOKS", &book)] {
+        let purge = format!("STREAM.PURGE.SCORING_{stream}");
+        bus.must(&purge, json!({"filter": filter})).await;
+    }
+    let replay = json!({"format": 5, "input": {"command": {"replay": game}}});
+    let appended = bus.try_request(&commands, replay.to_string());
+    appended.await.unwrap();
+}
+
 #[tokio::test]
 async fn status_shows_losses_and_stuck_games_with_no_worker_running() {
     let bus = Bus::start().await;
     let mut worker = bus.worker(&[]).await;
+    create(&bus, "lost", json!({})).await;
+    worker.stop().await;
+    lose_a_guess(&bus).await;
+
+    let mut worker = bus.worker(&[]).await;
+    create(&bus, "broken", json!({})).await;
     for game in ["r1", "r2", "r3", "r4"] {
         create(&bus, game, json!({"review": true})).await;
         bus.ask("game.close", json!({"game": game})).await;
     }
-    for game in ["lost", "later", "fine"] {
-        create(&bus, game, json!({})).await;
-    }
+    create(&bus, "fine", json!({})).await;
+    set_aside_for_good(&bus, "broken").await;
+    until("it is counted", async || {
+        worker.metric("scoring_unreadable_games ").await == 1.0
+    })
+    .await;
+    let address = worker.http().await;
+    let (code, cause) = get(&address, "/page/game?game=broken").await.unwrap();
+    assert!(code == 502 && cause.contains("set aside"), "{cause}");
+    let (code, list) = get(&address, "/page/list").await.unwrap();
+    assert!(code == 200 && list.contains("fine"), "{list}");
     worker.stop().await;
-    put_on_hold(&bus, "lost", "incomplete").await;
-    edit_record(&bus, "later", |record| record["format"] = json!(99)).await;
-    let now = time::OffsetDateTime::now_utc().unix_timestamp();
-    let losses = json!({"SCORING_GUESSES": now, "workers": now, "SCORING_RESULTS": 86_400});
-    let ledger = json!({"losses": losses}).to_string();
-    let key = "$KV.SCORING_GAMES.broker.ledger";
-    bus.try_request(key, ledger).await.unwrap();
 
     let (text, json) = tokio::join!(bus.cli(&["status"], ""), bus.cli(&["status", "--json"], ""));
-    let text = text
-        .exits(0)
+    text.exits(0)
         .says("held games  1 incomplete, 4 review")
         .says("4 games are held for review (r1, r2, r3, …)")
         .says("1 game is held as incomplete (lost)")
         .says("`worker game settle --force` or `worker game cancel`")
-        .says("1 game record cannot be read; `worker audit` names")
-        .says("SCORING_GUESSES went back")
-        .says("the consumer workers went back");
-    assert!(!text.out.contains("SCORING_RESULTS went back"), "too old");
+        .says("1 game is set aside (broken)")
+        .says("SCORING_GUESSES went back");
     let status = json.exits(0).lines().remove(0);
     assert_eq!(
         status["held_by_code"],
@@ -115,8 +150,8 @@ async fn status_shows_losses_and_stuck_games_with_no_worker_running() {
     );
     assert_eq!(status["held_games"][0]["game"], "lost");
     assert_eq!(status["unreadable_games"], 1);
-    let old = json!({"stream": "SCORING_RESULTS", "time": "1970-01-02T00:00:00Z"});
-    assert_eq!(status["losses"][1], old);
+    assert_eq!(status["set_aside_games"][0]["game"], "broken");
+    assert_eq!(status["losses"][0]["stream"], "SCORING_GUESSES");
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use nix::sys::signal::Signal;
-use scoring_worker::local::{Series, Server, find_server, series_server};
+use scoring_testbed::{Series, Server, find_server, series_server};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
@@ -92,6 +92,12 @@ async fn storage_runs_out(config: &str, flags: &[&str], whose: &str, fill: &str)
     watched.clears(full, is_full, 1.0).await;
     watched.clears("storage is at", fill, 0.8).await;
     watched.is_ready().await;
+
+    let probe = async || {
+        bus.get("BOOKS", json!({"last_by_subj": "scoring.books.room"}))
+            .await
+    };
+    until("no probe is left", async || probe().await.is_none()).await;
 }
 
 #[tokio::test]
@@ -167,7 +173,7 @@ async fn server_that_can_divert() -> (Reloadable, Bus) {
 async fn pulls_go_unanswered() {
     let (server, bus) = server_that_can_divert().await;
     let watched = Watched::start(&bus, &[]).await;
-    let pulls = "$JS.API.CONSUMER.MSG.NEXT.SCORING_GUESSES.workers";
+    let pulls = "$JS.API.CONSUMER.MSG.NEXT.SCORING_JOURNAL.workers";
     let _listener = divert(&server, &bus, pulls).await;
     let (words, series) = ("have gone unanswered", "scoring_pulls_unanswered_seconds ");
     watched.shows(words, series, 6.0).await;
@@ -178,6 +184,21 @@ async fn pulls_go_unanswered() {
     watched.clears(words, series, 1.0).await;
     watched.is_ready().await;
     bus.drained().await;
+}
+
+#[tokio::test]
+async fn there_is_no_referee() {
+    let (server, bus) = server_that_can_divert().await;
+    // No worker can take over without writing to the journal.
+    let _listener = divert(&server, &bus, "scoring.journal").await;
+    let watched = Watched::start(&bus, &[]).await;
+    let (words, series) = ("no worker is the referee", "scoring_referee ");
+    watched.status_warns(words, true).await;
+    assert_eq!(watched.worker.metric(series).await, 0.0);
+
+    server.reload(&accounts("")).await;
+    watched.metric_is(series, |value| value == 1.0).await;
+    watched.status_warns(words, false).await;
 }
 
 #[tokio::test]
@@ -208,28 +229,26 @@ async fn payments_is_missing_and_then_does_not_read() {
 }
 
 #[tokio::test]
-async fn a_game_stays_open_past_its_deadline_and_is_then_held() {
-    let (server, bus) = server_that_can_divert().await;
+async fn a_full_log_keeps_a_game_open_past_its_deadline() {
+    let bus = Bus::start().await;
     let watched = Watched::start(&bus, &[]).await;
-    // Without an answer to this, no worker can tell where a deadline falls.
-    let _listener = divert(&server, &bus, "scoring.guesses.probe").await;
-    let soon = OffsetDateTime::now_utc() + Duration::from_secs(1);
-    create(
-        &bus,
-        "G",
-        json!({"ends_at": soon.format(&Rfc3339).unwrap()}),
-    )
-    .await;
+    // The command that creates the game fills it.
+    bus.update("GUESSES", json!({"max_msgs": 1})).await;
+    let soon = OffsetDateTime::now_utc() + Duration::from_secs(2);
+    let settings = json!({"ends_at": soon.format(&Rfc3339).unwrap(), "review": true});
+    create(&bus, "G", settings).await;
+    let full = "stops commands and deadlines too";
+    watched.status_warns(full, true).await;
     let overdue = "1 game is past the deadline and still open (G)";
     watched
         .shows(overdue, "scoring_oldest_overdue_seconds ", 10.0)
         .await;
 
-    put_on_hold(&bus, "G", "incomplete").await;
-    server.reload(&accounts("")).await;
+    bus.update("GUESSES", json!({"max_msgs": -1})).await;
     watched
         .clears(overdue, "scoring_oldest_overdue_seconds ", 0.001)
         .await;
+    put_on_hold(&bus, "G", "incomplete").await;
     let (held, count) = ("1 game is held", r#"scoring_held_games{code="incomplete"}"#);
     watched.shows(held, count, 1.0).await;
     bus.ask("game.cancel", json!({"game": "G"})).await;
@@ -256,12 +275,12 @@ async fn a_replica_is_lost() {
         .await;
 
     servers[2].process.freeze();
-    // Seven streams, and the consumer.
+    // Six streams, and the consumer.
     watched
         .shows(
             "SCORING_SETTLEMENTS, workers;",
             "scoring_lost_replicas{",
-            8.0,
+            7.0,
         )
         .await;
     watched.is_ready().await;
@@ -279,7 +298,7 @@ async fn the_api_is_slow_and_refuses() {
     let unknown = bus.ask("board", json!({"game": "other"})).await;
     assert_eq!(unknown["error"]["code"], "unknown_game");
 
-    let _listener = divert(&server, &bus, "$JS.API.STREAM.MSG.GET.KV_SCORING_GAMES").await;
+    let _listener = divert(&server, &bus, "$JS.API.STREAM.INFO.SCORING_JOURNAL").await;
     let request = async_nats::Request::new()
         .payload(r#"{"game": "G"}"#.into())
         .timeout(None);

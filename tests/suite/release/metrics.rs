@@ -6,7 +6,11 @@ use super::Release;
 use crate::support::{Bus, Worker, get, guess};
 
 /// The breaks that the changelog names.
-const GONE: [&str; 1] = [r#"scoring_outcomes_total{outcome="rejected",code="unreadable"}"#];
+const GONE: [&str; 3] = [
+    "# TYPE scoring_oldest_closing_seconds gauge",
+    "scoring_oldest_closing_seconds",
+    r#"scoring_outcomes_total{outcome="rejected",code="unreadable"}"#,
+];
 
 #[tokio::test]
 #[ignore = "needs the releases, which .ci/release builds"]

@@ -26,7 +26,7 @@ VIEWS = {
     "held": ("?game=final-3", "As things stand, it would pay"),
     "jackpot": ("?game=jackpot", "has not fetched the settlement"),
     "names": ("?game=names", "WWWW"),
-    "player": ("?game=room-7&player=Ada+Lovelace", "used up their attempts"),
+    "player": ("?game=room-7&player=Ada+Lovelace", "after the game had ended"),
     "long-name": ("?game=names&player=" + "W" * 256, "counts so far"),
     "guess": ("?game=room-7&guess=a4", "the secret, not shown"),
     "rejections": ("?view=rejections", "guess has 3 symbols, expected 6"),
@@ -95,7 +95,7 @@ class PageTest(unittest.TestCase):
             self.card("Players").get_by_role("link", name="Ada Lovelace").click()
 
             guess = self.card("Guesses, newest first").get_by_role("row").filter(has_text="a4")
-            expect(guess).to_contain_text("not counted The player had used up their attempts.")
+            expect(guess).to_contain_text("not counted It came after the game had ended.")
             expect(guess).to_be_in_viewport(ratio=1)
             self.says("Not paid: the player has rank 3, and the game pays the top 2 ranks")
             expect(self.card("Rejected guesses under this or a similar name")).to_contain_text("has 3 symbols")

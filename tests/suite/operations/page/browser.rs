@@ -21,10 +21,10 @@ const ODD_NAMES: [&str; 7] = [
     "שרה",
 ];
 
-/// It pays bob and cy. Ada's perfect guess is one over the limit.
+/// It pays bob and cy. Ada's perfect guess comes too late.
 async fn play_room(bus: &Bus) {
     let settings = json!({
-        "type": "golden", "secret": "🍎🍌🍇🍓🍒🍑", "weights": [3, 2], "max_attempts": 2,
+        "type": "golden", "secret": "🍎🍌🍇🍓🍒🍑", "weights": [3, 2],
     });
     create(bus, "room-7", settings).await;
     for (id, player, code) in [
@@ -33,11 +33,11 @@ async fn play_room(bus: &Bus) {
         ("c1", "cy", "🥝🍌🍇🍓🍒🍑"),
         ("a2", "Ada Lovelace", "🍎🍌🍇"),
         ("a3", "Ada Lovelace", "🍑🍌🍇🍓🍒🍎"),
-        ("a4", "Ada Lovelace", "🍎🍌🍇🍓🍒🍑"),
     ] {
         call(bus, "room-7", id, player, code).await;
     }
     close(bus, "room-7").await;
+    call(bus, "room-7", "a4", "Ada Lovelace", "🍎🍌🍇🍓🍒🍑").await;
     call(bus, "room-7", "d1", "dan", "🍌🍎🍇🍓🍒🍑").await;
 }
 
@@ -104,6 +104,7 @@ async fn support_can_use_the_page_on_a_desk_and_on_a_phone() {
     site.pay_one().await;
     play_other_settled_games(&site.bus).await;
     play_unsettled_games(&site.bus).await;
+    site.bus.drained().await;
 
     let login = [("SCORING_HTTP_KEYS", &*format!("Zoë:read:{KEY}"))];
     let shell = shell_of(site.server.url(), "scoring", "worker");

@@ -3,10 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Site;
-use crate::games::{brief, call, close, create, play};
-use crate::operations::accounts::{RELEASED_ACCOUNTS, ROLES, passwords};
-use crate::operations::authentication::server;
-use crate::support::get;
+use crate::games::{brief, call, close, create};
 
 #[tokio::test]
 async fn held_games_come_first_and_then_the_newest() {
@@ -58,22 +55,6 @@ async fn a_game_tells_how_far_its_settlement_has_got() {
     bus.must("CONSUMER.DELETE.SCORING_SETTLEMENTS.payments", Value::Null)
         .await;
     assert_eq!(payment("first").await["progress"], "no_consumer");
-}
-
-#[tokio::test]
-async fn under_the_first_releases_accounts_it_names_the_right_that_it_lacks() {
-    let server = server(&(passwords(&ROLES[..4]) + RELEASED_ACCOUNTS)).await;
-    let site = Site::on(server).await;
-    create(&site.bus, "G", json!({})).await;
-    site.bus.publish(&play("G", 1, "ada", "BACDEF")).await;
-    site.bus.drained().await;
-
-    let (status, cause) = site.get("player?game=G&player=ada").await;
-    assert_eq!(status, 502);
-    assert!(cause.contains("scoring.api.history"), "{cause}");
-    let (_, game) = site.get("game?game=G").await;
-    assert!(game.contains(r#""player":"ada""#), "{game}");
-    assert_eq!(get(&site.address, "/readyz").await.unwrap().0, 200);
 }
 
 #[tokio::test]

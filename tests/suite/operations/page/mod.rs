@@ -7,11 +7,12 @@ mod search;
 mod secrecy;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use scoring_worker::local::Server;
+use scoring_testbed::Server;
 use serde_json::Value;
 
 use super::accounts::{ACCOUNTS, ROLES, passwords, shell_of};
 use super::authentication::server;
+use crate::archives::HASTE;
 use crate::support::{Bus, Worker, get};
 
 /// A worker that has only the rights of its role, and an operator to set games up.
@@ -24,13 +25,10 @@ struct Site {
 
 impl Site {
     async fn start() -> Self {
-        Self::on(server(&(passwords(&ROLES) + ACCOUNTS)).await).await
-    }
-
-    async fn on(server: Server) -> Self {
+        let server = server(&(passwords(&ROLES) + ACCOUNTS)).await;
         let role = |user| shell_of(server.url(), "scoring", user);
         role("operator").run("init --consumers").await.exits(0);
-        let worker = role("worker").worker("").await;
+        let worker = role("worker").and(&[HASTE]).worker("").await;
         Self {
             bus: Bus::login(server.url(), "operator", "poperator").await,
             address: worker.http().await,

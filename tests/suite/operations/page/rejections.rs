@@ -29,7 +29,8 @@ async fn every_rejection_is_on_one_page_and_a_filter_says_where_it_stopped() {
             before = page["older"].to_string().replace('"', "");
         }
         sequences.sort_unstable();
-        assert_eq!(sequences, Vec::from_iter(1..=expected), "{filter}");
+        // The log begins with the command that created the game.
+        assert_eq!(sequences, Vec::from_iter(2..=expected + 1), "{filter}");
 
         let route = format!("rejections?{filter}&player=ada");
         let newer = site.json(&route).await;

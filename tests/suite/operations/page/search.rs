@@ -1,7 +1,7 @@
 //! Finding a player or a guess without knowing the game.
 
 use futures_util::{StreamExt, stream};
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::{Value, json};
 
 use super::Site;
@@ -112,12 +112,9 @@ async fn an_id_is_found_wherever_its_outcome_is(series: Series) {
     bus.drained().await;
 
     assert_eq!(brief(&search("1").await, &["game_id"]), "limited, blind");
-    for (id, counted) in [("100", true), ("101", false), ("700", false)] {
-        let entry = search(id).await[0]["scored"]["entry"].take();
-        assert_eq!(
-            (&entry["id"], &entry["counted"]),
-            (&json!(id), &json!(counted))
-        );
+    assert_eq!(search("100").await[0]["scored"]["entry"]["counted"], true);
+    for id in ["101", "700"] {
+        assert_eq!(search(id).await[0]["rejection"]["code"], "no_attempts_left");
     }
     let reused = search("2").await[0].take();
     assert_eq!(reused["scored"]["player"], "bot");
@@ -133,11 +130,12 @@ async fn an_archived_game_answers_as_it_did_before() {
     let bus = &site.bus;
     bus.must("CONSUMER.DELETE.SCORING_RESULTS.reader", Value::Null)
         .await;
-    create(bus, "G", json!({"max_attempts": 1})).await;
+    create(bus, "G", json!({})).await;
     call(bus, "G", "first", "ada", "BACDEF").await;
-    call(bus, "G", "second", "ada", "ABCDEF").await;
     call(bus, "G", "bad", "ada", "ABC").await;
     close(bus, "G").await;
+    call(bus, "G", "second", "ada", "ABCDEF").await;
+    bus.drained().await;
     let answers = async || {
         [
             site.search("ada").await["players"].take(),
@@ -149,10 +147,10 @@ async fn an_archived_game_answers_as_it_did_before() {
     };
     let before = answers().await;
     assert!(before.iter().all(|it| it[0].is_object()), "{before:?}");
-    assert_eq!(before[1][0]["scored"]["entry"]["reason"], "max_attempts");
+    assert_eq!(before[1][0]["scored"]["entry"]["reason"], "after_end");
 
     archives::turn_on(bus).await;
-    archives::subjects_are(bus, "G", "gone").await;
+    archives::await_gone(bus, "G").await;
     assert_eq!(answers().await, before);
 
     // This worker has never seen the results on their own subjects.
