@@ -44,7 +44,7 @@ pub async fn measure(site: &Site, plan: &Plan, in_flight: u16) -> Result<Figures
     let (js, client) = (&site.js, &site.client);
     site.reset().await?;
     let mut workers = plan.start_and_wait(site).await?;
-    load::create_games_with(site, 0..ROOMS, load::WITH_ATTEMPT_LIMIT).await?;
+    load::create_rooms(site, 0..ROOMS).await?;
 
     let play = async |n: u64| {
         let entry = client

@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_nats::HeaderMap;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use scoring_client::{GameId, NewGame, Stream};
+use scoring_client::{GameId, GameType, NewGame, Stream};
 use scoring_service::broker::link::JetStream;
 
 use super::progress;
@@ -16,7 +16,7 @@ const GUESSES_IN_FLIGHT: usize = 512;
 const REQUESTS_IN_FLIGHT: usize = 64;
 
 /// A limit that is never reached, but that each guess has to be checked against.
-pub const WITH_ATTEMPT_LIMIT: &str = r#""max_attempts":1000000000,"#;
+const MAX_ATTEMPTS: u64 = 1_000_000_000;
 
 const SECRET: &str = r#"["0000","0101","0202","0303","0404","0505"]"#;
 
@@ -59,19 +59,24 @@ pub fn game_id(number: u64) -> GameId {
 
 /// A worker must be running.
 pub async fn create_games(site: &Site, numbers: Range<u64>) -> Result<()> {
-    create_games_with(site, numbers, "").await
+    create(site, numbers, None).await
 }
 
-/// `settings` are more fields of each definition, each with a comma after it.
-pub async fn create_games_with(site: &Site, numbers: Range<u64>, settings: &str) -> Result<()> {
-    let create = async |number| {
-        let game = format!(r#"{{"id":"G{number}","type":"golden",{settings}"secret":{SECRET}}}"#);
-        site.client
-            .create_game(&NewGame::parse(game.as_bytes())?)
-            .await?;
+/// Creates games with a limit on attempts.
+pub async fn create_rooms(site: &Site, numbers: Range<u64>) -> Result<()> {
+    create(site, numbers, Some(MAX_ATTEMPTS)).await
+}
+
+async fn create(site: &Site, numbers: Range<u64>, max_attempts: Option<u64>) -> Result<()> {
+    let create_one = async |number| {
+        let mut game = NewGame::new(game_id(number));
+        game.kind = Some(GameType::Golden);
+        game.secret = Some(serde_json::from_str(SECRET)?);
+        game.max_attempts = max_attempts;
+        site.client.create_game(&game).await?;
         Ok(())
     };
-    for_each(numbers, create).await
+    for_each(numbers, create_one).await
 }
 
 /// Closes games, and waits until all that have been closed so far have settled. Games are closed in
