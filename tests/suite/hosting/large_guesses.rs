@@ -100,10 +100,13 @@ async fn a_reader_with_no_room_for_its_consumer_says_so_and_spares_the_link() {
     hub.must("STREAM.DELETE.SCORING_GUESSES", json!(null)).await;
     hub.must("STREAM.CREATE.SCORING_GUESSES", config).await;
     hub.cli(&["init"], "").await.exits(0);
-    let other = json!({"durable_name": "other", "ack_policy": "explicit"});
-    let other = json!({"stream_name": "SCORING_GUESSES", "config": other});
-    hub.must("CONSUMER.CREATE.SCORING_GUESSES.other", other)
-        .await;
+    const OTHERS: [&str; 2] = ["first", "second"];
+    for name in OTHERS {
+        let config = json!({"durable_name": name, "ack_policy": "explicit"});
+        let request = json!({"stream_name": "SCORING_GUESSES", "config": config});
+        hub.must(&format!("CONSUMER.CREATE.SCORING_GUESSES.{name}"), request)
+            .await;
+    }
     hub.publish(&padded("large", 900_000)).await;
 
     let refused = leaf.bus.cli(&["status"], "").await;
@@ -111,8 +114,13 @@ async fn a_reader_with_no_room_for_its_consumer_says_so_and_spares_the_link() {
     let worker = leaf.spawn_worker();
     worker.logs("raise max_consumers").await;
 
-    hub.must("CONSUMER.DELETE.SCORING_GUESSES.other", json!(null))
+    for name in OTHERS {
+        hub.must(
+            &format!("CONSUMER.DELETE.SCORING_GUESSES.{name}"),
+            json!(null),
+        )
         .await;
+    }
     play_and_settle(&hub, "G").await;
     leaf.assert_link_never_broke();
 }

@@ -45,7 +45,7 @@ async fn login(url: &str, user: &str) -> Bus {
 async fn settle_by_roles(url: &str) -> Worker {
     let role = |user| shell_of(url, "scoring", user);
     role("operator").run("init --consumers").await.exits(0);
-    let worker = role("worker").worker("").await;
+    let worker = role("worker").and(&[archives::HASTE]).worker("").await;
     role("game").settle_a_game("", "ada").await;
     worker
 }
@@ -237,7 +237,7 @@ async fn a_worker_that_may_not_purge_goes_on_paying_and_archives_once_it_may() {
     archives::settle(operator, "next", "classic", 5).await;
 
     server.reload(&(passwords(&ROLES) + ACCOUNTS)).await;
-    archives::subjects_are(operator, "G", "gone").await;
+    archives::await_gone(operator, "G").await;
     shell_of(&url, "scoring", "game")
         .run("history G")
         .await

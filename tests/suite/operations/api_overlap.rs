@@ -3,7 +3,7 @@
 use scoring_testbed::Series;
 use serde_json::{Value, json};
 
-use super::accounts::{RELEASED_ACCOUNTS, ROLES, passwords, shell_of, with_roles};
+use super::accounts::{ACCOUNTS, ROLES, passwords, shell_of, with_roles};
 use super::authentication::server;
 use crate::support::{Bus, on_every_server};
 
@@ -57,7 +57,8 @@ async fn status_names_it_to_the_operator_and_to_support() {
 
 #[tokio::test]
 async fn a_user_who_may_not_list_the_streams_gets_the_rest_of_the_status() {
-    let server = server(&(passwords(&ROLES[..4]) + RELEASED_ACCOUNTS)).await;
+    let without_names = ACCOUNTS.replace("STREAM.NAMES", "NOTHING");
+    let server = server(&(passwords(&ROLES) + &without_names)).await;
     let role = |user| shell_of(server.url(), "scoring", user);
     role("operator").run("init").await.exits(0);
     let status = role("worker").run("status").await.exits(0);

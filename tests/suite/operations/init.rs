@@ -1,5 +1,6 @@
 //! `worker init`.
 
+use futures_util::StreamExt;
 use scoring_testbed::Series;
 use serde_json::json;
 
@@ -7,7 +8,8 @@ use crate::support::{Bus, guess, on_every_server, until};
 
 on_every_server!(
     the_horizon_changes_under_a_running_worker,
-    a_full_guess_stream_refuses_new_guesses_and_drops_none
+    a_full_guess_stream_refuses_new_guesses_and_drops_none,
+    a_result_is_announced_once_whether_or_not_init_can_take_republish_off,
 );
 
 const HOUR: u64 = 3_600_000_000_000;
@@ -92,6 +94,67 @@ async fn a_full_guess_stream_refuses_new_guesses_and_drops_none(series: Series) 
         .await
         .exits(3)
         .says("a lower limit would drop some");
+}
+
+async fn a_result_is_announced_once_whether_or_not_init_can_take_republish_off(series: Series) {
+    let bus = Bus::start_series(series).await;
+    let republish = json!({"src": "scoring.results.>", "dest": "scoring.scored.>"});
+    let subjects = ["scoring.results.>"];
+    let results = json!({"name": "SCORING_RESULTS", "subjects": subjects, "republish": republish});
+    bus.must("STREAM.CREATE.SCORING_RESULTS", results).await;
+    let mut worker = bus.worker(&[]).await;
+    let live = bus.nats.subscribe("scoring.scored.>").await.unwrap();
+    bus.publish(&guess("before", "ABCDEF")).await;
+    bus.drained().await;
+
+    bus.cli(&["init"], "").await.exits(0);
+    let remains = !bus.info("RESULTS").await["config"]["republish"].is_null();
+    assert_eq!(remains, series == Series::OLDEST);
+    if !remains {
+        worker.logs("republish has changed").await;
+    }
+    bus.publish(&guess("after", "ABCDEF")).await;
+    bus.drained().await;
+    worker.stop().await;
+
+    bus.nats
+        .publish("scoring.scored._.end", "".into())
+        .await
+        .unwrap();
+    let subjects = live.map(|message| message.subject.to_string());
+    let heard = subjects.take_while(|subject| std::future::ready(!subject.ends_with("end")));
+    assert_eq!(
+        heard.collect::<Vec<_>>().await,
+        ["scoring.scored._.before", "scoring.scored._.after"]
+    );
+}
+
+#[tokio::test]
+async fn a_guess_stream_of_ones_own_must_take_commands_and_keep_them_in() {
+    let bus = Bus::start().await;
+    let subjects = ["scoring.guesses", "scoring.guesses.>"];
+    let guesses = json!({"name": "SCORING_GUESSES", "subjects": subjects});
+    bus.must("STREAM.CREATE.SCORING_GUESSES", guesses).await;
+    bus.cli(&["run"], "")
+        .await
+        .exits(3)
+        .says("scoring.commands.>");
+    assert_eq!(bus.info("JOURNAL").await["error"]["code"], 404);
+    bus.cli(&["init"], "")
+        .await
+        .exits(0)
+        .says("scoring.commands.>");
+
+    let republish = |src| json!({"republish": {"src": src, "dest": "copy.>"}});
+    bus.update("GUESSES", republish("scoring.>")).await;
+    for command in ["run", "init"] {
+        bus.cli(&[command], "")
+            .await
+            .exits(3)
+            .says("secrets get out");
+    }
+    bus.update("GUESSES", republish("scoring.guesses.>")).await;
+    bus.cli(&["init"], "").await.exits(0);
 }
 
 #[tokio::test]
