@@ -191,10 +191,15 @@ async fn there_is_no_referee() {
     let (server, bus) = server_that_can_divert().await;
     // No worker can take over without writing to the journal.
     let _listener = divert(&server, &bus, "scoring.journal").await;
-    let watched = Watched::start(&bus, &[]).await;
+    let worker = bus.worker(&[]).await;
+    let watched = Watched { bus: &bus, worker };
     let (words, series) = ("no worker is the referee", "scoring_referee ");
     watched.status_warns(words, true).await;
     assert_eq!(watched.worker.metric(series).await, 0.0);
+    // The worker would have dozed off by then, as nothing more happens.
+    bus.publish(&guess("waits", "ABCDEF")).await;
+    let age = "scoring_oldest_waiting_seconds ";
+    watched.metric_is(age, |seconds| seconds > 6.0).await;
 
     server.reload(&accounts("")).await;
     watched.metric_is(series, |value| value == 1.0).await;
@@ -295,16 +300,16 @@ async fn the_api_is_slow_and_refuses() {
     let (server, bus) = server_that_can_divert().await;
     let watched = Watched::start(&bus, &[]).await;
     create(&bus, "G", json!({})).await;
-    let unknown = bus.ask("board", json!({"game": "other"})).await;
+    let unknown = bus.ask("game.close", json!({"game": "other"})).await;
     assert_eq!(unknown["error"]["code"], "unknown_game");
 
-    let _listener = divert(&server, &bus, "$JS.API.STREAM.INFO.SCORING_JOURNAL").await;
+    let _listener = divert(&server, &bus, "scoring.commands.G").await;
     let request = async_nats::Request::new()
         .payload(r#"{"game": "G"}"#.into())
         .timeout(None);
     let reply = bus
         .nats
-        .send_request("scoring.api.board", request)
+        .send_request("scoring.api.game.close", request)
         .await
         .unwrap();
     assert!(String::from_utf8_lossy(&reply.payload).contains("unavailable"));
@@ -322,9 +327,11 @@ async fn the_api_is_slow_and_refuses() {
     })
     .await;
     let mut endpoints = stats["endpoints"].as_array().unwrap().iter();
-    let board = endpoints.find(|it| it["name"] == "board").unwrap();
+    let close = endpoints
+        .find(|it| it["subject"] == "scoring.api.game.close")
+        .unwrap();
     assert_eq!(
-        (&board["num_requests"], &board["num_errors"]),
+        (&close["num_requests"], &close["num_errors"]),
         (&json!(2), &json!(2))
     );
     watched.status_warns("the API is", false).await;

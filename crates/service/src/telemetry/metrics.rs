@@ -60,6 +60,7 @@ pub struct Metrics {
     pub is_referee: Gauge,
     pub takeovers: Counter,
     oldest_overdue: Level,
+    first_deadline: watch::Sender<Option<OffsetDateTime>>,
     pub oldest_unpaid: Level,
     pub payments_missing: Gauge,
     pub account_fill: Level,
@@ -173,6 +174,7 @@ impl Default for Metrics {
                 "server_fill_ratio",
                 "The fullest server's use of its storage, or 0 if that is not known",
             ),
+            first_deadline: watch::Sender::default(),
             unsynced_servers: watch::Sender::default(),
             unread_servers: watch::Sender::default(),
             storage_full: add(
@@ -280,6 +282,7 @@ impl Metrics {
         let first_deadline = games().filter_map(|game| game.deadline).min();
         let overdue = first_deadline.map_or(0.0, |first| (now - first).as_seconds_f64());
         self.oldest_overdue.set(overdue.max(0.0));
+        self.first_deadline.send_replace(first_deadline);
 
         for code in HOLD_CODES {
             let count = games().filter(|game| game.held() == Some(code)).count();
@@ -287,6 +290,13 @@ impl Metrics {
             self.held_games.get_or_create(&label).set(count as i64);
         }
         self.unreadable_games.set(roster.set_aside.len() as i64);
+    }
+
+    /// Whether a guess is waiting, or a game may be overdue by then. If the referee is stuck, those
+    /// ages grow although no stream changes.
+    pub fn has_growing_age(&self, then: OffsetDateTime) -> bool {
+        let is_due = |deadline| deadline <= then;
+        self.backlog.get() > 0 || self.first_deadline.borrow().is_some_and(is_due)
     }
 
     /// `losses` says when each stream was last found to have gone back, in seconds since 1970.

@@ -62,6 +62,10 @@ pub async fn keep_looking(
             metrics.health.set_storage_full(is_full);
         }
         sleep(PAUSE).await;
+        // Only a worker that is awake brings the ages up to date.
+        if metrics.has_growing_age((js.nats().now() + LONGEST_DOZE).into()) {
+            alarm.ring();
+        }
         alarm.doze(LONGEST_DOZE).await;
     }
 }

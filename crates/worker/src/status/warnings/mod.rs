@@ -21,12 +21,9 @@ pub fn about(
     // The likeliest cause of a backlog comes first.
     warnings.extend(broker::storage_full(status));
     warnings.extend(fleet::unanswered_pulls(status, js));
-    let problem = fleet::workers(status);
-    let are_workers_ready = problem.is_none();
-    warnings.extend(problem);
-    let no_referee = fleet::no_referee(status);
-    let can_work = are_workers_ready && no_referee.is_none();
-    warnings.extend(no_referee);
+    let obstacles = [fleet::no_referee(status), fleet::workers(status)];
+    let can_work = obstacles.iter().all(Option::is_none);
+    warnings.extend(obstacles.into_iter().flatten());
     warnings.extend(games::set_aside_games(status));
     if can_work {
         warnings.extend(fleet::backlog(status, installed));
