@@ -1,5 +1,6 @@
 //! `worker audit` and `worker rejected`.
 
+mod books;
 mod bulk;
 mod repair;
 mod scope;
@@ -9,7 +10,6 @@ use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use crate::games::{close, create, play};
 use crate::support::{Bus, Stored, Worker, command, guess, until};
 
 /// Guesses 1 to 5: scored, its duplicate, its conflict, a bad one, and another that is scored.
@@ -230,40 +230,6 @@ async fn snapshot_and_restore(bus: &Bus, stream: &str) {
     bus.try_request(subject, archive).await;
     let restored = bus.try_request(subject, "").await.unwrap();
     assert!(restored["error"].is_null(), "{restored}");
-}
-
-#[tokio::test]
-async fn an_unreadable_game_record_hurts_only_its_game() {
-    let bus = Bus::start().await;
-    let mut worker = bus.worker(&[]).await;
-    for game in ["bad", "good"] {
-        create(&bus, game, json!({})).await;
-        bus.publish(&play(game, 1, "ada", "BACDEF")).await;
-        bus.publish(&play(game, 2, "bob", "too short")).await;
-    }
-    close(&bus, "bad").await;
-    bus.drained().await;
-    worker.stop().await;
-    bus.try_request("$KV.SCORING_GAMES.bad", "junk")
-        .await
-        .unwrap();
-    let good = json!({"filter": "scoring.results.good.1"});
-    bus.must("STREAM.PURGE.SCORING_RESULTS", good).await;
-
-    assert_eq!(
-        findings(&bus, &[], 1).await,
-        ["differing null", "missing 3"]
-    );
-    assert_eq!(
-        findings(&bus, &["--repair"], 1).await,
-        ["differing null", "repaired 3"]
-    );
-    assert_eq!(findings(&bus, &["--game", "good"], 0).await, [""; 0]);
-    bus.cli(&["audit", "--game", "bad"], "")
-        .await
-        .exits(1)
-        .says("$KV.SCORING_GAMES.bad")
-        .says("1 differing, 0 orphaned, 2 unverifiable");
 }
 
 #[tokio::test]

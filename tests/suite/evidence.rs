@@ -14,6 +14,7 @@ async fn export(bus: &Bus, game: &str) -> String {
 }
 
 /// A blind room with a fund, a player out of attempts, one who is disqualified and one who is late.
+/// The guess beyond the attempts has no result, and so is not in the export.
 async fn room(bus: &Bus) -> String {
     let settings = json!({
         "type": "blind", "max_attempts": 1, "min_players": 2, "duration": 600, "pool_per_guess": 10,
@@ -105,7 +106,7 @@ async fn it_names_whatever_has_been_changed() {
     let export = room(bus).await;
     verify(&export).await.exits(0);
     let lines = split(&export);
-    assert_eq!(lines.len(), 1 + 5 + 2 + 1);
+    assert_eq!(lines.len(), 1 + 4 + 2 + 1);
     assert_eq!(
         lines[0]["export"]["secret"],
         json!(["A", "B", "C", "D", "E", "F"])
@@ -115,7 +116,7 @@ async fn it_names_whatever_has_been_changed() {
         (0, "/export/secret/0", json!("Z"), "commitment"),
         (0, "/export/game/reveal/nonce", json!("00"), "commitment"),
         (0, "/export/game/funded", json!(181), "pool"),
-        (0, "/export/game/max_attempts", json!(2), "guess 3"),
+        (2, "/guess/player", json!("ada"), "max_attempts"),
         (0, "/export/game/disqualified", json!([]), "guess 4"),
         (
             0,
@@ -128,17 +129,17 @@ async fn it_names_whatever_has_been_changed() {
         (
             0,
             "/export/game/start_sequence",
-            json!(1),
+            json!(2),
             "after the start",
         ),
         (2, "/guess/sequence", json!(1), "after the guess before it"),
         (1, "/guess/result/total", json!(600), "result.total"),
         (1, "/guess/guess/0", json!("A"), "guess 1"),
         (2, "/guess/id", json!("1"), "times in the game"),
-        (5, "/guess/counted", json!(true), "guess 5"),
-        (6, "/row/player", json!("eve"), "board row 1"),
+        (4, "/guess/counted", json!(true), "guess 5"),
+        (5, "/row/player", json!("eve"), "board row 1"),
         (
-            8,
+            7,
             "/settlement/payouts/0/amount",
             json!(901),
             "payouts.0.amount",
@@ -150,14 +151,37 @@ async fn it_names_whatever_has_been_changed() {
         verify(&join(&changed)).await.exits(1).says(named);
     }
     let mut cut = lines.clone();
-    cut[8]["settlement"]["payouts"] = json!([]);
-    cut[8]["settlement"]["more"] = json!(true);
+    cut[7]["settlement"]["payouts"] = json!([]);
+    cut[7]["settlement"]["more"] = json!(true);
     verify(&join(&cut)).await.exits(1).says("payouts.0");
-    for (line, named) in [(2, "board row 2"), (5, "guesses"), (7, "board row 2")] {
+    for (line, named) in [(2, "board row 2"), (4, "guesses"), (6, "board row 2")] {
         let mut shorter = lines.clone();
         shorter.remove(line);
         verify(&join(&shorter)).await.exits(1).says(named);
     }
+}
+
+/// Earlier releases scored a guess beyond `max_attempts`, and did not know every guess's time.
+#[tokio::test]
+async fn an_earlier_releases_guess_beyond_the_attempts_verifies() {
+    let bus = &Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    let mut lines = split(&room(bus).await);
+    let mut beyond = lines[2].clone();
+    let guess = &mut beyond["guess"];
+    guess["id"] = json!("3");
+    guess["result"]["id"] = json!("3");
+    guess["sequence"] = json!(guess["sequence"].as_u64().unwrap() + 1);
+    guess["at"] = Value::Null;
+    guess["counted"] = json!(false);
+    guess["reason"] = json!("max_attempts");
+    lines.insert(3, beyond);
+    lines[0]["export"]["guesses"] = json!(5);
+    lines[0]["export"]["rewinds_since_end"] = json!(0);
+    verify(&join(&lines)).await.exits(0);
+
+    lines[0]["export"]["game"]["max_attempts"] = json!(2);
+    verify(&join(&lines)).await.exits(1).says("guess 3");
 }
 
 #[tokio::test]
@@ -176,7 +200,7 @@ async fn it_reads_an_export_as_editors_save_it_and_refuses_what_is_none() {
     for (text, cause) in [
         ("", "it is empty"),
         (without_last_line, "cut short"),
-        (&export[..export.len() - 20], "line 9"),
+        (&export[..export.len() - 20], "line 8"),
         (&export.repeat(2), "a second game"),
         (
             &export.replace(r#""format":1"#, r#""format":2"#),

@@ -1,7 +1,7 @@
 //! Stores that are large enough to be read through consumers.
 
 use futures_util::{FutureExt, StreamExt};
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 use serde_json::{Value, json};
 
 use super::{erase, findings, forge};
@@ -44,8 +44,10 @@ async fn a_large_store_takes_few_gets_and_hides_no_fault(series: Series) {
     bus.drained().await;
     worker.stop().await;
     // The worker may have been stopped in the middle of a reading.
-    let has_none = async || bus.info("RESULTS").await["state"]["consumer_count"] == 0;
-    until("the worker's consumers are gone", has_none).await;
+    for stream in ["GUESSES", "RESULTS"] {
+        let has_none = async || bus.info(stream).await["state"]["consumer_count"] == 0;
+        until("the worker's consumers are gone", has_none).await;
+    }
     bus.publish_all((5001..=5400).map(message)).await;
 
     for (flags, guesses, waiting) in [(&[][..], 5400, 400), (&["--game", "open"], 1350, 100)] {
@@ -54,31 +56,32 @@ async fn a_large_store_takes_few_gets_and_hides_no_fault(series: Series) {
         assert_eq!(summary["waiting"], waiting);
         assert!((1..100).contains(&gets), "{gets} gets");
     }
-    assert_eq!(bus.info("GUESSES").await["state"]["consumer_count"], 1);
+    assert_eq!(bus.info("GUESSES").await["state"]["consumer_count"], 0);
     assert_eq!(bus.info("RESULTS").await["state"]["consumer_count"], 0);
 
     let stored = async |stream, subject| {
         let query = json!({"last_by_subj": subject});
         bus.get(stream, query).await.unwrap()
     };
-    let sealed = stored("SEALED", "scoring.sealed.blind.1002").await;
-    erase(&bus, "SEALED", &sealed).await;
+    // Each guess's sequence is two more than its id, as the games were created first.
+    let missing = stored("RESULTS", "scoring.results.open.1001").await;
+    erase(&bus, "RESULTS", &missing).await;
     let wrong = stored("RESULTS", "scoring.results.open.2001").await;
     erase(&bus, "RESULTS", &wrong).await;
-    forge(&bus, &wrong.subject, 2001, b"junk").await;
+    forge(&bus, &wrong.subject, 2003, b"junk").await;
     let doubled = stored("RESULTS", "scoring.results._.3000").await;
-    forge(&bus, &doubled.subject, 3000, &doubled.body).await;
-    let lost = bus.get("GUESSES", json!({"seq": 4003})).await.unwrap();
+    forge(&bus, &doubled.subject, 3002, &doubled.body).await;
+    let lost = bus.get("GUESSES", json!({"seq": 4005})).await.unwrap();
     erase(&bus, "GUESSES", &lost).await;
 
-    let left = ["orphaned 3000", "orphaned 4003"];
+    let left = ["orphaned 3002", "orphaned 4005"];
     assert_eq!(
         findings(&bus, &[], 1).await,
-        [["differing 2001", "missing 1002"], left].concat()
+        [["differing 2003", "missing 1003"], left].concat()
     );
     assert_eq!(
         findings(&bus, &["--repair"], 1).await,
-        [left, ["repaired 1002", "repaired 2001"]].concat()
+        [left, ["repaired 1003", "repaired 2003"]].concat()
     );
 }
 

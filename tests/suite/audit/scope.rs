@@ -11,7 +11,7 @@ use crate::support::{Bus, guess};
 async fn a_scope_limits_what_is_found_and_what_is_repaired() {
     let bus = Bus::start().await;
     let mut worker = bus.worker(&[]).await;
-    // One id is the start of the other, and has a character that the bucket spells differently.
+    // One id is the start of the other.
     create(&bus, "a:", json!({})).await;
     create(&bus, "a:b", json!({})).await;
     bus.publish(&play("a:", 1, "ada", "BACDEF")).await;
@@ -25,7 +25,8 @@ async fn a_scope_limits_what_is_found_and_what_is_repaired() {
     bus.publish(&play("a:", "late", "ada", "BACDEF")).await;
     bus.drained().await;
     worker.stop().await;
-    let third = bus.all("GUESSES").await[2].time.format(&Rfc3339).unwrap();
+    // The third guess comes after three commands.
+    let third = bus.all("GUESSES").await[5].time.format(&Rfc3339).unwrap();
 
     for (flags, counts) in [
         (&["--game", "a:"][..], "2 guesses, 0 waiting, 1 settlement:"),
@@ -48,15 +49,15 @@ async fn a_scope_limits_what_is_found_and_what_is_repaired() {
     assert_eq!(findings(&bus, &["--game", "a:"], 0).await, [""; 0]);
     assert_eq!(
         findings(&bus, &["--game", "a:b"], 1).await,
-        ["missing 2", "missing 3"]
+        ["missing 4", "missing 6"]
     );
     assert_eq!(
         findings(&bus, &["--since", &third], 1).await,
-        ["missing 3", "orphaned 99"]
+        ["missing 6", "orphaned 99"]
     );
     let both = ["--repair", "--game", "a:b", "--since", &third];
-    assert_eq!(findings(&bus, &both, 0).await, ["repaired 3"]);
-    assert_eq!(findings(&bus, &[], 1).await, ["missing 2", "orphaned 99"]);
+    assert_eq!(findings(&bus, &both, 0).await, ["repaired 6"]);
+    assert_eq!(findings(&bus, &[], 1).await, ["missing 4", "orphaned 99"]);
 
     let unknown = bus.cli(&["audit", "--game", "nowhere"], "").await;
     unknown.exits(1).says("there is no game nowhere");

@@ -4,39 +4,24 @@
 //! with the lines that need no checking: those that were imported, are out of scope, or have been
 //! checked before.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 use scoring_client::{EndedBy, GameId, MAX_MESSAGE_BYTES, RejectionCode, Stream};
-use scoring_referee::{
-    Change, Command, Decision, End, Event, Games, Hold, Input, Line, Message, Position,
-};
+use scoring_referee::{Change, Command, End, Event, Hold, Input, Message, Position};
 use scoring_service::broker::bulk::Reader;
 use scoring_service::broker::mark;
 use scoring_service::log;
 use scoring_service::replay::records;
 
 use super::context::Audit;
+use super::replayed::{DIFFERS, Replayed, Stop, ensure};
 
 /// Idle games are dropped from memory while all games together have more lines than this.
 const MOST_LINES: usize = 300_000;
 
 /// A game is idle once so many messages have passed without one for it.
 const IDLE_AFTER: u64 = 50_000;
-
-const DIFFERS: &str = "the book is not what the guess stream calls for";
-
-/// What is wrong with a book, or what keeps the audit from going on.
-enum Stop {
-    BadBook(&'static str),
-    Failed(anyhow::Error),
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Stop {
-    fn from(error: E) -> Self {
-        Self::Failed(error.into())
-    }
-}
 
 struct Pass<'a, 'b> {
     audit: &'a Audit<'b>,
@@ -47,18 +32,6 @@ struct Pass<'a, 'b> {
     /// How many lines had been checked of each game that was dropped from memory.
     checked: BTreeMap<GameId, usize>,
     bad_books: BTreeMap<GameId, &'static str>,
-}
-
-/// One game before its own referee.
-#[derive(Default)]
-struct Replayed {
-    games: Games,
-    /// The lines of its book that the referee has yet to come to.
-    ahead: VecDeque<Line>,
-    /// How many lines the book has in all.
-    length: usize,
-    /// The last sequence that it has had.
-    decided: u64,
 }
 
 /// Returns each game whose book is wrong, with the reason.
@@ -274,53 +247,4 @@ impl Pass<'_, '_> {
         ids.extend(self.in_memory.keys().chain(self.checked.keys()));
         ids.into_iter().cloned().collect()
     }
-}
-
-impl Replayed {
-    /// Takes the next line on trust.
-    fn follow(&mut self) -> Result<(), Stop> {
-        let (at, event) = self.ahead.pop_front().ok_or(Stop::BadBook(DIFFERS))?;
-        self.decided = at.sequence;
-        let events = vec![event];
-        let followed = self.games.follow(&Decision { at, events });
-        ensure(followed.is_ok(), "the book's lines do not fit together")
-    }
-
-    /// Decides a message. The book's next lines must be what comes of it.
-    fn decide(&mut self, message: &Message<'_>, holds: &[(u64, Hold)]) -> Result<(), Stop> {
-        let to_come = holds
-            .iter()
-            .filter(|(sequence, _)| *sequence > self.decided);
-        // A hold that is over before a game is created has no bearing on it.
-        let has_game = self.games.loaded().next().is_some();
-        let to_come = to_come.filter(|(sequence, _)| has_game || *sequence > message.at.sequence);
-        self.games.expect(to_come.cloned(), self.decided);
-        self.decided = message.at.sequence;
-
-        let decision = self.games.decide(message);
-        for event in decision.expect("the one game is in memory").events {
-            ensure(
-                !matches!(event, Event::SetAside(..)),
-                "its replay breaks a rule",
-            )?;
-            if event.book().is_some() {
-                let line = self.ahead.pop_front();
-                let agrees = |(at, booked): Line| at == message.at && is_same(&booked, &event);
-                ensure(line.is_some_and(agrees), DIFFERS)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// A rejection's wording may change between releases, so only its code is compared.
-fn is_same(one: &Event, other: &Event) -> bool {
-    match (one.rejection(), other.rejection()) {
-        (Some(one), Some(other)) => one.code == other.code,
-        _ => one == other,
-    }
-}
-
-fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Stop> {
-    holds.then_some(()).ok_or(Stop::BadBook(otherwise))
 }

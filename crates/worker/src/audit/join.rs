@@ -4,6 +4,7 @@
 //! to sort them. Pairing only saves asking the broker: whatever finds no partner is still checked.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 
 use anyhow::Result;
 use scoring_client::Stream;
@@ -20,6 +21,9 @@ const WINDOW_BYTES: usize = 32 << 20;
 /// What a message takes in a window besides its text, roughly.
 const OVERHEAD_BYTES: usize = 256;
 
+/// 8 MiB. A subject that shares its bit with another only costs a few gets.
+const SUBJECT_BITS: usize = 64 << 20;
+
 /// Every guess and every outcome in scope is in exactly one step.
 pub enum Step {
     /// A guess, with the outcomes nearby that name it.
@@ -31,6 +35,8 @@ pub enum Step {
 pub struct Outcome {
     pub stream: Stream,
     pub stored: Stored,
+    /// False if it is surely the first message on its subject.
+    pub may_be_second: bool,
 }
 
 pub struct Join<'a, 'b> {
@@ -104,6 +110,7 @@ struct Window<'a, 'b> {
     /// By the sequence of the guess that each names, and then by its own.
     outcomes: BTreeMap<(u64, u64), Outcome>,
     bytes: usize,
+    subjects: Subjects,
 }
 
 impl<'a, 'b> Window<'a, 'b> {
@@ -114,6 +121,7 @@ impl<'a, 'b> Window<'a, 'b> {
             reading: Some(Reading::start(audit, stream).await?),
             outcomes: BTreeMap::new(),
             bytes: 0,
+            subjects: Subjects::new(audit, stream),
         })
     }
 
@@ -140,6 +148,7 @@ impl<'a, 'b> Window<'a, 'b> {
         let place = (named, stored.sequence);
         let outcome = Outcome {
             stream: self.stream,
+            may_be_second: self.subjects.may_repeat(&stored.subject),
             stored,
         };
         self.outcomes.insert(place, outcome);
@@ -160,4 +169,41 @@ impl<'a, 'b> Window<'a, 'b> {
 
 fn size(stored: &Stored) -> usize {
     OVERHEAD_BYTES + stored.subject.len() + stored.headers.len() + stored.payload.len()
+}
+
+/// What is known about the subjects of a stream that have more than one message.
+enum Subjects {
+    /// The stream's counts show that there are none.
+    AllDistinct,
+    /// A Bloom filter with one hash, of the subjects that have been read.
+    Seen(RandomState, Vec<u8>),
+    /// A subject's first message may be from before the part that is read.
+    Unknown,
+}
+
+impl Subjects {
+    fn new(audit: &Audit<'_>, stream: Stream) -> Self {
+        if !audit.has_shared_subjects(stream) {
+            Self::AllDistinct
+        } else if audit.request.scope.since.is_some() {
+            Self::Unknown
+        } else {
+            Self::Seen(RandomState::new(), vec![0; SUBJECT_BITS / 8])
+        }
+    }
+
+    /// Notes the next message's subject, and says whether an earlier message may have it too.
+    fn may_repeat(&mut self, subject: &str) -> bool {
+        match self {
+            Self::AllDistinct => false,
+            Self::Unknown => true,
+            Self::Seen(hasher, bits) => {
+                let bit = hasher.hash_one(subject) as usize % SUBJECT_BITS;
+                let (byte, mask) = (&mut bits[bit / 8], 1 << (bit % 8));
+                let was_set = *byte & mask != 0;
+                *byte |= mask;
+                was_set
+            }
+        }
+    }
 }

@@ -15,6 +15,7 @@ mod outcomes;
 mod reading;
 pub mod rejections;
 mod repair;
+mod replayed;
 pub mod scope;
 mod settlements;
 mod snapshot;

@@ -45,10 +45,11 @@ async fn check_guess(audit: &Audit<'_>, guess: &Stored, outcomes: &[Outcome]) ->
         return Ok(());
     }
     let due = verdict::due(audit, guess).await?;
-    let is_deserved = |Outcome { stream, stored }: &Outcome| {
+    let is_deserved = |outcome: &Outcome| {
+        let Outcome { stream, stored, .. } = outcome;
         let is_right = verdict::is_on_subject_of(audit, *stream, stored, guess, &due)
             && verdict::has_body(*stream, stored, &due.outcome);
-        !audit.has_shared_subjects(*stream)
+        !outcome.may_be_second
             && (is_right || verdict::is_taken_on_trust(audit, *stream, stored, guess))
     };
     if matches!(outcomes, [only] if is_deserved(only)) {
@@ -157,7 +158,8 @@ async fn has_other_outcome(audit: &Audit<'_>, guess: &Stored) -> Result<bool> {
     Ok(stored.is_some_and(|stored| verdict::is_result(&stored, &result)))
 }
 
-async fn check_outcome(audit: &Audit<'_>, Outcome { stream, stored }: &Outcome) -> Result<()> {
+async fn check_outcome(audit: &Audit<'_>, outcome: &Outcome) -> Result<()> {
+    let Outcome { stream, stored, .. } = outcome;
     let found = |kind, detail| audit.found(kind, &stored.subject, stored.guess_sequence(), detail);
     let game = stored.subject.split('.').nth(2);
     let game = game.and_then(|token| token.parse::<GameId>().ok());
@@ -178,7 +180,7 @@ async fn check_outcome(audit: &Audit<'_>, Outcome { stream, stored }: &Outcome) 
             return Ok(());
         }
     }
-    if audit.is_second(*stream, stored).await? {
+    if outcome.may_be_second && audit.is_second(*stream, stored).await? {
         return found(Kind::Orphaned, "it is a second outcome on its subject");
     }
     match verdict {

@@ -17,6 +17,7 @@ use scoring_service::broker::origin::Origin;
 use scoring_service::broker::{inspect, scan};
 use serde::Serialize;
 use time::OffsetDateTime;
+use tracing::warn;
 
 use super::archived_rejections::Archived;
 
@@ -112,14 +113,20 @@ impl<'a> Rejections<'a> {
         let range = self
             .stored_between(selection.since, selection.until)
             .await?;
-        let archived = Archived::find(self.js, selection).await?;
         let is_in_time = |stored: &Stored| {
             selection.since.is_none_or(|since| stored.time >= since)
                 && selection.until.is_none_or(|until| stored.time < until)
         };
         let live = scan::range(self.js, Stream::Rejected, range);
-        Ok(archived
-            .merge_with(live)
+        let all = match Archived::find(self.js, selection).await {
+            // A game service may read the rejections, but not the books, which hold secrets.
+            Err(fault) if fault.is_denial() => {
+                warn!("leaving out any archived rejections: {fault}");
+                live.right_stream()
+            }
+            archived => archived?.merge_with(live).left_stream(),
+        };
+        Ok(all
             .try_filter(move |stored| ready(is_in_time(stored)))
             .try_filter_map(|stored| ready(Ok(self.read(stored))))
             .try_filter(|entry| ready(selection.matches(&entry.rejection)))

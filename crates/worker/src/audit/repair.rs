@@ -102,11 +102,7 @@ pub async fn wrong_outcome(
 ) -> Result<bool> {
     match (stream, audit.round) {
         (_, Round::Report) => Ok(false),
-        (Stream::Rejected, Round::ReplaceWrongRejections) => replace_rejection(audit, stored).await,
-        (Stream::Rejected, _) => {
-            audit.ask_for(Round::ReplaceWrongRejections);
-            Ok(false)
-        }
+        (Stream::Rejected, _) => replace_rejection(audit, stored).await,
         (_, Round::RemoveWrongResults) if is_worthless(audit, stored, verdict) => {
             audit.ask_for(Round::StoreMissing);
             remove(audit, stream, stored).await?;
@@ -144,6 +140,10 @@ async fn replace_rejection(audit: &Audit<'_>, wrong: &Stored) -> Result<bool> {
     let Some(guess) = guess.filter(|guess| Origin::of(guess).token() == token) else {
         return Ok(false);
     };
+    if audit.round < Round::ReplaceWrongRejections {
+        audit.ask_for(Round::ReplaceWrongRejections);
+        return Ok(false);
+    }
     let due = verdict::due(audit, &guess).await?;
     let may_replace = match &due.outcome {
         Deserved::Result(result) => {

@@ -1,0 +1,80 @@
+//! Holds one game's book, line by line, against a referee of its own.
+
+use std::collections::VecDeque;
+
+use scoring_referee::{Decision, Event, Games, Hold, Line, Message};
+
+pub const DIFFERS: &str = "the book is not what the guess stream calls for";
+
+/// What is wrong with a book, or what keeps the audit from going on.
+pub enum Stop {
+    BadBook(&'static str),
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// One game before its own referee.
+#[derive(Default)]
+pub struct Replayed {
+    pub games: Games,
+    /// The lines of its book that the referee has yet to come to.
+    pub ahead: VecDeque<Line>,
+    /// How many lines the book has in all.
+    pub length: usize,
+    /// The last sequence that it has had.
+    pub decided: u64,
+}
+
+impl Replayed {
+    /// Takes the next line on trust.
+    pub fn follow(&mut self) -> Result<(), Stop> {
+        let (at, event) = self.ahead.pop_front().ok_or(Stop::BadBook(DIFFERS))?;
+        self.decided = at.sequence;
+        let events = vec![event];
+        let followed = self.games.follow(&Decision { at, events });
+        ensure(followed.is_ok(), "the book's lines do not fit together")
+    }
+
+    /// Decides a message. The book's next lines must be what comes of it.
+    pub fn decide(&mut self, message: &Message<'_>, holds: &[(u64, Hold)]) -> Result<(), Stop> {
+        let to_come = holds
+            .iter()
+            .filter(|(sequence, _)| *sequence > self.decided);
+        // A hold that is over before a game is created has no bearing on it.
+        let has_game = self.games.loaded().next().is_some();
+        let to_come = to_come.filter(|(sequence, _)| has_game || *sequence > message.at.sequence);
+        self.games.expect(to_come.cloned(), self.decided);
+        self.decided = message.at.sequence;
+
+        let decision = self.games.decide(message);
+        for event in decision.expect("the one game is in memory").events {
+            ensure(
+                !matches!(event, Event::SetAside(..)),
+                "its replay breaks a rule",
+            )?;
+            if event.book().is_some() {
+                let line = self.ahead.pop_front();
+                let agrees = |(at, booked): Line| at == message.at && is_same(&booked, &event);
+                ensure(line.is_some_and(agrees), DIFFERS)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A rejection's wording may change between releases, so only its code is compared.
+fn is_same(one: &Event, other: &Event) -> bool {
+    match (one.rejection(), other.rejection()) {
+        (Some(one), Some(other)) => one.code == other.code,
+        _ => one == other,
+    }
+}
+
+pub fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Stop> {
+    holds.then_some(()).ok_or(Stop::BadBook(otherwise))
+}
