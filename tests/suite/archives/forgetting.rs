@@ -10,22 +10,20 @@ use super::{HASTE, await_gone, hasty_worker, nth_guess, settle, turn_on};
 use crate::backup::pause::Pause;
 use crate::backup::{Place, pay_next};
 use crate::games::{call, close, create, play};
-use crate::support::{Bus, Worker, command, on_every_server, until};
+use crate::support::{Bus, Worker, command, on_every_server};
 
 async fn forget(bus: &Bus, game: &str) {
     let ran = bus.cli(&["game", "forget", game], "").await.exits(0);
     ran.says("is forgotten").says("within about 13 minutes");
 }
 
-/// Waits until a game's book is only its remains, which is the last step of an erasure.
-pub async fn await_erased(bus: &Bus, game: &str) {
-    let book = format!("scoring.books.game.{game}");
-    until(&format!("{game} is erased"), async || {
-        let request = json!({"subjects_filter": book});
-        let info = bus.api("STREAM.INFO.SCORING_BOOKS", request).await;
-        info["state"]["subjects"][&book] == 1
-    })
-    .await;
+/// Waits until a worker has erased the game `G`, whose book is then one part.
+pub async fn await_erased(bus: &Bus, worker: &Worker) {
+    const BOOK: &str = "scoring.books.game.G";
+    worker.logs("game G is erased").await;
+    let request = json!({"subjects_filter": BOOK});
+    let info = bus.must("STREAM.INFO.SCORING_BOOKS", request).await;
+    assert_eq!(info["state"]["subjects"][BOOK], 1);
 }
 
 /// The subjects of all that is stored about a game, outside the books.
@@ -66,7 +64,7 @@ async fn forgets_for_good(bus: &Bus, mut worker: Worker) {
         .await
         .exits(1)
         .says("have been removed");
-    await_erased(bus, "G").await;
+    await_erased(bus, &worker).await;
     assert_eq!(traces(bus, "G").await, KEPT);
 
     // Every batch is delivered again, and all is audited.
@@ -116,7 +114,7 @@ on_every_server!(no_guess_is_left_in_the_log_or_in_a_later_backup);
 
 async fn no_guess_is_left_in_the_log_or_in_a_later_backup(series: Series) {
     let bus = &Bus::start_series(series).await;
-    let _worker = hasty_worker(bus, &[]).await;
+    let worker = hasty_worker(bus, &[]).await;
     // The second copy of a create must not bring the game back.
     for game in ["open", "G", "G"] {
         create(bus, game, json!({})).await;
@@ -137,7 +135,7 @@ async fn no_guess_is_left_in_the_log_or_in_a_later_backup(series: Series) {
     bus.publish(&play("G", "late", "forgotten", "ABCDEF")).await;
     let others = traces(bus, "open").await;
     forget(bus, "G").await;
-    await_erased(bus, "G").await;
+    await_erased(bus, &worker).await;
     assert_eq!(traces(bus, "G").await, KEPT);
     assert_eq!(traces(bus, "open").await, others);
 
@@ -185,8 +183,8 @@ async fn nothing_is_erased_until_it_is_on_disk_and_another_worker_finishes_it() 
     let first = bus.get("GUESSES", commands).await.unwrap();
     assert!(first.json()["input"]["command"]["create"].is_null());
 
-    let _worker = hasty_worker(bus, &[]).await;
-    await_erased(bus, "G").await;
+    let worker = hasty_worker(bus, &[]).await;
+    await_erased(bus, &worker).await;
     let kept = [KEPT[0], "scoring.guesses", "scoring.guesses.api", KEPT[1]];
     assert_eq!(traces(bus, "G").await, kept);
 }
@@ -222,7 +220,7 @@ async fn it_waits_for_payments_and_not_for_the_reader() {
     }
     worker.logs("consumer reader has yet to read").await;
     forget(bus, "G").await;
-    await_erased(bus, "G").await;
+    await_erased(bus, &worker).await;
     await_trimmed(bus).await;
     assert_eq!(
         bus.count("RESULTS").await,

@@ -80,7 +80,7 @@ async fn nothing_goes_before_it_has_been_settled_for_so_long() {
 #[tokio::test]
 async fn a_game_is_forgotten_when_the_results_horizon_has_passed() {
     let bus = &Bus::start().await;
-    let _worker = hasty_worker(bus, &[]).await;
+    let worker = hasty_worker(bus, &[]).await;
     settle(bus, "G", "classic", 10).await;
     await_trimmed(bus).await;
 
@@ -90,6 +90,6 @@ async fn a_game_is_forgotten_when_the_results_horizon_has_passed() {
         bus.ask("game.get", json!({"game": "G"})).await["forgotten"] == true
     })
     .await;
-    await_erased(bus, "G").await;
+    await_erased(bus, &worker).await;
     assert_eq!(bus.ask("board", json!({"game": "G"})).await["players"], 10);
 }

@@ -11,11 +11,16 @@ use tracing::info;
 use super::horizon::Horizon;
 use super::{notices, purge};
 use crate::books::{self, Saved};
-use crate::broker::checked_read;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
+use crate::broker::version::Version;
+use crate::broker::{checked_read, host};
 use crate::log;
 use crate::referee::Term;
+
+/// An older server's snapshot may be a copy of its files, so a deleted message has to be overwritten
+/// there to stay out of backups. On this version that would rewrite a whole file for each message.
+const SNAPSHOTS_ONLY_MESSAGES: Version = Version(2, 15, 0);
 
 /// The journal must have been trimmed to the horizon.
 pub async fn those_due(term: &Term, horizon: &Horizon) -> Result<(), Fault> {
@@ -111,6 +116,8 @@ async fn erase_from_log(
     game: &GameId,
     listed: &RangeInclusiveSet<u64>,
 ) -> Result<(), Fault> {
+    let server = host::version(js, Stream::Guesses).await?;
+    let overwrites = Version::read(&server) < SNAPSHOTS_ONLY_MESSAGES;
     let commands = log::commands(js.names(), game);
     let (mut creations, mut after) = (Vec::new(), 0);
     while let Some(stored) = js.next(Stream::Guesses, &commands, after).await? {
@@ -121,7 +128,7 @@ async fn erase_from_log(
         }
     }
     for creation in creations.iter().rev() {
-        overwrite(js, creation).await?;
+        delete(js, creation, overwrites).await?;
     }
 
     for sequence in listed.iter().cloned().flatten() {
@@ -130,16 +137,15 @@ async fn erase_from_log(
         if let Some(stored) = found
             && log::message(js.names(), &stored)?.input.game().as_ref() == Some(game)
         {
-            overwrite(js, &stored).await?;
+            delete(js, &stored, overwrites).await?;
         }
     }
     Ok(())
 }
 
-/// Deletes a message, and has the server overwrite it, as a snapshot may copy the server's files.
-async fn overwrite(js: &JetStream, stored: &Stored) -> Result<(), Fault> {
+async fn delete(js: &JetStream, stored: &Stored, overwrites: bool) -> Result<(), Fault> {
     let subject = js.api_subject("STREAM.MSG.DELETE", Stream::Guesses, "");
-    let request = json!({"seq": stored.sequence});
+    let request = json!({"seq": stored.sequence, "no_erase": !overwrites});
     match js.call::<IgnoredAny>(subject, &request).await {
         Ok(_) => Ok(()),
         // Servers have several errors for a message that somebody else has just removed.
