@@ -359,7 +359,7 @@ fn ending(game: &Game, at: Position) -> Option<Change> {
     let ends_when_solved = game.settings().kind != GameType::Blind;
     let by = if ends_when_solved && game.ranking.has_perfect_total() && has_quorum(game) {
         EndedBy::Solved
-    } else if game.deadline().is_some_and(|deadline| deadline <= at.stamp) {
+    } else if game.created == at && game.deadline().is_some_and(|deadline| deadline <= at.stamp) {
         // It was created after its own `ends_at`.
         EndedBy::Deadline
     } else if game.is_cancelled {

@@ -30,6 +30,7 @@ pub mod worker;
 // The simulation and its judge are tests, but they stand in for the connection, which only a test
 // build of this crate allows.
 #[cfg(test)]
+#[allow(dead_code, reason = "the chaos suite uses the rest")]
 #[path = "../../../tests/judge/mod.rs"]
 mod judge;
 #[cfg(test)]

@@ -30,7 +30,7 @@ async fn a_room_is_created_funded_played_and_watched() {
     run(bus, "guess room ada ABCDEF --id a2")
         .await
         .exits(1)
-        .says("no (max_attempts)");
+        .says("no_attempts_left");
     run(bus, "guess room ada ABC")
         .await
         .exits(1)
@@ -40,10 +40,6 @@ async fn a_room_is_created_funded_played_and_watched() {
         .exits(0)
         .says("pool: 145")
         .says("players still needed: 1");
-    let newest = run(bus, "history room --order newest --limit 1")
-        .await
-        .exits(0);
-    newest.says("a2").says("showing 1 of 2");
     let listed = run(bus, "game list --prefix ro --order newest --json")
         .await
         .exits(0);
@@ -55,6 +51,12 @@ async fn a_room_is_created_funded_played_and_watched() {
     );
     won.exits(0);
     watched.exits(0).says("room: settled, ended by solved");
+    run(bus, "guess room ada ABCDEF --id a2")
+        .await
+        .exits(1)
+        .says("no (after_end)");
+    let newest = run(bus, "history room --order newest --limit 1").await;
+    newest.exits(0).says("a2").says("showing 1 of 3");
     run(bus, "game show room")
         .await
         .exits(0)

@@ -203,9 +203,9 @@ async fn use_a_room(client: &Client) -> Result<(), Box<dyn std::error::Error>> {
     game.metadata = Some(wire::parse_metadata(r#"{"room": 7}"#)?);
     let id = &game.id;
     client.create_game(&game).await?;
-    for guess in ["counted", "one-too-many"] {
+    for (guess, is_played) in [("counted", true), ("one-too-many", false)] {
         let guess = NewGuess::in_game(guess.parse()?, id.clone(), "ada".parse()?, "654321");
-        client.guess(&guess).await?;
+        assert_eq!(client.guess(&guess).await.is_ok(), is_played);
     }
     client
         .guess(&NewGuess::codemojex("call".parse()?, "ABCDEF", "BACDEF"))

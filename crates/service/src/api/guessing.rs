@@ -45,7 +45,11 @@ impl Api<'_> {
         result: &Scored,
     ) -> Result<Attempt, ApiError> {
         // The store retries for as long as an outage lasts, and a caller cannot wait for that.
-        let stored = timeout(REQUEST_TIMEOUT, self.store.carry_out(entry)).await;
+        let store = async {
+            self.replica.outputs_redone.cancelled().await;
+            self.store.carry_out(entry).await
+        };
+        let stored = timeout(REQUEST_TIMEOUT, store).await;
         let Ok(Some(done)) = stored.unwrap_or(Ok(None)) else {
             return Err(try_again("its outcome cannot be stored yet"));
         };

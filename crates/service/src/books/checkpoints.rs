@@ -95,7 +95,13 @@ pub async fn standing_mark(js: &JetStream, base: &Saved) -> Result<OutboxMark, F
 /// Whether each output still has the message that it ended with.
 pub async fn mark_stands(js: &JetStream, mark: OutboxMark) -> Result<bool, Fault> {
     let ends = OUTPUTS.into_iter().zip(mark.ends);
-    let kept = try_join_all(ends.map(|(stream, end)| log::has(js, stream, end))).await?;
+    let is_kept = async |(stream, end): (Stream, Position)| {
+        // An end that had been removed cannot come back, unless its sequence is given out again.
+        let was_removed = end.sequence > 0 && end.known_stamp().is_none();
+        let is_reused = was_removed && js.get(stream, end.sequence).await?.is_some();
+        Ok::<_, Fault>(!is_reused && log::has(js, stream, end).await?)
+    };
+    let kept = try_join_all(ends.map(is_kept)).await?;
     Ok(!kept.contains(&false) || sabotage::is_on(Sabotage::BelieveMark))
 }
 

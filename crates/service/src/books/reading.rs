@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::Saved;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
-use crate::broker::{checked_read, records};
+use crate::broker::{checked_read, inspect, records};
 
 /// Visits each part on a subject that comes after the sequence `after` and counts for `saved`, with
 /// its sequence. A damaged part has no lines. Returns the sequence to go on after.
@@ -24,7 +24,14 @@ pub async fn read_lines<T: DeserializeOwned>(
     let Some(&end) = saved.checkpoint.writers.values().max() else {
         return Ok(after);
     };
-    let Some(last) = checked_read::last(js, Stream::Books, subject).await? else {
+    let last = checked_read::last(js, Stream::Books, subject);
+    let (last, books) = tokio::try_join!(biased; last, inspect::stream(js, Stream::Books))?;
+    // A leader that has been deposed answers gets too, without the latest parts.
+    if books.state.last_seq < end {
+        let stream = books.config.name;
+        return Err(Fault::Behind { stream });
+    }
+    let Some(last) = last else {
         return Ok(after);
     };
     let mut cursor = after;

@@ -23,6 +23,12 @@ const MOST_BYTES: usize = 128 << 10;
 /// What is left free for the prefix and the headers.
 const SPARE_BYTES: usize = 1 << 10;
 
+#[cfg(test)]
+thread_local! {
+    /// Lets the simulation cut even its small records into several messages.
+    pub static SIMULATED_SHARE: std::cell::Cell<usize> = const { std::cell::Cell::new(usize::MAX) };
+}
+
 /// A record's last message.
 pub struct Appended {
     pub sequence: u64,
@@ -45,6 +51,8 @@ pub async fn append(
     mut headers: HeaderMap,
 ) -> Result<Appended, Fault> {
     let share = MOST_BYTES.min(host::largest_readable(js).saturating_sub(SPARE_BYTES));
+    #[cfg(test)]
+    let share = share.min(SIMULATED_SHARE.get());
     let mut rest = record;
     let mut previous = None;
     loop {

@@ -97,7 +97,7 @@ impl<'a> Tail<'a> {
                         consumer.delete(self.js, Stream::Guesses).await?;
                         if side.lost.is_cancelled() && followed.is_ok() {
                             warn!(
-                                "lost the connection that reads the log, as happens when a guess's header or subject is not UTF-8"
+                                "lost the connection that reads the log; unless the broker is away, a guess's header or subject is not UTF-8"
                             );
                         }
                         followed?;

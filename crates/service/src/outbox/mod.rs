@@ -12,6 +12,7 @@ mod store;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +25,7 @@ use futures_util::stream::FuturesUnordered;
 use scoring_client::jetstream::Stored;
 use scoring_client::{CONSUMER, Rejection, RejectionCode, Stream};
 use scoring_referee::stored::{Batch, Entry};
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
@@ -67,6 +68,8 @@ pub struct Outbox {
     /// have been removed on purpose, and must not come back.
     floor: u64,
     window: Semaphore,
+    /// Batches take turns to begin their writes. So with one worker, results keep the log's order.
+    beginning: Mutex<()>,
     ack_guard: AckGuard,
     alarm: Arc<Alarm>,
     metrics: Arc<Metrics>,
@@ -116,6 +119,7 @@ impl Outbox {
             store,
             floor: mark.floor,
             window: Semaphore::new(WINDOW),
+            beginning: Mutex::new(()),
             ack_guard,
             alarm: alarm.clone(),
             metrics: metrics.clone(),
@@ -184,6 +188,8 @@ impl Outbox {
         let mut pulls = Pulls::open(&self.js, Stream::Journal, CONSUMER, largest).await?;
         let mut working = FuturesUnordered::new();
         info!("scoring {}", self.js.names().root(Stream::Guesses));
+        stop.run_until_cancelled(self.replica.outputs_redone.cancelled())
+            .await;
         loop {
             let is_stopping = stop.is_cancelled();
             // Waiting for the last pull to expire leaves no batch on its way to a worker that has
@@ -272,10 +278,11 @@ impl Outbox {
         batch: &Batch,
         occasion: Occasion,
     ) -> Result<(), Fault> {
+        let turn = self.beginning.lock().await;
         // Only the batches before it can tell whether it chains.
         self.replica.follow_to(sequence).await?;
         let is_passed_over = self.replica.state().await?.passed_over.contains(&sequence);
-        let store = async |entry| {
+        let store = async |entry, _place| {
             let mut stored = Ok(());
             if !is_passed_over {
                 stored = self.store_entry(entry, occasion).await;
@@ -285,14 +292,30 @@ impl Outbox {
             }
             stored
         };
-        let writes = FuturesUnordered::from_iter(batch.entries.iter().map(store));
+
+        let mut writes = FuturesUnordered::new();
         // One entry that has to wait does not stop the others.
-        let results: Vec<_> = writes.collect().await;
-        results.into_iter().collect()
+        let mut stored = Ok(());
+        for entry in &batch.entries {
+            let mut place = pin!(self.window.acquire());
+            // Each write is sent before the next is begun, which keeps them in order.
+            let place = loop {
+                tokio::select! {
+                    biased;
+                    Some(done) = writes.next() => stored = stored.and(done),
+                    place = &mut place => break place,
+                }
+            };
+            writes.push(store(entry, place));
+        }
+        drop(turn);
+        while let Some(done) = writes.next().await {
+            stored = stored.and(done);
+        }
+        stored
     }
 
     async fn store_entry(&self, entry: &Entry, occasion: Occasion) -> Result<(), Fault> {
-        let _place = self.window.acquire().await;
         let Some(done) = self.store.carry_out(entry).await? else {
             return Ok(());
         };

@@ -148,7 +148,10 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> 
     // The new checkpoint vouches for the parts that the old one did.
     check_books_have(js, base.at).await?;
     let saved = draft.save(js, checkpoint).await?;
-    term.replica.adopt(saved).await;
+    // Otherwise the next checkpoint would have these parts twice.
+    if !term.replica.adopt(saved).await {
+        return Err(Fault::Deposed);
+    }
     term.checkpointed.notify_one();
     Ok(())
 }

@@ -161,6 +161,8 @@ async fn lost_by_outputs(term: &Term, mark: OutboxMark) -> Result<Option<OffsetD
 pub async fn hold_for_gap(term: &Term, gap: RangeInclusive<u64>) -> Result<(), Fault> {
     let js = &term.replica.js;
     let after = gap.start() - 1;
+    // A successor may have decided them while this worker was frozen.
+    term.check_fence().await?;
     warn!(
         "messages {} to {} of the log are gone",
         gap.start(),

@@ -15,7 +15,6 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use async_nats::{Request, RequestErrorKind};
-use bytes::Bytes;
 use futures_util::FutureExt;
 use scoring_client::jetstream::Requester;
 use tokio::time::{Instant, sleep};
@@ -26,7 +25,8 @@ pub use self::deciding::entry;
 pub use self::term::{Desk, Term};
 use crate::broker::backoff::Backoff;
 use crate::broker::fault::Fault;
-use crate::broker::link::{JetStream, Subscription};
+use crate::broker::link::Subscription;
+use crate::replica::Replica;
 use crate::worker::first_to_end;
 use crate::{chores, journal, replay};
 
@@ -36,6 +36,10 @@ const PING_EVERY: Duration = Duration::from_millis(100);
 /// One that is frozen is replaced once so many pings in a row have waited this long.
 const PING_TIMEOUT: Duration = Duration::from_millis(1500);
 const MISSED_PINGS: u32 = 2;
+
+/// The replies to a ping, before and after the referee has stored any lost outputs again.
+const REDOING: &str = "redoing";
+const READY: &str = "ready";
 
 /// A term that has lasted this long was no failure.
 const GOOD_TERM: Duration = Duration::from_secs(5);
@@ -72,7 +76,11 @@ async fn until_vacant(desk: &Desk) -> Result<Instant, Fault> {
         let ping = Request::new().timeout(Some(PING_TIMEOUT));
         let subject = journal::ping_subject(js.names());
         missed = match js.nats().round_trip(subject.into(), ping).await {
-            Ok(reply) if reply.payload.is_empty() => 0,
+            Ok(reply) if reply.payload == REDOING => 0,
+            Ok(reply) if reply.payload == READY => {
+                replica.outputs_redone.cancel();
+                0
+            }
             Err(RequestErrorKind::NoResponders) => MISSED_PINGS,
             _ => missed + 1,
         };
@@ -114,13 +122,19 @@ async fn serve_term(desk: &Desk) -> Result<Infallible, Fault> {
         ])
         .await
     };
-    first_to_end([answer(js, pings).boxed_local(), work.boxed_local()]).await
+    first_to_end([
+        answer(&desk.replica, pings).boxed_local(),
+        work.boxed_local(),
+    ])
+    .await
 }
 
-async fn answer(js: &JetStream, mut pings: Subscription) -> Result<Infallible, Fault> {
+async fn answer(replica: &Replica, mut pings: Subscription) -> Result<Infallible, Fault> {
     loop {
         if let Some(asker) = pings.next().await?.message.reply {
-            js.nats().publish(asker, None, Bytes::new()).await?;
+            let is_ready = replica.outputs_redone.is_cancelled();
+            let reply = if is_ready { READY } else { REDOING };
+            replica.js.nats().publish(asker, None, reply.into()).await?;
         }
     }
 }

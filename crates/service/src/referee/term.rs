@@ -171,6 +171,15 @@ impl Term {
         Ok(())
     }
 
+    /// Fails unless this is still the referee, which only a write can show.
+    pub(super) async fn check_fence(&self) -> Result<(), Fault> {
+        let mut state = self.lock().await?;
+        let through = state.head.log;
+        self.append(&mut state, Vec::new(), through, false).await?;
+        state.is_sound = true;
+        Ok(())
+    }
+
     /// Ends as soon as another referee is heard of, so that an idle one does not linger.
     pub(super) async fn until_deposed(&self) -> Result<Infallible, Fault> {
         let mut changes = self.replica.changes();

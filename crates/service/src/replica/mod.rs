@@ -15,6 +15,7 @@ use scoring_referee::stored::{Batch, Head};
 use scoring_referee::{Broken, Game, Line, Position};
 use tokio::sync::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard, watch};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use self::catalogue::Catalogue;
 use self::following::Questions;
@@ -37,6 +38,9 @@ pub struct Replica {
     pub cached_guesses: Cell<usize>,
     /// While this is held, no game is dropped from memory.
     pub keep_games: Mutex<()>,
+    /// Is cancelled once a referee has stored any lost outputs again. Until then, a new guess could
+    /// take the id of a self-contained one whose result is lost.
+    pub outputs_redone: CancellationToken,
     state: RwLock<State>,
     /// Tells of each change to the state.
     changes: watch::Sender<()>,
@@ -73,6 +77,7 @@ impl Replica {
             log_end: Cell::new(0),
             cached_guesses: Cell::new(CACHED_GUESSES),
             keep_games: Mutex::new(()),
+            outputs_redone: CancellationToken::new(),
             state: RwLock::new(state),
             changes: watch::Sender::new(()),
             heard_at: Cell::new(None),
@@ -198,12 +203,14 @@ impl Replica {
     }
 
     /// Loads games from a newer checkpoint from now on, and lets go of what its books have.
-    pub async fn adopt(&self, saved: books::Saved) {
+    pub async fn adopt(&self, saved: books::Saved) -> bool {
         let floor = saved.checkpoint.mark.floor;
-        if self.lock().await.adopt(saved) {
+        let is_adopted = self.lock().await.adopt(saved);
+        if is_adopted {
             self.unstored.borrow_mut().retain(|_, it| it.batch > floor);
             self.changes.send_replace(());
         }
+        is_adopted
     }
 
     /// Whether the games are behind what players have been told, as after the journal's loss.
