@@ -4,6 +4,7 @@
 mod command_line;
 mod examples;
 mod fixtures;
+mod forgetting;
 mod metrics;
 mod precedents;
 mod stored;
