@@ -3,6 +3,7 @@
 //! A server confirms a write before it syncs it. Each stream and each consumer has files of its
 //! own, so each can go back by a different amount.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -75,11 +76,25 @@ fn copy_folder(from: &Path, to: &Path) {
     }
 }
 
-/// Flips one bit of the stored message that has `text` in it. The server must be stopped.
+/// Flips one bit of the first stored message that has `text` in it. The server must be stopped.
 pub fn damage(stream: Part, store: &Path, text: &str) {
-    let block = stream.folder(store).join("1.blk");
-    let mut bytes = fs::read(&block).unwrap();
-    let at = memchr::memmem::find(&bytes, text.as_bytes()).unwrap();
-    bytes[at + 1] ^= 1;
-    fs::write(&block, bytes).unwrap();
+    for block in blocks(&stream.folder(store)) {
+        let mut bytes = fs::read(&block).unwrap();
+        if let Some(at) = memchr::memmem::find(&bytes, text.as_bytes()) {
+            bytes[at + 1] ^= 1;
+            return fs::write(&block, bytes).unwrap();
+        }
+    }
+    panic!("no message of {} has {text:?}", stream.name());
+}
+
+/// A stream's files of messages, oldest first.
+fn blocks(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let numbered = |path: PathBuf| {
+        let name = path.file_name()?.to_str()?;
+        let number: u64 = name.strip_suffix(".blk")?.parse().ok()?;
+        Some((number, path))
+    };
+    let files = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
+    BTreeMap::from_iter(files.filter_map(numbered)).into_values()
 }

@@ -58,6 +58,7 @@ pub async fn measure(worker: PathBuf, guesses: u64, is_archived: bool) -> Result
     let connection = Connection::plain(server.url(), Namespace::default());
     let site = Site::open(connection, 1, worker).await?;
     site.reset().await?;
+    site.hasten_removals();
     if is_archived {
         site.start_archiving().await?;
     }

@@ -33,6 +33,7 @@ pub async fn measure(site: &Site, duration: Duration) -> Result<Figures> {
     worker.stop().await?;
 
     site.reset().await?;
+    site.hasten_removals();
     site.start_archiving().await?;
     let (with, _worker) = play(site, duration).await?;
     let (behind, ()) = timed(progress::await_messages(&site.js, Stream::Results, 0)).await?;

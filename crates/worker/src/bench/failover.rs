@@ -3,14 +3,15 @@
 //! `guess` calls are sent at a fixed rate, whether or not earlier ones have been answered. The
 //! *pause* is the longest time in which no call was answered.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use nix::sys::signal::Signal;
 use scoring_client::{HistoryOrder, Page};
 use serde::Serialize;
-use tokio::time::{Instant, interval, sleep};
+use tokio::time::{Instant, interval, sleep, timeout};
 
 use super::contender::Contender;
 use super::site::Site;
@@ -23,11 +24,8 @@ const ROOM: u64 = 0;
 /// How long play runs before the referee goes.
 const LEAD_IN: Duration = Duration::from_secs(1);
 
-/// A call that went to the worker that has gone is sent again after this.
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// A call that is not answered within this fails the benchmark.
-const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+/// Play that has not resumed by then fails the benchmark.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// What becomes of the referee's worker.
 #[derive(Clone, Copy, Serialize)]
@@ -61,6 +59,17 @@ pub struct Figures {
     pub mishap: Mishap,
     pub pause_seconds: f64,
     pub calls: u64,
+    /// The calls that had no reply by the end, and were sent again.
+    pub resent: usize,
+}
+
+#[derive(Default)]
+struct Play {
+    calls: u64,
+    /// When each reply came, in order.
+    replies: Vec<Instant>,
+    /// The calls' numbers.
+    unanswered: BTreeSet<u64>,
 }
 
 /// Play goes on for `duration` after the mishap, and in any case until it has resumed.
@@ -72,8 +81,16 @@ pub async fn measure(site: &Site, mishap: Mishap, duration: Duration) -> Result<
     let _standby = site.spawn_worker()?;
     progress::await_ready(&site.js, 2).await?;
 
-    let answers = play_through(site, referee, mishap, duration).await?;
-    let calls = answers.len() as u64;
+    let play = play_through(site, &referee, mishap, duration);
+    let play = timeout(LEAD_IN + duration + LONGEST_PAUSE, play).await;
+    let play = play.context("play did not resume")??;
+
+    // A frozen worker goes on taking its share of the calls for as long as it is connected.
+    drop(referee);
+    for &number in &play.unanswered {
+        call(site, number).await?;
+    }
+    let calls = play.calls;
     let room = load::game_id(ROOM);
     let history = site
         .client
@@ -81,59 +98,56 @@ pub async fn measure(site: &Site, mishap: Mishap, duration: Duration) -> Result<
     let played = history.await?.total;
     ensure!(played == calls, "{calls} calls have left {played} guesses");
 
-    let gaps = answers.windows(2).map(|pair| pair[1] - pair[0]);
+    let gaps = play.replies.windows(2).map(|pair| pair[1] - pair[0]);
     Ok(Figures {
         mishap,
         pause_seconds: gaps.max().unwrap_or_default().as_secs_f64(),
         calls,
+        resent: play.unanswered.len(),
     })
 }
 
-/// Returns when each call was answered, in order, up to the end of play.
 async fn play_through(
     site: &Site,
-    referee: Contender,
+    referee: &Contender,
     mishap: Mishap,
     duration: Duration,
-) -> Result<Vec<Instant>> {
-    let client = site.client.clone().with_timeout(CALL_TIMEOUT);
-    let client = client.with_attempt_timeout(ATTEMPT_TIMEOUT);
-    let call = async |n: u64| {
-        let sent = Instant::now();
-        client
-            .guess_bytes(load::in_game(n, ROOM, n % PLAYERS))
-            .await?;
-        anyhow::Ok(sent)
-    };
+) -> Result<Play> {
     let last_due = Instant::now() + LEAD_IN + duration;
+    let send = async |number: u64| {
+        let is_last = Instant::now() >= last_due;
+        call(site, number).await.map(|()| (number, is_last))
+    };
     let mut lead_in = std::pin::pin!(sleep(LEAD_IN));
     let mut has_struck = false;
     let mut ticks = interval(CALL_EVERY);
     let mut waiting = FuturesUnordered::new();
-    let mut answers = Vec::new();
+    let mut play = Play::default();
     loop {
         tokio::select! {
             () = &mut lead_in, if !has_struck => {
                 referee.signal(mishap.signal())?;
                 has_struck = true;
             }
-            _ = ticks.tick() => waiting.push(call((answers.len() + waiting.len()) as u64)),
-            Some(sent) = waiting.next() => {
-                answers.push(Instant::now());
-                if sent? >= last_due {
-                    break;
+            _ = ticks.tick() => {
+                waiting.push(send(play.calls));
+                play.unanswered.insert(play.calls);
+                play.calls += 1;
+            }
+            Some(answered) = waiting.next() => {
+                let (number, is_last) = answered?;
+                play.replies.push(Instant::now());
+                play.unanswered.remove(&number);
+                if is_last {
+                    return Ok(play);
                 }
             }
         }
     }
+}
 
-    // A frozen worker goes on taking its share of the calls for as long as it is connected.
-    drop(referee);
-    let end = Instant::now();
-    while let Some(answer) = waiting.next().await {
-        answer?;
-        // These only wait for their own retry, which is no pause in play.
-        answers.push(end);
-    }
-    Ok(answers)
+async fn call(site: &Site, number: u64) -> Result<()> {
+    let guess = load::in_game(number, ROOM, number % PLAYERS);
+    site.client.guess_bytes(guess).await?;
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Where a benchmark runs: a namespace of its own, so that it touches nothing else on the server.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -33,6 +34,7 @@ pub struct Site {
     replicas: u8,
     /// The `worker` binary that is measured.
     worker: PathBuf,
+    is_hasty: Cell<bool>,
 }
 
 impl Site {
@@ -45,6 +47,7 @@ impl Site {
             connection,
             replicas,
             worker,
+            is_hasty: Cell::new(false),
         })
     }
 
@@ -59,6 +62,7 @@ impl Site {
     pub fn program(&self, path: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(path);
         child::forget_settings(&mut command);
+        child::tie_to_this_thread(&mut command);
         self.connection.pass_to(&mut command);
         command.stdin(Stdio::null()).stdout(Stdio::null());
         command
@@ -67,7 +71,11 @@ impl Site {
     /// Starts a worker with its defaults.
     pub fn spawn_worker(&self) -> Result<Contender> {
         let arguments = ["run", "--log-level", "warn", "--http", "127.0.0.1:0"];
-        Contender::start(self.command(&arguments))
+        let mut command = self.command(&arguments);
+        if self.is_hasty.get() {
+            command.env("SCORING_ON_DISK_AFTER", "1s");
+        }
+        Contender::start(command)
     }
 
     /// Starts the namespace's only worker, and waits until it answers.
@@ -90,11 +98,18 @@ impl Site {
 
     /// Leaves the namespace set up and empty.
     pub async fn reset(&self) -> Result<()> {
+        self.is_hasty.set(false);
         provision::patiently(async || Ok(self.clear().await?)).await?;
         self.init(&["--replicas", &self.replicas.to_string()]).await
     }
 
-    /// Has settled games archived as soon as that is safe.
+    /// Has new workers remove things after a second, and not after the ten minutes that a power loss
+    /// calls for.
+    pub fn hasten_removals(&self) {
+        self.is_hasty.set(true);
+    }
+
+    /// Has games archived as soon as they have settled.
     pub async fn start_archiving(&self) -> Result<()> {
         self.init(&["--archive-after", "1s"]).await
     }

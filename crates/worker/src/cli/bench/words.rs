@@ -29,8 +29,9 @@ pub fn calls(figures: &calls::Figures) -> String {
 
 pub fn failover(figures: &failover::Figures) -> String {
     format!(
-        "failover: with the referee {}, play pauses for {:.3} s; all {} calls count once",
-        figures.mishap, figures.pause_seconds, figures.calls
+        "failover: with the referee {}, play pauses for {:.3} s\n  \
+         {} calls count once each, of which {} had to be sent again",
+        figures.mishap, figures.pause_seconds, figures.calls, figures.resent
     )
 }
 
