@@ -64,7 +64,9 @@ impl Fault {
             Self::StopReferee => referee::stop(rig).await,
             Self::FreezeReferee => referee::freeze(rig).await,
             Self::DelayBatch => referee::delay_batch(rig).await,
-            Self::LoseBatchConfirmation => referee::lose_confirmation(rig).await,
+            Self::LoseBatchConfirmation => {
+                drop(referee::lose_frame_at(rig, Step::Journalled).await)
+            }
             Self::KillAtRandom => {
                 rig.workers[victim].host.kill().await;
                 rig.workers[victim].host.restart().await;
@@ -82,8 +84,8 @@ impl Fault {
                 .await;
                 link.set(Mode::Pass);
             }
-            Self::StaleAnswers => mislead(rig, load, Mode::Stale).await,
-            Self::ReadErrors => mislead(rig, load, Mode::Unreadable("scoring.")).await,
+            Self::StaleAnswers => mislead(rig, Mode::Stale).await,
+            Self::ReadErrors => mislead(rig, Mode::Unreadable("scoring.")).await,
             Self::RestartServer => {
                 if random.bool() {
                     rig.nodes[0].host.kill().await
@@ -212,15 +214,15 @@ async fn drop_frames(rig: &Rig, victim: usize, mode: Mode) {
     .await;
 }
 
-/// The referee is misled, and must do the games no harm.
-async fn mislead(rig: &Rig, load: &Load, mode: Mode) {
+/// The referee is misled, and must do the games no harm. This lasts for a few deadlines and a
+/// checkpoint, and not for so long that it would give a message up as damaged.
+async fn mislead(rig: &Rig, mode: Mode) {
     let link = &rig.workers[rig.referee().await].link;
-    let (games, falsified) = (load.games(), link.state().falsified);
+    let falsified = link.state().falsified;
     link.set(mode);
-    until("games come and go meanwhile", async || {
-        load.games() > games + 5 && link.state().falsified > falsified
-    })
-    .await;
+    let is_misled = async || link.state().falsified > falsified;
+    until("an answer is falsified", is_misled).await;
+    sleep(Duration::from_secs(3)).await;
     link.set(Mode::Pass);
 }
 

@@ -4,7 +4,6 @@
 use std::collections::{HashMap, HashSet};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
 use scoring_client::Namespace;
 use scoring_referee::stored::Batch;
@@ -45,8 +44,6 @@ pub enum Mode {
     HangAt(Step),
     /// Lose the next frame at this step, and then pass.
     LoseAt(Step),
-    /// Hold the next frame at this step up, with all that is behind it, and then pass.
-    DelayAt(Step, Duration),
     /// Connections stay open and carry nothing.
     Hang,
     DropConfirmations,
@@ -64,9 +61,10 @@ pub enum Mode {
 pub struct State {
     pub mode: Mode,
     pub acks: u64,
-    /// Batches that the worker has heard to be stored, and those that the journal has refused.
+    /// Batches that the worker has heard to be stored.
     pub batches: u64,
-    pub fenced: u64,
+    /// The frame that `LoseAt` has lost.
+    pub lost: Option<Frame>,
     pub dropped: u64,
     pub falsified: u64,
     /// Writes that the server refused as the stream was full.
@@ -151,11 +149,8 @@ impl Rule for State {
             }
             (Mode::LoseAt(trap), Some(step)) if trap == step => {
                 self.mode = Mode::Pass;
+                self.lost = Some(std::mem::take(frame));
                 Fate::Lose
-            }
-            (Mode::DelayAt(trap, delay), Some(step)) if trap == step => {
-                self.mode = Mode::Pass;
-                Fate::Delay(delay)
             }
             (Mode::DropConfirmations, Some(Step::Published))
             | (Mode::DropAcks, Some(Step::Confirmed)) => {
@@ -229,7 +224,6 @@ impl State {
             return None;
         }
         let step = self.awaited.remove(&frame.subject)?;
-        self.fenced += u64::from(says("10071"));
         // "No responders" has no body.
         (!says("error") && !frame.payload().is_empty()).then_some(step)
     }

@@ -74,7 +74,7 @@ impl Load {
         self.state.lock().unwrap().paused = paused;
     }
 
-    pub fn games(&self) -> usize {
+    fn games(&self) -> usize {
         self.state.lock().unwrap().games.len()
     }
 

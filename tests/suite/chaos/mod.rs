@@ -323,8 +323,8 @@ mod the_checker_catches {
             sabotage,
             ..Shape::single(Series::CURRENT)
         };
-        // One kill may not be enough to make a worker store a result twice.
-        let (_seed, violations) = run(shape, &[KillAt(Step::Received); 5], None).await;
+        // The kills that every run begins with are enough.
+        let (_seed, violations) = run(shape, &[], None).await;
         assert!(
             violations
                 .iter()

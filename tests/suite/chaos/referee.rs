@@ -1,13 +1,11 @@
 //! The faults that are aimed at the referee's worker.
 
-use std::time::Duration;
+use async_nats::HeaderMap;
+use scoring_testbed::proxy::Frame;
 
 use super::link::{Mode, Step};
 use super::rig::{Member, Rig};
-use crate::support::until;
-
-/// Longer than a standby waits for its pings, and shorter than a worker waits for a silent link.
-const LONG_DELAY: Duration = Duration::from_millis(4500);
+use crate::support::{eventually, until};
 
 /// Kills whichever worker gets to the step first.
 pub async fn kill_at(rig: &mut Rig, step: Step) {
@@ -50,32 +48,34 @@ pub async fn freeze(rig: &Rig) {
     rig.workers[referee].host.freeze(false).await;
 }
 
-/// A batch is on its way for so long that it meets another referee's journal.
+/// A batch is on its way for so long that it meets the journal of a later term.
 pub async fn delay_batch(rig: &Rig) {
-    until("a late batch is refused", async || {
-        let referee = rig.referee().await;
-        let link = &rig.workers[referee].link;
-        let fenced = link.state().fenced;
-        link.set(Mode::DelayAt(Step::Decided, LONG_DELAY));
-        let is_struck = async || link.state().mode == Mode::Pass;
-        until("a batch is held up", is_struck).await;
-        tokio::time::sleep(LONG_DELAY).await;
-        rig.referee().await;
-        link.state().fenced > fenced
+    const CONDITION: &str = "Nats-Expected-Last-Sequence";
+    let batch = lose_frame_at(rig, Step::Decided).await;
+    rig.referee().await;
+    let mut headers = HeaderMap::new();
+    headers.insert(CONDITION, batch.header(CONDITION).expect("a fence"));
+    until("the late batch is refused", async || {
+        let (subject, body) = (batch.subject.clone(), batch.payload().to_vec());
+        let nats = &rig.bus.nats;
+        let reply = nats.request_with_headers(subject, headers.clone(), body.into());
+        let reply = reply.await.map(|it| it.payload).unwrap_or_default();
+        memchr::memmem::find(&reply, b"wrong last sequence").is_some()
     })
     .await;
 }
 
-/// The referee cannot know whether its batch stands.
-pub async fn lose_confirmation(rig: &Rig) {
-    until("a batch's confirmation is lost", async || {
+/// The referee cannot know whether the batch at this step stands.
+pub async fn lose_frame_at(rig: &Rig, step: Step) -> Frame {
+    eventually("a frame of the referee's is lost", async || {
         let link = &rig.workers[rig.referee().await].link;
-        link.set(Mode::LoseAt(Step::Journalled));
-        rig.referee().await;
+        link.set(Mode::LoseAt(step));
         // Another worker may have become the referee just then.
-        std::mem::take(&mut link.state().mode) == Mode::Pass
+        rig.referee().await;
+        link.set(Mode::Pass);
+        link.state().lost.take()
     })
-    .await;
+    .await
 }
 
 async fn until_replaced(rig: &Rig, old: usize) {
