@@ -1,5 +1,6 @@
 //! The log: the guess stream, with the workers' commands among the guesses.
 
+mod gaps;
 pub mod tail;
 
 use async_nats::HeaderMap;
@@ -29,9 +30,10 @@ fn for_all_games(names: &Namespace, kind: &str) -> String {
     format!("{names}.commands._.{kind}")
 }
 
-pub fn is_command(_names: &Namespace, subject: &str) -> bool {
+pub fn is_command(names: &Namespace, subject: &str) -> bool {
+    let is_guess = subject.starts_with(names.root(Stream::Guesses));
     // A namespace is one token.
-    subject.split('.').nth(1) == Some("commands")
+    !is_guess && subject.split('.').nth(1) == Some("commands")
 }
 
 pub fn is_hold(names: &Namespace, subject: &str) -> bool {

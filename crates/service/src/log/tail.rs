@@ -16,12 +16,11 @@ use rangemap::RangeInclusiveSet;
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
 use scoring_referee::Position;
-use serde::Deserialize;
-use serde_json::json;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
+use super::gaps;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::pull::{self, Ended};
@@ -29,7 +28,6 @@ use crate::broker::pulls::{self, Arrival, Pulls};
 use crate::broker::side::{Dialer, Side};
 use crate::broker::temporary::Temporary;
 use crate::broker::{checked_read, damage, host, inspect, mark, scan};
-use crate::sabotage::{self, Sabotage};
 
 /// The most messages on a page, which becomes one batch of the journal.
 const PAGE: usize = 1024;
@@ -262,7 +260,7 @@ impl<'a> Tail<'a> {
             self.erased = super::erased_after(self.js, after).await?;
         }
         if self.erased.gaps(&gap).next().is_some() {
-            let outwaited = damage::outwait(async || self.is_gone(&gap).await).await?;
+            let outwaited = damage::outwait(async || gaps::is_gone(self.js, &gap).await).await?;
             match outwaited {
                 Some(false) => return Ok(()),
                 // If nothing after it can be read either, the trouble is not with one message.
@@ -280,36 +278,5 @@ impl<'a> Tail<'a> {
         debug!("the log lacks {gap:?}");
         self.cursor = Position::unstamped(*gap.end());
         Ok(())
-    }
-
-    /// A get also finds nothing when the disk fails. The stream's index knows what has really gone.
-    async fn is_gone(&self, gap: &RangeInclusive<u64>) -> Result<bool, Fault> {
-        #[derive(Deserialize)]
-        struct Info {
-            state: State,
-        }
-        #[derive(Deserialize)]
-        struct State {
-            first_seq: u64,
-            deleted: Option<Vec<u64>>,
-        }
-
-        if sabotage::is_on(Sabotage::BelieveAbsence) {
-            return Ok(true);
-        }
-        let subject = self.js.api_subject("STREAM.INFO", Stream::Guesses, "");
-        let request = json!({"deleted_details": true});
-        let Info { state } = self.js.call(subject, &request).await?;
-        let mut deleted = state.deleted.unwrap_or_default();
-        deleted.sort_unstable();
-        let mut kept = state.first_seq.max(*gap.start())..=*gap.end();
-        match kept.find(|sequence| deleted.binary_search(sequence).is_err()) {
-            Some(sequence) if self.js.get(Stream::Guesses, sequence).await?.is_some() => Ok(false),
-            Some(sequence) => {
-                let what = format_args!("message {sequence}");
-                Err(checked_read::unreadable(self.js, Stream::Guesses, what))
-            }
-            None => Ok(true),
-        }
     }
 }
