@@ -28,10 +28,10 @@ fn from_now(wait: Duration) -> String {
     (OffsetDateTime::now_utc() + wait).format(&Rfc3339).unwrap()
 }
 
-on_every_server!(an_idle_worker_makes_at_most_two_calls_a_second);
+on_every_server!(an_idle_worker_makes_at_most_one_call_a_second_beside_its_pulls);
 
 /// A slow machine can only lower the count.
-async fn an_idle_worker_makes_at_most_two_calls_a_second(series: Series) {
+async fn an_idle_worker_makes_at_most_one_call_a_second_beside_its_pulls(series: Series) {
     const SECONDS: u64 = 20;
     let bus = Bus::start_series(series).await;
     bus.cli(&["init", "--consumers"], "").await.exits(0);
@@ -51,10 +51,13 @@ async fn an_idle_worker_makes_at_most_two_calls_a_second(series: Series) {
     let calls = bus.nats.subscribe("$JS.API.>").await.unwrap();
     let calls = calls.take_until(sleep(Duration::from_secs(SECONDS)));
     let subjects: Vec<_> = calls.map(|call| call.subject).collect().await;
+    // A pull makes no advisory. Each lasts a second, and two may wait on the log and on the journal.
+    let (pulls, calls): (Vec<_>, Vec<_>) = subjects.iter().partition(|it| it.contains("MSG.NEXT"));
     assert!(
-        (1..=2 * SECONDS).contains(&(subjects.len() as u64)),
-        "{subjects:#?}"
+        (1..=4 * SECONDS).contains(&(pulls.len() as u64)),
+        "{pulls:?}"
     );
+    assert!((1..=SECONDS).contains(&(calls.len() as u64)), "{calls:?}");
 }
 
 /// A dozing worker glances at each stream only about twice a minute.

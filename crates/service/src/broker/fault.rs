@@ -2,7 +2,7 @@
 
 use async_nats::jetstream::ErrorCode;
 use async_nats::{PublishError, Subject, SubscribeError};
-use scoring_client::{ApiError, CONSUMER, jetstream};
+use scoring_client::{ApiError, jetstream};
 use scoring_referee::Broken;
 use scoring_referee::stored::NewerFormat;
 
@@ -53,8 +53,8 @@ pub enum Fault {
     /// A setting was changed under a running worker.
     #[error(transparent)]
     SettingChanged(Unsafe),
-    /// The workers' consumer ended a pull for a reason that is not routine.
-    #[error("a pull from consumer {CONSUMER} failed: {reason}")]
+    /// A consumer ended a pull for a reason that is not routine.
+    #[error("a pull failed: {reason}")]
     PullFailed { reason: String },
     /// A pull was answered by something that is not a JetStream delivery.
     #[error("cannot read the ack subject {0}")]
@@ -119,11 +119,6 @@ impl Fault {
     /// Whether the user lacks a permission, or is in an account that has no JetStream.
     pub fn is_lack_of_access(&self) -> bool {
         self.is_denial() || self.is(ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT)
-    }
-
-    /// Whether a purge was not made, and will not be until somebody changes a setting.
-    pub fn is_refusal_to_purge(&self) -> bool {
-        self.is_denial() || self.is(ErrorCode::STREAM_PURGE_FAILED)
     }
 
     /// Whether the trouble is with one stored message, and not with the broker as a whole.

@@ -138,12 +138,6 @@ impl StreamState {
         self.first_ts.filter(|_| self.messages > 0)
     }
 
-    /// Whether the message at this sequence may have expired or been deleted. One beyond the last
-    /// has not: the answer is from a replica that is behind.
-    pub fn may_have_lost(&self, sequence: u64) -> bool {
-        sequence <= self.last_seq && !self.must_have(sequence)
-    }
-
     /// Whether there must be a message at this sequence. Once any message has been deleted from the
     /// middle of the stream, that is known of none.
     pub fn must_have(&self, sequence: u64) -> bool {

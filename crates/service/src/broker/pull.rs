@@ -56,18 +56,11 @@ impl<'a> Puller<'a> {
     }
 
     pub async fn pull(&mut self, request: &BatchConfig) -> Result<(), Fault> {
-        self.pull_to(self.inbox.clone(), request).await
-    }
-
-    /// Has the consumer deliver to a subject that nobody listens on. A server that has leaf nodes
-    /// does so, as it cannot know yet whether somebody behind one does.
-    pub async fn pull_to_nowhere(&mut self, request: &BatchConfig) -> Result<(), Fault> {
-        self.pull_to(self.js.nats().new_inbox(), request).await
-    }
-
-    async fn pull_to(&mut self, inbox: Subject, request: &BatchConfig) -> Result<(), Fault> {
-        let (subject, body) = (self.subject.clone(), to_json(request));
-        self.js.nats().publish(subject, Some(inbox), body).await
+        let (subject, inbox) = (self.subject.clone(), self.inbox.clone());
+        self.js
+            .nats()
+            .publish(subject, Some(inbox), to_json(request))
+            .await
     }
 
     /// Safe to cancel.

@@ -1,4 +1,4 @@
-//! Removes messages from a stream.
+//! Removes a message from a stream.
 
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::fault::Fault;
 use super::link::JetStream;
-use crate::broker::mark::Mark;
 
 /// Removes this very message, and returns false if it had gone already. It goes by sequence, so it
 /// never removes what somebody else has stored on the same subject in the meantime.
@@ -23,19 +22,6 @@ pub async fn message(js: &JetStream, from: Stream, stored: &Stored) -> Result<bo
         Err(_) if !is_there(js, from, stored).await? => Ok(false),
         Err(fault) => Err(fault.into()),
     }
-}
-
-/// Removes the messages that match `filter`, up to and including `last`. If that has gone, it does
-/// nothing: it has been done before, or the stream has gone back and has other messages there.
-pub async fn through(js: &JetStream, from: Stream, filter: &str, last: Mark) -> Result<(), Fault> {
-    let found = js.get(from, last.sequence).await?;
-    if found.as_ref().map(Mark::of) != Some(last) {
-        return Ok(());
-    }
-    let subject = js.api_subject("STREAM.PURGE", from, "");
-    let request = json!({"filter": filter, "seq": last.sequence + 1});
-    js.call::<IgnoredAny>(subject, &request).await?;
-    Ok(())
 }
 
 /// A stream that has lost its tail gives sequences out again, so the stamp must agree too.

@@ -5,23 +5,19 @@
 
 use std::future::ready;
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
 use futures_util::{Stream as Items, StreamExt, TryStreamExt, stream};
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
 use time::OffsetDateTime;
 
+use super::checked_read;
 use super::fault::Fault;
 use super::link::JetStream;
-use super::{checked_read, inspect};
 
 /// Even at 1 MiB a message, this many replies stay under the 64 MiB that a server lets a client
 /// fall behind.
 pub const IN_FLIGHT: usize = 32;
-
-/// An outcome is stamped after its guess, but perhaps by another server's clock.
-const CLOCK_MARGIN: Duration = Duration::from_secs(2);
 
 /// The messages in a range, in order. Sequences that are gone are passed over.
 pub fn range(
@@ -60,19 +56,4 @@ pub async fn first_at(
         }
     }
     Ok(high)
-}
-
-/// A sequence of `outcomes` that comes no later than any outcome of a guess after the sequence
-/// `start`. `kept` is what that stream held before this call.
-pub async fn first_outcome_since(
-    js: &JetStream,
-    outcomes: Stream,
-    kept: RangeInclusive<u64>,
-    start: u64,
-) -> Result<u64, Fault> {
-    match js.get(Stream::Guesses, start + 1).await? {
-        Some(guess) => first_at(js, outcomes, kept, guess.time - CLOCK_MARGIN).await,
-        None if inspect::position(js, Stream::Guesses).await? == start => Ok(kept.end() + 1),
-        None => Ok(*kept.start()),
-    }
 }
