@@ -195,7 +195,6 @@ async fn the_alerts_the_dashboard_and_the_manual_name_only_metrics_that_exist() 
     until("the loss is reported", async || {
         text = get(&worker.http().await, "/metrics").await.unwrap().1;
         text.contains("scoring_last_loss_timestamp_seconds{")
-            && text.contains("scoring_held_games{")
     })
     .await;
     let series: String = text

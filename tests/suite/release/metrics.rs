@@ -11,6 +11,7 @@ const GONE: [&str; 3] = [
     "scoring_oldest_closing_seconds",
     r#"scoring_outcomes_total{outcome="rejected",code="unreadable"}"#,
 ];
+const GONE_STREAMS: [&str; 3] = ["KV_SCORING_GAMES", "SCORING_BOARDS", "SCORING_SEALED"];
 
 #[tokio::test]
 #[ignore = "needs the releases, which .ci/release builds"]
@@ -19,6 +20,7 @@ async fn every_metric_keeps_its_name_type_and_labels() {
     let mut released = metrics(&bus, Release::LAST.worker(&bus).await).await;
     let manual = manual();
     released.retain(|line| manual.contains(metric_name(line)));
+    released.retain(|line| !GONE_STREAMS.iter().any(|stream| line.contains(stream)));
     // If the metrics or the manual were misread, there would be nothing to miss.
     for line in ["# TYPE scoring_outcomes counter", "scoring_backlog"] {
         assert!(released.contains(line), "no {line:?} in {released:#?}");

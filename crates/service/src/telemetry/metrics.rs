@@ -107,7 +107,7 @@ impl Default for Metrics {
             "From a guess being stored to its result being confirmed",
             latency.clone(),
         );
-        Self {
+        let metrics = Self {
             health: Health::default(),
             api: ApiMetrics::new(all),
             scored: outcome("scored", String::new()),
@@ -230,7 +230,9 @@ impl Default for Metrics {
                 "A stream's use of its limit, or 0 if it has none",
             ),
             registry,
-        }
+        };
+        metrics.show_roster(&Roster::default(), OffsetDateTime::UNIX_EPOCH);
+        metrics
     }
 }
 
