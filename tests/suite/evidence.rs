@@ -203,7 +203,7 @@ async fn it_reads_an_export_as_editors_save_it_and_refuses_what_is_none() {
         (&export[..export.len() - 20], "line 8"),
         (&export.repeat(2), "a second game"),
         (
-            &export.replace(r#""format":1"#, r#""format":2"#),
+            &export.replace(r#""format":1"#, r#""format":3"#),
             "later release",
         ),
         (

@@ -163,6 +163,24 @@ async fn a_replay_that_lacks_a_guess_pays_nobody_else() {
 }
 
 #[tokio::test]
+async fn the_start_of_a_book_stands_in_for_a_lost_create_and_the_game_is_held() {
+    let bus = Bus::start().await;
+    let worker = bus.worker(&[]).await;
+    create(&bus, "G", json!({})).await;
+    checkpointed(&bus).await;
+    bus.publish(&play("G", 1, "ada", "BACDEF")).await;
+    lose_books(&bus, worker, &[]).await;
+    erase(&bus, "BOOKS", &last_part(&bus, "G").await).await;
+    lose_from_log(&bus, 1).await;
+
+    bus.publish(&play("G", 2, "bob", "AAAAAA")).await;
+    let _worker = bus.worker(&[]).await;
+    assert_eq!(mended(&bus, "G").await["held"]["code"], "incomplete");
+    assert_eq!(paid(&close_and_force(&bus, "G").await), "ada 1000");
+    assert_eq!(findings(&bus, &[], 0).await, [""; 0]);
+}
+
+#[tokio::test]
 async fn a_forgotten_game_does_not_come_back() {
     let bus = Bus::start().await;
     let worker = bus.worker(&[]).await;

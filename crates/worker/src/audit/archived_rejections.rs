@@ -1,5 +1,5 @@
 //! Puts the rejections that only a settled game's book still has back among the others, for a
-//! listing. A book does not know when one was stored, so each has the time of its message.
+//! listing.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

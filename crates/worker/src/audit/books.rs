@@ -7,8 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
-use scoring_client::{EndedBy, GameId, MAX_MESSAGE_BYTES, RejectionCode, Stream};
-use scoring_referee::{Change, Command, End, Event, Hold, Input, Message, Position};
+use scoring_client::{GameId, MAX_MESSAGE_BYTES, RejectionCode, Stream};
+use scoring_referee::{Change, Command, Event, Hold, Input, Message, Position};
 use scoring_service::broker::bulk::Reader;
 use scoring_service::broker::mark;
 use scoring_service::log;
@@ -176,36 +176,24 @@ impl Pass<'_, '_> {
         game: &mut Replayed,
         at: Position,
     ) -> Result<(), Stop> {
-        match &game.ahead[0].1 {
-            _ if at.sequence < self.first => game.follow(),
-            Event::Changed(_, Change::Rejected(it)) if it.code == RejectionCode::TooLarge => {
-                game.follow()
-            }
+        let change = match &game.ahead[0].1 {
+            Event::Changed(_, change) => Some(change),
+            _ => None,
+        };
+        let is_trusted = match change {
             // A replay adds these where the log has lost messages. Neither makes a game pay.
-            Event::Changed(_, Change::Held(_) | Change::Recalled(_)) => game.follow(),
-            Event::Changed(
-                _,
-                Change::Ended(End {
-                    by: EndedBy::Deadline,
-                    ..
-                }),
-            ) => {
-                let before = game.ahead.len();
-                game.decide(
-                    &Message {
-                        at,
-                        input: Input::Tick,
-                    },
-                    &self.holds,
-                )?;
-                ensure(game.ahead.len() < before, DIFFERS)
-            }
-            _ => {
-                // What was decided of a lost message still counts.
-                ensure(!self.log_has(at).await?, DIFFERS)?;
-                game.follow()
-            }
+            Some(Change::Held(_) | Change::Recalled(_)) => true,
+            Some(Change::Rejected(rejection)) => rejection.code == RejectionCode::TooLarge,
+            _ => false,
+        };
+        // What was decided of a message that the log has lost still counts.
+        if is_trusted || at.sequence < self.first || !self.log_has(at).await? {
+            return game.follow();
         }
+        // Only a deadline lets another game's message act on this one.
+        let (before, input) = (game.ahead.len(), Input::Tick);
+        game.decide(&Message { at, input }, &self.holds)?;
+        ensure(game.ahead.len() < before, DIFFERS)
     }
 
     fn check_end(&self, id: &GameId, mut game: Replayed) -> Result<(), Stop> {
@@ -232,7 +220,7 @@ impl Pass<'_, '_> {
         if lines.sum::<usize>() <= MOST_LINES {
             return;
         }
-        let is_idle = |_: &_, game: &mut Replayed| game.decided + IDLE_AFTER < sequence;
+        let is_idle = |_: &_, game: &mut Replayed| game.decided.sequence + IDLE_AFTER < sequence;
         let idle = self.in_memory.extract_if(is_idle);
         let with_books = idle.filter(|(_, game)| game.length > 0);
         let checked = with_books.map(|(id, game)| (id, game.length - game.ahead.len()));

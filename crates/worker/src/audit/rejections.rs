@@ -14,12 +14,13 @@ use scoring_client::{GameId, Rejection, RejectionCode, Stream};
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::origin::Origin;
-use scoring_service::broker::{inspect, scan};
+use scoring_service::broker::{inspect, mark, scan};
 use serde::Serialize;
 use time::OffsetDateTime;
 use tracing::warn;
 
 use super::archived_rejections::Archived;
+use super::repair::CLOCK_SKEW;
 
 /// Which rejections are meant. A part that is empty rules nothing out.
 #[derive(Default)]
@@ -62,7 +63,7 @@ impl Selection {
     }
 }
 
-/// A rejection, with when and where it was stored.
+/// A rejection, with its subject and the time of its message.
 #[derive(Serialize)]
 pub struct Entry {
     #[serde(flatten)]
@@ -92,6 +93,16 @@ pub enum Replayed {
     UnknownSequence(u64),
 }
 
+/// A rejection goes by its message's time, which its game's book knows too. So its time stays the
+/// same when the game is archived. Its subject ends in `<sequence>-<stamp>`.
+fn with_time_of_message(mut rejection: Stored) -> Stored {
+    let stamp = rejection.subject.rsplit('-').next();
+    if let Some(stamp) = stamp.and_then(|stamp| stamp.parse().ok()) {
+        rejection.time = mark::time_of(stamp);
+    }
+    rejection
+}
+
 /// A namespace's rejected stream.
 pub struct Rejections<'a> {
     js: &'a JetStream,
@@ -110,14 +121,12 @@ impl<'a> Rejections<'a> {
         &self,
         selection: &Selection,
     ) -> Result<impl Items<Item = Result<Entry, Fault>>, Fault> {
-        let range = self
-            .stored_between(selection.since, selection.until)
-            .await?;
+        let range = self.stored_since(selection.since).await?;
         let is_in_time = |stored: &Stored| {
             selection.since.is_none_or(|since| stored.time >= since)
                 && selection.until.is_none_or(|until| stored.time < until)
         };
-        let live = scan::range(self.js, Stream::Rejected, range);
+        let live = scan::range(self.js, Stream::Rejected, range).map_ok(with_time_of_message);
         let all = match Archived::find(self.js, selection).await {
             // A game service may read the rejections, but not the books, which hold secrets.
             Err(fault) if fault.is_denial() => {
@@ -133,24 +142,18 @@ impl<'a> Rejections<'a> {
             .take(selection.limit.unwrap_or(usize::MAX)))
     }
 
-    /// The sequences of the rejections that were stored at or after `since`, and before `until`.
-    async fn stored_between(
+    /// The sequences that the rejections of the messages from `since` on can have.
+    async fn stored_since(
         &self,
         since: Option<OffsetDateTime>,
-        until: Option<OffsetDateTime>,
     ) -> Result<RangeInclusive<u64>, Fault> {
-        let (position, info) = inspect::position_and_info(self.js, Stream::Rejected).await?;
-        let all = info.state.first_seq.max(1)..=position;
-        let first_at = |time| scan::first_at(self.js, Stream::Rejected, all.clone(), time);
-        let first = match since {
-            Some(time) => first_at(time).await?,
-            None => *all.start(),
+        let (last, info) = inspect::position_and_info(self.js, Stream::Rejected).await?;
+        let all = info.state.first_seq.max(1)..=last;
+        let Some(since) = since else {
+            return Ok(all);
         };
-        let last = match until {
-            Some(time) => first_at(time).await? - 1,
-            None => *all.end(),
-        };
-        Ok(first..=last)
+        let earliest = since.saturating_sub(CLOCK_SKEW);
+        Ok(scan::first_at(self.js, Stream::Rejected, all, earliest).await?..=last)
     }
 
     fn read(&self, stored: Stored) -> Option<Entry> {

@@ -29,7 +29,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(15);
 const NO_REFEREE_AFTER: Duration = Duration::from_secs(5);
 
 /// The most by which two servers' clocks are taken to differ.
-const CLOCK_SKEW: Duration = Duration::from_secs(2);
+pub const CLOCK_SKEW: time::Duration = time::Duration::seconds(2);
 
 /// Asks the referee to replay some games. Waits until it has, or seems not to be getting on with it.
 pub async fn rebuild(js: &JetStream, games: impl Iterator<Item = &GameId>) -> Result<()> {

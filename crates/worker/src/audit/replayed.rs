@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use scoring_referee::{Decision, Event, Games, Hold, Line, Message};
+use scoring_referee::{Decision, Event, Games, Hold, Line, Message, Position};
 
 pub const DIFFERS: &str = "the book is not what the guess stream calls for";
 
@@ -26,15 +26,15 @@ pub struct Replayed {
     pub ahead: VecDeque<Line>,
     /// How many lines the book has in all.
     pub length: usize,
-    /// The last sequence that it has had.
-    pub decided: u64,
+    /// The last message that it has had.
+    pub decided: Position,
 }
 
 impl Replayed {
     /// Takes the next line on trust.
     pub fn follow(&mut self) -> Result<(), Stop> {
         let (at, event) = self.ahead.pop_front().ok_or(Stop::BadBook(DIFFERS))?;
-        self.decided = at.sequence;
+        self.decided = at;
         let events = vec![event];
         let followed = self.games.follow(&Decision { at, events });
         ensure(followed.is_ok(), "the book's lines do not fit together")
@@ -42,14 +42,20 @@ impl Replayed {
 
     /// Decides a message. The book's next lines must be what comes of it.
     pub fn decide(&mut self, message: &Message<'_>, holds: &[(u64, Hold)]) -> Result<(), Stop> {
-        let to_come = holds
-            .iter()
-            .filter(|(sequence, _)| *sequence > self.decided);
+        let at = message.at;
+        let mut decided = self.decided.sequence;
+        if at != self.decided {
+            // This is less only if the log has gone back.
+            decided = decided.min(at.sequence.saturating_sub(1));
+        }
         // A hold that is over before a game is created has no bearing on it.
         let has_game = self.games.loaded().next().is_some();
-        let to_come = to_come.filter(|(sequence, _)| has_game || *sequence > message.at.sequence);
-        self.games.expect(to_come.cloned(), self.decided);
-        self.decided = message.at.sequence;
+        let over_through = if has_game { decided } else { at.sequence };
+        let to_come = holds
+            .iter()
+            .filter(|(sequence, _)| *sequence > over_through);
+        self.games.expect(to_come.cloned(), decided);
+        self.decided = at;
 
         let decision = self.games.decide(message);
         for event in decision.expect("the one game is in memory").events {

@@ -81,10 +81,10 @@ pub struct Filter {
     /// Only this game
     #[arg(long, value_name = "ID")]
     game: Option<GameId>,
-    /// Only those rejected at or after this: RFC 3339, a date, or an age such as 2h
+    /// Only messages stored at or after this: RFC 3339, a date, or an age such as 2h
     #[arg(long, value_name = "TIME", value_parser = values::past)]
     since: Option<OffsetDateTime>,
-    /// Only those rejected before this
+    /// Only messages stored before this
     #[arg(long, value_name = "TIME", value_parser = values::past)]
     until: Option<OffsetDateTime>,
     /// Stop after this many

@@ -14,8 +14,9 @@ use serde::{Deserialize, Serialize};
 pub use self::differences::Difference;
 pub use self::verify::Verifier;
 
-/// Changes when an earlier release would judge an export wrongly.
-const FORMAT: u32 = 1;
+/// The newest format. An export has it only if an earlier release would judge it wrongly: format 1
+/// explains with `rewinds` any guesses that are not in the order of their sequences.
+const FORMAT: u32 = 2;
 
 /// They come in this order: the game, its guesses, its board's rows and its settlement.
 #[derive(Serialize, Deserialize)]
@@ -55,8 +56,10 @@ pub async fn of(
     replica.catch_up().await?;
     let write_game = |game: Option<&Game>| {
         let (game, own) = exportable(id, game).map_err(Error::Api)?;
+        let sequences = game.entries().map(|entry| entry.sequence);
+        let is_in_order = sequences.is_sorted_by(|one, next| one < next);
         write(Line::Export(Box::new(Head {
-            format: FORMAT,
+            format: if is_in_order { 1 } else { FORMAT },
             game: game.view(),
             secret: game.setup().secret.clone(),
             guesses: game.entries().len() as u64,
