@@ -25,8 +25,7 @@ const STREAMS: usize = 5;
 
 /// The streams that have outputs.
 pub struct Outputs {
-    streams: [(JetStream, Stream); STREAMS],
-    dialer: Dialer,
+    streams: [(JetStream, Dialer, Stream); STREAMS],
 }
 
 /// Where one game's outputs are.
@@ -43,21 +42,22 @@ pub type Extents = HashMap<GameId, Extent>;
 
 impl Outputs {
     pub fn new(js: &JetStream, dialer: &Dialer) -> Self {
+        let shared = |stream| (js.clone(), dialer.clone(), stream);
+        let old = |stream: OldStream| (stream.on(js), stream.through(dialer), Stream::Other);
         let streams = [
-            (js.clone(), Stream::Results),
-            (js.clone(), Stream::Rejected),
-            (js.clone(), Stream::Settlements),
-            (OldStream::Sealed.on(js), Stream::Other),
-            (OldStream::Boards.on(js), Stream::Other),
+            shared(Stream::Results),
+            shared(Stream::Rejected),
+            shared(Stream::Settlements),
+            old(OldStream::Sealed),
+            old(OldStream::Boards),
         ];
-        let dialer = dialer.clone();
-        Self { streams, dialer }
+        Self { streams }
     }
 
     /// The last sequence of each stream.
     pub async fn ends(&self) -> Result<Vec<u64>, Fault> {
         let streams = self.streams.iter();
-        try_join_all(streams.map(|(js, stream)| inspect::position(js, *stream))).await
+        try_join_all(streams.map(|(js, _, stream)| inspect::position(js, *stream))).await
     }
 
     /// Visits every output up to the `ends`, and finds where those of each game are.
@@ -118,13 +118,13 @@ impl Outputs {
         sequences: RangeInclusive<u64>,
         mut visit: impl FnMut(u64, Output),
     ) -> Result<(), Fault> {
-        let (js, stream) = &self.streams[index];
+        let (js, dialer, stream) = &self.streams[index];
         let part = Part {
             stream: *stream,
             sequences,
             filter: EVERYTHING.to_owned(),
         };
-        let mut reader = Reader::start(js, &self.dialer, part);
+        let mut reader = Reader::start(js, dialer, part);
         while let Some(stored) = reader.next().await? {
             let (sequence, output) = (stored.sequence, Output::of(stored));
             if !matches!(output.kind(), Kind::Other) {
@@ -140,7 +140,7 @@ impl Outputs {
         records: &[Record],
         mut visit: impl FnMut(&Record, Vec<Output>, bool),
     ) -> Result<(), Fault> {
-        let (js, _) = &self.streams[0];
+        let (js, ..) = &self.streams[0];
         let read = async |record| {
             let record: &Record = record;
             let mut outputs = Vec::new();

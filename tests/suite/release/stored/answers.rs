@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
 
 use super::compare::{assert_includes, includes};
 use super::games::verbatim::UNSET_DEADLINE;
@@ -101,8 +103,10 @@ impl Answers {
         self.assert_replies_unchanged(bus, |_| true).await;
 
         let rejections = bus.cli(LIST_REJECTIONS, "").await.exits(0).lines();
-        for released in &self.rejections {
-            let is_listed = rejections.iter().any(|now| includes(now, released));
+        for mut released in self.rejections.clone() {
+            // The releases gave the time of the rejection itself.
+            released["time"] = time_of_message(&released).into();
+            let is_listed = rejections.iter().any(|now| includes(now, &released));
             assert!(is_listed, "no longer listed: {released}");
         }
 
@@ -132,6 +136,14 @@ impl Answers {
         })
         .await;
     }
+}
+
+/// A rejection's subject ends in the stamp of its message.
+fn time_of_message(rejection: &Value) -> String {
+    let subject = rejection["subject"].as_str().unwrap();
+    let stamp = subject.rsplit('-').next().unwrap().parse().unwrap();
+    let time = OffsetDateTime::from_unix_timestamp_nanos(stamp).unwrap();
+    time.format(&Rfc3339).unwrap()
 }
 
 /// Each message in the guess stream with its sequence, but only a few of each crowd's. The

@@ -115,9 +115,12 @@ impl Store {
                 assert_eq!(lines.len(), released.lines().count(), "{}", game.id);
                 for (now, released) in lines.iter().zip(released.lines()) {
                     let mut released: Value = released.parse().unwrap();
-                    // A later release may write a later format.
+                    // A later release may write a later format. Today's has its guesses in the order
+                    // of play, and so needs no rewinds to sort them by.
                     if let Some(Value::Object(head)) = released.get_mut("export") {
-                        head.remove("format");
+                        for field in ["format", "rewinds", "rewinds_since_end"] {
+                            head.remove(field);
+                        }
                     }
                     assert_includes(now, &released, &game.id);
                 }

@@ -67,7 +67,7 @@ impl Bucket {
         let root = format!("{}.", js.names().root(Stream::Other));
         let (mut bucket, mut ledger) = (Self::default(), Ledger::default());
         let mut unread = info.state.messages;
-        let mut reader = Reader::start(js, dialer, part);
+        let mut reader = Reader::start(js, &OldStream::Bucket.through(dialer), part);
         while let Some(stored) = reader.next().await? {
             unread = unread.saturating_sub(1);
             match stored.subject.strip_prefix(&root).unwrap_or_default() {

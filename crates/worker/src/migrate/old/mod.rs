@@ -14,7 +14,12 @@ pub mod output;
 pub mod record;
 pub mod rewind;
 
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
+use scoring_service::broker::side::{Dial, Dialer, Side};
 
 /// A stream that only those releases have.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,5 +42,23 @@ impl OldStream {
             Self::Boards => (format!("{upper}_BOARDS"), format!("{namespace}.boards")),
         };
         js.clone().with_other(&name, &root)
+    }
+
+    /// Likewise for each connection that a dialer opens.
+    pub fn through(self, dialer: &Dialer) -> Dialer {
+        Arc::new(DialTo(self, dialer.clone()))
+    }
+}
+
+struct DialTo(OldStream, Dialer);
+
+impl Dial for DialTo {
+    fn open(&self) -> BoxFuture<'_, Result<Side, Fault>> {
+        let Self(stream, dialer) = self;
+        Box::pin(async move {
+            let mut side = dialer.open().await?;
+            side.js = stream.on(&side.js);
+            Ok(side)
+        })
     }
 }
