@@ -10,7 +10,7 @@ use tracing::warn;
 use super::{CHECKPOINTS, OUTPUTS};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
-use crate::broker::{checked_read, damage, mark, records};
+use crate::broker::{checked_read, damage, inspect, mark, records};
 use crate::sabotage::{self, Sabotage};
 use crate::{journal, log};
 
@@ -63,8 +63,13 @@ pub async fn next_checkpoint(js: &JetStream, after: u64) -> Result<Option<Saved>
 /// are lost, so those have to be decided again.
 pub async fn start(js: &JetStream) -> Result<Saved, Fault> {
     let stands = async |saved: &Saved| journal::stands(js, saved.checkpoint.head).await;
-    if let Some(saved) = newest_that(js, stands).await? {
-        return Ok(saved);
+    match newest_that(js, stands).await {
+        Ok(Some(saved)) => return Ok(saved),
+        Ok(None) => {}
+        Err(Fault::Unreadable { .. }) if log_has_everything(js).await? => {
+            return Ok(Saved::default());
+        }
+        Err(fault) => return Err(fault),
     }
     // The journal has lost all that the checkpoints name. Any but a namespace's first is the oldest
     // because those before it were trimmed, once their outputs were on disk.
@@ -75,6 +80,14 @@ pub async fn start(js: &JetStream) -> Result<Saved, Fault> {
     saved.checkpoint.mark.floor = 0;
     saved.checkpoint.passed_over.clear();
     Ok(saved)
+}
+
+/// Whether every game can be made again from the log alone.
+async fn log_has_everything(js: &JetStream) -> Result<bool, Fault> {
+    let imports = super::subject(js.names(), "import._");
+    let is_migrated = checked_read::is_indexed(js, Stream::Books, &imports).await?;
+    let log = inspect::stream(js, Stream::Guesses).await?;
+    Ok(!is_migrated && log.state.first_seq <= 1)
 }
 
 /// The newest mark that the outputs and the journal still bear out. `base` is a checkpoint that

@@ -136,7 +136,8 @@ async fn set_aside(term: &Term, Broken { game, cause }: Broken, from: u64) -> Re
     let aside = SetAside {
         from,
         cause,
-        needs_new_book: true,
+        // The book may only have been out of reach. The replay finds out.
+        needs_new_book: false,
     };
     let mut state = term.lock().await?;
     let at = state.head.log;

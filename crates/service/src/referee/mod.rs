@@ -15,9 +15,10 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use async_nats::{Request, RequestErrorKind};
-use futures_util::FutureExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use scoring_client::jetstream::Requester;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -33,9 +34,9 @@ use crate::{chores, journal, replay};
 /// A referee that has gone is noticed within this, as the server says that nobody listens.
 const PING_EVERY: Duration = Duration::from_millis(100);
 
-/// One that is frozen is replaced once so many pings in a row have waited this long.
-const PING_TIMEOUT: Duration = Duration::from_millis(1500);
-const MISSED_PINGS: u32 = 2;
+/// One that is frozen is replaced once so many pings have been sent since its last reply. They are
+/// counted, and not timed, so that a standby's own freeze deposes nobody.
+const MISSED_PINGS: u32 = 30;
 
 /// The replies to a ping, before and after the referee has stored any lost outputs again.
 const REDOING: &str = "redoing";
@@ -70,29 +71,46 @@ pub async fn stand_by(desk: &Desk, stop: &CancellationToken) -> Result<(), Fault
 /// Returns once there seems to be no referee, with the time.
 async fn until_vacant(desk: &Desk) -> Result<Instant, Fault> {
     let (replica, js) = (&desk.replica, &desk.replica.js);
+    let ping = async |journal_end: u64| {
+        let subject = journal::ping_subject(js.names()).into();
+        let request = Request::new().timeout(Some(PING_EVERY * MISSED_PINGS));
+        (js.nats().round_trip(subject, request).await, journal_end)
+    };
+    // A ping that the referee took with it must not delay the next.
+    let mut pings = FuturesUnordered::from_iter([ping(replica.state().await?.end)]);
+    let mut beat = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
+    beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut missed = 0;
     loop {
-        let end_before = replica.state().await?.end;
-        let ping = Request::new().timeout(Some(PING_TIMEOUT));
-        let subject = journal::ping_subject(js.names());
-        missed = match js.nats().round_trip(subject.into(), ping).await {
-            Ok(reply) if reply.payload == REDOING => 0,
-            Ok(reply) if reply.payload == READY => {
-                replica.outputs_redone.cancel();
-                0
+        let end_before = tokio::select! {
+            biased;
+            Some((reply, journal_end)) = pings.next() => match reply {
+                Err(RequestErrorKind::NoResponders) => journal_end,
+                Ok(reply) if reply.payload == READY || reply.payload == REDOING => {
+                    if reply.payload == READY {
+                        replica.outputs_redone.cancel();
+                    }
+                    missed = 0;
+                    continue;
+                }
+                _ => continue,
+            },
+            _ = beat.tick() => {
+                let journal_end = replica.state().await?.end;
+                pings.push(ping(journal_end));
+                missed += 1;
+                if missed <= MISSED_PINGS {
+                    continue;
+                }
+                journal_end
             }
-            Err(RequestErrorKind::NoResponders) => MISSED_PINGS,
-            _ => missed + 1,
         };
-        if missed >= MISSED_PINGS {
-            replica.catch_up().await?;
-            // If the journal has grown, somebody is at work.
-            if replica.state().await?.end == end_before {
-                return Ok(Instant::now());
-            }
-            missed = MISSED_PINGS - 1;
+        replica.catch_up().await?;
+        // If the journal has grown, somebody is at work.
+        if replica.state().await?.end == end_before {
+            return Ok(Instant::now());
         }
-        sleep(PING_EVERY).await;
+        missed = 0;
     }
 }
 
