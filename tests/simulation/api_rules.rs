@@ -2,62 +2,12 @@
 //! rules that decide a game have their tests in the referee's crate.
 
 use async_nats::service::NATS_SERVICE_ERROR_CODE;
-use fastrand::Rng;
 use scoring_client::Stream;
 use serde_json::{Value, json};
 
-use super::faults::{Faults, wait};
-use super::fleet::Fleet;
-use super::nats::cluster::{Kind, Nodes, Trouble};
-use super::nats::link::World;
-use super::run::in_virtual_time;
-use super::service::Service;
-use super::trace::Trace;
+use super::faults::wait;
+use super::scenes::{close, create, guess, play, stalled, with_a_worker};
 use crate::broker::pull;
-use crate::setup::provision::Wanted;
-
-pub fn with_a_worker(test: impl AsyncFnOnce(&Service)) {
-    with_a_fleet(Kind::Single, async |service, _, _| test(service).await);
-}
-
-pub fn with_a_fleet(kind: Kind, test: impl AsyncFnOnce(&Service, &Fleet, &World)) {
-    // The worker takes its jitter from this thread's generator.
-    fastrand::seed(1);
-    in_virtual_time(async {
-        let nodes = Nodes {
-            kind,
-            skews: [0; 3],
-        };
-        let world = World::start(nodes, Rng::with_seed(1), Trace::Off);
-        let fleet = Fleet::new(&world, 1, Wanted::default());
-        let service = Service::new(&world, Rng::with_seed(1));
-        tokio::select! {
-            biased;
-            never = fleet.run() => match never {},
-            () = test(&service, &fleet, &world) => {}
-            () = wait(600_000) => panic!("the test is stuck"),
-        }
-    });
-}
-
-pub async fn create(service: &Service, id: &str, kind: &str) {
-    let game = json!({"id": id, "type": kind, "secret": "ABCDEF"});
-    assert_eq!(service.ask("game.create", &game).await["state"], "open");
-}
-
-/// Returns once the guess, in game `G`, has been scored.
-pub async fn play(service: &Service, id: &str, player: &str, code: &str) {
-    let guess = json!({"game": "G", "id": id, "player": player, "guess": code});
-    service.publish(guess.to_string()).await;
-    wait(100).await;
-}
-
-/// Returns once the game has settled.
-pub async fn close(service: &Service, id: &str) {
-    while service.ask("game.close", &json!({"game": id})).await["state"] != "settled" {
-        wait(100).await;
-    }
-}
 
 /// One field of each item in a list.
 fn each(items: &Value, field: &str) -> Value {
@@ -71,7 +21,7 @@ fn each(items: &Value, field: &str) -> Value {
 
 #[test]
 fn a_blind_game_shows_no_score_until_it_settles() {
-    with_a_worker(async |service| {
+    with_a_worker(async |_, service| {
         create(service, "G", "blind").await;
         play(service, "g1", "ada", "BACDEF").await;
         let totals = async || {
@@ -98,7 +48,7 @@ fn a_blind_game_shows_no_score_until_it_settles() {
 
 #[test]
 fn a_board_is_paged_by_offset_or_around_a_player_who_is_on_it() {
-    with_a_worker(async |service| {
+    with_a_worker(async |_, service| {
         create(service, "G", "golden").await;
         for player in ["a", "b", "c", "d", "e"] {
             play(service, player, player, "BACDEF").await;
@@ -121,7 +71,7 @@ fn a_board_is_paged_by_offset_or_around_a_player_who_is_on_it() {
 
 #[test]
 fn a_guess_after_the_end_has_its_result_and_is_not_counted() {
-    with_a_worker(async |service| {
+    with_a_worker(async |_, service| {
         create(service, "G", "classic").await;
         play(service, "in-time", "ada", "BACDEF").await;
         close(service, "G").await;
@@ -136,7 +86,7 @@ fn a_guess_after_the_end_has_its_result_and_is_not_counted() {
 
 #[test]
 fn an_ids_result_comes_before_its_rejections_unless_a_sequence_is_given() {
-    with_a_worker(async |service| {
+    with_a_worker(async |_, service| {
         create(service, "G", "classic").await;
         let outcome = async |sequence: Option<u64>| {
             let request = json!({"game": "G", "id": "g", "sequence": sequence});
@@ -158,7 +108,7 @@ fn an_ids_result_comes_before_its_rejections_unless_a_sequence_is_given() {
 
 #[test]
 fn games_are_listed_by_id_and_filtered_by_state() {
-    with_a_worker(async |service| {
+    with_a_worker(async |_, service| {
         for id in ["c", "a", "d", "b"] {
             create(service, id, "classic").await;
         }
@@ -175,7 +125,7 @@ fn games_are_listed_by_id_and_filtered_by_state() {
 
 #[test]
 fn each_error_has_its_header_code() {
-    with_a_worker(async |service| {
+    with_a_worker(async |_, service| {
         // Together, their views are larger than a message may be.
         let keyboard: Vec<_> = (0..900).map(|key| format!("{key:064}")).collect();
         for id in 0..20 {
@@ -214,17 +164,14 @@ fn each_error_has_its_header_code() {
 
 #[test]
 fn a_stopping_worker_answers_what_it_has_and_takes_no_more() {
-    with_a_fleet(Kind::Single, async |service, fleet, world| {
+    with_a_worker(async |stage, service| {
         create(service, "G", "classic").await;
-        // A log without a quorum keeps the call in hand for a while.
-        let stream = service.js.names().stream(Stream::Guesses).to_owned();
-        let since = world.lock().now();
-        let faults = Faults::new(world, fleet);
-        let stall = faults.suffer(Trouble::NoQuorum { stream, since }, 100);
-        let guess = json!({"game": "G", "id": "g", "player": "ada", "guess": "BACDEF"});
+        // This keeps the call in hand for a while.
+        let stall = stage.faults.suffer(stalled(stage, Stream::Guesses), 100);
+        let guess = guess("g", "ada", "BACDEF");
         let stop_and_ask = async {
             wait(10).await;
-            fleet.workers[0].process.borrow().stop.cancel();
+            stage.faults.fleet.workers[0].process.borrow().stop.cancel();
             wait(1).await;
             service.try_call("game.get", &json!({"game": "G"})).await
         };

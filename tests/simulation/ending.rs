@@ -76,7 +76,7 @@ impl Stage<'_> {
     }
 
     /// Until a checkpoint says that all of the log is decided, and has its outputs.
-    async fn wait_until_checkpointed(&self) {
+    pub async fn wait_until_checkpointed(&self) {
         let js = &self.service.js;
         // Only a referee that has come since the last fault can have decided this.
         let end = log::append(js, &Input::Tick).await.unwrap();
@@ -115,7 +115,9 @@ impl Stage<'_> {
     async fn check_still_counts(&self, game: &str, id: &str) {
         let request = json!({"game": game, "id": id});
         let result = self.service.ask("result", &request).await;
-        if !result["error"].is_null() && !self.plot.forgets {
+        // A game that is forgotten drops its guesses, and one that is replayed has only the log's.
+        let may_be_gone = self.plot.forgets || self.faults.has_troubled_books.get();
+        if !result["error"].is_null() && !may_be_gone {
             let what = format!("{request} is in the journal, and gets {result}");
             self.service.report(what);
         }

@@ -21,6 +21,8 @@ pub struct Worker {
     pub machine: usize,
     /// The one that is running, or that ran last.
     pub process: RefCell<Rc<Process>>,
+    /// The error with which it last gave up, and asked for an operator.
+    pub gave_up: RefCell<Option<String>>,
 }
 
 pub struct Fleet {
@@ -35,6 +37,7 @@ impl Fleet {
             Rc::new(Worker {
                 machine: world.lock().add_machine(format!("worker {number}")),
                 process: start(wanted).into(),
+                gave_up: RefCell::default(),
             })
         };
         Self {
@@ -99,7 +102,11 @@ async fn supervise(world: World, worker: Rc<Worker>, wanted: Wanted) -> Infallib
         tokio::select! {
             biased;
             () = killed.cancelled() => {}
-            () = running => {}
+            ended = running => {
+                if let Err(error) = ended {
+                    worker.gave_up.replace(Some(format!("{error:#}")));
+                }
+            }
         }
         process.metrics.is_referee.set(0);
         sleep(Duration::from_millis(fastrand::u64(10..1000))).await;
@@ -108,7 +115,7 @@ async fn supervise(world: World, worker: Rc<Worker>, wanted: Wanted) -> Infallib
 
 /// Stands in for `session`, which is about threads and sockets: one session after another,
 /// each on a connection of its own, until the worker is stopped.
-async fn sessions(world: &World, machine: usize, process: &Process) {
+async fn sessions(world: &World, machine: usize, process: &Process) -> anyhow::Result<()> {
     let backoff = RefCell::new(Backoff::default());
     while !process.stop.is_cancelled() {
         let (js, broken) = world.connect(machine);
@@ -119,8 +126,8 @@ async fn sessions(world: &World, machine: usize, process: &Process) {
             biased;
             () = broken.cancelled() => Fault::Disconnected,
             ended = work => match ended {
-                Ok(()) => return,
-                Err(SessionError::Fatal(error)) => panic!("a worker gave up: {error:#}"),
+                Ok(()) => return Ok(()),
+                Err(SessionError::Fatal(error)) => return Err(error),
                 Err(SessionError::Fault(fault)) => fault,
             },
         };
@@ -129,4 +136,5 @@ async fn sessions(world: &World, machine: usize, process: &Process) {
         let pause = backoff.borrow_mut().next();
         sleep(pause).await;
     }
+    Ok(())
 }

@@ -4,6 +4,8 @@
 //! A `run` puts a `fleet` of workers and a game `service` on the in-memory `nats`, and inflicts
 //! `faults` in the course of one of the `stories`. After its `ending` comes the `verdict`: the same
 //! judge as the chaos suite's holds the streams to the guarantees, but for the story's `excuses`.
+//!
+//! `steps`, `traps`, `races` and `api_rules` are written-out `scenes`, with one fault each or none.
 //! `conformance` keeps the simulated broker true to the real one.
 
 mod api_rules;
@@ -16,12 +18,16 @@ mod fleet;
 mod it_catches;
 mod lost_log;
 mod nats;
+mod races;
 mod run;
+mod scenes;
 mod seeds;
 mod service;
+mod steps;
 mod stored;
 mod stories;
 mod trace;
+mod traps;
 mod verdict;
 
 use self::trace::Trace;

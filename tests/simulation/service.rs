@@ -5,7 +5,7 @@ mod answers;
 mod hosting;
 mod playing;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use async_nats::service::NATS_SERVICE_ERROR_CODE;
@@ -39,6 +39,8 @@ pub struct Service {
     world: World,
     pub js: JetStream,
     writer: RefCell<Writer>,
+    /// Under a horizon, a worker whose clock is wrong may refuse a deadline.
+    pub sets_deadlines: Cell<bool>,
     pub confirmed: RefCell<Confirmed>,
     pub games: RefCell<Games>,
     pub answers: Answers,
@@ -53,6 +55,7 @@ impl Service {
             world: world.clone(),
             js: world.connect(machine).0,
             writer: Writer::new(random).into(),
+            sets_deadlines: Cell::new(true),
             confirmed: RefCell::default(),
             games: RefCell::default(),
             answers: Answers::default(),
@@ -113,9 +116,18 @@ impl Service {
         endpoint: &str,
         body: &(impl ToString + ?Sized),
     ) -> Result<Message, RequestErrorKind> {
+        self.call_within(PATIENCE, endpoint, body).await
+    }
+
+    pub async fn call_within(
+        &self,
+        patience: Duration,
+        endpoint: &str,
+        body: &(impl ToString + ?Sized),
+    ) -> Result<Message, RequestErrorKind> {
         let request = Request::new()
             .payload(body.to_string().into())
-            .timeout(Some(PATIENCE));
+            .timeout(Some(patience));
         let subject = self.js.names().api(endpoint).into();
         self.js.nats().round_trip(subject, request).await
     }

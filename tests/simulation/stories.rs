@@ -56,6 +56,13 @@ pub struct Plot {
 }
 
 impl Plot {
+    pub const PLAIN: Self = Self {
+        story: Story::Ordinary,
+        has_chores: false,
+        forgets: false,
+        starts_over: false,
+    };
+
     pub fn choose(random: &mut Rng) -> Self {
         use Story::*;
         let story = match random.u8(..16) {
@@ -151,6 +158,7 @@ impl Stage<'_> {
     async fn outlast_a_horizon(&self, random: &mut Rng) {
         self.faults.announce(format_args!("Expiry"));
         set_horizon(&self.service.js).await;
+        self.service.sets_deadlines.set(false);
         self.faults.fleet.cut_off(true);
         self.publish_some(random).await;
         wait(random.u64(..2 * HORIZON)).await;
@@ -168,13 +176,13 @@ impl Stage<'_> {
     /// Puts all but the log back, to any time since `beginning`.
     pub async fn start_over(&self, beginning: Millis, random: &mut Rng) {
         let now = self.world.lock().now();
-        let mut any_moment = || match random.bool() {
-            true => beginning,
-            false => random.u64(beginning..=now),
-        };
-        // The chores have removed what it would take to mend one stream from another.
-        let one_moment = Some(any_moment()).filter(|_| self.plot.has_chores);
-        let earlier = DERIVED.map(|files| (files, one_moment.unwrap_or_else(&mut any_moment)));
+        let mut any_moment = || [beginning, random.u64(beginning..=now), now][random.usize(..3)];
+        let mut earlier = DERIVED.map(|files| (files, any_moment()));
+        // The chores remove what it takes to mend one stream from another, so all go back alike.
+        if self.plot.has_chores || random.u8(..4) == 0 {
+            let moment = [beginning, random.u64(beginning..=now)][random.usize(..2)];
+            earlier = DERIVED.map(|files| (files, moment));
+        }
         self.faults.announce(format_args!("StartOver"));
         self.faults.lose_power(&earlier);
         wait(OUTAGE).await;

@@ -27,6 +27,7 @@ pub fn reach(stage: &Stage<'_>, evidence: &mut Evidence, lost: &LostLog) -> Vec<
     verdict.check_holds(evidence, &unread);
     verdict.check_payments(evidence);
     verdict.check_announcements();
+    verdict.check_acks(evidence);
     verdict.check_nothing_is_set_aside(&entries);
 
     let mut excused = excuses::for_removals(stage, evidence, lost, &unread);
@@ -133,6 +134,38 @@ impl Verdict<'_> {
             *left -= 1;
             if *left < 0 {
                 self.report("doubled", format!("{tail} was announced once too often"));
+            }
+        }
+    }
+
+    /// Each new referee stores the outputs again, which would hide most acks that came too early.
+    fn check_acks(&mut self, evidence: &Evidence) {
+        let Stage {
+            world,
+            faults,
+            plot,
+            ..
+        } = self.stage;
+        // After a power loss or a replay, a result no longer belongs to the batch that it names.
+        if plot.story != Story::Ordinary || plot.starts_over || faults.has_troubled_books.get() {
+            return;
+        }
+        let mut batches = stored::all(world, Stream::Journal);
+        batches.retain(|message| message.header("Scoring-Sequence").is_some());
+        let acks = world.lock().server.acks.clone();
+        let mut seen = BTreeSet::new();
+        for result in evidence
+            .results
+            .iter()
+            .filter(|it| seen.insert(&it.subject))
+        {
+            let batch = batches.iter().find(|it| it.answers() >= result.answers());
+            let batch = batch.unwrap().sequence;
+            if acks
+                .iter()
+                .any(|&(acked, end)| acked == batch && end < result.sequence)
+            {
+                self.report("lost", format!("{} was acknowledged first", result.subject));
             }
         }
     }

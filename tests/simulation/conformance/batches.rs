@@ -119,7 +119,7 @@ async fn a_purge_takes_what_matches_up_to_a_message_and_frees_those_subjects(js:
     }
     assert_eq!(kept, [false, true, false, true]);
     let info = inspect::stream(js, Stream::Results).await.unwrap();
-    assert_eq!((info.state.first_seq, info.removed()), (2, 2));
+    assert_eq!((info.state.first_seq, info.state.messages), (2, 2));
 
     let again = write(js, Stream::Results, "A.1");
     Writer::new(js).try_create(&again, &source()).await.unwrap();

@@ -210,6 +210,5 @@ async fn an_emptied_stream_keeps_its_position(js: &JetStream) {
     });
     let (end, info) = tail.await;
     assert_eq!((end.sequence, info.state.first_seq), (4, 5));
-    assert_eq!(info.removed(), 0, "expiry is not removal");
     assert_eq!(write_result(js, "A.1").await.unwrap(), 5);
 }

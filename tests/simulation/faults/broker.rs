@@ -15,9 +15,6 @@ const ELECTION: Millis = 4000;
 /// How long the power is off. It is longer than the nodes' clocks can differ.
 pub const OUTAGE: Millis = 1200;
 
-/// The most that a power loss takes. It stands for the two minutes between a real server's syncs.
-const UNSYNCED: Millis = 3000;
-
 /// What the workers can make again from the log.
 pub const DERIVED: [Files; 6] = [
     Files::Stream(Stream::Journal),
@@ -109,7 +106,7 @@ impl Faults<'_> {
             FullStream => self.suffer(Trouble::Full { stream }, span).await,
             ReplicaBehind => {
                 let copy = world.lock().server.copy(&stream);
-                wait(random.u64(..500)).await;
+                wait(random.choice([0, 0, 500]).unwrap()).await;
                 self.suffer(Trouble::Behind { stream, copy }, span).await;
             }
             LeaderStalls => self.suffer(Trouble::NoQuorum { stream, since }, span).await,
@@ -156,8 +153,10 @@ impl Faults<'_> {
     pub fn unsynced(&self, files: &[Files], random: &mut Rng) -> Vec<(Files, Millis)> {
         let network = self.world.lock();
         let now = network.now();
+        // Half of the losses are short, and cut into what is going on.
+        let most = random.choice([1500, self.unsynced]).unwrap();
         // What has come through one power loss is on disk.
-        let earliest = now.saturating_sub(UNSYNCED).max(network.synced_at);
+        let earliest = now.saturating_sub(most).max(network.synced_at);
         let choose = |&files| random.bool().then(|| (files, random.u64(earliest..=now)));
         files.iter().filter_map(choose).collect()
     }

@@ -23,15 +23,18 @@ pub struct Faults<'a> {
     pub injected: Cell<u64>,
     /// Whether a book may have seemed unreadable, for which its game is rightly set aside.
     pub has_troubled_books: Cell<bool>,
+    /// The most that a power loss takes. It stands for the two minutes between a real server's syncs.
+    unsynced: Millis,
 }
 
 impl<'a> Faults<'a> {
-    pub fn new(world: &'a World, fleet: &'a Fleet) -> Self {
+    pub fn new(world: &'a World, fleet: &'a Fleet, unsynced: Millis) -> Self {
         Self {
             world,
             fleet,
             injected: Cell::new(0),
             has_troubled_books: Cell::new(false),
+            unsynced,
         }
     }
 
@@ -72,10 +75,11 @@ impl<'a> Faults<'a> {
                 Republished,
                 Acks,
                 Requests,
-                Requests,
                 Pings,
+                BookParts,
+                BookParts,
             ],
-            Delayed(_) => &[Deliveries, Replies, Republished, Acks, Requests, Requests],
+            Delayed(_) => &[Deliveries, Replies, Republished, Acks, Requests, BookParts],
         };
         let traffic = *random.choice(kinds).unwrap();
         let (percent, span) = match traffic {
@@ -84,6 +88,7 @@ impl<'a> Faults<'a> {
             // A session starts again if any one of its checks goes unanswered. So these are hit
             // less often, or the workers would get nothing done for the faults to spoil.
             Replies | Requests => (random.u8(2..=10), random.u64(100..1200)),
+            BookParts => (random.u8(20..=60), random.u64(2000..3000)),
             Republished => (random.u8(30..=100), random.u64(100..2000)),
             Deliveries | Acks => (random.u8(2..=60), random.u64(100..1200)),
         };

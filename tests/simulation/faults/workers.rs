@@ -77,6 +77,7 @@ impl Faults<'_> {
         let most_steps = if cue.is_some() { 6 } else { 40 };
         let trap = Trap {
             cue,
+            cues_left: 0,
             steps_left: random.u32(..most_steps),
             fate,
         };
@@ -84,7 +85,7 @@ impl Faults<'_> {
     }
 
     /// Returns once the worker has met its fate.
-    pub async fn trap(&self, worker: &Worker, trap: Trap) {
+    async fn trap(&self, worker: &Worker, trap: Trap) {
         let impatient_at = self.world.lock().now() + CUE_PATIENCE;
         loop {
             {

@@ -64,7 +64,7 @@ pub enum Trouble {
     NewConsumerLeader,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub struct Nodes {
     pub kind: Kind,
     /// How many milliseconds each node's clock is fast.

@@ -27,6 +27,8 @@ pub struct Machine {
 pub struct Trap {
     /// The steps are counted from when it next sends to a subject that starts like this.
     pub cue: Option<&'static str>,
+    /// So many cues are let pass first.
+    pub cues_left: u32,
     pub steps_left: u32,
     pub fate: Fate,
 }
@@ -49,10 +51,13 @@ impl Machine {
     /// Counts a step, and says if the process is stopped before it.
     pub fn step(&mut self, sends_to: Option<&str>) -> Option<Fate> {
         let trap = self.trap.as_mut()?;
-        trap.cue
-            .take_if(|cue| sends_to.is_some_and(|subject| subject.starts_with(*cue)));
-        if trap.cue.is_some() {
-            return None;
+        if let Some(cue) = trap.cue {
+            sends_to.filter(|subject| subject.starts_with(cue))?;
+            if trap.cues_left > 0 {
+                trap.cues_left -= 1;
+                return None;
+            }
+            trap.cue = None;
         }
         if trap.steps_left > 0 {
             trap.steps_left -= 1;

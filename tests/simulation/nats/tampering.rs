@@ -23,6 +23,8 @@ pub enum Traffic {
     Republished,
     /// A standby's questions to the referee. Without them it takes over, and there are two.
     Pings,
+    /// The parts of books. A checkpoint that loses one dies half-way.
+    BookParts,
     Acks,
     /// Writes, and all else that a client sends.
     Requests,
@@ -34,6 +36,7 @@ impl Traffic {
         match message.subject.as_str() {
             "scoring.referee" => Self::Pings,
             subject if subject.starts_with("$JS.ACK.") => Self::Acks,
+            subject if subject.starts_with("scoring.books.game.") => Self::BookParts,
             _ => Self::Requests,
         }
     }

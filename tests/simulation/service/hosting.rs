@@ -15,14 +15,15 @@ impl Service {
     /// A game is closed, or runs into its deadline, or has the two race each other.
     pub(super) async fn host_game(&self, number: u64, mut random: Rng) {
         let length = random.u64(200..2500);
-        let has_deadline = random.bool();
+        let has_deadline = random.bool() && self.sets_deadlines.get();
         let ends_at = has_deadline.then(|| clock(self.world.lock().now() + length, 0));
         let mut game = deal::definition(number, ends_at, &mut random);
         if random.u8(..8) == 0 {
             game["review"] = json!(true);
         }
         let starts_at = clock(self.world.lock().now() + random.u64(..length / 2), 0);
-        deal::add_settings(&mut game, Some(starts_at), &mut random);
+        let starts_at = self.sets_deadlines.get().then_some(starts_at);
+        deal::add_settings(&mut game, starts_at, &mut random);
         if game["rules"].is_null() && random.u8(..4) == 0 {
             game["keyboard"] = json!(["A", "B", "C", "D", "E", "F", "G", "H"]);
         }
@@ -38,17 +39,16 @@ impl Service {
         wait(length.saturating_sub(400)).await;
         for _ in 0..random.u8(..4) {
             wait(random.u64(..300)).await;
-            let request = deal::fund(id, &mut random);
-            let reply = self.ask("game.fund", &request).await;
-            if !self
-                .games
-                .borrow_mut()
-                .get_mut(id)
-                .unwrap()
-                .note_fund(&request, &reply)
-            {
-                self.report(format!("{request} got {reply}"));
-            }
+            self.fund(id, &mut random).await;
+        }
+    }
+
+    pub async fn fund(&self, id: &str, random: &mut Rng) {
+        let request = deal::fund(id, random);
+        let reply = self.ask("game.fund", &request).await;
+        let mut games = self.games.borrow_mut();
+        if !games.get_mut(id).unwrap().note_fund(&request, &reply) {
+            self.report(format!("{request} got {reply}"));
         }
     }
 
@@ -110,7 +110,7 @@ impl Service {
         }
     }
 
-    pub(super) async fn solve(&self, game: &Value) {
+    pub async fn solve(&self, game: &Value) {
         let guess = json!({
             "id": "solution", "game": game["id"], "player": "solver", "guess": game["secret"],
         });
@@ -118,7 +118,7 @@ impl Service {
     }
 
     /// A game with a keyboard has its secret drawn. Returns the definition with the secret.
-    pub(super) async fn create(&self, definition: &Value) -> Value {
+    pub async fn create(&self, definition: &Value) -> Value {
         let id = definition["id"].as_str().unwrap();
         // It is listed before it exists, so that some guesses race its creation.
         let game = Dealt::new(definition.clone(), u64::MAX);

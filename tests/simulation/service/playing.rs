@@ -37,7 +37,7 @@ impl Service {
         }
     }
 
-    async fn call_guess(&self, guess: String) {
+    pub async fn call_guess(&self, guess: String) {
         let power_losses = self.world.lock().power_losses;
         let entry = self.ask("guess", &guess).await;
         let sent: Value = serde_json::from_str(&guess).unwrap_or_default();

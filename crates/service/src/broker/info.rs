@@ -95,17 +95,6 @@ impl StreamInfo {
         self.fill() >= 1.0 || self.config.max_bytes.get().is_some_and(has_no_room)
     }
 
-    /// How many messages have left the stream other than by expiring. Expiry takes them from the
-    /// front, so a stream with a `max_age` can count only the holes in its middle.
-    pub fn removed(&self) -> u64 {
-        let state = &self.state;
-        let mut stored = state.last_seq;
-        if self.config.max_age.is_set() {
-            stored = stored.saturating_sub(state.first_seq.saturating_sub(1));
-        }
-        stored.saturating_sub(state.messages)
-    }
-
     /// Whether messages may have been dropped for their age. The stream's own age would say more,
     /// but `created` is new after a restore.
     pub fn has_begun_to_expire(&self) -> bool {

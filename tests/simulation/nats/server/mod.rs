@@ -32,6 +32,8 @@ pub struct Server {
     history: Vec<Arc<Entry>>,
     /// Every message that a client has purged or deleted, and when.
     removals: Vec<(Arc<Entry>, Millis)>,
+    /// For each ack that has arrived, its batch, and where the results ended then.
+    pub acks: Vec<(u64, u64)>,
     batches: Batches,
     disk: Disk,
     random: Rng,
@@ -48,6 +50,7 @@ impl Server {
             consumers: BTreeMap::new(),
             history: Vec::new(),
             removals: Vec::new(),
+            acks: Vec::new(),
             batches: Batches::default(),
             disk: Disk::default(),
             random,
@@ -67,6 +70,10 @@ impl Server {
             let tokens: Vec<_> = ack.split('.').collect();
             if let Some(consumer) = self.consumers.get_mut(tokens[1]) {
                 consumer.acknowledge(now, tokens[3].parse().unwrap(), &request.payload);
+            }
+            if request.payload.is_empty() {
+                let results_end = self.position("SCORING_RESULTS");
+                self.acks.push((tokens[3].parse().unwrap(), results_end));
             }
             self.disk.note_consumer(now, &self.consumers);
             return true;
@@ -190,7 +197,14 @@ impl Server {
                     self.out
                         .push(message(inbox.clone(), confirmation.into()).into());
                 }
-                if let Some(to) = stream.config["republish"]["dest"].as_str() {
+                // The workers may be on the node that is out of touch, and then hear nothing.
+                let is_out_of_touch = matches!(
+                    &self.trouble,
+                    Trouble::Behind { stream, .. } | Trouble::Deposed { stream, .. } if *stream == *name
+                );
+                if let Some(to) = stream.config["republish"]["dest"].as_str()
+                    && !is_out_of_touch
+                {
                     self.out.push(republished(name, &entry, to).into());
                 }
                 self.history.push(entry);
