@@ -10,6 +10,7 @@ use super::site::Site;
 use super::spread::Spread;
 use super::{load, progress};
 
+/// A small game gets one read for each player.
 const READS: u64 = 500;
 const ROWS: u64 = 10;
 const GUESSES_PER_PLAYER: u64 = 10;
@@ -77,8 +78,9 @@ impl Game {
 
         let mut around = Vec::new();
         let mut top_ten = Vec::new();
-        for read in 0..READS {
-            around.push(self.time_around(read * self.players / READS).await?);
+        let reads = READS.min(self.players);
+        for read in 0..reads {
+            around.push(self.time_around(read * self.players / reads).await?);
             top_ten.push(self.time_top_ten().await?);
         }
         let memory_mib = worker.peak_memory();
