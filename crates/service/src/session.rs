@@ -81,7 +81,7 @@ impl<'a> Sessions<'a> {
 
     /// `lost` is cancelled when the connection breaks.
     async fn connect(&mut self, lost: CancellationToken) -> Result<Client, SessionError> {
-        let nats = match self.connection.connect_until(lost).await {
+        let nats = match self.connection.begin_session(lost).await {
             // Credentials that never worked are wrong. Ones that worked before may be in the middle
             // of a rotation, so they are tried again.
             Err(SessionError::Fatal(error)) if self.has_connected_before => {
@@ -91,7 +91,6 @@ impl<'a> Sessions<'a> {
             connected => connected?,
         };
         let server = nats.server_info();
-        self.connection.learn_cluster(&server);
         if self.has_connected_before {
             self.worker.metrics.reconnects.inc();
         }

@@ -14,6 +14,7 @@ use scoring_client::{Client, Namespace, Stream, jetstream};
 
 use super::credentials::{Login, Tls, set_or_remove};
 use super::denials::DENIALS;
+use super::dial::Home;
 use super::fault::{Fault, SessionError};
 use super::leaf;
 use super::link::{JetStream, Link};
@@ -37,6 +38,7 @@ pub struct Connection {
     pub(super) js_domain: Option<String>,
     /// The other servers, as the last one described them.
     pub(super) rest_of_cluster: Vec<ServerAddr>,
+    pub(super) home: Option<Home>,
     pub(super) warns_of_trouble: bool,
 }
 
@@ -162,13 +164,8 @@ impl Connection {
         Ok(servers)
     }
 
-    /// Lets later connections also go to the servers that this one knows of.
-    pub fn learn_cluster(&mut self, info: &ServerInfo) {
-        self.rest_of_cluster = self.discovered(info);
-    }
-
     /// The rest of the cluster, as a server has described it, if that can be reached.
-    fn discovered(&self, info: &ServerInfo) -> Vec<ServerAddr> {
+    pub(super) fn discovered(&self, info: &ServerInfo) -> Vec<ServerAddr> {
         let servers = self.servers().unwrap_or_default();
         let all_use = |scheme| servers.iter().all(|server| server.scheme() == scheme);
         // An address that a server advertises has no name to check a certificate against.

@@ -1,10 +1,10 @@
 //! Opens connections that end for good when they break: a session's own, and each [`Side`].
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use async_nats::{Client, Event};
+use async_nats::{Client, Event, ServerAddr};
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
@@ -14,48 +14,105 @@ use super::denials::DENIALS;
 use super::fault::{Fault, SessionError};
 use super::side::{Dial, Dialer, Side};
 
+/// Behind a load balancer, each connection to one address may reach another server.
+const TRIES_FOR_HOME: u32 = 8;
+
+/// Where a session's own connection is.
+#[derive(Clone)]
+pub(super) struct Home {
+    address: ServerAddr,
+    server_id: String,
+}
+
 impl Connection {
     pub fn dialer(&self) -> Dialer {
         Arc::new(self.clone())
     }
 
+    /// Connects a session to any of the servers, and remembers that one and those that it knows of.
+    /// `lost` is cancelled when the connection breaks.
+    pub async fn begin_session(&mut self, lost: CancellationToken) -> Result<Client, SessionError> {
+        self.home = None;
+        let (nats, address) = self.connect_until(lost).await?;
+        let server = nats.server_info();
+        self.rest_of_cluster = self.discovered(&server);
+        let server_id = server.server_id;
+        self.home = Some(Home { address, server_id });
+        Ok(nats)
+    }
+
     /// Tries each server until one takes the connection, and none after that. When it breaks,
     /// `lost` is cancelled, its requests and subscriptions end, and what was queued is dropped.
-    pub async fn connect_until(&self, lost: CancellationToken) -> Result<Client, SessionError> {
+    async fn connect_until(
+        &self,
+        lost: CancellationToken,
+    ) -> Result<(Client, ServerAddr), SessionError> {
         let is_connected = Arc::new(AtomicBool::new(false));
-        let was_connected = is_connected.clone();
-        let before_each_attempt = move |_attempts| {
+        let attempts = Arc::new(AtomicUsize::new(1));
+        let (was_connected, attempts_so_far) = (is_connected.clone(), attempts.clone());
+        let before_each_attempt = move |attempt| {
             if was_connected.load(Ordering::Relaxed) {
                 lost.cancel();
                 end_the_clients_task();
             }
+            attempts_so_far.store(attempt, Ordering::Relaxed);
             Duration::ZERO
         };
         let warns = self.warns_of_trouble;
         let options = (self.options()?)
+            .retain_servers_order()
             .reconnect_delay_callback(before_each_attempt)
             .event_callback(move |event| async move { log(&event, warns) });
 
-        let mut servers = self.servers()?;
-        servers.extend(self.rest_of_cluster.iter().cloned());
-        let connected = options.connect(servers).await;
+        let mut servers = self.servers_to_try()?;
+        let connected = options.connect(servers.clone()).await;
         // This is in time to stop a reconnection: in a worker the client's own task runs on this
         // thread, which has not yielded since that task was spawned.
         is_connected.store(true, Ordering::Relaxed);
-        connected.map_err(|error| self.explain(&error))
+        let nats = connected.map_err(|error| self.explain(&error))?;
+        servers.truncate(attempts.load(Ordering::Relaxed));
+        Ok((nats, servers.pop().expect("one of them has answered")))
+    }
+
+    /// The session's own first, and the others in any order.
+    fn servers_to_try(&self) -> anyhow::Result<Vec<ServerAddr>> {
+        let mut servers = self.servers()?;
+        servers.extend(self.rest_of_cluster.iter().cloned());
+        fastrand::shuffle(&mut servers);
+        if let Some(home) = &self.home {
+            servers.retain(|server| *server != home.address);
+            servers.insert(0, home.address.clone());
+        }
+        Ok(servers)
+    }
+
+    /// Also says whether it is on the session's server.
+    async fn open_side(&self) -> Result<(Side, bool), Fault> {
+        let lost = CancellationToken::new();
+        let connected = self.connect_until(lost.clone()).await;
+        let (nats, _) = connected.map_err(|error| Fault::CannotConnect {
+            reason: format!("for a further connection: {error:#}"),
+        })?;
+        let is_it = |home: &Home| home.server_id == nats.server_info().server_id;
+        let is_at_home = self.home.as_ref().is_none_or(is_it);
+        let js = self.jetstream(nats);
+        Ok((Side { js, lost }, is_at_home))
     }
 }
 
+/// A side goes to its session's server if it can. A server that is cut off from its cluster still
+/// takes connections, and only the session's own is checked for that.
 impl Dial for Connection {
     fn open(&self) -> BoxFuture<'_, Result<Side, Fault>> {
         Box::pin(async {
-            let lost = CancellationToken::new();
-            let connected = self.connect_until(lost.clone()).await;
-            let nats = connected.map_err(|error| Fault::CannotConnect {
-                reason: format!("for a further connection: {error:#}"),
-            })?;
-            let js = self.jetstream(nats);
-            Ok(Side { js, lost })
+            let mut best = self.open_side().await;
+            for _ in 1..TRIES_FOR_HOME {
+                if self.home.is_none() || matches!(best, Ok((_, true))) {
+                    break;
+                }
+                best = self.open_side().await.or(best);
+            }
+            best.map(|(side, _)| side)
         })
     }
 }
