@@ -34,13 +34,14 @@ pub async fn turn_on(bus: &Bus) {
         .exits(0);
 }
 
+fn streams(bus: &Bus) -> JetStream {
+    let link = Link::Nats(bus.nats.clone());
+    JetStream::over(link, Namespace::default(), bus.domain)
+}
+
 /// Waits until a checkpoint says that a game's subjects are gone. The workers need [`HASTE`].
 pub async fn await_gone(bus: &Bus, game: &str) {
-    let js = JetStream::over(
-        Link::Nats(bus.nats.clone()),
-        Namespace::default(),
-        bus.domain,
-    );
+    let js = streams(bus);
     let is_gone = async || {
         let saved = books::newest(&js).await.ok()??;
         let mut is_gone = false;

@@ -3,20 +3,36 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use scoring_service::books;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::{await_gone, hasty_worker, settle, turn_on};
+use super::{await_gone, hasty_worker, settle, streams, turn_on};
 use crate::games::{board, close, create, play};
-use crate::support::{Bus, until};
+use crate::support::{Bus, eventually, until};
 
-/// Waits until the journal and the checkpoints are down to one message each, as in an idle namespace.
+/// Waits until the journal starts no earlier than where it ends now, and two checkpoints are left,
+/// as in an idle namespace.
 pub async fn await_trimmed(bus: &Bus) {
-    const CHECKPOINTS: &str = "scoring.books.checkpoint";
-    until("the journal is trimmed", async || {
-        let request = json!({"subjects_filter": CHECKPOINTS});
-        let books = bus.api("STREAM.INFO.SCORING_BOOKS", request).await;
-        books["state"]["subjects"][CHECKPOINTS] == 1 && bus.count("JOURNAL").await == 1
+    let js = &streams(bus);
+    let checkpoint_with = async |batch| {
+        let newest = books::newest(js).await.unwrap()?;
+        (newest.checkpoint.mark.floor >= batch).then_some(newest)
+    };
+    let end = bus.decided().await;
+    eventually("it is checkpointed", async || checkpoint_with(end).await).await;
+    // One checkpoint is kept as a spare, so it takes another.
+    let tick = bus.try_request("scoring.commands._.tick", "").await;
+    assert!(tick.unwrap()["seq"].is_u64());
+    let tick = bus.decided().await;
+
+    eventually("the journal is trimmed", async || {
+        let newest = checkpoint_with(tick).await?;
+        let spare = books::next_checkpoint(js, 0).await.ok()??;
+        let next = books::next_checkpoint(js, spare.at.sequence).await.ok()??;
+        let start = spare.checkpoint.head.sequence;
+        let is_trimmed = start >= end && bus.info("JOURNAL").await["state"]["first_seq"] == start;
+        (is_trimmed && next == newest).then_some(())
     })
     .await;
 }
@@ -30,6 +46,10 @@ async fn a_worker_starts_from_what_is_left_and_an_idle_one_asks_nothing_for_its_
     bus.drained().await;
     await_trimmed(bus).await;
     worker.stop().await;
+    // The spare will do.
+    let newest = books::newest(&streams(bus)).await.unwrap().unwrap();
+    let delete = json!({"seq": newest.at.sequence});
+    bus.must("STREAM.MSG.DELETE.SCORING_BOOKS", delete).await;
 
     let _worker = hasty_worker(bus, &[]).await;
     bus.publish(&play("G", "b", "bob", "FBCDEA")).await;
@@ -82,6 +102,8 @@ async fn a_purge_that_is_refused_is_a_warning_and_stops_nothing_else() {
     create(bus, "next", json!({})).await;
     close(bus, "next").await;
 
+    worker.logs("cannot trim the journal").await;
+    await_gone(bus, "next").await;
     assert_eq!(worker.log().matches("cannot trim the journal").count(), 1);
     assert!(worker.metric("scoring_oldest_unarchived_seconds").await > 0.0);
     assert_eq!(worker.metric("scoring_takeovers_total").await, 1.0);

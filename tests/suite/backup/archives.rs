@@ -24,8 +24,8 @@ async fn games_that_are_archived_before_a_backup_and_during_it_are_whole(series:
         .await
         .exits(0);
     settle(source, "new", "classic", 10).await;
-    let before = [answers(source, "old").await, answers(source, "new").await];
     await_trimmed(source).await;
+    let before = [answers(source, "old").await, answers(source, "new").await];
 
     let place = Place::new();
     let pause = Pause::before(source, "SNAPSHOT.SCORING_RESULTS").await;

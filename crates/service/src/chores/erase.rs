@@ -22,17 +22,25 @@ use crate::referee::Term;
 /// there to stay out of backups. On this version that would rewrite a whole file for each message.
 const SNAPSHOTS_ONLY_MESSAGES: Version = Version(2, 15, 0);
 
-/// The journal must have been trimmed to the horizon.
+pub fn is_any_due(term: &Term, horizon: &Horizon) -> bool {
+    let to_erase = &term.chores.borrow().to_erase;
+    to_erase
+        .iter()
+        .any(|(_, notices)| are_on_disk(notices, horizon))
+}
+
+fn are_on_disk(notices: &[Position], horizon: &Horizon) -> bool {
+    notices.iter().all(|it| it.stamp <= horizon.start.at.stamp)
+}
+
+/// If any is due, the journal must have been trimmed to the horizon.
 pub async fn those_due(term: &Term, horizon: &Horizon) -> Result<(), Fault> {
     let js = &term.replica.js;
-    let Saved { at, checkpoint } = &horizon.start;
-    // A log that has gone back gives out earlier sequences, so the stamp has to agree.
-    let is_passed = |notice: &Position| {
-        notice.sequence <= checkpoint.head.log.sequence && notice.stamp <= at.stamp
-    };
+    let decided = horizon.start.checkpoint.head.log;
+    let is_passed = |notice: &Position| notice.sequence <= decided.sequence;
     let to_erase = term.chores.borrow().to_erase.clone();
     for entry @ (game, notices) in &to_erase {
-        if notices.iter().any(|notice| notice.stamp > at.stamp) {
+        if !are_on_disk(notices, horizon) {
             continue;
         }
         match listed_in(js, notices).await? {

@@ -42,7 +42,7 @@ struct Aged {
 
 #[derive(Default)]
 pub struct HorizonFinder {
-    /// Oldest first, from the horizon on.
+    /// Oldest first, from the one before the horizon on.
     aged: Vec<Aged>,
     /// The checkpoint that the streams are known to start with.
     trimmed_to: u64,
@@ -67,9 +67,10 @@ impl HorizonFinder {
         let Some(start) = last_that(&self.aged[..=durable], is_done).await? else {
             return Ok((None, moves_at));
         };
-        self.aged.drain(..start);
+        let sequence = self.aged[start].sequence;
+        let spare = last_that(&self.aged[..start], is_done).await?;
+        self.aged.drain(..spare.unwrap_or(start));
 
-        let sequence = self.aged[0].sequence;
         let start = books::next_checkpoint(js, sequence - 1).await?;
         // If it has gone, another referee has trimmed further.
         let start = start.filter(|start| start.at.sequence == sequence);
@@ -98,19 +99,34 @@ impl HorizonFinder {
         }
     }
 
-    /// Removes the checkpoints before the horizon, and the journal before the message that ends its
-    /// batch. That message stays, to show that the checkpoint stands.
-    pub async fn trim(&mut self, js: &JetStream, horizon: &Horizon) -> Result<(), Fault> {
-        let Saved { at, checkpoint } = &horizon.start;
-        if self.trimmed_to == at.sequence {
+    /// Trims up to the checkpoint before the horizon, if there is one. An idle namespace would
+    /// otherwise be left with a single checkpoint, and could not start if that were damaged.
+    pub async fn trim_to_spare(&mut self, js: &JetStream, horizon: &Horizon) -> Result<(), Fault> {
+        if self.aged[0].sequence == horizon.start.at.sequence {
+            return Ok(());
+        }
+        self.trim(js).await
+    }
+
+    /// Trims right up to the horizon.
+    pub async fn trim_fully(&mut self, js: &JetStream, horizon: &Horizon) -> Result<(), Fault> {
+        self.aged
+            .retain(|it| it.sequence >= horizon.start.at.sequence);
+        self.trim(js).await
+    }
+
+    /// Removes the checkpoints before the oldest that is known here, and the journal before the
+    /// message that ends its batch. That message stays, to show that the checkpoint stands.
+    async fn trim(&mut self, js: &JetStream) -> Result<(), Fault> {
+        let Aged { sequence, head, .. } = self.aged[0];
+        if self.trimmed_to == sequence {
             return Ok(());
         }
         let subject = books::subject(js.names(), books::CHECKPOINTS);
-        let begins_at = records::first_message(js, Stream::Books, at.sequence).await?;
+        let begins_at = records::first_message(js, Stream::Books, sequence).await?;
         purge::subjects(js, Stream::Books, &subject, begins_at - 1).await?;
-        let last = checkpoint.head.sequence.saturating_sub(1);
-        purge::front(js, Stream::Journal, last).await?;
-        self.trimmed_to = at.sequence;
+        purge::front(js, Stream::Journal, head.sequence.saturating_sub(1)).await?;
+        self.trimmed_to = sequence;
         Ok(())
     }
 }

@@ -156,8 +156,13 @@ impl<'a> Rounds<'a> {
             );
         }
 
-        // The journal has every guess too, so nothing is erased until that is trimmed.
-        let trimmed = self.finder.trim(js, &horizon).await;
+        // The journal has every guess too, so nothing is erased until that is trimmed. The spare
+        // checkpoint goes with it, and the one that tells of the erasure makes up for that.
+        let trimmed = if erase::is_any_due(term, &horizon) {
+            self.finder.trim_fully(js, &horizon).await
+        } else {
+            self.finder.trim_to_spare(js, &horizon).await
+        };
         if trimmed.is_ok() {
             let erased = erase::those_due(term, &horizon).await;
             self.note("erase a forgotten game", erased);

@@ -46,7 +46,7 @@ pub async fn run(js: &JetStream, mut file: Writer, progress: &ProgressBar) -> Re
         streams = save_streams(js, &installed, &mut file, progress) => streams?,
         never = chores::pause::keep_up(js) => match never {},
     };
-    // Whatever the chores remove, they first remove the checkpoints before it.
+    // Before the chores trim or erase anything later, they remove this checkpoint.
     let is_kept = async || {
         let found = js.get(Stream::Books, checkpoint.sequence).await;
         Ok(found.map_err(Fault::from)?.is_some())
