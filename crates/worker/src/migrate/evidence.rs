@@ -49,7 +49,7 @@ pub struct Step {
 }
 
 pub enum Outcome {
-    Result(Scored),
+    Result(Box<Scored>),
     Rejection(Rejection),
     /// It has none yet.
     Due(Stored),
@@ -145,7 +145,7 @@ impl Evidence {
         }
 
         for (named, result) in std::mem::take(&mut self.results).into_values() {
-            steps.push(step(named, Outcome::Result(result)));
+            steps.push(step(named, Outcome::Result(result.into())));
         }
         for (named, rejection) in std::mem::take(&mut self.rejections).into_values() {
             steps.push(step(named, Outcome::Rejection(rejection)));

@@ -99,7 +99,7 @@ impl<'a> Play<'a> {
         let is_before_game =
             step.place.rewinds_before == 0 && step.at.sequence <= self.record.start();
         match step.outcome {
-            Outcome::Result(result) => self.take_result(result, step.at),
+            Outcome::Result(result) => self.take_result(*result, step.at),
             Outcome::Rejection(rejection) => self.apply(Change::Rejected(rejection), step.at),
             Outcome::Due(guess) | Outcome::DueForTakenId(guess) if is_before_game => {
                 self.owed.push(outside_games(guess));
