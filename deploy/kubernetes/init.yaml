@@ -33,7 +33,7 @@ spec:
           # Only a migration needs more than a few MiB.
           resources:
             requests: {cpu: 50m, memory: 64Mi}
-            limits: {memory: 512Mi}
+            limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

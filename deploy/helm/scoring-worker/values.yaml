@@ -111,7 +111,7 @@ init:
   # Only a migration needs more than a few MiB.
   resources:
     requests: {cpu: 50m, memory: 64Mi}
-    limits: {memory: 512Mi}
+    limits: {memory: 1Gi}
 
 # Needs KEDA 2.14 or later, which reads scoring_backlog from the workers' port 9464.
 autoscaling:
