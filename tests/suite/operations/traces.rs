@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use scoring_worker::local::Series;
+use scoring_testbed::Series;
 
 use crate::support::{Bus, Stored, Worker, command, guess, on_every_server};
 

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::net::{Ipv6Addr, TcpListener};
 use std::time::Duration;
 
-use scoring_worker::local::{Server, find_server};
+use scoring_testbed::{Server, find_server};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
