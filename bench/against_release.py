@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import Any
 
 KINDS = ("self-contained", "games", "some-duplicates")
-MISHAPS = ("killed", "frozen", "stopped")
 
 # The lines of one `worker bench --json`, each without the measure's name around it.
 Lines = list[Any]
@@ -69,11 +68,6 @@ OTHER_CASES = [
             "`guess` calls, 128 in flight, a second": (1, "guesses", "per_second"),
             "Boards, 128 in flight, a second": (1, "boards", "per_second"),
         },
-    ),
-    Case(
-        "failover",
-        [],
-        {f"Pause with a worker {mishap}, s": (line, "pause_seconds") for line, mishap in enumerate(MISHAPS)},
     ),
     Case(
         "guess",
