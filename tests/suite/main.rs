@@ -15,6 +15,7 @@ mod hosting;
 mod judge;
 mod lifecycle;
 mod operations;
+mod order;
 mod outside;
 mod power_loss;
 mod rejections;
