@@ -3,12 +3,16 @@
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
-use scoring_client::GameId;
+use scoring_client::{GameId, State};
 
 use crate::Game;
 
 /// How many ids are remembered as belonging to no game.
 const MOST_ABSENT: usize = 100_000;
+
+/// A game in play is in use until it has paused for so many rounds. All games wait while the
+/// referee loads one.
+const PAUSE_IN_PLAY: u64 = 300;
 
 #[derive(Debug, Default)]
 pub(crate) struct Cache {
@@ -23,6 +27,16 @@ pub(crate) struct Cache {
 struct Cached {
     game: Game,
     used_in_round: Cell<u64>,
+}
+
+impl Cached {
+    fn is_idle(&self, round: u64) -> bool {
+        let unused_for = round - self.used_in_round.get();
+        match self.game.state() {
+            State::Settled => unused_for > 0,
+            _ => unused_for > PAUSE_IN_PLAY,
+        }
+    }
 }
 
 impl Cache {
@@ -57,7 +71,13 @@ impl Cache {
         self.remove(game.id());
         let used_in_round = Cell::new(self.round);
         let id = game.id().clone();
-        self.games.insert(id, Cached { game, used_in_round });
+        self.games.insert(
+            id,
+            Cached {
+                game,
+                used_in_round,
+            },
+        );
     }
 
     pub fn note_absent(&mut self, id: GameId) {
@@ -74,7 +94,7 @@ impl Cache {
         }
     }
 
-    /// Drops the games that were used longest ago, but none that was used since the last call.
+    /// Drops the games that were used longest ago, but none that is still in use.
     pub fn shrink_to(&mut self, weight: usize) {
         let Some(absent) = &mut self.absent else {
             return;
@@ -84,9 +104,9 @@ impl Cache {
         }
         let mut total: usize = self.all().map(Game::weight).sum();
         if total > weight {
-            let uses = self.games.iter();
-            let uses = uses.map(|(id, cached)| (cached.used_in_round.get(), id.clone()));
-            let mut idle = Vec::from_iter(uses.filter(|&(round, _)| round < self.round));
+            let idle = self.games.iter().filter(|(_, it)| it.is_idle(self.round));
+            let mut idle =
+                Vec::from_iter(idle.map(|(id, it)| (it.used_in_round.get(), id.clone())));
             idle.sort_unstable_by(|one, other| other.cmp(one));
             while total > weight
                 && let Some((_, id)) = idle.pop()

@@ -75,7 +75,8 @@ impl Games {
             }
             None => decision.events.extend(rule(None)),
         }
-        self.holds.retain(|expected| expected.sequence > at.sequence);
+        self.holds
+            .retain(|expected| expected.sequence > at.sequence);
         Ok(decision)
     }
 
@@ -105,10 +106,18 @@ impl Games {
 
     /// Tells of the holds that the log has beyond the sequence `decided`, each with its own sequence.
     pub fn expect(&mut self, holds: impl IntoIterator<Item = (u64, Hold)>, decided: u64) {
-        let expected = |(sequence, hold): (u64, Hold)| ExpectedHold {
-            has_begun: hold.after < decided,
-            hold,
-            sequence,
+        let known = std::mem::take(&mut self.holds);
+        let expected = |(sequence, hold): (u64, Hold)| {
+            // A hold acts with the first message after its place. One that is known already may
+            // still be waiting for that, as the messages in between may be lost.
+            let known = known
+                .iter()
+                .find(|known| known.sequence == sequence && known.hold == hold);
+            ExpectedHold {
+                has_begun: known.map_or(hold.after < decided, |known| known.has_begun),
+                hold,
+                sequence,
+            }
         };
         self.holds = holds.into_iter().map(expected).collect();
     }
@@ -207,7 +216,8 @@ impl Games {
     }
 
     fn hold(&mut self, id: &GameId, held: &Held, decision: &mut Decision) {
-        let hold = |game: Option<&Game>| Some(Event::Changed(id.clone(), rules::hold(game?, held)?));
+        let hold =
+            |game: Option<&Game>| Some(Event::Changed(id.clone(), rules::hold(game?, held)?));
         self.step(id, decision, hold);
     }
 

@@ -315,8 +315,30 @@ fn recall(game: &Game, stored: &Settlement) -> Option<Change> {
         !placed.contains(&row.player) && lowest_paid.is_none_or(|paid| row.score <= Some(paid))
     };
     rows.extend(game.ranking.rows_from(0).filter(is_unpaid));
+    let unlisted = rows.iter_mut().skip(stored.payouts.len());
+    for (row, amount) in unlisted.zip(unlisted_amounts(game, stored)) {
+        row.amount = Some(amount);
+    }
     let settlement = stored.clone();
     Some(Change::Recalled(FinalResult { settlement, rows }.into()))
+}
+
+/// What a settlement that was cut to fit its message pays to the ranks that it does not list.
+fn unlisted_amounts(game: &Game, cut: &Settlement) -> Vec<u64> {
+    let settings = game.settings();
+    let listed = cut.payouts.iter().map(|payout| payout.amount);
+    let rest = cut.pool.saturating_sub(listed.clone().sum());
+    match (cut.more, listed.last()) {
+        // The winners have equal shares.
+        (true, Some(share @ 1..)) if settings.kind == GameType::Classic => {
+            vec![share; (rest / share).min(cut.players) as usize]
+        }
+        (true, _) if settings.kind != GameType::Classic => {
+            let all = payout::by_weights(cut.pool, &settings.weights, cut.players as usize);
+            all.into_iter().skip(cut.payouts.len()).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// A settlement stands, whatever was lost afterwards.

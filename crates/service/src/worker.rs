@@ -196,7 +196,8 @@ impl Worker {
             background.map(|Err(fault)| Err(fault)).boxed_local(),
         ]);
         // All but the background end once the worker is stopped.
-        let mut endings = jobs.take(3);
+        let foreground = jobs.len() - 1;
+        let mut endings = jobs.take(foreground);
         while let Some(ended) = endings.next().await {
             ended?;
         }

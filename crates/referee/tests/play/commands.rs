@@ -1,7 +1,7 @@
 //! What each command does, and when it is refused.
 
-use scoring_client::Definition;
-use scoring_referee::{Command, Drawn, Input};
+use scoring_client::{Definition, Held};
+use scoring_referee::{Command, Drawn, Hold, Input};
 use serde_json::{Value, json};
 
 use crate::log::{Log, answers, brief, id, read, second};
@@ -247,4 +247,41 @@ fn a_games_funds_are_bounded() {
     };
     let answers = Vec::from_iter((0..1025).map(fund));
     assert_eq!(answers[1023..], ["ok", "too_large"]);
+}
+
+#[test]
+fn a_recalled_settlement_that_was_cut_keeps_every_amount_on_the_board() {
+    for (kind, amounts) in [("classic", "334, 333, 333"), ("golden", "501, 312, 187")] {
+        let with_three_players = || {
+            let mut log = Log::with_game(json!({"type": kind}));
+            for player in ["ada", "bob", "cy"] {
+                log.guess(player, player, "BACDEF");
+            }
+            log
+        };
+        let mut paid = with_three_players();
+        paid.close();
+        let mut cut = paid.game().settlement().unwrap();
+        cut.payouts.truncate(2);
+        cut.more = true;
+
+        let mut log = with_three_players();
+        log.append(Input::Command(Command::Recall(cut.into())));
+        let board = read(log.game(), "board", json!({}));
+        assert_eq!(brief(&board["rows"], &["amount"]), amounts);
+    }
+}
+
+#[test]
+fn a_hold_that_is_told_of_again_beyond_a_gap_still_acts() {
+    let mut log = played(json!({}));
+    let hold = Hold {
+        after: log.last_sequence(),
+        lost_at: None,
+        held: Held::new(Held::INCOMPLETE, "guesses were lost"),
+    };
+    log.games.expect([(99, hold.clone())], hold.after);
+    log.games.expect([(99, hold.clone())], hold.after + 50);
+    log.close();
+    assert_eq!(log.view()["held"]["code"], "incomplete");
 }

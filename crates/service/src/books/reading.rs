@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use futures_util::future::try_join_all;
+use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Stream};
 use scoring_referee::stored::Part;
 use scoring_referee::{BookReader, Line};
@@ -11,6 +13,9 @@ use super::Saved;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::{checked_read, inspect, records};
+
+const FEW_PARTS: usize = 16;
+const STRETCHES: u64 = 16;
 
 /// Visits each part on a subject that comes after the sequence `after` and counts for `saved`, with
 /// its sequence. A damaged part has no lines. Returns the sequence to go on after.
@@ -34,21 +39,51 @@ pub async fn read_lines<T: DeserializeOwned>(
     let Some(last) = last else {
         return Ok(after);
     };
-    let mut cursor = after;
-    while cursor < end.min(last.sequence) {
-        let next = js.next(Stream::Books, subject, cursor).await?;
-        let next = next.ok_or_else(|| checked_read::unreadable(js, Stream::Books, subject))?;
-        cursor = next.sequence;
-        match records::complete::<Part<T>>(js, Stream::Books, &next).await {
-            Ok(Some(part)) if saved.checkpoint.has_part(part.writer, cursor) => {
-                visit(cursor, Some(part.lines));
+    let through = end.min(last.sequence);
+    // A get finds only the next part. So a long book is read in stretches, side by side.
+    let first = parts_in(js, subject, after, through, FEW_PARTS).await?;
+    let cursor = first
+        .get(FEW_PARTS - 1)
+        .map_or(through, |part| part.sequence);
+    let span = through.saturating_sub(cursor).div_ceil(STRETCHES).max(1);
+    let starts = (cursor..through).step_by(span as usize);
+    let stretch = |start: u64| parts_in(js, subject, start, through.min(start + span), usize::MAX);
+    let rest = try_join_all(starts.map(stretch)).await?;
+
+    for message in first.iter().chain(rest.iter().flatten()) {
+        match records::complete::<Part<T>>(js, Stream::Books, message).await {
+            Ok(Some(part)) if saved.checkpoint.has_part(part.writer, message.sequence) => {
+                visit(message.sequence, Some(part.lines));
             }
-            Err(Fault::Damaged { .. }) if cursor <= end => visit(cursor, None),
-            Ok(_) | Err(Fault::Damaged { .. }) => {}
+            Ok(_) => {}
+            Err(Fault::Damaged { .. }) => visit(message.sequence, None),
             Err(fault) => return Err(fault),
         }
+        // Unpacking a large book takes long enough to look like a frozen worker.
+        tokio::task::yield_now().await;
     }
     Ok(after.max(end))
+}
+
+/// The first messages on a subject that come `after` one sequence and `through` another. The subject
+/// must be known to have a message at or beyond `through`.
+async fn parts_in(
+    js: &JetStream,
+    subject: &str,
+    mut after: u64,
+    through: u64,
+    most: usize,
+) -> Result<Vec<Stored>, Fault> {
+    let mut parts = Vec::new();
+    while after < through && parts.len() < most {
+        let next = js.next(Stream::Books, subject, after).await?;
+        let next = next.ok_or_else(|| checked_read::unreadable(js, Stream::Books, subject))?;
+        after = next.sequence;
+        if after <= through {
+            parts.push(next);
+        }
+    }
+    Ok(parts)
 }
 
 /// A game, as far as its book has been read.

@@ -16,10 +16,11 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::{Occasion, Outbox, WINDOW, read_batch};
+use super::{Occasion, Outbox, WINDOW};
 use crate::broker::fault::Fault;
 use crate::broker::pulls::{self, Arrival, Pulls};
 use crate::broker::{inspect, pull};
+use crate::journal;
 use crate::sabotage::{self, Sabotage};
 
 /// How many batches a worker asks for at a time, and the most that it holds. It asks for none while
@@ -32,6 +33,14 @@ const DRAIN: Duration = Duration::from_secs(5);
 
 /// How long the broker keeps a batch that cannot be stored before it offers it again.
 const PUT_OFF_FOR: Duration = Duration::from_secs(5);
+
+/// What a delivered message of the journal has for the outbox.
+enum Unpacked {
+    Batch(Batch),
+    Damaged,
+    /// It does not end its batch, or that is known to have its outputs.
+    Nothing,
+}
 
 impl Outbox {
     /// Works until `stop`, then finishes or hands back what it holds. `on_answer` is called
@@ -123,23 +132,33 @@ impl Outbox {
         }
     }
 
-    async fn unpack(&self, stored: &Stored) -> Result<Option<Batch>, Fault> {
+    async fn unpack(&self, stored: &Stored) -> Result<Unpacked, Fault> {
         if stored.sequence <= self.floor {
-            return Ok(None);
+            return Ok(Unpacked::Nothing);
         }
-        let batch = read_batch(&self.js, stored).await?;
-        self.count_in_hand(|count| count + batch.as_ref().map_or(0, |it| it.entries.len()));
-        Ok(batch)
+        match journal::read(&self.js, stored).await {
+            Ok(Some(batch)) => {
+                self.count_in_hand(|count| count + batch.entries.len());
+                Ok(Unpacked::Batch(batch))
+            }
+            Ok(None) => Ok(Unpacked::Nothing),
+            Err(Fault::Damaged { .. }) => Ok(Unpacked::Damaged),
+            Err(fault) => Err(fault),
+        }
     }
 
     /// The way of one batch.
-    async fn handle(&self, sequence: u64, batch: Option<Batch>, ack: Subject) -> Result<(), Fault> {
+    async fn handle(&self, sequence: u64, batch: Unpacked, ack: Subject) -> Result<(), Fault> {
         if sabotage::is_on(Sabotage::AckBeforePublish) {
             self.acknowledge(ack.clone()).await?;
         }
         let mut stored = Ok(());
-        if let Some(batch) = batch {
-            stored = self.store_batch(sequence, &batch, Occasion::Delivery).await;
+        match batch {
+            Unpacked::Batch(batch) => {
+                stored = self.store_batch(sequence, &batch, Occasion::Delivery).await
+            }
+            Unpacked::Damaged => stored = self.check_passed_over(sequence).await,
+            Unpacked::Nothing => {}
         }
         match stored {
             Ok(()) => self.acknowledge(ack).await?,

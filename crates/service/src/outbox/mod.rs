@@ -172,7 +172,28 @@ impl Outbox {
         while let Some(done) = writes.next().await {
             stored = stored.and(done);
         }
+        if is_passed_over && occasion == Occasion::Delivery {
+            return self.check_passed_over(sequence).await;
+        }
         stored
+    }
+
+    /// Fails unless a checkpoint says that the referee has passed over a batch too, and so decides
+    /// its messages again. Otherwise an ack would drop its outputs in silence.
+    async fn check_passed_over(&self, sequence: u64) -> Result<(), Fault> {
+        let newest = books::newest(&self.js)
+            .await?
+            .unwrap_or_default()
+            .checkpoint;
+        if newest
+            .passed_over
+            .iter()
+            .any(|range| range.contains(&sequence))
+        {
+            return Ok(());
+        }
+        let stream = self.js.names().stream(Stream::Journal).to_owned();
+        Err(Fault::Damaged { stream, sequence })
     }
 
     async fn store_entry(&self, entry: &Entry, occasion: Occasion) -> Result<(), Fault> {
@@ -212,7 +233,7 @@ impl Drop for Outbox {
     }
 }
 
-/// The batch that a message ends. A damaged one is passed over by every reader, and decided again.
+/// The batch that a message ends, unless that is damaged.
 pub async fn read_batch(js: &JetStream, stored: &Stored) -> Result<Option<Batch>, Fault> {
     match journal::read(js, stored).await {
         Err(Fault::Damaged { .. }) => Ok(None),

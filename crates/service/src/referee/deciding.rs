@@ -8,9 +8,10 @@ use scoring_client::GameId;
 use scoring_client::jetstream::Stored;
 use scoring_referee::stored::{Entry, Source};
 use scoring_referee::{
-    Broken, Change, Decision, Event, Games, NotLoaded, Position, SetAside, settlements,
+    Broken, Change, Decision, Event, Games, Input, Message, NotLoaded, Position, SetAside,
+    settlements,
 };
-use tracing::error;
+use tracing::{error, warn};
 
 use super::{Term, losses};
 use crate::broker::fault::Fault;
@@ -28,6 +29,8 @@ const LOADS_AT_ONCE: usize = 32;
 /// Decides every message after this one.
 pub async fn run(term: &Term, after: Position) -> Result<Infallible, Fault> {
     let replica = &term.replica;
+    // What an earlier term knew of holds is out of date.
+    replica.lock().await.games.expect([], after.sequence);
     losses::expect_holds(term, after.sequence).await?;
     let take = async |page| match page {
         Page::Messages(messages) => decide_page(term, &messages).await,
@@ -109,16 +112,24 @@ pub fn entry(js: &JetStream, games: &Games, decision: Decision, source: Option<S
 /// Loads the games that the first of some messages needs, and with them those that the others name.
 async fn load(term: &Term, needed: Vec<GameId>, messages: &[Stored]) -> Result<(), Fault> {
     let (replica, names) = (&term.replica, term.replica.js.names());
-    let named = |stored| log::message(names, stored).ok()?.input.game();
     let mut ids = BTreeSet::from_iter(needed);
-    ids.extend(messages.iter().filter_map(named));
-
-    {
-        let state = replica.state().await?;
-        ids.retain(|id| state.games.must_load(id));
+    let mut guessed_in = BTreeSet::new();
+    for Message { input, .. } in messages.iter().flat_map(|it| log::message(names, it)) {
+        match input {
+            Input::Guess(_) => guessed_in.extend(input.game()),
+            _ => ids.extend(input.game()),
+        }
     }
-    if ids.len() > LOADS_AT_ONCE {
-        replica.note_unknown(&ids).await?;
+    ids.extend(guessed_in.iter().cloned());
+    {
+        let games = &replica.state().await?.games;
+        guessed_in.retain(|id| games.must_load(id) && !games.roster().unsettled.contains_key(id));
+    }
+    // So many guesses for games that are not in play are a flood of wrong ids.
+    if guessed_in.len() > LOADS_AT_ONCE
+        && let Err(fault) = replica.note_unknown(&guessed_in).await
+    {
+        warn!("looking for each game's book, as the catalogue cannot be read: {fault}");
     }
     let loads = stream::iter(&ids).map(|id| replica.load(id));
     let loaded: Vec<_> = loads.buffer_unordered(LOADS_AT_ONCE).collect().await;

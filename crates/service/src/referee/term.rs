@@ -121,6 +121,7 @@ impl Term {
     }
 
     /// Writes entries that the games have had. The log has now been decided `through` a message.
+    /// With no entries it writes nothing, and only says that the games are unchanged.
     pub async fn commit(
         &self,
         state: &mut State,

@@ -23,7 +23,8 @@ pub struct State {
     pub unbooked: Unbooked,
     /// This worker's term as the referee, unless anybody else has written since it last did.
     pub own_term: Option<u64>,
-    /// False if the games may differ from the journal. They are then loaded afresh.
+    /// False while the games may differ from the journal, as they do from a decision until its
+    /// batch is confirmed. Whoever gets the lock and finds it false loads them afresh.
     pub is_sound: bool,
 }
 

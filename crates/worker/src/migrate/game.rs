@@ -3,7 +3,7 @@
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Held, Row, Settlement};
 use scoring_referee::{
-    Broken, Change, Decision, Games, Line, Listing, Position, Unsettled, settlements,
+    Broken, Change, Decision, Event, Games, Line, Listing, Position, Unsettled, settlements,
 };
 use time::OffsetDateTime;
 use tracing::warn;
@@ -87,7 +87,13 @@ pub fn import(
         }
     }
 
-    let (lines, owed) = play.finish()?;
+    let (mut lines, owed) = play.finish()?;
+    if is_held
+        && let Some(decided) = decided
+        && !would_pay(&lines, decided)?
+    {
+        reopen_decision(&mut lines);
+    }
     let mut imported = check(record, lines, paid, board)?;
     imported.owed = owed;
     imported.unpublished.take_if(|_| stored.is_some());
@@ -106,6 +112,33 @@ fn hold(record: &Record, has_rival: bool) -> Option<Held> {
     let mut held = held?;
     held.decided = record.decided.is_some();
     Some(held)
+}
+
+/// Whether forcing a held game to settle gives this settlement.
+fn would_pay(lines: &[Line], settlement: &Settlement) -> Result<bool, Broken> {
+    let mut games = Games::default();
+    for (at, event) in lines.iter().cloned() {
+        let events = vec![event];
+        games.follow(&Decision { at, events })?;
+    }
+    let game = games
+        .get(&settlement.game)
+        .expect("its first line makes it");
+    let payouts = settlement.payouts.iter();
+    let listed = Vec::from_iter(payouts.map(|it| (it.player.clone(), it.amount)));
+    let shares = game.prizes_now().shares;
+    Ok(shares == listed || settlement.more && shares.starts_with(&listed))
+}
+
+/// Makes a hold an ordinary one, so that a forced settlement is marked `incomplete`.
+fn reopen_decision(lines: &mut [Line]) {
+    for (_, event) in lines {
+        if let Event::Changed(_, Change::Held(held)) = event {
+            held.decided = false;
+            held.message +=
+                "; it may have paid already, and differently, so look in your payment records";
+        }
+    }
 }
 
 /// Reads the book as a worker will. It must give what the game has `paid`, and its final `board`.
