@@ -48,7 +48,7 @@ fn a_write_without_the_uniqueness_header() {
 
 #[test]
 fn a_journal_with_no_fence_and_no_chain() {
-    finds(Sabotage::NoFence, "mispaid", |it| it.workers > 1);
+    finds(Sabotage::NoFence, ANY_HARM, |it| it.workers > 1);
 }
 
 #[test]

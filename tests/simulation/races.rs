@@ -3,7 +3,8 @@
 use async_nats::HeaderMap;
 use fastrand::Rng;
 use futures_util::future::join_all;
-use scoring_client::Stream;
+use scoring_client::{Held, Stream};
+use scoring_referee::{Hold, Input};
 use serde_json::{Value, json};
 
 use super::faults::{OUTAGE, wait};
@@ -11,7 +12,7 @@ use super::nats::link::World;
 use super::nats::server::disk::Files;
 use super::nats::tampering::{Mishap, Tampering, Traffic};
 use super::run::{Setting, in_virtual_time};
-use super::scenes::{close, create, full, guess, with_a_worker};
+use super::scenes::{close, create, full, guess, play, with_a_worker};
 use super::service::Service;
 use super::stored;
 use super::stories::set_horizon;
@@ -20,6 +21,7 @@ use crate::broker::fault::SessionError;
 use crate::broker::inspect;
 use crate::broker::mark::Mark;
 use crate::judge::evidence::Stored;
+use crate::log;
 use crate::setup::provision::{self, Wanted};
 
 fn reorder_requests(world: &World, percent: u8) {
@@ -128,5 +130,30 @@ fn a_lost_result_goes_back_to_the_guess_that_had_won_its_id() {
         stage.wait_until_checkpointed().await;
         assert_eq!(answered(Stream::Results), [3]);
         assert_eq!(answered(Stream::Rejected), [2]);
+    });
+}
+
+/// A referee appends a hold for a gap in the log, and dies. Its successor reads that hold on the
+/// first page after the gap, and must not take it for one that has acted.
+#[test]
+fn a_hold_on_the_first_page_after_its_gap_still_acts() {
+    with_a_worker(async |stage, service| {
+        let js = &service.js;
+        create(service, "G", "classic").await;
+        stage.faults.fleet.cut_off(true);
+        play(service, "lost", "ada", "ABCDEF").await;
+        play(service, "later", "bob", "ABCDEF").await;
+        let delete = js.api_subject("STREAM.MSG.DELETE", Stream::Guesses, "");
+        js.call::<Value>(delete, &json!({"seq": 2})).await.unwrap();
+        let hold = Hold {
+            after: 1,
+            lost_at: None,
+            held: Held::new(Held::INCOMPLETE, "a message is gone"),
+        };
+        log::append(js, &Input::Hold(hold)).await.unwrap();
+        stage.faults.fleet.cut_off(false);
+
+        let view = service.ask("game.close", &json!({"game": "G"})).await;
+        assert_eq!(view["held"]["code"], "incomplete", "{view}");
     });
 }

@@ -134,7 +134,8 @@ impl Stage<'_> {
         let until = Instant::now() + Duration::from_millis(SPELL);
         let further: &[_] = match self.plot.story {
             Story::LostFiles => &[BrokerFault::PowerLoss; 6],
-            Story::Repairs => &[BrokerFault::DamagedBook; 4],
+            // Nothing could mend the book of a game that has been erased from the log.
+            Story::Repairs if !self.plot.forgets => &[BrokerFault::DamagedBook; 4],
             _ => &[],
         };
         tokio::join!(

@@ -30,7 +30,7 @@ impl Service {
 
     pub(super) async fn send_burst(&self, mut random: Rng) {
         let burst = self.write_burst(&mut random);
-        if burst.len() <= RUSH && random.u8(..3) == 0 {
+        if burst.len() <= RUSH && random.bool() {
             join_all(burst.into_iter().map(|guess| self.call_guess(guess))).await;
         } else {
             join_all(burst.into_iter().map(|guess| self.publish(guess))).await;
