@@ -189,10 +189,16 @@ impl Worker {
             has_answered.cancel();
             served
         };
+        let is_drained = CancellationToken::new();
+        let store = async {
+            let stored = outbox.run(stop, on_working).await;
+            is_drained.cancel();
+            stored
+        };
         let jobs = FuturesUnordered::from_iter([
             serve.boxed_local(),
-            referee::stand_by(&desk, &has_answered).boxed_local(),
-            outbox.run(stop, on_working).boxed_local(),
+            referee::stand_by(&desk, &has_answered, &is_drained).boxed_local(),
+            store.boxed_local(),
             background.map(|Err(fault)| Err(fault)).boxed_local(),
         ]);
         // All but the background end once the worker is stopped.

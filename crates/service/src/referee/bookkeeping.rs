@@ -1,6 +1,5 @@
 //! Writes a checkpoint every few seconds, for as long as anything changes.
 
-use std::cell::Cell;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -33,26 +32,34 @@ pub async fn run(
     mark: OutboxMark,
     redone: impl Future<Output = Result<(), Fault>>,
 ) -> Result<Infallible, Fault> {
-    let believes_acks = Cell::new(false);
     let redo = async {
         redone.await?;
-        believes_acks.set(true);
+        term.believes_acks.set(true);
         Ok(())
     };
-    let (never, ()) = tokio::try_join!(keep_books(term, mark, &believes_acks), redo)?;
+    let (never, ()) = tokio::try_join!(biased; keep_books(term, mark), redo)?;
     Ok(never)
 }
 
-async fn keep_books(
-    term: &Term,
-    mut mark: OutboxMark,
-    believes_acks: &Cell<bool>,
-) -> Result<Infallible, Fault> {
+/// A stopping worker's last checkpoint, which leaves the next referee nothing to store again.
+pub async fn close_books(term: &Term) -> Result<(), Fault> {
+    let (base, is_still_referee) = {
+        let state = term.replica.state().await?;
+        (state.base.clone(), state.own_term.is_some())
+    };
+    if !is_still_referee || !term.believes_acks.get() {
+        return Ok(());
+    }
+    let mark = books::standing_mark(&term.replica.js, &base).await?;
+    write(term, fastrand::u64(..), next_mark(term, mark).await?).await
+}
+
+async fn keep_books(term: &Term, mut mark: OutboxMark) -> Result<Infallible, Fault> {
     let mut writer = fastrand::u64(..);
     loop {
         until_due(term, mark).await?;
         let attempt = async {
-            if believes_acks.get() {
+            if term.believes_acks.get() {
                 mark = next_mark(term, mark).await?;
             }
             write(term, writer, mark).await

@@ -18,9 +18,9 @@ use async_nats::{Request, RequestErrorKind};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use scoring_client::jetstream::Requester;
-use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::{debug, info, warn};
 
 pub use self::deciding::entry;
 pub use self::term::{Desk, Term};
@@ -45,13 +45,23 @@ const READY: &str = "ready";
 /// A term that has lasted this long was no failure.
 const GOOD_TERM: Duration = Duration::from_secs(5);
 
-/// Stands by, and is the referee whenever there is no other. Returns after `stop`.
-pub async fn stand_by(desk: &Desk, stop: &CancellationToken) -> Result<(), Fault> {
+/// How long a stopping worker tries to write its last checkpoint.
+const CLOSING_TIME: Duration = Duration::from_secs(1);
+
+/// Stands by, and is the referee whenever there is no other, until `stop`. The referee's worker then
+/// writes a last checkpoint, once its outbox `is_drained`.
+pub async fn stand_by(
+    desk: &Desk,
+    stop: &CancellationToken,
+    is_drained: &CancellationToken,
+) -> Result<(), Fault> {
     let mut backoff = Backoff::default();
+    let mut current = None;
     let serve_terms = async {
         loop {
             let began = until_vacant(desk).await?;
-            let Err(fault) = serve_term(desk).await;
+            let Err(fault) = serve_term(desk, &mut current).await;
+            current = None;
             desk.metrics.is_referee.set(0);
             match fault {
                 Fault::Deposed => info!("another worker is the referee"),
@@ -65,7 +75,16 @@ pub async fn stand_by(desk: &Desk, stop: &CancellationToken) -> Result<(), Fault
         }
     };
     let ended: Option<Result<Infallible, _>> = stop.run_until_cancelled(serve_terms).await;
-    ended.transpose().map(drop)
+    ended.transpose()?;
+
+    desk.metrics.is_referee.set(0);
+    if let Some(term) = current {
+        is_drained.cancelled().await;
+        if let Ok(Err(fault)) = timeout(CLOSING_TIME, bookkeeping::close_books(&term)).await {
+            debug!("stopping without a last checkpoint: {fault}");
+        }
+    }
+    Ok(())
 }
 
 /// Returns once there seems to be no referee, with the time.
@@ -114,29 +133,31 @@ async fn until_vacant(desk: &Desk) -> Result<Instant, Fault> {
     }
 }
 
-async fn serve_term(desk: &Desk) -> Result<Infallible, Fault> {
+/// Leaves the term in `current`.
+async fn serve_term(desk: &Desk, current: &mut Option<Term>) -> Result<Infallible, Fault> {
     let js = &desk.replica.js;
     let subject = journal::ping_subject(js.names());
     let pings = js.nats().subscribe(subject.into()).await?;
     let work = async {
         let (term, queued_news) = Term::claim(desk).await?;
+        let term = &*current.insert(term);
         info!("this worker is the referee");
         desk.metrics.is_referee.set(1);
         desk.metrics.takeovers.inc();
 
-        let resumption = losses::find(&term).await?;
+        let resumption = losses::find(term).await?;
         let keep_books = async {
-            let redone = redo::outputs_since(&term, resumption.mark);
-            bookkeeping::run(&term, resumption.mark, redone).await
+            let redone = redo::outputs_since(term, resumption.mark);
+            bookkeeping::run(term, resumption.mark, redone).await
         };
         first_to_end([
-            deciding::run(&term, resumption.after).boxed_local(),
+            deciding::run(term, resumption.after).boxed_local(),
             term.until_deposed().boxed_local(),
-            news::announce(&term, queued_news).boxed_local(),
-            ticks::run(&term).boxed_local(),
+            news::announce(term, queued_news).boxed_local(),
+            ticks::run(term).boxed_local(),
             keep_books.boxed_local(),
-            replay::mend_set_aside_games(&term).boxed_local(),
-            chores::run(&term).boxed_local(),
+            replay::mend_set_aside_games(term).boxed_local(),
+            chores::run(term).boxed_local(),
         ])
         .await
     };

@@ -52,6 +52,8 @@ pub struct Term {
     pub(super) is_handover: bool,
     /// The last message of the log that the newest checkpoint had, whether or not that stands.
     pub(super) booked: Position,
+    /// Whether it has stored again the outputs that earlier terms may have lost.
+    pub(super) believes_acks: Cell<bool>,
     id: u64,
     /// When the journal was last known to have this worker's head.
     checked_at: Cell<Instant>,
@@ -97,6 +99,7 @@ impl Term {
             checkpointed: Notify::new(),
             is_handover,
             booked,
+            believes_acks: Cell::new(false),
             id: fastrand::u64(..),
             checked_at,
             news,
