@@ -11,6 +11,7 @@ mod evidence;
 mod exactly_once;
 mod games;
 mod hosting;
+#[allow(dead_code, reason = "the referee's own tests use the rest")]
 #[path = "../judge/mod.rs"]
 mod judge;
 mod lifecycle;

@@ -326,9 +326,9 @@ fn recall(game: &Game, stored: &Settlement) -> Option<Change> {
 /// What a settlement that was cut to fit its message pays to the ranks that it does not list.
 fn unlisted_amounts(game: &Game, cut: &Settlement) -> Vec<u64> {
     let settings = game.settings();
-    let listed = cut.payouts.iter().map(|payout| payout.amount);
+    let mut listed = cut.payouts.iter().map(|payout| payout.amount);
     let rest = cut.pool.saturating_sub(listed.clone().sum());
-    match (cut.more, listed.last()) {
+    match (cut.more, listed.next_back()) {
         // The winners have equal shares.
         (true, Some(share @ 1..)) if settings.kind == GameType::Classic => {
             vec![share; (rest / share).min(cut.players) as usize]

@@ -49,7 +49,7 @@ impl<'a> Sessions<'a> {
                 Ok(()) => return Ok(()),
                 Err(SessionError::Fatal(error)) => return Err(error),
                 Err(SessionError::Fault(fault)) => {
-                    pause = self.backoff.borrow_mut().next();
+                    pause = self.backoff.borrow_mut().pause();
                     warn!("{fault}; starting again in {}ms", pause.as_millis());
                 }
             }

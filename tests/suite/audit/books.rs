@@ -163,7 +163,7 @@ async fn a_replay_that_lacks_a_guess_pays_nobody_else() {
 }
 
 #[tokio::test]
-async fn the_start_of_a_book_stands_in_for_a_lost_create_and_the_game_is_held() {
+async fn the_start_of_a_book_stands_in_for_a_lost_create() {
     let bus = Bus::start().await;
     let worker = bus.worker(&[]).await;
     create(&bus, "G", json!({})).await;
@@ -175,8 +175,9 @@ async fn the_start_of_a_book_stands_in_for_a_lost_create_and_the_game_is_held() 
 
     bus.publish(&play("G", 2, "bob", "AAAAAA")).await;
     let _worker = bus.worker(&[]).await;
-    assert_eq!(mended(&bus, "G").await["held"]["code"], "incomplete");
-    assert_eq!(paid(&close_and_force(&bus, "G").await), "ada 1000");
+    let view = mended(&bus, "G").await;
+    assert_eq!(view["held"], Value::Null, "the log has all the rest");
+    assert_eq!(paid(&close(&bus, "G").await), "ada 1000");
     assert_eq!(findings(&bus, &[], 0).await, [""; 0]);
 }
 

@@ -206,5 +206,6 @@ async fn an_id_is_not_given_away_while_its_owner_waits_for_a_worker() {
     let mut worker = bus.worker(&[]).await;
     bus.drained().await;
     worker.stop().await;
+    repair(&bus).await;
     assert_eq!(outcomes(&bus).await, right);
 }

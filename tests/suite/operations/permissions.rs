@@ -289,9 +289,12 @@ async fn secrets_are_out_of_reach() {
     for stream in ["SCORING_GUESSES", "SCORING_BOOKS", "SCORING_JOURNAL"] {
         let first = json!({"seq": 1, "next_by_subj": ">"});
         let consumer = json!({"stream_name": stream, "config": {}});
-        operator
-            .must(&format!("STREAM.MSG.GET.{stream}"), first.clone())
-            .await;
+        // The books have nothing until the first checkpoint.
+        let name = stream.trim_start_matches("SCORING_");
+        until("the operator can read a message", async || {
+            operator.get(name, first.clone()).await.is_some()
+        })
+        .await;
         for (operation, body, in_own_account) in [
             ("STREAM.MSG.GET", &first, Refusal::NoJetStream),
             ("DIRECT.GET", &first, Refusal::NoResponders),

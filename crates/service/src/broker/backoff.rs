@@ -12,7 +12,7 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    pub fn next(&mut self) -> Duration {
+    pub fn pause(&mut self) -> Duration {
         let ceiling = LONGEST.min(FIRST * 2_u32.pow(self.failures.min(16)));
         self.failures = self.failures.saturating_add(1);
         ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)
@@ -26,7 +26,7 @@ mod tests {
     #[test]
     fn pauses_grow_to_the_limit_and_differ() {
         let mut backoff = Backoff::default();
-        let pauses: Vec<_> = (0..100).map(|_| backoff.next()).collect();
+        let pauses: Vec<_> = (0..100).map(|_| backoff.pause()).collect();
         assert!(pauses[0] <= FIRST);
         assert!(
             pauses[8..]

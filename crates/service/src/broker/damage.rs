@@ -22,7 +22,7 @@ pub async fn outwait<T>(read: impl AsyncFn() -> Result<T, Fault>) -> Result<Opti
     loop {
         match read().await {
             Err(Fault::Unreadable { .. }) if Instant::now() < deadline => {
-                sleep(backoff.next()).await
+                sleep(backoff.pause()).await
             }
             Err(fault @ Fault::Unreadable { .. }) => {
                 error!("{fault}; going on without it");

@@ -165,7 +165,7 @@ impl Reader {
                     return Ok(guess.map_or(Found::Nothing, Found::Large));
                 }
                 Ok(Survey::Nothing) => {
-                    sleep(backoff.next()).await;
+                    sleep(backoff.pause()).await;
                     continue;
                 }
                 // A user who may only get messages has no other way to read them.
@@ -234,7 +234,7 @@ async fn create(js: &JetStream, config: ConsumerConfig) -> Result<Temporary, Fau
                 if Instant::now() >= deadline {
                     return Err(Fault::NoRoomForReader);
                 }
-                sleep(backoff.next()).await;
+                sleep(backoff.pause()).await;
             }
             created => return created,
         }

@@ -171,7 +171,7 @@ async fn ask(js: &JetStream, subject: Subject, body: Bytes, limit: Duration) -> 
             // One server of a cluster can name a subject before the others know that it listens.
             // Nobody got the request, so it is safe to send again.
             Err(RequestErrorKind::NoResponders) if Instant::now() < deadline => {
-                sleep(backoff.next()).await;
+                sleep(backoff.pause()).await;
             }
             Err(kind) => bail!("no answer on {subject}: {kind}"),
         }

@@ -217,7 +217,7 @@ impl Store {
                 Ok(done) => return Ok(done),
                 Err(_) => self.count_failure(),
             }
-            sleep(backoff.next()).await;
+            sleep(backoff.pause()).await;
         }
 
         // This looks like an outage.
@@ -234,7 +234,7 @@ impl Store {
                 Err(fault) => fault,
             };
             self.count_failure();
-            let pause = backoff.next();
+            let pause = backoff.pause();
             warn!("{fault}; retrying in {}ms", pause.as_millis());
             sleep(pause).await;
         }

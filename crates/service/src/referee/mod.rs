@@ -71,7 +71,7 @@ pub async fn stand_by(
             if began.elapsed() > GOOD_TERM {
                 backoff = Backoff::default();
             }
-            sleep(backoff.next()).await;
+            sleep(backoff.pause()).await;
         }
     };
     let ended: Option<Result<Infallible, _>> = stop.run_until_cancelled(serve_terms).await;

@@ -7,10 +7,10 @@ use scoring_client::Stream;
 use serde::de::IgnoredAny;
 use tracing::{info, warn};
 
+use crate::broker::config::Period;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::broker::config::Period;
 use crate::setup::installed::Installed;
 use crate::setup::layout::GUESS_DUPLICATE_WINDOW;
 

@@ -339,7 +339,7 @@ pub async fn patiently<T>(
     loop {
         match attempt().await {
             Err(SessionError::Fault(fault)) if !fault.is_denial() && Instant::now() < deadline => {
-                let pause = backoff.next();
+                let pause = backoff.pause();
                 // The first quick retries usually succeed, and are not worth a word.
                 if pause > Duration::from_secs(1) {
                     warn!("{fault}; trying again");

@@ -10,14 +10,14 @@ use scoring_client::Stream;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
+use scoring_service::broker::config::ConsumerConfig;
 use scoring_service::broker::connection::REQUEST_TIMEOUT;
 use scoring_service::broker::consumer;
 use scoring_service::broker::fault::Fault;
+use scoring_service::broker::info::ConsumerInfo;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::pull::{self, Pulled, Puller};
-use scoring_service::broker::config::ConsumerConfig;
-use scoring_service::broker::info::ConsumerInfo;
 use scoring_service::setup::provision;
 
 const BATCH: u64 = 512;

@@ -102,7 +102,7 @@ impl Store<'_> {
         let mut backoff = Backoff::default();
         for _ in 0..RETRIES {
             match self.writer.try_create(write, source).await {
-                Err(_) => sleep(backoff.next()).await,
+                Err(_) => sleep(backoff.pause()).await,
                 written => return written,
             }
         }
