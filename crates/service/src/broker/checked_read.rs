@@ -6,9 +6,13 @@
 //! index is in memory, and does not depend on the disk.
 
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 
+use rangemap::RangeInclusiveSet;
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
+use serde::Deserialize;
+use serde_json::json;
 
 use super::fault::Fault;
 use super::inspect;
@@ -38,6 +42,27 @@ pub async fn last(js: &JetStream, from: Stream, subject: &str) -> Result<Option<
     }
 }
 
+/// The first message on a subject after a sequence, or `None` if there truly is none.
+pub async fn next(
+    js: &JetStream,
+    from: Stream,
+    subject: &str,
+    after: u64,
+) -> Result<Option<Stored>, Fault> {
+    if let Some(found) = js.next(from, subject, after).await? {
+        return Ok(Some(found));
+    }
+    let newest = last(js, from, subject).await?;
+    if newest.is_none_or(|newest| newest.sequence <= after) {
+        return Ok(None);
+    }
+    // That may just have been stored between the two answers.
+    match js.next(from, subject, after).await? {
+        Some(found) => Ok(Some(found)),
+        None => Err(unreadable(js, from, subject)),
+    }
+}
+
 /// Whether the stream's index has a message on a subject, readable or not.
 pub async fn is_indexed(js: &JetStream, from: Stream, subject: &str) -> Result<bool, Fault> {
     if sabotage::is_on(Sabotage::BelieveAbsence) {
@@ -56,8 +81,49 @@ pub async fn first_from(
 ) -> Result<Option<Stored>, Fault> {
     let found = js.next(from, ">", sequence - 1).await?;
     let is_passed_over = found.as_ref().is_none_or(|found| found.sequence > sequence);
-    if is_passed_over && inspect::stream(js, from).await?.state.must_have(sequence) {
+    if is_passed_over && is_known_to_have(js, from, sequence).await? {
         return Err(unreadable(js, from, format_args!("message {sequence}")));
     }
     Ok(found)
+}
+
+async fn is_known_to_have(js: &JetStream, from: Stream, sequence: u64) -> Result<bool, Fault> {
+    let state = inspect::stream(js, from).await?.state;
+    if state.must_have(sequence) {
+        return Ok(true);
+    }
+    // Only the log is asked for its holes. Removal is the rule in the others, so they have too many.
+    Ok(from == Stream::Guesses
+        && state.sequences().contains(&sequence)
+        && !still_in_log(js, [sequence..=sequence]).await?.is_empty())
+}
+
+/// Those of some sequences that have not been removed from the log, readable or not. The log must
+/// have reached them before this call. The broker lists every hole, so this is for rare occasions.
+pub async fn still_in_log(
+    js: &JetStream,
+    sequences: impl IntoIterator<Item = RangeInclusive<u64>>,
+) -> Result<RangeInclusiveSet<u64>, Fault> {
+    #[derive(Deserialize)]
+    struct Info {
+        state: State,
+    }
+    #[derive(Deserialize)]
+    struct State {
+        first_seq: u64,
+        deleted: Option<Vec<u64>>,
+    }
+
+    let mut kept = RangeInclusiveSet::from_iter(sequences.into_iter().filter(|it| !it.is_empty()));
+    if kept.is_empty() || sabotage::is_on(Sabotage::BelieveAbsence) {
+        return Ok(RangeInclusiveSet::new());
+    }
+    let subject = js.api_subject("STREAM.INFO", Stream::Guesses, "");
+    let request = json!({"deleted_details": true});
+    let Info { state } = js.call(subject, &request).await?;
+    kept.remove(0..=state.first_seq.saturating_sub(1));
+    for hole in state.deleted.into_iter().flatten() {
+        kept.remove(hole..=hole);
+    }
+    Ok(kept)
 }

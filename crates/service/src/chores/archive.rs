@@ -8,8 +8,8 @@ use super::catalogue::Queue;
 use super::horizon::Horizon;
 use super::{Obstacle, purge, settings};
 use crate::broker::fault::Fault;
-use crate::broker::inspect;
 use crate::broker::link::JetStream;
+use crate::broker::{checked_read, inspect};
 use crate::referee::Term;
 
 /// Returns when the next game is due, if one is waiting.
@@ -66,8 +66,8 @@ async fn archive(term: &Term, game: &GameId, outputs: &[Output]) -> Result<(), O
     let filter = |output: &Output| purge::outcomes_of(js.names(), output.stream, game);
     for output in outputs {
         if let Some((read_through, name)) = &output.slowest_reader {
-            let unread = js.next(output.stream, &filter(output), *read_through).await;
-            let unread = unread.map_err(Fault::from)?;
+            let unread =
+                checked_read::next(js, output.stream, &filter(output), *read_through).await?;
             if unread.is_some_and(|unread| unread.sequence <= output.end) {
                 return Err(Obstacle::Reader(name.clone()));
             }

@@ -39,6 +39,7 @@ pub async fn those_due(term: &Term, horizon: &Horizon) -> Result<(), Fault> {
     let decided = horizon.start.checkpoint.head.log;
     let is_passed = |notice: &Position| notice.sequence <= decided.sequence;
     let to_erase = term.chores.borrow().to_erase.clone();
+    let mut all_read = Ok(());
     for entry @ (game, notices) in &to_erase {
         if !are_on_disk(notices, horizon) {
             continue;
@@ -46,14 +47,21 @@ pub async fn those_due(term: &Term, horizon: &Horizon) -> Result<(), Fault> {
         match listed_in(js, notices).await? {
             None => notices::give_again(term, game).await?,
             Some(listed) if notices.iter().all(is_passed) => {
-                erase(term, horizon, game, &listed).await?;
+                match erase(term, horizon, game, &listed).await {
+                    // A message that is damaged for good must not keep the other games waiting.
+                    Err(fault @ Fault::Unreadable { .. }) => {
+                        all_read = Err(fault);
+                        continue;
+                    }
+                    erased => erased?,
+                }
                 info!("game {game} is erased");
             }
             Some(_) => continue,
         }
         term.chores.borrow_mut().to_erase.retain(|it| it != entry);
     }
-    Ok(())
+    all_read
 }
 
 /// The sequences that some notices list, or `None` if the log has gone back to before one of them.
@@ -128,7 +136,7 @@ async fn erase_from_log(
     let overwrites = Version::read(&server) < SNAPSHOTS_ONLY_MESSAGES;
     let commands = log::commands(js.names(), game);
     let (mut creations, mut after) = (Vec::new(), 0);
-    while let Some(stored) = js.next(Stream::Guesses, &commands, after).await? {
+    while let Some(stored) = checked_read::next(js, Stream::Guesses, &commands, after).await? {
         after = stored.sequence;
         let input = log::message(js.names(), &stored)?.input;
         if matches!(input, Input::Command(Command::Create(..))) && listed.contains(&after) {
@@ -139,25 +147,36 @@ async fn erase_from_log(
         delete(js, creation, overwrites).await?;
     }
 
+    let mut not_found = Vec::new();
     for sequence in listed.iter().cloned().flatten() {
-        let found = js.get(Stream::Guesses, sequence).await?;
+        let Some(stored) = js.get(Stream::Guesses, sequence).await? else {
+            not_found.push(sequence..=sequence);
+            continue;
+        };
         // If the log has gone back, a sequence in the book may now be another game's.
-        if let Some(stored) = found
-            && log::message(js.names(), &stored)?.input.game().as_ref() == Some(game)
-        {
+        if log::message(js.names(), &stored)?.input.game().as_ref() == Some(game) {
             delete(js, &stored, overwrites).await?;
         }
     }
-    Ok(())
+    let unread = checked_read::still_in_log(js, not_found).await?;
+    match unread.into_iter().flatten().next() {
+        Some(sequence) => {
+            let what = format_args!("message {sequence}");
+            Err(checked_read::unreadable(js, Stream::Guesses, what))
+        }
+        None => Ok(()),
+    }
 }
 
 async fn delete(js: &JetStream, stored: &Stored, overwrites: bool) -> Result<(), Fault> {
     let subject = js.api_subject("STREAM.MSG.DELETE", Stream::Guesses, "");
     let request = json!({"seq": stored.sequence, "no_erase": !overwrites});
-    match js.call::<IgnoredAny>(subject, &request).await {
-        Ok(_) => Ok(()),
-        // Servers have several errors for a message that somebody else has just removed.
-        Err(_) if js.get(Stream::Guesses, stored.sequence).await?.is_none() => Ok(()),
-        Err(fault) => Err(fault.into()),
+    let Err(fault) = js.call::<IgnoredAny>(subject, &request).await else {
+        return Ok(());
+    };
+    // Servers have several errors for a message that somebody else has just removed.
+    match checked_read::first_from(js, Stream::Guesses, stored.sequence).await? {
+        Some(found) if found.sequence == stored.sequence => Err(fault.into()),
+        _ => Ok(()),
     }
 }

@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
+use rangemap::RangeInclusiveSet;
+use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Stream};
 use scoring_referee::{Change, Event, Input, Line, Listing, Position};
 
@@ -11,7 +13,7 @@ use super::catalogue::listings_after;
 use crate::books::{self, Saved};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
-use crate::broker::{bulk, checked_read, host, inspect, mark};
+use crate::broker::{bulk, checked_read, damage, host, inspect, mark};
 use crate::log;
 use crate::referee::Term;
 
@@ -113,7 +115,7 @@ async fn find_traces(
 
     let commands = log::commands(js.names(), &listing.game);
     let mut after = 0;
-    while let Some(command) = js.next(Stream::Guesses, &commands, after).await?
+    while let Some(command) = checked_read::next(js, Stream::Guesses, &commands, after).await?
         && command.sequence < forgotten
     {
         after = command.sequence;
@@ -139,18 +141,38 @@ async fn search_log(term: &Term, games: &mut BTreeMap<GameId, Traces>) -> Result
     let Some(sequences) = ranges.reduce(spanning) else {
         return Ok(());
     };
-    let part = bulk::Part {
-        stream: Stream::Guesses,
-        sequences,
-        filter: bulk::EVERYTHING.to_owned(),
-    };
-    let mut messages = bulk::Reader::start(js, &term.dialer, part);
-    while let Some(stored) = messages.next().await? {
-        let input = log::message(js.names(), &stored)?.input;
+    let mut note = |stored: &Stored| -> Result<(), Fault> {
+        let input = log::message(js.names(), stored)?.input;
         if matches!(input, Input::Guess(_))
             && let Some(traces) = input.game().and_then(|game| games.get_mut(&game))
         {
             traces.sequences.insert(stored.sequence);
+        }
+        Ok(())
+    };
+    // A log that has gone back may not have reached them all.
+    let end = inspect::position(js, Stream::Guesses).await?;
+    let sequences = *sequences.start()..=end.min(*sequences.end());
+    let part = bulk::Part {
+        stream: Stream::Guesses,
+        sequences: sequences.clone(),
+        filter: bulk::EVERYTHING.to_owned(),
+    };
+    let mut messages = bulk::Reader::start(js, &term.dialer, part);
+    let mut read = RangeInclusiveSet::new();
+    while let Some(stored) = messages.next().await? {
+        read.insert(stored.sequence..=stored.sequence);
+        note(&stored)?;
+    }
+    if sequences.is_empty() {
+        return Ok(());
+    }
+
+    // The reader passes over what the broker fails to read.
+    let overlooked = checked_read::still_in_log(js, read.gaps(&sequences)).await?;
+    for sequence in overlooked.into_iter().flatten() {
+        if let Some(stored) = damage::first_readable_from(js, Stream::Guesses, sequence).await? {
+            note(&stored)?;
         }
     }
     Ok(())
@@ -161,7 +183,7 @@ async fn append(
     js: &JetStream,
     sequences: impl Iterator<Item = u64>,
 ) -> Result<Vec<Position>, Fault> {
-    let ranges = rangemap::RangeInclusiveSet::from_iter(sequences.map(|it| it..=it));
+    let ranges = RangeInclusiveSet::from_iter(sequences.map(|it| it..=it));
     let ranges = Vec::from_iter(ranges);
     let most = NOTICE_BYTES.min(host::largest_readable(js)) / RANGE_BYTES;
     let mut notices = Vec::new();

@@ -15,6 +15,7 @@ use tracing::warn;
 
 use super::on_disk_after;
 use crate::books;
+use crate::broker::checked_read;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 
@@ -43,6 +44,6 @@ pub async fn keep_up(js: &JetStream) -> Infallible {
 
 /// When the last pause ends, or ended.
 pub(super) async fn until(js: &JetStream) -> Result<Option<OffsetDateTime>, Fault> {
-    let note = js.last(Stream::Books, &subject(js.names())).await?;
+    let note = checked_read::last(js, Stream::Books, &subject(js.names())).await?;
     Ok(note.map(|note| note.time + length()))
 }

@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
+use crate::broker::checked_read;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 
@@ -38,7 +39,7 @@ pub async fn subjects(
 ) -> Result<bool, Fault> {
     let mut done = 0;
     while done < last
-        && let Some(first) = js.next(from, filter, done).await?
+        && let Some(first) = checked_read::next(js, from, filter, done).await?
         && first.sequence <= last
     {
         done = last.min(first.sequence + WIDEST_SPAN - 1);

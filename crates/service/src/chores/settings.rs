@@ -38,7 +38,7 @@ pub async fn save(js: &JetStream, settings: &Settings) -> Result<(), Fault> {
 pub(super) async fn has_ever_archived(js: &JetStream) -> Result<bool, Fault> {
     let subject = subject(js.names());
     let mut after = 0;
-    while let Some(stored) = js.next(Stream::Books, &subject, after).await? {
+    while let Some(stored) = checked_read::next(js, Stream::Books, &subject, after).await? {
         if stored
             .json()
             .is_ok_and(|it: Settings| it.archive_after.is_set())

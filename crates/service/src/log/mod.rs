@@ -1,6 +1,6 @@
 //! The log: the guess stream, with the workers' commands among the guesses.
 
-mod gaps;
+pub mod gaps;
 pub mod tail;
 
 use async_nats::HeaderMap;
@@ -98,7 +98,8 @@ pub async fn holds_after(js: &JetStream, after: u64) -> Result<Vec<(u64, Hold)>,
 
 pub async fn has_had_hold(js: &JetStream) -> Result<bool, Fault> {
     let subject = for_all_games(js.names(), "hold");
-    Ok(js.last(Stream::Guesses, &subject).await?.is_some())
+    let last = checked_read::last(js, Stream::Guesses, &subject).await?;
+    Ok(last.is_some())
 }
 
 /// The messages that were erased on purpose, as the notices after a sequence tell.

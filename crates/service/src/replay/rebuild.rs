@@ -12,7 +12,7 @@ use scoring_referee::{Change, Command, Decision, Event, Game, Games, Input, Mess
 use super::Unmended;
 use super::beginning::{self, Stage};
 use crate::broker::bulk::{EVERYTHING, Part, Reader};
-use crate::broker::checked_read;
+use crate::broker::damage;
 use crate::broker::fault::Fault;
 use crate::log;
 use crate::referee::{self, Term};
@@ -129,12 +129,11 @@ impl<'a> Rebuild<'a> {
         }
         // A notice comes before its erasure, so it is there by now.
         self.erased = log::erased_after(js, self.at.sequence).await?;
-        let Some(lost) = self.erased.gaps(&gap).next() else {
+        if self.erased.gaps(&gap).next().is_none() {
             return Ok(());
-        };
-        // This fails if the broker has the message, and only could not read it just now.
-        let found = checked_read::first_from(js, Stream::Guesses, *lost.start()).await?;
-        if found.is_some_and(|found| found.sequence < next) {
+        }
+        // The broker may have a message, and only have failed to read it just now.
+        if damage::outwait(async || log::gaps::is_gone(js, &gap).await).await? == Some(false) {
             return Err("the broker passed over a message of the guess stream".into());
         }
         self.note_loss()
