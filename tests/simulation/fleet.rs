@@ -133,7 +133,7 @@ async fn sessions(world: &World, machine: usize, process: &Process) -> anyhow::R
         };
         process.metrics.is_referee.set(0);
         warn!("{fault}; starting again");
-        let pause = backoff.borrow_mut().next();
+        let pause = backoff.borrow_mut().pause();
         sleep(pause).await;
     }
     Ok(())

@@ -1,12 +1,18 @@
 //! Shows that the simulation finds faults. Each test puts one bug into the workers, and one of the
-//! usual seeds must then show its harm.
+//! usual seeds, or a written-out scene, must then show its harm.
 
+use serde_json::{Value, json};
+
+use super::faults::{wait, wait_until};
 use super::nats::cluster::Kind;
+use super::nats::machine::{Fate, Trap};
 use super::run::Setting;
+use super::scenes::{play, with};
 use super::seeds::{USUAL, run_one};
+use super::stored;
 use super::stories::Story;
 use crate::judge::checker;
-use crate::sabotage::Sabotage;
+use crate::sabotage::{self, Sabotage};
 
 /// Any kind of violation.
 const ANY_HARM: &str = "";
@@ -46,9 +52,65 @@ fn a_write_without_the_uniqueness_header() {
     finds(Sabotage::NoUniquenessHeader, "doubled", |_| true);
 }
 
+/// A batch that is applied twice mostly fails an assertion, and a replay then mends its game. So the
+/// seeds seldom show real harm, and this scene does.
 #[test]
 fn a_journal_with_no_fence_and_no_chain() {
-    finds(Sabotage::NoFence, ANY_HARM, |it| it.workers > 1);
+    assert_eq!(winner_after_a_stale_batch(None), "bob");
+    assert_eq!(winner_after_a_stale_batch(Some(Sabotage::NoFence)), "cheat");
+}
+
+/// A referee freezes with a batch in hand, and sends that while a game waits for its review. If the
+/// batch counts, the log is decided again from there, and a refused `game.settle` now pays.
+fn winner_after_a_stale_batch(sabotage: Option<Sabotage>) -> Value {
+    /// Enough for a silent referee to be replaced, and for its share of the outbox to be done.
+    const TAKEOVER: u64 = 10_000;
+
+    sabotage::CHOSEN.set(sabotage);
+    let setting = Setting {
+        workers: 2,
+        ..Setting::PLAIN
+    };
+    with(setting, async |stage, service| {
+        let (world, game) = (stage.world, json!({"game": "G"}));
+        let definition = json!({"id": "G", "secret": "ABCDEF", "pool": 1000, "review": true});
+        service.ask("game.create", &definition).await;
+        stage.wait_until_checkpointed().await;
+
+        let first = stage.faults.fleet.referee().unwrap().machine;
+        let freeze_at = |cue| Trap {
+            cue,
+            cues_left: 0,
+            steps_left: 0,
+            fate: Fate::Frozen,
+        };
+        world.lock().machines[first].trap = Some(freeze_at(Some("scoring.journal")));
+        let unrelated = json!({"id": "g", "secret": "ABCDEF", "guess": "FEDCBA"});
+        service.publish(unrelated.to_string()).await;
+        wait_until(|| world.lock().machines[first].frozen.is_some()).await;
+        wait(TAKEOVER).await;
+
+        let refusal = service.ask("game.settle", &game).await;
+        assert_eq!(refusal["error"]["code"], "game_open");
+        play(service, "honest", "bob", "BACDEF").await;
+        play(service, "known", "cheat", "ABCDEF").await;
+        assert_eq!(
+            service.ask("game.get", &game).await["held"]["code"],
+            "review"
+        );
+
+        world.change(|network| {
+            network.thaw(first);
+            network.machines[first].trap = Some(freeze_at(None));
+        });
+        wait(TAKEOVER).await;
+
+        let ruling = json!({"game": "G", "player": "cheat"});
+        service.ask("game.disqualify", &ruling).await;
+        service.ask("game.settle", &game).await;
+        wait_until(|| stored::settlement(world, "G").is_some()).await;
+        stored::settlement(world, "G").unwrap().json()["payouts"][0]["player"].clone()
+    })
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod it_catches;
 mod lost_log;
 mod nats;
 mod races;
+mod read_errors;
 mod run;
 mod scenes;
 mod seeds;

@@ -58,3 +58,9 @@ pub fn full(stream: Stream) -> Trouble {
     let stream = Namespace::default().stream(stream).to_owned();
     Trouble::Full { stream }
 }
+
+/// Half of the stream's gets find nothing.
+pub fn unreadable(stream: Stream) -> Trouble {
+    let stream = Namespace::default().stream(stream).to_owned();
+    Trouble::ReadErrors { stream }
+}

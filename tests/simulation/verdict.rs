@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use scoring_client::Stream;
-use scoring_referee::Event;
 use scoring_referee::stored::Entry;
+use scoring_referee::{Change, Event};
 use serde_json::Value;
 
 use super::excuses;
@@ -25,6 +25,7 @@ pub fn reach(stage: &Stage<'_>, evidence: &mut Evidence, lost: &LostLog) -> Vec<
     };
     let unread = verdict.find_unread(evidence, &entries);
     verdict.check_holds(evidence, &unread);
+    let replayed_late = verdict.check_late_replays(evidence, &entries);
     verdict.check_payments(evidence);
     verdict.check_announcements();
     verdict.check_acks(evidence);
@@ -33,6 +34,7 @@ pub fn reach(stage: &Stage<'_>, evidence: &mut Evidence, lost: &LostLog) -> Vec<
     let mut excused = excuses::for_removals(stage, evidence, lost, &unread);
     let replay = Replay::of(&evidence.guesses);
     excuses::for_games(&mut excused, evidence, &replay, lost);
+    excused.games.extend(replayed_late);
     let mut violations = checker::check_except(evidence, &excused);
     violations.extend(stage.service.answers.check(evidence, &replay, &excused));
     violations.extend(verdict.violations);
@@ -87,6 +89,52 @@ impl Verdict<'_> {
                 self.report("mispaid", format!("game {id} was not held"));
             }
         }
+    }
+
+    /// A message that waits for its game's replay can expire meanwhile. It was then not scored within
+    /// the horizon, and the replay holds that game alone, with no hold in the log. Returns those games.
+    fn check_late_replays(&mut self, evidence: &Evidence, entries: &[Entry]) -> BTreeSet<String> {
+        let mut games = BTreeSet::new();
+        if self.stage.plot.story != Story::Expiry {
+            return games;
+        }
+        let mut waiting = BTreeMap::new();
+        let mut holds = BTreeSet::new();
+        for entry in entries {
+            let sequence = entry.decision.at.sequence;
+            // An entry with no source is not the decision of the message that it names.
+            if entry.source.is_some() {
+                waiting.remove(&sequence);
+            }
+            for event in &entry.decision.events {
+                match event {
+                    Event::Deferred(id) => drop(waiting.insert(sequence, id.to_string())),
+                    // A replay repeats the holds that the game has had, and may add its own.
+                    Event::Changed(id, Change::Held(_))
+                        if holds.insert((id, sequence)) && entry.source.is_none() =>
+                    {
+                        games.insert(id.to_string());
+                    }
+                    _ => {}
+                }
+            }
+        }
+        for (sequence, id) in waiting {
+            // A command that changes nothing gets no entry, even if it is replayed in time.
+            let is_guess = evidence
+                .guess(sequence)
+                .is_some_and(|it| it.subject.starts_with("scoring.guesses"));
+            let pays_without_it = |paid: &Stored| {
+                game_of(paid) == id
+                    && sequence < paid.answers()
+                    && paid.json()["incomplete"] != true
+            };
+            if is_guess && evidence.settlements.iter().any(pays_without_it) {
+                self.report("mispaid", format!("game {id} never had guess {sequence}"));
+            }
+            games.insert(id);
+        }
+        games
     }
 
     /// These hold even for a game that the judge cannot replay.
