@@ -94,9 +94,10 @@ async fn a_conflict_that_only_a_corrupt_result_caused_is_cleared_up() {
     );
 
     let found = findings(&bus, &["--repair"], 0).await;
-    assert!(found.contains(&"repaired 1".to_owned()), "{found:?}");
+    // Which earlier copies have a conflict too depends on how many the worker stored again.
     assert!(found.contains(&"repaired 6".to_owned()), "{found:?}");
     assert_eq!(outcomes(&bus).await, right);
+    assert_eq!(findings(&bus, &[], 0).await, [""; 0]);
 }
 
 #[tokio::test]

@@ -50,6 +50,9 @@ async fn lost_books_are_written_again_from_the_log_once_the_journal_is_trimmed()
     machine.start_worker_with(&trims_soon).await;
     play_on(&bus).await;
     let needed = bus.decided().await;
+    // The journal is kept from the checkpoint before the newest, so there has to be one more.
+    marked(&bus).await;
+    bus.publish(&guess("later", "AAAAAA")).await;
     until("the journal is trimmed", async || {
         bus.info("JOURNAL").await["state"]["first_seq"].as_u64() >= Some(needed)
     })

@@ -1,4 +1,4 @@
-//! The second half of erasing a forgotten game, once its [notices](super::notices) are on disk.
+//! The second half of erasing a forgotten game, once its [`notices`] are on disk.
 
 use rangemap::RangeInclusiveSet;
 use scoring_client::jetstream::Stored;

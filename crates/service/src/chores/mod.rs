@@ -2,7 +2,7 @@
 //! games, and all of a forgotten game but its result. The referee does these.
 //!
 //! A removal can reach the disk before what replaces it does. So every chore stays behind the
-//! [`horizon`], where no power loss can go back to. That also makes each step safe to repeat, and
+//! `horizon`, where no power loss can go back to. That also makes each step safe to repeat, and
 //! safe for a referee that has been deposed.
 
 mod archive;

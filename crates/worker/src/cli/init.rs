@@ -69,7 +69,9 @@ impl Init {
             return Ok(());
         }
         let (dialer, wanted) = (self.connection.dialer(), self.changes.wanted);
-        provision::patiently(async || migrate::run(js, &dialer, wanted).await).await
+        provision::patiently(async || migrate::run(js, &dialer, wanted).await).await?;
+        eprintln!("this store was in an older format, and has been migrated");
+        Ok(())
     }
 
     fn row(&self, step: &Step) -> Vec<String> {

@@ -42,7 +42,8 @@ impl Source {
             Err(fault) if fault.is_lack_of_access() => fault,
             Err(fault) if fault.is_not_set_up() => {
                 return Err(fault).context(
-                    "cannot read the streams and the consumer; `worker init` creates missing ones",
+                    "cannot read the streams and the consumer; `worker init` creates missing ones, \
+                     and migrates the store of an earlier release",
                 );
             }
             Err(fault) => return Err(fault).context("cannot read the streams and the consumer"),

@@ -68,7 +68,7 @@ pub fn backlog(status: &Status, installed: &Installed) -> Option<String> {
     }
     if status.undecided == 0 && consumer.num_pending == 0 {
         return Some(format!(
-            "{} batches of guesses were taken and not acknowledged; they come back after ack_wait",
+            "batches that were taken and not acknowledged: {}; they come back after ack_wait",
             consumer.num_ack_pending
         ));
     }
