@@ -48,8 +48,8 @@ async fn migrate_under_load(release: Release) {
         // It keeps the guesses that it has asked for, and wakes only when all is over.
         old_workers[0].freeze();
         await_more_rounds().await;
-        let (first, second, init) =
-            tokio::join!(bus.worker(&[]), bus.worker(&[]), bus.cli(&["init"], ""));
+        let init = bus.cli(&["init", "--log-level", "info"], "");
+        let (first, second, init) = tokio::join!(bus.worker(&[]), bus.worker(&[]), init);
         let logs = [first.log(), second.log(), init.exits(0).err].concat();
         assert_eq!(logs.matches("migrated the store").count(), 1, "{logs}");
 
