@@ -5,7 +5,7 @@
 //! `faults` in the course of one of the `stories`. After its `ending` comes the `verdict`: the same
 //! judge as the chaos suite's holds the streams to the guarantees, but for the story's `excuses`.
 //!
-//! `steps`, `traps`, `races` and `api_rules` are written-out `scenes`, with one fault each or none.
+//! `steps`, `traps`, `races`, `repairs` and `api_rules` are written-out `scenes`, with one fault each or none.
 //! `conformance` keeps the simulated broker true to the real one.
 
 mod api_rules;
@@ -20,6 +20,7 @@ mod lost_log;
 mod nats;
 mod races;
 mod read_errors;
+mod repairs;
 mod run;
 mod scenes;
 mod seeds;

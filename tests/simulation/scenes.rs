@@ -6,8 +6,9 @@ use scoring_client::{Namespace, Stream};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::faults::wait;
+use super::faults::{OUTAGE, wait};
 use super::nats::cluster::Trouble;
+use super::nats::server::disk::Files;
 use super::run::{Setting, on_stage};
 use super::service::Service;
 use super::stories::Stage;
@@ -44,6 +45,14 @@ pub async fn play(service: &Service, id: &str, player: &str, code: &str) {
 pub async fn close(service: &Service, id: &str) {
     let view = service.ask("game.close", &json!({"game": id})).await;
     assert_eq!(view["state"], "settled");
+}
+
+/// Puts some streams back to a moment.
+pub async fn lose_power(stage: &Stage<'_>, streams: &[Stream], moment: u64) {
+    let earlier = streams.iter().map(|&it| (Files::Stream(it), moment));
+    stage.faults.lose_power(&Vec::from_iter(earlier));
+    wait(OUTAGE).await;
+    stage.faults.fleet.cut_off(false);
 }
 
 /// The stream takes writes from now on, and stores them only when this trouble is over.

@@ -8,13 +8,12 @@ use scoring_referee::Command;
 use scoring_referee::stored::FORMAT;
 use serde_json::{Value, json};
 
-use super::faults::{OUTAGE, wait};
+use super::faults::wait;
 use super::nats::messages::{clock, written};
 use super::nats::server::disk::Files;
-use super::scenes::{close, create, full, guess, play, stalled, with_a_worker};
+use super::scenes::{close, create, full, guess, lose_power, play, stalled, with_a_worker};
 use super::service::Service;
 use super::stored;
-use super::stories::Stage;
 
 const MINUTE: u64 = 60_000;
 
@@ -29,13 +28,6 @@ async fn ids_played(service: &Service) -> Vec<Value> {
     let history = service.ask("history", &request).await;
     let entries = history["guesses"].as_array().unwrap().iter();
     entries.map(|entry| entry["id"].clone()).collect()
-}
-
-async fn lose_power(stage: &Stage<'_>, streams: &[Stream], moment: u64) {
-    let earlier = streams.iter().map(|&it| (Files::Stream(it), moment));
-    stage.faults.lose_power(&Vec::from_iter(earlier));
-    wait(OUTAGE).await;
-    stage.faults.fleet.cut_off(false);
 }
 
 #[test]

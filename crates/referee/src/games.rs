@@ -7,7 +7,8 @@ use crate::book::contain;
 use crate::cache::Cache;
 use crate::roster::Agenda;
 use crate::{
-    Broken, Decision, Event, Game, Hold, Input, Listing, Message, Position, Roster, SetAside, rules,
+    Broken, Command, Decision, Event, Game, Hold, Input, Listing, Message, Position, Roster,
+    SetAside, rules,
 };
 
 /// Every game, as of some message of the log. By default all of them are in memory.
@@ -57,9 +58,11 @@ impl Games {
 
         let events = Vec::new();
         let mut decision = Decision { at, events };
-        // An outage often spans a deadline, and that game must not pay before it is held.
-        self.begin_holds(&mut decision);
-        self.pass_deadlines(&mut decision);
+        // A replay goes on from a whole message. So its game must have had no part of this one.
+        let is_replay = matches!(message.input, Input::Command(Command::Replay(_)));
+        if !is_replay {
+            self.pass_time(&mut decision);
+        }
 
         let rule = |game: Option<&Game>| match (guess, &message.input) {
             (Some(guess), _) => Some(rules::guess(game, guess, at)),
@@ -74,6 +77,9 @@ impl Games {
                 self.hold_if_created_before_loss(&id, &mut decision);
             }
             None => decision.events.extend(rule(None)),
+        }
+        if is_replay {
+            self.pass_time(&mut decision);
         }
         self.holds
             .retain(|expected| expected.sequence > at.sequence);
@@ -192,6 +198,13 @@ impl Games {
             return Ok(());
         }
         Err(NotLoaded(missing))
+    }
+
+    /// Does what is due by a message's place and stamp, whatever it says.
+    fn pass_time(&mut self, decision: &mut Decision) {
+        // An outage often spans a deadline, and that game must not pay before it is held.
+        self.begin_holds(decision);
+        self.pass_deadlines(decision);
     }
 
     fn begin_holds(&mut self, decision: &mut Decision) {

@@ -1,5 +1,6 @@
 //! Finds what is known of a game that is set aside, and where its replay can begin.
 
+use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Settlement, Stream};
 use scoring_referee::{Line, Position, SetAside};
 
@@ -51,8 +52,11 @@ pub async fn find(replica: &Replica, id: &GameId) -> Result<Beginning, Unmended>
     let aside = aside.ok_or(Fault::Deposed)?;
     let book = records::book(replica, id).await?;
     let stored = checked_read::last(js, Stream::Settlements, &js.names().settled(id)).await?;
-    let settlement = stored.and_then(|stored| stored.json().ok());
-    let (stage, created) = stage_of(replica, id, settlement.is_some()).await?;
+    // When the log is decided again, a settlement is there before the messages that led to it.
+    let is_earlier = |it: &Stored| it.guess_sequence().is_none_or(|at| at < aside.from);
+    let had_settled = stored.as_ref().is_some_and(is_earlier);
+    let settlement: Option<Box<Settlement>> = stored.and_then(|stored| stored.json().ok());
+    let (stage, created) = stage_of(replica, id, had_settled && settlement.is_some()).await?;
     let imported_through = records::imported_through(replica).await?;
     let import = records::import(replica, id).await?;
 
@@ -98,14 +102,14 @@ fn is_whole(lines: &Lines) -> bool {
 async fn stage_of(
     replica: &Replica,
     id: &GameId,
-    has_settlement: bool,
+    had_settled: bool,
 ) -> Result<(Stage, Option<Position>), Fault> {
     if let Some(game) = replica.state().await?.games.roster().unsettled.get(id) {
         let changes = game.changes;
         return Ok((Stage::Unsettled { changes }, Some(game.created)));
     }
     let listed = records::settled_games(replica).await?.remove(id);
-    if listed.is_none() && !has_settlement {
+    if listed.is_none() && !had_settled {
         return Ok((Stage::Absent, None));
     }
     let is_forgotten = listed.is_some_and(|game| game.forgotten.is_some());
