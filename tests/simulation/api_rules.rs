@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::faults::wait;
 use super::scenes::{close, create, guess, play, stalled, with_a_worker};
+use super::stored;
 use crate::broker::pull;
 
 /// One field of each item in a list.
@@ -120,6 +121,39 @@ fn games_are_listed_by_id_and_filtered_by_state() {
             ids(json!({"state": "open", "offset": 1, "limit": 1})).await,
             json!(["c"])
         );
+        assert_eq!(
+            ids(json!({"order": "newest", "offset": 1, "limit": 2})).await,
+            json!(["d", "a"])
+        );
+        assert_eq!(
+            ids(json!({"order": "newest", "offset": 9})).await,
+            json!([])
+        );
+    });
+}
+
+#[test]
+fn a_list_needs_no_games_book_and_shows_what_has_changed_since_the_checkpoint() {
+    with_a_worker(async |stage, service| {
+        create(service, "G", "golden").await;
+        create(service, "H", "classic").await;
+        play(service, "g", "ada", "BACDEF").await;
+        close(service, "G").await;
+        let get = async |game| service.ask("game.get", &json!({"game": game})).await;
+        let settled = get("G").await;
+        stage.wait_until_checkpointed().await;
+
+        let book = stored::last(stage.world, Stream::Books, "scoring.books.game.G").unwrap();
+        stage
+            .world
+            .lock()
+            .server
+            .damage("SCORING_BOOKS", book.sequence);
+        close(service, "H").await;
+        stage.faults.fleet.kill_all();
+
+        let list = service.ask("game.list", &json!({})).await;
+        assert_eq!(list["games"], json!([settled, get("H").await]));
     });
 }
 

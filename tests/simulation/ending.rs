@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::faults::{wait, wait_until};
 use super::lost_log::LostLog;
-use super::stories::Stage;
+use super::stories::{Stage, Story};
 use super::{chores, stored};
 use crate::judge::evidence::Evidence;
 use crate::{books, log};
@@ -38,6 +38,7 @@ impl Stage<'_> {
         if random.u8(..4) > 0 {
             self.faults.fleet.kill_all();
         }
+        self.check_list().await;
         let mut boards = BTreeMap::new();
         for id in games.keys() {
             boards.insert(id.clone(), self.read_game(id).await);
@@ -101,6 +102,20 @@ impl Stage<'_> {
         }
         if let Some(message) = chores::still_to_remove(self.world, excused) {
             self.service.report(format!("{message} is never removed"));
+        }
+    }
+
+    /// A list's views do not come from the games' books, and must agree with those.
+    async fn check_list(&self) {
+        let list = self.service.ask("game.list", &json!({})).await;
+        for listed in list["games"].as_array().unwrap() {
+            let request = json!({"game": listed["id"]});
+            let view = self.service.ask("game.get", &request).await;
+            // Its results may have expired just now.
+            let has_moved_on = self.plot.story == Story::Expiry && view["forgotten"] == true;
+            if view != *listed && !has_moved_on {
+                self.service.report(format!("{view} is listed as {listed}"));
+            }
         }
     }
 

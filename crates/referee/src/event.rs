@@ -80,6 +80,11 @@ impl Event {
         is_result || self.rejection().is_some()
     }
 
+    /// Whether its game's [view](crate::Game::view) may be different after it.
+    pub fn changes_view(&self) -> bool {
+        self.book().is_some() && !self.is_outcome()
+    }
+
     /// The rejection that it gives a guess.
     pub fn rejection(&self) -> Option<&Rejection> {
         match self {

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use scoring_client::{GameId, Settlement};
+use scoring_client::{Game as View, GameId, Settlement};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -104,7 +104,7 @@ pub struct Head {
     pub log: Position,
 }
 
-/// One record of a game's book, or of the catalogue.
+/// One record of a game's book, of its views, or of the catalogue.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Part<T> {
     /// See [`Checkpoint::writers`].
@@ -112,6 +112,11 @@ pub struct Part<T> {
     /// Oldest first.
     pub lines: Vec<T>,
 }
+
+/// A game's view as of a checkpoint, which saves a list from reading the game's book. It is `None`
+/// if the referee did not have the game in memory.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SavedView(#[serde(with = "as_json")] pub Option<View>);
 
 /// Says that every book is whole up to a batch, so that a worker can start from there.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,14 +16,11 @@ use std::time::Duration;
 
 use async_nats::HeaderMap;
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
-use scoring_client::{ApiError, GameId, GameList, ListRequest, RejectionCode, Request, to_json};
+use scoring_client::{ApiError, GameId, RejectionCode, Request, to_json};
 use scoring_referee::{Command, Game};
 use tokio::time::timeout;
-use tracing::warn;
 
 pub use self::endpoints::{Door, serve};
-use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::outbox::Store;
 use crate::replica::Replica;
@@ -32,8 +29,6 @@ use crate::telemetry::metrics::Metrics;
 
 /// How long an answer waits for a settlement to be stored, where that stream is in trouble.
 const SETTLEMENT_TIMEOUT: Duration = Duration::from_secs(3);
-
-const LOADS_PER_LIST: usize = 16;
 
 pub struct Api<'a> {
     js: &'a JetStream,
@@ -97,7 +92,7 @@ impl<'a> Api<'a> {
                 pages::fit(history, |history| &mut history.guesses, request.page, room)
             }
             Request::GameList(request) => {
-                let list = self.list(&request).await?;
+                let list = self.replica.list(&request).await?;
                 pages::fit(list, |list| &mut list.games, request.page, room)
             }
             Request::Result(request) => Ok(to_json(&self.result(&request).await?)),
@@ -126,31 +121,6 @@ impl<'a> Api<'a> {
         let unknown =
             || ApiError::new(RejectionCode::UnknownGame, format!("there is no game {id}"));
         seen.ok_or_else(unknown)
-    }
-
-    async fn list(&self, request: &ListRequest) -> Result<GameList, Fault> {
-        let (ids, total) = self.replica.list(request).await?;
-        let view = async |id| match self
-            .replica
-            .with_game(id, |game| game.map(Game::view))
-            .await
-        {
-            Err(fault @ Fault::BadBook(_)) => {
-                warn!("a list of games lacks one: {fault}");
-                Ok(None)
-            }
-            view => view,
-        };
-        let views = stream::iter(&ids).map(view).buffered(LOADS_PER_LIST);
-        let views: Vec<_> = views.try_collect().await?;
-
-        let mut list = GameList::default();
-        list.total = total;
-        list.games.extend(views.into_iter().flatten());
-        // One may have moved on just now.
-        list.games
-            .retain(|view| request.state.is_none_or(|state| state == view.state));
-        Ok(list)
     }
 }
 

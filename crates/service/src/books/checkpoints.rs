@@ -22,6 +22,11 @@ pub struct Saved {
 }
 
 impl Saved {
+    /// The sequence of the last part that counts.
+    pub fn last_part(&self) -> Option<u64> {
+        self.checkpoint.writers.values().copied().max()
+    }
+
     /// Whether every part that counts for an `earlier` checkpoint counts for this one too.
     pub fn extends(&self, earlier: &Self) -> bool {
         let mut writers = earlier.checkpoint.writers.iter();

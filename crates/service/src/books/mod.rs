@@ -8,7 +8,7 @@ use scoring_client::{GameId, Namespace, Stream};
 
 pub use self::checkpoints::{Saved, mark_stands, newest, next_checkpoint, standing_mark, start};
 pub use self::draft::Draft;
-pub use self::reading::{Book, read_lines};
+pub use self::reading::{Book, check_not_behind, read_lines, saved_view};
 
 /// The last tokens of the subjects of the checkpoints, and of the catalogue of settled games.
 pub const CHECKPOINTS: &str = "checkpoint";
@@ -23,4 +23,8 @@ pub fn subject(names: &Namespace, tail: &str) -> String {
 
 pub fn game_subject(names: &Namespace, game: &GameId) -> String {
     subject(names, &format!("game.{game}"))
+}
+
+pub fn view_subject(names: &Namespace, game: &GameId) -> String {
+    subject(names, &format!("view.{game}"))
 }

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use futures_util::future::try_join_all;
 use scoring_client::jetstream::Stored;
-use scoring_client::{GameId, Stream};
-use scoring_referee::stored::Part;
+use scoring_client::{Game as View, GameId, Stream};
+use scoring_referee::stored::{Part, SavedView};
 use scoring_referee::{BookReader, Line};
 use serde::de::DeserializeOwned;
 
@@ -26,16 +26,11 @@ pub async fn read_lines<T: DeserializeOwned>(
     after: u64,
     mut visit: impl FnMut(u64, Option<Vec<T>>),
 ) -> Result<u64, Fault> {
-    let Some(&end) = saved.checkpoint.writers.values().max() else {
+    let Some(end) = saved.last_part() else {
         return Ok(after);
     };
     let last = checked_read::last(js, Stream::Books, subject);
-    let (last, books) = tokio::try_join!(biased; last, inspect::stream(js, Stream::Books))?;
-    // A leader that has been deposed answers gets too, without the latest parts.
-    if books.state.last_seq < end {
-        let stream = books.config.name;
-        return Err(Fault::Behind { stream });
-    }
+    let (last, ()) = tokio::try_join!(biased; last, check_not_behind(js, saved))?;
     let Some(last) = last else {
         return Ok(after);
     };
@@ -63,6 +58,31 @@ pub async fn read_lines<T: DeserializeOwned>(
         tokio::task::yield_now().await;
     }
     Ok(after.max(end))
+}
+
+/// A leader that has been deposed answers gets too, without the latest parts. So this goes with them.
+pub async fn check_not_behind(js: &JetStream, saved: &Saved) -> Result<(), Fault> {
+    let books = inspect::stream(js, Stream::Books).await?;
+    if Some(books.state.last_seq) < saved.last_part() {
+        let stream = books.config.name;
+        return Err(Fault::Behind { stream });
+    }
+    Ok(())
+}
+
+/// A game's view as of a checkpoint, if one get finds it. Its book always has it.
+pub async fn saved_view(js: &JetStream, id: &GameId, saved: &Saved) -> Result<Option<View>, Fault> {
+    let subject = super::view_subject(js.names(), id);
+    let Some(last) = js.last(Stream::Books, &subject).await? else {
+        return Ok(None);
+    };
+    match records::complete::<Part<SavedView>>(js, Stream::Books, &last).await {
+        Ok(Some(mut part)) if saved.checkpoint.has_part(part.writer, last.sequence) => {
+            Ok(part.lines.pop().and_then(|SavedView(view)| view))
+        }
+        Ok(_) | Err(Fault::Damaged { .. }) => Ok(None),
+        Err(fault) => Err(fault),
+    }
 }
 
 /// The first messages on a subject that come `after` one sequence and `through` another. The subject

@@ -4,8 +4,8 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use scoring_client::Stream;
-use scoring_referee::Position;
-use scoring_referee::stored::{Checkpoint, OutboxMark};
+use scoring_referee::stored::{Checkpoint, OutboxMark, SavedView};
+use scoring_referee::{Game, Position};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
@@ -43,13 +43,10 @@ pub async fn run(
 
 /// A stopping worker's last checkpoint, which leaves the next referee nothing to store again.
 pub async fn close_books(term: &Term) -> Result<(), Fault> {
-    let (base, is_still_referee) = {
-        let state = term.replica.state().await?;
-        (state.base.clone(), state.own_term.is_some())
-    };
-    if !is_still_referee || !term.believes_acks.get() {
+    if !term.believes_acks.get() {
         return Ok(());
     }
+    let base = term.replica.state().await?.base.clone();
     let mark = books::standing_mark(&term.replica.js, &base).await?;
     write(term, fastrand::u64(..), next_mark(term, mark).await?).await
 }
@@ -122,30 +119,31 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> 
         return Err(Fault::Deposed);
     }
     let base = state.base.clone();
-    let checkpoint = Checkpoint {
+    let mut checkpoint = Checkpoint {
         head: state.head,
         passed_over: state.passed_over.iter().cloned().collect(),
         roster: state.games.roster().clone(),
         writers: base.checkpoint.writers.clone(),
         mark,
-        is_first: base.at.sequence == 0,
+        is_first: base.checkpoint.is_first,
         losses: term.losses.borrow().clone(),
         chores: term.chores.borrow().clone(),
     };
-    if checkpoint
-        == (Checkpoint {
-            is_first: checkpoint.is_first,
-            ..base.checkpoint.clone()
-        })
-    {
+    if checkpoint == base.checkpoint {
         return Ok(());
     }
+    checkpoint.is_first = base.at.sequence == 0;
+
     let mut draft = Draft::new(writer);
     for (game, lines) in &state.unbooked.lines {
         let subject = books::game_subject(js.names(), game);
         // What comes before a new beginning can then be erased by itself.
         for run in lines.chunk_by(|_, (_, (_, next))| !next.begins_book()) {
             draft.add(subject.clone(), run.iter().map(|(_, line)| line));
+        }
+        if state.unbooked.changes_view_of(game) {
+            let view = SavedView(state.games.get(game).map(Game::view));
+            draft.add(books::view_subject(js.names(), game), [view]);
         }
     }
     let listings = state.unbooked.listings.iter().map(|(_, listing)| listing);

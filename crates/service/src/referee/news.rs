@@ -4,6 +4,7 @@
 
 use std::convert::Infallible;
 
+use futures_util::StreamExt;
 use scoring_client::{Game as View, State, to_json};
 use scoring_referee::stored::Entry;
 use scoring_referee::{Change, Event, Games};
@@ -12,7 +13,6 @@ use tracing::warn;
 
 use super::Term;
 use crate::broker::fault::Fault;
-use futures_util::StreamExt;
 
 /// How many settlements are stored at once. The events still go out in order.
 const AT_ONCE: usize = 64;

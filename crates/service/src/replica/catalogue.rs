@@ -1,8 +1,11 @@
 //! Finds the games on a page of a list, without loading any.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::rc::Rc;
 
+use itertools::Itertools;
 use scoring_client::{GameId, ListOrder, ListRequest, State};
 use scoring_referee::{Listing, Position, Roster};
 use tracing::warn;
@@ -24,7 +27,7 @@ pub(super) struct Catalogue {
 
 impl Replica {
     /// The games on a page, and how many match in all. It does not catch up.
-    pub async fn list(&self, request: &ListRequest) -> Result<(Vec<GameId>, u64), Fault> {
+    pub async fn find(&self, request: &ListRequest) -> Result<(Vec<GameId>, u64), Fault> {
         let mut catalogue = self.catalogue.lock().await;
         loop {
             let state = self.state().await?;
@@ -89,37 +92,41 @@ impl Catalogue {
         unbooked: impl Iterator<Item = &'a Listing>,
         request: &ListRequest,
     ) -> (Vec<GameId>, u64) {
-        let is_wanted = |state| request.state.is_none_or(|wanted| wanted == state);
-        // A game that is replayed is listed again, and may even be unsettled again.
-        let mut recent =
-            BTreeMap::from_iter(unbooked.map(|it| (&it.game, (&it.created, State::Settled))));
         let unsettled = roster.unsettled.iter();
-        recent.extend(unsettled.map(|(id, game)| (id, (&game.created, game.state()))));
-
-        let mut games = Vec::new();
-        if is_wanted(State::Settled) {
-            games.extend(
-                self.settled
-                    .iter()
-                    .filter(|(id, _)| !recent.contains_key(id)),
-            );
-        }
-        let recent = recent
+        let unsettled = unsettled.map(|(id, game)| (id, &game.created, game.state()));
+        let just_settled = BTreeMap::from_iter(unbooked.map(|it| (&it.game, &it.created)));
+        let settled = just_settled
             .into_iter()
-            .filter(|(_, (_, state))| is_wanted(*state));
-        games.extend(recent.map(|(id, (created, _))| (id, created)));
-        if let Some(prefix) = &request.prefix {
-            games.retain(|(id, _)| id.as_str().starts_with(prefix));
-        }
-        match request.order {
-            Some(ListOrder::Newest) => {
-                games.sort_by(|one, other| (other.1, other.0).cmp(&(one.1, one.0)))
-            }
-            _ => games.sort(),
-        }
+            .merge_by(&self.settled, |one, other| one.0 <= other.0);
+        let settled = settled.map(|(id, created)| (id, created, State::Settled));
+
+        // A game that is replayed is listed again, and may even be unsettled again.
+        let by_id = unsettled.merge_by(settled, |one, other| one.0 <= other.0);
+        let by_id = by_id.dedup_by(|one, other| one.0 == other.0);
+
+        let prefix = request.prefix.as_deref().unwrap_or_default();
+        let matching = by_id.filter(|&(id, _, state)| {
+            request.state.is_none_or(|wanted| wanted == state) && id.as_str().starts_with(prefix)
+        });
+        let mut games = Vec::from_iter(matching.map(|(id, created, _)| Reverse((created, id))));
+
+        let total = games.len();
         let page = request.page.range();
-        let on_page = games.iter().skip(page.start).take(page.len());
-        let ids = on_page.map(|&(id, _)| id.clone()).collect();
-        (ids, games.len() as u64)
+        let page = page.start.min(total)..page.end.min(total);
+        if request.order == Some(ListOrder::Newest) {
+            sort_range(&mut games, page.clone());
+        }
+        let ids = games[page].iter().map(|&Reverse((_, id))| id.clone());
+        (ids.collect(), total as u64)
     }
+}
+
+/// Fills a range with what a sort would put there, in linear time.
+fn sort_range<T: Ord>(items: &mut [T], range: Range<usize>) {
+    if range.is_empty() {
+        return;
+    }
+    items.select_nth_unstable(range.end - 1);
+    items[..range.end].select_nth_unstable(range.start);
+    items[range].sort_unstable();
 }

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod following;
+mod list;
 mod state;
 mod waiting;
 

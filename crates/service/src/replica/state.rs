@@ -38,6 +38,14 @@ pub struct Unbooked {
     pub count: usize,
 }
 
+impl Unbooked {
+    /// Whether a game's view may differ from the one that the books have.
+    pub fn changes_view_of(&self, game: &GameId) -> bool {
+        let mut lines = self.lines.get(game).into_iter().flatten();
+        lines.any(|(_, (_, event))| event.changes_view())
+    }
+}
+
 impl State {
     pub fn new(base: Saved) -> Self {
         let checkpoint = &base.checkpoint;

@@ -1,7 +1,7 @@
 //! Turns all that is stored of one game into its book, and checks that against what it has paid.
 
 use scoring_client::jetstream::Stored;
-use scoring_client::{GameId, Held, Row, Settlement};
+use scoring_client::{Game as View, GameId, Held, Row, Settlement};
 use scoring_referee::{
     Broken, Change, Decision, Event, Games, Line, Listing, Position, Unsettled, settlements,
 };
@@ -17,6 +17,7 @@ use super::play::Play;
 pub struct Imported {
     pub id: GameId,
     pub lines: Vec<Line>,
+    pub view: View,
     /// Its entry in the roster, unless it has settled.
     pub unsettled: Option<Unsettled>,
     pub listings: Vec<Listing>,
@@ -188,6 +189,7 @@ fn check(
     Ok(Imported {
         id: id.clone(),
         lines: read,
+        view: game.view(),
         unsettled: games.roster().unsettled.get(id).cloned(),
         listings,
         owed: Vec::new(),

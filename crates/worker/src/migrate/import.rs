@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use rand::RngExt;
 use scoring_client::{Held, Settlement};
-use scoring_referee::stored::{BatchHash, Checkpoint};
+use scoring_referee::stored::{BatchHash, Checkpoint, SavedView};
 use scoring_referee::{Broken, Listing};
 use scoring_service::books::{self, CATALOGUE, Draft, OUTPUTS};
 use scoring_service::broker::config::Period;
@@ -110,6 +110,8 @@ impl Import {
         self.draft.add(starting_point, &imported.lines);
         self.draft
             .add(books::game_subject(names, &id), &imported.lines);
+        let view = SavedView(Some(imported.view));
+        self.draft.add(books::view_subject(names, &id), [view]);
         let roster = &mut self.checkpoint.roster;
         roster
             .unsettled

@@ -109,7 +109,7 @@ impl Context {
                 limit: Some(u64::MAX),
                 offset: Some(all.len() as u64),
             };
-            let (page, total) = self.replica.list(&request).await?;
+            let (page, total) = self.replica.find(&request).await?;
             all.extend(page);
             if all.len() as u64 >= total {
                 return Ok(all);

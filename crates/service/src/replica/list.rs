@@ -1,0 +1,55 @@
+//! Makes a page of the list of games, with one get for each game that is not in memory.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use scoring_client::{Game as View, GameId, GameList, ListRequest};
+use scoring_referee::Game;
+use tracing::warn;
+
+use super::Replica;
+use crate::books;
+use crate::broker::fault::Fault;
+
+const VIEWS_AT_ONCE: usize = 128;
+
+impl Replica {
+    /// It does not catch up.
+    pub async fn list(&self, request: &ListRequest) -> Result<GameList, Fault> {
+        let (ids, total) = self.find(request).await?;
+        let base = self.state().await?.base.clone();
+        let views = stream::iter(&ids).map(|id| self.view(id));
+        let views = views.buffered(VIEWS_AT_ONCE).try_collect::<Vec<_>>();
+        let (views, ()) =
+            tokio::try_join!(biased; views, books::check_not_behind(&self.js, &base))?;
+
+        // One may have moved on just now.
+        let is_wanted = |view: &View| request.state.is_none_or(|state| state == view.state);
+        let mut list = GameList::default();
+        list.total = total;
+        list.games
+            .extend(views.into_iter().flatten().filter(is_wanted));
+        Ok(list)
+    }
+
+    /// `None` if the game cannot be read.
+    async fn view(&self, id: &GameId) -> Result<Option<View>, Fault> {
+        let (base, is_only_in_books) = {
+            let state = self.state().await?;
+            let is_unchanged = !state.unbooked.changes_view_of(id);
+            (
+                state.base.clone(),
+                state.games.must_load(id) && is_unchanged,
+            )
+        };
+        if is_only_in_books && let Some(view) = books::saved_view(&self.js, id, &base).await? {
+            return Ok(Some(view));
+        }
+        // Boxed, to keep the future of the usual case small.
+        match Box::pin(self.with_game(id, |game| game.map(Game::view))).await {
+            Err(fault @ Fault::BadBook(_)) => {
+                warn!("a list of games lacks one: {fault}");
+                Ok(None)
+            }
+            view => view,
+        }
+    }
+}
