@@ -4,10 +4,9 @@
 //! batch's confirmation. Whatever does not succeed here is written alone, as any other write is.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::convert::Infallible;
 
-use async_nats::Subject;
 use futures_util::future::join_all;
 use prometheus_client::metrics::counter::Counter;
 use scoring_client::Stream;
@@ -16,6 +15,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 use tracing::debug;
 
+use super::namesakes::Namesakes;
 use super::pace::{Answer, Pace, Way};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
@@ -39,8 +39,7 @@ pub struct Batcher {
     began: Instant,
     queue: RefCell<VecDeque<Queued>>,
     has_queued: Notify,
-    /// The subjects that later writes have to wait for. Dropping a sender ends one's wait.
-    subjects: RefCell<HashMap<String, Vec<oneshot::Sender<Infallible>>>>,
+    namesakes: Namesakes,
     batched: Counter,
 }
 
@@ -60,7 +59,7 @@ impl Batcher {
             began: Instant::now(),
             queue: RefCell::default(),
             has_queued: Notify::new(),
-            subjects: RefCell::default(),
+            namesakes: Namesakes::default(),
             batched,
         }
     }
@@ -72,7 +71,7 @@ impl Batcher {
         write: &Write,
         source: &Source,
     ) -> Result<Option<Written>, Fault> {
-        if let Some(turn) = self.turn_after_namesake(&write.subject) {
+        if let Some(turn) = self.namesakes.turn(&write.subject) {
             let _ = turn.await;
             return Ok(None);
         }
@@ -81,6 +80,11 @@ impl Batcher {
             let attempt = pace.begin(self.takes_batches.get(), self.began.elapsed());
             (attempt, pace.should_look_first(attempt))
         };
+        // The pace hears of the end also if this future is dropped.
+        let mut answer = scopeguard::guard(Answer::None, |answer| {
+            let now = self.began.elapsed();
+            self.pace.borrow_mut().end(attempt, answer, now);
+        });
         let written = if attempt.way == Way::Alone && !looks_first {
             writer.try_create(write, source).await.map(Some)
         } else {
@@ -94,18 +98,14 @@ impl Batcher {
                 }
             };
             // Boxed, to keep the future of a write that goes alone small.
-            Ok(self
-                .ahead_of_namesakes(write, Box::pin(look_and_batch))
-                .await)
+            let attempt = Box::pin(look_and_batch);
+            Ok(self.namesakes.ahead(&write.subject, attempt).await)
         };
-        let answer = match written {
+        *answer = match written {
             Ok(Some(Written::Now)) => Answer::Stored,
             Ok(Some(Written::Earlier(_))) => Answer::Repeat,
             Ok(None) | Err(_) => Answer::None,
         };
-        self.pace
-            .borrow_mut()
-            .end(attempt, answer, self.began.elapsed());
         written
     }
 
@@ -119,18 +119,6 @@ impl Batcher {
         answered
     }
 
-    /// Keeps later writes to the same subject waiting during an `attempt` that does not send its own
-    /// at once. So of two guesses under one id, the earlier still wins.
-    async fn ahead_of_namesakes<T>(&self, write: &Write, attempt: impl Future<Output = T>) -> T {
-        let subject = write.subject.as_str();
-        self.subjects
-            .borrow_mut()
-            .insert(subject.to_owned(), Vec::new());
-        let answer = attempt.await;
-        self.subjects.borrow_mut().remove(subject);
-        answer
-    }
-
     /// Sends what is queued, for as long as it is polled.
     pub async fn run(&self) -> Infallible {
         let send_batches = async |_| -> Infallible {
@@ -139,14 +127,6 @@ impl Batcher {
             }
         };
         join_all((0..AT_ONCE).map(send_batches)).await[0]
-    }
-
-    fn turn_after_namesake(&self, subject: &Subject) -> Option<oneshot::Receiver<Infallible>> {
-        let mut subjects = self.subjects.borrow_mut();
-        let waiting = subjects.get_mut(subject.as_str())?;
-        let (sender, turn) = oneshot::channel();
-        waiting.push(sender);
-        Some(turn)
     }
 
     /// Takes what is there, and never waits for more.

@@ -6,6 +6,7 @@
 mod ack_guard;
 mod batcher;
 mod deliveries;
+mod namesakes;
 mod pace;
 mod store;
 
