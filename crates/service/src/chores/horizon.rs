@@ -1,8 +1,8 @@
 //! Finds the checkpoint that no worker will ever have to go back beyond, and trims up to it.
 //!
-//! A checkpoint is *durable* once it is old enough to be on disk, and its batch and its mark stand.
-//! The batches up to that mark's floor then have their outputs for good. The horizon is the newest
-//! checkpoint that goes no further than those batches.
+//! A checkpoint is *durable* once it is old enough to be on disk, its batch and its mark stand, and
+//! no loss has been found since. The batches up to that mark's floor then have their outputs for good.
+//! The horizon is the newest checkpoint that goes no further than those batches.
 
 use scoring_client::Stream;
 use scoring_referee::stored::{Head, OutboxMark};
@@ -38,6 +38,8 @@ struct Aged {
     sequence: u64,
     head: Head,
     mark: OutboxMark,
+    /// The last time that a loss had been found.
+    last_loss: Option<i64>,
 }
 
 #[derive(Default)]
@@ -54,11 +56,16 @@ impl HorizonFinder {
         &mut self,
         js: &JetStream,
         now: OffsetDateTime,
+        last_loss: Option<i64>,
     ) -> Result<(Option<Horizon>, Option<OffsetDateTime>), Fault> {
         let moves_at = self.take_in_aged(js, now).await?;
         let stands = async |it: Aged| journal::stands(js, it.head).await;
-        let is_durable =
-            async |it: Aged| Ok(stands(it).await? && books::mark_stands(js, it.mark).await?);
+        // What has been stored again since a loss can make an older mark seem to stand.
+        let is_durable = async |it: Aged| {
+            Ok(it.last_loss == last_loss
+                && stands(it).await?
+                && books::mark_stands(js, it.mark).await?)
+        };
         let Some(durable) = last_that(&self.aged, is_durable).await? else {
             return Ok((None, moves_at));
         };
@@ -95,6 +102,7 @@ impl HorizonFinder {
                 sequence: at.sequence,
                 head: checkpoint.head,
                 mark: checkpoint.mark,
+                last_loss: checkpoint.losses.into_values().max(),
             });
         }
     }

@@ -145,7 +145,8 @@ impl<'a> Rounds<'a> {
         if let Some(end) = pause::until(js).await?.filter(|&end| end > now) {
             return Ok(Some(end));
         }
-        let (horizon, moves_at) = self.finder.find(js, now).await?;
+        let last_loss = term.losses.borrow().values().copied().max();
+        let (horizon, moves_at) = self.finder.find(js, now, last_loss).await?;
         let Some(horizon) = horizon else {
             return Ok(moves_at);
         };
