@@ -55,3 +55,29 @@ fn a_repair_from_before_a_games_creation_is_decided_again_after_its_settlement()
         assert_eq!(view(service).await, before);
     });
 }
+
+#[test]
+fn a_repair_keeps_an_end_whose_message_was_erased_with_another_game() {
+    with_a_worker(async |stage, service| {
+        create(service, "H", "classic").await;
+        let ends_at = written(clock(stage.world.lock().now() + 2000, 0));
+        let game = json!({"id": "G", "secret": "ABCDEF", "ends_at": ends_at, "review": true});
+        service.ask("game.create", &game).await;
+        stage.faults.fleet.cut_off(true);
+        wait(3000).await;
+        service.append(Command::Close("H".parse().unwrap())).await;
+        let close = stored::kept(stage.world, Stream::Guesses).pop().unwrap();
+        stage.faults.fleet.cut_off(false);
+        service.append(Command::Forget("H".parse().unwrap())).await;
+        wait(15 * 60_000).await;
+        let log = stored::kept(stage.world, Stream::Guesses);
+        let is_erased = log.iter().all(|it| it.sequence != close.sequence);
+        assert!(is_erased, "{log:?}");
+        let before = view(service).await;
+        assert_eq!(before["end_sequence"], close.sequence - 1);
+
+        repair(service).await;
+        wait(3000).await;
+        assert_eq!(view(service).await, before);
+    });
+}

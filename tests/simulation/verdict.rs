@@ -102,8 +102,13 @@ impl Verdict<'_> {
         let mut holds = BTreeSet::new();
         for entry in entries {
             let sequence = entry.decision.at.sequence;
+            // Another game's replay may have an entry for the same message, as a tick.
+            let waiter = waiting.get(&sequence);
+            let decides_it = |event: &Event| {
+                event.is_outcome() || event.book().map(|id| id.to_string()).as_ref() == waiter
+            };
             // An entry with no source is not the decision of the message that it names.
-            if entry.source.is_some() {
+            if entry.source.is_some() && entry.decision.events.iter().any(decides_it) {
                 waiting.remove(&sequence);
             }
             for event in &entry.decision.events {

@@ -29,6 +29,8 @@ pub struct Beginning {
     pub stage: Stage,
     /// The one that was sent to be paid, if one is stored.
     pub settlement: Option<Box<Settlement>>,
+    /// The message that ended it or settled it. That may be another game's, and have been erased.
+    pub ended: Option<Position>,
     /// These are taken as they are.
     pub lines: Vec<Line>,
     /// The log is read after this sequence.
@@ -56,7 +58,11 @@ pub async fn find(replica: &Replica, id: &GameId) -> Result<Beginning, Unmended>
     let is_earlier = |it: &Stored| it.guess_sequence().is_none_or(|at| at < aside.from);
     let had_settled = stored.as_ref().is_some_and(is_earlier);
     let settlement: Option<Box<Settlement>> = stored.and_then(|stored| stored.json().ok());
-    let (stage, created) = stage_of(replica, id, had_settled && settlement.is_some()).await?;
+    let Known {
+        stage,
+        created,
+        ended,
+    } = known_of(replica, id, had_settled && settlement.is_some()).await?;
     let imported_through = records::imported_through(replica).await?;
     let import = records::import(replica, id).await?;
 
@@ -88,6 +94,7 @@ pub async fn find(replica: &Replica, id: &GameId) -> Result<Beginning, Unmended>
         aside,
         stage,
         settlement,
+        ended,
         lines,
         after,
         is_doubtful,
@@ -98,25 +105,33 @@ fn is_whole(lines: &Lines) -> bool {
     !lines.is_damaged && !lines.readable.is_empty()
 }
 
-/// With the command that created the game, if that is known.
-async fn stage_of(
-    replica: &Replica,
-    id: &GameId,
-    had_settled: bool,
-) -> Result<(Stage, Option<Position>), Fault> {
+/// What the roster or the catalogue says of a game.
+struct Known {
+    stage: Stage,
+    created: Option<Position>,
+    ended: Option<Position>,
+}
+
+async fn known_of(replica: &Replica, id: &GameId, had_settled: bool) -> Result<Known, Fault> {
     if let Some(game) = replica.state().await?.games.roster().unsettled.get(id) {
         let changes = game.changes;
-        return Ok((Stage::Unsettled { changes }, Some(game.created)));
+        return Ok(Known {
+            stage: Stage::Unsettled { changes },
+            created: Some(game.created),
+            ended: game.ended,
+        });
     }
     let listed = records::settled_games(replica).await?.remove(id);
-    if listed.is_none() && !had_settled {
-        return Ok((Stage::Absent, None));
+    let mut stage = Stage::Absent;
+    if listed.is_some() || had_settled {
+        let is_forgotten = listed.is_some_and(|game| game.forgotten.is_some());
+        stage = Stage::Settled { is_forgotten };
     }
-    let is_forgotten = listed.is_some_and(|game| game.forgotten.is_some());
-    Ok((
-        Stage::Settled { is_forgotten },
-        listed.map(|game| game.created),
-    ))
+    Ok(Known {
+        stage,
+        created: listed.map(|game| game.created),
+        ended: listed.map(|game| game.settled),
+    })
 }
 
 /// No other copy of the command will do. It may have another secret, or come after a `forget`.

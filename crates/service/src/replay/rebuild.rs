@@ -3,6 +3,8 @@
 //! The log may no longer have all that the game had. The game then keeps the settlement that is
 //! stored, or else it is held.
 
+use std::ops::RangeInclusive;
+
 use rangemap::RangeInclusiveSet;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Held, Settlement, State, Stream};
@@ -32,6 +34,8 @@ pub struct Rebuild<'a> {
     /// What the replay must have come to by `from`. It is taken when that is checked.
     stage: Option<Stage>,
     stored_settlement: Option<Box<Settlement>>,
+    /// See [`beginning::Beginning::ended`].
+    ended: Option<Position>,
     has_lost_messages: bool,
     erased: RangeInclusiveSet<u64>,
 }
@@ -48,6 +52,7 @@ impl<'a> Rebuild<'a> {
             from: beginning.aside.from,
             stage: Some(beginning.stage),
             stored_settlement: beginning.settlement,
+            ended: beginning.ended,
             has_lost_messages: false,
             erased: RangeInclusiveSet::new(),
         };
@@ -122,21 +127,34 @@ impl<'a> Rebuild<'a> {
     }
 
     async fn pass_gap_before(&mut self, next: u64) -> Result<(), Unmended> {
-        let js = &self.term.replica.js;
         let gap = self.at.sequence + 1..=next - 1;
-        if gap.is_empty() || self.erased.gaps(&gap).next().is_none() {
-            return Ok(());
+        if !gap.is_empty() && self.is_lost(&gap).await? {
+            self.note_loss()?;
         }
-        // A notice comes before its erasure, so it is there by now.
-        self.erased = log::erased_after(js, self.at.sequence).await?;
-        if self.erased.gaps(&gap).next().is_none() {
-            return Ok(());
+        // An end never moves, though the message that passed the deadline is gone.
+        if let Some(ended) = self.ended.filter(|ended| gap.contains(&ended.sequence)) {
+            self.at = ended;
+            let decision = self.decide(Input::Tick);
+            self.keep_acted_on(decision)?;
+        }
+        Ok(())
+    }
+
+    /// Whether any of some missing messages was not erased on purpose.
+    async fn is_lost(&mut self, gap: &RangeInclusive<u64>) -> Result<bool, Unmended> {
+        let js = &self.term.replica.js;
+        if self.erased.gaps(gap).next().is_some() {
+            // A notice comes before its erasure, so it is there by now.
+            self.erased = log::erased_after(js, self.at.sequence).await?;
+        }
+        if self.erased.gaps(gap).next().is_none() {
+            return Ok(false);
         }
         // The broker may have a message, and only have failed to read it just now.
-        if damage::outwait(async || log::gaps::is_gone(js, &gap).await).await? == Some(false) {
+        if damage::outwait(async || log::gaps::is_gone(js, gap).await).await? == Some(false) {
             return Err("the broker passed over a message of the guess stream".into());
         }
-        self.note_loss()
+        Ok(true)
     }
 
     fn replay(&mut self, stored: &Stored) -> Result<(), Unmended> {
