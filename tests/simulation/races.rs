@@ -157,3 +157,23 @@ fn a_hold_on_the_first_page_after_its_gap_still_acts() {
         assert_eq!(view["held"]["code"], "incomplete", "{view}");
     });
 }
+
+#[test]
+fn a_worker_that_starts_after_a_checkpoint_shows_no_settlement_before_it_is_stored() {
+    with_a_worker(async |stage, service| {
+        let game = json!({"game": "G"});
+        create(service, "G", "classic").await;
+        let meanwhile = async {
+            play(service, "g", "ada", "ABCDEF").await;
+            wait(3000).await;
+            stage.faults.fleet.kill_all();
+        };
+        let ask = async {
+            meanwhile.await;
+            wait(2000).await;
+            assert_eq!(service.ask("game.get", &game).await["state"], "settled");
+            assert!(stored::settlement(stage.world, "G").is_some());
+        };
+        tokio::join!(stage.faults.suffer(full(Stream::Settlements), 9000), ask);
+    });
+}

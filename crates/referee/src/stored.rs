@@ -133,6 +133,8 @@ pub struct Checkpoint {
     pub writers: BTreeMap<u64, u64>,
     /// How far the outbox had got.
     pub mark: OutboxMark,
+    /// The settlements beyond that, unless the referee knew them to be stored.
+    pub unstored: BTreeMap<GameId, Unstored>,
     /// Whether it is a namespace's first. If that does not stand, the log's start takes its place.
     pub is_first: bool,
     /// For each stream that has lost messages, when that was last found, in seconds since 1970.
@@ -159,6 +161,15 @@ pub struct OutboxMark {
     pub floor: u64,
     /// Of the results, the rejections and the settlements. An end that had been removed has no stamp.
     pub ends: [Position; 3],
+}
+
+/// A settlement that has been decided, and may have yet to be stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unstored {
+    /// The message that settled the game.
+    pub at: Position,
+    /// Where its batch is in the journal.
+    pub batch: u64,
 }
 
 /// What has been removed of settled games.

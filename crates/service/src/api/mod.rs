@@ -103,8 +103,8 @@ impl<'a> Api<'a> {
     /// Reads a game. If it has settled, its settlement is stored by the time that anybody is told.
     async fn look<T>(&self, id: &GameId, read: impl FnOnce(&Game) -> T) -> Result<T, ApiError> {
         let seen = self.replica.with_game(id, |game| game.map(read)).await?;
-        if let Some(unstored) = self.replica.unstored_settlement(id) {
-            let storing = self.store.settle(&unstored.settlement, unstored.at);
+        if let Some((settlement, at)) = self.replica.unstored_settlement(id).await? {
+            let storing = self.store.settle(&settlement, at);
             match timeout(SETTLEMENT_TIMEOUT, Box::pin(storing)).await {
                 Ok(Ok(true)) => self.replica.note_stored_settlement(id),
                 Ok(Ok(false)) => {

@@ -125,6 +125,7 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> 
         roster: state.games.roster().clone(),
         writers: base.checkpoint.writers.clone(),
         mark,
+        unstored: term.replica.unstored_beyond(mark),
         is_first: base.checkpoint.is_first,
         losses: term.losses.borrow().clone(),
         chores: term.chores.borrow().clone(),

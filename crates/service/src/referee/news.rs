@@ -5,7 +5,7 @@
 use std::convert::Infallible;
 
 use futures_util::StreamExt;
-use scoring_client::{Game as View, State, to_json};
+use scoring_client::{Game as View, GameId, State, to_json};
 use scoring_referee::stored::Entry;
 use scoring_referee::{Change, Event, Games};
 use tokio::sync::mpsc;
@@ -44,24 +44,12 @@ pub async fn announce(
     let js = &term.replica.js;
     let once_true = async |News(view)| {
         let id = &view.settings.id;
-        if view.state == State::Settled
-            && let Some(unstored) = term.replica.unstored_settlement(id)
-        {
-            match term
-                .outbox
-                .store()
-                .settle(&unstored.settlement, unstored.at)
-                .await
-            {
-                Ok(true) => term.replica.note_stored_settlement(id),
-                Ok(false) => return None,
-                Err(fault) => {
-                    warn!("cannot store the settlement of {id}: {fault}");
-                    return None;
-                }
-            }
-        }
-        Some(view)
+        let is_true = view.state != State::Settled
+            || store_settlement(term, id).await.unwrap_or_else(|fault| {
+                warn!("cannot store the settlement of {id}: {fault}");
+                false
+            });
+        is_true.then_some(view)
     };
     let queued = futures_util::stream::poll_fn(|context| queued.poll_recv(context));
     let mut views = std::pin::pin!(queued.map(once_true).buffered(AT_ONCE));
@@ -77,4 +65,16 @@ pub async fn announce(
         }
     }
     Err(Fault::Deposed)
+}
+
+/// Returns false if the game has a different one.
+async fn store_settlement(term: &Term, id: &GameId) -> Result<bool, Fault> {
+    let Some((settlement, at)) = term.replica.unstored_settlement(id).await? else {
+        return Ok(true);
+    };
+    let is_stored = term.outbox.store().settle(&settlement, at).await?;
+    if is_stored {
+        term.replica.note_stored_settlement(id);
+    }
+    Ok(is_stored)
 }

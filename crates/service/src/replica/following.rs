@@ -91,7 +91,8 @@ impl Replica {
 
     async fn start_afresh(&self) -> Result<State, Fault> {
         let mut state = State::new(books::start(&self.js).await?);
-        self.unstored.take();
+        self.unstored
+            .replace(state.base.checkpoint.unstored.clone());
         self.heard_at.take();
         let end = inspect::position(&self.js, Stream::Journal).await?;
         while state.end < end {

@@ -12,8 +12,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
 use scoring_client::{GameId, Settlement};
-use scoring_referee::stored::{Batch, Head};
-use scoring_referee::{Broken, Game, Line, Position};
+use scoring_referee::stored::{Batch, Head, OutboxMark, Unstored};
+use scoring_referee::{Broken, Game, Line, Position, settlements};
 use tokio::sync::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -24,6 +24,7 @@ pub use self::state::State;
 use self::waiting::Waiting;
 use crate::books::{self, Book};
 use crate::broker::fault::Fault;
+use crate::broker::host;
 use crate::broker::link::JetStream;
 
 /// Games take turns to be loaded in this many lines. So none is read twice at once.
@@ -55,17 +56,8 @@ pub struct Replica {
     waiting: Waiting,
     loading: Vec<Mutex<()>>,
     catalogue: Mutex<Catalogue>,
+    /// The settlements that this worker does not know to be stored.
     unstored: RefCell<BTreeMap<GameId, Unstored>>,
-}
-
-/// A settlement that this worker does not know to be stored.
-#[derive(Clone)]
-pub struct Unstored {
-    pub settlement: Settlement,
-    /// The message that settled the game.
-    pub at: Position,
-    /// Where its batch is in the journal.
-    batch: u64,
 }
 
 impl Replica {
@@ -192,7 +184,6 @@ impl Replica {
             self.waiting.answer(entry);
             for settlement in &entry.settlements {
                 let unstored = Unstored {
-                    settlement: settlement.clone(),
                     at: entry.decision.at,
                     batch: head.sequence,
                 };
@@ -205,10 +196,10 @@ impl Replica {
 
     /// Loads games from a newer checkpoint from now on, and lets go of what its books have.
     pub async fn adopt(&self, saved: books::Saved) -> bool {
-        let floor = saved.checkpoint.mark.floor;
+        let mark = saved.checkpoint.mark;
         let is_adopted = self.lock().await.adopt(saved);
         if is_adopted {
-            self.unstored.borrow_mut().retain(|_, it| it.batch > floor);
+            self.unstored.replace(self.unstored_beyond(mark));
             self.changes.send_replace(());
         }
         is_adopted
@@ -222,9 +213,25 @@ impl Replica {
         Ok(self.once_decided.get() > 0)
     }
 
-    /// A game's settlement, unless it is known to be stored.
-    pub fn unstored_settlement(&self, game: &GameId) -> Option<Unstored> {
-        self.unstored.borrow().get(game).cloned()
+    /// A game's settlement and the message that made it, unless it is known to be stored.
+    pub async fn unstored_settlement(
+        &self,
+        id: &GameId,
+    ) -> Result<Option<(Settlement, Position)>, Fault> {
+        let Some(Unstored { at, .. }) = self.unstored.borrow().get(id).copied() else {
+            return Ok(None);
+        };
+        // Boxed, as nearly every caller has returned by now.
+        let whole = Box::pin(self.with_game(id, |game| game?.settlement())).await?;
+        let fit = |whole| settlements::cut_to_fit(whole, host::largest_readable(&self.js));
+        Ok(whole.map(|whole| (fit(whole), at)))
+    }
+
+    /// Those that a mark does not vouch for.
+    pub(crate) fn unstored_beyond(&self, mark: OutboxMark) -> BTreeMap<GameId, Unstored> {
+        let mut unstored = self.unstored.borrow().clone();
+        unstored.retain(|_, it| it.batch > mark.floor);
+        unstored
     }
 
     pub fn note_stored_settlement(&self, game: &GameId) {
