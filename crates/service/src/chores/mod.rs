@@ -35,6 +35,7 @@ use self::horizon::HorizonFinder;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::referee::Term;
+use crate::{books, journal};
 
 /// Long enough for a new setting, which is heard of before it is stored.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -98,7 +99,7 @@ struct Rounds<'a> {
     finder: HorizonFinder,
     to_archive: Queue,
     to_expire: Queue,
-    has_found_horizon: bool,
+    has_doubted_recent_work: bool,
     /// Each chore that failed when it was last tried, with why, and since when it has.
     failing: BTreeMap<&'static str, (String, Instant)>,
 }
@@ -111,7 +112,7 @@ impl<'a> Rounds<'a> {
             finder: HorizonFinder::default(),
             to_archive: Queue::default(),
             to_expire: Queue::default(),
-            has_found_horizon: false,
+            has_doubted_recent_work: false,
             failing: BTreeMap::new(),
         }
     }
@@ -142,6 +143,10 @@ impl<'a> Rounds<'a> {
 
     async fn remove_what_is_due(&mut self) -> Result<Option<OffsetDateTime>, Fault> {
         let (term, js, now) = (self.term, &self.term.replica.js, self.clock.now());
+        if !self.has_doubted_recent_work {
+            doubt_recent_work(term).await?;
+            self.has_doubted_recent_work = true;
+        }
         if let Some(end) = pause::until(js).await?.filter(|&end| end > now) {
             return Ok(Some(end));
         }
@@ -150,12 +155,6 @@ impl<'a> Rounds<'a> {
         let Some(horizon) = horizon else {
             return Ok(moves_at);
         };
-        if !std::mem::replace(&mut self.has_found_horizon, true) {
-            doubt_recent_work(
-                &mut term.chores.borrow_mut(),
-                &horizon.start.checkpoint.chores,
-            );
-        }
 
         // The journal has every guess too, so nothing is erased until that is trimmed. The spare
         // checkpoint goes with it, and the one that tells of the erasure makes up for that.
@@ -200,13 +199,22 @@ impl Drop for Rounds<'_> {
 }
 
 /// A power loss may undo a removal, and keep the checkpoint that tells of it. So each term does again
-/// what had not been done by the horizon.
-fn doubt_recent_work(chores: &mut Chores, on_disk: &Chores) {
+/// what had not been done by the oldest checkpoint, which was on disk when those before it went.
+async fn doubt_recent_work(term: &Term) -> Result<(), Fault> {
+    let js = &term.replica.js;
+    let mut on_disk = Chores::default();
+    if let Some(oldest) = books::next_checkpoint(js, 0).await?
+        && journal::stands(js, oldest.checkpoint.head).await?
+    {
+        on_disk = oldest.checkpoint.chores;
+    }
+    let mut chores = term.chores.borrow_mut();
     chores.archived_through = chores.archived_through.min(on_disk.archived_through);
     chores.expired_through = chores.expired_through.min(on_disk.expired_through);
-    for game in &on_disk.to_erase {
-        if !chores.to_erase.contains(game) {
-            chores.to_erase.push(game.clone());
+    for game in on_disk.to_erase {
+        if !chores.to_erase.contains(&game) {
+            chores.to_erase.push(game);
         }
     }
+    Ok(())
 }
