@@ -150,6 +150,31 @@ fn nothing_is_trimmed_or_erased_for_ten_minutes_and_the_gaps_are_no_loss() {
     });
 }
 
+/// By then, the checkpoint that tells of the removal looks old enough to be believed.
+#[test]
+fn a_removal_that_a_power_loss_undid_is_made_again_after_a_long_outage() {
+    with_a_worker(async |stage, service| {
+        let results = || stored::kept(stage.world, Stream::Results).len();
+        create(service, "G", "classic").await;
+        play(service, "g", "ada", "BACDEF").await;
+        close(service, "G").await;
+        service.append(Command::Forget("G".parse().unwrap())).await;
+        let before = stage.world.lock().now();
+        while results() > 0 {
+            wait(1000).await;
+        }
+        stage.wait_until_checkpointed().await;
+
+        let undone = (Files::Stream(Stream::Results), before);
+        stage.faults.lose_power(&[undone]);
+        wait(11 * MINUTE).await;
+        assert_eq!(results(), 1);
+        stage.faults.fleet.cut_off(false);
+        wait(14 * MINUTE).await;
+        assert_eq!(results(), 0);
+    });
+}
+
 #[test]
 fn a_call_with_a_self_contained_guess_waits_for_its_result_and_one_in_a_game_does_not() {
     with_a_worker(async |stage, service| {

@@ -27,7 +27,8 @@ pub struct Decision {
     /// In order: the holds that are due, the ends of the games whose deadlines its stamp has passed,
     /// what becomes of the message itself, and what follows from that. A command has succeeded
     /// unless one of these is [`Event::Refused`] or [`Event::Deferred`]. If it had been carried out
-    /// before, it has no event of its own.
+    /// before, it has no event of its own. A repair's own event comes before the ends, so that its
+    /// game is built again before it ends.
     pub events: Vec<Event>,
 }
 

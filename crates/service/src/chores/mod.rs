@@ -21,7 +21,6 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use scoring_client::Stream;
-use scoring_referee::stored::Chores;
 use time::OffsetDateTime;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
@@ -32,10 +31,10 @@ pub use self::clock::on_disk_after;
 #[cfg(test)]
 pub use self::clock::set_on_disk_after;
 use self::horizon::HorizonFinder;
+use crate::books;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::referee::Term;
-use crate::{books, journal};
 
 /// Long enough for a new setting, which is heard of before it is stored.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -201,13 +200,9 @@ impl Drop for Rounds<'_> {
 /// A power loss may undo a removal, and keep the checkpoint that tells of it. So each term does again
 /// what had not been done by the oldest checkpoint, which was on disk when those before it went.
 async fn doubt_recent_work(term: &Term) -> Result<(), Fault> {
-    let js = &term.replica.js;
-    let mut on_disk = Chores::default();
-    if let Some(oldest) = books::next_checkpoint(js, 0).await?
-        && journal::stands(js, oldest.checkpoint.head).await?
-    {
-        on_disk = oldest.checkpoint.chores;
-    }
+    // It need not stand: an erasure goes ahead only if the log has its notice.
+    let oldest = books::next_checkpoint(&term.replica.js, 0).await?;
+    let on_disk = oldest.unwrap_or_default().checkpoint.chores;
     let mut chores = term.chores.borrow_mut();
     chores.archived_through = chores.archived_through.min(on_disk.archived_through);
     chores.expired_through = chores.expired_through.min(on_disk.expired_through);
