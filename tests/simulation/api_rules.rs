@@ -158,6 +158,27 @@ fn a_list_needs_no_games_book_and_shows_what_has_changed_since_the_checkpoint() 
 }
 
 #[test]
+fn a_list_does_not_take_an_older_view_for_one_that_has_gone() {
+    with_a_worker(async |stage, service| {
+        create(service, "G", "golden").await;
+        stage.wait_until_checkpointed().await;
+        close(service, "G").await;
+        stage.wait_until_checkpointed().await;
+
+        let view = stored::last(stage.world, Stream::Books, "scoring.books.view.G").unwrap();
+        let delete = service
+            .js
+            .api_subject("STREAM.MSG.DELETE", Stream::Books, "");
+        let request = json!({"seq": view.sequence, "no_erase": true});
+        service.js.call::<Value>(delete, &request).await.unwrap();
+        stage.faults.fleet.kill_all();
+
+        let list = service.ask("game.list", &json!({})).await;
+        assert_eq!(list["games"][0]["state"], "settled");
+    });
+}
+
+#[test]
 fn each_error_has_its_header_code() {
     with_a_worker(async |_, service| {
         // Together, their views are larger than a message may be.

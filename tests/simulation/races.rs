@@ -160,8 +160,13 @@ fn a_hold_on_the_first_page_after_its_gap_still_acts() {
 
 #[test]
 fn a_worker_that_starts_after_a_checkpoint_shows_no_settlement_before_it_is_stored() {
+    shows_no_settlement_early("game.get", &json!({"game": "G"}), "/state");
+    shows_no_settlement_early("game.list", &json!({}), "/games/0/state");
+}
+
+/// `state` points to the game's state in the endpoint's reply.
+fn shows_no_settlement_early(endpoint: &str, request: &Value, state: &str) {
     with_a_worker(async |stage, service| {
-        let game = json!({"game": "G"});
         create(service, "G", "classic").await;
         let meanwhile = async {
             play(service, "g", "ada", "ABCDEF").await;
@@ -171,7 +176,8 @@ fn a_worker_that_starts_after_a_checkpoint_shows_no_settlement_before_it_is_stor
         let ask = async {
             meanwhile.await;
             wait(2000).await;
-            assert_eq!(service.ask("game.get", &game).await["state"], "settled");
+            let reply = service.ask(endpoint, request).await;
+            assert_eq!(reply.pointer(state).unwrap(), "settled");
             assert!(stored::settlement(stage.world, "G").is_some());
         };
         tokio::join!(stage.faults.suffer(full(Stream::Settlements), 9000), ask);

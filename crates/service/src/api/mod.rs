@@ -16,11 +16,13 @@ use std::time::Duration;
 
 use async_nats::HeaderMap;
 use bytes::Bytes;
-use scoring_client::{ApiError, GameId, RejectionCode, Request, to_json};
+use futures_util::future::try_join_all;
+use scoring_client::{ApiError, GameId, GameList, ListRequest, RejectionCode, Request, to_json};
 use scoring_referee::{Command, Game};
 use tokio::time::timeout;
 
 pub use self::endpoints::{Door, serve};
+use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::outbox::Store;
 use crate::replica::Replica;
@@ -92,7 +94,7 @@ impl<'a> Api<'a> {
                 pages::fit(history, |history| &mut history.guesses, request.page, room)
             }
             Request::GameList(request) => {
-                let list = self.replica.list(&request).await?;
+                let list = self.list(&request).await?;
                 pages::fit(list, |list| &mut list.games, request.page, room)
             }
             Request::Result(request) => Ok(to_json(&self.result(&request).await?)),
@@ -103,24 +105,52 @@ impl<'a> Api<'a> {
     /// Reads a game. If it has settled, its settlement is stored by the time that anybody is told.
     async fn look<T>(&self, id: &GameId, read: impl FnOnce(&Game) -> T) -> Result<T, ApiError> {
         let seen = self.replica.with_game(id, |game| game.map(read)).await?;
-        if let Some((settlement, at)) = self.replica.unstored_settlement(id).await? {
-            let storing = self.store.settle(&settlement, at);
-            match timeout(SETTLEMENT_TIMEOUT, Box::pin(storing)).await {
-                Ok(Ok(true)) => self.replica.note_stored_settlement(id),
-                Ok(Ok(false)) => {
-                    self.replica.note_stored_settlement(id);
-                    return Err(being_recalled(id));
-                }
-                Ok(Err(fault)) => return Err(fault.into()),
-                Err(_) => {
-                    let message = format!("the settlement of game {id} cannot be stored yet");
-                    return Err(ApiError::new(ApiError::UNAVAILABLE, message));
-                }
-            }
+        if self.replica.has_unstored_settlement(id) {
+            until_stored(id, Box::pin(self.store_settlement(id))).await?;
         }
         let unknown =
             || ApiError::new(RejectionCode::UnknownGame, format!("there is no game {id}"));
         seen.ok_or_else(unknown)
+    }
+
+    /// Like [`look`](Self::look), it shows no game as settled before its settlement is stored.
+    async fn list(&self, request: &ListRequest) -> Result<GameList, ApiError> {
+        let list = self.replica.list(request).await?;
+        let store = async |id| match self.store_settlement(id).await {
+            // That may never pass, and must not hide the other games.
+            Err(fault) if fault.is_about_one_record() => Ok(true),
+            stored => stored,
+        };
+        let ids = list.games.iter().map(|view| &view.settings.id);
+        let unstored = ids.filter(|id| self.replica.has_unstored_settlement(id));
+        try_join_all(unstored.map(|id| until_stored(id, store(id)))).await?;
+        Ok(list)
+    }
+
+    /// Returns false if the game has a different one.
+    async fn store_settlement(&self, id: &GameId) -> Result<bool, Fault> {
+        let Some((settlement, at)) = self.replica.unstored_settlement(id).await? else {
+            return Ok(true);
+        };
+        let is_its_own = self.store.settle(&settlement, at).await?;
+        self.replica.note_stored_settlement(id);
+        Ok(is_its_own)
+    }
+}
+
+/// Waits for a game's settlement, for as long as a caller can.
+async fn until_stored(
+    id: &GameId,
+    storing: impl Future<Output = Result<bool, Fault>>,
+) -> Result<(), ApiError> {
+    match timeout(SETTLEMENT_TIMEOUT, storing).await {
+        Ok(Ok(true)) => Ok(()),
+        Ok(Ok(false)) => Err(being_recalled(id)),
+        Ok(Err(fault)) => Err(fault.into()),
+        Err(_) => {
+            let message = format!("the settlement of game {id} cannot be stored yet");
+            Err(ApiError::new(ApiError::UNAVAILABLE, message))
+        }
     }
 }
 

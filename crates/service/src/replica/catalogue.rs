@@ -71,10 +71,10 @@ impl Catalogue {
         if !base.extends(&self.read_for) {
             *self = Self::default();
         }
+        // They are kept apart until all are read, as a caller may give up half-way.
+        let mut settled = Vec::new();
         let visit = |_, listings: Option<Vec<Listing>>| match listings {
-            Some(listings) => self
-                .settled
-                .extend(listings.into_iter().map(|it| (it.game, it.created))),
+            Some(listings) => settled.extend(listings.into_iter().map(|it| (it.game, it.created))),
             None => {
                 warn!("lists lack some games, as a part of the catalogue is damaged");
                 self.is_damaged = true;
@@ -82,6 +82,7 @@ impl Catalogue {
         };
         let subject = books::subject(js.names(), books::CATALOGUE);
         self.cursor = books::read_lines(js, &subject, &base, self.cursor, visit).await?;
+        self.settled.extend(settled);
         self.read_for = base;
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Makes a page of the list of games, with one get for each game that is not in memory.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use scoring_client::{Game as View, GameId, GameList, ListRequest};
+use scoring_client::{Game as View, GameId, GameList, ListRequest, State};
 use scoring_referee::Game;
 use tracing::warn;
 
@@ -32,15 +32,18 @@ impl Replica {
 
     /// `None` if the game cannot be read.
     async fn view(&self, id: &GameId) -> Result<Option<View>, Fault> {
-        let (base, is_only_in_books) = {
-            let state = self.state().await?;
-            let is_unchanged = !state.unbooked.changes_view_of(id);
-            (
-                state.base.clone(),
-                state.games.must_load(id) && is_unchanged,
-            )
-        };
-        if is_only_in_books && let Some(view) = books::saved_view(&self.js, id, &base).await? {
+        let state = self.state().await?;
+        let base = state.base.clone();
+        let is_only_in_books = state.games.must_load(id) && !state.unbooked.changes_view_of(id);
+        let unsettled = state.games.roster().unsettled.get(id);
+        let known_state = unsettled.map_or(State::Settled, |game| game.state());
+        drop(state);
+
+        // If the last view is damaged, the broker may give the one before it.
+        if is_only_in_books
+            && let Some(view) = books::saved_view(&self.js, id, &base).await?
+            && view.state == known_state
+        {
             return Ok(Some(view));
         }
         // Boxed, to keep the future of the usual case small.

@@ -213,6 +213,10 @@ impl Replica {
         Ok(self.once_decided.get() > 0)
     }
 
+    pub fn has_unstored_settlement(&self, id: &GameId) -> bool {
+        self.unstored.borrow().contains_key(id)
+    }
+
     /// A game's settlement and the message that made it, unless it is known to be stored.
     pub async fn unstored_settlement(
         &self,
