@@ -24,6 +24,9 @@ const PER_UNSETTLED_GAME: Duration = Duration::from_millis(1);
 /// So many events are written without waiting for the pause.
 const MANY_LINES: usize = 50_000;
 
+/// So are so many new games, once they are a tenth of the unsettled ones. Each takes two writes.
+const MANY_NEW_GAMES: usize = 2000;
+
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// `mark` stands. It does not move on until the outputs since then are `redone`.
@@ -83,9 +86,12 @@ async fn until_due(term: &Term, mark: OutboxMark) -> Result<(), Fault> {
             || saved.mark != mark
             || saved.chores != *term.chores.borrow()
             || saved.losses != *term.losses.borrow();
-        let unsettled = state.games.roster().unsettled.len() as u32;
-        let is_time = began.elapsed() >= EVERY + PER_UNSETTLED_GAME * unsettled;
-        if has_news && is_time || state.unbooked.count >= MANY_LINES {
+        let unsettled = state.games.roster().unsettled.len();
+        let is_time = began.elapsed() >= EVERY + PER_UNSETTLED_GAME * unsettled as u32;
+        let new_games = unsettled.saturating_sub(saved.roster.unsettled.len());
+        let has_much_news =
+            state.unbooked.count >= MANY_LINES || new_games >= MANY_NEW_GAMES.max(unsettled / 10);
+        if has_news && is_time || has_much_news {
             return Ok(());
         }
     }

@@ -94,22 +94,19 @@ impl Catalogue {
         request: &ListRequest,
     ) -> (Vec<GameId>, u64) {
         let unsettled = roster.unsettled.iter();
-        let unsettled = unsettled.map(|(id, game)| (id, &game.created, game.state()));
+        let unsettled = unsettled.map(|(id, game)| (id, (&game.created, game.state())));
         let just_settled = BTreeMap::from_iter(unbooked.map(|it| (&it.game, &it.created)));
-        let settled = just_settled
-            .into_iter()
-            .merge_by(&self.settled, |one, other| one.0 <= other.0);
-        let settled = settled.map(|(id, created)| (id, created, State::Settled));
-
+        let settled = union(just_settled.into_iter(), self.settled.iter());
+        let settled = settled.map(|(id, created)| (id, (created, State::Settled)));
         // A game that is replayed is listed again, and may even be unsettled again.
-        let by_id = unsettled.merge_by(settled, |one, other| one.0 <= other.0);
-        let by_id = by_id.dedup_by(|one, other| one.0 == other.0);
+        let by_id = union(unsettled, settled);
 
-        let prefix = request.prefix.as_deref().unwrap_or_default();
-        let matching = by_id.filter(|&(id, _, state)| {
-            request.state.is_none_or(|wanted| wanted == state) && id.as_str().starts_with(prefix)
+        let prefix = request.prefix.as_deref();
+        let matching = by_id.filter(|&(id, (_, state))| {
+            request.state.is_none_or(|wanted| wanted == state)
+                && prefix.is_none_or(|prefix| id.as_str().starts_with(prefix))
         });
-        let mut games = Vec::from_iter(matching.map(|(id, created, _)| Reverse((created, id))));
+        let mut games = Vec::from_iter(matching.map(|(id, (created, _))| Reverse((created, id))));
 
         let total = games.len();
         let page = request.page.range();
@@ -120,6 +117,15 @@ impl Catalogue {
         let ids = games[page].iter().map(|&Reverse((_, id))| id.clone());
         (ids.collect(), total as u64)
     }
+}
+
+/// Merges two lists that are sorted by id. Where both have a game, the first one's item counts.
+fn union<'a, T>(
+    first: impl Iterator<Item = (&'a GameId, T)>,
+    second: impl Iterator<Item = (&'a GameId, T)>,
+) -> impl Iterator<Item = (&'a GameId, T)> {
+    let pairs = first.merge_join_by(second, |one, other| one.0.cmp(other.0));
+    pairs.map(|pair| pair.reduce(|first, _| first))
 }
 
 /// Fills a range with what a sort would put there, in linear time.
