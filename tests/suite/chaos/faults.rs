@@ -183,9 +183,12 @@ async fn kill_once_at(rig: &mut Rig, victim: usize, step: Step) -> bool {
 }
 
 async fn freeze(rig: &Rig, victim: usize) {
-    let (worker, before) = (&rig.workers[victim], rig.repeats());
-    // A worker that is caught between two pulls is sent nothing, so it may take more than one try.
+    let before = rig.repeats();
+    // A worker that is caught between two pulls is sent nothing. Nor is an idle referee, as nobody
+    // makes batches meanwhile. So it may take more than one try, and each is on the next worker.
+    let mut victims = rig.workers.iter().cycle().skip(victim);
     until("a frozen worker's batches are redelivered", async || {
+        let worker = victims.next().unwrap();
         worker.host.freeze(true).await;
         sleep(ACK_WAIT * 2).await;
         worker.host.freeze(false).await;
