@@ -119,6 +119,30 @@ fn a_journal_that_falls_behind_the_books_adds_nothing_twice() {
 
 /// The seeds shorten the ten minutes. This does not, and the worker's clock is an hour fast.
 #[test]
+fn a_damaged_first_checkpoint_does_not_make_the_second_look_safely_on_disk() {
+    with_a_worker(async |stage, service| {
+        let world = stage.world;
+        create(service, "earlier", "classic").await;
+        stage.wait_until_checkpointed().await;
+        let beginning = world.lock().now();
+        create(service, "G", "classic").await;
+        close(service, "G").await;
+        stage.wait_until_checkpointed().await;
+        let last = stored::last(world, Stream::Books, "scoring.books.checkpoint").unwrap();
+        for earlier in stored::kept(world, Stream::Books) {
+            if earlier.subject == last.subject && earlier.sequence < last.sequence {
+                let server = &mut world.lock().server;
+                server.damage("SCORING_BOOKS", earlier.sequence);
+            }
+        }
+
+        lose_power(stage, &[Stream::Journal, Stream::Settlements], beginning).await;
+        stage.wait_until_checkpointed().await;
+        assert!(stored::settlement(world, "G").is_some());
+    });
+}
+
+#[test]
 fn nothing_is_trimmed_or_erased_for_ten_minutes_and_the_gaps_are_no_loss() {
     with_a_worker(async |stage, service| {
         let world = stage.world;

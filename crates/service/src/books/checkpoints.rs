@@ -78,13 +78,25 @@ pub async fn start(js: &JetStream) -> Result<Saved, Fault> {
     }
     // The journal has lost all that the checkpoints name. Any but a namespace's first is the oldest
     // because those before it were trimmed, once their outputs were on disk.
-    let oldest = next_checkpoint(js, 0).await?;
-    let oldest = oldest.filter(|oldest| !oldest.checkpoint.is_first);
-    let mut saved = oldest.unwrap_or_default();
+    let Some(mut saved) = next_checkpoint(js, 0).await? else {
+        return Ok(Saved::default());
+    };
+    let first_may_be_damaged = follows_damage(js, &saved).await? && log_has_everything(js).await?;
+    if saved.checkpoint.is_first || first_may_be_damaged {
+        return Ok(Saved::default());
+    }
     saved.checkpoint.head.sequence = 0;
     saved.checkpoint.mark.floor = 0;
     saved.checkpoint.passed_over.clear();
     Ok(saved)
+}
+
+/// Whether the oldest checkpoint that can be read comes after one that cannot.
+async fn follows_damage(js: &JetStream, oldest: &Saved) -> Result<bool, Fault> {
+    let subject = super::subject(js.names(), CHECKPOINTS);
+    let first = js.next(Stream::Books, &subject, 0).await?;
+    let begins_at = records::first_message(js, Stream::Books, oldest.at.sequence).await?;
+    Ok(first.is_some_and(|first| first.sequence < begins_at))
 }
 
 /// Whether every game can be made again from the log alone.
