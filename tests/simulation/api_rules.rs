@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::faults::wait;
 use super::scenes::{close, create, guess, play, stalled, with_a_worker};
 use super::stored;
+use super::stories::Stage;
 use crate::broker::pull;
 
 /// One field of each item in a list.
@@ -157,6 +158,36 @@ fn a_list_needs_no_games_book_and_shows_what_has_changed_since_the_checkpoint() 
     });
 }
 
+/// The next worker then gets the part before it, as it may from a leader that has been deposed.
+async fn lose_last_part(stage: &Stage<'_>, subject: &str) {
+    let js = &stage.service.js;
+    let part = stored::last(stage.world, Stream::Books, subject).unwrap();
+    let delete = js.api_subject("STREAM.MSG.DELETE", Stream::Books, "");
+    let request = json!({"seq": part.sequence, "no_erase": true});
+    js.call::<Value>(delete, &request).await.unwrap();
+    stage.faults.fleet.kill_all();
+}
+
+#[test]
+fn a_settled_game_is_not_loaded_without_its_latest_guesses() {
+    with_a_worker(async |stage, service| {
+        create(service, "G", "golden").await;
+        close(service, "G").await;
+        stage.wait_until_checkpointed().await;
+        play(service, "late", "ada", "BACDEF").await;
+        stage.wait_until_checkpointed().await;
+
+        lose_last_part(stage, "scoring.books.game.G").await;
+        wait(3000).await;
+        // The referee finds the book wanting, and builds the game again.
+        play(service, "later", "ada", "BACDEF").await;
+        wait(3000).await;
+        let request = json!({"game": "G", "all": true});
+        let history = service.ask("history", &request).await;
+        assert_eq!(each(&history["guesses"], "id"), json!(["late", "later"]));
+    });
+}
+
 #[test]
 fn a_list_does_not_take_an_older_view_for_one_that_has_gone() {
     with_a_worker(async |stage, service| {
@@ -165,13 +196,7 @@ fn a_list_does_not_take_an_older_view_for_one_that_has_gone() {
         close(service, "G").await;
         stage.wait_until_checkpointed().await;
 
-        let view = stored::last(stage.world, Stream::Books, "scoring.books.view.G").unwrap();
-        let delete = service
-            .js
-            .api_subject("STREAM.MSG.DELETE", Stream::Books, "");
-        let request = json!({"seq": view.sequence, "no_erase": true});
-        service.js.call::<Value>(delete, &request).await.unwrap();
-        stage.faults.fleet.kill_all();
+        lose_last_part(stage, "scoring.books.view.G").await;
 
         let list = service.ask("game.list", &json!({})).await;
         assert_eq!(list["games"][0]["state"], "settled");

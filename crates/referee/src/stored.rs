@@ -131,6 +131,10 @@ pub struct Checkpoint {
     /// leaves out what a deposed referee wrote, and what belongs to a checkpoint that died half-way
     /// or has been gone back on.
     pub writers: BTreeMap<u64, u64>,
+    /// Where the settled games' books end that the last few checkpoints added to, newest first. A
+    /// leader that has just been deposed may give such a book without its end. The roster shows that
+    /// only for an unsettled game.
+    pub book_ends: Vec<BTreeMap<GameId, u64>>,
     /// How far the outbox had got.
     pub mark: OutboxMark,
     /// The settlements beyond that, unless the referee knew them to be stored.
@@ -149,6 +153,11 @@ impl Checkpoint {
         self.writers
             .get(&writer)
             .is_some_and(|&last| sequence <= last)
+    }
+
+    /// The sequence of a settled game's last part, if that is a recent one.
+    pub fn book_end(&self, game: &GameId) -> Option<u64> {
+        self.book_ends.iter().find_map(|it| it.get(game)).copied()
     }
 }
 

@@ -19,6 +19,9 @@ const LINES_IN_A_PART: usize = 2048;
 
 const BOOKS_AT_ONCE: usize = 64;
 
+/// So many checkpoints take about half a minute, by when a deposed leader has stepped down.
+const RECENT_CHECKPOINTS: usize = 16;
+
 /// After a fault, its writer's number must not be used again: a part may yet be stored under it.
 pub struct Draft {
     writer: u64,
@@ -52,28 +55,42 @@ impl Draft {
         }
     }
 
-    /// Writes what has been added.
-    pub async fn flush(&mut self, js: &JetStream) -> Result<(), Fault> {
+    /// Writes what has been added. Returns the sequence of each subject's last part.
+    pub async fn flush(&mut self, js: &JetStream) -> Result<Vec<(String, u64)>, Fault> {
         let write_book = async |(subject, parts): (String, Vec<Vec<u8>>)| {
             let mut last = None;
             for part in parts {
                 last = Some(append(js, &subject, &part, None).await?);
             }
-            Ok::<_, Fault>(last)
+            Ok::<_, Fault>(last.map(|last| (subject, last)))
         };
         let books = stream::iter(std::mem::take(&mut self.unwritten));
         let mut written = books.map(write_book).buffer_unordered(BOOKS_AT_ONCE);
-        while let Some(last) = written.try_next().await? {
-            self.last_part = self.last_part.max(last);
+        let mut ends = Vec::new();
+        while let Some(end) = written.try_next().await? {
+            self.last_part = self.last_part.max(end.as_ref().map(|&(_, last)| last));
+            ends.extend(end);
         }
-        Ok(())
+        Ok(ends)
     }
 
-    pub async fn save(mut self, js: &JetStream, checkpoint: Checkpoint) -> Result<Saved, Fault> {
-        let flushed = self.flush(js).await;
-        if !sabotage::is_on(Sabotage::CheckpointAheadOfBooks) {
-            flushed?;
-        }
+    pub async fn save(
+        mut self,
+        js: &JetStream,
+        mut checkpoint: Checkpoint,
+    ) -> Result<Saved, Fault> {
+        let ends = match self.flush(js).await {
+            Err(_) if sabotage::is_on(Sabotage::CheckpointAheadOfBooks) => Vec::new(),
+            flushed => flushed?,
+        };
+        let of_settled_game = |(subject, end): (String, u64)| {
+            let game = super::game_of(js.names(), &subject)?;
+            let is_settled = !checkpoint.roster.unsettled.contains_key(&game);
+            is_settled.then_some((game, end))
+        };
+        let ends = ends.into_iter().filter_map(of_settled_game).collect();
+        checkpoint.book_ends.insert(0, ends);
+        checkpoint.book_ends.truncate(RECENT_CHECKPOINTS);
         self.conclude(js, checkpoint, None).await
     }
 

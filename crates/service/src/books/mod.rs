@@ -25,6 +25,11 @@ pub fn game_subject(names: &Namespace, game: &GameId) -> String {
     subject(names, &format!("game.{game}"))
 }
 
+/// The game whose book has this subject, if it is a game's.
+fn game_of(names: &Namespace, book: &str) -> Option<GameId> {
+    book.strip_prefix(&subject(names, "game."))?.parse().ok()
+}
+
 pub fn view_subject(names: &Namespace, game: &GameId) -> String {
     subject(names, &format!("view.{game}"))
 }

@@ -31,10 +31,7 @@ pub async fn read_lines<T: DeserializeOwned>(
     };
     let last = checked_read::last(js, Stream::Books, subject);
     let (last, ()) = tokio::try_join!(biased; last, check_not_behind(js, saved))?;
-    let Some(last) = last else {
-        return Ok(after);
-    };
-    let through = end.min(last.sequence);
+    let through = end.min(last.map_or(0, |last| last.sequence));
     // A get finds only the next part. So a long book is read in stretches, side by side.
     let first = parts_in(js, subject, after, through, FEW_PARTS).await?;
     let cursor = first
@@ -56,6 +53,12 @@ pub async fn read_lines<T: DeserializeOwned>(
         }
         // Unpacking a large book takes long enough to look like a frozen worker.
         tokio::task::yield_now().await;
+    }
+    // The get and the check above may have had their answers from different leaders.
+    let game = super::game_of(js.names(), subject);
+    let known_end = game.and_then(|game| saved.checkpoint.book_end(&game));
+    if let Some(missing) = known_end.filter(|&end| end > through.max(after)) {
+        visit(missing, None);
     }
     Ok(after.max(end))
 }

@@ -130,6 +130,7 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> 
         passed_over: state.passed_over.iter().cloned().collect(),
         roster: state.games.roster().clone(),
         writers: base.checkpoint.writers.clone(),
+        book_ends: base.checkpoint.book_ends.clone(),
         mark,
         unstored: term.replica.unstored_beyond(mark),
         is_first: base.checkpoint.is_first,
