@@ -35,7 +35,7 @@ simulate seeds="":
     {{ if seeds == "" { "" } else { "SIMULATION_SEEDS=" + seeds } }} cargo test --lib -p scoring-service simulation::
 
 # Simulate many seeds in an optimised build
-simulate-long seeds="0..12000":
+simulate-long seeds="0..50000":
     SIMULATION_SEEDS={{ seeds }} cargo test --release -p scoring-service --lib simulation::every_seed -- --nocapture
 
 # Put over a million guesses through faults on one server, on three, and through power losses
