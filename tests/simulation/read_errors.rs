@@ -61,3 +61,26 @@ fn a_replay_holds_no_game_whose_messages_are_all_there() {
         assert_eq!(board["rows"][0]["attempts"], 20);
     });
 }
+
+/// A worker that began again from the log would not know the game, whose creation is erased.
+#[test]
+fn a_starting_worker_waits_for_the_checkpoints_and_keeps_a_forgotten_game() {
+    with_a_worker(async |stage, service| {
+        play_a_while(service).await;
+        close(service, "G").await;
+        service.append(Command::Forget("G".parse().unwrap())).await;
+        wait(15 * 60_000).await;
+
+        for _ in 0..10 {
+            stage.wait_until_checkpointed().await;
+            let newest = stored::last(stage.world, Stream::Books, "scoring.books.checkpoint");
+            let newest = newest.unwrap().sequence;
+            stage.world.lock().server.damage("SCORING_BOOKS", newest);
+            stage.faults.fleet.kill_all();
+            stage.faults.suffer(unreadable(Stream::Books), 3000).await;
+
+            let view = service.ask("game.get", &json!({"game": "G"})).await;
+            assert_eq!(view["forgotten"], true, "{view}");
+        }
+    });
+}

@@ -68,13 +68,12 @@ pub async fn next_checkpoint(js: &JetStream, after: u64) -> Result<Option<Saved>
 /// are lost, so those have to be decided again.
 pub async fn start(js: &JetStream) -> Result<Saved, Fault> {
     let stands = async |saved: &Saved| journal::stands(js, saved.checkpoint.head).await;
-    match newest_that(js, stands).await {
-        Ok(Some(saved)) => return Ok(saved),
-        Ok(None) => {}
-        Err(Fault::Unreadable { .. }) if log_has_everything(js).await? => {
-            return Ok(Saved::default());
-        }
-        Err(fault) => return Err(fault),
+    match damage::outwait(async || newest_that(js, &stands).await).await? {
+        Some(Some(saved)) => return Ok(saved),
+        Some(None) => {}
+        // This is the last resort, as the log no longer has the games that were forgotten.
+        None if log_has_everything(js).await? => return Ok(Saved::default()),
+        None => return Err(checked_read::unreadable(js, Stream::Books, CHECKPOINTS)),
     }
     // The journal has lost all that the checkpoints name. Any but a namespace's first is the oldest
     // because those before it were trimmed, once their outputs were on disk.
