@@ -36,12 +36,27 @@ impl Saved {
 
 /// The last checkpoint, unless it is damaged or still being written.
 pub async fn newest(js: &JetStream) -> Result<Option<Saved>, Fault> {
-    let subject = super::subject(js.names(), CHECKPOINTS);
-    let last = damage::outwait(async || checked_read::last(js, Stream::Books, &subject).await);
-    match last.await?.flatten() {
+    match last_message(js).await? {
         Some(last) => read(js, &last).await,
         None => Ok(None),
     }
+}
+
+async fn last_message(js: &JetStream) -> Result<Option<Stored>, Fault> {
+    let subject = super::subject(js.names(), CHECKPOINTS);
+    let last = damage::outwait(async || checked_read::last(js, Stream::Books, &subject).await);
+    Ok(last.await?.flatten())
+}
+
+/// The next message of the checkpoints, where there is known to be one.
+async fn message_after(js: &JetStream, after: u64) -> Result<Stored, Fault> {
+    let subject = super::subject(js.names(), CHECKPOINTS);
+    let unreadable = || checked_read::unreadable(js, Stream::Books, &subject);
+    let get = async || {
+        let next = js.next(Stream::Books, &subject, after).await?;
+        next.ok_or_else(unreadable)
+    };
+    damage::outwait(get).await?.ok_or_else(unreadable)
 }
 
 /// The first checkpoint after a sequence of the books. It is a fault if there are some and none can
@@ -139,12 +154,25 @@ async fn newest_that(
     js: &JetStream,
     is_good: impl AsyncFn(&Saved) -> Result<bool, Fault>,
 ) -> Result<Option<Saved>, Fault> {
-    if let Some(last) = newest(js).await?
-        && is_good(&last).await?
+    let last = last_message(js).await?;
+    if let Some(last) = &last
+        && let Some(saved) = read(js, last).await?
+        && is_good(&saved).await?
     {
-        return Ok(Some(last));
+        return Ok(Some(saved));
     }
     let (mut found, mut after) = (None, 0);
+    // Up to the last message, "no message found" is a failed read, and would hide the newer ones.
+    while last.as_ref().is_some_and(|last| after < last.sequence) {
+        let next = message_after(js, after).await?;
+        after = next.sequence;
+        if let Some(saved) = read(js, &next).await?
+            && is_good(&saved).await?
+        {
+            found = Some(saved);
+        }
+    }
+    // There are more only if the last could not be read, or has just been followed by another.
     while let Some(saved) = next_checkpoint(js, after).await? {
         after = saved.at.sequence;
         if is_good(&saved).await? {
