@@ -106,7 +106,7 @@ impl<'a> Api<'a> {
     async fn look<T>(&self, id: &GameId, read: impl FnOnce(&Game) -> T) -> Result<T, ApiError> {
         let seen = self.replica.with_game(id, |game| game.map(read)).await?;
         if self.replica.has_unstored_settlement(id) {
-            until_stored(id, Box::pin(self.store_settlement(id))).await?;
+            until_stored(id, Box::pin(self.store.settle_game(self.replica, id))).await?;
         }
         let unknown =
             || ApiError::new(RejectionCode::UnknownGame, format!("there is no game {id}"));
@@ -116,7 +116,7 @@ impl<'a> Api<'a> {
     /// Like [`look`](Self::look), it shows no game as settled before its settlement is stored.
     async fn list(&self, request: &ListRequest) -> Result<GameList, ApiError> {
         let list = self.replica.list(request).await?;
-        let store = async |id| match self.store_settlement(id).await {
+        let store = async |id| match self.store.settle_game(self.replica, id).await {
             // That may never pass, and must not hide the other games.
             Err(fault) if fault.is_about_one_record() => Ok(true),
             stored => stored,
@@ -125,16 +125,6 @@ impl<'a> Api<'a> {
         let unstored = ids.filter(|id| self.replica.has_unstored_settlement(id));
         try_join_all(unstored.map(|id| until_stored(id, store(id)))).await?;
         Ok(list)
-    }
-
-    /// Returns false if the game has a different one.
-    async fn store_settlement(&self, id: &GameId) -> Result<bool, Fault> {
-        let Some((settlement, at)) = self.replica.unstored_settlement(id).await? else {
-            return Ok(true);
-        };
-        let is_its_own = self.store.settle(&settlement, at).await?;
-        self.replica.note_stored_settlement(id);
-        Ok(is_its_own)
     }
 }
 

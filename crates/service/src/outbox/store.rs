@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use scoring_client::jetstream::batch::{Outgoing, Poster};
-use scoring_client::{Rejection, Scored, Settlement, Stream};
+use scoring_client::{GameId, Rejection, Scored, Settlement, Stream};
 use scoring_referee::stored::Entry;
 use scoring_referee::{Change, Command, Event, Input, Position, id_conflict, settlements};
 use tokio::sync::Mutex;
@@ -22,6 +22,7 @@ use crate::broker::mark::Mark;
 use crate::broker::origin::Source;
 use crate::broker::write_once::{self, Write, Writer, Written};
 use crate::log;
+use crate::replica::Replica;
 use crate::telemetry::metrics::{Handled, Metrics};
 use crate::telemetry::trace::Span;
 
@@ -167,6 +168,19 @@ impl Store {
             Written::Now => Handled::Rejected(code),
             Written::Earlier(_) => Handled::Duplicate,
         })
+    }
+
+    /// Stores a game's settlement ahead of its batch's turn, unless it is known to be stored. Returns
+    /// false if the game has a different one.
+    pub async fn settle_game(&self, replica: &Replica, id: &GameId) -> Result<bool, Fault> {
+        let Some((settlement, at)) = replica.unstored_settlement(id).await? else {
+            return Ok(true);
+        };
+        let is_stored = self.settle(&settlement, at).await?;
+        if is_stored {
+            replica.note_stored_settlement(id);
+        }
+        Ok(is_stored)
     }
 
     /// Stores a settlement, which the message `at` brought about. If the game has a different one,

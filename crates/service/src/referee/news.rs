@@ -42,13 +42,15 @@ pub async fn announce(
     mut queued: mpsc::UnboundedReceiver<News>,
 ) -> Result<Infallible, Fault> {
     let js = &term.replica.js;
+    let is_stored = async |id: &GameId| {
+        let stored = term.outbox.store().settle_game(&term.replica, id).await;
+        stored.unwrap_or_else(|fault| {
+            warn!("cannot store the settlement of {id}: {fault}");
+            false
+        })
+    };
     let once_true = async |News(view)| {
-        let id = &view.settings.id;
-        let is_true = view.state != State::Settled
-            || store_settlement(term, id).await.unwrap_or_else(|fault| {
-                warn!("cannot store the settlement of {id}: {fault}");
-                false
-            });
+        let is_true = view.state != State::Settled || is_stored(&view.settings.id).await;
         is_true.then_some(view)
     };
     let queued = futures_util::stream::poll_fn(|context| queued.poll_recv(context));
@@ -65,16 +67,4 @@ pub async fn announce(
         }
     }
     Err(Fault::Deposed)
-}
-
-/// Returns false if the game has a different one.
-async fn store_settlement(term: &Term, id: &GameId) -> Result<bool, Fault> {
-    let Some((settlement, at)) = term.replica.unstored_settlement(id).await? else {
-        return Ok(true);
-    };
-    let is_stored = term.outbox.store().settle(&settlement, at).await?;
-    if is_stored {
-        term.replica.note_stored_settlement(id);
-    }
-    Ok(is_stored)
 }
