@@ -1,4 +1,4 @@
-//! The first pass: a fresh referee decides the log again, and each book must have its decisions.
+//! A fresh referee decides the log again, and each book must have its decisions.
 //!
 //! Each game has a referee of its own, so that an idle one can be dropped from memory. It begins
 //! with the lines that need no checking: those that were imported, are out of scope, or have been
@@ -7,9 +7,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
+use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, MAX_MESSAGE_BYTES, RejectionCode, Stream};
-use scoring_referee::{Change, Command, Event, Hold, Input, Message, Position};
-use scoring_service::broker::bulk::Reader;
+use scoring_referee::{Change, Command, Event, Hold, Input, Message, Position, Turn};
+use scoring_service::broker::bulk::{Part, Reader};
 use scoring_service::broker::mark;
 use scoring_service::log;
 use scoring_service::replay::records;
@@ -23,56 +24,18 @@ const MOST_LINES: usize = 300_000;
 /// A game is idle once so many messages have passed without one for it.
 const IDLE_AFTER: u64 = 50_000;
 
-struct Pass<'a, 'b> {
+/// It notes each game whose book is wrong in [`Audit::bad_books`].
+pub struct Pass<'a, 'b> {
     audit: &'a Audit<'b>,
     /// The first sequence that is decided again.
     first: u64,
+    /// The messages that it has yet to take.
+    rest: Part,
     holds: Vec<(u64, Hold)>,
-    in_memory: HashMap<GameId, Replayed>,
+    in_memory: HashMap<GameId, Box<Replayed>>,
     /// How many lines had been checked of each game that was dropped from memory.
     checked: BTreeMap<GameId, usize>,
-    bad_books: BTreeMap<GameId, &'static str>,
-}
-
-/// Returns each game whose book is wrong, with the reason.
-pub async fn check(audit: &Audit<'_>) -> Result<BTreeMap<GameId, &'static str>> {
-    let (js, snapshot) = (audit.js, &audit.snapshot);
-    let mut part = audit
-        .request
-        .scope
-        .part(js, snapshot, Stream::Guesses)
-        .await?;
-    let first = (snapshot.imported_through + 1).max(*part.sequences.start());
-    part.sequences = first..=snapshot.decided.sequence;
-    audit.begin_progress(&part);
-
-    let mut pass = Pass {
-        audit,
-        first,
-        holds: log::holds_after(js, first - 1).await?,
-        in_memory: HashMap::new(),
-        checked: BTreeMap::new(),
-        bad_books: BTreeMap::new(),
-    };
-    let mut messages = Reader::start(js, &audit.dialer, part);
-    let mut read = 0;
-    while let Some(stored) = messages.next().await? {
-        audit.progress.set_position(stored.sequence - first);
-        let message = log::message(js.names(), &stored)?;
-        if let Some(id) = game_to_check(&message.input)
-            && snapshot.has_decided(message.at)
-        {
-            pass.check(&id, Some(&message)).await?;
-        }
-        read += 1;
-        if read % IDLE_AFTER == 0 {
-            pass.drop_idle_games(stored.sequence);
-        }
-    }
-    for id in pass.games_in_scope() {
-        pass.check(&id, None).await?;
-    }
-    Ok(pass.bad_books)
+    taken: u64,
 }
 
 fn game_to_check(input: &Input<'_>) -> Option<GameId> {
@@ -85,33 +48,93 @@ fn game_to_check(input: &Input<'_>) -> Option<GameId> {
     }
 }
 
-impl Pass<'_, '_> {
+impl<'a, 'b> Pass<'a, 'b> {
+    pub async fn start(audit: &'a Audit<'b>) -> Result<Self> {
+        let (js, snapshot, scope) = (audit.js, &audit.snapshot, &audit.request.scope);
+        let mut rest = scope.part(js, snapshot, Stream::Guesses).await?;
+        let first = (snapshot.imported_through + 1).max(*rest.sequences.start());
+        rest.sequences = first..=snapshot.decided.sequence;
+        Ok(Self {
+            audit,
+            first,
+            rest,
+            holds: log::holds_after(js, first - 1).await?,
+            in_memory: HashMap::new(),
+            checked: BTreeMap::new(),
+            taken: 0,
+        })
+    }
+
+    /// Takes the log's next message. If that is a guess which has taken its id in a game, and the
+    /// book agrees, this returns its turn.
+    pub async fn take(&mut self, stored: &Stored) -> Result<Option<Box<Turn>>> {
+        if !self.rest.sequences.contains(&stored.sequence) {
+            return Ok(None);
+        }
+        self.rest.sequences = stored.sequence + 1..=*self.rest.sequences.end();
+        self.taken += 1;
+        if self.taken.is_multiple_of(IDLE_AFTER) {
+            self.drop_idle_games(stored.sequence);
+        }
+        let message = log::message(self.audit.js.names(), stored)?;
+        match game_to_check(&message.input) {
+            Some(id) if self.audit.snapshot.has_decided(message.at) => {
+                self.check(&id, Some(&message)).await
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Reads the messages that it has not been given, and checks that the books end there.
+    pub async fn finish(mut self) -> Result<()> {
+        let audit = self.audit;
+        audit.begin_progress(&self.rest);
+        let start = *self.rest.sequences.start();
+        let mut messages = Reader::start(audit.js, &audit.dialer, self.rest.clone());
+        while let Some(stored) = messages.next().await? {
+            audit.progress.set_position(stored.sequence - start);
+            self.take(&stored).await?;
+        }
+        for id in self.games_in_scope() {
+            self.check(&id, None).await?;
+        }
+        Ok(())
+    }
+
     /// Checks a game's book up to and including a message, or else to its end.
-    async fn check(&mut self, id: &GameId, message: Option<&Message<'_>>) -> Result<()> {
-        if !self.audit.request.scope.takes_game(id) || self.bad_books.contains_key(id) {
-            return Ok(());
+    async fn check(
+        &mut self,
+        id: &GameId,
+        message: Option<&Message<'_>>,
+    ) -> Result<Option<Box<Turn>>> {
+        if !self.audit.request.scope.takes_game(id) || self.audit.has_bad_book(id) {
+            return Ok(None);
         }
         // A forgotten game's messages are being erased, and its book begins after most of them.
         let is_forgotten = self.audit.snapshot.is_forgotten(id);
         if is_forgotten && message.is_some() {
-            return Ok(());
+            return Ok(None);
         }
         let cause = match self.try_check(id, message).await {
-            Ok(()) => return Ok(()),
+            Ok(turn) => return Ok(turn),
             Err(Stop::Failed(error)) => return Err(error),
             Err(Stop::BadBook(cause)) => cause,
         };
         // A game that was forgotten after the snapshot may have been erased from under the audit.
         if is_forgotten || !self.audit.is_forgotten_now(id).await? {
-            self.bad_books.insert(id.clone(), cause);
+            self.audit.bad_books.borrow_mut().insert(id.clone(), cause);
         }
-        Ok(())
+        Ok(None)
     }
 
-    async fn try_check(&mut self, id: &GameId, message: Option<&Message<'_>>) -> Result<(), Stop> {
+    async fn try_check(
+        &mut self,
+        id: &GameId,
+        message: Option<&Message<'_>>,
+    ) -> Result<Option<Box<Turn>>, Stop> {
         let (id, mut game) = match self.in_memory.remove_entry(id) {
             Some(found) => found,
-            None => (id.clone(), Box::pin(self.open(id)).await?),
+            None => (id.clone(), Box::pin(self.open(id)).await?.into()),
         };
         while let Some(&(at, _)) = game.ahead.front()
             && self.comes_before(at, message).await?
@@ -119,11 +142,12 @@ impl Pass<'_, '_> {
             Box::pin(self.check_line_without_message(&mut game, at)).await?;
         }
         let Some(message) = message else {
-            return self.check_end(&id, game);
+            self.check_end(&id, &mut game)?;
+            return Ok(None);
         };
-        game.decide(message, &self.holds)?;
+        let turn = game.decide(message, &self.holds)?;
         self.in_memory.insert(id, game);
-        Ok(())
+        Ok(turn)
     }
 
     async fn open(&self, id: &GameId) -> Result<Replayed, Stop> {
@@ -136,6 +160,9 @@ impl Pass<'_, '_> {
         let book = records::book(&snapshot.replica, id).await?;
         if book.is_damaged {
             return Err(Stop::BadBook("the book is damaged"));
+        }
+        if book.readable.is_empty() && snapshot.created(id).is_some() {
+            return Err(Stop::BadBook("the game has no book"));
         }
         let mut trusted = self.checked.get(id).copied().unwrap_or(0);
         if snapshot.is_forgotten(id) {
@@ -196,7 +223,7 @@ impl Pass<'_, '_> {
         ensure(game.ahead.len() < before, DIFFERS)
     }
 
-    fn check_end(&self, id: &GameId, mut game: Replayed) -> Result<(), Stop> {
+    fn check_end(&self, id: &GameId, game: &mut Replayed) -> Result<(), Stop> {
         let snapshot = &self.audit.snapshot;
         // No deadline and no hold may be overdue.
         if snapshot.decided.sequence >= self.first && !snapshot.has_gone_back {
@@ -207,11 +234,8 @@ impl Pass<'_, '_> {
         let replayed = game.games.roster().unsettled.get(id);
         let is_whole = unsettled.map(|it| it.changes) == replayed.map(|it| it.changes);
         ensure(is_whole, "the book is not whole")?;
-        match (snapshot.created(id), game.games.get(id)) {
-            (Some(_), None) => Err(Stop::BadBook("the game has no book")),
-            (None, Some(_)) => Err(Stop::BadBook("the catalogue of settled games lacks it")),
-            _ => Ok(()),
-        }
+        let is_listed = snapshot.created(id).is_some() || game.games.get(id).is_none();
+        ensure(is_listed, "the catalogue of settled games lacks it")
     }
 
     fn drop_idle_games(&mut self, sequence: u64) {
@@ -220,7 +244,8 @@ impl Pass<'_, '_> {
         if lines.sum::<usize>() <= MOST_LINES {
             return;
         }
-        let is_idle = |_: &_, game: &mut Replayed| game.decided.sequence + IDLE_AFTER < sequence;
+        let is_idle =
+            |_: &_, game: &mut Box<Replayed>| game.decided.sequence + IDLE_AFTER < sequence;
         let idle = self.in_memory.extract_if(is_idle);
         let with_books = idle.filter(|(_, game)| game.length > 0);
         let checked = with_books.map(|(id, game)| (id, game.length - game.ahead.len()));

@@ -1,7 +1,7 @@
 //! What the passes of an audit share.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 
@@ -47,8 +47,8 @@ pub struct Audit<'a> {
     pub dialer: Dialer,
     pub request: &'a Request,
     pub snapshot: Snapshot,
-    /// The games whose books are wrong, so that nothing can be held against them.
-    pub bad_games: BTreeSet<GameId>,
+    /// The games whose books have been found wrong, and why. Nothing is held against those books.
+    pub bad_books: RefCell<BTreeMap<GameId, &'static str>>,
     pub round: Round,
     pub next_round: Cell<Option<Round>>,
     pub store: Store,
@@ -78,7 +78,7 @@ impl<'a> Audit<'a> {
             dialer,
             request,
             snapshot,
-            bad_games: BTreeSet::new(),
+            bad_books: RefCell::default(),
             round: Round::Report,
             next_round: Cell::new(None),
             store,
@@ -97,7 +97,6 @@ impl<'a> Audit<'a> {
         let summary = self.summary.get_mut();
         *summary = Summary {
             repaired: summary.repaired,
-            differing: self.bad_games.len() as u64,
             ..Summary::default()
         };
         Ok(())
@@ -131,6 +130,10 @@ impl<'a> Audit<'a> {
             detail,
         };
         Ok(self.report.borrow_mut()(finding)?)
+    }
+
+    pub fn has_bad_book(&self, game: &GameId) -> bool {
+        self.bad_books.borrow().contains_key(game)
     }
 
     /// A stream as the snapshot has it.

@@ -9,9 +9,10 @@ use std::hash::{BuildHasher, RandomState};
 use anyhow::Result;
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
-use scoring_referee::Input;
+use scoring_referee::{Input, Turn};
 use scoring_service::log;
 
+use super::books;
 use super::context::Audit;
 use super::reading::Reading;
 
@@ -27,9 +28,16 @@ const SUBJECT_BITS: usize = 64 << 20;
 /// Every guess and every outcome in scope is in exactly one step.
 pub enum Step {
     /// A guess, with the outcomes nearby that name it.
-    Guess(Stored, Vec<Outcome>),
+    Guess(Taken, Vec<Outcome>),
     /// An outcome that names no guess nearby.
     Stray(Outcome),
+}
+
+/// A guess that the check of the books has had.
+pub struct Taken {
+    pub stored: Stored,
+    /// If it has taken its id in a game.
+    pub turn: Option<Box<Turn>>,
 }
 
 pub struct Outcome {
@@ -39,16 +47,18 @@ pub struct Outcome {
     pub may_be_second: bool,
 }
 
-pub struct Join<'a, 'b> {
+pub struct Join<'a, 'b, 'c> {
     audit: &'a Audit<'b>,
+    /// Is given each message of the log.
+    books: &'c mut books::Pass<'a, 'b>,
     guesses: Reading<'a, 'b>,
     /// The guess whose turn it is, once the strays before it are out of the way.
-    guess: Option<Stored>,
+    guess: Option<Taken>,
     windows: Vec<Window<'a, 'b>>,
 }
 
-impl<'a, 'b> Join<'a, 'b> {
-    pub async fn start(audit: &'a Audit<'b>) -> Result<Self> {
+impl<'a, 'b, 'c> Join<'a, 'b, 'c> {
+    pub async fn start(audit: &'a Audit<'b>, books: &'c mut books::Pass<'a, 'b>) -> Result<Self> {
         let guesses = Reading::start(audit, Stream::Guesses).await?;
         guesses.begin_progress();
         let mut windows = Vec::new();
@@ -57,6 +67,7 @@ impl<'a, 'b> Join<'a, 'b> {
         }
         Ok(Self {
             audit,
+            books,
             guesses,
             guess: None,
             windows,
@@ -70,7 +81,7 @@ impl<'a, 'b> Join<'a, 'b> {
         }
         // After the last guess, every outcome that is left is a stray.
         let strays_through = match &self.guess {
-            Some(guess) => guess.sequence - 1,
+            Some(guess) => guess.stored.sequence - 1,
             None => u64::MAX,
         };
         for window in &mut self.windows {
@@ -83,18 +94,19 @@ impl<'a, 'b> Join<'a, 'b> {
             return Ok(None);
         };
         let windows = self.windows.iter_mut();
-        let outcomes = windows.filter_map(|window| window.take_through(guess.sequence));
+        let outcomes = windows.filter_map(|window| window.take_through(guess.stored.sequence));
         let outcomes = outcomes.collect();
         Ok(Some(Step::Guess(guess, outcomes)))
     }
 
-    async fn next_guess(&mut self) -> Result<Option<Stored>> {
-        while let Some(guess) = self.guesses.next().await? {
+    async fn next_guess(&mut self) -> Result<Option<Taken>> {
+        while let Some(stored) = self.guesses.next().await? {
             self.guesses.show_progress();
+            let turn = self.books.take(&stored).await?;
             let only = &self.audit.request.scope.game;
-            let is_in_scope = only.is_none() || Input::Guess(&guess.payload).game() == *only;
-            if is_in_scope && !log::is_command(self.audit.js.names(), &guess.subject) {
-                return Ok(Some(guess));
+            let is_in_scope = only.is_none() || Input::Guess(&stored.payload).game() == *only;
+            if is_in_scope && !log::is_command(self.audit.js.names(), &stored.subject) {
+                return Ok(Some(Taken { stored, turn }));
             }
         }
         Ok(None)

@@ -1,8 +1,8 @@
 //! Checks that what is stored follows from the log.
 //!
-//! First a fresh referee decides the log again, and the [`books`] must have its decisions. Then the
-//! [`outcomes`] and the [`settlements`] must be what the books call for. All of it is held against
-//! one [`snapshot`], so live traffic raises no alarm.
+//! A fresh referee decides the log again, and the [`books`] must have its decisions. The [`outcomes`]
+//! are read alongside, and the [`settlements`] last. Both must be what the books call for. All of it
+//! is held against one [`snapshot`], so live traffic raises no alarm.
 //!
 //! [`rejections`] is a job of its own: an operator's way to look into rejections and replay them.
 
@@ -42,33 +42,34 @@ pub async fn run(
     report: &mut dyn FnMut(Finding) -> io::Result<()>,
 ) -> Result<Summary> {
     let mut audit = Audit::new(js, connection.dialer(), request, progress, report).await?;
-    check_books(&mut audit).await?;
     if request.repair {
+        repair_books(&mut audit).await?;
         repair_outcomes(&mut audit).await?;
     } else {
         outcomes::check(&audit).await?;
     }
     audit.round = Round::Report;
+    for (id, cause) in audit.bad_books.borrow().iter() {
+        audit.found(Kind::Differing, &game_subject(js.names(), id), None, cause)?;
+    }
     settlements::check(&audit).await?;
     Ok(audit.summary.into_inner())
 }
 
-async fn check_books(audit: &mut Audit<'_>) -> Result<()> {
-    let names = audit.js.names();
-    let mut bad_books = books::check(audit).await?;
-    if audit.request.repair && !bad_books.is_empty() {
-        repair::rebuild(audit.js, bad_books.keys()).await?;
-        audit.begin(Round::Report).await?;
-        let were_bad = std::mem::replace(&mut bad_books, books::check(audit).await?);
-        for id in were_bad.keys().filter(|id| !bad_books.contains_key(id)) {
-            let detail = "the game has been built again from the guess stream";
-            audit.found(Kind::Repaired, &game_subject(names, id), None, detail)?;
-        }
+async fn repair_books(audit: &mut Audit<'_>) -> Result<()> {
+    books::Pass::start(audit).await?.finish().await?;
+    let were_bad = audit.bad_books.take();
+    if were_bad.is_empty() {
+        return Ok(());
     }
-    for (id, detail) in &bad_books {
-        audit.found(Kind::Differing, &game_subject(names, id), None, detail)?;
+    repair::rebuild(audit.js, were_bad.keys()).await?;
+    audit.begin(Round::Report).await?;
+    books::Pass::start(audit).await?.finish().await?;
+    for id in were_bad.keys().filter(|id| !audit.has_bad_book(id)) {
+        let book = game_subject(audit.js.names(), id);
+        let detail = "the game has been built again from the guess stream";
+        audit.found(Kind::Repaired, &book, None, detail)?;
     }
-    audit.bad_games = bad_books.into_keys().collect();
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! The second pass: does each guess have the outcome that it deserves, and each outcome its guess?
+//! Does each guess have the outcome that it deserves, and each outcome its guess?
 //!
 //! Nearly every guess comes out of the [`Join`] with just that outcome, and is done with. For
 //! anything else the broker is asked, and only its answers make findings.
@@ -14,9 +14,9 @@ use scoring_service::broker::{mark, scan};
 
 use super::context::{Audit, Round};
 use super::findings::Kind;
-use super::join::{Join, Outcome, Step};
-use super::repair;
+use super::join::{Join, Outcome, Step, Taken};
 use super::verdict::{self, Deserved, Due, Verdict};
+use super::{books, repair};
 
 pub async fn check(audit: &Audit<'_>) -> Result<()> {
     let at_once = match audit.round {
@@ -24,27 +24,33 @@ pub async fn check(audit: &Audit<'_>) -> Result<()> {
         Round::ReplaceWrongRejections => 1,
         _ => 2 * scan::IN_FLIGHT,
     };
-    let join = Box::new(Join::start(audit).await?);
+    let mut books = books::Pass::start(audit).await?;
+    let join = Box::new(Join::start(audit, &mut books).await?);
     let steps = stream::try_unfold(join, async |mut join| {
         let step = join.next().await?;
         Ok(step.map(|step| (step, join)))
     });
     // The rare paths are boxed, to keep the future of an ordinary step small.
     let check_step = async |step| match step {
-        Step::Guess(guess, outcomes) => check_guess(audit, &guess, &outcomes).await,
+        Step::Guess(guess, outcomes) => check_guess(audit, guess, &outcomes).await,
         Step::Stray(outcome) => Box::pin(check_outcome(audit, &outcome)).await,
     };
     let pass = steps.try_for_each_concurrent(at_once, &check_step);
-    audit.in_bounded_memory(pass).await
+    audit.in_bounded_memory(pass).await?;
+    books.finish().await
 }
 
-async fn check_guess(audit: &Audit<'_>, guess: &Stored, outcomes: &[Outcome]) -> Result<()> {
+async fn check_guess(audit: &Audit<'_>, taken: Taken, outcomes: &[Outcome]) -> Result<()> {
+    let guess = &taken.stored;
     audit.summary.borrow_mut().guesses += 1;
     if !audit.snapshot.has_decided(mark::position_of(guess)) {
         audit.summary.borrow_mut().waiting += u64::from(outcomes.is_empty());
         return Ok(());
     }
-    let due = verdict::due(audit, guess).await?;
+    let due = match taken.turn {
+        Some(turn) => Due::from(*turn),
+        None => Box::pin(verdict::due(audit, guess)).await?,
+    };
     let is_deserved = |outcome: &Outcome| {
         let Outcome { stream, stored, .. } = outcome;
         let is_right = verdict::is_on_subject_of(audit, *stream, stored, guess, &due)

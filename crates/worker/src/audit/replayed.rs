@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use scoring_referee::{Decision, Event, Games, Hold, Line, Message, Position};
+use scoring_referee::{Change, Decision, Event, Games, Hold, Line, Message, Position, Turn};
 
 pub const DIFFERS: &str = "the book is not what the guess stream calls for";
 
@@ -40,8 +40,13 @@ impl Replayed {
         ensure(followed.is_ok(), "the book's lines do not fit together")
     }
 
-    /// Decides a message. The book's next lines must be what comes of it.
-    pub fn decide(&mut self, message: &Message<'_>, holds: &[(u64, Hold)]) -> Result<(), Stop> {
+    /// Decides a message. The book's next lines must be what comes of it. Returns its turn, if it
+    /// has one.
+    pub fn decide(
+        &mut self,
+        message: &Message<'_>,
+        holds: &[(u64, Hold)],
+    ) -> Result<Option<Box<Turn>>, Stop> {
         let at = message.at;
         let mut decided = self.decided.sequence;
         if at != self.decided {
@@ -58,6 +63,7 @@ impl Replayed {
         self.decided = at;
 
         let decision = self.games.decide(message);
+        let mut its_turn = None;
         for event in decision.expect("the one game is in memory").events {
             ensure(
                 !matches!(event, Event::SetAside(..)),
@@ -68,8 +74,11 @@ impl Replayed {
                 let agrees = |(at, booked): Line| at == message.at && is_same(&booked, &event);
                 ensure(line.is_some_and(agrees), DIFFERS)?;
             }
+            if let Event::Changed(_, Change::Guessed(turn)) = event {
+                its_turn = Some(turn);
+            }
         }
-        Ok(())
+        Ok(its_turn)
     }
 }
 

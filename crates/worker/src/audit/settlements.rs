@@ -37,7 +37,7 @@ async fn check_game(audit: &Audit<'_>, id: &GameId, settled: Position) -> Result
     let due = match audit.snapshot.replica.with_game(id, settlement_of).await {
         // The book has been reported.
         Err(Fault::BadBook(_)) => None,
-        due => due?.filter(|_| !audit.bad_games.contains(id)),
+        due => due?.filter(|_| !audit.has_bad_book(id)),
     };
     let Some(due) = due else {
         return Ok(());
@@ -70,7 +70,7 @@ async fn check_not_orphaned(audit: &Audit<'_>, stored: &Stored) -> Result<()> {
     let orphaned = |detail| audit.found(Kind::Orphaned, &stored.subject, None, detail);
     let snapshot = &audit.snapshot;
     let last_token = stored.subject.rsplit('.').next().unwrap_or_default();
-    let is_known = |id: GameId| snapshot.settled.contains_key(&id) || audit.bad_games.contains(&id);
+    let is_known = |id: GameId| snapshot.settled.contains_key(&id) || audit.has_bad_book(&id);
     // What the journal has lost is about to be decided again.
     let is_undecided = stored.guess_sequence() > Some(snapshot.decided.sequence);
     if !last_token.parse().is_ok_and(is_known) && !is_undecided {

@@ -5,7 +5,7 @@ use scoring_client::jetstream::Stored;
 use scoring_client::{
     GameId, GameType, Guess, GuessId, MAX_MESSAGE_BYTES, Rejection, RejectionCode, Scored, Stream,
 };
-use scoring_referee::{Game, Position};
+use scoring_referee::{Game, Position, Turn};
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::inspect;
 use scoring_service::broker::mark::{self, Mark};
@@ -19,6 +19,24 @@ pub struct Due {
     pub game: Option<GameId>,
     pub id: Option<GuessId>,
     pub outcome: Deserved,
+}
+
+impl From<Turn> for Due {
+    fn from(
+        Turn {
+            result, is_blind, ..
+        }: Turn,
+    ) -> Self {
+        Self {
+            game: result.game.clone(),
+            id: Some(result.id.clone()),
+            outcome: if is_blind {
+                Deserved::Nothing
+            } else {
+                Deserved::Result(result.into())
+            },
+        }
+    }
 }
 
 pub enum Deserved {
@@ -43,7 +61,7 @@ pub enum Verdict {
     Differing(Deserved),
 }
 
-/// For a guess that has been decided. The books have been checked, so this goes by them.
+/// For a guess that has been decided. The books have been checked that far, so this goes by them.
 pub async fn due(audit: &Audit<'_>, guess: &Stored) -> Result<Due> {
     let parsed = Guess::parse(&guess.payload);
     let (game, id) = match &parsed {
@@ -55,7 +73,7 @@ pub async fn due(audit: &Audit<'_>, guess: &Stored) -> Result<Due> {
     let booked = match &game {
         Some(game) if audit.snapshot.is_forgotten(game) => Some(Deserved::Forgotten),
         _ if is_too_large(guess) => None,
-        Some(game) if audit.bad_games.contains(game) => Some(Deserved::Unknown),
+        Some(game) if audit.has_bad_book(game) => Some(Deserved::Unknown),
         Some(game) => match audit.snapshot.replica.with_game(game, look_up).await {
             Err(Fault::BadBook(_)) => Some(Deserved::Unknown),
             booked => booked?,
