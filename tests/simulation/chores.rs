@@ -17,8 +17,7 @@ use super::nats::link::World;
 use super::nats::messages::{Millis, clock};
 use super::service::Service;
 use super::stored::{self, game_named_by, game_of};
-use crate::broker::config::Period;
-use crate::chores::settings::{self, Settings};
+use crate::chores::settings::{self, ArchiveAfter};
 use crate::judge::evidence::Stored;
 use crate::judge::replay::{self, Replay};
 
@@ -29,8 +28,8 @@ pub const ON_DISK_AFTER: Millis = 5000;
 const REPEATS: usize = 12;
 
 pub async fn turn_on(service: &Service) {
-    let archive_after = Period::of(Duration::from_millis(500));
-    let saved = settings::save(&service.js, &Settings { archive_after }).await;
+    let archive_after = ArchiveAfter(Some(Duration::from_millis(500)));
+    let saved = settings::save(&service.js, archive_after).await;
     saved.unwrap();
 }
 

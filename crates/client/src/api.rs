@@ -96,12 +96,14 @@ impl Client {
 
     /// Part of a game's board.
     pub async fn board(&self, game: &GameId, page: Page) -> Result<Board, Error> {
-        let request = BoardRequest {
-            game: game.clone(),
-            around: None,
-            page,
-        };
-        self.call("board", &request).await
+        self.read_board(&BoardRequest::new(game.clone(), page))
+            .await
+    }
+
+    /// The part of a board that a request names. To page through a game in play, give each later
+    /// request the first reply's `as_of`.
+    pub async fn read_board(&self, request: &BoardRequest) -> Result<Board, Error> {
+        self.call("board", request).await
     }
 
     /// Up to `limit` rows with a player's in the middle, or none if the player is not on the board.
@@ -111,12 +113,9 @@ impl Client {
         player: &Player,
         limit: u64,
     ) -> Result<Board, Error> {
-        let request = BoardRequest {
-            game: game.clone(),
-            around: Some(player.clone()),
-            page: Page::first(limit),
-        };
-        self.call("board", &request).await
+        let mut request = BoardRequest::new(game.clone(), Page::first(limit));
+        request.around = Some(player.clone());
+        self.read_board(&request).await
     }
 
     /// A player's guesses in a game, in stream order.
@@ -138,14 +137,8 @@ impl Client {
         order: HistoryOrder,
         page: Page,
     ) -> Result<History, Error> {
-        let request = HistoryRequest {
-            game: game.clone(),
-            player: Some(player.clone()),
-            all: false,
-            order: Some(order),
-            page,
-        };
-        self.call("history", &request).await
+        let request = HistoryRequest::new(game.clone(), Some(player.clone()), order, page);
+        self.read_history(&request).await
     }
 
     /// The guesses of all of a game's players, from either end. Together their feedback can give
@@ -156,14 +149,14 @@ impl Client {
         order: HistoryOrder,
         page: Page,
     ) -> Result<History, Error> {
-        let request = HistoryRequest {
-            game: game.clone(),
-            player: None,
-            all: true,
-            order: Some(order),
-            page,
-        };
-        self.call("history", &request).await
+        self.read_history(&HistoryRequest::new(game.clone(), None, order, page))
+            .await
+    }
+
+    /// The part of a history that a request names. To page through it from its newest end, give each
+    /// later request the first reply's `as_of`.
+    pub async fn read_history(&self, request: &HistoryRequest) -> Result<History, Error> {
+        self.call("history", request).await
     }
 
     /// A game's settlement, if it has settled. To pay, read the settlements stream through a

@@ -51,6 +51,9 @@ pub struct Board {
     pub players: u64,
     /// The rows asked for; none while the game is blind.
     pub rows: Vec<Row>,
+    /// Send this with each later page, to get each item once while the listing changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<u64>,
     /// The pool so far, with funds and with what guesses have added. Every reply has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<u64>,
@@ -76,6 +79,7 @@ impl Board {
             state,
             players,
             rows,
+            as_of: None,
             pool: None,
             players_needed: None,
             held: None,

@@ -90,7 +90,10 @@ pub(crate) async fn once<T: DeserializeOwned>(
         Err(RequestErrorKind::NoResponders) => return Err(Error::NoWorker),
         Err(kind) => return Err(Fault::Request { subject, kind }.into()),
     };
-    if let Ok(ErrorReply { error }) = serde_json::from_slice(&reply) {
+    // Looking at its start first saves parsing an ordinary reply twice.
+    if reply.starts_with(br#"{"error""#)
+        && let Ok(ErrorReply { error }) = serde_json::from_slice(&reply)
+    {
         return Err(Error::Api(error));
     }
     serde_json::from_slice(&reply).map_err(|_| unexpected(subject, &reply).into())

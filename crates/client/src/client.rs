@@ -106,7 +106,7 @@ impl Client {
             .collect()
     }
 
-    /// Plays a guess in one request, ahead of any backlog, and tells whether it counts. A rejection
+    /// Plays a guess in one request, in its turn, and tells whether it counts. A rejection
     /// is an [`Error::Api`] with the rejection's code.
     ///
     /// It needs a running worker, where [`submit`](Self::submit) stores the guess without one. After

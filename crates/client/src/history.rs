@@ -7,7 +7,7 @@ use time::OffsetDateTime;
 use crate::RejectionCode::Malformed;
 use crate::fields::{Field, Fields};
 use crate::guess::PLAYER;
-use crate::page::ORDER;
+use crate::page::{AS_OF, ORDER};
 use crate::{Code, GameId, GuessId, Page, Player, Rejection, Scored, values};
 
 pub(crate) const ALL: Field = Field::new("all", &[], Malformed);
@@ -40,12 +40,28 @@ pub struct HistoryRequest {
     /// Oldest first unless given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<HistoryOrder>,
+    /// The `as_of` of the first page. The later pages then go on from the listing as it stood, and
+    /// give each item once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<u64>,
     /// Which guesses.
     #[serde(flatten)]
     pub page: Page,
 }
 
 impl HistoryRequest {
+    /// Asks for part of a player's guesses, or with no player for part of everybody's.
+    pub fn new(game: GameId, player: Option<Player>, order: HistoryOrder, page: Page) -> Self {
+        Self {
+            game,
+            all: player.is_none(),
+            player,
+            order: Some(order),
+            as_of: None,
+            page,
+        }
+    }
+
     pub(crate) fn read(game: GameId, request: &Fields<'_>) -> Result<Self, Rejection> {
         let player = request.get(&PLAYER, values::name)?;
         let all = request.get(&ALL, values::flag)?.unwrap_or(false);
@@ -62,6 +78,7 @@ impl HistoryRequest {
             player,
             all,
             order: request.get(&ORDER, values::word)?,
+            as_of: request.get(&AS_OF, values::whole)?,
             page: Page::read(request)?,
         })
     }
@@ -152,6 +169,9 @@ pub struct History {
     pub guesses: Vec<Attempt>,
     /// How many guesses there are, on all pages together.
     pub total: u64,
+    /// Send this with each later page, to get each item once while the listing changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<u64>,
 }
 
 impl History {
@@ -162,6 +182,7 @@ impl History {
             player: request.player.clone(),
             guesses,
             total,
+            as_of: (total > 0).then_some(total),
         }
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::RejectionCode::Malformed;
 use crate::fields::{Field, Fields};
-use crate::page::ORDER;
+use crate::page::{AS_OF, ORDER};
 use crate::{Game, Page, Rejection, State, values};
 
 pub(crate) const STATE: Field = Field::new("state", &[], Malformed);
@@ -36,6 +36,10 @@ pub struct ListRequest {
     /// By id unless given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<ListOrder>,
+    /// The `as_of` of the first page. The later pages then go on from the listing as it stood, and
+    /// give each item once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<u64>,
     /// Which of them.
     #[serde(flatten)]
     pub page: Page,
@@ -47,6 +51,7 @@ impl ListRequest {
             state: request.get(&STATE, values::word)?,
             prefix: request.get(&PREFIX, prefix)?,
             order: request.get(&ORDER, values::word)?,
+            as_of: request.get(&AS_OF, values::whole)?,
             page: Page::read(request)?,
         })
     }
@@ -67,4 +72,7 @@ pub struct GameList {
     pub games: Vec<Game>,
     /// How many games match, on all pages together.
     pub total: u64,
+    /// Send this with each later page, to get each item once while the listing changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<u64>,
 }

@@ -67,6 +67,17 @@ pub struct Scored {
 }
 
 impl Scored {
+    /// The result of a guess in a registered game.
+    #[doc(hidden)]
+    pub fn in_game(id: GuessId, game: GameId, player: Player, score: Score) -> Self {
+        Self {
+            id,
+            game: Some(game),
+            player: Some(player),
+            score,
+        }
+    }
+
     /// The bytes that are stored. They are exactly those of [`to_json`], written faster.
     pub fn body(&self) -> Bytes {
         self.codemojex_body().unwrap_or_else(|| to_json(self))

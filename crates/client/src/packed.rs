@@ -21,7 +21,8 @@ pub struct PackedResult {
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Score")]
-enum PackedScore {
+#[allow(missing_docs, reason = "the variants are those of `Score`")]
+pub enum PackedScore {
     Codemojex {
         total: u16,
         max: u16,

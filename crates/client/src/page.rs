@@ -9,6 +9,7 @@ use crate::{Rejection, values};
 
 pub(crate) const LIMIT: Field = Field::new("limit", &[], Malformed);
 pub(crate) const OFFSET: Field = Field::new("offset", &[], Malformed);
+pub(crate) const AS_OF: Field = Field::new("as_of", &[], Malformed);
 pub(crate) const ORDER: Field = Field::new("order", &[], Malformed);
 
 const DEFAULT_LIMIT: u64 = 100;

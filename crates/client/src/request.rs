@@ -12,10 +12,10 @@ use crate::fund::{AMOUNT, FUND_ID};
 use crate::guess::{GAME, ID, PLAYER};
 use crate::history::ALL;
 use crate::list::{PREFIX, STATE};
-use crate::page::{LIMIT, OFFSET, ORDER};
+use crate::page::{AS_OF, LIMIT, OFFSET, ORDER};
 use crate::ruling::{self, FORCE, REASON};
 use crate::{
-    ApiError, CancelRequest, Definition, DisqualifyRequest, FundRequest, GameId, Guess, GuessId,
+    ApiError, CancelRequest, Definition, DisqualifyRequest, FundRequest, GameId, GuessId,
     HistoryRequest, ListRequest, Page, Player, Rejection, SettleRequest, new_game, unknown, values,
 };
 
@@ -44,8 +44,6 @@ pub struct GameRequest {
 pub struct GuessRequest {
     /// The message.
     pub payload: Bytes,
-    /// The game that it names, if that can be read.
-    pub game: Option<GameId>,
 }
 
 /// The message may hold a secret.
@@ -58,10 +56,8 @@ impl fmt::Debug for GuessRequest {
 impl GuessRequest {
     fn read(payload: &[u8]) -> Result<Self, Rejection> {
         refuse_oversize(payload)?;
-        let guess = Guess::parse(payload).ok();
         Ok(Self {
             payload: Bytes::copy_from_slice(payload),
-            game: guess.and_then(|guess| guess.game().cloned()),
         })
     }
 }
@@ -89,18 +85,36 @@ pub struct BoardRequest {
     pub game: GameId,
     /// Centres the rows on this player, in place of an offset.
     pub around: Option<Player>,
+    /// The `as_of` of the first page. The later pages then go on from the listing as it stood, and
+    /// give each item once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<u64>,
     /// Which rows.
     #[serde(flatten)]
     pub page: Page,
 }
 
 impl BoardRequest {
+    /// Asks for part of a game's board.
+    pub fn new(game: GameId, page: Page) -> Self {
+        Self {
+            game,
+            around: None,
+            as_of: None,
+            page,
+        }
+    }
+
     fn read(request: &Fields<'_>) -> Result<Self, Rejection> {
         let board = Self {
             game: request.require(&GAME_OR_ID, values::name)?,
             around: request.get(&AROUND, values::name)?,
+            as_of: request.get(&AS_OF, values::whole)?,
             page: Page::read(request)?,
         };
+        if board.around.is_some() && board.as_of.is_some() {
+            return Err(AROUND.error("and as_of are both given, send one or the other"));
+        }
         if board.around.is_some() && board.page.offset.is_some() {
             return Err(AROUND.error("and offset are both given, send one or the other"));
         }
@@ -195,7 +209,7 @@ impl Request {
                 game: game(&fields_of_read(&[&GAME_OR_ID])?)?,
             }),
             "game.list" => {
-                let request = fields_of_read(&[&STATE, &PREFIX, &ORDER, &LIMIT, &OFFSET])?;
+                let request = fields_of_read(&[&STATE, &PREFIX, &ORDER, &LIMIT, &OFFSET, &AS_OF])?;
                 Self::GameList(ListRequest::read(&request)?)
             }
             "result" => {
@@ -207,34 +221,15 @@ impl Request {
                 })
             }
             "board" => {
-                let request = fields_of_read(&[&GAME_OR_ID, &AROUND, &LIMIT, &OFFSET])?;
+                let request = fields_of_read(&[&GAME_OR_ID, &AROUND, &LIMIT, &OFFSET, &AS_OF])?;
                 Self::Board(BoardRequest::read(&request)?)
             }
             "history" => {
-                let known = [&GAME_OR_ID, &PLAYER, &ALL, &ORDER, &LIMIT, &OFFSET];
+                let known = [&GAME_OR_ID, &PLAYER, &ALL, &ORDER, &LIMIT, &OFFSET, &AS_OF];
                 let request = fields_of_read(&known)?;
                 Self::History(HistoryRequest::read(game(&request)?, &request)?)
             }
             _ => return Err(ApiError::new(Malformed, "there is no such endpoint")),
         })
-    }
-
-    /// The game that the request is about, if it is about one.
-    pub fn game(&self) -> Option<&GameId> {
-        match self {
-            Self::GameCreate(definition) => Some(&definition.settings.id),
-            Self::GameGet(GameRequest { game })
-            | Self::GameClose(GameRequest { game })
-            | Self::Board(BoardRequest { game, .. })
-            | Self::History(HistoryRequest { game, .. })
-            | Self::GameSettle(SettleRequest { game, .. })
-            | Self::GameCancel(CancelRequest { game, .. })
-            | Self::GameDisqualify(DisqualifyRequest { game, .. })
-            | Self::GameFund(FundRequest { game, .. }) => Some(game),
-            Self::Result(ResultRequest { game, .. }) | Self::Guess(GuessRequest { game, .. }) => {
-                game.as_ref()
-            }
-            Self::GameList(_) => None,
-        }
     }
 }

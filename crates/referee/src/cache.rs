@@ -95,23 +95,23 @@ impl Cache {
     }
 
     /// Drops the games that were used longest ago, but none that is still in use.
-    pub fn shrink_to(&mut self, weight: usize) {
+    pub fn shrink_to(&mut self, bytes: usize) {
         let Some(absent) = &mut self.absent else {
             return;
         };
         if absent.len() > MOST_ABSENT {
             absent.clear();
         }
-        let mut total: usize = self.all().map(Game::weight).sum();
-        if total > weight {
+        let mut total: usize = self.all().map(Game::bytes).sum();
+        if total > bytes {
             let idle = self.games.iter().filter(|(_, it)| it.is_idle(self.round));
             let mut idle =
                 Vec::from_iter(idle.map(|(id, it)| (it.used_in_round.get(), id.clone())));
             idle.sort_unstable_by(|one, other| other.cmp(one));
-            while total > weight
+            while total > bytes
                 && let Some((_, id)) = idle.pop()
             {
-                total -= self.games.remove(&id).map_or(0, |it| it.game.weight());
+                total -= self.games.remove(&id).map_or(0, |it| it.game.bytes());
             }
         }
         self.round += 1;

@@ -46,7 +46,7 @@ pub enum Event {
     SelfContained(#[serde(with = "boxed_result")] Box<Scored>),
     /// A guess is another copy of one that its game has.
     Repeated(GameId, GuessId),
-    /// A guess that belongs to no game gets no result.
+    /// A guess gets no result, and no book keeps its rejection.
     Rejected(#[serde(with = "as_json")] Rejection),
     /// A command cannot be carried out, and has changed nothing.
     Refused(#[serde(with = "as_json")] ApiError),
@@ -184,11 +184,14 @@ pub struct End {
     pub by: EndedBy,
 }
 
+/// A game numbers its players from 0, in the order in which its events first name them.
+pub type PlayerNumber = u32;
+
 /// How a game's pool is divided.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Prizes {
-    /// Each winner and their share, from rank 1.
-    pub shares: Vec<(Player, u64)>,
+    /// Each winner and their share, from rank 1. Every player may be one, so this has no names.
+    pub shares: Vec<(PlayerNumber, u64)>,
     /// The whole pool if there is nobody to pay, and otherwise 0.
     pub unpaid: u64,
     /// Why it pays nobody, whoever played.

@@ -7,14 +7,18 @@ use std::collections::BTreeMap;
 
 use scoring::payout::MAX_POOL;
 use scoring_client::{
-    FundId, GameId, Held, Player, Rules, Settings, Settlement, State, Void, to_json,
+    FundId, GameId, GuessId, Held, Player, Row, Rules, Scored, Settings, Settlement, State, Void,
+    to_json,
 };
 use serde::Serialize;
 use time::OffsetDateTime;
 
 use crate::history::{Entry, History};
+use crate::names::Names;
 use crate::ranking::Ranking;
-use crate::{Change, End, Event, FinalResult, Position, Prizes, Remains, Setup, Turn};
+use crate::{
+    Change, End, Event, FinalResult, PlayerNumber, Position, Prizes, Remains, Setup, Turn,
+};
 
 /// One game, as the log has left it so far.
 #[derive(Debug)]
@@ -25,6 +29,7 @@ pub struct Game {
     pub(crate) created: Position,
     /// How many changes it has had, which shows whether a book is whole.
     pub(crate) changes: u64,
+    pub(crate) players: Names,
     pub(crate) history: History,
     pub(crate) ranking: Ranking,
     /// The definition's pool, the funds, and what the guesses have added.
@@ -73,6 +78,7 @@ impl Game {
             scorer: scorer.expect("a game is created only with a secret that can be played"),
             created: at,
             changes: 0,
+            players: Names::default(),
             history: History::default(),
             ranking: Ranking::default(),
             pool: setup.settings.pool,
@@ -113,7 +119,7 @@ impl Game {
             Change::Disqualified(player, reason) => {
                 self.disqualified.insert(player.clone(), reason.clone());
                 self.disqualified_bytes += listed_bytes(player, reason);
-                self.ranking.disqualify(player);
+                self.ranking.disqualify(self.players.add(player.as_str()));
             }
             Change::Cancelled(reason) => {
                 self.is_cancelled = true;
@@ -133,7 +139,8 @@ impl Game {
         // A settlement that was cut lists only the first of the paid rows.
         let with_amounts = rows.iter().take_while(|row| row.amount > Some(0)).count();
         let paid = rows.iter().take(with_amounts.max(settlement.payouts.len()));
-        let shares = paid.map(|row| (row.player.clone(), row.amount.unwrap_or(0)));
+        let mut number = |row: &Row| self.players.add(row.player.as_str());
+        let shares = paid.map(|row| (number(row), row.amount.unwrap_or(0)));
         self.prizes = Some(Prizes {
             shares: shares.collect(),
             unpaid: settlement.unpaid,
@@ -144,6 +151,9 @@ impl Game {
             by: settlement.ended_by,
         });
         self.pool = settlement.pool;
+        let rows = rows
+            .iter()
+            .map(|row| (number(row), row.score, row.attempts));
         self.ranking.replace_rows(rows);
 
         self.is_cancelled = settlement.void == Some(Void::Cancelled);
@@ -157,13 +167,18 @@ impl Game {
     }
 
     fn add_turn(&mut self, turn: &Turn, at: Position) {
-        if turn.not_played.is_none() {
-            self.ranking.play(turn.player(), &turn.result.score);
+        let entry = Entry {
+            at,
+            player: self.players.add(turn.player().as_str()),
+            not_played: turn.not_played,
+            score: turn.result.score.clone(),
+        };
+        if entry.not_played.is_none() {
+            self.ranking.play(entry.player, &entry.score);
             let added = self.settings().pool_per_guess.unwrap_or(0);
             self.pool = self.pool.saturating_add(added).min(MAX_POOL);
         }
-        let turn = turn.clone();
-        self.history.add(Entry { at, turn });
+        self.history.add(&turn.result.id, &entry);
     }
 
     fn assert_sound(&self, prizes: &Prizes) {
@@ -171,10 +186,10 @@ impl Game {
         let paid: u64 = prizes.shares.iter().map(|(_, amount)| amount).sum();
         assert_eq!(paid + prizes.unpaid, self.pool, "game {id} does not add up");
 
-        let winners = prizes.shares.iter().map(|(winner, _)| winner);
-        let leaders = self.ranking.players().take(prizes.shares.len());
+        let winners = prizes.shares.iter().map(|&(winner, _)| winner);
+        let leaders = self.ranking.places().map(|place| place.player);
         assert!(
-            winners.eq(leaders),
+            winners.eq(leaders.take(prizes.shares.len())),
             "game {id} pays others than its leaders"
         );
 
@@ -205,11 +220,32 @@ impl Game {
         self.is_forgotten
     }
 
-    /// Roughly how much memory it takes, counted in guesses.
-    pub(crate) fn weight(&self) -> usize {
-        const EMPTY_GAME: usize = 8;
+    /// About how much memory it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        const EMPTY_GAME: usize = 2 << 10;
+        const PER_KEY: usize = 128;
         let keys = self.settings().keyboard.as_ref().map_or(0, Vec::len);
-        EMPTY_GAME + keys / 4 + self.changes as usize + self.ranking.len()
+        let listed = 4 * (self.funds_bytes + self.disqualified_bytes);
+        let prizes = self.prizes.as_ref();
+        let prizes = prizes.map_or(0, |it| size_of_val(&it.shares[..]));
+        let play = self.players.bytes() + self.history.bytes() + self.ranking.bytes();
+        EMPTY_GAME + keys * PER_KEY + listed + prizes + play
+    }
+
+    pub(crate) fn number_of(&self, player: &Player) -> Option<PlayerNumber> {
+        self.players.number_of(player.as_str())
+    }
+
+    /// How many of a player's guesses have been played.
+    pub(crate) fn attempts(&self, player: &Player) -> u64 {
+        let number = self.number_of(player);
+        number.map_or(0, |number| self.ranking.attempts(number))
+    }
+
+    /// The result that an entry was made from.
+    pub(crate) fn result(&self, id: GuessId, entry: Entry) -> Scored {
+        let player = self.players.get(entry.player);
+        Scored::in_game(id, self.id().clone(), player, entry.score)
     }
 
     /// Its public definition.

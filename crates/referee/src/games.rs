@@ -166,9 +166,9 @@ impl Games {
         })
     }
 
-    /// Drops idle games from memory, until the rest have about so many guesses.
-    pub fn shrink_to(&mut self, guesses: usize) {
-        self.cache.shrink_to(guesses);
+    /// Drops idle games from memory, until the rest take about so many bytes.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        self.cache.shrink_to(bytes);
     }
 
     /// The games that are unsettled or set aside.

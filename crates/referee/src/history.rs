@@ -1,42 +1,65 @@
 //! A game's guesses, in the log's order.
+//!
+//! They are most of a worker's memory, so they are kept packed, and unpacked for each reader.
 
 use std::collections::HashMap;
 
-use scoring_client::{GuessId, Player, Rejection};
+use scoring_client::packed::PackedScore;
+use scoring_client::{GuessId, NotCounted, Rejection, Score};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
-use crate::{Position, Turn};
+use crate::names::Names;
+use crate::{PlayerNumber, Position};
+
+/// About what a rejection takes in memory.
+const BYTES_PER_REJECTION: usize = 400;
 
 /// The first valid copy of a guess.
-#[derive(Debug)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub at: Position,
-    pub turn: Turn,
+    pub player: PlayerNumber,
+    pub not_played: Option<NotCounted>,
+    #[serde(with = "PackedScore")]
+    pub score: Score,
 }
 
+/// Entries are numbered from 0.
 #[derive(Debug, Default)]
 pub(crate) struct History {
-    entries: Vec<Entry>,
-    /// These two hold indices into `entries`.
-    by_id: HashMap<GuessId, usize>,
-    by_player: HashMap<Player, Vec<usize>>,
+    /// Each has its entry's number.
+    ids: Names,
+    /// The entries, end to end, and where each starts.
+    packed: Vec<u8>,
+    starts: Vec<usize>,
+    /// The numbers of each player's entries.
+    by_player: Vec<SmallVec<[u32; 2]>>,
     /// Oldest first, under the id that each names, if any.
     rejections: HashMap<Option<GuessId>, Vec<(Position, Rejection)>>,
+    rejection_count: usize,
 }
 
 impl History {
-    pub fn add(&mut self, entry: Entry) {
-        let index = self.entries.len();
-        let id = &entry.turn.result.id;
-        let earlier = self.by_id.insert(id.clone(), index);
-        assert!(earlier.is_none(), "guess {id} is counted twice");
-        let players_own = self.by_player.entry(entry.turn.player().clone());
-        players_own.or_default().push(index);
-        self.entries.push(entry);
+    pub fn add(&mut self, id: &GuessId, entry: &Entry) {
+        let number = self.ids.add(id.as_str());
+        let is_new = number as usize == self.starts.len();
+        assert!(is_new, "guess {id} is counted twice");
+        self.starts.push(self.packed.len());
+        postcard::to_io(entry, &mut self.packed).expect("every entry can be written");
+
+        let player = entry.player as usize;
+        if self.by_player.len() <= player {
+            self.by_player.resize_with(player + 1, SmallVec::new);
+        }
+        self.by_player[player].push(number);
     }
 
     pub fn add_rejection(&mut self, rejection: Rejection, at: Position) {
         let under_its_id = self.rejections.entry(rejection.id.clone());
-        under_its_id.or_default().push((at, rejection));
+        let under_its_id = under_its_id.or_insert_with(|| Vec::with_capacity(1));
+        under_its_id.push((at, rejection));
+        self.rejection_count += 1;
     }
 
     pub fn rejections(&self, id: Option<&GuessId>) -> &[(Position, Rejection)] {
@@ -47,26 +70,40 @@ impl History {
         self.rejections.values().flatten()
     }
 
-    /// In no order.
-    pub fn players(&self) -> impl Iterator<Item = &Player> {
-        self.by_player.keys()
+    pub fn rejection_count(&self) -> usize {
+        self.rejection_count
     }
 
-    pub fn find(&self, id: &GuessId) -> Option<&Entry> {
-        self.by_id.get(id).map(|&index| &self.entries[index])
+    /// How many entries there are.
+    pub fn len(&self) -> usize {
+        self.starts.len()
     }
 
-    /// How many entries a player has, or all players together.
-    pub fn len(&self, player: Option<&Player>) -> usize {
-        match player {
-            Some(player) => self.by_player.get(player).map_or(0, Vec::len),
-            None => self.entries.len(),
-        }
+    pub fn find(&self, id: &GuessId) -> Option<Entry> {
+        let number = self.ids.number_of(id.as_str())?;
+        Some(self.entry(number))
     }
 
-    /// One of those entries, by its number from 0, which must be below [`len`](Self::len).
-    pub fn nth(&self, player: Option<&Player>, number: usize) -> &Entry {
-        let index = player.map_or(number, |player| self.by_player[player][number]);
-        &self.entries[index]
+    /// `number` must be below [`len`](Self::len).
+    pub fn entry(&self, number: u32) -> Entry {
+        let packed = &self.packed[self.starts[number as usize]..];
+        postcard::from_bytes(packed).expect("it was packed here")
+    }
+
+    pub fn id(&self, number: u32) -> GuessId {
+        self.ids.get(number)
+    }
+
+    /// The numbers of a player's entries, in order.
+    pub fn of_player(&self, player: PlayerNumber) -> &[u32] {
+        let numbers = self.by_player.get(player as usize);
+        numbers.map_or(&[], SmallVec::as_slice)
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let indices = self.len() * (size_of::<usize>() + size_of::<u32>());
+        let entries = self.ids.bytes() + self.packed.len() + indices;
+        entries + size_of_val(&self.by_player[..]) + self.rejection_count * BYTES_PER_REJECTION
     }
 }

@@ -39,7 +39,9 @@ mod event;
 mod game;
 mod games;
 mod history;
+mod limits;
 mod message;
+mod names;
 mod ranking;
 mod roster;
 mod rules;
@@ -50,7 +52,7 @@ mod views;
 
 pub use book::{BookReader, Broken, Line};
 pub use event::{
-    Change, Decision, End, Event, FinalResult, Prizes, Remains, SetAside, Setup, Turn,
+    Change, Decision, End, Event, FinalResult, PlayerNumber, Prizes, Remains, SetAside, Setup, Turn,
 };
 pub use game::Game;
 pub use games::{Games, NotLoaded};

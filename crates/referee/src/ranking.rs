@@ -1,94 +1,140 @@
 //! Ranks a game's players, as their guesses are played.
+//!
+//! It can also give the board as it stood earlier. A reader who pages through a board that moves
+//! would otherwise miss the players who rise past them, and meet others twice.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
 
+use indexset::BTreeSet;
+use itertools::{Either, Itertools};
 use scoring::codemojex::MAX_TOTAL;
-use scoring_client::{Player, Row, Score};
+use scoring_client::Score;
 
-#[derive(Debug, Default)]
+use crate::PlayerNumber;
+
+/// Counts the changes to a board's order.
+pub(crate) type Moment = u32;
+
+/// Below every score. An `Option` would make a place twice as large.
+const NO_SCORE: i32 = i32::MIN;
+
+#[derive(Debug)]
 pub(crate) struct Ranking {
-    standings: HashMap<Player, Standing>,
-    /// The players who are on the board, from rank 1.
-    order: BTreeMap<Best, Player>,
-    /// How many guesses have been played.
-    plays: u64,
+    /// By player.
+    standings: Vec<Standing>,
+    /// From rank 1. Unlike the standard one, this set finds a rank without counting up to it.
+    order: BTreeSet<Place>,
+    /// The places that players have left, each after the moment when they did. Oldest first.
+    left: Vec<(Moment, Place)>,
+    now: Moment,
     /// How many players have played, the disqualified too.
     pub entrants: u64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone, Copy)]
 struct Standing {
-    attempts: u64,
-    /// `None` until they have played.
-    best: Option<Best>,
+    attempts: u32,
+    /// `None` while they are not on the board.
+    place: Option<Place>,
     is_disqualified: bool,
 }
 
 /// A player's best score. It sorts the highest first, no score last, and equal scores by who reached
 /// theirs first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Best {
-    score: Reverse<Option<i64>>,
-    /// Which of the game's plays reached it.
-    play: u64,
+pub(crate) struct Place {
+    score: Reverse<i32>,
+    reached: Moment,
+    pub player: PlayerNumber,
+}
+
+impl Place {
+    pub fn score(&self) -> Option<i64> {
+        (self.score.0 != NO_SCORE).then_some(self.score.0.into())
+    }
+}
+
+impl Default for Ranking {
+    fn default() -> Self {
+        Self {
+            standings: Vec::new(),
+            // A new set has room for 1,024 places, which most games never need. A copy has none.
+            order: BTreeSet::new().clone(),
+            left: Vec::new(),
+            now: 0,
+            entrants: 0,
+        }
+    }
 }
 
 impl Ranking {
-    pub fn play(&mut self, player: &Player, score: &Score) {
-        let standing = self.standings.entry(player.clone()).or_default();
+    pub fn play(&mut self, player: PlayerNumber, score: &Score) {
+        let standing = self.standing(player);
         standing.attempts += 1;
+        let standing = *standing;
         self.entrants += u64::from(standing.attempts == 1);
-        self.plays += 1;
 
         let score = match score {
             Score::Codemojex { total, .. } => Some(i64::from(*total)),
             // Distance Wordle scores minus the turns that it took, and nothing until then.
-            turn => turn.solved().then_some(-(standing.attempts as i64)),
+            turn => turn.solved().then_some(-i64::from(standing.attempts)),
         };
-        let reached = Best {
-            score: Reverse(score),
-            play: self.plays,
-        };
-        let is_better = standing.best.is_none_or(|best| reached < best);
-        if standing.is_disqualified || !is_better {
-            return;
+        let is_better = standing.place.is_none_or(|best| score > best.score());
+        if is_better && !standing.is_disqualified {
+            self.place(player, score);
         }
-        if let Some(beaten) = standing.best.replace(reached) {
-            self.order.remove(&beaten);
-        }
-        self.order.insert(reached, player.clone());
     }
 
     /// Takes a player off the board for good. Their attempts, past and future, are still counted.
-    pub fn disqualify(&mut self, player: &Player) {
-        let standing = self.standings.entry(player.clone()).or_default();
-        standing.is_disqualified = true;
-        if let Some(best) = standing.best.take() {
-            self.order.remove(&best);
+    pub fn disqualify(&mut self, player: PlayerNumber) {
+        self.standing(player).is_disqualified = true;
+        self.take_off(player);
+    }
+
+    /// Makes these the board, in their order. Each is a player, their score and their attempts.
+    pub fn replace_rows(&mut self, rows: impl Iterator<Item = (PlayerNumber, Option<i64>, u64)>) {
+        for player in 0..self.standings.len() {
+            self.take_off(player as PlayerNumber);
         }
-    }
-
-    pub fn attempts(&self, player: &Player) -> u64 {
-        self.standings.get(player).map_or(0, |it| it.attempts)
-    }
-
-    /// Makes these the board, in their order.
-    pub fn replace_rows(&mut self, rows: &[Row]) {
         self.standings.clear();
-        self.order.clear();
-        self.entrants = self.entrants.max(rows.len() as u64);
-        for (play, row) in (0..).zip(rows) {
-            let score = Reverse(row.score);
-            let best = Best { score, play };
-            let standing = Standing {
-                attempts: row.attempts,
-                best: Some(best),
-                is_disqualified: false,
-            };
-            self.standings.insert(row.player.clone(), standing);
-            self.order.insert(best, row.player.clone());
+        for (player, score, attempts) in rows {
+            self.standing(player).attempts = attempts.try_into().unwrap_or(u32::MAX);
+            self.place(player, score);
         }
+        self.entrants = self.entrants.max(self.len() as u64);
+    }
+
+    fn standing(&mut self, player: PlayerNumber) -> &mut Standing {
+        let player = player as usize;
+        if self.standings.len() <= player {
+            self.standings.resize(player + 1, Standing::default());
+        }
+        &mut self.standings[player]
+    }
+
+    fn place(&mut self, player: PlayerNumber, score: Option<i64>) {
+        self.take_off(player);
+        let place = Place {
+            score: Reverse(score.and_then(|it| it.try_into().ok()).unwrap_or(NO_SCORE)),
+            reached: self.now,
+            player,
+        };
+        self.standing(player).place = Some(place);
+        self.order.insert(place);
+    }
+
+    /// Begins a new moment, in which a player is not on the board.
+    fn take_off(&mut self, player: PlayerNumber) {
+        self.now += 1;
+        if let Some(place) = self.standing(player).place.take() {
+            self.order.remove(&place);
+            self.left.push((self.now, place));
+        }
+    }
+
+    pub fn attempts(&self, player: PlayerNumber) -> u64 {
+        let standing = self.standings.get(player as usize);
+        standing.map_or(0, |it| it.attempts.into())
     }
 
     /// How many rows the board has.
@@ -96,32 +142,54 @@ impl Ranking {
         self.order.len()
     }
 
+    pub fn now(&self) -> Moment {
+        self.now
+    }
+
     /// Whether a player on the board has found a Codemojex secret.
     pub fn has_perfect_total(&self) -> bool {
-        self.scores().next() == Some(Some(MAX_TOTAL.into()))
+        self.order.first().and_then(Place::score) == Some(MAX_TOTAL.into())
     }
 
     /// From rank 1.
-    pub fn players(&self) -> impl Iterator<Item = &Player> {
-        self.order.values()
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        self.order.iter()
     }
 
-    /// From rank 1.
-    pub fn scores(&self) -> impl Iterator<Item = Option<i64>> {
-        self.order.keys().map(|best| best.score.0)
+    /// The places after the first `skip`, on the board as it was at a moment.
+    pub fn places_at(&self, then: Moment, skip: usize) -> impl Iterator<Item = &Place> {
+        if then >= self.now {
+            return Either::Left(self.order.range_idx(skip..));
+        }
+        let kept = self.places().filter(move |place| place.reached <= then);
+        Either::Right(kept.merge(self.left_since(then).sorted()).skip(skip))
     }
 
-    /// The rows after the first `skip`, with no amounts.
-    pub fn rows_from(&self, skip: usize) -> impl Iterator<Item = Row> {
-        let ranked = (1..).zip(&self.order).skip(skip);
-        ranked.map(|(rank, (best, player))| {
-            Row::new(rank, player.clone(), best.score.0, self.attempts(player))
-        })
+    /// How many rows the board had at a moment.
+    pub fn len_at(&self, then: Moment) -> usize {
+        if then >= self.now {
+            return self.len();
+        }
+        let kept = self.places().filter(|place| place.reached <= then);
+        kept.count() + self.left_since(then).count()
+    }
+
+    /// The places that were on the board at a moment, and no longer are.
+    fn left_since(&self, then: Moment) -> impl Iterator<Item = &Place> {
+        let first = self.left.partition_point(|&(left, _)| left <= then);
+        let places = self.left[first..].iter().map(|(_, place)| place);
+        places.filter(move |place| place.reached <= then)
     }
 
     /// `None` if the player is not on the board.
-    pub fn rows_above(&self, player: &Player) -> Option<usize> {
-        let best = self.standings.get(player)?.best?;
-        Some(self.order.range(..best).count())
+    pub fn rows_above(&self, player: PlayerNumber) -> Option<usize> {
+        let place = self.standings.get(player as usize)?.place?;
+        Some(self.order.rank(&place))
+    }
+
+    /// About how much memory it takes. The set's nodes may be half empty.
+    pub fn bytes(&self) -> usize {
+        let order = 2 * self.len() * size_of::<Place>();
+        size_of_val(&self.standings[..]) + order + size_of_val(&self.left[..])
     }
 }

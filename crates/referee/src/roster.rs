@@ -43,6 +43,8 @@ pub struct Listing {
     pub game: GameId,
     /// The command that created it.
     pub created: Position,
+    /// The sequence of the message that ended it, or else of this line's.
+    pub ended: u64,
     /// The message that settled it, or had it forgotten.
     pub at: Position,
     /// Which of those two this line tells of.
@@ -109,9 +111,10 @@ impl Agenda {
             unsettled,
             set_aside,
         } = &mut self.roster;
-        let listing = |created, is_forgotten| Listing {
+        let listing = |created, ended: Option<Position>, is_forgotten| Listing {
             game: id.clone(),
             created,
+            ended: ended.unwrap_or(at).sequence,
             at,
             is_forgotten,
         };
@@ -129,14 +132,14 @@ impl Agenda {
             Event::Changed(_, Change::Settled(_) | Change::Recalled(_)) => {
                 let game = unsettled.remove(id);
                 self.listings
-                    .extend(game.map(|game| listing(game.created, false)));
+                    .extend(game.map(|game| listing(game.created, game.ended, false)));
             }
             Event::Changed(_, change) => {
                 if let Some(game) = unsettled.get_mut(id) {
                     game.note(change, at);
                 }
             }
-            Event::Forgotten(remains) => self.listings.push(listing(remains.created, true)),
+            Event::Forgotten(remains) => self.listings.push(listing(remains.created, None, true)),
             Event::SetAside(_, aside) => drop(set_aside.insert(id.clone(), aside.clone())),
             // A log that has gone back gives out earlier sequences.
             Event::Deferred(_) => {

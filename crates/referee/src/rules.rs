@@ -16,16 +16,12 @@ use scoring_client::{
 use time::Duration;
 
 use crate::game::listed_bytes;
+use crate::limits::{self, MAX_DISQUALIFIED_BYTES, MAX_FUNDS_BYTES, MAX_KEPT_REJECTIONS};
+use crate::ranking::Place;
 use crate::{
     Change, Command, Drawn, End, Event, FinalResult, Game, Position, Prizes, SetAside, Setup, Turn,
     settlements,
 };
-
-/// A game's view and its settlement list its disqualified players, and each must fit in a message.
-const MAX_DISQUALIFIED_BYTES: usize = 128 << 10;
-
-/// A game keeps every fund's id and amount, to recognise a repeat.
-const MAX_FUNDS_BYTES: usize = 128 << 10;
 
 /// 16 random bytes, in hex.
 const NONCE_LENGTH: usize = 32;
@@ -46,7 +42,8 @@ pub(crate) fn guess(
     });
     event.unwrap_or_else(|mut rejection| {
         rejection.sequence = Some(at.sequence);
-        match game.filter(|game| !game.is_forgotten) {
+        let has_room = |game: &Game| game.history.rejection_count() < MAX_KEPT_REJECTIONS;
+        match game.filter(|game| !game.is_forgotten && has_room(game)) {
             Some(game) => Event::Changed(game.id().clone(), Change::Rejected(rejection)),
             None => Event::Rejected(rejection),
         }
@@ -86,28 +83,26 @@ fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejec
 
     // An id belongs to its first valid copy.
     if let Some(first) = first_copy {
-        if first.turn.result == result {
+        if game.result(id.clone(), first) == result {
             return Ok(Event::Repeated(settings.id.clone(), id.clone()));
         }
         return Err(id_conflict(id).of(guess.game(), Some(id)));
     }
 
+    let turn = Turn {
+        result,
+        not_played: (game.state() != State::Open).then_some(NotCounted::AfterEnd),
+        is_blind: settings.kind == GameType::Blind,
+    };
     // Feedback that nobody has paid for would give the secret away while it can still win.
-    let attempts = guess
-        .player()
-        .map_or(0, |player| game.ranking.attempts(player));
-    let is_open = game.state() == State::Open;
-    if is_open && settings.max_attempts.is_some_and(|max| attempts >= max) {
+    let is_used_up = |max| game.attempts(turn.player()) >= max;
+    if turn.not_played.is_none() && settings.max_attempts.is_some_and(is_used_up) {
         return reject(
             NoAttemptsLeft,
             "the player has used all of the game's max_attempts",
         );
     }
-    let turn = Turn {
-        result,
-        not_played: (!is_open).then_some(NotCounted::AfterEnd),
-        is_blind: settings.kind == GameType::Blind,
-    };
+    limits::check_room(game, turn.player()).map_err(|full| full.of(guess.game(), Some(id)))?;
     Ok(Event::Changed(
         settings.id.clone(),
         Change::Guessed(turn.into()),
@@ -302,7 +297,7 @@ fn recall(game: &Game, stored: &Settlement) -> Option<Change> {
     }
     let mut rows = Vec::new();
     for payout in &stored.payouts {
-        let attempts = game.ranking.attempts(&payout.player).max(1);
+        let attempts = game.attempts(&payout.player).max(1);
         let mut row = Row::new(0, payout.player.clone(), Some(payout.score), attempts);
         row.amount = Some(payout.amount);
         rows.push(row);
@@ -314,7 +309,7 @@ fn recall(game: &Game, stored: &Settlement) -> Option<Change> {
     let is_unpaid = |row: &Row| {
         !placed.contains(&row.player) && lowest_paid.is_none_or(|paid| row.score <= Some(paid))
     };
-    rows.extend(game.ranking.rows_from(0).filter(is_unpaid));
+    rows.extend(game.rows_at(game.ranking.now(), 0).filter(is_unpaid));
     let unlisted = rows.iter_mut().skip(stored.payouts.len());
     for (row, amount) in unlisted.zip(unlisted_amounts(game, stored)) {
         row.amount = Some(amount);
@@ -412,13 +407,14 @@ pub(crate) fn prizes(game: &Game) -> Prizes {
     let amounts = if void.is_some() {
         Vec::new()
     } else if settings.kind == GameType::Classic {
-        payout::to_the_best(game.pool, game.ranking.scores())
+        payout::to_the_best(game.pool, game.ranking.places().map(Place::score))
     } else {
         payout::by_weights(game.pool, &settings.weights, game.ranking.len())
     };
     let unpaid = if amounts.is_empty() { game.pool } else { 0 };
+    let players = game.ranking.places().map(|place| place.player);
     Prizes {
-        shares: game.ranking.players().cloned().zip(amounts).collect(),
+        shares: players.zip(amounts).collect(),
         unpaid,
         void,
     }

@@ -5,6 +5,9 @@ use scoring_client::{Settlement, to_json};
 /// The most that a settlement takes, however large a message the server allows.
 const MAX_BYTES: usize = 512 << 10;
 
+/// No more than this can fit, as each takes over 32 bytes.
+pub(crate) const MOST_PAYOUTS: usize = MAX_BYTES / 32;
+
 /// What the payouts leave free for the headers and the short fields.
 const SPARE_BYTES: usize = 4 << 10;
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use zstd::bulk::{Compressor, Decompressor};
 
-use crate::{Decision, Position, Roster};
+use crate::{Decision, Line, Position, Roster};
 
 /// The format of commands, the journal and the books.
 pub const FORMAT: u8 = 5;
@@ -73,6 +73,9 @@ pub struct Source {
     pub token: Option<u64>,
     /// The size of the body.
     pub bytes: u64,
+    /// Whether a result in a game gets no subject, as under `--archive-after 0`. The referee has
+    /// then announced it.
+    pub needs_no_subject: bool,
     /// A valid `traceparent` header.
     pub trace_parent: Option<String>,
     /// A valid `tracestate` header.
@@ -192,6 +195,8 @@ pub struct Chores {
     pub noticed_through: u64,
     /// The forgotten games that have yet to be erased, each with its notices in the log.
     pub to_erase: Vec<(GameId, Vec<Position>)>,
+    /// The consumer that archiving waits for, after the name of its stream.
+    pub held_up_by: Option<(String, String)>,
 }
 
 thread_local! {
@@ -208,9 +213,32 @@ fn packer() -> std::io::Result<Compressor<'static>> {
 
 /// A record's bytes.
 pub fn pack(record: &impl Serialize) -> Vec<u8> {
-    let plain = postcard::to_stdvec(record).expect("every record can be written");
-    let packed = PACKER.with_borrow_mut(|packer| packer.compress(&plain));
+    compress(&postcard::to_stdvec(record).expect("every record can be written"))
+}
+
+fn compress(plain: &[u8]) -> Vec<u8> {
+    let packed = PACKER.with_borrow_mut(|packer| packer.compress(plain));
     packed.expect("packing in memory cannot fail")
+}
+
+/// Appends a line in the form that a [`Part`] has it in.
+pub fn pack_line(line: &impl Serialize, to: &mut Vec<u8>) {
+    postcard::to_io(line, to).expect("every line can be written");
+}
+
+/// The line that [`pack_line`] has made these bytes of.
+pub fn unpack_line(packed: &[u8]) -> Line {
+    postcard::from_bytes(packed).expect("it was packed by this process")
+}
+
+/// The bytes of a [`Part`], whose lines have been through [`pack_line`].
+pub fn pack_part(writer: u64, lines: &[&[u8]]) -> Vec<u8> {
+    // postcard writes a list as its length and then its items.
+    let mut plain = Vec::new();
+    pack_line(&(writer, lines.len()), &mut plain);
+    plain.reserve(lines.iter().map(|line| line.len()).sum());
+    lines.iter().for_each(|line| plain.extend_from_slice(line));
+    compress(&plain)
 }
 
 /// `None` if the record is damaged.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use scoring_client::{Attempt, Player, Rejection};
 
-use crate::{Game, Position, Prizes, rules};
+use crate::{Game, PlayerNumber, Position, Prizes, rules};
 
 impl Game {
     /// What it would pay, if it were settled as it stands.
@@ -17,13 +17,14 @@ impl Game {
         self.pool
     }
 
-    /// Those of its players who are wanted.
-    ///
-    /// The board lacks the players none of whose guesses count, and a forgotten game has only its
-    /// board. So this looks in both.
+    /// Those of its players who are wanted, of all who have guessed or are on its board.
     pub fn find_players(&self, is_wanted: impl Fn(&Player) -> bool) -> BTreeSet<Player> {
-        let players = self.history.players().chain(self.ranking.players());
-        players.filter(|it| is_wanted(it)).cloned().collect()
+        let has_played = |&number: &PlayerNumber| {
+            !self.history.of_player(number).is_empty() || self.ranking.rows_above(number).is_some()
+        };
+        let numbers = (0..self.players.len() as PlayerNumber).filter(has_played);
+        let players = numbers.map(|number| self.players.get(number));
+        players.filter(|it| is_wanted(it)).collect()
     }
 
     /// A player's guesses, newest first, after the first `skip`. Also says how many there are in all.
@@ -32,10 +33,9 @@ impl Game {
         player: &Player,
         skip: usize,
     ) -> (impl Iterator<Item = Attempt>, usize) {
-        let total = self.history.len(Some(player));
-        let numbers = (0..total.saturating_sub(skip)).rev();
-        let entries = numbers.map(|number| self.show(self.history.nth(Some(player), number)));
-        (entries, total)
+        let numbers = self.entries_of(player);
+        let latest = numbers.iter().rev().skip(skip);
+        (latest.map(|&number| self.nth_entry(number)), numbers.len())
     }
 
     /// All of its rejections, in no order.

@@ -8,6 +8,8 @@ use scoring_client::{
 };
 
 use crate::history::Entry;
+use crate::ranking::Moment;
+use crate::settlements::MOST_PAYOUTS;
 use crate::{Change, FinalResult, Game, Position, Remains};
 
 impl Game {
@@ -48,20 +50,28 @@ impl Game {
 
     /// A page of its board.
     pub fn board(&self, request: &BoardRequest) -> Board {
-        self.board_page(request.around.as_ref(), request.page)
+        self.board_page(request.around.as_ref(), request.page, request.as_of)
     }
 
     /// The same, centred on a player if one is given.
-    pub fn board_page(&self, around: Option<&Player>, page: Page) -> Board {
+    pub fn board_page(&self, around: Option<&Player>, page: Page, as_of: Option<u64>) -> Board {
+        // A blind game's moments would tell which guesses have bettered a score.
+        let has_past = !self.is_sealed() && !self.is_forgotten;
+        let now = self.ranking.now();
+        let as_of = as_of.filter(|_| has_past);
+        let then = as_of.map_or(now, |then| then.min(now.into()) as Moment);
+        let length = page.range().len();
         let rows = match self.rows_to_skip(around, page) {
-            Some(skip) if !self.is_sealed() => {
-                let length = page.range().len();
-                self.rows_from(skip).take(length).collect()
-            }
-            _ => Vec::new(),
+            Some(_) if self.is_sealed() => Vec::new(),
+            Some(skip) if then == now => self.rows_from(skip).take(length).collect(),
+            // What a player is owed goes by their final rank, so these have no amounts.
+            Some(skip) => self.rows_at(then, skip).take(length).collect(),
+            None => Vec::new(),
         };
-        let players = self.ranking.len() as u64;
+        let players = self.ranking.len_at(then) as u64;
         let mut board = Board::new(self.id().clone(), self.state(), players, rows);
+        let is_final = self.state() == State::Settled && then == now;
+        board.as_of = (has_past && players > 0 && !is_final).then_some(then.into());
         board.pool = Some(self.pool);
         let min_players = self.settings().min_players;
         board.players_needed = min_players.map(|min| min.saturating_sub(self.ranking.entrants));
@@ -73,35 +83,53 @@ impl Game {
 
     /// A page of its guesses.
     pub fn history(&self, request: &HistoryRequest) -> History {
-        let player = request.player.as_ref();
-        let total = self.history.len(player);
+        let own = request.player.as_ref().map(|it| self.entries_of(it));
+        let now = own.map_or(self.history.len(), <[_]>::len);
+        // A history only grows at its end, so its length stands for a moment.
+        let total = request
+            .as_of
+            .map_or(now, |then| then.min(now as u64) as usize);
         let on_page = request.page.range().take_while(|&at| at < total);
-        let numbers = on_page.map(|at| match request.order {
+        let places = on_page.map(|at| match request.order {
             Some(HistoryOrder::Newest) => total - 1 - at,
             _ => at,
         });
-        let guesses = numbers.map(|number| self.show(self.history.nth(player, number)));
+        let numbers = places.map(|at| own.map_or(at as u32, |own| own[at]));
+        let guesses = numbers.map(|number| self.nth_entry(number));
         History::new(request, guesses.collect(), total as u64)
+    }
+
+    /// The numbers of a player's entries.
+    pub(crate) fn entries_of(&self, player: &Player) -> &[u32] {
+        let number = self.number_of(player);
+        number.map_or(&[], |number| self.history.of_player(number))
+    }
+
+    pub(crate) fn nth_entry(&self, number: u32) -> Attempt {
+        self.show(self.history.id(number), self.history.entry(number))
     }
 
     /// The guess that has this id.
     pub fn entry(&self, id: &GuessId) -> Option<Attempt> {
-        self.history.find(id).map(|entry| self.show(entry))
+        Some(self.show(id.clone(), self.history.find(id)?))
     }
 
     /// All of its guesses, oldest first.
     pub fn entries(&self) -> impl ExactSizeIterator<Item = Attempt> {
-        let numbers = 0..self.history.len(None);
-        numbers.map(|number| self.show(self.history.nth(None, number)))
+        (0..self.history.len() as u32).map(|number| self.nth_entry(number))
     }
 
     /// The entry that answers the message at `at`, if that is its first copy or a repeat.
     pub fn entry_for(&self, guess: &Guess<'_>, at: Position) -> Option<Attempt> {
         let first = self.history.find(guess.id())?;
         let is_later = at.sequence > first.at.sequence || at.stamp > first.at.stamp;
-        let is_same = || guess.score(Some(&self.scorer)).as_ref() == Ok(&first.turn.result);
+        let is_same = || {
+            let own = guess.score(Some(&self.scorer));
+            let player = guess.player().and_then(|player| self.number_of(player));
+            player == Some(first.player) && own.is_ok_and(|own| own.score == first.score)
+        };
         let is_answer = at.sequence == first.at.sequence && !is_later || is_later && is_same();
-        is_answer.then(|| self.show(first))
+        is_answer.then(|| self.show(guess.id().clone(), first))
     }
 
     /// The rejections of the messages that had this id, or no readable one, oldest first.
@@ -132,16 +160,19 @@ impl Game {
         })
     }
 
-    /// What it pays, once it has settled. This has every payout, however many there are, unless it
-    /// was recalled from a message that did not.
+    /// What it pays, once it has settled. This has at least as many payouts as a message can, unless
+    /// it was recalled from one that had fewer.
     pub fn settlement(&self) -> Option<Settlement> {
         if self.recalled.is_some() {
             return self.recalled.clone();
         }
         let (end, prizes) = (self.end?, self.prizes.as_ref()?);
         let mut settlement = Settlement::new(self.settings(), end.by, end.sequence);
-        let paid_rows = self.rows_from(0).take(prizes.shares.len());
+        let paid_rows = self
+            .rows_from(0)
+            .take(prizes.shares.len().min(MOST_PAYOUTS));
         settlement.payouts = paid_rows.map(|row| Payout::of(&row)).collect();
+        settlement.more = prizes.shares.len() > MOST_PAYOUTS;
         settlement.players = self.ranking.len() as u64;
         settlement.pool = self.pool;
         settlement.unpaid = prizes.unpaid;
@@ -150,6 +181,11 @@ impl Game {
         settlement.reveal = self.reveal();
         settlement.disqualified = self.disqualified.keys().cloned().collect();
         Some(settlement)
+    }
+
+    /// Whether it goes by a settlement that was not worked out from its guesses.
+    pub fn is_recalled(&self) -> bool {
+        self.recalled.is_some()
     }
 
     /// Whether its scores are hidden.
@@ -175,15 +211,29 @@ impl Game {
         };
         let centred = self
             .ranking
-            .rows_above(player)?
+            .rows_above(self.number_of(player)?)?
             .saturating_sub(page.len() / 2);
         // Near the bottom, a full page matters more than a centred one.
         Some(centred.min(self.ranking.len().saturating_sub(page.len())))
     }
 
+    /// The rows after the first `skip`, as they stood at a moment, with no amounts.
+    pub(crate) fn rows_at(&self, then: Moment, skip: usize) -> impl Iterator<Item = Row> {
+        let ranked = (skip as u64 + 1..).zip(self.ranking.places_at(then, skip));
+        ranked.map(|(rank, place)| {
+            let attempts = self.ranking.attempts(place.player);
+            Row::new(
+                rank,
+                self.players.get(place.player),
+                place.score(),
+                attempts,
+            )
+        })
+    }
+
     /// The rows after the first `skip`. Once the game has settled, each says what it is owed.
     pub fn rows_from(&self, skip: usize) -> impl Iterator<Item = Row> {
-        self.ranking.rows_from(skip).map(|mut row| {
+        self.rows_at(self.ranking.now(), skip).map(|mut row| {
             let Some(prizes) = &self.prizes else {
                 return row;
             };
@@ -197,16 +247,16 @@ impl Game {
         })
     }
 
-    pub(crate) fn show(&self, entry: &Entry) -> Attempt {
-        let is_disqualified = self.disqualified.contains_key(entry.turn.player());
-        let disqualified = is_disqualified.then_some(NotCounted::Disqualified);
-        let reason = entry.turn.not_played.or(disqualified);
-        let mut shown = Attempt::new(
-            entry.turn.result.clone(),
-            entry.at.sequence,
-            reason.is_none(),
-        );
-        shown.at = entry.at.known_stamp();
+    fn show(&self, id: GuessId, entry: Entry) -> Attempt {
+        let Entry { at, not_played, .. } = entry;
+        let result = self.result(id, entry);
+        let is_disqualified = result
+            .player
+            .as_ref()
+            .is_some_and(|it| self.disqualified.contains_key(it));
+        let reason = not_played.or(is_disqualified.then_some(NotCounted::Disqualified));
+        let mut shown = Attempt::new(result, at.sequence, reason.is_none());
+        shown.at = at.known_stamp();
         shown.reason = reason;
         // Only a disqualification can stop a guess from counting, and nothing can make it count again.
         shown.is_final = !shown.counted || self.state() == State::Settled;

@@ -155,6 +155,7 @@ impl Worker {
 
         let check_passed = async |began, now: &Installed| {
             outbox.note_check(began, now);
+            api.log.note_check(now);
             let log_end = now.stream(Stream::Guesses).state.last_seq;
             replica.log_end.update(|end| end.max(log_end));
             // An announcement of a batch can be lost.
@@ -171,6 +172,7 @@ impl Worker {
         let background = first_to_end([
             outbox_is_cut_off.boxed_local(),
             replica.follow(live).boxed_local(),
+            api.log.run().map(Ok).boxed_local(),
             replica.keep_tidy().boxed_local(),
             watch::until_changed(js, installed, alarm, check_passed).boxed_local(),
             alarm.ring_on_news(js).boxed_local(),

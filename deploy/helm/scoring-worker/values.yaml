@@ -57,7 +57,7 @@ worker:
   httpKeysSecret: ""
   # More variables, in Kubernetes' own form, such as OTEL_EXPORTER_OTLP_ENDPOINT.
   extraEnv: []
-  # Scoring takes under 64 MiB, and cached games about 150 more. A CPU limit would only add latency.
+  # Games take up to two thirds of the limit, which holds one of 500,000 players. A CPU limit would only add latency.
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 384Mi}
@@ -100,7 +100,7 @@ init:
   # Creates the consumers `payments` and `reader`. If you remove one, turn this off, or an upgrade brings it back.
   consumers: true
   # Each of these is a flag of `worker init`. An empty one leaves the streams' setting as it is.
-  # Durations, such as 7d. All but ackWait also take `none`.
+  # Durations, such as 7d. All but ackWait also take `none`, and archiveAfter takes `0s`.
   ackWait: ""
   horizon: ""
   resultsHorizon: ""

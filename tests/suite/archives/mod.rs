@@ -1,6 +1,7 @@
 //! What the workers remove: the journal's old batches, archived games' subjects, and forgotten games.
 //! An archived game must be as it was to everybody but the broker.
 
+mod at_once;
 mod forgetting;
 mod repeats;
 mod settings;

@@ -1,7 +1,7 @@
 //! What decides whether and when a game is archived.
 
 use async_nats::jetstream::consumer::PullConsumer;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use serde_json::json;
 
 use super::forgetting::await_erased;
@@ -23,13 +23,17 @@ async fn init_sets_it_shows_it_and_keeps_it_unless_told_otherwise() {
     init("--archive-after 1h")
         .await
         .exits(0)
-        .says("archive_after none → 1h");
+        .says("archive_after 1day → 1h");
     init("--horizon 7d").await.exits(0);
     init("--archive-after none")
         .await
         .exits(0)
         .says("archive_after 1h → none");
-    init("--archive-after 0s").await.exits(2);
+    init("--archive-after 0")
+        .await
+        .exits(0)
+        .says("archive_after none → 0");
+    init("--archive-after soon").await.exits(2);
 
     bus.update("REJECTED", json!({"deny_purge": true})).await;
     init("--archive-after 1h")
@@ -39,24 +43,49 @@ async fn init_sets_it_shows_it_and_keeps_it_unless_told_otherwise() {
 }
 
 #[tokio::test]
-async fn it_waits_for_the_reader() {
+async fn a_reader_that_has_never_read_holds_nothing_up() {
     let bus = &Bus::start().await;
     bus.cli(&["init", "--consumers"], "").await.exits(0);
     turn_on(bus).await;
+    let _worker = hasty_worker(bus, &[]).await;
+    settle(bus, "G", "classic", 10).await;
+    await_gone(bus, "G").await;
+    assert_eq!(bus.count("RESULTS").await, 0);
+}
+
+#[tokio::test]
+async fn it_waits_for_a_reader_that_is_behind_and_status_names_that() {
+    let bus = &Bus::start().await;
+    bus.cli(&["init", "--consumers"], "").await.exits(0);
     let worker = hasty_worker(bus, &[]).await;
     settle(bus, "G", "classic", 10).await;
-    worker.logs("consumer reader has yet to read").await;
-    assert_eq!(bus.count("RESULTS").await, 11);
-
     let js = async_nats::jetstream::new(bus.nats.clone());
     let reader = js
         .get_consumer_from_stream("reader", "SCORING_RESULTS")
         .await;
     let reader: PullConsumer = reader.unwrap();
-    let mut results = reader.messages().await.unwrap().take(11);
-    while let Some(result) = results.try_next().await.unwrap() {
-        result.double_ack().await.unwrap();
-    }
+    let read = async |count| {
+        let mut results = reader.batch().max_messages(count).messages().await.unwrap();
+        while let Some(result) = results.try_next().await.unwrap() {
+            result.double_ack().await.unwrap();
+        }
+    };
+    read(1).await;
+
+    turn_on(bus).await;
+    worker
+        .logs("consumer reader of SCORING_RESULTS has yet to read")
+        .await;
+    until("status names it", async || {
+        let status = bus.cli(&["status"], "").await;
+        status
+            .out
+            .contains("nats consumer rm SCORING_RESULTS reader")
+    })
+    .await;
+    assert_eq!(bus.count("RESULTS").await, 11);
+
+    read(10).await;
     await_gone(bus, "G").await;
     assert_eq!(bus.count("RESULTS").await, 0);
 }

@@ -6,6 +6,7 @@ mod endings;
 mod events;
 mod funds;
 mod guess_call;
+mod moving_pages;
 mod order;
 mod ordinary_input;
 mod pages;

@@ -8,4 +8,5 @@ mod guesses;
 mod judge;
 mod log;
 mod properties;
+mod sizes;
 mod story;

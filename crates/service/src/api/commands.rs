@@ -130,12 +130,13 @@ impl Api<'_> {
             let message = format!("{trouble}; it is safe to send the request again");
             Err(ApiError::new(ApiError::UNAVAILABLE, message))
         };
-        let entry = match timeout(PATIENCE, self.replica.submit(input, headers)).await {
+        let deciding = self.replica.submit(&self.log, input, headers);
+        let entry = match timeout(PATIENCE, deciding).await {
             Ok(Err(Fault::Call(fault))) if fault.code() == Some(CallFault::MESSAGE_TOO_LARGE) => {
                 return Err(ApiError::new(RejectionCode::TooLarge, fault));
             }
             Ok(decided) => decided?,
-            Err(_) => return try_again("it is stored, and has not been decided yet"),
+            Err(_) => return try_again("it may be stored, and has not been decided yet"),
         };
         let mut events = entry.decision.events.iter();
         if events.any(|event| matches!(event, Event::Deferred(_))) {

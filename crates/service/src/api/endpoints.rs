@@ -117,8 +117,8 @@ impl Counter<'_> {
                 if outcome == Answered::Unavailable {
                     self.warn(endpoint, &error);
                 }
-                call.refuse(micro_error(&error), to_json(&ErrorReply { error }))
-                    .await
+                // Boxed, to keep the future of an ordinary call small.
+                Box::pin(call.refuse(micro_error(&error), to_json(&ErrorReply { error }))).await
             }
         };
         if let Err(fault) = sent {

@@ -19,7 +19,7 @@ impl Api<'_> {
     pub(super) async fn result(&self, request: &ResultRequest) -> Result<Outcome, ApiError> {
         let mut message = None;
         if let Some(sequence) = request.sequence {
-            message = self.js.get(Stream::Guesses, sequence).await?;
+            message = Box::pin(self.js.get(Stream::Guesses, sequence)).await?;
             message.take_if(|it| log::is_command(self.js.names(), &it.subject));
         }
         let (mut outcome, mut is_forgotten) = (None, false);
@@ -33,8 +33,10 @@ impl Api<'_> {
         if outcome.is_none() {
             outcome = match (request.sequence, &message) {
                 (None, _) if is_forgotten => None,
-                (None, _) => self.stored_under_id(request).await?,
-                (Some(_), Some(message)) => self.stored_for_message(request, message).await?,
+                (None, _) => Box::pin(self.stored_under_id(request)).await?,
+                (Some(_), Some(message)) => {
+                    Box::pin(self.stored_for_message(request, message)).await?
+                }
                 (Some(_), None) => None,
             };
         }

@@ -24,6 +24,7 @@ use tokio::time::timeout;
 pub use self::endpoints::{Door, serve};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
+use crate::log::Appender;
 use crate::outbox::Store;
 use crate::replica::Replica;
 use crate::setup::installed::Installed;
@@ -35,6 +36,7 @@ const SETTLEMENT_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Api<'a> {
     js: &'a JetStream,
     replica: &'a Replica,
+    pub log: Appender,
     /// For the few outputs that an answer has to wait for.
     store: Store,
     metrics: &'a Metrics,
@@ -44,7 +46,10 @@ impl<'a> Api<'a> {
     pub fn new(replica: &'a Rc<Replica>, installed: &Installed, metrics: &'a Arc<Metrics>) -> Self {
         let mut store = Store::new(&replica.js, metrics.clone());
         store.announces = !installed.republishes_results();
+        let log = Appender::new(&replica.js);
+        log.note_check(installed);
         Self {
+            log,
             js: &replica.js,
             replica,
             store,
@@ -58,6 +63,7 @@ impl<'a> Api<'a> {
         request: Request,
         headers: Option<&HeaderMap>,
     ) -> Result<Bytes, ApiError> {
+        // The rare steps are boxed, to keep the future of an ordinary call small.
         let command = match request {
             Request::Guess(guess) => return Ok(to_json(&self.guess(&guess, headers).await?)),
             Request::GameCreate(definition) => Box::pin(self.create_command(definition)).await?,
@@ -66,14 +72,14 @@ impl<'a> Api<'a> {
             Request::GameCancel(request) => Command::Cancel(request),
             Request::GameDisqualify(request) => Command::Disqualify(request),
             Request::GameSettle(request) => Command::Settle(request),
-            // Boxed, to keep the future of a guess small.
-            read => return Box::pin(self.read(read)).await,
+            read => return self.read(read).await,
         };
         Ok(to_json(&Box::pin(self.command(command)).await?))
     }
 
     async fn read(&self, request: Request) -> Result<Bytes, ApiError> {
-        if request.game().is_some() || matches!(request, Request::GameList(_)) {
+        let is_of_no_game = matches!(&request, Request::Result(it) if it.game.is_none());
+        if !is_of_no_game {
             self.replica.catch_up().await?;
             if self.replica.is_deciding_again().await? {
                 let message = "the journal has lost decisions, which are being made again";
@@ -94,7 +100,7 @@ impl<'a> Api<'a> {
                 pages::fit(history, |history| &mut history.guesses, request.page, room)
             }
             Request::GameList(request) => {
-                let list = self.list(&request).await?;
+                let list = Box::pin(self.list(&request)).await?;
                 pages::fit(list, |list| &mut list.games, request.page, room)
             }
             Request::Result(request) => Ok(to_json(&self.result(&request).await?)),

@@ -4,7 +4,7 @@ use async_nats::HeaderMap;
 use async_nats::jetstream::ErrorCode;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::Stream;
-use scoring_referee::stored::{self, Checkpoint, Part};
+use scoring_referee::stored::{self, Checkpoint};
 use serde::Serialize;
 
 use super::{CHECKPOINTS, Saved};
@@ -42,13 +42,20 @@ impl Draft {
 
     /// The lines begin a new part. Between two flushes, the calls for one subject must be in a row.
     pub fn add<T: Serialize>(&mut self, subject: String, lines: impl IntoIterator<Item = T>) {
-        let writer = self.writer;
-        let pack = |lines: &[T]| {
-            let lines = Vec::from_iter(lines);
-            stored::pack(&Part { writer, lines })
+        let pack = |line| {
+            let mut packed = Vec::new();
+            stored::pack_line(&line, &mut packed);
+            packed
         };
+        let packed = Vec::from_iter(lines.into_iter().map(pack));
+        self.add_packed(subject, packed.iter().map(Vec::as_slice));
+    }
+
+    /// Like [`add`](Self::add), for lines that have been through [`stored::pack_line`].
+    pub fn add_packed<'a>(&mut self, subject: String, lines: impl Iterator<Item = &'a [u8]>) {
         let lines = Vec::from_iter(lines);
-        let parts = lines.chunks(LINES_IN_A_PART).map(pack);
+        let parts = lines.chunks(LINES_IN_A_PART);
+        let parts = parts.map(|lines| stored::pack_part(self.writer, lines));
         match self.unwritten.last_mut() {
             Some((last, earlier)) if *last == subject => earlier.extend(parts),
             _ => self.unwritten.push((subject, parts.collect())),

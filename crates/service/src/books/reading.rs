@@ -1,5 +1,6 @@
 //! Reads the parts of a book that count.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use futures_util::future::try_join_all;
@@ -17,6 +18,9 @@ use crate::broker::{checked_read, inspect, records};
 const FEW_PARTS: usize = 16;
 const STRETCHES: u64 = 16;
 
+/// How much of each stretch is read ahead of its turn.
+const BYTES_AHEAD: usize = 1 << 20;
+
 /// Visits each part on a subject that comes after the sequence `after` and counts for `saved`, with
 /// its sequence. A damaged part has no lines. Returns the sequence to go on after.
 pub async fn read_lines<T: DeserializeOwned>(
@@ -33,26 +37,40 @@ pub async fn read_lines<T: DeserializeOwned>(
     let (last, ()) = tokio::try_join!(biased; last, check_not_behind(js, saved))?;
     let through = end.min(last.map_or(0, |last| last.sequence));
     // A get finds only the next part. So a long book is read in stretches, side by side.
-    let first = parts_in(js, subject, after, through, FEW_PARTS).await?;
-    let cursor = first
-        .get(FEW_PARTS - 1)
-        .map_or(through, |part| part.sequence);
-    let span = through.saturating_sub(cursor).div_ceil(STRETCHES).max(1);
-    let starts = (cursor..through).step_by(span as usize);
-    let stretch = |start: u64| parts_in(js, subject, start, through.min(start + span), usize::MAX);
-    let rest = try_join_all(starts.map(stretch)).await?;
+    let mut first = Stretch::new(after, through);
+    first.read_ahead(js, subject, FEW_PARTS).await?;
+    let span = through
+        .saturating_sub(first.after)
+        .div_ceil(STRETCHES)
+        .max(1);
+    let starts = (first.after..through).step_by(span as usize);
+    let mut rest = Vec::from_iter(starts.map(|at| Stretch::new(at, through.min(at + span))));
+    try_join_all(
+        rest.iter_mut()
+            .map(|it| it.read_ahead(js, subject, usize::MAX)),
+    )
+    .await?;
+    first.through = first.after;
 
-    for message in first.iter().chain(rest.iter().flatten()) {
-        match records::complete::<Part<T>>(js, Stream::Books, message).await {
-            Ok(Some(part)) if saved.checkpoint.has_part(part.writer, message.sequence) => {
-                visit(message.sequence, Some(part.lines));
+    let mut at_hand = Vec::new();
+    for mut stretch in [first].into_iter().chain(rest) {
+        while let Some(message) = stretch.next(js, subject).await? {
+            match records::complete_with::<Part<T>>(js, Stream::Books, &message, &at_hand).await {
+                Ok(None) => {
+                    at_hand.push(message);
+                    continue;
+                }
+                Ok(Some(part)) if saved.checkpoint.has_part(part.writer, message.sequence) => {
+                    visit(message.sequence, Some(part.lines));
+                }
+                Ok(Some(_)) => {}
+                Err(Fault::Damaged { .. }) => visit(message.sequence, None),
+                Err(fault) => return Err(fault),
             }
-            Ok(_) => {}
-            Err(Fault::Damaged { .. }) => visit(message.sequence, None),
-            Err(fault) => return Err(fault),
+            at_hand.clear();
+            // Unpacking a large book takes long enough to look like a frozen worker.
+            tokio::task::yield_now().await;
         }
-        // Unpacking a large book takes long enough to look like a frozen worker.
-        tokio::task::yield_now().await;
     }
     // The get and the check above may have had their answers from different leaders.
     let game = super::game_of(js.names(), subject);
@@ -88,25 +106,47 @@ pub async fn saved_view(js: &JetStream, id: &GameId, saved: &Saved) -> Result<Op
     }
 }
 
-/// The first messages on a subject that come `after` one sequence and `through` another. The subject
-/// must be known to have a message at or beyond `through`.
-async fn parts_in(
-    js: &JetStream,
-    subject: &str,
-    mut after: u64,
+/// The messages on a subject that come `after` one sequence and `through` another. The subject must
+/// be known to have a message at or beyond `through`.
+struct Stretch {
+    after: u64,
     through: u64,
-    most: usize,
-) -> Result<Vec<Stored>, Fault> {
-    let mut parts = Vec::new();
-    while after < through && parts.len() < most {
-        let next = js.next(Stream::Books, subject, after).await?;
-        let next = next.ok_or_else(|| checked_read::unreadable(js, Stream::Books, subject))?;
-        after = next.sequence;
-        if after <= through {
-            parts.push(next);
+    ahead: VecDeque<Stored>,
+}
+
+impl Stretch {
+    fn new(after: u64, through: u64) -> Self {
+        let ahead = VecDeque::new();
+        Self {
+            after,
+            through,
+            ahead,
         }
     }
-    Ok(parts)
+
+    async fn read_ahead(
+        &mut self,
+        js: &JetStream,
+        subject: &str,
+        most: usize,
+    ) -> Result<(), Fault> {
+        let mut bytes = 0;
+        while self.after < self.through && self.ahead.len() < most && bytes < BYTES_AHEAD {
+            let next = js.next(Stream::Books, subject, self.after).await?;
+            let next = next.ok_or_else(|| checked_read::unreadable(js, Stream::Books, subject))?;
+            self.after = next.sequence;
+            if self.after <= self.through {
+                bytes += next.payload.len();
+                self.ahead.push_back(next);
+            }
+        }
+        Ok(())
+    }
+
+    async fn next(&mut self, js: &JetStream, subject: &str) -> Result<Option<Stored>, Fault> {
+        self.read_ahead(js, subject, 1).await?;
+        Ok(self.ahead.pop_front())
+    }
 }
 
 /// A game, as far as its book has been read.

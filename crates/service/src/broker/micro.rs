@@ -1,6 +1,7 @@
 //! Takes the API's requests as a NATS micro service, so that `nats micro ls` lists the workers.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use async_nats::service::error::Error as MicroError;
 use async_nats::service::{self, NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, ServiceExt};
@@ -22,9 +23,9 @@ pub struct Endpoints {
 
 /// A request that awaits its reply.
 pub enum Call {
-    Nats(Box<service::Request>, async_nats::Client),
+    Nats(Box<service::Request>, Arc<async_nats::Client>),
     #[cfg(test)]
-    Simulated(Message, std::sync::Arc<dyn super::link::Simulated>),
+    Simulated(Message, Arc<dyn super::link::Simulated>),
 }
 
 impl Endpoints {
@@ -61,7 +62,7 @@ impl Endpoints {
         for name in Request::ENDPOINTS {
             let builder = service.endpoint_builder().name(name.replace('.', "-"));
             let endpoint = builder.add(names.api(name)).await?;
-            let nats = nats.clone();
+            let nats = Arc::new(nats.clone());
             calls.push(
                 endpoint
                     .map(move |request| Call::Nats(Box::new(request), nats.clone()))

@@ -9,6 +9,7 @@
 pub mod account;
 pub mod allowance;
 pub mod backoff;
+pub mod batcher;
 pub mod bulk;
 pub mod checked_read;
 pub mod config;

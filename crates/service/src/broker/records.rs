@@ -88,6 +88,16 @@ pub async fn complete<T: DeserializeOwned>(
     from: Stream,
     last: &Stored,
 ) -> Result<Option<T>, Fault> {
+    complete_with(js, from, last, &[]).await
+}
+
+/// Like [`complete`], but it does not fetch the record's earlier messages that are `at_hand`.
+pub async fn complete_with<T: DeserializeOwned>(
+    js: &JetStream,
+    from: Stream,
+    last: &Stored,
+    at_hand: &[Stored],
+) -> Result<Option<T>, Fault> {
     let damaged = || Fault::Damaged {
         stream: js.names().stream(from).to_owned(),
         sequence: last.sequence,
@@ -98,7 +108,10 @@ pub async fn complete<T: DeserializeOwned>(
     }
     let mut shares = vec![piece.share];
     while piece.previous != 0 {
-        let earlier = checked_read::first_from(js, from, piece.previous).await?;
+        let earlier = match at_hand.iter().find(|it| it.sequence == piece.previous) {
+            Some(earlier) => Some(earlier.clone()),
+            None => checked_read::first_from(js, from, piece.previous).await?,
+        };
         let earlier = earlier.filter(|earlier| earlier.sequence == piece.previous);
         piece = Piece::read(&earlier.ok_or_else(damaged)?)?.ok_or_else(damaged)?;
         shares.push(piece.share);

@@ -20,7 +20,7 @@ pub async fn those_due(
     now: OffsetDateTime,
 ) -> Result<Option<OffsetDateTime>, Obstacle> {
     let js = &term.replica.js;
-    let Some(archive_after) = settings::load(js).await?.archive_after.get() else {
+    let Some(archive_after) = settings::load(js).await?.0 else {
         return Ok(None);
     };
     let done_through = term.chores.borrow().archived_through;
@@ -49,7 +49,8 @@ impl Output {
         let mut outputs = Vec::new();
         for stream in [Stream::Results, Stream::Rejected] {
             let readers = inspect::durable_consumers(js, stream).await?.into_iter();
-            let behind = readers.filter(|reader| reader.backlog() > 0);
+            // One that has never taken a message has no user, and would keep everything for ever.
+            let behind = readers.filter(|it| it.backlog() > 0 && it.delivered.consumer_seq > 0);
             let places = behind.map(|it| (it.done_through(), it.config.durable_name));
             outputs.push(Self {
                 stream,
@@ -69,7 +70,10 @@ async fn archive(term: &Term, game: &GameId, outputs: &[Output]) -> Result<(), O
             let unread =
                 checked_read::next(js, output.stream, &filter(output), *read_through).await?;
             if unread.is_some_and(|unread| unread.sequence <= output.end) {
-                return Err(Obstacle::Reader(name.clone()));
+                return Err(Obstacle::Reader {
+                    stream: js.names().stream(output.stream).to_owned(),
+                    consumer: name.clone(),
+                });
             }
         }
     }

@@ -33,19 +33,15 @@ pub use self::clock::set_on_disk_after;
 use self::horizon::HorizonFinder;
 use crate::books;
 use crate::broker::fault::Fault;
-use crate::broker::link::JetStream;
 use crate::referee::Term;
-
-/// Long enough for a new setting, which is heard of before it is stored.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// Why a chore could not be finished.
 #[derive(Debug, thiserror::Error)]
 enum Obstacle {
     #[error(transparent)]
     Fault(#[from] Fault),
-    #[error("consumer {0} has yet to read some of its outcomes")]
-    Reader(String),
+    #[error("consumer {consumer} of {stream} has yet to read some of its outcomes")]
+    Reader { stream: String, consumer: String },
 }
 
 /// Does a round of chores whenever one may be due. In between it asks the broker nothing.
@@ -82,13 +78,8 @@ pub fn erasure_takes() -> Duration {
     on_disk_after() + 3 * pause_between_rounds()
 }
 
-/// Whether settled games may lack their subjects by id, as archiving is on or once was.
-pub async fn may_be_archived(js: &JetStream) -> Result<bool, Fault> {
-    settings::has_ever_archived(js).await
-}
-
 fn pause_between_rounds() -> Duration {
-    SHORTEST_PAUSE.max(on_disk_after() / 10)
+    settings::STORED_WITHIN.max(on_disk_after() / 10)
 }
 
 /// What one term remembers from round to round.
@@ -167,6 +158,10 @@ impl<'a> Rounds<'a> {
             self.note("erase a forgotten game", erased);
         }
         let archived = archive::those_due(term, &mut self.to_archive, &horizon, now).await;
+        term.chores.borrow_mut().held_up_by = match &archived {
+            Err(Obstacle::Reader { stream, consumer }) => Some((stream.clone(), consumer.clone())),
+            _ => None,
+        };
         let archive_at = self.note("archive a game", archived).flatten();
         let expired = expire::those_due(term, &mut self.to_expire, &horizon, now).await;
         let expire_at = self.note("forget a game whose results have expired", expired);

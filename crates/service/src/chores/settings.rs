@@ -1,51 +1,124 @@
-//! The settings of the chores, which `worker init` stores in the books.
+//! `--archive-after`, which `worker init` stores in the books.
+
+use std::time::Duration;
 
 use async_nats::HeaderMap;
+use scoring_client::jetstream::Stored;
 use scoring_client::{Namespace, Stream, to_json};
 use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
 
 use crate::books;
 use crate::broker::checked_read;
-use crate::broker::config::Period;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
+use crate::setup::quantity;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Settings {
-    /// How long a settled game keeps its subjects by id. If it is not set, for ever.
-    pub archive_after: Period,
+/// A new setting is heard of before it is stored, so a referee waits this long before it reads it.
+pub const STORED_WITHIN: Duration = Duration::from_millis(250);
+
+/// How long a referee may go on by a setting that has been replaced.
+const HEEDED_WITHIN: Duration = Duration::from_secs(5);
+
+/// How long a settled game keeps its subjects by id. With `None`, for ever.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct ArchiveAfter(pub Option<Duration>);
+
+/// What a namespace has until it is given a setting.
+impl Default for ArchiveAfter {
+    fn default() -> Self {
+        Self(Some(Duration::from_secs(24 * 3600)))
+    }
 }
 
-pub(super) fn subject(names: &Namespace) -> String {
+impl std::str::FromStr for ArchiveAfter {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if humantime::parse_duration(text) == Ok(Duration::ZERO) {
+            return Ok(Self(Some(Duration::ZERO)));
+        }
+        quantity::age_limit(text).map(|period| Self(period.get()))
+    }
+}
+
+impl ArchiveAfter {
+    pub const NEVER: Self = Self(None);
+
+    /// Whether results in games get no subject at all.
+    pub fn is_at_once(self) -> bool {
+        self.0 == Some(Duration::ZERO)
+    }
+
+    /// A setting that cannot be parsed removes nothing.
+    fn read(stored: &Stored) -> Self {
+        stored
+            .json()
+            .map_or(Self::NEVER, |it: Settings| it.archive_after)
+    }
+}
+
+/// The body of a message.
+#[derive(Serialize, Deserialize)]
+struct Settings {
+    archive_after: ArchiveAfter,
+}
+
+pub fn subject(names: &Namespace) -> String {
     books::subject(names, "settings")
 }
 
-/// Settings that cannot be parsed are the defaults, which remove nothing.
-pub async fn load(js: &JetStream) -> Result<Settings, Fault> {
+pub async fn load(js: &JetStream) -> Result<ArchiveAfter, Fault> {
     let stored = checked_read::last(js, Stream::Books, &subject(js.names())).await?;
-    Ok(stored.and_then(|it| it.json().ok()).unwrap_or_default())
+    Ok(stored.as_ref().map(ArchiveAfter::read).unwrap_or_default())
 }
 
 /// The earlier settings are kept.
-pub async fn save(js: &JetStream, settings: &Settings) -> Result<(), Fault> {
-    let (subject, body) = (subject(js.names()).into(), to_json(settings));
+pub async fn save(js: &JetStream, archive_after: ArchiveAfter) -> Result<(), Fault> {
+    let (subject, body) = (
+        subject(js.names()).into(),
+        to_json(&Settings { archive_after }),
+    );
     js.publish(Stream::Books, subject, HeaderMap::new(), body)
         .await?;
     Ok(())
 }
 
-pub(super) async fn has_ever_archived(js: &JetStream) -> Result<bool, Fault> {
-    let subject = subject(js.names());
-    let mut after = 0;
-    while let Some(stored) = checked_read::next(js, Stream::Books, &subject, after).await? {
-        if stored
-            .json()
-            .is_ok_and(|it: Settings| it.archive_after.is_set())
-        {
-            return Ok(true);
+/// Every setting that a namespace has had, which tells what may be missing on purpose.
+pub struct Archiving {
+    /// Each with the last moment at which a referee may have gone by it.
+    spells: Vec<(ArchiveAfter, OffsetDateTime)>,
+}
+
+impl Archiving {
+    pub async fn so_far(js: &JetStream) -> Result<Self, Fault> {
+        let subject = subject(js.names());
+        let (mut spells, mut current, mut after) = (Vec::new(), ArchiveAfter::default(), 0);
+        while let Some(stored) = checked_read::next(js, Stream::Books, &subject, after).await? {
+            spells.push((current, stored.time + HEEDED_WITHIN));
+            (current, after) = (ArchiveAfter::read(&stored), stored.sequence);
         }
-        after = stored.sequence;
+        // The broker's clock decides, and this machine's may be behind it.
+        let last = js.last(Stream::Books, ">").await?.map(|last| last.time);
+        let now = OffsetDateTime::from(js.nats().now());
+        spells.push((
+            current,
+            last.map_or(now, |last| last.max(now)) + HEEDED_WITHIN,
+        ));
+        Ok(Self { spells })
     }
-    Ok(false)
+
+    /// Whether a game that settled at this time may have lost its subjects by id.
+    pub fn may_have_archived(&self, settled: OffsetDateTime) -> bool {
+        let was_due = |&(ArchiveAfter(after), until): &(_, OffsetDateTime)| {
+            after.is_some_and(|after| settled + after <= until)
+        };
+        self.spells.iter().any(was_due)
+    }
+
+    /// Whether a guess in a game, which was stored at this time, may have got a result with no subject.
+    pub fn may_have_skipped(&self, guessed: OffsetDateTime) -> bool {
+        let mut spells = self.spells.iter();
+        spells.any(|&(setting, until)| setting.is_at_once() && guessed <= until)
+    }
 }

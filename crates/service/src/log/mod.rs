@@ -1,16 +1,18 @@
 //! The log: the guess stream, with the workers' commands among the guesses.
 
+mod appender;
 pub mod gaps;
 pub mod tail;
 
 use async_nats::HeaderMap;
-use bytes::Bytes;
 use rangemap::RangeInclusiveSet;
 use scoring_client::jetstream::Stored;
+use scoring_client::jetstream::batch::Outgoing;
 use scoring_client::{GameId, Namespace, Stream};
 use scoring_referee::stored::{NewerFormat, Source};
 use scoring_referee::{Hold, Input, Message, Position};
 
+pub use self::appender::Appender;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::mark::{self, Mark};
@@ -57,6 +59,7 @@ pub fn source(stored: &Stored) -> Source {
     Source {
         token: stored.header(TOKEN_HEADER).and_then(|it| it.parse().ok()),
         bytes: stored.payload.len() as u64,
+        needs_no_subject: false,
         trace_parent: traced.origin.trace.map(|parent| parent.to_string()),
         trace_state: traced.trace_state.map(|state| state.as_str().to_owned()),
     }
@@ -64,25 +67,28 @@ pub fn source(stored: &Stored) -> Source {
 
 /// Makes one attempt, and returns the message's sequence.
 pub async fn append(js: &JetStream, input: &Input<'_>) -> Result<u64, Fault> {
-    append_with(js, input, HeaderMap::new()).await
+    let Outgoing {
+        subject,
+        headers,
+        body,
+    } = outgoing(js.names(), input, HeaderMap::new());
+    Ok(js.publish(Stream::Guesses, subject, headers, body).await?)
 }
 
-pub async fn append_with(
-    js: &JetStream,
-    input: &Input<'_>,
-    headers: HeaderMap,
-) -> Result<u64, Fault> {
-    let names = js.names();
+/// An input's message.
+pub fn outgoing(names: &Namespace, input: &Input<'_>, headers: HeaderMap) -> Outgoing {
     let subject = match input {
-        Input::Guess(_) => format!("{}.api", names.root(Stream::Guesses)),
+        Input::Guess(_) => [names.root(Stream::Guesses), ".api"].concat(),
         Input::Command(command) => commands(names, command.game()),
         Input::Hold(_) => for_all_games(names, "hold"),
         Input::Erasure(_) => for_all_games(names, "erasure"),
         Input::Tick => for_all_games(names, "tick"),
     };
-    let body = Bytes::from(input.to_body());
-    let published = js.publish(Stream::Guesses, subject.into(), headers, body);
-    Ok(published.await?)
+    Outgoing {
+        subject: subject.into(),
+        headers,
+        body: input.to_body().into(),
+    }
 }
 
 /// The holds that were appended after a sequence, each with its own.

@@ -4,10 +4,7 @@
 //! back, and the broker refuses whatever was already stored.
 
 mod ack_guard;
-mod batcher;
 mod deliveries;
-mod namesakes;
-mod pace;
 mod store;
 
 use std::cell::{Cell, RefCell};
@@ -21,15 +18,15 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use scoring_client::jetstream::Stored;
 use scoring_client::{Rejection, RejectionCode, Stream};
+use scoring_referee::Position;
 use scoring_referee::stored::{Batch, Entry, OutboxMark};
-use scoring_referee::{Change, Event, Position};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 use tracing::debug;
 
 use self::ack_guard::AckGuard;
-use self::batcher::Batcher;
 pub use self::store::{Done, Store};
+use crate::broker::batcher::Batcher;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::mark::{self, Mark};
@@ -85,7 +82,7 @@ impl Outbox {
         let mark = books::standing_mark(js, &base).await?;
 
         let mut store = Store::new(js, metrics.clone());
-        store.batcher = Some(Batcher::new(js, metrics.batched.clone()));
+        store.batcher = Some(Batcher::new(js, Stream::Results, metrics.batched.clone()));
         store.announces = !installed.republishes_results();
         let mut rejections = since_mark(js, dialer, Stream::Rejected, mark).await?;
         while let Some(stored) = rejections.next().await? {
@@ -205,11 +202,10 @@ impl Outbox {
         debug!(at.sequence, ?done.handled, "handled");
         let is_stored_by_its_call = entry.source.as_ref().is_some_and(|it| it.token.is_some())
             && done.first_copy == Some(at.into());
-        // A blind game's result has no subject, so there was nothing to lose.
-        let is_blind = |event: &Event| matches!(event, Event::Changed(_, Change::Guessed(turn)) if turn.is_blind);
         match (occasion, done.handled) {
             (Occasion::Redo, Handled::Duplicate) => return Ok(()),
-            (Occasion::Redo, _) if entry.decision.events.iter().any(is_blind) => return Ok(()),
+            // It has no subject, so there was nothing to lose.
+            (Occasion::Redo, _) if store::is_only_in_book(entry) => return Ok(()),
             (Occasion::Redo, _) => drop(self.metrics.healed.inc()),
             (Occasion::Delivery, _) if is_stored_by_its_call => return Ok(()),
             (Occasion::Delivery, _) => {}

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use scoring_client::jetstream::batch::{Outgoing, Poster};
 use scoring_client::{GameId, Rejection, Scored, Settlement, Stream};
 use scoring_referee::stored::Entry;
@@ -14,8 +15,8 @@ use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::batcher::Batcher;
 use crate::broker::backoff::Backoff;
+use crate::broker::batcher::Batcher;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::mark::Mark;
@@ -65,6 +66,15 @@ impl From<Handled> for Done {
     }
 }
 
+/// Whether an entry has a result that gets no subject, as in a blind game.
+pub(super) fn is_only_in_book(entry: &Entry) -> bool {
+    let needs_no_subject = entry.source.as_ref().is_some_and(|it| it.needs_no_subject);
+    entry.decision.events.iter().any(|event| match event {
+        Event::Changed(_, Change::Guessed(turn)) => turn.is_blind || needs_no_subject,
+        _ => false,
+    })
+}
+
 impl Store {
     pub fn new(js: &JetStream, metrics: Arc<Metrics>) -> Self {
         Self {
@@ -87,7 +97,11 @@ impl Store {
         {
             let mut source = Source::journalled(at, brought);
             let span = Span::start(&mut source, self.js.names(), brought.bytes as usize);
-            let stored = self.store_outcome(outcome, at, &source).await;
+            let stored = if is_only_in_book(entry) {
+                Ok(Handled::Scored.into())
+            } else {
+                self.store_outcome(outcome, at, &source).await
+            };
             match (span, &stored) {
                 (Some(span), Ok(done)) => span.end(done.handled),
                 (Some(span), Err(_)) => span.fail(),
@@ -114,8 +128,6 @@ impl Store {
                 .into());
         }
         match outcome {
-            // Only its book has a blind game's result.
-            Event::Changed(_, Change::Guessed(turn)) if turn.is_blind => Ok(Handled::Scored.into()),
             Event::Changed(_, Change::Guessed(turn)) => {
                 self.store_result(&turn.result, source).await
             }
@@ -130,7 +142,7 @@ impl Store {
         let write = Write::result(self.js.names(), result);
         let Written::Earlier(earlier) = self.create(&write, source).await? else {
             if self.announces {
-                self.announce(result, write, source).await;
+                self.announce(result, write.body, source).await;
             }
             return Ok(Handled::Scored.into());
         };
@@ -151,12 +163,12 @@ impl Store {
     }
 
     /// At most once, so a failure is not retried.
-    async fn announce(&self, result: &Scored, write: Write, source: &Source) {
+    pub async fn announce(&self, result: &Scored, body: Bytes, source: &Source) {
         let subject = self.js.names().live(result.game.as_ref(), Some(&result.id));
         let message = Outgoing {
             subject: subject.into(),
             headers: write_once::headers(source),
-            body: write.body,
+            body,
         };
         let _unheard = self.js.nats().post(message).await;
     }

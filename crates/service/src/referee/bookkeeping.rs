@@ -15,16 +15,15 @@ use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::log;
+use crate::replica::MANY_LINES;
 
 const EVERY: Duration = Duration::from_secs(2);
 
 /// Each checkpoint lists every unsettled game, so each of those adds this to the pause.
 const PER_UNSETTLED_GAME: Duration = Duration::from_millis(1);
 
-/// So many events are written without waiting for the pause.
-const MANY_LINES: usize = 50_000;
-
-/// So are so many new games, once they are a tenth of the unsettled ones. Each takes two writes.
+/// So many new games are written without waiting for the pause, once they are a tenth of the
+/// unsettled ones. Each takes two writes.
 const MANY_NEW_GAMES: usize = 2000;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -143,11 +142,11 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> 
     checkpoint.is_first = base.at.sequence == 0;
 
     let mut draft = Draft::new(writer);
-    for (game, lines) in &state.unbooked.lines {
+    for (game, lines) in &state.unbooked.games {
         let subject = books::game_subject(js.names(), game);
         // What comes before a new beginning can then be erased by itself.
-        for run in lines.chunk_by(|_, (_, (_, next))| !next.begins_book()) {
-            draft.add(subject.clone(), run.iter().map(|(_, line)| line));
+        for run in Vec::from_iter(lines.packed()).chunk_by(|_, &(_, begins_book)| !begins_book) {
+            draft.add_packed(subject.clone(), run.iter().map(|&(line, _)| line));
         }
         if state.unbooked.changes_view_of(game) {
             let view = SavedView(state.games.get(game).map(Game::view));

@@ -13,16 +13,16 @@ use scoring_referee::{
 };
 use tracing::{error, warn};
 
-use super::{Term, losses};
+use super::{Term, announcing, losses};
 use crate::broker::fault::Fault;
 use crate::broker::host;
 use crate::broker::link::JetStream;
 use crate::log;
 use crate::log::tail::{Page, Tail};
+use crate::replica::MANY_LINES;
 
-/// Every worker keeps the events that the books lack. So while those cannot be written, deciding
-/// stops at this many.
-const MOST_UNBOOKED: usize = 300_000;
+/// While the books cannot be written, deciding stops once they lack this many events.
+const MOST_UNBOOKED: usize = 3 * MANY_LINES;
 
 const LOADS_AT_ONCE: usize = 32;
 
@@ -72,7 +72,9 @@ async fn decide_some(term: &Term, messages: &mut &[Stored]) -> Result<Option<Not
     while let [stored, rest @ ..] = messages {
         match state.games.decide(&log::message(js.names(), stored)?) {
             Ok(decision) => {
-                entries.push(entry(js, &state.games, decision, Some(log::source(stored))))
+                let mut source = log::source(stored);
+                source.needs_no_subject = term.skips_subjects.get();
+                entries.push(entry(js, &state.games, decision, Some(source)));
             }
             Err(needed) => {
                 not_loaded = Some(needed);
@@ -84,7 +86,9 @@ async fn decide_some(term: &Term, messages: &mut &[Stored]) -> Result<Option<Not
     let through = entries
         .last()
         .map_or(state.head.log, |last| last.decision.at);
-    term.commit(&mut state, entries, through, false).await?;
+    let entries = term.commit(&mut state, entries, through, false).await?;
+    drop(state);
+    announcing::results_without_subjects(term, &entries).await;
     Ok(not_loaded)
 }
 
@@ -156,5 +160,6 @@ async fn set_aside(term: &Term, Broken { game, cause }: Broken, from: u64) -> Re
     let decision = Decision { at, events };
     state.games.follow(&decision)?;
     let entry = entry(&term.replica.js, &state.games, decision, None);
-    term.commit(&mut state, vec![entry], at, false).await
+    term.commit(&mut state, vec![entry], at, false).await?;
+    Ok(())
 }

@@ -3,6 +3,7 @@
 //! The journal's fence is what keeps a second referee from doing harm. The pings here only save it
 //! from trying.
 
+mod announcing;
 mod bookkeeping;
 mod deciding;
 mod losses;
@@ -145,7 +146,8 @@ async fn serve_term(desk: &Desk, current: &mut Option<Term>) -> Result<Infallibl
         desk.metrics.is_referee.set(1);
         desk.metrics.takeovers.inc();
 
-        let resumption = losses::find(term).await?;
+        let (resumption, new_settings) =
+            tokio::try_join!(biased; losses::find(term), announcing::read_setting(term))?;
         let keep_books = async {
             let redone = redo::outputs_since(term, resumption.mark);
             bookkeeping::run(term, resumption.mark, redone).await
@@ -154,6 +156,7 @@ async fn serve_term(desk: &Desk, current: &mut Option<Term>) -> Result<Infallibl
             deciding::run(term, resumption.after).boxed_local(),
             term.until_deposed().boxed_local(),
             news::announce(term, queued_news).boxed_local(),
+            announcing::heed_new_settings(term, new_settings).boxed_local(),
             ticks::run(term).boxed_local(),
             keep_books.boxed_local(),
             replay::mend_set_aside_games(term).boxed_local(),

@@ -54,6 +54,8 @@ pub struct Term {
     pub(super) booked: Position,
     /// Whether it has stored again the outputs that earlier terms may have lost.
     pub(super) believes_acks: Cell<bool>,
+    /// Whether results in games get no subject.
+    pub(super) skips_subjects: Cell<bool>,
     id: u64,
     /// When the journal was last known to have this worker's head.
     checked_at: Cell<Instant>,
@@ -100,6 +102,7 @@ impl Term {
             is_handover,
             booked,
             believes_acks: Cell::new(false),
+            skips_subjects: Cell::new(false),
             id: fastrand::u64(..),
             checked_at,
             news,
@@ -125,22 +128,23 @@ impl Term {
 
     /// Writes entries that the games have had. The log has now been decided `through` a message.
     /// With no entries it writes nothing, and only says that the games are unchanged.
+    /// Returns the entries.
     pub async fn commit(
         &self,
         state: &mut State,
-        entries: Vec<Entry>,
+        mut entries: Vec<Entry>,
         through: Position,
         is_replay: bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<Vec<Entry>, Fault> {
         if !entries.is_empty() {
             let news = news::of(&state.games, &entries);
-            self.append(state, entries, through, is_replay).await?;
+            entries = self.append(state, entries, through, is_replay).await?;
             for each in news {
                 let _term_is_over = self.news.send(each);
             }
         }
         state.is_sound = true;
-        Ok(())
+        Ok(entries)
     }
 
     async fn append(
@@ -149,7 +153,7 @@ impl Term {
         entries: Vec<Entry>,
         through: Position,
         is_replay: bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<Vec<Entry>, Fault> {
         let js = &self.replica.js;
         let batch = Batch {
             previous: state.head.hash,
@@ -172,7 +176,7 @@ impl Term {
         }
         state.own_term = Some(self.id);
         self.replica.advance(state, head, &batch);
-        Ok(())
+        Ok(batch.entries)
     }
 
     /// Fails unless this is still the referee, which only a write can show.

@@ -106,7 +106,8 @@ async fn mend(term: &Term, id: &GameId) -> Result<(), Unmended> {
     for entry in &entries {
         state.games.follow(&entry.decision).map_err(Fault::from)?;
     }
-    Ok(term.commit(&mut state, entries, through, true).await?)
+    term.commit(&mut state, entries, through, true).await?;
+    Ok(())
 }
 
 async fn decided(term: &Term) -> Result<Position, Fault> {

@@ -12,21 +12,31 @@ use crate::broker::fault::Fault;
 use crate::replica::Replica;
 
 /// A game's lines from their last beginning, as far as they can be read.
-#[derive(Default)]
-pub struct Lines {
-    pub readable: Vec<Line>,
+pub struct Lines<T = Line> {
+    pub readable: Vec<T>,
     /// Whether there should be more.
     pub is_damaged: bool,
 }
 
-impl Lines {
+impl<T> Default for Lines<T> {
+    fn default() -> Self {
+        Self {
+            readable: Vec::new(),
+            is_damaged: false,
+        }
+    }
+}
+
+impl<T: From<Line>> Lines<T> {
     /// `None` stands for a damaged part.
     fn add(&mut self, line: Option<Line>) {
         match line {
             Some(line) if line.1.begins_book() => {
-                (self.readable, self.is_damaged) = (vec![line], false)
+                (self.readable, self.is_damaged) = (vec![line.into()], false)
             }
-            Some(line) if !self.is_damaged && !self.readable.is_empty() => self.readable.push(line),
+            Some(line) if !self.is_damaged && !self.readable.is_empty() => {
+                self.readable.push(line.into())
+            }
             _ => self.is_damaged = true,
         }
     }
@@ -42,6 +52,11 @@ pub struct SettledGame {
 
 /// A game's book, and its events since the last checkpoint.
 pub async fn book(replica: &Replica, id: &GameId) -> Result<Lines, Fault> {
+    book_as(replica, id).await
+}
+
+/// Like [`book`], with each line in another form.
+pub async fn book_as<T: From<Line>>(replica: &Replica, id: &GameId) -> Result<Lines<T>, Fault> {
     let mut lines = Lines::default();
     match replica.lines(id, |line| lines.add(line)).await {
         Err(Fault::Unreadable { .. }) => lines.add(None),

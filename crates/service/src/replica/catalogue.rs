@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 use scoring_client::{GameId, ListOrder, ListRequest, State};
-use scoring_referee::{Listing, Position, Roster};
+use scoring_referee::{Listing, Position, Roster, Unsettled};
 use tracing::warn;
 
 use super::Replica;
@@ -18,16 +18,81 @@ use crate::broker::link::JetStream;
 /// The settled games that the books list. It reads nothing until the first list is asked for.
 #[derive(Default)]
 pub(super) struct Catalogue {
-    /// Each with the command that created it.
-    settled: BTreeMap<GameId, Position>,
+    settled: BTreeMap<GameId, Life>,
     read_for: Rc<Saved>,
     cursor: u64,
     is_damaged: bool,
 }
 
+/// Where in the log a game took its steps, which tells its state at any earlier moment.
+#[derive(Clone, Copy)]
+struct Life {
+    created: Position,
+    ended: Option<u64>,
+    settled: Option<u64>,
+}
+
+/// The games on a page.
+pub struct Found {
+    pub ids: Vec<GameId>,
+    /// How many match on all pages together.
+    pub total: u64,
+    /// The sequence in the log that they are listed as of.
+    pub as_of: u64,
+}
+
+impl From<&Listing> for Life {
+    fn from(listing: &Listing) -> Self {
+        Self {
+            created: listing.created,
+            ended: Some(listing.ended),
+            settled: Some(listing.at.sequence),
+        }
+    }
+}
+
+impl From<&Unsettled> for Life {
+    fn from(game: &Unsettled) -> Self {
+        Self {
+            created: game.created,
+            ended: game.ended.map(|at| at.sequence),
+            settled: None,
+        }
+    }
+}
+
+impl Life {
+    /// `None` if the game did not exist yet.
+    fn state_at(&self, sequence: u64) -> Option<State> {
+        let has_taken = |step: Option<u64>| step.is_some_and(|step| step <= sequence);
+        if has_taken(self.settled) {
+            Some(State::Settled)
+        } else if has_taken(self.ended) {
+            Some(State::Closing)
+        } else {
+            has_taken(Some(self.created.sequence)).then_some(State::Open)
+        }
+    }
+
+    fn last_step(&self) -> u64 {
+        self.ended
+            .max(self.settled)
+            .unwrap_or(0)
+            .max(self.created.sequence)
+    }
+}
+
+/// Adds a listing. That of a forgotten game does not say when it settled, so an earlier one stays.
+fn note<Id: Ord>(settled: &mut BTreeMap<Id, Life>, id: Id, listing: &Listing) {
+    let life = settled.entry(id).or_insert(listing.into());
+    if !listing.is_forgotten {
+        *life = listing.into();
+    }
+}
+
 impl Replica {
-    /// The games on a page, and how many match in all. It does not catch up.
-    pub async fn find(&self, request: &ListRequest) -> Result<(Vec<GameId>, u64), Fault> {
+    /// It does not catch up.
+    pub async fn find(&self, request: &ListRequest) -> Result<Found, Fault> {
         let mut catalogue = self.catalogue.lock().await;
         loop {
             let state = self.state().await?;
@@ -54,7 +119,7 @@ impl Replica {
         for id in ids {
             let is_known = catalogue.settled.contains_key(id)
                 || state.games.roster().unsettled.contains_key(id)
-                || state.unbooked.lines.contains_key(id);
+                || state.unbooked.games.contains_key(id);
             if !is_known && state.games.must_load(id) {
                 state.games.load(id, None)?;
             }
@@ -74,7 +139,7 @@ impl Catalogue {
         // They are kept apart until all are read, as a caller may give up half-way.
         let mut settled = Vec::new();
         let visit = |_, listings: Option<Vec<Listing>>| match listings {
-            Some(listings) => settled.extend(listings.into_iter().map(|it| (it.game, it.created))),
+            Some(listings) => settled.extend(listings),
             None => {
                 warn!("lists lack some games, as a part of the catalogue is damaged");
                 self.is_damaged = true;
@@ -82,7 +147,9 @@ impl Catalogue {
         };
         let subject = books::subject(js.names(), books::CATALOGUE);
         self.cursor = books::read_lines(js, &subject, &base, self.cursor, visit).await?;
-        self.settled.extend(settled);
+        for listing in settled {
+            note(&mut self.settled, listing.game.clone(), &listing);
+        }
         self.read_for = base;
         Ok(())
     }
@@ -92,21 +159,29 @@ impl Catalogue {
         roster: &'a Roster,
         unbooked: impl Iterator<Item = &'a Listing>,
         request: &ListRequest,
-    ) -> (Vec<GameId>, u64) {
-        let unsettled = roster.unsettled.iter();
-        let unsettled = unsettled.map(|(id, game)| (id, (&game.created, game.state())));
-        let just_settled = BTreeMap::from_iter(unbooked.map(|it| (&it.game, &it.created)));
-        let settled = union(just_settled.into_iter(), self.settled.iter());
-        let settled = settled.map(|(id, created)| (id, (created, State::Settled)));
+    ) -> Found {
+        let unsettled = roster.unsettled.iter().map(|(id, game)| (id, game.into()));
+        let mut just_settled = BTreeMap::new();
+        for listing in
+            unbooked.filter(|it| !it.is_forgotten || !self.settled.contains_key(&it.game))
+        {
+            note(&mut just_settled, &listing.game, listing);
+        }
+        let booked = self.settled.iter().map(|(id, &life)| (id, life));
         // A game that is replayed is listed again, and may even be unsettled again.
-        let by_id = union(unsettled, settled);
+        let by_id = union(unsettled, union(just_settled.into_iter(), booked));
 
         let prefix = request.prefix.as_deref();
-        let matching = by_id.filter(|&(id, (_, state))| {
-            request.state.is_none_or(|wanted| wanted == state)
+        let (mut games, mut last_step) = (Vec::new(), 0);
+        for (id, life) in by_id {
+            last_step = life.last_step().max(last_step);
+            if let Some(state) = life.state_at(request.as_of.unwrap_or(u64::MAX))
+                && request.state.is_none_or(|wanted| wanted == state)
                 && prefix.is_none_or(|prefix| id.as_str().starts_with(prefix))
-        });
-        let mut games = Vec::from_iter(matching.map(|(id, (created, _))| Reverse((created, id))));
+            {
+                games.push(Reverse((life.created.sequence, life.created.stamp, id)));
+            }
+        }
 
         let total = games.len();
         let page = request.page.range();
@@ -114,8 +189,12 @@ impl Catalogue {
         if request.order == Some(ListOrder::Newest) {
             sort_range(&mut games, page.clone());
         }
-        let ids = games[page].iter().map(|&Reverse((_, id))| id.clone());
-        (ids.collect(), total as u64)
+        let ids = games[page].iter().map(|&Reverse((.., id))| id.clone());
+        Found {
+            ids: ids.collect(),
+            total: total as u64,
+            as_of: request.as_of.unwrap_or(last_step),
+        }
     }
 }
 

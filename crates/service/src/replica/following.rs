@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
-use super::{Replica, State};
+use super::{MANY_LINES, Replica, State};
 use crate::broker::fault::Fault;
 use crate::broker::link::Subscription;
 use crate::broker::{damage, inspect, pull};
@@ -23,6 +23,7 @@ use crate::{books, journal};
 const ASK_AFTER: Duration = Duration::from_millis(250);
 
 const TIDY_EVERY: Duration = Duration::from_secs(1);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// Reads that wait together share one question to the journal's leader.
 #[derive(Default)]
@@ -44,7 +45,7 @@ impl Replica {
         }
         let known_end = self.state().await?.end;
         begun.update(|begun| begun + 1);
-        let end = self.ask_for_end().await?;
+        let end = Box::pin(self.ask_for_end()).await?;
         if end < known_end {
             warn!("the journal has gone back, from {known_end} to {end}");
             self.lock().await.is_sound = false;
@@ -69,6 +70,11 @@ impl Replica {
         if is_there(&*self.state.read().await) {
             return Ok(());
         }
+        // Boxed, as nearly every future of a worker's would otherwise have room for it.
+        Box::pin(self.read_to(end)).await
+    }
+
+    async fn read_to(&self, end: u64) -> Result<(), Fault> {
         let mut state = self.lock().await;
         while state.is_sound && state.end < end {
             let next =
@@ -176,8 +182,13 @@ impl Replica {
 
     /// Keeps the memory bounded.
     pub async fn keep_tidy(&self) -> Result<Infallible, Fault> {
+        let mut tidied_at = Instant::now();
         loop {
-            sleep(TIDY_EVERY).await;
+            sleep(LOOK_EVERY).await;
+            let is_time = tidied_at.elapsed() >= TIDY_EVERY;
+            if !is_time && self.state().await?.unbooked.count < MANY_LINES {
+                continue;
+            }
             // Behind a leaf node, the connections outlive the streams' server.
             if self.has_gone_back.get() {
                 let stream = self.js.names().stream(Stream::Journal).to_owned();
@@ -190,8 +201,11 @@ impl Replica {
             if is_ahead_of_books && let Some(saved) = books::newest(&self.js).await? {
                 self.adopt(saved).await;
             }
-            let _none_is_needed = self.keep_games.lock().await;
-            self.lock().await.games.shrink_to(self.cached_guesses.get());
+            if is_time {
+                tidied_at = Instant::now();
+                let _none_is_needed = self.keep_games.lock().await;
+                self.lock().await.games.shrink_to(self.cache_bytes.get());
+            }
         }
     }
 }

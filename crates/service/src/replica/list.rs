@@ -6,6 +6,7 @@ use scoring_referee::Game;
 use tracing::warn;
 
 use super::Replica;
+use super::catalogue::Found;
 use crate::books;
 use crate::broker::fault::Fault;
 
@@ -14,17 +15,18 @@ const VIEWS_AT_ONCE: usize = 128;
 impl Replica {
     /// It does not catch up.
     pub async fn list(&self, request: &ListRequest) -> Result<GameList, Fault> {
-        let (ids, total) = self.find(request).await?;
+        let Found { ids, total, as_of } = self.find(request).await?;
         let base = self.state().await?.base.clone();
         let views = stream::iter(&ids).map(|id| self.view(id));
         let views = views.buffered(VIEWS_AT_ONCE).try_collect::<Vec<_>>();
         let (views, ()) =
             tokio::try_join!(biased; views, books::check_not_behind(&self.js, &base))?;
 
-        // One may have moved on just now.
+        // One may have moved on since.
         let is_wanted = |view: &View| request.state.is_none_or(|state| state == view.state);
         let mut list = GameList::default();
         list.total = total;
+        list.as_of = (total > 0).then_some(as_of);
         list.games
             .extend(views.into_iter().flatten().filter(is_wanted));
         Ok(list)
@@ -46,8 +48,7 @@ impl Replica {
         {
             return Ok(Some(view));
         }
-        // Boxed, to keep the future of the usual case small.
-        match Box::pin(self.with_game(id, |game| game.map(Game::view))).await {
+        match self.with_game(id, |game| game.map(Game::view)).await {
             Err(fault @ Fault::BadBook(_)) => {
                 warn!("a list of games lacks one: {fault}");
                 Ok(None)

@@ -3,7 +3,9 @@
 mod catalogue;
 mod following;
 mod list;
+mod memory;
 mod state;
+mod unbooked;
 mod waiting;
 
 use std::cell::{Cell, RefCell};
@@ -21,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use self::catalogue::Catalogue;
 use self::following::Questions;
 pub use self::state::State;
+pub use self::unbooked::MANY_LINES;
 use self::waiting::Waiting;
 use crate::books::{self, Book};
 use crate::broker::fault::Fault;
@@ -30,14 +33,12 @@ use crate::broker::link::JetStream;
 /// Games take turns to be loaded in this many lines. So none is read twice at once.
 const LOADING_LINES: usize = 64;
 
-const CACHED_GUESSES: usize = 300_000;
-
 pub struct Replica {
     pub js: JetStream,
     /// The log is known to have reached this sequence.
     pub log_end: Cell<u64>,
-    /// About how many guesses are kept in memory, unless the games that are in use have more.
-    pub cached_guesses: Cell<usize>,
+    /// About how much memory the games may take, unless those that are in use take more.
+    pub cache_bytes: Cell<usize>,
     /// While this is held, no game is dropped from memory.
     pub keep_games: Mutex<()>,
     /// Is cancelled once a referee has stored any lost outputs again. Until then, a new guess could
@@ -68,7 +69,7 @@ impl Replica {
         let replica = Self {
             js: js.clone(),
             log_end: Cell::new(0),
-            cached_guesses: Cell::new(CACHED_GUESSES),
+            cache_bytes: Cell::new(memory::for_games()),
             keep_games: Mutex::new(()),
             outputs_redone: CancellationToken::new(),
             state: RwLock::new(state),
@@ -125,7 +126,8 @@ impl Replica {
                 return Ok(read(state.games.get(id)));
             }
             drop(state);
-            self.load(id).await?;
+            // Boxed, to keep the future of the usual case small.
+            Box::pin(self.load(id)).await?;
         }
     }
 
@@ -163,7 +165,10 @@ impl Replica {
     ) -> Result<(), Fault> {
         let (base, unbooked) = {
             let state = self.state().await?;
-            (state.base.clone(), state.unbooked.lines.get(id).cloned())
+            (
+                state.base.clone(),
+                Vec::from_iter(state.unbooked.lines_of(id)),
+            )
         };
         let visit_part = |_, lines: Option<Vec<Line>>| match lines {
             Some(lines) => lines.into_iter().map(Some).for_each(&mut visit),
@@ -171,9 +176,7 @@ impl Replica {
         };
         let subject = books::game_subject(self.js.names(), id);
         books::read_lines(&self.js, &subject, &base, 0, visit_part).await?;
-        for (_, line) in unbooked.into_iter().flatten() {
-            visit(Some(line));
-        }
+        unbooked.into_iter().map(Some).for_each(visit);
         Ok(())
     }
 
@@ -225,8 +228,7 @@ impl Replica {
         let Some(Unstored { at, .. }) = self.unstored.borrow().get(id).copied() else {
             return Ok(None);
         };
-        // Boxed, as nearly every caller has returned by now.
-        let whole = Box::pin(self.with_game(id, |game| game?.settlement())).await?;
+        let whole = self.with_game(id, |game| game?.settlement()).await?;
         let fit = |whole| settlements::cut_to_fit(whole, host::largest_readable(&self.js));
         Ok(whole.map(|whole| (fit(whole), at)))
     }

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::Replica;
 use crate::broker::fault::Fault;
-use crate::log;
+use crate::log::{self, Appender};
 
 /// By the tokens of their messages.
 #[derive(Default)]
@@ -40,14 +40,20 @@ impl Drop for Ticket<'_> {
 
 impl Replica {
     /// Appends once, and waits for as long as it takes. The decision is in this replica by then.
-    pub async fn submit(&self, input: &Input<'_>, mut headers: HeaderMap) -> Result<Entry, Fault> {
+    pub async fn submit(
+        &self,
+        log: &Appender,
+        input: &Input<'_>,
+        mut headers: HeaderMap,
+    ) -> Result<Entry, Fault> {
         let token = fastrand::u64(..);
         let (waiter, decided) = oneshot::channel();
         self.waiting.0.borrow_mut().insert(token, waiter);
         let _ticket = Ticket(&self.waiting, token);
 
         headers.insert(log::TOKEN_HEADER, token.to_string());
-        let sequence = log::append_with(&self.js, input, headers).await?;
+        let message = log::outgoing(self.js.names(), input, headers);
+        let sequence = log.append(message).await?;
         self.log_end.update(|end| end.max(sequence));
         decided.await.map_err(|_| Fault::Disconnected)
     }

@@ -15,7 +15,7 @@ use crate::broker::info::{ConsumerInfo, StreamInfo};
 use crate::broker::link::JetStream;
 use crate::broker::version::Version;
 use crate::broker::{account, inspect, mark};
-use crate::chores::settings;
+use crate::chores::settings::{self, ArchiveAfter};
 use crate::journal;
 use crate::replica::Replica;
 use crate::setup::fit::Planned;
@@ -55,10 +55,10 @@ pub struct Changes {
     #[arg(value_parser = quantity::size_limit)]
     max_result_bytes: Option<Limit>,
     /// Remove a game's outcomes from their streams this long after it has settled, or none. They
-    /// can then be read only through the API
-    #[arg(long, env = "SCORING_ARCHIVE_AFTER", value_name = "DURATION|none")]
-    #[arg(value_parser = quantity::age_limit)]
-    archive_after: Option<Period>,
+    /// can then be read only through the API. With 0, results in games are never put there [default
+    /// for a new namespace: 1d]
+    #[arg(long, env = "SCORING_ARCHIVE_AFTER", value_name = "DURATION|0|none")]
+    archive_after: Option<ArchiveAfter>,
     /// Also create the durable consumers `payments`, on settlements, and `reader`, on results
     #[arg(long, env = "SCORING_CONSUMERS")]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
@@ -248,18 +248,18 @@ fn bring_up_to_date(names: &Namespace, host: &str, planned: &mut Planned) {
 async fn plan_archiving(
     js: &JetStream,
     existing: &Existing,
-    archive_after: Period,
+    archive_after: ArchiveAfter,
 ) -> Result<Step, SessionError> {
     for stream in [Stream::Results, Stream::Rejected] {
         let denies_purge = existing.get(stream).is_some_and(|it| it.config.deny_purge);
-        if denies_purge && archive_after.is_set() {
+        if denies_purge && archive_after != ArchiveAfter::NEVER {
             let name = js.names().stream(stream);
             return Err(anyhow!("refused: {name} has deny_purge, so nothing can leave it").into());
         }
     }
     let before = match existing.get(Stream::Books) {
-        Some(_) => settings::load(js).await?.archive_after,
-        None => Period::default(),
+        Some(_) => settings::load(js).await?,
+        None => ArchiveAfter::default(),
     };
     Ok(Step::archiving(before, archive_after))
 }

@@ -15,7 +15,7 @@ use crate::broker::consumer::CreateConsumer;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::chores::settings::{self, Settings};
+use crate::chores::settings::{self, ArchiveAfter};
 
 #[derive(Serialize)]
 pub struct Step {
@@ -33,7 +33,7 @@ pub struct Step {
 enum Request {
     Stream(Stream, StreamConfig),
     Consumer(Box<CreateConsumer>, Before<ConsumerConfig>),
-    Archiving(Period),
+    Archiving(ArchiveAfter),
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -108,8 +108,8 @@ impl Step {
         }
     }
 
-    pub fn archiving(before: Period, after: Period) -> Self {
-        let setting = |period: Period| json!({"archive_after": period.get().map(Period::of)});
+    pub fn archiving(before: ArchiveAfter, after: ArchiveAfter) -> Self {
+        let setting = |ArchiveAfter(after)| json!({"archive_after": after.map(Period::of)});
         let (action, changes) = Before::Existing(setting(before)).compare_with(&setting(after));
         Self {
             name: "archiving".to_owned(),
@@ -151,10 +151,7 @@ impl Step {
                 // The server may have allowed less than was planned.
                 (self.action, self.changes) = before.compare_with(&request.config);
             }
-            Request::Archiving(after) => {
-                let archive_after = *after;
-                settings::save(js, &Settings { archive_after }).await?;
-            }
+            Request::Archiving(after) => settings::save(js, *after).await?,
         }
         Ok(())
     }

@@ -7,13 +7,14 @@ use std::rc::Rc;
 use futures_util::{Stream as Items, StreamExt, TryStreamExt, stream};
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Stream};
+use scoring_service::books;
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::origin::Source;
 use scoring_service::broker::write_once::Write;
+use scoring_service::chores::settings::Archiving;
 use scoring_service::replay::records::{self, SettledGame};
 use scoring_service::replica::Replica;
-use scoring_service::{books, chores};
 use time::OffsetDateTime;
 use tracing::warn;
 
@@ -35,11 +36,12 @@ impl Archived {
         let replica = Replica::open(js).await?;
         let mut settled = records::settled_games(&replica).await?;
         settled.retain(|id, _| selection.game.as_ref().is_none_or(|only| only == id));
-        let mut unread = Vec::new();
-        if chores::may_be_archived(js).await? {
-            let kept = settled.iter().filter(|(_, game)| game.forgotten.is_none());
-            unread.extend(kept.map(|(id, game)| (game.created.stamp, id.clone())));
-        }
+        let archiving = Archiving::so_far(js).await?;
+        let archived = settled.iter().filter(|(_, game)| {
+            game.forgotten.is_none() && archiving.may_have_archived(game.settled.stamp)
+        });
+        let mut unread =
+            Vec::from_iter(archived.map(|(id, game)| (game.created.stamp, id.clone())));
         unread.retain(|&(created, _)| selection.until.is_none_or(|until| created < until));
         unread.sort_by(|one, other| other.cmp(one));
         Ok(Self {

@@ -9,14 +9,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::Result;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, MAX_MESSAGE_BYTES, RejectionCode, Stream};
-use scoring_referee::{Change, Command, Event, Hold, Input, Message, Position, Turn};
+use scoring_referee::{Change, Command, Event, Hold, Input, Message, Position};
 use scoring_service::broker::bulk::{Part, Reader};
 use scoring_service::broker::mark;
 use scoring_service::log;
 use scoring_service::replay::records;
 
 use super::context::Audit;
-use super::replayed::{DIFFERS, Replayed, Stop, ensure};
+use super::replayed::{DIFFERS, PackedLine, Replayed, Stop, ensure};
 
 /// Idle games are dropped from memory while all games together have more lines than this.
 const MOST_LINES: usize = 300_000;
@@ -65,9 +65,9 @@ impl<'a, 'b> Pass<'a, 'b> {
         })
     }
 
-    /// Takes the log's next message. If that is a guess which has taken its id in a game, and the
-    /// book agrees, this returns its turn.
-    pub async fn take(&mut self, stored: &Stored) -> Result<Option<Box<Turn>>> {
+    /// Takes the log's next message. If that is a guess in a game, and the book agrees, this returns
+    /// what becomes of it.
+    pub async fn take(&mut self, stored: &Stored) -> Result<Option<Event>> {
         if !self.rest.sequences.contains(&stored.sequence) {
             return Ok(None);
         }
@@ -102,11 +102,7 @@ impl<'a, 'b> Pass<'a, 'b> {
     }
 
     /// Checks a game's book up to and including a message, or else to its end.
-    async fn check(
-        &mut self,
-        id: &GameId,
-        message: Option<&Message<'_>>,
-    ) -> Result<Option<Box<Turn>>> {
+    async fn check(&mut self, id: &GameId, message: Option<&Message<'_>>) -> Result<Option<Event>> {
         if !self.audit.request.scope.takes_game(id) || self.audit.has_bad_book(id) {
             return Ok(None);
         }
@@ -116,7 +112,7 @@ impl<'a, 'b> Pass<'a, 'b> {
             return Ok(None);
         }
         let cause = match self.try_check(id, message).await {
-            Ok(turn) => return Ok(turn),
+            Ok(outcome) => return Ok(outcome),
             Err(Stop::Failed(error)) => return Err(error),
             Err(Stop::BadBook(cause)) => cause,
         };
@@ -131,12 +127,12 @@ impl<'a, 'b> Pass<'a, 'b> {
         &mut self,
         id: &GameId,
         message: Option<&Message<'_>>,
-    ) -> Result<Option<Box<Turn>>, Stop> {
+    ) -> Result<Option<Event>, Stop> {
         let (id, mut game) = match self.in_memory.remove_entry(id) {
             Some(found) => found,
             None => (id.clone(), Box::pin(self.open(id)).await?.into()),
         };
-        while let Some(&(at, _)) = game.ahead.front()
+        while let Some((at, _)) = game.next
             && self.comes_before(at, message).await?
         {
             Box::pin(self.check_line_without_message(&mut game, at)).await?;
@@ -145,9 +141,9 @@ impl<'a, 'b> Pass<'a, 'b> {
             self.check_end(&id, &mut game)?;
             return Ok(None);
         };
-        let turn = game.decide(message, &self.holds)?;
+        let outcome = game.decide(message, &self.holds)?;
         self.in_memory.insert(id, game);
-        Ok(turn)
+        Ok(outcome)
     }
 
     async fn open(&self, id: &GameId) -> Result<Replayed, Stop> {
@@ -157,7 +153,7 @@ impl<'a, 'b> Pass<'a, 'b> {
                 "the game is set aside; the referee's log says why",
             ));
         }
-        let book = records::book(&snapshot.replica, id).await?;
+        let book = records::book_as::<PackedLine>(&snapshot.replica, id).await?;
         if book.is_damaged {
             return Err(Stop::BadBook("the book is damaged"));
         }
@@ -169,16 +165,13 @@ impl<'a, 'b> Pass<'a, 'b> {
             trusted = book.readable.len();
         } else if snapshot.imported_through > 0 {
             let import = records::import(&snapshot.replica, id).await?.readable;
-            if !book.readable.starts_with(&import) {
+            let start = book.readable.iter().take(import.len());
+            if !start.map(PackedLine::unpack).eq(import.iter().cloned()) {
                 return Err(Stop::BadBook("the book is not what was imported"));
             }
             trusted = trusted.max(import.len());
         }
-        let mut game = Replayed {
-            length: book.readable.len(),
-            ahead: book.readable.into(),
-            ..Replayed::default()
-        };
+        let mut game = Replayed::new(book.readable);
         (0..trusted).try_for_each(|_| game.follow())?;
         Ok(game)
     }
@@ -203,8 +196,8 @@ impl<'a, 'b> Pass<'a, 'b> {
         game: &mut Replayed,
         at: Position,
     ) -> Result<(), Stop> {
-        let change = match &game.ahead[0].1 {
-            Event::Changed(_, change) => Some(change),
+        let change = match &game.next {
+            Some((_, Event::Changed(_, change))) => Some(change),
             _ => None,
         };
         let is_trusted = match change {
@@ -218,9 +211,9 @@ impl<'a, 'b> Pass<'a, 'b> {
             return game.follow();
         }
         // Only a deadline lets another game's message act on this one.
-        let (before, input) = (game.ahead.len(), Input::Tick);
+        let (before, input) = (game.checked(), Input::Tick);
         game.decide(&Message { at, input }, &self.holds)?;
-        ensure(game.ahead.len() < before, DIFFERS)
+        ensure(game.checked() > before, DIFFERS)
     }
 
     fn check_end(&self, id: &GameId, game: &mut Replayed) -> Result<(), Stop> {
@@ -248,7 +241,7 @@ impl<'a, 'b> Pass<'a, 'b> {
             |_: &_, game: &mut Box<Replayed>| game.decided.sequence + IDLE_AFTER < sequence;
         let idle = self.in_memory.extract_if(is_idle);
         let with_books = idle.filter(|(_, game)| game.length > 0);
-        let checked = with_books.map(|(id, game)| (id, game.length - game.ahead.len()));
+        let checked = with_books.map(|(id, game)| (id, game.checked()));
         self.checked.extend(checked);
     }
 

@@ -15,7 +15,7 @@ use scoring_service::broker::info::StreamInfo;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::side::Dialer;
-use scoring_service::chores;
+use scoring_service::chores::settings::Archiving;
 use scoring_service::outbox::Store;
 use scoring_service::replica::Replica;
 use tokio::sync::OnceCell;
@@ -156,7 +156,15 @@ impl<'a> Audit<'a> {
 
     /// Whether a game's results and rejections may have been removed on purpose by now.
     pub async fn may_be_removed_now(&self, id: &GameId) -> Result<bool> {
-        let may_be_archived = chores::may_be_archived(self.js).await?;
+        // One that the snapshot does not have as settled has settled since, if at all.
+        let settled = self
+            .snapshot
+            .settled
+            .get(id)
+            .map_or(self.snapshot.decided, |it| it.settled);
+        let may_be_archived = Archiving::so_far(self.js)
+            .await?
+            .may_have_archived(settled.stamp);
         let may_be_removed =
             |game: &Game| game.is_forgotten() || may_be_archived && game.state() == State::Settled;
         self.is_now(id, may_be_removed).await

@@ -9,15 +9,15 @@ use std::hash::{BuildHasher, RandomState};
 use anyhow::Result;
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
-use scoring_referee::{Input, Turn};
+use scoring_referee::{Event, Input};
 use scoring_service::log;
 
 use super::books;
 use super::context::Audit;
 use super::reading::Reading;
 
-/// Room for some 40,000 ordinary results.
-const WINDOW_BYTES: usize = 32 << 20;
+/// Room for some 20,000 ordinary results.
+const WINDOW_BYTES: usize = 16 << 20;
 
 /// What a message takes in a window besides its text, roughly.
 const OVERHEAD_BYTES: usize = 256;
@@ -36,8 +36,8 @@ pub enum Step {
 /// A guess that the check of the books has had.
 pub struct Taken {
     pub stored: Stored,
-    /// If it has taken its id in a game.
-    pub turn: Option<Box<Turn>>,
+    /// What the replay has made of it, if it names a game.
+    pub replayed: Option<Event>,
 }
 
 pub struct Outcome {
@@ -102,11 +102,11 @@ impl<'a, 'b, 'c> Join<'a, 'b, 'c> {
     async fn next_guess(&mut self) -> Result<Option<Taken>> {
         while let Some(stored) = self.guesses.next().await? {
             self.guesses.show_progress();
-            let turn = self.books.take(&stored).await?;
+            let replayed = self.books.take(&stored).await?;
             let only = &self.audit.request.scope.game;
             let is_in_scope = only.is_none() || Input::Guess(&stored.payload).game() == *only;
             if is_in_scope && !log::is_command(self.audit.js.names(), &stored.subject) {
-                return Ok(Some(Taken { stored, turn }));
+                return Ok(Some(Taken { stored, replayed }));
             }
         }
         Ok(None)

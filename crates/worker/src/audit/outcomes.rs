@@ -47,8 +47,8 @@ async fn check_guess(audit: &Audit<'_>, taken: Taken, outcomes: &[Outcome]) -> R
         audit.summary.borrow_mut().waiting += u64::from(outcomes.is_empty());
         return Ok(());
     }
-    let due = match taken.turn {
-        Some(turn) => Due::from(*turn),
+    let due = match taken.replayed.and_then(Due::from_replay) {
+        Some(due) => due,
         None => Box::pin(verdict::due(audit, guess)).await?,
     };
     let is_deserved = |outcome: &Outcome| {
@@ -61,10 +61,11 @@ async fn check_guess(audit: &Audit<'_>, taken: Taken, outcomes: &[Outcome]) -> R
     if matches!(outcomes, [only] if is_deserved(only)) {
         return Ok(());
     }
-    let may_be_archived = |game: &GameId| audit.snapshot.may_be_archived(game);
+    let is_result = matches!(due.outcome, Deserved::Result(_));
+    let may_lack_it = |game: &GameId| audit.snapshot.may_lack_outcome(game, guess, is_result);
     match due.outcome {
         Deserved::Forgotten => audit.summary.borrow_mut().forgotten += 1,
-        _ if due.game.as_ref().is_some_and(may_be_archived) => {}
+        _ if due.game.as_ref().is_some_and(may_lack_it) => {}
         Deserved::Unknown => audit.summary.borrow_mut().unverifiable += 1,
         _ => Box::pin(check_not_missing(audit, guess, &due)).await?,
     }

@@ -1,8 +1,8 @@
 //! Holds one game's book, line by line, against a referee of its own.
 
-use std::collections::VecDeque;
+use std::vec;
 
-use scoring_referee::{Change, Decision, Event, Games, Hold, Line, Message, Position, Turn};
+use scoring_referee::{Decision, Event, Games, Hold, Line, Message, Position, stored};
 
 pub const DIFFERS: &str = "the book is not what the guess stream calls for";
 
@@ -18,12 +18,30 @@ impl<E: Into<anyhow::Error>> From<E> for Stop {
     }
 }
 
+/// A line, in under half of its usual memory.
+pub struct PackedLine(Box<[u8]>);
+
+impl From<Line> for PackedLine {
+    fn from(line: Line) -> Self {
+        let mut packed = Vec::with_capacity(512);
+        stored::pack_line(&line, &mut packed);
+        Self(packed[..].into())
+    }
+}
+
+impl PackedLine {
+    pub fn unpack(&self) -> Line {
+        stored::unpack_line(&self.0)
+    }
+}
+
 /// One game before its own referee.
 #[derive(Default)]
 pub struct Replayed {
     pub games: Games,
-    /// The lines of its book that the referee has yet to come to.
-    pub ahead: VecDeque<Line>,
+    /// The first line of its book that the referee has yet to come to, and those after that.
+    pub next: Option<Line>,
+    later: vec::IntoIter<PackedLine>,
     /// How many lines the book has in all.
     pub length: usize,
     /// The last message that it has had.
@@ -31,22 +49,42 @@ pub struct Replayed {
 }
 
 impl Replayed {
+    pub fn new(book: Vec<PackedLine>) -> Self {
+        let mut game = Self {
+            length: book.len(),
+            later: book.into_iter(),
+            ..Self::default()
+        };
+        game.take_line();
+        game
+    }
+
+    fn take_line(&mut self) -> Option<Line> {
+        let following = self.later.next().map(|line| line.unpack());
+        std::mem::replace(&mut self.next, following)
+    }
+
+    /// How many lines the referee has come to.
+    pub fn checked(&self) -> usize {
+        self.length - self.later.len() - usize::from(self.next.is_some())
+    }
+
     /// Takes the next line on trust.
     pub fn follow(&mut self) -> Result<(), Stop> {
-        let (at, event) = self.ahead.pop_front().ok_or(Stop::BadBook(DIFFERS))?;
+        let (at, event) = self.take_line().ok_or(Stop::BadBook(DIFFERS))?;
         self.decided = at;
         let events = vec![event];
         let followed = self.games.follow(&Decision { at, events });
         ensure(followed.is_ok(), "the book's lines do not fit together")
     }
 
-    /// Decides a message. The book's next lines must be what comes of it. Returns its turn, if it
-    /// has one.
+    /// Decides a message. The book's next lines must be what comes of it. Returns its outcome, if
+    /// it is a guess.
     pub fn decide(
         &mut self,
         message: &Message<'_>,
         holds: &[(u64, Hold)],
-    ) -> Result<Option<Box<Turn>>, Stop> {
+    ) -> Result<Option<Event>, Stop> {
         let at = message.at;
         let mut decided = self.decided.sequence;
         if at != self.decided {
@@ -63,22 +101,22 @@ impl Replayed {
         self.decided = at;
 
         let decision = self.games.decide(message);
-        let mut its_turn = None;
+        let mut outcome = None;
         for event in decision.expect("the one game is in memory").events {
             ensure(
                 !matches!(event, Event::SetAside(..)),
                 "its replay breaks a rule",
             )?;
             if event.book().is_some() {
-                let line = self.ahead.pop_front();
+                let line = self.take_line();
                 let agrees = |(at, booked): Line| at == message.at && is_same(&booked, &event);
                 ensure(line.is_some_and(agrees), DIFFERS)?;
             }
-            if let Event::Changed(_, Change::Guessed(turn)) = event {
-                its_turn = Some(turn);
+            if event.is_outcome() {
+                outcome = Some(event);
             }
         }
-        Ok(its_turn)
+        Ok(outcome)
     }
 }
 

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::Result;
+use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Stream};
 use scoring_referee::{Position, Roster};
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
+use scoring_service::chores::settings::Archiving;
 use scoring_service::replay::records::{self, SettledGame};
 use scoring_service::replica::Replica;
 use scoring_service::setup::installed::Installed;
 use scoring_service::setup::provision;
-use scoring_service::{chores, journal, log};
+use scoring_service::{journal, log};
 
 pub struct Snapshot {
     pub installed: Installed,
@@ -29,7 +31,7 @@ pub struct Snapshot {
     pub decided: Position,
     /// Whether the log has lost that one, and no referee has moved on from it yet.
     pub has_gone_back: bool,
-    may_be_archived: bool,
+    archiving: Archiving,
 }
 
 impl Snapshot {
@@ -46,7 +48,7 @@ impl Snapshot {
             settled: records::settled_games(&replica).await?,
             imported_through: records::imported_through(&replica).await?,
             has_gone_back: !log::has(js, Stream::Guesses, decided).await?,
-            may_be_archived: chores::may_be_archived(js).await?,
+            archiving: Archiving::so_far(js).await?,
             stored_through,
             installed,
             replica,
@@ -72,9 +74,11 @@ impl Snapshot {
             .is_some_and(|game| game.forgotten.is_some())
     }
 
-    /// Whether a game's results and rejections may have been removed on purpose.
-    pub fn may_be_archived(&self, id: &GameId) -> bool {
-        self.may_be_archived && self.settled.contains_key(id)
+    /// Whether a guess in a game may lack its outcome on purpose.
+    pub fn may_lack_outcome(&self, id: &GameId, guess: &Stored, is_result: bool) -> bool {
+        let is_archived = |game: &SettledGame| self.archiving.may_have_archived(game.settled.stamp);
+        self.settled.get(id).is_some_and(is_archived)
+            || is_result && self.archiving.may_have_skipped(guess.time)
     }
 }
 

@@ -5,7 +5,7 @@ use scoring_client::jetstream::Stored;
 use scoring_client::{
     GameId, GameType, Guess, GuessId, MAX_MESSAGE_BYTES, Rejection, RejectionCode, Scored, Stream,
 };
-use scoring_referee::{Game, Position, Turn};
+use scoring_referee::{Change, Event, Game, Position};
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::inspect;
 use scoring_service::broker::mark::{self, Mark};
@@ -21,21 +21,23 @@ pub struct Due {
     pub outcome: Deserved,
 }
 
-impl From<Turn> for Due {
-    fn from(
-        Turn {
-            result, is_blind, ..
-        }: Turn,
-    ) -> Self {
-        Self {
-            game: result.game.clone(),
-            id: Some(result.id.clone()),
-            outcome: if is_blind {
-                Deserved::Nothing
-            } else {
-                Deserved::Result(result.into())
-            },
+impl Due {
+    /// `None` for a repeat, whose event does not have the result.
+    pub fn from_replay(outcome: Event) -> Option<Self> {
+        if let Event::Changed(game, Change::Guessed(turn)) = outcome {
+            let (game, id) = (Some(game), Some(turn.result.id.clone()));
+            let mut outcome = Deserved::Nothing;
+            if !turn.is_blind {
+                outcome = Deserved::Result(turn.result.into());
+            }
+            return Some(Self { game, id, outcome });
         }
+        let rejection = outcome.rejection()?;
+        Some(Self {
+            game: rejection.game.clone(),
+            id: rejection.id.clone(),
+            outcome: Deserved::Rejection(rejection.clone()),
+        })
     }
 }
 

@@ -160,7 +160,7 @@ impl Preview {
     async fn tally(&self) -> Result<Tally, Fault> {
         let mut request = ListRequest::default();
         request.state = Some(State::Settled);
-        let (_, journalled) = self.replica.find(&request).await?;
+        let journalled = self.replica.find(&request).await?.total;
         let roster = self.games.roster();
         let mut tally = Tally {
             settled: journalled + self.newly_settled.len() as u64,

@@ -1,6 +1,6 @@
 //! Sends one of a backup's snapshots to the server.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -27,18 +27,18 @@ pub async fn run(
     let mut snapshot = progress.wrap_read(backup.read(part)?);
 
     let (sender, mut chunks) = mpsc::channel(CHUNKS_AHEAD);
-    let mut to = Chunks {
-        sender,
-        most_bytes: snapshot::chunk_bytes(js),
-    };
+    let most_bytes = snapshot::chunk_bytes(js);
+    // Each chunk takes a round trip.
+    let mut to = BufWriter::with_capacity(most_bytes, Chunks { sender, most_bytes });
     let reading = tokio::task::spawn_blocking(move || {
         if is_archive {
-            snapshot_format::copy_without_index(snapshot, cap, to)
+            snapshot_format::copy_without_index(snapshot, cap, &mut to)?;
         } else if let Some(cap) = cap {
-            snapshot_consumers::copy_list(snapshot, cap, to)
+            snapshot_consumers::copy_list(snapshot, cap, &mut to)?;
         } else {
-            io::copy(&mut snapshot, &mut to).map(drop)
+            io::copy(&mut snapshot, &mut to)?;
         }
+        to.flush()
     });
 
     let upload = Upload::start(js, target.stream, &target.described).await?;

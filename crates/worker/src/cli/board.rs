@@ -4,14 +4,16 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::Result;
-use scoring_client::{Board, Client, Error, Game, GameId, GameType, Page, Player, Row, State};
+use scoring_client::{
+    Board, BoardRequest, Client, Error, Game, GameId, GameType, Page, Player, Row, State,
+};
 use serde_json::json;
 
 use super::exit::Exit;
 use super::flags::{Common, Paging};
 use super::render::{self, or_dash, or_empty, plain, say, say_json, table};
 use super::rulings::show_rulings;
-use super::sheet::{Cell, Csv, Sheet};
+use super::sheet::{Cell, Csv, Fetched, Sheet};
 use crate::status::snapshot::BoardView;
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
@@ -82,9 +84,15 @@ impl ShowBoard {
             sheet.finish()?;
             return Ok(Exit::Done);
         }
-        let fetch = async |page| {
-            let board = client.board(&self.game, page).await?;
-            Ok((board.rows.iter().map(sheet_cells).collect(), board.players))
+        let fetch = async |page, as_of| {
+            let mut request = BoardRequest::new(self.game.clone(), page);
+            request.as_of = as_of;
+            let board = client.read_board(&request).await?;
+            Ok(Fetched {
+                rows: board.rows.iter().map(sheet_cells).collect(),
+                total: board.players,
+                as_of: board.as_of,
+            })
         };
         sheet.fill(self.paging.into(), fetch).await?;
         Ok(Exit::Done)

@@ -9,7 +9,7 @@ use scoring_client::{Client, Game, GameType, ListRequest, Payout, Settlement, St
 use super::flags::Common;
 use super::render::{Listing, Output, or_empty, plain, say, say_json, spaced, table, timestamp};
 use super::rulings::{self, show_choices, show_rulings};
-use super::sheet::{Cell, Sheet};
+use super::sheet::{Cell, Fetched, Sheet};
 use crate::status::would_pay::WouldPay;
 
 const PAYOUTS_SHOWN: usize = 10;
@@ -46,11 +46,15 @@ pub async fn fill(sheet: Sheet, client: &Client, request: ListRequest) -> Result
             Cell::text(rulings::in_brief(game)),
         ]
     };
-    let fetch = async |page| {
+    let fetch = async |page, as_of| {
         let mut request = request.clone();
-        request.page = page;
+        (request.page, request.as_of) = (page, as_of);
         let found = client.list_games(&request).await?;
-        Ok((found.games.iter().map(cells).collect(), found.total))
+        Ok(Fetched {
+            rows: found.games.iter().map(cells).collect(),
+            total: found.total,
+            as_of: found.as_of,
+        })
     };
     sheet.fill(request.page, fetch).await
 }

@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use scoring_client::{
-    Attempt, Client, Code, Error, GameId, History, HistoryOrder, Page, Player, Score,
+    Attempt, Client, Code, Error, GameId, History, HistoryOrder, HistoryRequest, Page, Player,
+    Score,
 };
 
 use super::exit::Exit;
 use super::flags::{Common, Paging};
 use super::outcomes::ScoreCells;
 use super::render::{or_empty, say_json, spaced, table, timestamp};
-use super::sheet::{Cell, Csv};
+use super::sheet::{Cell, Csv, Fetched};
 use super::values;
 
 pub const ENTRY_HEADER: &[&str] = &[
@@ -47,24 +48,31 @@ impl ShowHistory {
             return Ok(Exit::No);
         }
         if let Some(sheet) = sheet {
-            let fetch = async |page| {
-                let history = self.fetch(&client, page).await?;
-                let rows = history.guesses.iter().map(sheet_cells).collect();
-                Ok((rows, history.total))
+            let fetch = async |page, as_of| {
+                let history = self.fetch(&client, page, as_of).await?;
+                Ok(Fetched {
+                    rows: history.guesses.iter().map(sheet_cells).collect(),
+                    total: history.total,
+                    as_of: history.as_of,
+                })
             };
             sheet.fill(self.paging.into(), fetch).await?;
             return Ok(Exit::Done);
         }
-        self.show(&self.fetch(&client, self.paging.into()).await?)?;
+        self.show(&self.fetch(&client, self.paging.into(), None).await?)?;
         Ok(Exit::Done)
     }
 
-    async fn fetch(&self, client: &Client, page: Page) -> Result<History, Error> {
-        let (game, order) = (&self.game, self.order);
-        match &self.player {
-            Some(player) => client.history_in_order(game, player, order, page).await,
-            None => client.game_history(game, order, page).await,
-        }
+    async fn fetch(
+        &self,
+        client: &Client,
+        page: Page,
+        as_of: Option<u64>,
+    ) -> Result<History, Error> {
+        let mut request =
+            HistoryRequest::new(self.game.clone(), self.player.clone(), self.order, page);
+        request.as_of = as_of;
+        client.read_history(&request).await
     }
 
     fn show(&self, history: &History) -> Result<()> {

@@ -110,6 +110,7 @@ async fn refuse_streams_on_the_api(js: &JetStream) -> Result<()> {
 /// A setting's value in the units that an operator would write it in.
 fn setting(key: &str, value: &Value) -> String {
     match (key, value.as_u64().filter(|&number| number > 0)) {
+        ("archive_after", None) if !value.is_null() => "0".to_owned(),
         ("max_age" | "ack_wait" | "duplicate_window" | "archive_after", Some(nanos)) => {
             humantime::format_duration(Duration::from_nanos(nanos)).to_string()
         }

@@ -90,6 +90,14 @@ fn is_not_plain_text(text: &str) -> bool {
         || is_date
 }
 
+/// One page of a listing.
+pub struct Fetched {
+    pub rows: Vec<Vec<Cell>>,
+    /// How many rows there are on all pages together.
+    pub total: u64,
+    pub as_of: Option<u64>,
+}
+
 /// Prints nothing before its first row or its end, so that an error leaves no empty sheet behind.
 pub struct Sheet {
     header: &'static [&'static str],
@@ -106,21 +114,21 @@ impl Sheet {
         self.writer()?.flush()
     }
 
-    /// Fills it from page after page. `fetch` gives a page's rows, and how many there are in all.
+    /// Fills it from page after page. `fetch` takes a page, and the first one's `as_of`.
     pub async fn fill(
         mut self,
         wanted: Page,
-        fetch: impl AsyncFn(Page) -> Result<(Vec<Vec<Cell>>, u64), Error>,
+        fetch: impl AsyncFn(Page, Option<u64>) -> Result<Fetched, Error>,
     ) -> Result<()> {
         let mut next = wanted.offset.unwrap_or(0);
         let end = next.saturating_add(wanted.limit.unwrap_or(u64::MAX));
-        let mut length = PAGE;
+        let (mut length, mut as_of) = (PAGE, None);
         loop {
             let page = Page {
                 limit: Some(length.min(end - next)),
                 offset: Some(next),
             };
-            let (rows, total) = match fetch(page).await {
+            let fetched = match fetch(page, as_of).await {
                 Err(Error::Api(error))
                     if error.code == RejectionCode::TooLarge.to_string() && length > 1 =>
                 {
@@ -129,12 +137,12 @@ impl Sheet {
                 }
                 fetched => fetched?,
             };
-            next += rows.len() as u64;
-            let is_last = rows.is_empty() || next >= end.min(total);
-            for row in rows {
+            for row in fetched.rows {
                 self.add(row)?;
             }
-            if is_last {
+            as_of = as_of.or(fetched.as_of);
+            next = next.saturating_add(length);
+            if next >= end.min(fetched.total) {
                 return Ok(self.finish()?);
             }
         }

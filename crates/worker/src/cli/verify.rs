@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use scoring_client::{GameId, to_json};
 use scoring_service::broker::connection::Connection;
 use scoring_service::replica::Replica;
@@ -46,17 +46,15 @@ impl Export {
         let replica = Replica::open(&self.connection.open().await?).await?;
         let id = &self.game;
         let mut file = BufWriter::new(io::stdout().lock());
-        let mut check = Check::default();
         let write = |line| {
-            check.add(&line).map_err(|problem| anyhow!(problem))?;
             file.write_all(&to_json(&line))?;
             Ok(file.write_all(b"\n")?)
         };
         let exported = export::of(&replica, id, write).await;
-        exported.with_context(|| format!("cannot export game {id}"))?;
+        let adds_up = exported.with_context(|| format!("cannot export game {id}"))?;
         file.flush()?;
 
-        if matches!(check, Check::Done(_, differences) if differences.is_empty()) {
+        if adds_up {
             return Ok(Exit::Done);
         }
         eprintln!(

@@ -8,6 +8,7 @@ use anyhow::Result;
 use scoring_client::{ApiError, Attempt, Code, Error, Game as View, GameId, RejectionCode};
 use scoring_client::{Row, Settlement, Stream};
 use scoring_referee::Game;
+use scoring_referee::settlements::is_same;
 use scoring_service::replica::Replica;
 use serde::{Deserialize, Serialize};
 
@@ -40,38 +41,51 @@ pub struct Head {
     pub rewinds: Vec<serde_json::Value>,
 }
 
-/// Hands each line of a settled game to `write`.
+/// Hands each line of a settled game to `write`. Returns whether its guesses add up to its settlement.
 pub async fn of(
     replica: &Replica,
     id: &GameId,
     mut write: impl FnMut(Line) -> Result<()>,
-) -> Result<()> {
+) -> Result<bool> {
     // The export has the settlement that was sent to be paid, so that `verify` checks that one.
     let js = &replica.js;
     let sent = js
         .last(Stream::Settlements, &js.names().settled(id))
         .await?;
-    let sent = sent.map(|stored| stored.json()).transpose()?;
+    let sent: Option<Settlement> = sent.map(|stored| stored.json()).transpose()?;
 
     replica.catch_up().await?;
     let write_game = |game: Option<&Game>| {
         let (game, own) = exportable(id, game).map_err(Error::Api)?;
         let sequences = game.entries().map(|entry| entry.sequence);
         let is_in_order = sequences.is_sorted_by(|one, next| one < next);
-        write(Line::Export(Box::new(Head {
+        let head = Head {
             format: if is_in_order { 1 } else { FORMAT },
             game: game.view(),
             secret: game.setup().secret.clone(),
             guesses: game.entries().len() as u64,
             rewinds: Vec::new(),
-        })))?;
+        };
+        // Otherwise the settlement has just been worked out from these very guesses, and a second
+        // copy of the game would only double the memory.
+        let is_doubtful =
+            game.is_recalled() || sent.as_ref().is_some_and(|sent| !is_same(sent, &own));
+        let verifier = is_doubtful.then(|| Verifier::new(head.clone()));
+        let mut verifier = verifier.transpose().map_err(anyhow::Error::msg)?;
+
+        write(Line::Export(head.into()))?;
         for entry in game.entries() {
+            verifier.iter_mut().for_each(|it| it.add_guess(&entry));
             write(Line::Guess(entry.into()))?;
         }
         for row in game.rows_from(0) {
+            verifier.iter_mut().for_each(|it| it.add_row(row.clone()));
             write(Line::Row(row))?;
         }
-        write(Line::Settlement(Box::new(sent.unwrap_or(own))))
+        let settlement = sent.unwrap_or(own);
+        let adds_up = verifier.is_none_or(|it| it.finish(&settlement).is_empty());
+        write(Line::Settlement(settlement.into()))?;
+        Ok(adds_up)
     };
     replica.with_game(id, write_game).await?
 }

@@ -14,7 +14,7 @@ use scoring_service::broker::fault::{Fault, SessionError};
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::side::Dialer;
-use scoring_service::chores::settings::{self, Settings};
+use scoring_service::chores::settings::{self, ArchiveAfter};
 use tokio::task::yield_now;
 use tracing::{info, warn};
 
@@ -78,8 +78,8 @@ impl Import {
         let settlements = std::mem::take(&mut import.unpublished);
         owed::store(js, outcomes, settlements, survey.log.end).await?;
         // Once another migration has finished, the operator may have changed the setting.
-        if (archive_after.is_set() || has_archives) && super::is_needed(js).await? {
-            save_archiving(js, archive_after).await?;
+        if super::is_needed(js).await? {
+            save_archiving(js, archive_after, has_archives).await?;
         }
         Ok(Some(import))
     }
@@ -140,14 +140,13 @@ impl Import {
     }
 }
 
-async fn save_archiving(js: &JetStream, archive_after: Period) -> Result<(), Fault> {
-    const NEVER_DUE: Period = Period::of(Duration::from_secs(100 * 365 * 24 * 3600));
-    let save = async |archive_after| settings::save(js, &Settings { archive_after }).await;
-    if !archive_after.is_set() {
-        // An audit expects subjects to be missing only if archiving has been on at some time.
-        save(NEVER_DUE).await?;
+/// A store that had no archiving keeps none, whatever a new one would have.
+async fn save_archiving(js: &JetStream, after: Period, has_archives: bool) -> Result<(), Fault> {
+    if has_archives {
+        // An audit goes by the past settings to tell which games may lack their subjects.
+        settings::save(js, ArchiveAfter(Some(Duration::from_nanos(1)))).await?;
     }
-    save(archive_after).await
+    settings::save(js, ArchiveAfter(after.get())).await
 }
 
 /// What is stored of each game in a group, in the same order.

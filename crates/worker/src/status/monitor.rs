@@ -9,7 +9,7 @@ use scoring_client::{CONSUMER, Stream};
 use time::OffsetDateTime;
 use tokio::time::{Instant, sleep_until};
 
-use super::snapshot::{Loss, Recent, Status, StreamStatus};
+use super::snapshot::{Loss, Reader, Recent, Status, StreamStatus};
 use super::stuck_games::StuckGames;
 use super::warnings;
 use scoring_service::books;
@@ -165,6 +165,7 @@ impl Monitor {
             recent_rejections: newest_first.take(SHOWN_REJECTIONS).cloned().collect(),
             games: StuckGames::default(),
             losses: Vec::new(),
+            archiving_waits_for: None,
             lost_replicas: self.lost_replicas(&now.installed),
             account_fill: None,
             payments: None,
@@ -248,6 +249,8 @@ impl Monitor {
         let undecided = log.state.last_seq.saturating_sub(state.head.log.sequence);
         status.undecided = undecided.min(status.backlog);
         status.games = StuckGames::of(state.games.roster(), now);
+        let reader = state.base.checkpoint.chores.held_up_by.clone();
+        status.archiving_waits_for = reader.map(|(stream, consumer)| Reader { stream, consumer });
         for (stream, &seconds) in &state.base.checkpoint.losses {
             let time = OffsetDateTime::from_unix_timestamp(seconds);
             let stream = stream.clone();

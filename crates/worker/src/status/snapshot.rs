@@ -33,6 +33,8 @@ pub struct Status {
     pub games: StuckGames,
     /// The latest loss of each stream that has had one, however long ago.
     pub losses: Vec<Loss>,
+    /// The consumer that has yet to read outcomes which are due to be archived.
+    pub archiving_waits_for: Option<Reader>,
     /// How many replicas each stream, or the consumer, is short of, if any.
     pub lost_replicas: BTreeMap<String, u8>,
     /// The account's use of its storage. None if that has no limit, or cannot be read.
@@ -67,6 +69,12 @@ pub struct Loss {
     /// When a worker found that it had gone back.
     #[serde(with = "time::serde::rfc3339")]
     pub time: OffsetDateTime,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Reader {
+    pub stream: String,
+    pub consumer: String,
 }
 
 /// A board with the players who were taken off it, which the API gives only in the game's view.

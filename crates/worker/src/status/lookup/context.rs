@@ -20,8 +20,8 @@ use tokio::time::Instant;
 use crate::status::monitor::{Monitor, UNPAID_AFTER};
 use crate::status::snapshot::Status;
 
-/// About how many guesses are kept in memory, unless the games that are being shown have more.
-const CACHED_GUESSES: usize = 100_000;
+/// About how much memory games may take, unless those that are being shown take more.
+const CACHE_BYTES: usize = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("there is no game {0}")]
@@ -44,7 +44,7 @@ impl Context {
     pub async fn open(connection: &Connection) -> Result<Self> {
         let js = connection.open().await?;
         let replica = Replica::open(&js).await?;
-        replica.cached_guesses.set(CACHED_GUESSES);
+        replica.cache_bytes.set(CACHE_BYTES);
         let readings = Readings {
             monitor: Monitor::with_replica(&replica, UNPAID_AFTER),
             latest: None,
@@ -109,9 +109,10 @@ impl Context {
                 limit: Some(u64::MAX),
                 offset: Some(all.len() as u64),
             };
-            let (page, total) = self.replica.find(&request).await?;
-            all.extend(page);
-            if all.len() as u64 >= total {
+            let page = self.replica.find(&request).await?;
+            all.extend(page.ids);
+            request.as_of = Some(page.as_of);
+            if all.len() as u64 >= page.total {
                 return Ok(all);
             }
         }

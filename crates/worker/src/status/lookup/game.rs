@@ -36,7 +36,7 @@ pub async fn show(context: &Context, question: Question) -> Result<Answer> {
         let can_tell = game.held().is_some() && !game.is_sealed();
         Answer {
             game: Details::of(game),
-            board: game.board_page(None, page),
+            board: game.board_page(None, page, None),
             payment: None,
             would_pay: can_tell.then(|| WouldPay::of(game)),
         }

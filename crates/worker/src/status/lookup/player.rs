@@ -55,7 +55,10 @@ impl Play {
         let entries = attempts.take(limit).map(|it| Entry::of(game, it));
         Self {
             player: player.clone(),
-            row: game.board_page(Some(player), Page::first(1)).rows.pop(),
+            row: game
+                .board_page(Some(player), Page::first(1), None)
+                .rows
+                .pop(),
             guesses: entries.collect(),
             total,
         }

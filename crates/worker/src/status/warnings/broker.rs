@@ -117,7 +117,7 @@ pub fn many_ids(installed: &Installed) -> Option<String> {
     }
     let mib = ids * BYTES_PER_ID / MIB;
     Some(format!(
-        "{ids} stored ids take about {mib} MiB of memory on each server; a horizon bounds that"
+        "{ids} stored ids take about {mib} MiB of memory on each server; --archive-after and a horizon bound that"
     ))
 }
 

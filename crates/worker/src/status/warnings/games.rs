@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use scoring_client::{GameId, Held};
 
-use crate::status::snapshot::Status;
+use crate::status::snapshot::{Reader, Status};
 
 /// How many games a warning names.
 const NAMED_GAMES: usize = 3;
@@ -79,4 +79,12 @@ pub fn payments(status: &Status, unpaid_after: Duration) -> Option<String> {
             payments.unread
         )
     })
+}
+
+pub fn unarchived(status: &Status) -> Option<String> {
+    let Reader { stream, consumer } = status.archiving_waits_for.as_ref()?;
+    Some(format!(
+        "settled games are not archived, and the server's memory grows, as the consumer {consumer} \
+         has yet to read their outcomes; start its service, or run `nats consumer rm {stream} {consumer}`"
+    ))
 }

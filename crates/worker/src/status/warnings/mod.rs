@@ -45,6 +45,7 @@ pub fn about(
         warnings.push(games::held_games(status, code, count));
     }
     warnings.extend(games::payments(status, unpaid_after));
+    warnings.extend(games::unarchived(status));
     warnings.extend(broker::many_ids(installed));
     warnings.extend(broker::unsynced_servers(status));
     warnings.extend(broker::unread_servers(status));

@@ -1,0 +1,59 @@
+//! Keeps each of a game's players and guess ids once, and lets the rest refer to it by a number.
+
+use std::hash::RandomState;
+
+use string_interner::backend::BucketBackend;
+use string_interner::symbol::SymbolU32;
+use string_interner::{StringInterner, Symbol};
+
+/// What a name takes in memory besides its text.
+const BYTES_PER_NAME: usize = 26;
+
+/// Names are numbered from 0, in the order in which they were added.
+#[derive(Debug)]
+pub(crate) struct Names {
+    interner: StringInterner<BucketBackend, RandomState>,
+    bytes: usize,
+}
+
+impl Default for Names {
+    fn default() -> Self {
+        Self {
+            interner: StringInterner::new(),
+            bytes: 0,
+        }
+    }
+}
+
+impl Names {
+    /// The name's number, which is the next one if the name is new.
+    pub fn add(&mut self, name: &str) -> u32 {
+        let known = self.len();
+        let number = self.interner.get_or_intern(name).to_usize();
+        if number == known {
+            self.bytes += name.len() + BYTES_PER_NAME;
+        }
+        number as u32
+    }
+
+    pub fn number_of(&self, name: &str) -> Option<u32> {
+        self.interner.get(name).map(|it| it.to_usize() as u32)
+    }
+
+    /// The name with this number, as the type that it was added from.
+    pub fn get<T: std::str::FromStr>(&self, number: u32) -> T {
+        let symbol = SymbolU32::try_from_usize(number as usize);
+        let name = symbol.and_then(|symbol| self.interner.resolve(symbol));
+        let name = name.and_then(|name| name.parse().ok());
+        name.expect("every number comes from a valid name")
+    }
+
+    pub fn len(&self) -> usize {
+        self.interner.len()
+    }
+
+    /// About how much memory they take.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}

@@ -1,0 +1,21 @@
+//! How much memory a worker gives to games.
+
+use std::sync::LazyLock;
+
+use sysinfo::System;
+
+/// Without a limit of its own, a worker may be one of many programs on its machine.
+const WITHOUT_LIMIT: u64 = 256 << 20;
+
+/// Two thirds of the container's limit. The rest is for what is on its way in or out.
+pub fn for_games() -> usize {
+    static BYTES: LazyLock<u64> = LazyLock::new(|| limit().map_or(WITHOUT_LIMIT, |it| it / 3 * 2));
+    usize::try_from(*BYTES).unwrap_or(usize::MAX)
+}
+
+fn limit() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    let limit = system.cgroup_limits()?.total_memory;
+    (limit < system.total_memory()).then_some(limit)
+}
