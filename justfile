@@ -55,7 +55,7 @@ mutants-referee:
     mkdir -p target
     cargo mutants --package scoring-referee --output target/mutants-referee
 
-# Measure the worker against its baselines, or with --against-release against the latest release
+# Measure the worker against the release, PostgreSQL and Redis; bench/run lists the other comparisons
 bench *flags:
     bench/run {{ flags }}
 

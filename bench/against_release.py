@@ -61,12 +61,18 @@ OTHER_CASES = [
     ),
     Case(
         "calls",
-        ["--in-flight", "1,128"],
+        ["--in-flight", "1"],
         {
-            "One `guess` call at a time, median ms": (0, "guesses", "p50"),
-            "One board at a time, median ms": (0, "boards", "p50"),
-            "`guess` calls, 128 in flight, a second": (1, "guesses", "per_second"),
-            "Boards, 128 in flight, a second": (1, "boards", "per_second"),
+            "One `guess` call at a time, median ms": (0, "rates", "guess", "p50"),
+            "One board at a time, median ms": (0, "rates", "board", "p50"),
+        },
+    ),
+    Case(
+        "solve",
+        [],
+        {
+            "From a solution to its settlement, median ms": (0, "quiet", "p50"),
+            "The same while another game's results wait": (0, "busy", "p50"),
         },
     ),
     Case(

@@ -206,15 +206,23 @@ async fn bench_measures_and_leaves_nothing_behind() {
         "8",
         "--duration",
         "200ms",
+        "--players",
+        "2",
     ];
     let lines = run(command(&small).args(play), "").await.exits(0).lines();
-    assert!(lines[0]["calls"]["guesses"]["per_second"].as_f64() > Some(0.0));
-    assert!(lines[0]["calls"]["boards"]["per_second"].as_f64() > Some(0.0));
+    assert!(lines[0]["calls"]["rates"]["guess"]["per_second"].as_f64() > Some(0.0));
+    assert!(lines[0]["calls"]["rates"]["board"]["per_second"].as_f64() > Some(0.0));
     for (line, mishap) in lines[1..].iter().zip(["killed", "frozen", "stopped"]) {
         assert_eq!(line["failover"]["mishap"], mishap);
         assert!(line["failover"]["pause_seconds"].as_f64() > Some(0.0));
     }
     assert_eq!(lines.len(), 4);
+
+    let others = "--measure calls --in-flight 32 --duration 100ms --rooms 3 --code wordle \
+                  --no-subjects --calls around,history,result,get,list,mixed";
+    let ran = run(command(&small).args(others.split_whitespace()), "").await;
+    let rates = ran.exits(0).lines()[0]["calls"]["rates"].clone();
+    assert_eq!(rates.as_object().unwrap().len(), 6, "{rates}");
 
     let costs = [
         "--measure",

@@ -26,6 +26,11 @@ impl Cluster {
         Ok(Self(servers))
     }
 
+    /// The servers' process ids.
+    pub fn pids(&self) -> Vec<u32> {
+        self.0.iter().map(Server::pid).collect()
+    }
+
     /// Where clients connect, separated by commas.
     pub fn urls(&self) -> String {
         let urls: Vec<&str> = self.0.iter().map(Server::url).collect();

@@ -12,6 +12,7 @@ use scoring_testbed::{Server, find_server};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
+use super::contender::Contender;
 use super::site::Site;
 use super::spread::{Spread, timed};
 use super::{contender, load, progress};
@@ -51,6 +52,44 @@ pub struct Times {
     pub settlement: f64,
     pub status: f64,
     pub worker_start: f64,
+    /// From a kill of the referee's worker to the next call's reply.
+    pub takeover: f64,
+}
+
+#[derive(Serialize)]
+pub struct AmongGames {
+    pub games: u64,
+    /// On a fresh store, among so many open games, and when they have all settled.
+    pub times: [Times; 3],
+}
+
+pub async fn among_games(site: &Site, games: u64) -> Result<AmongGames> {
+    site.reset().await?;
+    let mut history = History {
+        site,
+        is_archived: false,
+        games: 0,
+    };
+    let fresh = history.time_new_games().await?;
+
+    let many = history.games..history.games + games;
+    history.games = many.end;
+    let worker = site.start_worker().await?;
+    load::create_games(site, many.clone()).await?;
+    stop_at_rest(worker).await?;
+    let open = history.time_new_games().await?;
+
+    let worker = site.start_worker().await?;
+    load::settle_games(site, many).await?;
+    stop_at_rest(worker).await?;
+    let times = [fresh, open, history.time_new_games().await?];
+    Ok(AmongGames { games, times })
+}
+
+/// Lets a worker finish its books first, so that the next one's start is an ordinary one.
+async fn stop_at_rest(worker: Contender) -> Result<()> {
+    sleep(SETTLE_DOWN).await;
+    worker.stop().await
 }
 
 pub async fn measure(worker: PathBuf, guesses: u64, is_archived: bool) -> Result<Figures> {
@@ -133,11 +172,12 @@ impl History<'_> {
             settlement: median(2),
             status: median(3),
             worker_start: median(4),
+            takeover: median(5),
         })
     }
 
     /// In the order of the fields of [`Times`].
-    async fn time_new_game(&mut self) -> Result<[Duration; 5]> {
+    async fn time_new_game(&mut self) -> Result<[Duration; 6]> {
         let (site, js, client) = (self.site, &self.site.js, &self.site.client);
         let number = self.games;
         let id = load::game_id(number);
@@ -161,9 +201,15 @@ impl History<'_> {
         let (history, shown) = timed(history).await?;
         ensure!(shown.total == NEW_GUESSES, "a history lacks guesses");
         let status = self.time_status()?;
+
+        let standby = site.spawn_worker()?;
+        progress::await_ready(js, 2).await?;
+        drop(worker);
+        let guess = load::in_game(NEW_GUESSES, number, 0);
+        let (takeover, _) = timed(client.guess_bytes(guess)).await?;
         let (settlement, ()) = timed(load::settle_games(site, number..number + 1)).await?;
-        worker.stop().await?;
-        Ok([board, history, settlement, status, worker_start])
+        standby.stop().await?;
+        Ok([board, history, settlement, status, worker_start, takeover])
     }
 
     fn time_status(&self) -> Result<Duration> {

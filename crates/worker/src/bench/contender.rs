@@ -8,51 +8,75 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::throttle::Throttle;
+
 const STOP_POLL: Duration = Duration::from_millis(5);
 
 /// Dropping it kills the process.
-pub struct Contender(Child);
+pub struct Contender {
+    child: Child,
+    throttle: Option<Throttle>,
+}
 
 impl Contender {
     pub fn start(mut command: Command) -> Result<Self> {
-        Ok(Self(command.spawn().context("cannot start the worker")?))
+        let child = command.spawn().context("cannot start the worker")?;
+        Ok(Self {
+            child,
+            throttle: None,
+        })
+    }
+
+    /// Holds it to a share of one core, if one is given.
+    pub fn held_to(mut self, share: Option<f64>) -> Self {
+        self.throttle = share.map(|share| Throttle::start(self.child.id(), share));
+        self
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        Ok(kill(Pid::from_raw(self.0.id() as i32), signal)?)
+        Ok(kill(Pid::from_raw(self.child.id() as i32), signal)?)
     }
 
     /// Ends it in good order, so that it leaves no work unacknowledged for the next one to wait for.
     pub async fn stop(mut self) -> Result<()> {
+        self.throttle = None;
         self.signal(Signal::SIGTERM)?;
-        while self.0.try_wait()?.is_none() {
+        while self.child.try_wait()?.is_none() {
             tokio::time::sleep(STOP_POLL).await;
         }
         Ok(())
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {
-        ensure!(self.0.try_wait()?.is_none(), "a worker exited");
+        ensure!(self.child.try_wait()?.is_none(), "a worker exited");
         Ok(())
     }
 
-    /// The CPU time of all its threads, where the system tells.
     pub fn cpu_time(&self) -> Option<Duration> {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.0.id())).ok()?;
-        let mut total = Duration::ZERO;
-        for thread in threads {
-            let stats = std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?;
-            // The first figure is the thread's time on a CPU.
-            let nanos = stats.split(' ').next()?.parse().ok()?;
-            total += Duration::from_nanos(nanos);
-        }
-        Some(total)
+        cpu_time(self.child.id())
     }
 
-    /// The most memory that it has had resident, in MiB, where the system tells.
     pub fn peak_memory(&self) -> Option<f64> {
-        memory(self.0.id(), "VmHWM:")
+        peak_memory(self.child.id())
     }
+}
+
+/// The CPU time of all of a process's threads, where the system tells.
+pub fn cpu_time(pid: u32) -> Option<Duration> {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).ok()?;
+    let mut total = Duration::ZERO;
+    for thread in threads {
+        let stats = std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?;
+        // The first figure is the thread's time on a CPU.
+        let nanos = stats.split(' ').next()?.parse().ok()?;
+        total += Duration::from_nanos(nanos);
+    }
+    Some(total)
+}
+
+/// The most memory that a process has had resident, in MiB, where the system tells.
+pub fn peak_memory(pid: u32) -> Option<f64> {
+    memory(pid, "VmHWM:")
 }
 
 /// One of the sizes that Linux gives for a process, in MiB.
@@ -68,8 +92,9 @@ pub fn memory(pid: u32, field: &str) -> Option<f64> {
 
 impl Drop for Contender {
     fn drop(&mut self) {
+        self.throttle = None;
         // Either fails only if the process has already gone.
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }

@@ -17,6 +17,7 @@ use super::{load, progress};
 pub struct Figures {
     pub per_second: f64,
     pub cpu_micros_per_guess: Option<f64>,
+    pub server_cpu_micros_per_guess: Option<f64>,
     pub memory_mib: Option<f64>,
     pub redeliveries: u64,
     /// How many guesses each worker handled.
@@ -37,9 +38,13 @@ pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
         load::publish(js, [kind.guess(guesses)].into_iter()).await?;
         scored += 1;
     }
+    let server_cpu_before = site.server_cpu_time();
     let mut workers = plan.start(site).await?;
     let time = progress::drained(js, scored + rejected, &mut workers).await?;
     let cpu: Option<Duration> = workers.iter().map(Contender::cpu_time).sum();
+    let server_cpu = site.server_cpu_time().zip(server_cpu_before);
+    let server_cpu = server_cpu.map(|(now, before)| now.saturating_sub(before));
+    let per_guess = |cpu: Duration| cpu.as_secs_f64() * 1e6 / guesses as f64;
 
     progress::ensure_count(js, Stream::Results, scored).await?;
     progress::ensure_count(js, Stream::Rejected, rejected).await?;
@@ -50,7 +55,8 @@ pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
     let reports = fleet::roll_call(js).await?;
     Ok(Figures {
         per_second: guesses as f64 / time.as_secs_f64(),
-        cpu_micros_per_guess: cpu.map(|cpu| cpu.as_secs_f64() * 1e6 / guesses as f64),
+        cpu_micros_per_guess: cpu.map(per_guess),
+        server_cpu_micros_per_guess: server_cpu.map(per_guess),
         memory_mib,
         redeliveries: delivered.consumer_seq.saturating_sub(delivered.stream_seq),
         shares: reports

@@ -7,6 +7,7 @@ use async_nats::HeaderMap;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::{GameId, GameType, NewGame, Stream};
+use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
 
 use super::progress;
@@ -16,23 +17,29 @@ const GUESSES_IN_FLIGHT: usize = 512;
 const REQUESTS_IN_FLIGHT: usize = 64;
 
 /// A limit that is never reached, but that each guess has to be checked against.
-const MAX_ATTEMPTS: u64 = 1_000_000_000;
+pub const MAX_ATTEMPTS: u64 = 1_000_000_000;
+
+/// The first six are the secret.
+pub const CELLS: [&str; 9] = [
+    "0000", "0101", "0202", "0303", "0404", "0505", "0606", "0707", "0909",
+];
 
 const SECRET: &str = r#"["0000","0101","0202","0303","0404","0505"]"#;
 
-/// Six sprite cells that vary with `n`, and are never the secret, which would end a game.
-fn code(n: u64) -> String {
-    // Each of five cells is one octal digit of a hash of `n`, written as 0000, 0101, … 0707.
+/// Five numbers below 8 that vary with `n`, and then an 8. No secret has that, so no game ends.
+pub fn digits(n: u64) -> [usize; 6] {
     let hash = n.wrapping_mul(0x9e37_79b9);
-    let cell = |at: u32| hash / 8_u64.pow(at) % 8 * 101;
-    format!(
-        r#"["{:04}","{:04}","{:04}","{:04}","{:04}","0909"]"#,
-        cell(1),
-        cell(2),
-        cell(3),
-        cell(4),
-        cell(5)
-    )
+    let digit = |at: u32| (hash / 8_u64.pow(at) % 8) as usize;
+    [digit(1), digit(2), digit(3), digit(4), digit(5), 8]
+}
+
+fn code(n: u64) -> String {
+    format!(r#"["{}"]"#, digits(n).map(|at| CELLS[at]).join(r#"",""#))
+}
+
+/// The guess that ends a game.
+pub fn solution(game: u64) -> Bytes {
+    format!(r#"{{"id":"solved","game":"G{game}","player":"ada","guess":{SECRET}}}"#).into()
 }
 
 pub fn self_contained(n: u64) -> Bytes {
@@ -79,18 +86,22 @@ async fn create(site: &Site, numbers: Range<u64>, max_attempts: Option<u64>) -> 
     for_each(numbers, create_one).await
 }
 
-/// Closes games, and waits until all that have been closed so far have settled. Games are closed in
-/// the order of their numbers.
+/// Closes games, and waits until they have settled. No other game may settle meanwhile.
 pub async fn settle_games(site: &Site, numbers: Range<u64>) -> Result<()> {
+    let earlier = inspect::stream(&site.js, Stream::Settlements)
+        .await?
+        .state
+        .messages;
     let close = async |number| {
         site.client.close_game(&game_id(number)).await?;
         Ok(())
     };
-    for_each(numbers.clone(), close).await?;
-    progress::await_messages(&site.js, Stream::Settlements, numbers.end).await
+    let settled = earlier + (numbers.end - numbers.start);
+    for_each(numbers, close).await?;
+    progress::await_messages(&site.js, Stream::Settlements, settled).await
 }
 
-async fn for_each(numbers: Range<u64>, request: impl AsyncFn(u64) -> Result<()>) -> Result<()> {
+pub async fn for_each(numbers: Range<u64>, request: impl AsyncFn(u64) -> Result<()>) -> Result<()> {
     let requests = stream::iter(numbers).map(|number| request(number));
     requests
         .buffer_unordered(REQUESTS_IN_FLIGHT)

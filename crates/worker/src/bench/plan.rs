@@ -11,6 +11,7 @@ use scoring_service::setup::{layout, quantity};
 use super::contender::Contender;
 use super::kind::Kind;
 use super::progress;
+use super::rooms::Rooms;
 use super::site::Site;
 
 #[derive(clap::Args)]
@@ -33,6 +34,11 @@ pub struct Plan {
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=64))]
     workers: u8,
+    /// Hold each to this share of one core, such as 0.2
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    cpu_share: Option<f64>,
+    #[command(flatten)]
+    pub rooms: Rooms,
     /// Another release's `worker` binary, to measure in place of this one
     #[arg(long, value_name = "PATH")]
     worker: Option<PathBuf>,
@@ -40,6 +46,11 @@ pub struct Plan {
     /// SCORING_NAMESPACE, and the durable consumer `workers` on the guess stream
     #[arg(last = true)]
     command: Vec<String>,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let share = text.parse().ok().filter(|it| (0.05..=1.0).contains(it));
+    share.ok_or("expected a number from 0.05 to 1")
 }
 
 impl Plan {
@@ -55,7 +66,9 @@ impl Plan {
     /// Starts what is measured.
     pub async fn start(&self, site: &Site) -> Result<Vec<Contender>> {
         let Some((program, arguments)) = self.command.split_first() else {
-            return (0..self.workers).map(|_| site.spawn_worker()).collect();
+            return (0..self.workers)
+                .map(|_| Ok(site.spawn_worker()?.held_to(self.cpu_share)))
+                .collect();
         };
         let js = &site.js;
         let mut config = layout::consumer_config(None);
@@ -66,7 +79,7 @@ impl Plan {
         let start = |_| {
             let mut command = site.program(program);
             command.args(arguments);
-            Contender::start(command)
+            Ok(Contender::start(command)?.held_to(self.cpu_share))
         };
         (0..self.workers).map(start).collect()
     }

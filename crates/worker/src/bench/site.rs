@@ -6,8 +6,10 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use async_nats::Request;
 use async_nats::jetstream::ErrorCode;
-use scoring_client::{ApiError, Client, Error, Stream};
+use bytes::Bytes;
+use scoring_client::{ApiError, Client, Error, ErrorReply, Stream};
 use scoring_service::broker::connection::Connection;
 use scoring_service::broker::fault::{Fault, absent_on};
 use scoring_service::broker::link::JetStream;
@@ -18,19 +20,25 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::contender::Contender;
+use super::contender::{self, Contender};
 
 /// How long a call may take. A first one may wait for a very large game, or for a backlog.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const START_POLL: Duration = Duration::from_millis(2);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Site {
     pub connection: Connection,
     pub js: JetStream,
     /// With a game service's connection.
     pub client: Client,
+    pub nats: async_nats::Client,
+    /// Whether the namespace has `--archive-after 0`.
+    pub skips_subjects: bool,
+    /// The processes of the servers, if they are private.
+    pub servers: Vec<u32>,
     replicas: u8,
     /// The `worker` binary that is measured.
     worker: PathBuf,
@@ -42,6 +50,9 @@ impl Site {
     pub async fn open(mut connection: Connection, replicas: u8, worker: PathBuf) -> Result<Self> {
         connection.namespace = format!("bench-{:08x}", fastrand::u32(..)).parse()?;
         Ok(Self {
+            nats: connection.open_as_client().await?.nats().clone(),
+            skips_subjects: false,
+            servers: Vec::new(),
             js: connection.open().await?,
             client: connection.client().await?.with_timeout(CALL_TIMEOUT),
             connection,
@@ -100,7 +111,48 @@ impl Site {
     pub async fn reset(&self) -> Result<()> {
         self.is_hasty.set(false);
         provision::patiently(async || Ok(self.clear().await?)).await?;
-        self.init(&["--replicas", &self.replicas.to_string()]).await
+        self.init(&["--replicas", &self.replicas.to_string()])
+            .await?;
+        if self.skips_subjects {
+            self.init(&["--archive-after", "0"]).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes a call, and again for as long as it is told `unavailable`.
+    pub async fn ask(&self, endpoint: &str, body: Bytes) -> Result<Bytes> {
+        let deadline = Instant::now() + START_TIMEOUT;
+        loop {
+            let reply = self.ask_once(endpoint, body.clone()).await;
+            let error = reply
+                .as_ref()
+                .err()
+                .and_then(|it| it.downcast_ref::<ApiError>());
+            if error.is_none_or(|it| it.code != ApiError::UNAVAILABLE) || Instant::now() > deadline
+            {
+                return reply;
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// Gives the reply unparsed, unless it is an error.
+    pub async fn ask_once(&self, endpoint: &str, body: Bytes) -> Result<Bytes> {
+        let request = Request::new().payload(body).timeout(Some(CALL_TIMEOUT));
+        let subject = self.js.names().api(endpoint);
+        let reply = self.nats.send_request(subject, request).await?;
+        if reply.payload.starts_with(br#"{"error""#) {
+            return Err(serde_json::from_slice::<ErrorReply>(&reply.payload)?
+                .error
+                .into());
+        }
+        Ok(reply.payload)
+    }
+
+    /// That of the private servers, where the system tells.
+    pub fn server_cpu_time(&self) -> Option<Duration> {
+        let times = self.servers.iter().map(|&pid| contender::cpu_time(pid));
+        times.reduce(|sum, time| Some(sum? + time?)).flatten()
     }
 
     /// Has new workers remove things after a second, and not after the ten minutes that a power loss

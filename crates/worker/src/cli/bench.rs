@@ -13,7 +13,10 @@ use super::signals::stop_on_signal;
 use crate::bench::kind::Kind;
 use crate::bench::plan::Plan;
 use crate::bench::site::Site;
-use crate::bench::{age, archiving, board, calls, drain, failover, lane, latency, paging, publish};
+use crate::bench::{
+    age, archiving, board, burst, calls, crowd, drain, failover, lane, latency, paging, publish,
+    solve,
+};
 
 const SYNC_ALWAYS: &str = "jetstream { sync_interval: always }";
 
@@ -23,8 +26,16 @@ enum Measure {
     Drain,
     /// From publish to live result, at each --rate
     Latency,
-    /// Guess calls and boards in 100 games, with each number of requests --in-flight
+    /// The --calls in so many --rooms, with each number of requests --in-flight
     Calls,
+    /// 20,000 guess calls at once
+    Burst,
+    /// From a solution to its settlement, also while --guesses of another game wait to be stored
+    Solve,
+    /// The time and memory that a game of 500,000 players takes, up to its backup and restore
+    Crowd,
+    /// A worker's start, a takeover and a new game's first board, among so many --games
+    Games,
     /// How long play pauses when the referee's worker is killed, frozen and stopped
     Failover,
     /// Loading and reading the board of one game, with a player for every ten guesses
@@ -58,6 +69,12 @@ pub struct Bench {
     #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,128")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     in_flight: Vec<u16>,
+    /// Which calls to time, separated by commas
+    #[arg(long, value_delimiter = ',', default_value = "guess,board")]
+    calls: Vec<calls::Call>,
+    /// Give the namespace `--archive-after 0`, for calls, burst and crowd
+    #[arg(long)]
+    no_subjects: bool,
     /// Copies of each stream; a private cluster gets this many servers
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=5))]
@@ -88,14 +105,17 @@ impl Bench {
         let stop = stop_on_signal()?;
         // The private servers run for as long as this lives.
         let cluster;
+        let mut servers = Vec::new();
         let connection = if self.server_was_given {
             self.connection.clone()
         } else {
             let config = if self.sync_always { SYNC_ALWAYS } else { "" };
             cluster = Cluster::start(self.replicas, config).await?;
+            servers = cluster.pids();
             Connection::plain(&cluster.urls(), Namespace::default())
         };
-        let site = Site::open(connection, self.replicas, self.plan.worker()?).await?;
+        let mut site = Site::open(connection, self.replicas, self.plan.worker()?).await?;
+        (site.servers, site.skips_subjects) = (servers, self.no_subjects);
 
         let measured = stop.run_until_cancelled(self.measure(&site)).await;
         // The streams are removed however the measurement ended, but its error comes first.
@@ -125,6 +145,11 @@ impl Bench {
             return Err(usage(
                 "a command takes only drain, latency and publish; name another release with --worker",
             ));
+        }
+        let needs_subjects =
+            |it: &Measure| !matches!(it, Measure::Calls | Measure::Burst | Measure::Crowd);
+        if self.no_subjects && self.measure.iter().any(needs_subjects) {
+            return Err(usage("--no-subjects is only for calls, burst and crowd"));
         }
         if self.context_was_given && !self.server_was_given {
             return Err(usage(
@@ -161,9 +186,26 @@ impl Bench {
                 }
                 Measure::Calls => {
                     for &in_flight in &self.in_flight {
-                        let figures = calls::measure(site, &self.plan, in_flight).await?;
+                        let figures =
+                            calls::measure(site, &self.plan, &self.calls, in_flight).await?;
                         self.report("calls", &figures, words::calls(&figures))?;
                     }
+                }
+                Measure::Burst => {
+                    let figures = burst::measure(site, &self.plan).await?;
+                    self.report("burst", &figures, words::burst(&figures))?;
+                }
+                Measure::Solve => {
+                    let figures = solve::measure(site, self.plan.guesses).await?;
+                    self.report("solve", &figures, words::solve(&figures))?;
+                }
+                Measure::Crowd => {
+                    let figures = crowd::measure(site).await?;
+                    self.report("crowd", &figures, words::crowd(&figures))?;
+                }
+                Measure::Games => {
+                    let figures = age::among_games(site, self.plan.games).await?;
+                    self.report("games", &figures, words::among_games(&figures))?;
                 }
                 Measure::Failover => {
                     for mishap in failover::Mishap::ALL {

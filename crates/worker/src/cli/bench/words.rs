@@ -1,14 +1,17 @@
 //! A benchmark's figures, for people.
 
-use crate::bench::{age, archiving, board, calls, drain, failover, lane, paging, publish};
+use crate::bench::{
+    age, archiving, board, burst, calls, crowd, drain, failover, lane, paging, publish, solve,
+};
 use crate::cli::render::or_dash;
 
 pub fn drain(figures: &drain::Figures) -> String {
     format!(
         "drain: {:.0} guesses a second\n  \
-         {} µs of worker CPU each, {} MiB, {} redeliveries, shares {:?}",
+         {} µs of worker CPU each and {} of server CPU, {} MiB, {} redeliveries, shares {:?}",
         figures.per_second,
         rounded(figures.cpu_micros_per_guess),
+        rounded(figures.server_cpu_micros_per_guess),
         rounded(figures.memory_mib),
         figures.redeliveries,
         figures.shares,
@@ -16,14 +19,63 @@ pub fn drain(figures: &drain::Figures) -> String {
 }
 
 pub fn calls(figures: &calls::Figures) -> String {
-    let rate = |rate: &calls::Rate| format!("{:.0} a second, {}", rate.per_second, rate.spread);
+    let mut text = format!("calls: {} in flight", figures.in_flight);
+    for (name, rate) in &figures.rates {
+        text += &format!(
+            "\n  {name}: {:.0} a second, {}",
+            rate.per_second, rate.spread
+        );
+    }
+    text
+}
+
+pub fn burst(figures: &burst::Figures) -> String {
     format!(
-        "calls: {} in flight\n  \
-         guesses: {}\n  \
-         boards: {}",
-        figures.in_flight,
-        rate(&figures.guesses),
-        rate(&figures.boards),
+        "burst: {} calls in {:.2} s, of which {} were refused; {} MiB",
+        figures.calls,
+        figures.seconds,
+        figures.refused,
+        rounded(figures.memory_mib),
+    )
+}
+
+pub fn solve(solve::Figures { quiet, busy }: &solve::Figures) -> String {
+    format!("solve: from a solution to its settlement\n  quiet: {quiet}\n  busy: {busy}")
+}
+
+pub fn crowd(figures: &crowd::Figures) -> String {
+    let mut text = format!(
+        "crowd: {} players\n  other games settle in {}",
+        figures.players, figures.others
+    );
+    for (name, step) in &figures.steps {
+        text += &format!(
+            "\n  {name}: {:.1} s, {} MiB",
+            step.seconds,
+            rounded(step.memory_mib)
+        );
+    }
+    text
+}
+
+pub fn among_games(figures: &age::AmongGames) -> String {
+    let [fresh, open, settled] = figures.times.each_ref().map(times);
+    format!(
+        "games: {}\n  none: {fresh}\n  open: {open}\n  settled: {settled}",
+        figures.games
+    )
+}
+
+fn times(times: &age::Times) -> String {
+    format!(
+        "board {:.1} ms, history {:.1} ms, settlement {:.0} ms, status {:.0} ms, \
+         a worker's start {:.0} ms, a takeover {:.0} ms",
+        times.board,
+        times.history,
+        times.settlement,
+        times.status,
+        times.worker_start,
+        times.takeover
     )
 }
 
@@ -129,12 +181,8 @@ pub fn age(figures: &age::Figures) -> String {
         rounded(figures.memory_mib),
         figures.disk_mib
     );
-    for (guesses, times) in figures.guesses.iter().zip(&figures.times) {
-        text += &format!(
-            "\n  after {guesses}: board {:.1} ms, history {:.1} ms, settlement {:.0} ms, \
-             status {:.0} ms, a worker's start {:.0} ms",
-            times.board, times.history, times.settlement, times.status, times.worker_start
-        );
+    for (guesses, each) in figures.guesses.iter().zip(&figures.times) {
+        text += &format!("\n  after {guesses}: {}", times(each));
     }
     text
 }
