@@ -184,14 +184,14 @@ pub struct End {
     pub by: EndedBy,
 }
 
-/// A game numbers its players from 0, in the order in which its events first name them.
-pub type PlayerNumber = u32;
-
 /// How a game's pool is divided.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Prizes {
-    /// Each winner and their share, from rank 1. Every player may be one, so this has no names.
-    pub shares: Vec<(PlayerNumber, u64)>,
+    /// What each winner gets, from rank 1.
+    pub amounts: Vec<u64>,
+    /// The SHA-256 of the winners' names, each after its length. Every player may be a winner, and
+    /// the names themselves would double a game's memory.
+    pub winners: [u8; 32],
     /// The whole pool if there is nobody to pay, and otherwise 0.
     pub unpaid: u64,
     /// Why it pays nobody, whoever played.

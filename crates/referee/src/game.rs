@@ -11,6 +11,7 @@ use scoring_client::{
     to_json,
 };
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
 
 use crate::history::{Entry, History};
@@ -139,10 +140,18 @@ impl Game {
         // A settlement that was cut lists only the first of the paid rows.
         let with_amounts = rows.iter().take_while(|row| row.amount > Some(0)).count();
         let paid = rows.iter().take(with_amounts.max(settlement.payouts.len()));
-        let mut number = |row: &Row| self.players.add(row.player.as_str());
-        let shares = paid.map(|row| (number(row), row.amount.unwrap_or(0)));
+        let amounts = Vec::from_iter(paid.map(|row| row.amount.unwrap_or(0)));
+        let numbered = |row: &Row| {
+            (
+                self.players.add(row.player.as_str()),
+                row.score,
+                row.attempts,
+            )
+        };
+        self.ranking.replace_rows(rows.iter().map(numbered));
         self.prizes = Some(Prizes {
-            shares: shares.collect(),
+            winners: self.hash_of_leaders(amounts.len()),
+            amounts,
             unpaid: settlement.unpaid,
             void: settlement.void,
         });
@@ -151,10 +160,6 @@ impl Game {
             by: settlement.ended_by,
         });
         self.pool = settlement.pool;
-        let rows = rows
-            .iter()
-            .map(|row| (number(row), row.score, row.attempts));
-        self.ranking.replace_rows(rows);
 
         self.is_cancelled = settlement.void == Some(Void::Cancelled);
         self.cancel_reason.take_if(|_| !self.is_cancelled);
@@ -183,21 +188,30 @@ impl Game {
 
     fn assert_sound(&self, prizes: &Prizes) {
         let id = self.id();
-        let paid: u64 = prizes.shares.iter().map(|(_, amount)| amount).sum();
+        let paid: u64 = prizes.amounts.iter().sum();
         assert_eq!(paid + prizes.unpaid, self.pool, "game {id} does not add up");
 
-        let winners = prizes.shares.iter().map(|&(winner, _)| winner);
-        let leaders = self.ranking.places().map(|place| place.player);
         assert!(
-            winners.eq(leaders.take(prizes.shares.len())),
+            prizes.winners == self.hash_of_leaders(prizes.amounts.len()),
             "game {id} pays others than its leaders"
         );
 
         let is_void = self.is_cancelled || prizes.void.is_some();
         assert!(
-            !is_void || prizes.shares.is_empty(),
+            !is_void || prizes.amounts.is_empty(),
             "game {id} is void, and pays"
         );
+    }
+
+    /// See [`Prizes::winners`].
+    pub(crate) fn hash_of_leaders(&self, count: usize) -> [u8; 32] {
+        let mut hash = Sha256::new();
+        for place in self.ranking.places().take(count) {
+            let name = self.players.text(place.player);
+            hash.update((name.len() as u64).to_be_bytes());
+            hash.update(name);
+        }
+        hash.finalize().into()
     }
 
     /// Its id.
@@ -227,7 +241,7 @@ impl Game {
         let keys = self.settings().keyboard.as_ref().map_or(0, Vec::len);
         let listed = 4 * (self.funds_bytes + self.disqualified_bytes);
         let prizes = self.prizes.as_ref();
-        let prizes = prizes.map_or(0, |it| size_of_val(&it.shares[..]));
+        let prizes = prizes.map_or(0, |it| size_of_val(&it.amounts[..]));
         let play = self.players.bytes() + self.history.bytes() + self.ranking.bytes();
         EMPTY_GAME + keys * PER_KEY + listed + prizes + play
     }

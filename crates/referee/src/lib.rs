@@ -52,10 +52,11 @@ mod views;
 
 pub use book::{BookReader, Broken, Line};
 pub use event::{
-    Change, Decision, End, Event, FinalResult, PlayerNumber, Prizes, Remains, SetAside, Setup, Turn,
+    Change, Decision, End, Event, FinalResult, Prizes, Remains, SetAside, Setup, Turn,
 };
 pub use game::Game;
 pub use games::{Games, NotLoaded};
 pub use message::{Command, Drawn, Hold, Input, Message, Position};
+use names::PlayerNumber;
 pub use roster::{Listing, Roster, Unsettled};
 pub use rules::id_conflict;

@@ -9,6 +9,8 @@ use string_interner::{StringInterner, Symbol};
 /// What a name takes in memory besides its text.
 const BYTES_PER_NAME: usize = 26;
 
+pub(crate) type PlayerNumber = u32;
+
 /// Names are numbered from 0, in the order in which they were added.
 #[derive(Debug)]
 pub(crate) struct Names {
@@ -40,12 +42,16 @@ impl Names {
         self.interner.get(name).map(|it| it.to_usize() as u32)
     }
 
-    /// The name with this number, as the type that it was added from.
-    pub fn get<T: std::str::FromStr>(&self, number: u32) -> T {
+    pub fn text(&self, number: u32) -> &str {
         let symbol = SymbolU32::try_from_usize(number as usize);
         let name = symbol.and_then(|symbol| self.interner.resolve(symbol));
-        let name = name.and_then(|name| name.parse().ok());
-        name.expect("every number comes from a valid name")
+        name.expect("every number comes from a name")
+    }
+
+    /// The name with this number, as the type that it was added from.
+    pub fn get<T: std::str::FromStr>(&self, number: u32) -> T {
+        let name = self.text(number).parse().ok();
+        name.expect("it was valid when it was added")
     }
 
     pub fn len(&self) -> usize {

@@ -412,9 +412,9 @@ pub(crate) fn prizes(game: &Game) -> Prizes {
         payout::by_weights(game.pool, &settings.weights, game.ranking.len())
     };
     let unpaid = if amounts.is_empty() { game.pool } else { 0 };
-    let players = game.ranking.places().map(|place| place.player);
     Prizes {
-        shares: players.zip(amounts).collect(),
+        winners: game.hash_of_leaders(amounts.len()),
+        amounts,
         unpaid,
         void,
     }

@@ -170,9 +170,9 @@ impl Game {
         let mut settlement = Settlement::new(self.settings(), end.by, end.sequence);
         let paid_rows = self
             .rows_from(0)
-            .take(prizes.shares.len().min(MOST_PAYOUTS));
+            .take(prizes.amounts.len().min(MOST_PAYOUTS));
         settlement.payouts = paid_rows.map(|row| Payout::of(&row)).collect();
-        settlement.more = prizes.shares.len() > MOST_PAYOUTS;
+        settlement.more = prizes.amounts.len() > MOST_PAYOUTS;
         settlement.players = self.ranking.len() as u64;
         settlement.pool = self.pool;
         settlement.unpaid = prizes.unpaid;
@@ -237,8 +237,8 @@ impl Game {
             let Some(prizes) = &self.prizes else {
                 return row;
             };
-            let prize = prizes.shares.get(row.rank as usize - 1);
-            row.amount = Some(prize.map_or(0, |&(_, amount)| amount));
+            let prize = prizes.amounts.get(row.rank as usize - 1);
+            row.amount = Some(prize.copied().unwrap_or(0));
             let has_clips = self.settings().kind == GameType::Golden && prizes.void.is_none();
             if has_clips && prize.is_none() {
                 row.clips = row.score.map(payout::clips);

@@ -1,6 +1,7 @@
 //! `--archive-after 0`, under which results in games never get a subject.
 
 use futures_util::StreamExt;
+use scoring_service::books;
 use serde_json::{Value, json};
 
 use crate::games::{board, call, close, create, paid, play};
@@ -69,4 +70,24 @@ async fn a_running_referee_heeds_a_new_setting() {
     })
     .await;
     bus.cli(&["audit"], "").await.exits(0);
+}
+
+#[tokio::test]
+async fn an_audit_still_misses_a_result_from_before() {
+    let bus = &Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    create(bus, "G", json!({})).await;
+    call(bus, "G", "lost", "ada", "BACDEF").await;
+    bus.drained().await;
+    until("a checkpoint has it", async || {
+        let newest = books::newest(&super::streams(bus)).await.unwrap();
+        newest.is_some_and(|it| it.checkpoint.head.log.sequence == 2)
+    })
+    .await;
+    bus.must("STREAM.MSG.DELETE.SCORING_RESULTS", json!({"seq": 1}))
+        .await;
+    bus.cli(&["init", "--archive-after", "0"], "")
+        .await
+        .exits(0);
+    bus.cli(&["audit"], "").await.exits(1).says("1 missing");
 }

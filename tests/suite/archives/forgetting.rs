@@ -208,17 +208,25 @@ async fn only_a_settled_game_can_be_forgotten_or_exported() {
 async fn it_waits_for_payments_and_not_for_the_reader() {
     let bus = &Bus::start().await;
     bus.cli(&["init", "--consumers"], "").await.exits(0);
-    turn_on(bus).await;
     let worker = hasty_worker(bus, &[]).await;
     for game in ["waits", "G"] {
         settle(bus, game, "classic", 3).await;
     }
+    // Only a consumer that has taken a message holds archiving up.
+    let pull = "$JS.API.CONSUMER.MSG.NEXT.SCORING_RESULTS.reader";
+    let mut taken = bus.nats.subscribe("taken").await.unwrap();
+    let asked = bus.nats.publish_with_reply(pull, "taken", "1".into());
+    asked.await.unwrap();
+    futures_util::StreamExt::next(&mut taken).await.unwrap();
+    turn_on(bus).await;
     for next in ["waits", "G"] {
         let refused = bus.cli(&["game", "forget", "G"], "").await.exits(1);
         refused.says("payments has not acknowledged");
         assert_eq!(pay_next(bus).await, next);
     }
-    worker.logs("consumer reader has yet to read").await;
+    worker
+        .logs("consumer reader of SCORING_RESULTS has yet to read")
+        .await;
     forget(bus, "G").await;
     await_erased(bus, &worker).await;
     await_trimmed(bus).await;

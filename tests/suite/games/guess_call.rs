@@ -1,6 +1,7 @@
 //! The `guess` call.
 
 use async_nats::HeaderMap;
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use super::{board, call, close, create, play};
@@ -105,4 +106,33 @@ async fn of_its_headers_only_the_trace_context_is_stored() {
     let results = bus.all("RESULTS").await;
     let parents: Vec<_> = results.iter().map(|it| it.header("traceparent")).collect();
     assert_eq!(parents, [Some(PARENT); 2]);
+}
+
+#[tokio::test]
+async fn one_worker_stores_a_burst_in_the_order_in_which_it_came() {
+    const CALLS: usize = 3000;
+    let bus = &Bus::start().await;
+    let _worker = bus.worker(&[]).await;
+    create(bus, "G", json!({})).await;
+    let replies = bus.nats.subscribe("replies").await.unwrap();
+    for n in 0..CALLS {
+        let mut guess = play("G", n, "ada", "BACDEF");
+        // A large one goes by itself, and must keep its place too.
+        guess["note"] = "x".repeat(if n % 500 == 7 { 5000 } else { 0 }).into();
+        let call =
+            bus.nats
+                .publish_with_reply("scoring.api.guess", "replies", guess.to_string().into());
+        call.await.unwrap();
+    }
+    let mut replies = replies.take(CALLS);
+    while let Some(reply) = replies.next().await {
+        let entry: Value = serde_json::from_slice(&reply.payload).unwrap();
+        let n: u64 = entry["id"]
+            .as_str()
+            .unwrap_or_else(|| panic!("{entry}"))
+            .parse()
+            .unwrap();
+        // The game's creation has the first sequence.
+        assert_eq!(entry["sequence"], n + 2);
+    }
 }

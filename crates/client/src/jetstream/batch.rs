@@ -122,6 +122,24 @@ impl<'a, N: Poster> Batch<'a, N> {
     }
 }
 
+/// Stores some messages as one batch, and returns the last one's sequence. No other batch that is open
+/// on the stream may have this `id`.
+pub async fn store<N: Poster>(
+    js: &JetStream<N>,
+    stream: Stream,
+    id: u64,
+    messages: &[&Outgoing],
+) -> Result<u64, Fault> {
+    let Some((&last, others)) = messages.split_last() else {
+        return Ok(0);
+    };
+    let mut batch = Batch::new(js, stream, format!("{id:x}"));
+    for &message in others {
+        batch.add(message.clone()).await?;
+    }
+    Ok(batch.commit(last.clone()).await?.end - 1)
+}
+
 impl Outgoing {
     fn into_request(self) -> (Subject, Request) {
         let request = Request::new().headers(self.headers).payload(self.body);

@@ -229,7 +229,7 @@ fn a_disqualified_player_feeds_the_pool_and_neither_wins_nor_ends_the_game() {
     assert_eq!([&entry["counted"], &entry["final"]], [false, true]);
     assert_eq!(entry["at"], second(0));
     let board = json!({
-        "game": "G", "state": "open", "players": 1, "pool": 1002,
+        "game": "G", "state": "open", "players": 1, "pool": 1002, "as_of": 2,
         "rows": [{"rank": 1, "player": "ada", "score": 560, "attempts": 1}],
     });
     assert_eq!(read(log.game(), "board", json!({})), board);

@@ -46,10 +46,8 @@ impl<'a> Api<'a> {
     pub fn new(replica: &'a Rc<Replica>, installed: &Installed, metrics: &'a Arc<Metrics>) -> Self {
         let mut store = Store::new(&replica.js, metrics.clone());
         store.announces = !installed.republishes_results();
-        let log = Appender::new(&replica.js);
-        log.note_check(installed);
         Self {
-            log,
+            log: Appender::new(&replica.js, installed),
             js: &replica.js,
             replica,
             store,

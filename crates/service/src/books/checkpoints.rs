@@ -113,12 +113,16 @@ async fn follows_damage(js: &JetStream, oldest: &Saved) -> Result<bool, Fault> {
     Ok(first.is_some_and(|first| first.sequence < begins_at))
 }
 
+/// Whether the store was taken over from an older format.
+pub async fn is_migrated(js: &JetStream) -> Result<bool, Fault> {
+    let imports = super::subject(js.names(), "import._");
+    checked_read::is_indexed(js, Stream::Books, &imports).await
+}
+
 /// Whether every game can be made again from the log alone.
 async fn log_has_everything(js: &JetStream) -> Result<bool, Fault> {
-    let imports = super::subject(js.names(), "import._");
-    let is_migrated = checked_read::is_indexed(js, Stream::Books, &imports).await?;
     let log = inspect::stream(js, Stream::Guesses).await?;
-    Ok(!is_migrated && log.state.first_seq <= 1)
+    Ok(!is_migrated(js).await? && log.state.first_seq <= 1)
 }
 
 /// The newest mark that the outputs and the journal still bear out. `base` is a checkpoint that

@@ -6,7 +6,9 @@ mod reading;
 
 use scoring_client::{GameId, Namespace, Stream};
 
-pub use self::checkpoints::{Saved, mark_stands, newest, next_checkpoint, standing_mark, start};
+pub use self::checkpoints::{
+    Saved, is_migrated, mark_stands, newest, next_checkpoint, standing_mark, start,
+};
 pub use self::draft::Draft;
 pub use self::reading::{Book, check_not_behind, read_lines, saved_view};
 

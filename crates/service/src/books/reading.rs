@@ -50,6 +50,7 @@ pub async fn read_lines<T: DeserializeOwned>(
             .map(|it| it.read_ahead(js, subject, usize::MAX)),
     )
     .await?;
+    // The other stretches take over where that one has got to.
     first.through = first.after;
 
     let mut at_hand = Vec::new();

@@ -9,7 +9,6 @@
 pub mod account;
 pub mod allowance;
 pub mod backoff;
-pub mod batcher;
 pub mod bulk;
 pub mod checked_read;
 pub mod config;
@@ -31,6 +30,7 @@ pub mod link;
 pub mod mark;
 pub mod micro;
 pub mod origin;
+pub mod pace;
 pub mod pull;
 pub mod pulls;
 pub mod receipt;

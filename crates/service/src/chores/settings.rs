@@ -49,19 +49,24 @@ impl ArchiveAfter {
     pub fn is_at_once(self) -> bool {
         self.0 == Some(Duration::ZERO)
     }
-
-    /// A setting that cannot be parsed removes nothing.
-    fn read(stored: &Stored) -> Self {
-        stored
-            .json()
-            .map_or(Self::NEVER, |it: Settings| it.archive_after)
-    }
 }
 
 /// The body of a message.
-#[derive(Serialize, Deserialize)]
-struct Settings {
+#[derive(Default, Serialize, Deserialize)]
+struct Setting {
     archive_after: ArchiveAfter,
+    /// The log had been decided at least this far, so the setting has no bearing on those guesses.
+    decided_through: u64,
+}
+
+impl Setting {
+    /// One that cannot be parsed removes nothing.
+    fn read(stored: &Stored) -> Self {
+        stored.json().unwrap_or(Self {
+            archive_after: ArchiveAfter::NEVER,
+            decided_through: 0,
+        })
+    }
 }
 
 pub fn subject(names: &Namespace) -> String {
@@ -70,15 +75,21 @@ pub fn subject(names: &Namespace) -> String {
 
 pub async fn load(js: &JetStream) -> Result<ArchiveAfter, Fault> {
     let stored = checked_read::last(js, Stream::Books, &subject(js.names())).await?;
-    Ok(stored.as_ref().map(ArchiveAfter::read).unwrap_or_default())
+    Ok(stored
+        .as_ref()
+        .map(Setting::read)
+        .unwrap_or_default()
+        .archive_after)
 }
 
 /// The earlier settings are kept.
 pub async fn save(js: &JetStream, archive_after: ArchiveAfter) -> Result<(), Fault> {
-    let (subject, body) = (
-        subject(js.names()).into(),
-        to_json(&Settings { archive_after }),
-    );
+    let newest = books::newest(js).await?.unwrap_or_default();
+    let setting = Setting {
+        archive_after,
+        decided_through: newest.checkpoint.head.log.sequence,
+    };
+    let (subject, body) = (subject(js.names()).into(), to_json(&setting));
     js.publish(Stream::Books, subject, HeaderMap::new(), body)
         .await?;
     Ok(())
@@ -87,16 +98,20 @@ pub async fn save(js: &JetStream, archive_after: ArchiveAfter) -> Result<(), Fau
 /// Every setting that a namespace has had, which tells what may be missing on purpose.
 pub struct Archiving {
     /// Each with the last moment at which a referee may have gone by it.
-    spells: Vec<(ArchiveAfter, OffsetDateTime)>,
+    spells: Vec<(Setting, OffsetDateTime)>,
 }
 
 impl Archiving {
     pub async fn so_far(js: &JetStream) -> Result<Self, Fault> {
         let subject = subject(js.names());
-        let (mut spells, mut current, mut after) = (Vec::new(), ArchiveAfter::default(), 0);
+        let (mut spells, mut current, mut after) = (Vec::new(), Setting::default(), 0);
+        // A migration stores the old setting, so its store has never had the default.
+        if books::is_migrated(js).await? {
+            current.archive_after = ArchiveAfter::NEVER;
+        }
         while let Some(stored) = checked_read::next(js, Stream::Books, &subject, after).await? {
             spells.push((current, stored.time + HEEDED_WITHIN));
-            (current, after) = (ArchiveAfter::read(&stored), stored.sequence);
+            (current, after) = (Setting::read(&stored), stored.sequence);
         }
         // The broker's clock decides, and this machine's may be behind it.
         let last = js.last(Stream::Books, ">").await?.map(|last| last.time);
@@ -110,15 +125,17 @@ impl Archiving {
 
     /// Whether a game that settled at this time may have lost its subjects by id.
     pub fn may_have_archived(&self, settled: OffsetDateTime) -> bool {
-        let was_due = |&(ArchiveAfter(after), until): &(_, OffsetDateTime)| {
-            after.is_some_and(|after| settled + after <= until)
-        };
-        self.spells.iter().any(was_due)
+        self.spells.iter().any(|(setting, until)| {
+            let ArchiveAfter(after) = setting.archive_after;
+            after.is_some_and(|after| settled + after <= *until)
+        })
     }
 
-    /// Whether a guess in a game, which was stored at this time, may have got a result with no subject.
-    pub fn may_have_skipped(&self, guessed: OffsetDateTime) -> bool {
-        let mut spells = self.spells.iter();
-        spells.any(|&(setting, until)| setting.is_at_once() && guessed <= until)
+    /// Whether a guess in a game may have got a result with no subject.
+    pub fn may_have_skipped(&self, guess: &Stored) -> bool {
+        self.spells.iter().any(|(setting, until)| {
+            let is_within = guess.sequence > setting.decided_through && guess.time <= *until;
+            setting.archive_after.is_at_once() && is_within
+        })
     }
 }

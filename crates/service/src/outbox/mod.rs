@@ -4,7 +4,9 @@
 //! back, and the broker refuses whatever was already stored.
 
 mod ack_guard;
+mod batcher;
 mod deliveries;
+mod namesakes;
 mod store;
 
 use std::cell::{Cell, RefCell};
@@ -25,8 +27,8 @@ use tokio::time::Instant;
 use tracing::debug;
 
 use self::ack_guard::AckGuard;
+use self::batcher::Batcher;
 pub use self::store::{Done, Store};
-use crate::broker::batcher::Batcher;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::mark::{self, Mark};
@@ -82,7 +84,7 @@ impl Outbox {
         let mark = books::standing_mark(js, &base).await?;
 
         let mut store = Store::new(js, metrics.clone());
-        store.batcher = Some(Batcher::new(js, Stream::Results, metrics.batched.clone()));
+        store.batcher = Some(Batcher::new(js, metrics.batched.clone()));
         store.announces = !installed.republishes_results();
         let mut rejections = since_mark(js, dialer, Stream::Rejected, mark).await?;
         while let Some(stored) = rejections.next().await? {

@@ -15,8 +15,8 @@ use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tracing::warn;
 
+use super::batcher::Batcher;
 use crate::broker::backoff::Backoff;
-use crate::broker::batcher::Batcher;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::mark::Mark;

@@ -193,7 +193,7 @@ impl Catalogue {
         Found {
             ids: ids.collect(),
             total: total as u64,
-            as_of: request.as_of.unwrap_or(last_step),
+            as_of: request.as_of.map_or(last_step, |then| then.min(last_step)),
         }
     }
 }

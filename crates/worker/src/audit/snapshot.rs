@@ -78,7 +78,7 @@ impl Snapshot {
     pub fn may_lack_outcome(&self, id: &GameId, guess: &Stored, is_result: bool) -> bool {
         let is_archived = |game: &SettledGame| self.archiving.may_have_archived(game.settled.stamp);
         self.settled.get(id).is_some_and(is_archived)
-            || is_result && self.archiving.may_have_skipped(guess.time)
+            || is_result && self.archiving.may_have_skipped(guess)
     }
 }
 

@@ -49,7 +49,7 @@ impl Rooms {
     }
 
     pub fn definition(&self, room: u64) -> Value {
-        let mut game = json!({"id": load::game_id(room), "type": "golden", "pool": 1000});
+        let mut game = json!({"id": load::game_id(room), "pool": 1000});
         game["max_attempts"] = MAX_ATTEMPTS.into();
         let Some(symbols) = self.symbols() else {
             game["rules"] = "distance-wordle".into();

@@ -127,8 +127,8 @@ fn would_pay(lines: &[Line], settlement: &Settlement) -> Result<bool, Broken> {
         .expect("its first line makes it");
     let payouts = settlement.payouts.iter();
     let listed = Vec::from_iter(payouts.map(|it| (it.player.clone(), it.amount)));
-    let winners = game.rows_from(0).zip(game.prizes_now().shares);
-    let shares = Vec::from_iter(winners.map(|(row, (_, amount))| (row.player, amount)));
+    let winners = game.rows_from(0).zip(game.prizes_now().amounts);
+    let shares = Vec::from_iter(winners.map(|(row, amount)| (row.player, amount)));
     Ok(shares == listed || settlement.more && shares.starts_with(&listed))
 }
 

@@ -143,7 +143,8 @@ impl Import {
 /// A store that had no archiving keeps none, whatever a new one would have.
 async fn save_archiving(js: &JetStream, after: Period, has_archives: bool) -> Result<(), Fault> {
     if has_archives {
-        // An audit goes by the past settings to tell which games may lack their subjects.
+        // An audit goes by the past settings to tell which games may lack their subjects. This one
+        // says that any settled game may, where 0 would say so of open games too.
         settings::save(js, ArchiveAfter(Some(Duration::from_nanos(1)))).await?;
     }
     settings::save(js, ArchiveAfter(after.get())).await

@@ -61,8 +61,11 @@ impl WouldPay {
 
     pub fn of(game: &scoring_referee::Game) -> Self {
         let prizes = game.prizes_now();
-        let amounts = prizes.shares.iter().map(|&(_, amount)| amount);
-        Self::new(game.pool(), prizes.void, game.rows_from(0).zip(amounts))
+        Self::new(
+            game.pool(),
+            prizes.void,
+            game.rows_from(0).zip(prizes.amounts),
+        )
     }
 
     fn new(pool: u64, void: Option<Void>, winners: impl Iterator<Item = (Row, u64)>) -> Self {

@@ -62,7 +62,7 @@ struct Cost {
 pub struct Attempt {
     pub way: Way,
     /// If not, it shows nothing about either way.
-    pub is_in_a_crowd: bool,
+    is_in_a_crowd: bool,
     began: Duration,
 }
 
