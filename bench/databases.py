@@ -97,7 +97,7 @@ def postgres(calls: Sequence[str], is_synced: bool, seconds: int) -> Rates:
     initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
     if not initdb:
         sys.exit("this needs PostgreSQL, with psql and pgbench")
-    tools = Path(initdb).parent
+    tools = Path(initdb).resolve().parent
     # It refuses to run as root.
     user = "nobody" if os.geteuid() == 0 else None
     port = free_port()

@@ -94,8 +94,10 @@ async fn a_recreated_guess_stream_does_not_hide_a_rejection(series: Series) {
     for round in 1..=2 {
         // The second time, a hold may have got there first.
         assert!(bus.publish("junk").await <= round);
+        // A new referee's first batch still names the old log, and would pass for this one's.
+        let is_rejected = async || bus.count("REJECTED").await == round;
+        until("it has its own rejection", is_rejected).await;
         bus.drained().await;
-        assert_eq!(bus.count("REJECTED").await, round);
         bus.must("STREAM.DELETE.SCORING_GUESSES", Value::Null).await;
         until("the stream is back", async || {
             bus.info("GUESSES").await["error"].is_null()

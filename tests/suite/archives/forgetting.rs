@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use futures_util::StreamExt;
 use scoring_testbed::Series;
 use serde_json::{Value, json};
 
@@ -217,7 +218,7 @@ async fn it_waits_for_payments_and_not_for_the_reader() {
     let mut taken = bus.nats.subscribe("taken").await.unwrap();
     let asked = bus.nats.publish_with_reply(pull, "taken", "1".into());
     asked.await.unwrap();
-    futures_util::StreamExt::next(&mut taken).await.unwrap();
+    taken.next().await.unwrap();
     turn_on(bus).await;
     for next in ["waits", "G"] {
         let refused = bus.cli(&["game", "forget", "G"], "").await.exits(1);

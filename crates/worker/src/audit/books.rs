@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::Result;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, MAX_MESSAGE_BYTES, RejectionCode, Stream};
-use scoring_referee::{Change, Command, Event, Hold, Input, Message, Position};
+use scoring_referee::{Change, Command, Event, Game, Hold, Input, Message, Position};
 use scoring_service::broker::bulk::{Part, Reader};
 use scoring_service::broker::mark;
 use scoring_service::log;
@@ -94,6 +94,16 @@ impl<'a, 'b> Pass<'a, 'b> {
         while let Some(stored) = messages.next().await? {
             audit.progress.set_position(stored.sequence - start);
             self.take(&stored).await?;
+        }
+        for (id, game) in &self.in_memory {
+            let settlement = game.games.get(id).and_then(Game::settlement);
+            // Lines that are still to come could change it.
+            if let Some(settlement) = settlement.filter(|_| game.next.is_none()) {
+                audit
+                    .replayed_settlements
+                    .borrow_mut()
+                    .insert(id.clone(), settlement);
+            }
         }
         for id in self.games_in_scope() {
             self.check(&id, None).await?;

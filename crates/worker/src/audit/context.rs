@@ -8,7 +8,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use indicatif::ProgressBar;
 use scoring_client::jetstream::Stored;
-use scoring_client::{GameId, State, Stream};
+use scoring_client::{GameId, Settlement, State, Stream};
 use scoring_referee::Game;
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::info::StreamInfo;
@@ -49,6 +49,8 @@ pub struct Audit<'a> {
     pub snapshot: Snapshot,
     /// The games whose books have been found wrong, and why. Nothing is held against those books.
     pub bad_books: RefCell<BTreeMap<GameId, &'static str>>,
+    /// Those of the games that the replay had in memory at its end, which need not be loaded again.
+    pub replayed_settlements: RefCell<BTreeMap<GameId, Settlement>>,
     pub round: Round,
     pub next_round: Cell<Option<Round>>,
     pub store: Store,
@@ -79,6 +81,7 @@ impl<'a> Audit<'a> {
             request,
             snapshot,
             bad_books: RefCell::default(),
+            replayed_settlements: RefCell::default(),
             round: Round::Report,
             next_round: Cell::new(None),
             store,
@@ -93,6 +96,7 @@ impl<'a> Audit<'a> {
     /// Takes a new snapshot, and counts the guesses afresh.
     pub async fn begin(&mut self, round: Round) -> Result<()> {
         self.round = round;
+        self.replayed_settlements.take();
         self.snapshot = Snapshot::take(self.js).await?;
         let summary = self.summary.get_mut();
         *summary = Summary {

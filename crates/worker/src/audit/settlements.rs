@@ -34,7 +34,12 @@ async fn check_game(audit: &Audit<'_>, id: &GameId, settled: Position) -> Result
     let js = audit.js;
     audit.summary.borrow_mut().settlements += 1;
     let settlement_of = |game: Option<&Game>| game?.settlement();
-    let due = match audit.snapshot.replica.with_game(id, settlement_of).await {
+    let replayed = audit.replayed_settlements.borrow_mut().remove(id);
+    let due = match replayed {
+        Some(replayed) => Ok(Some(replayed)),
+        None => audit.snapshot.replica.with_game(id, settlement_of).await,
+    };
+    let due = match due {
         // The book has been reported.
         Err(Fault::BadBook(_)) => None,
         due => due?.filter(|_| !audit.has_bad_book(id)),
