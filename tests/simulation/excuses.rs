@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use scoring_client::Stream;
 use serde_json::Value;
+use time::OffsetDateTime;
 
 use super::lost_log::LostLog;
 use super::stored::{self, game_of};
@@ -47,6 +48,12 @@ pub fn for_removals(
     let is_hold = |it: &Stored| it.subject == "scoring.commands._.hold";
     let was_read = |message: &Stored| !unread.contains(&message.sequence) || is_hold(message);
     evidence.guesses.retain(was_read);
+    // But only a message that has its turn can pass a deadline.
+    for hold in &mut evidence.guesses {
+        if unread.contains(&hold.sequence) {
+            hold.time = OffsetDateTime::UNIX_EPOCH;
+        }
+    }
     evidence.confirmed.retain(|at, _| !unread.contains(at));
     Excused {
         guesses,
