@@ -148,6 +148,6 @@ fn a_believed_leader_that_was_deposed() {
 #[test]
 fn a_refused_batch_that_is_taken_for_stored() {
     finds(Sabotage::BelieveRefusedBatch, ANY_HARM, |it| {
-        it.nodes.kind != Kind::Oldest
+        it.syncs && it.nodes.kind != Kind::Oldest
     });
 }

@@ -52,6 +52,8 @@ pub struct Setting {
     /// The most that a message holds of a record. Real ones are cut only when they are large.
     pub share: usize,
     pub plot: Plot,
+    /// Whether the workers take the server to sync every write, and so use atomic batches.
+    pub syncs: bool,
 }
 
 impl Setting {
@@ -65,6 +67,7 @@ impl Setting {
         ack_wait: Duration::from_secs(2),
         share: usize::MAX,
         plot: Plot::PLAIN,
+        syncs: false,
     };
 
     pub fn of(seed: u64) -> Self {
@@ -84,6 +87,7 @@ impl Setting {
                 .choice([200, usize::MAX, usize::MAX, usize::MAX])
                 .unwrap(),
             plot: Plot::choose(&mut random),
+            syncs: random.bool(),
         }
     }
 
@@ -127,6 +131,7 @@ pub fn on_stage<T>(
     fastrand::seed(random.u64(..));
     crate::chores::set_on_disk_after(Duration::from_millis(setting.on_disk_after()));
     records::SIMULATED_SHARE.set(setting.share);
+    crate::broker::batching::SIMULATED_SYNCS.set(setting.syncs);
     in_virtual_time(async {
         let world = World::start(setting.nodes, random.fork(), trace);
         world.lock().note(|| format!("{setting:?}"));

@@ -1,14 +1,13 @@
 //! Atomic batches, from the workers and from publishers.
-//!
-//! A worker begins with batches and then goes by what it measures, so these tests rely only on its
-//! first few hundred writes.
 
 use std::collections::BTreeSet;
+use std::io::{Write, stderr};
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use scoring_client::{Client, Error, Namespace, Outcome, RejectionCode};
-use scoring_testbed::Series;
+use scoring_testbed::{Series, Server, series_server};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -46,7 +45,7 @@ async fn each_result_keeps_its_subject_its_check_and_its_announcement(series: Se
     }
     bus.publish_all(backlog).await;
     let live = bus.nats.subscribe("scoring.scored.>").await.unwrap();
-    let worker = bus.worker(&["--http", "127.0.0.1:0"]).await;
+    let worker = bus.batching_worker().await;
     bus.drained().await;
     bus.publish(&guess("last", "BACDEF")).await;
 
@@ -76,6 +75,40 @@ async fn each_result_keeps_its_subject_its_check_and_its_announcement(series: Se
     bus.cli(&["audit"], "").await.exits(0);
 }
 
+/// The quickest of some writes to a temporary file, each with its sync.
+fn quickest_sync() -> Duration {
+    let mut file = tempfile::tempfile().unwrap();
+    let time_one = |_| {
+        let began = Instant::now();
+        file.write_all(b".").and_then(|()| file.sync_all()).unwrap();
+        began.elapsed()
+    };
+    (0..50).map(time_one).min().unwrap()
+}
+
+#[tokio::test]
+async fn a_worker_batches_where_each_write_waits_for_the_disk_and_only_there() {
+    let is_batched = async |config| {
+        let server = Server::start(&series_server(Series::CURRENT).unwrap(), None, config).await;
+        let bus = &Bus::on(server.unwrap()).await;
+        let _worker = bus.worker(&[]).await;
+        bus.publish_all((0..2000).map(|n| guess(&format!("g{n}"), "BACDEF")))
+            .await;
+        bus.drained().await;
+        count_batched(bus, "RESULTS").await > 0
+    };
+    assert!(!is_batched("").await);
+    match quickest_sync() {
+        quick if quick < Duration::from_micros(80) => {
+            let _ = writeln!(
+                stderr(),
+                "NOT RUN: batches on a slow disk; this one syncs in {quick:?}"
+            );
+        }
+        _ => assert!(is_batched("jetstream { sync_interval: always }").await),
+    }
+}
+
 #[tokio::test]
 async fn a_stream_without_the_setting_works_as_ever_until_init_turns_it_on() {
     let bus = &Bus::start().await;
@@ -84,7 +117,7 @@ async fn a_stream_without_the_setting_works_as_ever_until_init_turns_it_on() {
     for stream in streams {
         bus.update(stream, json!({"allow_atomic": false})).await;
     }
-    let mut worker = bus.worker(&[]).await;
+    let mut worker = bus.batching_worker().await;
     let submit = async |prefix: &str| {
         let lines: String = (0..300)
             .map(|n| format!("{}\n", guess(&format!("{prefix}{n}"), "BACDEF")))
@@ -106,7 +139,7 @@ async fn a_stream_without_the_setting_works_as_ever_until_init_turns_it_on() {
     worker.stop().await;
 
     bus.cli(&["init"], "").await.exits(0).says("allow_atomic");
-    let _worker = bus.worker(&[]).await;
+    let _worker = bus.batching_worker().await;
     assert_eq!(submit("b").await, [true, true]);
     let stored = bus.all("GUESSES").await;
     let ids = ["a", "b"]

@@ -17,6 +17,7 @@ mod api;
 mod api_error;
 mod batches;
 mod board;
+mod bodies;
 mod call;
 mod client;
 mod code;

@@ -1,16 +1,13 @@
 //! What becomes of a guess: a result or a rejection.
 
 use std::fmt;
-use std::sync::LazyLock;
 
-use bytes::Bytes;
 use schemars::JsonSchema;
 use scoring::Symbol;
-use scoring::codemojex::{self, Mark};
+use scoring::codemojex::Mark;
 use serde::{Deserialize, Serialize};
 
-use crate::json::USUAL_BYTES;
-use crate::{Code, GameId, GuessId, Player, to_json};
+use crate::{Code, GameId, GuessId, Player};
 
 /// The answer to one guess.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -77,61 +74,6 @@ impl Scored {
             score,
         }
     }
-
-    /// The bytes that are stored. They are exactly those of [`to_json`], written faster.
-    pub fn body(&self) -> Bytes {
-        self.codemojex_body().unwrap_or_else(|| to_json(self))
-    }
-
-    /// Serde escapes the same keys again for every result, which takes a fifth of a worker's time.
-    /// So the usual result is put together from ready-made text, and serde writes only its values.
-    fn codemojex_body(&self) -> Option<Bytes> {
-        let Score::Codemojex {
-            total,
-            max,
-            percentage,
-            solved,
-            positions,
-        } = &self.score
-        else {
-            return None;
-        };
-        let mut body = Vec::with_capacity(USUAL_BYTES);
-        put(&mut body, r#"{"id":"#, &self.id)?;
-        if let Some(game) = &self.game {
-            put(&mut body, r#","game":"#, game)?;
-        }
-        if let Some(player) = &self.player {
-            put(&mut body, r#","player":"#, player)?;
-        }
-        put(&mut body, r#","rules":"codemojex","total":"#, total)?;
-        put(&mut body, r#","max":"#, max)?;
-        put(&mut body, r#","percentage":"#, percentage)?;
-        put(&mut body, r#","solved":"#, solved)?;
-        let mut opening = r#","positions":[{"symbol":"#;
-        for Position { symbol, mark } in positions {
-            put(&mut body, opening, symbol)?;
-            body.push(b',');
-            body.extend_from_slice(written_mark(mark)?);
-            opening = r#",{"symbol":"#;
-        }
-        body.extend_from_slice(b"]}");
-        Some(body.into())
-    }
-}
-
-/// Appends `before` as it is, and then `value` as JSON.
-fn put(body: &mut Vec<u8>, before: &str, value: &impl Serialize) -> Option<()> {
-    body.extend_from_slice(before.as_bytes());
-    serde_json::to_writer(body, value).ok()
-}
-
-/// A mark's JSON without its opening brace, which is how a position's JSON ends.
-fn written_mark(mark: &Mark) -> Option<&'static [u8]> {
-    static WRITTEN: LazyLock<[(Mark, Bytes); codemojex::LENGTH + 1]> =
-        LazyLock::new(|| codemojex::scale().map(|mark| (mark, to_json(&mark).slice(1..))));
-    let (_, written) = WRITTEN.iter().find(|(known, _)| known == mark)?;
-    Some(written)
 }
 
 /// What a guess earned, by rule set.

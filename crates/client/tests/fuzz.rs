@@ -106,6 +106,10 @@ proptest! {
         match score(&message) {
             Ok(result) => {
                 prop_assert_eq!(result.body(), to_json(&result));
+                let mut entry = scoring_client::Attempt::new(result.clone(), 7, true);
+                prop_assert_eq!(entry.clone().into_body(), to_json(&entry));
+                entry.result = None;
+                prop_assert_eq!(entry.clone().into_body(), to_json(&entry));
                 prop_assert_eq!(serde_json::from_slice::<Scored>(&result.body()).unwrap(), result);
             }
             Err(rejection) => prop_assert!(!rejection.message.contains("QZ") && !rejection.message.contains("765432"), "{}", rejection),

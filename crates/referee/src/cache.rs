@@ -1,8 +1,8 @@
 //! The games that are in memory.
 
 use std::cell::Cell;
-use std::collections::{HashMap, HashSet};
 
+use ahash::{HashMap, HashSet};
 use scoring_client::{GameId, State};
 
 use crate::Game;
@@ -43,7 +43,7 @@ impl Cache {
     /// A cache of games that are kept elsewhere.
     pub fn partial() -> Self {
         Self {
-            absent: Some(HashSet::new()),
+            absent: Some(HashSet::default()),
             ..Self::default()
         }
     }

@@ -152,7 +152,8 @@ pub struct Turn {
     #[serde(with = "PackedResult")]
     pub result: Scored,
     /// Why it counts for nothing, as after the game's end. Otherwise its player pays for it.
-    #[serde(with = "as_json")]
+    #[serde(serialize_with = "as_json::each::serialize")]
+    #[serde(deserialize_with = "as_json::each::option")]
     pub not_played: Option<NotCounted>,
     /// Whether its game is blind. Its result is then never announced, nor stored under its id.
     pub is_blind: bool,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::names::Names;
-use crate::{PlayerNumber, Position};
+use crate::{PlayerNumber, Position, stored};
 
 /// About what a rejection takes in memory.
 const BYTES_PER_REJECTION: usize = 400;
@@ -46,7 +46,7 @@ impl History {
         let is_new = number as usize == self.starts.len();
         assert!(is_new, "guess {id} is counted twice");
         self.starts.push(self.packed.len());
-        postcard::to_io(entry, &mut self.packed).expect("every entry can be written");
+        stored::pack_line(entry, &mut self.packed);
 
         let player = entry.player as usize;
         if self.by_player.len() <= player {

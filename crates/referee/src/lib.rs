@@ -58,5 +58,5 @@ pub use game::Game;
 pub use games::{Games, NotLoaded};
 pub use message::{Command, Drawn, Hold, Input, Message, Position};
 use names::PlayerNumber;
-pub use roster::{Listing, Roster, Unsettled};
+pub use roster::{Listing, PackedRoster, Roster, Unsettled};
 pub use rules::id_conflict;

@@ -1,7 +1,6 @@
 //! Keeps each of a game's players and guess ids once, and lets the rest refer to it by a number.
 
-use std::hash::RandomState;
-
+use ahash::RandomState;
 use string_interner::backend::BucketBackend;
 use string_interner::symbol::SymbolU32;
 use string_interner::{StringInterner, Symbol};

@@ -4,20 +4,58 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bytes::Bytes;
 use scoring_client::{GameId, Held, State};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use time::serde::timestamp::nanoseconds;
 
-use crate::{Change, Event, Position, SetAside};
+use crate::{Change, Event, Position, SetAside, stored};
 
 /// The games that are unsettled or set aside.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Roster {
     /// Those that are open or held.
     pub unsettled: BTreeMap<GameId, Unsettled>,
     /// Those that wait to be replayed, settled or not.
     pub set_aside: BTreeMap<GameId, SetAside>,
+}
+
+/// A roster as a checkpoint has it. With many games it is slow to unpack, and few readers need it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PackedRoster {
+    /// How many games are unsettled.
+    pub unsettled_count: usize,
+    /// Each of those after its id, end to end.
+    unsettled: Bytes,
+    set_aside: BTreeMap<GameId, SetAside>,
+}
+
+impl From<&Roster> for PackedRoster {
+    fn from(roster: &Roster) -> Self {
+        let mut unsettled = Vec::new();
+        for game in &roster.unsettled {
+            stored::pack_line(&game, &mut unsettled);
+        }
+        Self {
+            unsettled_count: roster.unsettled.len(),
+            unsettled: unsettled.into(),
+            set_aside: roster.set_aside.clone(),
+        }
+    }
+}
+
+impl From<&PackedRoster> for Roster {
+    fn from(packed: &PackedRoster) -> Self {
+        let mut from = postcard::Deserializer::from_bytes(&packed.unsettled);
+        let next = |_| Deserialize::deserialize(&mut from).expect("its checksum was right");
+        Self {
+            unsettled: (0..packed.unsettled_count)
+                .map(next)
+                .collect::<BTreeMap<GameId, Unsettled>>(),
+            set_aside: packed.set_aside.clone(),
+        }
+    }
 }
 
 /// A game that has yet to settle.
@@ -75,13 +113,14 @@ pub(crate) struct Agenda {
 
 impl Agenda {
     pub fn new(roster: Roster) -> Self {
-        let mut agenda = Self {
+        let games = roster.unsettled.iter();
+        let in_play = games.filter(|(id, _)| !roster.set_aside.contains_key(id));
+        let deadlines = in_play.filter_map(|(id, game)| Some((game.deadline?, id.clone())));
+        Self {
+            deadlines: deadlines.collect(),
             roster,
-            ..Self::default()
-        };
-        let games = agenda.roster.unsettled.keys();
-        agenda.deadlines = games.filter_map(|id| agenda.deadline(id)).collect();
-        agenda
+            listings: Vec::new(),
+        }
     }
 
     pub fn note(&mut self, event: &Event, at: Position) {

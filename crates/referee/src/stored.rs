@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use zstd::bulk::{Compressor, Decompressor};
 
-use crate::{Decision, Line, Position, Roster};
+use crate::{Decision, Line, PackedRoster, Position};
 
 /// The format of commands, the journal and the books.
 pub const FORMAT: u8 = 5;
@@ -62,7 +62,8 @@ pub struct Entry {
     /// it has been acted on before.
     pub source: Option<Source>,
     /// What the games that it settles pay, as that is to be stored.
-    #[serde(with = "as_json")]
+    #[serde(serialize_with = "as_json::each::serialize")]
+    #[serde(deserialize_with = "as_json::each::list")]
     pub settlements: Vec<Settlement>,
 }
 
@@ -129,7 +130,7 @@ pub struct Checkpoint {
     /// The messages of the journal that were passed over.
     pub passed_over: Vec<RangeInclusive<u64>>,
     /// The games that were unsettled or set aside.
-    pub roster: Roster,
+    pub roster: PackedRoster,
     /// A part counts if its writer is here, with a sequence that is not before the part's. That
     /// leaves out what a deposed referee wrote, and what belongs to a checkpoint that died half-way
     /// or has been gone back on.
@@ -223,7 +224,8 @@ fn compress(plain: &[u8]) -> Vec<u8> {
 
 /// Appends a line in the form that a [`Part`] has it in.
 pub fn pack_line(line: &impl Serialize, to: &mut Vec<u8>) {
-    postcard::to_io(line, to).expect("every line can be written");
+    // This is faster than `to_io`, which copies each byte as if it were a slice.
+    *to = postcard::to_extend(line, std::mem::take(to)).expect("every line can be written");
 }
 
 /// The line that [`pack_line`] has made these bytes of.
@@ -266,5 +268,34 @@ pub(crate) mod as_json {
         from: D,
     ) -> Result<T, D::Error> {
         serde_json::from_slice(<&[u8]>::deserialize(from)?).map_err(D::Error::custom)
+    }
+
+    #[derive(Serialize, Deserialize)]
+    #[serde(bound(serialize = "T: Serialize", deserialize = "T: DeserializeOwned"))]
+    struct Json<T>(#[serde(with = "self")] T);
+
+    /// The same for each item of a list or an `Option`. One that is empty then takes no JSON.
+    pub mod each {
+        use super::{Deserialize, DeserializeOwned, Deserializer, Json, Serialize, Serializer};
+
+        pub fn serialize<S: Serializer>(
+            items: impl IntoIterator<Item: Serialize>,
+            to: S,
+        ) -> Result<S::Ok, S::Error> {
+            to.collect_seq(items.into_iter().map(Json))
+        }
+
+        pub fn list<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+            from: D,
+        ) -> Result<Vec<T>, D::Error> {
+            let items = Vec::deserialize(from)?;
+            Ok(items.into_iter().map(|Json(item)| item).collect())
+        }
+
+        pub fn option<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+            from: D,
+        ) -> Result<Option<T>, D::Error> {
+            Ok(list(from)?.pop())
+        }
     }
 }

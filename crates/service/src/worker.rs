@@ -9,13 +9,14 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use scoring_client::Stream;
+use tokio::task::unconstrained;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Api};
+use crate::broker::batching::Batching;
 use crate::broker::fault::{Fault, SessionError};
 use crate::broker::link::JetStream;
 use crate::broker::side::Dialer;
-use crate::journal;
 use crate::outbox::Outbox;
 use crate::referee::{self, Desk};
 use crate::replica::Replica;
@@ -25,6 +26,7 @@ use crate::setup::provision::{self, Wanted};
 use crate::setup::{duplicate_window, readers, watch};
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::{fleet, vitals};
+use crate::{books, journal};
 
 /// What the command adds to each session.
 pub trait Extras: Send + Sync {
@@ -103,7 +105,10 @@ impl Worker {
         let ended = tokio::select! {
             biased;
             never = self.metrics.health.keep_pulsing() => match never {},
-            ended = session => ended,
+            // Tokio would pause this task every few dozen messages, to be fair to the connections'
+            // tasks. That would cut pages of the log short, and let one run of appends overtake another.
+            // All of its work comes from the connections, so it soon waits for them anyway.
+            ended = unconstrained(session) => ended,
         };
         self.metrics.is_referee.set(0);
         ended
@@ -136,16 +141,25 @@ impl Worker {
         let live = journal::live_subject(js.names());
         let live = js.nats().subscribe(live.into()).await?;
         let outbox_side = dialer.open().await?;
+        let batching = Batching::default();
         let open = async {
             let replica = Replica::open(js).await?;
-            let outbox = Outbox::open(&outbox_side.js, dialer, &replica, installed, alarm, metrics);
+            let outbox = Outbox::open(
+                &outbox_side.js,
+                dialer,
+                &replica,
+                installed,
+                &batching,
+                alarm,
+                metrics,
+            );
             let outbox = Rc::new(outbox.await?);
             Ok::<_, Fault>((replica, outbox))
         };
         let Some((replica, outbox)) = stop.run_until_cancelled(open).await.transpose()? else {
             return Ok(());
         };
-        let api = Api::new(&replica, installed, metrics);
+        let api = Api::new(&replica, installed, &batching, metrics);
         let desk = Desk {
             replica: replica.clone(),
             outbox: outbox.clone(),
@@ -169,10 +183,15 @@ impl Worker {
             Err(Fault::Disconnected)
         };
         let replicas = installed.stream(Stream::Results).config.num_replicas;
+        let probe = books::subject(js.names(), books::PROBES);
         let background = first_to_end([
             outbox_is_cut_off.boxed_local(),
-            replica.follow(live).boxed_local(),
-            api.log.run().map(Ok).boxed_local(),
+            batching.find_out(js, &probe).map(Ok).boxed_local(),
+            replica.follow(live, || alarm.ring()).boxed_local(),
+            api.log
+                .run(|run| replica.note_appended(run))
+                .map(Ok)
+                .boxed_local(),
             replica.keep_tidy().boxed_local(),
             watch::until_changed(js, installed, alarm, check_passed).boxed_local(),
             alarm.ring_on_news(js).boxed_local(),

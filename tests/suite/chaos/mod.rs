@@ -236,9 +236,8 @@ async fn run(shape: Shape, faults: &[Fault], total: Option<u64>) -> (Seed, Vec<S
     }
     let is_batched = |result: &&Stored| result.header("Nats-Batch-Id").is_some();
     let batched = evidence.results.iter().filter(is_batched).count();
-    // Replicas sync many writes at a time anyway, so batches need not win there.
     assert!(
-        batched > 0 || !shape.syncs || shape.nodes > 1,
+        batched > 0 || !shape.syncs,
         "no result was stored in a batch"
     );
     let mut violations = checker::check(&evidence);

@@ -14,7 +14,7 @@ use super::host::{DOCKER, Host, Program};
 use super::link::{Link, Mode};
 use super::written::Written;
 use crate::support::disk::Moment;
-use crate::support::{Bus, WORKER, eventually, free_port, until};
+use crate::support::{BATCHES, Bus, WORKER, eventually, free_port, until};
 
 pub const ACK_WAIT: Duration = Duration::from_secs(1);
 pub const CONSUMER_INFO: &str = "CONSUMER.INFO.SCORING_JOURNAL.workers";
@@ -81,6 +81,9 @@ impl Rig {
         let mut environment = vec![("SCORING_TEST_SABOTAGE", shape.sabotage)];
         if shape.archives {
             environment.push(("SCORING_ON_DISK_AFTER", ON_DISK_AFTER));
+        }
+        if shape.syncs {
+            environment.push((BATCHES, "1"));
         }
         let program = |binary, arguments| Program {
             binary,

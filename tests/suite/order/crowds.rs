@@ -49,10 +49,9 @@ async fn a_listeners_own_stream_keeps_every_result() {
     bus.prepare(&[]).await;
     let own = json!({"name": "SCORING_OWN", "subjects": ["scoring.scored.>"]});
     bus.must("STREAM.CREATE.SCORING_OWN", own).await;
-    // A worker that meets a backlog begins with atomic batches.
     bus.publish_all((0..GUESSES).map(|n| guess(&format!("g{n}"), "BACDEF")))
         .await;
-    let _worker = bus.worker(&[]).await;
+    let _worker = bus.batching_worker().await;
     bus.drained().await;
 
     let results = bus.all("RESULTS").await;

@@ -111,6 +111,12 @@ impl Bus {
         self.spawn_worker(flags).scoring().await
     }
 
+    /// A worker that uses atomic batches, whatever the disk is like.
+    pub async fn batching_worker(&self) -> Worker {
+        let mut run = command(&["run", "--server", &self.url, "--http", "127.0.0.1:0"]);
+        Worker::spawn(run.env(super::BATCHES, "1")).scoring().await
+    }
+
     /// Leaves the streams and the consumer in place, with no worker running.
     pub async fn prepare(&self, flags: &[&str]) {
         self.worker(flags).await.stop().await;

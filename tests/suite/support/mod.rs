@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub use bus::{Bus, Stored};
 pub use ports::free_port;
-pub use process::{Ran, WORKER, Worker, command, isolated, run, run_within};
+pub use process::{BATCHES, Ran, WORKER, Worker, command, isolated, run, run_within};
 pub use raw::{UNPARSABLE, publish_raw};
 pub use reloadable::Reloadable;
 use serde_json::{Value, json};

@@ -15,6 +15,9 @@ use super::{PATIENCE, until};
 
 pub const WORKER: &str = env!("CARGO_BIN_EXE_worker");
 
+/// Has a worker use atomic batches, as it does where the server takes long over each write.
+pub const BATCHES: &str = "SCORING_TEST_BATCHES";
+
 pub fn command(arguments: &[&str]) -> Command {
     let mut command = isolated(WORKER);
     command.args(arguments);

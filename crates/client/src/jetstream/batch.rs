@@ -128,16 +128,16 @@ pub async fn store<N: Poster>(
     js: &JetStream<N>,
     stream: Stream,
     id: u64,
-    messages: &[&Outgoing],
+    mut messages: Vec<Outgoing>,
 ) -> Result<u64, Fault> {
-    let Some((&last, others)) = messages.split_last() else {
+    let Some(last) = messages.pop() else {
         return Ok(0);
     };
     let mut batch = Batch::new(js, stream, format!("{id:x}"));
-    for &message in others {
-        batch.add(message.clone()).await?;
+    for message in messages {
+        batch.add(message).await?;
     }
-    Ok(batch.commit(last.clone()).await?.end - 1)
+    Ok(batch.commit(last).await?.end - 1)
 }
 
 impl Outgoing {

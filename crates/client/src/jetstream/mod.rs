@@ -60,6 +60,18 @@ struct Refusal {
 }
 
 impl Refusal {
+    /// Fails if the reply to a request on `subject` is a refusal.
+    fn check(subject: &Subject, reply: &[u8]) -> Result<(), Fault> {
+        match Self::find_in(reply) {
+            Some(refusal) => Err(Fault::Refused {
+                subject: subject.clone(),
+                code: refusal.err_code,
+                description: refusal.description,
+            }),
+            None => Ok(()),
+        }
+    }
+
     fn find_in(reply: &[u8]) -> Option<Self> {
         #[derive(Deserialize)]
         struct Reply {
@@ -205,13 +217,25 @@ impl<N: Requester> JetStream<N> {
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<u64, Fault> {
+        let request = Request::new().headers(headers).payload(body);
+        let reply = self.reply_to(&subject, request).await?;
+        self.read_confirmation(stream, &subject, &reply)
+    }
+
+    /// The sequence that the reply to a write on `subject` confirms.
+    pub fn read_confirmation(
+        &self,
+        stream: Stream,
+        subject: &Subject,
+        reply: &[u8],
+    ) -> Result<u64, Fault> {
         #[derive(Deserialize)]
         struct Confirmation {
             stream: compact_str::CompactString,
             seq: u64,
         }
-        let request = Request::new().headers(headers).payload(body);
-        let confirmed: Confirmation = self.request(subject, request).await?;
+        Refusal::check(subject, reply)?;
+        let confirmed: Confirmation = parse(subject, reply)?;
         let expected = self.names.stream(stream);
         if confirmed.stream != expected || confirmed.seq == 0 {
             return Err(Fault::Misconfirmed {
@@ -275,29 +299,29 @@ impl<N: Requester> JetStream<N> {
         subject: Subject,
         request: Request,
     ) -> Result<T, Fault> {
-        let reply = self.round_trip(&subject, request).await?;
-        serde_json::from_slice(&reply).map_err(|_| Fault::UnexpectedAnswer { subject })
+        parse(&subject, &self.round_trip(&subject, request).await?)
     }
 
     /// The reply's body, unless it is a refusal.
     async fn round_trip(&self, subject: &Subject, request: Request) -> Result<Bytes, Fault> {
-        let subject = || subject.clone();
-        let reply = match self.nats.round_trip(subject(), request).await {
-            Ok(reply) => reply.payload,
-            Err(kind) => {
-                return Err(Fault::Request {
-                    subject: subject(),
-                    kind,
-                });
-            }
-        };
-        match Refusal::find_in(&reply) {
-            Some(refusal) => Err(Fault::Refused {
-                subject: subject(),
-                code: refusal.err_code,
-                description: refusal.description,
+        let reply = self.reply_to(subject, request).await?;
+        Refusal::check(subject, &reply)?;
+        Ok(reply)
+    }
+
+    async fn reply_to(&self, subject: &Subject, request: Request) -> Result<Bytes, Fault> {
+        match self.nats.round_trip(subject.clone(), request).await {
+            Ok(reply) => Ok(reply.payload),
+            Err(kind) => Err(Fault::Request {
+                subject: subject.clone(),
+                kind,
             }),
-            None => Ok(reply),
         }
     }
+}
+
+fn parse<T: DeserializeOwned>(subject: &Subject, reply: &[u8]) -> Result<T, Fault> {
+    serde_json::from_slice(reply).map_err(|_| Fault::UnexpectedAnswer {
+        subject: subject.clone(),
+    })
 }

@@ -17,11 +17,14 @@ use std::time::Duration;
 use async_nats::HeaderMap;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
-use scoring_client::{ApiError, GameId, GameList, ListRequest, RejectionCode, Request, to_json};
+use scoring_client::{
+    ApiError, GameId, GameList, ListRequest, Outcome, RejectionCode, Request, to_json,
+};
 use scoring_referee::{Command, Game};
 use tokio::time::timeout;
 
 pub use self::endpoints::{Door, serve};
+use crate::broker::batching::Batching;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::log::Appender;
@@ -43,11 +46,16 @@ pub struct Api<'a> {
 }
 
 impl<'a> Api<'a> {
-    pub fn new(replica: &'a Rc<Replica>, installed: &Installed, metrics: &'a Arc<Metrics>) -> Self {
+    pub fn new(
+        replica: &'a Rc<Replica>,
+        installed: &Installed,
+        batching: &Batching,
+        metrics: &'a Arc<Metrics>,
+    ) -> Self {
         let mut store = Store::new(&replica.js, metrics.clone());
         store.announces = !installed.republishes_results();
         Self {
-            log: Appender::new(&replica.js, installed),
+            log: Appender::new(&replica.js, installed, batching),
             js: &replica.js,
             replica,
             store,
@@ -63,7 +71,7 @@ impl<'a> Api<'a> {
     ) -> Result<Bytes, ApiError> {
         // The rare steps are boxed, to keep the future of an ordinary call small.
         let command = match request {
-            Request::Guess(guess) => return Ok(to_json(&self.guess(&guess, headers).await?)),
+            Request::Guess(guess) => return Ok(self.guess(&guess, headers).await?.into_body()),
             Request::GameCreate(definition) => Box::pin(self.create_command(definition)).await?,
             Request::GameFund(request) => Command::Fund(request),
             Request::GameClose(request) => Command::Close(request.game),
@@ -101,7 +109,10 @@ impl<'a> Api<'a> {
                 let list = Box::pin(self.list(&request)).await?;
                 pages::fit(list, |list| &mut list.games, request.page, room)
             }
-            Request::Result(request) => Ok(to_json(&self.result(&request).await?)),
+            Request::Result(request) => match self.result(&request).await? {
+                Outcome::Scored(result) => Ok(result.body()),
+                other => Ok(to_json(&other)),
+            },
             _ => unreachable!("every other request is appended to the log"),
         }
     }

@@ -1,5 +1,7 @@
 //! Finds the checkpoint to start from, and the mark that the outputs can be trusted up to.
 
+use std::rc::Rc;
+
 use futures_util::future::try_join_all;
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
@@ -38,6 +40,19 @@ impl Saved {
 pub async fn newest(js: &JetStream) -> Result<Option<Saved>, Fault> {
     match last_message(js).await? {
         Some(last) => read(js, &last).await,
+        None => Ok(None),
+    }
+}
+
+/// Like [`newest`], but it does not read again one that is `known`. That is slow with many games.
+pub async fn newest_given(js: &JetStream, known: &Rc<Saved>) -> Result<Option<Rc<Saved>>, Fault> {
+    // One that has lost its batch has been changed by `start`.
+    let is_as_stored = known.checkpoint.head.sequence > 0;
+    match last_message(js).await? {
+        Some(last) if is_as_stored && mark::position_of(&last) == known.at => {
+            Ok(Some(known.clone()))
+        }
+        Some(last) => Ok(read(js, &last).await?.map(Rc::new)),
         None => Ok(None),
     }
 }

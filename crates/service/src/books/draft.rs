@@ -4,6 +4,7 @@ use async_nats::HeaderMap;
 use async_nats::jetstream::ErrorCode;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::Stream;
+use scoring_referee::Roster;
 use scoring_referee::stored::{self, Checkpoint};
 use serde::Serialize;
 
@@ -90,9 +91,10 @@ impl Draft {
             Err(_) if sabotage::is_on(Sabotage::CheckpointAheadOfBooks) => Vec::new(),
             flushed => flushed?,
         };
+        let roster = Roster::from(&checkpoint.roster);
         let of_settled_game = |(subject, end): (String, u64)| {
             let game = super::game_of(js.names(), &subject)?;
-            let is_settled = !checkpoint.roster.unsettled.contains_key(&game);
+            let is_settled = !roster.unsettled.contains_key(&game);
             is_settled.then_some((game, end))
         };
         let ends = ends.into_iter().filter_map(of_settled_game).collect();

@@ -7,7 +7,7 @@ mod reading;
 use scoring_client::{GameId, Namespace, Stream};
 
 pub use self::checkpoints::{
-    Saved, is_migrated, mark_stands, newest, next_checkpoint, standing_mark, start,
+    Saved, is_migrated, mark_stands, newest, newest_given, next_checkpoint, standing_mark, start,
 };
 pub use self::draft::Draft;
 pub use self::reading::{Book, check_not_behind, read_lines, saved_view};
@@ -15,6 +15,9 @@ pub use self::reading::{Book, check_not_behind, read_lines, saved_view};
 /// The last tokens of the subjects of the checkpoints, and of the catalogue of settled games.
 pub const CHECKPOINTS: &str = "checkpoint";
 pub const CATALOGUE: &str = "settled";
+
+/// The last token of the writes that only test the server, and are removed again.
+pub const PROBES: &str = "room";
 
 /// The streams that the outbox writes to, in the order of a mark's ends.
 pub const OUTPUTS: [Stream; 3] = [Stream::Results, Stream::Rejected, Stream::Settlements];

@@ -78,22 +78,47 @@ impl Poster for Link {
             Self::Nats(nats) => nats.post(message).await,
             #[cfg(test)]
             Self::Simulated(simulated) => {
-                simulated.publish(Message {
-                    length: message.body.len(),
-                    subject: message.subject,
-                    reply: None,
-                    payload: message.body,
-                    headers: Some(message.headers),
-                    status: None,
-                    description: None,
-                });
+                simulated.publish(simulated_message(message, None));
                 Ok(())
             }
         }
     }
 }
 
+#[cfg(test)]
+fn simulated_message(message: Outgoing, reply: Option<Subject>) -> Message {
+    Message {
+        length: message.body.len(),
+        subject: message.subject,
+        reply,
+        payload: message.body,
+        headers: Some(message.headers),
+        status: None,
+        description: None,
+    }
+}
+
 impl Link {
+    /// Like [`post`](Poster::post), but any answer goes to `reply`.
+    pub async fn post_with_reply(&self, message: Outgoing, reply: Subject) -> Result<(), Fault> {
+        match self {
+            Self::Nats(nats) => {
+                let Outgoing {
+                    subject,
+                    headers,
+                    body,
+                } = message;
+                nats.publish_with_reply_and_headers(subject, reply, headers, body)
+                    .await?;
+            }
+            #[cfg(test)]
+            Self::Simulated(simulated) => {
+                simulated.publish(simulated_message(message, Some(reply)))
+            }
+        }
+        Ok(())
+    }
+
     /// Queues a message. Nothing confirms that it was sent.
     pub async fn publish(
         &self,

@@ -9,6 +9,7 @@
 pub mod account;
 pub mod allowance;
 pub mod backoff;
+pub mod batching;
 pub mod bulk;
 pub mod checked_read;
 pub mod config;
@@ -30,7 +31,7 @@ pub mod link;
 pub mod mark;
 pub mod micro;
 pub mod origin;
-pub mod pace;
+pub mod pipeline;
 pub mod pull;
 pub mod pulls;
 pub mod receipt;

@@ -104,16 +104,19 @@ impl Writer {
             body,
         } = conditional(write, source);
         let published = self.js.publish(write.stream, subject, headers, body);
-        let refusal = match published.await {
-            Ok(_) => return Ok(Written::Now),
-            Err(fault) => Fault::from(fault),
-        };
+        match published.await {
+            Ok(_) => Ok(Written::Now),
+            Err(fault) => self.explain(write, fault.into()).await,
+        }
+    }
+
+    /// Finds the earlier message that a write was refused for. Any other fault stays one.
+    pub async fn explain(&self, write: &Write, refusal: Fault) -> Result<Written, Fault> {
         // Only this code means that a message is there. Others like it mean "not known yet".
         if !refusal.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE) {
             return Err(refusal);
         }
-        // Boxed, to keep the future of an ordinary write small.
-        match Box::pin(self.read_earlier(write, refusal.actual_sequence())).await? {
+        match self.read_earlier(write, refusal.actual_sequence()).await? {
             Some(earlier) => Ok(Written::Earlier(earlier)),
             None => Err(checked_read::unreadable(
                 &self.js,

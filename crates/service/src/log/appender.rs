@@ -2,25 +2,23 @@
 //!
 //! Those that wait together go as one *run*, and only its last asks for a confirmation. A caller
 //! learns that a message is stored from its decision, so the confirmation only tells early of trouble.
-//! Where the [`Pace`] says that it pays, a run is an atomic batch.
+//! Where [that pays](Batching), a run is an atomic batch.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
 use scoring_client::Stream;
 use scoring_client::jetstream::Fault as CallFault;
 use scoring_client::jetstream::batch::{self, Outgoing, Poster};
-use tokio::sync::{Notify, oneshot};
-use tokio::task::unconstrained;
-use tokio::time::{Instant, sleep};
+use tokio::sync::Notify;
+use tokio::time::sleep;
 
-use crate::broker::fault::Fault;
+use crate::broker::batching::Batching;
 use crate::broker::link::JetStream;
-use crate::broker::pace::{Answer, Pace, Way};
 use crate::setup::installed::Installed;
 
 const LONGEST_RUN: usize = 256;
@@ -39,29 +37,28 @@ const HEADER_BYTES: u64 = 3 << 10;
 
 pub struct Appender {
     js: JetStream,
+    batching: Batching,
     takes_batches: Cell<bool>,
     ordinary_bytes: Cell<u64>,
-    pace: RefCell<Pace>,
-    /// What the pace's times are from.
-    began: Instant,
-    queue: RefCell<VecDeque<Queued>>,
+    /// Each message after its [token](super::TOKEN_HEADER).
+    queue: RefCell<VecDeque<(u64, Outgoing)>>,
     has_queued: Notify,
 }
 
-struct Queued {
-    message: Outgoing,
-    way: Way,
-    answer: oneshot::Sender<Result<u64, CallFault>>,
+/// What became of a run.
+pub struct Appended {
+    pub tokens: Vec<u64>,
+    /// A sequence that the log has reached since.
+    pub reached: Result<u64, CallFault>,
 }
 
 impl Appender {
-    pub fn new(js: &JetStream, installed: &Installed) -> Self {
+    pub fn new(js: &JetStream, installed: &Installed, batching: &Batching) -> Self {
         let appender = Self {
             js: js.clone(),
+            batching: batching.clone(),
             takes_batches: Cell::default(),
             ordinary_bytes: Cell::default(),
-            pace: RefCell::default(),
-            began: Instant::now(),
             queue: RefCell::default(),
             has_queued: Notify::new(),
         };
@@ -78,52 +75,34 @@ impl Appender {
             .set(ORDINARY_BYTES.min(largest.saturating_sub(HEADER_BYTES)));
     }
 
-    /// Stores a message at most once. Returns a sequence that the log has reached since.
-    pub async fn append(&self, message: Outgoing) -> Result<u64, Fault> {
-        let may_batch = self.takes_batches.get();
-        let attempt = self
-            .pace
-            .borrow_mut()
-            .begin(may_batch, self.began.elapsed());
-        // The pace hears of the end also if this future is dropped.
-        let mut ending = scopeguard::guard(Answer::None, |ending| {
-            self.pace
-                .borrow_mut()
-                .end(attempt, ending, self.began.elapsed());
-        });
-        // Nothing is awaited before this, as futures may be woken in any order.
-        let (way, (answer, answered)) = (attempt.way, oneshot::channel());
-        self.queue.borrow_mut().push_back(Queued {
-            message,
-            way,
-            answer,
-        });
+    /// Has a message stored at most once.
+    pub fn enqueue(&self, token: u64, message: Outgoing) {
+        self.queue.borrow_mut().push_back((token, message));
         self.has_queued.notify_one();
-
-        let reached = answered.await.map_err(|_| Fault::Disconnected)??;
-        *ending = Answer::Stored;
-        Ok(reached)
     }
 
-    /// Sends what is queued, for as long as it is polled.
-    pub async fn run(&self) -> Infallible {
+    /// Sends what is queued, for as long as it is polled, and calls `report` after each run.
+    pub async fn run(&self, report: impl Fn(Appended)) -> Infallible {
         let (mut runs, mut under_way) = (FuturesUnordered::new(), 0);
         loop {
-            tokio::select! {
-                           biased;
-                           Some(length) = runs.next() => under_way -= length,
-                           run = self.next_run(under_way > 0), if under_way < WINDOW => {
-                               let length = run.len();
-                               under_way += length;
-                               // The runtime would otherwise pause it half-way, and the next could overtake it.
-            runs.push(unconstrained(self.store(run)).map(move |()| length));
-                           }
-                       }
+            let is_one_unconfirmed = !runs.is_empty();
+            let run = tokio::select! {
+                biased;
+                Some(appended) = runs.next() => {
+                    let Appended { tokens, .. } = &appended;
+                    under_way -= tokens.len();
+                    report(appended);
+                    continue;
+                }
+                run = self.next_run(is_one_unconfirmed), if under_way < WINDOW => run,
+            };
+            under_way += run.len();
+            runs.push(self.store(run));
         }
     }
 
     /// Safe to cancel.
-    async fn next_run(&self, is_one_unconfirmed: bool) -> Vec<Queued> {
+    async fn next_run(&self, is_one_unconfirmed: bool) -> Vec<(u64, Outgoing)> {
         while self.queue.borrow().is_empty() {
             self.has_queued.notified().await;
         }
@@ -131,47 +110,46 @@ impl Appender {
             sleep(GATHER_FOR).await;
         }
         let mut queue = self.queue.borrow_mut();
-        let can_share = |it: &&Queued| {
-            it.way == queue[0].way && it.message.body.len() as u64 <= self.ordinary_bytes.get()
-        };
+        let can_share =
+            |(_, it): &&(_, Outgoing)| it.body.len() as u64 <= self.ordinary_bytes.get();
         let length = queue.iter().take(LONGEST_RUN).take_while(can_share).count();
         queue.drain(..length.max(1)).collect()
     }
 
-    async fn store(&self, run: Vec<Queued>) {
-        let messages = Vec::from_iter(run.iter().map(|it| &it.message));
-        let stored = match run[0].way {
-            Way::Alone => self.send_one_by_one(&messages).await,
-            Way::Together => {
-                match batch::store(&self.js, Stream::Guesses, fastrand::u64(..), &messages).await {
-                    // None of it is stored, and the trouble may be with batches alone.
-                    Err(CallFault::Refused { .. }) => self.send_one_by_one(&messages).await,
-                    stored => stored,
-                }
-            }
+    async fn store(&self, run: Vec<(u64, Outgoing)>) -> Appended {
+        let (tokens, messages): (_, Vec<_>) = run.into_iter().unzip();
+        let reached = if messages.len() > 1 && self.takes_batches.get() && self.batching.pays() {
+            self.send_as_batch(messages).await
+        } else {
+            self.send_one_by_one(messages).await
         };
-        for queued in run {
-            let _has_given_up = queued.answer.send(stored.clone());
+        Appended { tokens, reached }
+    }
+
+    async fn send_as_batch(&self, messages: Vec<Outgoing>) -> Result<u64, CallFault> {
+        match batch::store(
+            &self.js,
+            Stream::Guesses,
+            fastrand::u64(..),
+            messages.clone(),
+        )
+        .await
+        {
+            // None of it is stored, and the trouble may be with batches alone.
+            Err(CallFault::Refused { .. }) => self.send_one_by_one(messages).await,
+            stored => stored,
         }
     }
 
-    async fn send_one_by_one(&self, messages: &[&Outgoing]) -> Result<u64, CallFault> {
-        let (&last, others) = messages.split_last().expect("no run is empty");
-        for &message in others {
-            let posted = self.js.nats().post(message.clone()).await;
-            let subject = || message.subject.clone();
-            posted.map_err(|kind| CallFault::Request {
-                subject: subject(),
-                kind,
-            })?;
+    async fn send_one_by_one(&self, mut messages: Vec<Outgoing>) -> Result<u64, CallFault> {
+        let last = messages.pop().expect("no run is empty");
+        for message in messages {
+            let subject = message.subject.clone();
+            let posted = self.js.nats().post(message).await;
+            posted.map_err(|kind| CallFault::Request { subject, kind })?;
         }
-        let Outgoing {
-            subject,
-            headers,
-            body,
-        } = last.clone();
         self.js
-            .publish(Stream::Guesses, subject, headers, body)
+            .publish(Stream::Guesses, last.subject, last.headers, last.body)
             .await
     }
 }

@@ -12,7 +12,7 @@ use scoring_client::{GameId, Namespace, Stream};
 use scoring_referee::stored::{NewerFormat, Source};
 use scoring_referee::{Hold, Input, Message, Position};
 
-pub use self::appender::Appender;
+pub use self::appender::{Appended, Appender};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::mark::{self, Mark};

@@ -16,7 +16,6 @@ use rangemap::RangeInclusiveSet;
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
 use scoring_referee::Position;
-use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
@@ -151,15 +150,13 @@ impl<'a> Tail<'a> {
                 // What came before the break is read again.
                 () = side.lost.cancelled() => return Ok(()),
                 arrival = pulls.next() => arrival?,
-
             };
             let mut page = Vec::new();
             let mut state = self.note(first, &mut page, &mut refusals)?;
             while state == Consumer::InStep
                 && page.len() < PAGE
-                // The runtime would otherwise cut each page short, to be fair to other tasks.
                 && !side.lost.is_cancelled()
-                && let Some(arrival) = unconstrained(pulls.next()).now_or_never()
+                && let Some(arrival) = pulls.next().now_or_never()
             {
                 state = self.note(arrival?, &mut page, &mut refusals)?;
             }

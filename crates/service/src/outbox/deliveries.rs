@@ -1,7 +1,6 @@
 //! Takes batches from the consumer that all workers share, and acknowledges each once its outputs
 //! are stored.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use async_nats::Subject;
@@ -12,7 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use scoring_client::jetstream::Stored;
 use scoring_client::{CONSUMER, Stream};
 use scoring_referee::stored::Batch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -25,7 +24,7 @@ use crate::sabotage::{self, Sabotage};
 
 /// How many batches a worker asks for at a time, and the most that it holds. It asks for none while
 /// it holds two windows of entries, which leaves the rest of a backlog to the others.
-const PULL: usize = 4;
+const PULL: usize = 8;
 const MOST_BATCHES: usize = 256;
 
 /// How long a stopping worker goes on with what it holds, before it hands the rest back.
@@ -51,17 +50,10 @@ impl Outbox {
             self.metrics.health.set_consuming(false);
             sleep(DRAIN).await;
         };
-        let batching = async {
-            match &self.store.batcher {
-                Some(batcher) => batcher.run().await,
-                None => std::future::pending::<Infallible>().await,
-            }
-        };
         tokio::select! {
             biased;
             () = out_of_time => self.hand_back().await?,
             drained = self.work_until(stop, on_answer) => drained?,
-            never = batching => match never {},
         }
         // Acks are only queued. An answer to a later request shows that the server has had them.
         if let Err(fault) = inspect::consumer(&self.js).await {
@@ -94,7 +86,9 @@ impl Outbox {
                 return Ok(());
             }
             let has_room = working.len() < MOST_BATCHES && self.entries_in_hand.get() < 2 * WINDOW;
-            if has_room && !is_stopping {
+            let busy_until = self.replica.busy_deciding_until.get();
+            let is_busy = Instant::now() < busy_until;
+            if has_room && !is_busy && !is_stopping {
                 pulls.top_up(PULL).await?;
             }
             // Finishing a batch comes before taking another.
@@ -105,6 +99,7 @@ impl Outbox {
                     continue;
                 }
                 arrival = pulls.next() => arrival?,
+                () = async { sleep_until(busy_until).await }, if is_busy => continue,
             };
             if let Arrival::Silence { unanswered_for } = arrival {
                 self.metrics.health.set_unanswered(unanswered_for);

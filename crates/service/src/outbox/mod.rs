@@ -4,9 +4,11 @@
 //! back, and the broker refuses whatever was already stored.
 
 mod ack_guard;
-mod batcher;
 mod deliveries;
+mod job;
 mod namesakes;
+mod repeats;
+mod runs;
 mod store;
 
 use std::cell::{Cell, RefCell};
@@ -16,19 +18,21 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use async_nats::Subject;
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use scoring_client::jetstream::Stored;
 use scoring_client::{Rejection, RejectionCode, Stream};
 use scoring_referee::Position;
-use scoring_referee::stored::{Batch, Entry, OutboxMark};
-use tokio::sync::{Mutex, Semaphore};
+use scoring_referee::stored::{Batch, OutboxMark};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tracing::debug;
 
 use self::ack_guard::AckGuard;
-use self::batcher::Batcher;
+use self::job::{Job, Task};
+use self::runs::{Run, Runs};
 pub use self::store::{Done, Store};
+use crate::broker::batching::Batching;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::mark::{self, Mark};
@@ -43,10 +47,14 @@ use crate::{books, journal};
 /// The most writes that a worker has under way.
 const WINDOW: usize = 1024;
 
+/// So many of those are begun together, and may be one atomic batch.
+const RUN: usize = 256;
+
 pub struct Outbox {
     js: JetStream,
     replica: Rc<Replica>,
     store: Store,
+    runs: Runs,
     /// The batches up to this sequence have their outputs, whatever the consumer says. Some of those
     /// have been removed on purpose, and must not come back.
     floor: u64,
@@ -76,6 +84,7 @@ impl Outbox {
         dialer: &Dialer,
         replica: &Rc<Replica>,
         installed: &Installed,
+        batching: &Batching,
         alarm: &Arc<Alarm>,
         metrics: &Arc<Metrics>,
     ) -> Result<Self, Fault> {
@@ -84,7 +93,6 @@ impl Outbox {
         let mark = books::standing_mark(js, &base).await?;
 
         let mut store = Store::new(js, metrics.clone());
-        store.batcher = Some(Batcher::new(js, metrics.batched.clone()));
         store.announces = !installed.republishes_results();
         let mut rejections = since_mark(js, dialer, Stream::Rejected, mark).await?;
         while let Some(stored) = rejections.next().await? {
@@ -98,6 +106,7 @@ impl Outbox {
             js: js.clone(),
             replica: replica.clone(),
             store,
+            runs: Runs::new(js, batching, metrics.batched.clone()),
             floor: mark.floor,
             window: Semaphore::new(WINDOW),
             beginning: Mutex::new(()),
@@ -123,9 +132,7 @@ impl Outbox {
 
     fn allow_batches(&self, installed: &Installed) {
         let config = &installed.stream(Stream::Results).config;
-        if let Some(batcher) = &self.store.batcher {
-            batcher.takes_batches.set(config.allow_atomic);
-        }
+        self.runs.takes_batches.set(config.allow_atomic);
     }
 
     /// Returns once the broker has confirmed all that a batch calls for, however long that takes.
@@ -142,38 +149,57 @@ impl Outbox {
             let state = self.replica.state().await?;
             state.end < sequence || state.passed_over.contains(&sequence)
         };
-        let store = async |entry, _place| {
-            let mut stored = Ok(());
-            if !is_passed_over {
-                stored = self.store_entry(entry, occasion).await;
+        if is_passed_over {
+            drop(turn);
+            if occasion == Occasion::Redo {
+                return Ok(());
             }
-            if occasion == Occasion::Delivery {
-                self.count_in_hand(|count| count - 1);
-            }
-            stored
-        };
+            self.count_in_hand(|count| count - batch.entries.len());
+            return self.check_passed_over(sequence).await;
+        }
 
-        let mut writes = FuturesUnordered::new();
+        let mut runs = FuturesUnordered::new();
         // One entry that has to wait does not stop the others.
         let mut stored = Ok(());
-        for entry in &batch.entries {
-            let mut place = pin!(self.window.acquire());
-            // Each write is sent before the next is begun, which keeps them in order.
-            let place = loop {
+        for entries in batch.entries.chunks(RUN) {
+            let mut room = pin!(self.window.acquire_many(entries.len() as u32));
+            let room = loop {
                 tokio::select! {
                     biased;
-                    Some(done) = writes.next() => stored = stored.and(done),
-                    place = &mut place => break place,
+                    Some(done) = runs.next() => stored = stored.and(done),
+                    room = &mut room => break room.expect("the window is never closed"),
                 }
             };
-            writes.push(store(entry, place));
+            let jobs = entries.iter().map(|entry| self.store.job(entry));
+            let run = self.runs.begin(jobs.collect()).await?;
+            runs.push(self.store_run(run, room, occasion));
         }
         drop(turn);
-        while let Some(done) = writes.next().await {
+        while let Some(done) = runs.next().await {
             stored = stored.and(done);
         }
-        if is_passed_over && occasion == Occasion::Delivery {
-            return self.check_passed_over(sequence).await;
+        stored
+    }
+
+    async fn store_run(
+        &self,
+        run: Run<'_>,
+        mut room: SemaphorePermit<'_>,
+        occasion: Occasion,
+    ) -> Result<(), Fault> {
+        let mut stored = Ok(());
+        let mut slow_ones = FuturesUnordered::new();
+        for job in self.runs.end(run).await {
+            if job.needs_the_broker() {
+                let its_room = room.split(1);
+                slow_ones.push(self.finish(job, occasion).inspect(|_| drop(its_room)));
+            } else {
+                stored = stored.and(self.finish(job, occasion).await);
+            }
+        }
+        drop(room);
+        while let Some(done) = slow_ones.next().await {
+            stored = stored.and(done);
         }
         stored
     }
@@ -196,8 +222,14 @@ impl Outbox {
         Err(Fault::Damaged { stream, sequence })
     }
 
-    async fn store_entry(&self, entry: &Entry, occasion: Occasion) -> Result<(), Fault> {
-        let Some(done) = self.store.carry_out(entry).await? else {
+    /// Does what is left of a job, and counts it.
+    async fn finish(&self, job: Job<'_>, occasion: Occasion) -> Result<(), Fault> {
+        let (entry, is_only_in_book) = (job.entry, matches!(job.task, Task::OnlyInBook));
+        let done = self.store.finish(job).await;
+        if occasion == Occasion::Delivery {
+            self.count_in_hand(|count| count - 1);
+        }
+        let Some(done) = done? else {
             return Ok(());
         };
         let at = entry.decision.at;
@@ -207,7 +239,7 @@ impl Outbox {
         match (occasion, done.handled) {
             (Occasion::Redo, Handled::Duplicate) => return Ok(()),
             // It has no subject, so there was nothing to lose.
-            (Occasion::Redo, _) if store::is_only_in_book(entry) => return Ok(()),
+            (Occasion::Redo, _) if is_only_in_book => return Ok(()),
             (Occasion::Redo, _) => drop(self.metrics.healed.inc()),
             (Occasion::Delivery, _) if is_stored_by_its_call => return Ok(()),
             (Occasion::Delivery, _) => {}

@@ -2,58 +2,85 @@
 //! under one id, the earlier still wins.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
-use std::convert::Infallible;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use scopeguard::defer;
-use tokio::sync::oneshot;
+use async_nats::Subject;
+use tokio_util::sync::CancellationToken;
 
 #[derive(Default)]
 pub struct Namesakes {
-    /// Those that wait, by subject. Dropping a sender ends one's wait.
-    waiting: RefCell<HashMap<String, Vec<oneshot::Sender<Infallible>>>>,
+    /// For each subject that has a line, what is cancelled when its last write has ended.
+    last_in_line: RefCell<BTreeMap<Subject, Rc<CancellationToken>>>,
+}
+
+/// A write's place in its subject's line. Dropping it lets the next go on.
+pub struct Place<'a> {
+    namesakes: &'a Namesakes,
+    subject: Subject,
+    ahead: Option<Rc<CancellationToken>>,
+    has_ended: Rc<CancellationToken>,
 }
 
 impl Namesakes {
-    /// Keeps later writes to `subject` waiting during an `attempt`.
-    pub async fn ahead<T>(&self, subject: &str, attempt: impl Future<Output = T>) -> T {
-        self.waiting
-            .borrow_mut()
-            .insert(subject.to_owned(), Vec::new());
-        // An attempt is dropped half-way when the referee's term that made it ends.
-        defer! { self.waiting.borrow_mut().remove(subject); }
-        attempt.await
+    pub fn has_line(&self, subject: &Subject) -> bool {
+        self.last_in_line.borrow().contains_key(subject)
     }
 
-    /// If a write to `subject` is ahead, this gives something that ends when that write does.
-    pub fn turn(&self, subject: &str) -> Option<oneshot::Receiver<Infallible>> {
-        let mut waiting = self.waiting.borrow_mut();
-        let behind = waiting.get_mut(subject)?;
-        let (sender, turn) = oneshot::channel();
-        behind.push(sender);
-        Some(turn)
+    pub fn line_up(&self, subject: &Subject) -> Place<'_> {
+        let has_ended = Rc::new(CancellationToken::new());
+        let mut last_in_line = self.last_in_line.borrow_mut();
+        Place {
+            namesakes: self,
+            subject: subject.clone(),
+            ahead: last_in_line.insert(subject.clone(), has_ended.clone()),
+            has_ended,
+        }
+    }
+}
+
+impl Place<'_> {
+    pub fn is_behind_another(&self) -> bool {
+        self.ahead.is_some()
+    }
+
+    pub async fn until_first(&self) {
+        if let Some(ahead) = &self.ahead {
+            ahead.cancelled().await;
+        }
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.has_ended.cancel();
+        let mut last_in_line = self.namesakes.last_in_line.borrow_mut();
+        let last = last_in_line.get(&self.subject);
+        if last.is_some_and(|last| Rc::ptr_eq(last, &self.has_ended)) {
+            last_in_line.remove(&self.subject);
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::future::pending;
-
     use futures_util::FutureExt;
 
     use super::*;
 
     #[test]
-    fn an_attempt_that_is_dropped_holds_nobody_up() {
-        let namesakes = Namesakes::default();
-        let mut attempt = Box::pin(namesakes.ahead("a", pending::<()>()));
-        assert!((&mut attempt).now_or_never().is_none());
-        let mut turn = namesakes.turn("a").unwrap();
-        assert!((&mut turn).now_or_never().is_none());
-        assert!(namesakes.turn("b").is_none());
+    fn each_write_waits_for_the_one_before_it_and_the_line_goes_with_the_last() {
+        let (namesakes, a) = (Namesakes::default(), Subject::from("a"));
+        let is_first = |place: &Place<'_>| place.until_first().now_or_never().is_some();
+        let [first, second, third] = [(); 3].map(|()| namesakes.line_up(&a));
+        assert!(is_first(&first) && !is_first(&second));
+        assert!(is_first(&namesakes.line_up(&"b".into())));
 
-        drop(attempt);
-        assert!(turn.now_or_never().is_some());
-        assert!(namesakes.turn("a").is_none());
+        drop(first);
+        assert!(is_first(&second) && !is_first(&third));
+        drop(second);
+        assert!(is_first(&third) && namesakes.has_line(&a));
+        drop(third);
+        assert!(!namesakes.has_line(&a));
     }
 }

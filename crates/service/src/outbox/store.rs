@@ -10,12 +10,12 @@ use bytes::Bytes;
 use scoring_client::jetstream::batch::{Outgoing, Poster};
 use scoring_client::{GameId, Rejection, Scored, Settlement, Stream};
 use scoring_referee::stored::Entry;
-use scoring_referee::{Change, Command, Event, Input, Position, id_conflict, settlements};
+use scoring_referee::{Command, Input, Position, id_conflict, settlements};
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::batcher::Batcher;
+use super::job::{FirstTry, Job, Task};
 use crate::broker::backoff::Backoff;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
@@ -25,7 +25,6 @@ use crate::broker::write_once::{self, Write, Writer, Written};
 use crate::log;
 use crate::replica::Replica;
 use crate::telemetry::metrics::{Handled, Metrics};
-use crate::telemetry::trace::Span;
 
 /// A cluster answers "not known yet" while another copy is being stored, which passes in
 /// milliseconds. So the first few retries are neither logged nor queued.
@@ -35,8 +34,6 @@ pub struct Store {
     js: JetStream,
     writer: Writer,
     metrics: Arc<Metrics>,
-    /// Makes the first attempt at each result. Somebody must run it.
-    pub(super) batcher: Option<Batcher>,
     /// False where the results stream announces them itself.
     pub announces: bool,
     /// Messages that have been given a conflict. If the result that one lost to has gone, the id is
@@ -66,22 +63,12 @@ impl From<Handled> for Done {
     }
 }
 
-/// Whether an entry has a result that gets no subject, as in a blind game.
-pub(super) fn is_only_in_book(entry: &Entry) -> bool {
-    let needs_no_subject = entry.source.as_ref().is_some_and(|it| it.needs_no_subject);
-    entry.decision.events.iter().any(|event| match event {
-        Event::Changed(_, Change::Guessed(turn)) => turn.is_blind || needs_no_subject,
-        _ => false,
-    })
-}
-
 impl Store {
     pub fn new(js: &JetStream, metrics: Arc<Metrics>) -> Self {
         Self {
             js: js.clone(),
             writer: Writer::new(js),
             metrics,
-            batcher: None,
             announces: true,
             conflicts: HashSet::new(),
             retry_locks: Stream::ALL.iter().map(|_| Mutex::default()).collect(),
@@ -90,57 +77,57 @@ impl Store {
 
     /// Stores an entry's outcome and its settlements. `None` if its message is no guess.
     pub async fn carry_out(&self, entry: &Entry) -> Result<Option<Done>, Fault> {
-        let at = entry.decision.at;
-        let mut done = None;
-        if let Some(brought) = &entry.source
-            && let Some(outcome) = entry.decision.events.iter().find(|it| it.is_outcome())
-        {
-            let mut source = Source::journalled(at, brought);
-            let span = Span::start(&mut source, self.js.names(), brought.bytes as usize);
-            let stored = if is_only_in_book(entry) {
-                Ok(Handled::Scored.into())
-            } else {
-                self.store_outcome(outcome, at, &source).await
-            };
-            match (span, &stored) {
-                (Some(span), Ok(done)) => span.end(done.handled),
-                (Some(span), Err(_)) => span.fail(),
-                (None, _) => {}
-            }
-            done = Some(stored?);
+        self.finish(self.job(entry)).await
+    }
+
+    pub(super) fn job<'a>(&self, entry: &'a Entry) -> Job<'a> {
+        Job::new(entry, self.js.names(), &self.conflicts)
+    }
+
+    /// Does what is left of a job.
+    pub(super) async fn finish(&self, job: Job<'_>) -> Result<Option<Done>, Fault> {
+        if let Some(place) = &job.place {
+            place.until_first().await;
         }
-        for settlement in &entry.settlements {
-            // The rare steps are boxed, to keep the future of an ordinary guess small.
-            Box::pin(self.settle(settlement, at)).await?;
+        // The rare steps are boxed, to keep the future of an ordinary guess small.
+        let done = match job.task {
+            Task::StoreResult(result, write) => Some(
+                self.store_result(result, write, job.first_try, &job.source)
+                    .await,
+            ),
+            Task::StoreRejection(rejection) => {
+                let rejected = Box::pin(self.reject(rejection.clone(), &job.source)).await;
+                Some(rejected.map(Done::from))
+            }
+            Task::OnlyInBook => Some(Ok(Handled::Scored.into())),
+            Task::Repeat => Some(Ok(Handled::Duplicate.into())),
+            Task::NoGuess => None,
+        };
+        match (job.span, &done) {
+            (Some(span), Some(Ok(done))) => span.end(done.handled),
+            (Some(span), _) => span.fail(),
+            (None, _) => {}
+        }
+        let done = done.transpose()?;
+        for settlement in &job.entry.settlements {
+            Box::pin(self.settle(settlement, job.entry.decision.at)).await?;
         }
         Ok(done)
     }
 
-    async fn store_outcome(
+    async fn store_result(
         &self,
-        outcome: &Event,
-        at: Position,
+        result: &Scored,
+        write: Write,
+        first_try: FirstTry,
         source: &Source,
     ) -> Result<Done, Fault> {
-        if let Some(rejection) = outcome.rejection() {
-            return Ok(Box::pin(self.reject(rejection.clone(), source))
-                .await?
-                .into());
-        }
-        match outcome {
-            Event::Changed(_, Change::Guessed(turn)) => {
-                self.store_result(&turn.result, source).await
-            }
-            Event::SelfContained(result) if !self.conflicts.contains(&at) => {
-                self.store_result(result, source).await
-            }
-            _ => Ok(Handled::Duplicate.into()),
-        }
-    }
-
-    async fn store_result(&self, result: &Scored, source: &Source) -> Result<Done, Fault> {
-        let write = Write::result(self.js.names(), result);
-        let Written::Earlier(earlier) = self.create(&write, source).await? else {
+        let written = match first_try {
+            Some(Ok(written)) => written,
+            Some(Err(fault)) => Box::pin(self.create_after(fault, &write, source)).await?,
+            None => Box::pin(self.create(&write, source)).await?,
+        };
+        let Written::Earlier(earlier) = written else {
             if self.announces {
                 self.announce(result, write.body, source).await;
             }
@@ -218,17 +205,22 @@ impl Store {
     }
 
     async fn create(&self, write: &Write, source: &Source) -> Result<Written, Fault> {
-        if let Some(batcher) = &self.batcher
-            && write.stream == Stream::Results
-        {
-            match batcher.try_create(&self.writer, write, source).await {
-                Ok(Some(written)) => return Ok(written),
-                Ok(None) => {}
-                Err(_) => self.count_failure(),
-            }
-        }
         let attempt = async || self.writer.try_create(write, source).await;
-        Box::pin(self.until_done(write.stream, attempt)).await
+        self.until_done(write.stream, attempt).await
+    }
+
+    /// The same, for a write whose first try has met a `fault`.
+    async fn create_after(
+        &self,
+        fault: Fault,
+        write: &Write,
+        source: &Source,
+    ) -> Result<Written, Fault> {
+        if let Ok(earlier) = self.writer.explain(write, fault).await {
+            return Ok(earlier);
+        }
+        self.count_failure();
+        self.create(write, source).await
     }
 
     /// Repeats an `attempt` on `stream` until it succeeds, or is stopped by one bad record.

@@ -87,7 +87,7 @@ async fn until_due(term: &Term, mark: OutboxMark) -> Result<(), Fault> {
             || saved.losses != *term.losses.borrow();
         let unsettled = state.games.roster().unsettled.len();
         let is_time = began.elapsed() >= EVERY + PER_UNSETTLED_GAME * unsettled as u32;
-        let new_games = unsettled.saturating_sub(saved.roster.unsettled.len());
+        let new_games = unsettled.saturating_sub(saved.roster.unsettled_count);
         let has_much_news =
             state.unbooked.count >= MANY_LINES || new_games >= MANY_NEW_GAMES.max(unsettled / 10);
         if has_news && is_time || has_much_news {
@@ -127,7 +127,7 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> 
     let mut checkpoint = Checkpoint {
         head: state.head,
         passed_over: state.passed_over.iter().cloned().collect(),
-        roster: state.games.roster().clone(),
+        roster: state.games.roster().into(),
         writers: base.checkpoint.writers.clone(),
         book_ends: base.checkpoint.book_ends.clone(),
         mark,
@@ -161,7 +161,7 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> 
     check_books_have(js, base.at).await?;
     let saved = draft.save(js, checkpoint).await?;
     // Otherwise the next checkpoint would have these parts twice.
-    if !term.replica.adopt(saved).await {
+    if !term.replica.adopt(saved.into()).await {
         return Err(Fault::Deposed);
     }
     term.checkpointed.notify_one();

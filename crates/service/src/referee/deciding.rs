@@ -1,7 +1,9 @@
 //! The referee's main job: read a page of the log, decide it, and write that to the journal.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use scoring_client::GameId;
@@ -11,6 +13,7 @@ use scoring_referee::{
     Broken, Change, Decision, Event, Games, Input, Message, NotLoaded, Position, SetAside,
     settlements,
 };
+use tokio::time::Instant;
 use tracing::{error, warn};
 
 use super::{Term, announcing, losses};
@@ -26,14 +29,30 @@ const MOST_UNBOOKED: usize = 3 * MANY_LINES;
 
 const LOADS_AT_ONCE: usize = 32;
 
-/// Decides every message after this one.
-pub async fn run(term: &Term, after: Position) -> Result<Infallible, Fault> {
+/// A page of so many messages is part of a backlog.
+const FULL_PAGE: usize = 512;
+
+/// How long after its last ping a standby is counted on.
+const STANDBY_LASTS: Duration = Duration::from_millis(250);
+
+/// Decides every message after this one. `pinged_at` is when a standby was last heard.
+pub async fn run(
+    term: &Term,
+    after: Position,
+    pinged_at: &Cell<Option<Instant>>,
+) -> Result<Infallible, Fault> {
     let replica = &term.replica;
     // What an earlier term knew of holds is out of date.
     replica.lock().await.games.expect([], after.sequence);
     losses::expect_holds(term, after.sequence).await?;
     let take = async |page| match page {
-        Page::Messages(messages) => decide_page(term, &messages).await,
+        Page::Messages(messages) => {
+            // Any worker can store outcomes, and only this one can decide.
+            if let Some(pinged_at) = pinged_at.get().filter(|_| messages.len() >= FULL_PAGE) {
+                replica.busy_deciding_until.set(pinged_at + STANDBY_LASTS);
+            }
+            decide_page(term, &messages).await
+        }
         Page::Lost(gap) => losses::hold_for_gap(term, gap).await,
     };
     let tail = Tail::new(&replica.js, &term.dialer, after, &replica.log_end);

@@ -12,6 +12,7 @@ mod redo;
 mod term;
 mod ticks;
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -139,6 +140,7 @@ async fn serve_term(desk: &Desk, current: &mut Option<Term>) -> Result<Infallibl
     let js = &desk.replica.js;
     let subject = journal::ping_subject(js.names());
     let pings = js.nats().subscribe(subject.into()).await?;
+    let pinged_at = Cell::new(None);
     let work = async {
         let (term, queued_news) = Term::claim(desk).await?;
         let term = &*current.insert(term);
@@ -153,7 +155,7 @@ async fn serve_term(desk: &Desk, current: &mut Option<Term>) -> Result<Infallibl
             bookkeeping::run(term, resumption.mark, redone).await
         };
         first_to_end([
-            deciding::run(term, resumption.after).boxed_local(),
+            deciding::run(term, resumption.after, &pinged_at).boxed_local(),
             term.until_deposed().boxed_local(),
             news::announce(term, queued_news).boxed_local(),
             announcing::heed_new_settings(term, new_settings).boxed_local(),
@@ -165,15 +167,20 @@ async fn serve_term(desk: &Desk, current: &mut Option<Term>) -> Result<Infallibl
         .await
     };
     first_to_end([
-        answer(&desk.replica, pings).boxed_local(),
+        answer(&desk.replica, pings, &pinged_at).boxed_local(),
         work.boxed_local(),
     ])
     .await
 }
 
-async fn answer(replica: &Replica, mut pings: Subscription) -> Result<Infallible, Fault> {
+async fn answer(
+    replica: &Replica,
+    mut pings: Subscription,
+    pinged_at: &Cell<Option<Instant>>,
+) -> Result<Infallible, Fault> {
     loop {
         if let Some(asker) = pings.next().await?.message.reply {
+            pinged_at.set(Some(Instant::now()));
             let is_ready = replica.outputs_redone.is_cancelled();
             let reply = if is_ready { READY } else { REDOING };
             replica.js.nats().publish(asker, None, reply.into()).await?;

@@ -18,11 +18,11 @@ use tracing::warn;
 use super::news::{self, News};
 use crate::broker::fault::Fault;
 use crate::broker::side::Dialer;
+use crate::journal;
 use crate::outbox::Outbox;
 use crate::replica::{Replica, State};
 use crate::setup::readers;
 use crate::telemetry::metrics::Metrics;
-use crate::{books, journal};
 
 /// No server loses power and is back within this.
 const SHORTEST_OUTAGE: Duration = Duration::from_secs(1);
@@ -73,16 +73,12 @@ impl Term {
             // A consumer that is beyond its stream shows that only until the stream grows.
             readers::restart_those_ahead(js).await?;
         }
-        let newest = books::newest(js).await?;
+        let newest = replica.adopt_newest().await?;
         let is_ahead_of_journal = match &newest {
             Some(saved) => !journal::stands(js, saved.checkpoint.head).await?,
             None => false,
         };
-        let mut booked = Position::default();
-        if let Some(saved) = newest {
-            booked = saved.checkpoint.head.log;
-            replica.adopt(saved).await;
-        }
+        let booked = newest.map(|saved| saved.checkpoint.head.log);
 
         let mut state = replica.lock().await;
         let checked_at = Cell::new(Instant::now());
@@ -100,7 +96,7 @@ impl Term {
             losses: state.base.checkpoint.losses.clone().into(),
             checkpointed: Notify::new(),
             is_handover,
-            booked,
+            booked: booked.unwrap_or_default(),
             believes_acks: Cell::new(false),
             skips_subjects: Cell::new(false),
             id: fastrand::u64(..),

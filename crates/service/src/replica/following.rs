@@ -107,7 +107,7 @@ impl Replica {
                 None => state.end = end,
             }
         }
-        if let Some(newest) = books::newest(&self.js).await?
+        if let Some(newest) = books::newest_given(&self.js, &state.base).await?
             && newest.checkpoint.head.log.sequence > state.head.log.sequence
         {
             let log_end = inspect::position(&self.js, Stream::Guesses).await?;
@@ -148,8 +148,13 @@ impl Replica {
         Ok(true)
     }
 
-    /// Applies each batch as it is announced. `live` is on [`journal::live_subject`].
-    pub async fn follow(&self, mut live: Subscription) -> Result<Infallible, Fault> {
+    /// Applies each batch as it is announced, and calls `on_batch`. `live` is on
+    /// [`journal::live_subject`].
+    pub async fn follow(
+        &self,
+        mut live: Subscription,
+        on_batch: impl Fn(),
+    ) -> Result<Infallible, Fault> {
         loop {
             let Ok(incoming) = timeout(ASK_AFTER, live.next()).await else {
                 if !self.waiting.is_empty() {
@@ -158,6 +163,7 @@ impl Replica {
                 continue;
             };
             let message = incoming?.message;
+            on_batch();
             let sequence = pull::header(&message, "Nats-Sequence").and_then(|it| it.parse().ok());
             let Some(sequence) = sequence else { continue };
             // The referee's worker has its own batches already.
@@ -198,8 +204,8 @@ impl Replica {
                 let state = self.state().await?;
                 state.own_term.is_none() && state.head != state.base.checkpoint.head
             };
-            if is_ahead_of_books && let Some(saved) = books::newest(&self.js).await? {
-                self.adopt(saved).await;
+            if is_ahead_of_books {
+                self.adopt_newest().await?;
             }
             if is_time {
                 tidied_at = Instant::now();

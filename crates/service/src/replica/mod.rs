@@ -44,6 +44,8 @@ pub struct Replica {
     /// Is cancelled once a referee has stored any lost outputs again. Until then, a new guess could
     /// take the id of a self-contained one whose result is lost.
     pub outputs_redone: CancellationToken,
+    /// Until then this worker is the referee, has a backlog to decide, and leaves the outbox to others.
+    pub busy_deciding_until: Cell<Instant>,
     state: RwLock<State>,
     /// Tells of each change to the state.
     changes: watch::Sender<()>,
@@ -72,6 +74,7 @@ impl Replica {
             cache_bytes: Cell::new(memory::for_games()),
             keep_games: Mutex::new(()),
             outputs_redone: CancellationToken::new(),
+            busy_deciding_until: Cell::new(Instant::now()),
             state: RwLock::new(state),
             changes: watch::Sender::new(()),
             heard_at: Cell::new(None),
@@ -198,7 +201,7 @@ impl Replica {
     }
 
     /// Loads games from a newer checkpoint from now on, and lets go of what its books have.
-    pub async fn adopt(&self, saved: books::Saved) -> bool {
+    pub async fn adopt(&self, saved: Rc<books::Saved>) -> bool {
         let mark = saved.checkpoint.mark;
         let is_adopted = self.lock().await.adopt(saved);
         if is_adopted {
@@ -206,6 +209,16 @@ impl Replica {
             self.changes.send_replace(());
         }
         is_adopted
+    }
+
+    /// Reads the newest checkpoint, and adopts it if it can.
+    pub async fn adopt_newest(&self) -> Result<Option<Rc<books::Saved>>, Fault> {
+        let base = self.state().await?.base.clone();
+        let newest = books::newest_given(&self.js, &base).await?;
+        if let Some(saved) = &newest {
+            self.adopt(saved.clone()).await;
+        }
+        Ok(newest)
     }
 
     /// Whether the games are behind what players have been told, as after the journal's loss.

@@ -31,7 +31,7 @@ impl State {
     pub fn new(base: Saved) -> Self {
         let checkpoint = &base.checkpoint;
         Self {
-            games: Games::with_roster(checkpoint.roster.clone()),
+            games: Games::with_roster((&checkpoint.roster).into()),
             head: checkpoint.head,
             end: checkpoint.head.sequence,
             passed_over: checkpoint.passed_over.iter().cloned().collect(),
@@ -49,14 +49,14 @@ impl State {
     }
 
     /// Makes a checkpoint the base, if it is of a batch that this has had since the old base.
-    pub fn adopt(&mut self, saved: Saved) -> bool {
+    pub fn adopt(&mut self, saved: Rc<Saved>) -> bool {
         let head = saved.checkpoint.head;
         let is_on_the_way = head == self.base.checkpoint.head || self.unbooked.has_batch(head);
         if !is_on_the_way || saved.at.sequence <= self.base.at.sequence {
             return false;
         }
         self.unbooked.drop_through(head.sequence);
-        self.base = Rc::new(saved);
+        self.base = saved;
         true
     }
 

@@ -10,17 +10,17 @@ use tokio::sync::oneshot;
 
 use super::Replica;
 use crate::broker::fault::Fault;
-use crate::log::{self, Appender};
+use crate::log::{self, Appended, Appender};
 
 /// By the tokens of their messages.
 #[derive(Default)]
-pub(super) struct Waiting(RefCell<HashMap<u64, oneshot::Sender<Entry>>>);
+pub(super) struct Waiting(RefCell<HashMap<u64, oneshot::Sender<Result<Entry, Fault>>>>);
 
 impl Waiting {
     pub fn answer(&self, entry: &Entry) {
         let token = entry.source.as_ref().and_then(|source| source.token);
         if let Some(waiter) = token.and_then(|token| self.0.borrow_mut().remove(&token)) {
-            let _has_given_up = waiter.send(entry.clone());
+            let _has_given_up = waiter.send(Ok(entry.clone()));
         }
     }
 
@@ -53,8 +53,20 @@ impl Replica {
 
         headers.insert(log::TOKEN_HEADER, token.to_string());
         let message = log::outgoing(self.js.names(), input, headers);
-        let sequence = log.append(message).await?;
-        self.log_end.update(|end| end.max(sequence));
-        decided.await.map_err(|_| Fault::Disconnected)
+        log.enqueue(token, message);
+        decided.await.map_err(|_| Fault::Disconnected)?
+    }
+
+    /// Ends the waits of the messages that may not have been stored.
+    pub fn note_appended(&self, Appended { tokens, reached }: Appended) {
+        match reached {
+            Ok(sequence) => self.log_end.update(|end| end.max(sequence)),
+            Err(fault) => {
+                let mut waiting = self.waiting.0.borrow_mut();
+                for waiter in tokens.iter().filter_map(|token| waiting.remove(token)) {
+                    let _has_given_up = waiter.send(Err(fault.clone().into()));
+                }
+            }
+        }
     }
 }

@@ -15,7 +15,6 @@ use tokio::time::{Instant, timeout};
 
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
-use crate::journal;
 use crate::setup::layout::PAYMENTS;
 
 /// A decision is heard of before its outcomes are stored, so one look would not do.
@@ -40,8 +39,8 @@ impl Alarm {
         is_awake || timeout(longest, self.ringing.notified()).await.is_ok()
     }
 
-    /// Rings whenever the journal stores a batch, or the server announces a change to a stream or a
-    /// consumer, such as a new setting or a new leader.
+    /// Rings whenever the server announces a change to a stream or a consumer, such as a new setting or
+    /// a new leader.
     pub async fn ring_on_news(&self, js: &JetStream) -> Result<Infallible, Fault> {
         let listen = async |subject: String| -> Result<Infallible, Fault> {
             let mut news = js.nats().subscribe(subject.into()).await?;
@@ -62,7 +61,7 @@ impl Alarm {
 /// These leave out temporary consumers, with which workers would keep each other awake.
 fn news_subjects(js: &JetStream) -> Vec<String> {
     let name = |stream| js.names().stream(stream);
-    let mut subjects = vec![journal::live_subject(js.names()).to_string()];
+    let mut subjects = Vec::new();
     for &stream in Stream::ALL {
         subjects.push(format!("$JS.EVENT.ADVISORY.STREAM.*.{}", name(stream)));
     }

@@ -101,7 +101,7 @@ pub async fn payments(js: &JetStream) -> Result<Payments, Fault> {
 /// A server does not tell its accounts how full it is, and checks a write's conditions before it
 /// looks for room. So this writes as much as a result takes, and removes it again.
 async fn is_storage_full(js: &JetStream) -> Result<bool, Fault> {
-    let subject = books::subject(js.names(), "room");
+    let subject = books::subject(js.names(), books::PROBES);
     let filler = vec![b'.'; RESULT_BYTES as usize].into();
     let written = js.publish(Stream::Books, subject.into(), HeaderMap::new(), filler);
     let sequence = match written.await.map_err(Fault::from) {

@@ -202,7 +202,7 @@ impl Caller<'_> {
         expected: &str,
     ) -> Result<()> {
         let reply = self.site.ask(endpoint, body.into()).await?;
-        let is_right = memchr::memmem::find(&reply, expected.as_bytes()).is_some();
+        let is_right = str::from_utf8(&reply)?.contains(expected);
         ensure!(is_right, "a reply of {endpoint} lacks {expected}");
         Ok(())
     }

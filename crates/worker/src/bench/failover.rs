@@ -77,7 +77,7 @@ pub async fn measure(site: &Site, mishap: Mishap, duration: Duration) -> Result<
     site.reset().await?;
     // A worker that has decided something while it was alone is the referee.
     let referee = site.start_worker().await?;
-    load::create_rooms(site, ROOM..ROOM + 1).await?;
+    load::create_games(site, ROOM..ROOM + 1).await?;
     let _standby = site.spawn_worker()?;
     progress::await_ready(&site.js, 2).await?;
 

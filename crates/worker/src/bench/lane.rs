@@ -36,7 +36,7 @@ pub async fn measure(site: &Site, backlog: u64, in_same_game: bool) -> Result<Fi
     for _ in 0..ROUNDS {
         site.reset().await?;
         let worker = site.start_worker().await?;
-        load::create_rooms(site, ROOM..ROOM + 1).await?;
+        load::create_games(site, ROOM..ROOM + 1).await?;
         load::create_games(site, OTHER_GAME..OTHER_GAME + 1).await?;
         worker.stop().await?;
         let guesses = (0..backlog).map(|n| load::in_game(n, busy_game, n % PLAYERS));

@@ -66,20 +66,11 @@ pub fn game_id(number: u64) -> GameId {
 
 /// A worker must be running.
 pub async fn create_games(site: &Site, numbers: Range<u64>) -> Result<()> {
-    create(site, numbers, None).await
-}
-
-/// Creates games with a limit on attempts.
-pub async fn create_rooms(site: &Site, numbers: Range<u64>) -> Result<()> {
-    create(site, numbers, Some(MAX_ATTEMPTS)).await
-}
-
-async fn create(site: &Site, numbers: Range<u64>, max_attempts: Option<u64>) -> Result<()> {
     let create_one = async |number| {
         let mut game = NewGame::new(game_id(number));
         game.kind = Some(GameType::Golden);
         game.secret = Some(serde_json::from_str(SECRET)?);
-        game.max_attempts = max_attempts;
+        game.max_attempts = Some(MAX_ATTEMPTS);
         site.client.create_game(&game).await?;
         Ok(())
     };

@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use rand::RngExt;
 use scoring_client::{Held, Settlement};
 use scoring_referee::stored::{BatchHash, Checkpoint, SavedView};
-use scoring_referee::{Broken, Listing};
+use scoring_referee::{Broken, Listing, Roster};
 use scoring_service::books::{self, CATALOGUE, Draft, OUTPUTS};
 use scoring_service::broker::config::Period;
 use scoring_service::broker::fault::{Fault, SessionError};
@@ -31,6 +31,7 @@ use super::{Occasion, play};
 pub struct Import {
     draft: Draft,
     checkpoint: Checkpoint,
+    roster: Roster,
     games: usize,
     listings: Vec<Listing>,
     /// These are stored only once every game has passed its check.
@@ -97,6 +98,7 @@ impl Import {
         Self {
             draft,
             checkpoint,
+            roster: Default::default(),
             games: 0,
             listings: Vec::new(),
             owed: Vec::new(),
@@ -112,8 +114,7 @@ impl Import {
             .add(books::game_subject(names, &id), &imported.lines);
         let view = SavedView(Some(imported.view));
         self.draft.add(books::view_subject(names, &id), [view]);
-        let roster = &mut self.checkpoint.roster;
-        roster
+        self.roster
             .unsettled
             .extend(imported.unsettled.map(|it| (id, it)));
         self.listings.extend(imported.listings);
@@ -131,6 +132,7 @@ impl Import {
         for (end, stream) in self.checkpoint.mark.ends.iter_mut().zip(OUTPUTS) {
             *end = inspect::tail(js, stream).await?.0.into();
         }
+        self.checkpoint.roster = (&self.roster).into();
         let through = self.checkpoint.head.log.sequence;
         let saved = self.draft.save_as_first(js, self.checkpoint).await?;
         if saved.is_some() {

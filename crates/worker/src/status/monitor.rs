@@ -12,7 +12,6 @@ use tokio::time::{Instant, sleep_until};
 use super::snapshot::{Loss, Reader, Recent, Status, StreamStatus};
 use super::stuck_games::StuckGames;
 use super::warnings;
-use scoring_service::books;
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::{account, inspect, scan};
@@ -239,8 +238,8 @@ impl Monitor {
         replica.catch_up().await?;
         // Only a checkpoint tells of losses. The referee's own replica has the newest already.
         let is_referees = replica.state().await?.own_term.is_some();
-        if !is_referees && let Some(newest) = books::newest(&self.js).await? {
-            replica.adopt(newest).await;
+        if !is_referees {
+            replica.adopt_newest().await?;
         }
 
         let state = replica.state().await?;

@@ -62,7 +62,7 @@ impl Context {
         let subject = journal::live_subject(self.js.names());
         let live = self.js.nats().subscribe(subject.into()).await?;
         tokio::select! {
-            ended = self.replica.follow(live) => ended,
+            ended = self.replica.follow(live, || {}) => ended,
             ended = self.replica.keep_tidy() => ended,
         }
     }

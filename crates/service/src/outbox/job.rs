@@ -1,0 +1,95 @@
+//! What one entry of the journal has for the outbox to do.
+
+use std::collections::HashSet;
+
+use scoring_client::jetstream::batch::Outgoing;
+use scoring_client::{Namespace, Rejection, Scored};
+use scoring_referee::stored::Entry;
+use scoring_referee::{Change, Event, Position};
+
+use super::namesakes::Place;
+use crate::broker::fault::Fault;
+use crate::broker::origin::Source;
+use crate::broker::write_once::{self, Write, Written};
+use crate::telemetry::trace::Span;
+
+pub struct Job<'a> {
+    pub entry: &'a Entry,
+    pub task: Task<'a>,
+    pub source: Source,
+    pub span: Option<Span>,
+    /// Its result's place among the writes to that subject, if they have to wait for each other.
+    pub place: Option<Place<'a>>,
+    pub first_try: FirstTry,
+}
+
+/// How the first try at storing a result has ended, if one was made.
+pub type FirstTry = Option<Result<Written, Fault>>;
+
+/// What is to be done for an entry's guess.
+pub enum Task<'a> {
+    StoreResult(&'a Scored, Write),
+    StoreRejection(&'a Rejection),
+    /// Its result gets no subject, as in a blind game.
+    OnlyInBook,
+    /// It has its outcome already.
+    Repeat,
+    /// The entry is not of a guess.
+    NoGuess,
+}
+
+impl<'a> Job<'a> {
+    /// `conflicts` are the messages that have been given a conflict.
+    pub fn new(entry: &'a Entry, names: &Namespace, conflicts: &HashSet<Position>) -> Self {
+        let at = entry.decision.at;
+        let mut job = Self {
+            entry,
+            task: Task::NoGuess,
+            source: at.into(),
+            span: None,
+            place: None,
+            first_try: None,
+        };
+        let outcome = entry.decision.events.iter().find(|it| it.is_outcome());
+        let (Some(brought), Some(outcome)) = (&entry.source, outcome) else {
+            return job;
+        };
+        job.source = Source::journalled(at, brought);
+        job.span = Span::start(&mut job.source, names, brought.bytes as usize);
+        let store = |result| Task::StoreResult(result, Write::result(names, result));
+        job.task = match outcome {
+            Event::Changed(_, Change::Guessed(turn))
+                if turn.is_blind || brought.needs_no_subject =>
+            {
+                Task::OnlyInBook
+            }
+            Event::Changed(_, Change::Guessed(turn)) => store(&turn.result),
+            Event::SelfContained(result) if !conflicts.contains(&at) => store(result),
+            other => other.rejection().map_or(Task::Repeat, Task::StoreRejection),
+        };
+        job
+    }
+
+    /// The write of its result, if it has one.
+    pub fn result(&self) -> Option<&Write> {
+        match &self.task {
+            Task::StoreResult(_, write) => Some(write),
+            _ => None,
+        }
+    }
+
+    /// The message that stores its result, which it must have.
+    pub fn message(&self) -> Outgoing {
+        write_once::conditional(self.result().expect("it has a result"), &self.source)
+    }
+
+    /// Whether finishing it takes an answer from the broker.
+    pub fn needs_the_broker(&self) -> bool {
+        let has_outcome_to_store = match self.task {
+            Task::StoreResult(..) => !matches!(self.first_try, Some(Ok(Written::Now))),
+            Task::StoreRejection(_) => true,
+            Task::OnlyInBook | Task::Repeat | Task::NoGuess => false,
+        };
+        has_outcome_to_store || !self.entry.settlements.is_empty()
+    }
+}
