@@ -26,4 +26,4 @@ jobs:
         run: python3 -m venv .venv && .venv/bin/pip install -r requirements.txt
       # The command must check the service's books, and fail if they are wrong.
       - name: Test it on a misbehaving bus
-        run: worker dev --chaos --roles --port 0 --seed ${{ matrix.seed }} -- .venv/bin/python test_arcade.py
+        run: worker dev --chaos --roles --port 0 --seed ${{ matrix.seed }} -- .venv/bin/python test_paid_room.py

@@ -11,8 +11,8 @@ import pytest
 
 @contextmanager
 def worker_dev(environment: pytest.MonkeyPatch, *flags: str) -> Iterator[None]:
-    """Run `worker dev`, and point the NATS_ variables at it as the `game` role."""
-    command = ["worker", "dev", "--json", "--port", "0", "--http", "off", "--roles", *flags]
+    """Run `worker dev`, and point SCORING_URL at it, and the NATS_ variables as the `game` role."""
+    command = ["worker", "dev", "--json", "--port", "0", "--http", "127.0.0.1:0", "--roles", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as dev:
         assert dev.stdout
         try:
@@ -21,6 +21,7 @@ def worker_dev(environment: pytest.MonkeyPatch, *flags: str) -> Iterator[None]:
             ready = json.loads(first_line)
             for name in [name for name in os.environ if name.startswith("NATS_")]:
                 environment.delenv(name)  # They are for another server.
+            environment.setenv("SCORING_URL", ready["http_url"])
             environment.setenv("NATS_URL", ready["url"])
             environment.setenv("NATS_JS_DOMAIN", ready["js_domain"])
             environment.setenv("NATS_USER", ready["roles"]["game"]["user"])
@@ -30,12 +31,6 @@ def worker_dev(environment: pytest.MonkeyPatch, *flags: str) -> Iterator[None]:
             dev.terminate()
             print(dev.stdout.read().decode())  # What the chaos did. pytest shows it if the test fails.
     assert dev.returncode == 0, f"worker dev exited with {dev.returncode}; its output says why"
-
-
-@pytest.fixture
-def calm_bus(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
-    with worker_dev(monkeypatch):
-        yield
 
 
 @pytest.fixture(params=os.environ.get("SEEDS", "").replace(",", " ").split() or ["1"])

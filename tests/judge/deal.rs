@@ -123,6 +123,31 @@ pub fn add_settings(game: &mut Value, starts_at: Option<OffsetDateTime>, random:
             game[setting] = value;
         }
     }
+    add_money(game);
+}
+
+/// The pool is random, so it serves as the seed.
+fn add_money(game: &mut Value) {
+    let mut random = Rng::with_seed(game["pool"].as_u64().unwrap());
+    let is_wordle = game["rules"] == "distance-wordle";
+    let min_score = if is_wordle {
+        random.i64(-3..0)
+    } else {
+        random.i64(1..500)
+    };
+    let mut choices = vec![
+        ("fee", json!(random.u8(100..))),
+        ("min_score", json!(min_score)),
+        ("reveal", json!(true)),
+    ];
+    if is_wordle {
+        choices.push(("type", json!("golden")));
+    }
+    for (setting, value) in choices {
+        if random.bool() {
+            game[setting] = value;
+        }
+    }
 }
 
 pub fn fund(game: &str, random: &mut Rng) -> Value {

@@ -18,7 +18,7 @@ pub struct Turn {
     pub total: Option<i64>,
     pub is_solved: bool,
     /// Whether it came before the game's end.
-    is_played: bool,
+    pub is_played: bool,
 }
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ pub struct Game {
     /// Where each id is in `turns`.
     ids: HashMap<String, usize>,
     /// How many guesses each player has played, the disqualified too.
-    attempts: HashMap<String, u64>,
+    pub attempts: HashMap<String, u64>,
     /// The players who have played a 600.
     perfect: BTreeSet<String>,
     deadline: Option<OffsetDateTime>,
@@ -93,7 +93,13 @@ impl Game {
         }
         let is_played = self.end.is_none();
         let used = self.attempts.get(&player).copied().unwrap_or(0);
-        if is_played && Some(used) == self.number("max_attempts") {
+        let is_wordle = self.definition["rules"] == "distance-wordle";
+        let has_solved = || {
+            self.turns
+                .iter()
+                .any(|it| it.player == player && it.is_solved)
+        };
+        if is_played && (Some(used) == self.number("max_attempts") || is_wordle && has_solved()) {
             return Err("no_attempts_left");
         }
 
@@ -180,6 +186,10 @@ impl Game {
         self.definition["type"] == "blind"
     }
 
+    pub fn reveals_its_secret(&self) -> bool {
+        self.is_blind() || self.definition["reveal"] == true
+    }
+
     pub fn pool(&self) -> u64 {
         let played: u64 = self.attempts.values().sum();
         let from_guesses = self.number("pool_per_guess").unwrap_or(0) * played;
@@ -197,7 +207,7 @@ impl Game {
         self.attempts.len() as u64 >= self.number("min_players").unwrap_or(1)
     }
 
-    fn number(&self, setting: &str) -> Option<u64> {
+    pub fn number(&self, setting: &str) -> Option<u64> {
         self.definition[setting].as_u64()
     }
 }

@@ -12,5 +12,5 @@ mod game;
 mod model;
 pub mod replay;
 mod requests;
-mod settlement;
+pub mod settlement;
 pub mod writer;

@@ -113,6 +113,10 @@ impl Replay {
             Value::Null => drawn["secret"].clone(),
             given => given.clone(),
         };
+        definition["reveal"] = asked["reveal"]
+            .as_bool()
+            .unwrap_or(asked["secret"].is_null())
+            .into();
         let may_have_lost_guesses = |hold: &Hold| {
             let is_between = hold.after < message.sequence && message.sequence < hold.sequence;
             is_between && Some(message.time) <= hold.lost_at

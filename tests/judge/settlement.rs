@@ -20,13 +20,9 @@ pub fn difference(game: &Game, settlement: &Value, board: &Value) -> Option<Stri
     let Some((end, ended_by)) = game.end.filter(|_| game.is_settled) else {
         return Some("has a settlement, and nothing in the log settles it".to_owned());
     };
-    let kind = game.definition["type"].as_str().unwrap();
     let (pool, void) = (game.pool(), game.void());
     let players = rank(game);
-    let mut amounts = divide(pool, kind, &game.definition["weights"], &players);
-    if void.is_some() {
-        amounts.clear();
-    }
+    let amounts = divide(game, &players);
 
     let mut rows = Vec::new();
     let mut payouts = Vec::new();
@@ -37,15 +33,19 @@ pub fn difference(game: &Game, settlement: &Value, board: &Value) -> Option<Stri
         });
         if at < amounts.len() {
             payouts.push(row.clone());
-        } else if kind == "golden" && void.is_none() {
+        } else if has_clips(game) {
             row["clips"] = json!(player.score.unwrap() / 10);
         }
         row["attempts"] = json!(player.attempts);
         rows.push(row);
     }
     let unpaid = if amounts.is_empty() { pool } else { 0 };
-    let secret = game.is_blind().then_some(&game.definition["secret"]);
-    let commitment = secret.map(|secret| commitment(secret, &game.nonce));
+    let secret = game
+        .reveals_its_secret()
+        .then(|| as_texts(&game.definition["secret"]));
+    let commitment = secret
+        .as_ref()
+        .map(|secret| commitment(secret, &game.nonce));
     let disqualified = Some(&game.disqualified).filter(|players| !players.is_empty());
 
     let expected = [
@@ -56,11 +56,12 @@ pub fn difference(game: &Game, settlement: &Value, board: &Value) -> Option<Stri
         ("/payouts", json!(payouts)),
         ("/unpaid", json!(unpaid)),
         ("/players", json!(players.len())),
+        ("/transfer_count", json!(transfers(game).len())),
         ("/void", json!(void)),
         ("/disqualified", json!(disqualified)),
         ("/incomplete", json!(game.is_held.then_some(true))),
         ("/reveal/secret", json!(secret)),
-        ("/reveal/nonce", json!(secret.map(|_| &game.nonce))),
+        ("/reveal/nonce", json!(secret.as_ref().map(|_| &game.nonce))),
         ("/reveal/commitment", json!(commitment)),
     ];
     let with_actual = |(field, expected): (&'static str, Value)| {
@@ -75,6 +76,35 @@ pub fn difference(game: &Game, settlement: &Value, board: &Value) -> Option<Stri
     Some(format!("has {what} {actual}, not {expected}"))
 }
 
+/// All that a settled game owes, in no particular order and without the keys.
+pub fn transfers(game: &Game) -> Vec<Value> {
+    if game.void().is_some() {
+        let fee = game.number("fee").unwrap_or(0);
+        let refund = |(player, guesses)| json!({"kind": "refund", "player": player, "amount": fee * guesses, "guesses": guesses});
+        return game.attempts.iter().map(refund).collect();
+    }
+    let players = rank(game);
+    let amounts = divide(game, &players);
+    let mut owed = Vec::new();
+    for (at, player) in players.iter().enumerate() {
+        let (kind, amount) = match amounts.get(at) {
+            Some(&prize) => ("prize", prize),
+            None if has_clips(game) => ("clips", player.score.unwrap() as u64 / 10),
+            None => break,
+        };
+        if amount > 0 {
+            owed.push(json!({"kind": kind, "player": player.name, "amount": amount}));
+        }
+    }
+    owed
+}
+
+fn has_clips(game: &Game) -> bool {
+    let is_golden_room =
+        game.definition["type"] == "golden" && game.definition["rules"] != "distance-wordle";
+    is_golden_room && game.void().is_none()
+}
+
 /// Whether an entry that was given out as final agrees with the replay.
 pub fn is_right(game: &Game, entry: &Value) -> bool {
     let Some(turn) = entry["id"].as_str().and_then(|id| game.turn(id)) else {
@@ -85,6 +115,7 @@ pub fn is_right(game: &Game, entry: &Value) -> bool {
     let may_be_sealed = game.is_blind() && entry["result"].is_null();
     entry["sequence"] == turn.sequence
         && entry["player"] == turn.player
+        && entry["charged"] == turn.is_played
         && entry["counted"] == game.counts(turn)
         && (may_be_sealed || ["total", "feedback", "solved"].into_iter().all(has_score))
 }
@@ -114,12 +145,16 @@ fn rank(game: &Game) -> Vec<Player<'_>> {
 }
 
 /// What each paid rank gets.
-fn divide(pool: u64, kind: &str, weights: &Value, players: &[Player<'_>]) -> Vec<u64> {
-    let is_best = |player: &&Player<'_>| player.score.is_some() && player.score == players[0].score;
-    let mut weights: Vec<u64> = match (kind, weights) {
-        ("classic", _) => vec![1; players.iter().filter(is_best).count()],
-        (_, Value::Null) => vec![40, 25, 15, 12, 8],
-        (_, own) => serde_json::from_value(own.clone()).unwrap(),
+fn divide(game: &Game, players: &[Player<'_>]) -> Vec<u64> {
+    let (pool, definition) = (game.pool(), &game.definition);
+    let least = definition["min_score"].as_i64().unwrap_or(i64::MIN);
+    let may_win = |player: &&Player<'_>| player.score >= Some(least) && game.void().is_none();
+    let players = Vec::from_iter(players.iter().filter(may_win));
+    let is_best = |player: &&&Player<'_>| player.score == players[0].score;
+    let mut weights: Vec<u64> = match &definition["weights"] {
+        _ if definition["type"] == "classic" => vec![1; players.iter().filter(is_best).count()],
+        Value::Null => vec![40, 25, 15, 12, 8],
+        own => serde_json::from_value(own.clone()).unwrap(),
     };
     weights.truncate(players.len());
     let sum: u64 = weights.iter().sum();
@@ -130,10 +165,16 @@ fn divide(pool: u64, kind: &str, weights: &Value, players: &[Player<'_>]) -> Vec
     amounts
 }
 
-fn commitment(secret: &Value, nonce: &Value) -> String {
-    let parts = secret.as_array().unwrap().iter().chain([nonce]);
-    let parts: Vec<&str> = parts
-        .map(|part| part.as_str().unwrap_or_default())
-        .collect();
-    hex::encode(Sha256::digest(parts.join("\x1e")))
+fn as_texts(code: &Value) -> Vec<String> {
+    let text = |part: &Value| part.as_str().map_or(part.to_string(), str::to_owned);
+    code.as_array().unwrap().iter().map(text).collect()
+}
+
+fn commitment(secret: &[String], nonce: &Value) -> String {
+    let text = format!(
+        "{}\x1e{}",
+        secret.join("\x1e"),
+        nonce.as_str().unwrap_or_default()
+    );
+    hex::encode(Sha256::digest(text))
 }

@@ -15,6 +15,7 @@ mod hosting;
 #[path = "../judge/mod.rs"]
 mod judge;
 mod lifecycle;
+mod money;
 mod operations;
 mod order;
 mod outside;
@@ -24,3 +25,4 @@ mod release;
 mod spreadsheets;
 mod support;
 mod unparsable;
+mod web;

@@ -1,10 +1,8 @@
 //! Checks that need more than a fresh clone has. `.ci/run` supplies it and runs them.
 
-use serde_json::{Value, json};
-
+use serde_json::Value;
 use tokio::process::Command;
 
-use crate::games;
 use crate::operations::accounts::with_roles;
 use crate::support::{Bus, isolated, run};
 
@@ -54,14 +52,11 @@ pub fn rust_example(name: &str) -> Vec<String> {
     vec![examples.join(name).display().to_string()]
 }
 
-fn against(url: &str, words: &[String]) -> Command {
+fn python(example: &str, url: &str) -> Command {
+    let words = python_example(example);
     let mut command = isolated(&words[0]);
     command.args(&words[1..]).env("NATS_URL", url);
     command
-}
-
-fn python(example: &str, url: &str) -> Command {
-    against(url, &python_example(example))
 }
 
 #[tokio::test]
@@ -80,109 +75,17 @@ async fn a_python_program_publishes_a_guess_and_reads_its_result() {
 
 #[tokio::test]
 #[ignore = "needs SCORING_PYTHON, a Python that has nats-py"]
-async fn the_python_game_service_runs_a_game() {
-    let bus = Bus::start().await;
-    let _worker = bus.worker(&[]).await;
-    run(&mut python("game_service.py", &bus.url), "")
-        .await
-        .exits(0)
-        .says("pay");
-    assert_eq!(bus.count("SETTLEMENTS").await, 1);
-}
-
-#[tokio::test]
-#[ignore = "needs SCORING_PYTHON, a Python that has nats-py"]
-async fn the_python_programs_need_no_more_than_the_game_role() {
+async fn the_python_program_needs_no_more_than_the_game_role() {
     let (server, _worker) = with_roles().await;
-    let run_as = async |user: &str, example| {
-        let mut program = python(example, server.url());
+    let run_as = async |user: &str| {
+        let mut program = python("guess.py", server.url());
         program
             .env("NATS_USER", user)
             .env("NATS_PASSWORD", format!("p{user}"))
             .env("NATS_JS_DOMAIN", "scoring");
         run(&mut program, "").await
     };
-    run_as("game", "guess.py").await.exits(0).says("560");
-    run_as("game", "game_service.py")
-        .await
-        .exits(0)
-        .says("pay ");
-    for example in ["guess.py", "game_service.py"] {
-        let ran = run_as("reader", example).await;
-        ran.exits(3)
-            .says("permissions violation for publish to \"scoring.");
-    }
-}
-
-fn rust(example: &str, url: &str) -> Command {
-    against(url, &rust_example(example))
-}
-
-#[tokio::test]
-#[ignore = "needs the examples built, as a plain `cargo test` leaves them"]
-async fn the_rust_game_service_runs_a_game() {
-    let bus = Bus::start().await;
-    let _worker = bus.worker(&[]).await;
-    let ran = run(&mut rust("game_service", &bus.url), "").await.exits(0);
-    ran.says("pay 616")
-        .says("pay 384")
-        .says("matches the commitment: true")
-        .says("in 1 attempts");
-}
-
-#[tokio::test]
-#[ignore = "needs SCORING_PYTHON, a Python that has nats-py"]
-async fn the_python_golden_room_pays_and_refunds_under_the_game_role() {
-    runs_two_rooms(|url| python("golden_room.py", url)).await;
-}
-
-#[tokio::test]
-#[ignore = "needs the examples built, as a plain `cargo test` leaves them"]
-async fn the_rust_golden_room_pays_and_refunds_under_the_game_role() {
-    runs_two_rooms(|url| rust("golden_room", url)).await;
-}
-
-async fn runs_two_rooms(example: impl Fn(&str) -> Command) {
-    let (server, _worker) = with_roles().await;
-    let operator = Bus::login(server.url(), "operator", "poperator").await;
-    // More players than a page of the board has.
-    let crowd: Vec<_> = (0..101).map(|number| format!("p{number:03}")).collect();
-    let settings = json!({"min_players": 200, "metadata": {"fee": 1}});
-    games::create(&operator, "crowd", settings).await;
-    for player in &crowd {
-        games::call(&operator, "crowd", player, player, "BACDEF").await;
-    }
-    let settlement = games::close(&operator, "crowd").await.to_string();
-    // A settlement that is stored again is delivered again.
-    let stored = operator.try_request("scoring.settled.again", settlement);
-    assert!(stored.await.unwrap()["error"].is_null());
-
-    let mut program = example(server.url());
-    program
-        .env("NATS_USER", "game")
-        .env("NATS_PASSWORD", "pgame")
-        .env("NATS_JS_DOMAIN", "scoring");
-    let ran = run(&mut program, "").await.exits(0);
-    let ran = ran
-        .says("counted; the pool is 170")
-        .says("ada has no attempts left; the pool is 180")
-        .says("the clock runs until");
-    let is_money = |line: &&str| line.starts_with("pay ") || line.starts_with("refund ");
-    let mut money: Vec<_> = ran.out.lines().filter(is_money).collect();
-    for player in crowd {
-        let refund = format!("refund 1 to {player} (too_few_players)");
-        let at = money.iter().position(|&line| line == refund);
-        money.remove(at.expect(&refund));
-    }
-    money.sort_unstable();
-    let expected = [
-        "pay 150 to ada",
-        "pay 50 to bob",
-        "refund 20 to ada (too_few_players)",
-    ];
-    assert_eq!(money, expected);
-    let payments = operator
-        .must("CONSUMER.INFO.SCORING_SETTLEMENTS.payments", Value::Null)
-        .await;
-    assert_eq!(payments["ack_floor"]["stream_seq"], 4);
+    run_as("game").await.exits(0).says("560");
+    let denied = run_as("reader").await.exits(3);
+    denied.says("permissions violation for publish to \"scoring.");
 }

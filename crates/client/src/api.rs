@@ -3,7 +3,7 @@
 use crate::{
     Board, BoardRequest, CancelRequest, Client, DisqualifyRequest, Error, FundId, FundRequest,
     Game, GameId, GameList, GameRequest, History, HistoryOrder, HistoryRequest, ListRequest,
-    NewGame, Page, Player, SettleRequest, Settlement, State, Stream,
+    NewGame, Page, Player, SettleRequest, Settlement, State, Stream, Transfers, TransfersRequest,
 };
 
 impl Client {
@@ -41,6 +41,7 @@ impl Client {
         let request = SettleRequest {
             game: game.clone(),
             force: false,
+            by: self.ruler.clone(),
         };
         self.call("game.settle", &request).await
     }
@@ -51,6 +52,7 @@ impl Client {
         let request = SettleRequest {
             game: game.clone(),
             force: true,
+            by: self.ruler.clone(),
         };
         self.call("game.settle", &request).await
     }
@@ -60,6 +62,7 @@ impl Client {
         let request = CancelRequest {
             game: game.clone(),
             reason: reason.map(str::to_owned),
+            by: self.ruler.clone(),
         };
         self.call("game.cancel", &request).await
     }
@@ -75,6 +78,7 @@ impl Client {
             game: game.clone(),
             player: player.clone(),
             reason: reason.map(str::to_owned),
+            by: self.ruler.clone(),
         };
         self.call("game.disqualify", &request).await
     }
@@ -159,8 +163,14 @@ impl Client {
         self.call("history", request).await
     }
 
-    /// A game's settlement, if it has settled. To pay, read the settlements stream through a
-    /// durable consumer.
+    /// Part of all that a settled game owes. Before it has settled, the error is `not_found`.
+    pub async fn transfers(&self, game: &GameId, page: Page) -> Result<Transfers, Error> {
+        let game = game.clone();
+        self.call("transfers", &TransfersRequest { game, page })
+            .await
+    }
+
+    /// A game's settlement, if it has settled. To pay, use [`owed`](Self::owed).
     pub async fn settlement(&self, game: &GameId) -> Result<Option<Settlement>, Error> {
         let subject = self.js.names().settled(game);
         match self.last(Stream::Settlements, &subject).await? {

@@ -21,7 +21,7 @@ pub struct ApiError {
 impl ApiError {
     /// The request has a field that its endpoint does not know, and has changed nothing.
     pub const UNKNOWN_FIELD: &str = "unknown_field";
-    /// There is no outcome for this guess, or none yet.
+    /// There is no outcome for this guess, or there are no transfers of this game, or none yet.
     pub const NOT_FOUND: &str = "not_found";
     /// The game exists with another definition.
     pub const GAME_EXISTS: &str = "game_exists";
@@ -43,6 +43,23 @@ impl ApiError {
         Self {
             code: code.to_string(),
             message: message.to_string(),
+        }
+    }
+
+    /// Its HTTP status, which is also its code in a NATS reply's headers.
+    #[doc(hidden)]
+    pub fn status(&self) -> u16 {
+        match self.code.as_str() {
+            Self::UNAVAILABLE => 503,
+            Self::NOT_FOUND | "unknown_game" => 404,
+            Self::GAME_EXISTS
+            | Self::GAME_OPEN
+            | Self::GAME_HELD
+            | Self::GAME_ENDED
+            | Self::GAME_SETTLED
+            | "id_conflict" => 409,
+            Self::GAME_UNREADABLE => 500,
+            _ => 400,
         }
     }
 

@@ -24,6 +24,7 @@ pub struct Client {
     pub(crate) js: JetStream,
     patience: Patience,
     denials: Denials,
+    pub(crate) ruler: Option<String>,
 }
 
 impl From<JetStream> for Client {
@@ -32,6 +33,7 @@ impl From<JetStream> for Client {
             js,
             patience: Patience::default(),
             denials: Denials::default(),
+            ruler: None,
         }
     }
 }
@@ -66,6 +68,12 @@ impl Client {
     /// Has a missing permission fail as [`Fault::DENIED`], and not as a time-out.
     pub fn with_denials(self, denials: Denials) -> Self {
         Self { denials, ..self }
+    }
+
+    /// Has its settles, cancels and disqualifications say that they are `by` this name.
+    pub fn ruling_as(self, name: impl Into<String>) -> Self {
+        let ruler = Some(name.into());
+        Self { ruler, ..self }
     }
 
     /// Publishes a guess and waits for the outcome of that very message: for a duplicate the result

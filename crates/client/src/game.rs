@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
-use scoring::Symbol;
+use scoring::{Symbol, payout};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
-use crate::{GameId, Held, Metadata, Player, RuleSet, Void};
+use crate::{GameId, Held, Metadata, Player, RuleSet, Ruling, Void};
 
 /// What a game shows during play, and how it pays. Scoring is the same in all.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -18,7 +18,7 @@ pub enum GameType {
     /// Live results; the best score takes the pool.
     #[default]
     Classic,
-    /// Live results; the top ranks are paid by weight, and the rest get clips.
+    /// Live results; the top ranks are paid by weight, and in Codemojex the rest get clips.
     Golden,
     /// Nothing shows until it settles; the top ranks are paid by weight.
     Blind,
@@ -31,7 +31,7 @@ pub enum GameType {
 pub enum State {
     /// New guesses count.
     Open,
-    /// It has ended. Guesses from before the end are still being scored, or it is held.
+    /// It has ended, and is held.
     Closing,
     /// Its settlement and final board are stored.
     Settled,
@@ -116,12 +116,32 @@ pub struct Settings {
     /// For how many seconds it runs, from the guess that brings the last player that it needs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duration: Option<u64>,
-    /// What each counted guess adds to the pool.
+    /// What a player pays for each guess that is `charged`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fee: Option<u64>,
+    /// A player with a lower score gets no prize.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_score: Option<i64>,
+    /// What each charged guess adds to the pool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool_per_guess: Option<u64>,
     /// The service's own object of up to 4 KiB. It comes back in the view and the settlement.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
+}
+
+impl Settings {
+    /// What each rank wins, from rank 1, on a board with these scores.
+    #[doc(hidden)]
+    pub fn prizes(&self, pool: u64, scores: impl Iterator<Item = Option<i64>>) -> Vec<u64> {
+        // The board is sorted, so those who may win come first.
+        let may_win = scores.take_while(|&score| score.is_some() && score >= self.min_score);
+        if self.kind == GameType::Classic {
+            return payout::to_the_best(pool, may_win);
+        }
+        let paid_ranks = may_win.take(self.weights.len()).count();
+        payout::by_weights(pool, &self.weights, paid_ranks)
+    }
 }
 
 /// A game's public view.
@@ -143,8 +163,7 @@ pub struct Game {
     )]
     #[schemars(with = "Option<String>")]
     pub closes_at: Option<OffsetDateTime>,
-    /// Once it has ended, the last position in the guess stream that counts. Until it is settled,
-    /// guesses that are still to be scored may move this, and only ever to an earlier one.
+    /// Once it has ended, the last position in the guess stream that counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end_sequence: Option<u64>,
     /// What ended it there.
@@ -153,10 +172,10 @@ pub struct Game {
     /// What `game.fund` has added to the pool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub funded: Option<u64>,
-    /// A blind game's proof that its secret was fixed from the start.
+    /// The proof that its secret was fixed from the start, if that is to be revealed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commitment: Option<String>,
-    /// A blind game's secret, once it has settled.
+    /// Its secret, once it has settled, if it has a commitment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reveal: Option<Reveal>,
     /// Why it may not pay. An open game has this if it is already known that it will be held.
@@ -177,6 +196,9 @@ pub struct Game {
     /// The reasons that were given for that, by player.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub disqualification_reasons: BTreeMap<String, String>,
+    /// Each cancel, disqualification and `game.settle` that has had an effect, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rulings: Vec<Ruling>,
     /// Whether its results have been removed for good. Its settlement and its board are kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forgotten: bool,
@@ -201,16 +223,17 @@ impl Game {
             incomplete: false,
             disqualified: Vec::new(),
             disqualification_reasons: BTreeMap::new(),
+            rulings: Vec::new(),
             forgotten: false,
         }
     }
 }
 
-/// What a blind game's commitment was made of.
+/// What a game's commitment was made of.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Reveal {
-    /// The six symbols, exactly as they were hashed.
+    /// The symbols, or Distance Wordle's values in decimal, exactly as they were hashed.
     pub secret: Vec<String>,
     /// 32 hex digits.
     pub nonce: String,

@@ -124,6 +124,10 @@ pub struct Attempt {
     )]
     #[schemars(with = "Option<String>")]
     pub at: Option<OffsetDateTime>,
+    /// Whether it was played, between its game's start and its end, and so costs the fee. That never
+    /// changes.
+    #[serde(default)]
+    pub charged: bool,
     /// Whether it counts in its game, as things stand.
     pub counted: bool,
     /// Why not, if it does not.
@@ -147,6 +151,7 @@ impl Attempt {
             player: result.player.clone(),
             sequence,
             at: None,
+            charged: counted,
             counted,
             reason: None,
             is_final: false,

@@ -41,6 +41,7 @@ mod outcome;
 #[doc(hidden)]
 pub mod packed;
 mod page;
+mod payments;
 mod reading;
 mod request;
 mod rules;
@@ -49,6 +50,7 @@ mod sent;
 mod settlement;
 mod subjects;
 mod terms;
+mod transfer;
 mod unknown;
 mod values;
 
@@ -70,17 +72,22 @@ pub use new_game::NewGame;
 pub use new_guess::NewGuess;
 pub use outcome::{Outcome, Position, Rejection, RejectionCode, Score, Scored, Sealed};
 pub use page::Page;
+pub use payments::Owed;
 pub use request::{BoardRequest, GameRequest, ResultRequest};
 pub use rules::{RuleSet, Rules};
-pub use ruling::{CancelRequest, DisqualifyRequest, Held, SettleRequest, Void};
+pub use ruling::{
+    CancelRequest, DisqualifyRequest, Held, Ruling, RulingAction, SettleRequest, Void,
+};
 pub use settlement::{Payout, Settlement};
 pub use subjects::{Namespace, SEQUENCE_HEADER, STAMP_HEADER, Stream};
+pub use transfer::{Transfer, TransferKind, Transfers, TransfersRequest};
 
 // The worker is another crate, and needs these. They are no part of what a release promises.
 #[doc(hidden)]
 pub use {
     json::to_json,
     new_game::Definition,
+    payments::PAYMENTS,
     reading::Reading,
     request::{GuessRequest, Request},
     subjects::CONSUMER,

@@ -33,6 +33,9 @@ const MAX_ATTEMPTS: Field = Field::new("max_attempts", &[], InvalidRules);
 const MIN_PLAYERS: Field = Field::new("min_players", &[], InvalidRules);
 const DURATION: Field = Field::new("duration", &[], InvalidRules);
 const POOL_PER_GUESS: Field = Field::new("pool_per_guess", &[], InvalidRules);
+const FEE: Field = Field::new("fee", &[], InvalidRules);
+const MIN_SCORE: Field = Field::new("min_score", &[], InvalidRules);
+const REVEAL: Field = Field::new("reveal", &[], InvalidRules);
 const METADATA: Field = Field::new("metadata", &[], InvalidRules);
 pub(crate) const KNOWN: &[&Field] = &[
     &ID,
@@ -52,6 +55,9 @@ pub(crate) const KNOWN: &[&Field] = &[
     &MIN_PLAYERS,
     &DURATION,
     &POOL_PER_GUESS,
+    &FEE,
+    &MIN_SCORE,
+    &REVEAL,
     &METADATA,
 ];
 
@@ -106,7 +112,17 @@ pub struct NewGame {
     /// For how many seconds it runs, from the guess that brings the last player that it needs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duration: Option<u64>,
-    /// What each counted guess adds to the pool.
+    /// What a player pays for each guess that is `charged`. It is at least `pool_per_guess`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fee: Option<u64>,
+    /// A player with a lower score gets no prize. In Distance Wordle, −6 means solving in six turns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_score: Option<i64>,
+    /// Whether the game commits to its secret, and shows it once it has settled. Unless given, it
+    /// does if it is blind, or if its secret is drawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reveal: Option<bool>,
+    /// What each charged guess adds to the pool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool_per_guess: Option<u64>,
     /// The service's own object of up to 4 KiB. It comes back in the view and the settlement.
@@ -134,6 +150,9 @@ impl NewGame {
             max_attempts: None,
             min_players: None,
             duration: None,
+            fee: None,
+            min_score: None,
+            reveal: None,
             pool_per_guess: None,
             metadata: None,
         }
@@ -149,6 +168,9 @@ pub struct Definition {
     pub settings: Settings,
     /// The secret, unless one is to be drawn.
     pub secret: Option<Code>,
+    /// As the request gave it. See [`reveals`](Self::reveals).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reveal: Option<bool>,
     /// What the first release made of the same request, if that was something else.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     verbatim: Option<Box<Self>>,
@@ -177,6 +199,12 @@ impl Definition {
             return Err(CODE_SIZE.error("is for Distance Wordle; a Codemojex code has 6 symbols"));
         }
         Ok(definition)
+    }
+
+    /// Whether the game commits to its secret, and shows it once it has settled.
+    pub fn reveals(&self) -> bool {
+        let by_default = self.settings.kind == GameType::Blind || self.secret.is_none();
+        self.reveal.unwrap_or(by_default)
     }
 
     fn in_every_reading(request: &Fields<'_>) -> Result<Self, Rejection> {
@@ -218,8 +246,16 @@ impl Definition {
             pool_per_guess: request
                 .get(&POOL_PER_GUESS, terms::amount)?
                 .filter(|&amount| amount > 0),
+            fee: None,
+            min_score: None,
             metadata: request.get(&METADATA, metadata::read)?,
         };
+        settings.fee = read_fee(request, &settings)?;
+        settings.min_score = read_min_score(request, settings.rules)?;
+        let reveal = request.get(&REVEAL, values::flag)?;
+        if reveal == Some(false) && settings.kind == GameType::Blind {
+            return Err(REVEAL.error("is false, and a blind game always reveals its secret"));
+        }
         if let (Some(starts_at), Some(ends_at)) = (settings.starts_at, settings.ends_at)
             && starts_at >= ends_at
         {
@@ -239,8 +275,32 @@ impl Definition {
         Ok(Self {
             settings,
             secret,
+            reveal,
             verbatim: None,
         })
+    }
+}
+
+fn read_fee(request: &Fields<'_>, settings: &Settings) -> Result<Option<u64>, Rejection> {
+    let fee = request.get(&FEE, terms::amount)?;
+    if fee.is_some() && fee < settings.pool_per_guess {
+        return Err(FEE.error("is less than pool_per_guess, so each guess would lose money"));
+    }
+    Ok(fee.filter(|&fee| fee > 0))
+}
+
+/// Zero, which is how some languages write a field that was never set, bars nobody.
+fn read_min_score(request: &Fields<'_>, rules: RuleSet) -> Result<Option<i64>, Rejection> {
+    let best = i64::from(codemojex::MAX_TOTAL);
+    match (request.get(&MIN_SCORE, values::signed)?, rules) {
+        (None | Some(0), _) => Ok(None),
+        (Some(score), RuleSet::Codemojex) if !(0..=best).contains(&score) => {
+            Err(MIN_SCORE.error(format_args!("must be from 0 to {best}")))
+        }
+        (Some(score @ 1..), RuleSet::DistanceWordle) => Err(MIN_SCORE.error(format_args!(
+            "is above any Distance Wordle score; for solving within {score} turns, send -{score}"
+        ))),
+        (score, _) => Ok(score),
     }
 }
 
@@ -262,8 +322,8 @@ fn codemojex_secret(codes: &Codes<'_>, settings: &Settings) -> Result<Option<Cod
 
 /// Also fills in the settings that only Distance Wordle has.
 fn wordle_secret(request: &Fields<'_>, settings: &mut Settings) -> Result<Option<Code>, Rejection> {
-    if settings.kind != GameType::Classic {
-        return Err(TYPE.error("must be classic for Distance Wordle"));
+    if settings.kind == GameType::Blind {
+        return Err(TYPE.error("must be classic or golden for Distance Wordle"));
     }
     if settings.keyboard.is_some() {
         return Err(KEYBOARD.error("is for Codemojex; Distance Wordle has number_values"));

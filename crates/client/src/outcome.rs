@@ -200,7 +200,7 @@ pub enum RejectionCode {
     UnknownGame,
     /// The id already has a result with other content.
     IdConflict,
-    /// The player has used all of the game's `max_attempts`.
+    /// The player has used all of the game's `max_attempts`, or has solved its Distance Wordle.
     NoAttemptsLeft,
 }
 

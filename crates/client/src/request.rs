@@ -13,10 +13,11 @@ use crate::guess::{GAME, ID, PLAYER};
 use crate::history::ALL;
 use crate::list::{PREFIX, STATE};
 use crate::page::{AS_OF, LIMIT, OFFSET, ORDER};
-use crate::ruling::{self, FORCE, REASON};
+use crate::ruling::{self, BY, FORCE, REASON};
 use crate::{
     ApiError, CancelRequest, Definition, DisqualifyRequest, FundRequest, GameId, GuessId,
-    HistoryRequest, ListRequest, Page, Player, Rejection, SettleRequest, new_game, unknown, values,
+    HistoryRequest, ListRequest, Page, Player, Rejection, SettleRequest, TransfersRequest,
+    new_game, unknown, values,
 };
 
 const GAME_OR_ID: Field = Field::new("game", &["game_id", "id"], GAME.code);
@@ -126,7 +127,7 @@ impl BoardRequest {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant is the endpoint of that name")]
 pub enum Request {
-    GameCreate(Definition),
+    GameCreate(Box<Definition>),
     GameGet(GameRequest),
     GameClose(GameRequest),
     GameList(ListRequest),
@@ -138,6 +139,7 @@ pub enum Request {
     GameDisqualify(DisqualifyRequest),
     GameFund(FundRequest),
     Guess(GuessRequest),
+    Transfers(TransfersRequest),
 }
 
 impl Request {
@@ -155,7 +157,18 @@ impl Request {
         "game.disqualify",
         "game.fund",
         "guess",
+        "transfers",
     ];
+
+    /// Says who makes it, if it is a ruling, whatever it says itself.
+    pub fn sign(&mut self, name: &str) {
+        if let Self::GameSettle(SettleRequest { by, .. })
+        | Self::GameCancel(CancelRequest { by, .. })
+        | Self::GameDisqualify(DisqualifyRequest { by, .. }) = self
+        {
+            *by = Some(name.to_owned());
+        }
+    }
 
     /// Reads a request. Spellings are as free as in a guess, but every field must be understood.
     pub fn parse(endpoint: &str, payload: &[u8]) -> Result<Self, ApiError> {
@@ -175,7 +188,9 @@ impl Request {
 
         Ok(match endpoint {
             "guess" => Self::Guess(GuessRequest::read(payload)?),
-            "game.create" => Self::GameCreate(Definition::of_request(&fields(new_game::KNOWN)?)?),
+            "game.create" => {
+                Self::GameCreate(Definition::of_request(&fields(new_game::KNOWN)?)?.into())
+            }
             "game.fund" => {
                 let request = fields(&[&GAME, &FUND_ID, &AMOUNT])?;
                 Self::GameFund(FundRequest::read(&request)?)
@@ -184,25 +199,28 @@ impl Request {
                 game: game(&fields(&[&GAME_OR_ID])?)?,
             }),
             "game.settle" => {
-                let request = fields(&[&GAME_OR_ID, &FORCE])?;
+                let request = fields(&[&GAME_OR_ID, &FORCE, &BY])?;
                 Self::GameSettle(SettleRequest {
                     game: game(&request)?,
                     force: request.get(&FORCE, values::flag)?.unwrap_or(false),
+                    by: ruling::read_by(&request)?,
                 })
             }
             "game.cancel" => {
-                let request = fields(&[&GAME_OR_ID, &REASON])?;
+                let request = fields(&[&GAME_OR_ID, &REASON, &BY])?;
                 Self::GameCancel(CancelRequest {
                     game: game(&request)?,
                     reason: ruling::read_reason(&request)?,
+                    by: ruling::read_by(&request)?,
                 })
             }
             "game.disqualify" => {
-                let request = fields(&[&GAME_OR_ID, &PLAYER, &REASON])?;
+                let request = fields(&[&GAME_OR_ID, &PLAYER, &REASON, &BY])?;
                 Self::GameDisqualify(DisqualifyRequest {
                     game: game(&request)?,
                     player: request.require(&PLAYER, values::name)?,
                     reason: ruling::read_reason(&request)?,
+                    by: ruling::read_by(&request)?,
                 })
             }
             "game.get" => Self::GameGet(GameRequest {
@@ -228,6 +246,13 @@ impl Request {
                 let known = [&GAME_OR_ID, &PLAYER, &ALL, &ORDER, &LIMIT, &OFFSET, &AS_OF];
                 let request = fields_of_read(&known)?;
                 Self::History(HistoryRequest::read(game(&request)?, &request)?)
+            }
+            "transfers" => {
+                let request = fields_of_read(&[&GAME_OR_ID, &LIMIT, &OFFSET])?;
+                Self::Transfers(TransfersRequest {
+                    game: game(&request)?,
+                    page: Page::read(&request)?,
+                })
             }
             _ => return Err(ApiError::new(Malformed, "there is no such endpoint")),
         })

@@ -2,15 +2,18 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
 
 use crate::RejectionCode::Malformed;
 use crate::fields::{Field, Fields};
 use crate::{GameId, Player, Rejection, values};
 
 const MAX_REASON_BYTES: usize = 1024;
+const MAX_BY_BYTES: usize = 256;
 
 pub(crate) const FORCE: Field = Field::new("force", &[], Malformed);
 pub(crate) const REASON: Field = Field::new("reason", &[], Malformed);
+pub(crate) const BY: Field = Field::new("by", &[], Malformed);
 
 /// Why a game may not pay yet.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -61,6 +64,64 @@ impl std::fmt::Display for Void {
     }
 }
 
+/// What a ruling has done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RulingAction {
+    /// It has lifted a hold. If that took `force`, the game is `incomplete`.
+    Settle,
+    /// It has made the game void.
+    Cancel,
+    /// It has taken a player off the board.
+    Disqualify,
+}
+
+impl std::fmt::Display for RulingAction {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A decision that somebody has made about a game.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Ruling {
+    /// What it has done.
+    pub action: RulingAction,
+    /// When the broker stored its request. A ruling that release 0.1.1 took has none.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        with = "time::serde::rfc3339::option"
+    )]
+    #[schemars(with = "Option<String>")]
+    pub at: Option<OffsetDateTime>,
+    /// Who was disqualified.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub player: Option<Player>,
+    /// The reason that was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Who ruled, if that was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+}
+
+impl Ruling {
+    /// A ruling that does not say when it was made, or by whom.
+    #[doc(hidden)]
+    pub fn new(action: RulingAction, player: Option<Player>, reason: Option<String>) -> Self {
+        Self {
+            action,
+            at: None,
+            player,
+            reason,
+            by: None,
+        }
+    }
+}
+
 /// The body of `game.settle`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
@@ -71,6 +132,9 @@ pub struct SettleRequest {
     /// Whether to lift any hold, and settle on what there is. False unless given.
     #[serde(default)]
     pub force: bool,
+    /// Who rules, in up to 256 bytes. The game's view shows it. Over HTTP it is the key's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
 /// The body of `game.cancel`.
@@ -82,6 +146,9 @@ pub struct CancelRequest {
     pub game: GameId,
     /// Why, in up to 1,024 bytes. The game's view shows it.
     pub reason: Option<String>,
+    /// Who rules, in up to 256 bytes. The game's view shows it. Over HTTP it is the key's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
 /// The body of `game.disqualify`.
@@ -95,16 +162,33 @@ pub struct DisqualifyRequest {
     pub player: Player,
     /// Why, in up to 1,024 bytes. The game's view shows it.
     pub reason: Option<String>,
+    /// Who rules, in up to 256 bytes. The game's view shows it. Over HTTP it is the key's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
-/// A blank reason is no reason.
 pub(crate) fn read_reason(request: &Fields<'_>) -> Result<Option<String>, Rejection> {
-    let reason = request.get(&REASON, |raw| Ok(values::text(raw)?.trim().to_owned()))?;
-    match reason {
-        Some(reason) if reason.len() > MAX_REASON_BYTES => Err(REASON.error(format_args!(
-            "has {} bytes, the limit is {MAX_REASON_BYTES}",
-            reason.len()
-        ))),
-        reason => Ok(reason.filter(|reason| !reason.is_empty())),
+    read_note(request, &REASON, MAX_REASON_BYTES)
+}
+
+pub(crate) fn read_by(request: &Fields<'_>) -> Result<Option<String>, Rejection> {
+    read_note(request, &BY, MAX_BY_BYTES)
+}
+
+/// A blank note is none.
+fn read_note(
+    request: &Fields<'_>,
+    field: &Field,
+    limit: usize,
+) -> Result<Option<String>, Rejection> {
+    let note = request.get(field, |raw| {
+        Ok(values::text_or_digits(raw)?.trim().to_owned())
+    })?;
+    match note {
+        Some(note) if note.len() > limit => {
+            let size = note.len();
+            Err(field.error(format_args!("has {size} bytes, the limit is {limit}")))
+        }
+        note => Ok(note.filter(|note| !note.is_empty())),
     }
 }

@@ -31,7 +31,7 @@ impl Payout {
     }
 }
 
-/// How a game ended and who is owed what. Pay once per game id.
+/// How a game ended, and who won. The call `transfers` gives all that it owes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Settlement {
@@ -58,10 +58,10 @@ pub struct Settlement {
     /// Whether it was settled in spite of a hold, so that guesses may be missing from it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
-    /// A blind game's secret.
+    /// The secret, if the game has a commitment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reveal: Option<Reveal>,
-    /// Why it pays nobody. The final board still has every player's attempts, for refunds.
+    /// Why it pays no prizes. Its transfers are then refunds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub void: Option<Void>,
     /// The players who were taken off the board.
@@ -70,6 +70,9 @@ pub struct Settlement {
     /// The game's `metadata`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
+    /// How many transfers the game has. A settlement that release 0.1.1 or 0.1.0 stored does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transfer_count: Option<u64>,
 }
 
 impl Settlement {
@@ -90,6 +93,7 @@ impl Settlement {
             void: None,
             disqualified: Vec::new(),
             metadata: settings.metadata.clone(),
+            transfer_count: None,
         }
     }
 }

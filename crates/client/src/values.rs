@@ -76,6 +76,17 @@ pub(crate) fn whole(raw: &str) -> Result<u64, String> {
     whole_in(&unquoted(raw))
 }
 
+/// A whole number that may be negative, in the same forms.
+pub(crate) fn signed(raw: &str) -> Result<i64, String> {
+    let text = unquoted(raw);
+    // The second is the minus sign that typeset text has.
+    let digits = text.trim().strip_prefix(['-', '\u{2212}']);
+    let size = whole_in(digits.unwrap_or(&text)).ok();
+    let size = size.and_then(|size| i32::try_from(size).ok());
+    let size = i64::from(size.ok_or("is not a whole number that fits 32 bits")?);
+    Ok(if digits.is_some() { -size } else { size })
+}
+
 fn whole_in(text: &str) -> Result<u64, String> {
     if let Ok(number) = text.parse() {
         return Ok(number);

@@ -11,7 +11,7 @@ use std::fmt;
 use scoring_client::packed::PackedResult;
 use scoring_client::{
     ApiError, Code, EndedBy, FundId, GameId, GuessId, Held, NotCounted, Player, Rejection, Row,
-    Scored, Settings, Settlement, Void,
+    Ruling, Scored, Settings, Settlement, Void,
 };
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
@@ -108,8 +108,11 @@ pub struct Setup {
     pub secret: Code,
     /// Whether a worker drew the secret, as the request gave none.
     pub is_drawn: bool,
-    /// What a blind game's commitment is salted with.
+    /// What its commitment is salted with, if it reveals its secret.
     pub nonce: Option<String>,
+    /// Whether release 0.1.1 or 0.1.0 created it. It then keeps their rules: a player may go on
+    /// after solving Distance Wordle, and a drawn secret is revealed only if the game is blind.
+    pub has_first_rules: bool,
 }
 
 impl fmt::Debug for Setup {
@@ -131,10 +134,8 @@ pub enum Change {
     Funded(FundId, u64),
     /// A game with a `duration` has its players, and will end at this time.
     ClockStarted(#[serde(with = "time::serde::timestamp::nanoseconds")] OffsetDateTime),
-    /// A player is taken off the board, for the reason that was given.
-    Disqualified(Player, Option<String>),
-    /// The game is to pay nobody, for the reason that was given.
-    Cancelled(Option<String>),
+    /// Somebody has disqualified a player, cancelled the game, or let it pay.
+    Ruled(#[serde(with = "as_json")] Ruling),
     /// The game may not pay until it is forced to.
     Held(#[serde(with = "as_json")] Held),
     /// No later guess counts.
@@ -222,6 +223,8 @@ pub struct Remains {
     pub changes: Vec<Change>,
     /// How many players played, the disqualified too.
     pub entrants: u64,
+    /// How many guesses each disqualified player was charged for, as they have no row.
+    pub charged_off_board: Vec<(Player, u64)>,
     /// What it paid.
     pub result: FinalResult,
 }

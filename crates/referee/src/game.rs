@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use scoring::payout::MAX_POOL;
 use scoring_client::{
-    FundId, GameId, GuessId, Held, Player, Row, Rules, Scored, Settings, Settlement, State, Void,
-    to_json,
+    FundId, GameId, GuessId, Held, Player, Row, Rules, Ruling, RulingAction, Scored, Settings,
+    Settlement, State, Void, to_json,
 };
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -41,6 +41,10 @@ pub struct Game {
     /// Each with the reason that was given.
     pub(crate) disqualified: BTreeMap<Player, Option<String>>,
     pub(crate) disqualified_bytes: usize,
+    pub(crate) rulings: Vec<Ruling>,
+    pub(crate) rulings_bytes: usize,
+    /// Whether `game.settle` has lifted its holds.
+    pub(crate) is_released: bool,
     pub(crate) is_cancelled: bool,
     pub(crate) cancel_reason: Option<String>,
     /// Any hold but the one for review. It stays after a settlement, which it marks as incomplete.
@@ -68,6 +72,7 @@ impl Game {
             game.apply(change, remains.created);
         }
         game.ranking.entrants = remains.entrants;
+        game.set_attempts(&remains.charged_off_board);
         game.recall(&remains.result);
         game.is_forgotten = true;
         game
@@ -88,6 +93,9 @@ impl Game {
             closes_at: None,
             disqualified: BTreeMap::new(),
             disqualified_bytes: 0,
+            rulings: Vec::new(),
+            rulings_bytes: 0,
+            is_released: false,
             is_cancelled: false,
             cancel_reason: None,
             loss_hold: None,
@@ -117,15 +125,7 @@ impl Game {
                 self.funds_bytes += listed_bytes(id, amount);
             }
             Change::ClockStarted(closes_at) => self.closes_at = Some(*closes_at),
-            Change::Disqualified(player, reason) => {
-                self.disqualified.insert(player.clone(), reason.clone());
-                self.disqualified_bytes += listed_bytes(player, reason);
-                self.ranking.disqualify(self.players.add(player.as_str()));
-            }
-            Change::Cancelled(reason) => {
-                self.is_cancelled = true;
-                self.cancel_reason = reason.clone();
-            }
+            Change::Ruled(ruling) => self.heed(ruling),
             Change::Held(held) => self.loss_hold = Some(held.clone()),
             Change::Ended(end) => self.end = Some(*end),
             Change::Settled(prizes) => {
@@ -136,11 +136,47 @@ impl Game {
         }
     }
 
+    fn heed(&mut self, ruling: &Ruling) {
+        let Ruling { player, reason, .. } = ruling;
+        match (ruling.action, player) {
+            (RulingAction::Disqualify, Some(player)) => {
+                self.disqualified.insert(player.clone(), reason.clone());
+                self.disqualified_bytes += listed_bytes(player, reason);
+                self.ranking.disqualify(self.players.add(player.as_str()));
+            }
+            (RulingAction::Cancel, _) => {
+                self.is_cancelled = true;
+                self.cancel_reason = reason.clone();
+            }
+            (RulingAction::Settle, _) => self.is_released = true,
+            _ => panic!("game {} has a ruling that it cannot follow", self.id()),
+        }
+        self.rulings_bytes += to_json(ruling).len();
+        self.rulings.push(ruling.clone());
+    }
+
+    fn set_attempts(&mut self, charged: &[(Player, u64)]) {
+        for (player, attempts) in charged {
+            let number = self.players.add(player.as_str());
+            self.ranking.set_attempts(number, *attempts);
+        }
+    }
+
+    /// Each of these players, with how many guesses they were charged for.
+    pub(crate) fn charged<'a>(
+        &self,
+        players: impl Iterator<Item = &'a Player>,
+    ) -> Vec<(Player, u64)> {
+        let with_attempts = |player: &Player| (player.clone(), self.attempts(player));
+        players.map(with_attempts).collect()
+    }
+
     fn recall(&mut self, FinalResult { settlement, rows }: &FinalResult) {
         // A settlement that was cut lists only the first of the paid rows.
         let with_amounts = rows.iter().take_while(|row| row.amount > Some(0)).count();
         let paid = rows.iter().take(with_amounts.max(settlement.payouts.len()));
         let amounts = Vec::from_iter(paid.map(|row| row.amount.unwrap_or(0)));
+        let off_board = self.charged(settlement.disqualified.iter());
         let numbered = |row: &Row| {
             (
                 self.players.add(row.player.as_str()),
@@ -149,6 +185,7 @@ impl Game {
             )
         };
         self.ranking.replace_rows(rows.iter().map(numbered));
+        self.set_attempts(&off_board);
         self.prizes = Some(Prizes {
             winners: self.hash_of_leaders(amounts.len()),
             amounts,
@@ -239,7 +276,7 @@ impl Game {
         const EMPTY_GAME: usize = 2 << 10;
         const PER_KEY: usize = 128;
         let keys = self.settings().keyboard.as_ref().map_or(0, Vec::len);
-        let listed = 4 * (self.funds_bytes + self.disqualified_bytes);
+        let listed = 4 * (self.funds_bytes + self.disqualified_bytes + self.rulings_bytes);
         let prizes = self.prizes.as_ref();
         let prizes = prizes.map_or(0, |it| size_of_val(&it.amounts[..]));
         let play = self.players.bytes() + self.history.bytes() + self.ranking.bytes();
@@ -260,6 +297,11 @@ impl Game {
     pub(crate) fn result(&self, id: GuessId, entry: Entry) -> Scored {
         let player = self.players.get(entry.player);
         Scored::in_game(id, self.id().clone(), player, entry.score)
+    }
+
+    /// How many changes it has had. Nothing that it shows can differ while this stays the same.
+    pub fn changes(&self) -> u64 {
+        self.changes
     }
 
     /// Its public definition.
@@ -314,7 +356,7 @@ impl Change {
         match self {
             Self::Guessed(turn) => turn.not_played.is_some() || state == State::Open,
             Self::Funded(..) | Self::ClockStarted(_) | Self::Ended(_) => state == State::Open,
-            Self::Disqualified(..) | Self::Cancelled(_) | Self::Held(_) => state != State::Settled,
+            Self::Ruled(_) | Self::Held(_) => state != State::Settled,
             Self::Settled(_) => state == State::Closing,
             Self::Rejected(_) | Self::Recalled(_) => true,
         }

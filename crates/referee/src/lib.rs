@@ -48,6 +48,7 @@ mod rules;
 pub mod settlements;
 pub mod stored;
 mod support;
+mod transfers;
 mod views;
 
 pub use book::{BookReader, Broken, Line};
@@ -60,3 +61,4 @@ pub use message::{Command, Drawn, Hold, Input, Message, Position};
 use names::PlayerNumber;
 pub use roster::{Listing, PackedRoster, Roster, Unsettled};
 pub use rules::id_conflict;
+pub use transfers::{Proposal, Totals};

@@ -1,5 +1,6 @@
 //! How large a game may grow. Every worker keeps the whole of a game that is in use.
 
+use scoring::payout::MAX_POOL;
 use scoring_client::RejectionCode::TooLarge;
 use scoring_client::{Player, Rejection};
 
@@ -7,6 +8,9 @@ use crate::Game;
 
 /// A game's view and its settlement list its disqualified players, and each must fit in a message.
 pub(crate) const MAX_DISQUALIFIED_BYTES: usize = 128 << 10;
+
+/// The view lists the rulings too.
+pub(crate) const MAX_RULINGS_BYTES: usize = 384 << 10;
 
 /// A game keeps every fund's id and amount, to recognise a repeat.
 pub(crate) const MAX_FUNDS_BYTES: usize = 128 << 10;
@@ -19,6 +23,11 @@ pub(crate) const MAX_KEPT_REJECTIONS: usize = 100_000;
 
 /// Fails if a game has no room for a new guess of this player's.
 pub(crate) fn check_room(game: &Game, player: &Player) -> Result<(), Rejection> {
+    let is_too_much = |fee: u64| fee.saturating_mul(game.attempts(player) + 1) > MAX_POOL;
+    if game.settings().fee.is_some_and(is_too_much) {
+        let message = format!("the player's fees would pass {MAX_POOL}, which no refund can");
+        return Err(Rejection::new(TooLarge, message));
+    }
     check_counts(game.history.len(), game.players.len(), || {
         game.number_of(player).is_none()
     })

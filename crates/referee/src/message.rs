@@ -104,7 +104,7 @@ pub enum Command {
 pub struct Drawn {
     /// For a definition that has no secret.
     pub secret: Option<Code>,
-    /// For a blind game's commitment: 32 hex digits.
+    /// For the commitment of a game that reveals its secret: 32 hex digits.
     pub nonce: Option<String>,
 }
 

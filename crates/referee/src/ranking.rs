@@ -37,6 +37,7 @@ struct Standing {
     /// `None` while they are not on the board.
     place: Option<Place>,
     is_disqualified: bool,
+    has_solved: bool,
 }
 
 /// A player's best score. It sorts the highest first, no score last, and equal scores by who reached
@@ -71,6 +72,7 @@ impl Ranking {
     pub fn play(&mut self, player: PlayerNumber, score: &Score) {
         let standing = self.standing(player);
         standing.attempts += 1;
+        standing.has_solved |= score.solved();
         let standing = *standing;
         self.entrants += u64::from(standing.attempts == 1);
 
@@ -98,10 +100,14 @@ impl Ranking {
         }
         self.standings.clear();
         for (player, score, attempts) in rows {
-            self.standing(player).attempts = attempts.try_into().unwrap_or(u32::MAX);
+            self.set_attempts(player, attempts);
             self.place(player, score);
         }
         self.entrants = self.entrants.max(self.len() as u64);
+    }
+
+    pub fn set_attempts(&mut self, player: PlayerNumber, attempts: u64) {
+        self.standing(player).attempts = attempts.try_into().unwrap_or(u32::MAX);
     }
 
     fn standing(&mut self, player: PlayerNumber) -> &mut Standing {
@@ -135,6 +141,11 @@ impl Ranking {
     pub fn attempts(&self, player: PlayerNumber) -> u64 {
         let standing = self.standings.get(player as usize);
         standing.map_or(0, |it| it.attempts.into())
+    }
+
+    pub fn has_solved(&self, player: PlayerNumber) -> bool {
+        let standing = self.standings.get(player as usize);
+        standing.is_some_and(|it| it.has_solved)
     }
 
     /// How many rows the board has.

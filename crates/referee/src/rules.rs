@@ -11,12 +11,15 @@ use scoring_client::RejectionCode::{
 };
 use scoring_client::{
     ApiError, CancelRequest, Definition, DisqualifyRequest, EndedBy, FundRequest, GameType, Guess,
-    Held, NotCounted, Rejection, Row, SettleRequest, Settlement, State, Void,
+    Held, NotCounted, Player, Rejection, Row, RuleSet, Ruling, RulingAction, SettleRequest,
+    Settlement, State, Void,
 };
 use time::Duration;
 
 use crate::game::listed_bytes;
-use crate::limits::{self, MAX_DISQUALIFIED_BYTES, MAX_FUNDS_BYTES, MAX_KEPT_REJECTIONS};
+use crate::limits::{
+    self, MAX_DISQUALIFIED_BYTES, MAX_FUNDS_BYTES, MAX_KEPT_REJECTIONS, MAX_RULINGS_BYTES,
+};
 use crate::ranking::Place;
 use crate::{
     Change, Command, Drawn, End, Event, FinalResult, Game, Position, Prizes, SetAside, Setup, Turn,
@@ -95,18 +98,33 @@ fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejec
         is_blind: settings.kind == GameType::Blind,
     };
     // Feedback that nobody has paid for would give the secret away while it can still win.
-    let is_used_up = |max| game.attempts(turn.player()) >= max;
-    if turn.not_played.is_none() && settings.max_attempts.is_some_and(is_used_up) {
-        return reject(
-            NoAttemptsLeft,
-            "the player has used all of the game's max_attempts",
-        );
+    if turn.not_played.is_none()
+        && let Some(cause) = why_no_attempts(game, turn.player())
+    {
+        return reject(NoAttemptsLeft, cause);
     }
     limits::check_room(game, turn.player()).map_err(|full| full.of(guess.game(), Some(id)))?;
     Ok(Event::Changed(
         settings.id.clone(),
         Change::Guessed(turn.into()),
     ))
+}
+
+fn why_no_attempts(game: &Game, player: &Player) -> Option<&'static str> {
+    let settings = game.settings();
+    if settings
+        .max_attempts
+        .is_some_and(|max| game.attempts(player) >= max)
+    {
+        return Some("the player has used all of the game's max_attempts");
+    }
+    let ends_with_solving =
+        settings.rules == RuleSet::DistanceWordle && !game.setup.has_first_rules;
+    let has_solved = || {
+        game.number_of(player)
+            .is_some_and(|it| game.ranking.has_solved(it))
+    };
+    (ends_with_solving && has_solved()).then_some("the player has solved the game")
 }
 
 /// `None` if the command has been carried out before.
@@ -125,9 +143,9 @@ pub(crate) fn command(game: Option<&Game>, command: &Command, at: Position) -> O
         Command::Create(definition, _) => create_again(game, definition),
         Command::Fund(request) => fund(game, request),
         Command::Close(_) => close(game, at),
-        Command::Cancel(request) => cancel(game, request),
-        Command::Disqualify(request) => disqualify(game, request),
-        Command::Settle(request) => settle(game, request),
+        Command::Cancel(request) => cancel(game, request, at),
+        Command::Disqualify(request) => disqualify(game, request, at),
+        Command::Settle(request) => settle(game, request, at),
         Command::Recall(settlement) => Ok(recall(game, settlement)),
         Command::Hold(_, held) => Ok(hold(game, held)),
         Command::Forget(_) => return forget(game),
@@ -145,23 +163,24 @@ fn create(definition: &Definition, drawn: &Drawn) -> Result<Event, ApiError> {
         return Err(ApiError::new(InvalidSecret, "no secret was given or drawn"));
     };
     settings.with_secret(secret)?;
-    let is_blind = settings.kind == GameType::Blind;
+    let reveals = definition.reveals();
     // Without a nonce, anybody could try every secret against the commitment.
     let has_nonce = drawn
         .nonce
         .as_ref()
         .is_some_and(|it| it.len() == NONCE_LENGTH);
-    if is_blind && !has_nonce {
+    if reveals && !has_nonce {
         return Err(ApiError::new(
             InvalidRules,
-            "no nonce was drawn for a blind game",
+            "no nonce was drawn for the commitment",
         ));
     }
     Ok(Event::Created(Box::new(Setup {
         settings: settings.clone(),
         secret: secret.clone(),
         is_drawn: definition.secret.is_none(),
-        nonce: drawn.nonce.clone().filter(|_| is_blind),
+        nonce: drawn.nonce.clone().filter(|_| reveals),
+        has_first_rules: false,
     })))
 }
 
@@ -176,7 +195,9 @@ fn create_again(game: &Game, definition: &Definition) -> Effect {
     }
     let is_same =
         |asked: &Definition| asked.settings == settings && asked.secret.as_ref() == given_secret;
-    if definition.readings().any(is_same) {
+    let reveals_alike = definition.reveals() == setup.nonce.is_some()
+        || setup.has_first_rules && definition.reveal.is_none();
+    if reveals_alike && definition.readings().any(is_same) {
         return Ok(None);
     }
     let message = format!("the id {} belongs to a different game", game.id());
@@ -220,15 +241,16 @@ fn close(game: &Game, at: Position) -> Effect {
 }
 
 /// Success means that the game's one settlement is void, whatever made it so.
-fn cancel(game: &Game, request: &CancelRequest) -> Effect {
+fn cancel(game: &Game, request: &CancelRequest, at: Position) -> Effect {
     if game.void().is_some() {
         return Ok(None);
     }
     refuse_if_settled(game)?;
-    Ok(Some(Change::Cancelled(request.reason.clone())))
+    let ruling = Ruling::new(RulingAction::Cancel, None, request.reason.clone());
+    Ok(Some(ruled(ruling, &request.by, at)))
 }
 
-fn disqualify(game: &Game, request: &DisqualifyRequest) -> Effect {
+fn disqualify(game: &Game, request: &DisqualifyRequest, at: Position) -> Effect {
     let DisqualifyRequest { player, reason, .. } = request;
     if game.disqualified.contains_key(player) {
         return Ok(None);
@@ -241,7 +263,23 @@ fn disqualify(game: &Game, request: &DisqualifyRequest) -> Effect {
         );
         return Err(ApiError::new(TooLarge, message));
     }
-    Ok(Some(Change::Disqualified(player.clone(), reason.clone())))
+    if game.rulings_bytes >= MAX_RULINGS_BYTES {
+        let message =
+            format!("a game's rulings may take {MAX_RULINGS_BYTES} bytes; cancel the game");
+        return Err(ApiError::new(TooLarge, message));
+    }
+    let ruling = Ruling::new(
+        RulingAction::Disqualify,
+        Some(player.clone()),
+        reason.clone(),
+    );
+    Ok(Some(ruled(ruling, &request.by, at)))
+}
+
+fn ruled(mut ruling: Ruling, by: &Option<String>, at: Position) -> Change {
+    ruling.by.clone_from(by);
+    ruling.at = at.known_stamp();
+    Change::Ruled(ruling)
 }
 
 fn refuse_if_settled(game: &Game) -> Result<(), ApiError> {
@@ -252,7 +290,7 @@ fn refuse_if_settled(game: &Game) -> Result<(), ApiError> {
     Ok(())
 }
 
-fn settle(game: &Game, request: &SettleRequest) -> Effect {
+fn settle(game: &Game, request: &SettleRequest, at: Position) -> Effect {
     let id = game.id();
     match (game.state(), &game.loss_hold) {
         (State::Open, _) => {
@@ -265,7 +303,10 @@ fn settle(game: &Game, request: &SettleRequest) -> Effect {
                 format!("game {id} is held, as {cause}; force settles it on what there is");
             Err(ApiError::new(ApiError::GAME_HELD, message))
         }
-        _ => Ok(Some(Change::Settled(prizes(game)))),
+        _ => {
+            let ruling = Ruling::new(RulingAction::Settle, None, None);
+            Ok(Some(ruled(ruling, &request.by, at)))
+        }
     }
 }
 
@@ -353,7 +394,7 @@ pub(crate) fn consequence(game: &Game, at: Position) -> Option<Change> {
     match game.state() {
         State::Open => start_of_clock(game, at).or_else(|| ending(game, at)),
         // With nobody to pay, a cancelled game has nothing to hold back.
-        State::Closing if game.is_cancelled || game.held().is_none() => {
+        State::Closing if game.is_cancelled || game.is_released || game.held().is_none() => {
             Some(Change::Settled(prizes(game)))
         }
         _ => None,
@@ -395,21 +436,21 @@ fn has_quorum(game: &Game) -> bool {
     game.ranking.entrants >= game.settings().min_players.unwrap_or(1)
 }
 
+/// Why the game would pay no prizes, if it settled as it stands.
+pub(crate) fn void(game: &Game) -> Option<Void> {
+    if game.is_cancelled {
+        return Some(Void::Cancelled);
+    }
+    let has_too_few = game.settings().min_players.is_some() && !has_quorum(game);
+    has_too_few.then_some(Void::TooFewPlayers)
+}
+
 pub(crate) fn prizes(game: &Game) -> Prizes {
-    let settings = game.settings();
-    let void = if game.is_cancelled {
-        Some(Void::Cancelled)
-    } else if settings.min_players.is_some() && !has_quorum(game) {
-        Some(Void::TooFewPlayers)
-    } else {
-        None
-    };
-    let amounts = if void.is_some() {
-        Vec::new()
-    } else if settings.kind == GameType::Classic {
-        payout::to_the_best(game.pool, game.ranking.places().map(Place::score))
-    } else {
-        payout::by_weights(game.pool, &settings.weights, game.ranking.len())
+    let void = void(game);
+    let scores = game.ranking.places().map(Place::score);
+    let amounts = match void {
+        Some(_) => Vec::new(),
+        None => game.settings().prizes(game.pool, scores),
     };
     let unpaid = if amounts.is_empty() { game.pool } else { 0 };
     Prizes {

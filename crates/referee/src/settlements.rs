@@ -41,6 +41,8 @@ pub fn is_same(one: &Settlement, other: &Settlement) -> bool {
             continued.payouts.clone_from(&longer.payouts);
             continued.more = longer.more;
         }
+        // An earlier release's settlement does not count its transfers.
+        continued.transfer_count = cut.transfer_count.or(longer.transfer_count);
         continued == *longer
     };
     is_start_of(one, other) || is_start_of(other, one)

@@ -17,6 +17,11 @@ impl Game {
         self.pool
     }
 
+    /// How many rows its board has.
+    pub fn player_count(&self) -> u64 {
+        self.ranking.len() as u64
+    }
+
     /// Those of its players who are wanted, of all who have guessed or are on its board.
     pub fn find_players(&self, is_wanted: impl Fn(&Player) -> bool) -> BTreeSet<Player> {
         let has_played = |&number: &PlayerNumber| {

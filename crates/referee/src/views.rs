@@ -21,7 +21,8 @@ impl Game {
         view.ended_by = self.end.map(|end| end.by);
         view.funded = (!self.funds.is_empty()).then(|| self.funds.values().sum());
         view.commitment = self.reveal().map(|reveal| reveal.commitment);
-        view.reveal = self.reveal().filter(|_| !self.is_sealed());
+        view.reveal = self.reveal().filter(|_| self.state() == State::Settled);
+        view.rulings.clone_from(&self.rulings);
         view.held = self.held();
         view.void = self.void();
         view.cancel_reason = self.cancel_reason.clone();
@@ -141,13 +142,9 @@ impl Game {
     pub fn remains(&self) -> Option<Remains> {
         let funds = self.funds.iter();
         let funds = funds.map(|(id, &amount)| Change::Funded(id.clone(), amount));
-        let disqualified = self.disqualified.clone().into_iter();
         let mut changes = Vec::from_iter(funds);
         changes.extend(self.closes_at.map(Change::ClockStarted));
-        changes.extend(disqualified.map(|(player, reason)| Change::Disqualified(player, reason)));
-        if self.is_cancelled {
-            changes.push(Change::Cancelled(self.cancel_reason.clone()));
-        }
+        changes.extend(self.rulings.iter().cloned().map(Change::Ruled));
         Some(Remains {
             result: FinalResult {
                 settlement: self.settlement()?,
@@ -157,6 +154,7 @@ impl Game {
             created: self.created,
             changes,
             entrants: self.ranking.entrants,
+            charged_off_board: self.charged(self.disqualified.keys()),
         })
     }
 
@@ -180,6 +178,7 @@ impl Game {
         settlement.incomplete = self.is_incomplete();
         settlement.reveal = self.reveal();
         settlement.disqualified = self.disqualified.keys().cloned().collect();
+        settlement.transfer_count = self.transfer_count();
         Some(settlement)
     }
 
@@ -239,8 +238,7 @@ impl Game {
             };
             let prize = prizes.amounts.get(row.rank as usize - 1);
             row.amount = Some(prize.copied().unwrap_or(0));
-            let has_clips = self.settings().kind == GameType::Golden && prizes.void.is_none();
-            if has_clips && prize.is_none() {
+            if self.has_clips() && prizes.void.is_none() && prize.is_none() {
                 row.clips = row.score.map(payout::clips);
             }
             row
@@ -257,6 +255,7 @@ impl Game {
         let reason = not_played.or(is_disqualified.then_some(NotCounted::Disqualified));
         let mut shown = Attempt::new(result, at.sequence, reason.is_none());
         shown.at = at.known_stamp();
+        shown.charged = not_played.is_none();
         shown.reason = reason;
         // Only a disqualification can stop a guess from counting, and nothing can make it count again.
         shown.is_final = !shown.counted || self.state() == State::Settled;
@@ -266,14 +265,16 @@ impl Game {
         shown
     }
 
-    /// What a blind game's commitment is made of.
+    /// What its commitment is made of, if it has one.
     fn reveal(&self) -> Option<Reveal> {
-        let (Code::Symbols(secret), Some(nonce)) = (&self.setup.secret, &self.setup.nonce) else {
-            return None;
-        };
+        let nonce = self.setup.nonce.as_ref()?;
         let mut reveal = Reveal::default();
-        reveal.commitment = codemojex::commitment(secret, nonce);
-        reveal.secret = secret.clone();
+        reveal.secret = match &self.setup.secret {
+            Code::Symbols(symbols) => symbols.clone(),
+            Code::Values(values) => values.iter().map(u64::to_string).collect(),
+            Code::Text(_) => return None,
+        };
+        reveal.commitment = codemojex::commitment(&reveal.secret, nonce);
         reveal.nonce = nonce.clone();
         Some(reveal)
     }

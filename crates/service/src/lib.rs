@@ -25,6 +25,7 @@ pub mod sabotage;
 pub mod session;
 pub mod setup;
 pub mod telemetry;
+pub mod webhook;
 pub mod worker;
 
 // The simulation and its judge are tests, but they stand in for the connection, which only a test

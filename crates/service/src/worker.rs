@@ -12,7 +12,7 @@ use scoring_client::Stream;
 use tokio::task::unconstrained;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::{self, Api};
+use crate::api::{self, Api, LocalApi};
 use crate::broker::batching::Batching;
 use crate::broker::fault::{Fault, SessionError};
 use crate::broker::link::JetStream;
@@ -26,6 +26,7 @@ use crate::setup::provision::{self, Wanted};
 use crate::setup::{duplicate_window, readers, watch};
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::{fleet, vitals};
+use crate::webhook::{self, Webhook};
 use crate::{books, journal};
 
 /// What the command adds to each session.
@@ -62,6 +63,9 @@ impl Extras for () {
 pub struct Worker {
     pub stop: CancellationToken,
     pub metrics: Arc<Metrics>,
+    pub local_api: LocalApi,
+    /// Where the transfers are posted, if anywhere.
+    pub webhook: Option<Webhook>,
     alarm: Arc<Alarm>,
     wanted: Wanted,
     extras: Box<dyn Extras>,
@@ -74,6 +78,8 @@ impl Worker {
         Self {
             stop,
             metrics: Arc::default(),
+            local_api: LocalApi::default(),
+            webhook: None,
             alarm: Arc::default(),
             wanted,
             extras,
@@ -122,6 +128,10 @@ impl Worker {
         // That may have made the consumer anew.
         let installed = provision::ensure(js, self.wanted).await?;
         duplicate_window::shorten(js, &installed).await?;
+        if self.webhook.is_some() {
+            // So that nothing asks for `payments` meanwhile. If it fails, the posting says why.
+            let _tried_again = webhook::ensure_consumer(js, webhook::ACK_WAIT).await;
+        }
         if !self.has_worked_before.swap(true, Ordering::Relaxed) {
             self.wanted.warn_of_differences(&installed);
         }
@@ -206,7 +216,7 @@ impl Worker {
         // that it has, as there may be no other to decide them.
         let has_answered = CancellationToken::new();
         let serve = async {
-            let served = api::serve(&api, door, dialer, stop, alarm).await;
+            let served = api::serve(&api, door, &self.local_api, dialer, stop, alarm).await;
             has_answered.cancel();
             served
         };
@@ -216,7 +226,14 @@ impl Worker {
             is_drained.cancel();
             stored
         };
+        let post = async {
+            if let Some(webhook) = &self.webhook {
+                webhook::run(webhook, &replica, metrics, stop).await;
+            }
+            Ok(())
+        };
         let jobs = FuturesUnordered::from_iter([
+            post.boxed_local(),
             serve.boxed_local(),
             referee::stand_by(&desk, &has_answered, &is_drained).boxed_local(),
             store.boxed_local(),

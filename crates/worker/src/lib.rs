@@ -12,6 +12,7 @@ mod bench;
 mod cli;
 mod dev;
 mod export;
+mod http;
 mod migrate;
 mod status;
 mod worker;

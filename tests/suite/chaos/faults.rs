@@ -187,17 +187,16 @@ async fn freeze(rig: &Rig, victim: usize) {
     // A worker that is caught between two pulls is sent nothing. Nor is an idle referee, as nobody
     // makes batches meanwhile. So it may take more than one try, and each is on the next worker.
     let mut victims = rig.workers.iter().cycle().skip(victim);
-    until("a frozen worker's batches are redelivered", async || {
+    // A batch may also have no result, and then no write is repeated.
+    until("a batch is redelivered and a write refused", async || {
         let worker = victims.next().unwrap();
         worker.host.freeze(true).await;
         sleep(ACK_WAIT * 2).await;
         worker.host.freeze(false).await;
         rig.every_worker_scores().await;
-        rig.repeats().0 > before.0
-    })
-    .await;
-    until("a late write is refused", async || {
-        rig.repeats().1 > before.1
+        rig.bus.drained().await;
+        let (redelivered, refused) = rig.repeats();
+        redelivered > before.0 && refused > before.1
     })
     .await;
 }

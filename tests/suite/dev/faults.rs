@@ -78,6 +78,22 @@ async fn a_request_whose_reply_is_lost_is_carried_out() {
 }
 
 #[tokio::test]
+async fn a_request_over_http_whose_reply_is_lost_is_carried_out() {
+    let dev = with_only("lose-replies").await;
+    let url = format!("{}/v1/guess", dev.ready["http_url"].as_str().unwrap());
+    let is_lost = move |number: &u64| {
+        let request = ureq::post(&url).config().proxy(None).build();
+        request
+            .send(guess(&format!("g{number}"), "ABCDEF").to_string())
+            .is_err()
+    };
+    let lost = tokio::task::spawn_blocking(|| (0..CHANCES).filter(is_lost).count());
+    let lost = lost.await.unwrap();
+    await_results(&dev.direct_bus().await).await;
+    assert_eq!(strikes_of(dev).await, lost as u64);
+}
+
+#[tokio::test]
 async fn a_repeated_guess_is_stored_twice_and_scored_once() {
     for subject in ["scoring.guesses", "scoring.api.guess"] {
         let dev = with_only("repeat-guesses").await;

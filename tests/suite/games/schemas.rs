@@ -11,7 +11,7 @@ use scoring_client as wire;
 use scoring_client::{Client, GameType, Namespace, NewGame, NewGuess, Page, RuleSet};
 use serde_json::{Value, json};
 
-use crate::support::Bus;
+use crate::support::{Bus, get};
 
 /// A channel's name, its subject and its message.
 const EVENTS: [(&str, &str, &str); 6] = [
@@ -28,7 +28,7 @@ const EVENTS: [(&str, &str, &str); 6] = [
 ];
 
 /// An endpoint, its request, and its replies apart from the error.
-const ENDPOINTS: [(&str, &str, &[&str]); 12] = [
+const ENDPOINTS: [(&str, &str, &[&str]); 13] = [
     ("game.create", "NewGame", &["Game"]),
     ("game.get", "GameRequest", &["Game"]),
     ("game.close", "GameRequest", &["Game"]),
@@ -41,6 +41,7 @@ const ENDPOINTS: [(&str, &str, &[&str]); 12] = [
     ("game.disqualify", "DisqualifyRequest", &["Game"]),
     ("game.fund", "FundRequest", &["Game"]),
     ("guess", "NewGuess", &["Attempt"]),
+    ("transfers", "TransfersRequest", &["Transfers"]),
 ];
 
 fn schemas() -> BTreeMap<String, Value> {
@@ -60,7 +61,7 @@ fn schemas() -> BTreeMap<String, Value> {
     all! {
         NewGuess Scored Sealed Rejection Settlement NewGame Game GameRequest ListRequest GameList
         ResultRequest BoardRequest Board HistoryRequest History ErrorReply
-        SettleRequest CancelRequest DisqualifyRequest FundRequest Attempt
+        SettleRequest CancelRequest DisqualifyRequest FundRequest Attempt TransfersRequest Transfers
     }
 }
 
@@ -118,17 +119,24 @@ fn asyncapi() -> Value {
     })
 }
 
-#[test]
-fn the_published_documents_are_those_of_the_wire_types() {
+async fn openapi() -> Value {
+    let bus = Bus::start().await;
+    let worker = bus.worker(&[]).await;
+    let (_, text) = get(&worker.http().await, "/v1/openapi.json").await.unwrap();
+    serde_json::from_str(&text).unwrap()
+}
+
+#[tokio::test]
+async fn the_published_documents_are_those_of_the_wire_types() {
     assert_eq!(
         ENDPOINTS.map(|(endpoint, ..)| endpoint),
         wire::Request::ENDPOINTS
     );
     let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../docs/api");
-    for (name, document) in schemas()
-        .into_iter()
-        .chain([("asyncapi".to_owned(), asyncapi())])
-    {
+    for (name, document) in schemas().into_iter().chain([
+        ("asyncapi".to_owned(), asyncapi()),
+        ("openapi".to_owned(), openapi().await),
+    ]) {
         let (path, text) = (
             folder.join(format!("{name}.json")),
             format!("{document:#}\n"),
@@ -200,6 +208,7 @@ async fn use_a_room(client: &Client) -> Result<(), Box<dyn std::error::Error>> {
     game.starts_at = Some(time::OffsetDateTime::now_utc() - time::Duration::DAY);
     (game.min_players, game.max_attempts) = (Some(1), Some(1));
     (game.duration, game.pool_per_guess) = (Some(600), Some(5));
+    (game.fee, game.min_score, game.reveal) = (Some(5), Some(1), Some(true));
     game.metadata = Some(wire::parse_metadata(r#"{"room": 7}"#)?);
     let id = &game.id;
     client.create_game(&game).await?;
@@ -216,6 +225,7 @@ async fn use_a_room(client: &Client) -> Result<(), Box<dyn std::error::Error>> {
         .await?;
     client.board(id, Page::default()).await?;
     client.close_game(id).await?;
+    client.transfers(id, Page::default()).await?;
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 pub mod accounts;
 mod api_overlap;
-mod authentication;
+pub mod authentication;
 mod callers_headers;
 mod connections;
 mod contexts;

@@ -55,7 +55,7 @@ fn a_game_that_has_missed_an_event_does_not_pay() {
 #[test]
 fn a_void_game_does_not_pay() {
     let mut decisions = decisions();
-    let Event::Changed(_, Change::Settled(Prizes { void, .. })) = &mut decisions[5].events[0]
+    let Event::Changed(_, Change::Settled(Prizes { void, .. })) = &mut decisions[5].events[1]
     else {
         panic!("the last decision settles");
     };

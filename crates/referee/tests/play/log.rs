@@ -101,7 +101,7 @@ impl Log {
             nonce: Some(format!("{sequence:032x}")),
         };
         let command = match request(endpoint, &body) {
-            Request::GameCreate(definition) => Command::Create(definition.into(), drawn),
+            Request::GameCreate(definition) => Command::Create(definition, drawn),
             Request::GameFund(request) => Command::Fund(request),
             Request::GameClose(request) => Command::Close(request.game),
             Request::GameCancel(request) => Command::Cancel(request),

@@ -7,6 +7,7 @@ mod guesses;
 #[path = "../../../../tests/judge/mod.rs"]
 mod judge;
 mod log;
+mod money;
 mod properties;
 mod sizes;
 mod story;

@@ -13,7 +13,7 @@ use crate::story::Story;
 
 const USUAL_SEEDS: u64 = 60;
 
-fn stories() -> impl Iterator<Item = (u64, Story)> {
+pub fn stories() -> impl Iterator<Item = (u64, Story)> {
     let seeds = std::env::var("REFEREE_SEEDS").map_or(USUAL_SEEDS, |count| count.parse().unwrap());
     (0..seeds).map(|seed| (seed, Story::tell(seed)))
 }

@@ -6,7 +6,7 @@ use async_nats::HeaderMap;
 use rand::RngExt;
 use scoring_client::jetstream::Fault as CallFault;
 use scoring_client::{
-    ApiError, Definition, Game as View, GameType, Held, RejectionCode, Settings, State, Stream,
+    ApiError, Definition, Game as View, Held, RejectionCode, Settings, State, Stream,
 };
 use scoring_referee::stored::Entry;
 use scoring_referee::{Command, Drawn, Event, Game, Input};
@@ -32,7 +32,7 @@ impl Api<'_> {
         if definition.secret.is_none() {
             drawn.secret = Some(secret::draw(settings, &mut *random));
         }
-        if settings.kind == GameType::Blind {
+        if definition.reveals() {
             drawn.nonce = Some(hex::encode(random.random::<[u8; 16]>()));
         }
         Ok(Command::Create(definition.into(), drawn))

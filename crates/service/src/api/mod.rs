@@ -4,8 +4,10 @@
 //! decision. Any other is answered from the replica, once that has caught up.
 
 mod commands;
+mod counter;
 mod endpoints;
 mod guessing;
+mod local;
 mod lookup;
 mod pages;
 mod secret;
@@ -18,12 +20,14 @@ use async_nats::HeaderMap;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use scoring_client::{
-    ApiError, GameId, GameList, ListRequest, Outcome, RejectionCode, Request, to_json,
+    ApiError, GameId, GameList, ListRequest, Outcome, Page, RejectionCode, Request, State,
+    Transfers, TransfersRequest, to_json,
 };
 use scoring_referee::{Command, Game};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 pub use self::endpoints::{Door, serve};
+pub use self::local::{LocalApi, LocalCall, Snapshot};
 use crate::broker::batching::Batching;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
@@ -35,6 +39,8 @@ use crate::telemetry::metrics::Metrics;
 
 /// How long an answer waits for a settlement to be stored, where that stream is in trouble.
 const SETTLEMENT_TIMEOUT: Duration = Duration::from_secs(3);
+
+const WATCHED_ROWS: u64 = 10;
 
 pub struct Api<'a> {
     js: &'a JetStream,
@@ -72,7 +78,7 @@ impl<'a> Api<'a> {
         // The rare steps are boxed, to keep the future of an ordinary call small.
         let command = match request {
             Request::Guess(guess) => return Ok(self.guess(&guess, headers).await?.into_body()),
-            Request::GameCreate(definition) => Box::pin(self.create_command(definition)).await?,
+            Request::GameCreate(definition) => Box::pin(self.create_command(*definition)).await?,
             Request::GameFund(request) => Command::Fund(request),
             Request::GameClose(request) => Command::Close(request.game),
             Request::GameCancel(request) => Command::Cancel(request),
@@ -86,11 +92,7 @@ impl<'a> Api<'a> {
     async fn read(&self, request: Request) -> Result<Bytes, ApiError> {
         let is_of_no_game = matches!(&request, Request::Result(it) if it.game.is_none());
         if !is_of_no_game {
-            self.replica.catch_up().await?;
-            if self.replica.is_deciding_again().await? {
-                let message = "the journal has lost decisions, which are being made again";
-                return Err(ApiError::new(ApiError::UNAVAILABLE, message));
-            }
+            self.catch_up().await?;
         }
         let room = self.js.nats().max_payload();
         match request {
@@ -113,8 +115,44 @@ impl<'a> Api<'a> {
                 Outcome::Scored(result) => Ok(result.body()),
                 other => Ok(to_json(&other)),
             },
+            Request::Transfers(request) => {
+                let owed = self
+                    .look(&request.game, |it| transfers(it, &request))
+                    .await??;
+                pages::fit(owed, |owed| &mut owed.transfers, request.page, room)
+            }
             _ => unreachable!("every other request is appended to the log"),
         }
+    }
+
+    async fn catch_up(&self) -> Result<(), ApiError> {
+        self.replica.catch_up().await?;
+        if self.replica.is_deciding_again().await? {
+            let message = "the journal has lost decisions, which are being made again";
+            return Err(ApiError::new(ApiError::UNAVAILABLE, message));
+        }
+        Ok(())
+    }
+
+    /// `None` if the game is still at a `known` version. Only a first look asks the broker.
+    async fn snapshot(
+        &self,
+        id: &GameId,
+        known: Option<u64>,
+    ) -> Result<Option<Snapshot>, ApiError> {
+        if known.is_none() {
+            self.catch_up().await?;
+        }
+        let take = |game: &Game| {
+            (known != Some(game.changes())).then(|| Snapshot {
+                version: game.changes(),
+                taken_at: Instant::now(),
+                is_settled: game.state() == State::Settled,
+                view: to_json(&game.view()),
+                board: to_json(&game.board_page(None, Page::first(WATCHED_ROWS), None)),
+            })
+        };
+        self.look(id, take).await
     }
 
     /// Reads a game. If it has settled, its settlement is stored by the time that anybody is told.
@@ -141,6 +179,22 @@ impl<'a> Api<'a> {
         try_join_all(unstored.map(|id| until_stored(id, store(id)))).await?;
         Ok(list)
     }
+}
+
+fn transfers(game: &Game, request: &TransfersRequest) -> Result<Transfers, ApiError> {
+    let (id, page) = (game.id(), request.page.range());
+    let Some((total, rest)) = game.transfer_count().zip(game.transfers_from(page.start)) else {
+        let message = format!(
+            "game {id} is {}, and owes nothing until it has settled",
+            game.state()
+        );
+        return Err(ApiError::new(ApiError::NOT_FOUND, message));
+    };
+    Ok(Transfers::new(
+        id.clone(),
+        total,
+        rest.take(page.len()).collect(),
+    ))
 }
 
 /// Waits for a game's settlement, for as long as a caller can.

@@ -155,11 +155,12 @@ impl ConsumerInfo {
     pub fn done_through(&self) -> u64 {
         // With nothing pending, all that was delivered is done, even where the floor lags. But a
         // cluster's new leader says that nothing is pending until it has loaded its state.
-        if self.num_ack_pending == 0 && self.cluster.replicas.is_empty() {
+        let done = if self.num_ack_pending == 0 && self.cluster.replicas.is_empty() {
             self.delivered.stream_seq
         } else {
             self.ack_floor.stream_seq
-        }
+        };
+        done.max(self.config.opt_start_seq.saturating_sub(1))
     }
 
     pub fn has_leader(&self) -> bool {

@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
-use crate::setup::layout::PAYMENTS;
+use crate::setup::layout::{PAYMENTS, WEBHOOK};
 
 /// A decision is heard of before its outcomes are stored, so one look would not do.
 const AWAKE_FOR: Duration = Duration::from_secs(3);
@@ -65,7 +65,11 @@ fn news_subjects(js: &JetStream) -> Vec<String> {
     for &stream in Stream::ALL {
         subjects.push(format!("$JS.EVENT.ADVISORY.STREAM.*.{}", name(stream)));
     }
-    for (stream, consumer) in [(Stream::Journal, CONSUMER), (Stream::Settlements, PAYMENTS)] {
+    for (stream, consumer) in [
+        (Stream::Journal, CONSUMER),
+        (Stream::Settlements, PAYMENTS),
+        (Stream::Settlements, WEBHOOK),
+    ] {
         let stream = name(stream);
         subjects.push(format!("$JS.EVENT.ADVISORY.CONSUMER.*.{stream}.{consumer}"));
     }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+pub use scoring_client::PAYMENTS;
 use scoring_client::{CONSUMER, Namespace, Stream};
 
 use crate::broker::config::{
-    ConsumerConfig, DiscardPolicy, Limit, Period, Republish, StreamConfig,
+    ConsumerConfig, DeliverPolicy, DiscardPolicy, Limit, Period, Republish, StreamConfig,
 };
 use crate::broker::version::Version;
 use crate::journal;
@@ -17,8 +18,8 @@ pub const DEFAULT_ACK_WAIT: Duration = Duration::from_secs(30);
 /// too. The workers need no window, as they store one result per id themselves.
 pub const GUESS_DUPLICATE_WINDOW: Duration = Duration::from_millis(100);
 
-/// The consumer through which a game service takes the settlements.
-pub const PAYMENTS: &str = "payments";
+/// The consumer through which the workers take the settlements, to post their transfers.
+pub const WEBHOOK: &str = "webhook";
 
 /// All workers share this limit. It gives 64 of them a full window each, where the server's default
 /// would starve the second.
@@ -65,6 +66,20 @@ pub fn consumer_config(ack_wait: Option<Duration>) -> ConsumerConfig {
         max_waiting: Limit::of(MAX_WAITING),
         ..durable_config(CONSUMER)
     }
+}
+
+/// The consumer for the webhook, which leaves out the settlements up to a sequence.
+pub fn webhook_config(ack_wait: Duration, paid_through: u64) -> ConsumerConfig {
+    let mut config = ConsumerConfig {
+        durable_name: WEBHOOK.to_owned(),
+        // Each game that the receiver refuses stays pending, and must not hold up the others.
+        ..consumer_config(Some(ack_wait))
+    };
+    if paid_through > 0 {
+        config.deliver_policy = DeliverPolicy::ByStartSequence;
+        config.opt_start_seq = paid_through + 1;
+    }
+    config
 }
 
 /// A durable consumer. The defaults deliver every message, each until it is acknowledged.

@@ -40,6 +40,16 @@ pub struct Report {
     pub unread_servers: Vec<String>,
     /// Its latest API requests.
     pub api: Tally,
+    /// Its latest failure to post a game's transfers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook_failure: Option<WebhookFailure>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct WebhookFailure {
+    /// Where the game's settlement is in its stream.
+    pub sequence: u64,
+    pub cause: String,
 }
 
 /// The host, and something that tells its workers apart.
@@ -102,5 +112,6 @@ fn report(name: &str, metrics: &Metrics) -> Report {
         unsynced_servers: metrics.unsynced_servers.borrow().clone(),
         unread_servers: metrics.unread_servers.borrow().clone(),
         api: metrics.api.lately(),
+        webhook_failure: metrics.webhook_failure.borrow().clone(),
     }
 }

@@ -16,7 +16,9 @@ use time::OffsetDateTime;
 use tokio::sync::watch;
 
 use super::api::ApiMetrics;
+use super::fleet::WebhookFailure;
 use super::health::Health;
+use super::rates::{Rates, Reading};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::journal;
@@ -63,6 +65,11 @@ pub struct Metrics {
     first_deadline: watch::Sender<Option<OffsetDateTime>>,
     pub oldest_unpaid: Level,
     pub payments_missing: Gauge,
+    pub webhook_posts: Counter,
+    pub webhook_failures: Counter,
+    /// For the fleet's reports.
+    pub webhook_failure: watch::Sender<Option<WebhookFailure>>,
+    pub rates: Rates,
     pub account_fill: Level,
     pub server_fill: Level,
     /// Their addresses, for the fleet's reports.
@@ -157,13 +164,21 @@ impl Default for Metrics {
             oldest_unpaid: add(
                 all,
                 "oldest_unpaid_seconds",
-                "Age of the oldest settlement that payments has not acknowledged",
+                "Age of the oldest settlement that the webhook, or else payments, has not acknowledged",
             ),
             payments_missing: add(
                 all,
                 "payments_missing",
-                "1 if there is no consumer named payments",
+                "1 if there is no consumer named payments, and no webhook",
             ),
+            webhook_posts: add(all, "webhook_posts", "Posts that the webhook has accepted"),
+            webhook_failures: add(
+                all,
+                "webhook_failures",
+                "Failed attempts to post a game's transfers",
+            ),
+            webhook_failure: watch::Sender::default(),
+            rates: Rates::default(),
             account_fill: add(
                 all,
                 "account_fill_ratio",
@@ -275,6 +290,13 @@ impl Metrics {
         let backlog = journal::backlog(js, installed).await?;
         self.backlog.set(backlog.guesses as i64);
         self.oldest_waiting.set(backlog.oldest.as_secs_f64());
+        self.rates.add(Reading {
+            at: tokio::time::Instant::now(),
+            handled: backlog.stored_through,
+            backlog: backlog.guesses,
+            scored: self.scored.get(),
+            latency_seconds: self.latency_sum.get(),
+        });
         Ok(())
     }
 

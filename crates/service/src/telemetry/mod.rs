@@ -5,5 +5,6 @@ pub mod fleet;
 pub mod health;
 pub mod https;
 pub mod metrics;
+pub mod rates;
 pub mod trace;
 pub mod vitals;

@@ -16,11 +16,11 @@ use tracing::warn;
 use super::metrics::Metrics;
 use crate::books;
 use crate::broker::fault::{Fault, absent_on};
-use crate::broker::info::RESULT_BYTES;
+use crate::broker::info::{ConsumerInfo, RESULT_BYTES};
 use crate::broker::link::JetStream;
 use crate::broker::{account, inspect, mark};
 use crate::setup::alarm::Alarm;
-use crate::setup::layout::PAYMENTS;
+use crate::setup::layout::{PAYMENTS, WEBHOOK};
 
 /// The pause between looks, and how much longer it is for a dozing worker.
 const PAUSE: Duration = Duration::from_secs(5);
@@ -31,10 +31,15 @@ const OUT_OF_STORAGE: [ErrorCode; 2] = [
     ErrorCode::ACCOUNT_RESOURCES_EXCEEDED,
 ];
 
-/// How the consumer `payments` is doing.
+/// How the [`payer`] is doing.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Payments {
     pub missing: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub by_webhook: bool,
+    /// It has acknowledged every settlement up to this sequence.
+    #[serde(skip)]
+    pub done_through: u64,
     /// How many settlements it has not acknowledged, and the age of the oldest.
     pub unread: u64,
     pub oldest_unread_seconds: f64,
@@ -76,23 +81,35 @@ fn or_warn<T>(answer: Result<T, Fault>, what: &str) -> Option<T> {
         .ok()
 }
 
+/// The consumer through which games are paid: the webhook's, or else `payments`.
+pub async fn payer(js: &JetStream) -> Result<Option<ConsumerInfo>, Fault> {
+    for name in [WEBHOOK, PAYMENTS] {
+        let asked = inspect::named_consumer(js, Stream::Settlements, name).await;
+        if let Some(consumer) = absent_on(ErrorCode::CONSUMER_NOT_FOUND, asked)? {
+            return Ok(Some(consumer));
+        }
+    }
+    Ok(None)
+}
+
 pub async fn payments(js: &JetStream) -> Result<Payments, Fault> {
-    let asked = inspect::named_consumer(js, Stream::Settlements, PAYMENTS).await;
-    let Some(consumer) = absent_on(ErrorCode::CONSUMER_NOT_FOUND, asked)? else {
+    let Some(consumer) = payer(js).await? else {
         return Ok(Payments {
             missing: true,
             ..Payments::default()
         });
     };
-    if consumer.backlog() == 0 {
-        return Ok(Payments::default());
+    let mut oldest = None;
+    if consumer.backlog() > 0 {
+        oldest = js
+            .next(Stream::Settlements, ">", consumer.done_through())
+            .await?;
     }
-    let oldest = js
-        .next(Stream::Settlements, ">", consumer.done_through())
-        .await?;
     let age = oldest.map(|settlement| js.nats().age(mark::stamp_of(&settlement)));
     Ok(Payments {
         missing: false,
+        by_webhook: consumer.config.durable_name == WEBHOOK,
+        done_through: consumer.done_through(),
         unread: consumer.backlog(),
         oldest_unread_seconds: age.unwrap_or_default().as_secs_f64(),
     })

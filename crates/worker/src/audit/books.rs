@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::Result;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, MAX_MESSAGE_BYTES, RejectionCode, Stream};
-use scoring_referee::{Change, Command, Event, Game, Hold, Input, Message, Position};
+use scoring_referee::{Change, Command, Event, Hold, Input, Message, Position};
 use scoring_service::broker::bulk::{Part, Reader};
 use scoring_service::broker::mark;
 use scoring_service::log;
@@ -96,7 +96,7 @@ impl<'a, 'b> Pass<'a, 'b> {
             self.take(&stored).await?;
         }
         for (id, game) in &self.in_memory {
-            let settlement = game.games.get(id).and_then(Game::settlement);
+            let settlement = game.games.get(id).and_then(super::settlements::due_from);
             // Lines that are still to come could change it.
             if let Some(settlement) = settlement.filter(|_| game.next.is_none()) {
                 audit

@@ -30,10 +30,18 @@ pub async fn check(audit: &Audit<'_>) -> Result<()> {
     Ok(())
 }
 
+/// A game that has been brought into line with its stored settlement may no longer know all whom that
+/// owes. So the count is of the transfers that it gives.
+pub fn due_from(game: &Game) -> Option<Settlement> {
+    let mut settlement = game.settlement()?;
+    settlement.transfer_count = game.transfer_count();
+    Some(settlement)
+}
+
 async fn check_game(audit: &Audit<'_>, id: &GameId, settled: Position) -> Result<()> {
     let js = audit.js;
     audit.summary.borrow_mut().settlements += 1;
-    let settlement_of = |game: Option<&Game>| game?.settlement();
+    let settlement_of = |game: Option<&Game>| due_from(game?);
     let replayed = audit.replayed_settlements.borrow_mut().remove(id);
     let due = match replayed {
         Some(replayed) => Ok(Some(replayed)),
@@ -50,8 +58,16 @@ async fn check_game(audit: &Audit<'_>, id: &GameId, settled: Position) -> Result
     let subject = js.names().settled(id);
     let found = |kind, detail| audit.found(kind, &subject, None, detail);
     let is_due = |stored: Settlement| settlements::is_same(&stored, &due);
+    let differs_only_in_transfers = |mut stored: Settlement| {
+        stored.transfer_count = None;
+        is_due(stored)
+    };
     match checked_read::last(js, Stream::Settlements, &subject).await {
         Ok(Some(stored)) if stored.json().is_ok_and(is_due) => Ok(()),
+        Ok(Some(stored)) if stored.json().is_ok_and(differs_only_in_transfers) => found(
+            Kind::Differing,
+            "the game does not have as many transfers as its settlement says",
+        ),
         Ok(Some(_)) => found(
             Kind::Differing,
             "the game calls for another settlement, which is never sent",

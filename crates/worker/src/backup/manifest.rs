@@ -36,7 +36,7 @@ pub struct SavedStream {
     pub snapshot: Part,
     /// What was stored in it from the start of its snapshot to the end of the backup.
     pub tail: Option<Part>,
-    /// How far `payments` or `reader` had got when the backup ended.
+    /// How far `reader`, or `webhook` or else `payments`, had got when the backup ended.
     pub consumer: Option<ConsumerPosition>,
     /// Up to so many messages left the stream while its snapshot was taken.
     #[serde(default, alias = "archived_meanwhile")]

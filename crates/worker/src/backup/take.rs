@@ -100,6 +100,9 @@ async fn save_streams(
         streams[index_of(stream)].consumer = consumer_position(js, stream, name).await?;
     }
     let settlements = &mut streams[index_of(Stream::Settlements)];
+    if let Some(webhook) = consumer_position(js, Stream::Settlements, layout::WEBHOOK).await? {
+        settlements.consumer = Some(webhook);
+    }
     let tail = save_tail(js, settlements.described.state.last_seq, file).await;
     settlements.tail = Some(tail.with_context(|| cannot_save(Stream::Settlements))?);
     Ok(streams)

@@ -12,6 +12,8 @@ mod contender;
 pub mod crowd;
 pub mod drain;
 pub mod failover;
+pub mod feeds;
+pub mod http;
 pub mod kind;
 pub mod lane;
 pub mod latency;

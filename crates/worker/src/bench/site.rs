@@ -21,6 +21,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::contender::{self, Contender};
+use super::http::Http;
 
 /// How long a call may take. A first one may wait for a very large game, or for a backlog.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(600);
@@ -39,6 +40,8 @@ pub struct Site {
     pub skips_subjects: bool,
     /// The processes of the servers, if they are private.
     pub servers: Vec<u32>,
+    /// If it is set, [`ask`](Self::ask) goes this way.
+    pub http: Option<Http>,
     replicas: u8,
     /// The `worker` binary that is measured.
     worker: PathBuf,
@@ -53,6 +56,7 @@ impl Site {
             nats: connection.open_as_client().await?.nats().clone(),
             skips_subjects: false,
             servers: Vec::new(),
+            http: None,
             js: connection.open().await?,
             client: connection.client().await?.with_timeout(CALL_TIMEOUT),
             connection,
@@ -83,6 +87,9 @@ impl Site {
     pub fn spawn_worker(&self) -> Result<Contender> {
         let arguments = ["run", "--log-level", "warn", "--http", "127.0.0.1:0"];
         let mut command = self.command(&arguments);
+        if let Some(http) = &self.http {
+            http.add_worker(&mut command)?;
+        }
         if self.is_hasty.get() {
             command.env("SCORING_ON_DISK_AFTER", "1s");
         }
@@ -110,6 +117,7 @@ impl Site {
     /// Leaves the namespace set up and empty.
     pub async fn reset(&self) -> Result<()> {
         self.is_hasty.set(false);
+        self.http.iter().for_each(Http::forget_workers);
         provision::patiently(async || Ok(self.clear().await?)).await?;
         self.init(&["--replicas", &self.replicas.to_string()])
             .await?;
@@ -138,15 +146,18 @@ impl Site {
 
     /// Gives the reply unparsed, unless it is an error.
     pub async fn ask_once(&self, endpoint: &str, body: Bytes) -> Result<Bytes> {
-        let request = Request::new().payload(body).timeout(Some(CALL_TIMEOUT));
-        let subject = self.js.names().api(endpoint);
-        let reply = self.nats.send_request(subject, request).await?;
-        if reply.payload.starts_with(br#"{"error""#) {
-            return Err(serde_json::from_slice::<ErrorReply>(&reply.payload)?
-                .error
-                .into());
+        let reply = match &self.http {
+            Some(http) => http.post(endpoint, &body).await?,
+            None => {
+                let request = Request::new().payload(body).timeout(Some(CALL_TIMEOUT));
+                let subject = self.js.names().api(endpoint);
+                self.nats.send_request(subject, request).await?.payload
+            }
+        };
+        if reply.starts_with(br#"{"error""#) {
+            return Err(serde_json::from_slice::<ErrorReply>(&reply)?.error.into());
         }
-        Ok(reply.payload)
+        Ok(reply)
     }
 
     /// That of the private servers, where the system tells.

@@ -14,8 +14,8 @@ use crate::bench::kind::Kind;
 use crate::bench::plan::Plan;
 use crate::bench::site::Site;
 use crate::bench::{
-    age, archiving, board, burst, calls, crowd, drain, failover, lane, latency, paging, publish,
-    solve,
+    age, archiving, board, burst, calls, crowd, drain, failover, feeds, lane, latency, paging,
+    publish, solve,
 };
 
 const SYNC_ALWAYS: &str = "jetstream { sync_interval: always }";
@@ -28,6 +28,8 @@ enum Measure {
     Latency,
     /// The --calls in so many --rooms, with each number of requests --in-flight
     Calls,
+    /// What one open feed of a game costs, and what 5,000 do; it needs --over-http
+    Feeds,
     /// 20,000 guess calls at once
     Burst,
     /// From a solution to its settlement, also while --guesses of another game wait to be stored
@@ -72,6 +74,9 @@ pub struct Bench {
     /// Which calls to time, separated by commas
     #[arg(long, value_delimiter = ',', default_value = "guess,board")]
     calls: Vec<calls::Call>,
+    /// Call the workers over HTTP, for calls and feeds
+    #[arg(long)]
+    over_http: bool,
     /// Give the namespace `--archive-after 0`, for calls, burst and crowd
     #[arg(long)]
     no_subjects: bool,
@@ -116,6 +121,7 @@ impl Bench {
         };
         let mut site = Site::open(connection, self.replicas, self.plan.worker()?).await?;
         (site.servers, site.skips_subjects) = (servers, self.no_subjects);
+        site.http = self.over_http.then(Default::default);
 
         let measured = stop.run_until_cancelled(self.measure(&site)).await;
         // The streams are removed however the measurement ended, but its error comes first.
@@ -150,6 +156,10 @@ impl Bench {
             |it: &Measure| !matches!(it, Measure::Calls | Measure::Burst | Measure::Crowd);
         if self.no_subjects && self.measure.iter().any(needs_subjects) {
             return Err(usage("--no-subjects is only for calls, burst and crowd"));
+        }
+        let needs_nats = |it: &Measure| !matches!(it, Measure::Calls | Measure::Feeds);
+        if self.over_http && self.measure.iter().any(needs_nats) {
+            return Err(usage("--over-http is only for calls and feeds"));
         }
         if self.context_was_given && !self.server_was_given {
             return Err(usage(
@@ -189,6 +199,16 @@ impl Bench {
                         let figures =
                             calls::measure(site, &self.plan, &self.calls, in_flight).await?;
                         self.report("calls", &figures, words::calls(&figures))?;
+                    }
+                }
+                Measure::Feeds => {
+                    let http = site
+                        .http
+                        .as_ref()
+                        .ok_or_else(|| usage("feeds needs --over-http"))?;
+                    for count in feeds::COUNTS {
+                        let figures = feeds::measure(site, http, &self.plan, count).await?;
+                        self.report("feeds", &figures, words::feeds(&figures))?;
                     }
                 }
                 Measure::Burst => {

@@ -53,7 +53,17 @@ pub struct Definition {
     /// What there is to win [default: 0]
     #[arg(long, value_name = "AMOUNT")]
     pool: Option<u64>,
-    /// What each counted guess adds to the pool
+    /// What a player pays for each guess; a void game refunds it
+    #[arg(long, value_name = "AMOUNT")]
+    fee: Option<u64>,
+    /// A player with a lower score gets no prize; in Distance Wordle, -6 is solving in six turns
+    #[arg(long, value_name = "SCORE", allow_negative_numbers = true)]
+    min_score: Option<i64>,
+    /// Commit to the secret, and show it once the game has settled [default: if it is blind, or its
+    /// secret is drawn]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    reveal: Option<bool>,
+    /// What each charged guess adds to the pool
     #[arg(long, value_name = "AMOUNT")]
     pool_per_guess: Option<u64>,
     /// How golden and blind games divide the pool [default: 40,25,15,12,8]
@@ -83,6 +93,9 @@ impl From<Definition> for NewGame {
         game.min_players = flags.min_players;
         game.max_attempts = flags.max_attempts;
         game.pool = flags.pool;
+        game.fee = flags.fee;
+        game.min_score = flags.min_score;
+        game.reveal = flags.reveal;
         game.pool_per_guess = flags.pool_per_guess;
         game.metadata = flags.metadata;
         game.weights = flags.weights;

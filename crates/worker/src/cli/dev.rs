@@ -15,6 +15,7 @@ use super::logging::Logging;
 use super::render::Output;
 use super::signals::stop_on_signal;
 use super::site::SiteFlags;
+use super::webhook::WebhookFlag;
 use super::{accounts, audit, dev_command, dev_view};
 use crate::audit::Request;
 use crate::dev::{Deployment, Fault, Plan, Store, Wishes};
@@ -44,8 +45,10 @@ pub struct Dev {
     #[command(flatten)]
     http: SiteFlags,
     #[command(flatten)]
+    webhook: WebhookFlag,
+    #[command(flatten)]
     output: Output,
-    /// A command to run, with NATS_URL and the like set. Everything stops when it ends, and the
+    /// A command to run, with NATS_URL, SCORING_URL and the like set. Everything stops when it ends, and the
     /// exit code is 1 if it fails
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -148,7 +151,8 @@ impl Dev {
             workers: self.workers,
             // Under chaos, the workers' warnings are to be expected.
             worker_flags: logging.flags_for_workers(chaos.is_some()),
-            page: self.http.bind()?,
+            site: self.http.bind()?,
+            webhook: self.webhook.for_dev()?,
             store: self.data.as_ref().map(claim).transpose()?,
             roles: self.roles.then(|| accounts::for_dev(&self.namespace)),
             chaos,

@@ -8,6 +8,7 @@ use anyhow::Result;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use scoring_service::broker::connection::Connection;
+use scoring_service::webhook::SECRET_VARIABLE;
 use scoring_testbed::child;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
@@ -40,6 +41,13 @@ pub fn start(words: &[OsString], deployment: &Deployment) -> Result<Option<Child
     let url = format!("nats://{}", deployment.address);
     Connection::plain(&url, plan.names.clone()).pass_to(command.as_std_mut());
     command.env("NATS_JS_DOMAIN", plan.names.to_string());
+    match deployment.http_url()? {
+        Some(url) => command.env("SCORING_URL", url),
+        None => command.env_remove("SCORING_URL"),
+    };
+    if let Some(webhook) = &plan.webhook {
+        command.env(SECRET_VARIABLE, &webhook.secret);
+    }
     if let Some(roles) = &plan.roles {
         let game = &roles.logins["game"];
         command.env("NATS_USER", &game.user);

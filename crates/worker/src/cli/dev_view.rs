@@ -8,22 +8,15 @@ use serde_json::json;
 
 use super::render::{Output, say, say_json, table};
 use crate::dev::{Deployment, Fault};
-use crate::status::http::address::from_this_host;
-
-fn page_url(deployment: &Deployment) -> io::Result<Option<String>> {
-    let Some(site) = &deployment.plan.page else {
-        return Ok(None);
-    };
-    let address = from_this_host(site.listener.local_addr()?);
-    Ok(Some(format!("http://{address}")))
-}
 
 pub fn say_ready_as_json(deployment: &Deployment) -> io::Result<()> {
     let plan = &deployment.plan;
     say_json(&json!({
         "url": format!("nats://{}", deployment.address),
         "direct_url": format!("nats://{}", deployment.direct_address),
-        "page": page_url(deployment)?,
+        "page": deployment.http_url()?,
+        "http_url": deployment.http_url()?,
+        "webhook_secret": plan.webhook.as_ref().map(|webhook| &webhook.secret),
         "namespace": plan.names.to_string(),
         "js_domain": plan.names.to_string(),
         "roles": plan.roles.as_ref().map(|roles| &roles.logins),
@@ -47,8 +40,8 @@ pub fn say_ready(deployment: &Deployment) -> io::Result<()> {
     say(format!(
         "nats-server {server_version} at nats://{address}, with {workers}"
     ))?;
-    if let Some(url) = page_url(deployment)? {
-        say(format!("status page at {url}"))?;
+    if let Some(url) = deployment.http_url()? {
+        say(format!("status page at {url}, and the API under /v1"))?;
     }
     if let Some(chaos) = &plan.chaos {
         let seed = chaos.seed;
@@ -81,6 +74,25 @@ pub fn say_how_to_use(deployment: &Deployment) -> io::Result<()> {
     say(format!(
         "  worker submit {flags} --secret 🍎🍌🍇🍓🍒🍑 --guess 🍌🍎🍇🍓🍒🍑"
     ))?;
+    if let Some(url) = deployment.http_url()? {
+        let has_keys = plan.site.as_ref().is_some_and(|site| !site.keys.is_empty());
+        let key = if has_keys {
+            r#" -H "Authorization: Bearer $KEY""#
+        } else {
+            ""
+        };
+        let game = r#"{"id": "first", "secret": "🍎🍌🍇🍓🍒🍑", "pool": 100}"#;
+        let guess = r#"{"game": "first", "id": "1", "player": "ada", "guess": "🍌🍎🍇🍓🍒🍑"}"#;
+        say("Or play a game over HTTP:")?;
+        say(format!("  curl{key} {url}/v1/game.create -d '{game}'"))?;
+        say(format!("  curl{key} {url}/v1/guess -d '{guess}'"))?;
+    }
+    if let Some(webhook) = &plan.webhook {
+        say(format!(
+            "The webhook's posts are signed with {}",
+            webhook.secret
+        ))?;
+    }
     match &plan.store {
         Some(store) => say(format!(
             "Ctrl-C stops it all. The data stays in {:?}.",

@@ -75,6 +75,8 @@ pub enum Games {
         #[arg(long)]
         force: bool,
         #[command(flatten)]
+        ruler: Ruler,
+        #[command(flatten)]
         targets: Targets,
     },
     /// End games and pay nobody
@@ -82,6 +84,8 @@ pub enum Games {
         /// Why, for the game's view
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
+        #[command(flatten)]
+        ruler: Ruler,
         #[command(flatten)]
         targets: Targets,
     },
@@ -95,6 +99,8 @@ pub enum Games {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
         #[command(flatten)]
+        ruler: Ruler,
+        #[command(flatten)]
         common: Common,
     },
     /// Print a settled game whole, with its secret, for `worker verify`
@@ -102,6 +108,22 @@ pub enum Games {
     /// Erase a settled game's guesses and results, and keep its settlement and board; this cannot
     /// be undone
     Forget(Forget),
+}
+
+#[derive(clap::Args)]
+pub struct Ruler {
+    /// Who rules, for the game's view
+    #[arg(long, env = "SCORING_BY", value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl Ruler {
+    fn of(&self, client: &Client) -> Client {
+        match &self.by {
+            Some(name) => client.clone().ruling_as(name),
+            None => client.clone(),
+        }
+    }
 }
 
 impl Games {
@@ -154,13 +176,24 @@ impl Games {
                 show(&client, &game, &common).await?;
             }
             Self::Close { targets } => return targets.send(Client::close_game).await,
-            Self::Settle { force, targets } if force => {
-                return targets.send(Client::force_settle_game).await;
+            Self::Settle {
+                force,
+                ruler,
+                targets,
+            } => {
+                let settle = async |client: &Client, id: &GameId| match force {
+                    true => ruler.of(client).force_settle_game(id).await,
+                    false => ruler.of(client).settle_game(id).await,
+                };
+                return targets.send(settle).await;
             }
-            Self::Settle { targets, .. } => return targets.send(Client::settle_game).await,
-            Self::Cancel { reason, targets } => {
+            Self::Cancel {
+                reason,
+                ruler,
+                targets,
+            } => {
                 let cancel = async |client: &Client, id: &GameId| {
-                    client.cancel_game(id, reason.as_deref()).await
+                    ruler.of(client).cancel_game(id, reason.as_deref()).await
                 };
                 return targets.send(cancel).await;
             }
@@ -168,9 +201,10 @@ impl Games {
                 game: id,
                 player,
                 reason,
+                ruler,
                 common,
             } => {
-                let client = common.client().await?;
+                let client = ruler.of(&common.client().await?);
                 let game = client.disqualify(&id, &player, reason.as_deref()).await?;
                 show(&client, &game, &common).await?;
                 warn_if_stranger(&client, &id, &player).await;

@@ -174,6 +174,8 @@ fn show_terms(game: &Game) -> io::Result<()> {
         ("duration", settings.duration.map(in_words)),
         ("min players", number(settings.min_players)),
         ("max attempts", number(settings.max_attempts)),
+        ("fee", number(settings.fee)),
+        ("min score", settings.min_score.map(|it| it.to_string())),
         ("pool per guess", number(settings.pool_per_guess)),
         ("funded", number(game.funded)),
         (
@@ -201,6 +203,12 @@ pub fn show_settlement(settlement: &Settlement) -> io::Result<()> {
     say(format!("paid: {}{rest}", top_payouts(&settlement.payouts)))?;
     if settlement.unpaid > 0 {
         say(format!("unpaid: {}", settlement.unpaid))?;
+    }
+    if let Some(count @ 1..) = settlement.transfer_count {
+        say(format!(
+            "transfers: {count}; `worker transfers {}` lists them",
+            settlement.game
+        ))?;
     }
     if let Some(reveal) = &settlement.reveal {
         let secret = plain(&spaced(&reveal.secret));

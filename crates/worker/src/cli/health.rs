@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::exit::Exit;
 use super::render::{plain, say};
-use crate::status::http::address::Address;
+use crate::http::address::Address;
 use crate::status::probe::{self, Answer};
 
 #[derive(clap::Args)]

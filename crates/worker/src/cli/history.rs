@@ -19,6 +19,7 @@ pub const ENTRY_HEADER: &[&str] = &[
 
 const COLUMNS: &[&str] = &[
     "sequence", "at", "id", "player", "guess", "counted", "reason", "total", "feedback", "solved",
+    "charged",
 ];
 
 #[derive(clap::Args)]
@@ -135,6 +136,7 @@ fn sheet_cells(attempt: &Attempt) -> Vec<Cell> {
         Cell::own_or_empty(total),
         Cell::text_or_empty(feedback),
         Cell::own_or_empty(score.map(Score::solved)),
+        Cell::own(attempt.charged),
     ]
 }
 

@@ -38,8 +38,10 @@ mod source;
 mod status;
 mod submit;
 mod targets;
+mod transfers;
 mod values;
 mod verify;
+mod webhook;
 
 use std::process::ExitCode;
 
@@ -95,6 +97,8 @@ enum Command {
     Board(board::ShowBoard),
     /// Show a game's guesses, or one player's, and whether each counts
     History(history::ShowHistory),
+    /// Show all that a settled game owes: prizes, clips and refunds
+    Transfers(transfers::ShowTransfers),
     /// Work an exported game out again offline, and name any difference
     Verify(verify::Verify),
     /// Replay the log, and report outcomes that are missing, wrong or orphaned
@@ -183,6 +187,7 @@ impl Command {
             Self::Game(command) => command.run().await,
             Self::Board(command) => command.run().await,
             Self::History(command) => command.run().await,
+            Self::Transfers(command) => command.run().await,
             Self::Verify(command) => command.run(),
             Self::Audit(command) => command.run().await,
             Self::Backup(command) => command.run().await,

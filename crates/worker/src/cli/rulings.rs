@@ -4,7 +4,7 @@ use std::io;
 
 use scoring_client::{Game, Held, Player, State};
 
-use super::render::{plain, say};
+use super::render::{plain, say, timestamp};
 
 /// How many disqualified players a table's cell names.
 const NAMED_IN_BRIEF: usize = 3;
@@ -60,6 +60,19 @@ pub fn show_rulings(game: &Game) -> io::Result<()> {
         let reason = game.disqualification_reasons.get(player.as_str());
         let name = player.spelled_out();
         say(format!("disqualified: {name}{}", in_brackets(reason)))?;
+    }
+    for ruling in &game.rulings {
+        let whom = ruling
+            .player
+            .as_ref()
+            .map(|it| format!(" {}", it.spelled_out()));
+        let by = ruling
+            .by
+            .as_ref()
+            .map(|name| format!(", by {}", plain(name)));
+        let at = ruling.at.map(|at| format!(", at {}", timestamp(at)));
+        let details = String::from_iter([whom, by, at].into_iter().flatten());
+        say(format!("ruling: {}{details}", ruling.action))?;
     }
     Ok(())
 }

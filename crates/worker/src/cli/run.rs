@@ -11,6 +11,7 @@ use scoring_service::telemetry::trace::Export;
 use super::exit::Exit;
 use super::signals::stop_on_signal;
 use super::site::SiteFlags;
+use super::webhook::WebhookFlag;
 use crate::worker::{self, Checks};
 
 #[derive(clap::Args)]
@@ -23,6 +24,8 @@ pub struct Run {
     #[arg(long, hide = true)]
     http_on_stdin: bool,
     #[command(flatten)]
+    webhook: WebhookFlag,
+    #[command(flatten)]
     checks: Checks,
     #[command(flatten)]
     connection: Connection,
@@ -34,13 +37,22 @@ impl Run {
         // Spans are exported for as long as this lives.
         let _export = Export::from_environment()?;
 
+        let webhook = self.webhook.load(WebhookFlag::secret().as_deref())?;
         let site = if self.http_on_stdin {
             let socket = io::stdin().as_fd().try_clone_to_owned()?;
             Some(self.http.on(socket.into())?)
         } else {
             self.http.bind()?
         };
-        worker::run(self.connection, self.wanted, site, self.checks, stop).await?;
+        worker::run(
+            self.connection,
+            self.wanted,
+            site,
+            webhook,
+            self.checks,
+            stop,
+        )
+        .await?;
         Ok(Exit::Done)
     }
 }

@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use async_nats::jetstream::ErrorCode;
 use scoring_client::{ApiError, Error, Game as View, GameId, RejectionCode, State, Stream};
 use scoring_referee::{Command, Game, Input};
-use scoring_service::broker::fault::absent_on;
+use scoring_service::broker::checked_read;
 use scoring_service::broker::link::JetStream;
-use scoring_service::broker::{checked_read, inspect};
 use scoring_service::replica::Replica;
-use scoring_service::setup::layout::PAYMENTS;
+use scoring_service::telemetry::vitals;
 use scoring_service::{chores, log};
 use tokio::time::{sleep, timeout};
 
@@ -85,17 +83,17 @@ async fn until_forgotten(replica: &Replica, id: &GameId) -> Result<View> {
     }
 }
 
-/// Whoever pays a game may need its history, as for refunds. Where there is no consumer `payments`,
-/// nothing tells whether they are done.
+/// Whoever pays a game may need its history. Where there is no consumer for that, nothing tells whether
+/// they are done.
 async fn why_unpaid(js: &JetStream, id: &GameId) -> Result<Option<String>> {
     let subject = js.names().settled(id);
     let Some(settlement) = checked_read::last(js, Stream::Settlements, &subject).await? else {
         return Ok(Some("its settlement is not stored".to_owned()));
     };
-    let payments = inspect::named_consumer(js, Stream::Settlements, PAYMENTS).await;
-    let is_waiting = absent_on(ErrorCode::CONSUMER_NOT_FOUND, payments)?
-        .is_some_and(|it| it.backlog() > 0 && it.done_through() < settlement.sequence);
-    Ok(is_waiting.then(|| {
-        format!("consumer {PAYMENTS} has not acknowledged its settlement, and all before that")
+    let payer = vitals::payer(js).await?;
+    let waiting = payer.filter(|it| it.backlog() > 0 && it.done_through() < settlement.sequence);
+    Ok(waiting.map(|payer| {
+        let name = payer.config.durable_name;
+        format!("consumer {name} has not acknowledged its settlement, and all before that")
     }))
 }

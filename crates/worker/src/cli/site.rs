@@ -5,9 +5,9 @@ use std::net::TcpListener;
 use anyhow::Result;
 
 use super::exit::usage;
-use crate::status::http::Site;
-use crate::status::http::address::Address;
-use crate::status::http::keys::KeySource;
+use crate::http::Site;
+use crate::http::address::Address;
+use crate::http::keys::KeySource;
 
 #[derive(clap::Args)]
 pub struct SiteFlags {

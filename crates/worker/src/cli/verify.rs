@@ -127,6 +127,10 @@ impl Check {
                 verifier.add_row(row.clone());
                 Self::Reading(game, verifier)
             }
+            (Self::Reading(game, mut verifier), Line::Transfer(transfer)) => {
+                verifier.add_transfer(transfer.clone());
+                Self::Reading(game, verifier)
+            }
             (Self::Reading(game, verifier), Line::Settlement(settlement)) => {
                 Self::Done(game, verifier.finish(settlement))
             }

@@ -28,28 +28,8 @@ pub struct Wishes {
 }
 
 /// The faults that are switched on, and what each has done.
-struct Dice(BTreeMap<Fault, Schedule>);
-
-impl Dice {
-    fn new(wishes: &Wishes) -> Self {
-        let schedule = |&fault| (fault, Schedule::new(fault, wishes.seed));
-        Self(wishes.faults.iter().map(schedule).collect())
-    }
-
-    fn strikes(&mut self, fault: Fault, frame: &Frame) -> bool {
-        let strikes = self.0.get_mut(&fault).is_some_and(Schedule::strikes_now);
-        if strikes {
-            warn!("chaos: {fault}, at {:?}", frame.subject);
-        }
-        strikes
-    }
-}
-
-/// The rule for the services' connections.
-pub struct ForServices {
-    dice: Dice,
-    /// Tells whoever owns the processes and the proxies of an outage to bring about.
-    outages: UnboundedSender<Fault>,
+struct Dice {
+    schedules: BTreeMap<Fault, Schedule>,
     /// The messages whose ack was struck, by stream, consumer and sequence.
     repeats: HashMap<(String, String, u64), Repeat>,
 }
@@ -62,28 +42,25 @@ struct Repeat {
     is_taken: bool,
 }
 
-impl ForServices {
-    pub fn new(wishes: &Wishes, outages: UnboundedSender<Fault>) -> Self {
+impl Dice {
+    fn new(wishes: &Wishes) -> Self {
+        let schedule = |&fault| (fault, Schedule::new(fault, wishes.seed));
         Self {
-            dice: Dice::new(wishes),
-            outages,
+            schedules: wishes.faults.iter().map(schedule).collect(),
             repeats: HashMap::new(),
         }
     }
 
-    /// How often each fault has struck, on either side.
-    pub fn tally(&self, workers: &ForWorkers) -> BTreeMap<Fault, u64> {
-        let mut tally = BTreeMap::new();
-        for (&fault, schedule) in self.dice.0.iter().chain(&workers.dice.0) {
-            *tally.entry(fault).or_default() += schedule.strikes;
+    /// `place` is a subject or a path.
+    fn strikes(&mut self, fault: Fault, place: &str) -> bool {
+        let strikes = self
+            .schedules
+            .get_mut(&fault)
+            .is_some_and(Schedule::strikes_now);
+        if strikes {
+            warn!("chaos: {fault}, at {place:?}");
         }
-        tally
-    }
-
-    /// Whether a settlement is due again, and no service has taken it.
-    pub fn has_untaken_settlement(&self) -> bool {
-        let is_untaken = |it: &Repeat| it.fault == Fault::RepeatSettlements && !it.is_taken;
-        self.repeats.values().any(is_untaken)
+        strikes
     }
 
     /// A message is struck once. However often that delivery is acknowledged, only the ack of a
@@ -94,22 +71,71 @@ impl ForServices {
         };
         let (stream, consumer) = (delivery.stream.to_owned(), delivery.consumer.to_owned());
         let message = (stream, consumer, delivery.sequence);
-        match self.repeats.get_mut(&message) {
-            Some(repeat) if repeat.refused_attempt == delivery.attempt => Fate::Refuse,
-            Some(repeat) => {
-                repeat.is_taken = true;
-                Fate::Pass
+        if let Some(repeat) = self.repeats.get_mut(&message) {
+            if repeat.refused_attempt == delivery.attempt {
+                return Fate::Refuse;
             }
-            None if self.dice.strikes(fault, ack) => {
-                let repeat = Repeat {
-                    fault,
-                    refused_attempt: delivery.attempt,
-                    is_taken: false,
-                };
-                self.repeats.insert(message, repeat);
-                Fate::Refuse
+            repeat.is_taken = true;
+            return Fate::Pass;
+        }
+        if !self.strikes(fault, &ack.subject) {
+            return Fate::Pass;
+        }
+        let repeat = Repeat {
+            fault,
+            refused_attempt: delivery.attempt,
+            is_taken: false,
+        };
+        self.repeats.insert(message, repeat);
+        Fate::Refuse
+    }
+}
+
+/// The rule for the services' connections.
+pub struct ForServices {
+    dice: Dice,
+    /// Tells whoever owns the processes and the proxies of an outage to bring about.
+    outages: UnboundedSender<Fault>,
+    pub has_seen_http: bool,
+}
+
+impl ForServices {
+    pub fn new(wishes: &Wishes, outages: UnboundedSender<Fault>) -> Self {
+        Self {
+            dice: Dice::new(wishes),
+            outages,
+            has_seen_http: false,
+        }
+    }
+
+    /// How often each fault has struck, on either side.
+    pub fn tally(&self, workers: &ForWorkers) -> BTreeMap<Fault, u64> {
+        let mut tally = BTreeMap::new();
+        for (&fault, schedule) in self.dice.schedules.iter().chain(&workers.dice.schedules) {
+            *tally.entry(fault).or_default() += schedule.strikes;
+        }
+        tally
+    }
+
+    /// Whether a settlement is due again, and no service has taken it.
+    pub fn has_untaken_settlement(&self) -> bool {
+        let is_untaken = |it: &Repeat| it.fault == Fault::RepeatSettlements && !it.is_taken;
+        self.dice.repeats.values().any(is_untaken)
+    }
+
+    /// Says what becomes of a request over HTTP.
+    pub fn loses_reply_to(&mut self, path: &str) -> bool {
+        self.has_seen_http = true;
+        self.risk_outages(path);
+        self.dice.strikes(Fault::LoseReplies, path)
+    }
+
+    fn risk_outages(&mut self, place: &str) {
+        for outage in OUTAGES {
+            if self.dice.strikes(outage, place) {
+                // Nobody listens once everything is stopping.
+                let _ = self.outages.send(outage);
             }
-            None => Fate::Pass,
         }
     }
 }
@@ -117,12 +143,7 @@ impl ForServices {
 impl Rule for ForServices {
     fn judge(&mut self, kind: Kind, frame: &mut Frame) -> Fate {
         if matches!(kind, Kind::Guess | Kind::GuessCall | Kind::Request) {
-            for outage in OUTAGES {
-                if self.dice.strikes(outage, frame) {
-                    // Nobody listens once everything is stopping.
-                    let _ = self.outages.send(outage);
-                }
-            }
+            self.risk_outages(&frame.subject);
         }
         let (fault, fate) = match kind {
             // A batch is stored whole or not at all, so a part of it cannot be repeated.
@@ -131,11 +152,11 @@ impl Rule for ForServices {
             Kind::GuessConfirmation => (Fault::LoseConfirmations, Fate::Lose),
             Kind::Reply => (Fault::LoseReplies, Fate::Lose),
             Kind::LiveNews => (Fault::DropLive, Fate::Lose),
-            Kind::SettlementAck => return self.judge_ack(Fault::RepeatSettlements, frame),
-            Kind::ResultAck => return self.judge_ack(Fault::RepeatResults, frame),
+            Kind::SettlementAck => return self.dice.judge_ack(Fault::RepeatSettlements, frame),
+            Kind::ResultAck => return self.dice.judge_ack(Fault::RepeatResults, frame),
             _ => return Fate::Pass,
         };
-        if self.dice.strikes(fault, frame) {
+        if self.dice.strikes(fault, &frame.subject) {
             fate
         } else {
             Fate::Pass
@@ -163,11 +184,14 @@ impl ForWorkers {
 
 impl Rule for ForWorkers {
     fn judge(&mut self, kind: Kind, frame: &mut Frame) -> Fate {
-        let is_chance = kind == Kind::ResultWrite && !self.is_calm;
-        if is_chance && self.dice.strikes(Fault::DelayScoring, frame) {
-            Fate::Delay(Duration::from_millis(self.random.u64(..=LONGEST_DELAY_MS)))
-        } else {
-            Fate::Pass
+        match kind {
+            _ if self.is_calm => Fate::Pass,
+            Kind::ResultWrite if self.dice.strikes(Fault::DelayScoring, &frame.subject) => {
+                Fate::Delay(Duration::from_millis(self.random.u64(..=LONGEST_DELAY_MS)))
+            }
+            // A worker acknowledges a settlement once the webhook has accepted it.
+            Kind::SettlementAck => self.dice.judge_ack(Fault::RepeatSettlements, frame),
+            _ => Fate::Pass,
         }
     }
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 pub enum Fault {
     /// A guess is stored, and its confirmation is lost
     LoseConfirmations,
-    /// A request is carried out, and its reply is lost
+    /// A request is carried out, and its reply is lost, over NATS or HTTP
     LoseReplies,
     /// A guess is stored twice
     RepeatGuesses,
@@ -17,7 +17,7 @@ pub enum Fault {
     DropLive,
     /// A worker stalls for up to 1.5 s before it stores a result
     DelayScoring,
-    /// A settlement is delivered again after its first ack
+    /// A settlement is delivered again after its first ack, and the webhook is posted again after its 2xx
     RepeatSettlements,
     /// A consumer, such as `reader`, delivers a result again after its ack
     RepeatResults,

@@ -9,10 +9,12 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use scoring_service::broker::connection::Connection;
+use scoring_service::webhook::SECRET_VARIABLE;
 use scoring_testbed::child;
 use tokio::time::{Instant, sleep};
 
-use crate::status::http::Site;
+use super::{Plan, WebhookSettings};
+use crate::http::Site;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const STOP_POLL: Duration = Duration::from_millis(10);
@@ -24,28 +26,30 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// The first worker serves the page, if there is to be one. It is given the socket itself, so that
+    /// The first worker serves HTTP, unless that is off. It is given the socket itself, so that
     /// no other program can take the port while the worker starts or is replaced.
-    pub fn start(
-        count: u8,
-        connection: &Connection,
-        mut page: Option<&Site>,
-        flags: &[String],
-    ) -> Result<Self> {
+    pub fn start(plan: &Plan, connection: &Connection, mut site: Option<&Site>) -> Result<Self> {
         let mut fleet = Self {
             workers: Vec::new(),
             kills: 0,
         };
-        for _ in 0..count {
+        for _ in 0..plan.workers {
             let mut command = Command::new(std::env::current_exe()?);
-            command.args(["run", "--http", "off"]).args(flags);
+            command
+                .args(["run", "--http", "off"])
+                .args(&plan.worker_flags);
             command.stdin(Stdio::null()).stdout(Stdio::null());
             // Out of Ctrl-C's reach, so that they can finish their work first.
             command.process_group(0);
             child::forget_settings(&mut command);
             child::tie_to_this_thread(&mut command);
             connection.pass_to(&mut command);
-            if let Some(site) = page.take() {
+            if let Some(WebhookSettings { url, secret }) = &plan.webhook {
+                command
+                    .env("SCORING_WEBHOOK", url)
+                    .env(SECRET_VARIABLE, secret);
+            }
+            if let Some(site) = site.take() {
                 let socket = OwnedFd::from(site.listener.try_clone()?);
                 command.arg("--http-on-stdin").stdin(socket);
                 site.keys.pass_to(&mut command);

@@ -6,6 +6,7 @@
 mod chaos;
 mod faults;
 mod fleet;
+mod http_proxy;
 mod store;
 mod storm;
 
@@ -21,12 +22,12 @@ use scoring_service::broker::connection::Connection;
 use scoring_service::broker::consumer::CreateConsumer;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
-use scoring_service::journal;
 use scoring_service::setup::init::{Changes, FOR_OUTSIDERS};
 use scoring_service::setup::layout;
 use scoring_service::setup::provision::Wanted;
 use scoring_service::setup::step;
 use scoring_service::telemetry::fleet::{Report, roll_call};
+use scoring_service::{journal, webhook};
 use scoring_testbed::{Options, Server, find_server};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
@@ -36,7 +37,8 @@ pub use self::faults::Fault;
 use self::fleet::Fleet;
 pub use self::store::Store;
 use self::storm::{Aftermath, Storm};
-use crate::status::http::Site;
+use crate::http::Site;
+use crate::http::address::from_this_host;
 
 /// How soon what a fault has taken is delivered again. Production's wait would only make tests slow.
 const CHAOS_ACK_WAIT: Duration = Duration::from_secs(2);
@@ -52,10 +54,16 @@ pub struct Plan {
     pub workers: u8,
     /// More flags for each `worker run`.
     pub worker_flags: Vec<String>,
-    pub page: Option<Site>,
+    pub site: Option<Site>,
+    pub webhook: Option<WebhookSettings>,
     pub store: Option<Store>,
     pub roles: Option<Roles>,
     pub chaos: Option<Wishes>,
+}
+
+pub struct WebhookSettings {
+    pub url: String,
+    pub secret: String,
 }
 
 pub struct Roles {
@@ -108,6 +116,9 @@ impl Plan {
                 request.send(js).await?;
             }
         }
+        if self.webhook.is_some() {
+            webhook::ensure_consumer(js, ack_wait.min(webhook::ACK_WAIT)).await?;
+        }
         Ok(())
     }
 }
@@ -134,15 +145,18 @@ impl Deployment {
 
         let (mut address, mut workers_address) = (direct_address, direct_address);
         let mut storm = None;
+        let site = plan.site.as_ref();
         if let Some(wishes) = &plan.chaos {
-            let started = Storm::start(wishes, plan.address, direct_address, &plan.names).await?;
+            let started =
+                Storm::start(wishes, plan.address, direct_address, &plan.names, site).await?;
             address = to_dial(started.services_address);
             workers_address = started.workers_address();
             storm = Some(started);
         }
         let connection = plan.connection("worker", workers_address);
-        let page = plan.page.as_ref();
-        let fleet = Fleet::start(plan.workers, &connection, page, &plan.worker_flags)?;
+        let http_proxy = storm.as_ref().and_then(|storm| storm.http.as_ref());
+        let site = http_proxy.map(|proxy| &proxy.behind).or(site);
+        let fleet = Fleet::start(&plan, &connection, site)?;
         let mut deployment = Self {
             fleet,
             storm,
@@ -157,6 +171,15 @@ impl Deployment {
         let are_ready = async || Ok(roll_call(&js).await?.iter().filter(is_ready).count() >= all);
         deployment.until("start", are_ready).await?;
         Ok(deployment)
+    }
+
+    /// Where this host reaches the page and the API, unless HTTP is off.
+    pub fn http_url(&self) -> std::io::Result<Option<String>> {
+        let Some(site) = &self.plan.site else {
+            return Ok(None);
+        };
+        let address = from_this_host(site.listener.local_addr()?);
+        Ok(Some(format!("http://{address}")))
     }
 
     /// The operator's way in, which no fault touches.

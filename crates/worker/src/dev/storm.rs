@@ -1,4 +1,4 @@
-//! The two proxies that `--chaos` puts in front of the server: one for services, one for workers.
+//! The proxies of `--chaos`: before the server, one for services and one for workers, and one for HTTP.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -13,6 +13,8 @@ use tokio::time::{sleep, timeout};
 
 use super::chaos::{ForServices, ForWorkers, Wishes};
 use super::faults::Fault;
+use super::http_proxy::HttpProxy;
+use crate::http::Site;
 
 /// How long the end waits for what a service that has just left is still sending.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -33,6 +35,7 @@ pub struct Storm {
     /// Gone once the storm is over.
     services: Option<Proxy>,
     workers: Proxy,
+    pub http: Option<HttpProxy>,
     services_rule: Arc<Mutex<ForServices>>,
     workers_rule: Arc<Mutex<ForWorkers>>,
     outages: UnboundedReceiver<Fault>,
@@ -45,6 +48,7 @@ impl Storm {
         address: SocketAddr,
         server: SocketAddr,
         names: &Namespace,
+        site: Option<&Site>,
     ) -> Result<Self> {
         let (report_outage, outages) = unbounded_channel();
         let services_rule = Arc::new(Mutex::new(ForServices::new(wishes, report_outage)));
@@ -59,6 +63,9 @@ impl Storm {
             services_address: services.address(),
             services: Some(services),
             workers,
+            http: site
+                .map(|it| HttpProxy::open(it, services_rule.clone()))
+                .transpose()?,
             services_rule,
             workers_rule,
             outages,
@@ -76,11 +83,13 @@ impl Storm {
 
     pub fn break_connections(&self) {
         self.services.iter().for_each(Proxy::cut);
+        self.http.iter().for_each(HttpProxy::cut);
         self.workers.cut();
     }
 
     /// Shuts the services out, and leaves the workers in peace.
     pub async fn end(&mut self) -> Aftermath {
+        self.http = None;
         let mut has_had_a_service = false;
         if let Some(proxy) = self.services.take() {
             let all_have_left = async {
@@ -95,10 +104,10 @@ impl Storm {
         let services = self.services_rule.lock().expect("no holder panics");
         let mut workers = self.workers_rule.lock().expect("no holder panics");
         workers.is_calm = true;
-        let gap = if !has_had_a_service {
+        let gap = if !has_had_a_service && !services.has_seen_http {
             let address = self.services_address;
             Some(format!(
-                "nothing was tested, as no service connected to nats://{address}"
+                "nothing was tested, as no service connected to nats://{address} or called the HTTP API"
             ))
         } else if services.has_untaken_settlement() {
             Some(UNTAKEN_SETTLEMENT.to_owned())

@@ -6,7 +6,7 @@ mod verify;
 
 use anyhow::Result;
 use scoring_client::{ApiError, Attempt, Code, Error, Game as View, GameId, RejectionCode};
-use scoring_client::{Row, Settlement, Stream};
+use scoring_client::{Row, Settlement, Stream, Transfer};
 use scoring_referee::Game;
 use scoring_referee::settlements::is_same;
 use scoring_service::replica::Replica;
@@ -15,17 +15,18 @@ use serde::{Deserialize, Serialize};
 pub use self::differences::Difference;
 pub use self::verify::Verifier;
 
-/// The newest format. An export has it only if an earlier release would judge it wrongly: format 1
-/// explains with `rewinds` any guesses that are not in the order of their sequences.
+/// Format 1 has no transfers and no `charged`. It explains with `rewinds` any guesses that are not in
+/// the order of their sequences.
 const FORMAT: u32 = 2;
 
-/// They come in this order: the game, its guesses, its board's rows and its settlement.
+/// They come in this order: the game, its guesses, its board's rows, its transfers and its settlement.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Line {
     Export(Box<Head>),
     Guess(Box<Attempt>),
     Row(Row),
+    Transfer(Transfer),
     Settlement(Box<Settlement>),
 }
 
@@ -36,9 +37,18 @@ pub struct Head {
     pub secret: Code,
     /// How many guesses follow.
     pub guesses: u64,
+    /// Whether the game was created by release 0.1.1 or 0.1.0, and keeps their rules.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub first_rules: bool,
     /// Earlier releases listed here each time that the guess stream went back under the game.
     #[serde(default, skip_serializing)]
     pub rewinds: Vec<serde_json::Value>,
+}
+
+impl Head {
+    fn has_first_rules(&self) -> bool {
+        self.first_rules || self.format < FORMAT
+    }
 }
 
 /// Hands each line of a settled game to `write`. Returns whether its guesses add up to its settlement.
@@ -57,10 +67,9 @@ pub async fn of(
     replica.catch_up().await?;
     let write_game = |game: Option<&Game>| {
         let (game, own) = exportable(id, game).map_err(Error::Api)?;
-        let sequences = game.entries().map(|entry| entry.sequence);
-        let is_in_order = sequences.is_sorted_by(|one, next| one < next);
         let head = Head {
-            format: if is_in_order { 1 } else { FORMAT },
+            format: FORMAT,
+            first_rules: game.setup().has_first_rules,
             game: game.view(),
             secret: game.setup().secret.clone(),
             guesses: game.entries().len() as u64,
@@ -81,6 +90,12 @@ pub async fn of(
         for row in game.rows_from(0) {
             verifier.iter_mut().for_each(|it| it.add_row(row.clone()));
             write(Line::Row(row))?;
+        }
+        for transfer in game.transfers_from(0).into_iter().flatten() {
+            verifier
+                .iter_mut()
+                .for_each(|it| it.add_transfer(transfer.clone()));
+            write(Line::Transfer(transfer))?;
         }
         let settlement = sent.unwrap_or(own);
         let adds_up = verifier.is_none_or(|it| it.finish(&settlement).is_empty());

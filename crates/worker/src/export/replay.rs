@@ -4,12 +4,10 @@
 //! disqualifications come first here, and a cancel comes last.
 
 use scoring_client::{
-    Attempt, Definition, EndedBy, GameId, GameType, Held, NotCounted, RejectionCode, RuleSet,
-    Scored, Settings, State, Void, to_json,
+    Attempt, Definition, EndedBy, GameId, GameType, Held, NotCounted, Player, RejectionCode,
+    RuleSet, Ruling, RulingAction, Scored, Settings, State, Void, to_json,
 };
-use scoring_referee::{
-    Change, Command, End, Event, Game, Games, Input, Message, Position, Setup, Turn,
-};
+use scoring_referee::{Change, End, Event, Game, Games, Input, Message, Position, Setup, Turn};
 use serde_json::{Value, json};
 use time::{Duration, OffsetDateTime};
 
@@ -51,10 +49,11 @@ impl Replay {
             secret: head.secret.clone(),
             is_drawn: false,
             nonce: stated.reveal.as_ref().map(|reveal| reveal.nonce.clone()),
+            has_first_rules: head.has_first_rules(),
         }));
         replay.games.impose(&replay.id, created, replay.at);
         for player in &stated.disqualified {
-            replay.impose(Change::Disqualified(player.clone(), None));
+            replay.rule(RulingAction::Disqualify, Some(player.clone()));
         }
         if stated.incomplete {
             replay.impose(Change::Held(Held::new(Held::INCOMPLETE, "")));
@@ -111,12 +110,14 @@ impl Replay {
 
     /// Settles a game that has ended. Of the reasons for paying nobody, only a cancel is believed.
     pub fn settle(&mut self, stated: Option<Void>) {
-        if stated == Some(Void::Cancelled) {
-            return self.impose(Change::Cancelled(None));
+        match stated {
+            Some(Void::Cancelled) => self.rule(RulingAction::Cancel, None),
+            _ => self.rule(RulingAction::Settle, None),
         }
-        let request = serde_json::from_value(json!({"game": self.id, "force": true}));
-        let request = request.expect("a game's id is all that the request needs");
-        self.decide(Input::Command(Command::Settle(request)));
+    }
+
+    fn rule(&mut self, action: RulingAction, player: Option<Player>) {
+        self.impose(Change::Ruled(Ruling::new(action, player, None)));
     }
 
     fn decide(&mut self, input: Input<'_>) -> Vec<Event> {

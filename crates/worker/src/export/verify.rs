@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use scoring_client::{
     Attempt, EndedBy, Game as View, GameType, Guess, GuessId, NotCounted, Reading, Row, Scored,
-    Settlement, to_json,
+    Settlement, Transfer, to_json,
 };
 use scoring_referee::settlements;
 use serde_json::json;
@@ -26,6 +27,7 @@ pub struct Verifier {
     /// The last guess's sequence and stamp.
     previous: Option<(u64, Option<OffsetDateTime>)>,
     rows: Vec<Row>,
+    transfers: Vec<Transfer>,
     /// Whether a disqualified player had the secret while the game was open.
     has_disqualified_solver: bool,
     differences: Differences,
@@ -44,6 +46,7 @@ impl Verifier {
             ids: HashSet::new(),
             previous: None,
             rows: Vec::new(),
+            transfers: Vec::new(),
             has_disqualified_solver: false,
             differences: Differences::default(),
             head,
@@ -77,10 +80,19 @@ impl Verifier {
         let stated = json!({"counted": guess.counted, "reason": guess.reason});
         let due = json!({"counted": reason.is_none(), "reason": reason});
         self.differences.compare(&part, "", &stated, &due);
+        if self.head.format == FORMAT {
+            let was_played = matches!(reason, None | Some(NotCounted::Disqualified));
+            self.differences
+                .compare(&part, "charged", &guess.charged, &was_played);
+        }
     }
 
     pub fn add_row(&mut self, row: Row) {
         self.rows.push(row);
+    }
+
+    pub fn add_transfer(&mut self, transfer: Transfer) {
+        self.transfers.push(transfer);
     }
 
     pub fn finish(mut self, settlement: &Settlement) -> Vec<Difference> {
@@ -104,11 +116,29 @@ impl Verifier {
             self.differences
                 .compare(&part, "", &self.rows.get(rank), &rows.get(rank));
         }
+        if self.head.format == FORMAT {
+            self.check_transfers();
+        }
+        if self.head.has_first_rules() && settlement.transfer_count.is_none() {
+            due.transfer_count = None;
+        }
         let may_be_cut = to_json(&due.payouts).len() > SHORTEST_CUT_LIST;
         if !(may_be_cut && settlements::is_same(settlement, &due)) {
             self.differences.compare("settlement", "", settlement, &due);
         }
         self.differences.0
+    }
+
+    fn check_transfers(&mut self) {
+        let due = self.replay.game().and_then(|game| game.transfers_from(0));
+        let pairs = self.transfers.iter().zip_longest(due.into_iter().flatten());
+        for (number, pair) in (1..).zip(pairs) {
+            let (stated, due) = pair.left_and_right();
+            if stated != due.as_ref() {
+                self.differences
+                    .compare(&format!("transfer {number}"), "", &stated, &due);
+            }
+        }
     }
 
     /// The result, and whether it is today's. The first release read a few guesses otherwise, and

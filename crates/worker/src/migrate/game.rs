@@ -1,7 +1,7 @@
 //! Turns all that is stored of one game into its book, and checks that against what it has paid.
 
 use scoring_client::jetstream::Stored;
-use scoring_client::{Game as View, GameId, Held, Row, Settlement};
+use scoring_client::{Game as View, GameId, Held, Row, Ruling, RulingAction, Settlement};
 use scoring_referee::{
     Broken, Change, Decision, Event, Games, Line, Listing, Position, Unsettled, settlements,
 };
@@ -72,7 +72,8 @@ pub fn import(
         play.apply(Change::Held(held), at);
     }
     if record.is_cancelled() {
-        play.apply(Change::Cancelled(rulings.cancel_reason.clone()), at);
+        let ruling = Ruling::new(RulingAction::Cancel, None, rulings.cancel_reason.clone());
+        play.apply(Change::Ruled(ruling), at);
     }
     let paid = paid.filter(|_| !is_held);
     if !is_held && !record.awaits_review() {

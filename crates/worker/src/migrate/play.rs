@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use scoring_client::jetstream::Stored;
 use scoring_client::{
-    EndedBy, GameId, GameType, Guess, NotCounted, Player, Rejection, Row, Scored, SettleRequest,
-    Settlement, State, to_json,
+    EndedBy, GameId, GameType, Guess, NotCounted, Player, Rejection, Row, Ruling, RulingAction,
+    Scored, Settlement, State,
 };
 use scoring_referee::{
     Broken, Change, Command, Decision, End, Event, FinalResult, Game, Games, Input, Line, Message,
@@ -84,7 +84,8 @@ impl<'a> Play<'a> {
             play.apply(Change::Funded(fund.clone(), amount), created);
         }
         for (player, reason) in record.rulings.disqualified.clone() {
-            play.apply(Change::Disqualified(player, reason), created);
+            let ruling = Ruling::new(RulingAction::Disqualify, Some(player), reason);
+            play.apply(Change::Ruled(ruling), created);
         }
         match record.course.closes_at.map(Change::ClockStarted) {
             Some(clock) if is_end_final => play.lines.push((created, play.changed(clock))),
@@ -221,9 +222,9 @@ impl<'a> Play<'a> {
 
     /// Lets the game pay, if it has ended.
     pub fn settle(&mut self, at: Position) {
-        let request = serde_json::json!({"game": self.record.id(), "force": true});
-        let request: Result<SettleRequest, _> = serde_json::from_slice(&to_json(&request));
-        self.command(Command::Settle(request.expect("a valid request")), at);
+        if let Some(game) = self.game().filter(|game| game.state() == State::Closing) {
+            self.apply(Change::Settled(game.prizes_now()), at);
+        }
     }
 
     /// Makes the game agree with what it has `paid`, and with its final board if that is stored.

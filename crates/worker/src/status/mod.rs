@@ -1,10 +1,9 @@
 //! What an operator sees.
 
-pub mod http;
-mod lookup;
+pub mod lookup;
 pub mod monitor;
-mod page_data;
-mod page_files;
+pub mod page_data;
+pub mod page_files;
 pub mod probe;
 pub mod relay;
 pub mod servers;

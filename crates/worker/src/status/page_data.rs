@@ -3,24 +3,39 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use axum::extract::{Query, State};
+use axum::extract::{Query, Request, State};
 use axum::http::{StatusCode, header};
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
+use scoring_service::telemetry::metrics::Metrics;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::lookup::context::{Context, NotFound};
 use super::lookup::runner::Runner;
-use super::lookup::{game, games, guess, player, rejections, search};
+use super::lookup::{game, games, guess, money, player, preview, rejections, search};
+use crate::http::guard::{Caller, Refusal};
+use crate::http::keys::Scope;
 
 /// JavaScript rounds any larger integer.
 const LARGEST_EXACT_INTEGER: u64 = (1 << 53) - 1;
 
-pub fn routes(runner: Runner) -> Router {
+pub fn routes(runner: Runner, metrics: &Arc<Metrics>) -> Router {
+    let metrics = metrics.clone();
     Router::new()
+        .route("/page/me", get(caller))
+        .route(
+            "/page/rates",
+            get(async move || respond(Ok(metrics.rates.samples()))),
+        )
+        .route("/page/money", lookup(money::show))
+        .route(
+            "/page/preview",
+            lookup(preview::show).layer(from_fn(only_for_rulers)),
+        )
         .route("/page/status", get(status))
         .route("/page/list", lookup(games::list))
         .route("/page/game", lookup(game::show))
@@ -73,4 +88,20 @@ fn respond(answer: Result<impl Serialize>) -> Response {
 
 async fn status(State(runner): State<Arc<Runner>>) -> Response {
     respond(runner.status().await)
+}
+
+async fn caller(Extension(caller): Extension<Caller>) -> Response {
+    respond(Ok(json!({"may_rule": caller.scope == Scope::Rule})))
+}
+
+/// A preview shows a blind game's winners before it has settled.
+async fn only_for_rulers(
+    Extension(caller): Extension<Caller>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if caller.scope < Scope::Rule {
+        return Refusal::NeedsScope(Scope::Rule).into_response();
+    }
+    next.run(request).await
 }

@@ -27,9 +27,11 @@ pub fn routes() -> Router {
         .route("/views/game.js", script!("views/game.js"))
         .route("/views/games.js", script!("views/games.js"))
         .route("/views/guess.js", script!("views/guess.js"))
+        .route("/views/money.js", script!("views/money.js"))
         .route("/views/overview.js", script!("views/overview.js"))
         .route("/views/player.js", script!("views/player.js"))
         .route("/views/rejections.js", script!("views/rejections.js"))
+        .route("/views/rulings.js", script!("views/rulings.js"))
         .route("/views/search.js", script!("views/search.js"))
 }
 

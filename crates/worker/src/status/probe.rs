@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::http::address::{Address, from_this_host};
+use crate::http::address::{Address, from_this_host};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 

@@ -1,8 +1,7 @@
 //! What a held game would pay, if it were settled on its board as that stands.
 
 use anyhow::{Context, Result, bail};
-use scoring::payout;
-use scoring_client::{Client, Game, GameType, Page, Payout, Row, Void};
+use scoring_client::{Client, Game, Page, Payout, Row, Void};
 use serde::Serialize;
 
 use scoring_service::broker::fault::Fault;
@@ -36,10 +35,9 @@ impl WouldPay {
             let pool = board.pool.unwrap_or(game.settings.pool);
             let too_few = (board.players_needed > Some(0)).then_some(Void::TooFewPlayers);
             let void = game.void.or(too_few);
-            let amounts = match game.settings.kind {
-                _ if void.is_some() => Vec::new(),
-                GameType::Classic => payout::to_the_best(pool, rows.iter().map(|row| row.score)),
-                _ => payout::by_weights(pool, &game.settings.weights, rows.len()),
+            let amounts = match void {
+                Some(_) => Vec::new(),
+                None => game.settings.prizes(pool, rows.iter().map(|row| row.score)),
             };
             // The paid ranks come first, so no row after an unpaid one matters.
             if is_last || amounts.len() < rows.len() {

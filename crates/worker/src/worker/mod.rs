@@ -14,12 +14,13 @@ use scoring_service::session::Sessions;
 use scoring_service::setup::provision::Wanted;
 use scoring_service::setup::quantity;
 use scoring_service::telemetry::health::DEFAULT_STUCK_AFTER;
+use scoring_service::webhook::Webhook;
 use scoring_service::worker::Worker;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use self::extras::CommandExtras;
-use crate::status::http::{self, Site};
+use crate::http::{self, Site};
 use crate::status::servers::Servers;
 
 /// However stuck its sessions are, a worker that is told to stop exits within this.
@@ -41,18 +42,21 @@ pub async fn run(
     connection: Connection,
     wanted: Wanted,
     site: Option<Site>,
+    webhook: Option<Webhook>,
     checks: Checks,
     stop: CancellationToken,
 ) -> Result<()> {
     let extras = Box::new(CommandExtras { wanted });
-    let worker = Arc::new(Worker::new(wanted, stop, extras));
+    let mut worker = Worker::new(wanted, stop, extras);
+    worker.webhook = webhook;
+    let worker = Arc::new(worker);
     let metrics = &worker.metrics;
     let stuck_after = checks.stuck_after.unwrap_or(DEFAULT_STUCK_AFTER);
     metrics.health.set_stuck_after(stuck_after);
     let sessions = run_sessions(worker.clone(), connection.clone());
     let http = async {
         match site {
-            Some(site) => http::serve(site, metrics.clone(), connection).await,
+            Some(site) => http::serve(site, &worker, connection).await,
             None => std::future::pending().await,
         }
     };

@@ -50,7 +50,7 @@ async fn without_keys_another_host_is_told_how_to_open_the_page() {
     for route in PAGE_ROUTES {
         let refused = ask(&address, route, &[ELSEWHERE, &bearer(ADAS_KEY)]).await;
         assert_eq!(refused.status, 401, "{route}");
-        assert!(refused.text.contains("SCORING_HTTP_KEYS=NAME:read:KEY"));
+        assert!(refused.text.contains("SCORING_HTTP_KEYS=NAME:SCOPE:KEY"));
         // A browser would hide those words behind a login that cannot succeed.
         assert!(!refused.text.contains("Basic"));
         assert_eq!(ask(&address, route, &[LOCALHOST]).await.status, 200);

@@ -9,7 +9,7 @@ import re
 import unittest
 from urllib.parse import parse_qs, quote, urlparse
 
-from playwright.sync_api import Locator, Page, Request, expect, sync_playwright
+from playwright.sync_api import Browser, Locator, Page, Request, expect, sync_playwright
 
 URL = os.environ["PAGE_URL"]
 USER, KEY = os.environ["PAGE_USER"], os.environ["PAGE_KEY"]
@@ -36,8 +36,25 @@ VIEWS = {
 }
 
 
+def log_in(browser: Browser, name: str, key: str) -> Page:
+    """The browser answers the worker's challenge from the address, and then remembers the login."""
+    page = browser.new_page()
+    page.set_default_timeout(PATIENCE_MS)
+    page.goto(URL.replace("://", f"://{quote(name)}:{key}@"))
+    expect(page.get_by_role("main")).to_contain_text("SCORING_RESULTS")
+    page.goto("about:blank")
+    return page
+
+
+def take_picture(page: Page, name: str) -> None:
+    if folder := os.environ.get("PAGE_SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{name}.png")
+
+
 class PageTest(unittest.TestCase):
+    # With a `read` key, and with a `rule` key.
     page: Page
+    ruler: Page
     # Errors in scripts, and requests that write or that leave the worker.
     mishaps: list[str]
 
@@ -49,19 +66,12 @@ class PageTest(unittest.TestCase):
             args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
         cls.addClassCleanup(browser.close)
-        cls.page = browser.new_page()
-        cls.page.set_default_timeout(PATIENCE_MS)
-        cls.log_in()
+        cls.page = log_in(browser, USER, KEY)
+        cls.ruler = log_in(browser, "max", os.environ["PAGE_RULE_KEY"])
         cls.mishaps = []
         cls.page.on("pageerror", lambda error: cls.mishaps.append(error.message))
+        cls.ruler.on("pageerror", lambda error: cls.mishaps.append(error.message))
         cls.page.on("request", cls.check_request)
-
-    @classmethod
-    def log_in(cls) -> None:
-        """The browser answers the worker's challenge from the address, and then remembers the login."""
-        cls.page.goto(URL.replace("://", f"://{quote(USER)}:{KEY}@"))
-        expect(cls.page.get_by_role("main")).to_contain_text("SCORING_RESULTS")
-        cls.page.goto("about:blank")
 
     @classmethod
     def check_request(cls, request: Request) -> None:
@@ -160,10 +170,71 @@ class PageTest(unittest.TestCase):
         rows = page.locator("tbody tr")
         expect(rows.first).to_contain_text("final-3held: review")
         page.get_by_text(re.compile(r"\d warnings?")).click()
-        expect(page.get_by_text("1 game is held for review (final-3)")).to_be_visible()
+        expect(page.get_by_text(re.compile(r"held for review \(.*final-3"))).to_be_visible()
         page.get_by_label("Part of an id").fill("ROOM")
         page.get_by_role("button", name="Filter").click()
-        expect(rows).to_have_text([re.compile("room-7settled.*1,000")])
+        expect(rows).to_have_text([re.compile("room-7settledcodemojexgolden3.*1,000")])
+
+    def ask_to_rule(self, address: str, button: str, width: int = DESK) -> Locator:
+        self.ruler.set_viewport_size({"width": width, "height": 800})
+        self.ruler.goto(URL + address)
+        self.ruler.get_by_role("button", name=button).click()
+        return self.ruler.get_by_role("dialog")
+
+    def test_a_rule_key_disqualifies_and_settles_after_seeing_what_is_paid(self) -> None:
+        main = self.ruler.get_by_role("main")
+        for width in (DESK, PHONE):
+            game = f"?game=rule-{width}"
+            dialog = self.ask_to_rule(game, "Settle", width)
+            expect(dialog.locator("tbody tr")).to_have_text(["adaprize75", "bobprize25", "eveclips36"])
+            dialog.get_by_role("button", name="Go back").click()
+
+            dialog = self.ask_to_rule(game + "&player=ada", "Disqualify", width)
+            expect(dialog.locator("tbody tr")).to_have_text(["bobprize75", "eveprize25"])
+            dialog.get_by_label("Reason").fill("<i>a bot</i>")
+            expect(dialog).to_be_in_viewport(ratio=1)
+            take_picture(self.ruler, f"disqualify-{width}")
+            dialog.get_by_role("button", name="Disqualify").click()
+            expect(main).to_contain_text("the player was disqualified")
+
+            dialog = self.ask_to_rule(game, "Settle", width)
+            expect(dialog.locator("tbody tr")).to_have_text(["bobprize75", "eveprize25"])
+            dialog.get_by_role("button", name="Settle").click()
+            rulings = self.ruler.get_by_role("region", name="Rulings").locator("tbody tr")
+            expect(rulings).to_have_text([re.compile("disqualifyadamax.*<i>a bot</i>"), re.compile("settlemax")])
+            expect(main.get_by_role("button", name="Cancel the game")).to_have_count(0)
+            take_picture(self.ruler, f"ruled-{width}")
+
+    def test_a_confirmation_that_is_out_of_date_settles_nothing_and_a_cancel_shows_its_refunds(self) -> None:
+        dialog = self.ask_to_rule("?game=spoiled", "Settle")
+        expect(dialog).to_contain_text("adaprize75")
+        login = {"Authorization": f"Bearer {os.environ['PAGE_RULE_KEY']}"}
+        self.ruler.request.post(URL + "v1/game.disqualify", headers=login, data={"game": "spoiled", "player": "ada"})
+        dialog.get_by_role("button", name="Settle").click()
+        expect(dialog).to_contain_text(re.compile("bobprize75.*What it pays has changed"))
+
+        dialog = self.ask_to_rule("?game=spoiled", "Cancel the game")
+        expect(dialog.locator("tbody tr")).to_have_text(["bobrefund101", "everefund101", "adarefund202"])
+        dialog.get_by_role("button", name="Cancel the game").click()
+        expect(self.ruler.get_by_role("main")).to_contain_text("Void: the game was cancelled")
+
+    def test_a_read_key_cannot_rule(self) -> None:
+        page = self.visit("?game=final-3", PHONE)
+        self.says("To rule on this game, log in with a rule key.")
+        expect(page.get_by_role("main").get_by_role("button")).to_have_text(["Find"])
+        ask = "([path, options]) => fetch(path, options).then(reply => reply.status)"
+        self.assertEqual(page.evaluate(ask, ["page/preview?game=final-3", {}]), 403)
+        self.assertEqual(page.evaluate(ask, ["v1/game.settle", {"method": "POST", "body": '{"game":"final-3"}'}]), 403)
+        self.mishaps.remove(f"POST {URL}v1/game.settle")
+
+    def test_the_overview_has_the_money_and_rates_from_before_it_was_opened(self) -> None:
+        past = [{"seconds_ago": 300, "handled_per_second": 4321, "backlog": 0, "mean_latency_seconds": None}]
+        self.assertNotEqual(self.visit("").evaluate("fetch('page/rates').then(reply => reply.json())"), [])
+        with self.page.route("**/page/rates?*", lambda route: route.fulfill(json=past)):
+            self.visit("")
+            expect(self.card("Handled a second")).to_contain_text("peak 4,321 in 5 minutes")
+        expect(self.card("Money owed")).to_contain_text(re.compile(r"\d+ games not yet takenPrizes9,007,199,254,74"))
+        expect(self.card("Money held")).to_contain_text(re.compile(r"\d games?Pools1,\d00"))
 
     def test_a_long_board_has_pages(self) -> None:
         page = self.visit("?game=crowd")

@@ -9,6 +9,7 @@ use crate::outside::setting;
 use crate::support::{Bus, PATIENCE, isolated, run_within};
 
 const KEY: &str = "a-key-for-the-browser";
+const RULE_KEY: &str = "a-key-for-the-referee";
 
 /// Names that could break markup, an address or the direction of the text.
 const ODD_NAMES: [&str; 7] = [
@@ -103,10 +104,17 @@ async fn support_can_use_the_page_on_a_desk_and_on_a_phone() {
     play_room(&site.bus).await;
     site.pay_one().await;
     play_other_settled_games(&site.bus).await;
+    for game in ["rule-390", "rule-1200", "spoiled"] {
+        crate::money::play_room(&site.bus, game, json!({"review": true})).await;
+        site.bus.ask("game.close", json!({"game": game})).await;
+    }
     play_unsettled_games(&site.bus).await;
     site.bus.drained().await;
 
-    let login = [("SCORING_HTTP_KEYS", &*format!("Zoë:read:{KEY}"))];
+    let login = [(
+        "SCORING_HTTP_KEYS",
+        &*format!("Zoë:read:{KEY},max:rule:{RULE_KEY}"),
+    )];
     let shell = shell_of(site.server.url(), "scoring", "worker");
     let with_keys = shell.and(&login).worker("").await;
 
@@ -117,6 +125,7 @@ async fn support_can_use_the_page_on_a_desk_and_on_a_phone() {
     ));
     python.env("PAGE_URL", format!("http://{}/", with_keys.http().await));
     python.env("PAGE_USER", "Zoë").env("PAGE_KEY", KEY);
+    python.env("PAGE_RULE_KEY", RULE_KEY);
     python.env("PAGE_CHROMIUM", setting("SCORING_CHROMIUM"));
     python.env("PAGE_ODD_NAMES", json!(ODD_NAMES).to_string());
     // The script is many tests, each step of which has its own limit. It shares the cores with the

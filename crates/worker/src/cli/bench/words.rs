@@ -190,3 +190,15 @@ pub fn age(figures: &age::Figures) -> String {
 fn rounded(figure: Option<f64>) -> String {
     or_dash(figure.map(|figure| format!("{figure:.1}")))
 }
+
+pub fn feeds(figures: &crate::bench::feeds::Figures) -> String {
+    let seconds = |time: Option<f64>| time.map_or("unknown".to_owned(), |it| format!("{it:.2} s"));
+    format!(
+        "feeds, {} open: {:.1} boards each, {} messages on the bus, CPU {} in the server and {} in the worker",
+        figures.feeds,
+        figures.boards_per_feed,
+        figures.bus_messages,
+        seconds(figures.server_cpu_seconds),
+        seconds(figures.worker_cpu_seconds),
+    )
+}

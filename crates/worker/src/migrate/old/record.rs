@@ -108,6 +108,7 @@ impl Record {
             settings: self.settings.clone(),
             secret: self.secret.clone(),
             is_drawn: self.drawn,
+            has_first_rules: true,
             nonce: self.nonce.clone(),
         }
     }

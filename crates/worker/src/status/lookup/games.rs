@@ -56,6 +56,14 @@ pub async fn list(context: &Context, question: Question) -> Result<Answer> {
     })
 }
 
+pub async fn held(context: &Context) -> Result<Vec<GameId>, Fault> {
+    let question = Question {
+        state: Some(Filter::Held),
+        ..Question::default()
+    };
+    matching(context, &question).await
+}
+
 async fn matching(context: &Context, question: &Question) -> Result<Vec<GameId>, Fault> {
     let state = match question.state {
         None | Some(Filter::Held) => None,

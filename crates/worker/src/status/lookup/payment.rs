@@ -1,14 +1,12 @@
 //! A game's settlement, and how far it has got on its way to the service that pays.
 
-use async_nats::jetstream::ErrorCode;
 use scoring_client::{GameId, Payout, Settlement, Stream};
 use serde::Serialize;
 use time::OffsetDateTime;
 
-use scoring_service::broker::fault::{Fault, absent_on};
-use scoring_service::broker::inspect;
+use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
-use scoring_service::setup::layout::PAYMENTS;
+use scoring_service::telemetry::vitals;
 
 /// The final board has the amounts of any further ranks.
 const SHOWN_PAYOUTS: usize = 20;
@@ -26,7 +24,7 @@ pub struct Payment {
     progress: Progress,
 }
 
-/// What the consumer `payments` has done with a settlement.
+/// What the webhook, or else the consumer `payments`, has done with a settlement.
 #[derive(Serialize)]
 #[serde(tag = "progress", rename_all = "snake_case")]
 enum Progress {
@@ -62,8 +60,7 @@ impl Payment {
 }
 
 async fn progress(js: &JetStream, sequence: u64) -> Progress {
-    let asked = inspect::named_consumer(js, Stream::Settlements, PAYMENTS).await;
-    match absent_on(ErrorCode::CONSUMER_NOT_FOUND, asked) {
+    match vitals::payer(js).await {
         Ok(None) => Progress::NoConsumer,
         Ok(Some(consumer)) if sequence <= consumer.done_through() => Progress::Taken,
         Ok(Some(consumer)) if sequence <= consumer.delivered.stream_seq => Progress::Delivered,

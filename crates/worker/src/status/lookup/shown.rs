@@ -4,7 +4,7 @@
 //! holds a secret, and none holds a guess's code or feedback before its game has settled.
 
 use scoring_client::{
-    Attempt, Code, GameId, GameType, GuessId, Held, NotCounted, Score, State, Void,
+    Attempt, Code, GameId, GameType, GuessId, Held, NotCounted, RuleSet, Score, State, Void,
 };
 use scoring_referee::Game;
 use serde::Serialize;
@@ -16,6 +16,8 @@ pub struct Summary {
     pub id: GameId,
     #[serde(rename = "type")]
     kind: GameType,
+    rules: RuleSet,
+    players: u64,
     state: State,
     held: Option<Held>,
     void: Option<Void>,
@@ -30,6 +32,8 @@ impl Summary {
         Self {
             id: game.id().clone(),
             kind: game.settings().kind,
+            rules: game.settings().rules,
+            players: game.player_count(),
             state: game.state(),
             held: game.held(),
             void: game.void(),
@@ -73,6 +77,7 @@ pub struct Entry {
     #[serde(with = "time::serde::rfc3339::option")]
     at: Option<OffsetDateTime>,
     counted: bool,
+    charged: bool,
     reason: Option<NotCounted>,
     #[serde(rename = "final")]
     is_final: bool,
@@ -97,6 +102,7 @@ impl Entry {
             sequence: attempt.sequence,
             at: attempt.at,
             counted: attempt.counted,
+            charged: attempt.charged,
             reason: attempt.reason,
             is_final: attempt.is_final,
             result: result.map(|result| Earned::of(result.score)),

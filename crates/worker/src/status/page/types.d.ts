@@ -11,11 +11,13 @@ type Query = Record<string, Whole | null | undefined>;
 interface Held {
   code: string;
   message: string;
+  decided?: boolean;
 }
 
 /** What every form of a game has. */
 interface GameBasics {
   id: string;
+  rules: string;
   type: string;
   state: string;
   held?: Held | null;
@@ -25,10 +27,11 @@ interface GameBasics {
   forgotten?: boolean;
 }
 
-type Summary = GameBasics;
+interface Summary extends GameBasics {
+  players: number;
+}
 
 interface Details extends GameBasics {
-  rules: string;
   keyboard?: string[];
   code_size?: number;
   number_values?: Whole;
@@ -40,6 +43,8 @@ interface Details extends GameBasics {
   min_players?: number;
   duration?: number;
   pool_per_guess?: number;
+  fee?: number;
+  min_score?: number;
   funded?: number;
   metadata_text: string | null;
   commitment?: string;
@@ -50,6 +55,7 @@ interface Details extends GameBasics {
   incomplete?: boolean;
   disqualified?: string[];
   disqualification_reasons?: Record<string, string>;
+  rulings?: { action: string; at?: string; player?: string; reason?: string; by?: string }[];
 }
 
 interface Row {
@@ -91,6 +97,7 @@ interface Entry {
   sequence: Whole;
   at: string | null;
   counted: boolean;
+  charged: boolean;
   reason: string | null;
   final: boolean;
   result: {
@@ -157,11 +164,36 @@ interface SearchAnswer {
   total: number;
 }
 
-interface Status {
-  namespace: string;
+interface Me {
+  may_rule: boolean;
+}
+
+interface Sums {
+  count: number;
+  prizes: string;
+  clips: string;
+  refunds: string;
+}
+
+interface Preview {
+  totals: Sums;
+  transfers: { kind: string; player: string; amount: Whole; guesses?: number }[];
+}
+
+interface Money {
+  owed: (Sums & { games: number; summed: number }) | null;
+  held: { games: number; summed: number; pools: string };
+}
+
+interface Sample {
+  seconds_ago?: number;
   backlog: number;
   handled_per_second: number;
   mean_latency_seconds: number | null;
+}
+
+interface Status extends Sample {
+  namespace: string;
   workers: {
     name: string;
     problem: string | null;

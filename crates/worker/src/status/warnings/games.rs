@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use scoring_client::{GameId, Held};
+use scoring_service::setup::layout::WEBHOOK;
+use scoring_service::telemetry::vitals::Payments;
 
 use crate::status::snapshot::{Reader, Status};
 
@@ -66,11 +68,15 @@ pub fn payments(status: &Status, unpaid_after: Duration) -> Option<String> {
     if payments.missing {
         return Some(
             "the consumer payments is missing, so no settlement is paid through it; \
-             `worker init --consumers` creates it, and it then gets every settlement from the first"
+             `worker init --consumers` creates it, and it then gets every settlement from the first. \
+             Or give the workers a --webhook"
                 .to_owned(),
         );
     }
     let waited = Duration::from_secs(payments.oldest_unread_seconds as u64);
+    if payments.by_webhook {
+        return webhook(status, payments, waited >= unpaid_after);
+    }
     (waited >= unpaid_after).then(|| {
         format!(
             "payments has left a settlement unread for {} ({} in all); start the service that \
@@ -79,6 +85,29 @@ pub fn payments(status: &Status, unpaid_after: Duration) -> Option<String> {
             payments.unread
         )
     })
+}
+
+fn webhook(status: &Status, payments: Payments, is_late: bool) -> Option<String> {
+    let failures = status.workers.iter().flat_map(|it| &it.webhook_failure);
+    let mut unresolved = failures.filter(|it| it.sequence > payments.done_through);
+    let waiting = match payments.unread {
+        0 => return None,
+        1 => "1 game waits".to_owned(),
+        count => format!("{count} games wait"),
+    };
+    match unresolved.next() {
+        Some(failure) => Some(format!(
+            "{waiting} to be paid, as the webhook fails ({}); mend its receiver, and the workers \
+             will post again",
+            failure.cause
+        )),
+        None => is_late.then(|| {
+            format!(
+                "{waiting} to be posted to the webhook; start a worker with --webhook, or to pay \
+                 through `payments` again, remove the consumer {WEBHOOK}"
+            )
+        }),
+    }
 }
 
 pub fn unarchived(status: &Status) -> Option<String> {

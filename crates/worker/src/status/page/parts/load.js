@@ -7,19 +7,37 @@ import { queryString } from "./links.js";
 const REFRESH = 3000;
 
 /**
+ * @param {string} path
+ * @param {RequestInit} [options]
+ */
+function ask(path, options) {
+  // The page's own address may have a login in it, and `fetch` refuses such an address.
+  const address = new URL(path, location.origin + location.pathname);
+  return fetch(address, options).catch(() => {
+    throw new Error("the worker that serves this page does not answer");
+  });
+}
+
+/**
  * @param {string} route
  * @param {Query} query
  * @returns {Promise<unknown>}
  */
 export async function load(route, query) {
-  // The page's own address may have a login in it, and `fetch` refuses such an address.
-  const address = new URL(`page/${route}${queryString(query)}`, location.origin + location.pathname);
-  const reply = await fetch(address).catch(() => {
-    throw new Error("the worker that serves this page does not answer");
-  });
+  const reply = await ask(`page/${route}${queryString(query)}`);
   if (reply.ok) return reply.json();
   const problem = await reply.text();
   throw new Error(problem.replace("Failed to deserialize query string: ", ""));
+}
+
+/**
+ * Calls an endpoint of the API.
+ * @param {string} endpoint
+ * @param {object} body
+ */
+export async function send(endpoint, body) {
+  const reply = await ask(`v1/${endpoint}`, { method: "POST", body: JSON.stringify(body) });
+  if (!reply.ok) throw new Error((await reply.json()).error.message);
 }
 
 /** @param {unknown} error */

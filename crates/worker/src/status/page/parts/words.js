@@ -36,9 +36,9 @@ const PROGRESS = {
   no_consumer: [
     "bad",
     "no consumer",
-    "There is no consumer named payments, so nothing shows whether the settlement was read.",
+    "There is no webhook and no consumer named payments, so nothing shows whether the settlement was read.",
   ],
-  unknown: ["bad", "unknown", "The consumer payments cannot be checked:"],
+  unknown: ["bad", "unknown", "The consumer that pays cannot be checked:"],
 };
 
 /** @param {GameBasics} game */
@@ -122,8 +122,8 @@ export function disqualificationReason(game, player) {
  * @param {Details} game
  */
 export function whoIsPaid(game) {
-  if (game.rules === WORDLE) return "those who solve it in the fewest guesses";
-  if (game.type === "classic") return "the best score";
+  const best = game.rules === WORDLE ? "those who solve it in the fewest guesses" : "the best score";
+  if (game.type === "classic") return best;
   return game.weights.length === 1 ? "rank 1 only" : `the top ${game.weights.length} ranks`;
 }
 

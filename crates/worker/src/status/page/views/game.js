@@ -1,10 +1,11 @@
-// One game: what holds it up, what it pays, its board, its rejections and its settings.
+// One game: what holds it up, what it pays, its board, its rulings and its settings.
 
 import { banner, card, element, facts, form, note, table, textField } from "../parts/dom.js";
 import { count, isolated, moment, whole, withCommands } from "../parts/format.js";
 import { link, pager, playerLink } from "../parts/links.js";
 import { part } from "../parts/load.js";
 import * as words from "../parts/words.js";
+import { pastRulings, rulingButtons } from "./rulings.js";
 
 /** @type {Record<string, string>} */
 const ENDED_BY = { close: "a close", deadline: "its deadline", solved: "a perfect guess" };
@@ -16,10 +17,11 @@ const ENDED_BY = { close: "a close", deadline: "its deadline", solved: "a perfec
  */
 export function gameView(game, offset) {
   const show = (/** @type {GameAnswer} */ answer) => [
-    rulings(answer.game),
+    notices(answer.game),
+    rulingButtons(answer.game),
     element("div", { class: "columns" }, standing(answer), settlement(answer)),
     card("Board", board(answer, offset)),
-    disqualified(answer.game),
+    pastRulings(answer.game),
     card("Settings", settings(answer.game)),
   ];
   return {
@@ -37,7 +39,7 @@ export function gameView(game, offset) {
  * @param {Details} game
  * @returns {Content}
  */
-function rulings(game) {
+function notices(game) {
   const waits = "Nobody is paid until an operator settles or cancels it.";
   return [
     game.held && banner("waiting", `Held: ${game.held.code}`, game.held.message, waits),
@@ -45,7 +47,7 @@ function rulings(game) {
       banner(
         "bad",
         `Void: ${words.whyVoid(game.void)}`,
-        "It pays nobody.",
+        "Nobody wins, and the players are refunded.",
         words.givenReason(game.cancel_reason),
       ),
     words.gapsIn(game),
@@ -127,16 +129,6 @@ function board({ game, board }, offset) {
 }
 
 /** @param {Details} game */
-function disqualified(game) {
-  if (!game.disqualified) return null;
-  const rows = table("narrow", game.disqualified, {
-    Player: (player) => playerLink(game.id, player),
-    Reason: (player) => isolated(words.disqualificationReason(game, player) ?? "none given"),
-  });
-  return card("Disqualified", rows);
-}
-
-/** @param {Details} game */
 function settings(game) {
   const repeats = game.allow_repetition ? "allowed" : "not allowed";
   const end = game.end_sequence === undefined ? "" : `, up to ${game.end_sequence}`;
@@ -146,11 +138,13 @@ function settings(game) {
     ["Weights", game.type !== "classic" && game.weights.join(" : ")],
     ["Starting pool", whole(game.pool)],
     ["Funds", whole(game.funded)],
+    ["Fee", whole(game.fee)],
     ["Pool per guess", whole(game.pool_per_guess)],
     ["Starts", moment(game.starts_at)],
     ["Duration", game.duration !== undefined && count(game.duration, "second")],
     ["Most attempts", whole(game.max_attempts)],
     ["Fewest players", whole(game.min_players)],
+    ["Least score", whole(game.min_score)],
     ["Review", game.review && "before it pays"],
     ["Keyboard", game.keyboard && isolated(game.keyboard.join(" "))],
     ["Code size", whole(game.code_size)],

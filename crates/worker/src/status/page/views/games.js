@@ -13,7 +13,9 @@ export function gamesTable(games) {
   return table("wide", games, {
     Game: (game) => gameLink(game.id),
     State: stateOf,
+    Rules: (game) => game.rules,
     Type: (game) => game.type,
+    Players: (game) => whole(game.players),
     Deadline: (game) => moment(game.deadline) ?? "none",
     Pool: (game) => whole(game.pool),
   });

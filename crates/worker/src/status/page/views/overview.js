@@ -1,14 +1,15 @@
-// The first view: the games that need attention, the rates, the workers and the streams.
+// The first view: the games that need attention, the rates, the money, the workers and the streams.
 
 import { badge, card, element, fill, note, table } from "../parts/dom.js";
 import { count, rounded, whole } from "../parts/format.js";
 import { link } from "../parts/links.js";
-import { part } from "../parts/load.js";
+import { load, part } from "../parts/load.js";
 import { gamesTable } from "./games.js";
+import { moneyCards } from "./money.js";
 import { rejectionsTable } from "./rejections.js";
 
 const SHOWN_GAMES = 8;
-const KEPT_SAMPLES = 180;
+const KEPT_SECONDS = 15 * 60;
 const [WIDTH, HEIGHT, MARGIN] = [300, 50, 2];
 
 /** @param {string} tag */
@@ -17,7 +18,7 @@ function svg(tag) {
 }
 
 /**
- * A figure, with its course since the page was opened.
+ * A figure, with its course over the last quarter of an hour.
  * @param {string} title
  */
 function chart(title) {
@@ -28,22 +29,36 @@ function chart(title) {
   picture.append(area, line);
   const figure = element("p", { class: "figure" }, "…");
   const caption = note("Loading…");
-  /** @type {number[]} */
+  /** @type {{second: number, value: ?number}[]} */
   let samples = [];
 
-  /** @param {?number} value */
-  function add(value) {
-    samples = [...samples, value ?? 0].slice(-KEPT_SAMPLES);
-    const peak = Math.max(...samples);
-    const step = WIDTH / Math.max(samples.length - 1, 1);
-    const scale = (HEIGHT - 2 * MARGIN) / (peak || 1);
-    const points = samples.map((y, x) => `${x * step},${HEIGHT - MARGIN - y * scale}`).join(" ");
-    line.setAttribute("points", points);
-    area.setAttribute("points", `0,${HEIGHT} ${points} ${WIDTH},${HEIGHT}`);
-    fill(figure, value === null ? "–" : rounded(value));
-    fill(caption, `peak ${rounded(peak)} in ${count(samples.length, "sample")}`);
+  /**
+   * @param {?number} value
+   * @param {number} secondsAgo
+   */
+  function add(value, secondsAgo) {
+    samples.push({ second: performance.now() / 1000 - secondsAgo, value });
   }
-  return { card: card(title, figure, picture, caption), add };
+
+  function draw() {
+    samples.sort((one, other) => one.second - other.second);
+    const latest = samples.at(-1);
+    if (!latest) return;
+    samples = samples.filter(({ second }) => second > latest.second - KEPT_SECONDS);
+    const span = latest.second - samples[0].second;
+    const peak = Math.max(...samples.map(({ value }) => value ?? 0));
+    const points = samples.map(({ second, value }) => {
+      const x = WIDTH * (1 - (latest.second - second) / (span || 1));
+      const y = HEIGHT - MARGIN - ((HEIGHT - 2 * MARGIN) * (value ?? 0)) / (peak || 1);
+      return `${x},${y}`;
+    });
+    line.setAttribute("points", points.join(" "));
+    area.setAttribute("points", `0,${HEIGHT} ${points.join(" ")} ${WIDTH},${HEIGHT}`);
+    const time = span < 120 ? count(Math.round(span), "second") : count(Math.round(span / 60), "minute");
+    fill(figure, latest.value === null ? "–" : rounded(latest.value));
+    fill(caption, `peak ${rounded(peak)} in ${time}`);
+  }
+  return { card: card(title, figure, picture, caption), add, draw };
 }
 
 /**
@@ -88,13 +103,22 @@ export function overview() {
   const latency = chart("Mean latency, ms");
   const [workers, streams, rejections] = [1, 2, 3].map(() => element("div", {}, note("Loading…")));
 
+  /** @param {Sample[]} samples */
+  function showRates(samples) {
+    for (const { seconds_ago: ago = 0, mean_latency_seconds: seconds, ...sample } of samples) {
+      handled.add(sample.handled_per_second, ago);
+      backlog.add(sample.backlog, ago);
+      latency.add(seconds === null ? null : seconds * 1000, ago);
+    }
+    for (const each of [handled, backlog, latency]) each.draw();
+  }
+  // If the worker does not answer, the warnings say so.
+  void load("rates", {}).then((past) => showRates(/** @type {Sample[]} */ (past)), console.warn);
+
   /** @param {Status} status */
   function showStatus(status) {
-    const seconds = status.mean_latency_seconds;
     const recent = status.recent_rejections;
-    handled.add(status.handled_per_second);
-    backlog.add(status.backlog);
-    latency.add(seconds === null ? null : seconds * 1000);
+    showRates([status]);
     fill(workers, workersTable(status.workers));
     fill(streams, streamsTable(status.streams));
     fill(rejections, recent.length ? rejectionsTable(recent) : note("None."));
@@ -102,6 +126,7 @@ export function overview() {
   const content = [
     element("h1", { class: "unseen" }, "Overview"),
     element("div", { class: "charts" }, handled.card, backlog.card, latency.card),
+    part("money", {}, moneyCards, "live"),
     card("Games, held first", part("list", { limit: SHOWN_GAMES }, games, "live")),
     card("Recent rejections", rejections),
     element("div", { class: "columns" }, card("Workers", workers), card("Streams", streams)),

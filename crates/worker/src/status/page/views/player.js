@@ -6,6 +6,7 @@ import { gameLink, guessLink, link, pager } from "../parts/links.js";
 import { part } from "../parts/load.js";
 import * as words from "../parts/words.js";
 import { rejectionsPart } from "./rejections.js";
+import { rulingButtons } from "./rulings.js";
 
 /**
  * @param {string} game
@@ -17,6 +18,7 @@ export function playerView(game, player, offset) {
   const show = (/** @type {PlayerAnswer} */ answer) => [
     verdict(answer),
     words.gapsIn(answer.game),
+    rulingButtons(answer.game, player),
     hasPlayed(answer) && [
       card("Guesses, newest first", guesses(answer, offset)),
       card("Standing", standing(answer)),
@@ -50,7 +52,7 @@ function verdict(answer) {
     return banner("plain", "This game has no scored guess under this name", causes, others);
   }
   if (game.void) {
-    const refunds = "It pays nobody. Any refund is up to the game service.";
+    const refunds = "Nobody wins. Each guess that was charged for is refunded.";
     const reason = words.givenReason(game.cancel_reason);
     return banner("bad", `Not paid: ${words.whyVoid(game.void)}`, refunds, reason);
   }
@@ -82,6 +84,9 @@ function stillUnsettled(game) {
 function whyNoAmount(game, row, payment) {
   if (payment?.pool === 0) return "the game had no pool";
   if (row.score === null) return "the player did not solve it";
+  if (game.min_score !== undefined && row.score < game.min_score) {
+    return `the player's score is below the game's least, ${whole(game.min_score)}`;
+  }
   const isInPaidRanks =
     game.type === "classic"
       ? row.score === payment?.payouts[0]?.score
@@ -102,6 +107,7 @@ function guesses({ game, player, guesses, total }, offset) {
   const rows = table("wide", guesses, {
     Guess: (entry) => guessLink(game.id, entry.id),
     Outcome: words.verdictOf,
+    Charged: (entry) => game.fee !== undefined && (entry.charged ? whole(game.fee) : "no"),
     Score: words.scoreOf,
     Code: words.codeOf,
     Stored: (entry) => moment(entry.at),

@@ -13,7 +13,7 @@ const BACKLOG: i32 = 1024;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Address {
-    /// Address for probes, metrics and the status page; :PORT for every interface, or off
+    /// Address for the API, the page, probes and metrics; :PORT for every interface, or off
     /// [default: 127.0.0.1:9464, or a free port if taken]
     #[arg(long, env = "SCORING_HTTP", value_name = "ADDR|off")]
     http: Option<String>,

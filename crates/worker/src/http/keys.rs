@@ -19,6 +19,9 @@ const VARIABLE: &str = "SCORING_HTTP_KEYS";
 /// Nothing limits how often a key can be tried, so it must be too long to guess.
 const MIN_KEY_LENGTH: usize = 16;
 
+/// A ruling keeps the name, and takes no longer one.
+const MAX_NAME_BYTES: usize = 256;
+
 const MAX_FILE_BYTES: u64 = 64 * 1024;
 
 /// What a key may do. Each scope includes those before it.
@@ -41,11 +44,12 @@ impl Scope {
     }
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Key {
     pub name: String,
     pub scope: Scope,
     secret: String,
+    digest: [u8; 32],
 }
 
 impl fmt::Debug for Key {
@@ -61,6 +65,10 @@ impl Key {
             bail!("it is not like name:scope:key");
         };
         ensure!(!name.is_empty(), "it has no name before its scope");
+        ensure!(
+            name.len() <= MAX_NAME_BYTES,
+            "its name has more than {MAX_NAME_BYTES} bytes"
+        );
         ensure!(
             !name.contains(char::is_control),
             "its name has a control character"
@@ -87,11 +95,12 @@ impl Key {
             name: name.to_owned(),
             scope,
             secret: secret.to_owned(),
+            digest: Sha256::digest(secret).into(),
         })
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Keys(Vec<Key>);
 
 impl Keys {
@@ -126,7 +135,7 @@ impl Keys {
     /// length nor how much of it was right.
     pub fn find(&self, offered: &str) -> Option<&Key> {
         let offered = Sha256::digest(offered);
-        let is_offered = |key: &&Key| Sha256::digest(&key.secret).ct_eq(&offered).into();
+        let is_offered = |key: &&Key| key.digest.ct_eq(&offered).into();
         self.0.iter().find(is_offered)
     }
 
@@ -141,8 +150,8 @@ impl Keys {
 // No flag takes the keys themselves, as every user of a host can read a command line.
 #[derive(clap::Args)]
 pub struct KeySource {
-    /// File of keys for the status page, as name:scope:key; or put those in SCORING_HTTP_KEYS.
-    /// With none, only this host gets the page
+    /// File of keys for the API and the page, as name:scope:key; or put those in SCORING_HTTP_KEYS.
+    /// With none, only this host gets them
     #[arg(long, env = "SCORING_HTTP_KEYS_FILE", hide_env_values = true)]
     #[arg(value_name = "FILE")]
     http_keys: Option<PathBuf>,

@@ -2,28 +2,39 @@
 //!
 //! Each takes a file descriptor, and a worker that has none left cannot reconnect to NATS. At the
 //! limit, a new connection takes the place of the one that has been idle for longest. Making it
-//! wait instead would let idle connections keep the probes out.
+//! wait instead would let idle connections keep the probes out. A connection that has become a feed
+//! counts among the feeds instead, which have a limit of their own.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
 use axum::http::Request;
+use axum::response::Response;
 use axum::serve::Listener;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
-use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
-const MAX_CONNECTIONS: usize = 256;
+use super::api::Api;
+use super::feeds::IsFeed;
+
+const MAX_CONNECTIONS: usize = 1024;
+const MAX_FEEDS: usize = 8192;
+
+/// A feed whose client has stopped reading would otherwise keep its place for ever. A browser's
+/// `EventSource` connects again by itself.
+const LONGEST_FEED: Duration = Duration::from_secs(3600);
 
 /// How long a client has to take its last reply and send the whole of its next request's head.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,6 +47,7 @@ const MAX_BUFFER_BYTES: usize = 64 * 1024;
 enum WaitingFor {
     Client(Instant),
     Worker(Instant),
+    News(Instant),
 }
 
 struct Open {
@@ -43,27 +55,66 @@ struct Open {
     task: JoinHandle<()>,
 }
 
-pub async fn serve(mut listener: TcpListener, routes: Router) -> Infallible {
-    let limit = connection_limit();
+/// How many may be open at once.
+pub struct Limits {
+    pub connections: usize,
+    pub feeds: usize,
+}
+
+impl Limits {
+    /// Leaves at least half of the process's descriptors for everything else.
+    pub fn of_this_process() -> Self {
+        let wanted = 4 * MAX_FEEDS as u64;
+        let descriptors = match getrlimit(Resource::RLIMIT_NOFILE) {
+            // The soft limit is often only 1,024, and is there to be raised.
+            Ok((soft, hard)) => {
+                let raised = soft.max(hard.min(wanted));
+                setrlimit(Resource::RLIMIT_NOFILE, raised, hard).map_or(soft, |()| raised)
+            }
+            Err(_) => wanted,
+        };
+        let quarter = (descriptors.min(wanted) / 4) as usize;
+        Self {
+            connections: quarter.min(MAX_CONNECTIONS),
+            feeds: quarter,
+        }
+    }
+}
+
+pub struct Routes {
+    pub api: Api,
+    pub others: Router,
+}
+
+impl Routes {
+    async fn answer(&self, peer: SocketAddr, mut request: Request<Incoming>) -> Response {
+        if let Some(route) = Api::route_of(&request) {
+            return self.api.answer(route, peer.ip(), request).await;
+        }
+        request.extensions_mut().insert(ConnectInfo(peer));
+        let Ok(reply) = TowerToHyperService::new(self.others.clone())
+            .call(request)
+            .await;
+        reply
+    }
+}
+
+pub async fn serve(mut listener: TcpListener, routes: Routes, limit: usize) -> Infallible {
+    let routes = Arc::new(routes);
     let mut open: Vec<Open> = Vec::new();
     loop {
         // This is axum's `accept`, which tries again after an error.
         let (socket, peer) = Listener::accept(&mut listener).await;
-        open.retain(|each| !each.task.is_finished());
+        // A reply is one write, and a feed's events must not wait for each other.
+        let _ = socket.set_nodelay(true);
+        let is_feed = |each: &Open| matches!(*each.waiting.borrow(), WaitingFor::News(_));
+        open.retain(|each| !each.task.is_finished() && !is_feed(each));
         if open.len() >= limit {
             close_idlest(&mut open).await;
         }
         let (report, waiting) = watch::channel(WaitingFor::Client(Instant::now()));
         let task = tokio::spawn(answer(socket, peer, routes.clone(), report));
         open.push(Open { waiting, task });
-    }
-}
-
-/// Leaves at least three quarters of the process's descriptors for everything else.
-fn connection_limit() -> usize {
-    match getrlimit(Resource::RLIMIT_NOFILE) {
-        Ok((descriptors, _)) => (descriptors / 4).min(MAX_CONNECTIONS as _) as usize,
-        Err(_) => MAX_CONNECTIONS,
     }
 }
 
@@ -82,19 +133,17 @@ async fn close_idlest(open: &mut Vec<Open>) {
 async fn answer(
     socket: TcpStream,
     peer: SocketAddr,
-    routes: Router,
+    routes: Arc<Routes>,
     waiting: watch::Sender<WaitingFor>,
 ) {
-    let routes = TowerToHyperService::new(routes);
-    let handle = |mut request: Request<Incoming>| {
-        request.extensions_mut().insert(ConnectInfo(peer));
+    let handle = |request| async {
         waiting.send_replace(WaitingFor::Worker(Instant::now()));
-        let reply = routes.call(request);
-        async {
-            let reply = reply.await;
-            waiting.send_replace(WaitingFor::Client(Instant::now()));
-            reply
-        }
+        let reply = routes.answer(peer, request).await;
+        waiting.send_replace(match reply.extensions().get() {
+            Some(IsFeed) => WaitingFor::News(Instant::now()),
+            None => WaitingFor::Client(Instant::now()),
+        });
+        Ok::<_, Infallible>(reply)
     };
     let connection = http1::Builder::new()
         .max_buf_size(MAX_BUFFER_BYTES)
@@ -113,6 +162,7 @@ async fn client_timeout(mut waiting: watch::Receiver<WaitingFor>) {
         let overdue = async {
             match state {
                 WaitingFor::Client(since) => sleep_until(since + CLIENT_TIMEOUT).await,
+                WaitingFor::News(since) => sleep_until(since + LONGEST_FEED).await,
                 WaitingFor::Worker(_) => std::future::pending().await,
             }
         };

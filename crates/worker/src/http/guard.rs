@@ -3,6 +3,9 @@
 //! With keys set, everybody needs one. With none, only a caller on this host is admitted, and only
 //! if it also asked for this host by name. Otherwise any web site could point its own name at
 //! 127.0.0.1, and read the page through a visitor's browser.
+//!
+//! A browser sends its login, or its place on this host, along with a request from any site. So a
+//! change is refused if the browser says that another origin has asked for it.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -10,7 +13,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{ConnectInfo, Request};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -21,42 +24,85 @@ use super::keys::{Key, Keys, Scope};
 const BASIC_CHALLENGE: &str = r#"Basic realm="scoring", charset="UTF-8""#;
 const BEARER_CHALLENGE: &str = r#"Bearer realm="scoring""#;
 
-/// The same routes, for only those callers who have the scope.
-pub fn require(needed: Scope, keys: Arc<Keys>, routes: Router) -> Router {
-    let guard = move |ConnectInfo(peer): ConnectInfo<SocketAddr>, request: Request, next: Next| {
-        let verdict = admit(&keys, needed, peer.ip(), request.headers());
-        async move {
-            match verdict {
-                Ok(()) => next.run(request).await,
-                Err(refusal) => refusal.into_response(),
+/// Whoever has been admitted.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Caller {
+    /// Its key's, unless no keys are set.
+    pub name: Option<String>,
+    pub scope: Scope,
+}
+
+/// The same routes, for only those who may read. Each request is given its [`Caller`].
+pub fn require_key(keys: Arc<Keys>, routes: Router) -> Router {
+    let guard =
+        move |ConnectInfo(peer): ConnectInfo<SocketAddr>, mut request: Request, next: Next| {
+            let verdict = admit(&keys, Scope::Read, peer.ip(), request.headers());
+            async move {
+                match verdict {
+                    Ok(caller) => {
+                        request.extensions_mut().insert(caller);
+                        next.run(request).await
+                    }
+                    Err(refusal) => refusal.into_response(),
+                }
             }
-        }
-    };
+        };
     routes.layer(middleware::from_fn(guard))
 }
 
 #[derive(Debug, PartialEq)]
-enum Refusal {
+pub enum Refusal {
     NoKeysAreSet,
     NoValidKey,
     NeedsScope(Scope),
+    OtherOrigin,
 }
 
-fn admit(keys: &Keys, needed: Scope, peer: IpAddr, headers: &HeaderMap) -> Result<(), Refusal> {
+pub fn admit(
+    keys: &Keys,
+    needed: Scope,
+    peer: IpAddr,
+    headers: &HeaderMap,
+) -> Result<Caller, Refusal> {
+    // This comes first, so that no other site can have a browser ask for a login.
+    if needed > Scope::Read && is_from_another_origin(headers) {
+        return Err(Refusal::OtherOrigin);
+    }
     if keys.is_empty() {
         let is_local = is_this_host(peer) && host(headers).is_some_and(names_loopback);
-        return is_local.then_some(()).ok_or(Refusal::NoKeysAreSet);
+        let (name, scope) = (None, Scope::Rule);
+        return is_local
+            .then_some(Caller { name, scope })
+            .ok_or(Refusal::NoKeysAreSet);
     }
-    let key = offered_key(keys, headers).ok_or(Refusal::NoValidKey)?;
-    if key.scope < needed {
+    let Key { name, scope, .. } = offered_key(keys, headers).ok_or(Refusal::NoValidKey)?;
+    if *scope < needed {
         return Err(Refusal::NeedsScope(needed));
     }
-    Ok(())
+    let (name, scope) = (Some(name.clone()), *scope);
+    Ok(Caller { name, scope })
+}
+
+/// A page can neither set nor leave out these headers. A program that is no browser sends neither.
+fn is_from_another_origin(headers: &HeaderMap) -> bool {
+    if let Some(site) = headers.get("sec-fetch-site") {
+        return site != "same-origin";
+    }
+    // Browsers send only this one over plain HTTP, unless it is to their own host.
+    let Some(origin) = headers.get(header::ORIGIN) else {
+        return false;
+    };
+    let origin = Uri::try_from(origin.as_bytes()).ok();
+    let authority = origin
+        .as_ref()
+        .filter(|it| it.scheme().is_some())
+        .and_then(Uri::authority);
+    authority.is_none() || authority != host(headers).as_ref()
 }
 
 /// Not all of 127.0.0.0/8: a service mesh's sidecar passes the network's requests on from
 /// 127.0.0.6. A socket that serves both families sees the peer 127.0.0.1 as `::ffff:127.0.0.1`.
-fn is_this_host(peer: IpAddr) -> bool {
+pub fn is_this_host(peer: IpAddr) -> bool {
     let peer = peer.to_canonical();
     peer == Ipv4Addr::LOCALHOST || peer == Ipv6Addr::LOCALHOST
 }
@@ -88,36 +134,56 @@ fn offered_key<'a>(keys: &'a Keys, headers: &HeaderMap) -> Option<&'a Key> {
     }
 }
 
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let challenge = |text| (header::WWW_AUTHENTICATE, text);
+impl Refusal {
+    pub fn status(&self) -> StatusCode {
         match self {
-            // With no Basic challenge, a browser shows this instead of asking for a key in vain.
-            Self::NoKeysAreSet => {
-                let words = "this worker has no keys, so it serves the page only to its own host, \
-                             as localhost; to open it, start the worker with \
-                             SCORING_HTTP_KEYS=NAME:read:KEY or --http-keys FILE\n";
-                let challenges = [challenge(BEARER_CHALLENGE)];
-                (StatusCode::UNAUTHORIZED, challenges, words).into_response()
-            }
+            Self::NoKeysAreSet | Self::NoValidKey => StatusCode::UNAUTHORIZED,
+            Self::NeedsScope(_) | Self::OtherOrigin => StatusCode::FORBIDDEN,
+        }
+    }
+
+    pub fn challenges(&self) -> AppendHeaders<Vec<(HeaderName, &'static str)>> {
+        let texts: &[_] = match self {
+            // With no Basic challenge, a browser shows the words instead of asking for a key in vain.
+            Self::NoKeysAreSet => &[BEARER_CHALLENGE],
+            Self::NoValidKey => &[BASIC_CHALLENGE, BEARER_CHALLENGE],
+            Self::NeedsScope(_) | Self::OtherOrigin => &[],
+        };
+        AppendHeaders(
+            texts
+                .iter()
+                .map(|&text| (header::WWW_AUTHENTICATE, text))
+                .collect(),
+        )
+    }
+
+    pub fn words(&self) -> String {
+        match self {
+            Self::NoKeysAreSet => "this worker has no keys, so it serves only its own host, as \
+                                   localhost; to open it, start the worker with \
+                                   SCORING_HTTP_KEYS=NAME:SCOPE:KEY or --http-keys FILE"
+                .to_owned(),
             Self::NoValidKey => {
-                let words = "the key is missing or wrong; log in with a key's name and the key, \
-                             or send `Authorization: Bearer KEY`\n";
-                let challenges = AppendHeaders([BASIC_CHALLENGE, BEARER_CHALLENGE].map(challenge));
-                (StatusCode::UNAUTHORIZED, challenges, words).into_response()
+                "the key is missing or wrong; log in with a key's name and the key, \
+                                 or send `Authorization: Bearer KEY`"
+                    .to_owned()
             }
-            Self::NeedsScope(scope) => {
-                let words = format!("this needs a key with the scope {}\n", scope.name());
-                (StatusCode::FORBIDDEN, words).into_response()
+            Self::NeedsScope(scope) => format!("this needs a key with the scope {}", scope.name()),
+            Self::OtherOrigin => {
+                "a page on another origin may change nothing; call from your server".to_owned()
             }
         }
     }
 }
 
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.status(), self.challenges(), self.words() + "\n").into_response()
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use axum::http::HeaderName;
-
     use super::*;
 
     fn one_header(name: HeaderName, value: &str) -> HeaderMap {
@@ -176,7 +242,7 @@ mod tests {
         let keys = Keys::parse("shop:play:0123456789abcdef").unwrap();
         let headers = one_header(header::AUTHORIZATION, "Bearer 0123456789abcdef");
         let ask = |needed| admit(&keys, needed, [192, 0, 2, 1].into(), &headers);
-        assert_eq!((ask(Scope::Read), ask(Scope::Play)), (Ok(()), Ok(())));
+        assert!(ask(Scope::Read).is_ok() && ask(Scope::Play).is_ok());
         let refused = ask(Scope::Rule).unwrap_err().into_response();
         assert_eq!(refused.status(), StatusCode::FORBIDDEN);
     }

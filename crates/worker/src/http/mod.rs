@@ -1,10 +1,12 @@
-//! Serves probes and metrics to anybody, and the status page to those whom [`guard`] admits.
-//! Every route is read-only.
+//! Serves probes and metrics to anybody, and the API and the page to those whom [`guard`] admits.
 
 pub mod address;
+mod api;
 mod connections;
-mod guard;
+mod feeds;
+pub mod guard;
 pub mod keys;
+mod openapi;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -15,12 +17,14 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-
-use self::keys::{Keys, Scope};
-use super::lookup::runner::Runner;
-use super::{page_data, page_files};
 use scoring_service::broker::connection::Connection;
 use scoring_service::telemetry::metrics::Metrics;
+use scoring_service::worker::Worker;
+
+pub use self::connections::Limits;
+use self::keys::Keys;
+use crate::status::lookup::runner::Runner;
+use crate::status::{page_data, page_files};
 
 const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -30,20 +34,25 @@ pub struct Site {
     pub keys: Keys,
 }
 
-pub async fn serve(site: Site, metrics: Arc<Metrics>, connection: Connection) -> Result<()> {
-    let Site { listener, keys } = site;
-    let runner = Runner::start(connection)?;
-    let page = page_files::routes().merge(page_data::routes(runner));
-    let routes = Router::new()
+pub async fn serve(site: Site, worker: &Worker, connection: Connection) -> Result<()> {
+    let (keys, limits) = (Arc::new(site.keys), Limits::of_this_process());
+    let api = api::Api::new(&worker.local_api, &keys, limits.feeds);
+    let page_data = page_data::routes(Runner::start(connection)?, &worker.metrics);
+    let others = Router::new()
         .route("/healthz", get(liveness))
         .route("/readyz", get(readiness))
         .route("/metrics", get(exposition))
-        .with_state(metrics)
-        .fallback_service(guard::require(Scope::Read, Arc::new(keys), page));
-    listener.set_nonblocking(true)?;
-    tracing::info!("serving http://{}", listener.local_addr()?);
-    let listener = tokio::net::TcpListener::from_std(listener)?;
-    match connections::serve(listener, routes).await {}
+        .with_state(worker.metrics.clone())
+        .fallback_service(guard::require_key(
+            keys,
+            page_files::routes().merge(page_data),
+        ));
+    let routes = connections::Routes { api, others };
+
+    site.listener.set_nonblocking(true)?;
+    tracing::info!("serving http://{}", site.listener.local_addr()?);
+    let listener = tokio::net::TcpListener::from_std(site.listener)?;
+    match connections::serve(listener, routes, limits.connections).await {}
 }
 
 async fn liveness(State(metrics): State<Arc<Metrics>>) -> Response {

@@ -1,0 +1,174 @@
+//! All that a settled game owes: its prizes and clips, or else its refunds.
+//!
+//! The list follows from the final board alone, so it is the same after a replay, and after the game
+//! is forgotten.
+
+use itertools::Either;
+use scoring::payout;
+use scoring_client::{GameType, Player, RuleSet, Transfer, TransferKind};
+use sha2::{Digest, Sha256};
+
+use crate::ranking::Place;
+use crate::{Game, PlayerNumber, rules};
+
+/// How much of the hash of a player's name is in a key.
+const KEY_HASH_BYTES: usize = 16;
+
+/// A transfer before its player is named and its key is made, which is most of its cost.
+#[derive(Clone, Copy)]
+struct Debt {
+    kind: TransferKind,
+    player: PlayerNumber,
+    amount: u64,
+}
+
+/// A ruling that somebody is thinking of.
+#[derive(Clone, Copy)]
+pub enum Proposal<'a> {
+    /// Letting the game pay as it stands.
+    Settle,
+    /// Making it void.
+    Cancel,
+    /// Taking this player off its board, and then letting it pay.
+    Disqualify(&'a Player),
+}
+
+/// What some transfers come to, by kind. A sum may be larger than any one amount.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each but the count is a sum of amounts")]
+pub struct Totals {
+    pub count: u64,
+    pub prizes: u128,
+    pub clips: u128,
+    pub refunds: u128,
+}
+
+impl Game {
+    /// Its transfers after the first `skip`, once it has settled.
+    pub fn transfers_from(&self, skip: usize) -> Option<impl Iterator<Item = Transfer>> {
+        Some(self.debts()?.skip(skip).map(|debt| self.transfer(debt)))
+    }
+
+    /// How many transfers it has, once it has settled.
+    pub fn transfer_count(&self) -> Option<u64> {
+        Some(self.debts()?.count() as u64)
+    }
+
+    /// What its transfers come to, once it has settled.
+    pub fn totals(&self) -> Option<Totals> {
+        Some(total(self.debts()?))
+    }
+
+    /// What it would owe after a ruling: the totals, and the first so many transfers.
+    pub fn transfers_if(&self, proposal: Proposal<'_>, first: usize) -> (Totals, Vec<Transfer>) {
+        let taken_off = match proposal {
+            Proposal::Disqualify(player) => self.number_of(player),
+            _ => None,
+        };
+        let places = || {
+            self.ranking
+                .places()
+                .filter(|it| Some(it.player) != taken_off)
+        };
+        let debts: Vec<_> = if matches!(proposal, Proposal::Cancel) || rules::void(self).is_some() {
+            self.refunds().collect()
+        } else {
+            let amounts = self
+                .settings()
+                .prizes(self.pool, places().map(Place::score));
+            self.winnings(places(), &amounts).collect()
+        };
+        let shown = debts.iter().take(first).map(|&debt| self.transfer(debt));
+        (total(debts.iter().copied()), shown.collect())
+    }
+
+    /// Whether the rows below the paid ranks get a consolation.
+    pub(crate) fn has_clips(&self) -> bool {
+        let settings = self.settings();
+        settings.kind == GameType::Golden && settings.rules == RuleSet::Codemojex
+    }
+
+    fn debts(&self) -> Option<impl Iterator<Item = Debt>> {
+        let prizes = self.prizes.as_ref()?;
+        Some(match prizes.void {
+            Some(_) => Either::Left(self.refunds()),
+            None => Either::Right(self.winnings(self.ranking.places(), &prizes.amounts)),
+        })
+    }
+
+    /// By rank. Nothing is owed of a prize or of clips that come to 0.
+    fn winnings<'a>(
+        &self,
+        places: impl Iterator<Item = &'a Place>,
+        amounts: &[u64],
+    ) -> impl Iterator<Item = Debt> {
+        let rows = if self.has_clips() {
+            usize::MAX
+        } else {
+            amounts.len()
+        };
+        let debt = |(rank, place): (usize, &Place)| {
+            let (kind, amount) = match amounts.get(rank) {
+                Some(&prize) => (TransferKind::Prize, prize),
+                None => (TransferKind::Clips, place.score().map_or(0, payout::clips)),
+            };
+            let player = place.player;
+            (amount > 0).then_some(Debt {
+                kind,
+                player,
+                amount,
+            })
+        };
+        places.take(rows).enumerate().filter_map(debt)
+    }
+
+    /// By rank, and then the disqualified by name.
+    fn refunds(&self) -> impl Iterator<Item = Debt> {
+        let on_board = self.ranking.places().map(|place| place.player);
+        let off_board = self.disqualified.keys().filter_map(|it| self.number_of(it));
+        let fee = self.settings().fee.unwrap_or(0);
+        on_board.chain(off_board).filter_map(move |player| {
+            let charged = self.ranking.attempts(player);
+            (charged > 0).then_some(Debt {
+                kind: TransferKind::Refund,
+                player,
+                amount: charged.saturating_mul(fee),
+            })
+        })
+    }
+
+    /// The key goes by the player and not by the rank. So even a game that is restored and forced to
+    /// settle in another way pays nobody twice. No id has a dot, so no two games share a key.
+    fn transfer(
+        &self,
+        Debt {
+            kind,
+            player,
+            amount,
+        }: Debt,
+    ) -> Transfer {
+        let hash = Sha256::digest(self.players.text(player));
+        let key = format!(
+            "{}.{kind}.{}",
+            self.id(),
+            hex::encode(&hash[..KEY_HASH_BYTES])
+        );
+        let mut transfer = Transfer::new(key, kind, self.players.get(player), amount);
+        transfer.guesses = (kind == TransferKind::Refund).then(|| self.ranking.attempts(player));
+        transfer
+    }
+}
+
+fn total(debts: impl Iterator<Item = Debt>) -> Totals {
+    let mut totals = Totals::default();
+    for Debt { kind, amount, .. } in debts {
+        let sum = match kind {
+            TransferKind::Prize => &mut totals.prizes,
+            TransferKind::Clips => &mut totals.clips,
+            _ => &mut totals.refunds,
+        };
+        *sum += u128::from(amount);
+        totals.count += 1;
+    }
+    totals
+}

@@ -1,0 +1,121 @@
+//! The money that settled games still owe, and that held games keep back.
+
+use anyhow::Result;
+use scoring_client::{GameId, Stream};
+use scoring_referee::{Game, Totals};
+use scoring_service::broker::fault::Fault;
+use scoring_service::telemetry::vitals;
+use serde::{Deserialize, Serialize};
+
+use super::context::Context;
+use super::games;
+
+/// Each game may have to be loaded, so no more than this many go into a sum.
+const MOST_GAMES: usize = 200;
+
+#[derive(Deserialize)]
+pub struct Question {}
+
+#[derive(Serialize)]
+pub struct Answer {
+    /// `None` if there is no consumer through which games are paid.
+    owed: Option<Owed>,
+    held: Held,
+}
+
+#[derive(Serialize)]
+struct Owed {
+    games: u64,
+    /// How many of those games the sums are of.
+    summed: usize,
+    #[serde(flatten)]
+    sums: Sums,
+}
+
+#[derive(Serialize)]
+struct Held {
+    games: usize,
+    summed: usize,
+    pools: String,
+}
+
+/// The amounts are strings of digits, as they may be more than a JSON number holds.
+#[derive(Serialize)]
+pub struct Sums {
+    count: u64,
+    prizes: String,
+    clips: String,
+    refunds: String,
+}
+
+impl Sums {
+    pub fn of(totals: &[Totals]) -> Self {
+        let sum = |part: fn(&Totals) -> u128| totals.iter().map(part).sum::<u128>().to_string();
+        Self {
+            count: totals.iter().map(|it| it.count).sum(),
+            prizes: sum(|it| it.prizes),
+            clips: sum(|it| it.clips),
+            refunds: sum(|it| it.refunds),
+        }
+    }
+}
+
+pub async fn show(context: &Context, _: Question) -> Result<Answer> {
+    Ok(Answer {
+        owed: owed(context).await?,
+        held: held(context).await?,
+    })
+}
+
+async fn owed(context: &Context) -> Result<Option<Owed>, Fault> {
+    let Some(payer) = vitals::payer(&context.js).await? else {
+        return Ok(None);
+    };
+    let mut unpaid: Vec<GameId> = Vec::new();
+    let mut after = payer.done_through();
+    for _ in 0..payer.backlog().min(MOST_GAMES as u64) {
+        let Some(stored) = context.js.next(Stream::Settlements, ">", after).await? else {
+            break;
+        };
+        after = stored.sequence;
+        unpaid.extend(
+            stored
+                .subject
+                .rsplit('.')
+                .next()
+                .and_then(|id| id.parse().ok()),
+        );
+    }
+    let totals = read_each(context, &unpaid, Game::totals).await?;
+    Ok(Some(Owed {
+        games: payer.backlog(),
+        summed: totals.len(),
+        sums: Sums::of(&totals),
+    }))
+}
+
+async fn held(context: &Context) -> Result<Held, Fault> {
+    let ids = games::held(context).await?;
+    let pools = read_each(context, &ids, |game| Some(u128::from(game.pool()))).await?;
+    Ok(Held {
+        games: ids.len(),
+        summed: pools.len(),
+        pools: pools.iter().sum::<u128>().to_string(),
+    })
+}
+
+/// Leaves out a game that cannot be read. The page has a warning about that.
+async fn read_each<T>(
+    context: &Context,
+    ids: &[GameId],
+    read: fn(&Game) -> Option<T>,
+) -> Result<Vec<T>, Fault> {
+    let mut values = Vec::new();
+    for id in ids.iter().take(MOST_GAMES) {
+        match context.find_game(id, read).await {
+            Err(fault) if fault.is_about_one_record() => {}
+            found => values.extend(found?.flatten()),
+        }
+    }
+    Ok(values)
+}
