@@ -283,6 +283,20 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "There is no consumer named payments."}
 
+  - name: the webhook fails once, and later until it is mended
+    interval: 1m
+    input_series:
+      - {series: 'scoring_webhook_failures_total{instance="a"}', values: 0 1x8 2+1x4 6x3}
+      - {series: 'scoring_oldest_unpaid_seconds{instance="a"}', values: 0x9 30+60x4 0x3}
+    alert_rule_test:
+      - {alertname: ScoringWebhookFailing, eval_time: 2m, exp_alerts: []}
+      - {alertname: ScoringWebhookFailing, eval_time: 16m, exp_alerts: []}
+      - alertname: ScoringWebhookFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "The webhook's receiver does not accept a settled game's transfers."}
+
   - name: the service that pays stops, and starts again
     interval: 1m
     input_series:

@@ -130,6 +130,13 @@ groups:
         annotations:
           summary: There is no consumer named payments.
 
+      - alert: ScoringWebhookFailing
+        # A game is posted again at least every five minutes.
+        expr: sum(increase(scoring_webhook_failures_total[6m])) > 0 and max(scoring_oldest_unpaid_seconds) > 60
+        labels: {severity: critical}
+        annotations:
+          summary: The webhook's receiver does not accept a settled game's transfers.
+
       - alert: ScoringSettlementUnread
         expr: max(scoring_oldest_unpaid_seconds) > 300
         labels: {severity: critical}

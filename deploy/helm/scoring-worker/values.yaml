@@ -52,15 +52,28 @@ worker:
   logFormat: json
   # The servers' monitoring URLs, such as http://nats-0.nats-headless.nats:8222, for a warning before one is full.
   natsMonitors: []
-  # A Secret whose entry `keys` has the keys for the status page, as name:read:key, separated by commas or lines.
-  # With none, only `kubectl port-forward` gets the page.
+  # A Secret whose entry `keys` has the keys for the API and the page, as name:scope:key, separated by commas or lines.
+  # With none, only `kubectl port-forward` gets either.
   httpKeysSecret: ""
+  # A Secret whose entries `url` and `secret` say where settled games' transfers are posted, and how they are signed.
+  webhookSecret: ""
   # More variables, in Kubernetes' own form, such as OTEL_EXPORTER_OTLP_ENDPOINT.
   extraEnv: []
   # Games take up to two thirds of the limit, which holds one of 500,000 players. A CPU limit would only add latency.
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 384Mi}
+
+# Serves the HTTP API over TLS. It needs worker.httpKeysSecret.
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  # A Secret with tls.crt and tls.key.
+  tlsSecret: ""
+  # Serves the page too, and with it /metrics and the probes, which need no key.
+  page: false
+  annotations: {}
 
 # These apply to every pod, the jobs' too.
 pods:

@@ -13,6 +13,7 @@ worker:
   httpKeysSecret: page-keys
   natsMonitors: ["http://nats-0.nats:8222", "http://nats-1.nats:8222"]
   extraEnv: [{name: SCORING_STUCK_AFTER, value: 1m}]
+ingress: {enabled: true, className: nginx, host: scores.example.com, tlsSecret: scores-tls, annotations: {a: b}}
 pods:
   labels: {team: games}
   annotations: {note: "true"}

@@ -136,6 +136,25 @@ def test_workers_listen_on_both_families_and_take_their_keys_from_a_secret() -> 
         assert variables(objects)["SCORING_HTTP_KEYS"]["valueFrom"] == {"secretKeyRef": secret}
 
 
+def test_the_webhook_comes_from_a_secret() -> None:
+    [worker] = containers_of(render("least", "worker.webhookSecret=hook")["Deployment/scoring-worker"])
+    sources = {each["name"]: each.get("valueFrom") for each in worker["env"]}
+    assert sources["SCORING_WEBHOOK"] == {"secretKeyRef": {"name": "hook", "key": "url"}}
+    assert sources["SCORING_WEBHOOK_SECRET"] == {"secretKeyRef": {"name": "hook", "key": "secret"}}
+
+
+@pytest.mark.parametrize(("page", "path"), [("false", "/v1"), ("true", "/")])
+def test_the_ingress_leads_over_tls_to_the_workers_that_are_ready(page: str, path: str) -> None:
+    objects = render("everything", f"ingress.page={page}")
+    ingress = objects["Ingress/scoring-api"]["spec"]
+    [route] = ingress["rules"][0]["http"]["paths"]
+    assert route["path"] == path
+    assert ingress["tls"] == [{"hosts": [ingress["rules"][0]["host"]], "secretName": "scores-tls"}]
+    service = objects[f"Service/{route['backend']['service']['name']}"]["spec"]
+    assert service["selector"] == objects["Service/scoring-worker"]["spec"]["selector"]
+    assert "publishNotReadyAddresses" not in service
+
+
 def test_the_jobs_have_annotations_that_the_workers_lack() -> None:
     objects = render("everything")
     backup = objects["CronJob/scoring-backup"]["spec"]["jobTemplate"]

@@ -43,6 +43,14 @@ spec:
               valueFrom:
                 secretKeyRef: {name: {{ quote . }}, key: keys}
             {{- end }}
+            {{- with .Values.worker.webhookSecret }}
+            - name: SCORING_WEBHOOK
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: url}
+            - name: SCORING_WEBHOOK_SECRET
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: secret}
+            {{- end }}
             - {name: SCORING_LOG_LEVEL, value: {{ quote .Values.worker.logLevel }}}
             - {name: SCORING_LOG_FORMAT, value: {{ quote .Values.worker.logFormat }}}
             {{- with .Values.worker.natsMonitors }}

@@ -31,6 +31,14 @@ A Service's name starts with a letter and has no dot.
 {{- end }}
 {{- end }}
 
+{{- if and (.Values.ingress).enabled (not .Values.ingress.host) }}
+{{- fail "ingress.host is not set; set it to the name that game services call" }}
+{{- end }}
+
+{{- if and (.Values.ingress).enabled (not .Values.worker.httpKeysSecret) }}
+{{- fail "ingress.enabled needs worker.httpKeysSecret, as workers with no keys serve nobody on the network" }}
+{{- end }}
+
 {{- with .Values.autoscaling }}
 {{- if gt (int .minReplicas) (int .maxReplicas) }}
 {{- fail "autoscaling.minReplicas is more than autoscaling.maxReplicas" }}
