@@ -11,7 +11,7 @@ use super::{HASTE, await_gone, hasty_worker, nth_guess, settle, turn_on};
 use crate::backup::pause::Pause;
 use crate::backup::{Place, pay_next};
 use crate::games::{call, close, create, play};
-use crate::support::{Bus, Worker, command, on_every_server};
+use crate::support::{Bus, Worker, command, eventually, on_every_server};
 
 async fn forget(bus: &Bus, game: &str) {
     let ran = bus.cli(&["game", "forget", game], "").await.exits(0);
@@ -236,4 +236,39 @@ async fn it_waits_for_payments_and_not_for_the_reader() {
         4,
         "those of the game that waits"
     );
+}
+
+#[tokio::test]
+async fn a_deposed_referees_part_whose_beginning_was_erased_is_no_damage() {
+    let bus = Bus::start().await;
+    let mut worker = hasty_worker(&bus, &[]).await;
+    settle(&bus, "G", "classic", 3).await;
+    let first_part = json!({"seq": 1, "next_by_subj": "scoring.books.game.G"});
+    let first_part = async || bus.get("BOOKS", first_part.clone()).await;
+    let erased = eventually("it has a book", first_part).await.sequence;
+    let board = bus.ask("board", json!({"game": "G"})).await;
+    forget(&bus, "G").await;
+    await_erased(&bus, &worker).await;
+
+    // The last message of a record, which names the one before it.
+    let late = [&[5, 1][..], &erased.to_be_bytes(), b"the rest"].concat();
+    bus.try_request("scoring.books.game.G", late).await.unwrap();
+    create(&bus, "later", json!({})).await;
+    let later_book = async || {
+        bus.get("BOOKS", json!({"last_by_subj": "scoring.books.game.later"}))
+            .await
+    };
+    let later_part = eventually("a later part is stored", later_book)
+        .await
+        .sequence;
+    let checkpoint = json!({"seq": later_part, "next_by_subj": "scoring.books.checkpoint"});
+    eventually("it counts", async || {
+        bus.get("BOOKS", checkpoint.clone()).await
+    })
+    .await;
+    worker.stop().await;
+
+    let worker = bus.worker(&[]).await;
+    assert_eq!(bus.ask("board", json!({"game": "G"})).await, board);
+    assert!(!worker.log().contains("set aside"));
 }

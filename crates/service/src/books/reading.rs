@@ -65,6 +65,7 @@ pub async fn read_lines<T: DeserializeOwned>(
                     visit(message.sequence, Some(part.lines));
                 }
                 Ok(Some(_)) => {}
+                Err(Fault::Damaged { .. }) if is_straggler(js, &message).await? => {}
                 Err(Fault::Damaged { .. }) => visit(message.sequence, None),
                 Err(fault) => return Err(fault),
             }
@@ -80,6 +81,17 @@ pub async fn read_lines<T: DeserializeOwned>(
         visit(missing, None);
     }
     Ok(after.max(end))
+}
+
+/// Whether a part began before its book now does. A deposed referee may end a part after its successor
+/// has restated the game, and the purge of all that came before then takes only that part's beginning.
+async fn is_straggler(js: &JetStream, last: &Stored) -> Result<bool, Fault> {
+    let Some(first) = js.next(Stream::Books, &last.subject, 0).await? else {
+        return Ok(false);
+    };
+    let begins_at = async |sequence| records::first_message(js, Stream::Books, sequence).await;
+    let book_begins_whole = begins_at(first.sequence).await? == first.sequence;
+    Ok(book_begins_whole && begins_at(last.sequence).await? < first.sequence)
 }
 
 /// A leader that has been deposed answers gets too, without the latest parts. So this goes with them.
