@@ -199,7 +199,10 @@ impl Worker {
             batching.find_out(js, &probe).map(Ok).boxed_local(),
             replica.follow(live, || alarm.ring()).boxed_local(),
             api.log
-                .run(|run| replica.note_appended(run))
+                .run(
+                    |token| replica.awaits(token),
+                    |run| replica.note_appended(run),
+                )
                 .map(Ok)
                 .boxed_local(),
             replica.keep_tidy().boxed_local(),

@@ -16,6 +16,7 @@ mod room_commands;
 mod rulings;
 mod schemas;
 mod settings;
+mod silent_log;
 
 use serde_json::{Value, json};
 

@@ -1,5 +1,6 @@
 //! `worker status` and the status page.
 
+use futures_util::{FutureExt, StreamExt};
 use serde_json::json;
 
 use crate::games::create;
@@ -207,5 +208,32 @@ async fn the_page_is_self_contained_and_shows_no_sealed_score() {
     assert_eq!(
         serde_json::from_str::<serde_json::Value>(&shown).unwrap()["board"],
         json!({"game": "G", "state": "open", "players": 1, "rows": [], "pool": 0})
+    );
+}
+
+#[tokio::test]
+async fn the_backlog_leaves_out_what_is_stored_behind_a_dead_workers_batch() {
+    let bus = Bus::start().await;
+    let _worker = bus.worker(&["--ack-wait", "10m"]).await;
+    let mut dead = bus.nats.subscribe("dead").await.unwrap();
+    let pull = "$JS.API.CONSUMER.MSG.NEXT.SCORING_JOURNAL.workers";
+    bus.nats
+        .publish_with_reply(pull, "dead", "1".into())
+        .await
+        .unwrap();
+    create(&bus, "g", json!({})).await;
+    let mut turns = 0..;
+    until("the dead worker has a batch", async || {
+        crate::games::call(&bus, "g", turns.next().unwrap(), "ada", "BACDEF").await;
+        dead.next().now_or_never().is_some()
+    })
+    .await;
+    for turn in turns.take(100) {
+        crate::games::call(&bus, "g", turn, "ada", "BACDEF").await;
+    }
+    let status = bus.cli(&["status", "--json"], "").await.lines().remove(0);
+    assert!(
+        (1..10).contains(&status["backlog"].as_u64().unwrap()),
+        "{status}"
     );
 }

@@ -22,7 +22,7 @@ use super::link::JetStream;
 use super::{checked_read, remove};
 
 /// Only the shortest time between two of these counts, so a busy machine does not mislead.
-const PROBES: usize = 6;
+const PROBE_WRITES: usize = 6;
 
 /// A write that is not synced takes about a fifth of this, and one in a batch a little less than this.
 const SLOW_WRITE: Duration = Duration::from_micros(50);
@@ -67,11 +67,17 @@ async fn stamps_of_writes(js: &JetStream, subject: &str) -> Result<Vec<OffsetDat
         );
         let stored = js.get(Stream::Books, write.await?).await?;
         let stored = stored.ok_or_else(|| checked_read::unreadable(js, Stream::Books, subject))?;
-        remove::message(js, Stream::Books, &stored).await?;
+        // To try again for this would only leave more behind.
+        if let Err(fault) = remove::message(js, Stream::Books, &stored).await {
+            debug!("a write to {subject} stays: {fault}");
+        }
         Ok(stored.time)
     };
     // None is given up for another's failure, as it would stay in the books.
-    join_all((0..PROBES).map(probe)).await.into_iter().collect()
+    join_all((0..PROBE_WRITES).map(probe))
+        .await
+        .into_iter()
+        .collect()
 }
 
 fn are_far_apart(stamps: &[OffsetDateTime]) -> bool {

@@ -72,7 +72,7 @@ pub struct Backlog {
 
 pub async fn backlog(js: &JetStream, installed: &Installed) -> Result<Backlog, Fault> {
     let log = &installed.stream(Stream::Guesses).state;
-    let stored_through = stored_through(js, installed).await?;
+    let stored_through = log_through(js, installed, installed.consumer.done_through()).await?;
     let gone = log.first_seq.saturating_sub(1);
     let mut backlog = Backlog {
         stored_through,
@@ -81,17 +81,40 @@ pub async fn backlog(js: &JetStream, installed: &Installed) -> Result<Backlog, F
     if log.last_seq > stored_through.max(gone)
         && let Some(first) = js.next(Stream::Guesses, ">", stored_through).await?
     {
-        backlog.guesses = (log.last_seq + 1).saturating_sub(first.sequence);
+        let beyond = (log.last_seq + 1).saturating_sub(first.sequence);
+        let stored = stored_out_of_turn(js, installed, first.sequence - 1).await?;
+        backlog.guesses = beyond.saturating_sub(stored).max(beyond.min(1));
         backlog.oldest = js.nats().age(mark::stamp_of(&first));
     }
     Ok(backlog)
 }
 
-/// How far the log goes in the newest batch that is acknowledged, as are all before it.
-async fn stored_through(js: &JetStream, installed: &Installed) -> Result<u64, Fault> {
+/// About how many of the log's messages `after` a sequence are in batches that have been acknowledged
+/// before an earlier one. That is nearly all of them while a dead worker's batches wait. The broker
+/// says only how many batches are unacknowledged, so each is taken to be of the average size.
+async fn stored_out_of_turn(
+    js: &JetStream,
+    installed: &Installed,
+    after: u64,
+) -> Result<u64, Fault> {
+    let consumer = &installed.consumer;
+    let delivered = consumer
+        .delivered
+        .stream_seq
+        .saturating_sub(consumer.done_through());
+    let acknowledged = delivered.saturating_sub(consumer.num_ack_pending);
+    if acknowledged == 0 || consumer.num_ack_pending == 0 {
+        return Ok(0);
+    }
+    let through = log_through(js, installed, consumer.delivered.stream_seq).await?;
+    Ok(through.saturating_sub(after) * acknowledged / delivered)
+}
+
+/// How far the log goes in the newest batch that ends at or before a `sequence` of the journal.
+async fn log_through(js: &JetStream, installed: &Installed, sequence: u64) -> Result<u64, Fault> {
     let kept = installed.stream(Stream::Journal).state.sequences();
     // The journal's first batch is a referee's claim, or else was trimmed to once it was done.
-    let done = installed.consumer.done_through().max(*kept.start());
+    let done = sequence.max(*kept.start());
     for sequence in (*kept.start()..=done.min(*kept.end())).rev() {
         let message = js.get(Stream::Journal, sequence).await?;
         if let Some(through) = message.and_then(|message| message.guess_sequence()) {

@@ -1,4 +1,4 @@
-//! Appends the API's requests to the log, in the order in which they came.
+//! Appends the API's requests to the log. They go out in the order in which they came.
 //!
 //! Those that wait together go as one *run*, and only its last asks for a confirmation. A caller
 //! learns that a message is stored from its decision, so the confirmation only tells early of trouble.
@@ -82,7 +82,12 @@ impl Appender {
     }
 
     /// Sends what is queued, for as long as it is polled, and calls `report` after each run.
-    pub async fn run(&self, report: impl Fn(Appended)) -> Infallible {
+    /// A message that nobody awaits any more is dropped, or the queue would grow while the log is silent.
+    pub async fn run(
+        &self,
+        is_awaited: impl Fn(u64) -> bool,
+        report: impl Fn(Appended),
+    ) -> Infallible {
         let (mut runs, mut under_way) = (FuturesUnordered::new(), 0);
         loop {
             let is_one_unconfirmed = !runs.is_empty();
@@ -94,7 +99,7 @@ impl Appender {
                     report(appended);
                     continue;
                 }
-                run = self.next_run(is_one_unconfirmed), if under_way < WINDOW => run,
+                run = self.next_run(is_one_unconfirmed, &is_awaited), if under_way < WINDOW => run,
             };
             under_way += run.len();
             runs.push(self.store(run));
@@ -102,18 +107,31 @@ impl Appender {
     }
 
     /// Safe to cancel.
-    async fn next_run(&self, is_one_unconfirmed: bool) -> Vec<(u64, Outgoing)> {
+    async fn next_run(
+        &self,
+        is_one_unconfirmed: bool,
+        is_awaited: impl Fn(u64) -> bool,
+    ) -> Vec<(u64, Outgoing)> {
+        // Callers give up in the order in which they came.
+        let is_given_up = |(token, _): &mut (u64, Outgoing)| !is_awaited(*token);
+        while self.queue.borrow_mut().pop_front_if(is_given_up).is_some() {}
         while self.queue.borrow().is_empty() {
             self.has_queued.notified().await;
         }
-        if is_one_unconfirmed {
+        let can_grow = self.shared_length() == self.queue.borrow().len();
+        if is_one_unconfirmed && can_grow {
             sleep(GATHER_FOR).await;
         }
-        let mut queue = self.queue.borrow_mut();
+        let length = self.shared_length().max(1);
+        self.queue.borrow_mut().drain(..length).collect()
+    }
+
+    /// How many messages at the front of the queue can go as one run.
+    fn shared_length(&self) -> usize {
         let can_share =
             |(_, it): &&(_, Outgoing)| it.body.len() as u64 <= self.ordinary_bytes.get();
-        let length = queue.iter().take(LONGEST_RUN).take_while(can_share).count();
-        queue.drain(..length.max(1)).collect()
+        let queue = self.queue.borrow();
+        queue.iter().take(LONGEST_RUN).take_while(can_share).count()
     }
 
     async fn store(&self, run: Vec<(u64, Outgoing)>) -> Appended {

@@ -40,7 +40,8 @@ impl Namesakes {
 }
 
 impl Place<'_> {
-    pub fn is_behind_another(&self) -> bool {
+    /// This never changes, not even once the other has finished.
+    pub fn began_behind_another(&self) -> bool {
         self.ahead.is_some()
     }
 

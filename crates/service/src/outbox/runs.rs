@@ -1,5 +1,8 @@
-//! Makes the first try at a *run* of results: one by one without waiting in between, or as an atomic
-//! batch where [that pays](Batching).
+//! Makes the first try at a *run*: up to 256 results of one batch of the journal.
+//!
+//! | Few are repeats | Some are | Most are |
+//! |---|---|---|
+//! | Written without waiting in between, or as one atomic batch where [that pays](Batching) | The same, but each is looked for before it goes into an atomic batch | Only looked for |
 //!
 //! Each result keeps its own condition. Whatever does not succeed here is written alone, as any other
 //! output is.
@@ -63,7 +66,9 @@ impl Runs {
 
     /// Once this returns, no later run can take the subject of one of these results first.
     pub async fn begin<'a>(&'a self, mut jobs: Vec<Job<'a>>) -> Result<Run<'a>, Fault> {
-        let is_held_back = self.repeats.are_most() || self.may_batch() && jobs.len() > 1;
+        let is_for_atomic_batch = self.may_batch() && jobs.len() > 1;
+        // Its writes are then made in `end`, so each has to keep its turn at its subject until then.
+        let is_held_back = self.repeats.are_most() || is_for_atomic_batch;
         for job in &mut jobs {
             if let Some(write) = job.result()
                 && (is_held_back || self.namesakes.has_line(&write.subject))
@@ -127,17 +132,17 @@ impl Runs {
     async fn store_together(&self, mut jobs: Vec<&mut Job<'_>>) {
         for _ in 0..TRIES {
             let messages = jobs.iter().map(|job| job.message()).collect();
-            let fault =
-                match batch::store(&self.js, Stream::Results, fastrand::u64(..), messages).await {
-                    Err(fault) if !sabotage::is_on(Sabotage::BelieveRefusedBatch) => fault.into(),
-                    _ => {
-                        self.batched.inc_by(jobs.len() as u64);
-                        for job in jobs {
-                            job.first_try = Some(Ok(Written::Now));
-                        }
-                        return;
-                    }
-                };
+            let stored = batch::store(&self.js, Stream::Results, fastrand::u64(..), messages).await;
+            let refusal = stored
+                .err()
+                .filter(|_| !sabotage::is_on(Sabotage::BelieveRefusedBatch));
+            let Some(fault) = refusal.map(Fault::from) else {
+                self.batched.inc_by(jobs.len() as u64);
+                for job in jobs {
+                    job.first_try = Some(Ok(Written::Now));
+                }
+                return;
+            };
             if self.take_out_repeat(&mut jobs, &fault).await.is_none() {
                 debug!("writing {} results one by one: {fault}", jobs.len());
                 return;
@@ -160,10 +165,14 @@ impl Runs {
     }
 }
 
-/// The jobs with a result that has not been tried, and need not wait for another.
+/// The jobs with a result that has not been tried, and need not wait for another. They are the same in
+/// `begin` and in `end`, which is how each reply finds its job.
 fn untried<'j, 'a>(jobs: &'j mut [Job<'a>]) -> impl Iterator<Item = &'j mut Job<'a>> {
     jobs.iter_mut().filter(|job| {
-        let must_wait = job.place.as_ref().is_some_and(|it| it.is_behind_another());
+        let must_wait = job
+            .place
+            .as_ref()
+            .is_some_and(|it| it.began_behind_another());
         job.result().is_some() && job.first_try.is_none() && !must_wait
     })
 }

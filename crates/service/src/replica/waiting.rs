@@ -57,6 +57,10 @@ impl Replica {
         decided.await.map_err(|_| Fault::Disconnected)?
     }
 
+    pub fn awaits(&self, token: u64) -> bool {
+        self.waiting.0.borrow().contains_key(&token)
+    }
+
     /// Ends the waits of the messages that may not have been stored.
     pub fn note_appended(&self, Appended { tokens, reached }: Appended) {
         match reached {

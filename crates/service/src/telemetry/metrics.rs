@@ -290,9 +290,13 @@ impl Metrics {
         let backlog = journal::backlog(js, installed).await?;
         self.backlog.set(backlog.guesses as i64);
         self.oldest_waiting.set(backlog.oldest.as_secs_f64());
+        let log_end = installed
+            .stream(scoring_client::Stream::Guesses)
+            .state
+            .last_seq;
         self.rates.add(Reading {
             at: tokio::time::Instant::now(),
-            handled: backlog.stored_through,
+            handled: log_end.saturating_sub(backlog.guesses),
             backlog: backlog.guesses,
             scored: self.scored.get(),
             latency_seconds: self.latency_sum.get(),
