@@ -20,9 +20,9 @@ const book = wallet.prepare("INSERT OR IGNORE INTO ledger VALUES (?, ?, ?, ?)");
 async function call(endpoint, body) {
   for (; ; await sleep(100)) {
     const reply = await fetch(API + endpoint, { method: "POST", headers, body: JSON.stringify(body) }).catch(() => null);
-    const answer = await reply?.json().catch(() => null);
-    if (reply?.ok && answer) return answer;
-    if (reply && answer && reply.status < 500) throw new Error(JSON.stringify(answer));
+    const answer = await reply?.text().catch(() => null);
+    if (reply?.ok && answer) return JSON.parse(answer);
+    if (reply && !reply.ok && reply.status < 502) throw new Error(`${reply.status} ${answer}`);
   }
 }
 

@@ -35,7 +35,7 @@ def call(endpoint: str, **body: Any) -> Any:
         try:
             return json.load(urlopen(Request(API + endpoint, json.dumps(body).encode(), HEADERS), timeout=40))
         except (OSError, HTTPException) as error:
-            if isinstance(error, HTTPError) and error.code < 500:
+            if isinstance(error, HTTPError) and error.code < 502:
                 raise RuntimeError(error.read().decode()) from None
             time.sleep(0.1)
 

@@ -106,7 +106,7 @@ async fn it_names_whatever_has_been_changed() {
     let export = room(bus).await;
     verify(&export).await.exits(0);
     let lines = split(&export);
-    assert_eq!(lines.len(), 1 + 4 + 2 + 1);
+    assert_eq!(lines.len(), 1 + 4 + 2 + 2 + 1);
     assert_eq!(
         lines[0]["export"]["secret"],
         json!(["A", "B", "C", "D", "E", "F"])
@@ -138,8 +138,11 @@ async fn it_names_whatever_has_been_changed() {
         (2, "/guess/id", json!("1"), "times in the game"),
         (4, "/guess/counted", json!(true), "guess 5"),
         (5, "/row/player", json!("eve"), "board row 1"),
+        (1, "/guess/charged", json!(false), "charged"),
+        (7, "/transfer/amount", json!(901), "transfer 1"),
+        (8, "/transfer/key", json!("G.0"), "transfer 2"),
         (
-            7,
+            9,
             "/settlement/payouts/0/amount",
             json!(901),
             "payouts.0.amount",
@@ -151,10 +154,15 @@ async fn it_names_whatever_has_been_changed() {
         verify(&join(&changed)).await.exits(1).says(named);
     }
     let mut cut = lines.clone();
-    cut[7]["settlement"]["payouts"] = json!([]);
-    cut[7]["settlement"]["more"] = json!(true);
+    cut[9]["settlement"]["payouts"] = json!([]);
+    cut[9]["settlement"]["more"] = json!(true);
     verify(&join(&cut)).await.exits(1).says("payouts.0");
-    for (line, named) in [(2, "board row 2"), (4, "guesses"), (6, "board row 2")] {
+    for (line, named) in [
+        (2, "board row 2"),
+        (4, "guesses"),
+        (6, "board row 2"),
+        (8, "transfer"),
+    ] {
         let mut shorter = lines.clone();
         shorter.remove(line);
         verify(&join(&shorter)).await.exits(1).says(named);
@@ -174,6 +182,7 @@ async fn an_earlier_releases_guess_beyond_the_attempts_verifies() {
     guess["sequence"] = json!(guess["sequence"].as_u64().unwrap() + 1);
     guess["at"] = Value::Null;
     guess["counted"] = json!(false);
+    guess["charged"] = json!(false);
     guess["reason"] = json!("max_attempts");
     lines.insert(3, beyond);
     lines[0]["export"]["guesses"] = json!(5);
@@ -200,10 +209,10 @@ async fn it_reads_an_export_as_editors_save_it_and_refuses_what_is_none() {
     for (text, cause) in [
         ("", "it is empty"),
         (without_last_line, "cut short"),
-        (&export[..export.len() - 20], "line 8"),
+        (&export[..export.len() - 20], "line 10"),
         (&export.repeat(2), "a second game"),
         (
-            &export.replace(r#""format":1"#, r#""format":3"#),
+            &export.replace(r#""format":2"#, r#""format":3"#),
             "later release",
         ),
         (

@@ -36,7 +36,7 @@ async fn users_text_stays_text_and_numbers_stay_numbers() {
     let history = sheet(bus, "history 007").await;
     assert_eq!(
         history[1][2..],
-        ["'-1", &safe, "'1 3", "true", "", "", "'0 0", "true"]
+        ["'-1", &safe, "'1 3", "true", "", "", "'0 0", "true", "true"]
     );
     assert_eq!(
         sheet(bus, "game list").await[1][..3],
@@ -77,7 +77,10 @@ async fn a_sheet_has_every_row_unless_it_is_limited_and_always_its_header() {
     ] {
         assert_eq!(sheet(bus, line).await.len(), 1 + rows, "{line}");
     }
-    assert_eq!(sheet(bus, "history blind").await[1][7..], ["", "", ""]);
+    assert_eq!(
+        sheet(bus, "history blind").await[1][7..],
+        ["", "", "", "true"]
+    );
     assert_eq!(
         bus.cli(&["board", "none", "--csv"], "").await.exits(1).out,
         ""

@@ -57,7 +57,7 @@ impl Client {
         self.call("game.settle", &request).await
     }
 
-    /// Ends a game and pays nobody. Success means that its one settlement is void.
+    /// Ends a game with no winner, and refunds its fees. Success means that its one settlement is void.
     pub async fn cancel_game(&self, game: &GameId, reason: Option<&str>) -> Result<Game, Error> {
         let request = CancelRequest {
             game: game.clone(),

@@ -63,7 +63,7 @@ pub struct Board {
     /// Why the game may not pay.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held: Option<Held>,
-    /// Why the game pays nobody.
+    /// Why the game has no winner, and refunds its fees.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub void: Option<Void>,
     /// Whether the game settles without proof that all of its guesses are counted.

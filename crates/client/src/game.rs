@@ -181,7 +181,7 @@ pub struct Game {
     /// Why it may not pay. An open game has this if it is already known that it will be held.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held: Option<Held>,
-    /// Why it pays nobody.
+    /// Why it has no winner, and refunds its fees.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub void: Option<Void>,
     /// The reason that was given for cancelling it.

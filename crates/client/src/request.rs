@@ -28,7 +28,7 @@ const SEQUENCE: Field = Field::new("sequence", &[], Malformed);
 const NAMES: &[&Field] = &[&GAME_OR_ID, &ID, &PLAYER, &AROUND, &PREFIX];
 
 const CLOSE_ADVICE: &str =
-    "it takes only game, which then pays; to end a game and pay nobody, use game.cancel";
+    "it takes only game, which then pays; to end a game with no winner, use game.cancel";
 
 /// The body of `game.get` and `game.close`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]

@@ -47,7 +47,7 @@ impl Held {
     }
 }
 
-/// Why a game pays nobody.
+/// Why a game has no winner, and refunds its fees.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

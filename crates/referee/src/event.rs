@@ -196,7 +196,7 @@ pub struct Prizes {
     pub winners: [u8; 32],
     /// The whole pool if there is nobody to pay, and otherwise 0.
     pub unpaid: u64,
-    /// Why it pays nobody, whoever played.
+    /// Why it has no winner, whoever played.
     #[serde(with = "as_json")]
     pub void: Option<Void>,
 }

@@ -137,8 +137,9 @@ impl Game {
         })
     }
 
-    /// The key goes by the player and not by the rank. So even a game that is restored and forced to
-    /// settle in another way pays nobody twice. No id has a dot, so no two games share a key.
+    /// A game owes each player at most one transfer, so the key needs no more than the two. With neither
+    /// a rank nor a kind in it, even a game that is restored and settles in another way pays nobody
+    /// twice. No id has a dot, so no two games share a key.
     fn transfer(
         &self,
         Debt {
@@ -148,11 +149,7 @@ impl Game {
         }: Debt,
     ) -> Transfer {
         let hash = Sha256::digest(self.players.text(player));
-        let key = format!(
-            "{}.{kind}.{}",
-            self.id(),
-            hex::encode(&hash[..KEY_HASH_BYTES])
-        );
+        let key = format!("{}.{}", self.id(), hex::encode(&hash[..KEY_HASH_BYTES]));
         let mut transfer = Transfer::new(key, kind, self.players.get(player), amount);
         transfer.guesses = (kind == TransferKind::Refund).then(|| self.ranking.attempts(player));
         transfer

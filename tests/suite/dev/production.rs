@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Dev;
 use crate::games;
-use crate::support::{Bus, WORKER, command, run};
+use crate::support::{Bus, WORKER, command, run, until};
 
 const PAYMENTS_BY_DOMAIN: &str = "$JS.scoring.API.CONSUMER.INFO.SCORING_SETTLEMENTS.payments";
 
@@ -42,7 +42,11 @@ async fn with_roles_a_service_may_do_just_what_production_lets_it() {
     let entry = games::call(&service, "g", 1, "ada", "ABCDEF").await;
     assert_eq!(entry["counted"], true);
     operator.settlement("g").await;
-    assert_eq!(settlements_to_pay(&service).await, 1);
+    // The consumer hears of a message a moment after it is stored.
+    until("it is due", async || {
+        settlements_to_pay(&service).await == 1
+    })
+    .await;
 
     let read_secrets = async |stream| {
         let get = format!("$JS.scoring.API.STREAM.MSG.GET.SCORING_{stream}");

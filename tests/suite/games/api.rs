@@ -170,7 +170,7 @@ async fn a_bad_request_gets_a_coded_error() {
         );
     }
     let info = bus.try_request("$SRV.INFO.scoring", "").await.unwrap();
-    assert_eq!(info["endpoints"].as_array().unwrap().len(), 12);
+    assert_eq!(info["endpoints"].as_array().unwrap().len(), 13);
 }
 
 #[tokio::test]

@@ -21,7 +21,7 @@ async fn it_stores_the_guess_and_gives_what_publishing_would() {
         .format(&time::format_description::well_known::Rfc3339)
         .unwrap();
     let expected = json!({
-        "id": "g", "player": "ada", "sequence": 2, "at": at, "counted": true, "final": false,
+        "id": "g", "player": "ada", "sequence": 2, "at": at, "charged": true, "counted": true, "final": false,
         "guess": ["B", "A", "C", "D", "E", "F"], "result": bus.all("RESULTS").await[0].json(),
     });
     assert_eq!(entry, expected);

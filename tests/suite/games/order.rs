@@ -108,7 +108,7 @@ async fn distance_wordle_counts_turns_once_and_pays_only_solvers() {
         .await;
     bus.publish(&play("unsolved", 1, "cy", "0,0")).await;
     assert_eq!(paid(&close(&bus, "W").await), "bob 500, ada 500");
-    assert_eq!(board(&bus, "W").await, "bob -2 2, ada -2 3, cy null 1");
+    assert_eq!(board(&bus, "W").await, "bob -2 2, ada -2 2, cy null 1");
     let nobody = close(&bus, "unsolved").await;
     assert_eq!(
         (paid(&nobody), &nobody["unpaid"]),

@@ -79,7 +79,7 @@ async fn a_reviewer_is_told_that_a_room_is_short_of_players() {
     run(bus, "game show room")
         .await
         .exits(0)
-        .says("would pay: nobody, as it is void (too_few_players)");
+        .says("would pay: only refunds, as it is void (too_few_players)");
 }
 
 #[tokio::test]

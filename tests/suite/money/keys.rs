@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{play_room, transfers};
 use crate::backup::Place;
-use crate::games::close;
+use crate::games::{brief, close};
 use crate::support::{Bus, until};
 
 async fn both(bus: &Bus) -> [Value; 2] {
@@ -61,4 +61,26 @@ async fn keys_outlast_a_restore_a_repair_a_replay_and_forgetting() {
         source.cli(&["game", "forget", game], "").await.exits(0);
     }
     assert_eq!(both(&source).await, first);
+}
+
+#[tokio::test]
+async fn a_restored_game_that_settles_in_another_way_has_the_same_key_for_each_player() {
+    let (source, restored, place) = (Bus::start().await, Bus::start().await, Place::new());
+    let _worker = source.worker(&[]).await;
+    play_room(&source, "g", json!({})).await;
+    place.back_up(&source).await.exits(0);
+    close(&source, "g").await;
+
+    place.restore(&restored, &[]).await.exits(0);
+    let _its_worker = restored.worker(&[]).await;
+    restored.ask("game.cancel", json!({"game": "g"})).await;
+    let (prizes, refunds) = (
+        transfers(&source, "g").await,
+        transfers(&restored, "g").await,
+    );
+    assert_eq!(brief(&refunds, &["kind"]), "refund, refund, refund");
+    assert_eq!(
+        brief(&refunds, &["player", "key"]),
+        brief(&prizes, &["player", "key"])
+    );
 }

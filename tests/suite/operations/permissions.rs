@@ -203,7 +203,7 @@ async fn support_sees_games_and_the_status_and_no_secret() {
     };
     assert_eq!(fields(support).await, fields(operator).await);
 
-    let read_only = ["game.get", "game.list", "board", "history"];
+    let read_only = ["game.get", "game.list", "board", "history", "transfers"];
     let endpoints = scoring_client::Request::ENDPOINTS.iter();
     let others = endpoints.filter(|endpoint| !read_only.contains(endpoint));
     let mut subjects = Vec::from_iter(others.map(|endpoint| format!("scoring.api.{endpoint}")));

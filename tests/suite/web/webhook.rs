@@ -93,6 +93,16 @@ async fn a_refused_game_holds_up_no_other_is_shown_and_outlasts_its_worker() {
     assert!(!(worker.log() + &warnings(&bus).await).contains("SECRET"));
     bus.cli(&["game", "forget", "refused"], "").await.exits(1);
 
+    // One that is refused comes after one that is taken, and the page must not leave it out.
+    receiver.refuse("scoring:last:0", 500);
+    play_room(&bus, "last", json!({})).await;
+    close(&bus, "last").await;
+    let (_, money) = super::send(&worker.http().await, "GET /page/money", &[], "").await;
+    assert_eq!(
+        (&money["owed"]["summed"], &money["owed"]["prizes"]),
+        (&json!(4), &json!("400"))
+    );
+
     drop(worker);
     receiver.accept_all();
     let _next = posting_to(&receiver, &bus).await;

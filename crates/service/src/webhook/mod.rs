@@ -42,7 +42,7 @@ pub const ACK_WAIT: Duration = Duration::from_secs(10);
 const REPORT_EVERY: Duration = Duration::from_millis(500);
 
 /// How many games one worker posts at once.
-const AT_ONCE: usize = 16;
+const AT_ONCE: usize = 64;
 
 /// The pause before a game is posted again doubles with each failure, from the first of these.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);

@@ -79,7 +79,7 @@ pub enum Games {
         #[command(flatten)]
         targets: Targets,
     },
-    /// End games and pay nobody
+    /// End games with no winner, and refund their fees
     Cancel {
         /// Why, for the game's view
         #[arg(long, value_name = "TEXT")]

@@ -110,7 +110,7 @@ fn not_known(error: &anyhow::Error) -> String {
 
 pub fn show_would_pay(would_pay: &WouldPay) -> io::Result<()> {
     if let Some(void) = would_pay.void {
-        return say(format!("would pay: nobody, as it is void ({void})"));
+        return say(format!("would pay: only refunds, as it is void ({void})"));
     }
     let payouts = &would_pay.payouts;
     let rest = match payouts.len().saturating_sub(PAYOUTS_SHOWN) {
@@ -200,7 +200,11 @@ pub fn show_settlement(settlement: &Settlement) -> io::Result<()> {
     } else {
         ""
     };
-    say(format!("paid: {}{rest}", top_payouts(&settlement.payouts)))?;
+    if settlement.void.is_some() {
+        say("paid: only refunds")?;
+    } else {
+        say(format!("paid: {}{rest}", top_payouts(&settlement.payouts)))?;
+    }
     if settlement.unpaid > 0 {
         say(format!("unpaid: {}", settlement.unpaid))?;
     }

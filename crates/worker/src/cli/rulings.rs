@@ -97,7 +97,7 @@ pub fn show_choices(game: &Game, held: &Held) -> io::Result<()> {
         format!("to pay it anyway:  worker game settle {id} --force")
     };
     say(onwards)?;
-    say(format!("to pay nobody:     worker game cancel {id}"))?;
+    say(format!("to refund instead: worker game cancel {id}"))?;
     say(format!(
         "to drop a player:  worker game disqualify {id} PLAYER"
     ))

@@ -45,7 +45,7 @@ pub async fn serve(site: Site, worker: &Worker, connection: Connection) -> Resul
         .with_state(worker.metrics.clone())
         .fallback_service(guard::require_key(
             keys,
-            page_files::routes().merge(page_data),
+            page_files::routes().merge(page_data).fallback(not_found),
         ));
     let routes = connections::Routes { api, others };
 
@@ -53,6 +53,12 @@ pub async fn serve(site: Site, worker: &Worker, connection: Connection) -> Resul
     tracing::info!("serving http://{}", site.listener.local_addr()?);
     let listener = tokio::net::TcpListener::from_std(site.listener)?;
     match connections::serve(listener, routes, limits.connections).await {}
+}
+
+async fn not_found() -> Response {
+    let words =
+        "there is no such route; the API's are like /v1/board, and /v1/openapi.json lists them\n";
+    (StatusCode::NOT_FOUND, words).into_response()
 }
 
 async fn liveness(State(metrics): State<Arc<Metrics>>) -> Response {

@@ -70,7 +70,7 @@ async fn a_forced_game_shows_as_incomplete_and_a_cancelled_one_as_void() {
 
     played(&bus, "typo", json!({})).await;
     let cancelled = cli(&bus, "game cancel typo --wait").await.exits(0);
-    cancelled.says("void: cancelled").says("paid: nobody");
+    cancelled.says("void: cancelled").says("paid: only refunds");
     cli(&bus, "board lost").await.says("incomplete: ");
     cli(&bus, "board typo").await.says("void: cancelled");
     let listed = cli(&bus, "game list").await;

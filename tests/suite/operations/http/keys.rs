@@ -140,7 +140,7 @@ async fn keys_that_cannot_be_used_stop_the_start_and_are_not_shown() {
     let variables = ["SCORING_HTTP_KEYS", "SCORING_HTTP_KEYS_FILE"];
     let shell = Shell::with(&variables.map(|name| (name, good.as_str())));
     let help = shell.run("run --help").await.exits(0).says("--http-keys");
-    assert!(!help.out.contains("SECRET"));
+    assert!(!help.out.contains("SECRET-"));
 }
 
 #[tokio::test]

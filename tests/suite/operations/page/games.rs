@@ -73,6 +73,6 @@ async fn a_wrong_question_gets_its_cause() {
         assert!(is_right, "{route}: {answer:?}");
     }
     for no_route in ["games", "board?game=G"] {
-        assert_eq!(site.get(no_route).await, (404, String::new()));
+        assert_eq!(site.get(no_route).await.0, 404);
     }
 }

@@ -26,8 +26,10 @@ pub struct Answer {
 #[derive(Serialize)]
 struct Owed {
     games: u64,
-    /// How many of those games the sums are of.
+    /// How many games the sums are of, from the oldest of those. The broker does not say which later
+    /// ones have been taken, so they are summed too.
     summed: usize,
+    is_cut_short: bool,
     #[serde(flatten)]
     sums: Sums,
 }
@@ -73,10 +75,10 @@ async fn owed(context: &Context) -> Result<Option<Owed>, Fault> {
     };
     let mut unpaid: Vec<GameId> = Vec::new();
     let mut after = payer.done_through();
-    for _ in 0..payer.backlog().min(MOST_GAMES as u64) {
-        let Some(stored) = context.js.next(Stream::Settlements, ">", after).await? else {
-            break;
-        };
+    while payer.backlog() > 0
+        && unpaid.len() <= MOST_GAMES
+        && let Some(stored) = context.js.next(Stream::Settlements, ">", after).await?
+    {
         after = stored.sequence;
         unpaid.extend(
             stored
@@ -90,6 +92,7 @@ async fn owed(context: &Context) -> Result<Option<Owed>, Fault> {
     Ok(Some(Owed {
         games: payer.backlog(),
         summed: totals.len(),
+        is_cut_short: totals.len() < unpaid.len(),
         sums: Sums::of(&totals),
     }))
 }

@@ -181,7 +181,7 @@ interface Preview {
 }
 
 interface Money {
-  owed: (Sums & { games: number; summed: number }) | null;
+  owed: (Sums & { games: number; summed: number; is_cut_short: boolean }) | null;
   held: { games: number; summed: number; pools: string };
 }
 

@@ -99,7 +99,7 @@ function settlement({ game, payment, would_pay: wouldPay }) {
     );
   }
   if (wouldPay) {
-    const whom = wouldPay.payouts.length ? "these amounts:" : "nobody.";
+    const whom = wouldPay.payouts.length ? "these amounts:" : "no prize.";
     const intro = note(`None yet. As things stand, it would pay ${whom}`);
     return card("Settlement", intro, payoutsTable(game.id, wouldPay.payouts));
   }

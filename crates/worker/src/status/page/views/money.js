@@ -18,11 +18,6 @@ export function sumsOf({ prizes, clips, refunds }) {
   return named.map(([name, sum]) => [name, sum !== "0" && whole(sum)]);
 }
 
-/** @param {{games: number, summed: number}} part */
-function shortfall({ games, summed }) {
-  return summed < games && note(`The amounts are those of ${whole(summed)} of the games.`);
-}
-
 /**
  * @param {Money["owed"]} owed
  * @returns {Content}
@@ -30,7 +25,12 @@ function shortfall({ games, summed }) {
 function owedBy(owed) {
   if (!owed) return note("Not known: there is no webhook, and no consumer named payments.");
   if (owed.games === 0) return note("Nothing. Every settlement has been taken.");
-  return [facts([["Settled", `${count(owed.games, "game")} not yet taken`], ...sumsOf(owed)]), shortfall(owed)];
+  const summed = `The amounts are those of ${count(owed.summed, "game")}, from the oldest that is not taken.`;
+  const isExact = owed.summed === owed.games && !owed.is_cut_short;
+  return [
+    facts([["Settled", `${count(owed.games, "game")} not yet taken`], ...sumsOf(owed)]),
+    !isExact && note(summed, !owed.is_cut_short && " Some of those are taken, so less is owed."),
+  ];
 }
 
 /**
@@ -45,7 +45,7 @@ function keptBack(held) {
       ["To rule on", games],
       ["Pools", whole(held.pools)],
     ]),
-    shortfall(held),
+    held.summed < held.games && note(`The pools are those of ${whole(held.summed)} of them.`),
   ];
 }
 
