@@ -20,8 +20,8 @@ const TURNS: [(&str, &str); 4] = [
     ("eve", "🍑🍌🍓🍇🍒🍎"),
 ];
 
-const ATTEMPT: Duration = Duration::from_secs(2);
-const PATIENCE: Duration = Duration::from_secs(60);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
+const TOTAL_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
@@ -69,7 +69,7 @@ async fn main() -> Result<(), Error> {
 /// Connects to `NATS_URL`. The `game` role needs `NATS_USER`, `NATS_PASSWORD` and `NATS_JS_DOMAIN` too.
 async fn connect() -> Result<Client, Error> {
     let setting = |name| var(name).ok().filter(|value| !value.is_empty());
-    let mut options = ConnectOptions::new().request_timeout(Some(ATTEMPT));
+    let mut options = ConnectOptions::new().request_timeout(Some(ATTEMPT_TIMEOUT));
     if let (Some(user), Some(password)) = (setting("NATS_USER"), setting("NATS_PASSWORD")) {
         options = options.user_and_password(user, password);
     }
@@ -82,7 +82,7 @@ async fn connect() -> Result<Client, Error> {
         domain.as_deref(),
     ));
     Ok(client
-        .with_timeout(PATIENCE)
-        .with_attempt_timeout(ATTEMPT)
-        .with_no_worker_timeout(PATIENCE))
+        .with_timeout(TOTAL_TIMEOUT)
+        .with_attempt_timeout(ATTEMPT_TIMEOUT)
+        .with_no_worker_timeout(TOTAL_TIMEOUT))
 }

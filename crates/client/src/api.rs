@@ -41,7 +41,7 @@ impl Client {
         let request = SettleRequest {
             game: game.clone(),
             force: false,
-            by: self.ruler.clone(),
+            by: self.ruling_by.clone(),
         };
         self.call("game.settle", &request).await
     }
@@ -52,7 +52,7 @@ impl Client {
         let request = SettleRequest {
             game: game.clone(),
             force: true,
-            by: self.ruler.clone(),
+            by: self.ruling_by.clone(),
         };
         self.call("game.settle", &request).await
     }
@@ -62,7 +62,7 @@ impl Client {
         let request = CancelRequest {
             game: game.clone(),
             reason: reason.map(str::to_owned),
-            by: self.ruler.clone(),
+            by: self.ruling_by.clone(),
         };
         self.call("game.cancel", &request).await
     }
@@ -78,7 +78,7 @@ impl Client {
             game: game.clone(),
             player: player.clone(),
             reason: reason.map(str::to_owned),
-            by: self.ruler.clone(),
+            by: self.ruling_by.clone(),
         };
         self.call("game.disqualify", &request).await
     }

@@ -63,7 +63,7 @@ impl ApiError {
         }
     }
 
-    /// The rejection that it tells of, if its code is a rejection's.
+    /// Converts the error to a rejection, if its code is a rejection code.
     pub(crate) fn into_rejection(self) -> Option<Rejection> {
         let mut codes = crate::RejectionCode::ALL.iter();
         let code = codes.find(|code| code.to_string() == self.code)?;

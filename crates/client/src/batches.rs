@@ -12,11 +12,11 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::jetstream::Fault;
 use crate::jetstream::batch::{Batch, Outgoing};
-use crate::sent::{Key, Search};
+use crate::search::{OutcomeKey, Search};
 use crate::{Client, Error, Guess, NewGuess, Outcome, Stream, to_json};
 
 /// A server takes up to 1,000 messages in a batch, and larger batches gain little.
-const BATCH: usize = 250;
+const MAX_BATCH_MESSAGES: usize = 250;
 
 /// What a batch's headers take, generously.
 const HEADER_BYTES: usize = 256;
@@ -24,7 +24,7 @@ const HEADER_BYTES: usize = 256;
 /// After this long without an answer, the guesses are sent one by one.
 const BATCH_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Publishing waits no longer than this to learn where the rejections end.
+/// Publishing waits no longer than this to learn the last sequence of the rejections stream.
 const POSITION_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Client {
@@ -34,8 +34,8 @@ impl Client {
     /// They go in atomic batches, which is several times as fast where the server syncs every
     /// write. A batch that the server does not take goes one guess at a time, so this works on any
     /// server, and one bad guess fails no other. After an error, that guess may have been stored:
-    /// send it again under the same id. They are stored in their order, but for one that has to be
-    /// retried.
+    /// send it again under the same id. The guesses are stored in order, except for any that has to
+    /// be retried.
     pub async fn publish_batch(&self, guesses: &[NewGuess]) -> Vec<Result<u64, Error>> {
         let payloads: Vec<Bytes> = guesses.iter().map(to_json).collect();
         self.publish_batch_bytes(&payloads).await
@@ -44,7 +44,7 @@ impl Client {
     /// Like [`publish_batch`](Self::publish_batch), for messages that are already written.
     pub async fn publish_batch_bytes(&self, payloads: &[Bytes]) -> Vec<Result<u64, Error>> {
         let mut sequences = Vec::new();
-        for batch in payloads.chunks(BATCH) {
+        for batch in payloads.chunks(MAX_BATCH_MESSAGES) {
             sequences.extend(self.publish_together(batch, self.deadline()).await);
         }
         sequences
@@ -63,8 +63,8 @@ impl Client {
     }
 
     /// Like [`submit_batch_bytes`](Self::submit_batch_bytes), and drops `turn` once the guesses are
-    /// stored. With a lock's guard for that, batches are stored in order, while the waits for their
-    /// outcomes overlap.
+    /// stored. If `turn` is a lock's guard, concurrent batches are stored in order, while the waits
+    /// for their outcomes overlap.
     pub async fn submit_batch_in_turn<T>(
         &self,
         payloads: &[Bytes],
@@ -72,7 +72,7 @@ impl Client {
     ) -> Vec<Result<Outcome, Error>> {
         let mut outcomes = Vec::new();
         let mut turn = Some(turn);
-        let mut batches = payloads.chunks(BATCH).peekable();
+        let mut batches = payloads.chunks(MAX_BATCH_MESSAGES).peekable();
         while let Some(batch) = batches.next() {
             let is_last = batches.peek().is_none();
             outcomes.extend(self.submit_together(batch, turn.take_if(|_| is_last)).await);
@@ -88,7 +88,7 @@ impl Client {
         for (index, payload) in payloads.iter().enumerate() {
             let guess = Guess::parse(payload);
             match self
-                .listen_for(payload, Key::of(&guess), &mut searches)
+                .listen_for(payload, OutcomeKey::of(&guess), &mut searches)
                 .await
             {
                 Ok(()) => {
@@ -98,16 +98,18 @@ impl Client {
                 Err(error) => drop(outcomes.insert(index, Err(error))),
             }
         }
-        // An id seldom has many rejections to go through, so a lone guess saves the round trip.
-        let older = if to_publish.len() > 1 || searches.keys().any(|key| key.id.is_none()) {
-            self.last_rejection(deadline).await
-        } else {
-            0
-        };
+        // Knowing where the rejections end lets a search skip the older ones. That is not worth a
+        // round trip for a single guess with an id, as one id seldom has many.
+        let rejections_after =
+            if to_publish.len() > 1 || searches.keys().any(|key| key.id.is_none()) {
+                self.last_rejection(deadline).await
+            } else {
+                0
+            };
         let sequences = self.publish_together(&to_publish, deadline).await;
         drop(turn);
         for ((index, guess), sequence) in guesses.into_iter().zip(sequences) {
-            let search = searches.get_mut(&Key::of(&guess));
+            let search = searches.get_mut(&OutcomeKey::of(&guess));
             match sequence {
                 Ok(sequence) => search.expect("it was started").add(index, guess, sequence),
                 Err(error) => drop(outcomes.insert(index, Err(error))),
@@ -115,18 +117,18 @@ impl Client {
         }
         let mut waits = Vec::new();
         for search in searches.into_values() {
-            waits.push(self.await_outcomes(search, older, deadline));
+            waits.push(self.await_outcomes(search, rejections_after, deadline));
         }
         outcomes.extend(join_all(waits).await.into_iter().flatten());
         outcomes.into_values().collect()
     }
 
-    /// Sees to it that a search is under way for the payload's outcome.
+    /// Starts a search for the payload's outcome, unless one with the same key has been started.
     async fn listen_for<'a>(
         &'a self,
         payload: &Bytes,
-        key: Key,
-        searches: &mut HashMap<Key, Search<'a>>,
+        key: OutcomeKey,
+        searches: &mut HashMap<OutcomeKey, Search<'a>>,
     ) -> Result<(), Error> {
         self.refuse_oversize(payload)?;
         if let Entry::Vacant(place) = searches.entry(key) {
@@ -154,7 +156,8 @@ impl Client {
         let subject = self.js.names().root(Stream::Guesses);
         let as_batch = self.unless_denied(subject, async { Ok(self.try_batch(payloads).await?) });
         let stored = timeout_at(deadline.min(Instant::now() + BATCH_TIMEOUT), as_batch).await;
-        // If it was stored and only its answer was lost, each guess gets a harmless copy.
+        // After any failure the guesses are sent one by one. If the batch was stored and only its
+        // reply was lost, that makes duplicates, which are harmless.
         let stored = stored.ok().and_then(Result::ok).unwrap_or_default();
 
         let mut rest = Vec::new();
@@ -162,17 +165,19 @@ impl Client {
             rest.push(self.publish(payload, deadline));
         }
         let mut sequences: Vec<_> = stored.into_iter().map(Ok).collect();
-        // They are sent in order, unless the runtime makes one of them yield first.
+        // `unconstrained` keeps tokio from making a publish yield, which could change their order.
         sequences.extend(unconstrained(join_all(rest)).await);
         sequences
     }
 
-    /// The sequences of the first so many payloads, which have been stored.
+    /// Tries to store the payloads as one atomic batch, and returns the sequences of those that
+    /// were stored: all, none, or only the first if the server is too old for batches.
     async fn try_batch(&self, payloads: &[Bytes]) -> Result<Vec<u64>, Fault> {
         let [first, middle @ .., last] = payloads else {
             return Ok(Vec::new());
         };
-        // A message that only the batch's headers make too large would cost the connection.
+        // The server closes the connection if the batch's headers take a message over
+        // `max_payload`.
         let room = self.js.nats().max_payload().saturating_sub(HEADER_BYTES);
         if payloads.iter().any(|payload| payload.len() > room) {
             return Ok(Vec::new());

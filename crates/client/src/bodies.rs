@@ -45,7 +45,7 @@ impl Attempt {
     }
 }
 
-/// `None` for any other result.
+/// Appends a Codemojex result as JSON. Returns `None` for any other result.
 fn put_codemojex(body: &mut Vec<u8>, result: &Scored) -> Option<()> {
     let Score::Codemojex {
         total,

@@ -15,7 +15,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// How long a call waits, and for what.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Patience {
+pub(crate) struct CallTimeouts {
     /// For the whole call.
     pub total: Duration,
     /// For one worker's answer, before another is asked.
@@ -24,50 +24,50 @@ pub(crate) struct Patience {
     pub no_worker: Duration,
 }
 
-impl Default for Patience {
+impl Default for CallTimeouts {
     fn default() -> Self {
         Self {
             total: Duration::from_secs(30),
             // Rebuilding a very large board takes several seconds.
             attempt: Duration::from_secs(10),
-            // One that is restarting is back within this.
+            // A worker that is restarting is back within this time.
             no_worker: Duration::from_secs(3),
         }
     }
 }
 
-/// Every request is safe to repeat, so trouble that may pass is retried while patience lasts.
+/// Every request is safe to repeat, so transient failures are retried until `timeouts` run out.
 pub(crate) async fn with_retries<T: DeserializeOwned>(
     js: &JetStream,
     endpoint: &str,
     body: Bytes,
-    patience: Patience,
+    timeouts: CallTimeouts,
 ) -> Result<T, Error> {
     let started = Instant::now();
-    let time_left = || patience.total.saturating_sub(started.elapsed());
+    let time_left = || timeouts.total.saturating_sub(started.elapsed());
     let mut no_worker_since = None;
     loop {
         let answer = once(
             js,
             endpoint,
             body.clone(),
-            patience.attempt.min(time_left()),
+            timeouts.attempt.min(time_left()),
         )
         .await;
         if !matches!(answer, Err(Error::NoWorker)) {
             no_worker_since = None;
         }
-        let may_go_on_for = match &answer {
+        let retry_budget = match &answer {
             Err(Error::NoWorker) => {
                 let since = no_worker_since.get_or_insert_with(Instant::now);
-                time_left().min(patience.no_worker.saturating_sub(since.elapsed()))
+                time_left().min(timeouts.no_worker.saturating_sub(since.elapsed()))
             }
             Err(Error::Broker(fault @ Fault::Request { .. })) if !fault.is_final() => time_left(),
             Err(Error::Api(error)) if error.code == ApiError::UNAVAILABLE => time_left(),
             _ => return answer,
         };
         // Another attempt needs time for the pause, and as much again for its answer.
-        if may_go_on_for < 2 * RETRY_PAUSE {
+        if retry_budget < 2 * RETRY_PAUSE {
             return answer;
         }
         sleep(RETRY_PAUSE).await;
@@ -99,15 +99,15 @@ pub(crate) async fn once<T: DeserializeOwned>(
     serde_json::from_slice(&reply).map_err(|_| unexpected(subject, &reply).into())
 }
 
-/// Says who gave an answer that is no worker's, if it can.
+/// The fault for a reply that is not a worker's. If a stream sent the reply, the fault names it.
 fn unexpected(subject: Subject, reply: &[u8]) -> Fault {
     /// A stream names itself when it confirms a message, and also when it refuses one.
     #[derive(Deserialize)]
-    struct Confirmation {
+    struct StreamReply {
         stream: String,
     }
     match serde_json::from_slice(reply) {
-        Ok(Confirmation { stream }) => Fault::AnsweredByStream { subject, stream },
+        Ok(StreamReply { stream }) => Fault::AnsweredByStream { subject, stream },
         Err(_) => Fault::UnexpectedAnswer { subject },
     }
 }

@@ -8,9 +8,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::call::Patience;
+use crate::call::CallTimeouts;
 use crate::jetstream::{Fault, JetStream, Stored};
-use crate::sent::{self, Search};
+use crate::search::{self, Search};
 use crate::{
     ApiError, Attempt, Denials, Error, GameId, GuessId, Namespace, NewGuess, Outcome,
     ResultRequest, Stream, call, to_json,
@@ -22,18 +22,18 @@ const PUBLISH_RETRY_PAUSE: Duration = Duration::from_millis(250);
 #[derive(Debug, Clone)]
 pub struct Client {
     pub(crate) js: JetStream,
-    patience: Patience,
+    timeouts: CallTimeouts,
     denials: Denials,
-    pub(crate) ruler: Option<String>,
+    pub(crate) ruling_by: Option<String>,
 }
 
 impl From<JetStream> for Client {
     fn from(js: JetStream) -> Self {
         Self {
             js,
-            patience: Patience::default(),
+            timeouts: CallTimeouts::default(),
             denials: Denials::default(),
-            ruler: None,
+            ruling_by: None,
         }
     }
 }
@@ -47,33 +47,33 @@ impl Client {
 
     /// Sets how long to wait for an answer.
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
-        self.patience.total = timeout;
+        self.timeouts.total = timeout;
         self
     }
 
     /// Sets how long one worker gets to answer before the request is sent again, which is what a lost
     /// reply costs. The default of 10 seconds leaves time to rebuild a very large board.
     pub fn with_attempt_timeout(mut self, timeout: Duration) -> Self {
-        self.patience.attempt = timeout;
+        self.timeouts.attempt = timeout;
         self
     }
 
     /// Sets how long a request goes on while no worker is running, before it fails with
     /// [`Error::NoWorker`]. The default is 3 seconds.
     pub fn with_no_worker_timeout(mut self, timeout: Duration) -> Self {
-        self.patience.no_worker = timeout;
+        self.timeouts.no_worker = timeout;
         self
     }
 
-    /// Has a missing permission fail as [`Fault::DENIED`], and not as a time-out.
+    /// Makes a call that lacks a permission fail with [`Fault::DENIED`], rather than time out.
     pub fn with_denials(self, denials: Denials) -> Self {
         Self { denials, ..self }
     }
 
-    /// Has its settles, cancels and disqualifications say that they are `by` this name.
+    /// Sends this name as `by` in the client's settles, cancels and disqualifications.
     pub fn ruling_as(self, name: impl Into<String>) -> Self {
-        let ruler = Some(name.into());
-        Self { ruler, ..self }
+        let ruling_by = Some(name.into());
+        Self { ruling_by, ..self }
     }
 
     /// Publishes a guess and waits for the outcome of that very message: for a duplicate the result
@@ -90,14 +90,14 @@ impl Client {
     }
 
     pub(crate) fn deadline(&self) -> Instant {
-        Instant::now() + self.patience.total
+        Instant::now() + self.timeouts.total
     }
 
-    /// Each of a search's outcomes, with its guess's index.
+    /// Waits for a search's outcomes, and returns each with its guess's index in the batch.
     pub(crate) async fn await_outcomes(
         &self,
         search: Search<'_>,
-        older: u64,
+        rejections_after: u64,
         deadline: Instant,
     ) -> Vec<(usize, Result<Outcome, Error>)> {
         // There are several ways to learn an outcome, so a denial of one does not end the wait.
@@ -108,7 +108,10 @@ impl Client {
             let api = self.js.names().api("result");
             self.explain(error, &[&results, &rejections, &api], denied_before)
         };
-        let outcomes = search.outcomes(older, deadline).await.into_iter();
+        let outcomes = search
+            .outcomes(rejections_after, deadline)
+            .await
+            .into_iter();
         outcomes
             .map(|(index, outcome)| (index, outcome.map_err(explain)))
             .collect()
@@ -170,7 +173,7 @@ impl Client {
         let rejections = subject(Stream::Rejected) + ".*";
         match self.last(Stream::Rejected, &rejections).await? {
             Some(stored) => Ok(Some(Outcome::Rejected(stored.json()?))),
-            // If the API has told of a rejection, that is archived.
+            // An archived rejection is no longer in its stream, but the API's error carries it.
             None => {
                 let archived = refusal.and_then(ApiError::into_rejection);
                 Ok(archived.map(|rejection| Outcome::Rejected(rejection.of(game, Some(id)))))
@@ -191,7 +194,7 @@ impl Client {
         endpoint: &str,
         body: Bytes,
     ) -> Result<T, Error> {
-        let call = call::with_retries(&self.js, endpoint, body, self.patience);
+        let call = call::with_retries(&self.js, endpoint, body, self.timeouts);
         self.unless_denied(&self.js.names().api(endpoint), call)
             .await
     }
@@ -227,7 +230,7 @@ impl Client {
         }
     }
 
-    /// Puts a denial in the place of the silence that it has caused on one of `subjects`.
+    /// Replaces a time-out with the denial that caused it, if one of `subjects` was denied.
     fn explain(&self, error: Error, subjects: &[&str], denied_before: usize) -> Error {
         if !matches!(
             error,
@@ -243,7 +246,7 @@ impl Client {
     }
 
     pub(crate) async fn subscribe(&self, subject: String) -> Result<Subscriber, Fault> {
-        sent::subscribe(&self.js, subject).await
+        search::subscribe(&self.js, subject).await
     }
 
     pub(crate) async fn publish(&self, payload: &Bytes, deadline: Instant) -> Result<u64, Error> {
@@ -253,7 +256,7 @@ impl Client {
             .await
     }
 
-    /// Retries until the deadline or a final refusal. A copy too many is harmless, so there is no
+    /// Retries until the deadline or a final refusal. A duplicate guess is harmless, so there is no
     /// `Nats-Msg-Id`.
     async fn publish_with_retries(&self, payload: &Bytes, deadline: Instant) -> Result<u64, Fault> {
         let subject = self.js.names().root(Stream::Guesses);

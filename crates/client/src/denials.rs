@@ -7,8 +7,8 @@ use tokio::sync::watch;
 
 use crate::jetstream::Fault;
 
-/// So many are remembered, as a denied subject can be different for every message.
-const KEPT: usize = 256;
+/// How many denials are remembered. There is a limit, as every message may have another subject.
+const MAX_KEPT: usize = 256;
 
 /// Something that the user has no permission for.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -35,8 +35,9 @@ impl Denial {
         }
     }
 
-    /// async-nats takes all replies on one subscription, `<inbox prefix>.<token>.*`.
-    fn is_of_replies(&self, nats: &async_nats::Client) -> bool {
+    /// Whether this denial blocks every reply. async-nats takes all replies on one subscription,
+    /// `<inbox prefix>.<token>.*`.
+    fn blocks_replies(&self, nats: &async_nats::Client) -> bool {
         fn prefix(inbox: &str) -> Option<&str> {
             Some(inbox.rsplit_once('.')?.0)
         }
@@ -78,23 +79,23 @@ impl Denial {
 /// # Ok(()) }
 /// ```
 #[derive(Debug, Clone, Default)]
-pub struct Denials(watch::Sender<Heard>);
+pub struct Denials(watch::Sender<DenialLog>);
 
 #[derive(Debug, Default)]
-struct Heard {
-    /// How many there have ever been.
+struct DenialLog {
+    /// How many denials there have ever been.
     count: usize,
     /// Newest first.
     latest: VecDeque<Denial>,
 }
 
-impl Heard {
+impl DenialLog {
     /// What blocks a request to `subject` that was made after `count` denials. The subscription for
     /// replies is denied only once, and that may have been earlier.
     fn blocking(&self, nats: &async_nats::Client, subject: &str, count: usize) -> Option<Denial> {
         let mut new = self.latest.iter().take(self.count - count);
         new.find(|it| matches!(it, Denial::Publish(denied) if denied == subject))
-            .or_else(|| self.latest.iter().find(|it| it.is_of_replies(nats)))
+            .or_else(|| self.latest.iter().find(|it| it.blocks_replies(nats)))
             .cloned()
     }
 }
@@ -104,16 +105,16 @@ impl Denials {
     pub fn hear(&self, event: &Event) -> Option<Denial> {
         if matches!(event, Event::Connected) {
             // A new connection may have other permissions.
-            self.0.send_modify(|heard| heard.latest.clear());
+            self.0.send_modify(|log| log.latest.clear());
         }
         let Event::ServerError(ServerError::Other(report)) = event else {
             return None;
         };
         let denial = Denial::read(report)?;
-        self.0.send_modify(|heard| {
-            heard.count += 1;
-            heard.latest.push_front(denial.clone());
-            heard.latest.truncate(KEPT);
+        self.0.send_modify(|log| {
+            log.count += 1;
+            log.latest.push_front(denial.clone());
+            log.latest.truncate(MAX_KEPT);
         });
         Some(denial)
     }
@@ -130,15 +131,15 @@ impl Denials {
         subject: &str,
         request: impl Future<Output = T>,
     ) -> Result<T, Denial> {
-        let mut news = self.0.subscribe();
-        let before = news.borrow_and_update().count;
+        let mut updates = self.0.subscribe();
+        let before = updates.borrow_and_update().count;
         let denied = async {
             loop {
-                if let Some(denial) = news.borrow_and_update().blocking(nats, subject, before) {
+                if let Some(denial) = updates.borrow_and_update().blocking(nats, subject, before) {
                     return denial;
                 }
                 // This cannot fail, as `self` is a sender.
-                let _ = news.changed().await;
+                let _ = updates.changed().await;
             }
         };
         tokio::select! {
@@ -148,12 +149,13 @@ impl Denials {
         }
     }
 
-    /// How many there have been so far.
+    /// How many denials there have been so far.
     pub(crate) fn count(&self) -> usize {
         self.0.borrow().count
     }
 
-    /// Why requests to `subject` went unanswered, which were made after `count` denials.
+    /// The fault for unanswered requests to `subject`, if a denial explains them. `count` is how
+    /// many denials there had been before the requests.
     pub(crate) fn explain(
         &self,
         nats: &async_nats::Client,

@@ -1,8 +1,8 @@
 //! What frameworks wrap around a message: a structured CloudEvent, as Dapr sends, or a NestJS packet.
 //!
-//! A guess in a CloudEvent is read from its data. Any other wrapper is refused by name. A wrapper's
-//! own `id` is never used: a sender may draw a new one for each retry, and the guess would then
-//! count twice.
+//! A guess in a CloudEvent is read from its data. A NestJS packet is refused, with an error that
+//! says what it is. A wrapper's own `id` is never used: a sender may draw a new one for each retry,
+//! and the guess would then count twice.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -16,7 +16,7 @@ const DATA: Field = Field::new("data", &[], Malformed);
 const DATA_BASE64: Field = Field::new("data_base64", &[], Malformed);
 const PATTERN: Field = Field::new("pattern", &[], Malformed);
 
-/// A message with a guess of its own is that guess, whatever else it has.
+/// Whether the message is a CloudEvent. One with a top-level `guess` field never counts as one.
 pub(crate) fn is_envelope(message: &Fields<'_>) -> bool {
     !message.has(&GUESS)
         && message.has(&SPECVERSION)
@@ -53,7 +53,8 @@ pub(crate) fn open(envelope: &Fields<'_>, payload: &[u8]) -> Result<Fields<'stat
     }
 }
 
-/// Says where the problem is, as the envelope may well have the field that its data lacks.
+/// Adds that the problem is in the CloudEvent's data. A bare "id is missing" would mislead, as the
+/// envelope has an `id` of its own.
 pub(crate) fn inside(mut rejection: Rejection) -> Rejection {
     rejection
         .message

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::values::{self, Reader};
+use crate::values::{self, ValueReader};
 use crate::{Rejection, RejectionCode};
 
 /// The largest message that is read.
@@ -84,12 +84,12 @@ pub(crate) fn same_word(a: &str, b: &str) -> bool {
 
 /// The top-level fields of a JSON object, in the order given.
 pub(crate) struct Fields<'a> {
-    entries: Vec<Entry<'a>>,
+    entries: Vec<RawField<'a>>,
 }
 
-struct Entry<'a> {
+struct RawField<'a> {
     key: Cow<'a, str>,
-    /// As JSON.
+    /// The value's raw JSON text.
     value: Cow<'a, str>,
 }
 
@@ -113,7 +113,7 @@ impl<'a> Fields<'a> {
 
     /// For fields that must outlive the text that they were read from.
     pub(crate) fn into_owned(self) -> Fields<'static> {
-        let own = |Entry { key, value }| Entry {
+        let own = |RawField { key, value }| RawField {
             key: key.into_owned().into(),
             value: value.into_owned().into(),
         };
@@ -159,9 +159,9 @@ impl<'a> Fields<'a> {
 
     /// Drops the fields that have their type's zero value, which is how Go and protobuf write a
     /// field that was never set. For the fields in `names` that is only the empty string, because
-    /// `0` is somebody's id.
+    /// `0` is a valid id.
     pub(crate) fn drop_zero_values(&mut self, names: &[&Field]) {
-        self.entries.retain(|Entry { key, value }| {
+        self.entries.retain(|RawField { key, value }| {
             let is_empty = value == r#""""#;
             let is_name = names.iter().any(|field| field.is_spelled(key));
             let is_zero = !is_name && values::whole(value) == Ok(0);
@@ -182,7 +182,7 @@ impl<'a> Fields<'a> {
     pub(crate) fn get<T: PartialEq>(
         &self,
         field: &Field,
-        read: Reader<T>,
+        read: ValueReader<T>,
     ) -> Result<Option<T>, Rejection> {
         let mut found = None;
         for raw in self.values(field) {
@@ -199,7 +199,7 @@ impl<'a> Fields<'a> {
     pub(crate) fn require<T: PartialEq>(
         &self,
         field: &Field,
-        read: Reader<T>,
+        read: ValueReader<T>,
     ) -> Result<T, Rejection> {
         self.get(field, read)?.ok_or_else(|| field.missing())
     }
@@ -232,7 +232,7 @@ impl<'de> Deserialize<'de> for Fields<'de> {
                 let mut entries = Vec::with_capacity(USUAL_FIELDS);
                 while let Some((Text(key), value)) = map.next_entry::<_, &RawValue>()? {
                     let value = value.get().into();
-                    entries.push(Entry { key, value });
+                    entries.push(RawField { key, value });
                 }
                 Ok(Fields { entries })
             }

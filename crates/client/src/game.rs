@@ -1,13 +1,13 @@
 //! Registered games, as the API shows them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use schemars::JsonSchema;
 use scoring::{Symbol, payout};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
+use crate::json::display_as_on_the_wire;
 use crate::{GameId, Held, Metadata, Player, RuleSet, Ruling, Void};
 
 /// What a game shows during play, and how it pays. Scoring is the same in all.
@@ -50,15 +50,6 @@ pub enum EndedBy {
     Solved,
 }
 
-macro_rules! display_as_on_the_wire {
-    ($($name:ty),*) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(f)
-            }
-        }
-    )*};
-}
 display_as_on_the_wire!(GameType, State, EndedBy);
 
 /// A game's definition, apart from its secret. It never changes.

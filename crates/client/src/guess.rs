@@ -2,7 +2,7 @@
 
 use crate::RejectionCode::{self, InvalidGuess, InvalidId, Malformed};
 use crate::fields::{Field, Fields, refuse_oversize};
-use crate::reading::Codes;
+use crate::reading::CodeReader;
 use crate::rules::{ALLOW_REPETITION, CODE_SIZE, GUESS, NUMBER_VALUES, RULES, SECRET};
 use crate::{
     GameId, GuessId, Player, Reading, Rejection, RuleSet, Rules, Score, Scored, envelope, values,
@@ -46,7 +46,7 @@ pub struct Guess<'a> {
     was_in_envelope: bool,
 }
 
-/// Says whose guess a message is.
+/// The fields that identify a guess.
 struct Identity {
     id: GuessId,
     game: Option<GameId>,
@@ -91,7 +91,7 @@ impl<'a> Guess<'a> {
 
     /// Like [`parse`](Self::parse), for a guess that is to be read and scored in this way.
     pub fn parse_as(payload: &'a [u8], reading: Reading) -> Result<Self, Rejection> {
-        // Even a message that is too large is parsed, for the sake of those ids.
+        // Even a message that is too large is parsed, so that its rejection can carry its ids.
         let mut fields = match Fields::parse(payload) {
             Ok(fields) => fields,
             Err(malformed) => {
@@ -152,7 +152,7 @@ impl<'a> Guess<'a> {
     /// Like [`score`](Self::score), and also says whether another [`Reading`] of the message might
     /// give another outcome under the same rules. It would not for an ordinary guess.
     pub fn score_with_note(&self, registered: Option<&Rules>) -> (Result<Scored, Rejection>, bool) {
-        let codes = Codes::new(&self.fields, self.reading);
+        let codes = CodeReader::new(&self.fields, self.reading);
         let outcome = match self.apply_rules(&codes, registered) {
             Ok(score) => Ok(Scored {
                 id: self.id.clone(),
@@ -168,7 +168,7 @@ impl<'a> Guess<'a> {
 
     fn apply_rules(
         &self,
-        codes: &Codes<'_>,
+        codes: &CodeReader<'_>,
         registered: Option<&Rules>,
     ) -> Result<Score, Rejection> {
         if self.reading == Reading::Current && self.player.as_ref().is_some_and(Player::is_blank) {
@@ -185,7 +185,7 @@ impl<'a> Guess<'a> {
         rules.score(codes)
     }
 
-    /// Whether something holds of this guess, as this release or an earlier one reads it.
+    /// Whether `holds` is true of this guess in any [`Reading`].
     pub(crate) fn in_any_reading(&self, holds: impl Fn(&Guess<'_>) -> bool) -> bool {
         let verbatim = || Guess::parse_as(self.payload, Reading::Verbatim);
         holds(self) || verbatim().is_ok_and(|guess| holds(&guess))
@@ -201,7 +201,7 @@ impl<'a> Guess<'a> {
         let same_code = match &stored.score {
             Score::Codemojex { positions, .. } => {
                 let theirs = positions.iter().map(|position| &position.symbol);
-                let own = Codes::new(&self.fields, self.reading).require(&GUESS);
+                let own = CodeReader::new(&self.fields, self.reading).require(&GUESS);
                 own.is_ok_and(|own| own.iter().eq(theirs))
             }
             Score::DistanceWordle { guess: theirs, .. } => {
@@ -225,7 +225,12 @@ impl<'a> Guess<'a> {
     }
 
     /// Refuses a field that is given with another value than `actual`.
-    fn expect<T>(&self, field: &Field, read: values::Reader<T>, actual: T) -> Result<(), Rejection>
+    fn expect<T>(
+        &self,
+        field: &Field,
+        read: values::ValueReader<T>,
+        actual: T,
+    ) -> Result<(), Rejection>
     where
         T: PartialEq + std::fmt::Display,
     {

@@ -7,6 +7,7 @@ use time::OffsetDateTime;
 use crate::RejectionCode::Malformed;
 use crate::fields::{Field, Fields};
 use crate::guess::PLAYER;
+use crate::json::display_as_on_the_wire;
 use crate::page::{AS_OF, ORDER};
 use crate::{Code, GameId, GuessId, Page, Player, Rejection, Scored, values};
 
@@ -99,11 +100,7 @@ pub enum NotCounted {
     Disqualified,
 }
 
-impl std::fmt::Display for NotCounted {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_on_the_wire!(NotCounted);
 
 /// One guess and what became of it: an entry in a history, and the answer to `guess`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

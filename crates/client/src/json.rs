@@ -10,3 +10,15 @@ pub fn to_json(value: &impl serde::Serialize) -> bytes::Bytes {
         .expect("wire types have string keys, so they always serialise");
     json.into()
 }
+
+/// Implements `Display` for enums of unit variants, as each variant's name on the wire.
+macro_rules! display_as_on_the_wire {
+    ($($name:ty),*) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    )*};
+}
+pub(crate) use display_as_on_the_wire;

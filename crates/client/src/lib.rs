@@ -46,7 +46,7 @@ mod reading;
 mod request;
 mod rules;
 mod ruling;
-mod sent;
+mod search;
 mod settlement;
 mod subjects;
 mod terms;

@@ -57,7 +57,8 @@ impl ListRequest {
     }
 }
 
-/// A pattern such as `room-*` could match no id, and an empty list would not say why.
+/// Refuses characters that no id has. A pattern such as `room-*` would otherwise give an empty
+/// list, with no hint why.
 fn prefix(raw: &str) -> Result<String, String> {
     let prefix = values::text_or_digits(raw)?;
     crate::id::check_characters(&prefix).map_err(|problem| problem.to_string())?;

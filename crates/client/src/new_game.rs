@@ -10,7 +10,7 @@ use time::OffsetDateTime;
 
 use crate::RejectionCode::{InvalidId, InvalidRules};
 use crate::fields::{Field, Fields};
-use crate::reading::{self, Codes};
+use crate::reading::{self, CodeReader};
 use crate::rules::{
     self, ALLOW_REPETITION, CODE_SIZE, NUMBER_VALUES, RULES, SECRET, WordleSettings,
 };
@@ -171,7 +171,7 @@ pub struct Definition {
     /// As the request gave it. See [`reveals`](Self::reveals).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reveal: Option<bool>,
-    /// What the first release made of the same request, if that was something else.
+    /// The same request in [`Reading::Verbatim`], if that gives a different definition.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     verbatim: Option<Box<Self>>,
 }
@@ -214,14 +214,14 @@ impl Definition {
         Ok(definition)
     }
 
-    /// The request in each [`Reading`]. A game that was stored from any of these is the game that
-    /// it asks for.
+    /// The request in each [`Reading`]. If an existing game matches any of these, the request is a
+    /// repeat rather than a conflict.
     pub fn readings(&self) -> impl Iterator<Item = &Self> {
         std::iter::once(self).chain(self.verbatim.as_deref())
     }
 
     fn read(request: &Fields<'_>, reading: Reading) -> Result<Self, Rejection> {
-        let keyboard: values::Reader<_> = match reading {
+        let keyboard: values::ValueReader<_> = match reading {
             Reading::Current => |raw| keyboard(reading::tidy_symbols(raw, MAX_KEYBOARD)?),
             Reading::Verbatim => |raw| keyboard(reading::verbatim_symbols(raw, MAX_KEYBOARD)?),
         };
@@ -265,7 +265,7 @@ impl Definition {
             return Err(WEIGHTS.error("must be one or more positive integers"));
         }
         let secret = match settings.rules {
-            RuleSet::Codemojex => codemojex_secret(&Codes::new(request, reading), &settings)?,
+            RuleSet::Codemojex => codemojex_secret(&CodeReader::new(request, reading), &settings)?,
             RuleSet::DistanceWordle => wordle_secret(request, &mut settings)?,
         };
         // A secret that could not be played is refused now, rather than at the first guess.
@@ -289,7 +289,7 @@ fn read_fee(request: &Fields<'_>, settings: &Settings) -> Result<Option<u64>, Re
     Ok(fee.filter(|&fee| fee > 0))
 }
 
-/// Zero, which is how some languages write a field that was never set, bars nobody.
+/// Zero means no minimum, as that is how some languages write a field that was never set.
 fn read_min_score(request: &Fields<'_>, rules: RuleSet) -> Result<Option<i64>, Rejection> {
     let best = i64::from(codemojex::MAX_TOTAL);
     match (request.get(&MIN_SCORE, values::signed)?, rules) {
@@ -304,7 +304,10 @@ fn read_min_score(request: &Fields<'_>, rules: RuleSet) -> Result<Option<i64>, R
     }
 }
 
-fn codemojex_secret(codes: &Codes<'_>, settings: &Settings) -> Result<Option<Code>, Rejection> {
+fn codemojex_secret(
+    codes: &CodeReader<'_>,
+    settings: &Settings,
+) -> Result<Option<Code>, Rejection> {
     for field in [&NUMBER_VALUES, &ALLOW_REPETITION] {
         if codes.fields.has(field) {
             return Err(field.error("is for Distance Wordle; set rules to distance-wordle"));
@@ -348,8 +351,8 @@ fn wordle_secret(request: &Fields<'_>, settings: &mut Settings) -> Result<Option
 impl Settings {
     /// The rules that score this game's guesses, given its secret.
     ///
-    /// The first release could store a secret that is none without its invisible characters, as
-    /// when one of them is a whole symbol. Such a game goes on being played verbatim.
+    /// The first release could store a secret that is not valid without its invisible characters,
+    /// as when one of them is a whole symbol. Such a game goes on being played verbatim.
     pub fn with_secret(&self, secret: &Code) -> Result<Rules, Rejection> {
         self.with_secret_as(secret, Reading::Current)
             .or_else(|problem| {

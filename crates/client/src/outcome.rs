@@ -1,12 +1,11 @@
 //! What becomes of a guess: a result or a rejection.
 
-use std::fmt;
-
 use schemars::JsonSchema;
 use scoring::Symbol;
 use scoring::codemojex::Mark;
 use serde::{Deserialize, Serialize};
 
+use crate::json::display_as_on_the_wire;
 use crate::{Code, GameId, GuessId, Player};
 
 /// The answer to one guess.
@@ -219,8 +218,4 @@ impl RejectionCode {
     ];
 }
 
-impl fmt::Display for RejectionCode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_on_the_wire!(RejectionCode);

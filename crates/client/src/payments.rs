@@ -16,7 +16,8 @@ use crate::{Client, Error, Page, Settlement, Stream, Transfer, to_json};
 /// The durable consumer through which a game service takes the settlements.
 pub const PAYMENTS: &str = "payments";
 
-/// A short pull, as one that a broken connection has taken is not missed until it expires.
+/// Pulls are short, as a pull that is lost with a broken connection is noticed only when it
+/// expires.
 const PULL_FOR: Duration = Duration::from_secs(1);
 
 /// How often the broker is told that a settlement is still being paid.
@@ -37,9 +38,10 @@ pub struct Owed {
 impl Client {
     /// Every transfer of every game that settles, at least once, from the consumer `payments`.
     ///
-    /// Asking for the next item says that the last is paid. A settlement is acknowledged once that
-    /// is so of all its transfers. So if you cannot pay one, drop the stream, and it comes again.
-    /// After an error the stream goes on, and nothing is lost.
+    /// Asking for the next item confirms that you have paid the previous one. A settlement is
+    /// acknowledged once all of its transfers are confirmed. So if you cannot pay one, drop the
+    /// stream, and its settlement is delivered again. After an error the stream goes on, and
+    /// nothing is lost.
     ///
     /// ```no_run
     /// # use futures_util::StreamExt;
@@ -54,76 +56,77 @@ impl Client {
     /// # }
     /// ```
     pub fn owed(&self) -> impl futures_util::Stream<Item = Result<Owed, Error>> + Unpin + use<> {
-        Payer::stream(self.clone(), false)
+        TransferFeed::stream(self.clone(), false)
     }
 
     /// Like [`owed`](Self::owed), but it ends once every settlement so far is acknowledged.
     pub fn owed_so_far(
         &self,
     ) -> impl futures_util::Stream<Item = Result<Owed, Error>> + Unpin + use<> {
-        Payer::stream(self.clone(), true)
+        TransferFeed::stream(self.clone(), true)
     }
 }
 
-struct Payer {
+struct TransferFeed {
     client: Client,
     ends_when_done: bool,
     /// Where pulled messages arrive.
     inbox: Option<(Subject, Subscriber)>,
-    in_hand: Option<InHand>,
+    current: Option<SettlementInProgress>,
     has_just_failed: bool,
 }
 
 /// A settlement that is being paid.
-struct InHand {
+struct SettlementInProgress {
     settlement: Arc<Settlement>,
     ack: Subject,
     reported_at: Instant,
-    /// How many of its transfers have been fetched, and those of them that are yet to be given.
+    /// How many of its transfers have been fetched, and those that are yet to be yielded.
     fetched: u64,
     page: VecDeque<Transfer>,
     is_last_page: bool,
 }
 
-impl Payer {
+impl TransferFeed {
     fn stream(
         client: Client,
         ends_when_done: bool,
     ) -> impl futures_util::Stream<Item = Result<Owed, Error>> + Unpin {
-        let payer = Self {
+        let feed = Self {
             client,
             ends_when_done,
             inbox: None,
-            in_hand: None,
+            current: None,
             has_just_failed: false,
         };
-        Box::pin(stream::unfold(payer, |mut payer| async {
-            if payer.has_just_failed {
+        Box::pin(stream::unfold(feed, |mut feed| async {
+            if feed.has_just_failed {
                 sleep(PAUSE_AFTER_ERROR).await;
             }
-            let next = payer.next().await;
-            payer.has_just_failed = next.is_err();
-            Some((next.transpose()?, payer))
+            let next = feed.next().await;
+            feed.has_just_failed = next.is_err();
+            Some((next.transpose()?, feed))
         }))
     }
 
-    /// After an error the settlement in hand is let go, so that it holds up no other.
+    /// After an error the current settlement is dropped unacknowledged, so that it does not block
+    /// the others. The broker delivers it again.
     async fn next(&mut self) -> Result<Option<Owed>, Error> {
         loop {
-            let Some(mut in_hand) = self.in_hand.take() else {
+            let Some(mut current) = self.current.take() else {
                 if self.ends_when_done && self.is_done().await? {
                     return Ok(None);
                 }
-                self.in_hand = self.pull().await?;
+                self.current = self.pull().await?;
                 continue;
             };
-            let Some(transfer) = in_hand.next_transfer(&self.client).await? else {
-                // If this is lost, the settlement comes again.
-                post(&self.client, in_hand.ack, None, "+ACK".into()).await?;
+            let Some(transfer) = current.next_transfer(&self.client).await? else {
+                // If this ack is lost, the settlement is delivered again.
+                post(&self.client, current.ack, None, "+ACK".into()).await?;
                 continue;
             };
-            let settlement = in_hand.settlement.clone();
-            self.in_hand = Some(in_hand);
+            let settlement = current.settlement.clone();
+            self.current = Some(current);
             return Ok(Some(Owed {
                 settlement,
                 transfer,
@@ -140,18 +143,18 @@ impl Payer {
 
     async fn is_done(&self) -> Result<bool, Error> {
         #[derive(Deserialize)]
-        struct Info {
+        struct ConsumerBacklog {
             num_pending: u64,
             num_ack_pending: u64,
         }
         let subject = self.subject("CONSUMER.INFO");
         let ask = async { Ok(self.client.js.call(subject.clone(), &json!({})).await?) };
-        let info: Info = self.client.unless_denied(&subject, ask).await?;
+        let info: ConsumerBacklog = self.client.unless_denied(&subject, ask).await?;
         Ok(info.num_pending + info.num_ack_pending == 0)
     }
 
     /// `None` if no settlement came within one pull.
-    async fn pull(&mut self) -> Result<Option<InHand>, Error> {
+    async fn pull(&mut self) -> Result<Option<SettlementInProgress>, Error> {
         let subject = self.subject("CONSUMER.MSG.NEXT");
         let client = &self.client;
         let (inbox, messages) = match &mut self.inbox {
@@ -164,7 +167,8 @@ impl Payer {
         let request = to_json(&json!({"batch": 1, "expires": PULL_FOR.as_nanos() as u64}));
         let wait = async {
             post(client, subject.clone(), Some(inbox.clone()), request).await?;
-            // Some servers say nothing at all of a consumer that is missing.
+            // Some servers never answer a pull for a missing consumer, so the wait needs a
+            // time-out.
             let answer = timeout(2 * PULL_FOR, messages.next()).await.ok().flatten();
             match answer {
                 Some(it) if it.status == Some(StatusCode::NO_RESPONDERS) => {
@@ -182,7 +186,7 @@ impl Payer {
             let subject = message.subject.to_string();
             return Err(Fault::UnexpectedBody { subject }.into());
         };
-        Ok(Some(InHand {
+        Ok(Some(SettlementInProgress {
             settlement: Arc::new(settlement),
             ack,
             reported_at: Instant::now(),
@@ -193,7 +197,7 @@ impl Payer {
     }
 }
 
-impl InHand {
+impl SettlementInProgress {
     async fn next_transfer(&mut self, client: &Client) -> Result<Option<Transfer>, Error> {
         if self.reported_at.elapsed() >= REPORT_EVERY {
             post(client, self.ack.clone(), None, "+WPI".into()).await?;

@@ -17,18 +17,18 @@ pub enum Reading {
     /// As the manual says.
     Current,
     /// As the first release did: an invisible character is part of a symbol, any text is a player,
-    /// and an envelope stays shut. A NestJS wrapper is taken for a guess, as 0.1.1 also did.
+    /// and a CloudEvent is not unwrapped. A NestJS wrapper is taken for a guess, as 0.1.1 also did.
     Verbatim,
 }
 
 /// Reads the Codemojex codes of one message, and notes whether the reading made a difference.
-pub(crate) struct Codes<'a> {
+pub(crate) struct CodeReader<'a> {
     pub fields: &'a Fields<'a>,
     pub reading: Reading,
     has_tidied: Cell<bool>,
 }
 
-impl<'a> Codes<'a> {
+impl<'a> CodeReader<'a> {
     pub(crate) fn new(fields: &'a Fields<'a>, reading: Reading) -> Self {
         Self {
             fields,
@@ -39,7 +39,8 @@ impl<'a> Codes<'a> {
 
     pub(crate) fn get(&self, field: &Field) -> Result<Option<Vec<Symbol>>, Rejection> {
         let verbatim = self.fields.get(field, verbatim_code);
-        // Only what needs tidying is read again. So the readings agree on all else by construction.
+        // A code is parsed again only if it may have stray invisible characters. So both readings
+        // give the same symbols for every other code.
         let needs_tidying = match &verbatim {
             Ok(Some(code)) => code.len() != codemojex::LENGTH || !code.iter().all(Symbol::is_tidy),
             Ok(None) => false,

@@ -39,7 +39,8 @@ pub struct GameRequest {
     pub game: GameId,
 }
 
-/// The body of `guess`. Unless it is too large, it is stored as it came, and then judged like any.
+/// The body of `guess`. Unless it is too large, it is stored as it came, and then decided like any
+/// other guess.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GuessRequest {
@@ -160,7 +161,8 @@ impl Request {
         "transfers",
     ];
 
-    /// Says who makes it, if it is a ruling, whatever it says itself.
+    /// Sets a ruling's `by` to `name`, replacing any that the caller sent. Other requests are
+    /// unchanged.
     pub fn sign(&mut self, name: &str) {
         if let Self::GameSettle(SettleRequest { by, .. })
         | Self::GameCancel(CancelRequest { by, .. })
@@ -178,7 +180,8 @@ impl Request {
             unknown::refuse(&request, endpoint, known, advice)?;
             Ok(request)
         };
-        // In a change, a zero may be meant, so each of its fields has a rule of its own.
+        // Only reads treat a zero as an unset field. In a request that changes a game, a zero may
+        // be meant, so each field has its own rule.
         let fields_of_read = |known: &[&Field]| -> Result<Fields<'_>, ApiError> {
             let mut request = fields(known)?;
             request.drop_zero_values(NAMES);

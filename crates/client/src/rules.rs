@@ -1,7 +1,6 @@
 //! A rule set with its secret: read from a message, and applied to a guess.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use schemars::JsonSchema;
 use scoring::{CodeError, MAX_POSITIONS, Symbol, codemojex, distance_wordle};
@@ -9,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::RejectionCode::{InvalidGuess, InvalidRules, InvalidSecret};
 use crate::fields::{self, Field, Fields};
-use crate::reading::Codes;
+use crate::json::display_as_on_the_wire;
+use crate::reading::CodeReader;
 use crate::{Position, Reading, Rejection, Score, values};
 
 pub(crate) const RULES: Field = Field::new("rules", &["ruleset"], InvalidRules);
@@ -44,11 +44,7 @@ impl RuleSet {
     }
 }
 
-impl fmt::Display for RuleSet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_on_the_wire!(RuleSet);
 
 /// All that it takes to score a guess. `Debug` prints no secret.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -62,7 +58,7 @@ pub enum Rules {
 
 impl Rules {
     /// Reads the rules of a message that brings its own secret.
-    pub(crate) fn read(codes: &Codes<'_>) -> Result<Self, Rejection> {
+    pub(crate) fn read(codes: &CodeReader<'_>) -> Result<Self, Rejection> {
         let message = codes.fields;
         match message.get(&RULES, RuleSet::read)?.unwrap_or_default() {
             RuleSet::Codemojex => {
@@ -102,13 +98,14 @@ impl Rules {
     }
 
     /// Scores the `guess` field of a message.
-    pub(crate) fn score(&self, codes: &Codes<'_>) -> Result<Score, Rejection> {
+    pub(crate) fn score(&self, codes: &CodeReader<'_>) -> Result<Score, Rejection> {
         match self {
             Self::Codemojex(secret, keyboard) => {
                 let mut symbols = codes.require(&GUESS);
-                // No tidy guess could match a stored secret that has to stay as it is.
+                // A secret that the first release stored may have invisible characters. A guess
+                // could never match it with those removed, so the guess is read verbatim too.
                 if codes.has_tidied() && !secret.expose().iter().all(Symbol::is_tidy) {
-                    symbols = Codes::new(codes.fields, Reading::Verbatim).require(&GUESS);
+                    symbols = CodeReader::new(codes.fields, Reading::Verbatim).require(&GUESS);
                 }
                 let guess = codemojex::code(symbols?).map_err(|error| GUESS.error(error))?;
                 if let Some(keyboard) = keyboard {

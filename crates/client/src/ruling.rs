@@ -6,6 +6,7 @@ use time::OffsetDateTime;
 
 use crate::RejectionCode::Malformed;
 use crate::fields::{Field, Fields};
+use crate::json::display_as_on_the_wire;
 use crate::{GameId, Player, Rejection, values};
 
 const MAX_REASON_BYTES: usize = 1024;
@@ -58,11 +59,7 @@ pub enum Void {
     TooFewPlayers,
 }
 
-impl std::fmt::Display for Void {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_on_the_wire!(Void);
 
 /// What a ruling has done.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -77,11 +74,7 @@ pub enum RulingAction {
     Disqualify,
 }
 
-impl std::fmt::Display for RulingAction {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_on_the_wire!(RulingAction);
 
 /// A decision that somebody has made about a game.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -175,7 +168,7 @@ pub(crate) fn read_by(request: &Fields<'_>) -> Result<Option<String>, Rejection>
     read_note(request, &BY, MAX_BY_BYTES)
 }
 
-/// A blank note is none.
+/// Reads a free-text field. Blank text counts as absent.
 fn read_note(
     request: &Fields<'_>,
     field: &Field,

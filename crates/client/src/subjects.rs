@@ -88,10 +88,10 @@ impl Stream {
 /// # Ok::<(), scoring_client::NameError>(())
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Namespace(Arc<Names>);
+pub struct Namespace(Arc<NamespaceNames>);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-struct Names {
+struct NamespaceNames {
     name: String,
     live: String,
     streams: Vec<String>,
@@ -101,7 +101,7 @@ struct Names {
 impl Namespace {
     fn new(name: &str) -> Self {
         let upper = name.to_ascii_uppercase();
-        Self(Arc::new(Names {
+        Self(Arc::new(NamespaceNames {
             name: name.to_owned(),
             live: format!("{name}.scored"),
             streams: Stream::ALL

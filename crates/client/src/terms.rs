@@ -6,8 +6,8 @@ use time::format_description::well_known::Rfc3339;
 
 use crate::values;
 
-/// An earlier time is a language's unset one: the year 1 in Go and .NET, 1601 on Windows, 1899
-/// or 1900 in spreadsheets and SQL, and 1970 for a zero timestamp.
+/// An earlier time is taken for some language's value for "unset": the year 1 in Go and .NET, 1601
+/// on Windows, 1899 or 1900 in spreadsheets and SQL, and 1970 for a zero timestamp.
 const EARLIEST_YEAR: i32 = 2000;
 
 /// Ten years. Go writes a duration in nanoseconds, and even one second of those is more than this.
@@ -43,7 +43,7 @@ pub(crate) fn seconds(raw: &str) -> Result<u64, String> {
     }
 }
 
-/// A number that every language's JSON reader keeps exact.
+/// Reads a whole number that is small enough for every language's JSON reader to keep exact.
 pub(crate) fn amount(raw: &str) -> Result<u64, String> {
     match values::whole(raw)? {
         amount @ ..=MAX_POOL => Ok(amount),

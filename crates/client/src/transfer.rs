@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::json::display_as_on_the_wire;
 use crate::{GameId, Page, Player};
 
 /// What a transfer is for.
@@ -18,11 +19,7 @@ pub enum TransferKind {
     Refund,
 }
 
-impl std::fmt::Display for TransferKind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
+display_as_on_the_wire!(TransferKind);
 
 /// One thing that a player is owed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

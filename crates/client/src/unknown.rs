@@ -6,7 +6,8 @@
 use crate::fields::{Field, Fields};
 use crate::{ApiError, envelope};
 
-/// An error names this many fields at most, and so much of each, so that it fits in a header.
+/// An error names at most this many fields, and this many characters of each, so that it fits in a
+/// header.
 const NAMED_FIELDS: usize = 8;
 const NAMED_CHARS: usize = 64;
 

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::NameError;
 
 /// Reads a value from its JSON text, or says what is wrong in words that follow the field's name.
-pub(crate) type Reader<T> = fn(&str) -> Result<T, String>;
+pub(crate) type ValueReader<T> = fn(&str) -> Result<T, String>;
 
 /// Room for any ordinary code, so that the list is allocated once.
 const USUAL_ITEMS: usize = 8;
@@ -79,7 +79,7 @@ pub(crate) fn whole(raw: &str) -> Result<u64, String> {
 /// A whole number that may be negative, in the same forms.
 pub(crate) fn signed(raw: &str) -> Result<i64, String> {
     let text = unquoted(raw);
-    // The second is the minus sign that typeset text has.
+    // U+2212 is the minus sign of typeset text.
     let digits = text.trim().strip_prefix(['-', '\u{2212}']);
     let size = whole_in(digits.unwrap_or(&text)).ok();
     let size = size.and_then(|size| i32::try_from(size).ok());

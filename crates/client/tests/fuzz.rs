@@ -6,7 +6,8 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use scoring_client::{Guess, Reading, Rejection, RejectionCode, Scored, to_json};
 
-/// No id is here, as a mutation could make part of the secret the id, and ids are rightly quoted.
+/// The seeds have no id. A mutation could move part of the secret into one, and as rejections may
+/// quote ids, that would look like a leak.
 const SEEDS: &[&str] = &[
     r#""secret":["QZ1","QZ2","QZ3","QZ4","QZ5","QZ6"],"guess":["🍌","❤️","e\u0301","A","B","C"],"player":7}"#,
     r#""rules":"codemojex","secret":"QZ1 QZ2 QZ3 QZ4 QZ5 QZ6","guess":"🍎🇫🇷1️⃣👨‍👩‍👧AB","x":{"y":[null]}}"#,

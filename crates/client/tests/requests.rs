@@ -8,7 +8,7 @@ fn parse(endpoint: &str, body: &Value) -> Result<Request, ApiError> {
 }
 
 /// The shortest request that an endpoint takes.
-fn least(endpoint: &str) -> Value {
+fn minimal_request(endpoint: &str) -> Value {
     match endpoint {
         "game.create" => json!({"id": "G", "secret": "ABCDEF"}),
         "game.list" => json!({}),
@@ -20,7 +20,7 @@ fn least(endpoint: &str) -> Value {
 }
 
 fn with(endpoint: &str, field: &str, value: &Value) -> Result<Request, ApiError> {
-    let mut body = least(endpoint);
+    let mut body = minimal_request(endpoint);
     body[field] = value.clone();
     parse(endpoint, &body)
 }
@@ -28,7 +28,7 @@ fn with(endpoint: &str, field: &str, value: &Value) -> Result<Request, ApiError>
 #[test]
 fn every_endpoint_but_guess_refuses_an_unknown_field_unless_it_is_null() {
     for endpoint in Request::ENDPOINTS.iter().filter(|it| **it != "guess") {
-        let clean = parse(endpoint, &least(endpoint)).unwrap();
+        let clean = parse(endpoint, &minimal_request(endpoint)).unwrap();
         assert_eq!(with(endpoint, "colour", &Value::Null), Ok(clean));
         for value in [json!(true), json!(false), json!(0), json!(""), json!({})] {
             let error = with(endpoint, "colour", &value).unwrap_err();
@@ -77,7 +77,7 @@ fn in_a_read_a_zero_value_is_absent_but_zero_is_a_name() {
         ("game.list", "state", false),
         ("game.list", "prefix", true),
     ] {
-        let absent = parse(endpoint, &least(endpoint)).unwrap();
+        let absent = parse(endpoint, &minimal_request(endpoint)).unwrap();
         assert_eq!(with(endpoint, field, &json!("")).unwrap(), absent);
         for zero in [json!(0), json!("0")] {
             let request = with(endpoint, field, &zero).unwrap();

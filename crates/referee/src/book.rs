@@ -1,4 +1,4 @@
-//! Builds one game from its events.
+//! Builds one game from its *book*: the stored list of that game's events.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -6,7 +6,7 @@ use scoring_client::GameId;
 
 use crate::{Event, Game, Position};
 
-/// An event that belongs to a game, with the message that brought it about.
+/// An event that belongs to a game, with the position of the message that caused it.
 pub type Line = (Position, Event);
 
 /// A game's events are damaged, or do not fit together.
@@ -15,11 +15,11 @@ pub type Line = (Position, Event);
 pub struct Broken {
     /// The game.
     pub game: GameId,
-    /// For an operator. It holds no secret.
+    /// What is wrong, for an operator to read. It never quotes a secret.
     pub cause: String,
 }
 
-/// Takes a game's lines in order.
+/// Rebuilds a game by applying the lines of its book in order.
 #[derive(Debug)]
 pub struct BookReader {
     id: GameId,
@@ -27,26 +27,27 @@ pub struct BookReader {
 }
 
 impl BookReader {
-    /// Before the first line.
+    /// A reader that has read no line yet.
     pub fn new(id: GameId) -> Self {
         Self { id, game: Ok(None) }
     }
 
-    /// Takes the next line.
+    /// Applies the next line. [`finish`](Self::finish) reports any failure.
     pub fn read(&mut self, (at, event): &Line) {
         let step = || match (Game::begun_by(event, *at), &mut self.game, event) {
-            // A new beginning makes up for any damage before it.
+            // `Created` and `Forgotten` hold the whole game, so earlier damage no longer matters.
             (Some(begun), game, _) => *game = Ok(Some(begun)),
             (_, Ok(Some(game)), Event::Changed(_, change)) => game.apply(change, *at),
             (_, Ok(None), _) => panic!("game {} was never created", self.id),
             _ => {}
         };
-        if let Err(broken) = contain(&self.id, step) {
+        if let Err(broken) = catch_panic(&self.id, step) {
             self.game = Err(broken);
         }
     }
 
-    /// Notes that some lines are missing here.
+    /// Marks the game as broken, because some lines could not be read. A later line that [begins a
+    /// book](Event::begins_book) clears the error.
     pub fn skip_damage(&mut self) {
         self.game = Err(Broken {
             game: self.id.clone(),
@@ -54,15 +55,15 @@ impl BookReader {
         });
     }
 
-    /// The game, or `None` if it has had no line.
+    /// The game, or `None` if no line was read.
     pub fn finish(self) -> Result<Option<Game>, Broken> {
         self.game
     }
 }
 
-/// Runs a step of one game, and keeps a failed assertion from stopping the others. After an error
-/// the game may be half changed, and must be dropped.
-pub(crate) fn contain<T>(game: &GameId, step: impl FnOnce() -> T) -> Result<T, Broken> {
+/// Runs a step of one game, and turns a panic into an error, so that the other games go on. After
+/// an error the game may be half changed, and must be dropped.
+pub(crate) fn catch_panic<T>(game: &GameId, step: impl FnOnce() -> T) -> Result<T, Broken> {
     catch_unwind(AssertUnwindSafe(step)).map_err(|panic| {
         let formatted = panic.downcast_ref::<String>().map(String::as_str);
         let cause = formatted.or(panic.downcast_ref::<&str>().copied());

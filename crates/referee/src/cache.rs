@@ -8,11 +8,11 @@ use scoring_client::{GameId, State};
 use crate::Game;
 
 /// How many ids are remembered as belonging to no game.
-const MOST_ABSENT: usize = 100_000;
+const MAX_ABSENT_IDS: usize = 100_000;
 
-/// A game in play is in use until it has paused for so many rounds. All games wait while the
-/// referee loads one.
-const PAUSE_IN_PLAY: u64 = 300;
+/// An unsettled game can be evicted only after this many rounds without use. Evicting it too soon
+/// is costly, as all games wait while the referee loads it again.
+const UNSETTLED_IDLE_ROUNDS: u64 = 300;
 
 #[derive(Debug, Default)]
 pub(crate) struct Cache {
@@ -34,13 +34,13 @@ impl Cached {
         let unused_for = round - self.used_in_round.get();
         match self.game.state() {
             State::Settled => unused_for > 0,
-            _ => unused_for > PAUSE_IN_PLAY,
+            _ => unused_for > UNSETTLED_IDLE_ROUNDS,
         }
     }
 }
 
 impl Cache {
-    /// A cache of games that are kept elsewhere.
+    /// A cache that holds only some of the games. The others are loaded from their books.
     pub fn partial() -> Self {
         Self {
             absent: Some(HashSet::default()),
@@ -48,7 +48,7 @@ impl Cache {
         }
     }
 
-    /// Whether it has the game, or knows that there is none.
+    /// Whether the game is in memory, or is known not to exist.
     pub fn knows(&self, id: &GameId) -> bool {
         self.games.contains_key(id) || self.absent.as_ref().is_none_or(|ids| ids.contains(id))
     }
@@ -86,7 +86,7 @@ impl Cache {
         }
     }
 
-    /// Drops all that it knows of an id.
+    /// Drops the game, or the record that it does not exist.
     pub fn remove(&mut self, id: &GameId) {
         self.games.remove(id);
         if let Some(absent) = &mut self.absent {
@@ -94,12 +94,12 @@ impl Cache {
         }
     }
 
-    /// Drops the games that were used longest ago, but none that is still in use.
+    /// Evicts idle games, least recently used first, until the rest fit in `bytes` or none is idle.
     pub fn shrink_to(&mut self, bytes: usize) {
         let Some(absent) = &mut self.absent else {
             return;
         };
-        if absent.len() > MOST_ABSENT {
+        if absent.len() > MAX_ABSENT_IDS {
             absent.clear();
         }
         let mut total: usize = self.all().map(Game::bytes).sum();

@@ -3,8 +3,8 @@
 //! An event holds the decision itself, such as a score or a winner, and not only its cause. So a
 //! later release that applies it scores nothing again, and cannot pay anybody else.
 //!
-//! These types are [stored](crate::stored) without their names. A new variant goes last, and any
-//! other change needs a new format.
+//! These types are [stored](crate::stored) by position, with no field or variant names. A new
+//! variant goes last, and any other change needs a new format.
 
 use std::fmt;
 
@@ -19,16 +19,16 @@ use time::OffsetDateTime;
 use crate::Position;
 use crate::stored::as_json;
 
-/// All that one message of the log brings about.
+/// The events that one message of the log causes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decision {
     /// The message.
     pub at: Position,
-    /// In order: the holds that are due, the ends of the games whose deadlines its stamp has passed,
-    /// what becomes of the message itself, and what follows from that. A command has succeeded
-    /// unless one of these is [`Event::Refused`] or [`Event::Deferred`]. If it had been carried out
-    /// before, it has no event of its own. A repair's own event comes before the ends, so that its
-    /// game is built again before it ends.
+    /// In order: the holds that are due, the ends of the games whose deadlines its stamp has
+    /// passed, what becomes of the message itself, and what follows from that. A command has
+    /// succeeded unless one of these is [`Event::Refused`] or [`Event::Deferred`]. A repeated
+    /// command has no event of its own. The event of a [`Replay`](crate::Command::Replay) comes
+    /// first of all, so that its game is rebuilt before a deadline can end it.
     pub events: Vec<Event>,
 }
 
@@ -37,14 +37,14 @@ pub struct Decision {
 pub enum Event {
     /// A game now exists.
     Created(Box<Setup>),
-    /// A game has moved on.
+    /// An existing game has changed.
     Changed(GameId, Change),
-    /// A settled game has dropped its guesses, and is now no more than this.
-    Forgotten(Box<Remains>),
-    /// A guess that brought its own secret has this result. The referee does not remember it, so it
-    /// is the write under its id that tells a first copy from a repeat.
+    /// A settled game has dropped its guesses, and only this summary is kept.
+    Forgotten(Box<ForgottenGame>),
+    /// A guess that brought its own secret has this result. The referee does not remember such
+    /// guesses, so a repeat is detected only when the outbox stores the result under its id.
     SelfContained(#[serde(with = "boxed_result")] Box<Scored>),
-    /// A guess is another copy of one that its game has.
+    /// A guess is a duplicate of one that its game already has.
     Repeated(GameId, GuessId),
     /// A guess gets no result, and no book keeps its rejection.
     Rejected(#[serde(with = "as_json")] Rejection),
@@ -59,22 +59,23 @@ pub enum Event {
 }
 
 impl Event {
-    /// The game in whose book it belongs.
+    /// The game whose book records this event, if any does.
     pub fn book(&self) -> Option<&GameId> {
         match self {
             Self::Created(setup) => Some(&setup.settings.id),
-            Self::Forgotten(remains) => Some(&remains.setup.settings.id),
+            Self::Forgotten(forgotten) => Some(&forgotten.setup.settings.id),
             Self::Changed(id, _) | Self::Repeated(id, _) => Some(id),
             _ => None,
         }
     }
 
-    /// Whether it holds all of a game, so that nothing before it in the book matters.
+    /// Whether the event holds a game's whole state, so that earlier lines of the book do not
+    /// matter.
     pub fn begins_book(&self) -> bool {
         matches!(self, Self::Created(_) | Self::Forgotten(_))
     }
 
-    /// Whether it says what becomes of a guess.
+    /// Whether the event is a guess's outcome: a result, a repeat or a rejection.
     pub fn is_outcome(&self) -> bool {
         let is_turn = matches!(self, Self::Changed(_, Change::Guessed(_)));
         let is_result = is_turn || matches!(self, Self::SelfContained(_) | Self::Repeated(..));
@@ -126,13 +127,13 @@ impl fmt::Debug for Setup {
 /// One step in a game's life.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
-    /// A guess has taken its id.
+    /// A guess has been scored. No different guess can use its id from now on.
     Guessed(Box<Turn>),
     /// A guess gets no result, and leaves its id free.
     Rejected(#[serde(with = "as_json")] Rejection),
     /// An amount is added to the pool, under this id.
     Funded(FundId, u64),
-    /// A game with a `duration` has its players, and will end at this time.
+    /// A game with a `duration` has enough players to start its clock, and will end at this time.
     ClockStarted(#[serde(with = "time::serde::timestamp::nanoseconds")] OffsetDateTime),
     /// Somebody has disqualified a player, cancelled the game, or let it pay.
     Ruled(#[serde(with = "as_json")] Ruling),
@@ -142,7 +143,7 @@ pub enum Change {
     Ended(End),
     /// What the game pays is fixed for good.
     Settled(Prizes),
-    /// The game has ended and paid like this, whatever its guesses say.
+    /// The game adopts a settlement that was made earlier, even if its guesses would give another.
     Recalled(Box<FinalResult>),
 }
 
@@ -152,7 +153,8 @@ pub struct Turn {
     /// What it earned.
     #[serde(with = "PackedResult")]
     pub result: Scored,
-    /// Why it counts for nothing, as after the game's end. Otherwise its player pays for it.
+    /// Why the guess was not played, such as that the game had ended. `None` means that it was
+    /// played, and its player is charged for it.
     #[serde(serialize_with = "as_json::each::serialize")]
     #[serde(deserialize_with = "as_json::each::option")]
     pub not_played: Option<NotCounted>,
@@ -196,12 +198,12 @@ pub struct Prizes {
     pub winners: [u8; 32],
     /// The whole pool if there is nobody to pay, and otherwise 0.
     pub unpaid: u64,
-    /// Why it has no winner, whoever played.
+    /// Why the game is void, and so pays no prizes.
     #[serde(with = "as_json")]
     pub void: Option<Void>,
 }
 
-/// A settlement and its board, for where the guesses that made them are not at hand.
+/// A settlement and its board, for a game whose guesses have been forgotten or lost.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FinalResult {
     /// It may list only the first payouts.
@@ -214,7 +216,7 @@ pub struct FinalResult {
 
 /// What is kept of a forgotten game.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Remains {
+pub struct ForgottenGame {
     /// Its definition.
     pub setup: Setup,
     /// The command that created it.
@@ -223,7 +225,8 @@ pub struct Remains {
     pub changes: Vec<Change>,
     /// How many players played, the disqualified too.
     pub entrants: u64,
-    /// How many guesses each disqualified player was charged for, as they have no row.
+    /// How many guesses each disqualified player was charged for. Refunds need this, and the board
+    /// has no row for these players.
     pub charged_off_board: Vec<(Player, u64)>,
     /// What it paid.
     pub result: FinalResult,
@@ -232,9 +235,9 @@ pub struct Remains {
 /// Since when and why a game is set aside.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetAside {
-    /// The first message of the log that it has not had.
+    /// The sequence of the first log message that has not been applied to the game.
     pub from: u64,
-    /// For an operator.
+    /// What went wrong, for an operator to read.
     pub cause: String,
     /// Whether its book is known to be wrong, even if it can be read.
     pub needs_new_book: bool,

@@ -1,7 +1,8 @@
 //! A game's state, and how an event changes it.
 //!
 //! Nothing here decides. The assertions hold for every event that the rules make, so one that fails
-//! means a bug or a damaged event. It panics sooner than pay wrongly, which stops that game alone.
+//! means a bug or a damaged event. A panic is better than a wrong payment, and stops only that
+//! game.
 
 use std::collections::BTreeMap;
 
@@ -14,11 +15,11 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
 
-use crate::history::{Entry, History};
-use crate::names::Names;
+use crate::history::{GuessHistory, RecordedGuess};
+use crate::names::NameTable;
 use crate::ranking::Ranking;
 use crate::{
-    Change, End, Event, FinalResult, PlayerNumber, Position, Prizes, Remains, Setup, Turn,
+    Change, End, Event, FinalResult, ForgottenGame, PlayerNumber, Position, Prizes, Setup, Turn,
 };
 
 /// One game, as the log has left it so far.
@@ -28,17 +29,18 @@ pub struct Game {
     /// The secret, in the form that scores a guess.
     pub(crate) scorer: Rules,
     pub(crate) created: Position,
-    /// How many changes it has had, which shows whether a book is whole.
+    /// How many changes have been applied. Comparing this with the roster's count detects a book
+    /// that lacks events.
     pub(crate) changes: u64,
-    pub(crate) players: Names,
-    pub(crate) history: History,
+    pub(crate) players: NameTable,
+    pub(crate) history: GuessHistory,
     pub(crate) ranking: Ranking,
     /// The definition's pool, the funds, and what the guesses have added.
     pub(crate) pool: u64,
     pub(crate) funds: BTreeMap<FundId, u64>,
     pub(crate) funds_bytes: usize,
     pub(crate) closes_at: Option<OffsetDateTime>,
-    /// Each with the reason that was given.
+    /// The disqualified players, each with the reason that was given.
     pub(crate) disqualified: BTreeMap<Player, Option<String>>,
     pub(crate) disqualified_bytes: usize,
     pub(crate) rulings: Vec<Ruling>,
@@ -47,33 +49,34 @@ pub struct Game {
     pub(crate) is_released: bool,
     pub(crate) is_cancelled: bool,
     pub(crate) cancel_reason: Option<String>,
-    /// Any hold but the one for review. It stays after a settlement, which it marks as incomplete.
+    /// The hold after a loss or a restore, as opposed to one for review. It is kept when the game
+    /// settles, so that the settlement is marked as incomplete.
     pub(crate) loss_hold: Option<Held>,
     pub(crate) end: Option<End>,
     pub(crate) prizes: Option<Prizes>,
-    /// The settlement, if it was not made from the history.
+    /// A settlement that the game has adopted, rather than worked out from its guesses.
     pub(crate) recalled: Option<Settlement>,
     pub(crate) is_forgotten: bool,
 }
 
 impl Game {
-    /// The game that an event [begins a book](Event::begins_book) with.
+    /// The game that `event` describes, if that event [begins a book](Event::begins_book).
     pub(crate) fn begun_by(event: &Event, at: Position) -> Option<Self> {
         match event {
             Event::Created(setup) => Some(Self::new((**setup).clone(), at)),
-            Event::Forgotten(remains) => Some(Self::from_remains(remains)),
+            Event::Forgotten(forgotten) => Some(Self::from_forgotten(forgotten)),
             _ => None,
         }
     }
 
-    fn from_remains(remains: &Remains) -> Self {
-        let mut game = Self::new(remains.setup.clone(), remains.created);
-        for change in &remains.changes {
-            game.apply(change, remains.created);
+    fn from_forgotten(forgotten: &ForgottenGame) -> Self {
+        let mut game = Self::new(forgotten.setup.clone(), forgotten.created);
+        for change in &forgotten.changes {
+            game.apply(change, forgotten.created);
         }
-        game.ranking.entrants = remains.entrants;
-        game.set_attempts(&remains.charged_off_board);
-        game.recall(&remains.result);
+        game.ranking.entrants = forgotten.entrants;
+        game.set_attempts(&forgotten.charged_off_board);
+        game.recall(&forgotten.result);
         game.is_forgotten = true;
         game
     }
@@ -84,8 +87,8 @@ impl Game {
             scorer: scorer.expect("a game is created only with a secret that can be played"),
             created: at,
             changes: 0,
-            players: Names::default(),
-            history: History::default(),
+            players: NameTable::default(),
+            history: GuessHistory::default(),
             ranking: Ranking::default(),
             pool: setup.settings.pool,
             funds: BTreeMap::new(),
@@ -125,18 +128,18 @@ impl Game {
                 self.funds_bytes += listed_bytes(id, amount);
             }
             Change::ClockStarted(closes_at) => self.closes_at = Some(*closes_at),
-            Change::Ruled(ruling) => self.heed(ruling),
+            Change::Ruled(ruling) => self.apply_ruling(ruling),
             Change::Held(held) => self.loss_hold = Some(held.clone()),
             Change::Ended(end) => self.end = Some(*end),
             Change::Settled(prizes) => {
-                self.assert_sound(prizes);
+                self.assert_prizes_valid(prizes);
                 self.prizes = Some(prizes.clone());
             }
             Change::Recalled(result) => self.recall(result),
         }
     }
 
-    fn heed(&mut self, ruling: &Ruling) {
+    fn apply_ruling(&mut self, ruling: &Ruling) {
         let Ruling { player, reason, .. } = ruling;
         match (ruling.action, player) {
             (RulingAction::Disqualify, Some(player)) => {
@@ -172,7 +175,7 @@ impl Game {
     }
 
     fn recall(&mut self, FinalResult { settlement, rows }: &FinalResult) {
-        // A settlement that was cut lists only the first of the paid rows.
+        // A settlement that was cut to fit its message lists only the first of the paid rows.
         let with_amounts = rows.iter().take_while(|row| row.amount > Some(0)).count();
         let paid = rows.iter().take(with_amounts.max(settlement.payouts.len()));
         let amounts = Vec::from_iter(paid.map(|row| row.amount.unwrap_or(0)));
@@ -209,7 +212,7 @@ impl Game {
     }
 
     fn add_turn(&mut self, turn: &Turn, at: Position) {
-        let entry = Entry {
+        let entry = RecordedGuess {
             at,
             player: self.players.add(turn.player().as_str()),
             not_played: turn.not_played,
@@ -223,7 +226,7 @@ impl Game {
         self.history.add(&turn.result.id, &entry);
     }
 
-    fn assert_sound(&self, prizes: &Prizes) {
+    fn assert_prizes_valid(&self, prizes: &Prizes) {
         let id = self.id();
         let paid: u64 = prizes.amounts.iter().sum();
         assert_eq!(paid + prizes.unpaid, self.pool, "game {id} does not add up");
@@ -293,13 +296,14 @@ impl Game {
         number.map_or(0, |number| self.ranking.attempts(number))
     }
 
-    /// The result that an entry was made from.
-    pub(crate) fn result(&self, id: GuessId, entry: Entry) -> Scored {
+    /// Rebuilds the full result of a recorded guess.
+    pub(crate) fn result(&self, id: GuessId, entry: RecordedGuess) -> Scored {
         let player = self.players.get(entry.player);
         Scored::in_game(id, self.id().clone(), player, entry.score)
     }
 
-    /// How many changes it has had. Nothing that it shows can differ while this stays the same.
+    /// How many changes the game has had. Its view, board and history stay the same while this
+    /// does.
     pub fn changes(&self) -> u64 {
         self.changes
     }
@@ -338,12 +342,12 @@ impl Game {
         self.loss_hold.as_ref().is_some_and(|held| held.decided)
     }
 
-    /// Why it has paid nobody, whoever played.
+    /// Why the game is void, if it has settled as void.
     pub fn void(&self) -> Option<Void> {
         self.prizes.as_ref()?.void
     }
 
-    /// When it will end by the clock, if it is open and will.
+    /// When the game will end, if it is open and has a deadline.
     pub fn deadline(&self) -> Option<OffsetDateTime> {
         let deadline = self.closes_at.or(self.settings().ends_at);
         deadline.filter(|_| self.state() == State::Open)
@@ -363,7 +367,8 @@ impl Change {
     }
 }
 
-/// How much a fund or a disqualification takes in a list of them.
+/// The size as JSON of a fund or a disqualification, which counts towards the game's limit on
+/// those.
 pub(crate) fn listed_bytes(key: &impl Serialize, value: &impl Serialize) -> usize {
     to_json(&(key, value)).len()
 }

@@ -3,9 +3,9 @@
 use scoring_client::{GameId, Guess, Held, State};
 use time::OffsetDateTime;
 
-use crate::book::contain;
+use crate::book::catch_panic;
 use crate::cache::Cache;
-use crate::roster::Agenda;
+use crate::roster::IndexedRoster;
 use crate::{
     Broken, Command, Decision, Event, Game, Hold, Input, Listing, Message, Position, Roster,
     SetAside, rules,
@@ -14,16 +14,16 @@ use crate::{
 /// Every game, as of some message of the log. By default all of them are in memory.
 #[derive(Debug, Default)]
 pub struct Games {
-    agenda: Agenda,
+    indexed_roster: IndexedRoster,
     cache: Cache,
     holds: Vec<ExpectedHold>,
 }
 
-/// A hold that is further on in the log.
+/// A hold whose message is further on in the log, but which takes effect at an earlier sequence.
 #[derive(Debug)]
 struct ExpectedHold {
     hold: Hold,
-    /// Its own message.
+    /// The sequence of the hold's own message.
     sequence: u64,
     has_begun: bool,
 }
@@ -36,7 +36,7 @@ impl Games {
     /// The games of a checkpoint, none of which is in memory yet.
     pub fn with_roster(roster: Roster) -> Self {
         Self {
-            agenda: Agenda::new(roster),
+            indexed_roster: IndexedRoster::new(roster),
             cache: Cache::partial(),
             holds: Vec::new(),
         }
@@ -58,10 +58,11 @@ impl Games {
 
         let events = Vec::new();
         let mut decision = Decision { at, events };
-        // A replay goes on from a whole message. So its game must have had no part of this one.
+        // A replay resumes at a message boundary. So its game must be set aside before this
+        // message's holds and deadlines can change it.
         let is_replay = matches!(message.input, Input::Command(Command::Replay(_)));
         if !is_replay {
-            self.pass_time(&mut decision);
+            self.apply_holds_and_deadlines(&mut decision);
         }
 
         let rule = |game: Option<&Game>| match (guess, &message.input) {
@@ -72,14 +73,14 @@ impl Games {
         match named {
             Some(id) => {
                 if !self.step(&id, &mut decision, rule) {
-                    self.record(Event::Deferred(id.clone()), &mut decision);
+                    self.push_roster_event(Event::Deferred(id.clone()), &mut decision);
                 }
                 self.hold_if_created_before_loss(&id, &mut decision);
             }
             None => decision.events.extend(rule(None)),
         }
         if is_replay {
-            self.pass_time(&mut decision);
+            self.apply_holds_and_deadlines(&mut decision);
         }
         self.holds
             .retain(|expected| expected.sequence > at.sequence);
@@ -92,17 +93,18 @@ impl Games {
         let mut followed = Ok(());
         for event in &decision.events {
             if let Some(id) = event.book()
-                && let Err(broken) = contain(id, || self.apply(id, event, decision.at))
+                && let Err(broken) = catch_panic(id, || self.apply(id, event, decision.at))
             {
                 self.cache.remove(id);
                 followed = followed.and(Err(broken));
             }
-            self.note(event, decision.at);
+            self.update_roster(event, decision.at);
         }
         followed
     }
 
-    /// Applies an event that no message has brought about, and then all that follows from it.
+    /// Applies an event that comes from outside the log, as in an import, and then its
+    /// consequences.
     pub fn impose(&mut self, id: &GameId, event: Event, at: Position) -> Decision {
         let events = Vec::new();
         let mut decision = Decision { at, events };
@@ -110,12 +112,13 @@ impl Games {
         decision
     }
 
-    /// Tells of the holds that the log has beyond the sequence `decided`, each with its own sequence.
+    /// Replaces the expected holds with those that the log has after the sequence `decided`. Each
+    /// comes with the sequence of its own message.
     pub fn expect(&mut self, holds: impl IntoIterator<Item = (u64, Hold)>, decided: u64) {
         let known = std::mem::take(&mut self.holds);
         let expected = |(sequence, hold): (u64, Hold)| {
-            // A hold acts with the first message after its place. One that is known already may
-            // still be waiting for that, as the messages in between may be lost.
+            // A hold begins when the first message after `hold.after` is decided. If the messages
+            // up to `decided` were lost, that has yet to happen, so a known hold keeps its state.
             let known = known
                 .iter()
                 .find(|known| known.sequence == sequence && known.hold == hold);
@@ -143,7 +146,8 @@ impl Games {
         !self.cache.knows(id) && !self.roster().set_aside.contains_key(id)
     }
 
-    /// Takes in what a game's book and its later events have made, unless the roster disagrees.
+    /// Caches a game that was rebuilt from its book and its later events, or with `None` that there
+    /// is no such game. Fails if the roster expects another number of changes.
     pub fn load(&mut self, id: &GameId, game: Option<Game>) -> Result<(), Broken> {
         self.check_whole(id, game.as_ref())?;
         match game {
@@ -166,28 +170,31 @@ impl Games {
         })
     }
 
-    /// Drops idle games from memory, until the rest take about so many bytes.
+    /// Drops idle games from memory, until the rest take no more than about `bytes`.
     pub fn shrink_to(&mut self, bytes: usize) {
         self.cache.shrink_to(bytes);
     }
 
     /// The games that are unsettled or set aside.
     pub fn roster(&self) -> &Roster {
-        &self.agenda.roster
+        &self.indexed_roster.roster
     }
 
     /// The games that have settled or been forgotten since the last call.
     pub fn take_listings(&mut self) -> Vec<Listing> {
-        std::mem::take(&mut self.agenda.listings)
+        std::mem::take(&mut self.indexed_roster.listings)
     }
 
     /// When the log needs a tick, unless another message comes by then.
     pub fn next_deadline(&self) -> Option<OffsetDateTime> {
-        self.agenda.deadlines.first().map(|&(deadline, _)| deadline)
+        self.indexed_roster
+            .deadlines
+            .first()
+            .map(|&(deadline, _)| deadline)
     }
 
     fn check_loaded(&self, named: Option<&GameId>, at: Position) -> Result<(), NotLoaded> {
-        let deadlines = self.agenda.deadlines.iter();
+        let deadlines = self.indexed_roster.deadlines.iter();
         let overdue = deadlines.take_while(|(deadline, _)| *deadline <= at.stamp);
         let is_holding = self.holds.iter().any(|hold| hold.begins_at(at));
         let held = is_holding.then(|| self.roster().unsettled.keys());
@@ -200,8 +207,8 @@ impl Games {
         Err(NotLoaded(missing))
     }
 
-    /// Does what is due by a message's place and stamp, whatever it says.
-    fn pass_time(&mut self, decision: &mut Decision) {
+    /// Applies the holds and deadlines that are due at a message's sequence and stamp.
+    fn apply_holds_and_deadlines(&mut self, decision: &mut Decision) {
         // An outage often spans a deadline, and that game must not pay before it is held.
         self.begin_holds(decision);
         self.pass_deadlines(decision);
@@ -235,7 +242,7 @@ impl Games {
     }
 
     fn pass_deadlines(&mut self, decision: &mut Decision) {
-        while let Some((deadline, id)) = self.agenda.deadlines.first().cloned()
+        while let Some((deadline, id)) = self.indexed_roster.deadlines.first().cloned()
             && deadline <= decision.at.stamp
         {
             let ended = Event::Changed(id.clone(), rules::deadline_passed(decision.at));
@@ -246,7 +253,7 @@ impl Games {
     /// Applies the event that a `rule` makes, and then each that follows from it. So one guess can
     /// start a game's clock, end the game and settle it.
     ///
-    /// Returns false if the game is set aside, as it is from now on if an assertion fails.
+    /// Returns false if the game is set aside. A failed assertion here sets it aside.
     fn step(
         &mut self,
         id: &GameId,
@@ -267,33 +274,33 @@ impl Games {
                 decision.events.push(event);
             }
         };
-        if let Err(Broken { cause, .. }) = contain(id, carry_out) {
+        if let Err(Broken { cause, .. }) = catch_panic(id, carry_out) {
             decision.events.truncate(earlier);
             let aside = SetAside {
                 from: at.sequence,
                 cause,
                 needs_new_book: false,
             };
-            self.record(Event::SetAside(id.clone(), aside), decision);
+            self.push_roster_event(Event::SetAside(id.clone(), aside), decision);
             return false;
         }
         for event in &decision.events[earlier..] {
-            self.note(event, at);
+            self.update_roster(event, at);
         }
         true
     }
 
     /// Adds an event that changes no game.
-    fn record(&mut self, event: Event, decision: &mut Decision) {
-        self.note(&event, decision.at);
+    fn push_roster_event(&mut self, event: Event, decision: &mut Decision) {
+        self.update_roster(&event, decision.at);
         decision.events.push(event);
     }
 
-    fn note(&mut self, event: &Event, at: Position) {
+    fn update_roster(&mut self, event: &Event, at: Position) {
         if let Event::SetAside(id, _) = event {
             self.cache.remove(id);
         }
-        self.agenda.note(event, at);
+        self.indexed_roster.note(event, at);
     }
 
     /// Returns the game if the event has changed it, and it is in memory.

@@ -9,7 +9,7 @@ use scoring_client::{GuessId, NotCounted, Rejection, Score};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::names::Names;
+use crate::names::NameTable;
 use crate::{PlayerNumber, Position, stored};
 
 /// About what a rejection takes in memory.
@@ -17,7 +17,7 @@ const BYTES_PER_REJECTION: usize = 400;
 
 /// The first valid copy of a guess.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct RecordedGuess {
     pub at: Position,
     pub player: PlayerNumber,
     pub not_played: Option<NotCounted>,
@@ -25,23 +25,23 @@ pub(crate) struct Entry {
     pub score: Score,
 }
 
-/// Entries are numbered from 0.
+/// A game's guesses and rejections. The guesses are numbered from 0, in the log's order.
 #[derive(Debug, Default)]
-pub(crate) struct History {
-    /// Each has its entry's number.
-    ids: Names,
+pub(crate) struct GuessHistory {
+    /// The guess ids. An id has the same number as its guess.
+    ids: NameTable,
     /// The entries, end to end, and where each starts.
     packed: Vec<u8>,
     starts: Vec<usize>,
     /// The numbers of each player's entries.
     by_player: Vec<SmallVec<[u32; 2]>>,
-    /// Oldest first, under the id that each names, if any.
+    /// By guess id, oldest first. `None` has the rejections of messages with no readable id.
     rejections: HashMap<Option<GuessId>, Vec<(Position, Rejection)>>,
     rejection_count: usize,
 }
 
-impl History {
-    pub fn add(&mut self, id: &GuessId, entry: &Entry) {
+impl GuessHistory {
+    pub fn add(&mut self, id: &GuessId, entry: &RecordedGuess) {
         let number = self.ids.add(id.as_str());
         let is_new = number as usize == self.starts.len();
         assert!(is_new, "guess {id} is counted twice");
@@ -79,13 +79,13 @@ impl History {
         self.starts.len()
     }
 
-    pub fn find(&self, id: &GuessId) -> Option<Entry> {
+    pub fn find(&self, id: &GuessId) -> Option<RecordedGuess> {
         let number = self.ids.number_of(id.as_str())?;
         Some(self.entry(number))
     }
 
     /// `number` must be below [`len`](Self::len).
-    pub fn entry(&self, number: u32) -> Entry {
+    pub fn entry(&self, number: u32) -> RecordedGuess {
         let packed = &self.packed[self.starts[number as usize]..];
         postcard::from_bytes(packed).expect("it was packed here")
     }

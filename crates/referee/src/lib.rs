@@ -1,8 +1,8 @@
 //! Plays games as a pure function of one log.
 //!
 //! Whatever can change a game is a [`Message`] in the log: a guess, a command, a hold or a tick.
-//! The referee takes the messages in order. It does no I/O and has no clock but their stamps, so the same log
-//! always pays the same players.
+//! The referee takes the messages in order. It does no I/O, and its only clock is the broker's
+//! stamp on each message, so the same log always pays the same players.
 //!
 //! Deciding is kept apart from doing:
 //!
@@ -10,7 +10,7 @@
 //!   nothing. Start reading there.
 //! - `game.rs` applies an event to a game. It decides nothing.
 //!
-//! So whoever is given the events has the same games, without reading the log.
+//! So a worker that applies the events gets the same games, without reading the log.
 //!
 //! ```
 //! use scoring_client::Definition;
@@ -42,18 +42,18 @@ mod history;
 mod limits;
 mod message;
 mod names;
+mod operator_queries;
 mod ranking;
 mod roster;
 mod rules;
 pub mod settlements;
 pub mod stored;
-mod support;
 mod transfers;
 mod views;
 
 pub use book::{BookReader, Broken, Line};
 pub use event::{
-    Change, Decision, End, Event, FinalResult, Prizes, Remains, SetAside, Setup, Turn,
+    Change, Decision, End, Event, FinalResult, ForgottenGame, Prizes, SetAside, Setup, Turn,
 };
 pub use game::Game;
 pub use games::{Games, NotLoaded};

@@ -18,7 +18,7 @@ pub(crate) const MAX_FUNDS_BYTES: usize = 128 << 10;
 const MAX_PLAYERS: usize = 1_000_000;
 const MAX_GUESSES: usize = 10_000_000;
 
-/// Later rejections are still stored under their subjects, but are not in the game's book.
+/// How many rejections a game's book keeps. Later ones are still stored under their subjects.
 pub(crate) const MAX_KEPT_REJECTIONS: usize = 100_000;
 
 /// Fails if a game has no room for a new guess of this player's.

@@ -19,7 +19,8 @@ use crate::stored::{FORMAT, NewerFormat};
 pub struct Position {
     /// Its number, from 1.
     pub sequence: u64,
-    /// When the broker stored it. After an election, this may be before the last message's.
+    /// When the broker stored it. After an election, this may be earlier than the previous
+    /// message's stamp.
     #[serde(with = "time::serde::timestamp::nanoseconds")]
     pub stamp: OffsetDateTime,
 }
@@ -39,7 +40,7 @@ impl Position {
     }
 }
 
-/// Before the first message.
+/// The position before the first message.
 impl Default for Position {
     fn default() -> Self {
         Self::unstamped(0)
@@ -49,7 +50,7 @@ impl Default for Position {
 /// One message of the log. It may hold a secret, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Message<'a> {
-    /// Its place and its time.
+    /// Its sequence and its stamp.
     pub at: Position,
     /// What it says.
     pub input: Input<'a>,
@@ -64,11 +65,13 @@ pub enum Input<'a> {
     Guess(&'a [u8]),
     /// A request to change a game, which a worker has checked.
     Command(Command),
-    /// Acts before its turn, through [`Games::expect`](crate::Games::expect). In its turn it is a tick.
+    /// Takes effect at an earlier sequence, through [`Games::expect`](crate::Games::expect). At its
+    /// own sequence it acts only as a tick.
     Hold(Hold),
-    /// Says that these messages are erased on purpose, so their absence is no loss. It is a tick too.
+    /// Says that these messages are erased on purpose, so that readers do not take the gaps for a
+    /// loss. To the games it is only a tick.
     Erasure(Vec<RangeInclusive<u64>>),
-    /// Nothing but its stamp, which lets a deadline pass while nobody is playing.
+    /// An empty message, whose stamp lets a deadline pass while nobody is playing.
     Tick,
 }
 
@@ -90,7 +93,7 @@ pub enum Command {
     Settle(SettleRequest),
     /// Drops a settled game's guesses, and keeps its board and its settlement.
     Forget(GameId),
-    /// Makes a game agree with its stored settlement, which has outlived what it was made from.
+    /// Makes a game adopt its stored settlement, after the messages that led to it have been lost.
     Recall(Box<Settlement>),
     /// Holds one game, whose id was in use before the log lost messages.
     Hold(GameId, Held),
@@ -110,8 +113,9 @@ pub struct Drawn {
 
 /// Keeps every unsettled game from paying until somebody forces it to, as after a loss or a restore.
 ///
-/// It can only be appended to the log's end, and a guess that got there first must not win a game.
-/// So it names the earlier place at which it takes effect.
+/// A hold can only be appended at the log's end, but a guess that was stored between the loss and
+/// the hold must not make a game pay. So the hold names the earlier sequence at which it takes
+/// effect.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold {
     /// It acts before the first message after this sequence, and before that message's deadlines.
@@ -126,7 +130,7 @@ pub struct Hold {
 
 /// The JSON body of any message but a guess.
 #[derive(Serialize, Deserialize)]
-struct Envelope<T> {
+struct VersionedInput<T> {
     format: u8,
     input: T,
 }
@@ -136,7 +140,7 @@ impl<'a> Input<'a> {
     pub fn to_body(&self) -> Vec<u8> {
         match self {
             Self::Guess(payload) => payload.to_vec(),
-            input => to_json(&Envelope {
+            input => to_json(&VersionedInput {
                 format: FORMAT,
                 input,
             })
@@ -144,13 +148,13 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// Reads a message on the subjects of commands. One that no worker can have written is a tick.
+    /// Reads a message on the subjects of commands. A body that is not valid counts as a tick.
     pub fn from_command_body(body: &'a [u8]) -> Result<Self, NewerFormat> {
-        let envelope = serde_json::from_slice::<Envelope<serde::de::IgnoredAny>>(body);
-        if let Ok(Envelope { format, .. }) = envelope {
+        let envelope = serde_json::from_slice::<VersionedInput<serde::de::IgnoredAny>>(body);
+        if let Ok(VersionedInput { format, .. }) = envelope {
             NewerFormat::refuse(format)?;
         }
-        Ok(serde_json::from_slice(body).map_or(Self::Tick, |it: Envelope<Self>| it.input))
+        Ok(serde_json::from_slice(body).map_or(Self::Tick, |it: VersionedInput<Self>| it.input))
     }
 
     /// The game that it names, which may not exist.

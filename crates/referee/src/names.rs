@@ -1,4 +1,4 @@
-//! Keeps each of a game's players and guess ids once, and lets the rest refer to it by a number.
+//! Interns a game's player names and guess ids: each is kept once, and referred to by a number.
 
 use ahash::RandomState;
 use string_interner::backend::BucketBackend;
@@ -12,12 +12,12 @@ pub(crate) type PlayerNumber = u32;
 
 /// Names are numbered from 0, in the order in which they were added.
 #[derive(Debug)]
-pub(crate) struct Names {
+pub(crate) struct NameTable {
     interner: StringInterner<BucketBackend, RandomState>,
     bytes: usize,
 }
 
-impl Default for Names {
+impl Default for NameTable {
     fn default() -> Self {
         Self {
             interner: StringInterner::new(),
@@ -26,7 +26,7 @@ impl Default for Names {
     }
 }
 
-impl Names {
+impl NameTable {
     /// The name's number, which is the next one if the name is new.
     pub fn add(&mut self, name: &str) -> u32 {
         let known = self.len();
@@ -57,7 +57,7 @@ impl Names {
         self.interner.len()
     }
 
-    /// About how much memory they take.
+    /// About how much memory the names take.
     pub fn bytes(&self) -> usize {
         self.bytes
     }

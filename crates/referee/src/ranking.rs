@@ -12,21 +12,21 @@ use scoring_client::Score;
 
 use crate::PlayerNumber;
 
-/// Counts the changes to a board's order.
-pub(crate) type Moment = u32;
+/// A board's version, which goes up with each change to its order.
+pub(crate) type BoardVersion = u32;
 
 /// Below every score. An `Option` would make a place twice as large.
 const NO_SCORE: i32 = i32::MIN;
 
 #[derive(Debug)]
 pub(crate) struct Ranking {
-    /// By player.
+    /// Indexed by player number.
     standings: Vec<Standing>,
     /// From rank 1. Unlike the standard one, this set finds a rank without counting up to it.
-    order: BTreeSet<Place>,
-    /// The places that players have left, each after the moment when they did. Oldest first.
-    left: Vec<(Moment, Place)>,
-    now: Moment,
+    order: BTreeSet<BoardPlace>,
+    /// The places that players have left, oldest first, each with the first version that lacks it.
+    vacated: Vec<(BoardVersion, BoardPlace)>,
+    version: BoardVersion,
     /// How many players have played, the disqualified too.
     pub entrants: u64,
 }
@@ -35,7 +35,7 @@ pub(crate) struct Ranking {
 struct Standing {
     attempts: u32,
     /// `None` while they are not on the board.
-    place: Option<Place>,
+    place: Option<BoardPlace>,
     is_disqualified: bool,
     has_solved: bool,
 }
@@ -43,13 +43,13 @@ struct Standing {
 /// A player's best score. It sorts the highest first, no score last, and equal scores by who reached
 /// theirs first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Place {
+pub(crate) struct BoardPlace {
     score: Reverse<i32>,
-    reached: Moment,
+    since_version: BoardVersion,
     pub player: PlayerNumber,
 }
 
-impl Place {
+impl BoardPlace {
     pub fn score(&self) -> Option<i64> {
         (self.score.0 != NO_SCORE).then_some(self.score.0.into())
     }
@@ -59,10 +59,10 @@ impl Default for Ranking {
     fn default() -> Self {
         Self {
             standings: Vec::new(),
-            // A new set has room for 1,024 places, which most games never need. A copy has none.
+            // A new set has room for 1,024 places, which most games never need. A clone does not.
             order: BTreeSet::new().clone(),
-            left: Vec::new(),
-            now: 0,
+            vacated: Vec::new(),
+            version: 0,
             entrants: 0,
         }
     }
@@ -90,13 +90,14 @@ impl Ranking {
     /// Takes a player off the board for good. Their attempts, past and future, are still counted.
     pub fn disqualify(&mut self, player: PlayerNumber) {
         self.standing(player).is_disqualified = true;
-        self.take_off(player);
+        self.remove_from_board(player);
     }
 
-    /// Makes these the board, in their order. Each is a player, their score and their attempts.
+    /// Replaces the board with `rows`, in their order. Each row is a player, their score and their
+    /// attempts.
     pub fn replace_rows(&mut self, rows: impl Iterator<Item = (PlayerNumber, Option<i64>, u64)>) {
         for player in 0..self.standings.len() {
-            self.take_off(player as PlayerNumber);
+            self.remove_from_board(player as PlayerNumber);
         }
         self.standings.clear();
         for (player, score, attempts) in rows {
@@ -119,22 +120,22 @@ impl Ranking {
     }
 
     fn place(&mut self, player: PlayerNumber, score: Option<i64>) {
-        self.take_off(player);
-        let place = Place {
+        self.remove_from_board(player);
+        let place = BoardPlace {
             score: Reverse(score.and_then(|it| it.try_into().ok()).unwrap_or(NO_SCORE)),
-            reached: self.now,
+            since_version: self.version,
             player,
         };
         self.standing(player).place = Some(place);
         self.order.insert(place);
     }
 
-    /// Begins a new moment, in which a player is not on the board.
-    fn take_off(&mut self, player: PlayerNumber) {
-        self.now += 1;
+    /// Starts a new version of the board, without this player.
+    fn remove_from_board(&mut self, player: PlayerNumber) {
+        self.version += 1;
         if let Some(place) = self.standing(player).place.take() {
             self.order.remove(&place);
-            self.left.push((self.now, place));
+            self.vacated.push((self.version, place));
         }
     }
 
@@ -153,43 +154,47 @@ impl Ranking {
         self.order.len()
     }
 
-    pub fn now(&self) -> Moment {
-        self.now
+    pub fn version(&self) -> BoardVersion {
+        self.version
     }
 
     /// Whether a player on the board has found a Codemojex secret.
     pub fn has_perfect_total(&self) -> bool {
-        self.order.first().and_then(Place::score) == Some(MAX_TOTAL.into())
+        self.order.first().and_then(BoardPlace::score) == Some(MAX_TOTAL.into())
     }
 
     /// From rank 1.
-    pub fn places(&self) -> impl Iterator<Item = &Place> {
+    pub fn places(&self) -> impl Iterator<Item = &BoardPlace> {
         self.order.iter()
     }
 
-    /// The places after the first `skip`, on the board as it was at a moment.
-    pub fn places_at(&self, then: Moment, skip: usize) -> impl Iterator<Item = &Place> {
-        if then >= self.now {
+    /// The places after the first `skip`, on the board as it was in version `as_of`.
+    pub fn places_at(&self, as_of: BoardVersion, skip: usize) -> impl Iterator<Item = &BoardPlace> {
+        if as_of >= self.version {
             return Either::Left(self.order.range_idx(skip..));
         }
-        let kept = self.places().filter(move |place| place.reached <= then);
-        Either::Right(kept.merge(self.left_since(then).sorted()).skip(skip))
+        let kept = self
+            .places()
+            .filter(move |place| place.since_version <= as_of);
+        Either::Right(kept.merge(self.vacated_since(as_of).sorted()).skip(skip))
     }
 
-    /// How many rows the board had at a moment.
-    pub fn len_at(&self, then: Moment) -> usize {
-        if then >= self.now {
+    /// How many rows the board had in version `as_of`.
+    pub fn len_at(&self, as_of: BoardVersion) -> usize {
+        if as_of >= self.version {
             return self.len();
         }
-        let kept = self.places().filter(|place| place.reached <= then);
-        kept.count() + self.left_since(then).count()
+        let kept = self.places().filter(|place| place.since_version <= as_of);
+        kept.count() + self.vacated_since(as_of).count()
     }
 
-    /// The places that were on the board at a moment, and no longer are.
-    fn left_since(&self, then: Moment) -> impl Iterator<Item = &Place> {
-        let first = self.left.partition_point(|&(left, _)| left <= then);
-        let places = self.left[first..].iter().map(|(_, place)| place);
-        places.filter(move |place| place.reached <= then)
+    /// The places that were on the board in version `as_of`, and no longer are.
+    fn vacated_since(&self, as_of: BoardVersion) -> impl Iterator<Item = &BoardPlace> {
+        let first = self
+            .vacated
+            .partition_point(|&(vacated, _)| vacated <= as_of);
+        let places = self.vacated[first..].iter().map(|(_, place)| place);
+        places.filter(move |place| place.since_version <= as_of)
     }
 
     /// `None` if the player is not on the board.
@@ -200,7 +205,7 @@ impl Ranking {
 
     /// About how much memory it takes. The set's nodes may be half empty.
     pub fn bytes(&self) -> usize {
-        let order = 2 * self.len() * size_of::<Place>();
-        size_of_val(&self.standings[..]) + order + size_of_val(&self.left[..])
+        let order = 2 * self.len() * size_of::<BoardPlace>();
+        size_of_val(&self.standings[..]) + order + size_of_val(&self.vacated[..])
     }
 }

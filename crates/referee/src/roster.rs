@@ -1,6 +1,7 @@
 //! The little that is always in memory: which games have yet to settle, and when each is due.
 //!
-//! It follows from the events alone. So a worker keeps it up for games that it has not loaded.
+//! The roster is derived from the events alone. So a worker keeps it up to date even for games that
+//! it has not loaded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,7 +27,7 @@ pub struct Roster {
 pub struct PackedRoster {
     /// How many games are unsettled.
     pub unsettled_count: usize,
-    /// Each of those after its id, end to end.
+    /// The id and the [`Unsettled`] of each of those games, packed end to end.
     unsettled: Bytes,
     set_aside: BTreeMap<GameId, SetAside>,
 }
@@ -63,7 +64,7 @@ impl From<&PackedRoster> for Roster {
 pub struct Unsettled {
     /// The command that created it.
     pub created: Position,
-    /// When it will end by the clock, if it is open and will.
+    /// When the game will end, if it is open and has a deadline.
     #[serde(with = "nanoseconds::option")]
     pub deadline: Option<OffsetDateTime>,
     /// The message that ended it.
@@ -81,11 +82,11 @@ pub struct Listing {
     pub game: GameId,
     /// The command that created it.
     pub created: Position,
-    /// The sequence of the message that ended it, or else of this line's.
+    /// The sequence of the message that ended the game. If that is not known, the sequence of `at`.
     pub ended: u64,
     /// The message that settled it, or had it forgotten.
     pub at: Position,
-    /// Which of those two this line tells of.
+    /// Whether this line records that the game was forgotten, rather than that it settled.
     pub is_forgotten: bool,
 }
 
@@ -95,23 +96,34 @@ impl Unsettled {
         self.ended.map_or(State::Open, |_| State::Closing)
     }
 
-    /// The code of its hold. A game that has ended would have settled if it had none.
+    /// The code of its hold. A game that has ended and has no other hold must be held for review,
+    /// or it would have settled.
     pub fn held(&self) -> Option<&str> {
         self.hold.as_deref().or(self.ended.map(|_| Held::REVIEW))
+    }
+
+    fn note(&mut self, change: &Change, at: Position) {
+        self.changes += 1;
+        match change {
+            Change::ClockStarted(closes_at) => self.deadline = Some(*closes_at),
+            Change::Held(held) => self.hold = Some(held.code.clone()),
+            Change::Ended(_) => (self.ended, self.deadline) = (Some(at), None),
+            _ => {}
+        }
     }
 }
 
 /// A roster, with what it takes to find the next deadline quickly.
 #[derive(Debug, Default)]
-pub(crate) struct Agenda {
+pub(crate) struct IndexedRoster {
     pub roster: Roster,
     /// Earliest first. Equal ones go by id, so that every replay ends them in the same order.
     pub deadlines: BTreeSet<(OffsetDateTime, GameId)>,
-    /// The games that have left the roster, until somebody takes them.
+    /// The games that have settled or been forgotten, until `Games::take_listings` takes them.
     pub listings: Vec<Listing>,
 }
 
-impl Agenda {
+impl IndexedRoster {
     pub fn new(roster: Roster) -> Self {
         let games = roster.unsettled.iter();
         let in_play = games.filter(|(id, _)| !roster.set_aside.contains_key(id));
@@ -178,9 +190,11 @@ impl Agenda {
                     game.note(change, at);
                 }
             }
-            Event::Forgotten(remains) => self.listings.push(listing(remains.created, None, true)),
+            Event::Forgotten(forgotten) => {
+                self.listings.push(listing(forgotten.created, None, true))
+            }
             Event::SetAside(_, aside) => drop(set_aside.insert(id.clone(), aside.clone())),
-            // A log that has gone back gives out earlier sequences.
+            // A log that has lost its tail reuses sequences, so this one may be before `from`.
             Event::Deferred(_) => {
                 if let Some(aside) = set_aside.get_mut(id) {
                     aside.from = aside.from.min(at.sequence);
@@ -193,19 +207,7 @@ impl Agenda {
 
     fn deadline(&self, id: &GameId) -> Option<(OffsetDateTime, GameId)> {
         let deadline = self.roster.unsettled.get(id)?.deadline?;
-        let is_due = !self.roster.set_aside.contains_key(id);
-        is_due.then(|| (deadline, id.clone()))
-    }
-}
-
-impl Unsettled {
-    fn note(&mut self, change: &Change, at: Position) {
-        self.changes += 1;
-        match change {
-            Change::ClockStarted(closes_at) => self.deadline = Some(*closes_at),
-            Change::Held(held) => self.hold = Some(held.code.clone()),
-            Change::Ended(_) => (self.ended, self.deadline) = (Some(at), None),
-            _ => {}
-        }
+        let is_in_play = !self.roster.set_aside.contains_key(id);
+        is_in_play.then(|| (deadline, id.clone()))
     }
 }

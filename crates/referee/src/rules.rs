@@ -20,7 +20,7 @@ use crate::game::listed_bytes;
 use crate::limits::{
     self, MAX_DISQUALIFIED_BYTES, MAX_FUNDS_BYTES, MAX_KEPT_REJECTIONS, MAX_RULINGS_BYTES,
 };
-use crate::ranking::Place;
+use crate::ranking::BoardPlace;
 use crate::{
     Change, Command, Drawn, End, Event, FinalResult, Game, Position, Prizes, SetAside, Setup, Turn,
     settlements,
@@ -29,7 +29,7 @@ use crate::{
 /// 16 random bytes, in hex.
 const NONCE_LENGTH: usize = 32;
 
-/// What a command does to its game. `None` means that it is done already.
+/// What a command does to its game. `None` means that the command has already been carried out.
 type Effect = Result<Option<Change>, ApiError>;
 
 /// `game` is the one that the guess names, if that exists.
@@ -53,7 +53,7 @@ pub(crate) fn guess(
     })
 }
 
-/// What a guess gets whose id has the result of another.
+/// The rejection of a guess whose id already has the result of a different guess.
 pub fn id_conflict(id: &scoring_client::GuessId) -> Rejection {
     let message = format!(
         "id {id} already has a result for a different guess; send a new guess under a new id"
@@ -69,7 +69,8 @@ fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejec
 
     let first_copy = game.history.find(id);
 
-    // Stamps can go back, and a retry of a guess that has been played is never too early.
+    // The broker's clock can go back, so a retry may be stamped before the start. If its first copy
+    // was played, the retry must not be rejected.
     let is_early = settings.starts_at.is_some_and(|start| at.stamp < start);
     if is_early && first_copy.is_none() {
         let message =
@@ -133,7 +134,7 @@ pub(crate) fn command(game: Option<&Game>, command: &Command, at: Position) -> O
     let Some(game) = game else {
         let created = match command {
             Command::Create(definition, drawn) => create(definition, drawn),
-            // Its whole book may have gone.
+            // A game whose whole book was lost looks unknown, and a replay must still rebuild it.
             Command::Replay(_) => Ok(replay(id, at)),
             _ => Err(ApiError::new(UnknownGame, format!("there is no game {id}"))),
         };
@@ -184,7 +185,8 @@ fn create(definition: &Definition, drawn: &Drawn) -> Result<Event, ApiError> {
     })))
 }
 
-/// Each copy of a request has a draw of its own, so only what was asked for is compared.
+/// Accepts a repeated `game.create` if it asks for the same game. The drawn secret and nonce differ
+/// for each copy of the request, so they are not compared.
 fn create_again(game: &Game, definition: &Definition) -> Effect {
     let setup = &game.setup;
     let given_secret = (!setup.is_drawn).then_some(&setup.secret);
@@ -240,7 +242,8 @@ fn close(game: &Game, at: Position) -> Effect {
     Ok(is_open.then_some(end(at.sequence, EndedBy::Close)))
 }
 
-/// Success means that the game's one settlement is void, whatever made it so.
+/// Success means that the game's settlement is void, even if it was void already for another
+/// reason.
 fn cancel(game: &Game, request: &CancelRequest, at: Position) -> Effect {
     if game.void().is_some() {
         return Ok(None);
@@ -330,7 +333,8 @@ fn replay(id: &scoring_client::GameId, at: Position) -> Event {
     Event::SetAside(id.clone(), aside)
 }
 
-/// The board becomes the paid players, and then the others that are still known.
+/// Makes a game adopt its stored settlement. The new board has the paid players first, and then the
+/// game's other players.
 fn recall(game: &Game, stored: &Settlement) -> Option<Change> {
     let own = game.settlement();
     if own.is_some_and(|own| settlements::is_same(&own, stored)) {
@@ -350,7 +354,7 @@ fn recall(game: &Game, stored: &Settlement) -> Option<Change> {
     let is_unpaid = |row: &Row| {
         !placed.contains(&row.player) && lowest_paid.is_none_or(|paid| row.score <= Some(paid))
     };
-    rows.extend(game.rows_at(game.ranking.now(), 0).filter(is_unpaid));
+    rows.extend(game.rows_at(game.ranking.version(), 0).filter(is_unpaid));
     let unlisted = rows.iter_mut().skip(stored.payouts.len());
     for (row, amount) in unlisted.zip(unlisted_amounts(game, stored)) {
         row.amount = Some(amount);
@@ -377,11 +381,11 @@ fn unlisted_amounts(game: &Game, cut: &Settlement) -> Vec<u64> {
     }
 }
 
-/// A settlement stands, whatever was lost afterwards.
+/// Holds a game, unless its settlement is already decided. No later loss can change a settlement.
 pub(crate) fn hold(game: &Game, held: &Held) -> Option<Change> {
     let is_final = game.state() == State::Settled || game.has_decided_hold();
-    let is_news = !is_final && game.loss_hold.as_ref() != Some(held);
-    is_news.then(|| Change::Held(held.clone()))
+    let is_new = !is_final && game.loss_hold.as_ref() != Some(held);
+    is_new.then(|| Change::Held(held.clone()))
 }
 
 /// Ends a game just before the first message that is stamped at or after its deadline.
@@ -418,7 +422,7 @@ fn ending(game: &Game, at: Position) -> Option<Change> {
     let by = if ends_when_solved && game.ranking.has_perfect_total() && has_quorum(game) {
         EndedBy::Solved
     } else if game.created == at && game.deadline().is_some_and(|deadline| deadline <= at.stamp) {
-        // It was created after its own `ends_at`.
+        // The game was created after its own `ends_at`.
         EndedBy::Deadline
     } else if game.is_cancelled {
         EndedBy::Close
@@ -447,7 +451,7 @@ pub(crate) fn void(game: &Game) -> Option<Void> {
 
 pub(crate) fn prizes(game: &Game) -> Prizes {
     let void = void(game);
-    let scores = game.ranking.places().map(Place::score);
+    let scores = game.ranking.places().map(BoardPlace::score);
     let amounts = match void {
         Some(_) => Vec::new(),
         None => game.settings().prizes(game.pool, scores),

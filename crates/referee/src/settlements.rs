@@ -5,10 +5,10 @@ use scoring_client::{Settlement, to_json};
 /// The most that a settlement takes, however large a message the server allows.
 const MAX_BYTES: usize = 512 << 10;
 
-/// No more than this can fit, as each takes over 32 bytes.
-pub(crate) const MOST_PAYOUTS: usize = MAX_BYTES / 32;
+/// An upper bound on the payouts in one message, as each takes over 32 bytes.
+pub(crate) const MAX_PAYOUTS: usize = MAX_BYTES / 32;
 
-/// What the payouts leave free for the headers and the short fields.
+/// The room that is reserved for the headers and the short fields.
 const SPARE_BYTES: usize = 4 << 10;
 
 /// The settlement with as many payouts as fit in a message of `max_payload` bytes.
@@ -27,13 +27,13 @@ pub fn cut_to_fit(mut settlement: Settlement, max_payload: usize) -> Settlement 
     settlement
 }
 
-/// With the comma after it.
+/// An item's size in a JSON array, with the comma after it.
 fn listed_bytes(item: &impl serde::Serialize) -> usize {
     to_json(item).len() + 1
 }
 
-/// Whether two are one settlement. How many payouts fit in a message depends on the server, so a
-/// list that was cut need only be the start of the other.
+/// Whether two settlements are the same. How many payouts fit in a message depends on the server,
+/// so a list that was cut need only be the start of the other.
 pub fn is_same(one: &Settlement, other: &Settlement) -> bool {
     let is_start_of = |cut: &Settlement, longer: &Settlement| {
         let mut continued = cut.clone();

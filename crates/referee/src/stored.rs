@@ -41,15 +41,16 @@ impl NewerFormat {
 /// One record of the journal.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
-    /// The batch before it. One that names any other is passed over.
+    /// The hash of the batch before this one. Readers skip a batch if this does not match the last
+    /// batch that they applied.
     pub previous: BatchHash,
     /// A random number, which a referee draws when it takes over.
     pub term: u64,
     /// The log has been decided through this message.
     pub through: Position,
-    /// Whether it builds one game again, and so goes back in the log.
+    /// Whether the batch is part of one game's replay, and so decides earlier log messages again.
     pub is_replay: bool,
-    /// In the log's order. A referee's first batch has none.
+    /// The decisions, in the log's order. A referee's first batch has none.
     pub entries: Vec<Entry>,
 }
 
@@ -61,7 +62,7 @@ pub struct Entry {
     /// `None` if there is nothing to answer or to store: no message brought the decision about, or
     /// it has been acted on before.
     pub source: Option<Source>,
-    /// What the games that it settles pay, as that is to be stored.
+    /// The settlements of the games that this decision settles, ready for the outbox to store.
     #[serde(serialize_with = "as_json::each::serialize")]
     #[serde(deserialize_with = "as_json::each::list")]
     pub settlements: Vec<Settlement>,
@@ -70,12 +71,12 @@ pub struct Entry {
 /// What a message of the log brought besides its body.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
-    /// By this, the worker that appended the message finds its decision.
+    /// A correlation id, by which the worker that appended the message finds its decision.
     pub token: Option<u64>,
     /// The size of the body.
     pub bytes: u64,
-    /// Whether a result in a game gets no subject, as under `--archive-after 0`. The referee has
-    /// then announced it.
+    /// Whether a result in a game is not stored under its own subject, as with `--archive-after 0`.
+    /// The referee then announces the result itself.
     pub needs_no_subject: bool,
     /// A valid `traceparent` header.
     pub trace_parent: Option<String>,
@@ -83,12 +84,12 @@ pub struct Source {
     pub trace_state: Option<String>,
 }
 
-/// Tells one batch from any other.
+/// Identifies a batch by its content.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BatchHash([u8; 16]);
 
 impl BatchHash {
-    /// Of the message that ends a batch. That has the checksum of all of it.
+    /// Hashes a batch's last message. That is enough, as it ends with the whole batch's checksum.
     pub fn of(message: &[u8]) -> Self {
         let mut hash = Self::default();
         let length = hash.0.len();
@@ -97,12 +98,13 @@ impl BatchHash {
     }
 }
 
-/// The newest batch that somebody has applied.
+/// How far a reader has got in the journal: the newest batch that it has applied.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
-    /// Where it ends in the journal, or 0 if it is not there.
+    /// The journal sequence of the batch's last message, or 0 if the journal does not have the
+    /// batch.
     pub sequence: u64,
-    /// What the next batch must name.
+    /// The batch's hash, which the next batch must have as its `previous`.
     pub hash: BatchHash,
     /// The log has been decided through this message.
     pub log: Position,
@@ -125,25 +127,27 @@ pub struct SavedView(#[serde(with = "as_json")] pub Option<View>);
 /// Says that every book is whole up to a batch, so that a worker can start from there.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
-    /// That batch.
+    /// The batch that every book has reached.
     pub head: Head,
     /// The messages of the journal that were passed over.
     pub passed_over: Vec<RangeInclusive<u64>>,
     /// The games that were unsettled or set aside.
     pub roster: PackedRoster,
-    /// A part counts if its writer is here, with a sequence that is not before the part's. That
-    /// leaves out what a deposed referee wrote, and what belongs to a checkpoint that died half-way
-    /// or has been gone back on.
+    /// For each writer, the last sequence of the books at which its parts are valid. Readers ignore
+    /// all other parts: those of a deposed referee, and those of a checkpoint that was never
+    /// finished or has been rolled back.
     pub writers: BTreeMap<u64, u64>,
-    /// Where the settled games' books end that the last few checkpoints added to, newest first. A
-    /// leader that has just been deposed may give such a book without its end. The roster shows that
-    /// only for an unsettled game.
+    /// For each of the last few checkpoints, newest first: the last sequence of each settled game's
+    /// book that it added to. A stream leader that has just been deposed may serve a book without
+    /// its newest parts, and the roster detects that only for an unsettled game.
     pub book_ends: Vec<BTreeMap<GameId, u64>>,
     /// How far the outbox had got.
     pub mark: OutboxMark,
-    /// The settlements beyond that, unless the referee knew them to be stored.
+    /// The settlements that were decided after `mark`, and that the referee did not know to be
+    /// stored.
     pub unstored: BTreeMap<GameId, Unstored>,
-    /// Whether it is a namespace's first. If that does not stand, the log's start takes its place.
+    /// Whether this is a namespace's first checkpoint. If the journal has lost its batch, workers
+    /// start from the beginning of the log instead.
     pub is_first: bool,
     /// For each stream that has lost messages, when that was last found, in seconds since 1970.
     pub losses: BTreeMap<String, i64>,
@@ -165,14 +169,17 @@ impl Checkpoint {
     }
 }
 
-/// Says that some batches had all their outputs stored, when each stream ended with this message.
+/// The outbox's progress: every output of the batches up to `floor` had been stored when the output
+/// streams ended at `ends`.
 ///
-/// A stream only ever loses its tail. So while it has that message, it has those outputs.
+/// A stream only ever loses its tail. So while it still has its message in `ends`, it has all of
+/// those outputs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OutboxMark {
-    /// The batches up to this sequence of the journal.
+    /// The outbox's ack floor, as a sequence of the journal.
     pub floor: u64,
-    /// Of the results, the rejections and the settlements. An end that had been removed has no stamp.
+    /// The last message of the results, the rejections and the settlements. One that had already
+    /// been removed has no stamp.
     pub ends: [Position; 3],
 }
 
@@ -185,23 +192,27 @@ pub struct Unstored {
     pub batch: u64,
 }
 
-/// What has been removed of settled games.
+/// The progress of the background jobs that archive, expire and erase settled games.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chores {
-    /// The games in the catalogue up to this sequence of the books have lost their subjects by id.
+    /// The games in the catalogue up to this sequence of the books have been archived: their
+    /// outcomes are no longer stored under a subject for each id.
     pub archived_through: u64,
-    /// Those up to this sequence have outlived their results, and been told to forget them.
+    /// The games in the catalogue up to this sequence have been told to forget their expired
+    /// results.
     pub expired_through: u64,
-    /// The games that the catalogue lists as forgotten up to this sequence have had their notices.
+    /// The games that the catalogue lists as forgotten up to this sequence have had their [erasure
+    /// notices](crate::Input::Erasure) appended to the log.
     pub noticed_through: u64,
-    /// The forgotten games that have yet to be erased, each with its notices in the log.
+    /// The forgotten games that have yet to be erased, each with the positions of its erasure
+    /// notices.
     pub to_erase: Vec<(GameId, Vec<Position>)>,
-    /// The consumer that archiving waits for, after the name of its stream.
+    /// The names of the stream and the consumer that archiving is waiting for.
     pub held_up_by: Option<(String, String)>,
 }
 
 thread_local! {
-    // Making one of these takes longer than packing a small batch.
+    // These are reused, as creating a zstd context takes longer than compressing a small batch.
     static PACKER: RefCell<Compressor<'static>> = RefCell::new(packer().expect("valid settings"));
     static UNPACKER: RefCell<Decompressor<'static>> = RefCell::default();
 }
@@ -222,13 +233,13 @@ fn compress(plain: &[u8]) -> Vec<u8> {
     packed.expect("packing in memory cannot fail")
 }
 
-/// Appends a line in the form that a [`Part`] has it in.
+/// Appends a line to `to`, encoded as it is inside a [`Part`].
 pub fn pack_line(line: &impl Serialize, to: &mut Vec<u8>) {
     // This is faster than `to_io`, which copies each byte as if it were a slice.
     *to = postcard::to_extend(line, std::mem::take(to)).expect("every line can be written");
 }
 
-/// The line that [`pack_line`] has made these bytes of.
+/// Decodes a line that [`pack_line`] has encoded.
 pub fn unpack_line(packed: &[u8]) -> Line {
     postcard::from_bytes(packed).expect("it was packed by this process")
 }
@@ -254,7 +265,7 @@ pub fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Option<T> {
     postcard::from_bytes(&plain.ok()?).ok()
 }
 
-/// Stores a wire type as its JSON, which the contract keeps readable as fields are added.
+/// Stores a wire type as JSON. Unlike postcard, that stays readable when a release adds a field.
 pub(crate) mod as_json {
     use serde::de::{DeserializeOwned, Error as _};
     use serde::ser::Error as _;
@@ -274,7 +285,7 @@ pub(crate) mod as_json {
     #[serde(bound(serialize = "T: Serialize", deserialize = "T: DeserializeOwned"))]
     struct Json<T>(#[serde(with = "self")] T);
 
-    /// The same for each item of a list or an `Option`. One that is empty then takes no JSON.
+    /// The same for each item of a list or an `Option`. An empty one is stored with no JSON at all.
     pub mod each {
         use super::{Deserialize, DeserializeOwned, Deserializer, Json, Serialize, Serializer};
 

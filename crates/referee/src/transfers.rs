@@ -8,13 +8,14 @@ use scoring::payout;
 use scoring_client::{GameType, Player, RuleSet, Transfer, TransferKind};
 use sha2::{Digest, Sha256};
 
-use crate::ranking::Place;
+use crate::ranking::BoardPlace;
 use crate::{Game, PlayerNumber, rules};
 
 /// How much of the hash of a player's name is in a key.
 const KEY_HASH_BYTES: usize = 16;
 
-/// A transfer before its player is named and its key is made, which is most of its cost.
+/// A transfer without its player's name or its key. Those are slow to make, and counts and totals
+/// do not need them.
 #[derive(Clone, Copy)]
 struct Debt {
     kind: TransferKind,
@@ -22,7 +23,7 @@ struct Debt {
     amount: u64,
 }
 
-/// A ruling that somebody is thinking of.
+/// A ruling whose effect an operator wants to preview.
 #[derive(Clone, Copy)]
 pub enum Proposal<'a> {
     /// Letting the game pay as it stands.
@@ -59,26 +60,26 @@ impl Game {
         Some(total(self.debts()?))
     }
 
-    /// What it would owe after a ruling: the totals, and the first so many transfers.
-    pub fn transfers_if(&self, proposal: Proposal<'_>, first: usize) -> (Totals, Vec<Transfer>) {
-        let taken_off = match proposal {
+    /// What it would owe after a ruling: the totals, and the first `limit` transfers.
+    pub fn transfers_if(&self, proposal: Proposal<'_>, limit: usize) -> (Totals, Vec<Transfer>) {
+        let removed = match proposal {
             Proposal::Disqualify(player) => self.number_of(player),
             _ => None,
         };
         let places = || {
             self.ranking
                 .places()
-                .filter(|it| Some(it.player) != taken_off)
+                .filter(|it| Some(it.player) != removed)
         };
         let debts: Vec<_> = if matches!(proposal, Proposal::Cancel) || rules::void(self).is_some() {
             self.refunds().collect()
         } else {
             let amounts = self
                 .settings()
-                .prizes(self.pool, places().map(Place::score));
+                .prizes(self.pool, places().map(BoardPlace::score));
             self.winnings(places(), &amounts).collect()
         };
-        let shown = debts.iter().take(first).map(|&debt| self.transfer(debt));
+        let shown = debts.iter().take(limit).map(|&debt| self.transfer(debt));
         (total(debts.iter().copied()), shown.collect())
     }
 
@@ -96,10 +97,10 @@ impl Game {
         })
     }
 
-    /// By rank. Nothing is owed of a prize or of clips that come to 0.
+    /// The prizes and clips, by rank. An amount of 0 is left out.
     fn winnings<'a>(
         &self,
-        places: impl Iterator<Item = &'a Place>,
+        places: impl Iterator<Item = &'a BoardPlace>,
         amounts: &[u64],
     ) -> impl Iterator<Item = Debt> {
         let rows = if self.has_clips() {
@@ -107,7 +108,7 @@ impl Game {
         } else {
             amounts.len()
         };
-        let debt = |(rank, place): (usize, &Place)| {
+        let debt = |(rank, place): (usize, &BoardPlace)| {
             let (kind, amount) = match amounts.get(rank) {
                 Some(&prize) => (TransferKind::Prize, prize),
                 None => (TransferKind::Clips, place.score().map_or(0, payout::clips)),
@@ -122,7 +123,7 @@ impl Game {
         places.take(rows).enumerate().filter_map(debt)
     }
 
-    /// By rank, and then the disqualified by name.
+    /// The refunds by rank, and then those of the disqualified players by name.
     fn refunds(&self) -> impl Iterator<Item = Debt> {
         let on_board = self.ranking.places().map(|place| place.player);
         let off_board = self.disqualified.keys().filter_map(|it| self.number_of(it));
@@ -137,9 +138,9 @@ impl Game {
         })
     }
 
-    /// A game owes each player at most one transfer, so the key needs no more than the two. With neither
-    /// a rank nor a kind in it, even a game that is restored and settles in another way pays nobody
-    /// twice. No id has a dot, so no two games share a key.
+    /// A game owes each player at most one transfer, so the key is made of only the game and the
+    /// player. With neither a rank nor a kind in it, even a game that is restored and settles in
+    /// another way pays nobody twice. No id has a dot, so no two games share a key.
     fn transfer(
         &self,
         Debt {

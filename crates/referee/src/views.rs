@@ -1,4 +1,4 @@
-//! What the world is shown of a game. Each is the answer to one of the API's requests.
+//! A game's answers to the API's requests: its view, board, history and settlement.
 
 use scoring::{codemojex, payout};
 use scoring_client::{
@@ -7,13 +7,13 @@ use scoring_client::{
     Settlement, State,
 };
 
-use crate::history::Entry;
-use crate::ranking::Moment;
-use crate::settlements::MOST_PAYOUTS;
-use crate::{Change, FinalResult, Game, Position, Remains};
+use crate::history::RecordedGuess;
+use crate::ranking::BoardVersion;
+use crate::settlements::MAX_PAYOUTS;
+use crate::{Change, FinalResult, ForgottenGame, Game, Position};
 
 impl Game {
-    /// All but its secret, its board and its guesses.
+    /// The game's public view, which leaves out its secret, its board and its guesses.
     pub fn view(&self) -> View {
         let mut view = View::new(self.settings().clone(), self.state(), self.created.sequence);
         view.closes_at = self.closes_at;
@@ -36,7 +36,8 @@ impl Game {
         view
     }
 
-    /// Its view, without what it has come to since it entered a state.
+    /// The view for announcing that the game entered `state`, without the fields of later states.
+    /// One message can take a game through several states.
     pub fn view_when(&self, state: State) -> View {
         let mut view = self.view();
         if state == State::Open && view.state != State::Open {
@@ -54,13 +55,13 @@ impl Game {
         self.board_page(request.around.as_ref(), request.page, request.as_of)
     }
 
-    /// The same, centred on a player if one is given.
+    /// A page of its board, centred on the player `around` if one is given.
     pub fn board_page(&self, around: Option<&Player>, page: Page, as_of: Option<u64>) -> Board {
-        // A blind game's moments would tell which guesses have bettered a score.
+        // A blind game's board versions would reveal which guesses have improved a score.
         let has_past = !self.is_sealed() && !self.is_forgotten;
-        let now = self.ranking.now();
+        let now = self.ranking.version();
         let as_of = as_of.filter(|_| has_past);
-        let then = as_of.map_or(now, |then| then.min(now.into()) as Moment);
+        let then = as_of.map_or(now, |then| then.min(now.into()) as BoardVersion);
         let length = page.range().len();
         let rows = match self.rows_to_skip(around, page) {
             Some(_) if self.is_sealed() => Vec::new(),
@@ -86,7 +87,7 @@ impl Game {
     pub fn history(&self, request: &HistoryRequest) -> History {
         let own = request.player.as_ref().map(|it| self.entries_of(it));
         let now = own.map_or(self.history.len(), <[_]>::len);
-        // A history only grows at its end, so its length stands for a moment.
+        // A history only grows at its end, so its length serves as its version.
         let total = request
             .as_of
             .map_or(now, |then| then.min(now as u64) as usize);
@@ -107,12 +108,12 @@ impl Game {
     }
 
     pub(crate) fn nth_entry(&self, number: u32) -> Attempt {
-        self.show(self.history.id(number), self.history.entry(number))
+        self.to_attempt(self.history.id(number), self.history.entry(number))
     }
 
     /// The guess that has this id.
     pub fn entry(&self, id: &GuessId) -> Option<Attempt> {
-        Some(self.show(id.clone(), self.history.find(id)?))
+        Some(self.to_attempt(id.clone(), self.history.find(id)?))
     }
 
     /// All of its guesses, oldest first.
@@ -120,7 +121,8 @@ impl Game {
         (0..self.history.len() as u32).map(|number| self.nth_entry(number))
     }
 
-    /// The entry that answers the message at `at`, if that is its first copy or a repeat.
+    /// The history entry for `guess`, which is the message at `at`. `None` unless that message is
+    /// the entry's first copy, or a later repeat of it.
     pub fn entry_for(&self, guess: &Guess<'_>, at: Position) -> Option<Attempt> {
         let first = self.history.find(guess.id())?;
         let is_later = at.sequence > first.at.sequence || at.stamp > first.at.stamp;
@@ -130,7 +132,7 @@ impl Game {
             player == Some(first.player) && own.is_ok_and(|own| own.score == first.score)
         };
         let is_answer = at.sequence == first.at.sequence && !is_later || is_later && is_same();
-        is_answer.then(|| self.show(guess.id().clone(), first))
+        is_answer.then(|| self.to_attempt(guess.id().clone(), first))
     }
 
     /// The rejections of the messages that had this id, or no readable one, oldest first.
@@ -139,13 +141,13 @@ impl Game {
     }
 
     /// What would be kept of it without its guesses, once it has settled.
-    pub fn remains(&self) -> Option<Remains> {
+    pub fn remains(&self) -> Option<ForgottenGame> {
         let funds = self.funds.iter();
         let funds = funds.map(|(id, &amount)| Change::Funded(id.clone(), amount));
         let mut changes = Vec::from_iter(funds);
         changes.extend(self.closes_at.map(Change::ClockStarted));
         changes.extend(self.rulings.iter().cloned().map(Change::Ruled));
-        Some(Remains {
+        Some(ForgottenGame {
             result: FinalResult {
                 settlement: self.settlement()?,
                 rows: self.rows_from(0).collect(),
@@ -158,8 +160,8 @@ impl Game {
         })
     }
 
-    /// What it pays, once it has settled. This has at least as many payouts as a message can, unless
-    /// it was recalled from one that had fewer.
+    /// What it pays, once it has settled. The payouts stop at more than any message has room for,
+    /// but a recalled settlement lists only those that it was stored with.
     pub fn settlement(&self) -> Option<Settlement> {
         if self.recalled.is_some() {
             return self.recalled.clone();
@@ -168,9 +170,9 @@ impl Game {
         let mut settlement = Settlement::new(self.settings(), end.by, end.sequence);
         let paid_rows = self
             .rows_from(0)
-            .take(prizes.amounts.len().min(MOST_PAYOUTS));
+            .take(prizes.amounts.len().min(MAX_PAYOUTS));
         settlement.payouts = paid_rows.map(|row| Payout::of(&row)).collect();
-        settlement.more = prizes.amounts.len() > MOST_PAYOUTS;
+        settlement.more = prizes.amounts.len() > MAX_PAYOUTS;
         settlement.players = self.ranking.len() as u64;
         settlement.pool = self.pool;
         settlement.unpaid = prizes.unpaid;
@@ -182,7 +184,7 @@ impl Game {
         Some(settlement)
     }
 
-    /// Whether it goes by a settlement that was not worked out from its guesses.
+    /// Whether the game has adopted a settlement, rather than worked one out from its guesses.
     pub fn is_recalled(&self) -> bool {
         self.recalled.is_some()
     }
@@ -216,9 +218,9 @@ impl Game {
         Some(centred.min(self.ranking.len().saturating_sub(page.len())))
     }
 
-    /// The rows after the first `skip`, as they stood at a moment, with no amounts.
-    pub(crate) fn rows_at(&self, then: Moment, skip: usize) -> impl Iterator<Item = Row> {
-        let ranked = (skip as u64 + 1..).zip(self.ranking.places_at(then, skip));
+    /// The rows after the first `skip`, as they stood in version `as_of`, with no amounts.
+    pub(crate) fn rows_at(&self, as_of: BoardVersion, skip: usize) -> impl Iterator<Item = Row> {
+        let ranked = (skip as u64 + 1..).zip(self.ranking.places_at(as_of, skip));
         ranked.map(|(rank, place)| {
             let attempts = self.ranking.attempts(place.player);
             Row::new(
@@ -232,7 +234,7 @@ impl Game {
 
     /// The rows after the first `skip`. Once the game has settled, each says what it is owed.
     pub fn rows_from(&self, skip: usize) -> impl Iterator<Item = Row> {
-        self.rows_at(self.ranking.now(), skip).map(|mut row| {
+        self.rows_at(self.ranking.version(), skip).map(|mut row| {
             let Some(prizes) = &self.prizes else {
                 return row;
             };
@@ -245,8 +247,8 @@ impl Game {
         })
     }
 
-    fn show(&self, id: GuessId, entry: Entry) -> Attempt {
-        let Entry { at, not_played, .. } = entry;
+    fn to_attempt(&self, id: GuessId, entry: RecordedGuess) -> Attempt {
+        let RecordedGuess { at, not_played, .. } = entry;
         let result = self.result(id, entry);
         let is_disqualified = result
             .player

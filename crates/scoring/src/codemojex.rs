@@ -1,4 +1,5 @@
-//! Codemojex: six symbols, each scored by how far it lies from its home in the secret.
+//! Codemojex: six symbols, each scored by how far it lies from its *home*, its position in the
+//! secret.
 
 use std::fmt;
 

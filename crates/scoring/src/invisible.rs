@@ -8,7 +8,7 @@ use unicode_segmentation::UnicodeSegmentation;
 const BLACK_FLAG: char = '\u{1f3f4}';
 const LAST_TAG: char = '\u{e007f}';
 
-/// It is no space to Unicode, and so is a favourite for a name that shows nothing.
+/// Unicode does not count this blank as whitespace, so it is often used to make an invisible name.
 const BLANK_BRAILLE: char = '\u{2800}';
 
 /// Unicode's `Default_Ignorable_Code_Point`. It is written out, as a score must not change with a
@@ -37,13 +37,13 @@ fn is_ignorable(c: char) -> bool {
     )
 }
 
-/// Whether it only chooses between an emoji's plain and coloured looks.
+/// Whether `c` only chooses between an emoji's plain and coloured looks.
 #[inline]
 pub(crate) fn is_emoji_selector(c: char) -> bool {
     matches!(c, '\u{fe0e}' | '\u{fe0f}')
 }
 
-/// Whether it chooses another shape for the letter before it, as for a kanji in a name.
+/// Whether `c` chooses another shape for the letter before it, as for a kanji in a name.
 fn is_shape_selector(c: char) -> bool {
     matches!(
         c,
@@ -56,8 +56,8 @@ fn is_padding(c: char) -> bool {
     is_ignorable(c) || c.is_whitespace()
 }
 
-/// Text without the spaces and invisible characters at its edges. What is part of its last
-/// character stays.
+/// Text without the spaces and invisible characters at its edges. A shape selector or a flag's tags
+/// stay, as they are part of the last visible character.
 #[inline]
 pub(crate) fn trim(text: &str) -> &str {
     let text = text.trim_start_matches(is_padding);

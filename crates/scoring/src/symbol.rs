@@ -75,7 +75,7 @@ impl Symbol {
     }
 
     /// Like [`new`](Self::new), but invisible characters at the edges stay. The first release read
-    /// symbols so, and what it stored keeps its spelling.
+    /// symbols this way, and the symbols that it stored must keep their spelling.
     #[inline]
     pub fn verbatim(text: &str) -> Result<Self, SymbolError> {
         let is_plain = text.bytes().all(|byte| byte.is_ascii_graphic());
@@ -94,7 +94,8 @@ impl Symbol {
         }
     }
 
-    /// A symbol exactly as a result has spelled it, which no later table of emojis may change.
+    /// A symbol from a stored result. It is not normalised again, so a newer emoji table cannot
+    /// change its spelling.
     #[doc(hidden)]
     pub fn as_spelled(text: &str) -> Self {
         Self {
@@ -117,8 +118,8 @@ impl Symbol {
         }
     }
 
-    /// Like [`split`](Self::split), but in a string with no commas or spaces it also parts emojis
-    /// that are joined and make no known emoji together.
+    /// Like [`split`](Self::split), but in a string with no commas or spaces it also splits at a
+    /// zero-width joiner between emojis that together make no known emoji.
     pub fn split_at_stray_joiners(code: &str) -> Box<dyn Iterator<Item = &str> + '_> {
         if has_separators(code) {
             return Self::split(code);
@@ -157,8 +158,8 @@ fn has_separators(code: &str) -> bool {
     invisible::trim(code).contains(|c: char| c == ',' || c.is_whitespace())
 }
 
-/// The known emojis that joiners have made one character of, if it is made of nothing else and
-/// they would fit in a code.
+/// Splits `piece` at its joiners into known emojis. `None` if it holds anything else, or more
+/// emojis than fit in a code.
 fn emojis_in(piece: &str) -> Option<Vec<&str>> {
     let is_emoji =
         |text: &&str| Symbol::new(text).is_ok_and(|symbol| emojis::get(symbol.as_str()).is_some());
@@ -237,7 +238,7 @@ impl Serialize for Symbol {
     }
 }
 
-/// What is stored keeps its spelling.
+/// Reads the symbol [verbatim](Symbol::verbatim), so that a stored symbol keeps its spelling.
 impl<'de> Deserialize<'de> for Symbol {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::verbatim(&CompactString::deserialize(deserializer)?)

@@ -15,7 +15,7 @@ const ID: HeaderName = HeaderName::from_static("Nats-Batch-Id");
 const SEQUENCE: HeaderName = HeaderName::from_static("Nats-Batch-Sequence");
 const COMMIT: HeaderName = HeaderName::from_static("Nats-Batch-Commit");
 
-/// Sends a message and asks for no reply, which a [`Batch`] needs of a connection.
+/// A connection that can also publish without asking for a reply, as a [`Batch`] needs to.
 pub trait Poster: Requester {
     /// Queues the message, in order with the connection's requests.
     fn post(&self, message: Outgoing) -> impl Future<Output = Result<(), RequestErrorKind>> + Send;
@@ -49,7 +49,7 @@ pub struct Batch<'a, N> {
 }
 
 #[derive(Deserialize)]
-struct Confirmation {
+struct BatchAck {
     stream: CompactString,
     seq: u64,
     #[serde(default)]
@@ -69,15 +69,15 @@ impl<'a, N: Poster> Batch<'a, N> {
         }
     }
 
-    /// Adds the first message, and waits to hear whether the stream takes batches. A server that
-    /// knows of none has stored the message, and this returns its sequence.
+    /// Adds the first message, and waits to hear whether the stream takes batches. A server that is
+    /// too old for batches stores the message at once, and this then returns its sequence.
     pub async fn open(&mut self, message: Outgoing) -> Result<Option<u64>, Fault> {
         let (subject, request) = self.number(message).into_request();
         let reply = self.js.round_trip(&subject, request).await?;
         if reply.is_empty() {
             return Ok(None);
         }
-        match serde_json::from_slice::<Confirmation>(&reply) {
+        match serde_json::from_slice::<BatchAck>(&reply) {
             Ok(confirmed) if self.is_from_its_stream(&confirmed) => Ok(Some(confirmed.seq)),
             _ => Err(self.misconfirmed()),
         }
@@ -97,9 +97,9 @@ impl<'a, N: Poster> Batch<'a, N> {
         let mut message = self.number(message);
         message.headers.insert(COMMIT, "1");
         let (subject, request) = message.into_request();
-        let confirmed: Confirmation = self.js.request(subject, request).await?;
-        let is_of_all = confirmed.batch == self.id && confirmed.count == self.sent;
-        if !is_of_all || !self.is_from_its_stream(&confirmed) {
+        let confirmed: BatchAck = self.js.request(subject, request).await?;
+        let covers_whole_batch = confirmed.batch == self.id && confirmed.count == self.sent;
+        if !covers_whole_batch || !self.is_from_its_stream(&confirmed) {
             return Err(self.misconfirmed());
         }
         Ok(confirmed.seq + 1 - self.sent..confirmed.seq + 1)
@@ -112,7 +112,7 @@ impl<'a, N: Poster> Batch<'a, N> {
         message
     }
 
-    fn is_from_its_stream(&self, confirmed: &Confirmation) -> bool {
+    fn is_from_its_stream(&self, confirmed: &BatchAck) -> bool {
         confirmed.stream == self.js.names().stream(self.stream) && confirmed.seq >= self.sent
     }
 

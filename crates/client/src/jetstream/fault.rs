@@ -70,7 +70,7 @@ pub enum Fault {
 
 fn refusal(subject: &Subject, code: u32, description: &str) -> String {
     match code {
-        // It names the subject that was denied, which may be the reply's.
+        // The description names the denied subject, which may be the reply inbox and not `subject`.
         Fault::DENIED => description.to_owned(),
         _ => format!("the broker refused {subject}: {description} (error {code})"),
     }
@@ -84,8 +84,8 @@ impl Fault {
     pub const MESSAGE_TOO_LARGE: u32 = ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM.0 as u32;
     /// There is no such message.
     pub const NO_MESSAGE: u32 = ErrorCode::NO_MESSAGE_FOUND.0 as u32;
-    /// The subject's last message is not the expected one. Other sequence errors mean "not known
-    /// yet".
+    /// The subject's last message is not the expected one. Other sequence errors mean that the
+    /// server cannot tell yet, so they are not final.
     const WRONG_LAST_SEQUENCE: u32 = ErrorCode::STREAM_WRONG_LAST_SEQUENCE.0 as u32;
 
     /// JetStream's error code, if the broker refused.

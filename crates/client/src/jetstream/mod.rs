@@ -30,7 +30,7 @@ const LOCAL_API: &str = "$JS.API";
 
 /// The body of a `STREAM.MSG.GET` request.
 #[derive(Default, Serialize)]
-struct Query<'a> {
+struct MessageGetRequest<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     seq: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,8 +39,8 @@ struct Query<'a> {
     next_by_subj: Option<&'a str>,
 }
 
-impl Query<'_> {
-    /// `None` if it goes by a subject.
+impl MessageGetRequest<'_> {
+    /// The position that the query asks for, or `None` if it filters by subject.
     fn place(&self) -> Option<Place> {
         match (self.seq, self.next_by_subj, self.last_by_subj) {
             (Some(sequence), None, None) => Some(Place::At(sequence)),
@@ -52,14 +52,14 @@ impl Query<'_> {
 }
 
 #[derive(Deserialize)]
-struct Refusal {
+struct JetStreamError {
     #[serde(default)]
     err_code: u32,
     #[serde(default)]
     description: String,
 }
 
-impl Refusal {
+impl JetStreamError {
     /// Fails if the reply to a request on `subject` is a refusal.
     fn check(subject: &Subject, reply: &[u8]) -> Result<(), Fault> {
         match Self::find_in(reply) {
@@ -74,13 +74,13 @@ impl Refusal {
 
     fn find_in(reply: &[u8]) -> Option<Self> {
         #[derive(Deserialize)]
-        struct Reply {
-            error: Option<Refusal>,
+        struct MaybeError {
+            error: Option<JetStreamError>,
         }
         // Nearly every reply is a confirmation. Looking for the key first saves parsing it twice.
         let mut quotes = memchr::memchr_iter(b'"', reply);
         quotes.find(|&at| reply[at..].starts_with(br#""error""#))?;
-        serde_json::from_slice::<Reply>(reply).ok()?.error
+        serde_json::from_slice::<MaybeError>(reply).ok()?.error
     }
 }
 
@@ -158,8 +158,8 @@ impl<N: Requester> JetStream<N> {
         }
     }
 
-    /// Has `reader` serve [`get`](Self::get) on the guess stream, and likewise [`next`](Self::next)
-    /// and [`last`](Self::last) for the subject `>`.
+    /// Makes `reader` serve [`get`](Self::get) on the guess stream, and likewise
+    /// [`next`](Self::next) and [`last`](Self::last) for the subject `>`.
     pub fn reading_guesses_with(self, reader: Arc<dyn GuessReader>) -> Self {
         Self {
             guess_reader: Some(reader),
@@ -230,12 +230,12 @@ impl<N: Requester> JetStream<N> {
         reply: &[u8],
     ) -> Result<u64, Fault> {
         #[derive(Deserialize)]
-        struct Confirmation {
+        struct PublishAck {
             stream: compact_str::CompactString,
             seq: u64,
         }
-        Refusal::check(subject, reply)?;
-        let confirmed: Confirmation = parse(subject, reply)?;
+        JetStreamError::check(subject, reply)?;
+        let confirmed: PublishAck = parse(subject, reply)?;
         let expected = self.names.stream(stream);
         if confirmed.stream != expected || confirmed.seq == 0 {
             return Err(Fault::Misconfirmed {
@@ -247,18 +247,18 @@ impl<N: Requester> JetStream<N> {
 
     /// The message at a sequence.
     pub async fn get(&self, stream: Stream, sequence: u64) -> Result<Option<Stored>, Fault> {
-        let query = Query {
+        let query = MessageGetRequest {
             seq: Some(sequence),
-            ..Query::default()
+            ..MessageGetRequest::default()
         };
         self.fetch(stream, query).await
     }
 
     /// The newest message on a subject, which may have wildcards.
     pub async fn last(&self, stream: Stream, subject: &str) -> Result<Option<Stored>, Fault> {
-        let query = Query {
+        let query = MessageGetRequest {
             last_by_subj: Some(subject),
-            ..Query::default()
+            ..MessageGetRequest::default()
         };
         self.fetch(stream, query).await
     }
@@ -270,17 +270,21 @@ impl<N: Requester> JetStream<N> {
         subject: &str,
         after: u64,
     ) -> Result<Option<Stored>, Fault> {
-        let query = Query {
+        let query = MessageGetRequest {
             seq: Some(after + 1),
             next_by_subj: Some(subject),
-            ..Query::default()
+            ..MessageGetRequest::default()
         };
         self.fetch(stream, query).await
     }
 
-    async fn fetch(&self, stream: Stream, query: Query<'_>) -> Result<Option<Stored>, Fault> {
+    async fn fetch(
+        &self,
+        stream: Stream,
+        query: MessageGetRequest<'_>,
+    ) -> Result<Option<Stored>, Fault> {
         #[derive(Deserialize)]
-        struct Found {
+        struct MessageGetReply {
             message: Stored,
         }
         if stream == Stream::Guesses
@@ -290,7 +294,7 @@ impl<N: Requester> JetStream<N> {
             return reader.read(place).await;
         }
         let subject = self.api_subject("STREAM.MSG.GET", stream, "");
-        let found: Result<Found, _> = self.call(subject, &query).await;
+        let found: Result<MessageGetReply, _> = self.call(subject, &query).await;
         absent_on(Fault::NO_MESSAGE, found.map(|found| found.message))
     }
 
@@ -305,7 +309,7 @@ impl<N: Requester> JetStream<N> {
     /// The reply's body, unless it is a refusal.
     async fn round_trip(&self, subject: &Subject, request: Request) -> Result<Bytes, Fault> {
         let reply = self.reply_to(subject, request).await?;
-        Refusal::check(subject, &reply)?;
+        JetStreamError::check(subject, &reply)?;
         Ok(reply)
     }
 

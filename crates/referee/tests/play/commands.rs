@@ -27,13 +27,14 @@ fn a_repeated_create_is_compared_without_what_was_drawn_for_it() {
     let mut wordle =
         json!({"id": "G", "rules": "distance-wordle", "code_size": 1, "number_values": 9});
     let mut log = Log::new();
-    // This log draws the command's sequence.
+    // `Log::send` uses the command's sequence as the drawn secret, so here that is 1.
     assert_eq!(log.send("game.create", wordle.clone()), "ok");
     assert_eq!(log.send("game.create", wordle.clone()), "ok");
     log.guess("g", "ada", "1");
     assert_eq!(log.entry("g")["result"]["solved"], true);
 
-    // Naming the drawn secret must not confirm it.
+    // A create that gives the drawn secret must be refused too, or callers could test guesses at
+    // it.
     wordle["secret"] = json!([1]);
     assert_eq!(log.send("game.create", wordle), "game_exists");
 
@@ -68,7 +69,7 @@ fn a_create_without_the_draw_that_it_needs_is_refused() {
         );
         assert_eq!(log.append(Input::Command(create)), code);
     }
-    // This log draws a Distance Wordle secret.
+    // `Log::send` always draws a Distance Wordle secret, which does not suit this game.
     let codemojex = json!({"id": "G", "keyboard": "ABCDEFG"});
     assert_eq!(log.send("game.create", codemojex), "invalid_secret");
 }

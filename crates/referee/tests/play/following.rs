@@ -1,4 +1,4 @@
-//! A follower trusts no event that would count or pay twice.
+//! A follower refuses any event that would count or pay twice.
 
 use scoring_referee::{Change, Decision, Event, Games, Prizes};
 use serde_json::json;
@@ -16,8 +16,8 @@ fn decisions() -> Vec<Decision> {
     log.decisions
 }
 
-/// Why a follower stops at these decisions.
-fn objection<'a>(decisions: impl IntoIterator<Item = &'a Decision>) -> String {
+/// The error that a follower reports when it applies these decisions.
+fn follower_error<'a>(decisions: impl IntoIterator<Item = &'a Decision>) -> String {
     let mut games = Games::default();
     let followed = decisions.into_iter().try_for_each(|it| games.follow(it));
     followed.expect_err("it followed them all").cause
@@ -34,7 +34,7 @@ fn no_event_takes_effect_twice() {
         (5, "game G is settled"),
     ] {
         let with_repeat = decisions[..=repeated].iter().chain([&decisions[repeated]]);
-        assert_eq!(objection(with_repeat), cause);
+        assert_eq!(follower_error(with_repeat), cause);
     }
 }
 
@@ -47,8 +47,8 @@ fn a_game_that_has_missed_an_event_does_not_pay() {
         (2, "game G pays others than its leaders"),
         (4, "game G is open"),
     ] {
-        let objection = objection(decisions[..missed].iter().chain(&decisions[missed + 1..]));
-        assert!(objection.contains(cause), "{objection}");
+        let error = follower_error(decisions[..missed].iter().chain(&decisions[missed + 1..]));
+        assert!(error.contains(cause), "{error}");
     }
 }
 
@@ -60,12 +60,12 @@ fn a_void_game_does_not_pay() {
         panic!("the last decision settles");
     };
     *void = Some(scoring_client::Void::TooFewPlayers);
-    assert_eq!(objection(&decisions), "game G is void, and pays");
+    assert_eq!(follower_error(&decisions), "game G is void, and pays");
 }
 
 #[test]
 fn a_guess_is_not_played_after_the_end() {
     let decisions = decisions();
     let close_before_guess = [0, 4, 2].map(|number| &decisions[number]);
-    assert_eq!(objection(close_before_guess), "game G is closing");
+    assert_eq!(follower_error(close_before_guess), "game G is closing");
 }

@@ -13,7 +13,7 @@ use crate::judge::evidence::Stored;
 /// The first stamp of every log: 2030-01-01.
 const START: OffsetDateTime = OffsetDateTime::UNIX_EPOCH.saturating_add(Duration::days(21_915));
 
-/// So many seconds after the start of a log, in RFC 3339.
+/// The time that is `seconds` after the start of a log, in RFC 3339.
 pub fn second(seconds: i64) -> String {
     (START + Duration::seconds(seconds))
         .format(&Rfc3339)
@@ -93,7 +93,8 @@ impl Log {
         self.append(Input::Guess(guess.to_string().as_bytes()))
     }
 
-    /// Appends a request as a worker would, with a draw that no other message has.
+    /// Appends a request as a worker would, with a drawn secret and nonce that are made of its
+    /// sequence.
     pub fn send(&mut self, endpoint: &str, body: Value) -> String {
         let sequence = self.last_sequence() + 1;
         let drawn = Drawn {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod following;
+mod generated;
 mod guesses;
 #[allow(dead_code, reason = "the simulation and the chaos suite use the rest")]
 #[path = "../../../../tests/judge/mod.rs"]
@@ -10,4 +11,3 @@ mod log;
 mod money;
 mod properties;
 mod sizes;
-mod story;

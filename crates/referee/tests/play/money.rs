@@ -6,21 +6,21 @@ use scoring_client::{Transfer, TransferKind};
 use scoring_referee::{Game, Games, Proposal};
 use serde_json::{Value, json};
 
+use crate::generated::GeneratedLog;
 use crate::judge::replay::Replay;
 use crate::judge::settlement;
 use crate::log::{Log, answers, id};
-use crate::properties::stories;
-use crate::story::Story;
+use crate::properties::generated_logs;
 
 fn transfers(game: &Game) -> Vec<Transfer> {
     game.transfers_from(0).unwrap().collect()
 }
 
-fn games(story: &Story) -> impl Iterator<Item = &Game> {
-    story
+fn games(generated: &GeneratedLog) -> impl Iterator<Item = &Game> {
+    generated
         .games
         .keys()
-        .map(|game| story.log.games.get(&id(game)).unwrap())
+        .map(|game| generated.log.games.get(&id(game)).unwrap())
 }
 
 fn sum(transfers: &[Transfer], kind: TransferKind) -> u64 {
@@ -38,9 +38,9 @@ fn entries(shown: &Value) -> &[Value] {
 #[test]
 fn the_serial_judge_agrees_with_every_transfer() {
     let mut kinds = BTreeSet::new();
-    for (seed, story) in stories() {
-        let replay = Replay::of(&story.log.messages);
-        for game in games(&story) {
+    for (seed, generated) in generated_logs() {
+        let replay = Replay::of(&generated.log.messages);
+        for game in games(&generated) {
             let mut ours = Vec::from_iter(transfers(game).iter().map(|it| json!(it)));
             for transfer in &mut ours {
                 transfer.as_object_mut().unwrap().remove("key");
@@ -58,8 +58,8 @@ fn the_serial_judge_agrees_with_every_transfer() {
 
 #[test]
 fn prizes_and_unpaid_make_the_pool() {
-    for (seed, story) in stories() {
-        for game in games(&story) {
+    for (seed, generated) in generated_logs() {
+        for game in games(&generated) {
             let settlement = game.settlement().unwrap();
             let prizes = sum(&transfers(game), TransferKind::Prize);
             assert_eq!(prizes + settlement.unpaid, settlement.pool, "seed {seed}");
@@ -70,8 +70,8 @@ fn prizes_and_unpaid_make_the_pool() {
 #[test]
 fn a_void_game_refunds_exactly_what_was_charged_and_no_other_refunds() {
     let mut refunded_though_disqualified = 0;
-    for (seed, story) in stories() {
-        for game in games(&story) {
+    for (seed, generated) in generated_logs() {
+        for game in games(&generated) {
             let (shown, transfers) = (answers(game), transfers(game));
             let refunds = transfers
                 .iter()
@@ -104,10 +104,10 @@ fn a_void_game_refunds_exactly_what_was_charged_and_no_other_refunds() {
 #[test]
 fn charged_never_changes() {
     let mut seen = BTreeSet::new();
-    for (seed, story) in stories() {
-        for then in &story.glimpses {
+    for (seed, generated) in generated_logs() {
+        for then in &generated.snapshots {
             let game = id(then["view"]["id"].as_str().unwrap());
-            let last = answers(story.log.games.get(&game).unwrap());
+            let last = answers(generated.log.games.get(&game).unwrap());
             for (before, after) in entries(then).iter().zip(entries(&last)) {
                 assert_eq!(before["charged"], after["charged"], "seed {seed}");
                 seen.insert(before["charged"].as_bool().unwrap());
@@ -119,13 +119,13 @@ fn charged_never_changes() {
 
 #[test]
 fn no_key_is_used_twice_or_differs_after_a_replay() {
-    for (seed, story) in stories() {
+    for (seed, generated) in generated_logs() {
         let mut follower = Games::default();
-        for decision in &story.log.decisions {
+        for decision in &generated.log.decisions {
             follower.follow(decision).unwrap();
         }
         let mut keys = BTreeSet::new();
-        for game in games(&story) {
+        for game in games(&generated) {
             let transfers = transfers(game);
             assert_eq!(
                 self::transfers(follower.get(game.id()).unwrap()),

@@ -6,26 +6,26 @@ use scoring_client::{Namespace, Scored, Stream, to_json};
 use scoring_referee::{Change, Decision, Event, Games};
 use serde_json::{Value, json};
 
+use crate::generated::GeneratedLog;
 use crate::judge::checker::check;
 use crate::judge::evidence::{Evidence, Stored};
 use crate::log::{answers, id};
-use crate::story::Story;
 
 const USUAL_SEEDS: u64 = 60;
 
-pub fn stories() -> impl Iterator<Item = (u64, Story)> {
+pub fn generated_logs() -> impl Iterator<Item = (u64, GeneratedLog)> {
     let seeds = std::env::var("REFEREE_SEEDS").map_or(USUAL_SEEDS, |count| count.parse().unwrap());
-    (0..seeds).map(|seed| (seed, Story::tell(seed)))
+    (0..seeds).map(|seed| (seed, GeneratedLog::from_seed(seed)))
 }
 
 #[test]
 fn the_serial_judge_agrees_with_every_outcome_board_and_settlement() {
     let mut seen = BTreeSet::new();
-    for (seed, story) in stories() {
-        let evidence = evidence(&story);
+    for (seed, generated) in generated_logs() {
+        let evidence = evidence(&generated);
         assert_eq!(check(&evidence), [""; 0], "seed {seed}");
 
-        let events = story.log.decisions.iter().flat_map(|it| &it.events);
+        let events = generated.log.decisions.iter().flat_map(|it| &it.events);
         seen.extend(events.filter_map(verdict));
         for settlement in evidence.settlements.iter().map(Stored::json) {
             let words = ["ended_by", "void"].map(|field| settlement[field].as_str());
@@ -43,17 +43,17 @@ fn the_serial_judge_agrees_with_every_outcome_board_and_settlement() {
 
 #[test]
 fn the_same_log_gives_the_same_events_and_they_alone_give_the_same_games() {
-    for (seed, story) in stories() {
+    for (seed, generated) in generated_logs() {
         assert!(
-            story.log.decisions == Story::tell(seed).log.decisions,
+            generated.log.decisions == GeneratedLog::from_seed(seed).log.decisions,
             "seed {seed}"
         );
         let mut follower = Games::default();
-        for decision in &story.log.decisions {
+        for decision in &generated.log.decisions {
             follower.follow(decision).unwrap();
         }
-        for game in story.games.keys() {
-            let [followed, decided] = [&follower, &story.log.games].map(|it| it.get(&id(game)));
+        for game in generated.games.keys() {
+            let [followed, decided] = [&follower, &generated.log.games].map(|it| it.get(&id(game)));
             assert_eq!(followed.map(answers), decided.map(answers), "seed {seed}");
         }
     }
@@ -62,10 +62,10 @@ fn the_same_log_gives_the_same_events_and_they_alone_give_the_same_games() {
 #[test]
 fn an_end_a_final_entry_and_a_settlement_never_change() {
     let mut final_entries = 0;
-    for (seed, story) in stories() {
-        for then in &story.glimpses {
+    for (seed, generated) in generated_logs() {
+        for then in &generated.snapshots {
             let game = id(then["view"]["id"].as_str().unwrap());
-            let last = answers(story.log.games.get(&game).unwrap());
+            let last = answers(generated.log.games.get(&game).unwrap());
             for fact in [
                 "/view/closes_at",
                 "/view/end_sequence",
@@ -101,19 +101,19 @@ fn verdict(event: &Event) -> Option<String> {
 }
 
 /// What the streams would hold, once every event has been stored.
-fn evidence(story: &Story) -> Evidence {
+fn evidence(generated: &GeneratedLog) -> Evidence {
     let names = Namespace::default();
     let mut evidence = Evidence {
-        confirmed: story.guesses.clone(),
-        games: story.games.clone(),
-        guesses: story.log.messages.clone(),
+        confirmed: generated.guesses.clone(),
+        games: generated.games.clone(),
+        guesses: generated.log.messages.clone(),
         results: Vec::new(),
         rejections: Vec::new(),
         settlements: Vec::new(),
         boards: BTreeMap::new(),
         final_entries: BTreeMap::new(),
     };
-    for Decision { at, events } in &story.log.decisions {
+    for Decision { at, events } in &generated.log.decisions {
         let stored = |subject, body: &[u8]| Stored {
             subject,
             sequence: 0,
@@ -155,7 +155,7 @@ fn evidence(story: &Story) -> Evidence {
                     evidence.rejections.push(rejection(json!(rejected)));
                 }
                 Event::Changed(game, Change::Settled(_)) => {
-                    let shown = answers(story.log.games.get(game).unwrap());
+                    let shown = answers(generated.log.games.get(game).unwrap());
                     let settlement = stored(names.settled(game), &to_json(&shown["settlement"]));
                     evidence.settlements.push(settlement);
                     evidence

@@ -33,14 +33,14 @@ const CONFIRMED_AT_ONCE: usize = 256;
 /// A message, as a worker will read it.
 pub(crate) type Parsed<'a> = Result<Guess<'a>, Rejection>;
 
-/// What the subjects of a message's outcomes name.
+/// The game and the guess id in the subjects of a message's outcomes.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Key {
+pub(crate) struct OutcomeKey {
     pub(crate) game: Option<GameId>,
     pub(crate) id: Option<GuessId>,
 }
 
-impl Key {
+impl OutcomeKey {
     pub(crate) fn of(message: &Parsed<'_>) -> Self {
         let (game, id) = match message {
             Ok(guess) => (guess.game().cloned(), Some(guess.id().clone())),
@@ -58,11 +58,11 @@ pub(crate) struct Search<'a> {
     /// Matches the subjects of their rejections.
     rejections: String,
     live: Option<stream::Select<Subscriber, Subscriber>>,
-    sent: Vec<Sent<'a>>,
+    pending: Vec<PendingGuess<'a>>,
 }
 
 /// A stored guess that awaits its outcome.
-struct Sent<'a> {
+struct PendingGuess<'a> {
     /// Its place in its batch.
     index: usize,
     guess: Parsed<'a>,
@@ -71,8 +71,8 @@ struct Sent<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// This comes before publishing, or a quick outcome would be missed.
-    pub(crate) async fn start(js: &'a JetStream, key: &Key) -> Result<Self, Fault> {
+    /// Subscribes to the live outcomes. Call this before publishing, or a quick outcome is missed.
+    pub(crate) async fn start(js: &'a JetStream, key: &OutcomeKey) -> Result<Self, Fault> {
         let (names, game, id) = (js.names(), key.game.as_ref(), key.id.as_ref());
         let rejections = names.outcome(Stream::Rejected, game, id) + ".*";
         let live_results = subscribe(js, names.live(game, id)).await?;
@@ -82,12 +82,12 @@ impl<'a> Search<'a> {
             result: names.outcome(Stream::Results, game, id),
             rejections,
             live: Some(stream::select(live_results, live_rejections)),
-            sent: Vec::new(),
+            pending: Vec::new(),
         })
     }
 
     pub(crate) fn add(&mut self, index: usize, guess: Parsed<'a>, sequence: u64) {
-        self.sent.push(Sent {
+        self.pending.push(PendingGuess {
             index,
             guess,
             sequence,
@@ -96,29 +96,34 @@ impl<'a> Search<'a> {
     }
 
     /// Listens and polls until every guess has its outcome, and returns each with its index. The
-    /// rejections up to the sequence `older` were stored before these guesses were published.
+    /// rejections up to the sequence `rejections_after` were stored before these guesses were published.
     pub(crate) async fn outcomes(
         mut self,
-        older: u64,
+        rejections_after: u64,
         deadline: Instant,
     ) -> Vec<(usize, Result<Outcome, Error>)> {
         let live = self.live.take().expect("a search runs once");
         let mut last_fault = None;
         {
             let listen = pin!(self.listen(live));
-            let poll = pin!(self.poll(older, &mut last_fault));
+            let poll = pin!(self.poll(rejections_after, &mut last_fault));
             let _ = timeout_at(deadline, select(listen, poll)).await;
         }
-        let answer = |sent: Sent<'_>| {
-            let sequence = sent.sequence;
+        let resolve = |pending: PendingGuess<'_>| {
+            let sequence = pending.sequence;
             let failure = || (last_fault.clone()).map_or(Error::Pending { sequence }, Error::from);
-            (sent.index, sent.outcome.into_inner().ok_or_else(failure))
+            (
+                pending.index,
+                pending.outcome.into_inner().ok_or_else(failure),
+            )
         };
-        self.sent.into_iter().map(answer).collect()
+        self.pending.into_iter().map(resolve).collect()
     }
 
-    fn waiting(&self) -> impl Iterator<Item = &Sent<'a>> {
-        self.sent.iter().filter(|sent| sent.outcome.get().is_none())
+    fn waiting(&self) -> impl Iterator<Item = &PendingGuess<'a>> {
+        self.pending
+            .iter()
+            .filter(|pending| pending.outcome.get().is_none())
     }
 
     fn is_done(&self) -> bool {
@@ -126,7 +131,7 @@ impl<'a> Search<'a> {
     }
 
     async fn listen(&self, live: stream::Select<Subscriber, Subscriber>) {
-        let heard = live.map(|message| self.hear(message));
+        let heard = live.map(|message| self.handle_live(message));
         let mut heard = heard.buffer_unordered(CONFIRMED_AT_ONCE);
         while !self.is_done() {
             if heard.next().await.is_none() {
@@ -136,7 +141,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    async fn hear(&self, message: Message) {
+    async fn handle_live(&self, message: Message) {
         match serde_json::from_slice(&message.payload) {
             Ok(Outcome::Scored(result)) => self.offer_result(&result),
             Ok(Outcome::Rejected(rejection)) if self.owner_of(&rejection).is_some() => {
@@ -160,7 +165,7 @@ impl<'a> Search<'a> {
     }
 
     async fn look_up(&self, searched_through: &mut u64) -> Result<(), Fault> {
-        if self.waiting().any(|sent| sent.guess.is_ok())
+        if self.waiting().any(|pending| pending.guess.is_ok())
             && let Some(stored) = self.js.last(Stream::Results, &self.result).await?
             && let Ok(result) = stored.json()
         {
@@ -169,11 +174,12 @@ impl<'a> Search<'a> {
         if !self.is_done() {
             self.find_rejections(searched_through).await?;
         }
-        let questions = Vec::from_iter(self.waiting().map(|sent| sent.ask_workers(self.js)));
+        let questions = Vec::from_iter(self.waiting().map(|pending| pending.ask_workers(self.js)));
         join_all(questions).await.into_iter().collect()
     }
 
-    /// A lone guess's rejection is usually the newest. Only if that is not all are the others read.
+    /// Reads the newest rejection first, as that usually answers a single guess. The older ones are
+    /// read only if a guess is still waiting.
     async fn find_rejections(&self, searched_through: &mut u64) -> Result<(), Fault> {
         let offer = |stored: &Stored| {
             if let Ok(rejection) = stored.json() {
@@ -195,28 +201,29 @@ impl<'a> Search<'a> {
     }
 
     fn offer_result(&self, result: &Scored) {
-        for sent in self.waiting().filter(|sent| sent.has_result(result)) {
-            sent.answer(Outcome::Scored(result.clone()));
+        for pending in self.waiting().filter(|pending| pending.has_result(result)) {
+            pending.resolve(Outcome::Scored(result.clone()));
         }
     }
 
     fn offer_rejection(&self, rejection: Rejection) {
-        if let Some(sent) = self.owner_of(&rejection) {
-            sent.answer(Outcome::Rejected(rejection));
+        if let Some(pending) = self.owner_of(&rejection) {
+            pending.resolve(Outcome::Rejected(rejection));
         }
     }
 
-    /// A recreated guess stream uses its sequences again, so the code must also be one that the
-    /// message can get.
-    fn owner_of(&self, rejection: &Rejection) -> Option<&Sent<'a>> {
-        self.waiting()
-            .find(|sent| rejection.sequence == Some(sent.sequence) && sent.can_get(rejection.code))
+    /// The waiting guess that a rejection answers. A recreated guess stream uses its sequences
+    /// again, so the code must also be one that the message can get.
+    fn owner_of(&self, rejection: &Rejection) -> Option<&PendingGuess<'a>> {
+        self.waiting().find(|pending| {
+            rejection.sequence == Some(pending.sequence) && pending.can_get(rejection.code)
+        })
     }
 }
 
-impl Sent<'_> {
+impl PendingGuess<'_> {
     /// The first outcome that is found stands.
-    fn answer(&self, outcome: Outcome) {
+    fn resolve(&self, outcome: Outcome) {
         let _ = self.outcome.set(outcome);
     }
 
@@ -231,7 +238,7 @@ impl Sent<'_> {
             sequence: Some(self.sequence),
         };
         match call::once(js, "result", to_json(&request), API_TIMEOUT).await {
-            Ok(outcome) => self.answer(outcome),
+            Ok(outcome) => self.resolve(outcome),
             Err(Error::Broker(fault @ Fault::AnsweredByStream { .. })) => return Err(fault),
             // Any other error means "not yet", and the next poll asks again.
             Err(_) => {}
@@ -247,7 +254,7 @@ impl Sent<'_> {
     fn can_get(&self, code: RejectionCode) -> bool {
         match &self.guess {
             Err(own) => code == own.code,
-            // It depends on the game, which only the workers know.
+            // Any code is possible, as it depends on the game, which only the workers know.
             Ok(guess) if guess.game().is_some() => true,
             Ok(guess) => guess.in_any_reading(|guess| match guess.score(None) {
                 Ok(_) => code == RejectionCode::IdConflict,

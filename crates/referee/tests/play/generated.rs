@@ -1,5 +1,5 @@
 //! Makes up a log from a seed: games of every kind, guesses good and bad, funds, rulings, and a
-//! clock that sometimes goes back. It keeps what the judge needs to know of that.
+//! clock that sometimes goes back. It records what was sent, for the judge.
 
 use fastrand::Rng;
 use scoring_referee::Input;
@@ -13,45 +13,48 @@ use crate::log::{Log, answers, id};
 
 const STEPS: usize = 400;
 
-/// Commands go to so many of the newest games, as guesses do.
+/// Commands go to this many of the newest games, as guesses do.
 const NEWEST_GAMES: usize = 6;
 
-pub struct Story {
+pub struct GeneratedLog {
     pub log: Log,
     pub games: deal::Games,
     pub guesses: Confirmed,
-    /// All that a game showed, at some moments in its life.
-    pub glimpses: Vec<Value>,
+    /// Snapshots of games' answers, taken at random points in the log.
+    pub snapshots: Vec<Value>,
     random: Rng,
     writer: Writer,
     /// The latest that the clock has shown.
     latest: OffsetDateTime,
 }
 
-impl Story {
+impl GeneratedLog {
     /// Every game has settled by the end.
-    pub fn tell(seed: u64) -> Self {
+    pub fn from_seed(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let log = Log::new();
-        let mut story = Self {
+        let mut generated = Self {
             latest: log.now,
             log,
             games: deal::Games::new(),
             guesses: Confirmed::new(),
-            glimpses: Vec::new(),
+            snapshots: Vec::new(),
             writer: Writer::new(random.fork()),
             random,
         };
-        story.create();
+        generated.create();
         for _ in 0..STEPS {
-            story.move_clock();
-            story.step();
+            generated.move_clock();
+            generated.step();
         }
-        for game in Vec::from_iter(story.games.keys().cloned()) {
-            story.end("game.close", &game);
-            assert_eq!(story.log.send("game.settle", json!({"game": game})), "ok");
+        for game in Vec::from_iter(generated.games.keys().cloned()) {
+            generated.end("game.close", &game);
+            assert_eq!(
+                generated.log.send("game.settle", json!({"game": game})),
+                "ok"
+            );
         }
-        story
+        generated
     }
 
     /// Stamps are whole tenths of a second, so that many fall exactly on a deadline.
@@ -80,7 +83,7 @@ impl Story {
             ),
             13 => drop(self.log.append(Input::Tick)),
             14..20 => self
-                .glimpses
+                .snapshots
                 .push(answers(self.log.games.get(&id(&game)).unwrap())),
             _ => self.guess(),
         }

@@ -1,4 +1,4 @@
-//! What an operator's page and commands ask of a game, and the API does not.
+//! Queries on a game that serve the operator's page and commands, and not the API.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +22,7 @@ impl Game {
         self.ranking.len() as u64
     }
 
-    /// Those of its players who are wanted, of all who have guessed or are on its board.
+    /// The players who match `is_wanted`, among those who have guessed or are on the board.
     pub fn find_players(&self, is_wanted: impl Fn(&Player) -> bool) -> BTreeSet<Player> {
         let has_played = |&number: &PlayerNumber| {
             !self.history.of_player(number).is_empty() || self.ranking.rows_above(number).is_some()
