@@ -18,7 +18,7 @@ use crate::broker::fault::{Fault, SessionError};
 use crate::broker::link::JetStream;
 use crate::broker::side::Dialer;
 use crate::outbox::Outbox;
-use crate::referee::{self, Desk};
+use crate::referee::{self, TermContext};
 use crate::replica::Replica;
 use crate::setup::alarm::Alarm;
 use crate::setup::installed::Installed;
@@ -29,7 +29,7 @@ use crate::telemetry::{fleet, vitals};
 use crate::webhook::{self, Webhook};
 use crate::{books, journal};
 
-/// What the command adds to each session.
+/// Hooks through which the `worker` command adds its own work to each session.
 pub trait Extras: Send + Sync {
     /// Runs before the streams are set up.
     fn prepare<'a>(
@@ -38,7 +38,7 @@ pub trait Extras: Send + Sync {
         dialer: &'a Dialer,
     ) -> LocalBoxFuture<'a, Result<(), SessionError>>;
 
-    /// Runs beside the rest, for as long as the session does.
+    /// Runs alongside the worker's own jobs, for as long as the session does.
     fn beside<'a>(
         &'a self,
         replica: &'a Rc<Replica>,
@@ -88,8 +88,8 @@ impl Worker {
         }
     }
 
-    /// One session. It returns `Ok` only once the worker has been stopped. `on_working` is called
-    /// when the session has got as far as doing its job.
+    /// Runs one session. Returns `Ok` only once the worker has been stopped. `on_working` is called
+    /// whenever the outbox's consumer answers, which shows that the session works.
     pub async fn work(
         &self,
         js: JetStream,
@@ -98,22 +98,23 @@ impl Worker {
     ) -> Result<(), SessionError> {
         let session = async {
             let start = async {
-                // This comes first, so that a request waits rather than finds no responders.
-                let door = api::Door::open(&dialer).await?;
-                Ok::<_, SessionError>((door, self.set_up(&js, &dialer).await?))
+                // Subscribe first, so that a request waits rather than finds no responders.
+                let listener = api::ApiListener::open(&dialer).await?;
+                Ok::<_, SessionError>((listener, self.set_up(&js, &dialer).await?))
             };
             let Some(started) = self.stop.run_until_cancelled(Box::pin(start)).await else {
                 return Ok(());
             };
-            let (door, installed) = started?;
-            Ok(Box::pin(self.run(&js, &dialer, door, &installed, on_working)).await?)
+            let (listener, installed) = started?;
+            Ok(Box::pin(self.run(&js, &dialer, listener, &installed, on_working)).await?)
         };
         let ended = tokio::select! {
             biased;
             never = self.metrics.health.keep_pulsing() => match never {},
             // Tokio would pause this task every few dozen messages, to be fair to the connections'
-            // tasks. That would cut pages of the log short, and let one run of appends overtake another.
-            // All of its work comes from the connections, so it soon waits for them anyway.
+            // tasks. That would cut pages of the log short, and let one group of appends overtake
+            // another. Nothing starves, as all of this task's work comes from the connections, so
+            // it soon waits for them anyway.
             ended = unconstrained(session) => ended,
         };
         self.metrics.is_referee.set(0);
@@ -125,11 +126,12 @@ impl Worker {
         self.extras.prepare(js, dialer).await?;
         provision::ensure(js, self.wanted).await?;
         readers::restart_those_ahead(js).await?;
-        // That may have made the consumer anew.
+        // Restarting may have recreated the consumer, so read the setup again.
         let installed = provision::ensure(js, self.wanted).await?;
         duplicate_window::shorten(js, &installed).await?;
         if self.webhook.is_some() {
-            // So that nothing asks for `payments` meanwhile. If it fails, the posting says why.
+            // Create the consumer early, so that no check reports `payments` as missing. On
+            // failure, `webhook::run` tries again and logs the cause.
             let _tried_again = webhook::ensure_consumer(js, webhook::ACK_WAIT).await;
         }
         if !self.has_worked_before.swap(true, Ordering::Relaxed) {
@@ -143,7 +145,7 @@ impl Worker {
         &self,
         js: &JetStream,
         dialer: &Dialer,
-        door: api::Door,
+        listener: api::ApiListener,
         installed: &Installed,
         on_working: impl Fn(),
     ) -> Result<(), Fault> {
@@ -170,7 +172,7 @@ impl Worker {
             return Ok(());
         };
         let api = Api::new(&replica, installed, &batching, metrics);
-        let desk = Desk {
+        let context = TermContext {
             replica: replica.clone(),
             outbox: outbox.clone(),
             dialer: dialer.clone(),
@@ -182,7 +184,7 @@ impl Worker {
             api.log.note_check(now);
             let log_end = now.stream(Stream::Guesses).state.last_seq;
             replica.log_end.update(|end| end.max(log_end));
-            // An announcement of a batch can be lost.
+            // Catch up, in case the live announcement of a batch was lost.
             replica
                 .follow_to(now.stream(Stream::Journal).state.last_seq)
                 .await?;
@@ -194,14 +196,14 @@ impl Worker {
         };
         let replicas = installed.stream(Stream::Results).config.num_replicas;
         let probe = books::subject(js.names(), books::PROBES);
-        let background = first_to_end([
+        let background = first_to_fail([
             outbox_is_cut_off.boxed_local(),
             batching.find_out(js, &probe).map(Ok).boxed_local(),
             replica.follow(live, || alarm.ring()).boxed_local(),
             api.log
                 .run(
                     |token| replica.awaits(token),
-                    |run| replica.note_appended(run),
+                    |outcome| replica.note_appended(outcome),
                 )
                 .map(Ok)
                 .boxed_local(),
@@ -215,11 +217,11 @@ impl Worker {
             self.extras.beside(&replica),
         ]);
 
-        // A stopping worker takes no more requests. It stays the referee until it has answered those
-        // that it has, as there may be no other to decide them.
+        // A stopping worker takes no more requests. It stays the referee until it has answered
+        // those in hand, as there may be no other worker to decide them.
         let has_answered = CancellationToken::new();
         let serve = async {
-            let served = api::serve(&api, door, &self.local_api, dialer, stop, alarm).await;
+            let served = api::serve(&api, listener, &self.local_api, dialer, stop, alarm).await;
             has_answered.cancel();
             served
         };
@@ -238,7 +240,7 @@ impl Worker {
         let jobs = FuturesUnordered::from_iter([
             post.boxed_local(),
             serve.boxed_local(),
-            referee::stand_by(&desk, &has_answered, &is_drained).boxed_local(),
+            referee::stand_by(&context, &has_answered, &is_drained).boxed_local(),
             store.boxed_local(),
             background.map(|Err(fault)| Err(fault)).boxed_local(),
         ]);
@@ -261,8 +263,8 @@ impl Worker {
     }
 }
 
-/// Runs jobs side by side, each in its turn, until one of them fails.
-pub(crate) async fn first_to_end<const N: usize>(
+/// Runs jobs concurrently until one of them fails, and returns its fault.
+pub(crate) async fn first_to_fail<const N: usize>(
     jobs: [LocalBoxFuture<'_, Result<Infallible, Fault>>; N],
 ) -> Result<Infallible, Fault> {
     let first = FuturesUnordered::from_iter(jobs).next().await;

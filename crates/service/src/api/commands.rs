@@ -20,10 +20,11 @@ use crate::broker::mark::Mark;
 use crate::log;
 
 /// How long a request waits for its decision. Clients give a worker ten seconds.
-const PATIENCE: Duration = Duration::from_secs(8);
+const DECISION_TIMEOUT: Duration = Duration::from_secs(8);
 
 impl Api<'_> {
-    /// What is drawn travels with the command, as a replay could not draw the same again.
+    /// Draws the secret and the nonce before the command is appended, as a replay could not draw
+    /// the same values again.
     pub(super) async fn create_command(&self, definition: Definition) -> Result<Command, ApiError> {
         self.refuse_beyond_horizon(&definition.settings).await?;
         let mut random = self.js.nats().secure_random();
@@ -38,7 +39,8 @@ impl Api<'_> {
         Ok(Command::Create(definition.into(), drawn))
     }
 
-    /// A game that outlasts its first messages could not be replayed.
+    /// Refuses a game that would last longer than the log keeps messages, as it could not be
+    /// replayed.
     async fn refuse_beyond_horizon(&self, settings: &Settings) -> Result<(), ApiError> {
         let now = OffsetDateTime::from(self.js.nats().now());
         let until = |time: OffsetDateTime| Duration::try_from(time - now).unwrap_or_default();
@@ -77,23 +79,28 @@ impl Api<'_> {
                 return Err(refusal);
             }
         }
-        let view = self.look(&id, Game::view).await?;
+        let view = self.read_game(&id, Game::view).await?;
 
         let has_lost_messages = view.held.as_ref().is_some_and(|it| it.code != Held::REVIEW);
         if view.state != State::Settled
             && (is_create || has_lost_messages)
-            && let Some(mending) = self.mending_for(&view, is_create).await?
+            && let Some(reconcile) = self.reconciling_command(&view, is_create).await?
         {
-            self.submit(&Input::Command(mending), HeaderMap::new())
+            self.submit(&Input::Command(reconcile), HeaderMap::new())
                 .await?;
             return Err(being_recalled(&id));
         }
         Ok(view)
     }
 
-    /// An unsettled game's outputs can outlive the messages that made them, and even its creation.
-    /// This is the command that makes the game go by them, if it has any.
-    async fn mending_for(&self, game: &View, is_create: bool) -> Result<Option<Command>, Fault> {
+    /// After the log has lost messages, a game may have a stored settlement or results that the
+    /// referee knows nothing of. Returns the command that reconciles the game with them: a recall
+    /// of the settlement, or a hold.
+    async fn reconciling_command(
+        &self,
+        game: &View,
+        is_create: bool,
+    ) -> Result<Option<Command>, Fault> {
         let (js, id) = (self.js, &game.settings.id);
         if let Some(stored) = js
             .last(Stream::Settlements, &js.names().settled(id))
@@ -101,7 +108,7 @@ impl Api<'_> {
         {
             return Ok(Some(Command::Recall(Box::new(stored.json()?))));
         }
-        // A search of the results is slow, and needless unless the log has had a loss.
+        // Searching the results is slow, and needless unless the log has had a loss.
         if !is_create || game.held.is_some() || !log::has_had_hold(js).await? {
             return Ok(None);
         }
@@ -131,7 +138,7 @@ impl Api<'_> {
             Err(ApiError::new(ApiError::UNAVAILABLE, message))
         };
         let deciding = self.replica.submit(&self.log, input, headers);
-        let entry = match timeout(PATIENCE, deciding).await {
+        let entry = match timeout(DECISION_TIMEOUT, deciding).await {
             Ok(Err(Fault::Call(fault))) if fault.code() == Some(CallFault::MESSAGE_TOO_LARGE) => {
                 return Err(ApiError::new(RejectionCode::TooLarge, fault));
             }

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
 use super::Api;
-use super::counter::{Asked, Counter};
-use super::local::{Errand, LocalApi};
+use super::dispatcher::{Dispatcher, RawRequest};
+use super::local::{LocalApi, LocalRequest};
 use crate::broker::fault::Fault;
 use crate::broker::micro::{Call, Endpoints};
 use crate::broker::side::{Dialer, Side};
@@ -20,14 +20,14 @@ use crate::setup::alarm::Alarm;
 /// How long a stopping worker goes on with the requests that it has.
 const DRAIN: Duration = Duration::from_secs(2);
 
-/// The endpoints, on a connection of their own. Anybody who may call them can break it, with a
-/// header that async-nats cannot parse.
-pub struct Door {
+/// The endpoints' subscriptions. They have a connection of their own, as any caller can break it
+/// with a header that async-nats cannot parse.
+pub struct ApiListener {
     side: Side,
     endpoints: Endpoints,
 }
 
-impl Door {
+impl ApiListener {
     pub async fn open(dialer: &Dialer) -> Result<Self, Fault> {
         let side = dialer.open().await?;
         let endpoints = Endpoints::subscribe(&side.js).await?;
@@ -38,49 +38,53 @@ impl Door {
 /// Returns after `stop`, once the requests in hand are answered.
 pub async fn serve(
     api: &Api<'_>,
-    door: Door,
+    listener: ApiListener,
     local: &LocalApi,
     dialer: &Dialer,
     stop: &CancellationToken,
     alarm: &Alarm,
 ) -> Result<(), Fault> {
-    let mut errands = local.open();
+    let mut requests = local.open();
     let _serving = api.metrics.health.serving();
-    let counter = Counter::new(api, alarm);
-    let errands = stream::poll_fn(move |context| errands.poll_recv(context));
+    let dispatcher = Dispatcher::new(api, alarm);
+    let requests = stream::poll_fn(move |context| requests.poll_recv(context));
     let serve_locally = async {
-        until_drained(stop, errands, |errand| run_errand(&counter, errand)).await;
+        until_drained(stop, requests, |request| {
+            respond_locally(&dispatcher, request)
+        })
+        .await;
         Ok(())
     };
-    tokio::try_join!(biased; serve_the_bus(&counter, door, dialer, stop), serve_locally).map(drop)
+    tokio::try_join!(biased; serve_the_bus(&dispatcher, listener, dialer, stop), serve_locally)
+        .map(drop)
 }
 
 async fn serve_the_bus(
-    counter: &Counter<'_>,
-    mut door: Door,
+    dispatcher: &Dispatcher<'_>,
+    mut listener: ApiListener,
     dialer: &Dialer,
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
-    let prefix = counter.api.js.names().api("");
+    let prefix = dispatcher.api.js.names().api("");
     loop {
-        let calls = std::mem::take(&mut door.endpoints.calls);
-        let answering = until_drained(stop, calls, |call| respond(counter, &prefix, call));
-        door.side.lost.run_until_cancelled(answering).await;
+        let calls = std::mem::take(&mut listener.endpoints.calls);
+        let answering = until_drained(stop, calls, |call| respond(dispatcher, &prefix, call));
+        listener.side.lost.run_until_cancelled(answering).await;
         if stop.is_cancelled() {
-            // The last replies are only queued so far. If they cannot be sent, their askers try
+            // The last replies are only queued so far. If they cannot be sent, their callers try
             // another worker.
-            let _ = timeout(DRAIN, door.side.js.nats().flush()).await;
+            let _ = timeout(DRAIN, listener.side.js.nats().flush()).await;
             return Ok(());
         }
         warn!("lost the API's connection, as happens when a request's header is not UTF-8");
-        counter.api.metrics.reconnects.inc();
-        drop(door);
-        door = Door::open(dialer).await?;
+        dispatcher.api.metrics.reconnects.inc();
+        drop(listener);
+        listener = ApiListener::open(dialer).await?;
     }
 }
 
-/// Answers requests side by side. At `stop` it drops their source, so that new ones go to the other
-/// workers.
+/// Answers requests concurrently. At `stop` it drops the stream of requests, so that new ones go to
+/// the other workers, and gives those in hand [`DRAIN`] to finish.
 async fn until_drained<T, F: Future<Output = ()>>(
     stop: &CancellationToken,
     requests: impl futures_util::Stream<Item = T>,
@@ -98,16 +102,16 @@ async fn until_drained<T, F: Future<Output = ()>>(
 }
 
 /// `prefix` is what the endpoints' subjects start with.
-async fn respond(counter: &Counter<'_>, prefix: &str, call: Call) {
+async fn respond(dispatcher: &Dispatcher<'_>, prefix: &str, call: Call) {
     let message = call.message();
-    let asked = Asked {
+    let raw = RawRequest {
         endpoint: message.subject.strip_prefix(prefix).unwrap_or_default(),
         body: &message.payload,
         headers: message.headers.as_ref(),
         bytes: message.length,
         caller: None,
     };
-    let sent = match counter.answer(&asked).await {
+    let sent = match dispatcher.answer(&raw).await {
         Ok(body) => call.reply(body).await,
         // Boxed, to keep the future of an ordinary call small.
         Err(error) => {
@@ -119,20 +123,20 @@ async fn respond(counter: &Counter<'_>, prefix: &str, call: Call) {
     }
 }
 
-async fn run_errand(counter: &Counter<'_>, errand: Errand) {
-    match errand {
-        Errand::Call(call, reply) => {
-            let asked = Asked {
+async fn respond_locally(dispatcher: &Dispatcher<'_>, request: LocalRequest) {
+    match request {
+        LocalRequest::Call(call, reply) => {
+            let raw = RawRequest {
                 endpoint: call.endpoint,
                 body: &call.body,
                 headers: call.headers.as_ref(),
                 bytes: call.body.len(),
                 caller: call.caller.as_deref(),
             };
-            let _has_given_up = reply.send(counter.answer(&asked).await);
+            let _has_given_up = reply.send(dispatcher.answer(&raw).await);
         }
-        Errand::Snapshot(game, known, reply) => {
-            let _has_given_up = reply.send(Box::pin(counter.api.snapshot(&game, known)).await);
+        LocalRequest::Snapshot(game, known, reply) => {
+            let _has_given_up = reply.send(Box::pin(dispatcher.api.snapshot(&game, known)).await);
         }
     }
 }

@@ -38,7 +38,8 @@ impl Api<'_> {
         shown.ok_or_else(|| try_again("its game has changed"))
     }
 
-    /// Only the write under its id tells whether it is the first with that id.
+    /// Stores a self-contained guess's result before answering. The referee does not remember such
+    /// guesses, so only the conditional write shows whether the id is already taken.
     async fn store_self_contained(
         &self,
         entry: &Entry,
@@ -70,8 +71,8 @@ impl Api<'_> {
     }
 }
 
-/// Only these of a caller's headers go on the stream. Others could instruct the broker, and would
-/// do so with the worker's rights.
+/// Keeps only the trace context of a caller's headers. Other headers could instruct the broker, and
+/// would do so with the worker's rights.
 fn trace_context(headers: &HeaderMap) -> HeaderMap {
     let mut kept = HeaderMap::new();
     for wanted in [trace_parent::HEADER, trace_state::HEADER] {

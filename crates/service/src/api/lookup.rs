@@ -1,7 +1,7 @@
 //! The answer to `result`.
 //!
-//! A game's book has its outcomes. The others, of guesses that named no game or one that did not
-//! exist, are only under their subjects.
+//! A game's outcomes are in its book. A guess that named no game, or an unknown one, has its
+//! outcome only in the results or rejections stream.
 
 use scoring_client::jetstream::Stored;
 use scoring_client::{
@@ -107,7 +107,8 @@ impl Api<'_> {
     }
 }
 
-/// `message` is the one that the request's sequence names, if the log still has it.
+/// Looks for the outcome in the game itself. `message` is the one that the request's sequence
+/// names, if the log still has it.
 fn in_book(game: &Game, request: &ResultRequest, message: Option<&Stored>) -> Option<Outcome> {
     let id = &request.id;
     let shown = |entry: Attempt| match entry.result {

@@ -4,7 +4,7 @@
 //! decision. Any other is answered from the replica, once that has caught up.
 
 mod commands;
-mod counter;
+mod dispatcher;
 mod endpoints;
 mod guessing;
 mod local;
@@ -26,7 +26,7 @@ use scoring_client::{
 use scoring_referee::{Command, Game};
 use tokio::time::{Instant, timeout};
 
-pub use self::endpoints::{Door, serve};
+pub use self::endpoints::{ApiListener, serve};
 pub use self::local::{LocalApi, LocalCall, Snapshot};
 use crate::broker::batching::Batching;
 use crate::broker::fault::Fault;
@@ -37,7 +37,7 @@ use crate::replica::Replica;
 use crate::setup::installed::Installed;
 use crate::telemetry::metrics::Metrics;
 
-/// How long an answer waits for a settlement to be stored, where that stream is in trouble.
+/// How long an answer waits for a game's settlement to be stored.
 const SETTLEMENT_TIMEOUT: Duration = Duration::from_secs(3);
 
 const WATCHED_ROWS: u64 = 10;
@@ -46,7 +46,7 @@ pub struct Api<'a> {
     js: &'a JetStream,
     replica: &'a Replica,
     pub log: Appender,
-    /// For the few outputs that an answer has to wait for.
+    /// Stores the outputs that an answer has to wait for: settlements and self-contained results.
     store: Store,
     metrics: &'a Metrics,
 }
@@ -96,15 +96,19 @@ impl<'a> Api<'a> {
         }
         let room = self.js.nats().max_payload();
         match request {
-            Request::GameGet(request) => Ok(to_json(&self.look(&request.game, Game::view).await?)),
+            Request::GameGet(request) => {
+                Ok(to_json(&self.read_game(&request.game, Game::view).await?))
+            }
             Request::Board(request) => {
                 let board = self
-                    .look(&request.game, |game| game.board(&request))
+                    .read_game(&request.game, |game| game.board(&request))
                     .await?;
                 pages::fit(board, |board| &mut board.rows, request.page, room)
             }
             Request::History(request) => {
-                let history = self.look(&request.game, |it| it.history(&request)).await?;
+                let history = self
+                    .read_game(&request.game, |it| it.history(&request))
+                    .await?;
                 pages::fit(history, |history| &mut history.guesses, request.page, room)
             }
             Request::GameList(request) => {
@@ -117,7 +121,7 @@ impl<'a> Api<'a> {
             },
             Request::Transfers(request) => {
                 let owed = self
-                    .look(&request.game, |it| transfers(it, &request))
+                    .read_game(&request.game, |it| transfers(it, &request))
                     .await??;
                 pages::fit(owed, |owed| &mut owed.transfers, request.page, room)
             }
@@ -134,7 +138,8 @@ impl<'a> Api<'a> {
         Ok(())
     }
 
-    /// `None` if the game is still at a `known` version. Only a first look asks the broker.
+    /// `None` if the game is still at the `known` version. It catches up with the journal only if
+    /// no version is known.
     async fn snapshot(
         &self,
         id: &GameId,
@@ -152,11 +157,16 @@ impl<'a> Api<'a> {
                 board: to_json(&game.board_page(None, Page::first(WATCHED_ROWS), None)),
             })
         };
-        self.look(id, take).await
+        self.read_game(id, take).await
     }
 
-    /// Reads a game. If it has settled, its settlement is stored by the time that anybody is told.
-    async fn look<T>(&self, id: &GameId, read: impl FnOnce(&Game) -> T) -> Result<T, ApiError> {
+    /// Reads a game. If the game has settled, this first makes sure that its settlement is stored,
+    /// so that no caller sees a settlement which could still be lost.
+    async fn read_game<T>(
+        &self,
+        id: &GameId,
+        read: impl FnOnce(&Game) -> T,
+    ) -> Result<T, ApiError> {
         let seen = self.replica.with_game(id, |game| game.map(read)).await?;
         if self.replica.has_unstored_settlement(id) {
             until_stored(id, Box::pin(self.store.settle_game(self.replica, id))).await?;
@@ -166,11 +176,12 @@ impl<'a> Api<'a> {
         seen.ok_or_else(unknown)
     }
 
-    /// Like [`look`](Self::look), it shows no game as settled before its settlement is stored.
+    /// Like [`read_game`](Self::read_game), this shows no game as settled before its settlement is
+    /// stored.
     async fn list(&self, request: &ListRequest) -> Result<GameList, ApiError> {
         let list = self.replica.list(request).await?;
         let store = async |id| match self.store.settle_game(self.replica, id).await {
-            // That may never pass, and must not hide the other games.
+            // One unreadable record may stay so for ever, and must not hide the other games.
             Err(fault) if fault.is_about_one_record() => Ok(true),
             stored => stored,
         };
@@ -197,7 +208,7 @@ fn transfers(game: &Game, request: &TransfersRequest) -> Result<Transfers, ApiEr
     ))
 }
 
-/// Waits for a game's settlement, for as long as a caller can.
+/// Waits up to [`SETTLEMENT_TIMEOUT`] for a game's settlement to be stored.
 async fn until_stored(
     id: &GameId,
     storing: impl Future<Output = Result<bool, Fault>>,

@@ -4,8 +4,8 @@ use bytes::Bytes;
 use scoring_client::{ApiError, Page, RejectionCode, to_json};
 use serde::Serialize;
 
-/// The reply, in at most `room` bytes. If its `items` do not all fit, that is an error only for a
-/// page with a limit, whose reader counts on getting that many.
+/// Serializes a reply in at most `room` bytes, dropping `items` from the end until it fits. That is
+/// an error if none is left, or if the page has a limit, as its reader counts on that many.
 pub fn fit<R: Serialize, T: Serialize>(
     mut reply: R,
     items: impl Fn(&mut R) -> &mut Vec<T>,

@@ -5,7 +5,7 @@ use rand::{CryptoRng, RngExt};
 use scoring::{Symbol, codemojex};
 use scoring_client::{Code, Settings};
 
-/// A definition without a secret has been checked to have enough to draw one from.
+/// The parser has checked that the settings leave enough symbols or values to draw from.
 pub fn draw(settings: &Settings, random: &mut dyn CryptoRng) -> Code {
     match &settings.keyboard {
         Some(keyboard) => Code::Symbols(symbols(keyboard, random)),

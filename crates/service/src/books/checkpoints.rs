@@ -1,4 +1,4 @@
-//! Finds the checkpoint to start from, and the mark that the outputs can be trusted up to.
+//! Finds the checkpoint to start from, and the mark up to which the outputs can be trusted.
 
 use std::rc::Rc;
 
@@ -18,12 +18,12 @@ use crate::{journal, log};
 
 /// A checkpoint, and its place in the books. The default is the start of the log.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Saved {
+pub struct SavedCheckpoint {
     pub at: Position,
     pub checkpoint: Checkpoint,
 }
 
-impl Saved {
+impl SavedCheckpoint {
     /// The sequence of the last part that counts.
     pub fn last_part(&self) -> Option<u64> {
         self.checkpoint.writers.values().copied().max()
@@ -37,16 +37,20 @@ impl Saved {
 }
 
 /// The last checkpoint, unless it is damaged or still being written.
-pub async fn newest(js: &JetStream) -> Result<Option<Saved>, Fault> {
+pub async fn newest(js: &JetStream) -> Result<Option<SavedCheckpoint>, Fault> {
     match last_message(js).await? {
         Some(last) => read(js, &last).await,
         None => Ok(None),
     }
 }
 
-/// Like [`newest`], but it does not read again one that is `known`. That is slow with many games.
-pub async fn newest_given(js: &JetStream, known: &Rc<Saved>) -> Result<Option<Rc<Saved>>, Fault> {
-    // One that has lost its batch has been changed by `start`.
+/// Like [`newest`], but reuses `known` if that is still the newest, as unpacking a checkpoint is
+/// slow with many games.
+pub async fn newest_given(
+    js: &JetStream,
+    known: &Rc<SavedCheckpoint>,
+) -> Result<Option<Rc<SavedCheckpoint>>, Fault> {
+    // `start` alters a checkpoint whose batch is lost, so such a one must be read again.
     let is_as_stored = known.checkpoint.head.sequence > 0;
     match last_message(js).await? {
         Some(last) if is_as_stored && mark::position_of(&last) == known.at => {
@@ -63,7 +67,7 @@ async fn last_message(js: &JetStream) -> Result<Option<Stored>, Fault> {
     Ok(last.await?.flatten())
 }
 
-/// The next message of the checkpoints, where there is known to be one.
+/// The next message on the checkpoints' subject. The caller must know that there is one.
 async fn message_after(js: &JetStream, after: u64) -> Result<Stored, Fault> {
     let subject = super::subject(js.names(), CHECKPOINTS);
     let unreadable = || checked_read::unreadable(js, Stream::Books, &subject);
@@ -76,7 +80,7 @@ async fn message_after(js: &JetStream, after: u64) -> Result<Stored, Fault> {
 
 /// The first checkpoint after a sequence of the books. It is a fault if there are some and none can
 /// be read, as starting without them would lose whatever the log no longer has.
-pub async fn next_checkpoint(js: &JetStream, after: u64) -> Result<Option<Saved>, Fault> {
+pub async fn next_checkpoint(js: &JetStream, after: u64) -> Result<Option<SavedCheckpoint>, Fault> {
     let subject = super::subject(js.names(), CHECKPOINTS);
     let has_any = after == 0 && checked_read::is_indexed(js, Stream::Books, &subject).await?;
     let mut cursor = after;
@@ -94,25 +98,25 @@ pub async fn next_checkpoint(js: &JetStream, after: u64) -> Result<Option<Saved>
 
 /// The newest checkpoint whose batch the journal has.
 ///
-/// The books alone could go on from a later one. But the outbox may not have got to the batches that
-/// are lost, so those have to be decided again.
-pub async fn start(js: &JetStream) -> Result<Saved, Fault> {
-    let stands = async |saved: &Saved| journal::stands(js, saved.checkpoint.head).await;
+/// A later checkpoint would be enough to load the games. But the outbox may not have stored the
+/// outputs of the lost batches, so those have to be decided again.
+pub async fn start(js: &JetStream) -> Result<SavedCheckpoint, Fault> {
+    let stands = async |saved: &SavedCheckpoint| journal::stands(js, saved.checkpoint.head).await;
     match damage::outwait(async || newest_that(js, &stands).await).await? {
         Some(Some(saved)) => return Ok(saved),
         Some(None) => {}
-        // This is the last resort, as the log no longer has the games that were forgotten.
-        None if log_has_everything(js).await? => return Ok(Saved::default()),
+        // Starting from the log alone is the last resort, as forgotten games are erased from it.
+        None if log_has_everything(js).await? => return Ok(SavedCheckpoint::default()),
         None => return Err(checked_read::unreadable(js, Stream::Books, CHECKPOINTS)),
     }
-    // The journal has lost all that the checkpoints name. Any but a namespace's first is the oldest
-    // because those before it were trimmed, once their outputs were on disk.
+    // The journal has lost every checkpoint's batch. The oldest checkpoint is still safe to start
+    // from if earlier ones were trimmed, as that happens only once its outputs are on disk.
     let Some(mut saved) = next_checkpoint(js, 0).await? else {
-        return Ok(Saved::default());
+        return Ok(SavedCheckpoint::default());
     };
     let first_may_be_damaged = follows_damage(js, &saved).await? && log_has_everything(js).await?;
     if saved.checkpoint.is_first || first_may_be_damaged {
-        return Ok(Saved::default());
+        return Ok(SavedCheckpoint::default());
     }
     saved.checkpoint.head.sequence = 0;
     saved.checkpoint.mark.floor = 0;
@@ -121,7 +125,7 @@ pub async fn start(js: &JetStream) -> Result<Saved, Fault> {
 }
 
 /// Whether the oldest checkpoint that can be read comes after one that cannot.
-async fn follows_damage(js: &JetStream, oldest: &Saved) -> Result<bool, Fault> {
+async fn follows_damage(js: &JetStream, oldest: &SavedCheckpoint) -> Result<bool, Fault> {
     let subject = super::subject(js.names(), CHECKPOINTS);
     let first = js.next(Stream::Books, &subject, 0).await?;
     let begins_at = records::first_message(js, Stream::Books, oldest.at.sequence).await?;
@@ -130,7 +134,7 @@ async fn follows_damage(js: &JetStream, oldest: &Saved) -> Result<bool, Fault> {
 
 /// Whether the store was taken over from an older format.
 pub async fn is_migrated(js: &JetStream) -> Result<bool, Fault> {
-    let imports = super::subject(js.names(), "import._");
+    let imports = super::subject(js.names(), super::IMPORT_END);
     checked_read::is_indexed(js, Stream::Books, &imports).await
 }
 
@@ -140,13 +144,13 @@ async fn log_has_everything(js: &JetStream) -> Result<bool, Fault> {
     Ok(!is_migrated(js).await? && log.state.first_seq <= 1)
 }
 
-/// The newest mark that the outputs and the journal still bear out. `base` is a checkpoint that
-/// stands, and is likely to have it.
-pub async fn standing_mark(js: &JetStream, base: &Saved) -> Result<OutboxMark, Fault> {
+/// The newest mark whose messages the outputs and the journal still have. That is usually the mark
+/// of `base`, which must be a checkpoint that stands.
+pub async fn standing_mark(js: &JetStream, base: &SavedCheckpoint) -> Result<OutboxMark, Fault> {
     if mark_stands(js, base.checkpoint.mark).await? {
         return Ok(base.checkpoint.mark);
     }
-    let stands = async |Saved { at, checkpoint }: &Saved| {
+    let stands = async |SavedCheckpoint { at, checkpoint }: &SavedCheckpoint| {
         Ok(at.sequence < base.at.sequence
             && journal::stands(js, checkpoint.head).await?
             && mark_stands(js, checkpoint.mark).await?)
@@ -159,7 +163,8 @@ pub async fn standing_mark(js: &JetStream, base: &Saved) -> Result<OutboxMark, F
 pub async fn mark_stands(js: &JetStream, mark: OutboxMark) -> Result<bool, Fault> {
     let ends = OUTPUTS.into_iter().zip(mark.ends);
     let is_kept = async |(stream, end): (Stream, Position)| {
-        // An end that had been removed cannot come back, unless its sequence is given out again.
+        // An end with no stamp had been removed already. A message there now means that the stream
+        // lost its tail and gave the sequence out again.
         let was_removed = end.sequence > 0 && end.known_stamp().is_none();
         let is_reused = was_removed && js.get(stream, end.sequence).await?.is_some();
         Ok::<_, Fault>(!is_reused && log::has(js, stream, end).await?)
@@ -168,11 +173,12 @@ pub async fn mark_stands(js: &JetStream, mark: OutboxMark) -> Result<bool, Fault
     Ok(!kept.contains(&false) || sabotage::is_on(Sabotage::BelieveMark))
 }
 
-/// Nearly always that is the last. Otherwise this reads them all, as none names the one before it.
+/// The newest checkpoint that `is_good`. That is nearly always the last one. Otherwise this reads
+/// them all from the oldest on, as a checkpoint does not name the one before it.
 async fn newest_that(
     js: &JetStream,
-    is_good: impl AsyncFn(&Saved) -> Result<bool, Fault>,
-) -> Result<Option<Saved>, Fault> {
+    is_good: impl AsyncFn(&SavedCheckpoint) -> Result<bool, Fault>,
+) -> Result<Option<SavedCheckpoint>, Fault> {
     let last = last_message(js).await?;
     if let Some(last) = &last
         && let Some(saved) = read(js, last).await?
@@ -181,7 +187,8 @@ async fn newest_that(
         return Ok(Some(saved));
     }
     let (mut found, mut after) = (None, 0);
-    // Up to the last message, "no message found" is a failed read, and would hide the newer ones.
+    // Before the last message, "no message found" can only be a failed read. Stopping there would
+    // hide the newer checkpoints.
     while last.as_ref().is_some_and(|last| after < last.sequence) {
         let next = message_after(js, after).await?;
         after = next.sequence;
@@ -201,10 +208,10 @@ async fn newest_that(
     Ok(found)
 }
 
-async fn read(js: &JetStream, last: &Stored) -> Result<Option<Saved>, Fault> {
+async fn read(js: &JetStream, last: &Stored) -> Result<Option<SavedCheckpoint>, Fault> {
     let at = mark::position_of(last);
     match records::complete(js, Stream::Books, last).await {
-        Ok(checkpoint) => Ok(checkpoint.map(|checkpoint| Saved { at, checkpoint })),
+        Ok(checkpoint) => Ok(checkpoint.map(|checkpoint| SavedCheckpoint { at, checkpoint })),
         Err(fault @ Fault::Damaged { .. }) => {
             warn!("passing over a checkpoint: {fault}");
             Ok(None)

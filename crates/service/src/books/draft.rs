@@ -8,22 +8,24 @@ use scoring_referee::Roster;
 use scoring_referee::stored::{self, Checkpoint};
 use serde::Serialize;
 
-use super::{CHECKPOINTS, Saved};
+use super::{CHECKPOINTS, SavedCheckpoint};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::records::{self, Address};
 use crate::broker::{checked_read, inspect, mark};
 use crate::sabotage::{self, Sabotage};
 
-/// So many lines nearly always fit in one message.
+/// This many lines nearly always fit in one message.
 const LINES_IN_A_PART: usize = 2048;
 
 const BOOKS_AT_ONCE: usize = 64;
 
-/// So many checkpoints take about half a minute, by when a deposed leader has stepped down.
+/// How many checkpoints' book ends are kept. They span about half a minute, by when a deposed
+/// stream leader has stepped down.
 const RECENT_CHECKPOINTS: usize = 16;
 
-/// After a fault, its writer's number must not be used again: a part may yet be stored under it.
+/// The parts of one checkpoint. After a fault, do not use its `writer` number again: a part that
+/// timed out may yet be stored under that number, and would then count.
 pub struct Draft {
     writer: u64,
     /// Each subject with its packed parts, in order.
@@ -41,7 +43,8 @@ impl Draft {
         }
     }
 
-    /// The lines begin a new part. Between two flushes, the calls for one subject must be in a row.
+    /// Adds lines, starting a new part. Between two flushes, the calls for one subject must be
+    /// consecutive.
     pub fn add<T: Serialize>(&mut self, subject: String, lines: impl IntoIterator<Item = T>) {
         let pack = |line| {
             let mut packed = Vec::new();
@@ -86,7 +89,7 @@ impl Draft {
         mut self,
         js: &JetStream,
         mut checkpoint: Checkpoint,
-    ) -> Result<Saved, Fault> {
+    ) -> Result<SavedCheckpoint, Fault> {
         let ends = match self.flush(js).await {
             Err(_) if sabotage::is_on(Sabotage::CheckpointAheadOfBooks) => Vec::new(),
             flushed => flushed?,
@@ -108,7 +111,7 @@ impl Draft {
         mut self,
         js: &JetStream,
         checkpoint: Checkpoint,
-    ) -> Result<Option<Saved>, Fault> {
+    ) -> Result<Option<SavedCheckpoint>, Fault> {
         self.flush(js).await?;
         loop {
             let end = inspect::position(js, Stream::Books).await?;
@@ -128,7 +131,7 @@ impl Draft {
         js: &JetStream,
         mut checkpoint: Checkpoint,
         after: Option<u64>,
-    ) -> Result<Saved, Fault> {
+    ) -> Result<SavedCheckpoint, Fault> {
         if let Some(last) = self.last_part {
             checkpoint.writers.insert(self.writer, last);
         }
@@ -138,7 +141,7 @@ impl Draft {
         let stored = js.get(Stream::Books, sequence).await?;
         let stored = stored.ok_or_else(|| checked_read::unreadable(js, Stream::Books, &subject))?;
         let at = mark::position_of(&stored);
-        Ok(Saved { at, checkpoint })
+        Ok(SavedCheckpoint { at, checkpoint })
     }
 }
 

@@ -10,23 +10,25 @@ use scoring_referee::stored::{Part, SavedView};
 use scoring_referee::{BookReader, Line};
 use serde::de::DeserializeOwned;
 
-use super::Saved;
+use super::SavedCheckpoint;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::{checked_read, inspect, records};
 
+/// A book with more parts than this is read in [`STRETCHES`] concurrent stretches.
 const FEW_PARTS: usize = 16;
 const STRETCHES: u64 = 16;
 
 /// How much of each stretch is read ahead of its turn.
 const BYTES_AHEAD: usize = 1 << 20;
 
-/// Visits each part on a subject that comes after the sequence `after` and counts for `saved`, with
-/// its sequence. A damaged part has no lines. Returns the sequence to go on after.
+/// Calls `visit` with the sequence and the lines of each part on a subject that comes `after` a
+/// sequence and counts for `saved`. The lines of a damaged part are `None`. Returns the `after` for
+/// the next call.
 pub async fn read_lines<T: DeserializeOwned>(
     js: &JetStream,
     subject: &str,
-    saved: &Saved,
+    saved: &SavedCheckpoint,
     after: u64,
     mut visit: impl FnMut(u64, Option<Vec<T>>),
 ) -> Result<u64, Fault> {
@@ -50,7 +52,7 @@ pub async fn read_lines<T: DeserializeOwned>(
             .map(|it| it.read_ahead(js, subject, usize::MAX)),
     )
     .await?;
-    // The other stretches take over where that one has got to.
+    // The other stretches begin where the first one's read-ahead stopped.
     first.through = first.after;
 
     let mut at_hand = Vec::new();
@@ -74,7 +76,8 @@ pub async fn read_lines<T: DeserializeOwned>(
             tokio::task::yield_now().await;
         }
     }
-    // The get and the check above may have had their answers from different leaders.
+    // The get and `check_not_behind` may have been answered by different leaders, so also compare
+    // with where the checkpoint says that the book ends.
     let game = super::game_of(js.names(), subject);
     let known_end = game.and_then(|game| saved.checkpoint.book_end(&game));
     if let Some(missing) = known_end.filter(|&end| end > through.max(after)) {
@@ -83,8 +86,9 @@ pub async fn read_lines<T: DeserializeOwned>(
     Ok(after.max(end))
 }
 
-/// Whether a part began before its book now does. A deposed referee may end a part after its successor
-/// has restated the game, and the purge of all that came before then takes only that part's beginning.
+/// Whether an incomplete part is a harmless leftover that began before the book's first message. A
+/// deposed referee may finish a part after its successor has begun the book anew. Purging the old
+/// book then removes only that part's beginning.
 async fn is_straggler(js: &JetStream, last: &Stored) -> Result<bool, Fault> {
     let Some(first) = js.next(Stream::Books, &last.subject, 0).await? else {
         return Ok(false);
@@ -94,8 +98,9 @@ async fn is_straggler(js: &JetStream, last: &Stored) -> Result<bool, Fault> {
     Ok(book_begins_whole && begins_at(last.sequence).await? < first.sequence)
 }
 
-/// A leader that has been deposed answers gets too, without the latest parts. So this goes with them.
-pub async fn check_not_behind(js: &JetStream, saved: &Saved) -> Result<(), Fault> {
+/// Fails if the answering server lacks parts that count for `saved`. Call it alongside gets, as a
+/// deposed stream leader answers those too, without the latest parts.
+pub async fn check_not_behind(js: &JetStream, saved: &SavedCheckpoint) -> Result<(), Fault> {
     let books = inspect::stream(js, Stream::Books).await?;
     if Some(books.state.last_seq) < saved.last_part() {
         let stream = books.config.name;
@@ -104,8 +109,13 @@ pub async fn check_not_behind(js: &JetStream, saved: &Saved) -> Result<(), Fault
     Ok(())
 }
 
-/// A game's view as of a checkpoint, if one get finds it. Its book always has it.
-pub async fn saved_view(js: &JetStream, id: &GameId, saved: &Saved) -> Result<Option<View>, Fault> {
+/// A game's view as of a checkpoint, if the last saved view counts for that. On `None`, the caller
+/// has to load the game's book.
+pub async fn saved_view(
+    js: &JetStream,
+    id: &GameId,
+    saved: &SavedCheckpoint,
+) -> Result<Option<View>, Fault> {
     let subject = super::view_subject(js.names(), id);
     let Some(last) = js.last(Stream::Books, &subject).await? else {
         return Ok(None);
@@ -167,7 +177,7 @@ pub struct Book {
     pub id: GameId,
     pub game: BookReader,
     /// The checkpoint that it has been read up to.
-    read_for: Rc<Saved>,
+    read_for: Rc<SavedCheckpoint>,
     cursor: u64,
 }
 
@@ -182,7 +192,11 @@ impl Book {
     }
 
     /// Reads on, up to a checkpoint. A fault leaves it half read.
-    pub async fn read_to(&mut self, js: &JetStream, saved: &Rc<Saved>) -> Result<(), Fault> {
+    pub async fn read_to(
+        &mut self,
+        js: &JetStream,
+        saved: &Rc<SavedCheckpoint>,
+    ) -> Result<(), Fault> {
         if !saved.extends(&self.read_for) {
             *self = Self::new(&self.id);
         }

@@ -6,7 +6,7 @@ use time::OffsetDateTime;
 
 use super::catalogue::Queue;
 use super::horizon::Horizon;
-use super::{Obstacle, purge, settings};
+use super::{ChoreError, purge, settings};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::{checked_read, inspect};
@@ -18,7 +18,7 @@ pub async fn those_due(
     queue: &mut Queue,
     horizon: &Horizon,
     now: OffsetDateTime,
-) -> Result<Option<OffsetDateTime>, Obstacle> {
+) -> Result<Option<OffsetDateTime>, ChoreError> {
     let js = &term.replica.js;
     let Some(archive_after) = settings::load(js).await?.0 else {
         return Ok(None);
@@ -26,7 +26,7 @@ pub async fn those_due(
     let done_through = term.chores.borrow().archived_through;
     queue.top_up(js, &horizon.start, done_through).await?;
     if queue.due(archive_after, now).is_some() {
-        let outputs = Output::both(js, horizon).await?;
+        let outputs = ArchivedStream::both(js, horizon).await?;
         while let Some(game) = queue.due(archive_after, now) {
             archive(term, game, &outputs).await?;
             queue.pop(&mut term.chores.borrow_mut().archived_through);
@@ -36,20 +36,22 @@ pub async fn those_due(
 }
 
 /// A stream that has subjects by id, and how much of it may go.
-struct Output {
+struct ArchivedStream {
     stream: Stream,
     /// The last sequence that is behind the horizon.
     end: u64,
-    /// The durable consumer that is furthest behind, after the sequence that it has read through.
+    /// The durable consumer that is furthest behind: the sequence that it has read through, and its
+    /// name.
     slowest_reader: Option<(u64, String)>,
 }
 
-impl Output {
+impl ArchivedStream {
     async fn both(js: &JetStream, horizon: &Horizon) -> Result<Vec<Self>, Fault> {
         let mut outputs = Vec::new();
         for stream in [Stream::Results, Stream::Rejected] {
             let readers = inspect::durable_consumers(js, stream).await?.into_iter();
-            // One that has never taken a message has no user, and would keep everything for ever.
+            // Ignore a consumer that has never delivered a message, or it would block archiving for
+            // ever.
             let behind = readers.filter(|it| it.backlog() > 0 && it.delivered.consumer_seq > 0);
             let places = behind.map(|it| (it.done_through(), it.config.durable_name));
             outputs.push(Self {
@@ -62,15 +64,15 @@ impl Output {
     }
 }
 
-async fn archive(term: &Term, game: &GameId, outputs: &[Output]) -> Result<(), Obstacle> {
+async fn archive(term: &Term, game: &GameId, outputs: &[ArchivedStream]) -> Result<(), ChoreError> {
     let js = &term.replica.js;
-    let filter = |output: &Output| purge::outcomes_of(js.names(), output.stream, game);
+    let filter = |output: &ArchivedStream| purge::outcomes_of(js.names(), output.stream, game);
     for output in outputs {
         if let Some((read_through, name)) = &output.slowest_reader {
             let unread =
                 checked_read::next(js, output.stream, &filter(output), *read_through).await?;
             if unread.is_some_and(|unread| unread.sequence <= output.end) {
-                return Err(Obstacle::Reader {
+                return Err(ChoreError::Reader {
                     stream: js.names().stream(output.stream).to_owned(),
                     consumer: name.clone(),
                 });

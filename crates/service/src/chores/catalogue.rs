@@ -1,4 +1,4 @@
-//! Takes the chores through the catalogue of settled games.
+//! Reads the catalogue of settled games for the chores.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,15 +8,15 @@ use scoring_referee::Listing;
 use time::OffsetDateTime;
 use tracing::warn;
 
-use crate::books::{self, Saved};
+use crate::books::{self, SavedCheckpoint};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 
-/// The catalogue's lines after a sequence, each with that of its part, and the sequence to go on
-/// after.
+/// Returns the catalogue's listings after a sequence, each with the sequence of its part, and the
+/// `after` for the next call.
 pub async fn listings_after(
     js: &JetStream,
-    saved: &Saved,
+    saved: &SavedCheckpoint,
     after: u64,
 ) -> Result<(Vec<(u64, Listing)>, u64), Fault> {
     let mut found = Vec::new();
@@ -43,7 +43,7 @@ impl Queue {
     pub async fn top_up(
         &mut self,
         js: &JetStream,
-        saved: &Saved,
+        saved: &SavedCheckpoint,
         done_through: u64,
     ) -> Result<(), Fault> {
         let (listings, cursor) = listings_after(js, saved, self.cursor.max(done_through)).await?;
@@ -54,13 +54,13 @@ impl Queue {
         Ok(())
     }
 
-    /// When the first game will have been settled for so long.
+    /// When the first game will have been settled for `age`.
     pub fn next_due(&self, age: Duration) -> Option<OffsetDateTime> {
         let (_, first) = self.waiting.front()?;
         first.at.stamp.checked_add(age.try_into().ok()?)
     }
 
-    /// The first game, if it has been settled for so long.
+    /// The first game, if it has been settled for `age`.
     pub fn due(&self, age: Duration, now: OffsetDateTime) -> Option<&GameId> {
         let (_, first) = self.waiting.front()?;
         (self.next_due(age)? <= now).then_some(&first.game)

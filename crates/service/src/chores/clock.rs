@@ -6,10 +6,10 @@ use std::time::Duration;
 use time::OffsetDateTime;
 use tokio::time::Instant;
 
-/// A server syncs every two minutes, unless it is told otherwise.
+/// Well beyond the two minutes after which a server syncs by default.
 const ON_DISK_AFTER: Duration = Duration::from_secs(600);
 
-/// Shortens that, for tests.
+/// The environment variable that shortens [`ON_DISK_AFTER`], for tests.
 const VARIABLE: &str = "SCORING_ON_DISK_AFTER";
 
 #[cfg(test)]
@@ -34,8 +34,8 @@ pub fn set_on_disk_after(age: Duration) {
     SIMULATED.set(Some(age));
 }
 
-/// The broker's time, at the least: a stamp, and the time that has passed since that was seen. This
-/// machine's time of day plays no part, so a wrong one removes nothing early.
+/// A lower bound on the broker's time: a stamp, plus the time that has passed since it was seen.
+/// This machine's time of day plays no part, so a wrong clock removes nothing early.
 pub(super) struct BrokerClock {
     stamp: OffsetDateTime,
     seen_at: Instant,

@@ -10,7 +10,7 @@ use tracing::info;
 
 use super::horizon::Horizon;
 use super::{notices, purge};
-use crate::books::{self, Saved};
+use crate::books::{self, SavedCheckpoint};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::version::Version;
@@ -18,8 +18,9 @@ use crate::broker::{checked_read, host};
 use crate::log;
 use crate::referee::Term;
 
-/// An older server's snapshot may be a copy of its files, so a deleted message has to be overwritten
-/// there to stay out of backups. On this version that would rewrite a whole file for each message.
+/// From this version on, a snapshot has only live messages. An older server may copy its files, so
+/// a deleted message has to be overwritten to stay out of backups. Newer ones are spared that, as
+/// they would rewrite a whole file for each message.
 const SNAPSHOTS_ONLY_MESSAGES: Version = Version(2, 15, 0);
 
 pub fn is_any_due(term: &Term, horizon: &Horizon) -> bool {
@@ -33,7 +34,8 @@ fn are_on_disk(notices: &[Position], horizon: &Horizon) -> bool {
     notices.iter().all(|it| it.stamp <= horizon.start.at.stamp)
 }
 
-/// If any is due, the journal must have been trimmed to the horizon.
+/// Erases the games whose notices are on disk. If [`is_any_due`], the caller must first trim the
+/// journal to the horizon.
 pub async fn those_due(term: &Term, horizon: &Horizon) -> Result<(), Fault> {
     let js = &term.replica.js;
     let decided = horizon.start.checkpoint.head.log;
@@ -100,7 +102,8 @@ async fn erase(
 
     let import = books::subject(names, &format!("import.{game}"));
     purge::subjects(js, Stream::Books, &import, horizon.start.at.sequence).await?;
-    // Two referees may each have written the same lines, and a worker may start from either's.
+    // Two referees may each have written the same lines, and a worker may start from either's
+    // checkpoint. So purge only what neither needs.
     let base = term.replica.state().await?.base.clone();
     let book = books::game_subject(names, game);
     let by_horizon = last_part_before_remains(js, &book, &horizon.start).await?;
@@ -110,7 +113,11 @@ async fn erase(
 }
 
 /// The sequence of the part before the one in which the game is forgotten, or 0.
-async fn last_part_before_remains(js: &JetStream, book: &str, saved: &Saved) -> Result<u64, Fault> {
+async fn last_part_before_remains(
+    js: &JetStream,
+    book: &str,
+    saved: &SavedCheckpoint,
+) -> Result<u64, Fault> {
     let (mut previous, mut found) = (0, 0);
     let visit = |sequence, lines: Option<Vec<Line>>| {
         if let Some([(_, Event::Forgotten(_)), ..]) = lines.as_deref() {
@@ -125,8 +132,8 @@ async fn last_part_before_remains(js: &JetStream, book: &str, saved: &Saved) -> 
     Ok(found)
 }
 
-/// The game's creation goes before its guesses, so that no replay can settle it without them. A
-/// repeat of that command would take its place, and so goes even sooner.
+/// Deletes the game's `create` commands before its guesses, so that no replay can settle it with
+/// guesses missing. They go newest first, as a repeat would otherwise take the original's place.
 async fn erase_from_log(
     js: &JetStream,
     game: &GameId,

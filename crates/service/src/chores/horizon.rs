@@ -1,4 +1,4 @@
-//! Finds the checkpoint that no worker will ever have to go back beyond, and trims up to it.
+//! Finds the oldest checkpoint that a worker may ever have to start from, and trims up to it.
 //!
 //! A checkpoint is *durable* once it is old enough to be on disk, its batch and its mark stand, and
 //! no loss has been found since. The batches up to that mark's floor then have their outputs for good.
@@ -9,7 +9,7 @@ use scoring_referee::stored::{Head, OutboxMark};
 use time::OffsetDateTime;
 
 use super::{on_disk_after, purge};
-use crate::books::{self, Saved};
+use crate::books::{self, SavedCheckpoint};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::records;
@@ -17,7 +17,7 @@ use crate::journal;
 
 pub struct Horizon {
     /// The oldest checkpoint that a worker may have to start from.
-    pub start: Saved,
+    pub start: SavedCheckpoint,
     /// The durable mark. All the outputs of the batches up to `start` are within its ends.
     mark: OutboxMark,
 }
@@ -25,27 +25,25 @@ pub struct Horizon {
 impl Horizon {
     /// The sequence of an output stream up to which a settled game's messages may be removed.
     pub fn end_of(&self, output: Stream) -> u64 {
-        let mut ends = books::OUTPUTS.into_iter().zip(self.mark.ends);
-        let found = ends.find(|&(stream, _)| stream == output);
-        found.map_or(0, |(_, end)| end.sequence)
+        books::output_end(self.mark, output)
     }
 }
 
 /// A checkpoint that is old enough to be on disk.
 #[derive(Clone, Copy)]
-struct Aged {
+struct AgedCheckpoint {
     /// Where it is in the books.
     sequence: u64,
     head: Head,
     mark: OutboxMark,
-    /// The last time that a loss had been found.
+    /// When the latest loss that this checkpoint knows of was found.
     last_loss: Option<i64>,
 }
 
 #[derive(Default)]
 pub struct HorizonFinder {
-    /// Oldest first, from the one before the horizon on.
-    aged: Vec<Aged>,
+    /// Oldest first, starting with the spare checkpoint before the horizon.
+    aged: Vec<AgedCheckpoint>,
     /// The checkpoint that the streams are known to start with.
     trimmed_to: u64,
 }
@@ -59,9 +57,10 @@ impl HorizonFinder {
         last_loss: Option<i64>,
     ) -> Result<(Option<Horizon>, Option<OffsetDateTime>), Fault> {
         let moves_at = self.take_in_aged(js, now).await?;
-        let stands = async |it: Aged| journal::stands(js, it.head).await;
-        // What has been stored again since a loss can make an older mark seem to stand.
-        let is_durable = async |it: Aged| {
+        let stands = async |it: AgedCheckpoint| journal::stands(js, it.head).await;
+        // Require the same last loss, as outputs that were stored again since a loss can make an
+        // older mark seem to stand.
+        let is_durable = async |it: AgedCheckpoint| {
             Ok(it.last_loss == last_loss
                 && stands(it).await?
                 && books::mark_stands(js, it.mark).await?)
@@ -70,7 +69,8 @@ impl HorizonFinder {
             return Ok((None, moves_at));
         };
         let mark = self.aged[durable].mark;
-        let is_done = async |it: Aged| Ok(it.head.sequence <= mark.floor && stands(it).await?);
+        let is_done =
+            async |it: AgedCheckpoint| Ok(it.head.sequence <= mark.floor && stands(it).await?);
         let Some(start) = last_that(&self.aged[..=durable], is_done).await? else {
             return Ok((None, moves_at));
         };
@@ -91,14 +91,16 @@ impl HorizonFinder {
     ) -> Result<Option<OffsetDateTime>, Fault> {
         loop {
             let after = self.aged.last().map_or(0, |last| last.sequence);
-            let Some(Saved { at, checkpoint }) = books::next_checkpoint(js, after).await? else {
+            let Some(SavedCheckpoint { at, checkpoint }) =
+                books::next_checkpoint(js, after).await?
+            else {
                 return Ok(None);
             };
             let on_disk_at = at.stamp + on_disk_after();
             if on_disk_at > now {
                 return Ok(Some(on_disk_at));
             }
-            self.aged.push(Aged {
+            self.aged.push(AgedCheckpoint {
                 sequence: at.sequence,
                 head: checkpoint.head,
                 mark: checkpoint.mark,
@@ -123,10 +125,10 @@ impl HorizonFinder {
         self.trim(js).await
     }
 
-    /// Removes the checkpoints before the oldest that is known here, and the journal before the
-    /// message that ends its batch. That message stays, to show that the checkpoint stands.
+    /// Removes the checkpoints before `aged[0]`, and the journal before the last message of that
+    /// checkpoint's batch. That message stays, to show that the checkpoint stands.
     async fn trim(&mut self, js: &JetStream) -> Result<(), Fault> {
-        let Aged { sequence, head, .. } = self.aged[0];
+        let AgedCheckpoint { sequence, head, .. } = self.aged[0];
         if self.trimmed_to == sequence {
             return Ok(());
         }
@@ -141,8 +143,8 @@ impl HorizonFinder {
 
 /// The index of the newest checkpoint that passes a test.
 async fn last_that(
-    aged: &[Aged],
-    passes: impl AsyncFn(Aged) -> Result<bool, Fault>,
+    aged: &[AgedCheckpoint],
+    passes: impl AsyncFn(AgedCheckpoint) -> Result<bool, Fault>,
 ) -> Result<Option<usize>, Fault> {
     for (index, &each) in aged.iter().enumerate().rev() {
         if passes(each).await? {

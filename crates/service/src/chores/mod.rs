@@ -37,7 +37,7 @@ use crate::referee::Term;
 
 /// Why a chore could not be finished.
 #[derive(Debug, thiserror::Error)]
-enum Obstacle {
+enum ChoreError {
     #[error(transparent)]
     Fault(#[from] Fault),
     #[error("consumer {consumer} of {stream} has yet to read some of its outcomes")]
@@ -89,8 +89,8 @@ struct Rounds<'a> {
     finder: HorizonFinder,
     to_archive: Queue,
     to_expire: Queue,
-    has_doubted_recent_work: bool,
-    /// Each chore that failed when it was last tried, with why, and since when it has.
+    has_rewound_progress: bool,
+    /// Each chore whose last try failed, with the cause and the time of its first failure.
     failing: BTreeMap<&'static str, (String, Instant)>,
 }
 
@@ -102,7 +102,7 @@ impl<'a> Rounds<'a> {
             finder: HorizonFinder::default(),
             to_archive: Queue::default(),
             to_expire: Queue::default(),
-            has_doubted_recent_work: false,
+            has_rewound_progress: false,
             failing: BTreeMap::new(),
         }
     }
@@ -113,7 +113,8 @@ impl<'a> Rounds<'a> {
         Ok(())
     }
 
-    /// One round. Returns when the next is due, unless only news can make one so.
+    /// Does one round. Returns when the next is due, or `None` if only a new checkpoint or setting
+    /// can bring more work.
     async fn work(&mut self) -> Result<Option<OffsetDateTime>, Fault> {
         self.set_clock().await?;
         let noticed = notices::give(self.term).await;
@@ -133,9 +134,9 @@ impl<'a> Rounds<'a> {
 
     async fn remove_what_is_due(&mut self) -> Result<Option<OffsetDateTime>, Fault> {
         let (term, js, now) = (self.term, &self.term.replica.js, self.clock.now());
-        if !self.has_doubted_recent_work {
-            doubt_recent_work(term).await?;
-            self.has_doubted_recent_work = true;
+        if !self.has_rewound_progress {
+            rewind_progress(term).await?;
+            self.has_rewound_progress = true;
         }
         if let Some(end) = pause::until(js).await?.filter(|&end| end > now) {
             return Ok(Some(end));
@@ -146,8 +147,8 @@ impl<'a> Rounds<'a> {
             return Ok(moves_at);
         };
 
-        // The journal has every guess too, so nothing is erased until that is trimmed. The spare
-        // checkpoint goes with it, and the one that tells of the erasure makes up for that.
+        // The journal has every guess too, so nothing is erased until it is trimmed. That also
+        // removes the spare checkpoint, but recording the erasure soon writes a new one.
         let trimmed = if erase::is_any_due(term, &horizon) {
             self.finder.trim_fully(js, &horizon).await
         } else {
@@ -159,7 +160,9 @@ impl<'a> Rounds<'a> {
         }
         let archived = archive::those_due(term, &mut self.to_archive, &horizon, now).await;
         term.chores.borrow_mut().held_up_by = match &archived {
-            Err(Obstacle::Reader { stream, consumer }) => Some((stream.clone(), consumer.clone())),
+            Err(ChoreError::Reader { stream, consumer }) => {
+                Some((stream.clone(), consumer.clone()))
+            }
             _ => None,
         };
         let archive_at = self.note("archive a game", archived).flatten();
@@ -170,12 +173,17 @@ impl<'a> Rounds<'a> {
         Ok(due.into_iter().flatten().min())
     }
 
-    /// A chore that fails stops nothing else. It is tried in each round, and logged when it changes.
-    fn note<T>(&mut self, chore: &'static str, done: Result<T, impl Into<Obstacle>>) -> Option<T> {
+    /// Records a chore's outcome. A failure stops no other chore, is retried each round, and is
+    /// logged only when its cause changes.
+    fn note<T>(
+        &mut self,
+        chore: &'static str,
+        done: Result<T, impl Into<ChoreError>>,
+    ) -> Option<T> {
         let earlier = self.failing.remove(chore);
         let why = match done {
             Ok(done) => return Some(done),
-            Err(obstacle) => obstacle.into().to_string(),
+            Err(error) => error.into().to_string(),
         };
         let (last_time, since) = earlier.unwrap_or_else(|| (String::new(), Instant::now()));
         if why != last_time {
@@ -192,10 +200,10 @@ impl Drop for Rounds<'_> {
     }
 }
 
-/// A power loss may undo a removal, and keep the checkpoint that tells of it. So each term does again
-/// what had not been done by the oldest checkpoint, which was on disk when those before it went.
-async fn doubt_recent_work(term: &Term) -> Result<(), Fault> {
-    // It need not stand: an erasure goes ahead only if the log has its notice.
+/// A power loss may undo a removal but keep the checkpoint that records it as done. So each term
+/// resets the chores' progress to that of the oldest checkpoint, which is known to be on disk.
+async fn rewind_progress(term: &Term) -> Result<(), Fault> {
+    // This checkpoint need not stand, as an erasure goes ahead only if the log has its notice.
     let oldest = books::next_checkpoint(&term.replica.js, 0).await?;
     let on_disk = oldest.unwrap_or_default().checkpoint.chores;
     let mut chores = term.chores.borrow_mut();

@@ -10,26 +10,26 @@ use scoring_client::{GameId, Stream};
 use scoring_referee::{Change, Event, Input, Line, Listing, Position};
 
 use super::catalogue::listings_after;
-use crate::books::{self, Saved};
+use crate::books::{self, SavedCheckpoint};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::{bulk, checked_read, damage, host, inspect, mark};
 use crate::log;
 use crate::referee::Term;
 
-/// The most that one range takes in a notice, and the most that a notice takes.
+/// The most bytes that one range takes in a notice, and that a whole notice may take.
 const RANGE_BYTES: usize = 64;
 const NOTICE_BYTES: usize = 128 << 10;
 
 /// A forgotten game's messages in the log.
 #[derive(Default)]
-struct Traces {
+struct GameMessages {
     sequences: BTreeSet<u64>,
     /// The part of the log in which it may have messages that its book does not tell of.
     to_search: Option<RangeInclusive<u64>>,
 }
 
-/// Gives notice for each game that the books have come to list as forgotten.
+/// Appends notices for each game that the catalogue has newly listed as forgotten.
 pub async fn give(term: &Term) -> Result<(), Fault> {
     let js = &term.replica.js;
     let base = term.replica.state().await?.base.clone();
@@ -57,27 +57,28 @@ pub async fn give_again(term: &Term, game: &GameId) -> Result<(), Fault> {
     give_for(term, &base, forgotten.as_slice()).await
 }
 
-async fn give_for(term: &Term, base: &Saved, forgotten: &[Listing]) -> Result<(), Fault> {
+async fn give_for(term: &Term, base: &SavedCheckpoint, forgotten: &[Listing]) -> Result<(), Fault> {
     let js = &term.replica.js;
     let imported_through = import_end(js, base).await?;
     let mut games = BTreeMap::new();
     for listing in forgotten {
-        let traces = find_traces(js, base, listing, imported_through).await?;
-        games.insert(listing.game.clone(), traces);
+        let game_messages = find_messages(js, base, listing, imported_through).await?;
+        games.insert(listing.game.clone(), game_messages);
     }
     search_log(term, &mut games).await?;
 
     let end = inspect::position(js, Stream::Guesses).await?;
-    for (game, traces) in games {
-        // A book may tell of messages that the log has lost, and whose sequences are yet to come.
-        let notices = append(js, traces.sequences.range(..=end).copied()).await?;
+    for (game, game_messages) in games {
+        // A book may name sequences beyond the end of a log that has lost its tail. Leave those
+        // out, as other messages will get them.
+        let notices = append(js, game_messages.sequences.range(..=end).copied()).await?;
         term.chores.borrow_mut().to_erase.push((game, notices));
     }
     Ok(())
 }
 
 /// The sequence of the log up to which games were taken over from an older format, or 0.
-async fn import_end(js: &JetStream, base: &Saved) -> Result<u64, Fault> {
+async fn import_end(js: &JetStream, base: &SavedCheckpoint) -> Result<u64, Fault> {
     let mut end = 0;
     let visit = |_, lines: Option<Vec<Position>>| {
         end = lines
@@ -85,33 +86,35 @@ async fn import_end(js: &JetStream, base: &Saved) -> Result<u64, Fault> {
             .flatten()
             .fold(end, |end, it| end.max(it.sequence));
     };
-    let subject = books::subject(js.names(), "import._");
+    let subject = books::subject(js.names(), books::IMPORT_END);
     books::read_lines(js, &subject, base, 0, visit).await?;
     Ok(end)
 }
 
-/// The game's guesses, and its commands before the one that had it forgotten. That one stays, as it
-/// names nobody and tells a replay what has become of the game.
-async fn find_traces(
+/// Finds the game's guesses, and its commands before the `forget`. The `forget` itself stays, as it
+/// names no player and tells a replay what became of the game.
+async fn find_messages(
     js: &JetStream,
-    base: &Saved,
+    base: &SavedCheckpoint,
     listing: &Listing,
     imported_through: u64,
-) -> Result<Traces, Fault> {
+) -> Result<GameMessages, Fault> {
     let (created, forgotten) = (listing.created.sequence.max(1), listing.at.sequence);
-    let mut traces = Traces::default();
-    // An import has no line for a repeat.
+    let mut game_messages = GameMessages::default();
+    // An import does not record repeated guesses, so the imported part of the log is searched.
     let mut search_through = imported_through;
     let visit = |_, lines: Option<Vec<Line>>| match lines {
         Some(lines) => {
             let guesses = lines.iter().filter(|(_, event)| is_of_a_guess(event));
-            traces.sequences.extend(guesses.map(|(at, _)| at.sequence));
+            game_messages
+                .sequences
+                .extend(guesses.map(|(at, _)| at.sequence));
         }
         None => search_through = search_through.max(forgotten),
     };
     let book = books::game_subject(js.names(), &listing.game);
     books::read_lines(js, &book, base, 0, visit).await?;
-    traces.to_search = Some(created..=search_through).filter(|range| !range.is_empty());
+    game_messages.to_search = Some(created..=search_through).filter(|range| !range.is_empty());
 
     let commands = log::commands(js.names(), &listing.game);
     let mut after = 0;
@@ -119,9 +122,9 @@ async fn find_traces(
         && command.sequence < forgotten
     {
         after = command.sequence;
-        traces.sequences.insert(after);
+        game_messages.sequences.insert(after);
     }
-    Ok(traces)
+    Ok(game_messages)
 }
 
 fn is_of_a_guess(event: &Event) -> bool {
@@ -132,9 +135,11 @@ fn is_of_a_guess(event: &Event) -> bool {
 }
 
 /// Reads the log once, for all the games that need it.
-async fn search_log(term: &Term, games: &mut BTreeMap<GameId, Traces>) -> Result<(), Fault> {
+async fn search_log(term: &Term, games: &mut BTreeMap<GameId, GameMessages>) -> Result<(), Fault> {
     let js = &term.replica.js;
-    let ranges = games.values().filter_map(|traces| traces.to_search.clone());
+    let ranges = games
+        .values()
+        .filter_map(|game_messages| game_messages.to_search.clone());
     let spanning = |one: RangeInclusive<u64>, other: RangeInclusive<u64>| {
         *one.start().min(other.start())..=*one.end().max(other.end())
     };
@@ -144,13 +149,13 @@ async fn search_log(term: &Term, games: &mut BTreeMap<GameId, Traces>) -> Result
     let mut note = |stored: &Stored| -> Result<(), Fault> {
         let input = log::message(js.names(), stored)?.input;
         if matches!(input, Input::Guess(_))
-            && let Some(traces) = input.game().and_then(|game| games.get_mut(&game))
+            && let Some(game_messages) = input.game().and_then(|game| games.get_mut(&game))
         {
-            traces.sequences.insert(stored.sequence);
+            game_messages.sequences.insert(stored.sequence);
         }
         Ok(())
     };
-    // A log that has gone back may not have reached them all.
+    // A log that has lost its tail may end before the range does.
     let end = inspect::position(js, Stream::Guesses).await?;
     let sequences = *sequences.start()..=end.min(*sequences.end());
     let part = bulk::Part {
@@ -178,7 +183,8 @@ async fn search_log(term: &Term, games: &mut BTreeMap<GameId, Traces>) -> Result
     Ok(())
 }
 
-/// Appends as many notices as it takes, and at least one, by which the erasure is timed.
+/// Appends as many notices as the sequences need. There is always at least one, as its stamp
+/// decides when the erasure is due.
 async fn append(
     js: &JetStream,
     sequences: impl Iterator<Item = u64>,

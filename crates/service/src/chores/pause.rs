@@ -28,9 +28,10 @@ fn length() -> Duration {
     on_disk_after() / 2
 }
 
-/// Until this is dropped, nothing is removed on the strength of a checkpoint that comes after now.
+/// Keeps the chores paused until this future is dropped. Meanwhile nothing is removed because of a
+/// checkpoint that is written from now on.
 pub async fn keep_up(js: &JetStream) -> Infallible {
-    // Such a checkpoint is too young to count at first, so most backups write nothing.
+    // A new checkpoint allows no removal until it is on disk, so a short backup writes no note.
     sleep(length()).await;
     loop {
         let subject = subject(js.names()).into();

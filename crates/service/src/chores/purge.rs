@@ -1,4 +1,4 @@
-//! Purges, each bounded by a sequence, so that none takes what was stored after it was decided on.
+//! Purges. Each is bounded by a sequence, so that it cannot remove a message that was stored later.
 
 use std::time::Duration;
 
@@ -11,11 +11,11 @@ use crate::broker::checked_read;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 
-/// A purge by subject holds its stream's writes up while it goes through the messages. So one goes
-/// through at most this many sequences.
+/// A purge by subject blocks its stream's writes while it scans the messages. So one purge spans at
+/// most this many sequences.
 const WIDEST_SPAN: u64 = 4096;
 
-/// After a purge, the stream is left alone for so many times as long as that took.
+/// After a purge, the stream is left alone for this many times as long as the purge took.
 const REST: u32 = 4;
 const LONGEST_REST: Duration = Duration::from_secs(1);
 

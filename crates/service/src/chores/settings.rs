@@ -14,10 +14,11 @@ use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::setup::quantity;
 
-/// A new setting is heard of before it is stored, so a referee waits this long before it reads it.
+/// A subscriber gets a new setting before the stream has stored it, so a referee waits this long
+/// before reading it.
 pub const STORED_WITHIN: Duration = Duration::from_millis(250);
 
-/// How long a referee may go on by a setting that has been replaced.
+/// How long a referee may keep using a setting that has been replaced.
 const HEEDED_WITHIN: Duration = Duration::from_secs(5);
 
 /// How long a settled game keeps its subjects by id. With `None`, for ever.
@@ -51,16 +52,16 @@ impl ArchiveAfter {
     }
 }
 
-/// The body of a message.
+/// A setting as it is stored.
 #[derive(Default, Serialize, Deserialize)]
-struct Setting {
+struct StoredSetting {
     archive_after: ArchiveAfter,
     /// The log had been decided at least this far, so the setting has no bearing on those guesses.
     decided_through: u64,
 }
 
-impl Setting {
-    /// One that cannot be parsed removes nothing.
+impl StoredSetting {
+    /// A setting that cannot be parsed counts as "never", so that nothing is removed by mistake.
     fn read(stored: &Stored) -> Self {
         stored.json().unwrap_or(Self {
             archive_after: ArchiveAfter::NEVER,
@@ -77,15 +78,15 @@ pub async fn load(js: &JetStream) -> Result<ArchiveAfter, Fault> {
     let stored = checked_read::last(js, Stream::Books, &subject(js.names())).await?;
     Ok(stored
         .as_ref()
-        .map(Setting::read)
+        .map(StoredSetting::read)
         .unwrap_or_default()
         .archive_after)
 }
 
-/// The earlier settings are kept.
+/// Appends a setting. The earlier ones stay, for [`Archiving`].
 pub async fn save(js: &JetStream, archive_after: ArchiveAfter) -> Result<(), Fault> {
     let newest = books::newest(js).await?.unwrap_or_default();
-    let setting = Setting {
+    let setting = StoredSetting {
         archive_after,
         decided_through: newest.checkpoint.head.log.sequence,
     };
@@ -97,35 +98,35 @@ pub async fn save(js: &JetStream, archive_after: ArchiveAfter) -> Result<(), Fau
 
 /// Every setting that a namespace has had, which tells what may be missing on purpose.
 pub struct Archiving {
-    /// Each with the last moment at which a referee may have gone by it.
-    spells: Vec<(Setting, OffsetDateTime)>,
+    /// Each setting with the last moment at which a referee may have used it.
+    periods: Vec<(StoredSetting, OffsetDateTime)>,
 }
 
 impl Archiving {
     pub async fn so_far(js: &JetStream) -> Result<Self, Fault> {
         let subject = subject(js.names());
-        let (mut spells, mut current, mut after) = (Vec::new(), Setting::default(), 0);
+        let (mut periods, mut current, mut after) = (Vec::new(), StoredSetting::default(), 0);
         // A migration stores the old setting, so its store has never had the default.
         if books::is_migrated(js).await? {
             current.archive_after = ArchiveAfter::NEVER;
         }
         while let Some(stored) = checked_read::next(js, Stream::Books, &subject, after).await? {
-            spells.push((current, stored.time + HEEDED_WITHIN));
-            (current, after) = (Setting::read(&stored), stored.sequence);
+            periods.push((current, stored.time + HEEDED_WITHIN));
+            (current, after) = (StoredSetting::read(&stored), stored.sequence);
         }
-        // The broker's clock decides, and this machine's may be behind it.
+        // Archiving goes by the broker's clock, and this machine's may be behind.
         let last = js.last(Stream::Books, ">").await?.map(|last| last.time);
         let now = OffsetDateTime::from(js.nats().now());
-        spells.push((
+        periods.push((
             current,
             last.map_or(now, |last| last.max(now)) + HEEDED_WITHIN,
         ));
-        Ok(Self { spells })
+        Ok(Self { periods })
     }
 
     /// Whether a game that settled at this time may have lost its subjects by id.
     pub fn may_have_archived(&self, settled: OffsetDateTime) -> bool {
-        self.spells.iter().any(|(setting, until)| {
+        self.periods.iter().any(|(setting, until)| {
             let ArchiveAfter(after) = setting.archive_after;
             after.is_some_and(|after| settled + after <= *until)
         })
@@ -133,7 +134,7 @@ impl Archiving {
 
     /// Whether a guess in a game may have got a result with no subject.
     pub fn may_have_skipped(&self, guess: &Stored) -> bool {
-        self.spells.iter().any(|(setting, until)| {
+        self.periods.iter().any(|(setting, until)| {
             let is_within = guess.sequence > setting.decided_through && guess.time <= *until;
             setting.archive_after.is_at_once() && is_within
         })

@@ -31,7 +31,7 @@ pub async fn append(js: &JetStream, batch: &Batch, end: u64) -> Result<Head, Fau
         subject: js.names().root(Stream::Journal),
         after: Some(end).filter(|_| !sabotage::is_on(Sabotage::NoFence)),
     };
-    // This tells how far the outbox has got in the log, without unpacking a batch.
+    // This header lets `backlog` find a batch's place in the log without unpacking the batch.
     let mut headers = HeaderMap::new();
     headers.insert(SEQUENCE_HEADER, batch.through.sequence.to_string());
     let last = records::append(js, to, &stored::pack(batch), headers).await?;
@@ -42,7 +42,7 @@ pub async fn append(js: &JetStream, batch: &Batch, end: u64) -> Result<Head, Fau
     })
 }
 
-/// The batch that a message ends, or `None` if it ends none.
+/// Reads the batch whose last message is `last`. `None` if the message is an earlier piece of one.
 pub async fn read(js: &JetStream, last: &Stored) -> Result<Option<Batch>, Fault> {
     records::complete(js, Stream::Journal, last).await
 }
@@ -64,7 +64,7 @@ pub async fn stands(js: &JetStream, head: Head) -> Result<bool, Fault> {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Backlog {
     pub guesses: u64,
-    /// The age of the first of them.
+    /// The age of the oldest of those messages.
     pub oldest: Duration,
     /// Every message of the log up to this sequence has its outcome.
     pub stored_through: u64,
@@ -89,9 +89,10 @@ pub async fn backlog(js: &JetStream, installed: &Installed) -> Result<Backlog, F
     Ok(backlog)
 }
 
-/// About how many of the log's messages `after` a sequence are in batches that have been acknowledged
-/// before an earlier one. That is nearly all of them while a dead worker's batches wait. The broker
-/// says only how many batches are unacknowledged, so each is taken to be of the average size.
+/// Estimates how many of the log's messages `after` a sequence are in batches that were
+/// acknowledged above the ack floor. That is nearly all of them while a dead worker's batches await
+/// redelivery. The broker only counts the unacknowledged batches, so each is taken to be of average
+/// size.
 async fn stored_out_of_turn(
     js: &JetStream,
     installed: &Installed,
@@ -113,7 +114,8 @@ async fn stored_out_of_turn(
 /// How far the log goes in the newest batch that ends at or before a `sequence` of the journal.
 async fn log_through(js: &JetStream, installed: &Installed, sequence: u64) -> Result<u64, Fault> {
     let kept = installed.stream(Stream::Journal).state.sequences();
-    // The journal's first batch is a referee's claim, or else was trimmed to once it was done.
+    // The journal's first batch counts as done: it is either a referee's empty claim, or the batch
+    // that a trim stopped at.
     let done = sequence.max(*kept.start());
     for sequence in (*kept.start()..=done.min(*kept.end())).rev() {
         let message = js.get(Stream::Journal, sequence).await?;

@@ -8,8 +8,8 @@ use crate::broker::checked_read;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 
-/// A get also finds nothing when the disk fails. The stream's index knows what has really gone.
-/// It is a fault if that has a message in the gap which still cannot be read.
+/// Whether every message in a gap has left the log. A get also finds nothing when the disk fails,
+/// so this asks the stream's index. Fails if the index has a message that still cannot be read.
 pub async fn is_gone(js: &JetStream, gap: &RangeInclusive<u64>) -> Result<bool, Fault> {
     let kept = checked_read::still_in_log(js, [gap.clone()]).await?;
     match kept.into_iter().flatten().next() {

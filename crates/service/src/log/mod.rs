@@ -12,14 +12,14 @@ use scoring_client::{GameId, Namespace, Stream};
 use scoring_referee::stored::{NewerFormat, Source};
 use scoring_referee::{Hold, Input, Message, Position};
 
-pub use self::appender::{Appended, Appender};
+pub use self::appender::{AppendOutcome, Appender};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::broker::mark::{self, Mark};
 use crate::broker::{checked_read, damage, inspect, origin};
 
-/// Has a random number, by which the worker that appended a message finds its decision. A sequence
-/// would not do, as a log that has gone back gives it to another message.
+/// Holds a random number, by which the worker that appended a message finds its decision. The
+/// sequence would not do, as a log that has lost its tail gives sequences out again.
 pub const TOKEN_HEADER: &str = "Scoring-Token";
 
 /// The subject of a game's commands.
@@ -42,7 +42,7 @@ pub fn is_hold(names: &Namespace, subject: &str) -> bool {
     subject.ends_with("._.hold") && is_command(names, subject)
 }
 
-/// What a stored message says.
+/// Parses a stored message as an input for the referee.
 pub fn message<'a>(names: &Namespace, stored: &'a Stored) -> Result<Message<'a>, NewerFormat> {
     let input = if is_command(names, &stored.subject) {
         Input::from_command_body(&stored.payload)?
@@ -53,7 +53,7 @@ pub fn message<'a>(names: &Namespace, stored: &'a Stored) -> Result<Message<'a>,
     Ok(Message { at, input })
 }
 
-/// What a stored message brought besides its body.
+/// The token, size and trace context of a stored message, for its entry in the journal.
 pub fn source(stored: &Stored) -> Source {
     let traced = origin::Source::of(stored);
     Source {
@@ -75,7 +75,7 @@ pub async fn append(js: &JetStream, input: &Input<'_>) -> Result<u64, Fault> {
     Ok(js.publish(Stream::Guesses, subject, headers, body).await?)
 }
 
-/// An input's message.
+/// The message that carries an input.
 pub fn outgoing(names: &Namespace, input: &Input<'_>, headers: HeaderMap) -> Outgoing {
     let subject = match input {
         Input::Guess(_) => [names.root(Stream::Guesses), ".api"].concat(),
@@ -91,7 +91,7 @@ pub fn outgoing(names: &Namespace, input: &Input<'_>, headers: HeaderMap) -> Out
     }
 }
 
-/// The holds that were appended after a sequence, each with its own.
+/// The holds that were appended after a sequence, each with its own sequence.
 pub async fn holds_after(js: &JetStream, after: u64) -> Result<Vec<(u64, Hold)>, Fault> {
     let mut holds = Vec::new();
     for stored in all_after(js, "hold", after).await? {
@@ -108,7 +108,7 @@ pub async fn has_had_hold(js: &JetStream) -> Result<bool, Fault> {
     Ok(last.is_some())
 }
 
-/// The messages that were erased on purpose, as the notices after a sequence tell.
+/// The sequences that were erased on purpose, according to the erasure notices after a sequence.
 pub async fn erased_after(js: &JetStream, after: u64) -> Result<RangeInclusiveSet<u64>, Fault> {
     let mut erased = RangeInclusiveSet::new();
     for stored in all_after(js, "erasure", after).await? {
@@ -133,8 +133,8 @@ async fn all_after(js: &JetStream, kind: &str, mut after: u64) -> Result<Vec<Sto
     Ok(all)
 }
 
-/// Whether a stream has not lost a message by going back. One that has expired or been removed
-/// since is not lost in that sense.
+/// False if the stream has lost this message along with its tail. A message that has expired or
+/// been removed does not count as lost.
 pub async fn has(js: &JetStream, stream: Stream, message: Position) -> Result<bool, Fault> {
     if message.sequence == 0 {
         return Ok(true);
@@ -146,4 +146,13 @@ pub async fn has(js: &JetStream, stream: Stream, message: Position) -> Result<bo
     let found = damage::first_readable_from(js, stream, message.sequence).await?;
     let found = found.filter(|found| found.sequence == message.sequence);
     Ok(!Mark::from(message).is_rolled_back(end, found.as_ref().map(Mark::of)))
+}
+
+/// Like [`has`], but a lost message is a fault.
+pub async fn check_has(js: &JetStream, stream: Stream, message: Position) -> Result<(), Fault> {
+    if has(js, stream, message).await? {
+        return Ok(());
+    }
+    let stream = js.names().stream(stream).to_owned();
+    Err(Fault::LostMessages { stream })
 }

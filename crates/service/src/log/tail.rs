@@ -1,8 +1,8 @@
 //! Reads the log in order, for as long as it grows, and passes over nothing in silence.
 //!
-//! A consumer is fast, but it skips what it cannot read, it may sit on a replica that is behind, and
-//! a message with an odd header breaks its connection. So it is believed only while it delivers the
-//! very next sequence. Whatever else happens, the next stretch is read from the leader with gets.
+//! A consumer is fast, but it skips what it cannot read, it may sit on a replica that is behind,
+//! and a message with an odd header breaks its connection. So it is trusted only while it delivers
+//! the very next sequence. Otherwise the next stretch is read from the leader with gets.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -32,14 +32,15 @@ use crate::broker::{checked_read, damage, host, inspect, mark, scan};
 const PAGE: usize = 1024;
 const PULL_BYTES: usize = 4 << 20;
 
-/// This many gets cost about as much as a connection and a consumer.
+/// How many messages are read with gets before a consumer is tried again. This many gets cost about
+/// as much as opening a connection and a consumer.
 const STRETCH: u64 = 256;
 
-/// Where no consumer can be had, the log is polled this often, and a consumer is tried now and then.
+/// While no consumer can be created, the log is polled this often.
 const POLL_EVERY: Duration = Duration::from_millis(25);
 const TRY_CONSUMER_EVERY: Duration = Duration::from_secs(1);
 
-pub enum Page {
+pub enum LogPage {
     /// At least one, with consecutive sequences.
     Messages(Vec<Stored>),
     /// These have expired, been deleted, or are damaged for good.
@@ -56,9 +57,9 @@ pub struct Tail<'a> {
     erased: RangeInclusiveSet<u64>,
 }
 
-/// Whether a consumer is still of use.
+/// Whether a consumer is still delivering every message in order.
 #[derive(PartialEq)]
-enum Consumer {
+enum ConsumerStep {
     InStep,
     OutOfStep,
 }
@@ -83,7 +84,7 @@ impl<'a> Tail<'a> {
     /// lost messages.
     pub async fn read(
         mut self,
-        take: impl AsyncFn(Page) -> Result<(), Fault>,
+        take: impl AsyncFn(LogPage) -> Result<(), Fault>,
     ) -> Result<Infallible, Fault> {
         let mut try_consumer_at = Instant::now();
         loop {
@@ -125,9 +126,10 @@ impl<'a> Tail<'a> {
         &mut self,
         side: &Side,
         consumer: &Temporary,
-        take: &impl AsyncFn(Page) -> Result<(), Fault>,
+        take: &impl AsyncFn(LogPage) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        // A message that would break a leaf node's link ends the pull instead.
+        // Limit the bytes, so that a message too large for a leaf node's link ends the pull instead
+        // of breaking the link.
         let max_bytes = if host::is_behind_leaf(&side.js) {
             side.js.nats().max_payload()
         } else {
@@ -140,20 +142,21 @@ impl<'a> Tail<'a> {
         };
         let mut pulls = Pulls::open(&side.js, Stream::Guesses, &consumer.name, largest).await?;
         pulls.top_up(2 * PAGE).await?;
-        // From here on, a log that goes back takes the consumer with it.
+        // Check only now that the consumer exists: any later loss of the tail also ends the
+        // consumer.
         self.check_cursor().await?;
 
         let mut refusals = 0;
         loop {
             let first = tokio::select! {
                 biased;
-                // What came before the break is read again.
+                // Deliveries that are still buffered are dropped, and read again with gets.
                 () = side.lost.cancelled() => return Ok(()),
                 arrival = pulls.next() => arrival?,
             };
             let mut page = Vec::new();
             let mut state = self.note(first, &mut page, &mut refusals)?;
-            while state == Consumer::InStep
+            while state == ConsumerStep::InStep
                 && page.len() < PAGE
                 && !side.lost.is_cancelled()
                 && let Some(arrival) = pulls.next().now_or_never()
@@ -165,21 +168,22 @@ impl<'a> Tail<'a> {
                 pulls.top_up(2 * PAGE).await?;
             }
             if !page.is_empty() {
-                take(Page::Messages(page)).await?;
+                take(LogPage::Messages(page)).await?;
             }
-            if state == Consumer::OutOfStep {
+            if state == ConsumerStep::OutOfStep {
                 return Ok(());
             }
         }
     }
 
-    /// `refusals` counts the pulls in a row that had no room for the next message.
+    /// Adds a delivery to `page` if it is the next in sequence. `refusals` counts the pulls in a
+    /// row that had no room for the next message.
     fn note(
         &mut self,
         arrival: Arrival,
         page: &mut Vec<Stored>,
         refusals: &mut u32,
-    ) -> Result<Consumer, Fault> {
+    ) -> Result<ConsumerStep, Fault> {
         let is_in_step = match arrival {
             Arrival::Delivery(message, receipt) if receipt.sequence == self.cursor.sequence + 1 => {
                 let stored = pull::as_stored(&message, receipt);
@@ -199,23 +203,19 @@ impl<'a> Tail<'a> {
             Arrival::Silence { .. } => return Err(Fault::ConsumerSilent),
         };
         Ok(if is_in_step {
-            Consumer::InStep
+            ConsumerStep::InStep
         } else {
-            Consumer::OutOfStep
+            ConsumerStep::OutOfStep
         })
     }
 
     async fn check_cursor(&self) -> Result<(), Fault> {
-        if super::has(self.js, Stream::Guesses, self.cursor).await? {
-            return Ok(());
-        }
-        let stream = self.js.names().stream(Stream::Guesses).to_owned();
-        Err(Fault::LostMessages { stream })
+        super::check_has(self.js, Stream::Guesses, self.cursor).await
     }
 
     async fn read_stretch(
         &mut self,
-        take: &impl AsyncFn(Page) -> Result<(), Fault>,
+        take: &impl AsyncFn(LogPage) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let end = inspect::position(self.js, Stream::Guesses).await?;
         self.known_end.set(end);
@@ -233,7 +233,7 @@ impl<'a> Tail<'a> {
             match page.last() {
                 Some(newest) => {
                     self.cursor = mark::position_of(newest);
-                    take(Page::Messages(page)).await?;
+                    take(LogPage::Messages(page)).await?;
                 }
                 None => self.cross_gap(end, take).await?,
             }
@@ -241,11 +241,12 @@ impl<'a> Tail<'a> {
         Ok(())
     }
 
-    /// The message after the cursor was not found, though the log has reached `end`.
+    /// Moves the cursor past missing messages, and reports them as lost unless they were erased on
+    /// purpose. `end` is the log's last sequence.
     async fn cross_gap(
         &mut self,
         end: u64,
-        take: &impl AsyncFn(Page) -> Result<(), Fault>,
+        take: &impl AsyncFn(LogPage) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let after = self.cursor.sequence;
         let next = self.js.next(Stream::Guesses, ">", after).await?;
@@ -260,7 +261,7 @@ impl<'a> Tail<'a> {
             let outwaited = damage::outwait(async || gaps::is_gone(self.js, &gap).await).await?;
             match outwaited {
                 Some(false) => return Ok(()),
-                // If nothing after it can be read either, the trouble is not with one message.
+                // Nothing after the gap is readable either, so the stream is failing as a whole.
                 None if *gap.end() == end => {
                     return Err(checked_read::unreadable(
                         self.js,
@@ -270,7 +271,7 @@ impl<'a> Tail<'a> {
                 }
                 Some(true) | None => {}
             }
-            take(Page::Lost(gap.clone())).await?;
+            take(LogPage::Lost(gap.clone())).await?;
         }
         debug!("the log lacks {gap:?}");
         self.cursor = Position::unstamped(*gap.end());

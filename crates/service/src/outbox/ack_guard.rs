@@ -30,7 +30,7 @@ impl AckGuard {
         }
     }
 
-    /// A check that began at this time has passed.
+    /// Records that a check has passed, and when it `began`.
     pub fn renew(&self, began: Instant) {
         self.checked_at.set(began);
         self.renewed.notify_waiters();

@@ -15,15 +15,15 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use super::{Occasion, Outbox, WINDOW};
+use super::{Outbox, StoreReason, WINDOW};
 use crate::broker::fault::Fault;
 use crate::broker::pulls::{self, Arrival, Pulls};
 use crate::broker::{inspect, pull};
 use crate::journal;
 use crate::sabotage::{self, Sabotage};
 
-/// How many batches a worker asks for at a time, and the most that it holds. It asks for none while
-/// it holds two windows of entries, which leaves the rest of a backlog to the others.
+/// How many batches a worker asks for at a time, and the most that it holds. It also stops asking
+/// while it holds twice [`WINDOW`] entries, which leaves the rest of a backlog to other workers.
 const PULL: usize = 8;
 const MOST_BATCHES: usize = 256;
 
@@ -37,7 +37,7 @@ const PUT_OFF_FOR: Duration = Duration::from_secs(5);
 enum Unpacked {
     Batch(Batch),
     Damaged,
-    /// It does not end its batch, or that is known to have its outputs.
+    /// The message is not the last of its batch, or the batch's outputs are known to be stored.
     Nothing,
 }
 
@@ -115,11 +115,12 @@ impl Outbox {
                 let ack = message
                     .reply
                     .expect("the receipt was read from this subject");
-                // One that is held past `ack_wait` is delivered again, perhaps to its holder.
+                // A batch that is held past `ack_wait` is delivered again, perhaps to this same
+                // worker.
                 let held_already = self.held.borrow_mut().insert(stored.sequence, ack.clone());
                 if held_already.is_none() {
                     self.alarm.ring();
-                    // A batch is counted as soon as it is unpacked, so unpack it before asking again.
+                    // Unpack before the next pull, so that `has_room` counts this batch's entries.
                     let batch = self.unpack(&stored).await?;
                     working.push(self.handle(stored.sequence, batch, ack));
                 }
@@ -142,19 +143,19 @@ impl Outbox {
         }
     }
 
-    /// The way of one batch.
+    /// Stores one batch's outputs, and then acknowledges it.
     async fn handle(&self, sequence: u64, batch: Unpacked, ack: Subject) -> Result<(), Fault> {
         if sabotage::is_on(Sabotage::AckBeforePublish) {
             self.acknowledge(ack.clone()).await?;
         }
-        let mut stored = Ok(());
-        match batch {
+        let stored = match batch {
             Unpacked::Batch(batch) => {
-                stored = self.store_batch(sequence, &batch, Occasion::Delivery).await
+                self.store_batch(sequence, &batch, StoreReason::Delivery)
+                    .await
             }
-            Unpacked::Damaged => stored = self.check_passed_over(sequence).await,
-            Unpacked::Nothing => {}
-        }
+            Unpacked::Damaged => self.check_passed_over(sequence).await,
+            Unpacked::Nothing => Ok(()),
+        };
         match stored {
             Ok(()) => self.acknowledge(ack).await?,
             Err(fault) if fault.is_about_one_record() => {

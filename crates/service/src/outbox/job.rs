@@ -7,19 +7,19 @@ use scoring_client::{Namespace, Rejection, Scored};
 use scoring_referee::stored::Entry;
 use scoring_referee::{Change, Event, Position};
 
-use super::namesakes::Place;
+use super::subject_queues::QueuePlace;
 use crate::broker::fault::Fault;
 use crate::broker::origin::Source;
 use crate::broker::write_once::{self, Write, Written};
 use crate::telemetry::trace::Span;
 
-pub struct Job<'a> {
+pub struct OutboxJob<'a> {
     pub entry: &'a Entry,
     pub task: Task<'a>,
     pub source: Source,
     pub span: Option<Span>,
-    /// Its result's place among the writes to that subject, if they have to wait for each other.
-    pub place: Option<Place<'a>>,
+    /// The result's place in its subject's queue, if writes to that subject have to take turns.
+    pub place: Option<QueuePlace<'a>>,
     pub first_try: FirstTry,
 }
 
@@ -30,16 +30,16 @@ pub type FirstTry = Option<Result<Written, Fault>>;
 pub enum Task<'a> {
     StoreResult(&'a Scored, Write),
     StoreRejection(&'a Rejection),
-    /// Its result gets no subject, as in a blind game.
+    /// The result gets no subject, as in a blind game.
     OnlyInBook,
-    /// It has its outcome already.
+    /// The guess repeats one that has its outcome already.
     Repeat,
-    /// The entry is not of a guess.
+    /// The entry is a command or a tick, or has no outcome yet.
     NoGuess,
 }
 
-impl<'a> Job<'a> {
-    /// `conflicts` are the messages that have been given a conflict.
+impl<'a> OutboxJob<'a> {
+    /// `conflicts` are the guesses that already have a stored `id_conflict` rejection.
     pub fn new(entry: &'a Entry, names: &Namespace, conflicts: &HashSet<Position>) -> Self {
         let at = entry.decision.at;
         let mut job = Self {
@@ -51,15 +51,15 @@ impl<'a> Job<'a> {
             first_try: None,
         };
         let outcome = entry.decision.events.iter().find(|it| it.is_outcome());
-        let (Some(brought), Some(outcome)) = (&entry.source, outcome) else {
+        let (Some(journalled), Some(outcome)) = (&entry.source, outcome) else {
             return job;
         };
-        job.source = Source::journalled(at, brought);
-        job.span = Span::start(&mut job.source, names, brought.bytes as usize);
+        job.source = Source::journalled(at, journalled);
+        job.span = Span::start(&mut job.source, names, journalled.bytes as usize);
         let store = |result| Task::StoreResult(result, Write::result(names, result));
         job.task = match outcome {
             Event::Changed(_, Change::Guessed(turn))
-                if turn.is_blind || brought.needs_no_subject =>
+                if turn.is_blind || journalled.needs_no_subject =>
             {
                 Task::OnlyInBook
             }
@@ -78,7 +78,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// The message that stores its result, which it must have.
+    /// The message that stores the job's result. Panics if it has none.
     pub fn message(&self) -> Outgoing {
         write_once::conditional(self.result().expect("it has a result"), &self.source)
     }

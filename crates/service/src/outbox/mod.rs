@@ -6,10 +6,10 @@
 mod ack_guard;
 mod deliveries;
 mod job;
-mod namesakes;
-mod repeats;
-mod runs;
+mod repeat_rate;
 mod store;
+mod subject_queues;
+mod write_groups;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -29,9 +29,9 @@ use tokio::time::Instant;
 use tracing::debug;
 
 use self::ack_guard::AckGuard;
-use self::job::{Job, Task};
-use self::runs::{Run, Runs};
-pub use self::store::{Done, Store};
+use self::job::{OutboxJob, Task};
+pub use self::store::{HandledGuess, Store};
+use self::write_groups::{GroupWriter, WriteGroup};
 use crate::broker::batching::Batching;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
@@ -47,16 +47,16 @@ use crate::{books, journal};
 /// The most writes that a worker has under way.
 const WINDOW: usize = 1024;
 
-/// So many of those are begun together, and may be one atomic batch.
-const RUN: usize = 256;
+/// The most writes that are begun together as a group, which may be one atomic batch.
+const LARGEST_GROUP: usize = 256;
 
 pub struct Outbox {
     js: JetStream,
     replica: Rc<Replica>,
     store: Store,
-    runs: Runs,
-    /// The batches up to this sequence have their outputs, whatever the consumer says. Some of those
-    /// have been removed on purpose, and must not come back.
+    group_writer: GroupWriter,
+    /// The batches up to this sequence are done, even if the consumer delivers them again. Some of
+    /// their outputs have been removed on purpose, and must not be stored again.
     floor: u64,
     window: Semaphore,
     /// Batches take turns to begin their writes. So with one worker, results keep the log's order.
@@ -71,7 +71,7 @@ pub struct Outbox {
 
 /// Why a batch's outputs are being stored.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Occasion {
+pub enum StoreReason {
     Delivery,
     /// They should be there already, and are stored again in case they were lost.
     Redo,
@@ -106,7 +106,7 @@ impl Outbox {
             js: js.clone(),
             replica: replica.clone(),
             store,
-            runs: Runs::new(js, batching, metrics.batched.clone()),
+            group_writer: GroupWriter::new(js, batching, metrics.batched.clone()),
             floor: mark.floor,
             window: Semaphore::new(WINDOW),
             beginning: Mutex::new(()),
@@ -124,7 +124,7 @@ impl Outbox {
         &self.store
     }
 
-    /// A check of the streams, which began at this time, has passed.
+    /// Records that a check of the streams has passed, and when it `began`.
     pub fn note_check(&self, began: Instant, installed: &Installed) {
         self.ack_guard.renew(began);
         self.allow_batches(installed);
@@ -132,7 +132,7 @@ impl Outbox {
 
     fn allow_batches(&self, installed: &Installed) {
         let config = &installed.stream(Stream::Results).config;
-        self.runs.takes_batches.set(config.allow_atomic);
+        self.group_writer.allows_atomic.set(config.allow_atomic);
     }
 
     /// Returns once the broker has confirmed all that a batch calls for, however long that takes.
@@ -140,10 +140,10 @@ impl Outbox {
         &self,
         sequence: u64,
         batch: &Batch,
-        occasion: Occasion,
+        reason: StoreReason,
     ) -> Result<(), Fault> {
         let turn = self.beginning.lock().await;
-        // Only the batches before it can tell whether it chains.
+        // Only a replica that has applied the earlier batches can tell whether this one chains.
         self.replica.follow_to(sequence).await?;
         let is_passed_over = {
             let state = self.replica.state().await?;
@@ -151,50 +151,50 @@ impl Outbox {
         };
         if is_passed_over {
             drop(turn);
-            if occasion == Occasion::Redo {
+            if reason == StoreReason::Redo {
                 return Ok(());
             }
             self.count_in_hand(|count| count - batch.entries.len());
             return self.check_passed_over(sequence).await;
         }
 
-        let mut runs = FuturesUnordered::new();
-        // One entry that has to wait does not stop the others.
+        let mut groups = FuturesUnordered::new();
+        // An entry that fails does not stop the others. The first fault is returned at the end.
         let mut stored = Ok(());
-        for entries in batch.entries.chunks(RUN) {
+        for entries in batch.entries.chunks(LARGEST_GROUP) {
             let mut room = pin!(self.window.acquire_many(entries.len() as u32));
             let room = loop {
                 tokio::select! {
                     biased;
-                    Some(done) = runs.next() => stored = stored.and(done),
+                    Some(done) = groups.next() => stored = stored.and(done),
                     room = &mut room => break room.expect("the window is never closed"),
                 }
             };
             let jobs = entries.iter().map(|entry| self.store.job(entry));
-            let run = self.runs.begin(jobs.collect()).await?;
-            runs.push(self.store_run(run, room, occasion));
+            let group = self.group_writer.begin(jobs.collect()).await?;
+            groups.push(self.store_group(group, room, reason));
         }
         drop(turn);
-        while let Some(done) = runs.next().await {
+        while let Some(done) = groups.next().await {
             stored = stored.and(done);
         }
         stored
     }
 
-    async fn store_run(
+    async fn store_group(
         &self,
-        run: Run<'_>,
+        group: WriteGroup<'_>,
         mut room: SemaphorePermit<'_>,
-        occasion: Occasion,
+        reason: StoreReason,
     ) -> Result<(), Fault> {
         let mut stored = Ok(());
         let mut slow_ones = FuturesUnordered::new();
-        for job in self.runs.end(run).await {
+        for job in self.group_writer.end(group).await {
             if job.needs_the_broker() {
                 let its_room = room.split(1);
-                slow_ones.push(self.finish(job, occasion).inspect(|_| drop(its_room)));
+                slow_ones.push(self.finish(job, reason).inspect(|_| drop(its_room)));
             } else {
-                stored = stored.and(self.finish(job, occasion).await);
+                stored = stored.and(self.finish(job, reason).await);
             }
         }
         drop(room);
@@ -204,8 +204,8 @@ impl Outbox {
         stored
     }
 
-    /// Fails unless a checkpoint says that the referee has passed over a batch too, and so decides
-    /// its messages again. Otherwise an ack would drop its outputs in silence.
+    /// Fails unless the newest checkpoint shows that the referee passed over this batch too, and so
+    /// decided its messages again. Otherwise an ack would silently drop the batch's outputs.
     async fn check_passed_over(&self, sequence: u64) -> Result<(), Fault> {
         let newest = books::newest(&self.js)
             .await?
@@ -223,10 +223,10 @@ impl Outbox {
     }
 
     /// Does what is left of a job, and counts it.
-    async fn finish(&self, job: Job<'_>, occasion: Occasion) -> Result<(), Fault> {
+    async fn finish(&self, job: OutboxJob<'_>, reason: StoreReason) -> Result<(), Fault> {
         let (entry, is_only_in_book) = (job.entry, matches!(job.task, Task::OnlyInBook));
         let done = self.store.finish(job).await;
-        if occasion == Occasion::Delivery {
+        if reason == StoreReason::Delivery {
             self.count_in_hand(|count| count - 1);
         }
         let Some(done) = done? else {
@@ -236,13 +236,13 @@ impl Outbox {
         debug!(at.sequence, ?done.handled, "handled");
         let is_stored_by_its_call = entry.source.as_ref().is_some_and(|it| it.token.is_some())
             && done.first_copy == Some(at.into());
-        match (occasion, done.handled) {
-            (Occasion::Redo, Handled::Duplicate) => return Ok(()),
+        match (reason, done.handled) {
+            (StoreReason::Redo, Handled::Duplicate) => return Ok(()),
             // It has no subject, so there was nothing to lose.
-            (Occasion::Redo, _) if is_only_in_book => return Ok(()),
-            (Occasion::Redo, _) => drop(self.metrics.healed.inc()),
-            (Occasion::Delivery, _) if is_stored_by_its_call => return Ok(()),
-            (Occasion::Delivery, _) => {}
+            (StoreReason::Redo, _) if is_only_in_book => return Ok(()),
+            (StoreReason::Redo, _) => drop(self.metrics.healed.inc()),
+            (StoreReason::Delivery, _) if is_stored_by_its_call => return Ok(()),
+            (StoreReason::Delivery, _) => {}
         }
         let age = self.js.nats().age(mark::stamp_at(at.stamp));
         self.metrics.count(done.handled, age);
@@ -264,7 +264,7 @@ impl Drop for Outbox {
     }
 }
 
-/// The batch that a message ends, unless that is damaged.
+/// Like [`journal::read`], but `None` for a damaged batch too.
 pub async fn read_batch(js: &JetStream, stored: &Stored) -> Result<Option<Batch>, Fault> {
     match journal::read(js, stored).await {
         Err(Fault::Damaged { .. }) => Ok(None),
@@ -279,9 +279,7 @@ pub async fn since_mark(
     stream: Stream,
     mark: OutboxMark,
 ) -> Result<bulk::Reader, Fault> {
-    let mut ends = books::OUTPUTS.into_iter().zip(mark.ends);
-    let marked = ends.find(|&(output, _)| output == stream);
-    let after = marked.map_or(0, |(_, end)| end.sequence);
+    let after = books::output_end(mark, stream);
     let part = bulk::Part {
         stream,
         sequences: after + 1..=inspect::position(js, stream).await?,

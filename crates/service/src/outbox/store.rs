@@ -1,7 +1,7 @@
 //! Stores what the journal's entries call for, and retries a broker's fault for as long as it lasts.
 //! Doing any of it again, at any time, changes nothing.
 //!
-//! The one fault that it gives up on is a stored message that cannot be read, which may never pass.
+//! The only fault that is not retried is an unreadable stored message, which may stay so for ever.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::job::{FirstTry, Job, Task};
+use super::job::{FirstTry, OutboxJob, Task};
 use crate::broker::backoff::Backoff;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
@@ -36,8 +36,8 @@ pub struct Store {
     metrics: Arc<Metrics>,
     /// False where the results stream announces them itself.
     pub announces: bool,
-    /// Messages that have been given a conflict. If the result that one lost to has gone, the id is
-    /// still its rival's, whose result is about to be stored again.
+    /// The guesses that have a stored `id_conflict` rejection. They must never take their id, even
+    /// if the winner's result is lost, as that result is about to be stored again.
     pub(super) conflicts: HashSet<Position>,
     /// One per stream. During an outage the writes take turns to retry, and share their pauses.
     retry_locks: Vec<Mutex<Backoff>>,
@@ -45,15 +45,15 @@ pub struct Store {
 
 /// What became of a guess.
 #[derive(Debug, Clone, Copy)]
-pub struct Done {
+pub struct HandledGuess {
     pub handled: Handled,
     /// Whether its id has the result of a different guess.
     pub is_conflict: bool,
-    /// If its result was stored already, the message that this answers.
+    /// If the id already had a result, the guess that this earlier result came from.
     pub first_copy: Option<Mark>,
 }
 
-impl From<Handled> for Done {
+impl From<Handled> for HandledGuess {
     fn from(handled: Handled) -> Self {
         Self {
             handled,
@@ -76,16 +76,16 @@ impl Store {
     }
 
     /// Stores an entry's outcome and its settlements. `None` if its message is no guess.
-    pub async fn carry_out(&self, entry: &Entry) -> Result<Option<Done>, Fault> {
+    pub async fn carry_out(&self, entry: &Entry) -> Result<Option<HandledGuess>, Fault> {
         self.finish(self.job(entry)).await
     }
 
-    pub(super) fn job<'a>(&self, entry: &'a Entry) -> Job<'a> {
-        Job::new(entry, self.js.names(), &self.conflicts)
+    pub(super) fn job<'a>(&self, entry: &'a Entry) -> OutboxJob<'a> {
+        OutboxJob::new(entry, self.js.names(), &self.conflicts)
     }
 
     /// Does what is left of a job.
-    pub(super) async fn finish(&self, job: Job<'_>) -> Result<Option<Done>, Fault> {
+    pub(super) async fn finish(&self, job: OutboxJob<'_>) -> Result<Option<HandledGuess>, Fault> {
         if let Some(place) = &job.place {
             place.until_first().await;
         }
@@ -97,7 +97,7 @@ impl Store {
             ),
             Task::StoreRejection(rejection) => {
                 let rejected = Box::pin(self.reject(rejection.clone(), &job.source)).await;
-                Some(rejected.map(Done::from))
+                Some(rejected.map(HandledGuess::from))
             }
             Task::OnlyInBook => Some(Ok(Handled::Scored.into())),
             Task::Repeat => Some(Ok(Handled::Duplicate.into())),
@@ -121,7 +121,7 @@ impl Store {
         write: Write,
         first_try: FirstTry,
         source: &Source,
-    ) -> Result<Done, Fault> {
+    ) -> Result<HandledGuess, Fault> {
         let written = match first_try {
             Some(Ok(written)) => written,
             Some(Err(fault)) => Box::pin(self.create_after(fault, &write, source)).await?,
@@ -133,8 +133,8 @@ impl Store {
             }
             return Ok(Handled::Scored.into());
         };
-        // Equal bytes settle it quickly. Otherwise the meaning decides, as another release may have
-        // written more fields.
+        // Equal bytes are the fast path. Otherwise compare the parsed results, as another release
+        // may have written more fields.
         let is_same = earlier.body == write.body
             || serde_json::from_slice::<Scored>(&earlier.body).is_ok_and(|it| it == *result);
         let mut handled = Handled::Duplicate;
@@ -142,14 +142,14 @@ impl Store {
             let conflict = id_conflict(&result.id).of(result.game.as_ref(), Some(&result.id));
             handled = Box::pin(self.reject(conflict, source)).await?;
         }
-        Ok(Done {
+        Ok(HandledGuess {
             handled,
             is_conflict: !is_same,
             first_copy: earlier.guess,
         })
     }
 
-    /// At most once, so a failure is not retried.
+    /// Announces a result to live listeners. Delivery is at most once, so a failure is not retried.
     pub async fn announce(&self, result: &Scored, body: Bytes, source: &Source) {
         let subject = self.js.names().live(result.game.as_ref(), Some(&result.id));
         let message = Outgoing {
@@ -169,8 +169,8 @@ impl Store {
         })
     }
 
-    /// Stores a game's settlement ahead of its batch's turn, unless it is known to be stored. Returns
-    /// false if the game has a different one.
+    /// Stores a game's settlement without waiting for the outbox, unless it is known to be stored.
+    /// Returns false if a different settlement is stored.
     pub async fn settle_game(&self, replica: &Replica, id: &GameId) -> Result<bool, Fault> {
         let Some((settlement, at)) = replica.unstored_settlement(id).await? else {
             return Ok(true);
@@ -182,8 +182,8 @@ impl Store {
         Ok(is_stored)
     }
 
-    /// Stores a settlement, which the message `at` brought about. If the game has a different one,
-    /// that stands: this returns false, and has the referee go by it.
+    /// Stores a settlement that the message `at` caused. If a different one is stored, that one
+    /// stands: this appends a recall, so that the referee adopts it, and returns false.
     pub async fn settle(&self, settlement: &Settlement, at: Position) -> Result<bool, Fault> {
         let write = Write::settlement(self.js.names(), settlement);
         let Written::Earlier(earlier) = self.create(&write, &at.into()).await? else {
@@ -209,7 +209,7 @@ impl Store {
         self.until_done(write.stream, attempt).await
     }
 
-    /// The same, for a write whose first try has met a `fault`.
+    /// Like [`create`](Self::create), for a write whose first try has failed with `fault`.
     async fn create_after(
         &self,
         fault: Fault,

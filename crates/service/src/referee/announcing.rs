@@ -36,7 +36,7 @@ pub async fn heed_new_settings(
     }
 }
 
-/// A subject too many does no harm, so trouble here stops no play.
+/// On failure every result gets a subject, which does no harm, so play goes on.
 async fn read_again(term: &Term) {
     let setting = settings::load(&term.replica.js).await;
     if let Err(fault) = &setting {
@@ -52,17 +52,18 @@ pub async fn results_without_subjects(term: &Term, entries: &[Entry]) {
         decision, source, ..
     } in entries
     {
-        // After the journal's loss, what the books had got to has been announced already.
+        // When a lost journal is decided again, results up to the newest checkpoint have been
+        // announced already.
         let is_new =
             decision.at.sequence > term.booked.sequence || decision.at.stamp > term.booked.stamp;
-        let Some(brought) = source.as_ref().filter(|it| it.needs_no_subject && is_new) else {
+        let Some(journalled) = source.as_ref().filter(|it| it.needs_no_subject && is_new) else {
             continue;
         };
         for event in &decision.events {
             if let Event::Changed(_, Change::Guessed(turn)) = event
                 && !turn.is_blind
             {
-                let source = Source::journalled(decision.at, brought);
+                let source = Source::journalled(decision.at, journalled);
                 term.outbox
                     .store()
                     .announce(&turn.result, turn.result.body(), &source)

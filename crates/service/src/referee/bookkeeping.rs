@@ -4,8 +4,8 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use scoring_client::Stream;
+use scoring_referee::Game;
 use scoring_referee::stored::{Checkpoint, OutboxMark, SavedView};
-use scoring_referee::{Game, Position};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
@@ -13,22 +13,22 @@ use super::Term;
 use crate::books::{self, Draft, OUTPUTS};
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
-use crate::broker::link::JetStream;
 use crate::log;
-use crate::replica::MANY_LINES;
+use crate::replica::CHECKPOINT_AT_LINES;
 
 const EVERY: Duration = Duration::from_secs(2);
 
-/// Each checkpoint lists every unsettled game, so each of those adds this to the pause.
+/// Each checkpoint lists every unsettled game, so the pause grows by this much for each.
 const PER_UNSETTLED_GAME: Duration = Duration::from_millis(1);
 
-/// So many new games are written without waiting for the pause, once they are a tenth of the
-/// unsettled ones. Each takes two writes.
+/// A checkpoint is written early once there are this many new games, and they are at least a tenth
+/// of the unsettled ones. Each new game takes two writes.
 const MANY_NEW_GAMES: usize = 2000;
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_EVERY: Duration = Duration::from_millis(100);
 
-/// `mark` stands. It does not move on until the outputs since then are `redone`.
+/// Writes checkpoints, starting from a `mark` that stands. The mark advances only after `redone`
+/// has stored the outputs since then again.
 pub async fn run(
     term: &Term,
     mark: OutboxMark,
@@ -43,7 +43,7 @@ pub async fn run(
     Ok(never)
 }
 
-/// A stopping worker's last checkpoint, which leaves the next referee nothing to store again.
+/// Writes a stopping worker's last checkpoint, so that the next referee has no outputs to redo.
 pub async fn close_books(term: &Term) -> Result<(), Fault> {
     if !term.believes_acks.get() {
         return Ok(());
@@ -78,25 +78,25 @@ async fn keep_books(term: &Term, mut mark: OutboxMark) -> Result<Infallible, Fau
 async fn until_due(term: &Term, mark: OutboxMark) -> Result<(), Fault> {
     let began = Instant::now();
     loop {
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_EVERY).await;
         let state = term.replica.state().await?;
         let saved = &state.base.checkpoint;
-        let has_news = mark.floor < state.head.sequence
+        let has_changes = mark.floor < state.head.sequence
             || saved.mark != mark
             || saved.chores != *term.chores.borrow()
             || saved.losses != *term.losses.borrow();
         let unsettled = state.games.roster().unsettled.len();
         let is_time = began.elapsed() >= EVERY + PER_UNSETTLED_GAME * unsettled as u32;
         let new_games = unsettled.saturating_sub(saved.roster.unsettled_count);
-        let has_much_news =
-            state.unbooked.count >= MANY_LINES || new_games >= MANY_NEW_GAMES.max(unsettled / 10);
-        if has_news && is_time || has_much_news {
+        let has_many_changes = state.unbooked.count >= CHECKPOINT_AT_LINES
+            || new_games >= MANY_NEW_GAMES.max(unsettled / 10);
+        if has_changes && is_time || has_many_changes {
             return Ok(());
         }
     }
 }
 
-/// The ack floor is read first, so that the ends take in all that it vouches for.
+/// Reads the ack floor before the streams' ends, so that the ends cover every acknowledged output.
 async fn next_mark(term: &Term, old: OutboxMark) -> Result<OutboxMark, Fault> {
     let js = &term.replica.js;
     let acknowledged = inspect::consumer(js).await?.done_through();
@@ -105,7 +105,8 @@ async fn next_mark(term: &Term, old: OutboxMark) -> Result<OutboxMark, Fault> {
         return Ok(old);
     }
     let mut mark = OutboxMark { floor, ..old };
-    // The results come last, so that a mark which has a conflict has the result that it lost to.
+    // Read the results last, so that a mark which covers a conflict also covers the result that won
+    // the id.
     for (end, stream) in mark.ends.iter_mut().zip(OUTPUTS).rev() {
         *end = inspect::tail(js, stream).await?.0.into();
     }
@@ -116,7 +117,8 @@ async fn next_mark(term: &Term, old: OutboxMark) -> Result<OutboxMark, Fault> {
     Ok(mark)
 }
 
-/// The mark must have been read already. An output within it is then from a batch within the books.
+/// Writes a checkpoint. `mark` must have been read before this call, so that every output which it
+/// covers comes from a batch that the checkpoint covers too.
 async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> {
     let js = &term.replica.js;
     let state = term.replica.state().await?;
@@ -144,9 +146,11 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> 
     let mut draft = Draft::new(writer);
     for (game, lines) in &state.unbooked.games {
         let subject = books::game_subject(js.names(), game);
-        // What comes before a new beginning can then be erased by itself.
-        for run in Vec::from_iter(lines.packed()).chunk_by(|_, &(_, begins_book)| !begins_book) {
-            draft.add_packed(subject.clone(), run.iter().map(|&(line, _)| line));
+        // Start a new part wherever the book begins anew, so that earlier parts can be erased
+        // whole.
+        for section in Vec::from_iter(lines.packed()).chunk_by(|_, &(_, begins_book)| !begins_book)
+        {
+            draft.add_packed(subject.clone(), section.iter().map(|&(line, _)| line));
         }
         if state.unbooked.changes_view_of(game) {
             let view = SavedView(state.games.get(game).map(Game::view));
@@ -157,21 +161,13 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> 
     draft.add(books::subject(js.names(), books::CATALOGUE), listings);
     drop(state);
 
-    // The new checkpoint vouches for the parts that the old one did.
-    check_books_have(js, base.at).await?;
+    // The new checkpoint relies on the old one's parts, so check that those are not lost.
+    log::check_has(js, Stream::Books, base.at).await?;
     let saved = draft.save(js, checkpoint).await?;
-    // Otherwise the next checkpoint would have these parts twice.
+    // Going on from the old base would write these lines again in the next checkpoint.
     if !term.replica.adopt(saved.into()).await {
         return Err(Fault::Deposed);
     }
     term.checkpointed.notify_one();
     Ok(())
-}
-
-async fn check_books_have(js: &JetStream, checkpoint: Position) -> Result<(), Fault> {
-    if log::has(js, Stream::Books, checkpoint).await? {
-        return Ok(());
-    }
-    let stream = js.names().stream(Stream::Books).to_owned();
-    Err(Fault::LostMessages { stream })
 }

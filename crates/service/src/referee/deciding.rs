@@ -21,18 +21,18 @@ use crate::broker::fault::Fault;
 use crate::broker::host;
 use crate::broker::link::JetStream;
 use crate::log;
-use crate::log::tail::{Page, Tail};
-use crate::replica::MANY_LINES;
+use crate::log::tail::{LogPage, Tail};
+use crate::replica::CHECKPOINT_AT_LINES;
 
 /// While the books cannot be written, deciding stops once they lack this many events.
-const MOST_UNBOOKED: usize = 3 * MANY_LINES;
+const MOST_UNBOOKED: usize = 3 * CHECKPOINT_AT_LINES;
 
 const LOADS_AT_ONCE: usize = 32;
 
-/// A page of so many messages is part of a backlog.
+/// A page of at least this many messages shows that there is a backlog.
 const FULL_PAGE: usize = 512;
 
-/// How long after its last ping a standby is counted on.
+/// How long after its last ping a standby is assumed to be alive.
 const STANDBY_LASTS: Duration = Duration::from_millis(250);
 
 /// Decides every message after this one. `pinged_at` is when a standby was last heard.
@@ -46,14 +46,14 @@ pub async fn run(
     replica.lock().await.games.expect([], after.sequence);
     losses::expect_holds(term, after.sequence).await?;
     let take = async |page| match page {
-        Page::Messages(messages) => {
-            // Any worker can store outcomes, and only this one can decide.
+        LogPage::Messages(messages) => {
+            // Leave the outbox to the standbys during a backlog, as only this worker can decide.
             if let Some(pinged_at) = pinged_at.get().filter(|_| messages.len() >= FULL_PAGE) {
                 replica.busy_deciding_until.set(pinged_at + STANDBY_LASTS);
             }
             decide_page(term, &messages).await
         }
-        Page::Lost(gap) => losses::hold_for_gap(term, gap).await,
+        LogPage::Lost(gap) => losses::hold_for_gap(term, gap).await,
     };
     let tail = Tail::new(&replica.js, &term.dialer, after, &replica.log_end);
     tail.read(take).await
@@ -69,14 +69,14 @@ async fn decide_page(term: &Term, mut messages: &[Stored]) -> Result<(), Fault> 
         .iter()
         .any(|stored| log::is_hold(names, &stored.subject))
     {
-        // Somebody else may have appended it during this term.
+        // Another process may have appended the hold since this term began.
         losses::expect_holds(term, messages[0].sequence - 1).await?;
     }
     let _keep_games = term.replica.keep_games.lock().await;
     while let Some(NotLoaded(needed)) = decide_some(term, &mut messages).await? {
         load(term, needed, messages).await?;
     }
-    // Those who waited for this page get their turn before the next is decided.
+    // Let the callers who waited for this page run before the next is decided.
     tokio::task::yield_now().await;
     Ok(())
 }
@@ -111,7 +111,8 @@ async fn decide_some(term: &Term, messages: &mut &[Stored]) -> Result<Option<Not
     Ok(not_loaded)
 }
 
-/// A decision that the games have just had, with all that the outbox needs to act on it.
+/// The journal's entry for a decision that has just been applied to `games`. It includes any
+/// settlements, for the outbox to store.
 pub fn entry(js: &JetStream, games: &Games, decision: Decision, source: Option<Source>) -> Entry {
     let mut settlements = Vec::new();
     for event in &decision.events {
@@ -132,7 +133,7 @@ pub fn entry(js: &JetStream, games: &Games, decision: Decision, source: Option<S
     }
 }
 
-/// Loads the games that the first of some messages needs, and with them those that the others name.
+/// Loads the games `needed` by the first message, and also those that the later messages name.
 async fn load(term: &Term, needed: Vec<GameId>, messages: &[Stored]) -> Result<(), Fault> {
     let (replica, names) = (&term.replica, term.replica.js.names());
     let mut ids = BTreeSet::from_iter(needed);
@@ -148,7 +149,8 @@ async fn load(term: &Term, needed: Vec<GameId>, messages: &[Stored]) -> Result<(
         let games = &replica.state().await?.games;
         guessed_in.retain(|id| games.must_load(id) && !games.roster().unsettled.contains_key(id));
     }
-    // So many guesses for games that are not in play are a flood of wrong ids.
+    // Guesses for this many games that are not in play are probably wrong ids. One read of the
+    // catalogue rules those out faster than a search for each book.
     if guessed_in.len() > LOADS_AT_ONCE
         && let Err(fault) = replica.note_unknown(&guessed_in).await
     {

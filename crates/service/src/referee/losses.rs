@@ -1,6 +1,6 @@
 //! Finds where a new referee goes on, and holds the games if the log has lost messages.
 //!
-//! All else can be made again from the log. The log itself cannot, and no settlement may be made
+//! Every other stream can be rebuilt from the log. The log itself cannot, and no game may settle
 //! without a guess that a player has paid for.
 
 use std::ops::RangeInclusive;
@@ -54,7 +54,7 @@ pub async fn find(term: &Term) -> Result<Resumption, Fault> {
             lost_at = Some(latest);
         }
     }
-    // The journal may have lost as much as the log has.
+    // The journal may have lost its tail too, and then only the outputs show the log's loss.
     if !term.is_handover {
         lost_at = lost_at.max(lost_by_outputs(term, mark).await?);
     }
@@ -66,8 +66,8 @@ pub async fn find(term: &Term) -> Result<Resumption, Fault> {
     Ok(Resumption { after, mark })
 }
 
-/// The newest message that is both in the journal and in the log, and the latest stamp of those in
-/// the journal alone.
+/// Returns the newest message that is in both the journal and the log, and the latest stamp among
+/// the messages that only the journal has.
 async fn last_in_both(term: &Term, decided: Position) -> Result<(Position, OffsetDateTime), Fault> {
     let js = &term.replica.js;
     let (head, passed_over) = {
@@ -95,8 +95,8 @@ async fn last_in_both(term: &Term, decided: Position) -> Result<(Position, Offse
             break;
         }
     }
-    // The log has gone back further than the journal does. So it went back by more than the clocks
-    // can differ, and whatever is stamped later than the lost messages is new.
+    // The log has lost more than the journal still covers. That is longer than the servers' clocks
+    // can differ, so any message stamped after the lost ones is new.
     let kept = inspect::stream(js, Stream::Guesses)
         .await?
         .state
@@ -132,7 +132,7 @@ async fn count_kept(js: &JetStream, positions: &[Position]) -> Result<usize, Fau
 /// covers it.
 async fn lost_by_outputs(term: &Term, mark: OutboxMark) -> Result<Option<OffsetDateTime>, Fault> {
     let js = &term.replica.js;
-    // If the log has the furthest and the latest, it has the others.
+    // If the log has the highest sequence and the latest stamp, it has every other message too.
     let (mut furthest, mut latest) = (Position::default(), Position::default());
     for stream in OUTPUTS {
         let mut outputs = outbox::since_mark(js, &term.dialer, stream, mark).await?;
@@ -157,7 +157,7 @@ async fn lost_by_outputs(term: &Term, mark: OutboxMark) -> Result<Option<OffsetD
     Ok(lost_at)
 }
 
-/// Some messages have left the log before they were decided.
+/// Holds the unsettled games, because the messages in `gap` left the log before they were decided.
 pub async fn hold_for_gap(term: &Term, gap: RangeInclusive<u64>) -> Result<(), Fault> {
     let js = &term.replica.js;
     let after = gap.start() - 1;
@@ -191,8 +191,8 @@ pub async fn hold_for_gap(term: &Term, gap: RangeInclusive<u64>) -> Result<(), F
     expect_holds(term, after).await
 }
 
-/// Appends a hold that acts `after` a message. First it has each settlement recalled that was stored
-/// since then or since `mark`, as what brought that about may be among the lost messages.
+/// Appends a hold that acts `after` a message. First it appends a recall of each settlement stored
+/// since that message or since `mark`, as the messages that led to it may be among the lost ones.
 async fn hold(
     term: &Term,
     after: Position,

@@ -1,13 +1,13 @@
 //! The worker that decides, and how one comes to be it.
 //!
-//! The journal's fence is what keeps a second referee from doing harm. The pings here only save it
-//! from trying.
+//! The journal's fence is what keeps a second referee from doing harm. The pings here only keep
+//! standbys from trying to take over while the referee is alive.
 
 mod announcing;
 mod bookkeeping;
 mod deciding;
+mod game_events;
 mod losses;
-mod news;
 mod redo;
 mod term;
 mod ticks;
@@ -25,26 +25,26 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
 
 pub use self::deciding::entry;
-pub use self::term::{Desk, Term};
+pub use self::term::{Term, TermContext};
 use crate::broker::backoff::Backoff;
 use crate::broker::fault::Fault;
 use crate::broker::link::Subscription;
 use crate::replica::Replica;
-use crate::worker::first_to_end;
+use crate::worker::first_to_fail;
 use crate::{chores, journal, replay};
 
-/// A referee that has gone is noticed within this, as the server says that nobody listens.
+/// A referee that has disconnected is noticed within this time, as a ping gets "no responders".
 const PING_EVERY: Duration = Duration::from_millis(100);
 
-/// One that is frozen is replaced once so many pings have been sent since its last reply. They are
-/// counted, and not timed, so that a standby's own freeze deposes nobody.
+/// A frozen referee is replaced after this many unanswered pings. Pings are counted rather than
+/// timed, so that a standby which was itself frozen deposes nobody.
 const MISSED_PINGS: u32 = 30;
 
 /// The replies to a ping, before and after the referee has stored any lost outputs again.
 const REDOING: &str = "redoing";
 const READY: &str = "ready";
 
-/// A term that has lasted this long was no failure.
+/// A term that has lasted this long resets the backoff between attempts to become the referee.
 const GOOD_TERM: Duration = Duration::from_secs(5);
 
 /// How long a stopping worker tries to write its last checkpoint.
@@ -53,7 +53,7 @@ const CLOSING_TIME: Duration = Duration::from_secs(1);
 /// Stands by, and is the referee whenever there is no other, until `stop`. The referee's worker then
 /// writes a last checkpoint, once its outbox `is_drained`.
 pub async fn stand_by(
-    desk: &Desk,
+    context: &TermContext,
     stop: &CancellationToken,
     is_drained: &CancellationToken,
 ) -> Result<(), Fault> {
@@ -61,10 +61,10 @@ pub async fn stand_by(
     let mut current = None;
     let serve_terms = async {
         loop {
-            let began = until_vacant(desk).await?;
-            let Err(fault) = serve_term(desk, &mut current).await;
+            let began = until_vacant(context).await?;
+            let Err(fault) = serve_term(context, &mut current).await;
             current = None;
-            desk.metrics.is_referee.set(0);
+            context.metrics.is_referee.set(0);
             match fault {
                 Fault::Deposed => info!("another worker is the referee"),
                 Fault::NewerFormat(_) | Fault::LostMessages { .. } => return Err(fault),
@@ -79,7 +79,7 @@ pub async fn stand_by(
     let ended: Option<Result<Infallible, _>> = stop.run_until_cancelled(serve_terms).await;
     ended.transpose()?;
 
-    desk.metrics.is_referee.set(0);
+    context.metrics.is_referee.set(0);
     if let Some(term) = current {
         is_drained.cancelled().await;
         if let Ok(Err(fault)) = timeout(CLOSING_TIME, bookkeeping::close_books(&term)).await {
@@ -89,15 +89,15 @@ pub async fn stand_by(
     Ok(())
 }
 
-/// Returns once there seems to be no referee, with the time.
-async fn until_vacant(desk: &Desk) -> Result<Instant, Fault> {
-    let (replica, js) = (&desk.replica, &desk.replica.js);
+/// Waits until there seems to be no referee, and returns that moment.
+async fn until_vacant(context: &TermContext) -> Result<Instant, Fault> {
+    let (replica, js) = (&context.replica, &context.replica.js);
     let ping = async |journal_end: u64| {
         let subject = journal::ping_subject(js.names()).into();
         let request = Request::new().timeout(Some(PING_EVERY * MISSED_PINGS));
         (js.nats().round_trip(subject, request).await, journal_end)
     };
-    // A ping that the referee took with it must not delay the next.
+    // Pings overlap, so that one which a dying referee never answers does not delay the next.
     let mut pings = FuturesUnordered::from_iter([ping(replica.state().await?.end)]);
     let mut beat = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
     beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -127,7 +127,7 @@ async fn until_vacant(desk: &Desk) -> Result<Instant, Fault> {
             }
         };
         replica.catch_up().await?;
-        // If the journal has grown, somebody is at work.
+        // If the journal has grown since the ping was sent, there is a referee after all.
         if replica.state().await?.end == end_before {
             return Ok(Instant::now());
         }
@@ -135,18 +135,22 @@ async fn until_vacant(desk: &Desk) -> Result<Instant, Fault> {
     }
 }
 
-/// Leaves the term in `current`.
-async fn serve_term(desk: &Desk, current: &mut Option<Term>) -> Result<Infallible, Fault> {
-    let js = &desk.replica.js;
+/// Claims a term, and does the referee's jobs until one fails. The term is put in `current`, so
+/// that a stopping worker can still write its last checkpoint.
+async fn serve_term(
+    context: &TermContext,
+    current: &mut Option<Term>,
+) -> Result<Infallible, Fault> {
+    let js = &context.replica.js;
     let subject = journal::ping_subject(js.names());
     let pings = js.nats().subscribe(subject.into()).await?;
     let pinged_at = Cell::new(None);
     let work = async {
-        let (term, queued_news) = Term::claim(desk).await?;
+        let (term, queued_events) = Term::claim(context).await?;
         let term = &*current.insert(term);
         info!("this worker is the referee");
-        desk.metrics.is_referee.set(1);
-        desk.metrics.takeovers.inc();
+        context.metrics.is_referee.set(1);
+        context.metrics.takeovers.inc();
 
         let (resumption, new_settings) =
             tokio::try_join!(biased; losses::find(term), announcing::read_setting(term))?;
@@ -154,10 +158,10 @@ async fn serve_term(desk: &Desk, current: &mut Option<Term>) -> Result<Infallibl
             let redone = redo::outputs_since(term, resumption.mark);
             bookkeeping::run(term, resumption.mark, redone).await
         };
-        first_to_end([
+        first_to_fail([
             deciding::run(term, resumption.after, &pinged_at).boxed_local(),
             term.until_deposed().boxed_local(),
-            news::announce(term, queued_news).boxed_local(),
+            game_events::announce(term, queued_events).boxed_local(),
             announcing::heed_new_settings(term, new_settings).boxed_local(),
             ticks::run(term).boxed_local(),
             keep_books.boxed_local(),
@@ -166,8 +170,8 @@ async fn serve_term(desk: &Desk, current: &mut Option<Term>) -> Result<Infallibl
         ])
         .await
     };
-    first_to_end([
-        answer(&desk.replica, pings, &pinged_at).boxed_local(),
+    first_to_fail([
+        answer(&context.replica, pings, &pinged_at).boxed_local(),
         work.boxed_local(),
     ])
     .await

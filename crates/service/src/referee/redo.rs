@@ -1,4 +1,4 @@
-//! Stores again the outputs that no mark vouches for.
+//! Stores again the outputs of the batches after the newest mark that stands.
 //!
 //! An ack can outlive what it acknowledged, as each stream and consumer loses its own tail when the
 //! power fails. So no referee believes the acks that came before its term.
@@ -16,9 +16,10 @@ use tracing::warn;
 use super::Term;
 use crate::broker::fault::Fault;
 use crate::broker::{damage, inspect};
-use crate::outbox::{self, Occasion};
+use crate::outbox::{self, StoreReason};
 
-/// A batch that takes this long has met a full stream, and the other outputs do not wait for it.
+/// A batch that takes this long is probably waiting on a full stream. The outbox and the API then
+/// stop waiting for the redo.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 const BATCHES_AT_ONCE: usize = 16;
@@ -26,7 +27,8 @@ const BATCHES_AT_ONCE: usize = 16;
 pub async fn outputs_since(term: &Term, mark: OutboxMark) -> Result<(), Fault> {
     let js = &term.replica.js;
     let mut end = term.replica.state().await?.end;
-    // The rest is still to be delivered. On a cluster, this answer may be behind.
+    // Batches that the consumer has yet to deliver need no redo. On a cluster its info may be
+    // stale, so there every batch is redone.
     if inspect::stream(js, Stream::Journal)
         .await?
         .config
@@ -58,7 +60,7 @@ async fn redo_batch(term: &Term, stored: Stored) -> Result<(), Fault> {
     };
     let mut storing = pin!(
         term.outbox
-            .store_batch(stored.sequence, &batch, Occasion::Redo)
+            .store_batch(stored.sequence, &batch, StoreReason::Redo)
     );
     let stored = match timeout(STUCK_AFTER, &mut storing).await {
         Ok(stored) => stored,
@@ -68,7 +70,8 @@ async fn redo_batch(term: &Term, stored: Stored) -> Result<(), Fault> {
         }
     };
     match stored {
-        // Its subject has a message, so there is nothing to store.
+        // The output's subject already has a message, though an unreadable one, so nothing is
+        // missing.
         Err(fault) if fault.is_about_one_record() => warn!("{fault}"),
         stored => stored?,
     }

@@ -15,23 +15,24 @@ use tokio::sync::{Notify, RwLockWriteGuard, mpsc};
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::news::{self, News};
+use super::game_events::{self, GameEvent};
 use crate::broker::fault::Fault;
 use crate::broker::side::Dialer;
 use crate::journal;
 use crate::outbox::Outbox;
-use crate::replica::{Replica, State};
+use crate::replica::{Replica, ReplicaState};
 use crate::setup::readers;
 use crate::telemetry::metrics::Metrics;
 
-/// No server loses power and is back within this.
+/// No server loses power and comes back within this time.
 const SHORTEST_OUTAGE: Duration = Duration::from_secs(1);
 
-/// A referee that was heard this lately has dealt with any loss. It covers a frozen one's pings.
-const LATELY: Duration = Duration::from_secs(5);
+/// If a referee was heard within this time, it has dealt with any loss. This is longer than it
+/// takes to replace a frozen referee.
+const HANDOVER_WITHIN: Duration = Duration::from_secs(5);
 
 /// What a session gives each of its terms.
-pub struct Desk {
+pub struct TermContext {
     pub replica: Rc<Replica>,
     pub outbox: Rc<Outbox>,
     pub dialer: Dialer,
@@ -46,31 +47,35 @@ pub struct Term {
     /// The next checkpoint stores these two.
     pub chores: RefCell<Chores>,
     pub losses: RefCell<BTreeMap<String, i64>>,
-    /// Is notified of each checkpoint that is written.
+    /// Notified after each checkpoint is written.
     pub checkpointed: Notify,
-    /// Whether it follows on from a referee that was at work a moment ago.
+    /// Whether this term follows a referee that was heard within [`HANDOVER_WITHIN`].
     pub(super) is_handover: bool,
-    /// The last message of the log that the newest checkpoint had, whether or not that stands.
+    /// The last message of the log that the newest checkpoint covered when this term began, even if
+    /// the journal has lost that checkpoint's batch.
     pub(super) booked: Position,
-    /// Whether it has stored again the outputs that earlier terms may have lost.
+    /// Whether the redo is done, so that checkpoints may rely on the consumer's ack floor.
     pub(super) believes_acks: Cell<bool>,
     /// Whether results in games get no subject.
     pub(super) skips_subjects: Cell<bool>,
     id: u64,
     /// When the journal was last known to have this worker's head.
     checked_at: Cell<Instant>,
-    news: mpsc::UnboundedSender<News>,
+    game_events: mpsc::UnboundedSender<GameEvent>,
 }
 
 impl Term {
     /// Writes a batch with no entries, which fences every earlier referee out.
-    pub(super) async fn claim(desk: &Desk) -> Result<(Self, mpsc::UnboundedReceiver<News>), Fault> {
-        let (replica, js) = (&desk.replica, &desk.replica.js);
+    pub(super) async fn claim(
+        context: &TermContext,
+    ) -> Result<(Self, mpsc::UnboundedReceiver<GameEvent>), Fault> {
+        let (replica, js) = (&context.replica, &context.replica.js);
         let is_handover = replica
             .take_heard_at()
-            .is_some_and(|at| at.elapsed() < LATELY);
+            .is_some_and(|at| at.elapsed() < HANDOVER_WITHIN);
         if !is_handover {
-            // A consumer that is beyond its stream shows that only until the stream grows.
+            // Check before writing: a consumer that is ahead of its stream can be detected only
+            // until the stream grows.
             readers::restart_those_ahead(js).await?;
         }
         let newest = replica.adopt_newest().await?;
@@ -86,12 +91,12 @@ impl Term {
             state.is_sound = false;
             return Err(Fault::Deposed);
         }
-        let (news, queued_news) = mpsc::unbounded_channel();
+        let (game_events, queued_events) = mpsc::unbounded_channel();
         let term = Self {
             replica: replica.clone(),
-            outbox: desk.outbox.clone(),
-            dialer: desk.dialer.clone(),
-            metrics: desk.metrics.clone(),
+            outbox: context.outbox.clone(),
+            dialer: context.dialer.clone(),
+            metrics: context.metrics.clone(),
             chores: state.base.checkpoint.chores.clone().into(),
             losses: state.base.checkpoint.losses.clone().into(),
             checkpointed: Notify::new(),
@@ -101,19 +106,19 @@ impl Term {
             skips_subjects: Cell::new(false),
             id: fastrand::u64(..),
             checked_at,
-            news,
+            game_events,
         };
         let through = state.head.log;
         term.append(&mut state, Vec::new(), through, false).await?;
         if is_ahead_of_journal {
             term.note_loss(Stream::Journal);
         }
-        Ok((term, queued_news))
+        Ok((term, queued_events))
     }
 
-    /// The games, to change and then [`commit`](Self::commit). If the guard is dropped without
-    /// that, they are loaded afresh from the journal, and the term is over.
-    pub async fn lock(&self) -> Result<RwLockWriteGuard<'_, State>, Fault> {
+    /// Locks the games, to change them and then [`commit`](Self::commit). If the guard is dropped
+    /// without a commit, the games are loaded afresh from the journal, and the term is over.
+    pub async fn lock(&self) -> Result<RwLockWriteGuard<'_, ReplicaState>, Fault> {
         let mut state = self.replica.lock().await;
         if !state.is_sound || state.own_term != Some(self.id) {
             return Err(Fault::Deposed);
@@ -122,21 +127,21 @@ impl Term {
         Ok(state)
     }
 
-    /// Writes entries that the games have had. The log has now been decided `through` a message.
-    /// With no entries it writes nothing, and only says that the games are unchanged.
-    /// Returns the entries.
+    /// Writes entries that have been applied to the games, as a batch that decides the log
+    /// `through` a message, and hands them back. With no entries it writes nothing, and only marks
+    /// the state as sound again.
     pub async fn commit(
         &self,
-        state: &mut State,
+        state: &mut ReplicaState,
         mut entries: Vec<Entry>,
         through: Position,
         is_replay: bool,
     ) -> Result<Vec<Entry>, Fault> {
         if !entries.is_empty() {
-            let news = news::of(&state.games, &entries);
+            let game_events = game_events::of(&state.games, &entries);
             entries = self.append(state, entries, through, is_replay).await?;
-            for each in news {
-                let _term_is_over = self.news.send(each);
+            for each in game_events {
+                let _term_is_over = self.game_events.send(each);
             }
         }
         state.is_sound = true;
@@ -145,7 +150,7 @@ impl Term {
 
     async fn append(
         &self,
-        state: &mut State,
+        state: &mut ReplicaState,
         entries: Vec<Entry>,
         through: Position,
         is_replay: bool,
@@ -163,8 +168,9 @@ impl Term {
             Err(fault) if fault.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE) => Err(Fault::Deposed),
             written => written,
         }?;
-        // A journal that went back and grew again may have ended at the same sequence by chance.
-        // Nobody else would then apply this batch, so nothing may be done on the strength of it.
+        // A journal that lost its tail and grew again may end at the expected sequence by chance.
+        // This batch would then not chain, no other worker would apply it, and this one must not
+        // act on it.
         let may_have_gone_back = self.checked_at.replace(began).elapsed() > SHORTEST_OUTAGE;
         if may_have_gone_back && !journal::stands(js, state.head).await? {
             state.is_sound = false;

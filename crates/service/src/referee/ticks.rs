@@ -1,7 +1,7 @@
 //! Appends a tick when a deadline is due, so that a game ends even if nobody is playing.
 //!
-//! This worker's clock may be wrong, so it only measures the time since a tick's stamp. A tick that
-//! comes too early ends nothing.
+//! This worker's clock may be wrong, so it is used only to measure the time since the last tick's
+//! stamp. A tick that comes too early is harmless, as it ends nothing.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -18,10 +18,11 @@ use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::log;
 
-/// The clocks drift apart, and another server may come to stamp the log.
+/// Even a distant deadline gets a tick this often, as clocks drift apart and another server may
+/// take over stamping the log.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
-/// How long a tick that was late enough gets to be decided, before another is appended.
+/// How long to wait for a tick at or after the deadline to be decided, before appending another.
 const REPEAT_AFTER: Duration = Duration::from_secs(5);
 
 /// Keeps ticks from coming in a rush, where many deadlines are close together.

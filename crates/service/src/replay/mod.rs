@@ -1,8 +1,8 @@
 //! Builds the games that are set aside again, from the log, while the others go on.
 
-mod beginning;
 mod rebuild;
 pub mod records;
+mod starting_point;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -18,28 +18,29 @@ use crate::broker::fault::Fault;
 use crate::log;
 use crate::referee::Term;
 
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const POLL_EVERY: Duration = Duration::from_millis(200);
 
 /// The pause between two replays of one game doubles from the first of these to the second.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
-/// So many messages are replayed under the referee's lock, while every game waits.
+/// At most this many messages are left to replay under the referee's lock, while every game waits.
 const LAST_STRETCH: u64 = 256;
 
-/// A busy log may always be further ahead than that, so the replay gives up the chase after this.
+/// A replay may never get that close to the end of a busy log, so it takes the lock anyway after
+/// this many passes.
 const MOST_STRETCHES: usize = 8;
 
 /// Why a game stays set aside.
 #[derive(Debug, thiserror::Error)]
-enum Unmended {
+enum ReplayError {
     #[error(transparent)]
     Fault(#[from] Fault),
     #[error("{0}")]
     Because(String),
 }
 
-impl From<&str> for Unmended {
+impl From<&str> for ReplayError {
     fn from(cause: &str) -> Self {
         Self::Because(cause.to_owned())
     }
@@ -55,7 +56,7 @@ struct Retry {
 pub async fn mend_set_aside_games(term: &Term) -> Result<Infallible, Fault> {
     let mut retries = BTreeMap::<GameId, Retry>::new();
     loop {
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_EVERY).await;
         retries.retain(|_, retry| retry.at.elapsed() < LONGEST_PAUSE);
         let set_aside = term.replica.state().await?.games.roster().set_aside.clone();
         for id in set_aside.into_keys() {
@@ -66,7 +67,7 @@ pub async fn mend_set_aside_games(term: &Term) -> Result<Infallible, Fault> {
             let pause = retry.map_or(FIRST_PAUSE, |retry| LONGEST_PAUSE.min(retry.pause * 2));
             match mend(term, &id).await {
                 Ok(()) => info!("game {id} has been built again, and goes on"),
-                Err(Unmended::Fault(fault @ (Fault::Deposed | Fault::NewerFormat(_)))) => {
+                Err(ReplayError::Fault(fault @ (Fault::Deposed | Fault::NewerFormat(_)))) => {
                     return Err(fault);
                 }
                 Err(cause) => error!("game {id} stays set aside: {cause}"),
@@ -78,8 +79,9 @@ pub async fn mend_set_aside_games(term: &Term) -> Result<Infallible, Fault> {
     }
 }
 
-async fn mend(term: &Term, id: &GameId) -> Result<(), Unmended> {
-    // Until the referee has moved on from a lost message, its sequence means undecided ones too.
+async fn mend(term: &Term, id: &GameId) -> Result<(), ReplayError> {
+    // Just after the log has lost its tail, the referee's position may cover new messages that it
+    // has not decided. Wait until it has moved on.
     if !log::has(&term.replica.js, Stream::Guesses, decided(term).await?).await? {
         return Err("the guess stream has just gone back".into());
     }
@@ -98,7 +100,7 @@ async fn mend(term: &Term, id: &GameId) -> Result<(), Unmended> {
     let entries = match rebuild.finish(through).await {
         Ok(entries) => entries,
         Err(cause) => {
-            // This says that the games are unchanged, so that the term goes on.
+            // An empty commit marks the games as unchanged, so that the term goes on.
             term.commit(&mut state, Vec::new(), through, false).await?;
             return Err(cause);
         }

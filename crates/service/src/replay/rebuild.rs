@@ -11,15 +11,15 @@ use scoring_client::{GameId, Held, Settlement, State, Stream};
 use scoring_referee::stored::{self, Entry, Source};
 use scoring_referee::{Change, Command, Decision, Event, Game, Games, Input, Message, Position};
 
-use super::Unmended;
-use super::beginning::{self, Stage};
+use super::ReplayError;
+use super::starting_point::{self, GameStage};
 use crate::broker::bulk::{EVERYTHING, Part, Reader};
 use crate::broker::damage;
 use crate::broker::fault::Fault;
 use crate::log;
 use crate::referee::{self, Term};
 
-/// So many entries surely fit in one batch.
+/// This many entries surely fit in one batch.
 const FEW_ENTRIES: usize = 50_000;
 
 pub struct Rebuild<'a> {
@@ -29,40 +29,40 @@ pub struct Rebuild<'a> {
     entries: Vec<Entry>,
     /// The last message that has been replayed.
     at: Position,
-    /// The first message that the game has not had. All before it have been acted on.
+    /// The first message that the game missed. The earlier ones have had their outcomes.
     from: u64,
-    /// What the replay must have come to by `from`. It is taken when that is checked.
-    stage: Option<Stage>,
+    /// The stage that the replay must have reached at `from`. `None` once that has been checked.
+    stage: Option<GameStage>,
     stored_settlement: Option<Box<Settlement>>,
-    /// See [`beginning::Beginning::ended`].
+    /// See [`starting_point::StartingPoint::ended`].
     ended: Option<Position>,
     has_lost_messages: bool,
     erased: RangeInclusiveSet<u64>,
 }
 
 impl<'a> Rebuild<'a> {
-    pub async fn begin(term: &'a Term, id: &'a GameId) -> Result<Self, Unmended> {
-        let beginning = beginning::find(&term.replica, id).await?;
+    pub async fn begin(term: &'a Term, id: &'a GameId) -> Result<Self, ReplayError> {
+        let starting_point = starting_point::find(&term.replica, id).await?;
         let mut rebuild = Self {
             term,
             id,
             games: Games::default(),
             entries: Vec::new(),
-            at: Position::unstamped(beginning.after),
-            from: beginning.aside.from,
-            stage: Some(beginning.stage),
-            stored_settlement: beginning.settlement,
-            ended: beginning.ended,
+            at: Position::unstamped(starting_point.after),
+            from: starting_point.aside.from,
+            stage: Some(starting_point.stage),
+            stored_settlement: starting_point.settlement,
+            ended: starting_point.ended,
             has_lost_messages: false,
             erased: RangeInclusiveSet::new(),
         };
-        for (at, event) in beginning.lines {
+        for (at, event) in starting_point.lines {
             let events = vec![event];
             let decision = Decision { at, events };
             rebuild.games.follow(&decision).map_err(Fault::from)?;
             rebuild.keep_acted_on(decision)?;
         }
-        if beginning.is_doubtful {
+        if starting_point.is_doubtful {
             rebuild.note_loss()?;
         }
         Ok(rebuild)
@@ -73,7 +73,7 @@ impl<'a> Rebuild<'a> {
     }
 
     /// Replays the log up to a message that the referee has decided.
-    pub async fn read_through(&mut self, end: u64) -> Result<(), Unmended> {
+    pub async fn read_through(&mut self, end: u64) -> Result<(), ReplayError> {
         let (js, after) = (&self.term.replica.js, self.at.sequence);
         if end <= after {
             return Ok(());
@@ -94,8 +94,8 @@ impl<'a> Rebuild<'a> {
         Ok(())
     }
 
-    /// A batch that is too large to be read back would stop every game.
-    pub fn check_size(&self) -> Result<(), Unmended> {
+    /// Refuses a batch that is too large to be read back, as it would stop every game.
+    pub fn check_size(&self) -> Result<(), ReplayError> {
         let can_be_read = || stored::unpack::<Vec<Entry>>(&stored::pack(&self.entries)).is_some();
         if self.entries.len() <= FEW_ENTRIES || can_be_read() {
             return Ok(());
@@ -104,10 +104,11 @@ impl<'a> Rebuild<'a> {
     }
 
     /// The batch that resumes the game, and begins its book anew.
-    pub async fn finish(mut self, through: Position) -> Result<Vec<Entry>, Unmended> {
+    pub async fn finish(mut self, through: Position) -> Result<Vec<Entry>, ReplayError> {
         self.read_through(through.sequence).await?;
         self.check_stage()?;
-        // A game that is whole and still in play is left to come to that settlement by itself.
+        // An unsettled game that has lost nothing needs no recall, as it will reach the same
+        // settlement.
         let has_settled = self.game().is_some_and(|it| it.state() == State::Settled);
         if let Some(settlement) = self.stored_settlement.take()
             && (has_settled || self.has_lost_messages)
@@ -126,12 +127,13 @@ impl<'a> Rebuild<'a> {
         self.games.get(self.id)
     }
 
-    async fn pass_gap_before(&mut self, next: u64) -> Result<(), Unmended> {
+    async fn pass_gap_before(&mut self, next: u64) -> Result<(), ReplayError> {
         let gap = self.at.sequence + 1..=next - 1;
         if !gap.is_empty() && self.is_lost(&gap).await? {
             self.note_loss()?;
         }
-        // An end never moves, though the message that passed the deadline is gone.
+        // The message that passed the deadline may be gone, but the game must still end at that
+        // place.
         if let Some(ended) = self.ended.filter(|ended| gap.contains(&ended.sequence)) {
             self.at = ended;
             let decision = self.decide(Input::Tick);
@@ -140,11 +142,11 @@ impl<'a> Rebuild<'a> {
         Ok(())
     }
 
-    /// Whether any of some missing messages was not erased on purpose.
-    async fn is_lost(&mut self, gap: &RangeInclusive<u64>) -> Result<bool, Unmended> {
+    /// Whether any message in a gap was lost, rather than erased on purpose.
+    async fn is_lost(&mut self, gap: &RangeInclusive<u64>) -> Result<bool, ReplayError> {
         let js = &self.term.replica.js;
         if self.erased.gaps(gap).next().is_some() {
-            // A notice comes before its erasure, so it is there by now.
+            // A notice is appended before its messages are erased, so reading again finds it.
             self.erased = log::erased_after(js, self.at.sequence).await?;
         }
         if self.erased.gaps(gap).next().is_none() {
@@ -157,14 +159,14 @@ impl<'a> Rebuild<'a> {
         Ok(true)
     }
 
-    fn replay(&mut self, stored: &Stored) -> Result<(), Unmended> {
+    fn replay(&mut self, stored: &Stored) -> Result<(), ReplayError> {
         let js = &self.term.replica.js;
         let is_new = stored.sequence >= self.from;
         if is_new {
             self.check_stage()?;
         }
         let Message { at, input } = log::message(js.names(), stored).map_err(Fault::from)?;
-        // This is the replay that such a command asks for.
+        // Skip a `replay` command, or it would set the game aside again.
         let is_own = !matches!(input, Input::Command(Command::Replay(_)))
             && input.game().as_ref() == Some(self.id);
         self.at = at;
@@ -173,7 +175,7 @@ impl<'a> Rebuild<'a> {
             return self.keep_acted_on(decision);
         }
         refuse_if_set_aside(&decision)?;
-        // Another game's message has had its own answer, under its own token.
+        // Another game's message has been answered already, so its token must not be used again.
         let source = if is_own {
             log::source(stored)
         } else {
@@ -184,20 +186,21 @@ impl<'a> Rebuild<'a> {
         Ok(())
     }
 
-    /// Sees to it that the game is where it was when it was set aside, or cannot pay.
-    fn check_stage(&mut self) -> Result<(), Unmended> {
+    /// Compares the replay with how far the game had got when it was set aside. If they differ, the
+    /// game is held or given its stored settlement, or the replay fails.
+    fn check_stage(&mut self) -> Result<(), ReplayError> {
         let replayed = self.games.roster().unsettled.get(self.id);
         match (self.stage.take(), replayed.map(|game| game.changes)) {
-            (None | Some(Stage::Absent), _) => {}
-            (Some(Stage::Unsettled { changes }), Some(replayed)) => {
+            (None | Some(GameStage::Absent), _) => {}
+            (Some(GameStage::Unsettled { changes }), Some(replayed)) => {
                 if changes != replayed {
                     self.note_loss()?;
                 }
             }
-            (Some(Stage::Unsettled { .. }), None) => {
+            (Some(GameStage::Unsettled { .. }), None) => {
                 return Err("it had not settled, and its replay is no unsettled game".into());
             }
-            (Some(Stage::Settled { is_forgotten }), replayed) => {
+            (Some(GameStage::Settled { is_forgotten }), replayed) => {
                 match self.stored_settlement.take() {
                     Some(settlement) => self.command(Command::Recall(settlement))?,
                     None if replayed.is_none() && !self.has_lost_messages => {}
@@ -214,8 +217,8 @@ impl<'a> Rebuild<'a> {
         Ok(())
     }
 
-    /// Holds the game, unless it has settled or has such a hold already.
-    fn note_loss(&mut self) -> Result<(), Unmended> {
+    /// Holds the game, unless it has settled or is already held for a loss.
+    fn note_loss(&mut self) -> Result<(), ReplayError> {
         self.has_lost_messages = true;
         let may_pay = |game: &Game| {
             let hold = game.view().held;
@@ -232,7 +235,7 @@ impl<'a> Rebuild<'a> {
     }
 
     /// Carries out a command that is not in the log.
-    fn command(&mut self, command: Command) -> Result<(), Unmended> {
+    fn command(&mut self, command: Command) -> Result<(), ReplayError> {
         let decision = self.decide(Input::Command(command));
         self.keep_acted_on(decision)
     }
@@ -242,11 +245,12 @@ impl<'a> Rebuild<'a> {
         decision.expect("the one game is in memory")
     }
 
-    /// Keeps what the book needs of a decision that calls for no outcome or settlement.
-    fn keep_acted_on(&mut self, mut decision: Decision) -> Result<(), Unmended> {
+    /// Keeps only the book's events of a decision whose outputs were dealt with before.
+    fn keep_acted_on(&mut self, mut decision: Decision) -> Result<(), ReplayError> {
         refuse_if_set_aside(&decision)?;
         decision.events.retain(|event| event.book().is_some());
-        // So a forgotten game's guesses do not get into the journal again.
+        // Drop all before a book's new beginning, so that a forgotten game's guesses do not get
+        // into the journal again.
         if decision.events.iter().any(Event::begins_book) {
             self.entries.clear();
         }
@@ -265,7 +269,7 @@ fn acted_on(decision: Decision) -> Entry {
     }
 }
 
-fn refuse_if_set_aside(decision: &Decision) -> Result<(), Unmended> {
+fn refuse_if_set_aside(decision: &Decision) -> Result<(), ReplayError> {
     for event in &decision.events {
         if let Event::SetAside(_, aside) = event {
             return Err(aside.cause.as_str().into());

@@ -6,15 +6,15 @@ use scoring_client::{GameId, Stream};
 use scoring_referee::{Line, Listing, Position};
 use serde::de::DeserializeOwned;
 
-use crate::books;
+use crate::books::{self, IMPORT_END};
 use crate::broker::checked_read;
 use crate::broker::fault::Fault;
 use crate::replica::Replica;
 
-/// A game's lines from their last beginning, as far as they can be read.
+/// A game's lines since its book last began anew, as far as they can be read.
 pub struct Lines<T = Line> {
     pub readable: Vec<T>,
-    /// Whether there should be more.
+    /// Whether some lines could not be read.
     pub is_damaged: bool,
 }
 
@@ -42,7 +42,7 @@ impl<T: From<Line>> Lines<T> {
     }
 }
 
-/// What the catalogue says of a game. Each is a message of the log.
+/// What the catalogue says of a game: the messages of the log at which it took each step.
 #[derive(Clone, Copy)]
 pub struct SettledGame {
     pub created: Position,
@@ -76,17 +76,20 @@ pub async fn import(replica: &Replica, id: &GameId) -> Result<Lines, Fault> {
 
 /// The last message of the log that an earlier release decided, or 0 if none did.
 pub async fn imported_through(replica: &Replica) -> Result<u64, Fault> {
-    const END: &str = "import._";
-    match all_on::<Position>(replica, END).await?.pop() {
+    match all_on::<Position>(replica, IMPORT_END).await?.pop() {
         Some(Some(end)) => Ok(end.sequence),
-        Some(None) => Err(checked_read::unreadable(&replica.js, Stream::Books, END)),
+        Some(None) => Err(checked_read::unreadable(
+            &replica.js,
+            Stream::Books,
+            IMPORT_END,
+        )),
         None => Ok(0),
     }
 }
 
-/// Those in a damaged part of the catalogue are left out.
+/// Every settled game, except those in a damaged part of the catalogue.
 pub async fn settled_games(replica: &Replica) -> Result<BTreeMap<GameId, SettledGame>, Fault> {
-    // These are taken first, as a checkpoint may move them to the books at any time.
+    // Copy the unbooked listings first, as a checkpoint may move them to the books at any time.
     let unbooked = replica.state().await?.unbooked.listings.clone();
     let booked = all_on::<Listing>(replica, books::CATALOGUE).await?;
     let listings = booked.into_iter().flatten();

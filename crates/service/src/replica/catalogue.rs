@@ -11,29 +11,29 @@ use scoring_referee::{Listing, Position, Roster, Unsettled};
 use tracing::warn;
 
 use super::Replica;
-use crate::books::{self, Saved};
+use crate::books::{self, SavedCheckpoint};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 
-/// The settled games that the books list. It reads nothing until the first list is asked for.
+/// The settled games that the books list. It is read only when first needed.
 #[derive(Default)]
 pub(super) struct Catalogue {
-    settled: BTreeMap<GameId, Life>,
-    read_for: Rc<Saved>,
+    settled: BTreeMap<GameId, Lifecycle>,
+    read_for: Rc<SavedCheckpoint>,
     cursor: u64,
     is_damaged: bool,
 }
 
 /// Where in the log a game took its steps, which tells its state at any earlier moment.
 #[derive(Clone, Copy)]
-struct Life {
+struct Lifecycle {
     created: Position,
     ended: Option<u64>,
     settled: Option<u64>,
 }
 
 /// The games on a page.
-pub struct Found {
+pub struct ListedGames {
     pub ids: Vec<GameId>,
     /// How many match on all pages together.
     pub total: u64,
@@ -41,7 +41,7 @@ pub struct Found {
     pub as_of: u64,
 }
 
-impl From<&Listing> for Life {
+impl From<&Listing> for Lifecycle {
     fn from(listing: &Listing) -> Self {
         Self {
             created: listing.created,
@@ -51,7 +51,7 @@ impl From<&Listing> for Life {
     }
 }
 
-impl From<&Unsettled> for Life {
+impl From<&Unsettled> for Lifecycle {
     fn from(game: &Unsettled) -> Self {
         Self {
             created: game.created,
@@ -61,7 +61,7 @@ impl From<&Unsettled> for Life {
     }
 }
 
-impl Life {
+impl Lifecycle {
     /// `None` if the game did not exist yet.
     fn state_at(&self, sequence: u64) -> Option<State> {
         let has_taken = |step: Option<u64>| step.is_some_and(|step| step <= sequence);
@@ -82,17 +82,18 @@ impl Life {
     }
 }
 
-/// Adds a listing. That of a forgotten game does not say when it settled, so an earlier one stays.
-fn note<Id: Ord>(settled: &mut BTreeMap<Id, Life>, id: Id, listing: &Listing) {
-    let life = settled.entry(id).or_insert(listing.into());
+/// Adds a listing. A forgotten game's listing does not say when the game settled, so it does not
+/// replace an earlier one.
+fn note<Id: Ord>(settled: &mut BTreeMap<Id, Lifecycle>, id: Id, listing: &Listing) {
+    let lifecycle = settled.entry(id).or_insert(listing.into());
     if !listing.is_forgotten {
-        *life = listing.into();
+        *lifecycle = listing.into();
     }
 }
 
 impl Replica {
-    /// It does not catch up.
-    pub async fn find(&self, request: &ListRequest) -> Result<Found, Fault> {
+    /// The games on a page of a list. It does not catch up with the journal first.
+    pub async fn find(&self, request: &ListRequest) -> Result<ListedGames, Fault> {
         let mut catalogue = self.catalogue.lock().await;
         loop {
             let state = self.state().await?;
@@ -106,8 +107,8 @@ impl Replica {
         }
     }
 
-    /// Notes which of these ids belong to no game. For many, that is quicker than a look for each
-    /// one's book.
+    /// Records which of these ids belong to no game. For many ids, reading the catalogue is faster
+    /// than searching for each one's book.
     pub async fn note_unknown(&self, ids: &BTreeSet<GameId>) -> Result<(), Fault> {
         let mut catalogue = self.catalogue.lock().await;
         let base = self.state().await?.base.clone();
@@ -129,14 +130,14 @@ impl Replica {
 }
 
 impl Catalogue {
-    async fn read_to(&mut self, js: &JetStream, base: Rc<Saved>) -> Result<(), Fault> {
+    async fn read_to(&mut self, js: &JetStream, base: Rc<SavedCheckpoint>) -> Result<(), Fault> {
         if Rc::ptr_eq(&self.read_for, &base) {
             return Ok(());
         }
         if !base.extends(&self.read_for) {
             *self = Self::default();
         }
-        // They are kept apart until all are read, as a caller may give up half-way.
+        // Collect the listings first, so that a cancelled read leaves the catalogue unchanged.
         let mut settled = Vec::new();
         let visit = |_, listings: Option<Vec<Listing>>| match listings {
             Some(listings) => settled.extend(listings),
@@ -159,7 +160,7 @@ impl Catalogue {
         roster: &'a Roster,
         unbooked: impl Iterator<Item = &'a Listing>,
         request: &ListRequest,
-    ) -> Found {
+    ) -> ListedGames {
         let unsettled = roster.unsettled.iter().map(|(id, game)| (id, game.into()));
         let mut just_settled = BTreeMap::new();
         for listing in
@@ -167,19 +168,23 @@ impl Catalogue {
         {
             note(&mut just_settled, &listing.game, listing);
         }
-        let booked = self.settled.iter().map(|(id, &life)| (id, life));
+        let booked = self.settled.iter().map(|(id, &lifecycle)| (id, lifecycle));
         // A game that is replayed is listed again, and may even be unsettled again.
         let by_id = union(unsettled, union(just_settled.into_iter(), booked));
 
         let prefix = request.prefix.as_deref();
         let (mut games, mut last_step) = (Vec::new(), 0);
-        for (id, life) in by_id {
-            last_step = life.last_step().max(last_step);
-            if let Some(state) = life.state_at(request.as_of.unwrap_or(u64::MAX))
+        for (id, lifecycle) in by_id {
+            last_step = lifecycle.last_step().max(last_step);
+            if let Some(state) = lifecycle.state_at(request.as_of.unwrap_or(u64::MAX))
                 && request.state.is_none_or(|wanted| wanted == state)
                 && prefix.is_none_or(|prefix| id.as_str().starts_with(prefix))
             {
-                games.push(Reverse((life.created.sequence, life.created.stamp, id)));
+                games.push(Reverse((
+                    lifecycle.created.sequence,
+                    lifecycle.created.stamp,
+                    id,
+                )));
             }
         }
 
@@ -190,7 +195,7 @@ impl Catalogue {
             sort_range(&mut games, page.clone());
         }
         let ids = games[page].iter().map(|&Reverse((.., id))| id.clone());
-        Found {
+        ListedGames {
             ids: ids.collect(),
             total: total as u64,
             as_of: request.as_of.map_or(last_step, |then| then.min(last_step)),

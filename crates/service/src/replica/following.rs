@@ -12,32 +12,33 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
-use super::{MANY_LINES, Replica, State};
+use super::{CHECKPOINT_AT_LINES, Replica, ReplicaState};
 use crate::broker::fault::Fault;
 use crate::broker::link::Subscription;
 use crate::broker::{damage, inspect, pull};
 use crate::sabotage::{self, Sabotage};
 use crate::{books, journal};
 
-/// An announcement can be lost. While a call waits, the journal is asked after this much silence.
+/// A live announcement can be lost. So while a call awaits its decision, this much silence makes
+/// the replica ask where the journal ends.
 const ASK_AFTER: Duration = Duration::from_millis(250);
 
 const TIDY_EVERY: Duration = Duration::from_secs(1);
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_EVERY: Duration = Duration::from_millis(100);
 
-/// Reads that wait together share one question to the journal's leader.
+/// Lets reads that wait together share one request for the journal's end.
 #[derive(Default)]
-pub(super) struct Questions {
-    /// How many have been begun.
+pub(super) struct EndRequests {
+    /// How many requests have been sent.
     begun: Cell<u64>,
-    /// The number of the last that was answered.
+    /// The number of the last request that was answered.
     answered: Mutex<u64>,
 }
 
 impl Replica {
     /// Applies every batch that was confirmed, to any worker, before this call.
     pub async fn catch_up(&self) -> Result<(), Fault> {
-        let Questions { begun, answered } = &self.questions;
+        let EndRequests { begun, answered } = &self.end_requests;
         let too_early = begun.get();
         let mut answered = answered.lock().await;
         if *answered > too_early {
@@ -57,7 +58,7 @@ impl Replica {
 
     async fn ask_for_end(&self) -> Result<u64, Fault> {
         let info = inspect::stream(&self.js, Stream::Journal).await?;
-        // A node that has just restarted answers too, however far behind it is.
+        // A node that has just restarted answers too, however far behind, so trust only the leader.
         if info.has_leaders_clock() || sabotage::is_on(Sabotage::BelieveStreamInfo) {
             return Ok(info.state.last_seq);
         }
@@ -66,11 +67,11 @@ impl Replica {
 
     /// Applies the journal up to a sequence that it is known to have reached.
     pub async fn follow_to(&self, end: u64) -> Result<(), Fault> {
-        let is_there = |state: &State| state.is_sound && state.end >= end;
+        let is_there = |state: &ReplicaState| state.is_sound && state.end >= end;
         if is_there(&*self.state.read().await) {
             return Ok(());
         }
-        // Boxed, as nearly every future of a worker's would otherwise have room for it.
+        // Boxed, as this rare step would otherwise enlarge nearly every future in the worker.
         Box::pin(self.read_to(end)).await
     }
 
@@ -79,7 +80,8 @@ impl Replica {
         while state.is_sound && state.end < end {
             let next =
                 damage::first_readable_from(&self.js, Stream::Journal, state.end + 1).await?;
-            // This replica may be the one that is wrong, as when the journal has gone back.
+            // If a batch is missing or does not chain, this replica may be what is wrong, as after
+            // the journal has lost its tail. So start afresh.
             state.is_sound = match next {
                 Some(message) => self.apply(&mut state, &message).await?,
                 None => false,
@@ -95,8 +97,8 @@ impl Replica {
         Ok(())
     }
 
-    async fn start_afresh(&self) -> Result<State, Fault> {
-        let mut state = State::new(books::start(&self.js).await?);
+    async fn start_afresh(&self) -> Result<ReplicaState, Fault> {
+        let mut state = ReplicaState::new(books::start(&self.js).await?);
         self.unstored
             .replace(state.base.checkpoint.unstored.clone());
         self.heard_at.take();
@@ -117,8 +119,9 @@ impl Replica {
         Ok(state)
     }
 
-    /// Takes the journal's next message. Returns false if that is passed over.
-    async fn apply(&self, state: &mut State, message: &Stored) -> Result<bool, Fault> {
+    /// Applies the journal's next message. Returns false if its batch is damaged or does not chain,
+    /// and so is passed over.
+    async fn apply(&self, state: &mut ReplicaState, message: &Stored) -> Result<bool, Fault> {
         let read = match journal::read(&self.js, message).await {
             Err(fault) if !matches!(fault, Fault::Damaged { .. }) => return Err(fault),
             read => read,
@@ -186,16 +189,18 @@ impl Replica {
         }
     }
 
-    /// Keeps the memory bounded.
+    /// Bounds the memory, by adopting new checkpoints and evicting games. Fails once the journal
+    /// has lost its tail, which ends the session.
     pub async fn keep_tidy(&self) -> Result<Infallible, Fault> {
         let mut tidied_at = Instant::now();
         loop {
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_EVERY).await;
             let is_time = tidied_at.elapsed() >= TIDY_EVERY;
-            if !is_time && self.state().await?.unbooked.count < MANY_LINES {
+            if !is_time && self.state().await?.unbooked.count < CHECKPOINT_AT_LINES {
                 continue;
             }
-            // Behind a leaf node, the connections outlive the streams' server.
+            // Behind a leaf node, a restart of the streams' server breaks no connection, so the
+            // session has to be ended here.
             if self.has_gone_back.get() {
                 let stream = self.js.names().stream(Stream::Journal).to_owned();
                 return Err(Fault::LostMessages { stream });

@@ -6,23 +6,23 @@ use scoring_referee::Game;
 use tracing::warn;
 
 use super::Replica;
-use super::catalogue::Found;
+use super::catalogue::ListedGames;
 use crate::books;
 use crate::broker::fault::Fault;
 
 const VIEWS_AT_ONCE: usize = 128;
 
 impl Replica {
-    /// It does not catch up.
+    /// A page of the list of games. It does not catch up with the journal first.
     pub async fn list(&self, request: &ListRequest) -> Result<GameList, Fault> {
-        let Found { ids, total, as_of } = self.find(request).await?;
+        let ListedGames { ids, total, as_of } = self.find(request).await?;
         let base = self.state().await?.base.clone();
         let views = stream::iter(&ids).map(|id| self.view(id));
         let views = views.buffered(VIEWS_AT_ONCE).try_collect::<Vec<_>>();
         let (views, ()) =
             tokio::try_join!(biased; views, books::check_not_behind(&self.js, &base))?;
 
-        // One may have moved on since.
+        // A game may have changed state since `find` matched it.
         let is_wanted = |view: &View| request.state.is_none_or(|state| state == view.state);
         let mut list = GameList::default();
         list.total = total;

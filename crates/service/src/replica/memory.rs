@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use sysinfo::System;
 
-/// Without a limit of its own, a worker may be one of many programs on its machine.
+/// The budget where no container limit is set, as the worker may share its machine.
 const WITHOUT_LIMIT: u64 = 256 << 20;
 
-/// Two thirds of the container's limit. The rest is for what is on its way in or out.
+/// Two thirds of the container's limit. The rest is for requests and writes in flight.
 pub fn for_games() -> usize {
     static BYTES: LazyLock<u64> = LazyLock::new(|| limit().map_or(WITHOUT_LIMIT, |it| it / 3 * 2));
     usize::try_from(*BYTES).unwrap_or(usize::MAX)

@@ -21,17 +21,17 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::catalogue::Catalogue;
-use self::following::Questions;
-pub use self::state::State;
-pub use self::unbooked::MANY_LINES;
-use self::waiting::Waiting;
+use self::following::EndRequests;
+pub use self::state::ReplicaState;
+pub use self::unbooked::CHECKPOINT_AT_LINES;
+use self::waiting::Waiters;
 use crate::books::{self, Book};
 use crate::broker::fault::Fault;
 use crate::broker::host;
 use crate::broker::link::JetStream;
 
-/// Games take turns to be loaded in this many lines. So none is read twice at once.
-const LOADING_LINES: usize = 64;
+/// A game's id picks one of this many locks to load it under, so no book is read twice at once.
+const LOAD_LOCKS: usize = 64;
 
 pub struct Replica {
     pub js: JetStream,
@@ -41,22 +41,23 @@ pub struct Replica {
     pub cache_bytes: Cell<usize>,
     /// While this is held, no game is dropped from memory.
     pub keep_games: Mutex<()>,
-    /// Is cancelled once a referee has stored any lost outputs again. Until then, a new guess could
+    /// Cancelled once a referee has stored any lost outputs again. Until then, a new guess could
     /// take the id of a self-contained one whose result is lost.
     pub outputs_redone: CancellationToken,
     /// Until then this worker is the referee, has a backlog to decide, and leaves the outbox to others.
     pub busy_deciding_until: Cell<Instant>,
-    state: RwLock<State>,
-    /// Tells of each change to the state.
+    state: RwLock<ReplicaState>,
+    /// Signals each change to the state.
     changes: watch::Sender<()>,
     /// When another worker was last heard to decide something.
     heard_at: Cell<Option<Instant>>,
-    /// The log is known to have been decided through this sequence, at some time.
+    /// How far the log had been decided before the journal lost its tail, or 0 once that is made
+    /// up.
     once_decided: Cell<u64>,
     /// Whether the journal has been seen to lose its tail. Other streams may have, too.
     has_gone_back: Cell<bool>,
-    questions: Questions,
-    waiting: Waiting,
+    end_requests: EndRequests,
+    waiting: Waiters,
     loading: Vec<Mutex<()>>,
     catalogue: Mutex<Catalogue>,
     /// The settlements that this worker does not know to be stored.
@@ -66,7 +67,7 @@ pub struct Replica {
 impl Replica {
     /// Starts from a checkpoint, and catches up. It writes nothing, so any command may open one.
     pub async fn open(js: &JetStream) -> Result<Rc<Self>, Fault> {
-        let mut state = State::new(books::Saved::default());
+        let mut state = ReplicaState::new(books::SavedCheckpoint::default());
         state.is_sound = false;
         let replica = Self {
             js: js.clone(),
@@ -80,9 +81,9 @@ impl Replica {
             heard_at: Cell::new(None),
             once_decided: Cell::new(0),
             has_gone_back: Cell::new(false),
-            questions: Questions::default(),
-            waiting: Waiting::default(),
-            loading: (0..LOADING_LINES).map(|_| Mutex::new(())).collect(),
+            end_requests: EndRequests::default(),
+            waiting: Waiters::default(),
+            loading: (0..LOAD_LOCKS).map(|_| Mutex::new(())).collect(),
             catalogue: Mutex::default(),
             unstored: RefCell::default(),
         };
@@ -92,7 +93,7 @@ impl Replica {
 
     /// The games as this worker has them, which may be behind: see [`catch_up`](Self::catch_up).
     /// Nothing can be decided while the guard is held.
-    pub async fn state(&self) -> Result<RwLockReadGuard<'_, State>, Fault> {
+    pub async fn state(&self) -> Result<RwLockReadGuard<'_, ReplicaState>, Fault> {
         loop {
             let state = self.state.read().await;
             if state.is_sound {
@@ -103,8 +104,9 @@ impl Replica {
         }
     }
 
-    /// For the referee, who must see to it that the state is sound.
-    pub(crate) async fn lock(&self) -> RwLockWriteGuard<'_, State> {
+    /// Locks the state for writing. Unlike [`state`](Self::state), it may be unsound, which the
+    /// caller must check.
+    pub(crate) async fn lock(&self) -> RwLockWriteGuard<'_, ReplicaState> {
         self.state.write().await
     }
 
@@ -136,8 +138,8 @@ impl Replica {
 
     /// Reads a game's book, while the other games go on.
     pub async fn load(&self, id: &GameId) -> Result<(), Fault> {
-        let line = BuildHasherDefault::<DefaultHasher>::new().hash_one(id) as usize;
-        let _turn = self.loading[line % LOADING_LINES].lock().await;
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(id) as usize;
+        let _turn = self.loading[hash % LOAD_LOCKS].lock().await;
         let mut book = Book::new(id);
         loop {
             let base = match self.state().await? {
@@ -183,8 +185,8 @@ impl Replica {
         Ok(())
     }
 
-    /// Moves on to a batch that the games have had, and tells those who wait for it.
-    pub(crate) fn advance(&self, state: &mut State, head: Head, batch: &Batch) {
+    /// Records a batch that has been applied to the games, and answers the calls that wait for it.
+    pub(crate) fn advance(&self, state: &mut ReplicaState, head: Head, batch: &Batch) {
         state.advance(head, batch);
         for entry in &batch.entries {
             self.waiting.answer(entry);
@@ -200,8 +202,9 @@ impl Replica {
         self.changes.send_replace(());
     }
 
-    /// Loads games from a newer checkpoint from now on, and lets go of what its books have.
-    pub async fn adopt(&self, saved: Rc<books::Saved>) -> bool {
+    /// Loads games from a newer checkpoint from now on, and drops the unbooked lines that it
+    /// covers. Returns false if the checkpoint cannot be adopted.
+    pub async fn adopt(&self, saved: Rc<books::SavedCheckpoint>) -> bool {
         let mark = saved.checkpoint.mark;
         let is_adopted = self.lock().await.adopt(saved);
         if is_adopted {
@@ -212,7 +215,7 @@ impl Replica {
     }
 
     /// Reads the newest checkpoint, and adopts it if it can.
-    pub async fn adopt_newest(&self) -> Result<Option<Rc<books::Saved>>, Fault> {
+    pub async fn adopt_newest(&self) -> Result<Option<Rc<books::SavedCheckpoint>>, Fault> {
         let base = self.state().await?.base.clone();
         let newest = books::newest_given(&self.js, &base).await?;
         if let Some(saved) = &newest {
@@ -246,7 +249,7 @@ impl Replica {
         Ok(whole.map(|whole| (fit(whole), at)))
     }
 
-    /// Those that a mark does not vouch for.
+    /// The unstored settlements of the batches above a mark's floor.
     pub(crate) fn unstored_beyond(&self, mark: OutboxMark) -> BTreeMap<GameId, Unstored> {
         let mut unstored = self.unstored.borrow().clone();
         unstored.retain(|_, it| it.batch > mark.floor);
@@ -257,7 +260,7 @@ impl Replica {
         self.unstored.borrow_mut().remove(game);
     }
 
-    /// When another worker was last heard to decide something. Only the first to ask is told.
+    /// When another worker was last heard to decide something. This call clears it.
     pub(crate) fn take_heard_at(&self) -> Option<Instant> {
         self.heard_at.take()
     }

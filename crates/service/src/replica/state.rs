@@ -7,9 +7,9 @@ use scoring_referee::stored::{Batch, Head};
 use scoring_referee::{Broken, Games};
 
 use super::unbooked::Unbooked;
-use crate::books::{Book, Saved};
+use crate::books::{Book, SavedCheckpoint};
 
-pub struct State {
+pub struct ReplicaState {
     pub games: Games,
     /// The last batch that has been applied.
     pub head: Head,
@@ -18,7 +18,7 @@ pub struct State {
     /// The journal's batches that did not chain.
     pub passed_over: RangeInclusiveSet<u64>,
     /// The checkpoint that games are loaded from.
-    pub base: Rc<Saved>,
+    pub base: Rc<SavedCheckpoint>,
     pub unbooked: Unbooked,
     /// This worker's term as the referee, unless anybody else has written since it last did.
     pub own_term: Option<u64>,
@@ -27,8 +27,8 @@ pub struct State {
     pub is_sound: bool,
 }
 
-impl State {
-    pub fn new(base: Saved) -> Self {
+impl ReplicaState {
+    pub fn new(base: SavedCheckpoint) -> Self {
         let checkpoint = &base.checkpoint;
         Self {
             games: Games::with_roster((&checkpoint.roster).into()),
@@ -42,14 +42,14 @@ impl State {
         }
     }
 
-    /// Moves on to a batch that the games have had.
+    /// Records a batch that has been applied to the games.
     pub fn advance(&mut self, head: Head, batch: &Batch) {
         (self.head, self.end) = (head, head.sequence);
         self.unbooked.add(head, batch, self.games.take_listings());
     }
 
-    /// Makes a checkpoint the base, if it is of a batch that this has had since the old base.
-    pub fn adopt(&mut self, saved: Rc<Saved>) -> bool {
+    /// Makes a newer checkpoint the base, if its batch is the old base's or has been applied since.
+    pub fn adopt(&mut self, saved: Rc<SavedCheckpoint>) -> bool {
         let head = saved.checkpoint.head;
         let is_on_the_way = head == self.base.checkpoint.head || self.unbooked.has_batch(head);
         if !is_on_the_way || saved.at.sequence <= self.base.at.sequence {

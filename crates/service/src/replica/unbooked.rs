@@ -6,28 +6,29 @@ use scoring_client::GameId;
 use scoring_referee::stored::{self, Batch, Head};
 use scoring_referee::{Event, Line, Listing, Position};
 
-/// Every worker keeps the lines that the books lack. So many are worth a checkpoint at once.
-pub const MANY_LINES: usize = 25_000;
+/// Every worker keeps the lines that the books lack in memory. This many call for a checkpoint at
+/// once.
+pub const CHECKPOINT_AT_LINES: usize = 25_000;
 
 #[derive(Default)]
 pub struct Unbooked {
     heads: Vec<Head>,
-    pub games: BTreeMap<GameId, Lines>,
-    /// Each after the journal's sequence of its batch.
+    pub games: BTreeMap<GameId, PackedLines>,
+    /// Each with the journal's sequence of its batch.
     pub listings: Vec<(u64, Listing)>,
     /// How many lines there are in all.
     pub count: usize,
 }
 
-/// One game's, end to end in the form that a book has them in.
+/// One game's lines, packed end to end as a book stores them.
 #[derive(Default)]
-pub struct Lines {
+pub struct PackedLines {
     packed: Vec<u8>,
-    labels: Vec<Label>,
+    labels: Vec<LineInfo>,
 }
 
 /// What is known of a line without unpacking it.
-struct Label {
+struct LineInfo {
     /// The journal's sequence of its batch.
     batch: u64,
     bytes: usize,
@@ -55,7 +56,7 @@ impl Unbooked {
         self.heads.contains(&head)
     }
 
-    /// Lets go of the batches up to a sequence of the journal.
+    /// Drops the batches up to a sequence of the journal.
     pub fn drop_through(&mut self, batch: u64) {
         self.heads.retain(|head| head.sequence > batch);
         self.listings.retain(|&(its_batch, _)| its_batch > batch);
@@ -67,7 +68,11 @@ impl Unbooked {
 
     /// A game's lines, oldest first.
     pub fn lines_of(&self, game: &GameId) -> impl Iterator<Item = Line> {
-        let packed = self.games.get(game).into_iter().flat_map(Lines::packed);
+        let packed = self
+            .games
+            .get(game)
+            .into_iter()
+            .flat_map(PackedLines::packed);
         packed.map(|(line, _)| stored::unpack_line(line))
     }
 
@@ -78,11 +83,11 @@ impl Unbooked {
     }
 }
 
-impl Lines {
+impl PackedLines {
     fn add(&mut self, batch: u64, at: Position, event: &Event) {
         let start = self.packed.len();
         stored::pack_line(&(at, event), &mut self.packed);
-        self.labels.push(Label {
+        self.labels.push(LineInfo {
             batch,
             bytes: self.packed.len() - start,
             begins_book: event.begins_book(),
@@ -90,7 +95,7 @@ impl Lines {
         });
     }
 
-    /// Returns how many lines that was.
+    /// Drops the lines of the batches up to a sequence, and returns how many there were.
     fn drop_through(&mut self, batch: u64) -> usize {
         let count = self.labels.partition_point(|label| label.batch <= batch);
         let bytes: usize = self.labels.drain(..count).map(|label| label.bytes).sum();

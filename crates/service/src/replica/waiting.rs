@@ -10,13 +10,13 @@ use tokio::sync::oneshot;
 
 use super::Replica;
 use crate::broker::fault::Fault;
-use crate::log::{self, Appended, Appender};
+use crate::log::{self, AppendOutcome, Appender};
 
-/// By the tokens of their messages.
+/// The calls that await a decision, by their messages' tokens.
 #[derive(Default)]
-pub(super) struct Waiting(RefCell<HashMap<u64, oneshot::Sender<Result<Entry, Fault>>>>);
+pub(super) struct Waiters(RefCell<HashMap<u64, oneshot::Sender<Result<Entry, Fault>>>>);
 
-impl Waiting {
+impl Waiters {
     pub fn answer(&self, entry: &Entry) {
         let token = entry.source.as_ref().and_then(|source| source.token);
         if let Some(waiter) = token.and_then(|token| self.0.borrow_mut().remove(&token)) {
@@ -29,17 +29,18 @@ impl Waiting {
     }
 }
 
-/// Ends a wait that is given up.
-struct Ticket<'a>(&'a Waiting, u64);
+/// Removes a waiter when its call ends or is cancelled.
+struct WaiterGuard<'a>(&'a Waiters, u64);
 
-impl Drop for Ticket<'_> {
+impl Drop for WaiterGuard<'_> {
     fn drop(&mut self) {
         self.0.0.borrow_mut().remove(&self.1);
     }
 }
 
 impl Replica {
-    /// Appends once, and waits for as long as it takes. The decision is in this replica by then.
+    /// Appends a message once, and waits for its decision with no timeout. On return, this replica
+    /// has applied the decision.
     pub async fn submit(
         &self,
         log: &Appender,
@@ -49,7 +50,7 @@ impl Replica {
         let token = fastrand::u64(..);
         let (waiter, decided) = oneshot::channel();
         self.waiting.0.borrow_mut().insert(token, waiter);
-        let _ticket = Ticket(&self.waiting, token);
+        let _guard = WaiterGuard(&self.waiting, token);
 
         headers.insert(log::TOKEN_HEADER, token.to_string());
         let message = log::outgoing(self.js.names(), input, headers);
@@ -61,8 +62,9 @@ impl Replica {
         self.waiting.0.borrow().contains_key(&token)
     }
 
-    /// Ends the waits of the messages that may not have been stored.
-    pub fn note_appended(&self, Appended { tokens, reached }: Appended) {
+    /// Takes note of an append's outcome. If it failed, the calls that wait for its messages fail
+    /// too.
+    pub fn note_appended(&self, AppendOutcome { tokens, reached }: AppendOutcome) {
         match reached {
             Ok(sequence) => self.log_end.update(|end| end.max(sequence)),
             Err(fault) => {

@@ -37,7 +37,8 @@ use crate::setup::layout::{self, PAYMENTS, WEBHOOK};
 use crate::telemetry::fleet::WebhookFailure;
 use crate::telemetry::metrics::Metrics;
 
-/// How soon a dead worker's settlements go to another. One that is at work says so more often.
+/// How soon a dead worker's settlements go to another. A live worker extends this every
+/// `REPORT_EVERY`.
 pub const ACK_WAIT: Duration = Duration::from_secs(10);
 const REPORT_EVERY: Duration = Duration::from_millis(500);
 
@@ -83,7 +84,7 @@ pub async fn run(
     metrics: &Metrics,
     stop: &CancellationToken,
 ) {
-    let poster = Poster {
+    let poster = SettlementPoster {
         webhook,
         replica,
         metrics,
@@ -102,16 +103,16 @@ pub async fn run(
     }
 }
 
-struct Poster<'a> {
+struct SettlementPoster<'a> {
     webhook: &'a Webhook,
     replica: &'a Replica,
     metrics: &'a Metrics,
-    /// How many transfers have been accepted of each large game that is unfinished, by its
-    /// settlement. A game of a thousand posts might never get through if each failure began it anew.
+    /// For each partly posted game, by its settlement's position, how many transfers have been
+    /// accepted. A game of a thousand posts might never get through if each failure restarted it.
     progress: RefCell<HashMap<Position, usize>>,
 }
 
-impl Poster<'_> {
+impl SettlementPoster<'_> {
     async fn work_until(&self, stop: &CancellationToken) -> Result<(), Fault> {
         let mut working = FuturesUnordered::new();
         let take_settlements = async {
@@ -154,7 +155,7 @@ impl Poster<'_> {
         ended.transpose().map(drop)
     }
 
-    /// The way of one settlement.
+    /// Posts one settlement's transfers, and then acknowledges it or asks for it again later.
     async fn handle(&self, stored: Stored, deliveries: u64, ack: Subject) -> Result<(), Fault> {
         let tell = async |word: String| {
             self.replica

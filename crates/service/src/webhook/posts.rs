@@ -13,7 +13,7 @@ use crate::replica::Replica;
 const MOST_TRANSFERS: usize = 500;
 
 pub struct Post {
-    /// A repeat has the same.
+    /// The same each time that the post is sent, so that a receiver can drop repeats.
     pub id: String,
     pub body: Bytes,
     /// Where the game's next post begins, if there is one.
@@ -21,23 +21,23 @@ pub struct Post {
 }
 
 #[derive(Serialize)]
-struct Event<'a> {
+struct PostBody<'a> {
     #[serde(rename = "type")]
     kind: &'static str,
     #[serde(with = "time::serde::rfc3339")]
     timestamp: OffsetDateTime,
-    data: Data<'a>,
+    data: PostData<'a>,
 }
 
 #[derive(Serialize)]
-struct Data<'a> {
+struct PostData<'a> {
     /// Exactly as it is stored.
     settlement: &'a RawValue,
     offset: usize,
     transfers: &'a [Transfer],
 }
 
-/// The posts of one stored settlement. A game that owes nothing has one too.
+/// The posts of one stored settlement. A game that owes nothing still gets one post.
 pub struct Posts<'a> {
     replica: &'a Replica,
     stored: &'a Stored,
@@ -62,10 +62,10 @@ impl<'a> Posts<'a> {
         let mut transfers = self.transfers(offset, MOST_TRANSFERS + 1).await?;
         let next_offset = (transfers.len() > MOST_TRANSFERS).then_some(offset + MOST_TRANSFERS);
         transfers.truncate(MOST_TRANSFERS);
-        let event = Event {
+        let event = PostBody {
             kind: "game.settled",
             timestamp: self.stored.time,
-            data: Data {
+            data: PostData {
                 settlement: self.raw,
                 offset,
                 transfers: &transfers,
@@ -83,7 +83,7 @@ impl<'a> Posts<'a> {
     async fn transfers(&self, offset: usize, count: usize) -> Result<Vec<Transfer>, String> {
         let read = |game: Option<&Game>| {
             let game = game?;
-            // After a loss, the game has to be brought into line with its settlement first.
+            // After a loss, the game may differ from its stored settlement until that is recalled.
             let is_as_stored =
                 offset > 0 || settlements::is_same(&game.settlement()?, &self.settlement);
             let transfers = game.transfers_from(offset).filter(|_| is_as_stored)?;

@@ -32,7 +32,7 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// No error quotes either.
+    /// No error quotes the URL or the secret.
     pub fn new(url: &str, secret: &str) -> Result<Self> {
         let is_usable = |url: &Uri| {
             matches!(url.scheme_str(), Some("http" | "https"))
@@ -58,7 +58,7 @@ impl Webhook {
         })
     }
 
-    /// A secret that nobody else has.
+    /// Generates a random secret.
     pub fn new_secret() -> String {
         SECRET_PREFIX.to_owned() + &BASE64_STANDARD.encode(rand::random::<[u8; 32]>())
     }
@@ -74,7 +74,7 @@ impl Webhook {
         let now = OffsetDateTime::now_utc().unix_timestamp();
         let signature = self.signer.sign(id, now, body);
         let request = (self.agent.post(&self.url).config())
-            // Only an operator says where money matters are sent, and a receiver does not.
+            // A receiver must not be able to redirect payment data to another address.
             .max_redirects(0)
             .http_status_as_error(false)
             .build()

@@ -1,4 +1,5 @@
-//! What every request goes through, however it has come: it is read, given room, answered and counted.
+//! Parses, admits, answers and counts every request, whether it came over NATS or from this
+//! process.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -14,73 +15,73 @@ use super::Api;
 use crate::setup::alarm::Alarm;
 use crate::telemetry::api::Answered;
 
-/// How much memory one endpoint's requests may take while they wait. A burst on one endpoint thus
-/// turns away only its like.
+/// How much memory one endpoint's waiting requests may take. Each endpoint has its own budget, so a
+/// burst on one does not get the others' requests refused.
 const BYTES_PER_ENDPOINT: usize = 48 << 20;
 
-/// About what a request takes besides its message.
+/// Roughly the memory that a request takes besides its message.
 const BYTES_PER_REQUEST: usize = 2 << 10;
 
-/// Thousands of requests may be turned away at once, and one warning does for this long.
+/// Thousands of requests may be refused at once, so warnings are limited to one in this period.
 const WARN_EVERY: Duration = Duration::from_secs(1);
 
-pub struct Counter<'a> {
+pub struct Dispatcher<'a> {
     pub api: &'a Api<'a>,
     alarm: &'a Alarm,
-    /// In the order of [`Request::ENDPOINTS`].
-    rooms: Vec<Semaphore>,
+    /// Each endpoint's free bytes, in the order of [`Request::ENDPOINTS`].
+    budgets: Vec<Semaphore>,
     warned_at: Cell<Option<Instant>>,
 }
 
-/// A request as it has come.
-pub struct Asked<'a> {
+/// A request before it is parsed.
+pub struct RawRequest<'a> {
     pub endpoint: &'a str,
     pub body: &'a [u8],
     pub headers: Option<&'a HeaderMap>,
     /// The size of its whole message.
     pub bytes: usize,
-    /// Who is known to make it.
+    /// The authenticated caller, if there is one.
     pub caller: Option<&'a str>,
 }
 
-impl<'a> Counter<'a> {
+impl<'a> Dispatcher<'a> {
     pub fn new(api: &'a Api<'a>, alarm: &'a Alarm) -> Self {
-        let room = |_| Semaphore::new(BYTES_PER_ENDPOINT);
+        let budget = |_| Semaphore::new(BYTES_PER_ENDPOINT);
         Self {
             api,
             alarm,
-            rooms: Request::ENDPOINTS.iter().map(room).collect(),
+            budgets: Request::ENDPOINTS.iter().map(budget).collect(),
             warned_at: Cell::new(None),
         }
     }
 
-    pub async fn answer(&self, asked: &Asked<'_>) -> Result<Bytes, ApiError> {
+    pub async fn answer(&self, raw: &RawRequest<'_>) -> Result<Bytes, ApiError> {
         let began = Instant::now();
-        let answer = self.find_answer(asked).await;
+        let answer = self.find_answer(raw).await;
         let outcome = Answered::of(answer.as_ref().err());
         self.api.metrics.api.count(outcome, began.elapsed());
         if let (Answered::Unavailable, Err(error)) = (outcome, &answer) {
-            self.warn(asked.endpoint, error);
+            self.warn(raw.endpoint, error);
         }
         answer
     }
 
-    async fn find_answer(&self, asked: &Asked<'_>) -> Result<Bytes, ApiError> {
-        let mut request = Request::parse(asked.endpoint, asked.body)?;
-        if let Some(caller) = asked.caller {
+    async fn find_answer(&self, raw: &RawRequest<'_>) -> Result<Bytes, ApiError> {
+        let mut request = Request::parse(raw.endpoint, raw.body)?;
+        if let Some(caller) = raw.caller {
             request.sign(caller);
         }
-        let mut rooms = Request::ENDPOINTS.iter().zip(&self.rooms);
-        let (_, room) = rooms
-            .find(|&(&name, _)| name == asked.endpoint)
+        let mut budgets = Request::ENDPOINTS.iter().zip(&self.budgets);
+        let (_, budget) = budgets
+            .find(|&(&name, _)| name == raw.endpoint)
             .expect("it has been parsed");
-        let Ok(_place) = room.try_acquire_many((BYTES_PER_REQUEST + asked.bytes) as u32) else {
+        let Ok(_permit) = budget.try_acquire_many((BYTES_PER_REQUEST + raw.bytes) as u32) else {
             let message = "too many such requests are waiting on this worker; try again";
             return Err(ApiError::new(ApiError::UNAVAILABLE, message));
         };
-        // The answer comes from memory, which the checks of an awake worker vouch for.
+        // Answers come from memory, so wake the worker's checks that the streams are unchanged.
         self.alarm.ring();
-        let body = self.api.answer(request, asked.headers).await?;
+        let body = self.api.answer(request, raw.headers).await?;
         let size = body.len();
         if size > self.api.js.nats().max_payload() {
             let message =

@@ -1,4 +1,4 @@
-//! Makes the first try at a *run*: up to 256 results of one batch of the journal.
+//! Makes the first try at storing a *group*: up to 256 results from one batch of the journal.
 //!
 //! | Few are repeats | Some are | Most are |
 //! |---|---|---|
@@ -17,9 +17,9 @@ use scoring_client::Stream;
 use scoring_client::jetstream::{Fault as CallFault, batch};
 use tracing::debug;
 
-use super::job::{FirstTry, Job};
-use super::namesakes::Namesakes;
-use super::repeats::Repeats;
+use super::job::{FirstTry, OutboxJob};
+use super::repeat_rate::RepeatRate;
+use super::subject_queues::SubjectQueues;
 use crate::broker::batching::Batching;
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
@@ -27,53 +27,58 @@ use crate::broker::pipeline::{Pipeline, Sent};
 use crate::broker::write_once::{Writer, Written};
 use crate::sabotage::{self, Sabotage};
 
-/// How often a batch is sent, each time without the repeat that it was refused for.
+/// How many times an atomic batch is tried. Each retry leaves out the repeat that failed the last.
 const TRIES: usize = 4;
 
-pub struct Runs {
+pub struct GroupWriter {
     js: JetStream,
     /// Whether the results stream allows atomic batches.
-    pub takes_batches: Cell<bool>,
+    pub allows_atomic: Cell<bool>,
     batching: Batching,
     writer: Writer,
     pipeline: Pipeline,
-    repeats: Repeats,
-    namesakes: Namesakes,
-    /// Counts the results that batches have stored.
+    repeat_rate: RepeatRate,
+    subject_queues: SubjectQueues,
+    /// Counts the results that atomic batches have stored.
     batched: Counter,
 }
 
-/// A run that has been begun.
-pub struct Run<'a> {
-    jobs: Vec<Job<'a>>,
-    /// `None` if its results are to be looked for first, or batched.
+/// A group between [`GroupWriter::begin`] and [`GroupWriter::end`].
+pub struct WriteGroup<'a> {
+    jobs: Vec<OutboxJob<'a>>,
+    /// The writes in flight. `None` if `end` is to look the results up first, or batch them.
     sent: Option<Sent<'a>>,
 }
 
-impl Runs {
+impl GroupWriter {
     pub fn new(js: &JetStream, batching: &Batching, batched: Counter) -> Self {
         Self {
             js: js.clone(),
-            takes_batches: Cell::new(false),
+            allows_atomic: Cell::new(false),
             batching: batching.clone(),
             writer: Writer::new(js),
             pipeline: Pipeline::new(js.nats()),
-            repeats: Repeats::default(),
-            namesakes: Namesakes::default(),
+            repeat_rate: RepeatRate::default(),
+            subject_queues: SubjectQueues::default(),
             batched,
         }
     }
 
-    /// Once this returns, no later run can take the subject of one of these results first.
-    pub async fn begin<'a>(&'a self, mut jobs: Vec<Job<'a>>) -> Result<Run<'a>, Fault> {
+    /// Sends the results, or reserves their subjects. Either way, no later group can write to one
+    /// of those subjects first.
+    pub async fn begin<'a>(
+        &'a self,
+        mut jobs: Vec<OutboxJob<'a>>,
+    ) -> Result<WriteGroup<'a>, Fault> {
         let is_for_atomic_batch = self.may_batch() && jobs.len() > 1;
-        // Its writes are then made in `end`, so each has to keep its turn at its subject until then.
-        let is_held_back = self.repeats.are_most() || is_for_atomic_batch;
+        // A group that is held back is written in `end`, so each write reserves its subject until
+        // then.
+        let is_held_back = self.repeat_rate.are_most() || is_for_atomic_batch;
         for job in &mut jobs {
             if let Some(write) = job.result()
-                && (is_held_back || self.namesakes.has_line(&write.subject))
+                && (is_held_back || self.subject_queues.has_queue(&write.subject))
             {
-                job.place = Some(self.namesakes.line_up(&write.subject));
+                job.place = Some(self.subject_queues.enqueue(&write.subject));
             }
         }
         let mut sent = None;
@@ -81,15 +86,18 @@ impl Runs {
             let messages = untried(&mut jobs).map(|job| job.message());
             sent = Some(self.pipeline.send(messages).await?);
         }
-        Ok(Run { jobs, sent })
+        Ok(WriteGroup { jobs, sent })
     }
 
-    /// Returns the run's jobs, each with how its first try has ended.
-    pub async fn end<'a>(&self, Run { mut jobs, sent }: Run<'a>) -> Vec<Job<'a>> {
+    /// Returns the group's jobs, each with the outcome of its first try.
+    pub async fn end<'a>(
+        &self,
+        WriteGroup { mut jobs, sent }: WriteGroup<'a>,
+    ) -> Vec<OutboxJob<'a>> {
         match sent {
             Some(sent) => self.read_replies(sent, &mut jobs).await,
             None => {
-                if self.repeats.would_spoil_batches() {
+                if self.repeat_rate.would_spoil_batches() {
                     join_all(untried(&mut jobs).map(|job| self.look_for(job))).await;
                 }
                 if self.may_batch() {
@@ -98,16 +106,16 @@ impl Runs {
             }
         }
         for job in jobs.iter().filter(|job| job.result().is_some()) {
-            self.repeats.note(is_repeat(&job.first_try));
+            self.repeat_rate.note(is_repeat(&job.first_try));
         }
         jobs
     }
 
     fn may_batch(&self) -> bool {
-        self.takes_batches.get() && self.batching.pays() && !self.repeats.are_most()
+        self.allows_atomic.get() && self.batching.pays() && !self.repeat_rate.are_most()
     }
 
-    async fn read_replies(&self, sent: Sent<'_>, jobs: &mut [Job<'_>]) {
+    async fn read_replies(&self, sent: Sent<'_>, jobs: &mut [OutboxJob<'_>]) {
         for (job, reply) in untried(jobs).zip(sent.replies().await) {
             let subject = &job.result().expect("it is untried").subject;
             let confirmed = match reply {
@@ -121,7 +129,7 @@ impl Runs {
         }
     }
 
-    async fn look_for(&self, job: &mut Job<'_>) {
+    async fn look_for(&self, job: &mut OutboxJob<'_>) {
         let earlier = self
             .writer
             .glance(job.result().expect("it is untried"))
@@ -129,7 +137,7 @@ impl Runs {
         job.first_try = earlier.map(|earlier| Ok(Written::Earlier(earlier)));
     }
 
-    async fn store_together(&self, mut jobs: Vec<&mut Job<'_>>) {
+    async fn store_together(&self, mut jobs: Vec<&mut OutboxJob<'_>>) {
         for _ in 0..TRIES {
             let messages = jobs.iter().map(|job| job.message()).collect();
             let stored = batch::store(&self.js, Stream::Results, fastrand::u64(..), messages).await;
@@ -150,12 +158,16 @@ impl Runs {
         }
     }
 
-    /// Takes the write that a batch was refused for out of it. The refusal names only the sequence
-    /// of the message that was in the way.
-    async fn take_out_repeat(&self, jobs: &mut Vec<&mut Job<'_>>, refusal: &Fault) -> Option<()> {
+    /// Removes from `jobs` the repeat that an atomic batch was refused for. The refusal gives only
+    /// the sequence of the existing message, so that is read to learn its subject.
+    async fn take_out_repeat(
+        &self,
+        jobs: &mut Vec<&mut OutboxJob<'_>>,
+        refusal: &Fault,
+    ) -> Option<()> {
         let in_the_way = self.js.get(Stream::Results, refusal.actual_sequence()?);
         let earlier = in_the_way.await.ok()??;
-        let is_its_repeat = |job: &&mut Job<'_>| {
+        let is_its_repeat = |job: &&mut OutboxJob<'_>| {
             job.result()
                 .is_some_and(|write| write.subject.as_str() == earlier.subject)
         };
@@ -165,9 +177,9 @@ impl Runs {
     }
 }
 
-/// The jobs with a result that has not been tried, and need not wait for another. They are the same in
-/// `begin` and in `end`, which is how each reply finds its job.
-fn untried<'j, 'a>(jobs: &'j mut [Job<'a>]) -> impl Iterator<Item = &'j mut Job<'a>> {
+/// The jobs whose result has not been tried, and is not queued behind another write. This yields
+/// the same jobs in `begin` and in `end`, which is how each reply is matched to its job.
+fn untried<'j, 'a>(jobs: &'j mut [OutboxJob<'a>]) -> impl Iterator<Item = &'j mut OutboxJob<'a>> {
     jobs.iter_mut().filter(|job| {
         let must_wait = job
             .place

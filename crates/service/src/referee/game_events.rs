@@ -18,10 +18,10 @@ use crate::broker::fault::Fault;
 const AT_ONCE: usize = 64;
 
 /// A game's view, just after one of its steps.
-pub struct News(View);
+pub struct GameEvent(View);
 
-/// The news in a batch that the games have just had.
-pub fn of(games: &Games, entries: &[Entry]) -> Vec<News> {
+/// The steps that games took in a batch which has just been applied to `games`.
+pub fn of(games: &Games, entries: &[Entry]) -> Vec<GameEvent> {
     let acted_on = entries.iter().filter(|entry| entry.source.is_some());
     let events = acted_on.flat_map(|entry| &entry.decision.events);
     let view_after = |event: &Event| {
@@ -32,14 +32,14 @@ pub fn of(games: &Games, entries: &[Entry]) -> Vec<News> {
             _ => return None,
         };
         let game = games.get(event.book()?)?;
-        Some(News(game.view_when(state.unwrap_or(game.state()))))
+        Some(GameEvent(game.view_when(state.unwrap_or(game.state()))))
     };
     events.filter_map(view_after).collect()
 }
 
 pub async fn announce(
     term: &Term,
-    mut queued: mpsc::UnboundedReceiver<News>,
+    mut queued: mpsc::UnboundedReceiver<GameEvent>,
 ) -> Result<Infallible, Fault> {
     let js = &term.replica.js;
     let is_stored = async |id: &GameId| {
@@ -49,12 +49,12 @@ pub async fn announce(
             false
         })
     };
-    let once_true = async |News(view)| {
-        let is_true = view.state != State::Settled || is_stored(&view.settings.id).await;
-        is_true.then_some(view)
+    let once_stored = async |GameEvent(view)| {
+        let may_announce = view.state != State::Settled || is_stored(&view.settings.id).await;
+        may_announce.then_some(view)
     };
     let queued = futures_util::stream::poll_fn(|context| queued.poll_recv(context));
-    let mut views = std::pin::pin!(queued.map(once_true).buffered(AT_ONCE));
+    let mut views = std::pin::pin!(queued.map(once_stored).buffered(AT_ONCE));
     while let Some(view) = views.next().await {
         let Some(view) = view else { continue };
         let subject = js.names().events(Some(&view.settings.id));

@@ -4,44 +4,45 @@ use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Settlement, Stream};
 use scoring_referee::{Line, Position, SetAside};
 
-use super::Unmended;
+use super::ReplayError;
 use super::records::{self, Lines};
 use crate::broker::fault::Fault;
 use crate::broker::{checked_read, mark};
 use crate::log;
 use crate::replica::Replica;
 
-/// Where a game was when it was set aside. This is known without its book.
-pub enum Stage {
-    /// It had had so many changes.
+/// How far a game had got when it was set aside. This is known without its book.
+pub enum GameStage {
+    /// `changes` is how many changes the game had had.
     Unsettled {
         changes: u64,
     },
     Settled {
         is_forgotten: bool,
     },
-    /// There was no such game, but only junk in the place of its book.
+    /// There was no such game, only junk on its book's subject.
     Absent,
 }
 
-pub struct Beginning {
+pub struct StartingPoint {
     pub aside: SetAside,
-    pub stage: Stage,
-    /// The one that was sent to be paid, if one is stored.
+    pub stage: GameStage,
+    /// The game's stored settlement, if there is one. It may have been paid already.
     pub settlement: Option<Box<Settlement>>,
-    /// The message that ended it or settled it. That may be another game's, and have been erased.
+    /// The message that ended or settled the game. A deadline acts at any message, so this may be
+    /// another game's, and have been erased.
     pub ended: Option<Position>,
-    /// These are taken as they are.
+    /// The lines to start from, which are applied without being decided again.
     pub lines: Vec<Line>,
     /// The log is read after this sequence.
     pub after: u64,
-    /// Whether the lines may lack some of what happened up to there.
+    /// Whether `lines` may lack events from before `after`.
     pub is_doubtful: bool,
 }
 
-/// Takes the first that is at hand of: a sound book, the game as it was imported, the command that
-/// created it, and what is left of a damaged book.
-pub async fn find(replica: &Replica, id: &GameId) -> Result<Beginning, Unmended> {
+/// Starts from the first of these that is available: a sound book, the game as it was imported, the
+/// command that created it, and what is left of a damaged book.
+pub async fn find(replica: &Replica, id: &GameId) -> Result<StartingPoint, ReplayError> {
     let js = &replica.js;
     let aside = replica
         .state()
@@ -58,7 +59,7 @@ pub async fn find(replica: &Replica, id: &GameId) -> Result<Beginning, Unmended>
     let is_earlier = |it: &Stored| it.guess_sequence().is_none_or(|at| at < aside.from);
     let had_settled = stored.as_ref().is_some_and(is_earlier);
     let settlement: Option<Box<Settlement>> = stored.and_then(|stored| stored.json().ok());
-    let Known {
+    let KnownGame {
         stage,
         created,
         ended,
@@ -82,7 +83,7 @@ pub async fn find(replica: &Replica, id: &GameId) -> Result<Beginning, Unmended>
         && has_create(replica, id, created).await?
     {
         (Vec::new(), created.sequence - 1)
-    } else if matches!(stage, Stage::Absent) {
+    } else if matches!(stage, GameStage::Absent) {
         (Vec::new(), before_aside)
     } else if let Some(end) = book_end {
         is_doubtful = true;
@@ -90,7 +91,7 @@ pub async fn find(replica: &Replica, id: &GameId) -> Result<Beginning, Unmended>
     } else {
         return Err("neither its book nor the guess stream has its creation any more".into());
     };
-    Ok(Beginning {
+    Ok(StartingPoint {
         aside,
         stage,
         settlement,
@@ -106,35 +107,36 @@ fn is_whole(lines: &Lines) -> bool {
 }
 
 /// What the roster or the catalogue says of a game.
-struct Known {
-    stage: Stage,
+struct KnownGame {
+    stage: GameStage,
     created: Option<Position>,
     ended: Option<Position>,
 }
 
-async fn known_of(replica: &Replica, id: &GameId, had_settled: bool) -> Result<Known, Fault> {
+async fn known_of(replica: &Replica, id: &GameId, had_settled: bool) -> Result<KnownGame, Fault> {
     if let Some(game) = replica.state().await?.games.roster().unsettled.get(id) {
         let changes = game.changes;
-        return Ok(Known {
-            stage: Stage::Unsettled { changes },
+        return Ok(KnownGame {
+            stage: GameStage::Unsettled { changes },
             created: Some(game.created),
             ended: game.ended,
         });
     }
     let listed = records::settled_games(replica).await?.remove(id);
-    let mut stage = Stage::Absent;
+    let mut stage = GameStage::Absent;
     if listed.is_some() || had_settled {
         let is_forgotten = listed.is_some_and(|game| game.forgotten.is_some());
-        stage = Stage::Settled { is_forgotten };
+        stage = GameStage::Settled { is_forgotten };
     }
-    Ok(Known {
+    Ok(KnownGame {
         stage,
         created: listed.map(|game| game.created),
         ended: listed.map(|game| game.settled),
     })
 }
 
-/// No other copy of the command will do. It may have another secret, or come after a `forget`.
+/// Whether the log has the very command that created the game. A repeat of it will not do, as that
+/// may have another secret, or come after a `forget`.
 async fn has_create(replica: &Replica, id: &GameId, created: Position) -> Result<bool, Fault> {
     let js = &replica.js;
     if created.sequence == 0 {
