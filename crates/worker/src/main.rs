@@ -3,8 +3,8 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-/// What the names of the variables that the worker reads start with.
-const OURS: [&[u8]; 3] = [b"NATS_", b"SCORING_", b"OTEL_"];
+/// The prefixes of the environment variables that the worker reads.
+const OUR_PREFIXES: [&[u8]; 3] = [b"NATS_", b"SCORING_", b"OTEL_"];
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -18,14 +18,15 @@ fn main() -> std::process::ExitCode {
     scoring_worker::main()
 }
 
-/// Compose passes a variable that is not set as an empty one. A Kubernetes Secret that was made
-/// with `echo` or from a file ends in a line break, which nats-server drops. Mending both here
-/// covers every reader at once: the flags, the libraries and any child process.
+/// Unsets empty variables, and trims trailing line breaks from the worker's own. Compose passes an
+/// unset variable as an empty one. A Kubernetes Secret made with `echo` or from a file ends in a
+/// line break, which nats-server drops. Fixing both here covers every reader at once: the flags,
+/// the libraries and any child process.
 #[allow(unsafe_code, reason = "the environment cannot be changed without it")]
 fn tidy_variables() {
     for (name, value) in std::env::vars_os() {
         let mut tidy = value.as_bytes();
-        if OURS
+        if OUR_PREFIXES
             .iter()
             .any(|prefix| name.as_bytes().starts_with(prefix))
         {

@@ -1,4 +1,4 @@
-//! What a long history costs: the server's memory and disk, and the time that new things take.
+//! What a long history costs: the server's memory and disk, and how fast a new game is served.
 //!
 //! The same games are played on two private servers, and archived on one of them.
 
@@ -12,33 +12,35 @@ use scoring_testbed::{Server, find_server};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use super::contender::Contender;
-use super::site::Site;
-use super::spread::{Spread, timed};
-use super::{contender, load, progress};
+use super::harness::Harness;
+use super::percentiles::{Percentiles, timed};
+use super::process::MeasuredProcess;
+use super::{load, process, progress};
 
-const SIDE_BY_SIDE: u64 = 100;
+const CONCURRENT_GAMES: u64 = 100;
 
 /// How many guesses each player makes.
 const GUESSES_EACH: u64 = 10;
 
-/// The history is played in so many rounds. The young store is the one after the first.
+/// The history is played in this many rounds. The store is timed after the first (young) and after
+/// the last (old).
 const ROUNDS: u64 = 30;
 
-/// How many new games are timed, each with so many guesses.
+/// How many new games are timed, and how many guesses each gets.
 const NEW_GAMES: u64 = 7;
 const NEW_GUESSES: u64 = 100;
 
-/// A server goes on loading its store for a moment after it has begun to listen.
-const SETTLE_DOWN: Duration = Duration::from_secs(3);
+/// Time for background work to end: a restarted server's loading of its store, or a worker's
+/// checkpoint.
+const QUIESCE: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct AgeFigures {
     pub is_archived: bool,
     /// How many guesses the young store has, and the old.
     pub guesses: [u64; 2],
     pub times: [Times; 2],
-    /// The server's, after a restart.
+    /// The server's resident memory after a restart.
     pub memory_mib: Option<f64>,
     /// The files of every stream but the guesses.
     pub disk_mib: f64,
@@ -59,14 +61,14 @@ pub struct Times {
 #[derive(Serialize)]
 pub struct AmongGames {
     pub games: u64,
-    /// On a fresh store, among so many open games, and when they have all settled.
+    /// On a fresh store, with `games` open games, and after those have settled.
     pub times: [Times; 3],
 }
 
-pub async fn among_games(site: &Site, games: u64) -> Result<AmongGames> {
-    site.reset().await?;
-    let mut history = History {
-        site,
+pub async fn among_games(harness: &Harness, games: u64) -> Result<AmongGames> {
+    harness.reset().await?;
+    let mut history = AgingStore {
+        harness,
         is_archived: false,
         games: 0,
     };
@@ -74,35 +76,35 @@ pub async fn among_games(site: &Site, games: u64) -> Result<AmongGames> {
 
     let many = history.games..history.games + games;
     history.games = many.end;
-    let worker = site.start_worker().await?;
-    load::create_games(site, many.clone()).await?;
+    let worker = harness.start_worker().await?;
+    load::create_games(harness, many.clone()).await?;
     stop_at_rest(worker).await?;
     let open = history.time_new_games().await?;
 
-    let worker = site.start_worker().await?;
-    load::settle_games(site, many).await?;
+    let worker = harness.start_worker().await?;
+    load::settle_games(harness, many).await?;
     stop_at_rest(worker).await?;
     let times = [fresh, open, history.time_new_games().await?];
     Ok(AmongGames { games, times })
 }
 
-/// Lets a worker finish its books first, so that the next one's start is an ordinary one.
-async fn stop_at_rest(worker: Contender) -> Result<()> {
-    sleep(SETTLE_DOWN).await;
+/// Lets a worker write its checkpoint before it stops, so that the next worker's start is typical.
+async fn stop_at_rest(worker: MeasuredProcess) -> Result<()> {
+    sleep(QUIESCE).await;
     worker.stop().await
 }
 
-pub async fn measure(worker: PathBuf, guesses: u64, is_archived: bool) -> Result<Figures> {
+pub async fn measure(worker: PathBuf, guesses: u64, is_archived: bool) -> Result<AgeFigures> {
     let mut server = Server::start(&find_server(1)?, None, "").await?;
     let connection = Connection::plain(server.url(), Namespace::default());
-    let site = Site::open(connection, 1, worker).await?;
-    site.reset().await?;
-    site.hasten_removals();
+    let harness = Harness::open(connection, 1, worker).await?;
+    harness.reset().await?;
+    harness.hasten_removals();
     if is_archived {
-        site.start_archiving().await?;
+        harness.start_archiving().await?;
     }
-    let mut history = History {
-        site: &site,
+    let mut history = AgingStore {
+        harness: &harness,
         is_archived,
         games: 0,
     };
@@ -113,45 +115,45 @@ pub async fn measure(worker: PathBuf, guesses: u64, is_archived: bool) -> Result
     let old = history.time_new_games().await?;
 
     server.restart().await?;
-    sleep(SETTLE_DOWN).await;
+    sleep(QUIESCE).await;
     let streams = server.store().join("jetstream/$G/streams");
-    let guess_bytes = bytes_in(&streams.join(site.js.names().stream(Stream::Guesses)))?;
-    Ok(Figures {
+    let guess_bytes = bytes_in(&streams.join(harness.js.names().stream(Stream::Guesses)))?;
+    Ok(AgeFigures {
         is_archived,
         guesses: [per_round, per_round * ROUNDS],
         times: [young, old],
-        memory_mib: contender::memory(server.pid(), "VmRSS:"),
+        memory_mib: process::memory(server.pid(), "VmRSS:"),
         disk_mib: (bytes_in(&streams)? - guess_bytes) as f64 / f64::from(1 << 20),
     })
 }
 
-struct History<'a> {
-    site: &'a Site,
+struct AgingStore<'a> {
+    harness: &'a Harness,
     is_archived: bool,
-    /// How many have been played.
+    /// How many games have been created, which is also the next game's number.
     games: u64,
 }
 
-impl History<'_> {
+impl AgingStore<'_> {
     /// Plays and settles rounds of games, and waits until they are archived, if they are to be.
     async fn play(&mut self, rounds: u64, per_round: u64) -> Result<()> {
-        let (site, js) = (self.site, &self.site.js);
-        let mut worker = site.start_worker().await?;
+        let (harness, js) = (self.harness, &self.harness.js);
+        let mut worker = harness.start_worker().await?;
         for _ in 0..rounds {
-            let games = self.games..self.games + SIDE_BY_SIDE;
+            let games = self.games..self.games + CONCURRENT_GAMES;
             self.games = games.end;
-            load::create_games(site, games.clone()).await?;
+            load::create_games(harness, games.clone()).await?;
             let guess = |n| {
                 load::in_game(
                     n,
-                    games.start + n % SIDE_BY_SIDE,
-                    n / SIDE_BY_SIDE / GUESSES_EACH,
+                    games.start + n % CONCURRENT_GAMES,
+                    n / CONCURRENT_GAMES / GUESSES_EACH,
                 )
             };
             let outcomes = progress::outcomes_ever(js).await? + per_round;
             load::publish(js, (0..per_round).map(guess)).await?;
             progress::drained(js, outcomes, std::slice::from_mut(&mut worker)).await?;
-            load::settle_games(site, games).await?;
+            load::settle_games(harness, games).await?;
         }
         if self.is_archived {
             progress::await_messages(js, Stream::Results, 0).await?;
@@ -159,13 +161,13 @@ impl History<'_> {
         worker.stop().await
     }
 
-    /// Each is played by a worker that has just started.
+    /// Times several new games, each on a freshly started worker, and returns the medians.
     async fn time_new_games(&mut self) -> Result<Times> {
         let mut all = Vec::new();
         for _ in 0..NEW_GAMES {
             all.push(self.time_new_game().await?);
         }
-        let median = |at: usize| Spread::of(all.iter().map(|times| times[at])).p50;
+        let median = |at: usize| Percentiles::of(all.iter().map(|times| times[at])).p50;
         Ok(Times {
             board: median(0),
             history: median(1),
@@ -178,19 +180,19 @@ impl History<'_> {
 
     /// In the order of the fields of [`Times`].
     async fn time_new_game(&mut self) -> Result<[Duration; 6]> {
-        let (site, js, client) = (self.site, &self.site.js, &self.site.client);
+        let (harness, js, client) = (self.harness, &self.harness.js, &self.harness.client);
         let number = self.games;
         let id = load::game_id(number);
         self.games += 1;
-        let worker = site.start_worker().await?;
-        load::create_games(site, number..number + 1).await?;
+        let worker = harness.start_worker().await?;
+        load::create_games(harness, number..number + 1).await?;
         worker.stop().await?;
         let outcomes = progress::outcomes_ever(js).await? + NEW_GUESSES;
         load::publish(js, (0..NEW_GUESSES).map(|n| load::in_game(n, number, n))).await?;
 
         // A worker has started once it has scored what was waiting.
         let began = Instant::now();
-        let mut worker = site.spawn_worker()?;
+        let mut worker = harness.spawn_worker()?;
         progress::drained(js, outcomes, std::slice::from_mut(&mut worker)).await?;
         let worker_start = began.elapsed();
 
@@ -202,19 +204,19 @@ impl History<'_> {
         ensure!(shown.total == NEW_GUESSES, "a history lacks guesses");
         let status = self.time_status()?;
 
-        let standby = site.spawn_worker()?;
+        let standby = harness.spawn_worker()?;
         progress::await_ready(js, 2).await?;
         drop(worker);
         let guess = load::in_game(NEW_GUESSES, number, 0);
         let (takeover, _) = timed(client.guess_bytes(guess)).await?;
-        let (settlement, ()) = timed(load::settle_games(site, number..number + 1)).await?;
+        let (settlement, ()) = timed(load::settle_games(harness, number..number + 1)).await?;
         standby.stop().await?;
         Ok([board, history, settlement, status, worker_start, takeover])
     }
 
     fn time_status(&self) -> Result<Duration> {
         let began = Instant::now();
-        let exit = self.site.command(&["status"]).status()?;
+        let exit = self.harness.command(&["status"]).status()?;
         // It exits with 1 for a warning, such as that nothing reads the settlements.
         ensure!(matches!(exit.code(), Some(0 | 1)), "`status` failed");
         Ok(began.elapsed())

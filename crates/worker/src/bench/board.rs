@@ -6,51 +6,51 @@ use anyhow::{Result, ensure};
 use scoring_client::{Client, GameId, Page, Stream};
 use serde::Serialize;
 
-use super::site::Site;
-use super::spread::Spread;
+use super::harness::Harness;
+use super::percentiles::Percentiles;
 use super::{load, progress};
 
-/// A small game gets one read for each player.
+/// How many reads of each kind are timed. A game with fewer players gets one for each player.
 const READS: u64 = 500;
 const ROWS: u64 = 10;
 const GUESSES_PER_PLAYER: u64 = 10;
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct BoardFigures {
     pub guesses: u64,
     pub players: u64,
     /// The game's guesses, over the time from a worker's start to its first board.
     pub rebuilt_per_second: f64,
-    pub top_ten: Spread,
-    pub around: Spread,
+    pub top_ten: Percentiles,
+    pub around: Percentiles,
     pub memory_mib: Option<f64>,
 }
 
 /// Measures after a fifth of the guesses and after all of them. The players are the same both
 /// times, which shows whether memory grows with the guesses or with the players.
 pub async fn measure(
-    site: &Site,
+    harness: &Harness,
     guesses: u64,
-    mut report: impl FnMut(Figures) -> Result<()>,
+    mut report: impl FnMut(BoardFigures) -> Result<()>,
 ) -> Result<()> {
-    site.reset().await?;
-    let worker = site.start_worker().await?;
-    load::create_games(site, 0..1).await?;
+    harness.reset().await?;
+    let worker = harness.start_worker().await?;
+    load::create_games(harness, 0..1).await?;
     worker.stop().await?;
-    let mut game = Game {
-        client: site.client.clone(),
+    let mut game = LargeGame {
+        client: harness.client.clone(),
         id: load::game_id(0),
         players: (guesses / GUESSES_PER_PLAYER).max(1),
         guesses: 0,
     };
     for total in [(guesses / 5).max(1), guesses] {
-        game.play_up_to(site, total).await?;
-        report(game.measure(site).await?)?;
+        game.play_up_to(harness, total).await?;
+        report(game.measure(harness).await?)?;
     }
     Ok(())
 }
 
-struct Game {
+struct LargeGame {
     client: Client,
     id: GameId,
     players: u64,
@@ -58,21 +58,21 @@ struct Game {
     guesses: u64,
 }
 
-impl Game {
-    async fn play_up_to(&mut self, site: &Site, total: u64) -> Result<()> {
+impl LargeGame {
+    async fn play_up_to(&mut self, harness: &Harness, total: u64) -> Result<()> {
         let more = (self.guesses..total).map(|n| load::in_game(n, 0, n % self.players));
-        load::publish(&site.js, more).await?;
+        load::publish(&harness.js, more).await?;
         self.guesses = total;
-        let mut worker = site.spawn_worker()?;
-        progress::drained(&site.js, total, std::slice::from_mut(&mut worker)).await?;
+        let mut worker = harness.spawn_worker()?;
+        progress::drained(&harness.js, total, std::slice::from_mut(&mut worker)).await?;
         worker.stop().await?;
-        progress::ensure_count(&site.js, Stream::Results, total).await
+        progress::ensure_count(&harness.js, Stream::Results, total).await
     }
 
-    async fn measure(&self, site: &Site) -> Result<Figures> {
+    async fn measure(&self, harness: &Harness) -> Result<BoardFigures> {
         // The start is timed too, as a worker may load a game then.
         let started = Instant::now();
-        let worker = site.start_worker().await?;
+        let worker = harness.start_worker().await?;
         self.check_players().await?;
         let rebuild = started.elapsed();
 
@@ -85,12 +85,12 @@ impl Game {
         }
         let memory_mib = worker.peak_memory();
         worker.stop().await?;
-        Ok(Figures {
+        Ok(BoardFigures {
             guesses: self.guesses,
             players: self.players,
             rebuilt_per_second: self.guesses as f64 / rebuild.as_secs_f64(),
-            top_ten: Spread::of(top_ten),
-            around: Spread::of(around),
+            top_ten: Percentiles::of(top_ten),
+            around: Percentiles::of(around),
             memory_mib,
         })
     }

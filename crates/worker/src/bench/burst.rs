@@ -7,27 +7,27 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use scoring_client::Stream;
 use serde::Serialize;
 
-use super::plan::Plan;
+use super::harness::Harness;
+use super::options::BenchOptions;
 use super::progress;
-use super::site::Site;
 
 const CALLS: u64 = 20_000;
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct BurstFigures {
     pub calls: u64,
-    /// Those that got an error. None is sent again until all have had their replies.
+    /// The calls that got an error. They are retried only after the timing has ended.
     pub refused: usize,
     pub seconds: f64,
     pub memory_mib: Option<f64>,
 }
 
-pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
-    site.reset().await?;
-    let mut workers = plan.start_and_wait(site).await?;
-    plan.rooms.create(site).await?;
+pub async fn measure(harness: &Harness, options: &BenchOptions) -> Result<BurstFigures> {
+    harness.reset().await?;
+    let mut workers = options.start_and_wait(harness).await?;
+    options.rooms.create(harness).await?;
 
-    let call = async |n| (n, site.ask_once("guess", plan.rooms.guess(n)).await);
+    let call = async |n| (n, harness.ask_once("guess", options.rooms.guess(n)).await);
     let began = Instant::now();
     let replies: Vec<_> = FuturesUnordered::from_iter((0..CALLS).map(call))
         .collect()
@@ -36,13 +36,13 @@ pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
 
     let refused = Vec::from_iter(replies.into_iter().filter(|(_, reply)| reply.is_err()));
     for &(n, _) in &refused {
-        site.ask("guess", plan.rooms.guess(n)).await?;
+        harness.ask("guess", options.rooms.guess(n)).await?;
     }
-    let subjects = if site.skips_subjects { 0 } else { CALLS };
-    progress::drained(&site.js, subjects, &mut workers).await?;
-    progress::ensure_count(&site.js, Stream::Results, subjects).await?;
+    let results = harness.expected_results(CALLS);
+    progress::drained(&harness.js, results, &mut workers).await?;
+    progress::ensure_count(&harness.js, Stream::Results, results).await?;
     let peaks = workers.iter().filter_map(|worker| worker.peak_memory());
-    Ok(Figures {
+    Ok(BurstFigures {
         calls: CALLS,
         refused: refused.len(),
         seconds,

@@ -1,7 +1,7 @@
 //! How many calls the workers answer, with a fixed number of requests in flight.
 //!
-//! A reply is searched for what it must have, and not parsed. The load generator shares its cores
-//! with what it measures, and those of the peers parse nothing either.
+//! Replies are checked for a substring and not parsed, as the load generator shares its cores with
+//! the workers. The load generators of the systems that we compare with parse nothing either.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -13,19 +13,19 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::{HistoryOrder, Page, Stream};
 use serde::Serialize;
 
-use super::contender::Contender;
-use super::plan::Plan;
+use super::harness::Harness;
+use super::options::BenchOptions;
+use super::percentiles::{Percentiles, timed};
+use super::process::MeasuredProcess;
 use super::rooms::Rooms;
-use super::site::Site;
-use super::spread::{Spread, timed};
 use super::{load, progress};
 
-/// How many games are taken through their lives, and how often each is funded.
-const LIVES: u64 = 2000;
+/// How many games the commands are timed on, and how often each is funded.
+const COMMAND_GAMES: u64 = 2000;
 const FUNDS_EACH: u64 = 5;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Call {
+pub enum CallKind {
     /// A new guess
     Guess,
     /// The top ten
@@ -47,7 +47,7 @@ pub enum Call {
 }
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct CallsFigures {
     pub in_flight: u16,
     /// By the call, or by the command's endpoint.
     pub rates: BTreeMap<String, Rate>,
@@ -56,107 +56,115 @@ pub struct Figures {
 #[derive(Serialize)]
 pub struct Rate {
     pub per_second: f64,
-    /// Of the waits for a reply.
+    /// The time from a request to its reply.
     #[serde(flatten)]
-    pub spread: Spread,
+    pub percentiles: Percentiles,
 }
 
 impl Rate {
     fn since(began: Instant, times: Vec<Duration>) -> Self {
         Self {
             per_second: times.len() as f64 / began.elapsed().as_secs_f64(),
-            spread: Spread::of(times),
+            percentiles: Percentiles::of(times),
         }
     }
 }
 
-pub async fn measure(site: &Site, plan: &Plan, calls: &[Call], in_flight: u16) -> Result<Figures> {
-    site.reset().await?;
-    let mut workers = plan.start_and_wait(site).await?;
-    let rooms = &plan.rooms;
-    rooms.create(site).await?;
+pub async fn measure(
+    harness: &Harness,
+    options: &BenchOptions,
+    calls: &[CallKind],
+    in_flight: u16,
+) -> Result<CallsFigures> {
+    harness.reset().await?;
+    let mut workers = options.start_and_wait(harness).await?;
+    let rooms = &options.rooms;
+    rooms.create(harness).await?;
     // Every player has played once before the clock starts.
     let seated = rooms.rooms * rooms.players;
-    load::publish(&site.js, (0..seated).map(|n| rooms.guess(n))).await?;
-    let caller = Caller {
-        site,
+    load::publish(&harness.js, (0..seated).map(|n| rooms.guess(n))).await?;
+    let generator = LoadGenerator {
+        harness,
         rooms,
         in_flight,
         played: Cell::new(seated),
     };
-    caller.ask("guess", rooms.guess(seated - 1), "").await?;
-    caller.until_stored(&mut workers).await?;
+    generator.ask("guess", rooms.guess(seated - 1), "").await?;
+    generator.until_stored(&mut workers).await?;
 
     let mut rates = BTreeMap::new();
     for &call in calls {
-        if call == Call::Commands {
-            rates.extend(caller.commands().await?);
+        if call == CallKind::Commands {
+            rates.extend(generator.commands().await?);
             continue;
         }
-        let (began, played) = (Instant::now(), caller.played.get());
-        let numbers = (0..).take_while(|&n| n == 0 || began.elapsed() < plan.duration);
-        let times = caller
-            .keep_calling(numbers, |n| caller.call(call, n))
+        let (began, played) = (Instant::now(), generator.played.get());
+        let numbers = (0..).take_while(|&n| n == 0 || began.elapsed() < options.duration);
+        let times = generator
+            .keep_calling(numbers, |n| generator.call(call, n))
             .await?;
-        // A reply may come before the result is stored by id. A rate that left that out could not last.
-        if caller.played.get() > played {
-            caller.until_stored(&mut workers).await?;
+        // A reply may come before its result is stored. Include the storing in the time, or the
+        // rate would not be sustainable.
+        if generator.played.get() > played {
+            generator.until_stored(&mut workers).await?;
         }
         let name = clap::ValueEnum::to_possible_value(&call).expect("none is hidden");
         rates.insert(name.get_name().to_owned(), Rate::since(began, times));
     }
-    caller.check_counts().await?;
-    Ok(Figures { in_flight, rates })
+    generator.check_counts().await?;
+    Ok(CallsFigures { in_flight, rates })
 }
 
-struct Caller<'a> {
-    site: &'a Site,
+struct LoadGenerator<'a> {
+    harness: &'a Harness,
     rooms: &'a Rooms,
     in_flight: u16,
     /// How many guesses have been sent.
     played: Cell<u64>,
 }
 
-impl Caller<'_> {
-    async fn call(&self, mut call: Call, n: u64) -> Result<()> {
-        if call == Call::Mixed {
+impl LoadGenerator<'_> {
+    async fn call(&self, mut call: CallKind, n: u64) -> Result<()> {
+        if call == CallKind::Mixed {
             call = match n * 7 % 20 {
-                0..8 => Call::Guess,
-                8..15 => Call::Board,
-                15..17 => Call::Around,
-                17..19 => Call::History,
-                _ => Call::Get,
+                0..8 => CallKind::Guess,
+                8..15 => CallKind::Board,
+                15..17 => CallKind::Around,
+                17..19 => CallKind::History,
+                _ => CallKind::Get,
             };
         }
-        // Reads are of the guesses from before the clock, in an order that no cache can foresee.
+        // Reads pick among the warm-up's guesses, in a scattered order so that caches do not
+        // flatter them.
         let id = n.wrapping_mul(0x9e37_79b9) % (self.rooms.rooms * self.rooms.players);
         let (room, player) = self.rooms.seat(id);
         let (endpoint, more, expected) = match call {
-            Call::Guess => {
+            CallKind::Guess => {
                 let guess = self.rooms.guess(self.played.replace(self.played.get() + 1));
                 return self.ask("guess", guess, r#""counted":true"#).await;
             }
-            Call::List => return self.ask("game.list", r#"{"limit":10}"#, r#""G0""#).await,
-            Call::Board => ("board", r#","limit":10"#.to_owned(), r#""rank":1,"#),
-            Call::Around => {
+            CallKind::List => return self.ask("game.list", r#"{"limit":10}"#, r#""G0""#).await,
+            CallKind::Board => ("board", r#","limit":10"#.to_owned(), r#""rank":1,"#),
+            CallKind::Around => {
                 let more = format!(r#","limit":10,"around":"player-{player}""#);
                 ("board", more, r#""rank":"#)
             }
-            Call::History => {
+            CallKind::History => {
                 let more = format!(r#","limit":10,"order":"newest","player":"player-{player}""#);
                 ("history", more, r#""counted":true"#)
             }
-            Call::Result => ("result", format!(r#","id":"g{id}""#), r#""solved":false"#),
-            Call::Get => ("game.get", String::new(), r#""state":"open""#),
-            Call::Mixed | Call::Commands => unreachable!("each is made of other calls"),
+            CallKind::Result => ("result", format!(r#","id":"g{id}""#), r#""solved":false"#),
+            CallKind::Get => ("game.get", String::new(), r#""state":"open""#),
+            CallKind::Mixed | CallKind::Commands => unreachable!("each is made of other calls"),
         };
         let body = format!(r#"{{"game":"G{room}"{more}}}"#);
         self.ask(endpoint, body, expected).await
     }
 
-    /// Takes new games through their lives, one endpoint at a time.
+    /// Takes new games from creation to settlement or cancellation, and times one endpoint at a
+    /// time.
     async fn commands(&self) -> Result<Vec<(String, Rate)>> {
-        let game = |n: u64| self.rooms.rooms + n % LIVES;
+        let game = |n: u64| self.rooms.rooms + n % COMMAND_GAMES;
         let with = |n, more: &str| format!(r#"{{"game":"G{}"{more}}}"#, game(n));
         let create = |n| {
             let mut definition = self.rooms.definition(game(n));
@@ -166,18 +174,18 @@ impl Caller<'_> {
         let fund = |n| with(n, &format!(r#","id":"f{n}","amount":1"#));
         let disqualify = |n| with(n, r#","player":"eve""#);
         let plain = |n| with(n, "");
-        let (all, half) = (0..LIVES, LIVES / 2);
+        let (all, half) = (0..COMMAND_GAMES, COMMAND_GAMES / 2);
         Ok(vec![
             self.command("game.create", all.clone(), create, "open")
                 .await?,
-            self.command("game.fund", 0..FUNDS_EACH * LIVES, fund, "funded")
+            self.command("game.fund", 0..FUNDS_EACH * COMMAND_GAMES, fund, "funded")
                 .await?,
             self.command("game.disqualify", all.clone(), disqualify, "eve")
                 .await?,
             self.command("game.close", all, plain, "closing").await?,
             self.command("game.settle", 0..half, plain, "settled")
                 .await?,
-            self.command("game.cancel", half..LIVES, plain, "cancelled")
+            self.command("game.cancel", half..COMMAND_GAMES, plain, "cancelled")
                 .await?,
         ])
     }
@@ -201,7 +209,7 @@ impl Caller<'_> {
         body: impl Into<bytes::Bytes>,
         expected: &str,
     ) -> Result<()> {
-        let reply = self.site.ask(endpoint, body.into()).await?;
+        let reply = self.harness.ask(endpoint, body.into()).await?;
         let is_right = str::from_utf8(&reply)?.contains(expected);
         ensure!(is_right, "a reply of {endpoint} lacks {expected}");
         Ok(())
@@ -221,23 +229,19 @@ impl Caller<'_> {
             .await
     }
 
-    fn subjects(&self) -> u64 {
-        if self.site.skips_subjects {
-            0
-        } else {
-            self.played.get()
-        }
+    fn expected_results(&self) -> u64 {
+        self.harness.expected_results(self.played.get())
     }
 
-    async fn until_stored(&self, workers: &mut [Contender]) -> Result<()> {
-        progress::drained(&self.site.js, self.subjects(), workers)
+    async fn until_stored(&self, workers: &mut [MeasuredProcess]) -> Result<()> {
+        progress::drained(&self.harness.js, self.expected_results(), workers)
             .await
             .map(drop)
     }
 
     async fn check_counts(&self) -> Result<()> {
-        progress::ensure_count(&self.site.js, Stream::Results, self.subjects()).await?;
-        let (room, client) = (load::game_id(0), &self.site.client);
+        progress::ensure_count(&self.harness.js, Stream::Results, self.expected_results()).await?;
+        let (room, client) = (load::game_id(0), &self.harness.client);
         let history = client.game_history(&room, HistoryOrder::Oldest, Page::first(1));
         let (kept, sent) = (
             history.await?.total,

@@ -10,42 +10,43 @@ use scoring_client::{NewGame, Page};
 use serde::Serialize;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
-use super::contender::{self, Contender};
-use super::site::Site;
-use super::spread::Spread;
+use super::harness::Harness;
+use super::percentiles::Percentiles;
+use super::process::{self, MeasuredProcess};
 use super::{load, progress, solve};
 
 const PLAYERS: u64 = 500_000;
 const NAME_BYTES: usize = 256;
 const ID_BYTES: usize = 36;
 
-/// That is 20,000 guesses a second. A flood that outran the referee would make every game wait.
+/// The guesses are paced at 20,000 a second, as outrunning the referee would delay every game.
 const SLICE: usize = 500;
 const SLICE_EVERY: Duration = Duration::from_millis(25);
 
-/// The large game. Small ones come after it, and one is solved this often.
+/// The large game's number. Small games take the following numbers, and one is solved every
+/// `SOLVE_EVERY`.
 const CROWD: u64 = 0;
 const SOLVE_EVERY: Duration = Duration::from_millis(100);
 
-const LOOK_EVERY: Duration = Duration::from_millis(5);
+const POLL: Duration = Duration::from_millis(5);
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct CrowdFigures {
     pub players: u64,
     /// From a small game's solution to its settlement, while the large one is played and settled.
-    pub others: Spread,
+    pub others: Percentiles,
     /// By step.
-    pub steps: BTreeMap<&'static str, Step>,
+    pub steps: BTreeMap<&'static str, StepCost>,
 }
 
 #[derive(Serialize)]
-pub struct Step {
+pub struct StepCost {
     pub seconds: f64,
     /// The peak of the worker, or of the command.
     pub memory_mib: Option<f64>,
 }
 
-impl Step {
+impl StepCost {
     fn since(began: Instant, memory_mib: Option<f64>) -> Self {
         let seconds = began.elapsed().as_secs_f64();
         Self {
@@ -55,43 +56,43 @@ impl Step {
     }
 }
 
-pub async fn measure(site: &Site) -> Result<Figures> {
-    site.reset().await?;
+pub async fn measure(harness: &Harness) -> Result<CrowdFigures> {
+    harness.reset().await?;
     let mut steps = BTreeMap::new();
-    let mut worker = site.start_worker().await?;
+    let mut worker = harness.start_worker().await?;
     let began = Instant::now();
-    let others = play(site, &mut worker).await?;
-    steps.insert("play", Step::since(began, worker.peak_memory()));
+    let others = play(harness, &mut worker).await?;
+    steps.insert("play", StepCost::since(began, worker.peak_memory()));
     worker.stop().await?;
-    steps.insert("load", load_again(site).await?);
+    steps.insert("load", load_again(harness).await?);
 
     let folder = tempfile::tempdir()?;
     let backup = folder.path().join("backup");
     let (game, backup) = (load::game_id(CROWD), backup.to_string_lossy());
     steps.insert(
         "export",
-        run(site, &["game", "export", game.as_str()]).await?,
+        run(harness, &["game", "export", game.as_str()]).await?,
     );
-    steps.insert("backup", run(site, &["backup", &backup]).await?);
-    site.clear().await?;
-    steps.insert("restore", run(site, &["restore", &backup]).await?);
-    load_again(site).await?;
-    Ok(Figures {
+    steps.insert("backup", run(harness, &["backup", &backup]).await?);
+    harness.clear().await?;
+    steps.insert("restore", run(harness, &["restore", &backup]).await?);
+    load_again(harness).await?;
+    Ok(CrowdFigures {
         players: PLAYERS,
-        others: Spread::of(others),
+        others: Percentiles::of(others),
         steps,
     })
 }
 
 /// Plays and settles the game. Returns how long each small one took to settle meanwhile.
-async fn play(site: &Site, worker: &mut Contender) -> Result<Vec<Duration>> {
+async fn play(harness: &Harness, worker: &mut MeasuredProcess) -> Result<Vec<Duration>> {
     let id = load::game_id(CROWD);
     let mut game = NewGame::new(id.clone());
     (game.secret, game.pool) = (
         Some(serde_json::from_str(r#"["A","B","C","D","E","F"]"#)?),
         Some(PLAYERS),
     );
-    site.client.create_game(&game).await?;
+    harness.client.create_game(&game).await?;
 
     let has_settled = Cell::new(false);
     let large = async {
@@ -107,19 +108,19 @@ async fn play(site: &Site, worker: &mut Contender) -> Result<Vec<Duration>> {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while guesses.peek().is_some() {
             ticks.tick().await;
-            load::publish(&site.js, guesses.by_ref().take(SLICE)).await?;
+            load::publish(&harness.js, guesses.by_ref().take(SLICE)).await?;
         }
-        site.client.close_game(&id).await?;
-        let subjects = if site.skips_subjects { 0 } else { PLAYERS };
-        progress::drained(&site.js, subjects, std::slice::from_mut(worker)).await?;
+        harness.client.close_game(&id).await?;
+        let results = harness.expected_results(PLAYERS);
+        progress::drained(&harness.js, results, std::slice::from_mut(worker)).await?;
         has_settled.set(true);
         anyhow::Ok(())
     };
     let small = async {
         let mut times = Vec::new();
         for game in (CROWD + 1..).take_while(|_| !has_settled.get()) {
-            load::create_games(site, game..game + 1).await?;
-            times.push(solve::solve(site, game).await?);
+            load::create_games(harness, game..game + 1).await?;
+            times.push(solve::solve(harness, game).await?);
             sleep(SOLVE_EVERY).await;
         }
         Ok(times)
@@ -127,34 +128,34 @@ async fn play(site: &Site, worker: &mut Contender) -> Result<Vec<Duration>> {
     Ok(tokio::try_join!(large, small)?.1)
 }
 
-/// Has a new worker give the last row of the final board.
-async fn load_again(site: &Site) -> Result<Step> {
+/// Times a new worker from its start until it returns the last row of the final board.
+async fn load_again(harness: &Harness) -> Result<StepCost> {
     let began = Instant::now();
-    let worker = site.start_worker().await?;
+    let worker = harness.start_worker().await?;
     let last = Page {
         limit: Some(1),
         offset: Some(PLAYERS - 1),
     };
-    let board = site.client.board(&load::game_id(CROWD), last).await?;
+    let board = harness.client.board(&load::game_id(CROWD), last).await?;
     let is_paid = board.rows.first().is_some_and(|row| row.amount == Some(1));
     ensure!(is_paid, "the last player is not paid their share");
-    let step = Step::since(began, worker.peak_memory());
+    let step = StepCost::since(began, worker.peak_memory());
     worker.stop().await?;
     Ok(step)
 }
 
-async fn run(site: &Site, arguments: &[&str]) -> Result<Step> {
+async fn run(harness: &Harness, arguments: &[&str]) -> Result<StepCost> {
     let began = Instant::now();
-    let mut command = tokio::process::Command::from(site.command(arguments));
+    let mut command = tokio::process::Command::from(harness.command(arguments));
     let mut child = command.kill_on_drop(true).spawn()?;
     let mut peak = None;
     loop {
-        // A process that has ended no longer tells.
-        peak = child.id().and_then(contender::peak_memory).or(peak);
+        // Sample while the process runs, as its peak cannot be read once it has exited.
+        peak = child.id().and_then(process::peak_memory).or(peak);
         if let Some(exit) = child.try_wait()? {
             ensure!(exit.success(), "`{}` failed", arguments.join(" "));
-            return Ok(Step::since(began, peak));
+            return Ok(StepCost::since(began, peak));
         }
-        sleep(LOOK_EVERY).await;
+        sleep(POLL).await;
     }
 }

@@ -1,4 +1,4 @@
-//! How fast a backlog goes.
+//! How fast the workers drain a backlog.
 
 use std::time::Duration;
 
@@ -7,14 +7,14 @@ use scoring_client::Stream;
 use scoring_service::telemetry::fleet;
 use serde::Serialize;
 
-use super::contender::Contender;
-use super::kind::Kind;
-use super::plan::Plan;
-use super::site::Site;
+use super::harness::Harness;
+use super::kind::GuessKind;
+use super::options::BenchOptions;
+use super::process::MeasuredProcess;
 use super::{load, progress};
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct DrainFigures {
     pub per_second: f64,
     pub cpu_micros_per_guess: Option<f64>,
     pub server_cpu_micros_per_guess: Option<f64>,
@@ -24,25 +24,25 @@ pub struct Figures {
     pub shares: Vec<u64>,
 }
 
-pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
-    let js = &site.js;
-    let Plan { kind, guesses, .. } = *plan;
-    kind.prepare(site).await?;
+pub async fn measure(harness: &Harness, options: &BenchOptions) -> Result<DrainFigures> {
+    let js = &harness.js;
+    let BenchOptions { kind, guesses, .. } = *options;
+    kind.prepare(harness).await?;
     let publish_backlog = async || load::publish(js, (0..guesses).map(|n| kind.guess(n))).await;
     publish_backlog().await?;
     let (mut scored, rejected) = kind.outcomes(guesses);
-    if kind == Kind::Duplicates {
-        score_once(site, plan).await?;
+    if kind == GuessKind::Duplicates {
+        score_once(harness, options).await?;
         publish_backlog().await?;
         // A duplicate leaves no trace, so one new guess shows where the backlog ends.
         load::publish(js, [kind.guess(guesses)].into_iter()).await?;
         scored += 1;
     }
-    let server_cpu_before = site.server_cpu_time();
-    let mut workers = plan.start(site).await?;
+    let server_cpu_before = harness.server_cpu_time();
+    let mut workers = options.start(harness).await?;
     let time = progress::drained(js, scored + rejected, &mut workers).await?;
-    let cpu: Option<Duration> = workers.iter().map(Contender::cpu_time).sum();
-    let server_cpu = site.server_cpu_time().zip(server_cpu_before);
+    let cpu: Option<Duration> = workers.iter().map(MeasuredProcess::cpu_time).sum();
+    let server_cpu = harness.server_cpu_time().zip(server_cpu_before);
     let server_cpu = server_cpu.map(|(now, before)| now.saturating_sub(before));
     let per_guess = |cpu: Duration| cpu.as_secs_f64() * 1e6 / guesses as f64;
 
@@ -50,10 +50,10 @@ pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
     progress::ensure_count(js, Stream::Rejected, rejected).await?;
 
     let delivered = progress::work_queue(js).await?.delivered;
-    let peaks = workers.iter().filter_map(Contender::peak_memory);
+    let peaks = workers.iter().filter_map(MeasuredProcess::peak_memory);
     let memory_mib = peaks.reduce(f64::max);
     let reports = fleet::roll_call(js).await?;
-    Ok(Figures {
+    Ok(DrainFigures {
         per_second: guesses as f64 / time.as_secs_f64(),
         cpu_micros_per_guess: cpu.map(per_guess),
         server_cpu_micros_per_guess: server_cpu.map(per_guess),
@@ -66,10 +66,10 @@ pub async fn measure(site: &Site, plan: &Plan) -> Result<Figures> {
     })
 }
 
-/// Gives the backlog its results, with workers that are not measured.
-async fn score_once(site: &Site, plan: &Plan) -> Result<()> {
-    let mut workers = plan.start(site).await?;
-    progress::drained(&site.js, plan.guesses, &mut workers).await?;
+/// Scores the backlog with unmeasured workers, so that its second copy is all duplicates.
+async fn score_once(harness: &Harness, options: &BenchOptions) -> Result<()> {
+    let mut workers = options.start(harness).await?;
+    progress::drained(&harness.js, options.guesses, &mut workers).await?;
     for worker in workers {
         worker.stop().await?;
     }

@@ -10,9 +10,9 @@ use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 use tokio::time::interval;
 
+use super::harness::Harness;
 use super::http::{Http, Socket};
-use super::plan::Plan;
-use super::site::Site;
+use super::options::BenchOptions;
 use crate::http::Limits;
 
 pub const COUNTS: [usize; 2] = [1, 5000];
@@ -20,22 +20,28 @@ pub const COUNTS: [usize; 2] = [1, 5000];
 const GUESSES_PER_SECOND: u32 = 100;
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct FeedsFigures {
     pub feeds: usize,
-    /// On any subject, while the game was played.
+    /// The NATS messages on all subjects while the game was played.
     pub bus_messages: u64,
     pub boards_per_feed: f64,
     pub server_cpu_seconds: Option<f64>,
     pub worker_cpu_seconds: Option<f64>,
 }
 
-pub async fn measure(site: &Site, http: &Http, plan: &Plan, feeds: usize) -> Result<Figures> {
+pub async fn measure(
+    harness: &Harness,
+    http: &Http,
+    options: &BenchOptions,
+    feeds: usize,
+) -> Result<FeedsFigures> {
     let most = Limits::of_this_process().feeds;
     ensure!(feeds <= most, "the limit on open files allows {most} feeds");
-    site.reset().await?;
-    let worker = site.start_worker().await?;
-    let rooms = &plan.rooms;
-    site.ask("game.create", rooms.definition(0).to_string().into())
+    harness.reset().await?;
+    let worker = harness.start_worker().await?;
+    let rooms = &options.rooms;
+    harness
+        .ask("game.create", rooms.definition(0).to_string().into())
         .await?;
     let mut sockets = Vec::new();
     for _ in 0..feeds {
@@ -47,9 +53,9 @@ pub async fn measure(site: &Site, http: &Http, plan: &Plan, feeds: usize) -> Res
         sockets.push(socket);
     }
 
-    let mut bus = site.nats.subscribe(">").await?;
-    site.nats.flush().await?;
-    let before = (site.server_cpu_time(), worker.cpu_time());
+    let mut bus = harness.nats.subscribe(">").await?;
+    harness.nats.flush().await?;
+    let before = (harness.server_cpu_time(), worker.cpu_time());
     let boards = Cell::new(0_u64);
     let read = async |socket: &mut Socket| -> Result<()> {
         loop {
@@ -59,9 +65,11 @@ pub async fn measure(site: &Site, http: &Http, plan: &Plan, feeds: usize) -> Res
     };
     let play = async {
         let mut ticks = interval(Duration::from_secs(1) / GUESSES_PER_SECOND);
-        for turn in 0..(plan.duration * GUESSES_PER_SECOND).as_secs() {
+        for turn in 0..(options.duration * GUESSES_PER_SECOND).as_secs() {
             ticks.tick().await;
-            site.ask("guess", rooms.guess(turn * rooms.rooms)).await?;
+            harness
+                .ask("guess", rooms.guess(turn * rooms.rooms))
+                .await?;
         }
         anyhow::Ok(())
     };
@@ -72,12 +80,12 @@ pub async fn measure(site: &Site, http: &Http, plan: &Plan, feeds: usize) -> Res
     let spent =
         |after: Option<Duration>, before: Option<Duration>| Some((after? - before?).as_secs_f64());
     let (server_cpu_seconds, worker_cpu_seconds) = (
-        spent(site.server_cpu_time(), before.0),
+        spent(harness.server_cpu_time(), before.0),
         spent(worker.cpu_time(), before.1),
     );
-    site.nats.flush().await?;
+    harness.nats.flush().await?;
     let heard = std::iter::from_fn(|| tokio::task::unconstrained(bus.next()).now_or_never()?);
-    Ok(Figures {
+    Ok(FeedsFigures {
         feeds,
         bus_messages: heard.count() as u64,
         boards_per_feed: boards.get() as f64 / feeds as f64,

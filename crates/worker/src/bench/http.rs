@@ -1,6 +1,7 @@
 //! Calls the workers over HTTP, with a connection for each request in flight.
 //!
-//! It is written out, as a library's client would cost the shared cores more than the worker does.
+//! It writes HTTP straight to the socket, as a client library would use more of the shared cores
+//! than the worker does.
 
 use std::cell::{Cell, RefCell};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -37,7 +38,7 @@ impl Http {
         self.idle.take();
     }
 
-    /// To each worker in turn.
+    /// Connects to the workers round-robin.
     pub async fn connect(&self) -> Result<Socket> {
         let turn = self.opened.replace(self.opened.get() + 1);
         let worker = self.workers.borrow().iter().cycle().nth(turn).copied();
@@ -66,7 +67,7 @@ impl Http {
                     return Ok(reply);
                 }
                 Err(error) if is_new => return Err(error),
-                // A worker closes a connection that has been idle for long.
+                // The worker may have closed this idle connection, so try another.
                 Err(_) => {}
             }
         }

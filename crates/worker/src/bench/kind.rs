@@ -2,15 +2,15 @@
 
 use anyhow::Result;
 
+use super::harness::Harness;
 use super::load;
-use super::site::Site;
 
 const GAMES: u64 = 100;
 const PLAYERS: u64 = 10_000;
 const REPEAT_EVERY: u64 = 100;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Kind {
+pub enum GuessKind {
     /// Codemojex guesses that bring their secret
     SelfContained,
     /// Guesses in 100 registered games
@@ -25,12 +25,12 @@ pub enum Kind {
     UnknownGames,
 }
 
-impl Kind {
+impl GuessKind {
     pub fn guess(self, n: u64) -> bytes::Bytes {
         match self {
             Self::SelfContained | Self::Duplicates => load::self_contained(n),
             Self::SomeDuplicates if n % REPEAT_EVERY == REPEAT_EVERY - 1 => {
-                // An even number is never that of a repeat.
+                // Repeat an even-numbered guess. Repeats have odd numbers, so that guess was sent.
                 load::self_contained(n / 4 * 2)
             }
             Self::SomeDuplicates => load::self_contained(n),
@@ -40,7 +40,7 @@ impl Kind {
         }
     }
 
-    /// How many results and how many rejections the first so many guesses get.
+    /// How many results and how many rejections the guesses `0..guesses` produce.
     pub fn outcomes(self, guesses: u64) -> (u64, u64) {
         match self {
             Self::Bad | Self::UnknownGames => (0, guesses),
@@ -49,11 +49,11 @@ impl Kind {
         }
     }
 
-    pub async fn prepare(self, site: &Site) -> Result<()> {
-        site.reset().await?;
+    pub async fn prepare(self, harness: &Harness) -> Result<()> {
+        harness.reset().await?;
         if self == Self::Games {
-            let worker = site.start_worker().await?;
-            load::create_games(site, 0..GAMES).await?;
+            let worker = harness.start_worker().await?;
+            load::create_games(harness, 0..GAMES).await?;
             worker.stop().await?;
         }
         Ok(())

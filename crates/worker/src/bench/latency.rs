@@ -1,7 +1,7 @@
 //! How long a guess takes from publish to live result, at a fixed arrival rate.
 //!
-//! Each is timed from when it should have been sent. Timing from when it was would hide every stall
-//! that also held up the sender.
+//! Each guess is timed from when it was due, to avoid coordinated omission: timing from the actual
+//! send would hide every stall that also held up the sender.
 
 use std::time::{Duration, Instant};
 
@@ -12,9 +12,9 @@ use futures_util::StreamExt;
 use scoring_client::Stream;
 use serde::Serialize;
 
-use super::plan::Plan;
-use super::site::Site;
-use super::spread::Spread;
+use super::harness::Harness;
+use super::options::BenchOptions;
+use super::percentiles::Percentiles;
 use super::{load, progress};
 
 /// How many guesses are scored before any is timed.
@@ -23,58 +23,65 @@ const WARM_UP: u64 = 200;
 /// Time for the sender's thread to start, before the first guess is due.
 const HEAD_START: Duration = Duration::from_millis(200);
 
-/// The sender wakes no more often than this, so that it leaves the CPU to the others.
+/// The sender wakes no more often than this, to leave CPU for the workers and the server.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(200);
 
-/// After this long with no result, the rest are given up.
+/// The benchmark fails after this long with no result.
 const SILENCE: Duration = Duration::from_secs(60);
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct LatencyFigures {
     pub per_second: u32,
     #[serde(flatten)]
-    pub spread: Spread,
+    pub percentiles: Percentiles,
 }
 
 /// When each guess is to be sent.
 #[derive(Clone, Copy)]
-struct Schedule {
+struct SendSchedule {
     start: Instant,
     per_second: u32,
     count: u64,
 }
 
-impl Schedule {
+impl SendSchedule {
     fn due(self, n: u64) -> Instant {
         self.start + Duration::from_secs_f64(n as f64 / f64::from(self.per_second))
     }
 }
 
-pub async fn measure(site: &Site, plan: &Plan, per_second: u32) -> Result<Figures> {
-    let js = &site.js;
-    let kind = plan.kind;
-    let count = ((plan.duration.as_secs_f64() * f64::from(per_second)) as u64).max(1);
-    kind.prepare(site).await?;
+pub async fn measure(
+    harness: &Harness,
+    options: &BenchOptions,
+    per_second: u32,
+) -> Result<LatencyFigures> {
+    let js = &harness.js;
+    let kind = options.kind;
+    let count = ((options.duration.as_secs_f64() * f64::from(per_second)) as u64).max(1);
+    kind.prepare(harness).await?;
     load::publish(js, (count..count + WARM_UP).map(|n| kind.guess(n))).await?;
-    let mut workers = plan.start(site).await?;
+    let mut workers = options.start(harness).await?;
     progress::drained(js, WARM_UP, &mut workers).await?;
 
-    let spread = hold_rate(site, per_second, count, move |n| kind.guess(n)).await?;
+    let percentiles = hold_rate(harness, per_second, count, move |n| kind.guess(n)).await?;
     progress::ensure_count(js, Stream::Results, count + WARM_UP).await?;
-    Ok(Figures { per_second, spread })
+    Ok(LatencyFigures {
+        per_second,
+        percentiles,
+    })
 }
 
 /// Sends the guesses with the numbers below `count`, and times each one's live result.
 pub async fn hold_rate(
-    site: &Site,
+    harness: &Harness,
     per_second: u32,
     count: u64,
     guess: impl Fn(u64) -> Bytes + Send + 'static,
-) -> Result<Spread> {
-    let names = site.js.names();
-    let nats = site.connection.open_as_client().await?.nats().clone();
+) -> Result<Percentiles> {
+    let names = harness.js.names();
+    let nats = harness.connection.open_as_client().await?.nats().clone();
     let mut live = nats.subscribe(format!("{}.>", names.live_root())).await?;
-    let schedule = Schedule {
+    let schedule = SendSchedule {
         start: Instant::now() + HEAD_START,
         per_second,
         count,
@@ -84,14 +91,14 @@ pub async fn hold_rate(
     let sender = tokio::task::spawn_blocking(move || send(&nats, &subject, guess, schedule));
     let times = time_results(&mut live, schedule).await?;
     sender.await??;
-    Ok(Spread::of(times))
+    Ok(Percentiles::of(times))
 }
 
 fn send(
     nats: &async_nats::Client,
     subject: &Subject,
     guess: impl Fn(u64) -> Bytes,
-    schedule: Schedule,
+    schedule: SendSchedule,
 ) -> Result<()> {
     let runtime = tokio::runtime::Handle::current();
     for n in 0..schedule.count {
@@ -103,7 +110,7 @@ fn send(
     Ok(())
 }
 
-async fn time_results(live: &mut Subscriber, schedule: Schedule) -> Result<Vec<Duration>> {
+async fn time_results(live: &mut Subscriber, schedule: SendSchedule) -> Result<Vec<Duration>> {
     let count = schedule.count;
     let mut times = Vec::with_capacity(count as usize);
     while (times.len() as u64) < count {

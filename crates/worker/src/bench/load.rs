@@ -10,8 +10,8 @@ use scoring_client::{GameId, GameType, NewGame, Stream};
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
 
+use super::harness::Harness;
 use super::progress;
-use super::site::Site;
 
 const GUESSES_IN_FLIGHT: usize = 512;
 const REQUESTS_IN_FLIGHT: usize = 64;
@@ -26,7 +26,8 @@ pub const CELLS: [&str; 9] = [
 
 const SECRET: &str = r#"["0000","0101","0202","0303","0404","0505"]"#;
 
-/// Five numbers below 8 that vary with `n`, and then an 8. No secret has that, so no game ends.
+/// Five numbers below 8 that vary with `n`, and then an 8. No secret has an 8, so no guess ends its
+/// game.
 pub fn digits(n: u64) -> [usize; 6] {
     let hash = n.wrapping_mul(0x9e37_79b9);
     let digit = |at: u32| (hash / 8_u64.pow(at) % 8) as usize;
@@ -65,31 +66,31 @@ pub fn game_id(number: u64) -> GameId {
 }
 
 /// A worker must be running.
-pub async fn create_games(site: &Site, numbers: Range<u64>) -> Result<()> {
+pub async fn create_games(harness: &Harness, numbers: Range<u64>) -> Result<()> {
     let create_one = async |number| {
         let mut game = NewGame::new(game_id(number));
         game.kind = Some(GameType::Golden);
         game.secret = Some(serde_json::from_str(SECRET)?);
         game.max_attempts = Some(MAX_ATTEMPTS);
-        site.client.create_game(&game).await?;
+        harness.client.create_game(&game).await?;
         Ok(())
     };
     for_each(numbers, create_one).await
 }
 
 /// Closes games, and waits until they have settled. No other game may settle meanwhile.
-pub async fn settle_games(site: &Site, numbers: Range<u64>) -> Result<()> {
-    let earlier = inspect::stream(&site.js, Stream::Settlements)
+pub async fn settle_games(harness: &Harness, numbers: Range<u64>) -> Result<()> {
+    let earlier = inspect::stream(&harness.js, Stream::Settlements)
         .await?
         .state
         .messages;
     let close = async |number| {
-        site.client.close_game(&game_id(number)).await?;
+        harness.client.close_game(&game_id(number)).await?;
         Ok(())
     };
     let settled = earlier + (numbers.end - numbers.start);
     for_each(numbers, close).await?;
-    progress::await_messages(&site.js, Stream::Settlements, settled).await
+    progress::await_messages(&harness.js, Stream::Settlements, settled).await
 }
 
 pub async fn for_each(numbers: Range<u64>, request: impl AsyncFn(u64) -> Result<()>) -> Result<()> {

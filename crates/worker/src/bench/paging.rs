@@ -1,4 +1,4 @@
-//! Whether a page of a history or of a list costs more when there is more behind it.
+//! Whether a page takes longer to read from a larger history, or from a longer list of games.
 
 use std::time::Duration;
 
@@ -11,25 +11,26 @@ use scoring_client::{
 use serde::Serialize;
 use serde_json::json;
 
-use super::site::{CALL_TIMEOUT, Site};
-use super::spread::{Spread, timed};
+use super::harness::{CALL_TIMEOUT, Harness};
+use super::percentiles::{Percentiles, timed};
 use super::{load, progress};
 
 /// The size that the large one is compared with.
 const SMALL: u64 = 1000;
 
-/// The default page. Every player has so many guesses.
+/// The API's default page size. Every player makes this many guesses, which fills one page.
 const PAGE: u64 = 100;
 
-/// A small run has fewer of both: no more than it has pages.
+/// How many pages are timed, and how many calls a burst has. Both are capped at the number of
+/// pages.
 const READS: u64 = 300;
 const BURST: u64 = 1000;
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct PagingFigures {
     /// How many guesses or games there are, in the small case and in the large.
     pub sizes: [u64; 2],
-    pub pages: [Spread; 2],
+    pub pages: [Percentiles; 2],
     /// From a worker's start to its first page of the large case.
     pub cold_seconds: f64,
     pub memory_mib: Option<f64>,
@@ -43,12 +44,12 @@ pub struct Burst {
     pub seconds: f64,
 }
 
-pub async fn history(site: &Site, guesses: u64) -> Result<Figures> {
-    let js = &site.js;
+pub async fn history(harness: &Harness, guesses: u64) -> Result<PagingFigures> {
+    let js = &harness.js;
     let sizes = [SMALL, guesses / PAGE * PAGE];
-    site.reset().await?;
-    let mut worker = site.start_worker().await?;
-    load::create_games(site, 0..2).await?;
+    harness.reset().await?;
+    let mut worker = harness.start_worker().await?;
+    load::create_games(harness, 0..2).await?;
     for (game, size) in (0..).zip(sizes) {
         load::publish(
             js,
@@ -61,10 +62,10 @@ pub async fn history(site: &Site, guesses: u64) -> Result<Figures> {
     progress::ensure_count(js, Stream::Results, results).await?;
     worker.stop().await?;
 
-    let client = &site.client;
+    let client = &harness.client;
     let reads = READS.min(sizes[1] / PAGE);
     let read = async |game: usize, n| history_page(client, game, sizes[game], n, reads).await;
-    let (start, worker) = timed(site.start_worker()).await?;
+    let (start, worker) = timed(harness.start_worker()).await?;
     let cold = start + read(1, 0).await?;
     read(0, 0).await?;
     let mut times = [Vec::new(), Vec::new()];
@@ -73,16 +74,16 @@ pub async fn history(site: &Site, guesses: u64) -> Result<Figures> {
             times.push(read(game, n).await?);
         }
     }
-    Ok(Figures {
+    Ok(PagingFigures {
         sizes,
-        pages: times.map(Spread::of),
+        pages: times.map(Percentiles::of),
         cold_seconds: cold.as_secs_f64(),
-        burst: Some(burst(site, sizes[1] / PAGE).await?),
+        burst: Some(burst(harness, sizes[1] / PAGE).await?),
         memory_mib: worker.peak_memory(),
     })
 }
 
-/// By turns, one player's guesses and a page from anywhere in the whole game.
+/// Times one page, alternating between one player's guesses and a page of the whole game.
 async fn history_page(
     client: &Client,
     game: usize,
@@ -110,9 +111,10 @@ async fn history_page(
     Ok(time)
 }
 
-/// Sent without the client, which would hide an `unavailable` by asking again.
-async fn burst(site: &Site, players: u64) -> Result<Burst> {
-    let nats = site.connection.open_as_client().await?.nats().clone();
+/// Sends many history calls at once. It bypasses `Client`, whose retries would hide an
+/// `unavailable`.
+async fn burst(harness: &Harness, players: u64) -> Result<Burst> {
+    let nats = harness.connection.open_as_client().await?.nats().clone();
     let calls = BURST.min(players);
     let is_unavailable = async |n: u64| {
         let body = json!({"game": "G1", "player": format!("player-{n}")});
@@ -120,7 +122,7 @@ async fn burst(site: &Site, players: u64) -> Result<Burst> {
             .payload(to_json(&body))
             .timeout(Some(CALL_TIMEOUT));
         let reply = nats
-            .send_request(site.js.names().api("history"), request)
+            .send_request(harness.js.names().api("history"), request)
             .await?;
         if let Ok(ErrorReply { error }) = serde_json::from_slice(&reply.payload) {
             ensure!(error.code == ApiError::UNAVAILABLE, "a history got {error}");
@@ -138,27 +140,27 @@ async fn burst(site: &Site, players: u64) -> Result<Burst> {
     })
 }
 
-pub async fn list(site: &Site, games: u64) -> Result<Figures> {
-    site.reset().await?;
-    let client = &site.client;
+pub async fn list(harness: &Harness, games: u64) -> Result<PagingFigures> {
+    harness.reset().await?;
+    let client = &harness.client;
     let reads = READS.min(games / PAGE);
     let read_all_over = async |size: u64| {
         let mut times = Vec::new();
         for n in 0..reads {
             times.push(list_page(client, size, n, reads).await?);
         }
-        anyhow::Ok(Spread::of(times))
+        anyhow::Ok(Percentiles::of(times))
     };
-    let worker = site.start_worker().await?;
-    load::create_games(site, 0..SMALL).await?;
+    let worker = harness.start_worker().await?;
+    load::create_games(harness, 0..SMALL).await?;
     let small = read_all_over(SMALL).await?;
-    load::create_games(site, SMALL..games).await?;
+    load::create_games(harness, SMALL..games).await?;
     worker.stop().await?;
 
-    let (start, worker) = timed(site.start_worker()).await?;
+    let (start, worker) = timed(harness.start_worker()).await?;
     let cold = start + list_page(client, games, 0, reads).await?;
     let large = read_all_over(games).await?;
-    Ok(Figures {
+    Ok(PagingFigures {
         sizes: [SMALL, games],
         pages: [small, large],
         cold_seconds: cold.as_secs_f64(),
@@ -167,7 +169,7 @@ pub async fn list(site: &Site, games: u64) -> Result<Figures> {
     })
 }
 
-/// A page from anywhere in the list, in either order by turns.
+/// Times the `n`th of `reads` pages spread over the list, alternating between the two orders.
 async fn list_page(client: &Client, size: u64, n: u64, reads: u64) -> Result<Duration> {
     let mut request = ListRequest::default();
     request.order = n.is_multiple_of(2).then_some(ListOrder::Newest);

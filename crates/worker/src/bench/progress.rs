@@ -12,18 +12,18 @@ use scoring_service::broker::link::JetStream;
 use scoring_service::telemetry::fleet::roll_call;
 use tokio::time::{Instant, sleep};
 
-use super::contender::Contender;
+use super::process::MeasuredProcess;
 
 const POLL: Duration = Duration::from_millis(10);
 const STALL: Duration = Duration::from_secs(120);
 
-/// Fails a wait that has stopped getting anywhere.
-struct Patience {
+/// Detects a wait whose count has stopped changing.
+struct StallDetector {
     seen: u64,
     since: Instant,
 }
 
-impl Patience {
+impl StallDetector {
     fn new() -> Self {
         Self {
             seen: 0,
@@ -31,13 +31,13 @@ impl Patience {
         }
     }
 
-    /// Sleeps until the next look, unless `count` has stood still for too long.
-    async fn pause(&mut self, count: u64) -> Option<()> {
+    /// Sleeps until the next poll. Returns `false` if `count` has not changed for [`STALL`].
+    async fn pause(&mut self, count: u64) -> bool {
         if count != self.seen {
             (self.seen, self.since) = (count, Instant::now());
         }
         sleep(POLL).await;
-        (self.since.elapsed() < STALL).then_some(())
+        self.since.elapsed() < STALL
     }
 }
 
@@ -53,12 +53,16 @@ pub async fn work_queue(js: &JetStream) -> Result<ConsumerInfo> {
     )
 }
 
-/// Waits until so many results and rejections have been stored in all, and no work is left.
-/// Returns how long that took from the first delivery, which leaves out the workers' start.
-pub async fn drained(js: &JetStream, outcomes: u64, workers: &mut [Contender]) -> Result<Duration> {
+/// Waits until the total of stored results and rejections reaches `outcomes`, and no work is left.
+/// Returns the time since the first delivery, which leaves out the workers' start.
+pub async fn drained(
+    js: &JetStream,
+    outcomes: u64,
+    workers: &mut [MeasuredProcess],
+) -> Result<Duration> {
     let mut started = Instant::now();
     let mut deliveries_at_first = None;
-    let mut patience = Patience::new();
+    let mut stall = StallDetector::new();
     loop {
         let stored = outcomes_ever(js).await?;
         let queue = work_queue(js).await?;
@@ -69,8 +73,10 @@ pub async fn drained(js: &JetStream, outcomes: u64, workers: &mut [Contender]) -
         if stored >= outcomes && queue.backlog() == 0 {
             return Ok(started.elapsed());
         }
-        workers.iter_mut().try_for_each(Contender::ensure_running)?;
-        let is_moving = patience.pause(stored + deliveries).await.is_some();
+        workers
+            .iter_mut()
+            .try_for_each(MeasuredProcess::ensure_running)?;
+        let is_moving = stall.pause(stored + deliveries).await;
         ensure!(
             is_moving,
             "the work stays at {stored} of {outcomes} outcomes"
@@ -78,7 +84,7 @@ pub async fn drained(js: &JetStream, outcomes: u64, workers: &mut [Contender]) -
     }
 }
 
-/// Archived ones count too.
+/// How many results and rejections have been stored, including those archived since.
 pub async fn outcomes_ever(js: &JetStream) -> Result<u64> {
     let (results, rejections) = tokio::try_join!(
         inspect::stream(js, Stream::Results),
@@ -87,30 +93,30 @@ pub async fn outcomes_ever(js: &JetStream) -> Result<u64> {
     Ok(results.state.last_seq + rejections.state.last_seq)
 }
 
-/// Waits until so many workers are ready.
+/// Waits until at least `workers` workers are ready.
 pub async fn await_ready(js: &JetStream, workers: usize) -> Result<()> {
-    let mut patience = Patience::new();
+    let mut stall = StallDetector::new();
     loop {
         let reports = roll_call(js).await?;
         let ready = reports.iter().filter(|it| it.problem.is_none()).count();
         if ready >= workers {
             return Ok(());
         }
-        let is_moving = patience.pause(ready as u64).await.is_some();
+        let is_moving = stall.pause(ready as u64).await;
         ensure!(is_moving, "only {ready} of {workers} workers are ready");
     }
 }
 
-/// Waits until a stream holds so many messages.
+/// Waits until a stream holds exactly `expected` messages.
 pub async fn await_messages(js: &JetStream, stream: Stream, expected: u64) -> Result<()> {
     let name = js.names().stream(stream);
-    let mut patience = Patience::new();
+    let mut stall = StallDetector::new();
     loop {
         let held = inspect::stream(js, stream).await?.state.messages;
         if held == expected {
             return Ok(());
         }
-        let is_moving = patience.pause(held).await.is_some();
+        let is_moving = stall.pause(held).await;
         ensure!(
             is_moving,
             "{name} stays at {held} messages, expected {expected}"

@@ -4,14 +4,14 @@ use anyhow::Result;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
+use super::harness::Harness;
 use super::load::{self, CELLS, MAX_ATTEMPTS};
-use super::site::Site;
 
 /// The first six are the secret.
 const EMOJIS: [&str; 9] = ["🍎", "🍌", "🍇", "🍓", "🍒", "❤️", "👍🏽", "🇵🇹", "🥝"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Code {
+pub enum CodeKind {
     /// Codemojex, with sprite cells such as 0305
     Cells,
     /// Codemojex, with emojis
@@ -32,7 +32,7 @@ pub struct Rooms {
     pub players: u64,
     /// What is guessed in them
     #[arg(long, default_value = "cells")]
-    code: Code,
+    code: CodeKind,
     /// Give each a keyboard with so many more symbols
     #[arg(long, value_name = "N")]
     keyboard: Option<u16>,
@@ -40,10 +40,13 @@ pub struct Rooms {
 
 impl Rooms {
     /// A worker must be running.
-    pub async fn create(&self, site: &Site) -> Result<()> {
+    pub async fn create(&self, harness: &Harness) -> Result<()> {
         let create = async |room| {
             let definition = self.definition(room).to_string();
-            site.ask("game.create", definition.into()).await.map(drop)
+            harness
+                .ask("game.create", definition.into())
+                .await
+                .map(drop)
         };
         load::for_each(0..self.rooms, create).await
     }
@@ -67,9 +70,9 @@ impl Rooms {
 
     fn symbols(&self) -> Option<[&'static str; 9]> {
         match self.code {
-            Code::Cells => Some(CELLS),
-            Code::Emojis => Some(EMOJIS),
-            Code::Wordle => None,
+            CodeKind::Cells => Some(CELLS),
+            CodeKind::Emojis => Some(EMOJIS),
+            CodeKind::Wordle => None,
         }
     }
 

@@ -7,21 +7,22 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::contender::cpu_time;
+use super::process::cpu_time;
 
-const LOOK_EVERY: Duration = Duration::from_millis(4);
+const POLL: Duration = Duration::from_millis(4);
 
-/// A process may save up what it has not used for this long, which is the kernel's usual period.
+/// Unused CPU time accumulates for at most this long, which is the kernel's default quota period.
 const PERIOD: Duration = Duration::from_millis(100);
 
-/// Dropping it sets the process free.
+/// Dropping it lets the process run at full speed again.
 pub struct Throttle {
     stop: mpsc::Sender<()>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Throttle {
-    /// The process must not be waited for while this lives, as its id could then go to another.
+    /// Do not reap the process while the throttle lives, or its id could be reused and another
+    /// process signalled.
     pub fn start(pid: u32, share: f64) -> Self {
         let (stop, stopped) = mpsc::channel();
         let signal = move |signal| {
@@ -29,7 +30,7 @@ impl Throttle {
         };
         let hold = move || {
             let (mut credit, mut used, mut looked) = (0.0, Duration::ZERO, Instant::now());
-            while stopped.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
                 let (now_used, now) = (cpu_time(pid).unwrap_or(used), Instant::now());
                 credit += (now - looked).as_secs_f64() * share;
                 credit -= now_used.saturating_sub(used).as_secs_f64();

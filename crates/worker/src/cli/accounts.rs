@@ -7,7 +7,7 @@ use scoring_client::Namespace;
 
 use super::exit::{Exit, usage};
 use super::render::say;
-use crate::dev::{Login, Roles};
+use crate::dev::{RoleLogin, Roles};
 
 const HEAD: &str = include_str!("accounts/head.conf");
 
@@ -18,7 +18,7 @@ const SUPPORT_ONLY: char = '?';
 const ROLES: [&str; 5] = ["worker", "operator", "game", "reader", "support"];
 
 #[derive(clap::Args)]
-pub struct Accounts {
+pub struct AccountsCommand {
     /// A namespace to give accounts of its own; repeat it, or separate several with commas
     #[arg(long, env = "SCORING_NAMESPACE", value_name = "NAME")]
     #[arg(value_delimiter = ',', default_value = "scoring")]
@@ -28,7 +28,7 @@ pub struct Accounts {
     no_support: bool,
 }
 
-impl Accounts {
+impl AccountsCommand {
     pub fn run(self) -> Result<Exit> {
         let mut file = HEAD.to_owned();
         for namespace in self.distinct_namespaces()? {
@@ -77,7 +77,7 @@ impl Accounts {
     }
 }
 
-/// One namespace's accounts, with each role's name for its password.
+/// One namespace's accounts for `dev --roles`. Each role's password is the role's name.
 pub fn for_dev(namespace: &Namespace) -> Roles {
     let (label, user_prefix) = affixes(namespace);
     let mut roles = Roles {
@@ -85,16 +85,16 @@ pub fn for_dev(namespace: &Namespace) -> Roles {
         logins: BTreeMap::new(),
     };
     for role in ROLES {
-        // A variable in the configuration comes before one in the environment.
+        // nats-server prefers a variable in its configuration to one in the environment.
         let variable = format!("SCORING{label}_{}_PASSWORD", role.to_ascii_uppercase());
         roles.config += &format!("{variable}: {role:?}\n");
-        let login = Login {
+        let login = RoleLogin {
             user: format!("{user_prefix}{role}"),
             password: role.to_owned(),
         };
         roles.logins.insert(role, login);
     }
-    let accounts = Accounts {
+    let accounts = AccountsCommand {
         namespace: Vec::new(),
         no_support: false,
     };
@@ -102,7 +102,8 @@ pub fn for_dev(namespace: &Namespace) -> Roles {
     roles
 }
 
-/// What follows `SCORING` in a namespace's accounts and variables, and what starts its users' names.
+/// The suffix that follows `SCORING` in a namespace's account and variable names, and the prefix of
+/// its user names. Both are empty for the default namespace.
 fn affixes(namespace: &Namespace) -> (String, String) {
     match label(namespace) {
         Some(label) => (format!("_{label}"), format!("{namespace}-")),
@@ -110,7 +111,7 @@ fn affixes(namespace: &Namespace) -> (String, String) {
     }
 }
 
-/// What tells a namespace's accounts and variables from the others'. The default one has none.
+/// The namespace as it appears in account and variable names. `None` for the default namespace.
 fn label(namespace: &Namespace) -> Option<String> {
     let label = namespace.to_string().to_ascii_uppercase().replace('-', "_");
     (*namespace != Namespace::default()).then_some(label)

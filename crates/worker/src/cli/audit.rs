@@ -16,7 +16,7 @@ use scoring_service::broker::connection::Connection;
 const HEADER: &[&str] = &["FINDING", "GUESS", "SUBJECT", "DETAIL"];
 
 #[derive(clap::Args)]
-pub struct Audit {
+pub struct AuditCommand {
     /// Store the outcomes that are missing, and replace those that are wrong
     #[arg(long)]
     repair: bool,
@@ -32,7 +32,7 @@ pub struct Audit {
     connection: Connection,
 }
 
-impl Audit {
+impl AuditCommand {
     pub async fn run(self) -> Result<Exit> {
         let request = Request {
             repair: self.repair,

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::exit::{Exit, usage};
 use super::render::{Output, plain, progress_bar, say, say_json, table, timestamp};
 use super::signals::stop_on_signal;
-use super::source::Source;
+use super::source::InputPath;
 use crate::backup::destination::Destination;
 use crate::backup::manifest::{Manifest, SavedStream};
 use crate::backup::reader::{self, Unusable};
@@ -20,7 +20,7 @@ use scoring_service::broker::connection::Connection;
 const HEADER: &[&str] = &["STREAM", "MESSAGES", "LAST SEQUENCE", "IN THE BACKUP"];
 
 #[derive(clap::Args)]
-pub struct Backup {
+pub struct BackupCommand {
     /// The file to write, which must not exist, or - for standard output; it holds every secret,
     /// and gets mode 600
     path: PathBuf,
@@ -33,7 +33,7 @@ pub struct Backup {
     connection: Connection,
 }
 
-impl Backup {
+impl BackupCommand {
     pub async fn run(self) -> Result<Exit> {
         if self.verify {
             self.check()
@@ -48,7 +48,8 @@ impl Backup {
         } else {
             self.path.display().to_string()
         };
-        // Opening a named pipe waits for its reader, and until then a signal must end the command.
+        // Opening a named pipe blocks until it has a reader. Catch signals only afterwards, so that
+        // Ctrl-C still ends that wait.
         let destination = Destination::open(&self.path)
             .map_err(|error| usage(format!("cannot write {name}: {error}")))?;
         let stop = stop_on_signal()?;
@@ -77,7 +78,7 @@ impl Backup {
     }
 
     fn check(&self) -> Result<Exit> {
-        let source = Source::from(self.path.clone().into_os_string());
+        let source = InputPath::from(self.path.clone().into_os_string());
         let progress = progress_bar();
         let opened = source.open_unless_terminal().map_err(Unusable::from);
         let checked = opened.and_then(|file| reader::verify(file, &progress));

@@ -10,12 +10,12 @@ use scoring_testbed::Cluster;
 use super::exit::{Exit, usage};
 use super::render::{Output, say, say_json};
 use super::signals::stop_on_signal;
-use crate::bench::kind::Kind;
-use crate::bench::plan::Plan;
-use crate::bench::site::Site;
+use crate::bench::harness::Harness;
+use crate::bench::kind::GuessKind;
+use crate::bench::options::BenchOptions;
 use crate::bench::{
-    age, archiving, board, burst, calls, crowd, drain, failover, feeds, lane, latency, paging,
-    publish, solve,
+    age, archiving, backlog_wait, board, burst, calls, crowd, drain, failover, feeds, latency,
+    paging, publish, solve,
 };
 
 const SYNC_ALWAYS: &str = "jetstream { sync_interval: always }";
@@ -57,9 +57,9 @@ enum Measure {
 }
 
 #[derive(clap::Args)]
-// A selected context is not even read, as it may be production's.
+// Ignore the selected NATS context, as it may point at production.
 #[command(mut_arg("no_context", |flag| flag.env(None).default_value("true").hide(true)))]
-pub struct Bench {
+pub struct BenchCommand {
     /// What to measure, separated by commas
     #[arg(long, value_delimiter = ',', default_value = "drain,latency")]
     measure: Vec<Measure>,
@@ -73,7 +73,7 @@ pub struct Bench {
     in_flight: Vec<u16>,
     /// Which calls to time, separated by commas
     #[arg(long, value_delimiter = ',', default_value = "guess,board")]
-    calls: Vec<calls::Call>,
+    calls: Vec<calls::CallKind>,
     /// Call the workers over HTTP, for calls and feeds
     #[arg(long)]
     over_http: bool,
@@ -88,7 +88,7 @@ pub struct Bench {
     #[arg(long)]
     sync_always: bool,
     #[command(flatten)]
-    plan: Plan,
+    options: BenchOptions,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -101,14 +101,14 @@ pub struct Bench {
     pub context_was_given: bool,
 }
 
-impl Bench {
+impl BenchCommand {
     pub async fn run(self) -> Result<Exit> {
         self.check_flags()?;
         if cfg!(debug_assertions) {
             tracing::warn!("this is a debug build, so its figures say little");
         }
         let stop = stop_on_signal()?;
-        // The private servers run for as long as this lives.
+        // Declared out here, as dropping the cluster stops the private servers.
         let cluster;
         let mut servers = Vec::new();
         let connection = if self.server_was_given {
@@ -119,23 +119,26 @@ impl Bench {
             servers = cluster.pids();
             Connection::plain(&cluster.urls(), Namespace::default())
         };
-        let mut site = Site::open(connection, self.replicas, self.plan.worker()?).await?;
-        (site.servers, site.skips_subjects) = (servers, self.no_subjects);
-        site.http = self.over_http.then(Default::default);
+        let mut harness = Harness::open(connection, self.replicas, self.options.worker()?).await?;
+        (harness.servers, harness.skips_subjects) = (servers, self.no_subjects);
+        harness.http = self.over_http.then(Default::default);
 
-        let measured = stop.run_until_cancelled(self.measure(&site)).await;
-        // The streams are removed however the measurement ended, but its error comes first.
-        let cleared = site.clear().await;
+        let measured = stop.run_until_cancelled(self.measure(&harness)).await;
+        // Remove the streams even if the measurement failed, and report its error first.
+        let cleared = harness.clear().await;
         measured.context("interrupted")??;
         if let Err(fault) = cleared {
-            let namespace = site.js.names();
+            let namespace = harness.js.names();
             bail!("cannot remove the streams of namespace {namespace}: {fault}");
         }
         Ok(Exit::Done)
     }
 
     fn check_flags(&self) -> Result<()> {
-        let has_live_results = matches!(self.plan.kind, Kind::SelfContained | Kind::Games);
+        let has_live_results = matches!(
+            self.options.kind,
+            GuessKind::SelfContained | GuessKind::Games
+        );
         if self.measure.contains(&Measure::Latency) && !has_live_results {
             return Err(usage(
                 "this kind of guess has no live result to time; add --measure drain",
@@ -147,7 +150,7 @@ impl Bench {
                 Measure::Drain | Measure::Latency | Measure::Publish
             )
         };
-        if self.plan.has_command() && self.measure.iter().any(needs_api) {
+        if self.options.has_command() && self.measure.iter().any(needs_api) {
             return Err(usage(
                 "a command takes only drain, latency and publish; name another release with --worker",
             ));
@@ -180,91 +183,94 @@ impl Bench {
         Ok(())
     }
 
-    async fn measure(&self, site: &Site) -> Result<()> {
+    async fn measure(&self, harness: &Harness) -> Result<()> {
         for measure in &self.measure {
             match measure {
                 Measure::Drain => {
-                    let figures = drain::measure(site, &self.plan).await?;
+                    let figures = drain::measure(harness, &self.options).await?;
                     self.report("drain", &figures, words::drain(&figures))?;
                 }
                 Measure::Latency => {
                     for &rate in &self.rate {
-                        let figures = latency::measure(site, &self.plan, rate).await?;
-                        let text = format!("latency at {rate} a second: {}", figures.spread);
+                        let figures = latency::measure(harness, &self.options, rate).await?;
+                        let text = format!("latency at {rate} a second: {}", figures.percentiles);
                         self.report("latency", &figures, text)?;
                     }
                 }
                 Measure::Calls => {
                     for &in_flight in &self.in_flight {
                         let figures =
-                            calls::measure(site, &self.plan, &self.calls, in_flight).await?;
+                            calls::measure(harness, &self.options, &self.calls, in_flight).await?;
                         self.report("calls", &figures, words::calls(&figures))?;
                     }
                 }
                 Measure::Feeds => {
-                    let http = site
+                    let http = harness
                         .http
                         .as_ref()
                         .ok_or_else(|| usage("feeds needs --over-http"))?;
                     for count in feeds::COUNTS {
-                        let figures = feeds::measure(site, http, &self.plan, count).await?;
+                        let figures = feeds::measure(harness, http, &self.options, count).await?;
                         self.report("feeds", &figures, words::feeds(&figures))?;
                     }
                 }
                 Measure::Burst => {
-                    let figures = burst::measure(site, &self.plan).await?;
+                    let figures = burst::measure(harness, &self.options).await?;
                     self.report("burst", &figures, words::burst(&figures))?;
                 }
                 Measure::Solve => {
-                    let figures = solve::measure(site, self.plan.guesses).await?;
+                    let figures = solve::measure(harness, self.options.guesses).await?;
                     self.report("solve", &figures, words::solve(&figures))?;
                 }
                 Measure::Crowd => {
-                    let figures = crowd::measure(site).await?;
+                    let figures = crowd::measure(harness).await?;
                     self.report("crowd", &figures, words::crowd(&figures))?;
                 }
                 Measure::Games => {
-                    let figures = age::among_games(site, self.plan.games).await?;
+                    let figures = age::among_games(harness, self.options.games).await?;
                     self.report("games", &figures, words::among_games(&figures))?;
                 }
                 Measure::Failover => {
-                    for mishap in failover::Mishap::ALL {
-                        let figures = failover::measure(site, mishap, self.plan.duration).await?;
+                    for mishap in failover::Failure::ALL {
+                        let figures =
+                            failover::measure(harness, mishap, self.options.duration).await?;
                         self.report("failover", &figures, words::failover(&figures))?;
                     }
                 }
                 Measure::Board => {
                     let report = |figures| self.report("board", &figures, words::board(&figures));
-                    board::measure(site, self.plan.guesses, report).await?;
+                    board::measure(harness, self.options.guesses, report).await?;
                 }
                 Measure::Guess => {
                     for in_same_game in [false, true] {
-                        let figures = lane::measure(site, self.plan.guesses, in_same_game).await?;
-                        self.report("guess", &figures, words::lane(&figures))?;
+                        let figures =
+                            backlog_wait::measure(harness, self.options.guesses, in_same_game)
+                                .await?;
+                        self.report("guess", &figures, words::backlog_wait(&figures))?;
                     }
                 }
                 Measure::History => {
-                    let figures = paging::history(site, self.plan.guesses).await?;
+                    let figures = paging::history(harness, self.options.guesses).await?;
                     self.report("history", &figures, words::paging("history", &figures))?;
                 }
                 Measure::List => {
-                    let figures = paging::list(site, self.plan.games).await?;
+                    let figures = paging::list(harness, self.options.games).await?;
                     self.report("list", &figures, words::paging("list", &figures))?;
                 }
                 Measure::Publish => {
                     for is_batched in [false, true] {
-                        let figures = publish::measure(site, &self.plan, is_batched).await?;
+                        let figures = publish::measure(harness, &self.options, is_batched).await?;
                         self.report("publish", &figures, words::publish(&figures))?;
                     }
                 }
                 Measure::Archiving => {
-                    let figures = archiving::measure(site, self.plan.duration).await?;
+                    let figures = archiving::measure(harness, self.options.duration).await?;
                     self.report("archiving", &figures, words::archiving(&figures))?;
                 }
                 Measure::Age => {
                     for is_archived in [false, true] {
                         let figures =
-                            age::measure(self.plan.worker()?, self.plan.guesses, is_archived)
+                            age::measure(self.options.worker()?, self.options.guesses, is_archived)
                                 .await?;
                         self.report("age", &figures, words::age(&figures))?;
                     }

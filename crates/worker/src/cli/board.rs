@@ -10,10 +10,10 @@ use scoring_client::{
 use serde_json::json;
 
 use super::exit::Exit;
-use super::flags::{Common, Paging};
+use super::flags::{CommonFlags, Paging};
 use super::render::{self, or_dash, or_empty, plain, say, say_json, table};
 use super::rulings::show_rulings;
-use super::sheet::{Cell, Csv, Fetched, Sheet};
+use super::sheet::{Cell, Csv, Sheet, SheetPage};
 use crate::status::snapshot::BoardView;
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
@@ -22,7 +22,7 @@ const HEADER: &[&str] = &["RANK", "PLAYER", "SCORE", "ATTEMPTS", "AMOUNT", "CLIP
 const COLUMNS: &[&str] = &["rank", "player", "score", "attempts", "amount", "clips"];
 
 #[derive(clap::Args)]
-pub struct ShowBoard {
+pub struct BoardCommand {
     /// The game's id
     game: GameId,
     /// Centre the rows on this player
@@ -36,10 +36,10 @@ pub struct ShowBoard {
     #[command(flatten)]
     csv: Csv,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
-impl ShowBoard {
+impl BoardCommand {
     pub async fn run(self) -> Result<Exit> {
         let sheet = self.csv.sheet(self.common.output, COLUMNS)?;
         let client = self.common.client().await?;
@@ -57,7 +57,7 @@ impl ShowBoard {
                     }
                     shown = Some((board, game));
                 }
-                // A watch that has begun outlasts trouble.
+                // Once a watch has shown a board, it logs errors and keeps polling.
                 Err(error) if shown.is_some() => tracing::warn!("{error}"),
                 Err(error) => return Err(error.into()),
             }
@@ -65,7 +65,8 @@ impl ShowBoard {
         }
     }
 
-    /// A sheet cannot say why it has no rows, and would pass for a game that nobody has played.
+    /// Prints the board as CSV. If the rows are sealed or the player is absent, it fails instead,
+    /// as an empty CSV would look like a game that nobody has played.
     async fn fill(&self, mut sheet: Sheet, client: &Client) -> Result<Exit> {
         // Without `--around`, this only asks whether there are rows. The sheet pages through them.
         let page = match self.around {
@@ -88,7 +89,7 @@ impl ShowBoard {
             let mut request = BoardRequest::new(self.game.clone(), page);
             request.as_of = as_of;
             let board = client.read_board(&request).await?;
-            Ok(Fetched {
+            Ok(SheetPage {
                 rows: board.rows.iter().map(sheet_cells).collect(),
                 total: board.players,
                 as_of: board.as_of,
@@ -106,7 +107,7 @@ impl ShowBoard {
         Some(format!("{} is not on the board", player.spelled_out()))
     }
 
-    /// The game comes second, so that it has every ruling that the board reflects.
+    /// Reads the game after the board, so that the game has every ruling that the board reflects.
     async fn fetch(&self, client: &Client, page: Page) -> Result<(Board, Game), Error> {
         let game = &self.game;
         let board = match &self.around {
@@ -185,11 +186,11 @@ fn cells(row: &Row) -> Vec<String> {
 
 fn sheet_cells(row: &Row) -> Vec<Cell> {
     vec![
-        Cell::own(row.rank),
+        Cell::trusted(row.rank),
         Cell::text(row.player.spelled_out()),
-        Cell::own_or_empty(row.score),
-        Cell::own(row.attempts),
-        Cell::own_or_empty(row.amount),
-        Cell::own_or_empty(row.clips),
+        Cell::trusted_or_empty(row.score),
+        Cell::trusted(row.attempts),
+        Cell::trusted_or_empty(row.amount),
+        Cell::trusted_or_empty(row.clips),
     ]
 }

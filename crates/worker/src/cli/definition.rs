@@ -6,7 +6,7 @@ use time::OffsetDateTime;
 use super::values;
 
 #[derive(clap::Args)]
-pub struct Definition {
+pub struct GameFlags {
     /// The game's id
     id: GameId,
     /// codemojex (the default) or distance-wordle
@@ -77,8 +77,8 @@ pub struct Definition {
     metadata: Option<Metadata>,
 }
 
-impl From<Definition> for NewGame {
-    fn from(flags: Definition) -> Self {
+impl From<GameFlags> for NewGame {
+    fn from(flags: GameFlags) -> Self {
         let mut game = Self::new(flags.id);
         game.rules = flags.rules;
         game.kind = flags.kind;

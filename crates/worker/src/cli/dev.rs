@@ -18,10 +18,10 @@ use super::site::SiteFlags;
 use super::webhook::WebhookFlag;
 use super::{accounts, audit, dev_command, dev_view};
 use crate::audit::Request;
-use crate::dev::{Deployment, Fault, Plan, Store, Wishes};
+use crate::dev::{ChaosFault, ChaosOptions, DataFolder, Deployment, Plan};
 
 #[derive(clap::Args)]
-pub struct Dev {
+pub struct DevCommand {
     /// Port that services connect to; 0 picks a free one
     #[arg(long, env = "SCORING_DEV_PORT", default_value_t = 4222)]
     port: u16,
@@ -53,12 +53,12 @@ pub struct Dev {
     #[arg(last = true)]
     command: Vec<OsString>,
     #[command(flatten)]
-    chaos: Chaos,
+    chaos: ChaosFlags,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Chaos")]
-struct Chaos {
+struct ChaosFlags {
     /// Do to connected services all that the guarantees allow. At the end, say what was done, audit
     /// the store, and exit with 1 on a finding, or if no service was there to meet the faults
     #[arg(long, env = "SCORING_DEV_CHAOS", value_parser = BoolishValueParser::new())]
@@ -69,18 +69,18 @@ struct Chaos {
     /// Only these faults, separated by commas or spaces [default: all]
     #[arg(long, env = "SCORING_DEV_FAULTS", value_name = "FAULT")]
     #[arg(num_args = 1.., value_parser = FaultNames)]
-    faults: Vec<Vec<Fault>>,
+    faults: Vec<Vec<ChaosFault>>,
 }
 
-impl Chaos {
-    fn wishes(&self) -> Result<Option<Wishes>> {
+impl ChaosFlags {
+    fn options(&self) -> Result<Option<ChaosOptions>> {
         if !self.chaos {
             if self.seed.is_some() || !self.faults.is_empty() {
                 return Err(usage("--seed and --faults need --chaos"));
             }
             return Ok(None);
         }
-        let mut faults = Fault::value_variants().to_vec();
+        let mut faults = ChaosFault::value_variants().to_vec();
         if !self.faults.is_empty() {
             let named = self.faults.concat();
             faults.retain(|fault| named.contains(fault));
@@ -88,9 +88,9 @@ impl Chaos {
         if faults.is_empty() {
             return Err(usage("--faults names no fault"));
         }
-        // Small enough to type, and for any language's JSON.
+        // A small seed is easy to type, and exact as a JSON number in any language.
         let seed = self.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
-        Ok(Some(Wishes { seed, faults }))
+        Ok(Some(ChaosOptions { seed, faults }))
     }
 }
 
@@ -99,7 +99,7 @@ impl Chaos {
 struct FaultNames;
 
 impl clap::builder::TypedValueParser for FaultNames {
-    type Value = Vec<Fault>;
+    type Value = Vec<ChaosFault>;
 
     fn parse_ref(
         &self,
@@ -110,25 +110,25 @@ impl clap::builder::TypedValueParser for FaultNames {
         let list = text.to_string_lossy().to_lowercase();
         let list = list.replace('_', "-").replace(',', " ");
         if list.trim() == "all" {
-            return Ok(Fault::value_variants().to_vec());
+            return Ok(ChaosFault::value_variants().to_vec());
         }
-        let parser = clap::value_parser!(Fault);
+        let parser = clap::value_parser!(ChaosFault);
         let parse = |name: &str| parser.parse_ref(command, flag, name.as_ref());
         list.split_whitespace().map(parse).collect()
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = clap::builder::PossibleValue>>> {
-        let faults = Fault::value_variants().iter();
-        Some(Box::new(faults.filter_map(Fault::to_possible_value)))
+        let faults = ChaosFault::value_variants().iter();
+        Some(Box::new(faults.filter_map(ChaosFault::to_possible_value)))
     }
 }
 
-impl Dev {
+impl DevCommand {
     pub async fn run(self, logging: &Logging) -> Result<Exit> {
         let plan = self.plan(logging)?;
         let stop = stop_on_signal()?;
         let Some(started) = stop.run_until_cancelled(Deployment::start(plan)).await else {
-            // A test that never began has not passed.
+            // A test that is interrupted during start-up must not exit as if it had passed.
             let is_test = self.chaos.chaos || !self.command.is_empty();
             return Ok(if is_test { Exit::No } else { Exit::Done });
         };
@@ -140,9 +140,9 @@ impl Dev {
     }
 
     fn plan(&self, logging: &Logging) -> Result<Plan> {
-        let chaos = self.chaos.wishes()?;
+        let chaos = self.chaos.options()?;
         let claim = |folder: &PathBuf| {
-            Store::claim(folder, self.roles)
+            DataFolder::claim(folder, self.roles)
                 .map_err(|error| usage(format!("cannot use --data {folder:?}: {error}")))
         };
         Ok(Plan {
@@ -184,17 +184,17 @@ impl Dev {
     }
 
     async fn account_for_chaos(&self, deployment: &mut Deployment) -> Result<Exit> {
-        let Some(aftermath) = deployment.calm_down().await else {
+        let Some(report) = deployment.end_chaos().await else {
             return Ok(Exit::Done);
         };
-        dev_view::say_tally(deployment, &aftermath.strikes, self.output)?;
+        dev_view::say_tally(deployment, &report.strikes, self.output)?;
         deployment.drain().await?;
         let operator = deployment.operator();
         let audited = audit::run_and_show(&operator, &Request::default(), self.output).await?;
-        let Some(gap) = aftermath.gap else {
+        let Some(why_inconclusive) = report.why_inconclusive else {
             return Ok(audited);
         };
-        eprintln!("{gap}");
+        eprintln!("{why_inconclusive}");
         Ok(audited.max(Exit::No))
     }
 }

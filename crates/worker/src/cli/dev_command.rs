@@ -17,16 +17,18 @@ use tokio_util::sync::CancellationToken;
 use super::exit::{Exit, usage};
 use crate::dev::Deployment;
 
-/// How long it gets to end by itself, once a signal has come.
+/// How long the command gets to exit after SIGTERM, before it is killed.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// In a process group of its own, the command can be stopped with all that it has started. But only
-/// this program's group may read a terminal, and there Ctrl-C reaches them all anyway.
+/// Whether the command gets its own process group, so that it can be stopped with its children. On
+/// a terminal it does not: only the foreground group may read the terminal, and Ctrl-C reaches that
+/// whole group anyway.
 fn has_own_group() -> bool {
     !io::stdin().is_terminal()
 }
 
-/// Starts the command with a game service's settings. No other server's are passed on to it.
+/// Starts the command with a game service's connection settings in its environment. They replace
+/// any inherited settings, which may be for another server.
 pub fn start(words: &[OsString], deployment: &Deployment) -> Result<Option<Child>> {
     let [program, arguments @ ..] = words else {
         return Ok(None);
@@ -59,7 +61,8 @@ pub fn start(words: &[OsString], deployment: &Deployment) -> Result<Option<Child
     }
 }
 
-/// A command that a signal has cut short has not passed.
+/// Waits for the command to exit. If a signal comes first, the command is stopped and counts as
+/// failed.
 pub async fn wait(mut command: Child, stop: &CancellationToken) -> Result<Exit> {
     let Some(status) = stop.run_until_cancelled(command.wait()).await else {
         if let Some(id) = command.id() {
@@ -70,7 +73,7 @@ pub async fn wait(mut command: Child, stop: &CancellationToken) -> Result<Exit> 
                 kill(id, Signal::SIGTERM)?;
             }
         }
-        // Past that, dropping it kills it.
+        // A command that outlasts the grace period is killed when it is dropped.
         let _ = timeout(GRACE, command.wait()).await;
         eprintln!("the command was stopped");
         return Ok(Exit::No);

@@ -6,8 +6,8 @@ use std::io;
 use scoring_client::Stream;
 use serde_json::json;
 
-use super::render::{Output, say, say_json, table};
-use crate::dev::{Deployment, Fault};
+use super::render::{Output, count_of, say, say_json, table};
+use crate::dev::{ChaosFault, Deployment};
 
 pub fn say_ready_as_json(deployment: &Deployment) -> io::Result<()> {
     let plan = &deployment.plan;
@@ -33,10 +33,7 @@ pub fn say_ready(deployment: &Deployment) -> io::Result<()> {
         server_version,
         ..
     } = deployment;
-    let workers = match plan.workers {
-        1 => "1 worker".to_owned(),
-        count => format!("{count} workers"),
-    };
+    let workers = count_of(plan.workers.into(), "worker", "workers");
     say(format!(
         "nats-server {server_version} at nats://{address}, with {workers}"
     ))?;
@@ -102,10 +99,10 @@ pub fn say_how_to_use(deployment: &Deployment) -> io::Result<()> {
     }
 }
 
-/// What the chaos has done.
+/// Prints how often each fault struck.
 pub fn say_tally(
     deployment: &Deployment,
-    tally: &BTreeMap<Fault, u64>,
+    tally: &BTreeMap<ChaosFault, u64>,
     output: Output,
 ) -> io::Result<()> {
     let seed = deployment.plan.chaos.as_ref().map_or(0, |it| it.seed);
@@ -116,7 +113,7 @@ pub fn say_tally(
         return say_json(&json!({"seed": seed, "strikes": tally}));
     }
     say(format!("\nWhat the chaos did, with --seed {seed}:"))?;
-    let row = |(fault, strikes): (&Fault, &u64)| vec![fault.to_string(), strikes.to_string()];
+    let row = |(fault, strikes): (&ChaosFault, &u64)| vec![fault.to_string(), strikes.to_string()];
     table(
         &["FAULT", "STRIKES"],
         &Vec::from_iter(tally.iter().map(row)),

@@ -4,7 +4,7 @@ use std::io;
 
 use scoring_client::{ApiError, Error};
 
-/// The exit codes. A command with many answers ends with the highest of theirs.
+/// The exit codes. A command that handles several items exits with the highest of their codes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Done = 0,
@@ -39,7 +39,7 @@ impl Exit {
 #[error("{0}")]
 struct Usage(String);
 
-/// An error that is the caller's to mend, and so ends in [`Exit::Usage`].
+/// An error in the arguments or the input, which ends in [`Exit::Usage`].
 pub fn usage(problem: impl Into<String>) -> anyhow::Error {
     Usage(problem.into()).into()
 }

@@ -9,19 +9,19 @@ use super::render::Output;
 
 /// The flags that all of these commands have.
 #[derive(clap::Args)]
-pub struct Common {
+pub struct CommonFlags {
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
     connection: Connection,
 }
 
-impl Common {
+impl CommonFlags {
     pub async fn client(&self) -> Result<Client> {
         self.connection.client().await
     }
 
-    /// For reading what the API does not give out.
+    /// Direct access to the streams, for what the API does not offer.
     pub async fn streams(&self) -> Result<JetStream> {
         self.connection.open().await
     }

@@ -5,32 +5,32 @@ use scoring_client::{
     Client, FundId, GameId, ListOrder, ListRequest, NewGame, Page, Player, State,
 };
 
-use super::definition::Definition;
+use super::definition::GameFlags;
 use super::exit::Exit;
-use super::flags::{Common, Paging};
+use super::flags::{CommonFlags, Paging};
+use super::game_forget::ForgetCommand;
 use super::game_view::{self, list, show};
-use super::game_watch::Watch;
-use super::settled::Forget;
+use super::game_watch::WatchCommand;
 use super::sheet::Csv;
 use super::targets::Targets;
 use super::values;
-use super::verify::Export;
+use super::verify::ExportCommand;
 
 #[derive(clap::Subcommand)]
-pub enum Games {
+pub enum GameCommand {
     /// Register a game
     Create {
         #[command(flatten)]
-        definition: Box<Definition>,
+        definition: Box<GameFlags>,
         #[command(flatten)]
-        common: Common,
+        common: CommonFlags,
     },
     /// Show a game, with its settlement or, if it is held, what it would pay
     Show {
         /// The game's id
         game: GameId,
         #[command(flatten)]
-        common: Common,
+        common: CommonFlags,
     },
     /// List games
     List {
@@ -48,10 +48,10 @@ pub enum Games {
         #[command(flatten)]
         csv: Csv,
         #[command(flatten)]
-        common: Common,
+        common: CommonFlags,
     },
     /// Print each game as it is created, ends, is held or settles
-    Watch(Watch),
+    Watch(WatchCommand),
     /// Add to an open game's pool
     Fund {
         /// The game's id
@@ -62,7 +62,7 @@ pub enum Games {
         #[arg(long, value_name = "ID")]
         id: FundId,
         #[command(flatten)]
-        common: Common,
+        common: CommonFlags,
     },
     /// End games; every guess that is stored by then counts
     Close {
@@ -75,7 +75,7 @@ pub enum Games {
         #[arg(long)]
         force: bool,
         #[command(flatten)]
-        ruler: Ruler,
+        author: RulingAuthor,
         #[command(flatten)]
         targets: Targets,
     },
@@ -85,7 +85,7 @@ pub enum Games {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
         #[command(flatten)]
-        ruler: Ruler,
+        author: RulingAuthor,
         #[command(flatten)]
         targets: Targets,
     },
@@ -99,26 +99,26 @@ pub enum Games {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
         #[command(flatten)]
-        ruler: Ruler,
+        author: RulingAuthor,
         #[command(flatten)]
-        common: Common,
+        common: CommonFlags,
     },
     /// Print a settled game whole, with its secret, for `worker verify`
-    Export(Export),
+    Export(ExportCommand),
     /// Erase a settled game's guesses and results, and keep its settlement and board; this cannot
     /// be undone
-    Forget(Forget),
+    Forget(ForgetCommand),
 }
 
 #[derive(clap::Args)]
-pub struct Ruler {
+pub struct RulingAuthor {
     /// Who rules, for the game's view
     #[arg(long, env = "SCORING_BY", value_name = "NAME")]
     by: Option<String>,
 }
 
-impl Ruler {
-    fn of(&self, client: &Client) -> Client {
+impl RulingAuthor {
+    fn applied_to(&self, client: &Client) -> Client {
         match &self.by {
             Some(name) => client.clone().ruling_as(name),
             None => client.clone(),
@@ -126,7 +126,7 @@ impl Ruler {
     }
 }
 
-impl Games {
+impl GameCommand {
     pub async fn run(self) -> Result<Exit> {
         match self {
             Self::Create { definition, common } => {
@@ -178,22 +178,25 @@ impl Games {
             Self::Close { targets } => return targets.send(Client::close_game).await,
             Self::Settle {
                 force,
-                ruler,
+                author,
                 targets,
             } => {
                 let settle = async |client: &Client, id: &GameId| match force {
-                    true => ruler.of(client).force_settle_game(id).await,
-                    false => ruler.of(client).settle_game(id).await,
+                    true => author.applied_to(client).force_settle_game(id).await,
+                    false => author.applied_to(client).settle_game(id).await,
                 };
                 return targets.send(settle).await;
             }
             Self::Cancel {
                 reason,
-                ruler,
+                author,
                 targets,
             } => {
                 let cancel = async |client: &Client, id: &GameId| {
-                    ruler.of(client).cancel_game(id, reason.as_deref()).await
+                    author
+                        .applied_to(client)
+                        .cancel_game(id, reason.as_deref())
+                        .await
                 };
                 return targets.send(cancel).await;
             }
@@ -201,21 +204,22 @@ impl Games {
                 game: id,
                 player,
                 reason,
-                ruler,
+                author,
                 common,
             } => {
-                let client = ruler.of(&common.client().await?);
+                let client = author.applied_to(&common.client().await?);
                 let game = client.disqualify(&id, &player, reason.as_deref()).await?;
                 show(&client, &game, &common).await?;
-                warn_if_stranger(&client, &id, &player).await;
+                warn_if_unknown_player(&client, &id, &player).await;
             }
         }
         Ok(Exit::Done)
     }
 }
 
-/// Any name can be disqualified, so a misspelt one would leave the real player to be paid.
-async fn warn_if_stranger(client: &Client, id: &GameId, player: &Player) {
+/// The API accepts any name for a disqualification, so a misspelt one would silently leave the real
+/// player to be paid.
+async fn warn_if_unknown_player(client: &Client, id: &GameId, player: &Player) {
     let history = client.history(id, player, Page::first(1)).await;
     if history.is_ok_and(|history| history.guesses.is_empty()) {
         let name = player.spelled_out();

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use scoring_client::{Client, Game, GameType, ListRequest, Payout, Settlement, State};
 
-use super::flags::Common;
+use super::flags::CommonFlags;
 use super::render::{Listing, Output, or_empty, plain, say, say_json, spaced, table, timestamp};
 use super::rulings::{self, show_choices, show_rulings};
-use super::sheet::{Cell, Fetched, Sheet};
+use super::sheet::{Cell, Sheet, SheetPage};
 use crate::status::would_pay::WouldPay;
 
 const PAYOUTS_SHOWN: usize = 10;
@@ -36,13 +36,13 @@ pub async fn fill(sheet: Sheet, client: &Client, request: ListRequest) -> Result
         let settings = &game.settings;
         vec![
             Cell::text(&settings.id),
-            Cell::own(game.state),
-            Cell::own(settings.rules),
-            Cell::own(settings.kind),
-            Cell::own(settings.pool),
-            Cell::own_or_empty(game.funded),
-            Cell::own_or_empty(game.closes_at.or(settings.ends_at).map(timestamp)),
-            Cell::own_or_empty(game.ended_by),
+            Cell::trusted(game.state),
+            Cell::trusted(settings.rules),
+            Cell::trusted(settings.kind),
+            Cell::trusted(settings.pool),
+            Cell::trusted_or_empty(game.funded),
+            Cell::trusted_or_empty(game.closes_at.or(settings.ends_at).map(timestamp)),
+            Cell::trusted_or_empty(game.ended_by),
             Cell::text(rulings::in_brief(game)),
         ]
     };
@@ -50,7 +50,7 @@ pub async fn fill(sheet: Sheet, client: &Client, request: ListRequest) -> Result
         let mut request = request.clone();
         (request.page, request.as_of) = (page, as_of);
         let found = client.list_games(&request).await?;
-        Ok(Fetched {
+        Ok(SheetPage {
             rows: found.games.iter().map(cells).collect(),
             total: found.total,
             as_of: found.as_of,
@@ -60,7 +60,7 @@ pub async fn fill(sheet: Sheet, client: &Client, request: ListRequest) -> Result
 }
 
 /// Prints a game, with its settlement if it has one, or with what it would pay if it is held.
-pub async fn show(client: &Client, game: &Game, common: &Common) -> Result<()> {
+pub async fn show(client: &Client, game: &Game, common: &CommonFlags) -> Result<()> {
     let settlement = match game.state {
         State::Settled => client.settlement(&game.settings.id).await?,
         _ => None,
@@ -87,7 +87,8 @@ pub async fn show(client: &Client, game: &Game, common: &Common) -> Result<()> {
         show_settlement(&settlement)?;
     }
     if let Some(held) = &game.held {
-        // The request itself has succeeded, so trouble with this part does not fail the command.
+        // The request has succeeded, so a failure to work out the payouts does not fail the
+        // command.
         match would_pay(client, game, common).await {
             Ok(would_pay) => show_would_pay(&would_pay)?,
             Err(error) => say(not_known(&error))?,
@@ -97,7 +98,7 @@ pub async fn show(client: &Client, game: &Game, common: &Common) -> Result<()> {
     Ok(())
 }
 
-async fn would_pay(client: &Client, game: &Game, common: &Common) -> Result<WouldPay> {
+async fn would_pay(client: &Client, game: &Game, common: &CommonFlags) -> Result<WouldPay> {
     match game.settings.kind {
         GameType::Blind => WouldPay::from_streams(&common.streams().await?, game).await,
         _ => WouldPay::from_api(client, game).await,
@@ -163,7 +164,7 @@ fn show_game(game: &Game) -> io::Result<()> {
     show_rulings(game)
 }
 
-/// The settings that a plain game does without.
+/// Prints the optional settings that the game has.
 fn show_terms(game: &Game) -> io::Result<()> {
     let settings = &game.settings;
     let number = |number: Option<u64>| number.map(|number| number.to_string());
@@ -191,7 +192,8 @@ fn show_terms(game: &Game) -> io::Result<()> {
     Ok(())
 }
 
-/// The rulings are left out, as the game or the board above it has shown them.
+/// Prints a settlement without its rulings, which the caller has printed with the game or the
+/// board.
 pub fn show_settlement(settlement: &Settlement) -> io::Result<()> {
     say(format!("ended by: {}", settlement.ended_by))?;
     let has_more = settlement.more || settlement.payouts.len() > PAYOUTS_SHOWN;

@@ -8,22 +8,22 @@ use futures_util::StreamExt;
 use scoring_client::{Client, Game, GameId, State};
 use tokio::time::timeout;
 
-use super::flags::Common;
+use super::flags::CommonFlags;
 use super::render::{plain, say, say_json};
 use super::rulings;
 
-/// An event may be lost, so a single game is also asked for after this long without one.
+/// Events can be lost, so a watch of one game polls it after this long without an event.
 const ASK_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
-pub struct Watch {
+pub struct WatchCommand {
     /// Only this game, and only until it has settled
     game: Option<GameId>,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
-impl Watch {
+impl WatchCommand {
     pub async fn run(self) -> Result<()> {
         let client = self.common.client().await?;
         match &self.game {

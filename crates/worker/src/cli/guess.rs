@@ -4,13 +4,13 @@ use anyhow::{Result, bail};
 use scoring_client::{ApiError, Code, Error, GameId, GuessId, NewGuess, Player};
 
 use super::exit::Exit;
-use super::flags::Common;
+use super::flags::CommonFlags;
 use super::history::{ENTRY_HEADER, entry_row};
 use super::render::{say_json, table};
 use super::submit::random_id;
 
 #[derive(clap::Args)]
-pub struct Play {
+pub struct GuessCommand {
     /// The game's id
     game: GameId,
     /// Who guesses
@@ -22,10 +22,10 @@ pub struct Play {
     #[arg(long)]
     id: Option<GuessId>,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
-impl Play {
+impl GuessCommand {
     pub async fn run(self) -> Result<Exit> {
         let id = match self.id {
             Some(id) => id,

@@ -5,10 +5,10 @@ use anyhow::Result;
 use super::exit::Exit;
 use super::render::{plain, say};
 use crate::http::address::Address;
-use crate::status::probe::{self, Answer};
+use crate::status::probe::{self, ProbeReply};
 
 #[derive(clap::Args)]
-pub struct Health {
+pub struct HealthCommand {
     /// Ask /readyz rather than /healthz
     #[arg(long)]
     ready: bool,
@@ -16,13 +16,13 @@ pub struct Health {
     address: Address,
 }
 
-impl Health {
+impl HealthCommand {
     /// Every failure is exit code 1, which is what a container runtime expects.
     pub fn run(self) -> Result<Exit> {
         let route = if self.ready { "readyz" } else { "healthz" };
         match probe::ask(&self.address, route) {
-            Ok(Answer { is_healthy, words }) => {
-                say(plain(words.trim()))?;
+            Ok(ProbeReply { is_healthy, body }) => {
+                say(plain(body.trim()))?;
                 Ok(if is_healthy { Exit::Done } else { Exit::No })
             }
             Err(error) => {

@@ -7,10 +7,10 @@ use scoring_client::{
 };
 
 use super::exit::Exit;
-use super::flags::{Common, Paging};
+use super::flags::{CommonFlags, Paging};
 use super::outcomes::ScoreCells;
 use super::render::{or_empty, say_json, spaced, table, timestamp};
-use super::sheet::{Cell, Csv, Fetched};
+use super::sheet::{Cell, Csv, SheetPage};
 use super::values;
 
 pub const ENTRY_HEADER: &[&str] = &[
@@ -23,7 +23,7 @@ const COLUMNS: &[&str] = &[
 ];
 
 #[derive(clap::Args)]
-pub struct ShowHistory {
+pub struct HistoryCommand {
     /// The game's id
     game: GameId,
     /// The player; without one, all of the game's guesses
@@ -36,14 +36,14 @@ pub struct ShowHistory {
     #[command(flatten)]
     csv: Csv,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
-impl ShowHistory {
+impl HistoryCommand {
     pub async fn run(self) -> Result<Exit> {
         let sheet = self.csv.sheet(self.common.output, COLUMNS)?;
         let client = self.common.client().await?;
-        // Its history is empty, and would pass for that of a game that nobody has played.
+        // A forgotten game's history is empty, and would look as if nobody had played.
         if client.game(&self.game).await?.forgotten {
             eprintln!("the results of game {} have been removed", self.game);
             return Ok(Exit::No);
@@ -51,7 +51,7 @@ impl ShowHistory {
         if let Some(sheet) = sheet {
             let fetch = async |page, as_of| {
                 let history = self.fetch(&client, page, as_of).await?;
-                Ok(Fetched {
+                Ok(SheetPage {
                     rows: history.guesses.iter().map(sheet_cells).collect(),
                     total: history.total,
                     as_of: history.as_of,
@@ -126,17 +126,17 @@ fn sheet_cells(attempt: &Attempt) -> Vec<Cell> {
         _ => (None, None),
     };
     vec![
-        Cell::own(attempt.sequence),
-        Cell::own_or_empty(attempt.at.map(timestamp)),
+        Cell::trusted(attempt.sequence),
+        Cell::trusted_or_empty(attempt.at.map(timestamp)),
         Cell::text(&attempt.id),
         Cell::text_or_empty(attempt.player.as_ref().map(Player::spelled_out)),
         Cell::text(guess),
-        Cell::own(attempt.counted),
-        Cell::own_or_empty(attempt.reason),
-        Cell::own_or_empty(total),
+        Cell::trusted(attempt.counted),
+        Cell::trusted_or_empty(attempt.reason),
+        Cell::trusted_or_empty(total),
         Cell::text_or_empty(feedback),
-        Cell::own_or_empty(score.map(Score::solved)),
-        Cell::own(attempt.charged),
+        Cell::trusted_or_empty(score.map(Score::solved)),
+        Cell::trusted(attempt.charged),
     ]
 }
 

@@ -18,7 +18,7 @@ use scoring_service::setup::step::{self, Step};
 use scoring_service::setup::{api_overlap, leftovers, provision};
 
 #[derive(clap::Args)]
-pub struct Init {
+pub struct InitCommand {
     /// Say what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -30,7 +30,7 @@ pub struct Init {
     connection: Connection,
 }
 
-impl Init {
+impl InitCommand {
     pub async fn run(self) -> Result<Exit> {
         let js = provision::patiently(async || self.connect().await).await?;
         refuse_streams_on_the_api(&js).await?;
@@ -95,7 +95,7 @@ impl Init {
 
 async fn refuse_streams_on_the_api(js: &JetStream) -> Result<()> {
     let find = async || match api_overlap::find(js).await {
-        // A user who may not ask can still set up.
+        // A user who may not list the streams can still run `init`.
         Err(fault) if fault.is_denial() => {
             warn!("cannot check for streams on the API's subjects: {fault}");
             Ok(Vec::new())

@@ -10,16 +10,16 @@ use scoring_client::to_json;
 use serde_json::json;
 
 use super::exit::usage;
-use super::records::{Record, Records};
-use super::source::Source;
+use super::records::{FileRecord, FileRecords};
+use super::source::InputPath;
 
 /// Guesses from files, or one guess from flags. Flags are passed on as text, for the one parser to
 /// judge.
 #[derive(clap::Args)]
-pub struct Input {
+pub struct InputFlags {
     /// Files of JSON, a JSON array or JSON Lines; none, or -, reads standard input
     #[arg(conflicts_with = "guess", value_name = "FILE")]
-    files: Vec<Source>,
+    files: Vec<InputPath>,
     /// One guess, such as 🍌🍎🍇🍓🍒🍑 or 1,4,3,0
     #[arg(long, value_name = "CODE", help_heading = ONE)]
     guess: Option<String>,
@@ -48,18 +48,18 @@ pub struct Input {
 
 const ONE: &str = "One guess";
 
-pub struct Message {
+pub struct InputMessage {
     /// Such as `guesses.jsonl:7`.
     pub source: Option<String>,
     pub payload: Bytes,
 }
 
-pub type Messages = Box<dyn Iterator<Item = Result<Message>> + Send>;
+pub type InputMessages = Box<dyn Iterator<Item = Result<InputMessage>> + Send>;
 
-impl Input {
+impl InputFlags {
     /// Opens every file before reading any, so that a wrong name stops the command before it has
     /// sent anything.
-    pub fn open(mut self, default_id: &str, progress: &ProgressBar) -> Result<Messages> {
+    pub fn open(mut self, default_id: &str, progress: &ProgressBar) -> Result<InputMessages> {
         if self.guess.is_some() {
             let message = self.message_from_flags(default_id);
             return Ok(Box::new(iter::once(Ok(message))));
@@ -68,7 +68,7 @@ impl Input {
             if io::stdin().is_terminal() {
                 return Err(usage("give a file, --guess, or guesses on standard input"));
             }
-            self.files.push(Source::StandardInput);
+            self.files.push(InputPath::StandardInput);
         }
         let mut opened = Vec::new();
         for source in &self.files {
@@ -77,7 +77,7 @@ impl Input {
         Ok(Box::new(opened.into_iter().flat_map(Opened::messages)))
     }
 
-    fn message_from_flags(&self, default_id: &str) -> Message {
+    fn message_from_flags(&self, default_id: &str) -> InputMessage {
         let guess = json!({
             "id": self.id.as_deref().unwrap_or(default_id),
             "guess": self.guess,
@@ -88,7 +88,7 @@ impl Input {
             "number_values": self.number_values,
             "allow_repetition": self.allow_repetition,
         });
-        Message {
+        InputMessage {
             source: None,
             payload: to_json(&guess),
         }
@@ -98,11 +98,11 @@ impl Input {
 /// A file or standard input, open and not yet read.
 struct Opened {
     name: String,
-    records: Records,
+    records: FileRecords,
 }
 
 impl Opened {
-    fn new(source: &Source, progress: &ProgressBar) -> Result<Self> {
+    fn new(source: &InputPath, progress: &ProgressBar) -> Result<Self> {
         let name = source.to_string();
         let file = source.open().map_err(|error| {
             // The usual error would quote the name, and with it any secret in the JSON.
@@ -112,11 +112,11 @@ impl Opened {
             unreadable(&name, &error)
         })?;
         progress.inc_length(file.metadata()?.len());
-        let records = Records::new(progress.wrap_read(file));
+        let records = FileRecords::new(progress.wrap_read(file));
         Ok(Self { name, records })
     }
 
-    fn messages(self) -> Messages {
+    fn messages(self) -> InputMessages {
         let Self { name, records } = self;
         let mut records = records.peekable();
         if records.peek().is_none() {
@@ -124,9 +124,9 @@ impl Opened {
             return Box::new(iter::once(Err(error)));
         }
         Box::new(records.map(move |record| {
-            let Record { line, payload } = record.map_err(|error| unreadable(&name, &error))?;
+            let FileRecord { line, payload } = record.map_err(|error| unreadable(&name, &error))?;
             let source = Some(format!("{name}:{line}"));
-            Ok(Message { source, payload })
+            Ok(InputMessage { source, payload })
         }))
     }
 }

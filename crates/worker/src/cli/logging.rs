@@ -62,8 +62,8 @@ impl Logging {
             .init();
     }
 
-    /// The flags that have a child `worker run` log as this command does. If they are to be `quiet`
-    /// and no level was given, they log errors alone.
+    /// The flags that make a child `worker run` log as this command does. With `quiet` and no
+    /// explicit level, the child logs only errors.
     pub fn flags_for_workers(&self, quiet: bool) -> Vec<String> {
         let level = match self.log_level {
             None if quiet => LevelFilter::ERROR,

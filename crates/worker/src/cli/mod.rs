@@ -13,6 +13,7 @@ mod dev_view;
 mod exit;
 mod flags;
 mod game;
+mod game_forget;
 mod game_view;
 mod game_watch;
 mod guess;
@@ -30,7 +31,6 @@ mod result;
 mod rulings;
 mod run;
 mod score;
-mod settled;
 mod sheet;
 mod signals;
 mod site;
@@ -72,51 +72,51 @@ const EXIT_CODES: &str = "Exit codes: 0 done, \
 #[derive(Subcommand)]
 enum Command {
     /// Create whatever is missing, and score until stopped
-    Run(run::Run),
+    Run(run::RunCommand),
     /// Create or update the streams, so that workers need no right to
-    Init(init::Init),
+    Init(init::InitCommand),
     /// Print the NATS accounts file, with a user for each role
-    Accounts(accounts::Accounts),
+    Accounts(accounts::AccountsCommand),
     /// Show the backlog, the workers and the streams, and warn of trouble
-    Status(status::Status),
+    Status(status::StatusCommand),
     /// Ask the worker on this host whether it is healthy
-    Health(health::Health),
+    Health(health::HealthCommand),
     /// Score guesses offline
-    Score(score::Score),
+    Score(score::ScoreCommand),
     /// Publish guesses and wait for their outcomes
-    Submit(submit::Submit),
+    Submit(submit::SubmitCommand),
     /// Play one guess in a game, in one request; exit with 1 if it does not count
-    Guess(guess::Play),
+    Guess(guess::GuessCommand),
     /// Show what is stored for a guess id
-    Result(result::Lookup),
+    Result(result::ResultCommand),
     /// Create, show, list, watch, fund, close, settle, cancel, export and forget games, and
     /// disqualify players
     #[command(subcommand)]
-    Game(game::Games),
+    Game(game::GameCommand),
     /// Show a game's board
-    Board(board::ShowBoard),
+    Board(board::BoardCommand),
     /// Show a game's guesses, or one player's, and whether each counts
-    History(history::ShowHistory),
+    History(history::HistoryCommand),
     /// Show all that a settled game owes: prizes, clips and refunds
-    Transfers(transfers::ShowTransfers),
+    Transfers(transfers::TransfersCommand),
     /// Work an exported game out again offline, and name any difference
-    Verify(verify::Verify),
+    Verify(verify::VerifyCommand),
     /// Replay the log, and report outcomes that are missing, wrong or orphaned
-    Audit(audit::Audit),
+    Audit(audit::AuditCommand),
     /// Write one consistent backup of the namespace to a file, while play goes on
-    Backup(backup::Backup),
+    Backup(backup::BackupCommand),
     /// Restore a backup to servers that lack the namespace, and audit it
-    Restore(restore::Restore),
+    Restore(restore::RestoreCommand),
     /// Look into rejections, and replay them
     #[command(subcommand)]
-    Rejected(rejected::Rejected),
+    Rejected(rejected::RejectedCommand),
     /// Measure what workers can do, in a throwaway namespace: on a private server, unless --server
     /// is given
-    Bench(bench::Bench),
+    Bench(bench::BenchCommand),
     /// Score some guesses and play some games on a private server, and clean up
     Demo,
     /// Keep a private server and workers running, to develop and test a game service against
-    Dev(dev::Dev),
+    Dev(dev::DevCommand),
     /// Print a shell's completion script
     Completions {
         /// The shell

@@ -10,7 +10,7 @@ pub const OUTCOME_HEADER: &[&str] = &["ID", "GAME", "PLAYER", "OUTCOME", "DETAIL
 
 /// An outcome as `--json` prints it.
 #[derive(serde::Serialize)]
-struct Line<'a> {
+struct OutcomeLine<'a> {
     #[serde(flatten)]
     outcome: &'a Outcome,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -21,7 +21,9 @@ struct Line<'a> {
 pub fn report(listing: &mut Listing, outcome: &Outcome, source: Option<&str>) -> Result<Exit> {
     let is_rejected = matches!(outcome, Outcome::Rejected(_));
     let source = if is_rejected { source } else { None };
-    listing.add(&Line { outcome, source }, || outcome_row(outcome, source))?;
+    listing.add(&OutcomeLine { outcome, source }, || {
+        outcome_row(outcome, source)
+    })?;
     Ok(if is_rejected { Exit::No } else { Exit::Done })
 }
 

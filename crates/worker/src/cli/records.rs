@@ -1,7 +1,8 @@
 //! Cuts a file into messages: one JSON object, an array of them, or JSON Lines.
 //!
-//! It only finds the edges, and hands each message on as it was written. So a message gets the same
-//! answer from a file as from the bus, and a broken one does not take its neighbours with it.
+//! It only finds where each message starts and ends, and passes the bytes on unchanged. So a
+//! message gets the same outcome from a file as over NATS, and a broken one does not spoil its
+//! neighbours.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read};
@@ -11,7 +12,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use scoring_client::MAX_MESSAGE_BYTES;
 use serde::de::IgnoredAny;
 
-/// The most that is kept of one message. Anything near this is rejected as too large in any case.
+/// A longer message is truncated to this many bytes. It is rejected as too large either way.
 const MAX_KEPT: usize = 8 << 20;
 
 /// What JSON text sequences (RFC 7464) put before each value.
@@ -19,12 +20,12 @@ const RECORD_SEPARATOR: u8 = 0x1e;
 const DOS_END_OF_FILE: u8 = 0x1a;
 
 /// A message, and the line that it starts on.
-pub struct Record {
+pub struct FileRecord {
     pub line: u64,
     pub payload: Bytes,
 }
 
-pub struct Records {
+pub struct FileRecords {
     source: BufReader<Box<dyn Read + Send>>,
     /// Bytes that were taken for part of a message that turned out broken. They are read again.
     again: VecDeque<u8>,
@@ -39,7 +40,7 @@ struct Restart {
     line: u64,
 }
 
-impl Records {
+impl FileRecords {
     /// Reads UTF-8, or UTF-16 with a byte order mark, as Windows tools write it.
     pub fn new(source: impl Read + Send + 'static) -> Self {
         let decoded = DecodeReaderBytesBuilder::new()
@@ -88,17 +89,18 @@ impl Records {
         Ok(())
     }
 
-    fn read(&mut self) -> io::Result<Option<Record>> {
+    fn read(&mut self) -> io::Result<Option<FileRecord>> {
         self.skip_gap()?;
         let line = self.line;
         let mut kept = Vec::new();
-        let mut edge = Edge::default();
+        let mut brackets = BracketTracker::default();
         let mut restart = None;
         let mut is_line_blank = false;
         while let Some(byte) = self.peek()? {
-            // A message that runs on for this long is taken to be broken.
+            // An oversized message with a `{` at the start of a line has probably lost its closing
+            // brace, and is swallowing the messages after it.
             let has_overrun = restart.is_some() && kept.len() > MAX_MESSAGE_BYTES;
-            if has_overrun || edge.ends_before(byte, self.in_array) {
+            if has_overrun || brackets.ends_before(byte, self.in_array) {
                 break;
             }
             if byte == b'{' && is_line_blank && restart.is_none() {
@@ -112,7 +114,7 @@ impl Records {
             if kept.len() < MAX_KEPT || restart.is_some() {
                 kept.push(byte);
             }
-            if edge.ends_after(byte) {
+            if brackets.ends_after(byte) {
                 break;
             }
         }
@@ -125,10 +127,10 @@ impl Records {
             return Ok(None);
         }
         let payload = kept.into();
-        Ok(Some(Record { line, payload }))
+        Ok(Some(FileRecord { line, payload }))
     }
 
-    /// Cuts a broken message short, and has the rest of it read again.
+    /// Truncates a broken message at `restart`, and queues the rest to be read again.
     fn go_back(&mut self, restart: Restart, kept: &mut Vec<u8>) {
         for byte in kept.drain(restart.offset..).rev() {
             self.again.push_front(byte);
@@ -137,8 +139,8 @@ impl Records {
     }
 }
 
-impl Iterator for Records {
-    type Item = io::Result<Record>;
+impl Iterator for FileRecords {
+    type Item = io::Result<FileRecord>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.read().transpose()
@@ -147,14 +149,14 @@ impl Iterator for Records {
 
 /// Follows brackets and strings through one message.
 #[derive(Default)]
-struct Edge {
+struct BracketTracker {
     started: bool,
     depth: u64,
     in_string: bool,
     escaped: bool,
 }
 
-impl Edge {
+impl BracketTracker {
     /// Whether `byte` ends a message that no bracket will close, such as a line of plain text.
     fn ends_before(&self, byte: u8, in_array: bool) -> bool {
         let between = byte == b'\n' || (in_array && !self.in_string && matches!(byte, b',' | b']'));
@@ -187,7 +189,7 @@ mod tests {
     use super::*;
 
     fn cut(file: impl Into<Vec<u8>>) -> Vec<String> {
-        let records = Records::new(io::Cursor::new(file.into())).map(Result::unwrap);
+        let records = FileRecords::new(io::Cursor::new(file.into())).map(Result::unwrap);
         records
             .map(|record| {
                 format!(
@@ -245,7 +247,7 @@ mod tests {
         );
         assert_eq!(cut("{\"a\":\n{}}"), ["1:{\"a\":\n{}}"]);
         assert_eq!(cut(format!("{{\n{}", "{}\n".repeat(50_000))).len(), 50_001);
-        assert!(Records::new(&b"[{},"[..]).last().unwrap().is_err());
+        assert!(FileRecords::new(&b"[{},"[..]).last().unwrap().is_err());
         assert_eq!(cut("[7, \"x,y\", {}]"), ["1:7", "1:\"x,y\"", "1:{}"]);
     }
 }

@@ -26,13 +26,13 @@ const COLUMNS: &[&str] = &["sequence", "time", "game", "id", "code", "message"];
 const REPLAY_HEADER: &[&str] = &["SEQUENCE", "TIME", "GAME", "ID", "CODE", "REPLAY"];
 
 #[derive(clap::Subcommand)]
-pub enum Rejected {
+pub enum RejectedCommand {
     /// List rejections, oldest first
     List {
         #[command(flatten)]
         csv: Csv,
         #[command(flatten)]
-        filter: Filter,
+        filter: FilterFlags,
         #[command(flatten)]
         output: Output,
         #[command(flatten)]
@@ -51,11 +51,11 @@ pub enum Rejected {
         connection: Connection,
     },
     /// Publish a new copy of each matching rejection's message
-    Replay(Replay),
+    Replay(ReplayCommand),
 }
 
 #[derive(clap::Args)]
-pub struct Replay {
+pub struct ReplayCommand {
     /// Only the messages with these sequences in the guess stream
     sequences: Vec<u64>,
     /// Replay with no filter
@@ -65,7 +65,7 @@ pub struct Replay {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterFlags,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -74,7 +74,7 @@ pub struct Replay {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
-pub struct Filter {
+pub struct FilterFlags {
     /// Only these codes, separated by commas
     #[arg(long, value_delimiter = ',', value_parser = values::named::<RejectionCode>)]
     code: Vec<RejectionCode>,
@@ -92,8 +92,8 @@ pub struct Filter {
     limit: Option<NonZeroUsize>,
 }
 
-impl From<Filter> for Selection {
-    fn from(filter: Filter) -> Self {
+impl From<FilterFlags> for Selection {
+    fn from(filter: FilterFlags) -> Self {
         Self {
             sequences: BTreeSet::new(),
             codes: filter.code,
@@ -105,7 +105,7 @@ impl From<Filter> for Selection {
     }
 }
 
-impl Rejected {
+impl RejectedCommand {
     pub async fn run(self) -> Result<Exit> {
         match self {
             Self::List {
@@ -140,7 +140,7 @@ fn row(entry: &Entry, remark: &str) -> Vec<String> {
     ]
 }
 
-/// The warning quotes a subject, which anybody who can write to the stream may have chosen.
+/// Escapes the warning, as it quotes a subject that any writer to the stream may have chosen.
 fn warn_of_unreadable(fault: &Fault) {
     tracing::warn!("{}", plain(&fault.to_string()));
 }
@@ -169,11 +169,11 @@ async fn fill(mut sheet: Sheet, js: &JetStream, selection: &Selection) -> Result
     }) = entries.try_next().await?
     {
         sheet.add(vec![
-            Cell::own_or_empty(rejection.sequence),
-            Cell::own(timestamp(time)),
+            Cell::trusted_or_empty(rejection.sequence),
+            Cell::trusted(timestamp(time)),
             Cell::text_or_empty(rejection.game),
             Cell::text_or_empty(rejection.id),
-            Cell::own(rejection.code),
+            Cell::trusted(rejection.code),
             Cell::text(rejection.message),
         ])?;
     }
@@ -228,7 +228,7 @@ fn show_original(guess: &Stored, show_secrets: bool) -> io::Result<()> {
     }
 }
 
-impl Replay {
+impl ReplayCommand {
     async fn run(self) -> Result<Exit> {
         let selection = Selection {
             sequences: self.sequences.into_iter().collect(),
@@ -258,13 +258,13 @@ impl Replay {
 
 fn report_resent(listing: &mut Listing, entry: &Entry, resent: Resent) -> io::Result<()> {
     #[derive(Serialize)]
-    struct Line<'a> {
+    struct ReplayLine<'a> {
         #[serde(flatten)]
         entry: &'a Entry,
         kept: bool,
         copy: Option<u64>,
     }
-    let mut line = Line {
+    let mut line = ReplayLine {
         entry,
         kept: resent != Resent::Gone,
         copy: None,

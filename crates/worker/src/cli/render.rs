@@ -22,7 +22,7 @@ pub fn count_of(amount: u64, one: &str, many: &str) -> String {
     format!("{amount} {}", if amount == 1 { one } else { many })
 }
 
-/// Users' text with every character that could steer a terminal spelled out.
+/// Escapes every character of untrusted text that could control a terminal.
 pub fn plain(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
@@ -84,7 +84,7 @@ pub fn spaced(items: impl IntoIterator<Item = impl ToString>) -> String {
         .join(" ")
 }
 
-/// Makes way for the next view of something watched. A pipe just gets a blank line.
+/// Clears the terminal between the frames of `--watch`. A pipe gets a blank line instead.
 pub fn clear_screen() -> io::Result<()> {
     const HOME_AND_ERASE: &str = "\x1b[H\x1b[2J";
     let mut stdout = io::stdout();
@@ -117,7 +117,7 @@ pub fn table(header: &[&str], rows: &[Vec<String>]) -> io::Result<()> {
     say(table.trim_fmt())
 }
 
-/// A listing in whichever form was asked for.
+/// Prints items as a table, or as JSON Lines under `--json`.
 pub struct Listing {
     output: Output,
     header: &'static [&'static str],

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::exit::{Exit, usage};
 use super::render::{Output, count_of, progress_bar, say, say_json, timestamp};
-use super::source::Source;
+use super::source::InputPath;
 use crate::audit;
 use crate::audit::findings::Summary;
 use crate::backup::reader::{Backup, Unusable};
@@ -15,9 +15,9 @@ use scoring_service::broker::connection::Connection;
 use scoring_service::broker::link::JetStream;
 
 #[derive(clap::Args)]
-pub struct Restore {
+pub struct RestoreCommand {
     /// The file that `worker backup` wrote; - reads standard input
-    path: Source,
+    path: InputPath,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
@@ -26,7 +26,7 @@ pub struct Restore {
     connection: Connection,
 }
 
-impl Restore {
+impl RestoreCommand {
     pub async fn run(self) -> Result<Exit> {
         let progress = progress_bar();
         let exit = self.restore(&progress).await;
@@ -41,8 +41,8 @@ impl Restore {
         let restored = restore::run(&js, &dialer, &backup, self.options, progress).await?;
         let in_words = in_words(&backup, &restored);
 
-        // Before the gate opens, so that running the command again also finishes an audit that was
-        // interrupted. Whatever it finds, the restored data is the best that there is.
+        // Audit before the gate lets workers in, so that running the command again also finishes an
+        // interrupted audit. The gate opens whatever the audit finds, as there is no better data.
         let audited = run_audit(&js, &self.connection, progress).await;
         let opened = restored.gate.open().await;
         opened.context("the restore did not finish; mend the cause and run it again")?;

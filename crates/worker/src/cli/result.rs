@@ -9,7 +9,7 @@ use super::outcomes::{OUTCOME_HEADER, report};
 use super::render::{Listing, Output};
 
 #[derive(clap::Args)]
-pub struct Lookup {
+pub struct ResultCommand {
     /// The guess id
     id: GuessId,
     /// The guess's game, if it named one
@@ -21,7 +21,7 @@ pub struct Lookup {
     connection: Connection,
 }
 
-impl Lookup {
+impl ResultCommand {
     pub async fn run(self) -> Result<Exit> {
         let client = self.connection.checked_client().await?;
         let Some(outcome) = client.outcome(self.game.as_ref(), &self.id).await? else {

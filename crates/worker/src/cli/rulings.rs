@@ -9,7 +9,7 @@ use super::render::{plain, say, timestamp};
 /// How many disqualified players a table's cell names.
 const NAMED_IN_BRIEF: usize = 3;
 
-/// For a table's cell. It is empty for an ordinary game.
+/// A game's hold and rulings in one line, for a table's cell. Empty for an ordinary game.
 pub fn in_brief(game: &Game) -> String {
     let mut notes = Vec::new();
     if let Some(held) = &game.held {

@@ -15,7 +15,7 @@ use super::webhook::WebhookFlag;
 use crate::worker::{self, Checks};
 
 #[derive(clap::Args)]
-pub struct Run {
+pub struct RunCommand {
     #[command(flatten)]
     wanted: Wanted,
     #[command(flatten)]
@@ -31,7 +31,7 @@ pub struct Run {
     connection: Connection,
 }
 
-impl Run {
+impl RunCommand {
     pub async fn run(self) -> Result<Exit> {
         let stop = stop_on_signal()?;
         // Spans are exported for as long as this lives.

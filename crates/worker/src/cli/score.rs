@@ -5,19 +5,19 @@ use indicatif::ProgressBar;
 use scoring_client::{Guess, Outcome, RejectionCode};
 
 use super::exit::Exit;
-use super::input::{Input, Message, Messages};
+use super::input::{InputFlags, InputMessage, InputMessages};
 use super::outcomes::{OUTCOME_HEADER, report};
 use super::render::{Listing, Output};
 
 #[derive(clap::Args)]
-pub struct Score {
+pub struct ScoreCommand {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    input: Input,
+    input: InputFlags,
 }
 
-impl Score {
+impl ScoreCommand {
     pub fn run(self) -> Result<Exit> {
         let mut listing = Listing::new(self.output, OUTCOME_HEADER);
         let messages = self.input.open("guess", &ProgressBar::hidden())?;
@@ -28,10 +28,10 @@ impl Score {
     }
 }
 
-fn score_all(messages: Messages, listing: &mut Listing) -> Result<Exit> {
+fn score_all(messages: InputMessages, listing: &mut Listing) -> Result<Exit> {
     let mut exit = Exit::Done;
     for message in messages {
-        let Message { source, payload } = message?;
+        let InputMessage { source, payload } = message?;
         exit = exit.max(report(listing, &score(&payload), source.as_deref())?);
     }
     Ok(exit)

@@ -30,7 +30,8 @@ pub struct Csv {
 }
 
 impl Csv {
-    /// The sheet, if one was asked for. `--json` gives way only where it is from the environment.
+    /// A sheet, if `--csv` was given. `--csv` overrides `SCORING_JSON`, but conflicts with
+    /// `--json`.
     pub fn sheet(self, output: Output, header: &'static [&'static str]) -> Result<Option<Sheet>> {
         if self.csv && output.json && std::env::var_os("SCORING_JSON").is_none() {
             return Err(usage("give either --csv or --json"));
@@ -42,18 +43,19 @@ impl Csv {
 pub struct Cell(String);
 
 impl Cell {
-    /// A number, a time or a word that the worker chose.
-    pub fn own(value: impl ToString) -> Self {
+    /// A number, a time or a word that the worker chose, which needs no escaping.
+    pub fn trusted(value: impl ToString) -> Self {
         Self(value.to_string())
     }
 
-    pub fn own_or_empty(value: Option<impl ToString>) -> Self {
-        value.map_or_else(|| Self::own(""), Self::own)
+    pub fn trusted_or_empty(value: Option<impl ToString>) -> Self {
+        value.map_or_else(|| Self::trusted(""), Self::trusted)
     }
 
-    /// Text that somebody else chose.
+    /// Text that somebody else chose, escaped so that a spreadsheet neither runs nor rewrites it.
     pub fn text(text: impl ToString) -> Self {
-        // Where a semicolon is the usual separator, a spreadsheet begins a new cell after each.
+        // In locales whose separator is the semicolon, a spreadsheet starts a new cell after each
+        // one, so every piece is escaped.
         let text = plain(&text.to_string());
         let mut pieces = text.split(';');
         let mut safe = guarded(pieces.next().unwrap_or_default(), is_not_plain_text);
@@ -65,7 +67,7 @@ impl Cell {
     }
 
     pub fn text_or_empty(text: Option<impl ToString>) -> Self {
-        text.map_or_else(|| Self::own(""), Self::text)
+        text.map_or_else(|| Self::trusted(""), Self::text)
     }
 }
 
@@ -91,14 +93,15 @@ fn is_not_plain_text(text: &str) -> bool {
 }
 
 /// One page of a listing.
-pub struct Fetched {
+pub struct SheetPage {
     pub rows: Vec<Vec<Cell>>,
     /// How many rows there are on all pages together.
     pub total: u64,
     pub as_of: Option<u64>,
 }
 
-/// Prints nothing before its first row or its end, so that an error leaves no empty sheet behind.
+/// CSV on standard output. The header is printed with the first row or by `finish`, so that an
+/// early error does not leave what looks like an empty sheet.
 pub struct Sheet {
     header: &'static [&'static str],
     rows: Option<csv::Writer<Stdout>>,
@@ -114,11 +117,12 @@ impl Sheet {
         self.writer()?.flush()
     }
 
-    /// Fills it from page after page. `fetch` takes a page, and the first one's `as_of`.
+    /// Prints the rows in `wanted`, page by page. `fetch` is given the first page's `as_of`, so
+    /// that all pages show the same moment.
     pub async fn fill(
         mut self,
         wanted: Page,
-        fetch: impl AsyncFn(Page, Option<u64>) -> Result<Fetched, Error>,
+        fetch: impl AsyncFn(Page, Option<u64>) -> Result<SheetPage, Error>,
     ) -> Result<()> {
         let mut next = wanted.offset.unwrap_or(0);
         let end = next.saturating_add(wanted.limit.unwrap_or(u64::MAX));
@@ -162,7 +166,7 @@ impl Sheet {
     }
 }
 
-/// Keeps the kind of an I/O error, by which a reader that has gone is told.
+/// Keeps the I/O error's kind, so that a broken pipe is still recognised.
 fn as_io(error: csv::Error) -> io::Error {
     match error.kind() {
         csv::ErrorKind::Io(cause) => cause.kind().into(),
@@ -191,6 +195,6 @@ mod tests {
         for text in ["ada", "Mary", "g-17", "🍌 🍎", "José", "a=b", ""] {
             assert_eq!(Cell::text(text).0, text);
         }
-        assert_eq!(Cell::own(-2).0, "-2");
+        assert_eq!(Cell::trusted(-2).0, "-2");
     }
 }

@@ -1,4 +1,4 @@
-//! Lets a command that runs for long stop in good order.
+//! Graceful shutdown for long-running commands.
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};

@@ -7,12 +7,12 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 #[derive(Clone)]
-pub enum Source {
+pub enum InputPath {
     StandardInput,
     Path(PathBuf),
 }
 
-impl From<std::ffi::OsString> for Source {
+impl From<std::ffi::OsString> for InputPath {
     fn from(argument: std::ffi::OsString) -> Self {
         if argument == "-" {
             return Self::StandardInput;
@@ -21,7 +21,7 @@ impl From<std::ffi::OsString> for Source {
     }
 }
 
-impl Source {
+impl InputPath {
     pub fn open(&self) -> io::Result<File> {
         match self {
             Self::StandardInput => Ok(io::stdin().as_fd().try_clone_to_owned()?.into()),
@@ -29,7 +29,8 @@ impl Source {
         }
     }
 
-    /// For what nobody types in, such as a backup. Reading a terminal would seem to hang.
+    /// Opens input that nobody would type, such as a backup. A terminal is refused, as reading it
+    /// would seem to hang.
     pub fn open_unless_terminal(&self) -> io::Result<File> {
         let file = self.open()?;
         if file.is_terminal() {
@@ -41,7 +42,7 @@ impl Source {
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for InputPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::StandardInput => f.write_str("stdin"),

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::exit::Exit;
 use super::render::{Output, clear_screen, or_empty, plain, say, table};
 use crate::status::monitor::UNPAID_AFTER;
-use crate::status::source::Source;
+use crate::status::source::StatusSource;
 use scoring_service::broker::connection::Connection;
 use scoring_service::setup::quantity;
 use scoring_service::telemetry::fleet::Report;
@@ -33,7 +33,7 @@ const STREAM_HEADER: &[&str] = &[
 ];
 
 #[derive(clap::Args)]
-pub struct Status {
+pub struct StatusCommand {
     /// Show it again every second
     #[arg(long)]
     watch: bool,
@@ -49,7 +49,7 @@ pub struct Status {
 /// The part of a status that the tables show.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Shown {
+struct ShownStatus {
     backlog: u64,
     undecided: u64,
     in_flight: u64,
@@ -76,10 +76,10 @@ struct ShownStream {
     max_age_seconds: Option<f64>,
 }
 
-impl Status {
+impl StatusCommand {
     pub async fn run(self) -> Result<Exit> {
         let unpaid_after = self.unpaid_after.unwrap_or(UNPAID_AFTER);
-        let mut source = Source::new(self.connection.open().await?, unpaid_after);
+        let mut source = StatusSource::new(self.connection.open().await?, unpaid_after);
         let mut status = source.next().await?;
         loop {
             if self.output.json {
@@ -98,7 +98,7 @@ impl Status {
     }
 }
 
-async fn next_despite_faults(source: &mut Source) -> bytes::Bytes {
+async fn next_despite_faults(source: &mut StatusSource) -> bytes::Bytes {
     loop {
         match source.next().await {
             Ok(status) => return status,
@@ -108,7 +108,7 @@ async fn next_despite_faults(source: &mut Source) -> bytes::Bytes {
     }
 }
 
-fn show(status: &Shown) -> io::Result<()> {
+fn show(status: &ShownStatus) -> io::Result<()> {
     show_flow(status)?;
     say(format!("rejections  {}", rejections(status)))?;
     say(format!("held games  {}\n", held_games(status)))?;
@@ -123,7 +123,7 @@ fn show(status: &Shown) -> io::Result<()> {
     Ok(())
 }
 
-fn show_flow(status: &Shown) -> io::Result<()> {
+fn show_flow(status: &ShownStatus) -> io::Result<()> {
     say(format!(
         "backlog     {}, {} undecided, {} in flight, the oldest {:.1}s old",
         status.backlog, status.undecided, status.in_flight, status.oldest_waiting_seconds
@@ -142,7 +142,7 @@ fn show_flow(status: &Shown) -> io::Result<()> {
     }
 }
 
-fn rejections(status: &Shown) -> String {
+fn rejections(status: &ShownStatus) -> String {
     let by_code = &status.rejections_by_code;
     if by_code.is_empty() {
         return "none".to_owned();
@@ -151,7 +151,7 @@ fn rejections(status: &Shown) -> String {
     format!("of the latest {total}: {}", counts(by_code))
 }
 
-fn held_games(status: &Shown) -> String {
+fn held_games(status: &ShownStatus) -> String {
     if status.held_by_code.is_empty() {
         return "none".to_owned();
     }

@@ -12,7 +12,7 @@ use scoring_service::broker::connection::Connection;
 use tokio::sync::{Mutex, MutexGuard, Semaphore};
 
 use super::exit::Exit;
-use super::input::{Input, Message, Messages};
+use super::input::{InputFlags, InputMessage, InputMessages};
 use super::outcomes::{OUTCOME_HEADER, report};
 use super::render::{Listing, Output, progress_bar};
 
@@ -23,10 +23,10 @@ const IN_FLIGHT: usize = 256;
 const BATCH: usize = 128;
 
 /// After this long with no new outcome, those so far are printed.
-const LULL: Duration = Duration::from_millis(500);
+const FLUSH_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
-pub struct Submit {
+pub struct SubmitCommand {
     #[command(flatten)]
     output: Output,
     /// How long to wait for each outcome
@@ -39,12 +39,12 @@ pub struct Submit {
     #[arg(value_parser = scoring_service::setup::quantity::positive_duration)]
     timeout: Duration,
     #[command(flatten)]
-    input: Input,
+    input: InputFlags,
     #[command(flatten)]
     connection: Connection,
 }
 
-impl Submit {
+impl SubmitCommand {
     pub async fn run(self) -> Result<Exit> {
         let progress = progress_bar();
         progress.set_draw_target(ProgressDrawTarget::hidden());
@@ -59,7 +59,8 @@ impl Submit {
             let room = room.acquire_many(batch.len() as u32).await;
             (room, order.lock().await, batch)
         };
-        // A batch is what has been read by now, so a lone guess waits for no other.
+        // A batch is whatever has been read so far, so a lone guess is sent without waiting for
+        // more.
         let answers = read_on_a_thread(messages)
             .ready_chunks(BATCH)
             .then(await_turn)
@@ -81,7 +82,7 @@ pub fn random_id() -> String {
 }
 
 /// Reading blocks, so it gets a thread. Otherwise a slow pipe would hold up the outcomes.
-fn read_on_a_thread(messages: Messages) -> impl Items<Item = Result<Message>> {
+fn read_on_a_thread(messages: InputMessages) -> impl Items<Item = Result<InputMessage>> {
     let (sender, mut receiver) = tokio::sync::mpsc::channel(IN_FLIGHT);
     std::thread::spawn(move || {
         for message in messages {
@@ -93,18 +94,19 @@ fn read_on_a_thread(messages: Messages) -> impl Items<Item = Result<Message>> {
     stream::poll_fn(move |context| receiver.poll_recv(context))
 }
 
-struct Answer {
+struct Submitted {
     source: Option<String>,
     outcome: Outcome,
 }
 
-/// The next batch is published once `turn` is over, so that the guesses keep their order.
+/// Publishes a batch and waits for its outcomes. `turn` is released once the batch is stored, so
+/// that batches are published in order while their waits overlap.
 async fn submit(
     client: &Client,
-    batch: Vec<Result<Message>>,
+    batch: Vec<Result<InputMessage>>,
     turn: MutexGuard<'_, ()>,
     flag_id: &str,
-) -> Vec<Result<Answer>> {
+) -> Vec<Result<Submitted>> {
     let payloads: Vec<_> = batch
         .iter()
         .flatten()
@@ -114,7 +116,7 @@ async fn submit(
         .submit_batch_in_turn(&payloads, turn)
         .await
         .into_iter();
-    let with_outcome = |message: Result<Message>| {
+    let with_outcome = |message: Result<InputMessage>| {
         let source = message?.source;
         answer(
             source,
@@ -125,12 +127,13 @@ async fn submit(
     batch.into_iter().map(with_outcome).collect()
 }
 
-/// `flag_id` is the id of the guess from the flags, which is the only one that has no source.
+/// Turns a failure into a rejection, or into an error that says how to retry. `flag_id` is the id
+/// of the guess given with `--guess`, the only one that has no `source`.
 fn answer(
     source: Option<String>,
     outcome: Result<Outcome, Error>,
     flag_id: &str,
-) -> Result<Answer> {
+) -> Result<Submitted> {
     let outcome = match outcome {
         Ok(outcome) => outcome,
         Err(error @ Error::TooLarge { .. }) => too_large(error),
@@ -146,31 +149,32 @@ fn answer(
             None => bail!("{error} (to retry this guess, add --id {flag_id})"),
         },
     };
-    Ok(Answer { source, outcome })
+    Ok(Submitted { source, outcome })
 }
 
-/// The other messages can still be sent.
+/// An oversized message is reported as a rejection and not an error, so that the rest are still
+/// sent.
 fn too_large(cause: impl std::fmt::Display) -> Outcome {
     let message = format!("not sent: {cause}");
     Outcome::Rejected(Rejection::new(RejectionCode::TooLarge, message))
 }
 
 async fn report_all(
-    mut answers: impl Items<Item = Result<Answer>> + Unpin,
+    mut answers: impl Items<Item = Result<Submitted>> + Unpin,
     listing: &mut Listing,
     progress: &ProgressBar,
 ) -> Result<Exit> {
     let mut exit = Exit::Done;
     let mut answered = 0;
     loop {
-        let Ok(next) = tokio::time::timeout(LULL, answers.next()).await else {
+        let Ok(next) = tokio::time::timeout(FLUSH_AFTER, answers.next()).await else {
             listing.flush()?;
             continue;
         };
         let Some(answer) = next else {
             return Ok(exit);
         };
-        let Answer { source, outcome } = answer?;
+        let Submitted { source, outcome } = answer?;
         exit = exit.max(report(listing, &outcome, source.as_deref())?);
         answered += 1;
         // A bar is worth showing only for a long input whose size is known.

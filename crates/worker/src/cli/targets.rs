@@ -1,4 +1,4 @@
-//! Sends games on their way to a settlement, for `game close`, `game settle` and `game cancel`.
+//! Sends one request to each of several games, for `game close`, `game settle` and `game cancel`.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 use scoring_client::{ApiError, Client, Error, Game, GameId, State};
 
 use super::exit::Exit;
-use super::flags::Common;
+use super::flags::CommonFlags;
 use super::game_view::show;
 use super::render::{plain, say};
 
@@ -21,12 +21,12 @@ pub struct Targets {
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
 impl Targets {
-    /// One game's refusal does not keep the request from the others. Trouble with the broker does,
-    /// and the whole command is then safe to repeat.
+    /// Sends `request` for each game. A refusal for one game does not stop the others. A broker
+    /// error does, and the whole command is then safe to repeat.
     pub async fn send(
         self,
         request: impl AsyncFn(&Client, &GameId) -> Result<Game, Error>,
@@ -60,11 +60,12 @@ impl Targets {
         Ok(exit)
     }
 
-    /// A stray word, such as a reason without its flag, must stop the command before it rules.
+    /// Checks that every game exists before any is changed, as a stray word, such as a reason
+    /// without its flag, is parsed as a game's id.
     async fn refuse_unknown(&self, client: &Client) -> Result<(), Error> {
         for id in &self.games {
             match client.game(id).await {
-                // It exists, and its own request will say what is wrong with it.
+                // The game exists, and the request for it will report the problem.
                 Err(Error::Api(error)) if error.code == ApiError::GAME_UNREADABLE => {}
                 answer => drop(answer?),
             }
@@ -85,7 +86,7 @@ impl Targets {
     }
 }
 
-/// A held game may wait for a person, and so for ever.
+/// Also returns for a held game, which could wait for an operator indefinitely.
 pub async fn wait_until_settled_or_held(client: &Client, id: &GameId) -> Result<Game> {
     loop {
         let game = client.game(id).await?;

@@ -4,15 +4,15 @@ use anyhow::Result;
 use scoring_client::{GameId, Transfer};
 
 use super::exit::Exit;
-use super::flags::{Common, Paging};
+use super::flags::{CommonFlags, Paging};
 use super::render::{or_empty, say_json, table};
-use super::sheet::{Cell, Csv, Fetched};
+use super::sheet::{Cell, Csv, SheetPage};
 
 const HEADER: &[&str] = &["KIND", "PLAYER", "AMOUNT", "GUESSES", "KEY"];
 const COLUMNS: &[&str] = &["key", "kind", "player", "amount", "guesses"];
 
 #[derive(clap::Args)]
-pub struct ShowTransfers {
+pub struct TransfersCommand {
     /// The game's id
     game: GameId,
     #[command(flatten)]
@@ -20,17 +20,17 @@ pub struct ShowTransfers {
     #[command(flatten)]
     csv: Csv,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
-impl ShowTransfers {
+impl TransfersCommand {
     pub async fn run(self) -> Result<Exit> {
         let sheet = self.csv.sheet(self.common.output, COLUMNS)?;
         let client = self.common.client().await?;
         if let Some(sheet) = sheet {
             let fetch = async |page, _| {
                 let owed = client.transfers(&self.game, page).await?;
-                Ok(Fetched {
+                Ok(SheetPage {
                     rows: owed.transfers.iter().map(cells).collect(),
                     total: owed.total,
                     as_of: None,
@@ -66,9 +66,9 @@ fn row(transfer: &Transfer) -> Vec<String> {
 fn cells(transfer: &Transfer) -> Vec<Cell> {
     vec![
         Cell::text(&transfer.key),
-        Cell::own(transfer.kind),
+        Cell::trusted(transfer.kind),
         Cell::text(transfer.player.spelled_out()),
-        Cell::own(transfer.amount),
-        Cell::own_or_empty(transfer.guesses),
+        Cell::trusted(transfer.amount),
+        Cell::trusted_or_empty(transfer.guesses),
     ]
 }

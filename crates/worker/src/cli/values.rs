@@ -1,4 +1,4 @@
-//! Readers for flags' values.
+//! Parsers for flags' values.
 
 use std::time::Duration;
 
@@ -24,12 +24,12 @@ pub fn whole_seconds(text: &str) -> Result<u64, String> {
     Ok(duration.as_secs())
 }
 
-/// A moment, or a duration that stands for so long ago.
+/// A time, a date, or a duration counted back from now.
 pub fn past(text: &str) -> Result<OffsetDateTime, String> {
     moment(text, |now, duration| now - duration)
 }
 
-/// A moment, or a duration that stands for so long from now.
+/// A time, a date, or a duration counted forward from now.
 pub fn future(text: &str) -> Result<OffsetDateTime, String> {
     moment(text, |now, duration| now + duration)
 }

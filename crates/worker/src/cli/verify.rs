@@ -9,15 +9,15 @@ use scoring_service::replica::Replica;
 use serde_json::json;
 
 use super::exit::{Exit, usage};
-use super::records::Records;
-use super::render::{Listing, Output, plain, say, say_json};
-use super::source::Source;
+use super::records::FileRecords;
+use super::render::{Listing, Output, count_of, plain, say, say_json};
+use super::source::InputPath;
 use crate::export::{self, Difference, Line, Verifier};
 
 const HEADER: &[&str] = &["PART", "FIELD", "STATED", "WORKED OUT"];
 
 #[derive(clap::Args)]
-pub struct Export {
+pub struct ExportCommand {
     /// The game's id
     game: GameId,
     #[command(flatten)]
@@ -25,23 +25,24 @@ pub struct Export {
 }
 
 #[derive(clap::Args)]
-pub struct Verify {
+pub struct VerifyCommand {
     /// What `worker game export` wrote; - reads standard input
-    file: Source,
+    file: InputPath,
     #[command(flatten)]
     output: Output,
 }
 
-/// Takes an export's lines, and sees to it that they come in their order.
+/// A state machine that feeds an export's lines to the verifier, and refuses any that are out of
+/// order.
 #[derive(Default)]
-enum Check {
+enum Verification {
     #[default]
     AwaitsGame,
     Reading(GameId, Box<Verifier>),
     Done(GameId, Vec<Difference>),
 }
 
-impl Export {
+impl ExportCommand {
     pub async fn run(self) -> Result<Exit> {
         let replica = Replica::open(&self.connection.open().await?).await?;
         let id = &self.game;
@@ -65,11 +66,11 @@ impl Export {
     }
 }
 
-impl Verify {
+impl VerifyCommand {
     pub fn run(self) -> Result<Exit> {
         let name = plain(&self.file.to_string());
         let unreadable = |problem: String| usage(format!("cannot verify {name}: {problem}"));
-        let Check::Done(game, differences) = self.read().map_err(unreadable)? else {
+        let Verification::Done(game, differences) = self.read().map_err(unreadable)? else {
             let problem = "it ends before its settlement, so it may have been cut short";
             return Err(unreadable(problem.to_owned()));
         };
@@ -83,8 +84,10 @@ impl Verify {
             (false, 0) => say(format!(
                 "game {game}: everything follows from its secret and its guesses"
             ))?,
-            (false, 1) => say(format!("game {game}: 1 difference"))?,
-            (false, count) => say(format!("game {game}: {count} differences"))?,
+            (false, count) => {
+                let differences = count_of(count as u64, "difference", "differences");
+                say(format!("game {game}: {differences}"))?;
+            }
         }
         Ok(if differences.is_empty() {
             Exit::Done
@@ -93,25 +96,25 @@ impl Verify {
         })
     }
 
-    fn read(&self) -> Result<Check, String> {
+    fn read(&self) -> Result<Verification, String> {
         let opened = self.file.open_unless_terminal();
         let source = opened.map_err(|error| error.to_string())?;
-        let mut check = Check::default();
-        for record in Records::new(source) {
+        let mut check = Verification::default();
+        for record in FileRecords::new(source) {
             let record = record.map_err(|error| error.to_string())?;
             let at_line = |problem: String| format!("line {}: {}", record.line, plain(&problem));
             let line = serde_json::from_slice(&record.payload);
             let line = line.map_err(|error| at_line(format!("not part of an export: {error}")))?;
             check.add(&line).map_err(at_line)?;
         }
-        if matches!(check, Check::AwaitsGame) {
+        if matches!(check, Verification::AwaitsGame) {
             return Err("it is empty".to_owned());
         }
         Ok(check)
     }
 }
 
-impl Check {
+impl Verification {
     fn add(&mut self, line: &Line) -> Result<(), String> {
         *self = match (std::mem::take(self), line) {
             (Self::AwaitsGame, Line::Export(head)) => {

@@ -24,7 +24,7 @@ impl WebhookFlag {
         std::env::var(SECRET_VARIABLE).ok()
     }
 
-    /// `dev` makes a secret up if there is none.
+    /// The webhook's settings for `dev`, with a generated secret if none is set.
     pub fn for_dev(&self) -> Result<Option<WebhookSettings>> {
         let secret = Self::secret().unwrap_or_else(Webhook::new_secret);
         self.load(Some(&secret))?;

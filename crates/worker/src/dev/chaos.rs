@@ -8,64 +8,66 @@ use scoring_testbed::proxy::{Delivery, Fate, Frame, Kind, Rule};
 use tokio::sync::mpsc::UnboundedSender;
 use tracing::warn;
 
-use super::faults::{Fault, Schedule};
+use super::faults::{ChaosFault, FaultSchedule};
 
-/// Shorter than the pause after which a batch goes to another worker.
+/// Shorter than the ack wait under chaos, so that a delay does not send the batch to another
+/// worker.
 const LONGEST_DELAY_MS: u64 = 1500;
 
-/// These strike no frame. Any guess or request of a service gives each of them a chance.
-const OUTAGES: [Fault; 3] = [
-    Fault::KillWorkers,
-    Fault::BreakConnections,
-    Fault::RestartServer,
+/// The faults that hit a process or all connections, and not one frame. Any guess or request from a
+/// service may trigger each.
+const OUTAGES: [ChaosFault; 3] = [
+    ChaosFault::KillWorkers,
+    ChaosFault::BreakConnections,
+    ChaosFault::RestartServer,
 ];
 
-/// What was asked for.
+/// The values of `--seed` and `--faults`.
 #[derive(Clone)]
-pub struct Wishes {
+pub struct ChaosOptions {
     pub seed: u64,
-    pub faults: Vec<Fault>,
+    pub faults: Vec<ChaosFault>,
 }
 
 /// The faults that are switched on, and what each has done.
-struct Dice {
-    schedules: BTreeMap<Fault, Schedule>,
-    /// The messages whose ack was struck, by stream, consumer and sequence.
-    repeats: HashMap<(String, String, u64), Repeat>,
+struct Injector {
+    schedules: BTreeMap<ChaosFault, FaultSchedule>,
+    /// The messages whose ack was refused to force a redelivery, by stream, consumer and sequence.
+    repeats: HashMap<(String, String, u64), Redelivery>,
 }
 
-struct Repeat {
-    fault: Fault,
-    /// The delivery whose ack does not hold.
+struct Redelivery {
+    fault: ChaosFault,
+    /// The delivery attempt whose acks are refused.
     refused_attempt: u64,
-    /// Whether the service has acknowledged another.
-    is_taken: bool,
+    /// Whether the service has acknowledged a later delivery.
+    is_acknowledged: bool,
 }
 
-impl Dice {
-    fn new(wishes: &Wishes) -> Self {
-        let schedule = |&fault| (fault, Schedule::new(fault, wishes.seed));
+impl Injector {
+    fn new(options: &ChaosOptions) -> Self {
+        let schedule = |&fault| (fault, FaultSchedule::new(fault, options.seed));
         Self {
-            schedules: wishes.faults.iter().map(schedule).collect(),
+            schedules: options.faults.iter().map(schedule).collect(),
             repeats: HashMap::new(),
         }
     }
 
-    /// `place` is a subject or a path.
-    fn strikes(&mut self, fault: Fault, place: &str) -> bool {
+    /// Whether `fault` strikes now. `place` is the subject or the path to log if it does.
+    fn strikes(&mut self, fault: ChaosFault, place: &str) -> bool {
         let strikes = self
             .schedules
             .get_mut(&fault)
-            .is_some_and(Schedule::strikes_now);
+            .is_some_and(FaultSchedule::strikes_now);
         if strikes {
             warn!("chaos: {fault}, at {place:?}");
         }
         strikes
     }
 
-    /// A message is struck once. However often that delivery is acknowledged, only the ack of a
-    /// later one holds.
-    fn judge_ack(&mut self, fault: Fault, ack: &Frame) -> Fate {
+    /// Forces at most one redelivery of a message: every ack of the struck delivery is refused, and
+    /// an ack of a later delivery passes.
+    fn judge_ack(&mut self, fault: ChaosFault, ack: &Frame) -> Fate {
         let Some(delivery) = Delivery::of(&ack.subject) else {
             return Fate::Pass;
         };
@@ -75,16 +77,16 @@ impl Dice {
             if repeat.refused_attempt == delivery.attempt {
                 return Fate::Refuse;
             }
-            repeat.is_taken = true;
+            repeat.is_acknowledged = true;
             return Fate::Pass;
         }
         if !self.strikes(fault, &ack.subject) {
             return Fate::Pass;
         }
-        let repeat = Repeat {
+        let repeat = Redelivery {
             fault,
             refused_attempt: delivery.attempt,
-            is_taken: false,
+            is_acknowledged: false,
         };
         self.repeats.insert(message, repeat);
         Fate::Refuse
@@ -92,47 +94,53 @@ impl Dice {
 }
 
 /// The rule for the services' connections.
-pub struct ForServices {
-    dice: Dice,
-    /// Tells whoever owns the processes and the proxies of an outage to bring about.
-    outages: UnboundedSender<Fault>,
+pub struct ServiceRule {
+    injector: Injector,
+    /// Sends each outage to `Deployment::supervise`, which carries it out.
+    outages: UnboundedSender<ChaosFault>,
     pub has_seen_http: bool,
 }
 
-impl ForServices {
-    pub fn new(wishes: &Wishes, outages: UnboundedSender<Fault>) -> Self {
+impl ServiceRule {
+    pub fn new(options: &ChaosOptions, outages: UnboundedSender<ChaosFault>) -> Self {
         Self {
-            dice: Dice::new(wishes),
+            injector: Injector::new(options),
             outages,
             has_seen_http: false,
         }
     }
 
     /// How often each fault has struck, on either side.
-    pub fn tally(&self, workers: &ForWorkers) -> BTreeMap<Fault, u64> {
+    pub fn tally(&self, workers: &WorkerRule) -> BTreeMap<ChaosFault, u64> {
         let mut tally = BTreeMap::new();
-        for (&fault, schedule) in self.dice.schedules.iter().chain(&workers.dice.schedules) {
+        for (&fault, schedule) in self
+            .injector
+            .schedules
+            .iter()
+            .chain(&workers.injector.schedules)
+        {
             *tally.entry(fault).or_default() += schedule.strikes;
         }
         tally
     }
 
-    /// Whether a settlement is due again, and no service has taken it.
-    pub fn has_untaken_settlement(&self) -> bool {
-        let is_untaken = |it: &Repeat| it.fault == Fault::RepeatSettlements && !it.is_taken;
-        self.dice.repeats.values().any(is_untaken)
+    /// Whether a settlement was made to repeat, and no service has acknowledged the repeat.
+    pub fn has_unacknowledged_repeat(&self) -> bool {
+        let is_unacknowledged =
+            |it: &Redelivery| it.fault == ChaosFault::RepeatSettlements && !it.is_acknowledged;
+        self.injector.repeats.values().any(is_unacknowledged)
     }
 
-    /// Says what becomes of a request over HTTP.
+    /// Whether to lose the reply to an HTTP request. The request may also trigger an outage.
     pub fn loses_reply_to(&mut self, path: &str) -> bool {
         self.has_seen_http = true;
         self.risk_outages(path);
-        self.dice.strikes(Fault::LoseReplies, path)
+        self.injector.strikes(ChaosFault::LoseReplies, path)
     }
 
     fn risk_outages(&mut self, place: &str) {
         for outage in OUTAGES {
-            if self.dice.strikes(outage, place) {
+            if self.injector.strikes(outage, place) {
                 // Nobody listens once everything is stopping.
                 let _ = self.outages.send(outage);
             }
@@ -140,7 +148,7 @@ impl ForServices {
     }
 }
 
-impl Rule for ForServices {
+impl Rule for ServiceRule {
     fn judge(&mut self, kind: Kind, frame: &mut Frame) -> Fate {
         if matches!(kind, Kind::Guess | Kind::GuessCall | Kind::Request) {
             self.risk_outages(&frame.subject);
@@ -148,15 +156,19 @@ impl Rule for ForServices {
         let (fault, fate) = match kind {
             // A batch is stored whole or not at all, so a part of it cannot be repeated.
             Kind::Guess if frame.header("Nats-Batch-Id").is_some() => return Fate::Pass,
-            Kind::Guess | Kind::GuessCall => (Fault::RepeatGuesses, Fate::Twice),
-            Kind::GuessConfirmation => (Fault::LoseConfirmations, Fate::Lose),
-            Kind::Reply => (Fault::LoseReplies, Fate::Lose),
-            Kind::LiveNews => (Fault::DropLive, Fate::Lose),
-            Kind::SettlementAck => return self.dice.judge_ack(Fault::RepeatSettlements, frame),
-            Kind::ResultAck => return self.dice.judge_ack(Fault::RepeatResults, frame),
+            Kind::Guess | Kind::GuessCall => (ChaosFault::RepeatGuesses, Fate::Twice),
+            Kind::GuessConfirmation => (ChaosFault::LoseConfirmations, Fate::Lose),
+            Kind::Reply => (ChaosFault::LoseReplies, Fate::Lose),
+            Kind::LiveNews => (ChaosFault::DropLive, Fate::Lose),
+            Kind::SettlementAck => {
+                return self
+                    .injector
+                    .judge_ack(ChaosFault::RepeatSettlements, frame);
+            }
+            Kind::ResultAck => return self.injector.judge_ack(ChaosFault::RepeatResults, frame),
             _ => return Fate::Pass,
         };
-        if self.dice.strikes(fault, &frame.subject) {
+        if self.injector.strikes(fault, &frame.subject) {
             fate
         } else {
             Fate::Pass
@@ -165,32 +177,38 @@ impl Rule for ForServices {
 }
 
 /// The rule for the workers' connections.
-pub struct ForWorkers {
-    dice: Dice,
+pub struct WorkerRule {
+    injector: Injector,
     random: Rng,
-    /// Set at the end, so that the workers can finish.
-    pub is_calm: bool,
+    /// Set at the end to stop the faults, so that the workers can finish.
+    pub is_disabled: bool,
 }
 
-impl ForWorkers {
-    pub fn new(wishes: &Wishes) -> Self {
+impl WorkerRule {
+    pub fn new(options: &ChaosOptions) -> Self {
         Self {
-            dice: Dice::new(wishes),
-            random: Rng::with_seed(wishes.seed),
-            is_calm: false,
+            injector: Injector::new(options),
+            random: Rng::with_seed(options.seed),
+            is_disabled: false,
         }
     }
 }
 
-impl Rule for ForWorkers {
+impl Rule for WorkerRule {
     fn judge(&mut self, kind: Kind, frame: &mut Frame) -> Fate {
         match kind {
-            _ if self.is_calm => Fate::Pass,
-            Kind::ResultWrite if self.dice.strikes(Fault::DelayScoring, &frame.subject) => {
+            _ if self.is_disabled => Fate::Pass,
+            Kind::ResultWrite
+                if self
+                    .injector
+                    .strikes(ChaosFault::DelayScoring, &frame.subject) =>
+            {
                 Fate::Delay(Duration::from_millis(self.random.u64(..=LONGEST_DELAY_MS)))
             }
             // A worker acknowledges a settlement once the webhook has accepted it.
-            Kind::SettlementAck => self.dice.judge_ack(Fault::RepeatSettlements, frame),
+            Kind::SettlementAck => self
+                .injector
+                .judge_ack(ChaosFault::RepeatSettlements, frame),
             _ => Fate::Pass,
         }
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 /// Each is something that the guarantees allow, and so that a service must cope with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-pub enum Fault {
+pub enum ChaosFault {
     /// A guess is stored, and its confirmation is lost
     LoseConfirmations,
     /// A request is carried out, and its reply is lost, over NATS or HTTP
@@ -29,16 +29,16 @@ pub enum Fault {
     RestartServer,
 }
 
-impl std::fmt::Display for Fault {
+impl std::fmt::Display for ChaosFault {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
     }
 }
 
-impl Fault {
-    /// It first strikes within the first of these many chances. Each later gap may be twice as
-    /// wide as the one before, up to the second. So a short test meets every fault, and a long
-    /// one still gets on.
+impl ChaosFault {
+    /// The first and the widest limit on the gap between strikes, counted in chances to strike. The
+    /// limit doubles after each strike, so a short test meets every fault and a long one still
+    /// makes progress.
     fn gaps(self) -> (u32, u32) {
         match self {
             Self::RepeatSettlements => (1, 1),
@@ -53,9 +53,9 @@ impl Fault {
     }
 }
 
-/// Says which of a fault's chances it takes. It goes by the traffic and not by the clock, so a
-/// seed does the same on a slow machine as on a fast one.
-pub struct Schedule {
+/// Decides at which of its chances a fault strikes. It counts traffic and not time, so a seed does
+/// the same on a slow machine as on a fast one.
+pub struct FaultSchedule {
     random: Rng,
     gap_limit: u32,
     widest_gap: u32,
@@ -63,8 +63,8 @@ pub struct Schedule {
     pub strikes: u64,
 }
 
-impl Schedule {
-    pub fn new(fault: Fault, seed: u64) -> Self {
+impl FaultSchedule {
+    pub fn new(fault: ChaosFault, seed: u64) -> Self {
         // A generator of its own, so that leaving one fault out does not move the others.
         let mut random = Rng::with_seed(seed.rotate_left(8) ^ fault as u64).fork();
         let (gap_limit, widest_gap) = fault.gaps();
@@ -77,7 +77,7 @@ impl Schedule {
         }
     }
 
-    /// Offers one chance.
+    /// Counts one chance, and says whether the fault strikes at it.
     pub fn strikes_now(&mut self) -> bool {
         self.chances_to_go -= 1;
         if self.chances_to_go > 0 {
@@ -96,14 +96,14 @@ mod tests {
 
     use super::*;
 
-    fn strikes(fault: Fault, seed: u64, chances: u32) -> Vec<u32> {
-        let mut schedule = Schedule::new(fault, seed);
+    fn strikes(fault: ChaosFault, seed: u64, chances: u32) -> Vec<u32> {
+        let mut schedule = FaultSchedule::new(fault, seed);
         (1..=chances).filter(|_| schedule.strikes_now()).collect()
     }
 
     #[test]
     fn every_fault_strikes_early_and_never_stops() {
-        for &fault in Fault::value_variants() {
+        for &fault in ChaosFault::value_variants() {
             let (first, widest) = fault.gaps();
             for seed in 0..20 {
                 let strikes = strikes(fault, seed, 20 * widest);
@@ -115,7 +115,7 @@ mod tests {
 
     #[test]
     fn the_seed_decides_which_chances_are_taken() {
-        let with_seed = |seed| strikes(Fault::LoseReplies, seed, 1000);
+        let with_seed = |seed| strikes(ChaosFault::LoseReplies, seed, 1000);
         assert_eq!(with_seed(1), with_seed(1));
         assert_ne!(with_seed(1), with_seed(2));
     }

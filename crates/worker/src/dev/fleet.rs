@@ -19,7 +19,7 @@ use crate::http::Site;
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const STOP_POLL: Duration = Duration::from_millis(10);
 
-/// Dropping it kills them.
+/// Dropping it kills the workers.
 pub struct Fleet {
     workers: Vec<(Command, Child)>,
     kills: usize,
@@ -39,7 +39,8 @@ impl Fleet {
                 .args(["run", "--http", "off"])
                 .args(&plan.worker_flags);
             command.stdin(Stdio::null()).stdout(Stdio::null());
-            // Out of Ctrl-C's reach, so that they can finish their work first.
+            // A separate process group keeps Ctrl-C from the workers, so that they can finish their
+            // work.
             command.process_group(0);
             child::forget_settings(&mut command);
             child::tie_to_this_thread(&mut command);

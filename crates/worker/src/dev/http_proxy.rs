@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 
-use super::chaos::ForServices;
+use super::chaos::ServiceRule;
 use crate::http::Site;
 use crate::http::guard::is_this_host;
 
@@ -27,7 +27,7 @@ pub struct HttpProxy {
 }
 
 impl HttpProxy {
-    pub fn open(site: &Site, rule: Arc<Mutex<ForServices>>) -> io::Result<Self> {
+    pub fn open(site: &Site, rule: Arc<Mutex<ServiceRule>>) -> io::Result<Self> {
         let behind = Site {
             listener: std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
             keys: site.keys.clone(),
@@ -44,9 +44,10 @@ impl HttpProxy {
                     () = is_cut.notified() => open.abort_all(),
                     Some(_) = open.join_next() => {}
                     (client, peer) = Listener::accept(&mut listener) => {
-                        // To the worker, everybody seems to be on this host.
+                        // The worker sees every proxied client as local, so the proxy has to refuse
+                        // remote clients itself when there are no keys.
                         if has_keys || is_this_host(peer.ip()) {
-                            open.spawn(carry(client, worker, rule.clone()));
+                            open.spawn(forward(client, worker, rule.clone()));
                         } else {
                             warn!("{peer} is refused, as SCORING_HTTP_KEYS is not set");
                         }
@@ -66,11 +67,12 @@ impl HttpProxy {
     }
 }
 
-/// A reply is lost by closing the connection as it begins to arrive.
-async fn carry(
+/// Forwards one connection. To lose a reply, it closes the connection when the reply starts to
+/// arrive.
+async fn forward(
     mut client: TcpStream,
     worker: SocketAddr,
-    rule: Arc<Mutex<ForServices>>,
+    rule: Arc<Mutex<ServiceRule>>,
 ) -> io::Result<()> {
     let mut worker = TcpStream::connect(worker).await?;
     client.set_nodelay(true)?;
@@ -96,8 +98,8 @@ async fn carry(
     }
 }
 
-/// The path, if a request for the API begins here. A client waits for each reply, so a request
-/// always begins a read.
+/// The path, if `bytes` start a request to the API. A client waits for each reply, so a request
+/// always starts at the beginning of a read.
 fn api_path(bytes: &[u8]) -> Option<&str> {
     let mut words = bytes.split(|&byte| byte == b' ');
     let (method, path) = (words.next()?, str::from_utf8(words.next()?).ok()?);

@@ -1,14 +1,14 @@
 //! Production in small: a private server, its streams and consumers, and workers.
 //!
-//! With chaos, services and workers reach the server through the proxies in `storm`. `chaos` says
-//! what those do to a frame, and `faults` when.
+//! Under `--chaos`, services and workers reach the server through `proxies`. `chaos` decides what
+//! those do to a frame, and `faults` when.
 
 mod chaos;
 mod faults;
 mod fleet;
 mod http_proxy;
+mod proxies;
 mod store;
-mod storm;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -32,19 +32,19 @@ use scoring_testbed::{Options, Server, find_server};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-pub use self::chaos::Wishes;
-pub use self::faults::Fault;
+pub use self::chaos::ChaosOptions;
+pub use self::faults::ChaosFault;
 use self::fleet::Fleet;
-pub use self::store::Store;
-use self::storm::{Aftermath, Storm};
+use self::proxies::{ChaosProxies, ChaosReport};
+pub use self::store::DataFolder;
 use crate::http::Site;
 use crate::http::address::from_this_host;
 
-/// How soon what a fault has taken is delivered again. Production's wait would only make tests slow.
+/// The ack wait under chaos. Production's would make tests wait long for each redelivery.
 const CHAOS_ACK_WAIT: Duration = Duration::from_secs(2);
 
 /// How long the workers get to start, and to finish.
-const PATIENCE: Duration = Duration::from_secs(60);
+const WORKER_TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(100);
 
 pub struct Plan {
@@ -56,9 +56,9 @@ pub struct Plan {
     pub worker_flags: Vec<String>,
     pub site: Option<Site>,
     pub webhook: Option<WebhookSettings>,
-    pub store: Option<Store>,
+    pub store: Option<DataFolder>,
     pub roles: Option<Roles>,
-    pub chaos: Option<Wishes>,
+    pub chaos: Option<ChaosOptions>,
 }
 
 pub struct WebhookSettings {
@@ -67,13 +67,13 @@ pub struct WebhookSettings {
 }
 
 pub struct Roles {
-    /// The server's configuration for them.
+    /// The nats-server configuration that defines the roles' accounts.
     pub config: String,
-    pub logins: BTreeMap<&'static str, Login>,
+    pub logins: BTreeMap<&'static str, RoleLogin>,
 }
 
 #[derive(Serialize)]
-pub struct Login {
+pub struct RoleLogin {
     pub user: String,
     pub password: String,
 }
@@ -81,7 +81,7 @@ pub struct Login {
 impl Plan {
     fn server_config(&self) -> String {
         match &self.roles {
-            // The accounts give the other roles their domain by themselves.
+            // The accounts file sets up the JetStream domain itself.
             Some(roles) => roles.config.clone(),
             None => format!("jetstream {{ domain: \"{}\" }}", self.names),
         }
@@ -90,7 +90,7 @@ impl Plan {
     fn connection(&self, role: &str, address: SocketAddr) -> Connection {
         let login = self.roles.as_ref().map(|roles| &roles.logins[role]);
         let url = match login {
-            Some(Login { user, password }) => format!("nats://{user}:{password}@{address}"),
+            Some(RoleLogin { user, password }) => format!("nats://{user}:{password}@{address}"),
             None => format!("nats://{address}"),
         };
         Connection::plain(&url, self.names.clone())
@@ -108,7 +108,7 @@ impl Plan {
         });
         step::take_all(js, &mut changes.plan(js).await?).await?;
         for (stream, name) in FOR_OUTSIDERS {
-            // Results are not archived until `reader` has read them, so it comes with its role.
+            // Create `reader` only with `--roles`, as archiving waits for it to read the results.
             if name == layout::PAYMENTS || self.roles.is_some() {
                 let mut config = layout::durable_config(name);
                 config.ack_wait = Period::of(ack_wait);
@@ -126,7 +126,7 @@ impl Plan {
 /// Dropping it kills every process, in the order of these fields.
 pub struct Deployment {
     fleet: Fleet,
-    storm: Option<Storm>,
+    proxies: Option<ChaosProxies>,
     server: Server,
     pub plan: Plan,
     /// Where services connect.
@@ -144,22 +144,23 @@ impl Deployment {
         plan.set_up(&js).await?;
 
         let (mut address, mut workers_address) = (direct_address, direct_address);
-        let mut storm = None;
+        let mut proxies = None;
         let site = plan.site.as_ref();
-        if let Some(wishes) = &plan.chaos {
+        if let Some(options) = &plan.chaos {
             let started =
-                Storm::start(wishes, plan.address, direct_address, &plan.names, site).await?;
+                ChaosProxies::start(options, plan.address, direct_address, &plan.names, site)
+                    .await?;
             address = to_dial(started.services_address);
             workers_address = started.workers_address();
-            storm = Some(started);
+            proxies = Some(started);
         }
         let connection = plan.connection("worker", workers_address);
-        let http_proxy = storm.as_ref().and_then(|storm| storm.http.as_ref());
+        let http_proxy = proxies.as_ref().and_then(|proxies| proxies.http.as_ref());
         let site = http_proxy.map(|proxy| &proxy.behind).or(site);
         let fleet = Fleet::start(&plan, &connection, site)?;
         let mut deployment = Self {
             fleet,
-            storm,
+            proxies,
             server,
             plan,
             address,
@@ -182,36 +183,36 @@ impl Deployment {
         Ok(Some(format!("http://{address}")))
     }
 
-    /// The operator's way in, which no fault touches.
+    /// A connection as the operator, which bypasses the chaos proxies.
     pub fn operator(&self) -> Connection {
         self.plan.connection("operator", self.direct_address)
     }
 
-    /// Brings about the outages that are due. It fails if a process ends by itself.
+    /// Carries out the outages that chaos asks for. It fails if a process exits by itself.
     pub async fn supervise(&mut self) -> Result<Infallible> {
         loop {
-            let next_outage = async { self.storm.as_mut()?.next_outage().await };
+            let next_outage = async { self.proxies.as_mut()?.next_outage().await };
             tokio::select! {
                 error = self.server.ended() => return Err(error),
                 () = sleep(POLL) => self.fleet.ensure_running()?,
                 Some(outage) = next_outage => match outage {
-                    Fault::KillWorkers => self.fleet.kill_one()?,
-                    Fault::RestartServer => self.server.crash_and_restart().await?,
-                    _ => self.storm.iter().for_each(Storm::break_connections),
+                    ChaosFault::KillWorkers => self.fleet.kill_one()?,
+                    ChaosFault::RestartServer => self.server.crash_and_restart().await?,
+                    _ => self.proxies.iter().for_each(ChaosProxies::break_connections),
                 },
             }
         }
     }
 
     /// Ends the chaos, if there is any.
-    pub async fn calm_down(&mut self) -> Option<Aftermath> {
-        Some(self.storm.as_mut()?.end().await)
+    pub async fn end_chaos(&mut self) -> Option<ChaosReport> {
+        Some(self.proxies.as_mut()?.end().await)
     }
 
     /// Waits until every guess has its outcome stored.
     pub async fn drain(&mut self) -> Result<()> {
         let operator = self.operator();
-        // The server may still be starting again, so each look has a connection of its own.
+        // The server may still be restarting, so each poll opens a new connection.
         let is_drained = async || {
             let js = operator.open().await?;
             let installed = inspect::installed(&js).await?;
@@ -221,10 +222,10 @@ impl Deployment {
     }
 
     async fn until(&mut self, goal: &str, holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WORKER_TIMEOUT;
         loop {
             self.fleet.ensure_running()?;
-            let failure = format!("the workers did not {goal} within {PATIENCE:?}");
+            let failure = format!("the workers did not {goal} within {WORKER_TIMEOUT:?}");
             match holds().await {
                 Ok(true) => return Ok(()),
                 _ if Instant::now() < deadline => sleep(POLL).await,

@@ -6,20 +6,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-/// Marks the folder as ours, and says which of the two below it was made with.
+/// The file that marks a folder as `worker dev`'s. It holds [`WITH_ROLES`] or [`WITHOUT_ROLES`].
 const MARKER: &str = "worker-dev";
 const WITH_ROLES: &str = "with --roles";
 const WITHOUT_ROLES: &str = "without --roles";
 
 /// A folder that no other `worker dev` uses while this lives.
-pub struct Store {
+pub struct DataFolder {
     pub folder: PathBuf,
     _lock: File,
 }
 
-impl Store {
+impl DataFolder {
     pub fn claim(folder: &Path, has_roles: bool) -> Result<Self> {
-        // Elsewhere it means standard output, and a folder of that name would hold every secret.
+        // Other commands take `-` for a pipe. Here it would create a folder named `-` that holds
+        // every secret.
         ensure!(folder != "-", "it takes a folder, and cannot be a pipe");
         fs::create_dir_all(folder)?;
         let path = folder.join(MARKER);
@@ -35,7 +36,8 @@ impl Store {
             other => other?,
         }
 
-        // The roles have their streams in another account, where the old ones would seem gone.
+        // `--roles` puts the streams in another account, so switching it would hide the stored
+        // data.
         let wanted = if has_roles { WITH_ROLES } else { WITHOUT_ROLES };
         let mut made = String::new();
         marker.read_to_string(&mut made)?;

@@ -9,7 +9,7 @@ use scoring_client::{CONSUMER, Stream};
 use time::OffsetDateTime;
 use tokio::time::{Instant, sleep_until};
 
-use super::snapshot::{Loss, Reader, Recent, Status, StreamStatus};
+use super::snapshot::{BlockingConsumer, Loss, RecentRejection, Status, StreamStatus};
 use super::stuck_games::StuckGames;
 use super::warnings;
 use scoring_service::broker::fault::Fault;
@@ -28,21 +28,22 @@ const SPAN: Duration = Duration::from_secs(1);
 /// A sample that is older than this would give an average, and not the current rate.
 const STALE: Duration = Duration::from_secs(5);
 
-/// A rejection's code is in its body, so only the latest are counted.
+/// Counting rejections by code means reading each body, so only this many of the latest are
+/// counted.
 const COUNTED_REJECTIONS: usize = 1000;
 const SHOWN_REJECTIONS: usize = 10;
 
 /// How long a settlement may be left unread, unless the operator says otherwise.
 pub const UNPAID_AFTER: Duration = Duration::from_secs(120);
 
-struct Sample {
+struct NamespaceSample {
     at: Instant,
     installed: Installed,
     backlog: Backlog,
     workers: Vec<Report>,
 }
 
-impl Sample {
+impl NamespaceSample {
     async fn take(js: &JetStream) -> Result<Self, Fault> {
         let at = Instant::now();
         let streams = async {
@@ -66,7 +67,7 @@ impl Sample {
         self.backlog.guesses as f64
     }
 
-    /// Over the workers that are in both samples.
+    /// The mean latency between two samples, over the workers that are in both.
     fn mean_latency_since(&self, before: &Self) -> Option<f64> {
         let mut seconds = 0.0;
         let mut scored = 0;
@@ -83,9 +84,9 @@ impl Sample {
 pub struct Monitor {
     js: JetStream,
     unpaid_after: Duration,
-    previous: Option<Sample>,
+    previous: Option<NamespaceSample>,
     /// The latest rejections, oldest first.
-    rejections: VecDeque<Recent>,
+    rejections: VecDeque<RecentRejection>,
     /// How far the rejected stream has been read.
     read_through: u64,
     /// Opened for the first reading, unless one was given.
@@ -111,14 +112,14 @@ impl Monitor {
         }
     }
 
-    /// Takes a second, as rates need two samples.
+    /// The current status. It takes up to a second, as rates need two samples.
     pub async fn next(&mut self) -> Result<Status, Fault> {
         let before = match self.previous.take() {
             Some(sample) if sample.at.elapsed() < STALE => sample,
-            _ => Sample::take(&self.js).await?,
+            _ => NamespaceSample::take(&self.js).await?,
         };
         sleep_until(before.at + SPAN).await;
-        let now = Sample::take(&self.js).await?;
+        let now = NamespaceSample::take(&self.js).await?;
         self.read_rejections(&now.installed).await?;
 
         let mut status = self.status(&before, &now);
@@ -137,7 +138,7 @@ impl Monitor {
         Ok(status)
     }
 
-    fn status(&self, before: &Sample, now: &Sample) -> Status {
+    fn status(&self, before: &NamespaceSample, now: &NamespaceSample) -> Status {
         let seconds = (now.at - before.at).as_secs_f64();
         let arriving = (now.published() - before.published()).max(0.0) / seconds;
         let shrinking = (before.backlog() - now.backlog()) / seconds;
@@ -172,7 +173,8 @@ impl Monitor {
         }
     }
 
-    /// Returns a warning for what it cannot read. A user who may not ask still gets the rest.
+    /// Fills in the account's storage and the payments. A part that cannot be read, as when it is
+    /// denied, becomes a returned warning, so that the user still gets the rest.
     async fn read_vitals(&self, status: &mut Status, installed: &Installed) -> Vec<String> {
         let mut unchecked = Vec::new();
         let (account, payments) = tokio::join!(account::info(&self.js), vitals::payments(&self.js));
@@ -225,7 +227,7 @@ impl Monitor {
         counts
     }
 
-    /// It goes by the journal and not by the API, so that it works with no worker running.
+    /// Reads the games from the journal and not the API, so that it works with no worker running.
     async fn read_games(
         &mut self,
         status: &mut Status,
@@ -236,7 +238,8 @@ impl Monitor {
             None => self.replica.insert(Replica::open(&self.js).await?),
         };
         replica.catch_up().await?;
-        // Only a checkpoint tells of losses. The referee's own replica has the newest already.
+        // Losses are recorded only in checkpoints, so load the newest. The referee's replica has it
+        // already.
         let is_referees = replica.state().await?.own_term.is_some();
         if !is_referees {
             replica.adopt_newest().await?;
@@ -249,7 +252,8 @@ impl Monitor {
         status.undecided = undecided.min(status.backlog);
         status.games = StuckGames::of(state.games.roster(), now);
         let reader = state.base.checkpoint.chores.held_up_by.clone();
-        status.archiving_waits_for = reader.map(|(stream, consumer)| Reader { stream, consumer });
+        status.archiving_waits_for =
+            reader.map(|(stream, consumer)| BlockingConsumer { stream, consumer });
         for (stream, &seconds) in &state.base.checkpoint.losses {
             let time = OffsetDateTime::from_unix_timestamp(seconds);
             let stream = stream.clone();
@@ -275,7 +279,8 @@ impl Monitor {
         for stored in new {
             if let Ok(rejection) = stored.json() {
                 let time = stored.time;
-                self.rejections.push_back(Recent { rejection, time });
+                self.rejections
+                    .push_back(RecentRejection { rejection, time });
             }
         }
         // Those that the stream has dropped are forgotten too.

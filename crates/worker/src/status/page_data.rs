@@ -46,17 +46,17 @@ pub fn routes(runner: Runner, metrics: &Arc<Metrics>) -> Router {
         .with_state(Arc::new(runner))
 }
 
-/// A route that reads a question from the query string, and has `answer` answer it.
-fn lookup<Question, Answer>(
-    answer: impl AsyncFn(&Context, Question) -> Result<Answer> + Copy + Send + Sync + 'static,
+/// A route that parses the query string, and runs `answer` on the look-up thread.
+fn lookup<Params, Body>(
+    answer: impl AsyncFn(&Context, Params) -> Result<Body> + Copy + Send + Sync + 'static,
 ) -> MethodRouter<Arc<Runner>>
 where
-    Question: DeserializeOwned + Send + 'static,
-    Answer: Serialize,
+    Params: DeserializeOwned + Send + 'static,
+    Body: Serialize,
 {
-    let handle = move |State(runner): State<Arc<Runner>>, Query(question): Query<Question>| async move {
+    let handle = move |State(runner): State<Arc<Runner>>, Query(params): Query<Params>| async move {
         let job = async move |context: &Context| {
-            let mut value = serde_json::to_value(answer(context, question).await?)?;
+            let mut value = serde_json::to_value(answer(context, params).await?)?;
             quote_large_integers(&mut value);
             Ok(value)
         };
@@ -94,7 +94,7 @@ async fn caller(Extension(caller): Extension<Caller>) -> Response {
     respond(Ok(json!({"may_rule": caller.scope == Scope::Rule})))
 }
 
-/// A preview shows a blind game's winners before it has settled.
+/// Requires the `rule` scope, as a preview shows a blind game's winners before it has settled.
 async fn only_for_rulers(
     Extension(caller): Extension<Caller>,
     request: Request,

@@ -8,13 +8,13 @@ use crate::http::address::{Address, from_this_host};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Answer {
+pub struct ProbeReply {
     pub is_healthy: bool,
-    pub words: String,
+    pub body: String,
 }
 
 /// Gets `route` from the worker that serves HTTP at `address`.
-pub fn ask(address: &Address, route: &str) -> Result<Answer> {
+pub fn ask(address: &Address, route: &str) -> Result<ProbeReply> {
     let address = from_this_host(address.resolve()?.context("HTTP is off")?);
     let request = ureq::get(format!("http://{address}/{route}"))
         .config()
@@ -25,8 +25,8 @@ pub fn ask(address: &Address, route: &str) -> Result<Answer> {
     let mut reply = request
         .call()
         .with_context(|| format!("no answer from {address}"))?;
-    Ok(Answer {
+    Ok(ProbeReply {
         is_healthy: reply.status().is_success(),
-        words: reply.body_mut().read_to_string()?,
+        body: reply.body_mut().read_to_string()?,
     })
 }

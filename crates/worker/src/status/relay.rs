@@ -1,6 +1,6 @@
-//! Has a worker take the status for a user who may not.
+//! Lets a user who may not read the streams get the status from a worker.
 //!
-//! Taking it means reading the guesses and the games, which hold secrets. The status holds none.
+//! Computing the status reads the guesses and the games, which hold secrets. The status holds none.
 
 use std::convert::Infallible;
 use std::rc::Rc;
@@ -19,18 +19,18 @@ use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::replica::Replica;
 
-/// A reading answers all who ask within this, so no number of them can crowd the API.
+/// A status is reused for this long, so that many requests for it cannot slow the API down.
 pub const FRESH_FOR: Duration = Duration::from_secs(1);
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Question {
+struct StatusRequest {
     unpaid_after: Duration,
 }
 
-struct Reading {
-    question: Question,
+struct CachedStatus {
+    question: StatusRequest,
     monitor: Monitor,
     reply: Bytes,
     finished_at: Instant,
@@ -46,20 +46,24 @@ pub async fn answer(replica: &Rc<Replica>) -> Result<Infallible, Fault> {
         let Some(asker) = request.reply else {
             continue;
         };
-        let question = serde_json::from_slice(&request.payload).unwrap_or(Question {
+        let question = serde_json::from_slice(&request.payload).unwrap_or(StatusRequest {
             unpaid_after: UNPAID_AFTER,
         });
         // Boxed, so that a session need not carry so large a future while nobody asks.
         let reading = Box::pin(read(replica, question, last.take())).await;
         let reply = last.insert(reading).reply.clone();
-        // Such as a reply that is too large, which must not end the session.
+        // A failed publish, such as of a reply that is too large, must not end the session.
         if let Err(fault) = js.nats().publish(asker, None, reply).await {
             tracing::warn!("cannot send the status: {fault}");
         }
     }
 }
 
-async fn read(replica: &Rc<Replica>, question: Question, last: Option<Reading>) -> Reading {
+async fn read(
+    replica: &Rc<Replica>,
+    question: StatusRequest,
+    last: Option<CachedStatus>,
+) -> CachedStatus {
     let mut monitor = match last.filter(|last| last.question == question) {
         Some(last) if last.finished_at.elapsed() < FRESH_FOR => return last,
         Some(last) => last.monitor,
@@ -71,7 +75,7 @@ async fn read(replica: &Rc<Replica>, question: Question, last: Option<Reading>) 
             error: ApiError::new(ApiError::UNAVAILABLE, fault),
         }),
     };
-    Reading {
+    CachedStatus {
         question,
         monitor,
         reply,
@@ -79,11 +83,11 @@ async fn read(replica: &Rc<Replica>, question: Question, last: Option<Reading>) 
     }
 }
 
-/// The status as JSON, from any one worker. `None` if the user may not ask for that either.
+/// The status as JSON, from any one worker. `None` if the user may not publish the request.
 pub async fn ask(js: &JetStream, unpaid_after: Duration) -> Result<Option<Bytes>> {
     let subject = subject(js);
     let request = Request::new()
-        .payload(to_json(&Question { unpaid_after }))
+        .payload(to_json(&StatusRequest { unpaid_after }))
         .timeout(Some(TIMEOUT));
     let reply = match js.nats().round_trip(subject.clone(), request).await {
         Ok(reply) => reply.payload,
@@ -93,7 +97,8 @@ pub async fn ask(js: &JetStream, unpaid_after: Duration) -> Result<Option<Bytes>
     if let Ok(ErrorReply { error }) = serde_json::from_slice(&reply) {
         bail!("a worker cannot take the status: {}", error.message);
     }
-    // Any other error is the link's refusal of a request that was denied.
+    // An error that is no `ErrorReply` is the link's own answer to a request that the server
+    // denied.
     let answer: serde_json::Value = serde_json::from_slice(&reply)?;
     Ok(answer["error"].is_null().then_some(reply))
 }

@@ -12,7 +12,7 @@ use ureq::http::Uri;
 use scoring_service::telemetry::https;
 use scoring_service::telemetry::metrics::Metrics;
 
-const LOOK_EVERY: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default, clap::Args)]
@@ -51,7 +51,7 @@ impl Storage {
 }
 
 impl Servers {
-    pub async fn keep_looking(&self, metrics: &Metrics) -> Infallible {
+    pub async fn poll_forever(&self, metrics: &Metrics) -> Infallible {
         loop {
             let mut fullest: f64 = 0.0;
             let (mut unsynced, mut unread) = (Vec::new(), Vec::new());
@@ -74,7 +74,7 @@ impl Servers {
             metrics.server_fill.set(fullest);
             metrics.unsynced_servers.send_replace(unsynced);
             metrics.unread_servers.send_replace(unread);
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL).await;
         }
     }
 }

@@ -15,8 +15,9 @@ pub struct Status {
     pub namespace: String,
     /// The guesses that have no stored outcome.
     pub backlog: u64,
-    /// Those of them that the referee has yet to decide, and those that workers are storing.
+    /// The part of the backlog that the referee has yet to decide.
     pub undecided: u64,
+    /// The guesses whose outcomes workers are storing.
     pub in_flight: u64,
     pub oldest_waiting_seconds: f64,
     pub arriving_per_second: f64,
@@ -28,13 +29,13 @@ pub struct Status {
     pub workers: Vec<Report>,
     pub streams: Vec<StreamStatus>,
     pub rejections_by_code: BTreeMap<String, u64>,
-    pub recent_rejections: Vec<Recent>,
+    pub recent_rejections: Vec<RecentRejection>,
     #[serde(flatten)]
     pub games: StuckGames,
     /// The latest loss of each stream that has had one, however long ago.
     pub losses: Vec<Loss>,
     /// The consumer that has yet to read outcomes which are due to be archived.
-    pub archiving_waits_for: Option<Reader>,
+    pub archiving_waits_for: Option<BlockingConsumer>,
     /// How many replicas each stream, or the consumer, is short of, if any.
     pub lost_replicas: BTreeMap<String, u8>,
     /// The account's use of its storage. None if that has no limit, or cannot be read.
@@ -55,7 +56,7 @@ pub struct StreamStatus {
 }
 
 #[derive(Clone, Serialize)]
-pub struct Recent {
+pub struct RecentRejection {
     #[serde(flatten)]
     pub rejection: Rejection,
     #[serde(with = "time::serde::rfc3339")]
@@ -72,7 +73,7 @@ pub struct Loss {
 }
 
 #[derive(Clone, Serialize)]
-pub struct Reader {
+pub struct BlockingConsumer {
     pub stream: String,
     pub consumer: String,
 }

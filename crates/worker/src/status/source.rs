@@ -13,14 +13,14 @@ use super::snapshot::Status;
 use scoring_service::broker::denials::DENIALS;
 use scoring_service::broker::link::JetStream;
 
-pub struct Source {
+pub struct StatusSource {
     js: JetStream,
     unpaid_after: Duration,
     monitor: Monitor,
     is_relayed: bool,
 }
 
-impl Source {
+impl StatusSource {
     pub fn new(js: JetStream, unpaid_after: Duration) -> Self {
         Self {
             monitor: Monitor::new(js.clone(), unpaid_after),
@@ -38,7 +38,7 @@ impl Source {
             return status.context("this user may no longer ask a worker for the status");
         }
         let fault = match self.monitor.next().await {
-            Ok(status) => return Ok(to_json(&self.mind_roll_call(status))),
+            Ok(status) => return Ok(to_json(&self.explain_denied_roll_call(status))),
             Err(fault) if fault.is_lack_of_access() => fault,
             Err(fault) if fault.is_not_set_up() => {
                 return Err(fault).context(
@@ -55,8 +55,9 @@ impl Source {
         Ok(status)
     }
 
-    /// Nobody answers a roll call that was denied, which does not mean that nobody is there.
-    fn mind_roll_call(&self, mut status: Status) -> Status {
+    /// Replaces "no worker is running" if the roll call was denied, as workers may then be running
+    /// unseen.
+    fn explain_denied_roll_call(&self, mut status: Status) -> Status {
         let denial = Denial::Publish(format!("{}.fleet", self.js.names()));
         if status.workers.is_empty() && DENIALS.latest().contains(&denial) {
             let warnings = &mut status.warnings;

@@ -10,7 +10,8 @@ use time::{Duration, OffsetDateTime};
 /// How many games are named of each kind.
 const NAMED: usize = 10;
 
-/// A game ends within a second of its deadline, or within a takeover.
+/// A game is overdue this long after its deadline. It normally ends within a second, but a takeover
+/// can delay that.
 const GRACE: Duration = Duration::seconds(10);
 
 #[derive(Clone, Default, Serialize)]

@@ -8,10 +8,11 @@ use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::replica::Replica;
 
-/// More ranks than a game can have weights. So many rows fit in a reply, whatever the names.
+/// More than the number of weights that a game can have, and few enough to fit in a reply even with
+/// the longest names.
 const ROWS_PER_PAGE: u64 = 500;
 
-/// This is not a `Settlement`, which would give a blind game's secret away.
+/// A held game's prospective payouts. A `Settlement` would reveal a blind game's secret.
 #[derive(Serialize)]
 pub struct WouldPay {
     pub payouts: Vec<Payout>,
@@ -46,7 +47,7 @@ impl WouldPay {
         }
     }
 
-    /// For a blind game, whose rows the API keeps sealed. It takes the right to read the streams.
+    /// For a blind game, whose rows the API keeps sealed. It needs permission to read the streams.
     pub async fn from_streams(js: &JetStream, game: &Game) -> Result<Self> {
         let replica = match Replica::open(js).await {
             // A missing right shows as a refusal or as silence, depending on the accounts.

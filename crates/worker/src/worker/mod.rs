@@ -64,7 +64,7 @@ pub async fn run(
         ended = unless_stuck(sessions, &worker.stop) => ended,
         failed = http => failed,
         never = metrics.health.count_silences() => match never {},
-        never = checks.servers.keep_looking(metrics) => match never {},
+        never = checks.servers.poll_forever(metrics) => match never {},
     }
 }
 
@@ -74,8 +74,8 @@ async fn run_sessions(worker: Arc<Worker>, connection: Connection) -> Result<()>
     Ok(())
 }
 
-/// Waits for the sessions to end, but after a stop only for [`STOP_BOUND`]. It then logs nothing, as
-/// they may be stuck on standard error itself.
+/// Waits for the sessions to end, but for at most [`STOP_BOUND`] after a stop. A time-out is not
+/// logged, as the sessions may be stuck writing to standard error.
 async fn unless_stuck(
     sessions: impl Future<Output = Result<()>>,
     stop: &CancellationToken,

@@ -1,11 +1,21 @@
 //! A benchmark's figures, for people.
 
-use crate::bench::{
-    age, archiving, board, burst, calls, crowd, drain, failover, lane, paging, publish, solve,
-};
+use crate::bench::age::{AgeFigures, AmongGames, Times};
+use crate::bench::archiving::ArchivingFigures;
+use crate::bench::backlog_wait::BacklogWaitFigures;
+use crate::bench::board::BoardFigures;
+use crate::bench::burst::BurstFigures;
+use crate::bench::calls::CallsFigures;
+use crate::bench::crowd::CrowdFigures;
+use crate::bench::drain::DrainFigures;
+use crate::bench::failover::FailoverFigures;
+use crate::bench::feeds::FeedsFigures;
+use crate::bench::paging::{Burst, PagingFigures};
+use crate::bench::publish::PublishFigures;
+use crate::bench::solve::SolveFigures;
 use crate::cli::render::or_dash;
 
-pub fn drain(figures: &drain::Figures) -> String {
+pub fn drain(figures: &DrainFigures) -> String {
     format!(
         "drain: {:.0} guesses a second\n  \
          {} µs of worker CPU each and {} of server CPU, {} MiB, {} redeliveries, shares {:?}",
@@ -18,18 +28,18 @@ pub fn drain(figures: &drain::Figures) -> String {
     )
 }
 
-pub fn calls(figures: &calls::Figures) -> String {
+pub fn calls(figures: &CallsFigures) -> String {
     let mut text = format!("calls: {} in flight", figures.in_flight);
     for (name, rate) in &figures.rates {
         text += &format!(
             "\n  {name}: {:.0} a second, {}",
-            rate.per_second, rate.spread
+            rate.per_second, rate.percentiles
         );
     }
     text
 }
 
-pub fn burst(figures: &burst::Figures) -> String {
+pub fn burst(figures: &BurstFigures) -> String {
     format!(
         "burst: {} calls in {:.2} s, of which {} were refused; {} MiB",
         figures.calls,
@@ -39,11 +49,11 @@ pub fn burst(figures: &burst::Figures) -> String {
     )
 }
 
-pub fn solve(solve::Figures { quiet, busy }: &solve::Figures) -> String {
+pub fn solve(SolveFigures { quiet, busy }: &SolveFigures) -> String {
     format!("solve: from a solution to its settlement\n  quiet: {quiet}\n  busy: {busy}")
 }
 
-pub fn crowd(figures: &crowd::Figures) -> String {
+pub fn crowd(figures: &CrowdFigures) -> String {
     let mut text = format!(
         "crowd: {} players\n  other games settle in {}",
         figures.players, figures.others
@@ -58,7 +68,7 @@ pub fn crowd(figures: &crowd::Figures) -> String {
     text
 }
 
-pub fn among_games(figures: &age::AmongGames) -> String {
+pub fn among_games(figures: &AmongGames) -> String {
     let [fresh, open, settled] = figures.times.each_ref().map(times);
     format!(
         "games: {}\n  none: {fresh}\n  open: {open}\n  settled: {settled}",
@@ -66,7 +76,7 @@ pub fn among_games(figures: &age::AmongGames) -> String {
     )
 }
 
-fn times(times: &age::Times) -> String {
+fn times(times: &Times) -> String {
     format!(
         "board {:.1} ms, history {:.1} ms, settlement {:.0} ms, status {:.0} ms, \
          a worker's start {:.0} ms, a takeover {:.0} ms",
@@ -79,7 +89,7 @@ fn times(times: &age::Times) -> String {
     )
 }
 
-pub fn failover(figures: &failover::Figures) -> String {
+pub fn failover(figures: &FailoverFigures) -> String {
     format!(
         "failover: with the referee {}, play pauses for {:.3} s\n  \
          {} calls count once each, of which {} had to be sent again",
@@ -87,7 +97,7 @@ pub fn failover(figures: &failover::Figures) -> String {
     )
 }
 
-pub fn board(figures: &board::Figures) -> String {
+pub fn board(figures: &BoardFigures) -> String {
     format!(
         "board: {} guesses, {} players, loaded at {:.0} a second, {} MiB\n  \
          top ten: {}\n  \
@@ -101,8 +111,8 @@ pub fn board(figures: &board::Figures) -> String {
     )
 }
 
-pub fn lane(figures: &lane::Figures) -> String {
-    let lane::Figures {
+pub fn backlog_wait(figures: &BacklogWaitFigures) -> String {
+    let BacklogWaitFigures {
         backlog,
         first_call,
         call,
@@ -122,7 +132,7 @@ pub fn lane(figures: &lane::Figures) -> String {
     )
 }
 
-pub fn paging(name: &str, figures: &paging::Figures) -> String {
+pub fn paging(name: &str, figures: &PagingFigures) -> String {
     let ([small, large], [in_small, in_large]) = (figures.sizes, &figures.pages);
     let mut text = format!(
         "{name}: a page of {large} takes {:.2} times one of {small}, and the first {:.2} s; {} MiB\n  \
@@ -132,7 +142,7 @@ pub fn paging(name: &str, figures: &paging::Figures) -> String {
         figures.cold_seconds,
         rounded(figures.memory_mib),
     );
-    if let Some(paging::Burst {
+    if let Some(Burst {
         calls,
         unavailable,
         seconds,
@@ -143,7 +153,7 @@ pub fn paging(name: &str, figures: &paging::Figures) -> String {
     text
 }
 
-pub fn publish(figures: &publish::Figures) -> String {
+pub fn publish(figures: &PublishFigures) -> String {
     let way = if figures.is_batched {
         "in batches"
     } else {
@@ -155,8 +165,8 @@ pub fn publish(figures: &publish::Figures) -> String {
     )
 }
 
-pub fn archiving(figures: &archiving::Figures) -> String {
-    let archiving::Figures {
+pub fn archiving(figures: &ArchivingFigures) -> String {
+    let ArchivingFigures {
         without,
         with,
         seconds_behind,
@@ -170,7 +180,7 @@ pub fn archiving(figures: &archiving::Figures) -> String {
     )
 }
 
-pub fn age(figures: &age::Figures) -> String {
+pub fn age(figures: &AgeFigures) -> String {
     let kept = if figures.is_archived {
         "archived"
     } else {
@@ -191,7 +201,7 @@ fn rounded(figure: Option<f64>) -> String {
     or_dash(figure.map(|figure| format!("{figure:.1}")))
 }
 
-pub fn feeds(figures: &crate::bench::feeds::Figures) -> String {
+pub fn feeds(figures: &FeedsFigures) -> String {
     let seconds = |time: Option<f64>| time.map_or("unknown".to_owned(), |it| format!("{it:.2} s"));
     format!(
         "feeds, {} open: {:.1} boards each, {} messages on the bus, CPU {} in the server and {} in the worker",

@@ -1,6 +1,6 @@
 //! What look-ups share: a connection, and a replica of their own.
 //!
-//! With the worker's replica, a search would push the games that are being played out of memory.
+//! Sharing the worker's replica would let a search evict the games in play from its cache.
 
 use std::convert::Infallible;
 use std::rc::Rc;
@@ -20,7 +20,7 @@ use tokio::time::Instant;
 use crate::status::monitor::{Monitor, UNPAID_AFTER};
 use crate::status::snapshot::Status;
 
-/// About how much memory games may take, unless those that are being shown take more.
+/// The replica's cache size. Games that are being read may take it over this.
 const CACHE_BYTES: usize = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +36,7 @@ pub struct Context {
 
 struct Readings {
     monitor: Monitor,
-    /// With the time at which it was finished.
+    /// The latest status or error, and when it was finished.
     latest: Option<(Instant, Result<Status, String>)>,
 }
 
@@ -67,8 +67,8 @@ impl Context {
         }
     }
 
-    /// A status that was finished after this call began. So however many browsers are open, the
-    /// broker is asked once a second.
+    /// Returns a status that was finished after this call began. Concurrent callers share one, so
+    /// the broker is asked once a second however many browsers are open.
     pub async fn status(&self) -> Result<Status> {
         let began = Instant::now();
         let Readings { monitor, latest } = &mut *self.readings.lock().await;
@@ -92,7 +92,7 @@ impl Context {
         self.replica.with_game(id, |game| game.map(read)).await
     }
 
-    /// The same, for a game that has to exist.
+    /// Like [`find_game`](Self::find_game), but fails with [`NotFound`] if there is no such game.
     pub async fn game<T>(&self, id: &GameId, read: impl FnOnce(&Game) -> T) -> Result<T> {
         let found = self.find_game(id, read).await?;
         Ok(found.ok_or_else(|| NotFound(id.clone()))?)

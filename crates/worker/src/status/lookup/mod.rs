@@ -1,4 +1,4 @@
-//! Finds out what the page is asked: about games, players, guesses and rejections.
+//! The status page's queries about games, players, guesses and rejections.
 //!
 //! Games are read as the API reads them, so the page cannot disagree with it. What a browser may see
 //! of a game or a guess is decided in [`shown`].
@@ -14,5 +14,5 @@ pub mod preview;
 pub mod rejections;
 pub mod runner;
 pub mod search;
+mod search_text;
 mod shown;
-mod typed;

@@ -11,23 +11,23 @@ use super::context::Context;
 use super::games;
 
 /// Each game may have to be loaded, so no more than this many go into a sum.
-const MOST_GAMES: usize = 200;
+const MAX_GAMES: usize = 200;
 
 #[derive(Deserialize)]
-pub struct Question {}
+pub struct MoneyQuery {}
 
 #[derive(Serialize)]
-pub struct Answer {
+pub struct MoneyResponse {
     /// `None` if there is no consumer through which games are paid.
-    owed: Option<Owed>,
-    held: Held,
+    owed: Option<OwedMoney>,
+    held: HeldMoney,
 }
 
 #[derive(Serialize)]
-struct Owed {
+struct OwedMoney {
     games: u64,
-    /// How many games the sums are of, from the oldest of those. The broker does not say which later
-    /// ones have been taken, so they are summed too.
+    /// How many games the sums cover, starting at the oldest unacknowledged settlement. The broker
+    /// does not say which later ones are acknowledged, so the sums may include paid games.
     summed: usize,
     is_cut_short: bool,
     #[serde(flatten)]
@@ -35,7 +35,7 @@ struct Owed {
 }
 
 #[derive(Serialize)]
-struct Held {
+struct HeldMoney {
     games: usize,
     summed: usize,
     pools: String,
@@ -62,21 +62,21 @@ impl Sums {
     }
 }
 
-pub async fn show(context: &Context, _: Question) -> Result<Answer> {
-    Ok(Answer {
+pub async fn show(context: &Context, _: MoneyQuery) -> Result<MoneyResponse> {
+    Ok(MoneyResponse {
         owed: owed(context).await?,
         held: held(context).await?,
     })
 }
 
-async fn owed(context: &Context) -> Result<Option<Owed>, Fault> {
+async fn owed(context: &Context) -> Result<Option<OwedMoney>, Fault> {
     let Some(payer) = vitals::payer(&context.js).await? else {
         return Ok(None);
     };
     let mut unpaid: Vec<GameId> = Vec::new();
     let mut after = payer.done_through();
     while payer.backlog() > 0
-        && unpaid.len() <= MOST_GAMES
+        && unpaid.len() <= MAX_GAMES
         && let Some(stored) = context.js.next(Stream::Settlements, ">", after).await?
     {
         after = stored.sequence;
@@ -89,7 +89,7 @@ async fn owed(context: &Context) -> Result<Option<Owed>, Fault> {
         );
     }
     let totals = read_each(context, &unpaid, Game::totals).await?;
-    Ok(Some(Owed {
+    Ok(Some(OwedMoney {
         games: payer.backlog(),
         summed: totals.len(),
         is_cut_short: totals.len() < unpaid.len(),
@@ -97,24 +97,24 @@ async fn owed(context: &Context) -> Result<Option<Owed>, Fault> {
     }))
 }
 
-async fn held(context: &Context) -> Result<Held, Fault> {
+async fn held(context: &Context) -> Result<HeldMoney, Fault> {
     let ids = games::held(context).await?;
     let pools = read_each(context, &ids, |game| Some(u128::from(game.pool()))).await?;
-    Ok(Held {
+    Ok(HeldMoney {
         games: ids.len(),
         summed: pools.len(),
         pools: pools.iter().sum::<u128>().to_string(),
     })
 }
 
-/// Leaves out a game that cannot be read. The page has a warning about that.
+/// Reads the first [`MAX_GAMES`] games. It skips an unreadable one, which the status warns of.
 async fn read_each<T>(
     context: &Context,
     ids: &[GameId],
     read: fn(&Game) -> Option<T>,
 ) -> Result<Vec<T>, Fault> {
     let mut values = Vec::new();
-    for id in ids.iter().take(MOST_GAMES) {
+    for id in ids.iter().take(MAX_GAMES) {
         match context.find_game(id, read).await {
             Err(fault) if fault.is_about_one_record() => {}
             found => values.extend(found?.flatten()),

@@ -11,7 +11,7 @@ use scoring_service::telemetry::vitals;
 /// The final board has the amounts of any further ranks.
 const SHOWN_PAYOUTS: usize = 20;
 
-/// This is not a `Settlement`, which has a blind game's secret.
+/// A settlement as the page shows it. `Settlement` itself would reveal a blind game's secret.
 #[derive(Serialize)]
 pub struct Payment {
     #[serde(with = "time::serde::rfc3339")]
@@ -21,16 +21,17 @@ pub struct Payment {
     payouts: Vec<Payout>,
     has_more_payouts: bool,
     #[serde(flatten)]
-    progress: Progress,
+    progress: PaymentProgress,
 }
 
 /// What the webhook, or else the consumer `payments`, has done with a settlement.
 #[derive(Serialize)]
 #[serde(tag = "progress", rename_all = "snake_case")]
-enum Progress {
+enum PaymentProgress {
     NoConsumer,
     Waiting,
-    /// It, or one before it, is not acknowledged. JetStream does not say which.
+    /// Delivered, but this settlement or an earlier one is unacknowledged. JetStream does not say
+    /// which.
     Delivered,
     Taken,
     Unknown {
@@ -59,13 +60,15 @@ impl Payment {
     }
 }
 
-async fn progress(js: &JetStream, sequence: u64) -> Progress {
+async fn progress(js: &JetStream, sequence: u64) -> PaymentProgress {
     match vitals::payer(js).await {
-        Ok(None) => Progress::NoConsumer,
-        Ok(Some(consumer)) if sequence <= consumer.done_through() => Progress::Taken,
-        Ok(Some(consumer)) if sequence <= consumer.delivered.stream_seq => Progress::Delivered,
-        Ok(Some(_)) => Progress::Waiting,
-        Err(fault) => Progress::Unknown {
+        Ok(None) => PaymentProgress::NoConsumer,
+        Ok(Some(consumer)) if sequence <= consumer.done_through() => PaymentProgress::Taken,
+        Ok(Some(consumer)) if sequence <= consumer.delivered.stream_seq => {
+            PaymentProgress::Delivered
+        }
+        Ok(Some(_)) => PaymentProgress::Waiting,
+        Err(fault) => PaymentProgress::Unknown {
             problem: fault.to_string(),
         },
     }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use super::payment::Payment;
-use super::shown::{Details, Entry};
+use super::shown::{GameDetails, ShownGuess};
 
 const GUESSES: usize = 50;
 
 #[derive(Deserialize)]
-pub struct Question {
+pub struct PlayerQuery {
     game: GameId,
     player: Player,
     #[serde(default)]
@@ -20,39 +20,39 @@ pub struct Question {
 }
 
 #[derive(Serialize)]
-pub struct Answer {
-    game: Details,
+pub struct PlayerResponse {
+    game: GameDetails,
     payment: Option<Payment>,
     #[serde(flatten)]
-    play: Play,
+    activity: PlayerActivity,
 }
 
 /// How a player has done in a game.
 #[derive(Serialize)]
-pub struct Play {
+pub struct PlayerActivity {
     player: Player,
-    /// None if they are not on the board, or if that is sealed.
+    /// None if the player is not on the board, or the board is sealed.
     row: Option<Row>,
-    /// Newest first, as those are the ones that come too late.
-    guesses: Vec<Entry>,
+    /// Newest first, so that any guesses that came too late to count are on the first page.
+    guesses: Vec<ShownGuess>,
     total: usize,
 }
 
-pub async fn show(context: &Context, question: Question) -> Result<Answer> {
-    let read = |game: &Game| Answer {
-        game: Details::of(game),
-        play: Play::of(game, &question.player, question.offset, GUESSES),
+pub async fn show(context: &Context, query: PlayerQuery) -> Result<PlayerResponse> {
+    let read = |game: &Game| PlayerResponse {
+        game: GameDetails::of(game),
+        activity: PlayerActivity::of(game, &query.player, query.offset, GUESSES),
         payment: None,
     };
-    let mut answer = context.game(&question.game, read).await?;
-    answer.payment = Payment::of(&context.js, &question.game).await?;
-    Ok(answer)
+    let mut response = context.game(&query.game, read).await?;
+    response.payment = Payment::of(&context.js, &query.game).await?;
+    Ok(response)
 }
 
-impl Play {
+impl PlayerActivity {
     pub fn of(game: &Game, player: &Player, offset: usize, limit: usize) -> Self {
         let (attempts, total) = game.latest_entries(player, offset);
-        let entries = attempts.take(limit).map(|it| Entry::of(game, it));
+        let entries = attempts.take(limit).map(|it| ShownGuess::of(game, it));
         Self {
             player: player.clone(),
             row: game

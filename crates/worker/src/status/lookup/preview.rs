@@ -11,7 +11,7 @@ use super::money::Sums;
 const SHOWN_TRANSFERS: usize = 20;
 
 #[derive(Deserialize)]
-pub struct Question {
+pub struct PreviewQuery {
     game: GameId,
     /// Whom to disqualify first.
     player: Option<Player>,
@@ -20,28 +20,29 @@ pub struct Question {
 }
 
 #[derive(Serialize)]
-pub struct Answer {
+pub struct PreviewResponse {
     totals: Sums,
     transfers: Vec<Transfer>,
 }
 
-/// `None` for a blind game that is still open, whose ranks not even a ruler may learn.
-pub async fn show(context: &Context, question: Question) -> Result<Option<Answer>> {
-    let proposal = match &question.player {
-        _ if question.cancel => Proposal::Cancel,
+/// `None` for a blind game that is still open, as not even a key that may rule can see its ranks. A
+/// cancellation still gets its totals.
+pub async fn show(context: &Context, query: PreviewQuery) -> Result<Option<PreviewResponse>> {
+    let proposal = match &query.player {
+        _ if query.cancel => Proposal::Cancel,
         Some(player) => Proposal::Disqualify(player),
         None => Proposal::Settle,
     };
     let read = |game: &Game| {
         let is_secret = game.is_sealed() && game.state() == State::Open;
-        if is_secret && !question.cancel {
+        if is_secret && !query.cancel {
             return None;
         }
-        // Refunds are in the order of rank too.
+        // Refunds are listed by rank, so listing them would reveal the sealed board.
         let shown = if is_secret { 0 } else { SHOWN_TRANSFERS };
         let (totals, transfers) = game.transfers_if(proposal, shown);
         let totals = Sums::of(&[totals]);
-        Some(Answer { totals, transfers })
+        Some(PreviewResponse { totals, transfers })
     };
-    context.game(&question.game, read).await
+    context.game(&query.game, read).await
 }

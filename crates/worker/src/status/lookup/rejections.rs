@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
 use super::context::Context;
-use super::typed::Typed;
+use super::search_text::SearchText;
 use scoring_service::broker::bulk::{Part, Reader};
 use scoring_service::broker::fault::Fault;
 use scoring_service::broker::link::JetStream;
@@ -21,29 +21,29 @@ use scoring_service::broker::write_once::Write;
 use scoring_service::broker::{inspect, mark, scan};
 
 /// How many rejections one request looks through, and how many of those it gives.
-const MOST_EXAMINED: usize = 500;
-const MOST_SHOWN: usize = 50;
+const MAX_EXAMINED: usize = 500;
+const MAX_SHOWN: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Question {
+pub struct RejectionsQuery {
     game: Option<GameId>,
     code: Option<RejectionCode>,
-    player: Typed,
-    /// An earlier answer's `older`.
+    player: SearchText,
+    /// The cursor for the next page: an earlier response's `older`.
     before: Option<u64>,
 }
 
 #[derive(Default, Serialize)]
-pub struct Answer {
-    rejections: Vec<Rejected>,
+pub struct RejectionsResponse {
+    rejections: Vec<ShownRejection>,
     examined: usize,
-    /// Where to go on, if there are older ones that were not examined.
+    /// The next request's `before`, if older rejections remain to be examined.
     older: Option<u64>,
 }
 
 #[derive(Serialize)]
-pub struct Rejected {
+pub struct ShownRejection {
     #[serde(flatten)]
     rejection: Rejection,
     #[serde(with = "time::serde::rfc3339")]
@@ -53,7 +53,7 @@ pub struct Rejected {
 }
 
 /// A rejection whose player has yet to be looked up.
-pub struct Found {
+pub struct RawRejection {
     rejection: Rejection,
     time: OffsetDateTime,
     /// Its subject in the stream, which ends in the sequence and the stamp of the rejected message.
@@ -61,82 +61,83 @@ pub struct Found {
 }
 
 /// The rejections that one request may examine.
-struct Batch {
-    /// Newest first, each with a number that orders it.
-    found: Vec<(u64, Found)>,
+struct Candidates {
+    /// Newest first, each with the sequence that serves as its cursor.
+    found: Vec<(u64, RawRejection)>,
     older: Option<u64>,
 }
 
-pub async fn list(context: &Context, question: Question) -> Result<Answer> {
+pub async fn list(context: &Context, query: RejectionsQuery) -> Result<RejectionsResponse> {
     let js = &context.js;
-    let before = question.before.unwrap_or(u64::MAX);
-    let batch = match &question.game {
-        Some(game) => Batch::of_game(context, game, before).await?,
-        None => Batch::of_all(js, before).await?,
+    let before = query.before.unwrap_or(u64::MAX);
+    let batch = match &query.game {
+        Some(game) => Candidates::of_game(context, game, before).await?,
+        None => Candidates::of_all(js, before).await?,
     };
     let in_batch = batch.found.len();
-    let read = async |(number, found): (u64, Found)| {
+    let read = async |(number, found): (u64, RawRejection)| {
         Ok::<_, Fault>((number, found.with_player(js).await?))
     };
     let reads = stream::iter(batch.found).map(read);
     let mut reads = pin!(reads.buffered(scan::IN_FLIGHT));
 
-    let mut answer = Answer {
+    let mut response = RejectionsResponse {
         older: batch.older,
-        ..Answer::default()
+        ..RejectionsResponse::default()
     };
     while let Some((number, rejected)) = reads.try_next().await? {
-        answer.examined += 1;
-        if question.matches(&rejected) {
-            answer.rejections.push(rejected);
+        response.examined += 1;
+        if query.matches(&rejected) {
+            response.rejections.push(rejected);
         }
-        if answer.rejections.len() == MOST_SHOWN && answer.examined < in_batch {
-            answer.older = Some(number);
+        if response.rejections.len() == MAX_SHOWN && response.examined < in_batch {
+            response.older = Some(number);
             break;
         }
     }
-    Ok(answer)
+    Ok(response)
 }
 
-impl Question {
-    fn matches(&self, rejected: &Rejected) -> bool {
-        let is_meant = |player| self.player.may_mean(player);
+impl RejectionsQuery {
+    fn matches(&self, rejected: &ShownRejection) -> bool {
+        let is_meant = |player| self.player.matches_player(player);
         self.code.is_none_or(|code| code == rejected.rejection.code)
             && (self.player.is_empty() || rejected.player.as_ref().is_some_and(is_meant))
     }
 }
 
-impl Batch {
-    /// From the stream, by sequence. So it lacks those that have been archived.
+impl Candidates {
+    /// The rejections of all games, by their sequence in the rejected stream. Archived ones are
+    /// missing, as they have left that stream.
     async fn of_all(js: &JetStream, before: u64) -> Result<Self, Fault> {
         let (position, info) = inspect::position_and_info(js, Stream::Rejected).await?;
         let oldest = info.state.first_seq.max(1);
         let end = before.min(position + 1);
-        let start = end.saturating_sub(MOST_EXAMINED as u64).max(oldest);
+        let start = end.saturating_sub(MAX_EXAMINED as u64).max(oldest);
         let sequences = start..=end.saturating_sub(1);
         let stored: Vec<_> = scan::range(js, Stream::Rejected, sequences)
             .try_collect()
             .await?;
-        let numbered = |stored: Stored| Some((stored.sequence, Found::in_stream(stored)?));
+        let numbered = |stored: Stored| Some((stored.sequence, RawRejection::in_stream(stored)?));
         Ok(Self {
             found: stored.into_iter().rev().filter_map(numbered).collect(),
             older: (start > oldest).then_some(start),
         })
     }
 
-    /// By the sequence of the rejected message. Only the game has those that have been archived, and
-    /// only the stream those from before the game existed.
+    /// One game's rejections, by the rejected message's sequence. It merges two sources: only the
+    /// game has the archived ones, and only the stream has those from before the game existed.
     async fn of_game(context: &Context, game: &GameId, before: u64) -> Result<Self, Fault> {
         let js = &context.js;
-        // One that is in both places has one key.
+        // A rejection that is in both sources has the same key, and so is listed once.
         let mut newest = BTreeMap::new();
         let mut has_older = false;
-        let mut note = |found: Found| {
+        let mut note = |found: RawRejection| {
             let sequence = found.rejection.sequence.unwrap_or(0);
             if sequence < before {
                 newest.insert((sequence, found.subject.clone()), found);
             }
-            if newest.len() > MOST_EXAMINED {
+            if newest.len() > MAX_EXAMINED {
                 newest.pop_first();
                 has_older = true;
             }
@@ -148,11 +149,13 @@ impl Batch {
         };
         let mut reader = Reader::start(js, &context.dialer, part);
         while let Some(stored) = reader.next().await? {
-            Found::in_stream(stored).into_iter().for_each(&mut note);
+            RawRejection::in_stream(stored)
+                .into_iter()
+                .for_each(&mut note);
         }
         let read = |game: &Game| {
             for rejection in game.all_rejections() {
-                note(Found::in_game(js.names(), rejection));
+                note(RawRejection::in_game(js.names(), rejection));
             }
         };
         context.find_game(game, read).await?;
@@ -165,7 +168,7 @@ impl Batch {
     }
 }
 
-impl Found {
+impl RawRejection {
     /// `None` if the message is not a rejection.
     pub fn in_stream(stored: Stored) -> Option<Self> {
         Some(Self {
@@ -188,8 +191,8 @@ impl Found {
         }
     }
 
-    pub async fn with_player(self, js: &JetStream) -> Result<Rejected, Fault> {
-        Ok(Rejected {
+    pub async fn with_player(self, js: &JetStream) -> Result<ShownRejection, Fault> {
+        Ok(ShownRejection {
             player: self.player(js).await?,
             rejection: self.rejection,
             time: self.time,
@@ -207,7 +210,7 @@ impl Found {
         let Some(message) = js.get(Stream::Guesses, sequence).await? else {
             return Ok(None);
         };
-        // A log that has gone back has another message at this sequence.
+        // If the log has lost its tail, this sequence may now belong to another message.
         if subject_of(js.names(), rejection, Origin::of(&message)) != self.subject {
             return Ok(None);
         }

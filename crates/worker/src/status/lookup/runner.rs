@@ -22,20 +22,20 @@ use crate::status::snapshot::Status;
 
 const LOOKUPS_AT_ONCE: usize = 4;
 
-/// This includes the wait for a turn.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// The time limit for a look-up, including its wait for a permit.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The context is dropped once it has not been used for this long.
 const KEPT_FOR: Duration = Duration::from_secs(30);
 
 const QUEUE: usize = 256;
 
-/// It is given the context, or the reason why there is none.
-type Job = Box<dyn FnOnce(Result<Rc<Context>>) -> LocalBoxFuture<'static, ()> + Send>;
+/// A job is given the context, or the error from opening it.
+type LookupJob = Box<dyn FnOnce(Result<Rc<Context>>) -> LocalBoxFuture<'static, ()> + Send>;
 
 pub struct Runner {
-    jobs: mpsc::Sender<Job>,
-    turns: Semaphore,
+    jobs: mpsc::Sender<LookupJob>,
+    permits: Semaphore,
 }
 
 impl Runner {
@@ -47,11 +47,11 @@ impl Runner {
             .build()?;
         let thread = std::thread::Builder::new().name("page".to_owned());
         thread.spawn(move || runtime.block_on(work(&connection, queue)))?;
-        let turns = Semaphore::new(LOOKUPS_AT_ONCE);
-        Ok(Self { jobs, turns })
+        let permits = Semaphore::new(LOOKUPS_AT_ONCE);
+        Ok(Self { jobs, permits })
     }
 
-    /// Runs a look-up in its turn, on games that include every decision so far.
+    /// Runs a look-up once a permit is free, and the replica has caught up with the journal.
     pub async fn look_up<T: Send + 'static>(
         &self,
         lookup: impl AsyncFnOnce(&Context) -> Result<T> + Send + 'static,
@@ -60,16 +60,16 @@ impl Runner {
             context.replica.catch_up().await?;
             lookup(context).await
         };
-        patiently(async {
-            let _turn = self.turns.acquire().await?;
+        with_timeout(async {
+            let _permit = self.permits.acquire().await?;
             self.run(job).await
         })
         .await
     }
 
-    /// This needs no turn, as all who wait share one reading.
+    /// Takes no permit, as concurrent callers share one status.
     pub async fn status(&self) -> Result<Status> {
-        patiently(self.run(async |context: &Context| context.status().await)).await
+        with_timeout(self.run(async |context: &Context| context.status().await)).await
     }
 
     /// The job stops when this future is dropped, as it is when the browser leaves.
@@ -78,7 +78,7 @@ impl Runner {
         job: impl AsyncFnOnce(&Context) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (mut reply, answer) = oneshot::channel();
-        let job: Job = Box::new(move |context| {
+        let job: LookupJob = Box::new(move |context| {
             let answer = async move { job(&*context?).await };
             let send = async move {
                 tokio::select! {
@@ -89,18 +89,18 @@ impl Runner {
             };
             send.boxed_local()
         });
-        // If this fails, the job is dropped, and so there is no answer.
+        // A failed send drops the job and its `reply`, which the next line reports.
         let _ = self.jobs.send(job).await;
         answer.await.context("the look-up was stopped; try again")?
     }
 }
 
-async fn patiently<T>(answer: impl Future<Output = Result<T>>) -> Result<T> {
-    let answer = timeout(PATIENCE, answer).await.ok();
-    answer.with_context(|| format!("no answer came within {PATIENCE:?}; try again"))?
+async fn with_timeout<T>(answer: impl Future<Output = Result<T>>) -> Result<T> {
+    let answer = timeout(LOOKUP_TIMEOUT, answer).await.ok();
+    answer.with_context(|| format!("no answer came within {LOOKUP_TIMEOUT:?}; try again"))?
 }
 
-async fn work(connection: &Connection, mut queue: mpsc::Receiver<Job>) {
+async fn work(connection: &Connection, mut queue: mpsc::Receiver<LookupJob>) {
     while let Some(first) = queue.recv().await {
         match Context::open(connection).await {
             Ok(context) => work_in(Rc::new(context), first, &mut queue).await,
@@ -115,7 +115,7 @@ async fn work(connection: &Connection, mut queue: mpsc::Receiver<Job>) {
 }
 
 /// Runs jobs side by side, until none has come for a while or the context has failed.
-async fn work_in(context: Rc<Context>, first: Job, queue: &mut mpsc::Receiver<Job>) {
+async fn work_in(context: Rc<Context>, first: LookupJob, queue: &mut mpsc::Receiver<LookupJob>) {
     let mut keeping_up = pin!(context.keep_up());
     let mut running = FuturesUnordered::from_iter([first(Ok(context.clone()))]);
     loop {

@@ -14,21 +14,21 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::context::Context;
-use super::guess;
-use super::player::Play;
-use super::shown::Summary;
-use super::typed::Typed;
+use super::guess::{self, GuessQuery, GuessResponse};
+use super::player::PlayerActivity;
+use super::search_text::SearchText;
+use super::shown::GameSummary;
 
-const MOST_GAMES: usize = 500;
-const MOST_FINDS: usize = 20;
-const MOST_TIME: Duration = Duration::from_secs(5);
+const MAX_GAMES: usize = 500;
+const MAX_MATCHES: usize = 20;
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
-/// Few, as the broker is also busy with play.
+/// Kept low, so that a search does not take the broker away from play.
 const GAMES_AT_ONCE: usize = 4;
 
 #[derive(Deserialize)]
-pub struct Question {
-    q: Typed,
+pub struct SearchQuery {
+    q: SearchText,
     /// The only game to look in.
     game: Option<GameId>,
     /// How many of the newest games to pass over.
@@ -37,22 +37,22 @@ pub struct Question {
 }
 
 #[derive(Default, Serialize)]
-pub struct Answer {
-    players: Vec<Played>,
-    guesses: Vec<guess::Answer>,
+pub struct SearchResponse {
+    players: Vec<PlayerMatch>,
+    guesses: Vec<GuessResponse>,
     /// The games in which something may have been missed.
     problems: Vec<Problem>,
-    /// How many games it went through, of so many in all.
+    /// How many games this request searched, out of `total`.
     searched: usize,
     total: usize,
 }
 
 #[derive(Serialize)]
-struct Played {
-    game: Summary,
-    /// With their latest guess alone.
+struct PlayerMatch {
+    game: GameSummary,
+    /// Holds only the player's latest guess.
     #[serde(flatten)]
-    play: Play,
+    activity: PlayerActivity,
 }
 
 #[derive(Serialize)]
@@ -61,56 +61,63 @@ struct Problem {
     problem: String,
 }
 
-pub async fn run(context: &Context, question: Question) -> Result<Answer> {
-    let Question { q, game, offset } = &question;
+pub async fn run(context: &Context, query: SearchQuery) -> Result<SearchResponse> {
+    let SearchQuery { q, game, offset } = &query;
     let games = match game {
         Some(game) => vec![context.game(game, |it| it.id().clone()).await?],
         None => context.newest_first(None).await?,
     };
-    let mut answer = Answer {
+    let mut response = SearchResponse {
         total: games.len(),
-        ..Answer::default()
+        ..SearchResponse::default()
     };
     if q.is_empty() {
-        answer.searched = games.len();
-        return Ok(answer);
+        response.searched = games.len();
+        return Ok(response);
     }
     if let (Some(id), 0) = (q.as_guess_id(), offset) {
-        answer.add(game.as_ref(), by_id(context, game.clone(), id).await);
+        response.add(game.as_ref(), by_id(context, game.clone(), id).await);
     }
 
     let search = async |game| (game, in_game(context, game, q).await);
-    let searches = stream::iter(games.iter().skip(*offset).take(MOST_GAMES)).map(search);
+    let searches = stream::iter(games.iter().skip(*offset).take(MAX_GAMES)).map(search);
     let in_time = searches
         .buffered(GAMES_AT_ONCE)
-        .take_until(sleep(MOST_TIME));
+        .take_until(sleep(TIME_LIMIT));
     let mut in_time = pin!(in_time);
-    while answer.finds() < MOST_FINDS
+    while response.match_count() < MAX_MATCHES
         && let Some((game, found)) = in_time.next().await
     {
-        answer.add(Some(game), found);
-        answer.searched += 1;
+        response.add(Some(game), found);
+        response.searched += 1;
     }
-    Ok(answer)
+    Ok(response)
 }
 
 /// Looks for an id in one game, or else in the streams.
-async fn by_id(context: &Context, game: Option<GameId>, guess: GuessId) -> Result<Answer> {
+async fn by_id(context: &Context, game: Option<GameId>, guess: GuessId) -> Result<SearchResponse> {
     let mut guesses = match game {
-        Some(_) => vec![guess::show(context, guess::Question { game, guess }).await?],
+        Some(_) => vec![guess::show(context, GuessQuery { game, guess }).await?],
         None => guess::in_any_game(context, &guess).await?,
     };
-    guesses.retain(guess::Answer::has_outcome);
-    Ok(Answer {
+    guesses.retain(GuessResponse::has_outcome);
+    Ok(SearchResponse {
         guesses,
-        ..Answer::default()
+        ..SearchResponse::default()
     })
 }
 
-async fn in_game(context: &Context, id: &GameId, typed: &Typed) -> Result<Answer> {
+async fn in_game(
+    context: &Context,
+    id: &GameId,
+    search_text: &SearchText,
+) -> Result<SearchResponse> {
     let read = |game: &Game| {
         let has = |id: &GuessId| game.entry(id).is_some() || !game.rejections(Some(id)).is_empty();
-        (players_in(game, typed), typed.as_guess_id().filter(has))
+        (
+            players_in(game, search_text),
+            search_text.as_guess_id().filter(has),
+        )
     };
     let (mut found, guess) = context.find_game(id, read).await?.unwrap_or_default();
     if let Some(guess) = guess {
@@ -119,27 +126,27 @@ async fn in_game(context: &Context, id: &GameId, typed: &Typed) -> Result<Answer
     Ok(found)
 }
 
-fn players_in(game: &Game, typed: &Typed) -> Answer {
-    let mut found = Answer::default();
-    let players = game.find_players(|player| typed.may_mean(player));
-    if players.len() > MOST_FINDS {
+fn players_in(game: &Game, search_text: &SearchText) -> SearchResponse {
+    let mut found = SearchResponse::default();
+    let players = game.find_players(|player| search_text.matches_player(player));
+    if players.len() > MAX_MATCHES {
         let alike = players.len();
         found.problems.push(Problem {
             game: Some(game.id().clone()),
-            problem: format!("{alike} names look like this, and only {MOST_FINDS} are shown"),
+            problem: format!("{alike} names look like this, and only {MAX_MATCHES} are shown"),
         });
     }
-    for player in players.iter().take(MOST_FINDS) {
-        found.players.push(Played {
-            game: Summary::of(game),
-            play: Play::of(game, player, 0, 1),
+    for player in players.iter().take(MAX_MATCHES) {
+        found.players.push(PlayerMatch {
+            game: GameSummary::of(game),
+            activity: PlayerActivity::of(game, player, 0, 1),
         });
     }
     found
 }
 
-impl Answer {
-    fn finds(&self) -> usize {
+impl SearchResponse {
+    fn match_count(&self) -> usize {
         self.players.len() + self.guesses.len() + self.problems.len()
     }
 

@@ -1,7 +1,7 @@
 //! What a browser is shown of a game and of a guess.
 //!
-//! Whoever reads the page may also play, so these name each field that may leave the worker. None
-//! holds a secret, and none holds a guess's code or feedback before its game has settled.
+//! Whoever reads the page may also play, so these types list each field that may leave the worker.
+//! None holds a secret, and none holds a guess's code or feedback before its game has settled.
 
 use scoring_client::{
     Attempt, Code, GameId, GameType, GuessId, Held, NotCounted, RuleSet, Score, State, Void,
@@ -12,7 +12,7 @@ use time::OffsetDateTime;
 
 /// A game in a list.
 #[derive(Serialize)]
-pub struct Summary {
+pub struct GameSummary {
     pub id: GameId,
     #[serde(rename = "type")]
     kind: GameType,
@@ -27,7 +27,7 @@ pub struct Summary {
     forgotten: bool,
 }
 
-impl Summary {
+impl GameSummary {
     pub fn of(game: &Game) -> Self {
         Self {
             id: game.id().clone(),
@@ -46,7 +46,7 @@ impl Summary {
 
 /// A game on its own page.
 #[derive(Serialize)]
-pub struct Details {
+pub struct GameDetails {
     /// The API's view, which players may see, less a blind game's revealed secret.
     #[serde(flatten)]
     view: scoring_client::Game,
@@ -56,7 +56,7 @@ pub struct Details {
     deadline: Option<OffsetDateTime>,
 }
 
-impl Details {
+impl GameDetails {
     pub fn of(game: &Game) -> Self {
         let mut view = game.view();
         view.reveal = None;
@@ -71,7 +71,7 @@ impl Details {
 
 /// A guess, and whether it counts.
 #[derive(Serialize)]
-pub struct Entry {
+pub struct ShownGuess {
     id: GuessId,
     sequence: u64,
     #[serde(with = "time::serde::rfc3339::option")]
@@ -94,7 +94,7 @@ struct Earned {
     feedback: Option<Vec<u16>>,
 }
 
-impl Entry {
+impl ShownGuess {
     pub fn of(game: &Game, attempt: Attempt) -> Self {
         let result = attempt.result.filter(|_| game.state() == State::Settled);
         Self {

@@ -17,7 +17,7 @@ const BYTES_PER_ID: u64 = 400;
 const MANY_IDS: u64 = 1_000_000;
 const MIB: u64 = 1 << 20;
 
-/// A loss needs no repair, so it is only news for a while.
+/// Nothing clears a recorded loss, so its warning expires after this long.
 const RECENT_LOSS: Duration = Duration::from_secs(24 * 60 * 60);
 
 const FREE_SOME: &str = "or free some, as a shorter horizon does (`worker init --horizon`)";
@@ -140,7 +140,7 @@ pub fn unsynced_servers(status: &Status) -> Option<String> {
     ))
 }
 
-/// Without this, a mistyped address would look like a server that is well.
+/// Without this warning, a mistyped `--nats-monitor` address would look like a healthy server.
 pub fn unread_servers(status: &Status) -> Option<String> {
     let servers = named_by_any_worker(status, |worker| &worker.unread_servers)?;
     Some(format!(

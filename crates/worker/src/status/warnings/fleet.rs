@@ -13,7 +13,7 @@ use scoring_service::telemetry::health::UNANSWERED_LIMIT;
 /// A healthy fleet stores a guess's outcome within milliseconds.
 const LONG_WAIT_SECONDS: f64 = 2.0;
 
-/// The API is in trouble once one request in so many is.
+/// Warn once one request in this many is refused, or is slow.
 const ONE_REQUEST_IN: u64 = 10;
 
 pub fn workers(status: &Status) -> Option<String> {

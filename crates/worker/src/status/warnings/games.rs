@@ -6,7 +6,7 @@ use scoring_client::{GameId, Held};
 use scoring_service::setup::layout::WEBHOOK;
 use scoring_service::telemetry::vitals::Payments;
 
-use crate::status::snapshot::{Reader, Status};
+use crate::status::snapshot::{BlockingConsumer, Status};
 
 /// How many games a warning names.
 const NAMED_GAMES: usize = 3;
@@ -111,7 +111,7 @@ fn webhook(status: &Status, payments: Payments, is_late: bool) -> Option<String>
 }
 
 pub fn unarchived(status: &Status) -> Option<String> {
-    let Reader { stream, consumer } = status.archiving_waits_for.as_ref()?;
+    let BlockingConsumer { stream, consumer } = status.archiving_waits_for.as_ref()?;
     Some(format!(
         "settled games are not archived, and the server's memory grows, as the consumer {consumer} \
          has yet to read their outcomes; start its service, or run `nats consumer rm {stream} {consumer}`"

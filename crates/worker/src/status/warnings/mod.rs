@@ -1,4 +1,4 @@
-//! What is hurting, or will, in words that say what to do.
+//! The status's warnings. Each names a problem, or one that is coming, and what to do about it.
 
 mod broker;
 mod fleet;

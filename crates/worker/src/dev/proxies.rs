@@ -1,4 +1,5 @@
-//! The proxies of `--chaos`: before the server, one for services and one for workers, and one for HTTP.
+//! The proxies of `--chaos`: two in front of the server, for services and for workers, and one for
+//! HTTP.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -11,48 +12,48 @@ use scoring_testbed::proxy::Proxy;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::{sleep, timeout};
 
-use super::chaos::{ForServices, ForWorkers, Wishes};
-use super::faults::Fault;
+use super::chaos::{ChaosOptions, ServiceRule, WorkerRule};
+use super::faults::ChaosFault;
 use super::http_proxy::HttpProxy;
 use crate::http::Site;
 
-/// How long the end waits for what a service that has just left is still sending.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+/// How long [`ChaosProxies::end`] waits for frames still in transit from a service that has just left.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(10);
 
-const UNTAKEN_SETTLEMENT: &str = "the service left before it had taken a settlement that was due \
+const UNACKNOWLEDGED_REPEAT: &str = "the service left before it had taken a settlement that was due \
     again, so nothing shows that it pays once; have it pull until none is pending or unacknowledged";
 
-/// What a storm has done.
-pub struct Aftermath {
-    pub strikes: BTreeMap<Fault, u64>,
-    /// Why the run shows too little, if it does. It must not pass for want of a service to test.
-    pub gap: Option<String>,
+/// What the faults did during a run.
+pub struct ChaosReport {
+    pub strikes: BTreeMap<ChaosFault, u64>,
+    /// Why the run did not test enough, such as that no service connected. If set, the run fails.
+    pub why_inconclusive: Option<String>,
 }
 
-pub struct Storm {
+pub struct ChaosProxies {
     pub services_address: SocketAddr,
-    /// Gone once the storm is over.
+    /// `None` after [`end`](Self::end).
     services: Option<Proxy>,
     workers: Proxy,
     pub http: Option<HttpProxy>,
-    services_rule: Arc<Mutex<ForServices>>,
-    workers_rule: Arc<Mutex<ForWorkers>>,
-    outages: UnboundedReceiver<Fault>,
+    services_rule: Arc<Mutex<ServiceRule>>,
+    workers_rule: Arc<Mutex<WorkerRule>>,
+    outages: UnboundedReceiver<ChaosFault>,
 }
 
-impl Storm {
+impl ChaosProxies {
     /// Services connect to `address`, in place of `server`.
     pub async fn start(
-        wishes: &Wishes,
+        options: &ChaosOptions,
         address: SocketAddr,
         server: SocketAddr,
         names: &Namespace,
         site: Option<&Site>,
     ) -> Result<Self> {
         let (report_outage, outages) = unbounded_channel();
-        let services_rule = Arc::new(Mutex::new(ForServices::new(wishes, report_outage)));
-        let workers_rule = Arc::new(Mutex::new(ForWorkers::new(wishes)));
+        let services_rule = Arc::new(Mutex::new(ServiceRule::new(options, report_outage)));
+        let workers_rule = Arc::new(Mutex::new(WorkerRule::new(options)));
         let names = Some(names.clone());
         let services = Proxy::open(address, vec![server], names.clone(), services_rule.clone())
             .await
@@ -76,8 +77,8 @@ impl Storm {
         self.workers.address()
     }
 
-    /// Waits until one of the faults is due that strike no single frame.
-    pub async fn next_outage(&mut self) -> Option<Fault> {
+    /// Waits until an outage is due: a killed worker, a restarted server or broken connections.
+    pub async fn next_outage(&mut self) -> Option<ChaosFault> {
         self.outages.recv().await
     }
 
@@ -87,8 +88,8 @@ impl Storm {
         self.workers.cut();
     }
 
-    /// Shuts the services out, and leaves the workers in peace.
-    pub async fn end(&mut self) -> Aftermath {
+    /// Disconnects the services, and stops the faults on the workers' connections.
+    pub async fn end(&mut self) -> ChaosReport {
         self.http = None;
         let mut has_had_a_service = false;
         if let Some(proxy) = self.services.take() {
@@ -98,25 +99,25 @@ impl Storm {
                 }
             };
             // A service that stays connected is not waited for.
-            let _ = timeout(LAST_WORDS, all_have_left).await;
+            let _ = timeout(DRAIN_TIMEOUT, all_have_left).await;
             has_had_a_service = proxy.connections() > 0;
         }
         let services = self.services_rule.lock().expect("no holder panics");
         let mut workers = self.workers_rule.lock().expect("no holder panics");
-        workers.is_calm = true;
-        let gap = if !has_had_a_service && !services.has_seen_http {
+        workers.is_disabled = true;
+        let why_inconclusive = if !has_had_a_service && !services.has_seen_http {
             let address = self.services_address;
             Some(format!(
                 "nothing was tested, as no service connected to nats://{address} or called the HTTP API"
             ))
-        } else if services.has_untaken_settlement() {
-            Some(UNTAKEN_SETTLEMENT.to_owned())
+        } else if services.has_unacknowledged_repeat() {
+            Some(UNACKNOWLEDGED_REPEAT.to_owned())
         } else {
             None
         };
-        Aftermath {
+        ChaosReport {
             strikes: services.tally(&workers),
-            gap,
+            why_inconclusive,
         }
     }
 }

@@ -10,18 +10,18 @@ use async_nats::Request;
 use async_nats::jetstream::ErrorCode;
 use bytes::Bytes;
 use scoring_client::{ApiError, Client, Error, ErrorReply, Stream};
+use scoring_service::broker::account;
 use scoring_service::broker::connection::Connection;
 use scoring_service::broker::fault::{Fault, absent_on};
 use scoring_service::broker::link::JetStream;
 use scoring_service::setup::provision;
 use scoring_testbed::child;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::contender::{self, Contender};
 use super::http::Http;
+use super::process::{self, MeasuredProcess};
 
 /// How long a call may take. A first one may wait for a very large game, or for a backlog.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(600);
@@ -30,25 +30,25 @@ const START_TIMEOUT: Duration = Duration::from_secs(60);
 const START_POLL: Duration = Duration::from_millis(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-pub struct Site {
+pub struct Harness {
     pub connection: Connection,
     pub js: JetStream,
-    /// With a game service's connection.
+    /// Connects as a game service does.
     pub client: Client,
     pub nats: async_nats::Client,
     /// Whether the namespace has `--archive-after 0`.
     pub skips_subjects: bool,
-    /// The processes of the servers, if they are private.
+    /// The servers' process ids, if the servers are private.
     pub servers: Vec<u32>,
-    /// If it is set, [`ask`](Self::ask) goes this way.
+    /// If set, [`ask`](Self::ask) calls over HTTP and not NATS.
     pub http: Option<Http>,
     replicas: u8,
     /// The `worker` binary that is measured.
     worker: PathBuf,
-    is_hasty: Cell<bool>,
+    removes_early: Cell<bool>,
 }
 
-impl Site {
+impl Harness {
     /// Takes a random namespace in place of the one that `connection` names.
     pub async fn open(mut connection: Connection, replicas: u8, worker: PathBuf) -> Result<Self> {
         connection.namespace = format!("bench-{:08x}", fastrand::u32(..)).parse()?;
@@ -62,7 +62,7 @@ impl Site {
             connection,
             replicas,
             worker,
-            is_hasty: Cell::new(false),
+            removes_early: Cell::new(false),
         })
     }
 
@@ -73,7 +73,7 @@ impl Site {
         command
     }
 
-    /// Any program, which finds the namespace in its environment.
+    /// A command for any program, with the servers and the namespace in its environment.
     pub fn program(&self, path: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(path);
         child::forget_settings(&mut command);
@@ -84,20 +84,20 @@ impl Site {
     }
 
     /// Starts a worker with its defaults.
-    pub fn spawn_worker(&self) -> Result<Contender> {
+    pub fn spawn_worker(&self) -> Result<MeasuredProcess> {
         let arguments = ["run", "--log-level", "warn", "--http", "127.0.0.1:0"];
         let mut command = self.command(&arguments);
         if let Some(http) = &self.http {
             http.add_worker(&mut command)?;
         }
-        if self.is_hasty.get() {
+        if self.removes_early.get() {
             command.env("SCORING_ON_DISK_AFTER", "1s");
         }
-        Contender::start(command)
+        MeasuredProcess::start(command)
     }
 
     /// Starts the namespace's only worker, and waits until it answers.
-    pub async fn start_worker(&self) -> Result<Contender> {
+    pub async fn start_worker(&self) -> Result<MeasuredProcess> {
         let mut worker = self.spawn_worker()?;
         // The client's own retries are too far apart to time a start by.
         let client = self.client.clone().with_no_worker_timeout(Duration::ZERO);
@@ -116,7 +116,7 @@ impl Site {
 
     /// Leaves the namespace set up and empty.
     pub async fn reset(&self) -> Result<()> {
-        self.is_hasty.set(false);
+        self.removes_early.set(false);
         self.http.iter().for_each(Http::forget_workers);
         provision::patiently(async || Ok(self.clear().await?)).await?;
         self.init(&["--replicas", &self.replicas.to_string()])
@@ -127,7 +127,7 @@ impl Site {
         Ok(())
     }
 
-    /// Makes a call, and again for as long as it is told `unavailable`.
+    /// Makes a call, and retries for up to [`START_TIMEOUT`] while the reply is `unavailable`.
     pub async fn ask(&self, endpoint: &str, body: Bytes) -> Result<Bytes> {
         let deadline = Instant::now() + START_TIMEOUT;
         loop {
@@ -160,19 +160,24 @@ impl Site {
         Ok(reply)
     }
 
-    /// That of the private servers, where the system tells.
+    /// How many results the stream should hold after `guesses` guesses in games.
+    pub fn expected_results(&self, guesses: u64) -> u64 {
+        if self.skips_subjects { 0 } else { guesses }
+    }
+
+    /// The private servers' total CPU time. `None` if there are none, or it cannot be read.
     pub fn server_cpu_time(&self) -> Option<Duration> {
-        let times = self.servers.iter().map(|&pid| contender::cpu_time(pid));
+        let times = self.servers.iter().map(|&pid| process::cpu_time(pid));
         times.reduce(|sum, time| Some(sum? + time?)).flatten()
     }
 
-    /// Has new workers remove things after a second, and not after the ten minutes that a power loss
-    /// calls for.
+    /// Makes new workers assume that a write is on disk after a second and not ten minutes, so that
+    /// archiving removes results within the benchmark.
     pub fn hasten_removals(&self) {
-        self.is_hasty.set(true);
+        self.removes_early.set(true);
     }
 
-    /// Has games archived as soon as they have settled.
+    /// Sets the namespace to archive each game a second after it has settled.
     pub async fn start_archiving(&self) -> Result<()> {
         self.init(&["--archive-after", "1s"]).await
     }
@@ -198,27 +203,10 @@ impl Site {
     }
 
     /// Releases differ in their streams, but each stream has the namespace in its name.
-    pub async fn stream_names(&self) -> Result<Vec<String>, Fault> {
-        #[derive(Deserialize)]
-        struct Page {
-            total: usize,
-            streams: Option<Vec<String>>,
-        }
-
-        let js = self.js.clone().with_other("NAMES", "");
-        let subject = js.api_subject("STREAM", Stream::Other, "");
-        let mut names = Vec::new();
-        loop {
-            let request = json!({"offset": names.len()});
-            let page: Page = js.call(subject.clone(), &request).await?;
-            let more = page.streams.unwrap_or_default();
-            let is_last = more.is_empty() || names.len() + more.len() >= page.total;
-            names.extend(more);
-            if is_last {
-                let ours = format!("{}_", js.names()).to_ascii_uppercase();
-                names.retain(|name| name.contains(&ours));
-                return Ok(names);
-            }
-        }
+    async fn stream_names(&self) -> Result<Vec<String>, Fault> {
+        let ours = format!("{}_", self.js.names()).to_ascii_uppercase();
+        let mut names = account::stream_names(&self.js, None).await?;
+        names.retain(|name| name.contains(&ours));
+        Ok(names)
     }
 }

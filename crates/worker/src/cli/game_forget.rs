@@ -13,26 +13,26 @@ use scoring_service::{chores, log};
 use tokio::time::{sleep, timeout};
 
 use super::exit::Exit;
-use super::flags::Common;
+use super::flags::CommonFlags;
 use super::render::{count_of, say, say_json};
 
 /// How long the command waits for the referee's decision.
-const PATIENCE: Duration = Duration::from_secs(10);
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const DECISION_TIMEOUT: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
-pub struct Forget {
+pub struct ForgetCommand {
     /// The game's id
     game: GameId,
     #[command(flatten)]
-    common: Common,
+    common: CommonFlags,
 }
 
-impl Forget {
+impl ForgetCommand {
     pub async fn run(self) -> Result<Exit> {
         let (js, id) = (&self.common.streams().await?, &self.game);
         let replica = Replica::open(js).await?;
-        let mut view = look(&replica, id).await?;
+        let mut view = current_view(&replica, id).await?;
         if view.state != State::Settled {
             let message = format!("game {id} is {}, and has to settle first", view.state);
             return Err(Error::Api(ApiError::new(ApiError::GAME_OPEN, message)).into());
@@ -43,7 +43,7 @@ impl Forget {
                 return Ok(Exit::No);
             }
             log::append(js, &Input::Command(Command::Forget(id.clone()))).await?;
-            let decided = timeout(PATIENCE, until_forgotten(&replica, id)).await;
+            let decided = timeout(DECISION_TIMEOUT, until_forgotten(&replica, id)).await;
             view = decided.ok().context(
                 "the command is stored, and takes effect when a worker gets to it; is one running?",
             )??;
@@ -66,7 +66,7 @@ impl Forget {
     }
 }
 
-async fn look(replica: &Replica, id: &GameId) -> Result<View> {
+async fn current_view(replica: &Replica, id: &GameId) -> Result<View> {
     replica.catch_up().await?;
     let view = replica.with_game(id, |game| game.map(Game::view)).await?;
     let unknown = || ApiError::new(RejectionCode::UnknownGame, format!("there is no game {id}"));
@@ -75,16 +75,16 @@ async fn look(replica: &Replica, id: &GameId) -> Result<View> {
 
 async fn until_forgotten(replica: &Replica, id: &GameId) -> Result<View> {
     loop {
-        let view = look(replica, id).await?;
+        let view = current_view(replica, id).await?;
         if view.forgotten {
             return Ok(view);
         }
-        sleep(LOOK_EVERY).await;
+        sleep(POLL).await;
     }
 }
 
-/// Whoever pays a game may need its history. Where there is no consumer for that, nothing tells whether
-/// they are done.
+/// Why the game may still be unpaid, in which case the paying service may need its history. With no
+/// paying consumer nothing tracks payment, so a stored settlement is enough.
 async fn why_unpaid(js: &JetStream, id: &GameId) -> Result<Option<String>> {
     let subject = js.names().settled(id);
     let Some(settlement) = checked_read::last(js, Stream::Settlements, &subject).await? else {

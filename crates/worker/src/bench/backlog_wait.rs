@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use scoring_client::{Client, Outcome, Stream};
 use serde::Serialize;
 
-use super::site::Site;
-use super::spread::{Spread, timed};
+use super::harness::Harness;
+use super::percentiles::{Percentiles, timed};
 use super::{load, progress};
 
 const ROUNDS: u64 = 5;
@@ -19,31 +19,35 @@ const ROOM: u64 = 0;
 const OTHER_GAME: u64 = 1;
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct BacklogWaitFigures {
     pub backlog: u64,
     /// Whether the backlog is of the very game that is played.
     pub in_same_game: bool,
-    /// The call that meets the whole backlog.
-    pub first_call: Spread,
-    pub call: Spread,
-    pub published: Spread,
+    /// Each round's first call, which waits behind the whole backlog.
+    pub first_call: Percentiles,
+    pub call: Percentiles,
+    pub published: Percentiles,
 }
 
-pub async fn measure(site: &Site, backlog: u64, in_same_game: bool) -> Result<Figures> {
-    let js = &site.js;
+pub async fn measure(
+    harness: &Harness,
+    backlog: u64,
+    in_same_game: bool,
+) -> Result<BacklogWaitFigures> {
+    let js = &harness.js;
     let busy_game = if in_same_game { ROOM } else { OTHER_GAME };
     let (mut first_calls, mut calls, mut waits) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        site.reset().await?;
-        let worker = site.start_worker().await?;
-        load::create_games(site, ROOM..ROOM + 1).await?;
-        load::create_games(site, OTHER_GAME..OTHER_GAME + 1).await?;
+        harness.reset().await?;
+        let worker = harness.start_worker().await?;
+        load::create_games(harness, ROOM..ROOM + 1).await?;
+        load::create_games(harness, OTHER_GAME..OTHER_GAME + 1).await?;
         worker.stop().await?;
         let guesses = (0..backlog).map(|n| load::in_game(n, busy_game, n % PLAYERS));
         load::publish(js, guesses).await?;
 
-        let worker = site.start_worker().await?;
-        let (wait, times) = race(&site.client, backlog).await?;
+        let worker = harness.start_worker().await?;
+        let (wait, times) = race(&harness.client, backlog).await?;
         let results = backlog + 1 + times.len() as u64;
         progress::drained(js, results, &mut [worker]).await?;
         progress::ensure_count(js, Stream::Results, results).await?;
@@ -51,17 +55,17 @@ pub async fn measure(site: &Site, backlog: u64, in_same_game: bool) -> Result<Fi
         waits.push(wait);
         calls.extend(times);
     }
-    Ok(Figures {
+    Ok(BacklogWaitFigures {
         backlog,
         in_same_game,
-        first_call: Spread::of(first_calls),
-        call: Spread::of(calls),
-        published: Spread::of(waits),
+        first_call: Percentiles::of(first_calls),
+        call: Percentiles::of(calls),
+        published: Percentiles::of(waits),
     })
 }
 
-/// Publishes one guess, and makes one call after another for as long as that waits. The guesses'
-/// numbers start at `first`.
+/// Publishes one guess, and makes one call after another until its result arrives. Returns the
+/// published guess's wait and each call's. The guesses are numbered from `first`.
 async fn race(client: &Client, first: u64) -> Result<(Duration, Vec<Duration>)> {
     let is_waiting = Cell::new(true);
     let publish = async {

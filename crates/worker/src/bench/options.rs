@@ -1,4 +1,4 @@
-//! What to measure with.
+//! The flags that choose a benchmark's load, and the processes that it measures.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,17 +8,17 @@ use scoring_client::{CONSUMER, Stream};
 use scoring_service::broker::consumer::CreateConsumer;
 use scoring_service::setup::{layout, quantity};
 
-use super::contender::Contender;
-use super::kind::Kind;
+use super::harness::Harness;
+use super::kind::GuessKind;
+use super::process::MeasuredProcess;
 use super::progress;
 use super::rooms::Rooms;
-use super::site::Site;
 
 #[derive(clap::Args)]
-pub struct Plan {
+pub struct BenchOptions {
     /// What the guesses are
     #[arg(long, default_value = "self-contained")]
-    pub kind: Kind,
+    pub kind: GuessKind,
     /// How many are in the backlog or the game
     #[arg(long, value_name = "N", default_value_t = 200_000)]
     #[arg(value_parser = clap::value_parser!(u64).range(1000..))]
@@ -53,7 +53,7 @@ fn share(text: &str) -> Result<f64, &'static str> {
     share.ok_or("expected a number from 0.05 to 1")
 }
 
-impl Plan {
+impl BenchOptions {
     /// The `worker` binary that sets the namespace up, and that runs unless there is a command.
     pub fn worker(&self) -> std::io::Result<PathBuf> {
         self.worker.clone().map_or_else(std::env::current_exe, Ok)
@@ -63,31 +63,31 @@ impl Plan {
         !self.command.is_empty()
     }
 
-    /// Starts what is measured.
-    pub async fn start(&self, site: &Site) -> Result<Vec<Contender>> {
+    /// Starts the workers, or copies of the command that was given in their place.
+    pub async fn start(&self, harness: &Harness) -> Result<Vec<MeasuredProcess>> {
         let Some((program, arguments)) = self.command.split_first() else {
             return (0..self.workers)
-                .map(|_| Ok(site.spawn_worker()?.held_to(self.cpu_share)))
+                .map(|_| Ok(harness.spawn_worker()?.throttled_to(self.cpu_share)))
                 .collect();
         };
-        let js = &site.js;
+        let js = &harness.js;
         let mut config = layout::consumer_config(None);
-        // That leaves out the commands which created the games.
+        // The filter hides the commands that created the games, which share the stream.
         config.filter_subject = js.names().root(Stream::Guesses).to_owned();
         let mut consumer = CreateConsumer::named(js, Stream::Guesses, CONSUMER, config);
         consumer.send(js).await?;
         let start = |_| {
-            let mut command = site.program(program);
+            let mut command = harness.program(program);
             command.args(arguments);
-            Ok(Contender::start(command)?.held_to(self.cpu_share))
+            Ok(MeasuredProcess::start(command)?.throttled_to(self.cpu_share))
         };
         (0..self.workers).map(start).collect()
     }
 
     /// Starts the workers, and waits until all are ready.
-    pub async fn start_and_wait(&self, site: &Site) -> Result<Vec<Contender>> {
-        let workers = self.start(site).await?;
-        progress::await_ready(&site.js, workers.len()).await?;
+    pub async fn start_and_wait(&self, harness: &Harness) -> Result<Vec<MeasuredProcess>> {
+        let workers = self.start(harness).await?;
+        progress::await_ready(&harness.js, workers.len()).await?;
         Ok(workers)
     }
 }

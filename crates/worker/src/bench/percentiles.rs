@@ -7,7 +7,7 @@ use serde::Serialize;
 
 /// Percentiles, in milliseconds.
 #[derive(Serialize)]
-pub struct Spread {
+pub struct Percentiles {
     pub p50: f64,
     pub p99: f64,
     pub max: f64,
@@ -20,7 +20,7 @@ pub async fn timed<T, E>(call: impl Future<Output = Result<T, E>>) -> Result<(Du
     Ok((started.elapsed(), answer))
 }
 
-impl Spread {
+impl Percentiles {
     pub fn of(times: impl IntoIterator<Item = Duration>) -> Self {
         let mut micros = Histogram::<u64>::new(3).expect("three digits are within its range");
         for time in times {
@@ -35,7 +35,7 @@ impl Spread {
     }
 }
 
-impl std::fmt::Display for Spread {
+impl std::fmt::Display for Percentiles {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(
             f,

@@ -13,12 +13,12 @@ use super::throttle::Throttle;
 const STOP_POLL: Duration = Duration::from_millis(5);
 
 /// Dropping it kills the process.
-pub struct Contender {
+pub struct MeasuredProcess {
     child: Child,
     throttle: Option<Throttle>,
 }
 
-impl Contender {
+impl MeasuredProcess {
     pub fn start(mut command: Command) -> Result<Self> {
         let child = command.spawn().context("cannot start the worker")?;
         Ok(Self {
@@ -27,8 +27,8 @@ impl Contender {
         })
     }
 
-    /// Holds it to a share of one core, if one is given.
-    pub fn held_to(mut self, share: Option<f64>) -> Self {
+    /// Throttles the process to a share of one core, if a share is given.
+    pub fn throttled_to(mut self, share: Option<f64>) -> Self {
         self.throttle = share.map(|share| Throttle::start(self.child.id(), share));
         self
     }
@@ -37,7 +37,7 @@ impl Contender {
         Ok(kill(Pid::from_raw(self.child.id() as i32), signal)?)
     }
 
-    /// Ends it in good order, so that it leaves no work unacknowledged for the next one to wait for.
+    /// Stops the process gracefully, so that the next worker need not wait for a redelivery.
     pub async fn stop(mut self) -> Result<()> {
         self.throttle = None;
         self.signal(Signal::SIGTERM)?;
@@ -61,7 +61,7 @@ impl Contender {
     }
 }
 
-/// The CPU time of all of a process's threads, where the system tells.
+/// The CPU time of all of a process's threads. `None` without Linux's `/proc`.
 pub fn cpu_time(pid: u32) -> Option<Duration> {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).ok()?;
     let mut total = Duration::ZERO;
@@ -74,12 +74,12 @@ pub fn cpu_time(pid: u32) -> Option<Duration> {
     Some(total)
 }
 
-/// The most memory that a process has had resident, in MiB, where the system tells.
+/// A process's peak resident memory, in MiB. `None` without Linux's `/proc`.
 pub fn peak_memory(pid: u32) -> Option<f64> {
     memory(pid, "VmHWM:")
 }
 
-/// One of the sizes that Linux gives for a process, in MiB.
+/// A size from `/proc/<pid>/status`, such as `VmRSS:`, in MiB.
 pub fn memory(pid: u32, field: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let kib = status
@@ -90,7 +90,7 @@ pub fn memory(pid: u32, field: &str) -> Option<f64> {
     Some(kib.parse::<f64>().ok()? / 1024.0)
 }
 
-impl Drop for Contender {
+impl Drop for MeasuredProcess {
     fn drop(&mut self) {
         self.throttle = None;
         // Either fails only if the process has already gone.
