@@ -60,7 +60,8 @@ pub fn find_server(replicas: u8) -> Result<PathBuf> {
     }
 }
 
-/// A server of one series: from the setting or `PATH` if that is one, else a fetched one.
+/// A server of one series: from `SCORING_NATS_SERVER` or `PATH` if either has that series, else a
+/// fetched one.
 pub fn series_server(series: Series) -> Result<PathBuf> {
     let fits = |path: &PathBuf| version(path).is_ok_and(|version| series.includes(&version));
     match setting().into_iter().chain(on_path()).find(fits) {
@@ -122,7 +123,7 @@ fn fetch(series: Series, folder: &Path, target: &Path) -> Result<()> {
         series.release
     ));
     let work = tempfile::tempdir_in(folder)?;
-    let Download {
+    let FetchedServer {
         path,
         version,
         source,
@@ -136,19 +137,19 @@ fn fetch(series: Series, folder: &Path, target: &Path) -> Result<()> {
 }
 
 /// A server that has been unpacked, and that runs.
-struct Download {
+struct FetchedServer {
     path: PathBuf,
     version: String,
     source: String,
 }
 
 /// Tries Debian's package, and then the official release.
-fn download(series: Series, work: &Path) -> Result<Download> {
+fn download(series: Series, work: &Path) -> Result<FetchedServer> {
     let checked = |fetched: Result<PathBuf>, source: String| {
         let path = fetched?;
         let version = version(&path)?;
         ensure!(series.includes(&version), "it is version {version}");
-        Ok(Download {
+        Ok(FetchedServer {
             path,
             version,
             source,

@@ -1,9 +1,9 @@
-//! How this program's child processes are set apart from it, and tied to it.
+//! Isolates child processes from this program's settings, and ends them when this program ends.
 
 use std::process::Command;
 
-/// Keeps this environment's settings from a worker. They are production's, as likely as not, and
-/// would change what it does or send its traces to production's collector.
+/// Removes `SCORING_*` and `OTEL_*` from a child's environment. They may be production's settings,
+/// which would change what a worker does or send its traces to production's collector.
 pub fn forget_settings(command: &mut Command) {
     for (name, _) in std::env::vars_os() {
         if let Some(name) = name.to_str()
@@ -27,6 +27,6 @@ pub fn tie_to_this_thread(command: &mut Command) {
     unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
 }
 
-/// Only Linux can do this.
+/// Does nothing, as only Linux has a parent-death signal.
 #[cfg(not(target_os = "linux"))]
 pub fn tie_to_this_thread(_command: &mut Command) {}

@@ -32,7 +32,7 @@ pub struct Options {
     pub port: Option<u16>,
     /// A folder that outlasts the server.
     pub store: Option<PathBuf>,
-    /// Whether it ends with the thread that starts it.
+    /// Whether the server is killed when the thread that started it ends.
     pub is_tied: bool,
 }
 
@@ -96,7 +96,7 @@ impl Server {
     }
 
     async fn start_again(&mut self) -> Result<()> {
-        // A killed server leaves its announcement behind.
+        // A killed server leaves its ports file behind, which would make the new one seem ready.
         if let Some(file) = self.ports_file() {
             fs::remove_file(file)?;
         }
@@ -197,7 +197,7 @@ fn spawn(binary: &Path, options: &Options, folder: &Path) -> Result<Child> {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // Either fails only if the process has already gone.
+        // These calls fail only if the process has already gone.
         let _ = self.process.kill();
         let _ = self.process.wait();
     }

@@ -1,7 +1,7 @@
 //! A TCP proxy that understands the NATS protocol well enough to misbehave at an exact moment.
 //!
-//! It knows how to do harm, and a [`Rule`] says when. `worker dev --chaos` has one rule, and the
-//! chaos suite another. Neither the server nor the workers need a hook for it.
+//! The proxy provides the faults, and a [`Rule`] says when to inject them. `worker dev --chaos` has
+//! one rule, and the chaos suite another. Neither the server nor the workers need a hook for it.
 
 mod frame;
 mod traffic;
@@ -19,7 +19,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 pub use self::frame::Frame;
-use self::traffic::Traffic;
+use self::traffic::FrameClassifier;
 pub use self::traffic::{Delivery, Kind};
 
 const BUFFER_BYTES: usize = 1 << 16;
@@ -31,15 +31,15 @@ const UNHEARD: &str = "_INBOX.unheard";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fate {
-    /// It arrives.
+    /// The frame is forwarded.
     Pass,
-    /// It never does.
+    /// The frame is dropped.
     Lose,
     /// A published message arrives twice. Its sender hears only the answer to the second copy.
     Twice,
-    /// It arrives late, and so does all that is behind it.
+    /// The frame is delayed, and so are all frames behind it.
     Delay(Duration),
-    /// An ack arrives as its opposite, so that the message is delivered again at once.
+    /// An ack is turned into a `-NAK`, so that the message is redelivered at once.
     Refuse,
     /// The connection stays open, and carries nothing more in this direction.
     Hang,
@@ -47,7 +47,7 @@ pub enum Fate {
 
 /// Decides the fate of every frame, in both directions.
 pub trait Rule: Send + 'static {
-    /// It may also change the frame.
+    /// Chooses a frame's fate, and may also change the frame.
     fn judge(&mut self, kind: Kind, frame: &mut Frame) -> Fate;
 }
 
@@ -63,7 +63,7 @@ struct Connections {
     accepted: usize,
     /// Each connection holds a clone of this for as long as it is open.
     open: Arc<()>,
-    /// Closes those that are open.
+    /// Cancelling this closes the open connections.
     cut: CancellationToken,
 }
 
@@ -85,11 +85,11 @@ impl Proxy {
             while let Ok((client, _)) = listener.accept().await {
                 let mut connections = shared.lock().expect("no holder panics");
                 connections.accepted += 1;
-                // Going by the port as well spreads several proxies over the servers.
+                // Adding the port makes different proxies start at different servers.
                 let turn = connections.accepted + usize::from(address.port());
-                let tap = Tap {
+                let tap = ProxiedConnection {
                     rule: rule.clone(),
-                    traffic: names.clone().map(Traffic::new).map(Mutex::new),
+                    traffic: names.clone().map(FrameClassifier::new).map(Mutex::new),
                 };
                 let carry = tap.carry(client, servers[turn % servers.len()]);
                 let carry = connections.cut.clone().run_until_cancelled_owned(carry);
@@ -135,12 +135,12 @@ impl Drop for Proxy {
 }
 
 /// One connection.
-struct Tap<R> {
+struct ProxiedConnection<R> {
     rule: Arc<Mutex<R>>,
-    traffic: Option<Mutex<Traffic>>,
+    traffic: Option<Mutex<FrameClassifier>>,
 }
 
-impl<R: Rule> Tap<R> {
+impl<R: Rule> ProxiedConnection<R> {
     async fn carry(self, client: TcpStream, server: SocketAddr) -> io::Result<()> {
         let server = TcpStream::connect(server).await?;
         client.set_nodelay(true)?;

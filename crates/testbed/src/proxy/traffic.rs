@@ -1,4 +1,4 @@
-//! Tells what a frame means to this product.
+//! Classifies frames by their role in the scoring protocol.
 
 use std::collections::HashMap;
 
@@ -12,13 +12,13 @@ use super::frame::Frame;
 pub enum Kind {
     /// A service publishes a guess.
     Guess,
-    /// The broker answers that.
+    /// The broker's reply to a published guess.
     GuessConfirmation,
     /// A service plays a guess through the API.
     GuessCall,
     /// Any other request with one reply, to the workers' API or to JetStream's.
     Request,
-    /// The answer to either.
+    /// The reply to a `GuessCall` or a `Request`.
     Reply,
     /// A result, a rejection or an event is announced to a subscriber.
     LiveNews,
@@ -28,7 +28,7 @@ pub enum Kind {
     ResultAck,
     /// A worker writes a result.
     ResultWrite,
-    /// The broker answers that.
+    /// The broker's reply to a result's write.
     ResultConfirmation,
     /// Anything else.
     Other,
@@ -65,14 +65,15 @@ impl<'a> Delivery<'a> {
     }
 }
 
-/// Follows one connection, as an answer is known only by the request that it belongs to.
-pub(super) struct Traffic {
+/// Classifies the frames of one connection. It remembers requests, as a reply's kind follows from
+/// its request.
+pub(super) struct FrameClassifier {
     names: Namespace,
     /// What the answer on each reply subject will be.
     awaited: HashMap<String, Kind>,
 }
 
-impl Traffic {
+impl FrameClassifier {
     pub fn new(names: Namespace) -> Self {
         Self {
             names,
@@ -154,7 +155,7 @@ mod tests {
 
     #[tokio::test]
     async fn frames_are_known_by_their_subjects_and_by_what_they_answer() {
-        let mut traffic = Traffic::new("eu".parse().unwrap());
+        let mut traffic = FrameClassifier::new("eu".parse().unwrap());
         for (line, payload, kind) in [
             ("PUB eu.guesses r1", "", Guess),
             ("PUB eu.guesses.web r2", "", Guess),

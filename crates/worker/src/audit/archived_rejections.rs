@@ -1,5 +1,5 @@
-//! Puts the rejections that only a settled game's book still has back among the others, for a
-//! listing.
+//! Merges archived rejections, which only a settled game's book still has, into a listing of the
+//! rejected stream.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -19,19 +19,21 @@ use time::OffsetDateTime;
 use tracing::warn;
 
 use super::rejections::Selection;
+use super::verdict::game_in_subject;
 
-/// The archived rejections that have yet to be listed. A book is read only when its time comes.
-pub struct Archived {
+/// The archived rejections that have yet to be listed. A game's book is read only once the listing
+/// reaches the time of the game's creation.
+pub struct ArchivedRejections {
     replica: Rc<Replica>,
     settled: BTreeMap<GameId, SettledGame>,
     since: Option<OffsetDateTime>,
-    /// Each game after the time of its creation. The oldest comes last.
+    /// The games whose books are unread, with their creation times. The oldest comes last.
     unread: Vec<(OffsetDateTime, GameId)>,
-    /// By their times and subjects.
+    /// The rejections that have been read from books and not yet listed, by time and subject.
     read: BTreeMap<(OffsetDateTime, String), Stored>,
 }
 
-impl Archived {
+impl ArchivedRejections {
     pub async fn find(js: &JetStream, selection: &Selection) -> Result<Self, Fault> {
         let replica = Replica::open(js).await?;
         let mut settled = records::settled_games(&replica).await?;
@@ -53,7 +55,7 @@ impl Archived {
         })
     }
 
-    /// These and the `live` ones, oldest first.
+    /// The archived and the `live` rejections, oldest first.
     pub fn merge_with(
         self,
         live: impl Items<Item = Result<Stored, Fault>>,
@@ -70,18 +72,13 @@ impl Archived {
         })
     }
 
-    /// A forgotten game's rejections stay in their stream for some minutes, and are as good as gone.
+    /// A forgotten game's rejections stay in their stream for some minutes, but must not be listed.
     fn is_being_erased(&self, live: &Stored) -> bool {
-        let id = live
-            .subject
-            .split('.')
-            .nth(2)
-            .and_then(|it| it.parse().ok());
-        let forgotten = id.and_then(|id: GameId| self.settled.get(&id)?.forgotten);
+        let forgotten = game_in_subject(live).and_then(|id| self.settled.get(&id)?.forgotten);
         forgotten.is_some_and(|at| live.guess_sequence() <= Some(at.sequence))
     }
 
-    /// Takes the older of its own first rejection and the `live` one.
+    /// Takes the oldest archived rejection or the `live` one, whichever is older.
     async fn next(&mut self, live: &mut Option<Stored>) -> Result<Option<Stored>, Fault> {
         let live_time = live.as_ref().map(|live| live.time);
         loop {

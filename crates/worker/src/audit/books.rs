@@ -1,8 +1,8 @@
 //! A fresh referee decides the log again, and each book must have its decisions.
 //!
-//! Each game has a referee of its own, so that an idle one can be dropped from memory. It begins
-//! with the lines that need no checking: those that were imported, are out of scope, or have been
-//! checked before.
+//! Each game has a referee of its own, so that an idle game can be dropped from memory. That
+//! referee first applies the lines that need no checking: those that were imported, are out of
+//! scope, or have been checked before.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -15,24 +15,24 @@ use scoring_service::broker::mark;
 use scoring_service::log;
 use scoring_service::replay::records;
 
-use super::context::Audit;
-use super::replayed::{DIFFERS, PackedLine, Replayed, Stop, ensure};
+use super::context::AuditContext;
+use super::game_replay::{CheckError, DIFFERS, GameReplay, PackedLine, ensure};
 
 /// Idle games are dropped from memory while all games together have more lines than this.
-const MOST_LINES: usize = 300_000;
+const MAX_LINES_IN_MEMORY: usize = 300_000;
 
-/// A game is idle once so many messages have passed without one for it.
+/// A game is idle once this many messages of the log have passed without one for it.
 const IDLE_AFTER: u64 = 50_000;
 
-/// It notes each game whose book is wrong in [`Audit::bad_books`].
-pub struct Pass<'a, 'b> {
-    audit: &'a Audit<'b>,
+/// One pass over the log. Records each game whose book is wrong in [`AuditContext::bad_books`].
+pub struct BookCheck<'a, 'b> {
+    audit: &'a AuditContext<'b>,
     /// The first sequence that is decided again.
     first: u64,
-    /// The messages that it has yet to take.
+    /// The part of the log that has yet to be checked.
     rest: Part,
     holds: Vec<(u64, Hold)>,
-    in_memory: HashMap<GameId, Box<Replayed>>,
+    in_memory: HashMap<GameId, Box<GameReplay>>,
     /// How many lines had been checked of each game that was dropped from memory.
     checked: BTreeMap<GameId, usize>,
     taken: u64,
@@ -40,16 +40,17 @@ pub struct Pass<'a, 'b> {
 
 fn game_to_check(input: &Input<'_>) -> Option<GameId> {
     match input {
-        // This sets the real referee's game aside, and leaves no line.
+        // This command sets the game aside in the running referee, and adds no line to the book.
         Input::Command(Command::Replay(_)) => None,
-        // Behind a leaf node, a referee or an audit may not see which game this names.
+        // Behind a leaf node, a referee or an audit may not see which game an oversized guess
+        // names.
         Input::Guess(payload) if payload.len() > MAX_MESSAGE_BYTES => None,
         _ => input.game(),
     }
 }
 
-impl<'a, 'b> Pass<'a, 'b> {
-    pub async fn start(audit: &'a Audit<'b>) -> Result<Self> {
+impl<'a, 'b> BookCheck<'a, 'b> {
+    pub async fn start(audit: &'a AuditContext<'b>) -> Result<Self> {
         let (js, snapshot, scope) = (audit.js, &audit.snapshot, &audit.request.scope);
         let mut rest = scope.part(js, snapshot, Stream::Guesses).await?;
         let first = (snapshot.imported_through + 1).max(*rest.sequences.start());
@@ -65,8 +66,8 @@ impl<'a, 'b> Pass<'a, 'b> {
         })
     }
 
-    /// Takes the log's next message. If that is a guess in a game, and the book agrees, this returns
-    /// what becomes of it.
+    /// Checks the log's next message. Returns its outcome if it is a guess in a game and the book
+    /// agrees.
     pub async fn take(&mut self, stored: &Stored) -> Result<Option<Event>> {
         if !self.rest.sequences.contains(&stored.sequence) {
             return Ok(None);
@@ -85,7 +86,8 @@ impl<'a, 'b> Pass<'a, 'b> {
         }
     }
 
-    /// Reads the messages that it has not been given, and checks that the books end there.
+    /// Checks the messages that were not passed to [`take`](Self::take), and then the rest of each
+    /// book.
     pub async fn finish(mut self) -> Result<()> {
         let audit = self.audit;
         audit.begin_progress(&self.rest);
@@ -96,8 +98,11 @@ impl<'a, 'b> Pass<'a, 'b> {
             self.take(&stored).await?;
         }
         for (id, game) in &self.in_memory {
-            let settlement = game.games.get(id).and_then(super::settlements::due_from);
-            // Lines that are still to come could change it.
+            let settlement = game
+                .games
+                .get(id)
+                .and_then(super::settlements::expected_settlement);
+            // Unchecked lines could still change the settlement.
             if let Some(settlement) = settlement.filter(|_| game.next.is_none()) {
                 audit
                     .replayed_settlements
@@ -111,9 +116,9 @@ impl<'a, 'b> Pass<'a, 'b> {
         Ok(())
     }
 
-    /// Checks a game's book up to and including a message, or else to its end.
+    /// Checks a game's book up to and including `message`, or to its end if there is none.
     async fn check(&mut self, id: &GameId, message: Option<&Message<'_>>) -> Result<Option<Event>> {
-        if !self.audit.request.scope.takes_game(id) || self.audit.has_bad_book(id) {
+        if !self.audit.request.scope.includes_game(id) || self.audit.has_bad_book(id) {
             return Ok(None);
         }
         // A forgotten game's messages are being erased, and its book begins after most of them.
@@ -123,10 +128,10 @@ impl<'a, 'b> Pass<'a, 'b> {
         }
         let cause = match self.try_check(id, message).await {
             Ok(outcome) => return Ok(outcome),
-            Err(Stop::Failed(error)) => return Err(error),
-            Err(Stop::BadBook(cause)) => cause,
+            Err(CheckError::Failed(error)) => return Err(error),
+            Err(CheckError::BadBook(cause)) => cause,
         };
-        // A game that was forgotten after the snapshot may have been erased from under the audit.
+        // A game that was forgotten after the snapshot may have been erased while it was read.
         if is_forgotten || !self.audit.is_forgotten_now(id).await? {
             self.audit.bad_books.borrow_mut().insert(id.clone(), cause);
         }
@@ -137,7 +142,7 @@ impl<'a, 'b> Pass<'a, 'b> {
         &mut self,
         id: &GameId,
         message: Option<&Message<'_>>,
-    ) -> Result<Option<Event>, Stop> {
+    ) -> Result<Option<Event>, CheckError> {
         let (id, mut game) = match self.in_memory.remove_entry(id) {
             Some(found) => found,
             None => (id.clone(), Box::pin(self.open(id)).await?.into()),
@@ -156,19 +161,19 @@ impl<'a, 'b> Pass<'a, 'b> {
         Ok(outcome)
     }
 
-    async fn open(&self, id: &GameId) -> Result<Replayed, Stop> {
+    async fn open(&self, id: &GameId) -> Result<GameReplay, CheckError> {
         let snapshot = &self.audit.snapshot;
         if snapshot.roster.set_aside.contains_key(id) {
-            return Err(Stop::BadBook(
+            return Err(CheckError::BadBook(
                 "the game is set aside; the referee's log says why",
             ));
         }
         let book = records::book_as::<PackedLine>(&snapshot.replica, id).await?;
         if book.is_damaged {
-            return Err(Stop::BadBook("the book is damaged"));
+            return Err(CheckError::BadBook("the book is damaged"));
         }
         if book.readable.is_empty() && snapshot.created(id).is_some() {
-            return Err(Stop::BadBook("the game has no book"));
+            return Err(CheckError::BadBook("the game has no book"));
         }
         let mut trusted = self.checked.get(id).copied().unwrap_or(0);
         if snapshot.is_forgotten(id) {
@@ -177,16 +182,17 @@ impl<'a, 'b> Pass<'a, 'b> {
             let import = records::import(&snapshot.replica, id).await?.readable;
             let start = book.readable.iter().take(import.len());
             if !start.map(PackedLine::unpack).eq(import.iter().cloned()) {
-                return Err(Stop::BadBook("the book is not what was imported"));
+                return Err(CheckError::BadBook("the book is not what was imported"));
             }
             trusted = trusted.max(import.len());
         }
-        let mut game = Replayed::new(book.readable);
+        let mut game = GameReplay::new(book.readable);
         (0..trusted).try_for_each(|_| game.follow())?;
         Ok(game)
     }
 
-    /// A line may name a later sequence and still be the earlier, if the log has lost its message.
+    /// Whether a book's line precedes `message`. A line with a higher sequence can still precede
+    /// it, if the log has lost the line's message and reused the sequence.
     async fn comes_before(&self, line: Position, message: Option<&Message<'_>>) -> Result<bool> {
         let Some(&Message { at, .. }) = message else {
             return Ok(true);
@@ -200,12 +206,12 @@ impl<'a, 'b> Pass<'a, 'b> {
         Ok(found.is_some_and(|found| mark::position_of(&found) == at))
     }
 
-    /// Takes the game's next line, which none of its messages has brought about.
+    /// Checks the book's next line, which no message for this game has caused.
     async fn check_line_without_message(
         &self,
-        game: &mut Replayed,
+        game: &mut GameReplay,
         at: Position,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), CheckError> {
         let change = match &game.next {
             Some((_, Event::Changed(_, change))) => Some(change),
             _ => None,
@@ -216,7 +222,7 @@ impl<'a, 'b> Pass<'a, 'b> {
             Some(Change::Rejected(rejection)) => rejection.code == RejectionCode::TooLarge,
             _ => false,
         };
-        // What was decided of a message that the log has lost still counts.
+        // A decision still counts after the log has lost its message.
         if is_trusted || at.sequence < self.first || !self.log_has(at).await? {
             return game.follow();
         }
@@ -226,9 +232,9 @@ impl<'a, 'b> Pass<'a, 'b> {
         ensure(game.checked() > before, DIFFERS)
     }
 
-    fn check_end(&self, id: &GameId, game: &mut Replayed) -> Result<(), Stop> {
+    fn check_end(&self, id: &GameId, game: &mut GameReplay) -> Result<(), CheckError> {
         let snapshot = &self.audit.snapshot;
-        // No deadline and no hold may be overdue.
+        // A last tick shows whether the book lacks a deadline or a hold that is due by now.
         if snapshot.decided.sequence >= self.first && !snapshot.has_gone_back {
             let (at, input) = (snapshot.decided, Input::Tick);
             game.decide(&Message { at, input }, &self.holds)?;
@@ -242,13 +248,13 @@ impl<'a, 'b> Pass<'a, 'b> {
     }
 
     fn drop_idle_games(&mut self, sequence: u64) {
-        // An id that belongs to no game takes some room too.
+        // Each entry counts as 8 more lines, as even an id with no book takes memory.
         let lines = self.in_memory.values().map(|game| game.length + 8);
-        if lines.sum::<usize>() <= MOST_LINES {
+        if lines.sum::<usize>() <= MAX_LINES_IN_MEMORY {
             return;
         }
         let is_idle =
-            |_: &_, game: &mut Box<Replayed>| game.decided.sequence + IDLE_AFTER < sequence;
+            |_: &_, game: &mut Box<GameReplay>| game.decided.sequence + IDLE_AFTER < sequence;
         let idle = self.in_memory.extract_if(is_idle);
         let with_books = idle.filter(|(_, game)| game.length > 0);
         let checked = with_books.map(|(id, game)| (id, game.checked()));

@@ -20,9 +20,9 @@ use scoring_service::outbox::Store;
 use scoring_service::replica::Replica;
 use tokio::sync::OnceCell;
 
-use super::findings::{Finding, Kind, Summary};
+use super::findings::{Finding, FindingKind, Summary};
 use super::scope::Scope;
-use super::snapshot::Snapshot;
+use super::snapshot::StoreSnapshot;
 
 /// What an audit is asked to do. The default checks everything and changes nothing.
 #[derive(Default)]
@@ -36,34 +36,38 @@ pub struct Request {
 pub enum Round {
     RemoveWrongResults,
     StoreMissing,
-    /// Whether an `id_conflict` is right depends on a result, so this waits until those are right.
+    /// Whether an `id_conflict` is right depends on a result, so results are repaired first.
     ReplaceWrongRejections,
-    /// Changes nothing. The other rounds report only their repairs, as the rest may yet be mended.
+    /// Changes nothing. The earlier rounds report only their repairs, as a later round may still
+    /// repair their other findings.
     Report,
 }
 
-pub struct Audit<'a> {
+pub struct AuditContext<'a> {
     pub js: &'a JetStream,
     pub dialer: Dialer,
     pub request: &'a Request,
-    pub snapshot: Snapshot,
-    /// The games whose books have been found wrong, and why. Nothing is held against those books.
+    pub snapshot: StoreSnapshot,
+    /// The games whose books have been found wrong, and why. No outcome or settlement is compared
+    /// with those books.
     pub bad_books: RefCell<BTreeMap<GameId, &'static str>>,
-    /// Those of the games that the replay had in memory at its end, which need not be loaded again.
+    /// The settlements of the games that were still in memory when the replay ended. This saves
+    /// loading those games again.
     pub replayed_settlements: RefCell<BTreeMap<GameId, Settlement>>,
     pub round: Round,
     pub next_round: Cell<Option<Round>>,
     pub store: Store,
-    /// The subjects that a repair has removed a message from, each with the guess that this named.
+    /// The subjects that a repair has removed a message from, each with the guess sequence that the
+    /// message named.
     pub removed: RefCell<BTreeMap<String, Option<u64>>>,
     pub summary: RefCell<Summary>,
     pub progress: &'a ProgressBar,
     report: RefCell<&'a mut dyn FnMut(Finding) -> io::Result<()>>,
-    /// Unlike the snapshot's, this one is caught up.
+    /// A second replica, which is caught up before each use. The snapshot's replica never is.
     current: OnceCell<Rc<Replica>>,
 }
 
-impl<'a> Audit<'a> {
+impl<'a> AuditContext<'a> {
     pub async fn new(
         js: &'a JetStream,
         dialer: Dialer,
@@ -71,7 +75,7 @@ impl<'a> Audit<'a> {
         progress: &'a ProgressBar,
         report: &'a mut dyn FnMut(Finding) -> io::Result<()>,
     ) -> Result<Self> {
-        let snapshot = Snapshot::take(js).await?;
+        let snapshot = StoreSnapshot::take(js).await?;
         request.scope.check(&snapshot)?;
         let mut store = Store::new(js, Default::default());
         store.announces = !snapshot.installed.republishes_results();
@@ -97,7 +101,7 @@ impl<'a> Audit<'a> {
     pub async fn begin(&mut self, round: Round) -> Result<()> {
         self.round = round;
         self.replayed_settlements.take();
-        self.snapshot = Snapshot::take(self.js).await?;
+        self.snapshot = StoreSnapshot::take(self.js).await?;
         let summary = self.summary.get_mut();
         *summary = Summary {
             repaired: summary.repaired,
@@ -106,24 +110,26 @@ impl<'a> Audit<'a> {
         Ok(())
     }
 
-    /// Asks for a round after this one. Of several that are asked for, the earliest comes next.
-    pub fn ask_for(&self, round: Round) {
+    /// Schedules a further round. If several are requested, the earliest runs next. A request for
+    /// the current round or an earlier one schedules `Report`.
+    pub fn request_round(&self, round: Round) {
         let round = Some(round).filter(|&round| round > self.round);
         let round = round.unwrap_or(Round::Report);
         let earliest = self.next_round.get().map_or(round, |next| next.min(round));
         self.next_round.set(Some(earliest));
     }
 
-    /// Counts a finding and reports it. `sequence` is that of its guess, if it has one.
+    /// Counts a finding and reports it. `sequence` is that of its guess, if it has one. During a
+    /// repair round, anything but a repair only schedules `Report`, which will find it again.
     pub fn found(
         &self,
-        kind: Kind,
+        kind: FindingKind,
         subject: &str,
         sequence: Option<u64>,
         detail: &'static str,
     ) -> Result<()> {
-        if self.round != Round::Report && kind != Kind::Repaired {
-            self.ask_for(Round::Report);
+        if self.round != Round::Report && kind != FindingKind::Repaired {
+            self.request_round(Round::Report);
             return Ok(());
         }
         self.summary.borrow_mut().count(kind);
@@ -160,7 +166,7 @@ impl<'a> Audit<'a> {
 
     /// Whether a game's results and rejections may have been removed on purpose by now.
     pub async fn may_be_removed_now(&self, id: &GameId) -> Result<bool> {
-        // One that the snapshot does not have as settled has settled since, if at all.
+        // A game that is unsettled in the snapshot can only have settled after the snapshot.
         let settled = self
             .snapshot
             .settled
@@ -191,7 +197,7 @@ impl<'a> Audit<'a> {
     }
 
     /// Whether an earlier message has the same subject.
-    pub async fn is_second(&self, stream: Stream, stored: &Stored) -> Result<bool> {
+    pub async fn repeats_subject(&self, stream: Stream, stored: &Stored) -> Result<bool> {
         if !self.has_shared_subjects(stream) {
             return Ok(false);
         }
@@ -199,8 +205,8 @@ impl<'a> Audit<'a> {
         Ok(first.is_some_and(|first| first.sequence < stored.sequence))
     }
 
-    /// Once results expire, a missing one proves nothing. A result's age counts from its id's first
-    /// copy, so a later copy of the guess can be kept for longer than the result is.
+    /// Once results expire, a missing result proves nothing. A result's age counts from the first
+    /// copy of its guess, so a later copy can outlive the result.
     pub async fn have_results_begun_to_expire(&self) -> Result<bool> {
         if !self.stream(Stream::Results).config.max_age.is_set() {
             return Ok(false);

@@ -4,13 +4,13 @@ use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum FindingKind {
     /// A guess has no outcome or a game no settlement, though the workers are done with it.
     Missing,
-    /// It had none or a wrong one, and has the right one now.
+    /// A missing or wrong book, outcome or settlement has been put right.
     Repaired,
-    /// It has none, but may be a late copy of a guess whose result has expired. The guesses of a
-    /// game whose book is wrong are counted as this too.
+    /// A guess has no outcome, but may be a late copy of a guess whose result has expired. The
+    /// guesses of a game whose book is wrong also count as unverifiable.
     Unverifiable,
     /// A book, an outcome or a settlement is not what the log calls for.
     Differing,
@@ -20,7 +20,7 @@ pub enum Kind {
 
 #[derive(Serialize)]
 pub struct Finding {
-    pub finding: Kind,
+    pub finding: FindingKind,
     pub subject: String,
     /// The guess's sequence, if there is a guess.
     pub sequence: Option<u64>,
@@ -45,13 +45,13 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn count(&mut self, kind: Kind) {
+    pub fn count(&mut self, kind: FindingKind) {
         match kind {
-            Kind::Missing => self.missing += 1,
-            Kind::Repaired => self.repaired += 1,
-            Kind::Unverifiable => self.unverifiable += 1,
-            Kind::Differing => self.differing += 1,
-            Kind::Orphaned => self.orphaned += 1,
+            FindingKind::Missing => self.missing += 1,
+            FindingKind::Repaired => self.repaired += 1,
+            FindingKind::Unverifiable => self.unverifiable += 1,
+            FindingKind::Differing => self.differing += 1,
+            FindingKind::Orphaned => self.orphaned += 1,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Reads the guesses and their outcomes side by side, and pairs them by `Scoring-Sequence`.
 //!
 //! Outcomes are stored in nearly the order of their guesses, so a window of limited size is enough
-//! to sort them. Pairing only saves asking the broker: whatever finds no partner is still checked.
+//! to sort them. Pairing only saves requests to the broker: unpaired messages are still checked.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -13,8 +13,8 @@ use scoring_referee::{Event, Input};
 use scoring_service::log;
 
 use super::books;
-use super::context::Audit;
-use super::reading::Reading;
+use super::context::AuditContext;
+use super::scoped_reader::ScopedReader;
 
 /// Room for some 20,000 ordinary results.
 const WINDOW_BYTES: usize = 16 << 20;
@@ -22,44 +22,47 @@ const WINDOW_BYTES: usize = 16 << 20;
 /// What a message takes in a window besides its text, roughly.
 const OVERHEAD_BYTES: usize = 256;
 
-/// 8 MiB. A subject that shares its bit with another only costs a few gets.
+/// The size of the Bloom filter: 8 MiB. A false positive only costs a few gets.
 const SUBJECT_BITS: usize = 64 << 20;
 
-/// Every guess and every outcome in scope is in exactly one step.
-pub enum Step {
+/// Every guess and every outcome in scope is in exactly one item.
+pub enum JoinItem {
     /// A guess, with the outcomes nearby that name it.
-    Guess(Taken, Vec<Outcome>),
+    Guess(ReplayedGuess, Vec<StoredOutcome>),
     /// An outcome that names no guess nearby.
-    Stray(Outcome),
+    Stray(StoredOutcome),
 }
 
-/// A guess that the check of the books has had.
-pub struct Taken {
+/// A guess that has been through the check of the books.
+pub struct ReplayedGuess {
     pub stored: Stored,
-    /// What the replay has made of it, if it names a game.
+    /// The outcome that the replay gave it, if it names a game whose book agrees.
     pub replayed: Option<Event>,
 }
 
-pub struct Outcome {
+pub struct StoredOutcome {
     pub stream: Stream,
     pub stored: Stored,
-    /// False if it is surely the first message on its subject.
-    pub may_be_second: bool,
+    /// False if the outcome is known to be the first message on its subject.
+    pub may_repeat_subject: bool,
 }
 
 pub struct Join<'a, 'b, 'c> {
-    audit: &'a Audit<'b>,
-    /// Is given each message of the log.
-    books: &'c mut books::Pass<'a, 'b>,
-    guesses: Reading<'a, 'b>,
-    /// The guess whose turn it is, once the strays before it are out of the way.
-    guess: Option<Taken>,
+    audit: &'a AuditContext<'b>,
+    /// Gets each message of the log too, so that the log is read only once.
+    books: &'c mut books::BookCheck<'a, 'b>,
+    guesses: ScopedReader<'a, 'b>,
+    /// The next guess, held back until the strays before it have been returned.
+    guess: Option<ReplayedGuess>,
     windows: Vec<Window<'a, 'b>>,
 }
 
 impl<'a, 'b, 'c> Join<'a, 'b, 'c> {
-    pub async fn start(audit: &'a Audit<'b>, books: &'c mut books::Pass<'a, 'b>) -> Result<Self> {
-        let guesses = Reading::start(audit, Stream::Guesses).await?;
+    pub async fn start(
+        audit: &'a AuditContext<'b>,
+        books: &'c mut books::BookCheck<'a, 'b>,
+    ) -> Result<Self> {
+        let guesses = ScopedReader::start(audit, Stream::Guesses).await?;
         guesses.begin_progress();
         let mut windows = Vec::new();
         for stream in [Stream::Results, Stream::Rejected] {
@@ -75,7 +78,7 @@ impl<'a, 'b, 'c> Join<'a, 'b, 'c> {
     }
 
     /// Guesses come in the order of their stream.
-    pub async fn next(&mut self) -> Result<Option<Step>> {
+    pub async fn next(&mut self) -> Result<Option<JoinItem>> {
         if self.guess.is_none() {
             self.guess = self.next_guess().await?;
         }
@@ -87,7 +90,7 @@ impl<'a, 'b, 'c> Join<'a, 'b, 'c> {
         for window in &mut self.windows {
             window.fill().await?;
             if let Some(stray) = window.take_through(strays_through) {
-                return Ok(Some(Step::Stray(stray)));
+                return Ok(Some(JoinItem::Stray(stray)));
             }
         }
         let Some(guess) = self.guess.take() else {
@@ -96,17 +99,17 @@ impl<'a, 'b, 'c> Join<'a, 'b, 'c> {
         let windows = self.windows.iter_mut();
         let outcomes = windows.filter_map(|window| window.take_through(guess.stored.sequence));
         let outcomes = outcomes.collect();
-        Ok(Some(Step::Guess(guess, outcomes)))
+        Ok(Some(JoinItem::Guess(guess, outcomes)))
     }
 
-    async fn next_guess(&mut self) -> Result<Option<Taken>> {
+    async fn next_guess(&mut self) -> Result<Option<ReplayedGuess>> {
         while let Some(stored) = self.guesses.next().await? {
             self.guesses.show_progress();
             let replayed = self.books.take(&stored).await?;
             let only = &self.audit.request.scope.game;
             let is_in_scope = only.is_none() || Input::Guess(&stored.payload).game() == *only;
             if is_in_scope && !log::is_command(self.audit.js.names(), &stored.subject) {
-                return Ok(Some(Taken { stored, replayed }));
+                return Ok(Some(ReplayedGuess { stored, replayed }));
             }
         }
         Ok(None)
@@ -115,25 +118,25 @@ impl<'a, 'b, 'c> Join<'a, 'b, 'c> {
 
 /// The next outcomes of one stream.
 struct Window<'a, 'b> {
-    audit: &'a Audit<'b>,
+    audit: &'a AuditContext<'b>,
     stream: Stream,
     /// `None` once all has been read.
-    reading: Option<Reading<'a, 'b>>,
+    reading: Option<ScopedReader<'a, 'b>>,
     /// By the sequence of the guess that each names, and then by its own.
-    outcomes: BTreeMap<(u64, u64), Outcome>,
+    outcomes: BTreeMap<(u64, u64), StoredOutcome>,
     bytes: usize,
-    subjects: Subjects,
+    subjects: RepeatedSubjects,
 }
 
 impl<'a, 'b> Window<'a, 'b> {
-    async fn start(audit: &'a Audit<'b>, stream: Stream) -> Result<Self> {
+    async fn start(audit: &'a AuditContext<'b>, stream: Stream) -> Result<Self> {
         Ok(Self {
             audit,
             stream,
-            reading: Some(Reading::start(audit, stream).await?),
+            reading: Some(ScopedReader::start(audit, stream).await?),
             outcomes: BTreeMap::new(),
             bytes: 0,
-            subjects: Subjects::new(audit, stream),
+            subjects: RepeatedSubjects::new(audit, stream),
         })
     }
 
@@ -150,7 +153,8 @@ impl<'a, 'b> Window<'a, 'b> {
     }
 
     fn add(&mut self, stored: Stored) {
-        // The outcomes of an earlier guess stream would fill the window and wait there in vain.
+        // An outcome that is older than the guess stream names no guess in it. Sorting it first
+        // keeps such outcomes from filling the window.
         let kept_since = self.audit.stream(Stream::Guesses).state.kept_since();
         let named = match stored.guess_sequence() {
             Some(sequence) if Some(stored.time) >= kept_since => sequence,
@@ -158,16 +162,16 @@ impl<'a, 'b> Window<'a, 'b> {
         };
         self.bytes += size(&stored);
         let place = (named, stored.sequence);
-        let outcome = Outcome {
+        let outcome = StoredOutcome {
             stream: self.stream,
-            may_be_second: self.subjects.may_repeat(&stored.subject),
+            may_repeat_subject: self.subjects.may_repeat(&stored.subject),
             stored,
         };
         self.outcomes.insert(place, outcome);
     }
 
     /// The first outcome, if it names a guess at or before `sequence`.
-    fn take_through(&mut self, sequence: u64) -> Option<Outcome> {
+    fn take_through(&mut self, sequence: u64) -> Option<StoredOutcome> {
         let first = self.outcomes.first_entry()?;
         let (named, _) = *first.key();
         if named > sequence {
@@ -184,7 +188,7 @@ fn size(stored: &Stored) -> usize {
 }
 
 /// What is known about the subjects of a stream that have more than one message.
-enum Subjects {
+enum RepeatedSubjects {
     /// The stream's counts show that there are none.
     AllDistinct,
     /// A Bloom filter with one hash, of the subjects that have been read.
@@ -193,8 +197,8 @@ enum Subjects {
     Unknown,
 }
 
-impl Subjects {
-    fn new(audit: &Audit<'_>, stream: Stream) -> Self {
+impl RepeatedSubjects {
+    fn new(audit: &AuditContext<'_>, stream: Stream) -> Self {
         if !audit.has_shared_subjects(stream) {
             Self::AllDistinct
         } else if audit.request.scope.since.is_some() {

@@ -19,10 +19,10 @@ use serde::Serialize;
 use time::OffsetDateTime;
 use tracing::warn;
 
-use super::archived_rejections::Archived;
+use super::archived_rejections::ArchivedRejections;
 use super::repair::CLOCK_SKEW;
 
-/// Which rejections are meant. A part that is empty rules nothing out.
+/// Filters for rejections. An empty field matches everything.
 #[derive(Default)]
 pub struct Selection {
     /// The rejected messages' sequences in the guess stream.
@@ -35,7 +35,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// A limit does not count, as it says how many and not which.
+    /// Whether no filter is set. `limit` is not a filter.
     pub fn matches_everything(&self) -> bool {
         self.sequences.is_empty()
             && self.codes.is_empty()
@@ -93,8 +93,9 @@ pub enum Replayed {
     UnknownSequence(u64),
 }
 
-/// A rejection goes by its message's time, which its game's book knows too. So its time stays the
-/// same when the game is archived. Its subject ends in `<sequence>-<stamp>`.
+/// Replaces a rejection's time with that of the rejected message, from the `<sequence>-<stamp>` at
+/// the end of its subject. A book has only that time, so a listing stays the same when a game is
+/// archived.
 fn with_time_of_message(mut rejection: Stored) -> Stored {
     let stamp = rejection.subject.rsplit('-').next();
     if let Some(stamp) = stamp.and_then(|stamp| stamp.parse().ok()) {
@@ -106,7 +107,7 @@ fn with_time_of_message(mut rejection: Stored) -> Stored {
 /// A namespace's rejected stream.
 pub struct Rejections<'a> {
     js: &'a JetStream,
-    /// Is told of each message in it that is not a rejection. Those are passed over.
+    /// Called for each message in the stream that is not a rejection. Such messages are skipped.
     on_unreadable: fn(&jetstream::Fault),
 }
 
@@ -115,8 +116,8 @@ impl<'a> Rejections<'a> {
         Self { js, on_unreadable }
     }
 
-    /// The matching rejections, oldest first. It keeps to those that are there now, or a replay
-    /// would chase the rejections of its own copies.
+    /// The matching rejections, oldest first. Those stored after this call are left out, as a
+    /// replay would otherwise loop over the rejections of its own copies.
     pub async fn find(
         &self,
         selection: &Selection,
@@ -127,7 +128,7 @@ impl<'a> Rejections<'a> {
                 && selection.until.is_none_or(|until| stored.time < until)
         };
         let live = scan::range(self.js, Stream::Rejected, range).map_ok(with_time_of_message);
-        let all = match Archived::find(self.js, selection).await {
+        let all = match ArchivedRejections::find(self.js, selection).await {
             // A game service may read the rejections, but not the books, which hold secrets.
             Err(fault) if fault.is_denial() => {
                 warn!("leaving out any archived rejections: {fault}");
@@ -142,7 +143,7 @@ impl<'a> Rejections<'a> {
             .take(selection.limit.unwrap_or(usize::MAX)))
     }
 
-    /// The sequences that the rejections of the messages from `since` on can have.
+    /// The range of the rejected stream that can hold rejections of messages from `since` on.
     async fn stored_since(
         &self,
         since: Option<OffsetDateTime>,

@@ -1,7 +1,7 @@
 //! Stores what is missing, removes what is wrong, and has the referee build bad books again.
 //!
-//! Every step can be taken twice, so a repair may be interrupted, and two may run at once. Removing
-//! cannot be undone, so a result stays if it may be all that is left of a real guess.
+//! Every step is idempotent, so a repair may be interrupted, and two may run at once. A removal
+//! cannot be undone, so a result stays if it may be the only trace of a real guess.
 
 use std::time::Duration;
 
@@ -18,11 +18,12 @@ use scoring_service::replica::Replica;
 use scoring_service::telemetry::metrics::Handled;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::context::{Audit, Round};
-use super::findings::Kind;
-use super::verdict::{self, Deserved, Verdict};
+use super::context::{AuditContext, Round};
+use super::findings::FindingKind;
+use super::verdict::{self, ExpectedOutcome, OutcomeVerdict};
 
-/// A worker retries for ever, but somebody is waiting for an audit.
+/// How long a repair waits for a write or a rebuild. A worker would retry for ever, but here an
+/// operator is waiting.
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// If nothing is decided for this long while a command waits, there is no referee.
@@ -31,7 +32,8 @@ const NO_REFEREE_AFTER: Duration = Duration::from_secs(5);
 /// The most by which two servers' clocks are taken to differ.
 pub const CLOCK_SKEW: time::Duration = time::Duration::seconds(2);
 
-/// Asks the referee to replay some games. Waits until it has, or seems not to be getting on with it.
+/// Asks the referee to replay some games. Waits until it has finished, or has stopped making
+/// progress.
 pub async fn rebuild(js: &JetStream, games: impl Iterator<Item = &GameId>) -> Result<()> {
     let mut last = 0;
     for game in games {
@@ -62,15 +64,15 @@ pub async fn rebuild(js: &JetStream, games: impl Iterator<Item = &GameId>) -> Re
 
 /// Stores a guess's outcome as a worker would, and reports that under `subject`.
 pub async fn store(
-    audit: &Audit<'_>,
+    audit: &AuditContext<'_>,
     guess: &Stored,
-    deserved: &Deserved,
+    deserved: &ExpectedOutcome,
     subject: &str,
 ) -> Result<()> {
     let event = match deserved {
         // A result in a game is stored in the same way.
-        Deserved::Result(result) => Event::SelfContained(result.clone()),
-        Deserved::Rejection(rejection) => Event::Rejected(rejection.clone()),
+        ExpectedOutcome::Result(result) => Event::SelfContained(result.clone()),
+        ExpectedOutcome::Rejection(rejection) => Event::Rejected(rejection.clone()),
         _ => return Ok(()),
     };
     let entry = Entry {
@@ -90,21 +92,22 @@ pub async fn store(
         Some(_) => "the outcome was wrong, and the guess has the right one now",
         None => "the guess had no outcome, and has one now",
     };
-    audit.found(Kind::Repaired, subject, Some(guess.sequence), detail)
+    audit.found(FindingKind::Repaired, subject, Some(guess.sequence), detail)
 }
 
-/// Mends an outcome if this is its round and that is safe. Returns whether it is gone.
-pub async fn wrong_outcome(
-    audit: &Audit<'_>,
+/// Removes or replaces a wrong outcome, if that is safe and belongs to the current round. Returns
+/// whether the wrong outcome is gone.
+pub async fn fix_wrong_outcome(
+    audit: &AuditContext<'_>,
     stream: Stream,
     stored: &Stored,
-    verdict: &Verdict,
+    verdict: &OutcomeVerdict,
 ) -> Result<bool> {
     match (stream, audit.round) {
         (_, Round::Report) => Ok(false),
         (Stream::Rejected, _) => replace_rejection(audit, stored).await,
-        (_, Round::RemoveWrongResults) if is_worthless(audit, stored, verdict) => {
-            audit.ask_for(Round::StoreMissing);
+        (_, Round::RemoveWrongResults) if is_safe_to_remove(audit, stored, verdict) => {
+            audit.request_round(Round::StoreMissing);
             remove(audit, stream, stored).await?;
             Ok(true)
         }
@@ -112,16 +115,19 @@ pub async fn wrong_outcome(
     }
 }
 
-/// What is at fault with a well-formed result may be a stream that has lost its guess or its game.
-fn is_worthless(audit: &Audit<'_>, result: &Stored, verdict: &Verdict) -> bool {
+/// Only junk, or a result that contradicts its guess, may be removed. A well-formed result whose
+/// guess or game cannot be found stays, as the fault may be that the log has lost them.
+fn is_safe_to_remove(audit: &AuditContext<'_>, result: &Stored, verdict: &OutcomeVerdict) -> bool {
     let contradicts_its_guess = match verdict {
-        Verdict::Differing(Deserved::Rejection(due)) => due.code != RejectionCode::UnknownGame,
-        verdict => matches!(verdict, Verdict::Differing(_)),
+        OutcomeVerdict::Differing(ExpectedOutcome::Rejection(due)) => {
+            due.code != RejectionCode::UnknownGame
+        }
+        verdict => matches!(verdict, OutcomeVerdict::Differing(_)),
     };
     contradicts_its_guess || verdict::is_junk(audit, Stream::Results, result)
 }
 
-async fn remove(audit: &Audit<'_>, stream: Stream, wrong: &Stored) -> Result<()> {
+async fn remove(audit: &AuditContext<'_>, stream: Stream, wrong: &Stored) -> Result<()> {
     if remove::message(audit.js, stream, wrong).await? {
         let mut removed = audit.removed.borrow_mut();
         removed.insert(wrong.subject.clone(), wrong.guess_sequence());
@@ -129,8 +135,8 @@ async fn remove(audit: &Audit<'_>, stream: Stream, wrong: &Stored) -> Result<()>
     Ok(())
 }
 
-/// Goes by the guess that the subject names, as the header may be what is wrong.
-async fn replace_rejection(audit: &Audit<'_>, wrong: &Stored) -> Result<bool> {
+/// Finds the guess by the rejection's subject and not by its header, which may be what is wrong.
+async fn replace_rejection(audit: &AuditContext<'_>, wrong: &Stored) -> Result<bool> {
     let token = wrong.subject.rsplit('.').next().unwrap_or_default();
     let sequence = token.split('-').next().and_then(|it| it.parse().ok());
     let Some(sequence @ 1..) = sequence else {
@@ -141,17 +147,17 @@ async fn replace_rejection(audit: &Audit<'_>, wrong: &Stored) -> Result<bool> {
         return Ok(false);
     };
     if audit.round < Round::ReplaceWrongRejections {
-        audit.ask_for(Round::ReplaceWrongRejections);
+        audit.request_round(Round::ReplaceWrongRejections);
         return Ok(false);
     }
-    let due = verdict::due(audit, &guess).await?;
+    let due = verdict::expectation(audit, &guess).await?;
     let may_replace = match &due.outcome {
-        Deserved::Result(result) => {
-            verdict::under_id_of(audit, result).await?.is_some()
+        ExpectedOutcome::Result(result) => {
+            verdict::stored_under_id_of(audit, result).await?.is_some()
                 || may_give_id_away(audit, wrong).await?
         }
-        Deserved::Rejection(_) | Deserved::Nothing => true,
-        Deserved::Forgotten | Deserved::Unknown => false,
+        ExpectedOutcome::Rejection(_) | ExpectedOutcome::Nothing => true,
+        ExpectedOutcome::Forgotten | ExpectedOutcome::Unknown => false,
     };
     if !may_replace || !verdict::is_on_subject_of(audit, Stream::Rejected, wrong, &guess, &due) {
         return Ok(false);
@@ -161,13 +167,14 @@ async fn replace_rejection(audit: &Audit<'_>, wrong: &Stored) -> Result<bool> {
     Ok(true)
 }
 
-/// Whether a guess that was rejected may now have its id. The id's owner is the guess that was not
-/// rejected, so every guess from before the `wrong` rejection must have had its turn.
-async fn may_give_id_away(audit: &Audit<'_>, wrong: &Stored) -> Result<bool> {
+/// Whether a wrongly rejected guess may store a result under its id, which is free. The id could
+/// belong to another guess that was not rejected, so this repair must have covered every guess from
+/// before the `wrong` rejection.
+async fn may_give_id_away(audit: &AuditContext<'_>, wrong: &Stored) -> Result<bool> {
     if audit.request.scope.since.is_some() {
         return Ok(false);
     }
-    // A guess that waits for a worker gets no turn in a repair.
+    // A repair does not cover the guesses that the workers have yet to store outcomes for.
     let done = audit.snapshot.stored_through;
     let waiting = audit.js.next(Stream::Guesses, ">", done).await?;
     Ok(waiting.is_none_or(|guess| guess.time > wrong.time + CLOCK_SKEW))

@@ -8,9 +8,9 @@ use scoring_service::broker::scan;
 use scoring_service::replay::records::SettledGame;
 use time::OffsetDateTime;
 
-use super::snapshot::Snapshot;
+use super::snapshot::StoreSnapshot;
 
-/// A field that is empty rules nothing out.
+/// Filters for an audit. `None` matches everything.
 #[derive(Default)]
 pub struct Scope {
     pub game: Option<GameId>,
@@ -19,8 +19,8 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Fails if it names a game that does not exist.
-    pub(super) fn check(&self, snapshot: &Snapshot) -> Result<()> {
+    /// Fails if the scope names a game that does not exist.
+    pub(super) fn check(&self, snapshot: &StoreSnapshot) -> Result<()> {
         let Some(game) = self
             .game
             .as_ref()
@@ -32,11 +32,11 @@ impl Scope {
         Err(Error::Api(ApiError::new(ApiError::NOT_FOUND, message)).into())
     }
 
-    /// What has to be read of a stream.
+    /// The sequences and subjects of `stream` that are in scope.
     pub(super) async fn part(
         &self,
         js: &JetStream,
-        snapshot: &Snapshot,
+        snapshot: &StoreSnapshot,
         stream: Stream,
     ) -> Result<Part> {
         let kept = snapshot.installed.stream(stream).state.sequences();
@@ -64,16 +64,16 @@ impl Scope {
         })
     }
 
-    pub(super) fn takes_game(&self, game: &GameId) -> bool {
+    pub(super) fn includes_game(&self, game: &GameId) -> bool {
         self.game.as_ref().is_none_or(|only| only == game)
     }
 
     pub(super) fn settled_games<'a>(
         &self,
-        snapshot: &'a Snapshot,
+        snapshot: &'a StoreSnapshot,
     ) -> impl Iterator<Item = (&'a GameId, &'a SettledGame)> {
         let is_recent = |game: &SettledGame| Some(game.settled.stamp) >= self.since;
         let all = snapshot.settled.iter();
-        all.filter(move |(id, game)| self.takes_game(id) && is_recent(game))
+        all.filter(move |(id, game)| self.includes_game(id) && is_recent(game))
     }
 }

@@ -1,4 +1,4 @@
-//! The store at one moment, which an audit keeps to.
+//! The state of the store at one moment. An audit ignores everything that happens later.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -17,24 +17,24 @@ use scoring_service::setup::installed::Installed;
 use scoring_service::setup::provision;
 use scoring_service::{journal, log};
 
-pub struct Snapshot {
+pub struct StoreSnapshot {
     pub installed: Installed,
-    /// It is never caught up, so it stays at this moment.
+    /// Never caught up, so it keeps showing the games as of the snapshot.
     pub replica: Rc<Replica>,
     pub roster: Roster,
     pub settled: BTreeMap<GameId, SettledGame>,
     /// The log's messages up to this sequence were decided by an earlier release.
     pub imported_through: u64,
-    /// Those up to this one have had their outcomes stored.
+    /// The log's messages up to this sequence have had their outcomes stored.
     pub stored_through: u64,
-    /// The last one that has been decided.
+    /// The last message of the log that has been decided.
     pub decided: Position,
-    /// Whether the log has lost that one, and no referee has moved on from it yet.
+    /// Whether the log has lost the message at `decided`, and nothing has been decided since.
     pub has_gone_back: bool,
     archiving: Archiving,
 }
 
-impl Snapshot {
+impl StoreSnapshot {
     pub async fn take(js: &JetStream) -> Result<Self> {
         let installed = installed(js).await?;
         // The games are read last, so that they have every decision that the streams show.
@@ -62,7 +62,7 @@ impl Snapshot {
         at.sequence <= self.decided.sequence && !is_new
     }
 
-    /// The command that created a game, if there is such a game.
+    /// The position of the command that created a game, if there is such a game.
     pub fn created(&self, id: &GameId) -> Option<Position> {
         let unsettled = self.roster.unsettled.get(id).map(|game| game.created);
         unsettled.or(self.settled.get(id).map(|game| game.created))
@@ -82,7 +82,7 @@ impl Snapshot {
     }
 }
 
-/// Waits out an election or a replica that is behind, and nothing else.
+/// Reads the streams' info. Retries only during an election or while a replica is behind.
 async fn installed(js: &JetStream) -> Result<Installed> {
     let read = async || match inspect::currently_installed(js).await {
         Ok(installed) => Ok(installed),

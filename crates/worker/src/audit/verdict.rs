@@ -1,4 +1,4 @@
-//! What a guess deserves, and whether a stored outcome is that.
+//! Works out the outcome that a guess should have, and compares a stored outcome with it.
 
 use anyhow::Result;
 use scoring_client::jetstream::Stored;
@@ -12,23 +12,23 @@ use scoring_service::broker::mark::{self, Mark};
 use scoring_service::broker::origin::Origin;
 use scoring_service::log;
 
-use super::context::Audit;
+use super::context::AuditContext;
 
 /// A guess, and what should be stored for it.
-pub struct Due {
+pub struct Expectation {
     pub game: Option<GameId>,
     pub id: Option<GuessId>,
-    pub outcome: Deserved,
+    pub outcome: ExpectedOutcome,
 }
 
-impl Due {
+impl Expectation {
     /// `None` for a repeat, whose event does not have the result.
     pub fn from_replay(outcome: Event) -> Option<Self> {
         if let Event::Changed(game, Change::Guessed(turn)) = outcome {
             let (game, id) = (Some(game), Some(turn.result.id.clone()));
-            let mut outcome = Deserved::Nothing;
+            let mut outcome = ExpectedOutcome::Nothing;
             if !turn.is_blind {
-                outcome = Deserved::Result(turn.result.into());
+                outcome = ExpectedOutcome::Result(turn.result.into());
             }
             return Some(Self { game, id, outcome });
         }
@@ -36,35 +36,36 @@ impl Due {
         Some(Self {
             game: rejection.game.clone(),
             id: rejection.id.clone(),
-            outcome: Deserved::Rejection(rejection.clone()),
+            outcome: ExpectedOutcome::Rejection(rejection.clone()),
         })
     }
 }
 
-pub enum Deserved {
-    /// Or an `id_conflict`, if the result of another guess was stored under its id first.
+pub enum ExpectedOutcome {
+    /// This result, or an `id_conflict` if another guess's result was stored under the id first.
     Result(Box<Scored>),
     Rejection(Rejection),
-    /// Its game is blind, so only the book has its result.
+    /// No outcome: the game is blind, so only the book has the result.
     Nothing,
-    /// Its game has been forgotten.
+    /// The game has been forgotten.
     Forgotten,
-    /// Its game's book cannot tell.
+    /// The game's book is bad, or has no line for the guess.
     Unknown,
 }
 
-pub enum Verdict {
+pub enum OutcomeVerdict {
     Sound,
-    /// Its guess is no longer kept, so there is nothing to compare it with.
+    /// The outcome's guess is no longer kept, so there is nothing to compare it with.
     Expired,
-    /// It answers no guess, for this reason.
+    /// The outcome answers no guess, for this reason.
     Orphaned(&'static str),
-    /// It answers its guess wrongly. That guess deserves this.
-    Differing(Deserved),
+    /// The outcome is wrong, and should be this.
+    Differing(ExpectedOutcome),
 }
 
-/// For a guess that has been decided. The books have been checked that far, so this goes by them.
-pub async fn due(audit: &Audit<'_>, guess: &Stored) -> Result<Due> {
+/// What should be stored for a guess that has been decided. The books have been checked up to that
+/// guess, so this trusts them.
+pub async fn expectation(audit: &AuditContext<'_>, guess: &Stored) -> Result<Expectation> {
     let parsed = Guess::parse(&guess.payload);
     let (game, id) = match &parsed {
         Ok(guess) => (guess.game().cloned(), Some(guess.id().clone())),
@@ -73,20 +74,20 @@ pub async fn due(audit: &Audit<'_>, guess: &Stored) -> Result<Due> {
     let at = mark::position_of(guess);
     let look_up = |game: Option<&Game>| in_book(game?, parsed.as_ref().ok(), id.as_ref(), at);
     let booked = match &game {
-        Some(game) if audit.snapshot.is_forgotten(game) => Some(Deserved::Forgotten),
+        Some(game) if audit.snapshot.is_forgotten(game) => Some(ExpectedOutcome::Forgotten),
         _ if is_too_large(guess) => None,
-        Some(game) if audit.has_bad_book(game) => Some(Deserved::Unknown),
+        Some(game) if audit.has_bad_book(game) => Some(ExpectedOutcome::Unknown),
         Some(game) => match audit.snapshot.replica.with_game(game, look_up).await {
-            Err(Fault::BadBook(_)) => Some(Deserved::Unknown),
+            Err(Fault::BadBook(_)) => Some(ExpectedOutcome::Unknown),
             booked => booked?,
         },
         None => None,
     };
     let outcome = booked.unwrap_or_else(|| match parsed.and_then(|guess| guess.score(None)) {
-        Ok(result) => Deserved::Result(result.into()),
-        Err(rejection) => Deserved::Rejection(rejection),
+        Ok(result) => ExpectedOutcome::Result(result.into()),
+        Err(rejection) => ExpectedOutcome::Rejection(rejection),
     });
-    Ok(Due { game, id, outcome })
+    Ok(Expectation { game, id, outcome })
 }
 
 /// `None` if the message came before the game.
@@ -95,71 +96,84 @@ fn in_book(
     guess: Option<&Guess<'_>>,
     id: Option<&GuessId>,
     at: Position,
-) -> Option<Deserved> {
+) -> Option<ExpectedOutcome> {
     let rejections = game.rejections(id);
-    // They are in order, unless the log has gone back.
+    // The rejections are sorted by position, unless the log has gone back.
     let found = rejections.binary_search_by_key(&at, |&(at, _)| at).ok();
     if let Some(index) = found.or_else(|| rejections.iter().position(|it| it.0 == at)) {
-        return Some(Deserved::Rejection(rejections[index].1.clone()));
+        return Some(ExpectedOutcome::Rejection(rejections[index].1.clone()));
     }
     match guess.and_then(|guess| game.entry_for(guess, at)) {
-        Some(_) if game.settings().kind == GameType::Blind => Some(Deserved::Nothing),
-        Some(entry) => entry.result.map(|result| Deserved::Result(result.into())),
-        None => (at.sequence > game.created().sequence).then_some(Deserved::Unknown),
+        Some(_) if game.settings().kind == GameType::Blind => Some(ExpectedOutcome::Nothing),
+        Some(entry) => entry
+            .result
+            .map(|result| ExpectedOutcome::Result(result.into())),
+        None => (at.sequence > game.created().sequence).then_some(ExpectedOutcome::Unknown),
     }
 }
 
-/// Fetches the guess that an outcome names, and holds the outcome against it.
-pub async fn judge(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> Result<Verdict> {
+/// Fetches the guess that an outcome names, and checks the outcome against it.
+pub async fn judge(
+    audit: &AuditContext<'_>,
+    stream: Stream,
+    stored: &Stored,
+) -> Result<OutcomeVerdict> {
     let named = Mark::in_headers(|name| stored.header(name));
     let Some(named) = named.filter(|named| named.sequence > 0) else {
-        return Ok(Verdict::Orphaned("it has no Scoring-Sequence header"));
+        return Ok(OutcomeVerdict::Orphaned(
+            "it has no Scoring-Sequence header",
+        ));
     };
     if named.sequence < audit.stream(Stream::Guesses).state.first_seq {
-        return Ok(Verdict::Expired);
+        return Ok(OutcomeVerdict::Expired);
     }
     let guess = audit.js.get(Stream::Guesses, named.sequence).await?;
     let Some(guess) = guess else {
         let (end, now) = inspect::position_and_info(audit.js, Stream::Guesses).await?;
         let is_lost = named.stamp.is_some() && named.sequence > end;
         if is_lost || named.sequence < now.state.first_seq {
-            return Ok(Verdict::Expired);
+            return Ok(OutcomeVerdict::Expired);
         }
-        return Ok(Verdict::Orphaned("there is no guess at its sequence"));
+        return Ok(OutcomeVerdict::Orphaned(
+            "there is no guess at its sequence",
+        ));
     };
     // A log that has gone back, or was created anew, has another message at that sequence.
     if named.is_rolled_back(guess.sequence, Some(Mark::of(&guess))) {
-        return Ok(Verdict::Expired);
+        return Ok(OutcomeVerdict::Expired);
     }
     if is_taken_on_trust(audit, stream, stored, &guess) {
-        return Ok(Verdict::Sound);
+        return Ok(OutcomeVerdict::Sound);
     }
     if log::is_command(audit.js.names(), &guess.subject) {
-        return Ok(Verdict::Orphaned("there is no guess at its sequence"));
+        return Ok(OutcomeVerdict::Orphaned(
+            "there is no guess at its sequence",
+        ));
     }
-    let due = due(audit, &guess).await?;
+    let due = expectation(audit, &guess).await?;
     if !is_on_subject_of(audit, stream, stored, &guess, &due) {
-        return Ok(Verdict::Orphaned(
+        return Ok(OutcomeVerdict::Orphaned(
             "the guess at its sequence is another one",
         ));
     }
     let is_sound = match &due.outcome {
-        Deserved::Result(result) if stream == Stream::Rejected => {
+        ExpectedOutcome::Result(result) if stream == Stream::Rejected => {
             has_code(stored, RejectionCode::IdConflict) && has_rival(audit, result).await?
         }
-        Deserved::Forgotten | Deserved::Unknown => true,
+        ExpectedOutcome::Forgotten | ExpectedOutcome::Unknown => true,
         deserved => has_body(stream, stored, deserved),
     };
     Ok(if is_sound {
-        Verdict::Sound
+        OutcomeVerdict::Sound
     } else {
-        Verdict::Differing(due.outcome)
+        OutcomeVerdict::Differing(due.outcome)
     })
 }
 
-/// What an earlier release stored stands, and what the journal has lost is about to be decided again.
+/// Whether a well-formed outcome is accepted unchecked. That is so if an earlier release decided
+/// its guess, or if the journal has lost the decision and the referee is about to make it again.
 pub fn is_taken_on_trust(
-    audit: &Audit<'_>,
+    audit: &AuditContext<'_>,
     stream: Stream,
     stored: &Stored,
     guess: &Stored,
@@ -169,12 +183,16 @@ pub fn is_taken_on_trust(
     (is_imported || is_undecided) && !is_junk(audit, stream, stored)
 }
 
+pub fn game_in_subject(outcome: &Stored) -> Option<GameId> {
+    outcome.subject.split('.').nth(2)?.parse().ok()
+}
+
 pub fn is_on_subject_of(
-    audit: &Audit<'_>,
+    audit: &AuditContext<'_>,
     stream: Stream,
     stored: &Stored,
     guess: &Stored,
-    due: &Due,
+    due: &Expectation,
 ) -> bool {
     let names = audit.js.names();
     let subject = names.outcome(stream, due.game.as_ref(), due.id.as_ref());
@@ -185,20 +203,23 @@ pub fn is_on_subject_of(
     token == Origin::of(guess).token() && (ids == subject || is_too_large(guess))
 }
 
-/// Behind a leaf node such a guess may read as blanks, so its rejection may or may not have its ids.
+/// Behind a leaf node an oversized guess may be read as blanks, so its rejection may lack the game
+/// and the id.
 pub fn is_too_large(guess: &Stored) -> bool {
     guess.payload.len() > MAX_MESSAGE_BYTES
 }
 
-pub fn has_body(stream: Stream, stored: &Stored, deserved: &Deserved) -> bool {
+pub fn has_body(stream: Stream, stored: &Stored, deserved: &ExpectedOutcome) -> bool {
     match (stream, deserved) {
-        (Stream::Results, Deserved::Result(result)) => is_result(stored, result),
-        (Stream::Rejected, Deserved::Rejection(rejection)) => has_code(stored, rejection.code),
+        (Stream::Results, ExpectedOutcome::Result(result)) => is_result(stored, result),
+        (Stream::Rejected, ExpectedOutcome::Rejection(rejection)) => {
+            has_code(stored, rejection.code)
+        }
         _ => false,
     }
 }
 
-/// Equal bytes settle it quickly. Otherwise the meaning decides, as another release may have
+/// Compares the bytes first, which is fast, and then the parsed values, as another release may have
 /// written more fields.
 pub fn is_result(stored: &Stored, result: &Scored) -> bool {
     stored.payload == result.body() || stored.json().is_ok_and(|it: Scored| it == *result)
@@ -209,8 +230,8 @@ fn has_code(stored: &Stored, code: RejectionCode) -> bool {
     stored.json().is_ok_and(|it: Rejection| it.code == code)
 }
 
-/// Whether no worker can have stored this message on its subject.
-pub fn is_junk(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> bool {
+/// Whether a message is malformed or on the wrong subject, so that no worker can have stored it.
+pub fn is_junk(audit: &AuditContext<'_>, stream: Stream, stored: &Stored) -> bool {
     let is_in_place = |Scored { game, id, .. }| {
         stored.subject == audit.js.names().outcome(stream, game.as_ref(), Some(&id))
     };
@@ -222,15 +243,18 @@ pub fn is_junk(audit: &Audit<'_>, stream: Stream, stored: &Stored) -> bool {
 }
 
 /// What is stored under a result's id.
-pub async fn under_id_of(audit: &Audit<'_>, result: &Scored) -> Result<Option<Stored>> {
+pub async fn stored_under_id_of(
+    audit: &AuditContext<'_>,
+    result: &Scored,
+) -> Result<Option<Stored>> {
     let names = audit.js.names();
     let subject = names.outcome(Stream::Results, result.game.as_ref(), Some(&result.id));
     Ok(audit.js.next(Stream::Results, &subject, 0).await?)
 }
 
 /// Whether a guess's id has another guess's result, or may have had one that has expired.
-async fn has_rival(audit: &Audit<'_>, result: &Scored) -> Result<bool> {
-    match under_id_of(audit, result).await? {
+async fn has_rival(audit: &AuditContext<'_>, result: &Scored) -> Result<bool> {
+    match stored_under_id_of(audit, result).await? {
         Some(stored) => Ok(!is_result(&stored, result)),
         None => audit.have_results_begun_to_expire().await,
     }

@@ -1,5 +1,5 @@
-//! Puts restored consumers where they belong. A snapshot has each as it was at some moment while
-//! its stream was being copied, which may be too early or too late.
+//! Moves restored consumers to the right position. A snapshot has each consumer as it was at some
+//! moment while its stream was being copied, which may be too early or too late.
 
 use std::time::Duration;
 
@@ -23,11 +23,13 @@ use scoring_service::setup::provision;
 const BATCH: u64 = 512;
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// A consumer that is paused, or that pushes its messages, cannot be moved on.
+/// [`advance`] gives up after this long without progress. It cannot move a paused consumer or a
+/// push consumer.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
-/// Starts a consumer afresh if it has got beyond the end of its stream. Older servers save it after
-/// the messages, and it would pass over the new ones that take those sequences.
+/// Recreates a consumer that is beyond the end of its stream, as it would skip the new messages
+/// that take those sequences. This happens because older servers save a consumer after the
+/// messages.
 pub async fn restart_if_ahead(js: &JetStream, stream: Stream, name: &str) -> Result<()> {
     let info = info(js, stream, name).await?;
     if info.delivered.stream_seq <= inspect::position(js, stream).await? {
@@ -36,8 +38,8 @@ pub async fn restart_if_ahead(js: &JetStream, stream: Stream, name: &str) -> Res
     Ok(consumer::restart(js, stream, info.config).await?)
 }
 
-/// Acknowledges every message up to the sequence `target`. That is the one way to move a consumer
-/// on that every server has, and that leaves the consumer's settings as its users made them.
+/// Acknowledges every message up to the sequence `target`. No other way to advance a consumer works
+/// on every server and leaves the consumer's settings unchanged.
 pub async fn advance(js: &JetStream, stream: Stream, name: &str, target: u64) -> Result<()> {
     let mut done = 0;
     let mut deadline = Instant::now() + STUCK_AFTER;
@@ -56,7 +58,8 @@ pub async fn advance(js: &JetStream, stream: Stream, name: &str, target: u64) ->
             return Ok(());
         }
 
-        // These are out with a client that is gone, and no pull would get them before `ack_wait`.
+        // Pending messages went to a client that is gone, and would not be redelivered before
+        // `ack_wait`. Acknowledge them by sequence.
         let delivered = info.delivered.stream_seq.min(target);
         if info.num_ack_pending > 0 {
             for sequence in oldest.max(done + 1)..=delivered {
@@ -64,14 +67,14 @@ pub async fn advance(js: &JetStream, stream: Stream, name: &str, target: u64) ->
             }
         }
         if delivered < target {
-            take_some(js, stream, &info.config, target - delivered, target).await?;
+            pull_and_acknowledge(js, stream, &info.config, target - delivered, target).await?;
         }
         sleep(PAUSE).await;
     }
 }
 
 /// Pulls up to `most` messages, and acknowledges those up to `target`.
-async fn take_some(
+async fn pull_and_acknowledge(
     js: &JetStream,
     from: Stream,
     consumer: &ConsumerConfig,
@@ -92,7 +95,7 @@ async fn take_some(
         else {
             break;
         };
-        // A later one is left alone, and so comes again after `ack_wait`.
+        // A message beyond `target` is not acknowledged, so it is redelivered after `ack_wait`.
         if receipt.sequence <= target {
             acknowledge(js, from, name, receipt.sequence).await?;
         }
@@ -101,13 +104,15 @@ async fn take_some(
 }
 
 async fn acknowledge(js: &JetStream, of: Stream, name: &str, sequence: u64) -> Result<(), Fault> {
-    // Of an ack subject's numbers, the broker goes by the stream sequence alone.
+    // The broker reads only the stream sequence from an ack subject, so the other numbers are
+    // dummies.
     let stream = js.names().stream(of);
     let subject = format!("$JS.ACK.{stream}.{name}.1.{sequence}.1.0.0");
     js.nats().publish(subject.into(), None, Bytes::new()).await
 }
 
-/// A cluster sets a restored stream's consumers up after it has confirmed the stream.
+/// Retries until the consumer is ready: a cluster confirms a restored stream before it sets up the
+/// stream's consumers.
 async fn info(js: &JetStream, stream: Stream, name: &str) -> Result<ConsumerInfo> {
     let read = async || {
         let replicas = inspect::stream(js, stream).await?.config.num_replicas;

@@ -10,17 +10,17 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempPath;
 use tracing::warn;
 
-use super::writer::{OWNER_ONLY, Writer};
+use super::writer::{ArchiveWriter, OWNER_ONLY};
 
 /// Dropping it removes an unfinished file.
 pub struct Destination {
     file: File,
-    /// A stream has none.
-    names: Option<Names>,
+    /// `None` for standard output or a pipe.
+    names: Option<FileNames>,
 }
 
-/// A file has another name until it is whole and on disk.
-struct Names {
+/// A backup file has a temporary name until it is complete and synced.
+struct FileNames {
     unfinished: TempPath,
     wanted: PathBuf,
 }
@@ -44,13 +44,13 @@ impl Destination {
         }
         let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
         ensure!(!is_folder, "it names a folder; add a name for the file");
-        // A temporary file is its owner's alone from the start.
+        // `tempfile` creates the file readable by its owner only.
         let temporary = tempfile::Builder::new()
             .prefix(".unfinished-backup-")
             .tempfile_in(folder_of(path))?;
         let (file, unfinished) = temporary.into_parts();
         let wanted = path.to_owned();
-        let names = Some(Names { unfinished, wanted });
+        let names = Some(FileNames { unfinished, wanted });
         Ok(Self { file, names })
     }
 
@@ -70,7 +70,8 @@ impl Destination {
                 found.len() == 0,
                 "it is a file that is not empty, and a backup needs one of its own; use > and not >>"
             );
-            // A shell makes a file that everybody can read. Not every file system has modes.
+            // A shell's redirection creates a world-readable file. Failure is ignored, as not every
+            // file system has modes.
             let _ = file.set_permissions(Permissions::from_mode(OWNER_ONLY));
         }
         Ok(Self { file, names: None })
@@ -80,14 +81,14 @@ impl Destination {
         self.names.is_none()
     }
 
-    pub fn writer(&self) -> io::Result<Writer> {
-        Ok(Writer::new(self.file.try_clone()?))
+    pub fn writer(&self) -> io::Result<ArchiveWriter> {
+        Ok(ArchiveWriter::new(self.file.try_clone()?))
     }
 
-    /// Puts a backup that has been written whole on disk, and gives it its name. Whatever fails
-    /// here, the backup is kept.
+    /// Syncs a complete backup, and gives the file its final name. The backup is kept even if this
+    /// fails.
     pub fn finish(self) -> Result<()> {
-        let Some(Names { unfinished, wanted }) = self.names else {
+        let Some(FileNames { unfinished, wanted }) = self.names else {
             return sync_and_close(self.file).context("cannot write the backup");
         };
         let finished = unfinished.keep()?;
@@ -109,15 +110,15 @@ impl Destination {
     }
 }
 
-/// Moves a file to a name that nothing has. If this fails, the file is still where it was.
+/// Moves a file without overwriting another. If this fails, the file is still where it was.
 fn move_to_new(from: &Path, to: &Path) -> io::Result<()> {
     let mut source = TempPath::try_from_path(from)?;
     source.disable_cleanup(true);
     match source.persist_noclobber(to).map_err(|failed| failed.error) {
         Ok(()) => sync_folder(to),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(error),
-        // That takes hard links, or a rename that refuses to replace. A mounted bucket has neither,
-        // and its plain rename, if it has one, would overwrite.
+        // `persist_noclobber` needs hard links, or a rename that refuses to replace. A mounted
+        // bucket has neither, and its plain rename, if it has one, would overwrite.
         Err(_) => {
             copy_to_new(from, to)?;
             sync_folder(to);
@@ -151,7 +152,7 @@ fn sync_and_close(file: File) -> io::Result<()> {
     Ok(nix::unistd::close(file)?)
 }
 
-/// A file's name is in its folder, which a power loss could otherwise take back.
+/// Syncs the folder that contains `file`, or a power loss could undo the file's new name.
 fn sync_folder(file: &Path) {
     let synced = File::open(folder_of(file)).and_then(|folder| sync_if_supported(&folder));
     if let Err(error) = synced {

@@ -1,7 +1,7 @@
 //! Keeps the restored games from paying what may have been paid already.
 //!
-//! No worker runs during a restore, and the journal is older than the log. So this decides the rest
-//! of the log in memory, to learn what the workers will make of it, and stores only commands.
+//! No worker runs during a restore, and the journal is older than the log. So this module decides
+//! the rest of the log in memory, to learn what the workers will decide, and then appends commands.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -25,17 +25,18 @@ use tracing::warn;
 
 /// How the games stand after a restore.
 #[derive(Default, Serialize)]
-pub struct Tally {
+pub struct GameCounts {
     pub settled: u64,
     /// Open or closing, as they were.
     pub resumed: u64,
-    /// With the code `restored`.
+    /// On hold with the code `restored`.
     pub held: u64,
     /// The workers will build these again from the log.
     pub unreadable: u64,
 }
 
-/// Ends and holds every game that is unsettled at the `cut`, unless the games are to `resume`.
+/// Closes and holds every game that is unsettled at `cut`, the backup's last log sequence, unless
+/// `resume` is set.
 ///
 /// `later` are the settlements that were made after the cut, while the backup ran. Each stands,
 /// though the guesses that decided it are not in the backup.
@@ -71,7 +72,8 @@ pub async fn reconcile(
     Ok(())
 }
 
-/// The settlement is stored before any worker runs, so no other can take its place.
+/// Appends a command that makes a game adopt `settlement`, and stores the settlement. No worker
+/// runs yet, so none can store a different one first.
 async fn recall(js: &JetStream, settlement: Settlement) -> Result<()> {
     let write = Write::settlement(js.names(), &settlement);
     let source = append(js, Input::Command(Command::Recall(settlement.into()))).await?;
@@ -79,7 +81,7 @@ async fn recall(js: &JetStream, settlement: Settlement) -> Result<()> {
     patiently(store).await.map(drop)
 }
 
-/// Each input here is safe to repeat.
+/// Appends to the log, with retries. A retry may append twice, which is harmless for these inputs.
 async fn append(js: &JetStream, input: Input<'_>) -> Result<Position> {
     let attempt = async || {
         let sequence = log::append(js, &input).await?;
@@ -90,7 +92,7 @@ async fn append(js: &JetStream, input: Input<'_>) -> Result<Position> {
     patiently(attempt).await
 }
 
-pub async fn tally(js: &JetStream, dialer: &Dialer) -> Result<Tally> {
+pub async fn tally(js: &JetStream, dialer: &Dialer) -> Result<GameCounts> {
     patiently(async || Ok(Preview::of(js, dialer).await?.tally().await?)).await
 }
 
@@ -98,7 +100,7 @@ pub async fn tally(js: &JetStream, dialer: &Dialer) -> Result<Tally> {
 struct Preview {
     replica: Rc<Replica>,
     games: Games,
-    /// Those that the journal does not have as settled yet.
+    /// The games that settle in the preview, but are not yet settled in the journal.
     newly_settled: BTreeSet<GameId>,
 }
 
@@ -157,15 +159,15 @@ impl Preview {
         Ok(self.games.follow(&Decision { at, events })?)
     }
 
-    async fn tally(&self) -> Result<Tally, Fault> {
+    async fn tally(&self) -> Result<GameCounts, Fault> {
         let mut request = ListRequest::default();
         request.state = Some(State::Settled);
         let journalled = self.replica.find(&request).await?.total;
         let roster = self.games.roster();
-        let mut tally = Tally {
+        let mut tally = GameCounts {
             settled: journalled + self.newly_settled.len() as u64,
             unreadable: roster.set_aside.len() as u64,
-            ..Tally::default()
+            ..GameCounts::default()
         };
         for (id, game) in &roster.unsettled {
             match game.held() {

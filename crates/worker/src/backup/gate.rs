@@ -1,9 +1,9 @@
 //! Keeps workers and publishers out of a namespace until its restore has finished.
 //!
-//! A worker creates whatever is missing, so it would take half a namespace for a whole one. The
-//! guess stream is therefore restored first, under subjects that mark it as unfinished, and gets
-//! its own back as the very last step. That mark is also how a second attempt knows that whatever
-//! it finds was left by a first, and that nobody has played there.
+//! A worker creates any missing stream, so it would run on a half-restored namespace. The guess
+//! stream is therefore restored first, under subjects that mark it as unfinished, and gets its real
+//! subjects as the very last step. That mark also tells a second attempt that the streams were left
+//! by a failed restore, and that nobody has played there.
 
 use std::time::Duration;
 
@@ -23,13 +23,13 @@ use scoring_service::setup::{layout, leftovers, provision, replicas};
 
 use crate::migrate;
 
-/// A server gives an upload up after five seconds of silence, and then tidies up by the stream's
-/// name. A new upload must not be under way by then.
+/// A server abandons an upload after five seconds of silence, and then cleans up by the stream's
+/// name. A new upload must wait until then, or that cleanup would hit it.
 const UPLOAD_GIVEN_UP_AFTER: Duration = Duration::from_secs(6);
 
 pub struct Gate<'a> {
     js: &'a JetStream,
-    /// The guess stream's subjects for now.
+    /// The guess stream's subjects during the restore, which mark it as unfinished.
     pub subjects_while_shut: Vec<String>,
     subjects_once_open: Vec<String>,
 }
@@ -73,7 +73,7 @@ impl<'a> Gate<'a> {
 
 /// Returns once the servers have none of the namespace's streams. It deletes them only if they are
 /// those of an unfinished restore.
-pub async fn make_room(js: &JetStream) -> Result<()> {
+pub async fn ensure_namespace_absent(js: &JetStream) -> Result<()> {
     let mut existing = Vec::new();
     for (js, stream) in every_stream(js) {
         if provision::patiently(async || exists(&js, stream).await).await? {
@@ -99,22 +99,23 @@ pub async fn make_room(js: &JetStream) -> Result<()> {
     Ok(())
 }
 
-/// The namespace's streams, and then those that an earlier release had, each with the way to it.
+/// The namespace's streams, and then those of older formats, each with the handle that addresses
+/// it.
 pub fn every_stream(js: &JetStream) -> Vec<(JetStream, Stream)> {
     let current = Stream::ALL.iter().map(|&stream| (js.clone(), stream));
     let old = migrate::old_streams(js).map(|js| (js, Stream::Other));
     current.chain(old).collect()
 }
 
-/// Unlike a stream's info, this also knows of one that has no leader.
+/// Looks in the list of names, which also has a stream that has no leader to give its info.
 async fn exists(js: &JetStream, stream: Stream) -> Result<bool, SessionError> {
     let names = account::stream_names(js, None).await;
     let names = names.map_err(provision::classify)?;
     Ok(names.iter().any(|name| name == js.names().stream(stream)))
 }
 
-/// The version of the server that the streams will be on. Behind a leaf node only a stream tells
-/// that exactly, so this makes an empty one for a moment.
+/// The version of the server that will host the streams. Behind a leaf node only an existing stream
+/// reveals that, so this creates an empty one and deletes it again.
 pub async fn host_version(js: &JetStream, guesses: &StreamConfig) -> Result<String> {
     if !host::is_behind_leaf(js) {
         return Ok(js.nats().server_version());
@@ -131,8 +132,8 @@ pub async fn host_version(js: &JetStream, guesses: &StreamConfig) -> Result<Stri
     Ok(version)
 }
 
-/// As many of the default replicas as the cluster has servers for. Only creating a stream tells,
-/// so this too makes an empty one for a moment.
+/// How many replicas, up to the default, the cluster has servers for. Finds out by creating an
+/// empty stream and deleting it again.
 pub async fn placeable_replicas(js: &JetStream, guesses: &StreamConfig) -> Result<u8> {
     let mut config = trial_config(js, guesses);
     let create = async || {
@@ -145,7 +146,8 @@ pub async fn placeable_replicas(js: &JetStream, guesses: &StreamConfig) -> Resul
     Ok(config.num_replicas)
 }
 
-/// An empty guess stream that bears the mark, in case it is left.
+/// An empty guess stream that is marked as unfinished, so that the next restore deletes it if this
+/// one is interrupted.
 fn trial_config(js: &JetStream, guesses: &StreamConfig) -> StreamConfig {
     StreamConfig {
         subjects: Gate::new(js, Vec::new()).subjects_while_shut,
@@ -160,7 +162,7 @@ async fn is_unfinished(js: &JetStream) -> Result<bool> {
         let storing = streams_storing(js, subject).await?;
         anyhow::Ok(storing.contains(&Stream::Guesses))
     };
-    // A stream that has only a wildcard would seem to have the mark of every attempt.
+    // A stream with a wildcard subject matches every mark, so also try a mark that no attempt uses.
     let any_mark = layout::restoring_subject(js.names(), "*");
     let unused_mark = layout::restoring_subject(js.names(), "never");
     Ok(stores(&any_mark).await? && !stores(&unused_mark).await?)
@@ -172,7 +174,8 @@ pub async fn delete(js: &JetStream, stream: Stream) -> Result<()> {
         if !exists(js, stream).await? {
             return Ok(());
         }
-        // Asked each time, as the earlier restore may only have been slow.
+        // Check on every try: the earlier restore may only have been slow, and have finished by
+        // now.
         if !is_unfinished(js).await? {
             return Err(anyhow!("refused: another restore has finished meanwhile").into());
         }

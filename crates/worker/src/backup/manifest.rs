@@ -24,28 +24,30 @@ pub struct Manifest {
     /// The version of nats-server that it was taken from.
     pub server: String,
     pub streams: Vec<SavedStream>,
-    /// What failed attempts have left in the archive. It is checked, and never restored.
+    /// The parts that failed attempts have left in the archive. They are checked, but never
+    /// restored.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub abandoned: Vec<Part>,
+    pub abandoned: Vec<ArchivePart>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct SavedStream {
     #[serde(flatten)]
     pub described: Described,
-    pub snapshot: Part,
-    /// What was stored in it from the start of its snapshot to the end of the backup.
-    pub tail: Option<Part>,
-    /// How far `reader`, or `webhook` or else `payments`, had got when the backup ended.
+    pub snapshot: ArchivePart,
+    /// The messages stored in the stream from the start of its snapshot to the end of the backup.
+    pub tail: Option<ArchivePart>,
+    /// The position of the stream's outside consumer when the backup ended: `reader` for results,
+    /// and for settlements `webhook` if it exists, or else `payments`.
     pub consumer: Option<ConsumerPosition>,
-    /// Up to so many messages left the stream while its snapshot was taken.
+    /// At most this many messages were removed from the stream while its snapshot was taken.
     #[serde(default, alias = "archived_meanwhile")]
     pub removed_meanwhile: u64,
 }
 
 /// A snapshot or a tail. In the archive it is a run of entries, its pieces.
 #[derive(Serialize, Deserialize)]
-pub struct Part {
+pub struct ArchivePart {
     pub name: String,
     pub bytes: u64,
     pub sha256: String,
@@ -69,7 +71,7 @@ impl Manifest {
         streams.find(|saved| saved.described.config.name == names.stream(stream))
     }
 
-    pub fn parts(&self) -> impl Iterator<Item = &Part> {
+    pub fn parts(&self) -> impl Iterator<Item = &ArchivePart> {
         let streams = self.streams.iter();
         streams.flat_map(|saved| std::iter::once(&saved.snapshot).chain(&saved.tail))
     }

@@ -1,5 +1,5 @@
-//! Decides what a backup's streams are to be on the servers that they are restored to, and refuses
-//! servers that cannot take them.
+//! Decides the configuration of a backup's streams on the target servers, and refuses servers that
+//! cannot take them.
 
 use anyhow::{Result, ensure};
 use scoring_client::Stream;
@@ -17,20 +17,20 @@ use super::gate;
 use super::manifest::SavedStream;
 use super::reader::Backup;
 
-/// One of a backup's streams, and what it is to be.
+/// One of a backup's streams, and the configuration that it is restored with.
 pub struct Target<'a> {
-    /// The way to it.
+    /// The handle on which `stream` addresses this stream.
     pub js: JetStream,
     pub stream: Stream,
     pub saved: &'a SavedStream,
     pub described: Described,
-    /// The most that the account lets a consumer of it have unacknowledged.
+    /// The account's limit on `max_ack_pending` for the stream's consumers.
     pub max_ack_pending: Option<u64>,
 }
 
 impl Target<'_> {
-    /// Whether a message takes the place of the last one on its subject. One that is replaced during
-    /// a snapshot can slip past it, and is then only in the tail.
+    /// Whether a new message replaces the last one on its subject. A snapshot can miss a subject
+    /// that is rewritten meanwhile, and then only the tail has it.
     pub fn replaces_messages(&self) -> bool {
         self.described.config.max_msgs_per_subject.is_set()
     }
@@ -87,8 +87,8 @@ fn check_server(target: &str, backup: &Backup, planned: &[Planned]) -> Result<()
     Ok(())
 }
 
-/// The streams get as many replicas as those of a new namespace would, as the servers decide what
-/// is safe and possible. A cluster also keeps a backup's four or five.
+/// The streams get as many replicas as a new namespace would on these servers. On a cluster, a
+/// backup that had more than the default keeps its number.
 async fn plan_with_default_replicas(
     js: &JetStream,
     backup: &Backup,
@@ -120,7 +120,7 @@ async fn plan_with_default_replicas(
     Ok(planned)
 }
 
-/// What the streams are to be restored as.
+/// The streams' configurations, fitted to the account's limits.
 fn plan(js: &JetStream, backup: &Backup, account: &Account, replicas: u8) -> Result<Vec<Planned>> {
     let mut planned = as_saved(js, backup, replicas);
     if provision::fit_into(js, account, &mut planned).is_err() {
@@ -139,8 +139,8 @@ fn without_size_limits(mut planned: Vec<Planned>) -> Vec<Planned> {
     planned
 }
 
-/// The streams with their saved settings, but for those that belong to the source's servers. The
-/// ones that a migration will add are there too, as they need room as well.
+/// The streams with their saved settings, except those specific to the source's servers. Includes
+/// the streams that a migration will add, as they need room too.
 fn as_saved(js: &JetStream, backup: &Backup, replicas: u8) -> Vec<Planned> {
     let plan = |(js, stream): (JetStream, Stream)| {
         let mut planned = Planned {
@@ -154,10 +154,10 @@ fn as_saved(js: &JetStream, backup: &Backup, replicas: u8) -> Vec<Planned> {
         };
         let mut config = saved.described.config.clone();
         config.num_replicas = replicas;
-        // The saved window is the source's default, which may be more than this server allows, and
-        // which made an earlier release's guess stream drop guesses. Nothing relies on it.
+        // The saved window is the source server's default. It may exceed this server's limit, and
+        // it can make the guess stream drop guesses. Nothing relies on it.
         config.duplicate_window = planned.config.duplicate_window;
-        // It names the servers that the backup came from.
+        // The placement names the servers that the backup came from.
         config.other.remove("placement");
         let tail = saved.tail.as_ref().map_or(0, |tail| tail.bytes);
         planned.config = config;

@@ -10,8 +10,8 @@ use std::os::unix::fs::FileExt;
 use indicatif::ProgressBar;
 use scoring_client::{Namespace, Stream};
 
-use super::manifest::{self, Manifest, Part};
-use super::scan::{self, Found};
+use super::manifest::{self, ArchivePart, Manifest};
+use super::scan::{self, ScannedPart};
 use super::writer::checksum_line;
 
 const BUFFER_BYTES: usize = 128 << 10;
@@ -21,9 +21,9 @@ pub struct Backup {
     pub manifest: Manifest,
     pub names: Namespace,
     file: File,
-    /// Where the backup starts in the file. Some of standard input may have been read by others.
+    /// The backup's offset in the file. Another process may have read the start of standard input.
     start: u64,
-    parts: BTreeMap<String, Found>,
+    parts: BTreeMap<String, ScannedPart>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,16 +47,18 @@ pub fn verify(source: File, progress: &ProgressBar) -> Result<Manifest, Unusable
 }
 
 impl Backup {
-    /// A pipe can be read only once, so what comes through one is kept in a temporary file.
+    /// Checks a backup and keeps it open. A pipe can be read only once, so its contents are copied
+    /// to a temporary file.
     pub fn open(mut source: File, progress: &ProgressBar) -> Result<Self, Unusable> {
         let found = source.metadata()?;
         progress.set_length(found.len());
         let (start, (manifest, names, parts), file) = if found.is_file() {
             (source.stream_position()?, check(&source, progress)?, source)
         } else {
-            // It has no name, so its secrets go with this process, however that ends.
+            // The file has no name, so the secrets in it are gone once this process ends, even by a
+            // crash.
             let copy = tempfile::tempfile().map_err(cannot_keep)?;
-            let copying = Copying {
+            let copying = TeeReader {
                 source,
                 copy: &copy,
             };
@@ -72,7 +74,7 @@ impl Backup {
     }
 
     /// The contents of one of the manifest's parts.
-    pub fn read(&self, part: &Part) -> io::Result<BufReader<PartReader>> {
+    pub fn read(&self, part: &ArchivePart) -> io::Result<BufReader<PartReader>> {
         let pieces = self.parts[&part.name].pieces.iter();
         let in_file = |piece: &Range<u64>| self.start + piece.start..self.start + piece.end;
         let reader = PartReader {
@@ -104,12 +106,12 @@ impl Read for PartReader {
 }
 
 /// Writes all that is read from `source` to `copy`.
-struct Copying<'a> {
+struct TeeReader<'a> {
     source: File,
     copy: &'a File,
 }
 
-impl Read for Copying<'_> {
+impl Read for TeeReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.source.read(buffer)?;
         let copied = self.copy.write_all(&buffer[..length]);
@@ -128,7 +130,7 @@ fn cannot_keep(error: io::Error) -> io::Error {
 fn check(
     source: impl Read,
     progress: &ProgressBar,
-) -> Result<(Manifest, Namespace, BTreeMap<String, Found>), Unusable> {
+) -> Result<(Manifest, Namespace, BTreeMap<String, ScannedPart>), Unusable> {
     progress.set_message("checking the backup");
     let buffered = BufReader::with_capacity(BUFFER_BYTES, progress.wrap_read(source));
     let parts = scan::parts(buffered).map_err(|error| match error.kind() {
@@ -178,12 +180,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::backup::writer::{PartWriter, TAR_BLOCK, Writer};
+    use crate::backup::writer::{ArchiveWriter, PartWriter, TAR_BLOCK};
 
     #[tokio::test]
     async fn a_failed_attempt_is_checked_and_only_the_next_is_read_back() {
         let mut file = tempfile::tempfile().unwrap();
-        let mut writer = Writer::new(file.try_clone().unwrap());
+        let mut writer = ArchiveWriter::new(file.try_clone().unwrap());
         let contents: Vec<u8> = (0..1_000_007).map(|at| (at % 251) as u8).collect();
         let fail = async |part: &mut PartWriter<'_>| -> Result<()> {
             part.write(b"the start of a snapshot").await?;

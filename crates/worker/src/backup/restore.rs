@@ -14,7 +14,7 @@ use scoring_service::broker::{consumer, inspect, snapshot};
 use scoring_service::setup::provision;
 use tokio::time::{Instant, sleep};
 
-use super::games::{self, Tally};
+use super::games::{self, GameCounts};
 use super::gate::{self, Gate};
 use super::plan::{self, Target};
 use super::reader::Backup;
@@ -40,11 +40,11 @@ pub struct Options {
     resume: bool,
 }
 
-/// A namespace that is whole, and that workers and publishers are still kept out of.
+/// A fully restored namespace. Workers and publishers are kept out until its gate is opened.
 pub struct Restored<'a> {
     /// The *cut*: the sequence of the last message in the backup's log.
     pub last_guess: u64,
-    pub games: Tally,
+    pub games: GameCounts,
     pub gate: Gate<'a>,
 }
 
@@ -55,14 +55,14 @@ pub async fn run<'a>(
     options: Options,
     progress: &ProgressBar,
 ) -> Result<Restored<'a>> {
-    gate::make_room(js).await?;
+    gate::ensure_namespace_absent(js).await?;
     let mut targets = plan::targets(js, backup, options.replicas).await?;
     let subjects = &mut targets[Stream::Guesses as usize].described.config.subjects;
     let gate = Gate::new(js, subjects.clone());
     subjects.clone_from(&gate.subjects_while_shut);
 
     let restore = async {
-        let (cut, later_settlements) = fill(js, backup, &targets, progress).await?;
+        let (cut, later_settlements) = restore_streams(js, backup, &targets, progress).await?;
         progress.set_message("games");
         if backup.manifest.needs_migration() {
             consumers::restart_if_ahead(js, Stream::Guesses, CONSUMER).await?;
@@ -82,8 +82,9 @@ pub async fn run<'a>(
     restored.context("the restore did not finish; mend the cause and run it again")
 }
 
-/// Makes the streams. Returns the cut, and the settlements that were left out as they lie beyond it.
-async fn fill(
+/// Restores the streams. Returns the cut, and the settlements that were left out as they lie beyond
+/// it.
+async fn restore_streams(
     js: &JetStream,
     backup: &Backup,
     targets: &[Target<'_>],
@@ -124,7 +125,7 @@ async fn restore_snapshot(
     progress.set_message(target.described.config.name.clone());
     let upload = async |cap| upload::run(backup, target, cap, progress).await;
     if let Err(error) = upload(target.max_ack_pending).await {
-        // A server's own cap is in no account's info, so only a refusal tells of it.
+        // The account's info omits a server-wide cap on `max_ack_pending`. Only the error gives it.
         let cap = consumer::ack_pending_cap(&error.to_string()).ok_or(error)?;
         // Newer servers keep the stream that they have refused.
         gate::delete(js, stream).await?;
@@ -147,7 +148,8 @@ async fn await_replicas(js: &JetStream, stream: Stream) -> Result<()> {
     Ok(())
 }
 
-/// A server passes over what it cannot read of a snapshot, and still confirms it.
+/// Checks that no message was lost: a server skips what it cannot read of a snapshot, and still
+/// reports success.
 async fn check_whole(target: &Target<'_>) -> Result<()> {
     if target.replaces_messages() {
         return Ok(());
@@ -167,8 +169,9 @@ async fn check_whole(target: &Target<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Adds what was stored in a stream while the backup ran, but for what answers a message beyond the
-/// `cut`. Then it moves the stream's consumer on to match.
+/// Adds the messages that were stored in a stream while the backup ran. Those that name a log
+/// message beyond `cut` go to `leave_out`. Then advances the stream's consumer to its saved
+/// position.
 async fn add_tail(
     backup: &Backup,
     target: &Target<'_>,
@@ -200,13 +203,13 @@ async fn add_tail(
             let message = message?;
             anyhow::Ok((message.sequence, tail::store(js, to, message).await?))
         };
-        // Elsewhere the order matters, as it does to `payments`.
+        // The other streams must keep their order, which consumers such as `payments` rely on.
         let at_once = match to {
             Stream::Results | Stream::Rejected => OUTCOMES_AT_ONCE,
             _ => 1,
         };
         let mut stored = pin!(stream::iter(due).map(store).buffered(at_once));
-        // Leaving messages out moves the later ones.
+        // Leaving messages out renumbers the later ones, so translate the consumer's position.
         while let Some((old, new)) = stored.try_next().await? {
             if old <= was_done_through {
                 done_through = new;

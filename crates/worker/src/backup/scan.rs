@@ -1,7 +1,7 @@
 //! Reads a backup's tar archive once, from its first byte to its last, and notes what is in it.
 //!
-//! The `tar` crate's own reader passes over padding and stops at the first empty block. Damage
-//! there is harmless in itself but says that the copy is bad, so this goes through the blocks.
+//! The `tar` crate's own reader skips padding and stops at the first empty block. Damage there is
+//! harmless in itself but shows that the copy is bad, so this module reads every block itself.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read};
@@ -9,14 +9,14 @@ use std::ops::Range;
 
 use sha2::{Digest, Sha256};
 
-use super::manifest::{self, Part};
+use super::manifest::{self, ArchivePart};
 use super::writer::{TAR_BLOCK, piece_name};
 
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 
 /// One part, as it was found.
 #[derive(Default)]
-pub struct Found {
+pub struct ScannedPart {
     /// Where its pieces are, counted from the archive's start.
     pub pieces: Vec<Range<u64>>,
     /// Kept only for the manifest and its checksum.
@@ -24,20 +24,20 @@ pub struct Found {
     hash: Sha256,
 }
 
-impl Found {
-    pub fn matches(&self, part: &Part) -> bool {
+impl ScannedPart {
+    pub fn matches(&self, part: &ArchivePart) -> bool {
         let bytes: u64 = self.pieces.iter().map(|it| it.end - it.start).sum();
         bytes == part.bytes && hex::encode(self.hash.clone().finalize()) == part.sha256
     }
 }
 
 /// The parts, by name. If the archive is not whole, the error is `InvalidData` or `UnexpectedEof`.
-pub fn parts(mut archive: impl BufRead) -> io::Result<BTreeMap<String, Found>> {
-    let mut parts = BTreeMap::<String, Found>::new();
+pub fn parts(mut archive: impl BufRead) -> io::Result<BTreeMap<String, ScannedPart>> {
+    let mut parts = BTreeMap::<String, ScannedPart>::new();
     let mut current = String::new();
     let mut offset = 0;
     while let Some((name, size)) = read_header(&mut archive)? {
-        let next_piece = |part: &Found| piece_name(&current, part.pieces.len() as u64);
+        let next_piece = |part: &ScannedPart| piece_name(&current, part.pieces.len() as u64);
         if parts.get(&current).map(next_piece).as_ref() != Some(&name) {
             current = name;
         }

@@ -7,14 +7,14 @@ use std::io::{self, BufReader, Read, Write};
 
 use serde_json::Value;
 
-/// What the one known form of a list of messages starts with.
+/// The magic bytes of the only known version of the list-of-messages format.
 const LIST: &[u8; 8] = b"NATSARC1";
 
-/// A larger consumer is not held in memory, and so passes as it is. In a list, a consumer comes
-/// with its unacknowledged messages, and the workers' take a few MiB at most.
+/// A larger consumer is copied unchanged, to bound memory. In a list, a consumer includes its
+/// unacknowledged messages, which for the workers' consumer take a few MiB at most.
 pub const MAX_CONSUMER_BYTES: u64 = 16 << 20;
 
-/// A name is a subject or a consumer's name, and the server takes none that is nearly this long.
+/// An entry's name is a subject or a consumer's name. The server accepts none nearly this long.
 const MAX_NAME_BYTES: u64 = 1 << 20;
 
 /// A consumer's file, with a `max_ack_pending` of no more than `cap`.
@@ -34,7 +34,8 @@ pub fn capped(mut contents: impl Read, cap: u64) -> io::Result<Vec<u8>> {
     Ok(serde_json::to_vec(&consumer)?)
 }
 
-/// Copies a list of messages. The stream's state and its consumers are its first entries.
+/// Copies a snapshot in the list-of-messages format, capping its consumers. The stream's state and
+/// its consumers are the first entries.
 pub fn copy_list(snapshot: impl Read, cap: u64, to: impl Write) -> io::Result<()> {
     let mut from = BufReader::new(minlz::s2::Reader::new(snapshot));
     let mut to = minlz::s2::Writer::new(to);
@@ -42,7 +43,7 @@ pub fn copy_list(snapshot: impl Read, cap: u64, to: impl Write) -> io::Result<()
     to.write_all(&start)?;
     let mut may_be_consumer = start == LIST;
     while may_be_consumer {
-        let mut head = Head::read(&mut from)?;
+        let mut head = EntryHeader::read(&mut from)?;
         // A message has a sequence, and the entry that ends the list has no name.
         may_be_consumer = head.sequence == 0 && !head.name.is_empty();
         let is_consumer = may_be_consumer && head.name.starts_with(b"consumers/");
@@ -62,7 +63,7 @@ pub fn copy_list(snapshot: impl Read, cap: u64, to: impl Write) -> io::Result<()
 }
 
 /// The start of an entry. Its headers and its body follow.
-struct Head {
+struct EntryHeader {
     stamp: u64,
     sequence: u64,
     name: Vec<u8>,
@@ -70,11 +71,11 @@ struct Head {
     body_bytes: u64,
 }
 
-impl Head {
+impl EntryHeader {
     fn read(from: &mut impl Read) -> io::Result<Self> {
         let mut numbers = [0; 5];
         for number in &mut numbers {
-            *number = read_number(from)?;
+            *number = read_varint(from)?;
         }
         let [name_bytes, stamp, sequence, header_bytes, body_bytes] = numbers;
         if name_bytes > MAX_NAME_BYTES {
@@ -98,7 +99,7 @@ impl Head {
             self.header_bytes,
             self.body_bytes,
         ] {
-            write_number(to, number)?;
+            write_varint(to, number)?;
         }
         to.write_all(&self.name)
     }
@@ -113,7 +114,7 @@ fn read_bytes(from: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {
 }
 
 /// Go's varint: seven bits a byte, lowest first, with the top bit set on all but the last.
-fn read_number(from: &mut impl Read) -> io::Result<u64> {
+fn read_varint(from: &mut impl Read) -> io::Result<u64> {
     let mut number = 0;
     for shift in (0..u64::BITS).step_by(7) {
         let byte = read_bytes(from, 1)?[0];
@@ -125,7 +126,7 @@ fn read_number(from: &mut impl Read) -> io::Result<u64> {
     Err(io::ErrorKind::InvalidData.into())
 }
 
-fn write_number(to: &mut impl Write, mut number: u64) -> io::Result<()> {
+fn write_varint(to: &mut impl Write, mut number: u64) -> io::Result<()> {
     while number >= 0x80 {
         to.write_all(&[number as u8 | 0x80])?;
         number >>= 7;
@@ -141,7 +142,7 @@ mod tests {
     fn list(name: &[u8], body: &[u8]) -> Vec<u8> {
         let mut list = LIST.to_vec();
         for number in [name.len(), 0, 0, 0, body.len()] {
-            write_number(&mut list, number as u64).unwrap();
+            write_varint(&mut list, number as u64).unwrap();
         }
         [&list, name, body, &[0; 5]].concat()
     }

@@ -1,4 +1,5 @@
-//! Looks inside the server's snapshots, to make up for two faults of the older format.
+//! Looks inside the server's snapshots, to work around two faults of the tar format: a failed
+//! snapshot ends like a good one, and the index can list messages that the snapshot lacks.
 //!
 //! Every snapshot is compressed with S2. Inside is either a list of messages, as 2.15 writes, or a
 //! tar archive of the stream's files, as 2.9 and 2.10 do.
@@ -33,21 +34,21 @@ const MAX_HEADER_BYTES: u64 = 64 << 10;
 const CHUNKS_AHEAD: usize = 8;
 
 /// Checks a snapshot while it arrives, on another thread.
-pub struct Check {
+pub struct SnapshotCheck {
     chunks: mpsc::Sender<Bytes>,
     verdict: JoinHandle<Result<()>>,
 }
 
-impl Check {
+impl SnapshotCheck {
     pub fn start() -> Self {
         let (chunks, later) = mpsc::channel(CHUNKS_AHEAD);
         let current = Bytes::new();
-        let verdict = spawn_blocking(|| check(Arriving { current, later }));
+        let verdict = spawn_blocking(|| check(ChunkReader { current, later }));
         Self { chunks, verdict }
     }
 
     pub async fn add(&self, chunk: Bytes) {
-        // This fails only if the check has its verdict already.
+        // Sending fails only if the check has ended already, and `finish` then reports its result.
         let _ = self.chunks.send(chunk).await;
     }
 
@@ -57,12 +58,12 @@ impl Check {
     }
 }
 
-struct Arriving {
+struct ChunkReader {
     current: Bytes,
     later: mpsc::Receiver<Bytes>,
 }
 
-impl Read for Arriving {
+impl Read for ChunkReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.current.is_empty()
             && let Some(next) = self.later.blocking_recv()
@@ -109,13 +110,13 @@ fn for_each_file(
     archive: impl Read,
     mut visit: impl FnMut(&Path, u64, &mut dyn Read) -> io::Result<()>,
 ) -> io::Result<()> {
-    // tar reads an extended header into memory, however long that says it is.
+    // tar reads an extended header into memory whatever length it declares, so limit the reads.
     let allowance = Cell::new(MAX_HEADER_BYTES);
-    let mut archive = tar::Archive::new(Rationed {
+    let mut archive = tar::Archive::new(LimitedReader {
         source: archive,
         allowance: &allowance,
     });
-    // tar's own words may quote the snapshot.
+    // tar's error messages may quote the snapshot, which holds secrets.
     let without_quotes = |error: io::Error| io::Error::from(error.kind());
     for entry in archive.entries()? {
         let mut entry = entry.map_err(without_quotes)?;
@@ -129,12 +130,12 @@ fn for_each_file(
 }
 
 /// Fails once more is read than its allowance.
-struct Rationed<'a, R> {
+struct LimitedReader<'a, R> {
     source: R,
     allowance: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.source.read(buffer)?;
         let left = self.allowance.get().checked_sub(length as u64);
@@ -149,7 +150,7 @@ pub fn is_archive(snapshot: impl Read) -> io::Result<bool> {
     Ok(start != *LIST_OF_MESSAGES)
 }
 
-/// Copies an archive, but for its index, so that the server builds one from the messages.
+/// Copies an archive without its index, so that the server builds one from the messages.
 ///
 /// The index is saved last, and under load it lists messages that the archive lacks. A stream that
 /// is restored with it ends in a gap, and nothing would tell where its messages really stop.

@@ -68,7 +68,7 @@ pub async fn store(js: &JetStream, to: Stream, message: Stored) -> Result<u64> {
     Ok(stored.await?)
 }
 
-/// A message's headers, but for those that said how it was first to be stored.
+/// A message's headers, without the conditions and batch headers of its original write.
 fn headers_of(message: &Stored) -> HeaderMap {
     let mut headers = HeaderMap::new();
     let block = String::from_utf8_lossy(&message.headers);

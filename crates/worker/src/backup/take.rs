@@ -17,12 +17,13 @@ use scoring_service::setup::{layout, provision};
 use scoring_service::{books, chores};
 use tracing::warn;
 
-use super::manifest::{self, ConsumerPosition, Manifest, Part, SavedStream};
-use super::writer::{CannotWrite, PartWriter, Writer};
+use super::manifest::{self, ArchivePart, ConsumerPosition, Manifest, SavedStream};
+use super::writer::{ArchiveWriter, CannotWrite, PartWriter};
 use super::{snapshot_format, tail};
 
-/// Each stream comes before those that it names: a checkpoint names a batch and the ends of the
-/// outputs, an acknowledged batch has its outputs, and everything names the log.
+/// A stream is copied before the streams that it refers to, so that their copies cover every
+/// reference. A checkpoint refers to a batch and to the ends of the outputs, an acknowledged batch
+/// implies its outputs, and everything refers to the log.
 const SNAPSHOT_ORDER: [Stream; 6] = [
     Stream::Books,
     Stream::Journal,
@@ -36,7 +37,11 @@ const SNAPSHOT_ORDER: [Stream; 6] = [
 const ATTEMPTS: u32 = 5;
 const PAUSE: Duration = Duration::from_secs(1);
 
-pub async fn run(js: &JetStream, mut file: Writer, progress: &ProgressBar) -> Result<Manifest> {
+pub async fn run(
+    js: &JetStream,
+    mut file: ArchiveWriter,
+    progress: &ProgressBar,
+) -> Result<Manifest> {
     let taken_at = js.nats().now().into();
     let installed = whole_namespace(js).await?;
     let read_start = async || Ok(books::start(js).await?.at);
@@ -46,7 +51,8 @@ pub async fn run(js: &JetStream, mut file: Writer, progress: &ProgressBar) -> Re
         streams = save_streams(js, &installed, &mut file, progress) => streams?,
         never = chores::pause::keep_up(js) => match never {},
     };
-    // Before the chores trim or erase anything later, they remove this checkpoint.
+    // The chores remove this checkpoint before they trim or erase anything newer. So if it is still
+    // there, the backup has all that it needs.
     let is_kept = async || {
         let found = js.get(Stream::Books, checkpoint.sequence).await;
         Ok(found.map_err(Fault::from)?.is_some())
@@ -76,7 +82,7 @@ pub async fn run(js: &JetStream, mut file: Writer, progress: &ProgressBar) -> Re
 async fn save_streams(
     js: &JetStream,
     installed: &Installed,
-    file: &mut Writer,
+    file: &mut ArchiveWriter,
     progress: &ProgressBar,
 ) -> Result<Vec<SavedStream>> {
     let cannot_save = |stream| format!("cannot back up {}", js.names().stream(stream));
@@ -95,7 +101,8 @@ async fn save_streams(
         index.expect("every stream has a snapshot")
     };
 
-    // These are read before the tail, which thus has every settlement that they show as paid.
+    // Read the consumers before the tail, so that the tail has every settlement that they show as
+    // paid.
     for (stream, name) in FOR_OUTSIDERS {
         streams[index_of(stream)].consumer = consumer_position(js, stream, name).await?;
     }
@@ -108,7 +115,8 @@ async fn save_streams(
     Ok(streams)
 }
 
-/// Waits out an election or a replica that is behind, and nothing else.
+/// Reads the streams' info, and refuses an unfinished restore. Retries only during an election or
+/// while a replica is behind.
 async fn whole_namespace(js: &JetStream) -> Result<Installed> {
     let read = async || match inspect::currently_installed(js).await {
         Ok(installed) => Ok(installed),
@@ -131,7 +139,7 @@ async fn whole_namespace(js: &JetStream) -> Result<Installed> {
 async fn save_snapshot(
     js: &JetStream,
     stream: Stream,
-    file: &mut Writer,
+    file: &mut ArchiveWriter,
     progress: &ProgressBar,
 ) -> Result<SavedStream> {
     let fill = async |part: &mut PartWriter<'_>| {
@@ -161,7 +169,7 @@ async fn download(
     // The books have only the temporary consumers through which workers read them.
     let with_consumers = stream != Stream::Books;
     let mut download = Download::start(js, stream, with_consumers).await?;
-    let check = snapshot_format::Check::start();
+    let check = snapshot_format::SnapshotCheck::start();
     let mut received = 0;
     while let Some(chunk) = download.next().await? {
         part.write(&chunk).await?;
@@ -176,7 +184,7 @@ async fn download(
     Ok(download.described)
 }
 
-async fn save_tail(js: &JetStream, after: u64, file: &mut Writer) -> Result<Part> {
+async fn save_tail(js: &JetStream, after: u64, file: &mut ArchiveWriter) -> Result<ArchivePart> {
     let stream = Stream::Settlements;
     let fill = async |part: &mut PartWriter<'_>| tail::copy(js, stream, after, part).await;
     let name = format!("{}.tail.jsonl", js.names().stream(stream));
@@ -185,10 +193,10 @@ async fn save_tail(js: &JetStream, after: u64, file: &mut Writer) -> Result<Part
 }
 
 async fn add_with_retries<T>(
-    file: &mut Writer,
+    file: &mut ArchiveWriter,
     name: &str,
     fill: impl AsyncFn(&mut PartWriter<'_>) -> Result<T>,
-) -> Result<(Part, T)> {
+) -> Result<(ArchivePart, T)> {
     let mut added = file.add(name, &fill).await;
     for attempt in 2..=ATTEMPTS {
         match &added {
@@ -211,7 +219,7 @@ async fn consumer_position(
         Ok(absent_on(ErrorCode::CONSUMER_NOT_FOUND, info)?)
     };
     let info = provision::patiently(read).await?;
-    // One that is not durable may be gone from the snapshot, and has no place to keep.
+    // An ephemeral consumer may be missing from the snapshot, and has no position worth saving.
     let durable = info.filter(|info| !info.config.durable_name.is_empty());
     Ok(durable.map(|info| ConsumerPosition {
         name: name.to_owned(),

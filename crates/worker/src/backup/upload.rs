@@ -15,7 +15,7 @@ use scoring_service::broker::snapshot::{self, Upload};
 /// How far reading the file may get ahead of the server.
 const CHUNKS_AHEAD: usize = 8;
 
-/// The consumers in it get a `max_ack_pending` of no more than `cap`.
+/// Uploads the target's snapshot, lowering each consumer's `max_ack_pending` to at most `cap`.
 pub async fn run(
     backup: &Backup,
     target: &Target<'_>,
@@ -28,8 +28,8 @@ pub async fn run(
 
     let (sender, mut chunks) = mpsc::channel(CHUNKS_AHEAD);
     let most_bytes = snapshot::chunk_bytes(js);
-    // Each chunk takes a round trip.
-    let mut to = BufWriter::with_capacity(most_bytes, Chunks { sender, most_bytes });
+    // Each chunk takes a round trip, so buffer small writes into full chunks.
+    let mut to = BufWriter::with_capacity(most_bytes, ChunkSender { sender, most_bytes });
     let reading = tokio::task::spawn_blocking(move || {
         if is_archive {
             snapshot_format::copy_without_index(snapshot, cap, &mut to)?;
@@ -45,18 +45,19 @@ pub async fn run(
     while let Some(chunk) = chunks.recv().await {
         upload.send(chunk).await?;
     }
-    // The chunks also end if the file cannot be read, and the server must not take that for all.
+    // The channel also closes on a read error. Check for that first, or the server would accept a
+    // truncated snapshot.
     reading.await??;
     upload.finish().await
 }
 
 /// Hands what one thread writes to the one that uploads.
-struct Chunks {
+struct ChunkSender {
     sender: mpsc::Sender<Bytes>,
     most_bytes: usize,
 }
 
-impl Write for Chunks {
+impl Write for ChunkSender {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let chunk = &bytes[..bytes.len().min(self.most_bytes)];
         // An empty chunk would end the upload.

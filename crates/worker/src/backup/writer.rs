@@ -10,7 +10,7 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 
-use super::manifest::{self, Manifest, Part};
+use super::manifest::{self, ArchivePart, Manifest};
 
 /// A backup holds every game's secret.
 pub const OWNER_ONLY: u32 = 0o600;
@@ -18,8 +18,9 @@ pub const OWNER_ONLY: u32 = 0o600;
 /// The size of a tar entry's header, and what its contents are padded to a multiple of.
 pub const TAR_BLOCK: usize = 512;
 
-/// No chunk is acknowledged while a piece is written, and the server gives a snapshot up after
-/// seconds of silence. So a piece is small enough for a slow pipe.
+/// No chunk is acknowledged while a piece is written, and the server abandons a snapshot after a
+/// few seconds without an ack. So a piece must be small enough for a slow pipe to take in that
+/// time.
 const PIECE_BYTES: usize = 256 << 10;
 
 /// The destination has failed, so asking the server again would not help.
@@ -27,14 +28,14 @@ const PIECE_BYTES: usize = 256 << 10;
 #[error("cannot write the backup: {0}")]
 pub struct CannotWrite(io::Error);
 
-pub struct Writer {
+pub struct ArchiveWriter {
     to: tokio::fs::File,
-    abandoned: Vec<Part>,
+    abandoned: Vec<ArchivePart>,
 }
 
 /// Passes bytes on to one part, and keeps their checksum.
 pub struct PartWriter<'a> {
-    archive: &'a mut Writer,
+    archive: &'a mut ArchiveWriter,
     name: &'a str,
     piece: Vec<u8>,
     pieces_written: u64,
@@ -42,7 +43,7 @@ pub struct PartWriter<'a> {
     hash: Sha256,
 }
 
-impl Writer {
+impl ArchiveWriter {
     pub fn new(to: File) -> Self {
         Self {
             to: to.into(),
@@ -56,7 +57,7 @@ impl Writer {
         &mut self,
         name: &str,
         fill: impl AsyncFnOnce(&mut PartWriter<'_>) -> Result<T>,
-    ) -> Result<(Part, T)> {
+    ) -> Result<(ArchivePart, T)> {
         let mut writer = PartWriter {
             archive: self,
             name,
@@ -76,11 +77,11 @@ impl Writer {
         }
     }
 
-    pub fn take_abandoned(&mut self) -> Vec<Part> {
+    pub fn take_abandoned(&mut self) -> Vec<ArchivePart> {
         std::mem::take(&mut self.abandoned)
     }
 
-    /// Adds the manifest. Without one, no reader takes what was written for a backup.
+    /// Adds the manifest and ends the archive. Readers refuse an archive that has no manifest.
     pub async fn finish(mut self, manifest: &Manifest) -> Result<()> {
         let json = serde_json::to_vec_pretty(manifest)?;
         self.add_entry(manifest::NAME, &json).await?;
@@ -105,7 +106,7 @@ impl Writer {
 
     async fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.to.write_all(bytes).await.map_err(CannotWrite)?;
-        // Tokio writes in the background, and only this tells how that went.
+        // Tokio writes in the background, and only a flush reports whether the write failed.
         Ok(self.to.flush().await.map_err(CannotWrite)?)
     }
 }
@@ -129,9 +130,9 @@ impl PartWriter<'_> {
         Ok(())
     }
 
-    async fn finish(mut self) -> Result<Part> {
+    async fn finish(mut self) -> Result<ArchivePart> {
         self.write_piece().await?;
-        Ok(Part {
+        Ok(ArchivePart {
             name: self.name.to_owned(),
             bytes: self.bytes,
             sha256: hex::encode(self.hash.finalize()),

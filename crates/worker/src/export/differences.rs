@@ -35,7 +35,7 @@ impl Differences {
         self.compare_values(part, field, &json!(stated), &json!(due));
     }
 
-    /// Goes into objects and lists, to name the very values that differ.
+    /// Recurses into objects and lists, so that each difference names the innermost field.
     fn compare_values(&mut self, part: &str, field: &str, stated: &Value, due: &Value) {
         let within = |name: &str| match field {
             "" => name.to_owned(),

@@ -15,11 +15,12 @@ use serde::{Deserialize, Serialize};
 pub use self::differences::Difference;
 pub use self::verify::Verifier;
 
-/// Format 1 has no transfers and no `charged`. It explains with `rewinds` any guesses that are not in
-/// the order of their sequences.
+/// The export format that is written. Format 1 has no transfers and no `charged`, and uses
+/// `rewinds` to explain guesses that are not in the order of their sequences.
 const FORMAT: u32 = 2;
 
-/// They come in this order: the game, its guesses, its board's rows, its transfers and its settlement.
+/// One line of an export. The order is: the header, the guesses, the board's rows, the transfers
+/// and the settlement.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Line {
@@ -40,7 +41,7 @@ pub struct Head {
     /// Whether the game was created by release 0.1.1 or 0.1.0, and keeps their rules.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub first_rules: bool,
-    /// Earlier releases listed here each time that the guess stream went back under the game.
+    /// Only in format 1: each time that the guess stream went back during the game.
     #[serde(default, skip_serializing)]
     pub rewinds: Vec<serde_json::Value>,
 }
@@ -75,8 +76,8 @@ pub async fn of(
             guesses: game.entries().len() as u64,
             rewinds: Vec::new(),
         };
-        // Otherwise the settlement has just been worked out from these very guesses, and a second
-        // copy of the game would only double the memory.
+        // Verify only if the settlement may not follow from the guesses. Normally it has just been
+        // worked out from them, and a second copy of the game would only double the memory.
         let is_doubtful =
             game.is_recalled() || sent.as_ref().is_some_and(|sent| !is_same(sent, &own));
         let verifier = is_doubtful.then(|| Verifier::new(head.clone()));

@@ -1,4 +1,4 @@
-//! Plays an exported game again, before a fresh referee.
+//! Plays an exported game again with a fresh referee.
 //!
 //! An export has the guesses, but not the commands between them. So the funds and the
 //! disqualifications come first here, and a cancel comes last.
@@ -13,22 +13,22 @@ use time::{Duration, OffsetDateTime};
 
 use super::Head;
 
-pub struct Replay {
+pub struct ExportReplay {
     id: GameId,
     games: Games,
-    /// The last guess.
+    /// The position of the latest guess.
     at: Position,
     /// For a guess with no `at`: a time at which the game was surely running.
     assumed_stamp: OffsetDateTime,
 }
 
-impl Replay {
+impl ExportReplay {
     /// Fails, with the reason, if no such game can have been created.
     pub fn new(head: &Head) -> Result<Self, String> {
         let stated = &head.game;
         let mut settings = stated.settings.clone();
         settings.pool = settings.pool.saturating_add(stated.funded.unwrap_or(0));
-        // Keeps it from settling before `settle` is called.
+        // A review keeps the game from settling before `settle` is called.
         settings.review = true;
         check_limits(&settings)?;
         if let Err(problem) = settings.with_secret(&head.secret) {
@@ -71,7 +71,7 @@ impl Replay {
     }
 
     /// Moves on to a guess's place and time, which lets a deadline pass.
-    pub fn reach(&mut self, guess: &Attempt) {
+    pub fn advance_to(&mut self, guess: &Attempt) {
         self.at = Position {
             sequence: guess.sequence,
             stamp: guess.at.unwrap_or(self.assumed_stamp),
@@ -83,7 +83,8 @@ impl Replay {
     pub fn play(&mut self, message: &[u8], result: &Scored) -> Option<NotCounted> {
         let events = self.decide(Input::Guess(message));
         let rejection = events.iter().find_map(Event::rejection);
-        // Earlier releases gave such guesses a result.
+        // Earlier releases gave these guesses an uncounted result, where today's referee rejects
+        // them.
         match rejection.map(|rejection| rejection.code) {
             Some(RejectionCode::NoAttemptsLeft) => Some(NotCounted::MaxAttempts),
             Some(RejectionCode::UnknownGame) => Some(NotCounted::BeforeStart),
@@ -108,7 +109,8 @@ impl Replay {
         }
     }
 
-    /// Settles a game that has ended. Of the reasons for paying nobody, only a cancel is believed.
+    /// Settles a game that has ended. A stated cancel is trusted. The referee works out any other
+    /// reason for paying nobody.
     pub fn settle(&mut self, stated: Option<Void>) {
         match stated {
             Some(Void::Cancelled) => self.rule(RulingAction::Cancel, None),
@@ -131,7 +133,8 @@ impl Replay {
     }
 }
 
-/// The referee relies on the limits that every game is created within.
+/// Checks the settings as `game.create` would, as the referee assumes that they are within its
+/// limits.
 fn check_limits(settings: &Settings) -> Result<(), String> {
     let mut definition = json!(settings);
     // The first release took some secrets, keyboards and deadlines that are refused today.

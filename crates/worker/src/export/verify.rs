@@ -1,4 +1,4 @@
-//! Compares what an export states with a [`Replay`] of its guesses.
+//! Compares what an export states with a [`ExportReplay`] of its guesses.
 
 use std::collections::HashSet;
 
@@ -12,17 +12,18 @@ use serde_json::json;
 use time::OffsetDateTime;
 
 use super::differences::{Difference, Differences};
-use super::replay::Replay;
+use super::replay::ExportReplay;
 use super::{FORMAT, Head};
 
-/// A settlement leaves payouts to the board only if they do not fit in a message. So many bytes do.
-const SHORTEST_CUT_LIST: usize = 8 << 10;
+/// A settlement's payouts are truncated only if they do not fit in a message. A list of up to this
+/// many bytes always fits, so it must be complete.
+const PAYOUT_BYTES_THAT_ALWAYS_FIT: usize = 8 << 10;
 
 pub struct Verifier {
     head: Head,
     /// As the export states it.
     end_sequence: u64,
-    replay: Replay,
+    replay: ExportReplay,
     ids: HashSet<GuessId>,
     /// The last guess's sequence and stamp.
     previous: Option<(u64, Option<OffsetDateTime>)>,
@@ -34,14 +35,14 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    /// Fails, with the reason, if there is nothing to work from.
+    /// Fails, with the reason, if the header does not describe an ended game that can be replayed.
     pub fn new(head: Head) -> Result<Self, String> {
         if head.format > FORMAT {
             let format = head.format;
             return Err(format!("it has format {format}, from a later release"));
         }
         Ok(Self {
-            replay: Replay::new(&head)?,
+            replay: ExportReplay::new(&head)?,
             end_sequence: head.game.end_sequence.ok_or("its game has not ended")?,
             ids: HashSet::new(),
             previous: None,
@@ -69,7 +70,7 @@ impl Verifier {
         self.differences
             .compare(&part, "result", &guess.result, &result);
 
-        self.reach(&part, guess);
+        self.advance_to(&part, guess);
         let reason = if is_current {
             self.replay.play(&message, &result)
         } else {
@@ -106,7 +107,8 @@ impl Verifier {
             self.differences.note("game", "can be played", true, false);
             return self.differences.0;
         };
-        // Only a solution fixes the very sequence. Other messages may lie before any other end.
+        // The replay knows the exact end sequence only for a solved game. Any other end may follow
+        // messages that the export lacks, so accept the stated sequence.
         if due.ended_by != EndedBy::Solved {
             due.end_sequence = self.end_sequence;
         }
@@ -122,7 +124,7 @@ impl Verifier {
         if self.head.has_first_rules() && settlement.transfer_count.is_none() {
             due.transfer_count = None;
         }
-        let may_be_cut = to_json(&due.payouts).len() > SHORTEST_CUT_LIST;
+        let may_be_cut = to_json(&due.payouts).len() > PAYOUT_BYTES_THAT_ALWAYS_FIT;
         if !(may_be_cut && settlements::is_same(settlement, &due)) {
             self.differences.compare("settlement", "", settlement, &due);
         }
@@ -141,8 +143,8 @@ impl Verifier {
         }
     }
 
-    /// The result, and whether it is today's. The first release read a few guesses otherwise, and
-    /// its results stand.
+    /// Scores a guess, and says whether the current rules gave that result. Release 0.1.0 parsed a
+    /// few guesses differently, and a `stated` result that matches its reading is accepted.
     fn score(&self, message: &[u8], stated: Option<&Scored>) -> Option<(Scored, bool)> {
         let (settings, secret) = (&self.head.game.settings, &self.head.secret);
         let score = |reading| {
@@ -161,20 +163,21 @@ impl Verifier {
         current.map(|result| (result, true))
     }
 
-    /// Whether sequences give the guesses' order. A stream that has gone back gives them out again.
+    /// Whether sequences give the guesses' order. A stream that has gone back reuses sequences.
     fn has_true_sequences(&self) -> bool {
         self.head.rewinds.is_empty() && !self.head.game.incomplete
     }
 
-    /// Takes the replay to a guess's place, and checks that place.
-    fn reach(&mut self, part: &str, guess: &Attempt) {
+    /// Advances the replay to a guess's position, and checks that position against the game's
+    /// start, its end and the previous guess.
+    fn advance_to(&mut self, part: &str, guess: &Attempt) {
         let is_stated_late = guess.reason == Some(NotCounted::AfterEnd);
         let is_within_end = guess.sequence <= self.end_sequence;
         if !self.has_true_sequences() {
             if is_stated_late {
                 self.end_as_stated();
             }
-            return self.replay.reach(guess);
+            return self.replay.advance_to(guess);
         }
 
         if !is_within_end {
@@ -182,12 +185,13 @@ impl Verifier {
             self.end_as_stated();
         }
         let was_open = self.replay.is_open();
-        self.replay.reach(guess);
+        self.replay.advance_to(guess);
         if was_open && !self.replay.is_open() {
             self.differences.note(part, "before the end", true, false);
         }
 
-        // The stream may have gone back after the end, which holds no game.
+        // A stream that goes back after a game's end does not mark the game incomplete. So after
+        // the end, a lower sequence is accepted if its stamp is later.
         if let Some((sequence, stamp)) = self.previous.replace((guess.sequence, guess.at))
             && guess.sequence <= sequence
             && (was_open || guess.at <= stamp)
@@ -214,11 +218,12 @@ impl Verifier {
         game.closes_at.or(game.settings.ends_at)
     }
 
-    /// Where a game ended is taken on trust, but not every cause.
+    /// Ends the replay at the stated sequence, which is trusted. A stated cause that the export
+    /// does not support becomes `Close`, and so shows as a difference.
     fn end_as_stated(&mut self) {
         let by = match self.head.game.ended_by {
             Some(EndedBy::Deadline) if self.deadline().is_some() => EndedBy::Deadline,
-            // An end stays when the player who brought it about is disqualified afterwards.
+            // A solved game stays ended even if the solver is disqualified afterwards.
             Some(EndedBy::Solved) if self.has_disqualified_solver => EndedBy::Solved,
             _ => EndedBy::Close,
         };

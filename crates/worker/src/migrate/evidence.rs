@@ -11,21 +11,21 @@ use scoring_service::broker::mark::{self, Mark};
 use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
 
-use super::old::output::{Kind, Output};
-use super::old::record::Record;
-use super::old::rewind::Place;
+use super::old::output::{OldOutput, OutputKind};
+use super::old::record::GameRecord;
+use super::old::rewind::PlayOrder;
 use super::old_log::OldLog;
 
 #[derive(Default)]
-pub struct Evidence {
-    results: HashMap<GuessId, (Named, Scored)>,
+pub struct GameEvidence {
+    results: HashMap<GuessId, (GuessRef, Scored)>,
     /// By subject, as one may be both in its stream and in an archive.
-    rejections: HashMap<String, (Named, Rejection)>,
-    /// Each with the sequence that its result names, and the earlier copy.
-    corrections: Vec<(GuessId, u64, Named)>,
-    /// By the first rank on each.
+    rejections: HashMap<String, (GuessRef, Rejection)>,
+    /// Each has a guess's id, the sequence that its result names, and the guess's earlier copy.
+    corrections: Vec<(GuessId, u64, GuessRef)>,
+    /// The pages of the final board, by the first rank on each.
     pages: BTreeMap<u64, Vec<Row>>,
-    /// With when it was stored.
+    /// The stored settlement, and when it was stored.
     pub settlement: Option<(Settlement, OffsetDateTime)>,
     /// Whether a result or the settlement cannot be read.
     pub has_junk: bool,
@@ -35,59 +35,60 @@ pub struct Evidence {
 
 /// The guess that an output names.
 #[derive(Clone, Copy)]
-struct Named {
+struct GuessRef {
     guess: Mark,
-    /// See [`Output::stamp`].
+    /// See [`OldOutput::stamp`].
     stamp: i64,
 }
 
 /// One message of the log that belongs to the game.
-pub struct Step {
-    pub place: Place,
+pub struct ReplayStep {
+    pub place: PlayOrder,
     pub at: Position,
-    pub outcome: Outcome,
+    pub outcome: StepOutcome,
 }
 
-pub enum Outcome {
+pub enum StepOutcome {
     Result(Box<Scored>),
     Rejection(Rejection),
-    /// It has none yet.
+    /// The guess has no outcome yet.
     Due(Stored),
-    /// Likewise, and another guess has a result under its id. That stands, even if it came later.
+    /// The guess has no outcome, and another guess has a result under its id. That result stands,
+    /// even if the other guess came later.
     DueForTakenId(Stored),
 }
 
-impl Evidence {
-    pub fn add(&mut self, output: Output) {
+impl GameEvidence {
+    pub fn add(&mut self, output: OldOutput) {
         let stamp = output.stamp();
-        let named = output.guess.map(|guess| Named { guess, stamp });
+        let named = output.guess.map(|guess| GuessRef { guess, stamp });
         match output.kind() {
-            Kind::Result => match named.zip(output.json::<Scored>()) {
+            OutputKind::Result => match named.zip(output.json::<Scored>()) {
                 Some((named, result)) if is_in_its_place(&result, &output) => {
                     let id = result.id.clone();
                     self.results.entry(id).or_insert((named, result));
                 }
                 _ => self.has_junk = true,
             },
-            Kind::Rejection => {
+            OutputKind::Rejection => {
                 let rejection = named.zip(output.json());
                 self.rejections
                     .extend(rejection.map(|it| (output.subject, it)));
             }
-            Kind::Correction { from } => {
+            OutputKind::Correction { from } => {
                 let correction = output.json().zip(named);
                 self.corrections
                     .extend(correction.map(|(id, to)| (id, from, to)));
             }
-            Kind::Page { first_rank } => {
+            OutputKind::Page { first_rank } => {
                 self.pages
                     .insert(first_rank, output.json().unwrap_or_default());
             }
-            Kind::Settlement => match output.json() {
+            OutputKind::Settlement => match output.json() {
                 Some(it) => self.settlement = Some((it, mark::time_of(output.stored_at))),
                 None => self.has_junk = true,
             },
-            Kind::Other => {}
+            OutputKind::Other => {}
         }
     }
 
@@ -103,18 +104,24 @@ impl Evidence {
     }
 
     /// Takes out the game's messages, in the order of play. A guess has the place of its earliest copy.
-    pub fn steps(&mut self, record: &Record, unanswered: Vec<Stored>, log: &OldLog) -> Vec<Step> {
-        let step = |Named { guess, stamp }, outcome| Step {
-            place: Place::of(&record.rewinds, guess.sequence, stamp),
+    pub fn steps(
+        &mut self,
+        record: &GameRecord,
+        unanswered: Vec<Stored>,
+        log: &OldLog,
+    ) -> Vec<ReplayStep> {
+        let step = |GuessRef { guess, stamp }, outcome| ReplayStep {
+            place: PlayOrder::of(&record.rewinds, guess.sequence, stamp),
             at: match guess.stamp {
                 None if record.rewinds.is_empty() => log.position(guess.sequence),
                 _ => guess.into(),
             },
             outcome,
         };
-        let place = |it: &Named| Place::of(&record.rewinds, it.guess.sequence, it.stamp);
+        let place = |it: &GuessRef| PlayOrder::of(&record.rewinds, it.guess.sequence, it.stamp);
 
-        // A result that was lost, and stored again by another copy, has corrections of its own.
+        // A correction applies only to the result at the sequence `from`. If that result was lost
+        // and another copy of the guess was scored, the correction is stale.
         let mut earlier_copies = Vec::new();
         for (id, from, copy) in self.corrections.drain(..) {
             let scored = self.results.get(&id);
@@ -124,7 +131,7 @@ impl Evidence {
         }
         let mut steps = Vec::new();
         for message in unanswered {
-            let named = Named {
+            let named = GuessRef {
                 guess: Mark::of(&message),
                 stamp: mark::stamp_of(&message),
             };
@@ -132,8 +139,8 @@ impl Evidence {
                 Some(result) if is_copy(record, &message, result) => {
                     earlier_copies.push((result.id.clone(), named));
                 }
-                Some(_) => steps.push(step(named, Outcome::DueForTakenId(message))),
-                None => steps.push(step(named, Outcome::Due(message))),
+                Some(_) => steps.push(step(named, StepOutcome::DueForTakenId(message))),
+                None => steps.push(step(named, StepOutcome::Due(message))),
             }
         }
         for (id, copy) in earlier_copies {
@@ -145,10 +152,10 @@ impl Evidence {
         }
 
         for (named, result) in std::mem::take(&mut self.results).into_values() {
-            steps.push(step(named, Outcome::Result(result.into())));
+            steps.push(step(named, StepOutcome::Result(result.into())));
         }
         for (named, rejection) in std::mem::take(&mut self.rejections).into_values() {
-            steps.push(step(named, Outcome::Rejection(rejection)));
+            steps.push(step(named, StepOutcome::Rejection(rejection)));
         }
         steps.sort_by_key(|step| (step.place, step.at));
         steps
@@ -160,12 +167,12 @@ impl Evidence {
     }
 }
 
-fn is_in_its_place(result: &Scored, output: &Output) -> bool {
+fn is_in_its_place(result: &Scored, output: &OldOutput) -> bool {
     output.is_under(&result.id) && result.game == output.game() && result.player.is_some()
 }
 
 /// Whether a message was sent in time, and has this result as any release reads it.
-fn is_copy(record: &Record, message: &Stored, result: &Scored) -> bool {
+fn is_copy(record: &GameRecord, message: &Stored, result: &Scored) -> bool {
     let (settings, secret) = (&record.settings, record.setup().secret);
     let has_result = |reading| {
         let rules = settings.with_secret_as(&secret, reading);
@@ -178,7 +185,7 @@ fn is_copy(record: &Record, message: &Stored, result: &Scored) -> bool {
 }
 
 /// Whether these rows are the whole board that a game has decided on.
-pub fn is_final_board(rows: &[Row], record: &Record, settlement: &Settlement) -> bool {
+pub fn is_final_board(rows: &[Row], record: &GameRecord, settlement: &Settlement) -> bool {
     let digest = || hex::encode(Sha256::digest(to_json(&rows)));
     let paid_rows = rows.iter().take(settlement.payouts.len());
     rows.len() as u64 == settlement.players

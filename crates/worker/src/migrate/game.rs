@@ -8,11 +8,11 @@ use scoring_referee::{
 use time::OffsetDateTime;
 use tracing::warn;
 
-use super::evidence::{self, Evidence};
-use super::old::record::Record;
+use super::evidence::{self, GameEvidence};
+use super::old::record::GameRecord;
 use super::old_log::OldLog;
-use super::owed::Owed;
-use super::play::Play;
+use super::pending::PendingOutcome;
+use super::play::OldGameReplay;
 
 pub struct Imported {
     pub id: GameId,
@@ -21,7 +21,7 @@ pub struct Imported {
     /// Its entry in the roster, unless it has settled.
     pub unsettled: Option<Unsettled>,
     pub listings: Vec<Listing>,
-    pub owed: Vec<Owed>,
+    pub pending: Vec<PendingOutcome>,
     /// Its settlement, if that has yet to be stored.
     pub unpublished: Option<Settlement>,
 }
@@ -29,8 +29,8 @@ pub struct Imported {
 /// The record must [agree](Record::heed) with the stored settlement. A game that is still open is
 /// closed if `closed_at` is given.
 pub fn import(
-    record: &Record,
-    mut evidence: Evidence,
+    record: &GameRecord,
+    mut evidence: GameEvidence,
     unanswered: Vec<Stored>,
     log: &OldLog,
     closed_at: Option<OffsetDateTime>,
@@ -42,7 +42,7 @@ pub fn import(
     let is_final = |paid| evidence::is_final_board(&rows, record, paid);
     let board = paid.is_some_and(is_final).then_some(&rows[..]);
 
-    let mut play = Play::begin(record, log);
+    let mut play = OldGameReplay::begin(record, log);
     let mut after_forgetting = Vec::new();
     if let Some(through) = record.archive.forgotten_through {
         after_forgetting.extend(unanswered.into_iter().filter(|it| it.sequence > through));
@@ -89,7 +89,7 @@ pub fn import(
         }
     }
 
-    let (mut lines, owed) = play.finish()?;
+    let (mut lines, pending) = play.finish()?;
     if is_held
         && let Some(decided) = decided
         && !would_pay(&lines, decided)?
@@ -97,14 +97,14 @@ pub fn import(
         reopen_decision(&mut lines);
     }
     let mut imported = check(record, lines, paid, board)?;
-    imported.owed = owed;
+    imported.pending = pending;
     imported.unpublished.take_if(|_| stored.is_some());
     Ok(imported)
 }
 
-/// Why the game may not pay, apart from a review. `has_rival` says that a final board is stored which
-/// its guesses do not make.
-fn hold(record: &Record, has_rival: bool) -> Option<Held> {
+/// The game's hold, other than for review. `has_rival` says that a final board is stored which does
+/// not follow from the game's guesses.
+fn hold(record: &GameRecord, has_rival: bool) -> Option<Held> {
     let mut held = record.rulings.hold.clone();
     if has_rival && !record.rulings.warned_of_earlier_board {
         let cause = "it may have paid already, and differently: an earlier final board was stored; \
@@ -133,7 +133,7 @@ fn would_pay(lines: &[Line], settlement: &Settlement) -> Result<bool, Broken> {
     Ok(shares == listed || settlement.more && shares.starts_with(&listed))
 }
 
-/// Makes a hold an ordinary one, so that a forced settlement is marked `incomplete`.
+/// Clears `decided` on the game's holds, so that a forced settlement is marked `incomplete`.
 fn reopen_decision(lines: &mut [Line]) {
     for (_, event) in lines {
         if let Event::Changed(_, Change::Held(held)) = event {
@@ -146,7 +146,7 @@ fn reopen_decision(lines: &mut [Line]) {
 
 /// Reads the book as a worker will. It must give what the game has `paid`, and its final `board`.
 fn check(
-    record: &Record,
+    record: &GameRecord,
     lines: Vec<Line>,
     paid: Option<&Settlement>,
     board: Option<&[Row]>,
@@ -194,7 +194,7 @@ fn check(
         view: game.view(),
         unsettled: games.roster().unsettled.get(id).cloned(),
         listings,
-        owed: Vec::new(),
+        pending: Vec::new(),
         unpublished: settlement,
     })
 }

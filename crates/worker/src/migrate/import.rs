@@ -18,15 +18,15 @@ use scoring_service::chores::settings::{self, ArchiveAfter};
 use tokio::task::yield_now;
 use tracing::{info, warn};
 
-use super::evidence::Evidence;
+use super::evidence::GameEvidence;
 use super::game::{self, Imported};
 use super::old::bucket::Bucket;
-use super::old::output::Output;
-use super::old::record::Record;
+use super::old::output::OldOutput;
+use super::old::record::GameRecord;
 use super::outputs::{self, Outputs};
-use super::owed::{self, Owed};
-use super::survey::Survey;
-use super::{Occasion, play};
+use super::pending::{self, PendingOutcome};
+use super::survey::StoreSurvey;
+use super::{StoreOrigin, play};
 
 pub struct Import {
     draft: Draft,
@@ -34,8 +34,9 @@ pub struct Import {
     roster: Roster,
     games: usize,
     listings: Vec<Listing>,
-    /// These are stored only once every game has passed its check.
-    owed: Vec<Owed>,
+    /// These outcomes, and the `unpublished` settlements, are stored only once every game has
+    /// passed its check.
+    pending: Vec<PendingOutcome>,
     unpublished: Vec<Settlement>,
 }
 
@@ -45,12 +46,12 @@ impl Import {
         js: &JetStream,
         dialer: &Dialer,
         bucket: Bucket,
-        occasion: Occasion,
+        origin: StoreOrigin,
     ) -> Result<Option<Self>, SessionError> {
         let archive_after = bucket.archive_after;
-        let has_archives = bucket.records.iter().any(Record::is_archived);
+        let has_archives = bucket.records.iter().any(GameRecord::is_archived);
         let outputs = Outputs::new(js, dialer);
-        let mut survey = Survey::take(js, dialer, &outputs, bucket, occasion).await?;
+        let mut survey = StoreSurvey::take(js, dialer, &outputs, bucket, origin).await?;
         let mut import = Self::new(js, &survey);
 
         let mut records = std::mem::take(&mut survey.records);
@@ -60,7 +61,7 @@ impl Import {
             let group = Vec::from_iter(records.drain(..size));
             let evidence = gather(&outputs, &survey, &group).await?;
             for (record, evidence) in group.into_iter().zip(evidence) {
-                let imported = import_game(js, &mut survey, record, evidence, occasion);
+                let imported = import_game(js, &mut survey, record, evidence, origin);
                 let failed = |Broken { game, cause }| anyhow!("game {game}: {cause}");
                 import.add(js, imported.map_err(failed)?);
                 // The connection and the heartbeat share this thread.
@@ -70,14 +71,14 @@ impl Import {
             info!("imported {} of {total} games", import.games);
         }
         let of_no_game = survey.log.unanswered.into_values().flatten();
-        import.owed.extend(of_no_game.map(play::outside_games));
+        import.pending.extend(of_no_game.map(play::outside_games));
 
         if outputs.ends().await? != survey.ends {
             return Ok(None);
         }
-        let outcomes = std::mem::take(&mut import.owed);
+        let outcomes = std::mem::take(&mut import.pending);
         let settlements = std::mem::take(&mut import.unpublished);
-        owed::store(js, outcomes, settlements, survey.log.end).await?;
+        pending::store(js, outcomes, settlements, survey.log.end).await?;
         // Once another migration has finished, the operator may have changed the setting.
         if super::is_needed(js).await? {
             save_archiving(js, archive_after, has_archives).await?;
@@ -85,11 +86,12 @@ impl Import {
         Ok(Some(import))
     }
 
-    fn new(js: &JetStream, survey: &Survey) -> Self {
+    fn new(js: &JetStream, survey: &StoreSurvey) -> Self {
         let writer: u64 = js.nats().secure_random().random();
         let mut checkpoint = Checkpoint::default();
         checkpoint.head.log = survey.log.end;
-        // If the books of an earlier migration were lost, its journal does not follow from this.
+        // A random hash keeps workers from following the journal of an earlier migration whose
+        // books were lost.
         checkpoint.head.hash = BatchHash::of(&writer.to_be_bytes());
 
         // Audits and repairs read the log from here on. No game has the id `_`.
@@ -101,7 +103,7 @@ impl Import {
             roster: Default::default(),
             games: 0,
             listings: Vec::new(),
-            owed: Vec::new(),
+            pending: Vec::new(),
             unpublished: Vec::new(),
         }
     }
@@ -118,7 +120,7 @@ impl Import {
             .unsettled
             .extend(imported.unsettled.map(|it| (id, it)));
         self.listings.extend(imported.listings);
-        self.owed.extend(imported.owed);
+        self.pending.extend(imported.pending);
         self.unpublished.extend(imported.unpublished);
         self.games += 1;
     }
@@ -142,11 +144,12 @@ impl Import {
     }
 }
 
-/// A store that had no archiving keeps none, whatever a new one would have.
+/// Saves the old store's `--archive-after`. If archiving was off it stays off, whatever the default
+/// is.
 async fn save_archiving(js: &JetStream, after: Period, has_archives: bool) -> Result<(), Fault> {
     if has_archives {
-        // An audit goes by the past settings to tell which games may lack their subjects. This one
-        // says that any settled game may, where 0 would say so of open games too.
+        // An audit uses past settings to tell which games may have been archived. One nanosecond
+        // says that any settled game may have been. Zero would say so of open games too.
         settings::save(js, ArchiveAfter(Some(Duration::from_nanos(1)))).await?;
     }
     settings::save(js, ArchiveAfter(after.get())).await
@@ -155,14 +158,14 @@ async fn save_archiving(js: &JetStream, after: Period, has_archives: bool) -> Re
 /// What is stored of each game in a group, in the same order.
 async fn gather(
     outputs: &Outputs,
-    survey: &Survey,
-    group: &[Record],
-) -> Result<Vec<Evidence>, Fault> {
-    let indices: HashMap<_, _> = group.iter().map(Record::id).zip(0..).collect();
-    let mut evidence = Vec::from_iter(group.iter().map(|_| Evidence::default()));
-    let add = |output: Output| {
+    survey: &StoreSurvey,
+    group: &[GameRecord],
+) -> Result<Vec<GameEvidence>, Fault> {
+    let indices: HashMap<_, _> = group.iter().map(GameRecord::id).zip(0..).collect();
+    let mut evidence = Vec::from_iter(group.iter().map(|_| GameEvidence::default()));
+    let add = |output: OldOutput| {
         if let Some(&index) = output.game().and_then(|id| indices.get(&id)) {
-            let evidence: &mut Evidence = &mut evidence[index];
+            let evidence: &mut GameEvidence = &mut evidence[index];
             evidence.outputs += 1;
             if survey.cut.keeps(&output) {
                 evidence.add(output);
@@ -175,10 +178,10 @@ async fn gather(
 
 fn import_game(
     js: &JetStream,
-    survey: &mut Survey,
-    mut record: Record,
-    evidence: Evidence,
-    occasion: Occasion,
+    survey: &mut StoreSurvey,
+    mut record: GameRecord,
+    evidence: GameEvidence,
+    origin: StoreOrigin,
 ) -> Result<Imported, Broken> {
     let extent = &survey.extents[record.id()];
     let is_short = evidence.has_junk || evidence.outputs < extent.outputs;
@@ -187,13 +190,16 @@ fn import_game(
         warn!(%game, "some of its outputs cannot be read; what the log still has is decided again");
     }
     if let Some((settlement, _)) = &evidence.settlement {
-        record.heed(settlement);
+        record.adopt_settlement(settlement);
     } else if is_short {
-        record.doubt("some of its results could not be read when the store was migrated");
+        record.note_possible_loss(
+            "some of its results could not be read when the store was migrated",
+        );
     }
 
-    // A game that says it has settled was sent to `payments`, whatever the operator believes.
-    if let Occasion::Restore { resume } = occasion
+    // If the record says that the game has settled, its settlement was sent to `payments`. So it is
+    // held even with `--resume`.
+    if let StoreOrigin::Restore { resume } = origin
         && (!resume || record.settled)
         && evidence.settlement.is_none()
         && !record.is_forgotten()

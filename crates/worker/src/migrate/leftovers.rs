@@ -1,4 +1,4 @@
-//! Removes the old streams, once a power loss could no longer take the books that were made of them.
+//! Removes the old streams, once the books that replace them are sure to survive a power loss.
 
 use std::time::Duration;
 
@@ -13,16 +13,16 @@ use serde_json::json;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::{has_bucket, has_checkpoint, old_streams, turn};
+use super::{has_bucket, has_checkpoint, lease, old_streams};
 
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
-/// Removes them if they are due. If they are not, says how long that will take.
+/// Removes the old streams if it is time to. Otherwise returns how long there is to wait.
 pub async fn remove_leftovers(js: &JetStream) -> Result<Option<Duration>, Fault> {
     if !has_bucket(js).await? || !has_checkpoint(js).await? {
         return Ok(None);
     }
-    let Some(migrated) = turn::last_heartbeat(js).await? else {
+    let Some(migrated) = lease::last_heartbeat(js).await? else {
         return Ok(None);
     };
     let age = match inspect::stream(js, Stream::Books).await?.clock {
@@ -32,7 +32,7 @@ pub async fn remove_leftovers(js: &JetStream) -> Result<Option<Duration>, Fault>
     if age < on_disk_after() {
         return Ok(Some(on_disk_after() - age));
     }
-    // The bucket goes last, as it shows that there is something to remove.
+    // Delete the bucket last: while it exists, an interrupted removal is tried again.
     for js in old_streams(js).iter().rev() {
         let subject = js.api_subject("STREAM.DELETE", Stream::Other, "");
         let deleted = js.call::<IgnoredAny>(subject, &json!({})).await;
@@ -44,7 +44,7 @@ pub async fn remove_leftovers(js: &JetStream) -> Result<Option<Duration>, Fault>
     Ok(None)
 }
 
-/// Returns once there are none, or this user turns out to lack the right to remove them.
+/// Returns once the old streams are gone, or this user turns out to lack the right to remove them.
 pub async fn tidy_up(js: &JetStream) {
     loop {
         match remove_leftovers(js).await {

@@ -1,7 +1,7 @@
-//! Takes a store away from the old workers, and fits the streams that stay to today's.
+//! Locks the old workers out of a store, and updates the streams that both formats use.
 //!
-//! Their own streams lose their subjects, so even a worker that was frozen can change no game. One
-//! that is running notices, and exits.
+//! The subjects of the old-only streams are renamed, so even a worker that was frozen can change no
+//! game. A running worker notices, and exits.
 
 use std::time::Duration;
 
@@ -19,13 +19,13 @@ use serde_json::json;
 
 use super::old_streams;
 
-/// Goes before each subject of an old stream.
+/// The prefix that locking adds to each subject of an old stream.
 const LOCKED: &str = "_MIGRATED.";
 
 /// Earlier servers refuse any change to a stream's `republish`.
 const FIRST_TO_CHANGE_REPUBLISH: Version = Version(2, 10, 0);
 
-/// Refuses a store that lacks a stream, as it cannot be told what was in there.
+/// Refuses a store that lacks a stream, as nothing shows what that stream held.
 pub async fn check_streams(js: &JetStream) -> Result<(), SessionError> {
     let shared = [
         Stream::Guesses,
@@ -46,7 +46,8 @@ pub async fn check_streams(js: &JetStream) -> Result<(), SessionError> {
     Ok(())
 }
 
-/// This makes its updates even if they change nothing, so that a user without the right stops here.
+/// Updates the old streams even if they are locked already, so that a user who lacks the permission
+/// fails here.
 pub async fn lock(js: &JetStream) -> Result<(), Fault> {
     rename_old_subjects(js, LOCKED).await
 }
@@ -67,7 +68,7 @@ async fn rename_old_subjects(js: &JetStream, prefix: &str) -> Result<(), Fault> 
     Ok(())
 }
 
-/// What the old consumer was set to, which the new one takes over.
+/// The old consumer's `ack_wait`, which the new consumer inherits.
 pub async fn old_ack_wait(js: &JetStream) -> Result<Option<Duration>, Fault> {
     match inspect::named_consumer(js, Stream::Guesses, CONSUMER).await {
         Ok(info) => Ok(info.config.ack_wait.get()),
@@ -76,8 +77,8 @@ pub async fn old_ack_wait(js: &JetStream) -> Result<Option<Duration>, Fault> {
     }
 }
 
-/// After this no old worker is given another guess. Their acks are not needed, as an outcome shows
-/// better that a guess is done.
+/// Stops the delivery of guesses to the old workers. The consumer's acks are not needed, as a
+/// stored outcome is better proof that a guess is done.
 pub async fn delete_old_consumer(js: &JetStream) -> Result<(), Fault> {
     let subject = consumer::api_subject(js, "CONSUMER.DELETE", Stream::Guesses, CONSUMER);
     let deleted = js.call::<IgnoredAny>(subject, &json!({})).await;
@@ -85,7 +86,8 @@ pub async fn delete_old_consumer(js: &JetStream) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Has the log take commands, and leaves it to the workers to announce results.
+/// Adds the commands' subject to the log. Also removes `republish` from the results stream where
+/// the server allows that, as the workers announce results themselves.
 pub async fn update_shared_streams(js: &JetStream) -> Result<(), Fault> {
     let mut log = inspect::stream(js, Stream::Guesses).await?.config;
     let commands = layout::commands(js.names());

@@ -4,26 +4,26 @@
 //! 2. [Lock](lock) the old workers out. Publishers go on throughout.
 //! 3. [Import](import) each game into its book, and check it against what it has paid. If that fails,
 //!    let the old workers in again.
-//! 4. [Store](owed) the outcomes and the settlements that the old workers had not got to.
+//! 4. [Store](pending) the outcomes and the settlements that the old workers had not got to.
 //! 5. Let the log take commands, and write the first checkpoint.
 //! 6. Ten minutes later, [remove](leftovers) the old streams.
 //!
-//! The checkpoint is the switch. Until then no book counts, and all else that is written is what the
-//! old workers could have written. So a migration that is interrupted simply starts again, and of
-//! several that run at once, the first to finish stands.
+//! Writing the checkpoint commits the migration. Until then no book counts, and every other write
+//! is one that the old workers could have made. So an interrupted migration simply starts again,
+//! and of several that run at once, the first to finish wins.
 
 mod evidence;
 mod game;
 mod import;
+mod lease;
 mod leftovers;
 mod lock;
 mod old;
 mod old_log;
 mod outputs;
-mod owed;
+mod pending;
 mod play;
 mod survey;
-mod turn;
 
 use anyhow::anyhow;
 use async_nats::jetstream::ErrorCode;
@@ -43,10 +43,11 @@ use self::old::bucket::Bucket;
 
 /// Where an old store comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Occasion {
-    /// It has been in use until now.
+enum StoreOrigin {
+    /// The store has been in use until now.
     Upgrade,
-    /// It has just been restored. Unless it may `resume`, its unsettled games are closed and held.
+    /// The store has just been restored. Unless `resume` is set, its unsettled games are closed and
+    /// held.
     Restore { resume: bool },
 }
 
@@ -66,7 +67,7 @@ pub async fn run(js: &JetStream, dialer: &Dialer, wanted: Wanted) -> Result<(), 
         return Ok(());
     }
     // Boxed, as it is large and every session would carry it.
-    let migrated = Box::pin(migrate(js, dialer, wanted, Occasion::Upgrade)).await;
+    let migrated = Box::pin(migrate(js, dialer, wanted, StoreOrigin::Upgrade)).await;
     if matches!(&migrated, Err(SessionError::Fault(fault)) if fault.is_denial()) {
         warn!(
             "this store is in an older format, and this user may not migrate it; \
@@ -78,29 +79,31 @@ pub async fn run(js: &JetStream, dialer: &Dialer, wanted: Wanted) -> Result<(), 
 
 /// Migrates an old backup, whose streams have been restored as they were.
 pub async fn restored(js: &JetStream, dialer: &Dialer, resume: bool) -> Result<(), SessionError> {
-    let occasion = Occasion::Restore { resume };
-    Box::pin(migrate(js, dialer, Wanted::default(), occasion)).await
+    let origin = StoreOrigin::Restore { resume };
+    Box::pin(migrate(js, dialer, Wanted::default(), origin)).await
 }
 
 async fn migrate(
     js: &JetStream,
     dialer: &Dialer,
     mut wanted: Wanted,
-    occasion: Occasion,
+    origin: StoreOrigin,
 ) -> Result<(), SessionError> {
     lock::check_streams(js).await?;
     wanted.ack_wait = wanted.ack_wait.or(lock::old_ack_wait(js).await?);
-    // This comes first, so that an account with no room for them leaves the old workers running.
+    // Create the journal and the books before locking, so that an account with no room for them
+    // leaves the old workers running.
     provision::create_own(js, wanted).await?;
     lock::lock(js).await?;
 
-    while turn::wait(js).await? {
+    while lease::acquire(js).await? {
         info!("migrating the store from an older format");
-        let drafted = turn::keep(js, draft(js, dialer, occasion)).await;
+        let drafted = lease::hold_during(js, draft(js, dialer, origin)).await;
         match drafted {
             Ok(Some(import)) => return Ok(import.commit(js).await?),
             Ok(None) => warn!("an older worker is still storing outcomes; starting again"),
-            // Whoever has finished meanwhile may have changed what this one was reading.
+            // A failure counts only if the store is still unmigrated. Another migration that has
+            // finished meanwhile may have changed what this one was reading.
             Err(SessionError::Fatal(refusal)) if is_needed(js).await? => {
                 lock::unlock(js).await?;
                 let refusal = anyhow!(
@@ -119,19 +122,20 @@ async fn migrate(
 async fn draft(
     js: &JetStream,
     dialer: &Dialer,
-    occasion: Occasion,
+    origin: StoreOrigin,
 ) -> Result<Option<Import>, SessionError> {
     let bucket = Bucket::read(js, dialer).await?;
     for key in &bucket.unreadable {
         let problem = format!("the key {key:?} of the games bucket is not a game that can be read");
-        // The old streams will be removed. A backup will not, and is of more use with a game missing.
-        if occasion == Occasion::Upgrade {
+        // An upgrade deletes the old streams, so skipping a game would lose it for good. A backup
+        // stays intact, and restoring it without one game is better than not at all.
+        if origin == StoreOrigin::Upgrade {
             return Err(anyhow!("{problem}; mend or delete it").into());
         }
         warn!("{problem}, and is left out");
     }
     lock::delete_old_consumer(js).await?;
-    let import = Import::draft(js, dialer, bucket, occasion).await?;
+    let import = Import::draft(js, dialer, bucket, origin).await?;
     if import.is_some() {
         lock::update_shared_streams(js).await?;
     }

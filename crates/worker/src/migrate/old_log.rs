@@ -1,4 +1,4 @@
-//! The part of the log that is imported, and what the stored outcomes leave open in it.
+//! The part of the log that is imported, and which of its guesses have no outcome or are lost.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -19,7 +19,7 @@ use super::old::rewind::Rewind;
 /// The guesses that have an outcome, by sequence and stamp. This is all that is kept in memory for
 /// every outcome, so it is kept small.
 #[derive(Default)]
-pub struct Answered(Vec<(u64, i64)>);
+pub struct AnsweredGuesses(Vec<(u64, i64)>);
 
 /// Stands for a stamp that was not stored.
 const UNKNOWN: i64 = 0;
@@ -30,7 +30,8 @@ pub struct OldLog {
     pub end: Position,
     /// Each message's sequence and stamp.
     stamps: Vec<(u64, i64)>,
-    /// The indices of those that were stamped later than any before them. Stamps can go back.
+    /// The indices in `stamps` of each new maximum. Stamps can go back, but these can be
+    /// binary-searched.
     latest: Vec<u32>,
     /// The messages that no outcome names, by the game that each names. They are repeats, or have not
     /// been scored.
@@ -41,7 +42,7 @@ pub struct OldLog {
     pub rewind: Option<Rewind>,
 }
 
-impl Answered {
+impl AnsweredGuesses {
     pub fn add(&mut self, guess: Mark) {
         self.0
             .push((guess.sequence, guess.stamp.unwrap_or(UNKNOWN)));
@@ -64,7 +65,7 @@ impl OldLog {
         js: &JetStream,
         dialer: &Dialer,
         last: u64,
-        mut answered: Answered,
+        mut answered: AnsweredGuesses,
     ) -> Result<Self, Fault> {
         answered.0.sort_unstable();
         let part = Part {
@@ -81,7 +82,7 @@ impl OldLog {
         Ok(log)
     }
 
-    fn add(&mut self, mut message: Stored, answered: &Answered) {
+    fn add(&mut self, mut message: Stored, answered: &AnsweredGuesses) {
         let (sequence, stamp) = (message.sequence, mark::stamp_of(&message));
         self.note_gap(self.end.sequence + 1..=sequence - 1, answered);
         self.end = mark::position_of(&message);
@@ -107,7 +108,7 @@ impl OldLog {
         }
     }
 
-    fn finish(&mut self, last: u64, answered: &Answered) {
+    fn finish(&mut self, last: u64, answered: &AnsweredGuesses) {
         self.note_gap(self.end.sequence + 1..=last, answered);
         self.end = self.position(last);
         for &(sequence, stamp) in answered.within(last + 1..=u64::MAX) {
@@ -115,8 +116,9 @@ impl OldLog {
         }
     }
 
-    /// The log has no message at these sequences.
-    fn note_gap(&mut self, gap: RangeInclusive<u64>, answered: &Answered) {
+    /// Notes that the log has no message in `gap`. The sequences that have no outcome either are
+    /// `gone`.
+    fn note_gap(&mut self, gap: RangeInclusive<u64>, answered: &AnsweredGuesses) {
         let mut from = *gap.start();
         let with_outcomes = answered.within(gap.clone()).iter().map(|it| it.0);
         for next in with_outcomes.chain([gap.end() + 1]) {
@@ -137,7 +139,7 @@ impl OldLog {
         rewind.outage = rewind.outage.max(stamp + 1);
     }
 
-    /// It has no stamp if the message is gone.
+    /// The position of the message at `sequence`, with no stamp if the message is gone.
     pub fn position(&self, sequence: u64) -> Position {
         let found = self.stamps.binary_search_by_key(&sequence, |it| it.0);
         let stamp = found.ok().map(|index| self.stamps[index].1);
@@ -158,7 +160,7 @@ mod tests {
 
     /// Both lists have sequences and stamps.
     fn log(messages: &[(u64, i64)], last: u64, outcomes: &[(u64, i64)]) -> OldLog {
-        let answered = Answered(outcomes.to_vec());
+        let answered = AnsweredGuesses(outcomes.to_vec());
         let mut log = OldLog::default();
         for &(sequence, stamp) in messages {
             let message = Stored::new(String::new(), sequence, mark::time_of(stamp));
@@ -186,8 +188,8 @@ mod tests {
         let log = log(&[(1, 10), (2, 90)], 2, &[(1, 10), (2, 20), (3, 30)]);
         assert_eq!(unanswered(&log), [2]);
         let rewind = log.rewind.unwrap();
-        assert!(rewind.took(2, 20) && rewind.took(3, 30));
-        assert!(!rewind.took(1, 10) && !rewind.took(2, 90));
+        assert!(rewind.has_lost(2, 20) && rewind.has_lost(3, 30));
+        assert!(!rewind.has_lost(1, 10) && !rewind.has_lost(2, 90));
     }
 
     #[test]

@@ -13,8 +13,8 @@ use scoring_service::broker::link::JetStream;
 use scoring_service::broker::side::Dialer;
 
 use super::old::OldStream;
-use super::old::output::{Kind, Output};
-use super::old::record::Record;
+use super::old::output::{OldOutput, OutputKind};
+use super::old::record::GameRecord;
 
 /// A group has about this many outputs, unless one game alone has more. They are in memory together.
 const GROUP_OUTPUTS: u64 = 200_000;
@@ -30,15 +30,15 @@ pub struct Outputs {
 
 /// Where one game's outputs are.
 #[derive(Default)]
-pub struct Extent {
-    /// In each stream, from its first to its last.
+pub struct OutputExtent {
+    /// For each stream, the range from the game's first output to its last.
     spans: [Option<RangeInclusive<u64>>; STREAMS],
-    /// With those in its archive.
+    /// How many outputs the game has, including those in its archive.
     pub outputs: u64,
     pub is_archive_damaged: bool,
 }
 
-pub type Extents = HashMap<GameId, Extent>;
+pub type OutputExtents = HashMap<GameId, OutputExtent>;
 
 impl Outputs {
     pub fn new(js: &JetStream, dialer: &Dialer) -> Self {
@@ -64,13 +64,13 @@ impl Outputs {
     pub async fn survey(
         &self,
         ends: &[u64],
-        records: &[Record],
-        mut visit: impl FnMut(&Output),
-    ) -> Result<Extents, Fault> {
+        records: &[GameRecord],
+        mut visit: impl FnMut(&OldOutput),
+    ) -> Result<OutputExtents, Fault> {
         let ids = records.iter().map(|record| record.id().clone());
-        let mut extents = Extents::from_iter(ids.map(|id| (id, Extent::default())));
+        let mut extents = OutputExtents::from_iter(ids.map(|id| (id, OutputExtent::default())));
         for (index, &end) in ends.iter().enumerate() {
-            let note = |sequence, output: Output| {
+            let note = |sequence, output: OldOutput| {
                 visit(&output);
                 if let Some(extent) = output.game().and_then(|id| extents.get_mut(&id)) {
                     extent.outputs += 1;
@@ -79,7 +79,7 @@ impl Outputs {
             };
             self.read_stream(index, 1..=end, note).await?;
         }
-        let note = |record: &Record, outputs: Vec<Output>, is_whole: bool| {
+        let note = |record: &GameRecord, outputs: Vec<OldOutput>, is_whole: bool| {
             outputs.iter().for_each(&mut visit);
             let extent = extents.entry(record.id().clone()).or_default();
             extent.outputs += outputs.len() as u64;
@@ -92,11 +92,12 @@ impl Outputs {
     /// Visits at least the outputs of a group's games. Of two on one subject, the newer comes later.
     pub async fn read(
         &self,
-        group: &[Record],
-        extents: &Extents,
-        mut visit: impl FnMut(Output),
+        group: &[GameRecord],
+        extents: &OutputExtents,
+        mut visit: impl FnMut(OldOutput),
     ) -> Result<(), Fault> {
-        let visit_all = |_: &Record, all: Vec<Output>, _| all.into_iter().for_each(&mut visit);
+        let visit_all =
+            |_: &GameRecord, all: Vec<OldOutput>, _| all.into_iter().for_each(&mut visit);
         self.read_archives(group, visit_all).await?;
         for index in 0..STREAMS {
             let mut whole = None;
@@ -116,7 +117,7 @@ impl Outputs {
         &self,
         index: usize,
         sequences: RangeInclusive<u64>,
-        mut visit: impl FnMut(u64, Output),
+        mut visit: impl FnMut(u64, OldOutput),
     ) -> Result<(), Fault> {
         let (js, dialer, stream) = &self.streams[index];
         let part = Part {
@@ -126,8 +127,8 @@ impl Outputs {
         };
         let mut reader = Reader::start(js, dialer, part);
         while let Some(stored) = reader.next().await? {
-            let (sequence, output) = (stored.sequence, Output::of(stored));
-            if !matches!(output.kind(), Kind::Other) {
+            let (sequence, output) = (stored.sequence, OldOutput::of(stored));
+            if !matches!(output.kind(), OutputKind::Other) {
                 visit(sequence, output);
             }
         }
@@ -137,12 +138,12 @@ impl Outputs {
     /// `visit` is also told whether the archive is whole.
     async fn read_archives(
         &self,
-        records: &[Record],
-        mut visit: impl FnMut(&Record, Vec<Output>, bool),
+        records: &[GameRecord],
+        mut visit: impl FnMut(&GameRecord, Vec<OldOutput>, bool),
     ) -> Result<(), Fault> {
         let (js, ..) = &self.streams[0];
         let read = async |record| {
-            let record: &Record = record;
+            let record: &GameRecord = record;
             let mut outputs = Vec::new();
             let keep = |output| outputs.push(output);
             let is_whole = record.archive.read(js, record.id(), keep).await?;
@@ -158,9 +159,9 @@ impl Outputs {
 
 /// How many of the first `records` make a group. Games of one age have their outputs close together,
 /// so that a group is read from a short stretch of each stream.
-pub fn group_size(records: &[Record], extents: &Extents) -> usize {
+pub fn group_size(records: &[GameRecord], extents: &OutputExtents) -> usize {
     let mut outputs = 0;
-    let fits = |record: &&Record| {
+    let fits = |record: &&GameRecord| {
         outputs += extents[record.id()].outputs;
         outputs <= GROUP_OUTPUTS
     };

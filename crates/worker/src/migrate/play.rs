@@ -1,7 +1,7 @@
 //! Plays one old game again, to make the lines of its book.
 //!
-//! What is stored stands: a result, a rejection, an end, a settlement. The referee works out what
-//! follows from those, and decides the guesses that have no outcome.
+//! Stored results, rejections, ends and settlements are taken as they are. The referee works out
+//! what follows from them, and decides the guesses that have no outcome.
 
 use std::collections::HashMap;
 
@@ -17,30 +17,30 @@ use scoring_referee::{
 use scoring_service::broker::mark;
 use time::OffsetDateTime;
 
-use super::evidence::{self, Outcome, Step};
-use super::old::record::Record;
-use super::old::rewind::Place;
+use super::evidence::{self, ReplayStep, StepOutcome};
+use super::old::record::GameRecord;
+use super::old::rewind::PlayOrder;
 use super::old_log::OldLog;
-use super::owed::Owed;
+use super::pending::PendingOutcome;
 
-pub struct Play<'a> {
-    record: &'a Record,
+pub struct OldGameReplay<'a> {
+    record: &'a GameRecord,
     log: &'a OldLog,
-    /// Has a stand-in for the game. See [`Play::begin`].
+    /// Holds a stand-in for the game, with changed settings. See [`OldGameReplay::begin`].
     games: Games,
     /// How many guesses each player has paid for.
     attempts: HashMap<Player, u64>,
     lines: Vec<Line>,
-    owed: Vec<Owed>,
+    pending: Vec<PendingOutcome>,
     /// Why the referee has set the game aside, if it has.
     fault: Option<String>,
 }
 
-/// What a guess gets that belongs to no game.
-pub fn outside_games(guess: Stored) -> Owed {
+/// Decides a guess that belongs to no game.
+pub fn outside_games(guess: Stored) -> PendingOutcome {
     let decided = Games::default().decide(&as_message(&guess));
     let event = decided.expect("every game is in memory").events.remove(0);
-    Owed { guess, event }
+    PendingOutcome { guess, event }
 }
 
 fn as_message(guess: &Stored) -> Message<'_> {
@@ -50,12 +50,13 @@ fn as_message(guess: &Stored) -> Message<'_> {
     }
 }
 
-impl<'a> Play<'a> {
-    /// The referee is given a stand-in, which differs from the game in two ways. It is under review,
-    /// so it pays only once all is known. And if its end is stored, it has no clock to disagree with.
+impl<'a> OldGameReplay<'a> {
+    /// The referee is given a stand-in, which differs from the game in two ways. It is under
+    /// review, so it cannot settle before every message has been played. And if the game's end is
+    /// final, the stand-in has no deadline or duration, which could end it elsewhere.
     ///
     /// Funds and disqualifications come first, as the old boards applied them to the whole game.
-    pub fn begin(record: &'a Record, log: &'a OldLog) -> Self {
+    pub fn begin(record: &'a GameRecord, log: &'a OldLog) -> Self {
         let created = Position {
             sequence: record.start(),
             stamp: record.created_by,
@@ -63,7 +64,8 @@ impl<'a> Play<'a> {
         let mut stand_in = record.setup();
         let settings = &mut stand_in.settings;
         settings.review = true;
-        // A clock that was not known to run, or that ran among lost guesses, may end the game sooner.
+        // With a `duration`, the stored end is final only if the clock's start is stored and no
+        // guess was lost. Otherwise the replayed clock may end the game sooner.
         let is_clock_known = record.course.closes_at.is_some() && record.rewinds.is_empty();
         let is_end_final = record.end.is_some() && (settings.duration.is_none() || is_clock_known);
         if is_end_final {
@@ -75,7 +77,7 @@ impl<'a> Play<'a> {
             games: Games::default(),
             attempts: HashMap::new(),
             lines: vec![(created, Event::Created(record.setup().into()))],
-            owed: Vec::new(),
+            pending: Vec::new(),
             fault: None,
         };
         play.follow(Event::Created(stand_in.into()), created);
@@ -95,25 +97,25 @@ impl<'a> Play<'a> {
         play
     }
 
-    pub fn step(&mut self, step: Step) {
+    pub fn step(&mut self, step: ReplayStep) {
         self.end_if_due(Some(&step));
         let is_before_game =
             step.place.rewinds_before == 0 && step.at.sequence <= self.record.start();
         match step.outcome {
-            Outcome::Result(result) => self.take_result(*result, step.at),
-            Outcome::Rejection(rejection) => self.apply(Change::Rejected(rejection), step.at),
-            Outcome::Due(guess) | Outcome::DueForTakenId(guess) if is_before_game => {
-                self.owed.push(outside_games(guess));
+            StepOutcome::Result(result) => self.take_result(*result, step.at),
+            StepOutcome::Rejection(rejection) => self.apply(Change::Rejected(rejection), step.at),
+            StepOutcome::Due(guess) | StepOutcome::DueForTakenId(guess) if is_before_game => {
+                self.pending.push(outside_games(guess));
             }
-            Outcome::DueForTakenId(guess) => match self.conflict(&guess) {
+            StepOutcome::DueForTakenId(guess) => match self.conflict(&guess) {
                 Some(rejection) => {
                     self.apply(Change::Rejected(rejection.clone()), step.at);
                     let event = Event::Rejected(rejection);
-                    self.owed.push(Owed { guess, event });
+                    self.pending.push(PendingOutcome { guess, event });
                 }
                 None => self.decide_guess(guess),
             },
-            Outcome::Due(guess) => self.decide_guess(guess),
+            StepOutcome::Due(guess) => self.decide_guess(guess),
         }
     }
 
@@ -141,7 +143,8 @@ impl<'a> Play<'a> {
         self.keep(decision);
     }
 
-    /// `None` if the guess has a fault that it is rejected for first.
+    /// The `id_conflict` for a guess whose id is taken. `None` if the guess is early or invalid, as
+    /// that rejection takes precedence.
     fn conflict(&self, message: &Stored) -> Option<Rejection> {
         let settings = &self.record.settings;
         if settings.starts_at.is_some_and(|start| message.time < start) {
@@ -162,14 +165,14 @@ impl<'a> Play<'a> {
             other => other.rejection().is_some(),
         };
         if let Some(event) = decision.events.iter().find(has_output).cloned() {
-            self.owed.push(Owed { guess, event });
+            self.pending.push(PendingOutcome { guess, event });
         }
         self.keep(decision);
     }
 
-    /// Ends the game if its stored end or its deadline comes before the `next` step. With no step, if
-    /// either is in the log.
-    pub fn end_if_due(&mut self, next: Option<&Step>) {
+    /// Ends the game if its stored end or its deadline comes before `next`. If `next` is `None`,
+    /// ends it if it has a stored end, or if the log reaches its deadline.
+    pub fn end_if_due(&mut self, next: Option<&ReplayStep>) {
         if self.state() != State::Open {
             return;
         }
@@ -179,9 +182,9 @@ impl<'a> Play<'a> {
             // The step may be of a guess that the log no longer has.
             let own = next.map(|step| step.at).filter(|at| at.stamp >= deadline);
             let late = own.into_iter().chain(self.log.first_at(deadline));
-            let just_before = |late: Position| Place {
+            let just_before = |late: Position| PlayOrder {
                 sequence: late.sequence.saturating_sub(1).max(record.start()),
-                ..Place::of(&record.rewinds, late.sequence, mark::stamp_at(late.stamp))
+                ..PlayOrder::of(&record.rewinds, late.sequence, mark::stamp_at(late.stamp))
             };
             Some((late.map(just_before).min()?, EndedBy::Deadline))
         });
@@ -193,7 +196,8 @@ impl<'a> Play<'a> {
         }
     }
 
-    /// Ends the game with the last guess, if it is still open at this time.
+    /// Ends the game at the last imported message, if it is still open. The cause is its deadline
+    /// if that has passed by `now`.
     pub fn close(&mut self, now: OffsetDateTime) {
         if self.state() == State::Open {
             let by = match self.games.next_deadline() {
@@ -205,7 +209,7 @@ impl<'a> Play<'a> {
     }
 
     fn end(&mut self, sequence: u64, by: EndedBy) {
-        // Its stamp tells since when a held game has waited.
+        // The end's stamp shows how long a held game has been waiting.
         let known = self.log.position(sequence).known_stamp();
         let stamp = known.unwrap_or(self.record.created_by);
         let at = Position { sequence, stamp };
@@ -220,7 +224,7 @@ impl<'a> Play<'a> {
         own.eq(rows.iter().cloned().map(unpaid))
     }
 
-    /// Lets the game pay, if it has ended.
+    /// Settles the game, if it has ended.
     pub fn settle(&mut self, at: Position) {
         if let Some(game) = self.game().filter(|game| game.state() == State::Closing) {
             self.apply(Change::Settled(game.prizes_now()), at);
@@ -259,15 +263,15 @@ impl<'a> Play<'a> {
         }
     }
 
-    pub fn finish(self) -> Result<(Vec<Line>, Vec<Owed>), Broken> {
+    pub fn finish(self) -> Result<(Vec<Line>, Vec<PendingOutcome>), Broken> {
         let game = self.record.id().clone();
         match self.fault {
             Some(cause) => Err(Broken { game, cause }),
-            None => Ok((self.lines, self.owed)),
+            None => Ok((self.lines, self.pending)),
         }
     }
 
-    /// Adds a change, and nothing that would follow from it.
+    /// Applies a change and adds it to the book, without running the rules that it would trigger.
     pub fn apply(&mut self, change: Change, at: Position) {
         let event = self.changed(change);
         self.follow(event.clone(), at);
@@ -326,7 +330,7 @@ impl<'a> Play<'a> {
         self.games.get(self.id())
     }
 
-    /// A game that has broken takes nothing more.
+    /// A game that the referee has set aside counts as settled, so that no end is added to it.
     fn state(&self) -> State {
         self.game().map_or(State::Settled, Game::state)
     }

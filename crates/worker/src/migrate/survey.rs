@@ -12,48 +12,50 @@ use scoring_service::broker::side::Dialer;
 use scoring_service::setup::layout;
 use tokio::time::sleep;
 
-use super::Occasion;
+use super::StoreOrigin;
 use super::old::OldStream;
 use super::old::bucket::{Bucket, LOST_RECORDS};
-use super::old::output::Output;
-use super::old::record::Record;
+use super::old::output::OldOutput;
+use super::old::record::GameRecord;
 use super::old::rewind::Rewind;
-use super::old_log::{Answered, OldLog};
-use super::outputs::{Extents, Outputs};
+use super::old_log::{AnsweredGuesses, OldLog};
+use super::outputs::{OutputExtents, Outputs};
 
-/// An old worker finishes with the guesses that it has in much less time.
+/// The old workers count as stopped once no output has been stored for this long. Finishing the
+/// guesses that they hold takes them much less time.
 const QUIET: Duration = Duration::from_millis(200);
 
 /// How many guesses are imported beyond the last that the old workers got to. They are in memory
 /// together, so the rest of a longer backlog is left to the referee.
-const MOST_BACKLOG: u64 = 100_000;
+const MAX_BACKLOG: u64 = 100_000;
 
-pub struct Survey {
-    /// Oldest first, each with the losses that touch it.
-    pub records: Vec<Record>,
-    pub extents: Extents,
+pub struct StoreSurvey {
+    /// The games, oldest first, with any loss that affects them already applied.
+    pub records: Vec<GameRecord>,
+    pub extents: OutputExtents,
     pub log: OldLog,
     pub cut: Cut,
-    /// Where the streams of outputs ended.
+    /// The last sequence of each output stream.
     pub ends: Vec<u64>,
 }
 
 /// Leaves out what follows from guesses that are not imported.
 ///
-/// A backup copies its streams at different moments, so it can have such records and archives. And if
-/// the books are lost just after a migration, today's workers have stored outputs already.
+/// A backup copies its streams at different moments, so its records and archives can be ahead of
+/// its log. Outputs can be ahead too: if the books are lost just after a migration, today's workers
+/// have stored some already.
 pub struct Cut {
     last: Option<u64>,
     rewinds: Vec<Rewind>,
 }
 
 impl Cut {
-    pub fn keeps(&self, output: &Output) -> bool {
+    pub fn keeps(&self, output: &OldOutput) -> bool {
         let named = output.sequence_after(&self.rewinds);
         self.last.zip(named).is_none_or(|(last, it)| it <= last)
     }
 
-    fn fit(&self, records: &mut Vec<Record>) {
+    fn fit(&self, records: &mut Vec<GameRecord>) {
         let Some(last) = self.last else {
             return;
         };
@@ -72,23 +74,23 @@ impl Cut {
     }
 }
 
-impl Survey {
+impl StoreSurvey {
     pub async fn take(
         js: &JetStream,
         dialer: &Dialer,
         outputs: &Outputs,
         bucket: Bucket,
-        occasion: Occasion,
+        origin: StoreOrigin,
     ) -> Result<Self, Fault> {
         let ends = once_quiet(outputs).await?;
-        // Read the log's end after those, so that it covers every guess that they name.
+        // Read the log's end after the outputs' ends, so that it covers every guess that they name.
         let (mut last, log_info) = inspect::position_and_info(js, Stream::Guesses).await?;
         let commands = layout::commands(js.names());
         let first_command = js.next(Stream::Guesses, &commands, 0).await?;
         if let Some(command) = &first_command {
             last = last.min(command.sequence - 1);
         }
-        let is_cut = first_command.is_some() || occasion != Occasion::Upgrade;
+        let is_cut = first_command.is_some() || origin != StoreOrigin::Upgrade;
         let cut = Cut {
             last: is_cut.then_some(last),
             rewinds: bucket.rewinds,
@@ -96,10 +98,11 @@ impl Survey {
         let mut records = bucket.records;
         cut.fit(&mut records);
 
-        // Before this, there is neither a guess to read nor a loss to look for.
+        // Below `first`, the log has no guesses and the old workers have checked for losses
+        // already.
         let first = log_info.state.first_seq.min(bucket.checked_through + 1);
-        let mut answered = Answered::default();
-        let note = |output: &Output| {
+        let mut answered = AnsweredGuesses::default();
+        let note = |output: &OldOutput| {
             let is_wanted = output.sequence_after(&cut.rewinds) >= Some(first);
             if is_wanted && output.is_outcome() && cut.keeps(output) {
                 answered.add(output.guess.unwrap_or_default());
@@ -107,12 +110,12 @@ impl Survey {
         };
         let extents = outputs.survey(&ends, &records, note).await?;
 
-        let in_records = records.iter().map(Record::furthest).max().unwrap_or(0);
+        let in_records = records.iter().map(GameRecord::furthest).max().unwrap_or(0);
         let forgotten = records.iter().filter_map(|it| it.archive.forgotten_through);
         let furthest = forgotten.fold(in_records.max(answered.furthest()), u64::max);
         // A game that is to be closed and held must have all of its guesses first.
-        if occasion != (Occasion::Restore { resume: false }) {
-            last = last.min(furthest.max(bucket.checked_through) + MOST_BACKLOG);
+        if origin != (StoreOrigin::Restore { resume: false }) {
+            last = last.min(furthest.max(bucket.checked_through) + MAX_BACKLOG);
         }
         let mut log = OldLog::read(js, dialer, last, answered).await?;
         if in_records > last {
@@ -127,13 +130,13 @@ impl Survey {
             cut,
             ends,
         };
-        let has_lost_records = occasion == Occasion::Upgrade && has_bucket_gone_back(js).await?;
+        let has_lost_records = origin == StoreOrigin::Upgrade && has_bucket_gone_back(js).await?;
         let results_info = inspect::stream(js, Stream::Results).await?;
         survey.note_losses(has_lost_records, &log_info, &results_info);
         Ok(survey)
     }
 
-    /// Holds the games that the old workers would have held, had they looked once more.
+    /// Puts on hold the games that the old workers' next check for losses would have held.
     fn note_losses(&mut self, has_lost_records: bool, log: &StreamInfo, results: &StreamInfo) {
         for record in &mut self.records {
             let start = *record.start.get_or_insert(self.log.end.sequence);
@@ -141,7 +144,7 @@ impl Survey {
                 record.rewind(rewind);
             }
             if has_lost_records {
-                record.doubt(LOST_RECORDS);
+                record.note_possible_loss(LOST_RECORDS);
             }
             let end = record.counts_through().unwrap_or(u64::MAX);
             if end <= start {
@@ -149,11 +152,16 @@ impl Survey {
             }
             let mut gone = self.log.gone.iter();
             if gone.any(|gone| *gone.end() > start && *gone.start() <= end) {
-                record.doubt("guesses that may belong to it are gone, and have no outcome");
+                record.note_possible_loss(
+                    "guesses that may belong to it are gone, and have no outcome",
+                );
             }
-            // A result is kept for longer than its guess.
+            // A result outlives its guess, so results can have expired only if the game's first
+            // guesses have.
             if log.state.first_seq > start + 1 && results.has_begun_to_expire() {
-                record.doubt("it has outlived the horizon, so its first results may have expired");
+                record.note_possible_loss(
+                    "it has outlived the horizon, so its first results may have expired",
+                );
             }
         }
     }
@@ -170,7 +178,8 @@ async fn once_quiet(outputs: &Outputs) -> Result<Vec<u64>, Fault> {
     }
 }
 
-/// Release 0.1.1 kept a note in the boards stream of the last change to a game.
+/// Whether the bucket has lost its latest writes. Release 0.1.1 noted the position of the bucket's
+/// last change in the boards stream.
 async fn has_bucket_gone_back(js: &JetStream) -> Result<bool, Fault> {
     let (bucket, boards) = (OldStream::Bucket.on(js), OldStream::Boards.on(js));
     let subject = format!("{}._.games", boards.names().root(Stream::Other));

@@ -13,7 +13,7 @@ use scoring_service::broker::mark::Mark;
 use serde::Deserialize;
 
 use super::OldStream;
-use super::output::Output;
+use super::output::OldOutput;
 
 /// Every part of a segment but the last has this size.
 const PART_BYTES: usize = 32 << 10;
@@ -35,7 +35,7 @@ pub struct Volume {
 }
 
 #[derive(Deserialize)]
-struct Row {
+struct ArchivedMessage {
     subject: String,
     stamp: i64,
     guess: Option<Mark>,
@@ -48,7 +48,7 @@ impl Archive {
         &self,
         js: &JetStream,
         game: &GameId,
-        mut visit: impl FnMut(Output),
+        mut visit: impl FnMut(OldOutput),
     ) -> Result<bool, Fault> {
         let mut is_whole = true;
         for Volume { name, segments } in &self.volumes {
@@ -59,7 +59,7 @@ impl Archive {
                 let rows = unpack(&fetch(&boards, &subject).await?);
                 is_whole &= rows.is_some();
                 for row in rows.into_iter().flatten() {
-                    visit(Output::new(row.subject, row.stamp, row.guess, row.body));
+                    visit(OldOutput::new(row.subject, row.stamp, row.guess, row.body));
                 }
             }
         }
@@ -67,7 +67,7 @@ impl Archive {
     }
 }
 
-/// As much of a segment as there is.
+/// Joins a segment's parts, up to the first that is short or missing.
 async fn fetch(boards: &JetStream, segment: &str) -> Result<Vec<u8>, Fault> {
     let mut packed = Vec::new();
     for part in 0.. {
@@ -82,7 +82,7 @@ async fn fetch(boards: &JetStream, segment: &str) -> Result<Vec<u8>, Fault> {
     Ok(packed)
 }
 
-fn unpack(segment: &[u8]) -> Option<Vec<Row>> {
+fn unpack(segment: &[u8]) -> Option<Vec<ArchivedMessage>> {
     let stated = zstd::zstd_safe::get_frame_content_size(segment).ok()??;
     if stated > MAX_UNPACKED_BYTES {
         return None;

@@ -10,13 +10,13 @@ use scoring_service::broker::{checked_read, inspect};
 use serde::Deserialize;
 
 use super::OldStream;
-use super::record::Record;
+use super::record::GameRecord;
 use super::rewind::Rewind;
 
 #[derive(Default)]
 pub struct Bucket {
     /// Oldest first.
-    pub records: Vec<Record>,
+    pub records: Vec<GameRecord>,
     /// The keys that hold something other than a game.
     pub unreadable: Vec<String>,
     /// Every time that the workers found that the guess stream had gone back.
@@ -31,19 +31,19 @@ pub struct Bucket {
 #[serde(default)]
 struct Ledger {
     /// Newest first.
-    checkpoints: Vec<Proof>,
+    checkpoints: Vec<LossCheck>,
     rewinds: Vec<Rewind>,
     /// A loss that had been noticed, and not yet written into all of the games.
-    setback: Option<Setback>,
+    setback: Option<PendingLoss>,
 }
 
 #[derive(Deserialize)]
-struct Proof {
+struct LossCheck {
     through: u64,
 }
 
 #[derive(Deserialize)]
-struct Setback {
+struct PendingLoss {
     rewind: Option<Rewind>,
     has_lost_records: bool,
 }
@@ -51,7 +51,7 @@ struct Setback {
 /// The key `broker.archive`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Housekeeping {
+struct ArchiveSettings {
     archive_after: Period,
 }
 
@@ -73,12 +73,12 @@ impl Bucket {
             match stored.subject.strip_prefix(&root).unwrap_or_default() {
                 "broker.ledger" => ledger = stored.json().unwrap_or_default(),
                 "broker.archive" => {
-                    let housekeeping: Housekeeping = stored.json().unwrap_or_default();
-                    bucket.archive_after = housekeeping.archive_after;
+                    let settings: ArchiveSettings = stored.json().unwrap_or_default();
+                    bucket.archive_after = settings.archive_after;
                 }
                 // No game's key has a dot in it, and deleting a key leaves an empty message.
                 key if key.contains('.') || stored.payload.is_empty() => {}
-                key => match Record::read(&stored) {
+                key => match GameRecord::read(&stored) {
                     Some(record) => bucket.records.push(record),
                     None => bucket.unreadable.push(key.to_owned()),
                 },
@@ -87,12 +87,12 @@ impl Bucket {
         if unread > 0 {
             return Err(checked_read::unreadable(js, Stream::Other, "every game"));
         }
-        bucket.heed(ledger);
+        bucket.apply_ledger(ledger);
         bucket.sort_by_age();
         Ok(bucket)
     }
 
-    fn heed(&mut self, ledger: Ledger) {
+    fn apply_ledger(&mut self, ledger: Ledger) {
         self.checked_through = ledger.checkpoints.first().map_or(0, |it| it.through);
         let in_records = self.records.iter().flat_map(|record| &record.rewinds);
         self.rewinds = in_records.copied().chain(ledger.rewinds).collect();
@@ -107,15 +107,15 @@ impl Bucket {
                 record.rewind(rewind);
             }
             if setback.has_lost_records {
-                record.doubt(LOST_RECORDS);
+                record.note_possible_loss(LOST_RECORDS);
             }
         }
     }
 
-    /// A record does not say when its game was created. That was no later than its last change, and
-    /// before the next game was. So the games get times that keep them in order.
+    /// Sorts the games, oldest first, and estimates their creation times, which records lack. A
+    /// game was created no later than its record's last change, and before the next game was.
     fn sort_by_age(&mut self) {
-        let age = |it: &Record| (it.start.unwrap_or(u64::MAX), it.created, it.id().clone());
+        let age = |it: &GameRecord| (it.start.unwrap_or(u64::MAX), it.created, it.id().clone());
         self.records.sort_by_cached_key(age);
         for index in (1..self.records.len()).rev() {
             let just_before = self.records[index].created_by - time::Duration::NANOSECOND;

@@ -4,7 +4,7 @@
 //!
 //! | Stream | Held |
 //! |---|---|
-//! | The bucket | A [`Record`](record::Record) for each game, and two keys of the workers' own |
+//! | The bucket | A [`GameRecord`](record::GameRecord) for each game, and two keys of the workers' own |
 //! | Sealed | The results of blind games |
 //! | Boards | Final boards, corrections and [archives](archive) |
 
@@ -44,7 +44,7 @@ impl OldStream {
         js.clone().with_other(&name, &root)
     }
 
-    /// Likewise for each connection that a dialer opens.
+    /// A dialer on whose connections this stream is `Stream::Other`.
     pub fn through(self, dialer: &Dialer) -> Dialer {
         Arc::new(DialTo(self, dialer.clone()))
     }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::rewind::Rewind;
 
-pub struct Output {
+pub struct OldOutput {
     /// `<namespace>.<kind>.<game>`, and more that depends on the kind.
     pub subject: String,
     /// In nanoseconds since 1970.
@@ -18,8 +18,8 @@ pub struct Output {
     body: Bytes,
 }
 
-pub enum Kind {
-    /// Sealed or not.
+pub enum OutputKind {
+    /// From the results stream, or for a blind game from the sealed stream.
     Result,
     Rejection,
     Settlement,
@@ -35,7 +35,7 @@ pub enum Kind {
     Other,
 }
 
-impl Output {
+impl OldOutput {
     pub fn new(subject: String, stored_at: i64, guess: Option<Mark>, body: Bytes) -> Self {
         let mut output = Self {
             subject,
@@ -44,7 +44,7 @@ impl Output {
             body,
         };
         // A rejection's subject has always ended in `<sequence>-<stamp>`.
-        if let (Kind::Rejection, Some(guess)) = (output.kind(), &mut output.guess)
+        if let (OutputKind::Rejection, Some(guess)) = (output.kind(), &mut output.guess)
             && let Some((_, stamp)) = output.subject.rsplit_once('-')
         {
             guess.stamp = guess.stamp.or(stamp.parse().ok());
@@ -62,20 +62,20 @@ impl Output {
         self.subject.split('.').nth(index).unwrap_or_default()
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> OutputKind {
         match (self.token(1), self.token(3), self.token(4).parse()) {
-            ("results" | "sealed", ..) => Kind::Result,
-            ("rejected", ..) => Kind::Rejection,
-            ("settled", ..) => Kind::Settlement,
-            ("boards", "place", Ok(from)) => Kind::Correction { from },
-            ("boards", "final", Ok(first_rank)) => Kind::Page { first_rank },
-            _ => Kind::Other,
+            ("results" | "sealed", ..) => OutputKind::Result,
+            ("rejected", ..) => OutputKind::Rejection,
+            ("settled", ..) => OutputKind::Settlement,
+            ("boards", "place", Ok(from)) => OutputKind::Correction { from },
+            ("boards", "final", Ok(first_rank)) => OutputKind::Page { first_rank },
+            _ => OutputKind::Other,
         }
     }
 
-    /// Whether it is all that its guess needs.
+    /// Whether it is a result or a rejection.
     pub fn is_outcome(&self) -> bool {
-        matches!(self.kind(), Kind::Result | Kind::Rejection)
+        matches!(self.kind(), OutputKind::Result | OutputKind::Rejection)
     }
 
     /// `None` for `_`, which stands for no game.
@@ -98,7 +98,7 @@ impl Output {
     /// The sequence of its guess in today's guess stream, unless one of `rewinds` has lost that.
     pub fn sequence_after(&self, rewinds: &[Rewind]) -> Option<u64> {
         let sequence = self.guess?.sequence;
-        let is_lost = rewinds.iter().any(|it| it.took(sequence, self.stamp()));
+        let is_lost = rewinds.iter().any(|it| it.has_lost(sequence, self.stamp()));
         (!is_lost).then_some(sequence)
     }
 

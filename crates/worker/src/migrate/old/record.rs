@@ -9,13 +9,13 @@ use serde::Deserialize;
 use time::OffsetDateTime;
 
 use super::archive::Archive;
-use super::rewind::{Place, Rewind};
+use super::rewind::{PlayOrder, Rewind};
 
 const FORMATS: std::ops::RangeInclusive<u32> = 1..=4;
 
 // No `Debug`: it holds the secret and the nonce.
 #[derive(Deserialize)]
-pub struct Record {
+pub struct GameRecord {
     format: u32,
     pub settings: Settings,
     secret: Code,
@@ -23,8 +23,8 @@ pub struct Record {
     nonce: Option<String>,
     /// The last sequence of the guess stream before the game. `None` if its creation broke off.
     pub start: Option<u64>,
-    /// A perfect guess that is not scored yet may still end the game sooner.
-    pub end: Option<End>,
+    /// Not always final: a solving guess that has not been scored yet may end the game sooner.
+    pub end: Option<OldEnd>,
     pub settled: bool,
     #[serde(default)]
     pub rulings: Rulings,
@@ -32,7 +32,7 @@ pub struct Record {
     /// Oldest first.
     #[serde(default)]
     pub rewinds: Vec<Rewind>,
-    /// How many of those came after its end was set.
+    /// How many of the `rewinds` came after `end` was set.
     #[serde(default)]
     rewinds_since_end: usize,
     /// The bucket's sequence of its first version, which orders games that have the same start.
@@ -41,7 +41,7 @@ pub struct Record {
     #[serde(default)]
     pub funds: BTreeMap<FundId, u64>,
     #[serde(default)]
-    pub course: Course,
+    pub course: GameClock,
     #[serde(default)]
     pub archive: Archive,
     /// When the game was created, at the latest.
@@ -51,7 +51,7 @@ pub struct Record {
 
 /// The last sequence of the guess stream that counts.
 #[derive(Clone, Copy, Deserialize)]
-pub struct End {
+pub struct OldEnd {
     pub sequence: u64,
     pub by: EndedBy,
 }
@@ -72,9 +72,10 @@ pub struct Rulings {
     pub hold: Option<Held>,
     /// `game.settle` has lifted the hold for review.
     pub reviewed: bool,
-    /// It has been held for a final board that was stored before its record went back.
+    /// The game has been held once already for a final board that was stored before its record went
+    /// back.
     pub warned_of_earlier_board: bool,
-    /// It is to settle on what there is, and say so.
+    /// An operator has told the game to settle on the guesses that remain, marked `incomplete`.
     pub incomplete: bool,
     pub void: Option<Void>,
     pub cancel_reason: Option<String>,
@@ -84,13 +85,13 @@ pub struct Rulings {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Course {
-    /// When its `duration` is over, once a worker had found that its clock runs.
+pub struct GameClock {
+    /// When the game's `duration` is over. Set once a worker had seen the game's clock start.
     #[serde(with = "time::serde::rfc3339::option")]
     pub closes_at: Option<OffsetDateTime>,
 }
 
-impl Record {
+impl GameRecord {
     /// `None` if it is not a game that can be played. Serde's reason might quote the secret.
     pub fn read(stored: &Stored) -> Option<Self> {
         let mut record: Self = stored.json().ok()?;
@@ -117,8 +118,8 @@ impl Record {
         self.start.unwrap_or(0)
     }
 
-    pub fn end_place(&self) -> Option<Place> {
-        Some(Place {
+    pub fn end_place(&self) -> Option<PlayOrder> {
+        Some(PlayOrder {
             rewinds_before: self.rewinds.len().saturating_sub(self.rewinds_since_end),
             sequence: self.end?.sequence,
         })
@@ -154,9 +155,11 @@ impl Record {
         self.rulings.void == Some(Void::Cancelled)
     }
 
-    /// Notes that guesses may be missing. That holds the game, unless somebody has already said that
-    /// it is to settle on what there is, or to pay nobody, or it [turns out](Self::heed) to have paid.
-    pub fn doubt(&mut self, cause: &str) {
+    /// Notes that guesses may be missing, which puts the game on hold. A game that is cancelled, or
+    /// has been told to settle regardless, is only marked `incomplete`. A decided or held game is
+    /// unchanged. [`adopt_settlement`](Self::adopt_settlement) lifts the hold if the game turns out
+    /// to have paid.
+    pub fn note_possible_loss(&mut self, cause: &str) {
         if self.decided.is_some() || self.rulings.hold.is_some() {
             return;
         }
@@ -172,7 +175,8 @@ impl Record {
         self.rulings.hold = Some(Held::new(code, cause));
     }
 
-    /// Keeps the start and the end meaning what they did, now that the guess stream has gone back.
+    /// Adjusts the record for a rewind of the guess stream. If the lost guesses could have counted,
+    /// an undecided game is put on hold.
     pub fn rewind(&mut self, rewind: Rewind) {
         let last_kept = rewind.kept_through;
         let forgotten_through = &mut self.archive.forgotten_through;
@@ -198,8 +202,8 @@ impl Record {
     }
 
     /// Makes the record agree with the stored settlement, which has the last word.
-    pub fn heed(&mut self, settlement: &Settlement) {
-        self.end = Some(End {
+    pub fn adopt_settlement(&mut self, settlement: &Settlement) {
+        self.end = Some(OldEnd {
             sequence: settlement.end_sequence,
             by: settlement.ended_by,
         });

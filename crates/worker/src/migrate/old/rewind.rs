@@ -17,19 +17,19 @@ pub struct Rewind {
 
 impl Rewind {
     /// Whether the guess with this sequence and stamp is one of those that were lost.
-    pub fn took(self, sequence: u64, stamp: i64) -> bool {
+    pub fn has_lost(self, sequence: u64, stamp: i64) -> bool {
         sequence > self.kept_through && stamp < self.outage
     }
 }
 
 /// Sorts guesses in the order in which they were played.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct PlayOrder {
     pub rewinds_before: usize,
     pub sequence: u64,
 }
 
-impl Place {
+impl PlayOrder {
     /// `rewinds` are oldest first.
     pub fn of(rewinds: &[Rewind], sequence: u64, stamp: i64) -> Self {
         let came_before = |it: &Rewind| sequence > it.kept_through && stamp >= it.outage;

@@ -1,6 +1,8 @@
-//! Lets one migration run at a time. That only saves work and room, so nothing else rests on it.
+//! A lease that lets one migration run at a time. It only saves work and storage: concurrent
+//! migrations are still correct.
 //!
-//! Whoever has the turn writes a heartbeat into the books. Anybody may take over once that stops.
+//! The holder writes a heartbeat into the books. Anybody may take the lease once the heartbeat
+//! stops.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -19,8 +21,8 @@ const HEARTBEAT: Duration = Duration::from_millis(500);
 const GIVEN_UP_AFTER: Duration = Duration::from_secs(2);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
-/// Waits for the turn. Returns false if the store has been migrated instead.
-pub async fn wait(js: &JetStream) -> Result<bool, Fault> {
+/// Waits for the lease. Returns false if another migration has finished instead.
+pub async fn acquire(js: &JetStream) -> Result<bool, Fault> {
     let (mut seen, mut since) = (0, Instant::now());
     while super::is_needed(js).await? {
         let last = last_heartbeat(js).await?.map_or(0, |it| it.sequence);
@@ -44,8 +46,8 @@ pub async fn wait(js: &JetStream) -> Result<bool, Fault> {
     Ok(false)
 }
 
-/// Keeps the turn for as long as some `work` takes.
-pub async fn keep<T>(js: &JetStream, work: impl Future<Output = T>) -> T {
+/// Renews the lease until `work` is done.
+pub async fn hold_during<T>(js: &JetStream, work: impl Future<Output = T>) -> T {
     tokio::select! {
         done = work => done,
         never = keep_beating(js) => match never {},
@@ -55,7 +57,7 @@ pub async fn keep<T>(js: &JetStream, work: impl Future<Output = T>) -> T {
 async fn keep_beating(js: &JetStream) -> Infallible {
     loop {
         sleep(HEARTBEAT).await;
-        // The work meets the same fault, if it lasts.
+        // A missed heartbeat is harmless. If the fault lasts, the work fails on it too.
         let _missed = beat(js, HeaderMap::new()).await;
     }
 }
@@ -65,7 +67,7 @@ async fn beat(js: &JetStream, headers: HeaderMap) -> Result<u64, Fault> {
     Ok(published.await?)
 }
 
-/// Once the store is migrated, this tells when that was.
+/// In a migrated store, the time of this message is roughly when the migration ended.
 pub async fn last_heartbeat(js: &JetStream) -> Result<Option<Stored>, Fault> {
     Ok(js.last(Stream::Books, &subject(js)).await?)
 }

@@ -1,6 +1,6 @@
 //! Stores the outcomes and the settlements that the old workers had not got to.
 //!
-//! The results stream still announces each result, as it did for them.
+//! Nothing here announces a result, as the results stream still has its old `republish` setting.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::jetstream::Stored;
@@ -20,7 +20,7 @@ const WRITES_AT_ONCE: usize = 256;
 const RETRIES: usize = 6;
 
 /// An outcome that has been decided, and has yet to be stored.
-pub struct Owed {
+pub struct PendingOutcome {
     pub guess: Stored,
     pub event: Event,
 }
@@ -28,29 +28,29 @@ pub struct Owed {
 /// The outcomes go first, so whoever sees a settlement can read the results that it was made from.
 pub async fn store(
     js: &JetStream,
-    mut outcomes: Vec<Owed>,
+    mut outcomes: Vec<PendingOutcome>,
     settlements: Vec<Settlement>,
     import_end: Position,
 ) -> Result<(), Fault> {
-    let store = Store {
+    let store = PendingWriter {
         js,
         writer: Writer::new(js),
     };
     // Of two self-contained guesses under one id, the one that is written first stands.
-    outcomes.sort_by_key(|owed| owed.guess.sequence);
-    let outcomes = stream::iter(outcomes).map(|owed| store.outcome(owed));
+    outcomes.sort_by_key(|pending| pending.guess.sequence);
+    let outcomes = stream::iter(outcomes).map(|pending| store.outcome(pending));
     let () = outcomes.buffered(WRITES_AT_ONCE).try_collect().await?;
     let settlements = stream::iter(settlements).map(|each| store.settlement(each, import_end));
     settlements.buffered(WRITES_AT_ONCE).try_collect().await
 }
 
-struct Store<'a> {
+struct PendingWriter<'a> {
     js: &'a JetStream,
     writer: Writer,
 }
 
-impl Store<'_> {
-    async fn outcome(&self, Owed { guess, event }: Owed) -> Result<(), Fault> {
+impl PendingWriter<'_> {
+    async fn outcome(&self, PendingOutcome { guess, event }: PendingOutcome) -> Result<(), Fault> {
         let (names, source) = (self.js.names(), Source::of(&guess));
         let rejection = match &event {
             Event::Changed(_, Change::Guessed(turn)) => {
@@ -72,7 +72,8 @@ impl Store<'_> {
         Ok(())
     }
 
-    /// Stores a self-contained guess's result, unless its id has one. Says whether that is another.
+    /// Stores a self-contained guess's result, unless its id has one already. Returns whether that
+    /// existing result is a different one.
     async fn has_rival(&self, result: &Scored, source: &Source) -> Result<bool, Fault> {
         let write = Write::result(self.js.names(), result);
         Ok(match self.create(&write, source).await? {

@@ -1,4 +1,4 @@
-//! Reads the part of a stream that is in scope, and reports what the broker fails to give.
+//! Reads the part of a stream that is in scope, and reports messages that the broker cannot read.
 
 use anyhow::Result;
 use scoring_client::Stream;
@@ -6,22 +6,22 @@ use scoring_client::jetstream::Stored;
 use scoring_service::broker::bulk::{EVERYTHING, Part, Reader};
 use scoring_service::broker::inspect;
 
-use super::context::Audit;
-use super::findings::Kind;
+use super::context::AuditContext;
+use super::findings::FindingKind;
 
-pub struct Reading<'a, 'b> {
-    audit: &'a Audit<'b>,
+pub struct ScopedReader<'a, 'b> {
+    audit: &'a AuditContext<'b>,
     part: Part,
     reader: Reader,
     /// The first sequence that is not yet accounted for.
     expected: u64,
-    /// A message that waits while the gap before it is looked into.
+    /// The message after a gap, held back while the gap is checked.
     after_gap: Option<Stored>,
 }
 
-impl<'a, 'b> Reading<'a, 'b> {
-    /// Keeps to the messages that the stream had in the snapshot.
-    pub async fn start(audit: &'a Audit<'b>, stream: Stream) -> Result<Self> {
+impl<'a, 'b> ScopedReader<'a, 'b> {
+    /// Reads only the messages that the stream had when the snapshot was taken.
+    pub async fn start(audit: &'a AuditContext<'b>, stream: Stream) -> Result<Self> {
         let scope = &audit.request.scope;
         let part = scope.part(audit.js, &audit.snapshot, stream).await?;
         Ok(Self {
@@ -49,7 +49,7 @@ impl<'a, 'b> Reading<'a, 'b> {
         };
         let reached = found.as_ref().map_or(self.end(), |found| found.sequence);
         while self.expected < reached && self.must_have_expected() {
-            if let Some(skipped) = Box::pin(self.look_into_gap(reached)).await? {
+            if let Some(skipped) = Box::pin(self.check_gap(reached)).await? {
                 self.after_gap = found;
                 return Ok(Some(skipped));
             }
@@ -68,9 +68,10 @@ impl<'a, 'b> Reading<'a, 'b> {
         self.part.filter == EVERYTHING && state.must_have(self.expected)
     }
 
-    /// Asks the leader for the expected message, and reports it if the broker does not find it
-    /// though its own counts say that it has it. The gap ends before `reached`.
-    async fn look_into_gap(&mut self, reached: u64) -> Result<Option<Stored>> {
+    /// Asks the stream's leader for the message at `self.expected`. Reports a finding if the broker
+    /// cannot return it although the stream's counts say that it exists. `reached` is the first
+    /// sequence after the gap.
+    async fn check_gap(&mut self, reached: u64) -> Result<Option<Stored>> {
         let (js, stream, sequence) = (self.audit.js, self.part.stream, self.expected);
         self.expected += 1;
         if let Some(stored) = js.get(stream, sequence).await? {
@@ -80,19 +81,20 @@ impl<'a, 'b> Reading<'a, 'b> {
         if now.must_have(sequence) {
             let place = format!("{} message {sequence}", js.names().stream(stream));
             let detail = "the broker has it and cannot read it; check its disk";
-            self.audit.found(Kind::Differing, &place, None, detail)?;
+            self.audit
+                .found(FindingKind::Differing, &place, None, detail)?;
         } else if sequence < now.first_seq {
-            // It has expired since the start, and so has all before the stream's first message.
+            // The message expired during the audit, as did everything before `first_seq`.
             self.expected = now.first_seq.min(reached);
         } else {
-            // Something was deleted since the start, so a gap no longer proves anything.
+            // A message was deleted during the audit, so this gap may be legitimate.
             self.expected = reached;
         }
         Ok(None)
     }
 }
 
-impl Audit<'_> {
+impl AuditContext<'_> {
     /// Starts the progress bar afresh.
     pub fn begin_progress(&self, part: &Part) {
         let (first, last) = part.sequences.clone().into_inner();

@@ -1,4 +1,4 @@
-//! Holds one game's book, line by line, against a referee of its own.
+//! Compares one game's book, line by line, with the decisions of a fresh referee.
 
 use std::vec;
 
@@ -7,18 +7,18 @@ use scoring_referee::{Decision, Event, Games, Hold, Line, Message, Position, sto
 pub const DIFFERS: &str = "the book is not what the guess stream calls for";
 
 /// What is wrong with a book, or what keeps the audit from going on.
-pub enum Stop {
+pub enum CheckError {
     BadBook(&'static str),
     Failed(anyhow::Error),
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Stop {
+impl<E: Into<anyhow::Error>> From<E> for CheckError {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
 }
 
-/// A line, in under half of its usual memory.
+/// A book's line, packed into less than half of the memory that a `Line` takes.
 pub struct PackedLine(Box<[u8]>);
 
 impl From<Line> for PackedLine {
@@ -35,20 +35,20 @@ impl PackedLine {
     }
 }
 
-/// One game before its own referee.
+/// One game's book, and the referee that decides the game again.
 #[derive(Default)]
-pub struct Replayed {
+pub struct GameReplay {
     pub games: Games,
-    /// The first line of its book that the referee has yet to come to, and those after that.
+    /// The book's first unchecked line.
     pub next: Option<Line>,
     later: vec::IntoIter<PackedLine>,
     /// How many lines the book has in all.
     pub length: usize,
-    /// The last message that it has had.
+    /// The position of the last message that was decided or followed.
     pub decided: Position,
 }
 
-impl Replayed {
+impl GameReplay {
     pub fn new(book: Vec<PackedLine>) -> Self {
         let mut game = Self {
             length: book.len(),
@@ -64,31 +64,31 @@ impl Replayed {
         std::mem::replace(&mut self.next, following)
     }
 
-    /// How many lines the referee has come to.
+    /// How many lines have been checked or trusted so far.
     pub fn checked(&self) -> usize {
         self.length - self.later.len() - usize::from(self.next.is_some())
     }
 
-    /// Takes the next line on trust.
-    pub fn follow(&mut self) -> Result<(), Stop> {
-        let (at, event) = self.take_line().ok_or(Stop::BadBook(DIFFERS))?;
+    /// Applies the book's next line without checking it.
+    pub fn follow(&mut self) -> Result<(), CheckError> {
+        let (at, event) = self.take_line().ok_or(CheckError::BadBook(DIFFERS))?;
         self.decided = at;
         let events = vec![event];
         let followed = self.games.follow(&Decision { at, events });
         ensure(followed.is_ok(), "the book's lines do not fit together")
     }
 
-    /// Decides a message. The book's next lines must be what comes of it. Returns its outcome, if
-    /// it is a guess.
+    /// Decides a message, and fails unless the book's next lines match the decision. Returns the
+    /// outcome, if the message is a guess.
     pub fn decide(
         &mut self,
         message: &Message<'_>,
         holds: &[(u64, Hold)],
-    ) -> Result<Option<Event>, Stop> {
+    ) -> Result<Option<Event>, CheckError> {
         let at = message.at;
         let mut decided = self.decided.sequence;
         if at != self.decided {
-            // This is less only if the log has gone back.
+            // This lowers `decided` only if the log has gone back and reused sequences.
             decided = decided.min(at.sequence.saturating_sub(1));
         }
         // A hold that is over before a game is created has no bearing on it.
@@ -128,6 +128,6 @@ fn is_same(one: &Event, other: &Event) -> bool {
     }
 }
 
-pub fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Stop> {
-    holds.then_some(()).ok_or(Stop::BadBook(otherwise))
+pub fn ensure(holds: bool, otherwise: &'static str) -> Result<(), CheckError> {
+    holds.then_some(()).ok_or(CheckError::BadBook(otherwise))
 }
