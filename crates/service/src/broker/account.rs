@@ -7,22 +7,22 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tracing::debug;
 
+use super::allowance::Account;
+use super::config::StreamConfig;
 use super::fault::Fault;
 use super::link::{JetStream, Link};
-use crate::broker::allowance::Account;
-use crate::broker::config::StreamConfig;
 
 pub async fn info(js: &JetStream) -> Result<Account, Fault> {
     Ok(js.call(api_subject(js, "INFO"), &json!({})).await?)
 }
 
-/// Like [`info`], with all that it takes to tell whether new streams will fit. For a user who may
-/// not ask, it is an account with no limits.
+/// Like [`info`], plus the storage that existing streams reserve, which decides whether new streams
+/// fit. A user who may not ask gets an account with no limits.
 pub async fn limits(js: &JetStream) -> Result<Account, Fault> {
     let Some(mut account) = unless_denied(info(js).await)? else {
         return Ok(Account::default());
     };
-    if account.limits_every_copy()
+    if account.limit_counts_every_replica()
         && let Some(streams) = unless_denied(stream_configs(js).await)?
     {
         account.count_reservations(&streams);
@@ -50,33 +50,33 @@ pub async fn streams(js: &JetStream, subject: Option<&str>) -> Result<Vec<Stream
 
 /// All of the account's streams, or only those with a subject that overlaps `subject`.
 pub async fn stream_names(js: &JetStream, subject: Option<&str>) -> Result<Vec<String>, Fault> {
-    every_page(js, "STREAM.NAMES", subject).await
+    list_all(js, "STREAM.NAMES", subject).await
 }
 
 /// The part of a stream's info that has its settings.
 #[derive(Deserialize)]
-struct Settings {
+struct ConfigOnly {
     config: StreamConfig,
 }
 
 /// The settings of any of the account's streams.
 pub async fn stream_config(js: &JetStream, name: &str) -> Result<StreamConfig, Fault> {
     let subject = api_subject(js, &format!("STREAM.INFO.{name}"));
-    Ok(js.call::<Settings>(subject, &json!({})).await?.config)
+    Ok(js.call::<ConfigOnly>(subject, &json!({})).await?.config)
 }
 
 async fn stream_configs(js: &JetStream) -> Result<Vec<StreamConfig>, Fault> {
-    let streams: Vec<Settings> = every_page(js, "STREAM.LIST", None).await?;
+    let streams: Vec<ConfigOnly> = list_all(js, "STREAM.LIST", None).await?;
     Ok(streams.into_iter().map(|stream| stream.config).collect())
 }
 
-async fn every_page<T: DeserializeOwned>(
+async fn list_all<T: DeserializeOwned>(
     js: &JetStream,
     operation: &str,
     subject: Option<&str>,
 ) -> Result<Vec<T>, Fault> {
     #[derive(Deserialize)]
-    struct Page<T> {
+    struct StreamPage<T> {
         total: usize,
         streams: Option<Vec<T>>,
     }
@@ -84,7 +84,7 @@ async fn every_page<T: DeserializeOwned>(
     let mut all = Vec::new();
     loop {
         let request = json!({"offset": all.len(), "subject": subject.unwrap_or_default()});
-        let page: Page<T> = js.call(api_subject(js, operation), &request).await?;
+        let page: StreamPage<T> = js.call(api_subject(js, operation), &request).await?;
         let more = page.streams.unwrap_or_default();
         let was_empty = more.is_empty();
         all.extend(more);

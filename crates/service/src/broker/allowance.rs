@@ -14,11 +14,11 @@ pub struct Account {
     #[serde(default)]
     tiers: BTreeMap<String, Allowance>,
     /// `None` in the default, which stands for an account that could not be asked.
-    api: Option<Api>,
+    api: Option<ApiStats>,
 }
 
 #[derive(Clone, Deserialize)]
-struct Api {
+struct ApiStats {
     /// Servers before 2.11 leave it out.
     level: Option<u32>,
 }
@@ -30,16 +30,17 @@ pub struct Allowance {
     pub storage: u64,
     /// The sum of its streams' size limits, each counted once. 2.9 leaves it out.
     reserved_storage: u64,
-    /// The same with every replica counted, if the streams have been listed.
+    /// The sum of the size limits with every replica counted. `None` unless the streams were
+    /// listed.
     #[serde(skip)]
-    reserved_by_all_copies: Option<u64>,
+    reserved_by_all_replicas: Option<u64>,
     pub streams: u64,
-    pub limits: Limits,
+    pub limits: AccountLimits,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub struct Limits {
+pub struct AccountLimits {
     pub max_storage: Limit,
     pub max_streams: Limit,
     /// On each stream.
@@ -58,7 +59,7 @@ pub struct Tier<'a> {
 }
 
 impl Tier<'_> {
-    pub fn limits(&self) -> &Limits {
+    pub fn limits(&self) -> &AccountLimits {
         &self.allowance.limits
     }
 
@@ -66,20 +67,20 @@ impl Tier<'_> {
         self.allowance.streams
     }
 
-    /// Unlike other limits, this one allows nothing if it is 0.
+    /// The storage limit. For other limits 0 means unlimited, but here it allows nothing.
     pub fn max_storage(&self) -> Option<u64> {
         self.limits().max_storage.get_or_zero()
     }
 
     /// How many more bytes streams may hold or reserve, if that is limited.
     pub fn free(&self) -> Option<u64> {
-        Some(self.max_storage()?.saturating_sub(self.storage_with(0)) / self.copies_counted())
+        Some(self.max_storage()?.saturating_sub(self.storage_with(0)) / self.replicas_counted())
     }
 
     /// How much of `max_storage` would be taken if streams held or reserved `more` bytes.
     pub fn storage_with(&self, more: u64) -> u64 {
         let taken = self.stored().max(self.reserved());
-        taken.saturating_add(more.saturating_mul(self.copies_counted()))
+        taken.saturating_add(more.saturating_mul(self.replicas_counted()))
     }
 
     /// How much [`free`](Self::free) would grow without a stream of this size and these replicas.
@@ -95,7 +96,7 @@ impl Tier<'_> {
         }
     }
 
-    fn copies_counted(&self) -> u64 {
+    fn replicas_counted(&self) -> u64 {
         if self.is_whole_account {
             self.replicas
         } else {
@@ -105,7 +106,7 @@ impl Tier<'_> {
 
     /// As `max_storage` counts it.
     fn stored(&self) -> u64 {
-        self.allowance.storage / (self.replicas / self.copies_counted())
+        self.allowance.storage / (self.replicas / self.replicas_counted())
     }
 
     /// As `max_storage` counts it.
@@ -113,11 +114,11 @@ impl Tier<'_> {
         // Some servers add -1 for each stream that has no limit, which wraps around.
         let reported = self.allowance.reserved_storage.cast_signed().max(0);
         let reported = reported.unsigned_abs();
-        match self.allowance.reserved_by_all_copies {
+        match self.allowance.reserved_by_all_replicas {
             // A list leaves out the streams that are offline.
             Some(listed) => listed.max(reported),
             // The best guess is that the other streams have as many replicas as these.
-            None => reported.saturating_mul(self.copies_counted()),
+            None => reported.saturating_mul(self.replicas_counted()),
         }
     }
 }
@@ -145,19 +146,19 @@ impl Account {
     }
 
     /// Whether it has one limit on storage, towards which every replica of a stream counts.
-    pub fn limits_every_copy(&self) -> bool {
+    pub fn limit_counts_every_replica(&self) -> bool {
         self.tiers.is_empty() && self.whole.limits.max_storage.is_set()
     }
 
-    /// Works out what its `streams` have reserved. The server reports one replica of each, though it
-    /// holds all of them against the limit.
+    /// Adds up the storage that `streams` reserve. The server reports one replica of each stream,
+    /// but counts every replica against the limit.
     pub fn count_reservations(&mut self, streams: &[StreamConfig]) {
         let on_file = streams.iter().filter(|it| it.storage == StorageType::File);
         let reserved = on_file.map(|it| {
             let size = it.max_bytes.get().unwrap_or(0);
             size.saturating_mul(it.num_replicas.into())
         });
-        self.whole.reserved_by_all_copies = Some(reserved.fold(0, u64::saturating_add));
+        self.whole.reserved_by_all_replicas = Some(reserved.fold(0, u64::saturating_add));
     }
 
     pub fn tier_names(&self) -> String {
@@ -175,11 +176,11 @@ impl Account {
         self.tier(replicas)?.limits().max_ack_pending.get()
     }
 
-    /// Roughly, the version of the server that answered. If none did, it is taken to be recent, and
-    /// the streams will show otherwise.
+    /// The release series of the server that answered. If the account could not be read, this
+    /// assumes a recent server, and the streams' info shows the real version later.
     pub fn host_series(&self) -> &'static str {
         match self.api {
-            Some(Api { level: None }) => "2.9.x or 2.10.x",
+            Some(ApiStats { level: None }) => "2.9.x or 2.10.x",
             _ => "2.11.x or later",
         }
     }

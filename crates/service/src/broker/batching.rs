@@ -1,8 +1,8 @@
 //! Finds out whether writes go faster one by one or in atomic batches.
 //!
 //! Where the server syncs every write, a batch is several times as fast. Elsewhere it is half as
-//! fast. Nothing tells a client which server it has, but the stamps of a few writes in a row do.
-//! Timing its own work would mislead a worker, as that waits behind the other workers' writes.
+//! fast. The server does not report whether it syncs, so this measures the gaps between the stamps
+//! of a few probe writes. Timing real writes would mislead, as they queue behind other workers'.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -21,15 +21,17 @@ use super::fault::Fault;
 use super::link::JetStream;
 use super::{checked_read, remove};
 
-/// Only the shortest time between two of these counts, so a busy machine does not mislead.
+/// Only the shortest gap between these writes counts, so a busy machine does not look like a
+/// syncing one.
 const PROBE_WRITES: usize = 6;
 
-/// A write that is not synced takes about a fifth of this, and one in a batch a little less than this.
+/// A longer gap between writes means that each is synced. An unsynced write takes about a fifth of
+/// this time, and a write in a batch a little less than this time.
 const SLOW_WRITE: Duration = Duration::from_micros(50);
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
-/// Whether batches pay. They do not until that is known. Clones share the answer.
+/// Whether atomic batches are faster on this server. False until measured. Clones share the answer.
 #[derive(Clone, Default)]
 pub struct Batching(Rc<Cell<bool>>);
 
@@ -38,8 +40,8 @@ impl Batching {
         self.0.get()
     }
 
-    /// Once is enough, as a server has to restart to change its syncing. `probe` is a subject of the
-    /// books that nobody reads.
+    /// Measures once, as a server has to restart to change its syncing, and then never returns.
+    /// `probe` is a subject of the books that nobody reads.
     pub async fn find_out(&self, js: &JetStream, probe: &str) -> Infallible {
         self.0.set(is_forced_by_test());
         while !self.pays() {
@@ -67,13 +69,13 @@ async fn stamps_of_writes(js: &JetStream, subject: &str) -> Result<Vec<OffsetDat
         );
         let stored = js.get(Stream::Books, write.await?).await?;
         let stored = stored.ok_or_else(|| checked_read::unreadable(js, Stream::Books, subject))?;
-        // To try again for this would only leave more behind.
+        // Not an error: repeating the probe would only leave more messages behind.
         if let Err(fault) = remove::message(js, Stream::Books, &stored).await {
             debug!("a write to {subject} stays: {fault}");
         }
         Ok(stored.time)
     };
-    // None is given up for another's failure, as it would stay in the books.
+    // Not `try_join_all`: a probe that was cancelled would leave its message in the books.
     join_all((0..PROBE_WRITES).map(probe))
         .await
         .into_iter()
@@ -86,7 +88,7 @@ fn are_far_apart(stamps: &[OffsetDateTime]) -> bool {
 
 #[cfg(test)]
 thread_local! {
-    /// The simulation's broker takes no time over a write.
+    /// Forces batching in the simulation, whose writes take no time and so never look synced.
     pub static SIMULATED_SYNCS: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -95,7 +97,7 @@ fn is_forced_by_test() -> bool {
     SIMULATED_SYNCS.get()
 }
 
-/// A test's store may be in memory, where a sync takes no time.
+/// Lets a test force batching, as its store may be in memory, where a sync takes no time.
 #[cfg(not(test))]
 fn is_forced_by_test() -> bool {
     std::env::var_os("SCORING_TEST_BATCHES").is_some()

@@ -20,22 +20,22 @@ use tokio::sync::mpsc;
 use tokio::task::coop;
 use tracing::debug;
 
+use super::config::{ConsumerConfig, Period};
 use super::fault::Fault;
 use super::link::JetStream;
 use super::pull::{self, Ended, Pulled, Puller};
 use super::side::{Dialer, Side};
 use super::temporary::Temporary;
 use super::{consumer, host, scan};
-use crate::broker::config::{ConsumerConfig, Period};
 
 /// The filter that takes every subject.
 pub const EVERYTHING: &str = ">";
 
-/// This many gets cost about as much as a connection and a consumer.
-const SHORT_STRETCH: u64 = 256;
+/// Up to this many messages are read with gets, which cost less than a connection and a consumer.
+const GETS_BEFORE_CONSUMER: u64 = 256;
 
-/// Likewise for gets with a filter, each of which must wait for the one before.
-const FEW_MATCHES: u64 = 16;
+/// The same threshold for gets with a filter. It is lower, as each must wait for the one before.
+const FILTERED_GETS_BEFORE_CONSUMER: u64 = 16;
 
 const PAGE: usize = 4096;
 const PAGE_BYTES: usize = 4 << 20;
@@ -67,7 +67,7 @@ impl Reader {
             js: js.clone(),
             dialer: dialer.clone(),
             next: (*part.sequences.start()).max(1),
-            // So that there is always a sequence after it.
+            // Capped, so that `last + 1` cannot overflow.
             last: (*part.sequences.end()).min(u64::MAX - 1),
             part,
             pages: sender,
@@ -80,8 +80,8 @@ impl Reader {
     }
 
     pub async fn next(&mut self) -> Result<Option<Stored>, Fault> {
-        // Messages can be at hand for a long time. A caller that never had to wait would keep the
-        // connections on its thread from running, and its own requests would time out.
+        // Yield now and then. While messages are buffered this never waits, so the caller would
+        // starve the connections on its thread, and its own requests would time out.
         coop::consume_budget().await;
         loop {
             if let Some(stored) = self.page.next() {
@@ -115,20 +115,20 @@ impl Fetcher {
     async fn fetch_all(mut self) -> Result<(), Fault> {
         if self.part.filter != EVERYTHING {
             // However long the range, it may have only a few matches.
-            self.fetch_matches(FEW_MATCHES).await?;
+            self.fetch_matches(FILTERED_GETS_BEFORE_CONSUMER).await?;
         }
-        let mut stretch = SHORT_STRETCH;
+        let mut stretch = GETS_BEFORE_CONSUMER;
         while self.next <= self.last {
             let began_at = self.next;
-            if self.last - self.next >= SHORT_STRETCH
+            if self.last - self.next >= GETS_BEFORE_CONSUMER
                 && let Err(error) = self.fetch_through_consumer().await
             {
                 debug!("reading from {} with gets: {error}", self.next);
             }
             // Where consumers keep failing, they are tried less and less often.
-            let got_far = self.next - began_at > SHORT_STRETCH;
+            let got_far = self.next - began_at > GETS_BEFORE_CONSUMER;
             stretch = if got_far {
-                SHORT_STRETCH
+                GETS_BEFORE_CONSUMER
             } else {
                 stretch.saturating_mul(2)
             };
@@ -137,18 +137,18 @@ impl Fetcher {
         Ok(())
     }
 
-    /// A consumer may sit on a replica that is behind. So only this, which asks the leader, may
-    /// find that there is no more.
+    /// Only gets may decide that the range has no more messages. They ask the leader, whereas a
+    /// consumer may sit on a replica that is behind.
     async fn fetch_with_gets(&mut self, stretch: u64) -> Result<(), Fault> {
         if self.part.filter != EVERYTHING {
             return self.fetch_matches(stretch).await;
         }
-        // This passes over any gap at one stroke.
+        // Search for the next message first, which skips a gap of any length in one request.
         self.fetch_matches(1).await?;
         let through = self.last.min(self.next.saturating_add(stretch));
         let mut found = pin!(scan::range(&self.js, self.part.stream, self.next..=through));
         while let Some(stored) = found.try_next().await? {
-            self.hand_over(vec![stored]).await;
+            self.send_page(vec![stored]).await;
         }
         self.next = through + 1;
         Ok(())
@@ -164,7 +164,7 @@ impl Fetcher {
             match self.js.next(*stream, filter, self.next - 1).await? {
                 Some(stored) if stored.sequence <= self.last => {
                     self.next = stored.sequence + 1;
-                    self.hand_over(vec![stored]).await;
+                    self.send_page(vec![stored]).await;
                 }
                 _ => self.next = self.last + 1,
             }
@@ -194,7 +194,7 @@ impl Fetcher {
         } else {
             PAGE_BYTES
         };
-        let mut pages = Pages {
+        let mut pages = PagePuller {
             puller: Puller::open(&side.js, self.part.stream, &consumer.name).await?,
             request: consumer.request(PAGE, max_bytes),
             side,
@@ -206,7 +206,7 @@ impl Fetcher {
             let filled = pages.fill(&mut page, self.next..=self.last).await;
             if let Some(newest) = page.last() {
                 self.next = newest.sequence + 1;
-                self.hand_over(page).await;
+                self.send_page(page).await;
             }
             if filled? == More::No {
                 return Ok(());
@@ -214,14 +214,14 @@ impl Fetcher {
         }
     }
 
-    async fn hand_over(&self, page: Vec<Stored>) {
+    async fn send_page(&self, page: Vec<Stored>) {
         let sent = self.pages.send(page).await;
         sent.expect("the reader owns both this future and the receiver");
     }
 }
 
 /// A consumer's deliveries, one pull at a time.
-struct Pages<'a> {
+struct PagePuller<'a> {
     puller: Puller<'a>,
     request: BatchConfig,
     side: &'a Side,
@@ -234,7 +234,7 @@ enum More {
     No,
 }
 
-impl Pages<'_> {
+impl PagePuller<'_> {
     async fn fill(
         &mut self,
         page: &mut Vec<Stored>,
@@ -245,7 +245,7 @@ impl Pages<'_> {
             let (message, receipt) = match self.side.next(&mut self.puller).await? {
                 Pulled::Delivery(message, receipt) => (message, receipt),
                 Pulled::Ended { why, .. } => match why {
-                    // This is about the pull before, which was known to be over by its count.
+                    // This notice is for the previous pull, which ended when its page was full.
                     Ended::Filled => continue,
                     Ended::OutOfBytes if !page.is_empty() => break,
                     _ => return Ok(More::No),

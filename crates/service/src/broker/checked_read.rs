@@ -56,7 +56,7 @@ pub async fn next(
     if newest.is_none_or(|newest| newest.sequence <= after) {
         return Ok(None);
     }
-    // That may just have been stored between the two answers.
+    // The subject has a later message, which may have been stored since the first search.
     match js.next(from, subject, after).await? {
         Some(found) => Ok(Some(found)),
         None => Err(unreadable(js, from, subject)),
@@ -92,24 +92,24 @@ async fn is_known_to_have(js: &JetStream, from: Stream, sequence: u64) -> Result
     if state.must_have(sequence) {
         return Ok(true);
     }
-    // Only the log is asked for its holes. Removal is the rule in the others, so they have too many.
+    // Only the log is asked for its deleted sequences. The other streams have too many to list.
     Ok(from == Stream::Guesses
         && state.sequences().contains(&sequence)
         && !still_in_log(js, [sequence..=sequence]).await?.is_empty())
 }
 
-/// Those of some sequences that have not been removed from the log, readable or not. The log must
-/// have reached them before this call. The broker lists every hole, so this is for rare occasions.
+/// The `sequences` that are still in the log, readable or not. The log must have reached them
+/// before this call. The broker lists every deleted sequence, so call this rarely.
 pub async fn still_in_log(
     js: &JetStream,
     sequences: impl IntoIterator<Item = RangeInclusive<u64>>,
 ) -> Result<RangeInclusiveSet<u64>, Fault> {
     #[derive(Deserialize)]
-    struct Info {
-        state: State,
+    struct InfoWithDeleted {
+        state: StateWithDeleted,
     }
     #[derive(Deserialize)]
-    struct State {
+    struct StateWithDeleted {
         first_seq: u64,
         deleted: Option<Vec<u64>>,
     }
@@ -120,7 +120,7 @@ pub async fn still_in_log(
     }
     let subject = js.api_subject("STREAM.INFO", Stream::Guesses, "");
     let request = json!({"deleted_details": true});
-    let Info { state } = js.call(subject, &request).await?;
+    let InfoWithDeleted { state } = js.call(subject, &request).await?;
     kept.remove(0..=state.first_seq.saturating_sub(1));
     for hole in state.deleted.into_iter().flatten() {
         kept.remove(hole..=hole);

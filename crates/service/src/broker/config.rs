@@ -57,7 +57,7 @@ pub struct StreamConfig {
     /// Only whether there is one matters here, so it is not read any further.
     #[serde(skip_serializing_if = "is_unset")]
     pub mirror: Option<Value>,
-    /// Likewise.
+    /// Only whether there is one, and its `src` and `dest`, matter here.
     #[serde(skip_serializing_if = "is_unset")]
     pub subject_transform: Option<Value>,
     #[serde(flatten)]

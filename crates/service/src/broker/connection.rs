@@ -1,4 +1,4 @@
-//! How to reach NATS. `connection_flags` makes one of these from the command line.
+//! The settings for reaching NATS. `connection_flags` builds them from the command line.
 
 use std::error::Error;
 use std::io;
@@ -14,12 +14,12 @@ use scoring_client::{Client, Namespace, Stream, jetstream};
 
 use super::credentials::{Login, Tls, set_or_remove};
 use super::denials::DENIALS;
-use super::dial::Home;
+use super::dial::SessionServer;
 use super::fault::{Fault, SessionError};
 use super::leaf;
 use super::link::{JetStream, Link};
 
-/// A link that is silent for three of these is dead. The client's default takes minutes to notice.
+/// A connection is dead after three silent intervals. The client's default takes minutes to notice.
 const PING_INTERVAL: Duration = Duration::from_secs(2);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
@@ -36,10 +36,10 @@ pub struct Connection {
     pub(super) tls: Tls,
     pub(super) inbox_prefix: Option<String>,
     pub(super) js_domain: Option<String>,
-    /// The other servers, as the last one described them.
-    pub(super) rest_of_cluster: Vec<ServerAddr>,
-    pub(super) home: Option<Home>,
-    pub(super) warns_of_trouble: bool,
+    /// The cluster's other servers, as advertised by the latest session's server.
+    pub(super) discovered_servers: Vec<ServerAddr>,
+    pub(super) session_server: Option<SessionServer>,
+    pub(super) warns_of_server_errors: bool,
 }
 
 impl Connection {
@@ -52,11 +52,11 @@ impl Connection {
         }
     }
 
-    /// Logs each denial and error that a server reports. That is for a worker, which runs on. A
-    /// command names them in the error that it ends with.
+    /// Logs a warning for each denial and error that a server reports. A worker needs this because
+    /// it keeps running. A command reports them in the error that it exits with.
     pub fn warning_of_trouble(self) -> Self {
         Self {
-            warns_of_trouble: true,
+            warns_of_server_errors: true,
             ..self
         }
     }
@@ -119,14 +119,14 @@ impl Connection {
         connected.map_err(|error| anyhow!("{}", self.explain(&error)))
     }
 
-    /// Sorts a failure to connect. A server that is away is worth waiting for, and one that turns
-    /// the credentials down is not. This goes by types, as an error's text may quote a host's name.
+    /// Classifies a failure to connect: an unreachable server is retried, and rejected credentials
+    /// are fatal. This matches on error types, as an error's text may quote a host's name.
     pub fn explain(&self, error: &ConnectError) -> SessionError {
         use ConnectErrorKind as Kind;
 
         let failure = format!("cannot connect to {}: {error}", self.hosts());
         let fatal = |remedy| SessionError::Fatal(anyhow!("{failure}; {remedy}"));
-        let passing = |hint| {
+        let transient = |hint| {
             let reason = format!("{failure}{hint}");
             Fault::CannotConnect { reason }.into()
         };
@@ -135,13 +135,14 @@ impl Connection {
             // TLS 1.3 refuses a client certificate only after the handshake.
             (Some(rustls::Error::AlertReceived(_)), _) => fatal("check --tlscert and --tlskey"),
             (Some(rustls::Error::InvalidMessage(_)), _) => {
-                passing("; the server does not start with TLS, as --tlsfirst and wss:// need")
+                transient("; the server does not start with TLS, as --tlsfirst and wss:// need")
             }
-            // Such a server and this client each wait for the other, until one of them gives up.
-            _ if is_silence(error) && !self.tls.tlsfirst => {
-                passing("; if the server has `handshake_first`, add --tlsfirst")
+            // A `handshake_first` server and a plain client each wait for the other until one gives
+            // up.
+            _ if got_no_answer(error) && !self.tls.tlsfirst => {
+                transient("; if the server has `handshake_first`, add --tlsfirst")
             }
-            (_, Kind::Io | Kind::Dns | Kind::TimedOut) => passing(""),
+            (_, Kind::Io | Kind::Dns | Kind::TimedOut) => transient(""),
             (_, Kind::Tls | Kind::Configuration | Kind::ServerParse) => {
                 fatal("check --server and the TLS flags")
             }
@@ -164,7 +165,8 @@ impl Connection {
         Ok(servers)
     }
 
-    /// The rest of the cluster, as a server has described it, if that can be reached.
+    /// The other servers that `info` advertises, or none if this connection's settings cannot reach
+    /// them.
     pub(super) fn discovered(&self, info: &ServerInfo) -> Vec<ServerAddr> {
         let servers = self.servers().unwrap_or_default();
         let all_use = |scheme| servers.iter().all(|server| server.scheme() == scheme);
@@ -172,7 +174,7 @@ impl Connection {
         if self.tls.is_on() || info.tls_required {
             return Vec::new();
         }
-        // It has no scheme either. It is for the kind of connection that it was sent on.
+        // An advertised address has no scheme either. It takes that of the connection it came on.
         let Some(scheme) = ["nats", "ws"].into_iter().find(|&scheme| all_use(scheme)) else {
             return Vec::new();
         };
@@ -229,7 +231,7 @@ impl Connection {
 }
 
 /// Whether nothing came in time, or the server hung up, with no error from it or from the socket.
-fn is_silence(error: &ConnectError) -> bool {
+fn got_no_answer(error: &ConnectError) -> bool {
     let is_specific =
         |cause: &(dyn Error + 'static)| cause.is::<io::Error>() || cause.is::<ServerError>();
     matches!(
@@ -238,7 +240,7 @@ fn is_silence(error: &ConnectError) -> bool {
     ) && !error.source().is_some_and(is_specific)
 }
 
-/// What TLS had to say, if it is among the causes of `error`.
+/// The TLS error among the causes of `error`, if there is one.
 fn tls_error_in<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a rustls::Error> {
     // An I/O error's `source` passes over the error that it wraps.
     let cause = match error.downcast_ref::<io::Error>() {

@@ -96,7 +96,7 @@ impl ConnectionFlags {
 /// Takes from a context what was not given.
 fn fill_in(connection: &mut Connection, name: &str, matches: &ArgMatches) -> Result<()> {
     let saved = saved_context::load(name)?;
-    // Two logins do not add up to one, so any that was given replaces all of the context's.
+    // Logins are not merged: any credential that was given replaces all of the context's.
     let servers = connection.servers().unwrap_or_default();
     if connection.login.or_in_urls(&servers) == Login::default() {
         connection.login = saved.login;
@@ -126,7 +126,7 @@ fn fill_in(connection: &mut Connection, name: &str, matches: &ArgMatches) -> Res
     Ok(())
 }
 
-// These are written out so that the context is read once, with the flags. A running worker must not
+// Implemented by hand so that the context is read once, with the flags. A running worker must not
 // move to other servers because somebody selects another context.
 impl FromArgMatches for Connection {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {

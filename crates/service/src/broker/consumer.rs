@@ -7,9 +7,9 @@ use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
+use super::config::ConsumerConfig;
 use super::fault::{Fault, absent_on};
 use super::link::JetStream;
-use crate::broker::config::ConsumerConfig;
 
 #[derive(Clone, Serialize)]
 pub struct CreateConsumer {
@@ -65,8 +65,8 @@ impl CreateConsumer {
     }
 }
 
-/// Deletes a durable consumer and creates it again, which is the one way that every server has to
-/// wind it back. Several callers may do so at once.
+/// Deletes a durable consumer and creates it again, the only way to rewind one that works on every
+/// server version. Several callers may do so at once.
 pub async fn restart(js: &JetStream, stream: Stream, config: ConsumerConfig) -> Result<(), Fault> {
     let name = config.durable_name.clone();
     let subject = api_subject(js, "CONSUMER.DELETE", stream, &name);

@@ -53,14 +53,14 @@ impl Login {
     }
 
     pub fn add_to(&self, mut options: ConnectOptions) -> Result<ConnectOptions> {
-        let as_meant = |text: &Option<String>| text.as_deref().map(without_line_end);
-        options = match (as_meant(&self.user), as_meant(&self.password)) {
+        let trimmed = |text: &Option<String>| text.as_deref().map(without_line_end);
+        options = match (trimmed(&self.user), trimmed(&self.password)) {
             (Some(user), Some(password)) => options.user_and_password(user, password),
             // The `nats` CLI also takes a user with no password for a token.
             (Some(user), None) => options.token(user),
             (None, _) => options,
         };
-        if let Some(token) = as_meant(&self.token) {
+        if let Some(token) = trimmed(&self.token) {
             options = options.token(token);
         }
         options = match (&self.jwt, self.user_seed()?) {

@@ -12,12 +12,13 @@ use super::checked_read;
 use super::fault::Fault;
 use super::link::JetStream;
 
-/// Giving up costs a replay or a hold. Waiting for ever would let one bad block stop every game.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long an unreadable message is retried. Giving up costs a replay or a hold, but waiting for
+/// ever would let one bad block stop every game.
+const RETRY_FOR: Duration = Duration::from_secs(10);
 
-/// Repeats a read while what it is after cannot be read. `None` if that does not pass.
+/// Retries `read` while it fails as unreadable. `None` if it still does after `RETRY_FOR`.
 pub async fn outwait<T>(read: impl AsyncFn() -> Result<T, Fault>) -> Result<Option<T>, Fault> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + RETRY_FOR;
     let mut backoff = Backoff::default();
     loop {
         match read().await {
@@ -33,7 +34,7 @@ pub async fn outwait<T>(read: impl AsyncFn() -> Result<T, Fault>) -> Result<Opti
     }
 }
 
-/// Like [`checked_read::first_from`], but in the end it passes over what is damaged.
+/// Like [`checked_read::first_from`], but skips a message that stays unreadable.
 pub async fn first_readable_from(
     js: &JetStream,
     from: Stream,

@@ -27,7 +27,7 @@ pub fn as_refusal(subject: Subject, denial: &Denial) -> Message {
     }
 }
 
-/// Adds what the denials have to say about the error that a command ends with.
+/// Adds the latest denial, and a hint on inboxes, to the error that a command exits with.
 pub fn explain(error: anyhow::Error) -> anyhow::Error {
     let (mut text, denials) = (format!("{error:#}"), DENIALS.latest());
     let Some(latest) = denials.first() else {

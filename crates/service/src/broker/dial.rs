@@ -15,11 +15,11 @@ use super::fault::{Fault, SessionError};
 use super::side::{Dial, Dialer, Side};
 
 /// Behind a load balancer, each connection to one address may reach another server.
-const TRIES_FOR_HOME: u32 = 8;
+const TRIES_FOR_SESSION_SERVER: u32 = 8;
 
-/// Where a session's own connection is.
+/// The server that a session's main connection is on.
 #[derive(Clone)]
-pub(super) struct Home {
+pub(super) struct SessionServer {
     address: ServerAddr,
     server_id: String,
 }
@@ -29,21 +29,21 @@ impl Connection {
         Arc::new(self.clone())
     }
 
-    /// Connects a session to any of the servers, and remembers that one and those that it knows of.
-    /// `lost` is cancelled when the connection breaks.
+    /// Connects a session to any of the servers, and remembers that server and the ones that it
+    /// advertises. `lost` is cancelled when the connection breaks.
     pub async fn begin_session(&mut self, lost: CancellationToken) -> Result<Client, SessionError> {
-        self.home = None;
-        let (nats, address) = self.connect_until(lost).await?;
+        self.session_server = None;
+        let (nats, address) = self.connect_without_reconnecting(lost).await?;
         let server = nats.server_info();
-        self.rest_of_cluster = self.discovered(&server);
+        self.discovered_servers = self.discovered(&server);
         let server_id = server.server_id;
-        self.home = Some(Home { address, server_id });
+        self.session_server = Some(SessionServer { address, server_id });
         Ok(nats)
     }
 
-    /// Tries each server until one takes the connection, and none after that. When it breaks,
-    /// `lost` is cancelled, its requests and subscriptions end, and what was queued is dropped.
-    async fn connect_until(
+    /// Tries each server until one accepts, and never reconnects. When the connection breaks,
+    /// `lost` is cancelled, its requests and subscriptions end, and queued messages are dropped.
+    async fn connect_without_reconnecting(
         &self,
         lost: CancellationToken,
     ) -> Result<(Client, ServerAddr), SessionError> {
@@ -58,7 +58,7 @@ impl Connection {
             attempts_so_far.store(attempt, Ordering::Relaxed);
             Duration::ZERO
         };
-        let warns = self.warns_of_trouble;
+        let warns = self.warns_of_server_errors;
         let options = (self.options()?)
             .retain_servers_order()
             .reconnect_delay_callback(before_each_attempt)
@@ -74,40 +74,40 @@ impl Connection {
         Ok((nats, servers.pop().expect("one of them has answered")))
     }
 
-    /// The session's own first, and the others in any order.
+    /// The session's server first, and the others in random order.
     fn servers_to_try(&self) -> anyhow::Result<Vec<ServerAddr>> {
         let mut servers = self.servers()?;
-        servers.extend(self.rest_of_cluster.iter().cloned());
+        servers.extend(self.discovered_servers.iter().cloned());
         fastrand::shuffle(&mut servers);
-        if let Some(home) = &self.home {
-            servers.retain(|server| *server != home.address);
-            servers.insert(0, home.address.clone());
+        if let Some(session_server) = &self.session_server {
+            servers.retain(|server| *server != session_server.address);
+            servers.insert(0, session_server.address.clone());
         }
         Ok(servers)
     }
 
-    /// Also says whether it is on the session's server.
+    /// Opens a side connection, and says whether it reached the session's server.
     async fn open_side(&self) -> Result<(Side, bool), Fault> {
         let lost = CancellationToken::new();
-        let connected = self.connect_until(lost.clone()).await;
+        let connected = self.connect_without_reconnecting(lost.clone()).await;
         let (nats, _) = connected.map_err(|error| Fault::CannotConnect {
             reason: format!("for a further connection: {error:#}"),
         })?;
-        let is_it = |home: &Home| home.server_id == nats.server_info().server_id;
-        let is_at_home = self.home.as_ref().is_none_or(is_it);
+        let is_same = |server: &SessionServer| server.server_id == nats.server_info().server_id;
+        let is_on_session_server = self.session_server.as_ref().is_none_or(is_same);
         let js = self.jetstream(nats);
-        Ok((Side { js, lost }, is_at_home))
+        Ok((Side { js, lost }, is_on_session_server))
     }
 }
 
-/// A side goes to its session's server if it can. A server that is cut off from its cluster still
-/// takes connections, and only the session's own is checked for that.
+/// A side connection prefers its session's server. A server that is cut off from its cluster still
+/// accepts connections, and only the session's server is checked for that.
 impl Dial for Connection {
     fn open(&self) -> BoxFuture<'_, Result<Side, Fault>> {
         Box::pin(async {
             let mut best = self.open_side().await;
-            for _ in 1..TRIES_FOR_HOME {
-                if self.home.is_none() || matches!(best, Ok((_, true))) {
+            for _ in 1..TRIES_FOR_SESSION_SERVER {
+                if self.session_server.is_none() || matches!(best, Ok((_, true))) {
                     break;
                 }
                 best = self.open_side().await.or(best);
@@ -123,7 +123,7 @@ fn end_the_clients_task() -> ! {
     std::panic::resume_unwind(Box::new("the connection is lost"))
 }
 
-/// A denial fails only its own request, as much that a worker asks for is optional.
+/// Only logs. A denial does not end the session, as many of a worker's requests are optional.
 fn log(event: &Event, warns: bool) {
     match (DENIALS.hear(event), event) {
         (Some(denial), _) if warns => warn!("{denial}"),

@@ -9,7 +9,7 @@ use time::format_description::well_known::Rfc3339;
 use super::info::{ConsumerInfo, StreamInfo};
 use crate::setup::layout;
 
-/// So many seconds into 2030.
+/// The time `seconds` after the start of 2030.
 pub fn second(seconds: i64) -> OffsetDateTime {
     OffsetDateTime::from_unix_timestamp(1_893_456_000 + seconds).unwrap()
 }

@@ -8,7 +8,8 @@ use scoring_referee::stored::NewerFormat;
 
 use crate::setup::safety::Unsafe;
 
-/// Trouble that says nothing about any guess. It is retried, and never becomes a rejection.
+/// A failure of the broker or the connection, and never of a guess. It is retried, and never
+/// becomes a rejection.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     /// A call to JetStream was refused or not answered.
@@ -47,7 +48,7 @@ pub enum Fault {
     /// What this session knows is about streams that no longer exist.
     #[error("a stream or the consumer was created anew")]
     Recreated,
-    /// The session began when the results stream announced results, or when it did not.
+    /// The results stream's `republish` was added or removed, which changes who announces results.
     #[error("the results stream's republish has changed")]
     AnnouncerChanged,
     /// A setting was changed under a running worker.
@@ -83,7 +84,7 @@ pub enum Fault {
     /// The account has limits that could not be read beforehand.
     #[error("{0}; let this user publish to $JS.API.INFO, or run `worker init` as one who may")]
     UnknownLimits(jetstream::Fault),
-    /// The guess stream has had as many consumers as it may, for longer than a reading takes.
+    /// The guess stream has stayed at its `max_consumers` for longer than another read would take.
     #[error(
         "behind a leaf node, guesses are read through a temporary consumer, and there is no room \
          for one; raise max_consumers, or remove another consumer of the guess stream"
@@ -167,7 +168,7 @@ impl From<Fault> for ApiError {
 /// Why the work on one connection ended.
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {
-    /// It may pass: start again, for as long as it lasts.
+    /// Transient: start a new session, as often as it takes.
     #[error(transparent)]
     Fault(Fault),
     /// Only an operator can mend this: exit.
@@ -179,7 +180,7 @@ impl From<Fault> for SessionError {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::NewerFormat(newer) => Self::Fatal(newer.into()),
-            passing => Self::Fault(passing),
+            transient => Self::Fault(transient),
         }
     }
 }

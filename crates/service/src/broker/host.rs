@@ -1,13 +1,13 @@
-//! Tells the server that has the streams from the one at the other end of the connection.
+//! Distinguishes the server that hosts the streams from the one that the client is connected to.
 //!
 //! Behind a leaf node these differ, and the connection's version and `max_payload` are the leaf's.
 
 use scoring_client::Stream;
 
+use super::allowance::Account;
 use super::fault::Fault;
 use super::inspect;
 use super::link::{JetStream, Link};
-use crate::broker::allowance::Account;
 
 /// Whether JetStream's answers may have to cross a leaf node's link. No server says so outright.
 /// But one that has no JetStream, or has another domain's, is not the one that answers.

@@ -12,7 +12,7 @@ use crate::sabotage::{self, Sabotage};
 
 /// Followers wait four seconds for their leader before they elect another. So a leader that has
 /// heard from a majority within this time is still the leader.
-const QUORUM_LIFE: Duration = Duration::from_secs(3);
+const QUORUM_VALID_FOR: Duration = Duration::from_secs(3);
 
 /// A replica that has been silent for this long is gone, and not merely busy.
 const LOST_AFTER: Duration = Duration::from_secs(10);
@@ -26,7 +26,7 @@ pub struct StreamInfo {
     #[serde(with = "time::serde::rfc3339")]
     pub created: OffsetDateTime,
     pub state: StreamState,
-    cluster: Option<Cluster>,
+    cluster: Option<ClusterInfo>,
     /// The answering server's clock. Servers before 2.10 leave it out.
     #[serde(default, rename = "ts", with = "time::serde::rfc3339::option")]
     pub clock: Option<OffsetDateTime>,
@@ -39,7 +39,8 @@ impl StreamInfo {
     /// Whether the stream has a leader, as far as this answer can show. During an election any
     /// replica answers, and a leader that was cut off goes on answering for up to twenty seconds.
     pub fn has_leader(&self) -> bool {
-        let is_led = |cluster: &Cluster| !cluster.leader.is_empty() && !cluster.may_be_deposed();
+        let is_led =
+            |cluster: &ClusterInfo| !cluster.leader.is_empty() && !cluster.may_be_deposed();
         self.config.num_replicas == 1 || self.cluster.as_ref().is_some_and(is_led)
     }
 
@@ -48,7 +49,7 @@ impl StreamInfo {
     pub fn has_leaders_clock(&self) -> bool {
         self.cluster
             .as_ref()
-            .is_none_or(Cluster::is_answered_by_leader)
+            .is_none_or(ClusterInfo::is_answered_by_leader)
     }
 
     /// The version of the server that answered. `connected` is that of the one at the other end of
@@ -58,7 +59,7 @@ impl StreamInfo {
         if let Some(version) = metadata.and_then(|metadata| metadata["_nats.ver"].as_str()) {
             return version.to_owned();
         }
-        // From 2.11 on a server names itself, and from 2.10 on it tells the time.
+        // From 2.11 on the metadata has the version. Before that, only 2.10 includes its clock.
         let series = if self.clock.is_some() { 10 } else { 9 };
         match Version::read(connected) {
             Version(2, minor, _) if minor == series || minor < 9 => connected.to_owned(),
@@ -69,13 +70,13 @@ impl StreamInfo {
     /// Whether it is on a cluster, though it may have one replica. A leaf node that is alone gives
     /// its own name as its cluster's.
     pub fn is_on_a_cluster(&self) -> bool {
-        let is_real = |it: &Cluster| !it.name.is_empty() && it.name != it.leader;
+        let is_real = |it: &ClusterInfo| !it.name.is_empty() && it.name != it.leader;
         self.config.num_replicas > 1 || self.cluster.as_ref().is_some_and(is_real)
     }
 
     pub fn lost_replicas(&self) -> u8 {
-        let short_of = |cluster: &Cluster| cluster.short_of(self.config.num_replicas);
-        self.cluster.as_ref().map_or(0, short_of)
+        let lost = |cluster: &ClusterInfo| cluster.lost_replicas(self.config.num_replicas);
+        self.cluster.as_ref().map_or(0, lost)
     }
 
     /// How much of its tighter limit is used, or 0 if it has none.
@@ -127,8 +128,8 @@ impl StreamState {
         self.first_ts.filter(|_| self.messages > 0)
     }
 
-    /// Whether there must be a message at this sequence. Once any message has been deleted from the
-    /// middle of the stream, that is known of none.
+    /// Whether there must be a message at this sequence. Always false once a message has been
+    /// deleted from the middle of the stream, as the state does not say which one.
     pub fn must_have(&self, sequence: u64) -> bool {
         self.sequences().contains(&sequence) && self.messages == self.last_seq + 1 - self.first_seq
     }
@@ -147,7 +148,7 @@ pub struct ConsumerInfo {
     #[serde(default)]
     pub paused: bool,
     #[serde(default)]
-    cluster: Cluster,
+    cluster: ClusterInfo,
 }
 
 impl ConsumerInfo {
@@ -169,7 +170,7 @@ impl ConsumerInfo {
 
     /// Unless it says otherwise, a consumer has as many replicas as its stream.
     pub fn lost_replicas(&self, of_its_stream: u8) -> u8 {
-        self.cluster.short_of(match self.config.num_replicas {
+        self.cluster.lost_replicas(match self.config.num_replicas {
             0 => of_its_stream,
             own => own,
         })
@@ -189,15 +190,15 @@ pub struct Progress {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-struct Cluster {
+struct ClusterInfo {
     name: String,
     leader: String,
     /// Every member but the one that answers.
-    replicas: Vec<Replica>,
+    replicas: Vec<PeerInfo>,
 }
 
 #[derive(Clone, Deserialize)]
-struct Replica {
+struct PeerInfo {
     name: String,
     /// Nanoseconds since it was heard from, or 0 for never.
     #[serde(default)]
@@ -206,7 +207,7 @@ struct Replica {
     offline: bool,
 }
 
-impl Cluster {
+impl ClusterInfo {
     fn is_answered_by_leader(&self) -> bool {
         self.replicas
             .iter()
@@ -215,12 +216,12 @@ impl Cluster {
 
     /// How many of the `wanted` members are gone. Only a leader hears from the others, so any other
     /// answer shows none.
-    fn short_of(&self, wanted: u8) -> u8 {
+    fn lost_replicas(&self, wanted: u8) -> u8 {
         if self.leader.is_empty() || !self.is_answered_by_leader() {
             return 0;
         }
         let lately = 1..LOST_AFTER.as_nanos() as u64;
-        let is_there = |replica: &&Replica| !replica.offline && lately.contains(&replica.active);
+        let is_there = |replica: &&PeerInfo| !replica.offline && lately.contains(&replica.active);
         let with_the_leader = 1 + self.replicas.iter().filter(is_there).count();
         wanted.saturating_sub(with_the_leader as u8)
     }
@@ -230,7 +231,7 @@ impl Cluster {
         if sabotage::is_on(Sabotage::BelieveDeposedLeader) {
             return false;
         }
-        let recently = 1..QUORUM_LIFE.as_nanos() as u64;
+        let recently = 1..QUORUM_VALID_FOR.as_nanos() as u64;
         let in_touch = self
             .replicas
             .iter()

@@ -9,13 +9,14 @@ use serde_json::json;
 
 use super::consumer;
 use super::fault::Fault;
+use super::info::{ConsumerInfo, StreamInfo};
 use super::link::JetStream;
-use crate::broker::info::{ConsumerInfo, StreamInfo};
-use crate::broker::mark::{self, Mark};
+use super::mark::{self, Mark};
 use crate::sabotage::{self, Sabotage};
 use crate::setup::installed::Installed;
 
-/// On a cluster the state may be a replica's, and behind. What must be exact goes by [`position`].
+/// A stream's info. On a cluster a lagging replica may answer, so use [`position`] for the exact
+/// end.
 pub async fn stream(js: &JetStream, stream: Stream) -> Result<StreamInfo, Fault> {
     stream_info(js, stream, &json!({})).await
 }
@@ -71,8 +72,9 @@ pub async fn tail(js: &JetStream, of: Stream) -> Result<(Mark, StreamInfo), Faul
     Ok((end, info))
 }
 
-/// This takes two answers. A node that has just restarted answers an info request however far
-/// behind it is, but not a get. A deposed leader answers both, and only its info gives it away.
+/// Finds the stream's end from both a get and an info. A node that has just restarted answers an
+/// info request however far behind it is, but not a get. A deposed leader answers both, and only
+/// its info shows that it is deposed.
 async fn ask_for_tail(js: &JetStream, of: Stream) -> Result<(Mark, StreamInfo), Fault> {
     let get_last = async { Ok(js.last(of, ">").await?) };
     let (last, info) = tokio::try_join!(get_last, stream(js, of))?;
@@ -122,7 +124,7 @@ pub async fn named_consumer(
 
 pub async fn durable_consumers(js: &JetStream, of: Stream) -> Result<Vec<ConsumerInfo>, Fault> {
     #[derive(Deserialize)]
-    struct Page {
+    struct ConsumerPage {
         total: usize,
         consumers: Option<Vec<ConsumerInfo>>,
     }
@@ -130,7 +132,7 @@ pub async fn durable_consumers(js: &JetStream, of: Stream) -> Result<Vec<Consume
     let mut all = Vec::new();
     loop {
         let subject = js.api_subject("CONSUMER.LIST", of, "");
-        let page: Page = js.call(subject, &json!({"offset": all.len()})).await?;
+        let page: ConsumerPage = js.call(subject, &json!({"offset": all.len()})).await?;
         let more = page.consumers.unwrap_or_default();
         let is_last = more.is_empty() || all.len() + more.len() >= page.total;
         all.extend(more);

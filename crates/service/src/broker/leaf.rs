@@ -22,82 +22,83 @@ use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use super::backoff::Backoff;
+use super::config::ConsumerConfig;
 use super::fault::Fault;
+use super::info::StreamInfo;
 use super::link::JetStream;
 use super::pull::{Ended, Pulled, Puller};
 use super::side::{Dial, Dialer, Side};
 use super::temporary::Temporary;
 use super::{host, inspect};
-use crate::broker::config::ConsumerConfig;
-use crate::broker::info::StreamInfo;
 
-/// How many guesses one pull shows to be small.
+/// The most guesses whose size one pull checks.
 const BATCH: usize = 1024;
 
 /// A stream that has gone back gives its sequences to other guesses, so sizes are soon forgotten.
 const REMEMBER_FOR: Duration = Duration::from_secs(10);
 
-/// A consumer may sit on a replica that is behind, and the next one on another.
+/// A consumer on a lagging replica delivers nothing. The next consumer may land on another replica.
 const TRIES: u32 = 4;
 
 /// Where an account allows few consumers, a reader waits this long for others to finish.
 const WAIT_FOR_CONSUMER: Duration = Duration::from_secs(3);
 
-/// Has every read of a guess through `js` go this way, if it is behind a leaf node.
+/// Routes every read of a guess through a `LeafReader`, if `js` is behind a leaf node.
 pub fn protect(js: JetStream, dial: &(impl Dial + Clone + 'static)) -> JetStream {
     if !host::is_behind_leaf(&js) {
         return js;
     }
-    let reader = Reader {
+    let reader = LeafReader {
         js: js.clone(),
         dial: Arc::new(dial.clone()),
-        known: Arc::default(),
+        cache: Arc::default(),
     };
     js.reading_guesses_with(Arc::new(reader))
 }
 
 #[derive(Clone)]
-struct Reader {
-    /// Its reads are plain gets.
+struct LeafReader {
+    /// Reads with plain gets, and not through this reader.
     js: JetStream,
     dial: Dialer,
     /// Readers take turns, so that a scan's many gets share one pull.
-    known: Arc<Mutex<Known>>,
+    cache: Arc<Mutex<SizeCache>>,
 }
 
 #[derive(Default)]
-struct Known {
+struct SizeCache {
     side: Option<Side>,
-    /// A get from any of these sequences on finds a small guess first.
+    /// Sequences that are safe for a get: the first guess at or after each of them is small.
     small: RangeInclusiveSet<u64>,
     forget_at: Option<Instant>,
 }
 
 /// The first guess from some sequence on.
-enum Found {
+enum NextGuess {
     Nothing,
     Small,
     Large(Stored),
 }
 
 /// What came of a pull that has room only for small guesses.
-enum Survey {
+enum SizeProbe {
     SmallThrough(u64),
     LargerThan(usize),
     Nothing,
 }
 
-impl fmt::Debug for Reader {
+impl fmt::Debug for LeafReader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a reader behind a leaf node")
     }
 }
 
-impl GuessReader for Reader {
+impl GuessReader for LeafReader {
     fn read(&self, place: Place) -> BoxFuture<'_, Result<Option<Stored>, jetstream::Fault>> {
         let reader = self.clone();
         Box::pin(async move {
-            // In a task of its own, as a scan that is not being polled must not keep its turn.
+            // Spawned, or a scan that is not being polled would hold the lock and block other
+            // reads.
             let read = tokio::spawn(async move { reader.read_at(place).await }).await;
             let failed = |cause: String| jetstream::Fault::LeafRead { cause };
             match read.map_err(|error| failed(error.to_string()))? {
@@ -109,18 +110,20 @@ impl GuessReader for Reader {
     }
 }
 
-impl Reader {
+impl LeafReader {
     async fn read_at(&self, place: Place) -> Result<Option<Stored>, Fault> {
         let first = match place {
             Place::At(sequence) | Place::From(sequence) => sequence,
             Place::Last => self.leaders_info().await?.state.last_seq,
         };
         let takes_later = matches!(place, Place::From(_));
-        Ok(match self.look_from(first).await? {
-            Found::Nothing => None,
-            Found::Small if takes_later => self.js.next(Stream::Guesses, ">", first - 1).await?,
-            Found::Small => self.js.get(Stream::Guesses, first).await?,
-            Found::Large(guess) => (takes_later || guess.sequence == first).then_some(guess),
+        Ok(match self.next_guess_from(first).await? {
+            NextGuess::Nothing => None,
+            NextGuess::Small if takes_later => {
+                self.js.next(Stream::Guesses, ">", first - 1).await?
+            }
+            NextGuess::Small => self.js.get(Stream::Guesses, first).await?,
+            NextGuess::Large(guess) => (takes_later || guess.sequence == first).then_some(guess),
         })
     }
 
@@ -134,37 +137,37 @@ impl Reader {
         Ok(info)
     }
 
-    async fn look_from(&self, first: u64) -> Result<Found, Fault> {
-        let mut known = self.known.lock().await;
-        if known.forget_at.is_none_or(|then| then <= Instant::now()) {
-            known.small.clear();
-            known.forget_at = Some(Instant::now() + REMEMBER_FOR);
+    async fn next_guess_from(&self, first: u64) -> Result<NextGuess, Fault> {
+        let mut cache = self.cache.lock().await;
+        if cache.forget_at.is_none_or(|then| then <= Instant::now()) {
+            cache.small.clear();
+            cache.forget_at = Some(Instant::now() + REMEMBER_FOR);
         }
-        if known.small.contains(&first) {
-            return Ok(Found::Small);
+        if cache.small.contains(&first) {
+            return Ok(NextGuess::Small);
         }
         let StreamInfo { state, config, .. } = self.leaders_info().await?;
         if state.messages == 0 || !(1..=state.last_seq).contains(&first) {
-            return Ok(Found::Nothing);
+            return Ok(NextGuess::Nothing);
         }
         let largest = state
             .bytes
             .min(config.max_msg_size.get().unwrap_or(u64::MAX));
         if largest <= host::largest_readable(&self.js) as u64 {
-            known.small.insert(1..=state.last_seq);
-            return Ok(Found::Small);
+            cache.small.insert(1..=state.last_seq);
+            return Ok(NextGuess::Small);
         }
 
         let mut backoff = Backoff::default();
         for _ in 0..TRIES {
-            let side = self.side(&mut known).await?;
-            let through = match survey(&self.js, &side, first).await {
-                Ok(Survey::SmallThrough(through)) => through,
-                Ok(Survey::LargerThan(bytes)) => {
+            let side = self.side(&mut cache).await?;
+            let through = match probe_sizes(&self.js, &side, first).await {
+                Ok(SizeProbe::SmallThrough(through)) => through,
+                Ok(SizeProbe::LargerThan(bytes)) => {
                     let guess = large::read(&self.js, &side, first, bytes).await?;
-                    return Ok(guess.map_or(Found::Nothing, Found::Large));
+                    return Ok(guess.map_or(NextGuess::Nothing, NextGuess::Large));
                 }
-                Ok(Survey::Nothing) => {
+                Ok(SizeProbe::Nothing) => {
                     sleep(backoff.pause()).await;
                     continue;
                 }
@@ -175,23 +178,23 @@ impl Reader {
                 }
                 Err(fault) => return Err(fault),
             };
-            known.small.insert(first..=through.max(first));
-            return Ok(Found::Small);
+            cache.small.insert(first..=through.max(first));
+            return Ok(NextGuess::Small);
         }
-        Ok(Found::Nothing)
+        Ok(NextGuess::Nothing)
     }
 
-    async fn side(&self, known: &mut Known) -> Result<Side, Fault> {
-        if let Some(side) = known.side.as_ref().filter(|side| !side.is_lost()) {
+    async fn side(&self, cache: &mut SizeCache) -> Result<Side, Fault> {
+        if let Some(side) = cache.side.as_ref().filter(|side| !side.is_lost()) {
             return Ok(side.clone());
         }
         let side = self.dial.open().await?;
-        Ok(known.side.insert(side).clone())
+        Ok(cache.side.insert(side).clone())
     }
 }
 
-async fn survey(js: &JetStream, side: &Side, first: u64) -> Result<Survey, Fault> {
-    let consumer = create(js, Temporary::config(first, ">")).await?;
+async fn probe_sizes(js: &JetStream, side: &Side, first: u64) -> Result<SizeProbe, Fault> {
+    let consumer = create_consumer(js, Temporary::config(first, ">")).await?;
     let request = consumer.request(BATCH, host::largest_readable(&side.js));
     let mut puller = Puller::open(&side.js, Stream::Guesses, &consumer.name).await?;
     puller.pull(&request).await?;
@@ -208,24 +211,24 @@ async fn survey(js: &JetStream, side: &Side, first: u64) -> Result<Survey, Fault
     }
     consumer.delete(js, Stream::Guesses).await?;
     Ok(match (last_small, ending) {
-        // A guess that cannot be parsed did this. It was sent, so it is small.
+        // An unparsable guess broke the connection. It was delivered, so it is small.
         (_, Some(Err(Fault::Disconnected))) => {
-            Survey::SmallThrough(last_small.map_or(first, |sequence| sequence + 1))
+            SizeProbe::SmallThrough(last_small.map_or(first, |sequence| sequence + 1))
         }
-        (Some(sequence), _) => Survey::SmallThrough(sequence),
+        (Some(sequence), _) => SizeProbe::SmallThrough(sequence),
         (
             None,
             Some(Ok(Pulled::Ended {
                 why: Ended::OutOfBytes,
                 ..
             })),
-        ) => Survey::LargerThan(request.max_bytes),
+        ) => SizeProbe::LargerThan(request.max_bytes),
         (None, Some(Err(fault))) => return Err(fault),
-        (None, _) => Survey::Nothing,
+        (None, _) => SizeProbe::Nothing,
     })
 }
 
-async fn create(js: &JetStream, config: ConsumerConfig) -> Result<Temporary, Fault> {
+async fn create_consumer(js: &JetStream, config: ConsumerConfig) -> Result<Temporary, Fault> {
     let deadline = Instant::now() + WAIT_FOR_CONSUMER;
     let mut backoff = Backoff::default();
     loop {

@@ -158,7 +158,7 @@ impl Link {
         })
     }
 
-    /// Of all who subscribe in this way, only one gets each message.
+    /// Subscribes in the workers' queue group, so that only one of them gets each message.
     pub async fn subscribe_in_queue(&self, subject: Subject) -> Result<Subscription, Fault> {
         Ok(match self {
             Self::Nats(nats) => Subscription::Nats(
@@ -210,7 +210,7 @@ impl Link {
         }
     }
 
-    /// The time on this machine. It may be wrong, so no game's end goes by it.
+    /// The time on this machine. It may be wrong, so it never decides when a game ends.
     pub fn now(&self) -> SystemTime {
         match self {
             Self::Nats(_) => SystemTime::now(),

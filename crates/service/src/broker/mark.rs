@@ -1,7 +1,7 @@
 //! Names one stored message in a way that outlasts a power loss.
 //!
-//! A stream that has lost its tail gives its sequences out again, so a sequence alone may come to
-//! mean another message. Together with the broker's stamp it cannot.
+//! A stream that has lost its tail reuses sequences, so a sequence alone may come to mean another
+//! message. A sequence together with the broker's stamp stays unique.
 
 use scoring_client::jetstream::Stored;
 use scoring_client::{SEQUENCE_HEADER, STAMP_HEADER};
@@ -32,8 +32,9 @@ impl Mark {
         })
     }
 
-    /// Whether the stream has lost the marked message by going back. It now ends at `position`, and
-    /// has the message `found` at this sequence. One that is merely absent may have expired.
+    /// Whether a rollback has removed the marked message. `position` is the stream's last sequence,
+    /// and `found` is what it now has at the marked sequence. An absent message proves no rollback,
+    /// as it may have expired.
     pub fn is_rolled_back(self, position: u64, found: Option<Mark>) -> bool {
         let is_replaced = |found: Mark| self.stamp.is_some() && found.stamp != self.stamp;
         self.sequence > position || found.is_some_and(is_replaced)

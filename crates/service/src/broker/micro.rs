@@ -102,11 +102,13 @@ impl Call {
         match self {
             Self::Nats(mut request, nats) => {
                 // async-nats counts only the errors that it sends itself, and sends those with no
-                // body. So it is given this one to count, with an address that it cannot send to.
-                let asker = request.message.reply.replace("".into());
+                // body. So let it count this error with an empty reply subject, which makes its
+                // send fail, and publish the real reply here.
+                let reply_subject = request.message.reply.replace("".into());
                 let _never_sent = request.respond(Err(error)).await;
-                if let Some(asker) = asker {
-                    nats.publish_with_headers(asker, headers, body).await?;
+                if let Some(reply_subject) = reply_subject {
+                    nats.publish_with_headers(reply_subject, headers, body)
+                        .await?;
                 }
             }
             #[cfg(test)]
@@ -118,9 +120,9 @@ impl Call {
 
 #[cfg(test)]
 fn reply_to(mut request: Message, headers: Option<HeaderMap>, payload: Bytes) -> Message {
-    let asker = request.reply.take();
+    let reply_subject = request.reply.take();
     Message {
-        subject: asker.expect("the simulation awaits every reply"),
+        subject: reply_subject.expect("the simulation awaits every reply"),
         headers,
         payload,
         ..request

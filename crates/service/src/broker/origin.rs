@@ -25,8 +25,8 @@ impl Origin {
         }
     }
 
-    /// What the subject of its rejection ends in. The stamp keeps that unique when a recreated
-    /// stream uses the sequence again.
+    /// The last token of its rejection's subject. The stamp keeps the subject unique when a
+    /// recreated stream uses the sequence again.
     pub fn token(self) -> String {
         format!("{}-{}", self.sequence, self.stamp)
     }
@@ -39,7 +39,7 @@ impl Origin {
     }
 }
 
-/// All that an outcome's headers say of its message.
+/// Everything that an outcome's headers say about the log message that it answers.
 pub struct Source {
     pub origin: Origin,
     /// It is kept beside the origin, so that an origin stays a plain value that is free to copy.
@@ -56,11 +56,11 @@ impl Source {
         }
     }
 
-    /// Of a message that the journal tells of.
-    pub fn journalled(at: Position, brought: &stored::Source) -> Self {
+    /// The source of the log message at `at`, with the trace context that the journal recorded.
+    pub fn journalled(at: Position, recorded: &stored::Source) -> Self {
         let mut source = Self::from(at);
-        source.origin.trace = TraceParent::of(brought.trace_parent.as_deref().into_iter());
-        source.trace_state = TraceState::of(brought.trace_state.as_deref().into_iter());
+        source.origin.trace = TraceParent::of(recorded.trace_parent.as_deref().into_iter());
+        source.trace_state = TraceState::of(recorded.trace_state.as_deref().into_iter());
         source
     }
 }

@@ -16,7 +16,7 @@ use super::link::{Link, Subscription};
 
 pub struct Pipeline {
     nats: Link,
-    /// They are used again, as each new subscription empties the server's cache of subjects.
+    /// Inboxes are reused, as each new subscription empties the server's cache of subjects.
     idle: RefCell<Vec<Inbox>>,
 }
 
@@ -49,7 +49,7 @@ impl Pipeline {
         for request in requests {
             let reply = [&*inbox.prefix, &inbox.next_number.to_compact_string()].concat();
             inbox.next_number += 1;
-            // One that cannot be sent gets no reply.
+            // A request that cannot be sent shows up as a missing reply.
             let _unsent = self.nats.post_with_reply(request, reply.into()).await;
         }
         Ok(Sent {
@@ -80,8 +80,8 @@ impl Sent<'_> {
             let mut awaited = replies.len();
             while awaited > 0 {
                 let reply = self.inbox.replies.next().await.ok()?.message;
-                let place = self.place_of(&reply.subject);
-                if let Some(empty @ None) = place.and_then(|place| replies.get_mut(place)) {
+                let index = self.index_of(&reply.subject);
+                if let Some(empty @ None) = index.and_then(|index| replies.get_mut(index)) {
                     *empty = Some(reply.payload);
                     awaited -= 1;
                 }
@@ -94,7 +94,7 @@ impl Sent<'_> {
         replies
     }
 
-    fn place_of(&self, reply: &str) -> Option<usize> {
+    fn index_of(&self, reply: &str) -> Option<usize> {
         let number: usize = reply.strip_prefix(&self.inbox.prefix)?.parse().ok()?;
         number.checked_sub(self.first_number)
     }

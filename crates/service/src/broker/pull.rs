@@ -9,12 +9,12 @@ use bytes::Bytes;
 use scoring_client::jetstream::Stored;
 use scoring_client::{Stream, to_json};
 
+use super::config::{ConsumerConfig, Limit};
 use super::consumer;
 use super::fault::Fault;
 use super::link::{Incoming, JetStream, Subscription};
+use super::mark;
 use super::receipt::Receipt;
-use crate::broker::config::{ConsumerConfig, Limit};
-use crate::broker::mark;
 
 pub struct Puller<'a> {
     js: &'a JetStream,

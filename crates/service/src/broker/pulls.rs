@@ -20,9 +20,9 @@ pub const EXPIRY: Duration = Duration::from_secs(1);
 /// dies.
 const SILENCE: Duration = Duration::from_secs(2);
 
-/// Where the consumer takes only small pulls, several fill the room. But it lets only so many wait,
-/// over all workers.
-const MOST_PULLS: usize = 8;
+/// Where the consumer limits a pull's size, up to this many are open at once. More would use up its
+/// `max_waiting`, which all workers share.
+const MAX_OPEN_PULLS: usize = 8;
 
 pub enum Arrival {
     /// The message's reply subject acknowledges it.
@@ -41,8 +41,8 @@ pub struct Pulls<'a> {
     largest: BatchConfig,
     /// Messages asked for and not yet delivered.
     awaited: usize,
-    /// Rings when a period of [`SILENCE`] is over. Resetting it for every message would be costly,
-    /// so `has_heard` says whether the period really was silent.
+    /// Fires after each period of [`SILENCE`]. Resetting it for every message would be costly, so
+    /// `has_heard` says whether the period really was silent.
     timer: Pin<Box<Sleep>>,
     has_heard: bool,
     unanswered_for: Duration,
@@ -69,10 +69,10 @@ impl<'a> Pulls<'a> {
     /// Asks for more messages, so that about `room` are awaited in all.
     pub async fn top_up(&mut self, room: usize) -> Result<(), Fault> {
         let most = self.largest.batch;
-        let room = room.min(most * MOST_PULLS);
+        let room = room.min(most * MAX_OPEN_PULLS);
         loop {
             let batch = room.saturating_sub(self.awaited).min(most);
-            // A pull delivers each message as it arrives, so sparing the small ones delays nothing.
+            // Skip a small pull while another is open. The open one still delivers at once.
             let smallest = if self.is_idle() { 1 } else { most.div_ceil(2) };
             if batch < smallest {
                 return Ok(());
@@ -110,7 +110,8 @@ impl<'a> Pulls<'a> {
                 ..
             } => Err(Fault::PullFailed { reason }),
             Pulled::Ended { why, unfilled } => {
-                // If the server does not say how much that pull was for, start again from nothing.
+                // If the server does not say how much was left unfilled, assume that nothing is
+                // awaited.
                 self.awaited = self.awaited.saturating_sub(unfilled.unwrap_or(usize::MAX));
                 Ok(Arrival::Notice(why))
             }

@@ -1,8 +1,8 @@
 //! Stores a record of any size, as one message or several.
 //!
-//! Each message has a byte for the format, a byte that is 1 if it is the record's last, the sequence
-//! of the record's message before it (eight bytes, 0 for none), and then its share of the record. A
-//! record counts once its last message is stored, and has that message's sequence.
+//! Each message has a byte for the format, a byte that is 1 if it is the record's last, the
+//! sequence of the record's previous message (eight bytes, 0 for none), and then a chunk of the
+//! record. A record counts once its last message is stored, and has that message's sequence.
 
 use async_nats::{HeaderMap, header};
 use bytes::{Buf, BufMut, Bytes};
@@ -18,7 +18,7 @@ use super::{checked_read, host};
 const PREFIX_BYTES: usize = 10;
 
 /// A larger message would hold up whatever is behind it on its connection.
-const MOST_BYTES: usize = 128 << 10;
+const MAX_CHUNK_BYTES: usize = 128 << 10;
 
 /// What is left free for the prefix and the headers.
 const SPARE_BYTES: usize = 1 << 10;
@@ -50,13 +50,13 @@ pub async fn append(
     record: &[u8],
     mut headers: HeaderMap,
 ) -> Result<Appended, Fault> {
-    let share = MOST_BYTES.min(host::largest_readable(js).saturating_sub(SPARE_BYTES));
+    let chunk_bytes = MAX_CHUNK_BYTES.min(host::largest_readable(js).saturating_sub(SPARE_BYTES));
     #[cfg(test)]
-    let share = share.min(SIMULATED_SHARE.get());
+    let chunk_bytes = chunk_bytes.min(SIMULATED_SHARE.get());
     let mut rest = record;
     let mut previous = None;
     loop {
-        let (now, later) = rest.split_at(rest.len().min(share.max(1)));
+        let (now, later) = rest.split_at(rest.len().min(chunk_bytes.max(1)));
         let is_last = later.is_empty();
         let mut payload = Vec::with_capacity(PREFIX_BYTES + now.len());
         payload.put_u8(FORMAT);
@@ -102,22 +102,22 @@ pub async fn complete_with<T: DeserializeOwned>(
         stream: js.names().stream(from).to_owned(),
         sequence: last.sequence,
     };
-    let mut piece = Piece::read(last)?.ok_or_else(damaged)?;
-    if !piece.is_last {
+    let mut chunk = RecordChunk::read(last)?.ok_or_else(damaged)?;
+    if !chunk.is_last {
         return Ok(None);
     }
-    let mut shares = vec![piece.share];
-    while piece.previous != 0 {
-        let earlier = match at_hand.iter().find(|it| it.sequence == piece.previous) {
+    let mut chunks = vec![chunk.data];
+    while chunk.previous != 0 {
+        let earlier = match at_hand.iter().find(|it| it.sequence == chunk.previous) {
             Some(earlier) => Some(earlier.clone()),
-            None => checked_read::first_from(js, from, piece.previous).await?,
+            None => checked_read::first_from(js, from, chunk.previous).await?,
         };
-        let earlier = earlier.filter(|earlier| earlier.sequence == piece.previous);
-        piece = Piece::read(&earlier.ok_or_else(damaged)?)?.ok_or_else(damaged)?;
-        shares.push(piece.share);
+        let earlier = earlier.filter(|earlier| earlier.sequence == chunk.previous);
+        chunk = RecordChunk::read(&earlier.ok_or_else(damaged)?)?.ok_or_else(damaged)?;
+        chunks.push(chunk.data);
     }
-    shares.reverse();
-    stored::unpack(&shares.concat())
+    chunks.reverse();
+    stored::unpack(&chunks.concat())
         .map(Some)
         .ok_or_else(damaged)
 }
@@ -125,10 +125,10 @@ pub async fn complete_with<T: DeserializeOwned>(
 /// Where the record begins that has a message at `sequence`.
 pub async fn first_message(js: &JetStream, from: Stream, mut sequence: u64) -> Result<u64, Fault> {
     while let Some(message) = js.get(from, sequence).await?
-        && let Some(Piece {
+        && let Some(RecordChunk {
             previous: previous @ 1..,
             ..
-        }) = Piece::read(&message)?
+        }) = RecordChunk::read(&message)?
     {
         sequence = previous;
     }
@@ -136,20 +136,20 @@ pub async fn first_message(js: &JetStream, from: Stream, mut sequence: u64) -> R
 }
 
 /// One message of a record.
-struct Piece {
+struct RecordChunk {
     is_last: bool,
     previous: u64,
-    share: Bytes,
+    data: Bytes,
 }
 
-impl Piece {
-    /// `None` if no worker can have written it.
+impl RecordChunk {
+    /// `None` if the message is malformed.
     fn read(message: &Stored) -> Result<Option<Self>, NewerFormat> {
-        let mut share = message.payload.clone();
-        if share.len() < PREFIX_BYTES {
+        let mut data = message.payload.clone();
+        if data.len() < PREFIX_BYTES {
             return Ok(None);
         }
-        let (format, is_last, previous) = (share.get_u8(), share.get_u8(), share.get_u64());
+        let (format, is_last, previous) = (data.get_u8(), data.get_u8(), data.get_u64());
         if is_last > 1 || previous >= message.sequence {
             return Ok(None);
         }
@@ -157,7 +157,7 @@ impl Piece {
         Ok(Some(Self {
             is_last: is_last == 1,
             previous,
-            share,
+            data,
         }))
     }
 }

@@ -14,14 +14,20 @@ pub async fn message(js: &JetStream, from: Stream, stored: &Stored) -> Result<bo
     if !is_there(js, from, stored).await? {
         return Ok(false);
     }
-    let subject = js.api_subject("STREAM.MSG.DELETE", from, "");
-    let request = json!({"seq": stored.sequence, "no_erase": true});
-    match js.call::<IgnoredAny>(subject, &request).await {
-        Ok(_) => Ok(true),
+    match by_sequence(js, from, stored.sequence).await {
+        Ok(()) => Ok(true),
         // Servers have several errors for a message that somebody else has just removed.
         Err(_) if !is_there(js, from, stored).await? => Ok(false),
-        Err(fault) => Err(fault.into()),
+        Err(fault) => Err(fault),
     }
+}
+
+/// Removes whichever message is at `sequence`, and fails if there is none.
+pub async fn by_sequence(js: &JetStream, from: Stream, sequence: u64) -> Result<(), Fault> {
+    let subject = js.api_subject("STREAM.MSG.DELETE", from, "");
+    let request = json!({"seq": sequence, "no_erase": true});
+    js.call::<IgnoredAny>(subject, &request).await?;
+    Ok(())
 }
 
 /// A stream that has lost its tail gives sequences out again, so the stamp must agree too.

@@ -52,7 +52,7 @@ pub fn load(name: &str) -> Result<SavedContext> {
         let line = error.line();
         anyhow!("{} is not a JSON object, at line {line}", path.display())
     })?;
-    Settings(settings).read()
+    ContextFile(settings).read()
 }
 
 /// The `nats` CLI uses this folder on every system.
@@ -64,9 +64,9 @@ fn folder() -> Option<PathBuf> {
     Some(config.join("nats"))
 }
 
-struct Settings(Map<String, Value>);
+struct ContextFile(Map<String, Value>);
 
-impl Settings {
+impl ContextFile {
     fn read(&self) -> Result<SavedContext> {
         for key in UNSUPPORTED {
             if self.text(key)?.is_some() {
@@ -88,7 +88,7 @@ impl Settings {
                 tlsca: self.path("ca")?,
                 tlscert: self.path("cert")?,
                 tlskey: self.path("key")?,
-                tlsfirst: self.switch("tls_first")?,
+                tlsfirst: self.boolean("tls_first")?,
             },
             inbox_prefix: self.literal("inbox_prefix")?,
             js_domain: self.literal("jetstream_domain")?,
@@ -104,7 +104,7 @@ impl Settings {
         }
     }
 
-    fn switch(&self, key: &str) -> Result<bool> {
+    fn boolean(&self, key: &str) -> Result<bool> {
         match self.0.get(key) {
             None | Some(Value::Null) => Ok(false),
             Some(Value::Bool(is_on)) => Ok(*is_on),

@@ -1,4 +1,4 @@
-//! A further connection, for deliveries that may break it.
+//! A side connection: an extra one, for deliveries that may break it.
 //!
 //! async-nats drops a connection when it is delivered a message with an odd header or subject, and
 //! anybody may have published a guess or a request.

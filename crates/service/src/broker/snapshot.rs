@@ -16,10 +16,10 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::backoff::Backoff;
+use super::config::StreamConfig;
 use super::connection::REQUEST_TIMEOUT;
 use super::fault::Fault;
 use super::link::{JetStream, Subscription};
-use crate::broker::config::StreamConfig;
 
 const CHUNK_BYTES: usize = 128 << 10;
 
@@ -65,7 +65,7 @@ impl<'a> Download<'a> {
             "no_consumers": !with_consumers,
         });
         let subject = js.api_subject("STREAM.SNAPSHOT", stream, "");
-        let reply = ask(js, subject, to_json(&request), CHUNK_TIMEOUT).await?;
+        let reply = slow_request(js, subject, to_json(&request), CHUNK_TIMEOUT).await?;
         Ok(Self {
             js,
             chunks,
@@ -74,7 +74,8 @@ impl<'a> Download<'a> {
         })
     }
 
-    /// The next chunk, or `None` after the last. The server sends only so far ahead of these calls.
+    /// The next chunk, or `None` after the last. Each call acknowledges a chunk, which paces the
+    /// server.
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         let next = timeout(CHUNK_TIMEOUT, self.chunks.next()).await;
         let chunk = next.context("the server stopped sending")??.message;
@@ -108,17 +109,17 @@ impl<'a> Upload<'a> {
     /// The stream gets the settings in `described`, whatever the snapshot itself says.
     pub async fn start(js: &'a JetStream, stream: Stream, described: &Described) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Accepted {
+        struct RestoreAccepted {
             deliver_subject: String,
         }
         let subject = js.api_subject("STREAM.RESTORE", stream, "");
-        let reply = ask(js, subject, to_json(described), CHUNK_TIMEOUT).await?;
-        let subject = parse::<Accepted>(&reply)?.deliver_subject.into();
+        let reply = slow_request(js, subject, to_json(described), CHUNK_TIMEOUT).await?;
+        let subject = parse::<RestoreAccepted>(&reply)?.deliver_subject.into();
         Ok(Self { js, subject })
     }
 
     pub async fn send(&self, chunk: Bytes) -> Result<()> {
-        let reply = ask(self.js, self.subject.clone(), chunk, CHUNK_TIMEOUT).await?;
+        let reply = slow_request(self.js, self.subject.clone(), chunk, CHUNK_TIMEOUT).await?;
         if !reply.payload.is_empty() {
             bail!(refusal(&reply));
         }
@@ -127,7 +128,7 @@ impl<'a> Upload<'a> {
 
     /// Returns once the stream exists.
     pub async fn finish(self) -> Result<()> {
-        let reply = ask(self.js, self.subject, Bytes::new(), UNPACK_TIMEOUT).await?;
+        let reply = slow_request(self.js, self.subject, Bytes::new(), UNPACK_TIMEOUT).await?;
         parse::<Described>(&reply).map(drop)
     }
 }
@@ -136,40 +137,45 @@ impl<'a> Upload<'a> {
 /// has anything, and the others copy it in their own time.
 pub async fn is_replicated(js: &JetStream, stream: Stream) -> Result<bool, Fault> {
     #[derive(Deserialize)]
-    struct Info {
+    struct ReplicationInfo {
         config: StreamConfig,
         #[serde(default)]
-        cluster: Cluster,
+        cluster: Followers,
     }
     #[derive(Default, Deserialize)]
     #[serde(default)]
-    struct Cluster {
-        replicas: Vec<Replica>,
+    struct Followers {
+        replicas: Vec<Follower>,
     }
     #[derive(Default, Deserialize)]
     #[serde(default)]
-    struct Replica {
+    struct Follower {
         current: bool,
         lag: u64,
     }
 
     let subject = js.api_subject("STREAM.INFO", stream, "");
-    let info: Info = js.call(subject, &json!({})).await?;
+    let info: ReplicationInfo = js.call(subject, &json!({})).await?;
     let followers = info.cluster.replicas.iter();
     let caught_up = followers.filter(|replica| replica.current && replica.lag == 0);
     Ok(caught_up.count() + 1 >= info.config.num_replicas.into())
 }
 
 /// A request that may take longer than an ordinary one.
-async fn ask(js: &JetStream, subject: Subject, body: Bytes, limit: Duration) -> Result<Message> {
+async fn slow_request(
+    js: &JetStream,
+    subject: Subject,
+    body: Bytes,
+    limit: Duration,
+) -> Result<Message> {
     let deadline = Instant::now() + REQUEST_TIMEOUT;
     let mut backoff = Backoff::default();
     loop {
         let request = Request::new().payload(body.clone()).timeout(Some(limit));
         match js.nats().round_trip(subject.clone(), request).await {
             Ok(reply) => return Ok(reply),
-            // One server of a cluster can name a subject before the others know that it listens.
-            // Nobody got the request, so it is safe to send again.
+            // A server can hand out a subject before the rest of its cluster knows of the
+            // subscription. Nobody got the request, so it is safe to send again.
             Err(RequestErrorKind::NoResponders) if Instant::now() < deadline => {
                 sleep(backoff.pause()).await;
             }
@@ -180,14 +186,14 @@ async fn ask(js: &JetStream, subject: Subject, body: Bytes, limit: Duration) -> 
 
 fn parse<T: DeserializeOwned>(reply: &Message) -> Result<T> {
     #[derive(Deserialize)]
-    struct Answer<T> {
+    struct ApiResponse<T> {
         error: Option<IgnoredAny>,
         #[serde(flatten)]
         fields: T,
     }
     // A refusal may have the other fields too, left empty.
     match serde_json::from_slice(&reply.payload) {
-        Ok(Answer {
+        Ok(ApiResponse {
             error: None,
             fields,
         }) => Ok(fields),

@@ -6,12 +6,12 @@ use async_nats::jetstream::consumer::pull::BatchConfig;
 use scoring_client::Stream;
 use serde::Deserialize;
 
+use super::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Period};
 use super::consumer::{self, CreateConsumer};
 use super::fault::Fault;
 use super::info::Progress;
 use super::link::JetStream;
 use super::pull;
-use crate::broker::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Period};
 
 /// If this process dies before it has deleted the consumer, the server does after this long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(6);
@@ -19,8 +19,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(6);
 #[derive(Deserialize)]
 pub struct Temporary {
     pub name: String,
-    pub num_pending: u64,
-    /// It starts after this.
+    /// The consumer's first delivery comes after this position.
     #[serde(default)]
     pub delivered: Progress,
     /// As the server made it, which may have added limits of its own.
@@ -58,7 +57,8 @@ impl Temporary {
         pull::within_limits(&self.config, request)
     }
 
-    /// Does not wait for the answer, but the server ignores a request that has no reply subject.
+    /// Does not wait for the answer. The reply subject is there because the server ignores a
+    /// request without one.
     pub async fn delete(&self, js: &JetStream, from: Stream) -> Result<(), Fault> {
         let subject = consumer::api_subject(js, "CONSUMER.DELETE", from, &self.name);
         let unheard = js.nats().new_inbox();

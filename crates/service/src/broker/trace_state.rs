@@ -4,13 +4,14 @@
 
 pub const HEADER: &str = "tracestate";
 
-const MOST_MEMBERS: usize = 32;
+const MAX_MEMBERS: usize = 32;
 
 /// The most bytes in a key, and in a value.
-const LONGEST_PART: usize = 256;
+const MAX_KEY_OR_VALUE_BYTES: usize = 256;
 
-/// As much as the standard asks to be passed on. Each result keeps its copy for good.
-const MOST_BYTES: usize = 512;
+/// The length that the standard asks to be passed on. No more is kept, as every result stores a
+/// copy.
+const MAX_BYTES: usize = 512;
 
 /// When a list has to be cut, members that are longer than this go first.
 const LONG_MEMBER: usize = 128;
@@ -30,13 +31,13 @@ impl TraceState {
             .flat_map(|value| value.split(','))
             .map(|member| member.trim_matches([' ', '\t']))
             .filter(|member| !member.is_empty())
-            .take(MOST_MEMBERS + 1)
+            .take(MAX_MEMBERS + 1)
             .collect();
-        if members.len() > MOST_MEMBERS || !are_valid(&members) {
+        if members.len() > MAX_MEMBERS || !are_valid(&members) {
             return None;
         }
         members.retain(|member| !member.contains(SERVERS_PREFIX));
-        while members.join(",").len() > MOST_BYTES {
+        while members.join(",").len() > MAX_BYTES {
             let long = members
                 .iter()
                 .rposition(|member| member.len() > LONG_MEMBER);
@@ -66,12 +67,12 @@ fn are_valid(members: &[&str]) -> bool {
 fn is_key(key: &str) -> bool {
     let may_start = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let may_follow = |c| may_start(c) || "_-*/@".contains(c);
-    key.len() <= LONGEST_PART && key.starts_with(may_start) && key.chars().all(may_follow)
+    key.len() <= MAX_KEY_OR_VALUE_BYTES && key.starts_with(may_start) && key.chars().all(may_follow)
 }
 
 fn is_value(value: &str) -> bool {
     let is_allowed = |c| matches!(c, ' '..='~') && c != '=';
-    (1..=LONGEST_PART).contains(&value.len()) && value.chars().all(is_allowed)
+    (1..=MAX_KEY_OR_VALUE_BYTES).contains(&value.len()) && value.chars().all(is_allowed)
 }
 
 #[cfg(test)]
@@ -95,8 +96,8 @@ mod tests {
 
     #[test]
     fn a_list_with_anything_wrong_is_dropped() {
-        let too_many = members(MOST_MEMBERS + 1, 5).join(",");
-        let too_long = format!("a={}", "v".repeat(LONGEST_PART + 1));
+        let too_many = members(MAX_MEMBERS + 1, 5).join(",");
+        let too_long = format!("a={}", "v".repeat(MAX_KEY_OR_VALUE_BYTES + 1));
         let wrong = [
             "a", "a=", "=1", "A=1", "a =1", "@a=1", "a=b=c", "a=é", "a=\r1", "ok=2",
         ];
@@ -109,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_long_list_loses_its_long_members_and_then_its_last() {
-        let all = members(MOST_MEMBERS, 5).join(",");
+        let all = members(MAX_MEMBERS, 5).join(",");
         assert_eq!(read(&[&all]).unwrap(), all);
         let long = format!("long={}", "v".repeat(LONG_MEMBER));
         let cut = read(&[&long, &members(6, 100).join(",")]);

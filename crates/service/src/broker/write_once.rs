@@ -110,9 +110,10 @@ impl Writer {
         }
     }
 
-    /// Finds the earlier message that a write was refused for. Any other fault stays one.
+    /// Finds the earlier message that a write was refused for. Any other fault is returned as it
+    /// is.
     pub async fn explain(&self, write: &Write, refusal: Fault) -> Result<Written, Fault> {
-        // Only this code means that a message is there. Others like it mean "not known yet".
+        // Only this code proves that the subject has a message. Similar codes mean "not known yet".
         if !refusal.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE) {
             return Err(refusal);
         }
@@ -126,7 +127,8 @@ impl Writer {
         }
     }
 
-    /// What is on a write's subject, if a quick look finds it. `None` proves nothing.
+    /// The message on a write's subject, from one unchecked read. `None` does not prove that there
+    /// is none.
     pub async fn glance(&self, write: &Write) -> Option<Earlier> {
         if self.can_get_directly(write) {
             let query = json!({"last_by_subj": write.subject.as_str()});

@@ -1,8 +1,8 @@
 //! Lets a worker doze while nothing happens, and wakes it when something does.
 //!
 //! Each call to the JetStream API costs the servers an advisory, so an idle worker must not poll.
-//! An alarm only makes a worker look sooner. Nothing depends on one being rung: a dozing worker
-//! still glances at the streams, and so finds by itself whatever it was not told of.
+//! An alarm only makes a worker check sooner. Correctness never depends on one: a dozing worker
+//! still checks one stream every few seconds, and so finds any change that it was not told of.
 
 use std::convert::Infallible;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -13,11 +13,12 @@ use scoring_client::{CONSUMER, Stream};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
+use super::layout::{PAYMENTS, WEBHOOK};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
-use crate::setup::layout::{PAYMENTS, WEBHOOK};
 
-/// A decision is heard of before its outcomes are stored, so one look would not do.
+/// How long a ring keeps the worker awake. A worker hears of a decision before its outcomes are
+/// stored, so a single check would miss them.
 const AWAKE_FOR: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
@@ -43,13 +44,13 @@ impl Alarm {
     /// a new leader.
     pub async fn ring_on_news(&self, js: &JetStream) -> Result<Infallible, Fault> {
         let listen = async |subject: String| -> Result<Infallible, Fault> {
-            let mut news = js.nats().subscribe(subject.into()).await?;
+            let mut advisories = js.nats().subscribe(subject.into()).await?;
             loop {
-                news.next().await?;
+                advisories.next().await?;
                 self.ring();
             }
         };
-        let ended = try_join_all(news_subjects(js).into_iter().map(listen)).await?;
+        let ended = try_join_all(advisory_subjects(js).into_iter().map(listen)).await?;
         match ended[0] {}
     }
 
@@ -58,8 +59,8 @@ impl Alarm {
     }
 }
 
-/// These leave out temporary consumers, with which workers would keep each other awake.
-fn news_subjects(js: &JetStream) -> Vec<String> {
+/// Leaves out temporary consumers, or each worker's reads would keep the other workers awake.
+fn advisory_subjects(js: &JetStream) -> Vec<String> {
     let name = |stream| js.names().stream(stream);
     let mut subjects = Vec::new();
     for &stream in Stream::ALL {

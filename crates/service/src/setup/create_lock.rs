@@ -17,8 +17,8 @@ use crate::broker::version::Version;
 const FIRST_SAFE_SERVER: Version = Version(2, 10, 0);
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// Anybody who subscribes with a wildcard looks like a holder that never leaves, so the wait has an
-/// end.
+/// The wait is bounded, as any wildcard subscriber looks like a holder that never releases the
+/// lock.
 const TRIES: u32 = 30;
 
 /// The lock is held until the subscription is dropped. `None` means go ahead without it.
@@ -29,10 +29,10 @@ pub async fn take(js: &JetStream, server: &str) -> Option<Subscription> {
     }
     let subject = Subject::from(format!("{}.setup", js.names()));
     for _ in 0..TRIES {
-        let knock = js
+        let probe = js
             .nats()
             .round_trip(subject.clone(), Request::new().timeout(Some(PAUSE)));
-        let (answer, lock) = tokio::join!(biased; knock, js.nats().subscribe(subject.clone()));
+        let (answer, lock) = tokio::join!(biased; probe, js.nats().subscribe(subject.clone()));
         if matches!(answer, Err(RequestErrorKind::NoResponders)) {
             return lock.ok();
         }

@@ -7,12 +7,12 @@ use scoring_client::Stream;
 use serde::de::IgnoredAny;
 use tracing::{info, warn};
 
+use super::installed::Installed;
+use super::layout::GUESS_DUPLICATE_WINDOW;
 use crate::broker::config::Period;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::setup::installed::Installed;
-use crate::setup::layout::GUESS_DUPLICATE_WINDOW;
 
 /// If the user may not do it, or the server refuses, this logs what an operator has to do.
 pub async fn shorten(js: &JetStream, installed: &Installed) -> Result<(), Fault> {

@@ -8,13 +8,13 @@ use crate::broker::allowance::{Account, Tier};
 use crate::broker::config::{DiscardPolicy, Limit, StreamConfig};
 
 /// The room that a stream needs beyond what it holds: that of the largest message.
-const LEAST_ROOM: u64 = 1 << 20;
+const MIN_FREE_BYTES: u64 = 1 << 20;
 
 /// What a namespace takes where each stream must have a size and the account as a whole has none.
 const DEFAULT_BUDGET: u64 = 4 << 30;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum InTheWay {
+pub enum AccountLimitError {
     #[error("refused: the account's {limit} is {value}, and needs to be {needs} or more, {why}")]
     Limit {
         limit: &'static str,
@@ -42,16 +42,16 @@ pub struct Planned {
 }
 
 impl Planned {
-    fn asks_for_room(&self) -> bool {
+    fn is_new_or_resized(&self) -> bool {
         let room = |config: &StreamConfig| (config.num_replicas, config.max_bytes.get());
         self.before.as_ref().map(room) != Some(room(&self.config))
     }
 
-    fn least_size(&self) -> u64 {
-        self.holds + LEAST_ROOM
+    fn min_size(&self) -> u64 {
+        self.holds + MIN_FREE_BYTES
     }
 
-    /// How much more than now the account has to find for each copy.
+    /// How many more bytes of the account's storage each replica needs than it takes now.
     fn growth(&self, tier: &Tier<'_>) -> u64 {
         let size = |config: &StreamConfig| config.max_bytes.get().unwrap_or(self.holds);
         let taken = |before: &StreamConfig| tier.taken_by(size(before), before.num_replicas);
@@ -71,33 +71,35 @@ impl Planned {
 
 /// Gives each new stream a size if the account demands one. A size loses nothing, as a full stream
 /// refuses new messages. Streams that stay as they are pass, whatever the limits have become.
-pub fn streams(account: &Account, planned: &mut [Planned]) -> Result<(), InTheWay> {
+pub fn streams(account: &Account, planned: &mut [Planned]) -> Result<(), AccountLimitError> {
     let sizes = planned.iter().filter_map(|each| each.before.as_ref());
     let own = sizes.filter_map(|config| config.max_bytes.get()).sum();
-    let asking = planned.iter().filter(|each| each.asks_for_room());
-    for replicas in BTreeSet::from_iter(asking.map(|each| each.config.num_replicas)) {
-        let tier = account.tier(replicas).ok_or_else(|| InTheWay::NoTier {
-            replicas,
-            tiers: account.tier_names(),
-        })?;
-        let mut asking: Vec<&mut Planned> = planned
+    let changed = planned.iter().filter(|each| each.is_new_or_resized());
+    for replicas in BTreeSet::from_iter(changed.map(|each| each.config.num_replicas)) {
+        let tier = account
+            .tier(replicas)
+            .ok_or_else(|| AccountLimitError::NoTier {
+                replicas,
+                tiers: account.tier_names(),
+            })?;
+        let mut changed: Vec<&mut Planned> = planned
             .iter_mut()
-            .filter(|each| each.asks_for_room() && each.config.num_replicas == replicas)
+            .filter(|each| each.is_new_or_resized() && each.config.num_replicas == replicas)
             .collect();
-        check_count(&tier, &asking)?;
+        check_count(&tier, &changed)?;
         if tier.limits().max_bytes_required {
-            give_sizes(&tier, own, &mut asking)?;
+            assign_sizes(&tier, own, &mut changed)?;
         }
-        check_sizes(&tier, &asking)?;
+        check_sizes(&tier, &changed)?;
     }
     Ok(())
 }
 
-fn check_count(tier: &Tier<'_>, asking: &[&mut Planned]) -> Result<(), InTheWay> {
-    let new = asking.iter().filter(|each| each.before.is_none()).count() as u64;
+fn check_count(tier: &Tier<'_>, changed: &[&mut Planned]) -> Result<(), AccountLimitError> {
+    let new = changed.iter().filter(|each| each.before.is_none()).count() as u64;
     let has = tier.streams();
     match tier.limits().max_streams.get() {
-        Some(value) if new > 0 && has + new > value => Err(InTheWay::Limit {
+        Some(value) if new > 0 && has + new > value => Err(AccountLimitError::Limit {
             limit: "max_streams",
             value,
             needs: has + new,
@@ -107,18 +109,22 @@ fn check_count(tier: &Tier<'_>, asking: &[&mut Planned]) -> Result<(), InTheWay>
     }
 }
 
-/// `own` is what the namespace's other streams have already.
-fn give_sizes(tier: &Tier<'_>, own: u64, asking: &mut [&mut Planned]) -> Result<(), InTheWay> {
-    let (sized, unsized_yet): (Vec<_>, Vec<_>) = asking
+/// `own` is the sum of the size limits that the namespace's streams have already.
+fn assign_sizes(
+    tier: &Tier<'_>,
+    own: u64,
+    changed: &mut [&mut Planned],
+) -> Result<(), AccountLimitError> {
+    let (sized, unsized_yet): (Vec<_>, Vec<_>) = changed
         .iter_mut()
         .partition(|each| each.config.max_bytes.is_set());
-    let spoken_for: u64 = sized.iter().map(|each| each.growth(tier)).sum();
-    let least: u64 = unsized_yet.iter().map(|each| each.least_size()).sum();
+    let reserved: u64 = sized.iter().map(|each| each.growth(tier)).sum();
+    let least: u64 = unsized_yet.iter().map(|each| each.min_size()).sum();
     let percent: u64 = unsized_yet.iter().map(|each| each.percent()).sum();
     let budget = match tier.free() {
         // The other half is left for the account's other users, and for raising a limit later.
         Some(free) => {
-            let spare = free.saturating_sub(spoken_for + least);
+            let spare = free.saturating_sub(reserved + least);
             (spare.saturating_add(own) / 2).min((spare / percent.max(1)).saturating_mul(100))
         }
         None => DEFAULT_BUDGET,
@@ -127,36 +133,36 @@ fn give_sizes(tier: &Tier<'_>, own: u64, asking: &mut [&mut Planned]) -> Result<
     for each in unsized_yet {
         if each.before.is_some() {
             let stream = each.config.name.clone();
-            return Err(InTheWay::SizeRequired { stream });
+            return Err(AccountLimitError::SizeRequired { stream });
         }
-        let size = each.least_size() + budget / 100 * each.percent();
-        let size = size.min(cap.unwrap_or(size)).max(each.least_size());
+        let size = each.min_size() + budget / 100 * each.percent();
+        let size = size.min(cap.unwrap_or(size)).max(each.min_size());
         each.config.max_bytes = Limit::of(size);
         each.config.discard = DiscardPolicy::New;
     }
     Ok(())
 }
 
-fn check_sizes(tier: &Tier<'_>, asking: &[&mut Planned]) -> Result<(), InTheWay> {
+fn check_sizes(tier: &Tier<'_>, changed: &[&mut Planned]) -> Result<(), AccountLimitError> {
     let size_and_name =
         |each: &&mut Planned| (each.config.max_bytes.get(), each.config.name.clone());
-    if let Some((Some(needs), name)) = asking.iter().map(size_and_name).max()
+    if let Some((Some(needs), name)) = changed.iter().map(size_and_name).max()
         && let Some(value) = tier.limits().storage_max_stream_bytes.get()
         && needs > value
     {
-        return Err(InTheWay::Limit {
+        return Err(AccountLimitError::Limit {
             limit: "storage_max_stream_bytes",
             value,
             needs,
             why: format!("for {name}"),
         });
     }
-    let growth: u64 = asking.iter().map(|each| each.growth(tier)).sum();
+    let growth: u64 = changed.iter().map(|each| each.growth(tier)).sum();
     // Streams that have no size would be created in a full account, and could store nothing.
-    let is_creating = asking.iter().any(|each| each.before.is_none());
-    let growth = growth.max(if is_creating { LEAST_ROOM } else { 0 });
+    let is_creating = changed.iter().any(|each| each.before.is_none());
+    let growth = growth.max(if is_creating { MIN_FREE_BYTES } else { 0 });
     match (tier.max_storage(), tier.free()) {
-        (Some(value), Some(free)) if growth > free => Err(InTheWay::Limit {
+        (Some(value), Some(free)) if growth > free => Err(AccountLimitError::Limit {
             limit: "max_storage",
             value,
             needs: tier.storage_with(growth),
@@ -167,10 +173,10 @@ fn check_sizes(tier: &Tier<'_>, asking: &[&mut Planned]) -> Result<(), InTheWay>
 }
 
 /// Behind a leaf node, large guesses are read through a temporary consumer, beside the referee's.
-pub fn consumers_behind_leaf(account: &Account, replicas: u8) -> Result<(), InTheWay> {
+pub fn consumers_behind_leaf(account: &Account, replicas: u8) -> Result<(), AccountLimitError> {
     let tier = account.tier(replicas);
     match tier.and_then(|tier| tier.limits().max_consumers.get()) {
-        Some(value @ 1) => Err(InTheWay::Limit {
+        Some(value @ 1) => Err(AccountLimitError::Limit {
             limit: "max_consumers",
             value,
             needs: 2,

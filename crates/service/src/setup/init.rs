@@ -6,9 +6,10 @@ use anyhow::{Result, anyhow, ensure};
 use async_nats::jetstream::ErrorCode;
 use scoring_client::{CONSUMER, Namespace, Stream};
 
-use super::provision::{self, Existing, Wanted};
-use super::replicas;
+use super::fit::Planned;
+use super::provision::{self, ExistingStreams, Wanted};
 use super::step::{Before, Step};
+use super::{layout, quantity, replicas, safety};
 use crate::broker::config::{DiscardPolicy, Limit, Period, StreamConfig};
 use crate::broker::fault::{Fault, SessionError, absent_on};
 use crate::broker::info::{ConsumerInfo, StreamInfo};
@@ -18,8 +19,6 @@ use crate::broker::{account, inspect, mark};
 use crate::chores::settings::{self, ArchiveAfter};
 use crate::journal;
 use crate::replica::Replica;
-use crate::setup::fit::Planned;
-use crate::setup::{layout, quantity, safety};
 
 /// The consumers that `--consumers` creates. Their users may not create any themselves, as a
 /// consumer can be told to push its messages to any subject.
@@ -77,7 +76,7 @@ impl Changes {
     /// The steps, in an order that leaves safe settings after each.
     pub async fn plan(&self, js: &JetStream) -> Result<Vec<Step>, SessionError> {
         let account = account::limits(js).await.map_err(provision::classify)?;
-        let existing = Existing::read(js).await?;
+        let existing = ExistingStreams::read(js).await?;
         let workers = existing_consumer(js, &existing, Stream::Journal, CONSUMER).await?;
         let shorter_horizon = self.shorter_horizon(&existing);
         if let Some(horizon) = shorter_horizon {
@@ -92,7 +91,7 @@ impl Changes {
             bring_up_to_date(js.names(), &host, each);
             self.check_stream(js, &existing, &host, each)?;
         }
-        let has_default_replicas = existing.leaves_replicas_open(self.wanted);
+        let has_default_replicas = existing.needs_default_replicas(self.wanted);
         if has_default_replicas {
             let default = replicas::default(js, &account, &planned).await;
             let replicas = default.map_err(provision::classify)?;
@@ -141,7 +140,7 @@ impl Changes {
     }
 
     /// The new horizon, if it is shorter than that of a guess stream that exists.
-    fn shorter_horizon(&self, existing: &Existing) -> Option<Duration> {
+    fn shorter_horizon(&self, existing: &ExistingStreams) -> Option<Duration> {
         let new = self.horizon?.get()?;
         let old = existing.get(Stream::Guesses)?.config.max_age.get();
         old.is_none_or(|old| new < old).then_some(new)
@@ -150,7 +149,7 @@ impl Changes {
     fn check_stream(
         &self,
         js: &JetStream,
-        existing: &Existing,
+        existing: &ExistingStreams,
         host: &str,
         planned: &Planned,
     ) -> Result<()> {
@@ -219,7 +218,8 @@ impl Changes {
         config
     }
 
-    /// How long outcomes are to be kept, if that changes. Only `--results-horizon` shortens it.
+    /// How long outcomes are to be kept, if that changes. Only `--results-horizon` lowers a limit
+    /// that is already set.
     fn outcome_horizon(&self, so_far: Period) -> Option<Period> {
         if self.results_horizon.is_some() {
             return self.results_horizon;
@@ -231,7 +231,8 @@ impl Changes {
     }
 }
 
-/// Gives a stream what a new one would have, where the workers need that or gain by it.
+/// Adds the settings that a new stream would have, where the workers need them or run faster with
+/// them.
 fn bring_up_to_date(names: &Namespace, host: &str, planned: &mut Planned) {
     let config = &mut planned.config;
     config.allow_atomic |= layout::takes_batches(planned.stream, host);
@@ -247,7 +248,7 @@ fn bring_up_to_date(names: &Namespace, host: &str, planned: &mut Planned) {
 
 async fn plan_archiving(
     js: &JetStream,
-    existing: &Existing,
+    existing: &ExistingStreams,
     archive_after: ArchiveAfter,
 ) -> Result<Step, SessionError> {
     for stream in [Stream::Results, Stream::Rejected] {
@@ -266,7 +267,7 @@ async fn plan_archiving(
 
 async fn existing_consumer(
     js: &JetStream,
-    existing: &Existing,
+    existing: &ExistingStreams,
     stream: Stream,
     name: &str,
 ) -> Result<Option<ConsumerInfo>, Fault> {
@@ -286,7 +287,7 @@ async fn check_nothing_expires(js: &JetStream, horizon: Duration) -> Result<(), 
             journal::backlog(js, &installed).await?.oldest,
             oldest_unsettled(js).await?,
         ),
-        // With nothing to say otherwise, any guess may be unscored.
+        // A stream or the consumer is missing, so assume that no guess has been scored.
         Err(fault) if fault.is_not_set_up() => (inspect::age_after(js, 0).await?, Duration::ZERO),
         Err(fault) => return Err(fault.into()),
     };

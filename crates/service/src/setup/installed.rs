@@ -47,7 +47,8 @@ impl Installed {
     pub fn way_to_replicas(&self, replicas: u8) -> String {
         let guesses = self.stream(Stream::Guesses);
         let init = format!("run `worker init --replicas {replicas}`");
-        // A server that is new enough names its version in the stream's info.
+        // A host before 2.11 is recognised from its info alone, so the connected version can be any
+        // later one.
         let is_new_enough = safety::check_server(&guesses.host_version("2.11.0"), replicas).is_ok();
         match (guesses.is_on_a_cluster(), is_new_enough) {
             (true, true) => format!("on a cluster of {replicas} or more servers, {init}"),
@@ -83,8 +84,8 @@ impl Installed {
 
     /// Differs between two readings if a message was stored, removed or acknowledged in between.
     ///
-    /// It leaves out the books. They only follow the journal, and workers write to them to see
-    /// whether there is room, which would keep each other awake.
+    /// The books are left out. They only follow the journal, and workers write storage probes to
+    /// them, so counting them would have idle workers wake each other.
     pub fn activity(&self) -> Vec<u64> {
         let mut counts = vec![self.consumer.done_through()];
         for (stream, info) in self.each_stream() {
@@ -96,7 +97,7 @@ impl Installed {
     }
 
     /// Whether nothing that a worker acts on or reports has changed since `before`.
-    pub fn looks_like(&self, before: &Self) -> bool {
+    pub fn is_unchanged_since(&self, before: &Self) -> bool {
         let is_set_alike =
             |(stream, info): (_, &StreamInfo)| info.config == before.stream(stream).config;
         self.is_same_as(before)
@@ -108,7 +109,8 @@ impl Installed {
             && self.lost_replicas().eq(before.lost_replicas())
     }
 
-    /// How many replicas each stream is short of, and last the consumer, which is `None`.
+    /// How many replicas each stream has lost. The last item, with `None` for a stream, is the
+    /// consumer's.
     pub fn lost_replicas(&self) -> impl Iterator<Item = (Option<Stream>, u8)> {
         let of_streams = self
             .each_stream()
@@ -175,7 +177,7 @@ mod tests {
         let wakes = |change: fn(&mut Installed)| {
             let mut now = fresh();
             change(&mut now);
-            !now.looks_like(&fresh())
+            !now.is_unchanged_since(&fresh())
         };
         const BOOKS: usize = Stream::Books as usize;
         assert!(!wakes(|now| now.streams[BOOKS].state.last_seq += 1));

@@ -35,7 +35,6 @@ pub fn stream_config(names: &Namespace, stream: Stream, replicas: u8) -> StreamC
     let mut config = StreamConfig {
         name: names.stream(stream).to_owned(),
         subjects: subjects(names, stream),
-
         // A full stream refuses the new message, and its sender retries. Dropping an old one would
         // be silent.
         discard: DiscardPolicy::New,
@@ -86,7 +85,6 @@ pub fn webhook_config(ack_wait: Duration, paid_through: u64) -> ConsumerConfig {
 pub fn durable_config(name: &str) -> ConsumerConfig {
     ConsumerConfig {
         durable_name: name.to_owned(),
-
         ..ConsumerConfig::default()
     }
 }
@@ -133,8 +131,9 @@ pub fn journal_republish(names: &Namespace) -> Republish {
     }
 }
 
-/// Has the results stream announce each result in place of the workers. No stream is created with
-/// it, as it passes on the headers of atomic batches. But nats-server 2.9 cannot take it off one.
+/// A `republish` with which the results stream announces results in place of the workers. New
+/// streams never get it, as it passes on the headers of atomic batches. It is accepted on an
+/// existing stream because nats-server 2.9 cannot remove it.
 pub fn results_republish(names: &Namespace) -> Republish {
     Republish {
         src: format!("{}.>", names.root(Stream::Results)),

@@ -13,15 +13,16 @@ use crate::broker::link::JetStream;
 
 /// Servers tell each other what they store every second or two, so streams that were just deleted
 /// look like leftovers for a moment.
-const LOOKS: u32 = 10;
+const CHECKS: u32 = 10;
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// This can tell only in an account that has no other streams.
+/// Fails if the account uses storage but has no streams. Leftovers go unnoticed in an account that
+/// has other streams.
 pub async fn refuse_any(js: &JetStream) -> Result<()> {
     if !account::is_clustered(js) {
         return Ok(());
     }
-    for _ in 0..LOOKS {
+    for _ in 0..CHECKS {
         match account::info(js).await.map(|account| account.whole) {
             Ok(usage) if usage.streams == 0 && usage.storage > 0 => sleep(PAUSE).await,
             // A user who may not ask can still set up.

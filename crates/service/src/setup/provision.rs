@@ -7,11 +7,13 @@ use async_nats::RequestErrorKind;
 use async_nats::jetstream::ErrorCode;
 use futures_util::future::try_join_all;
 use scoring_client::{CONSUMER, Stream, jetstream};
-use serde::de::IgnoredAny;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::{create_lock, replicas};
+use super::fit::{self, AccountLimitError, Planned};
+use super::installed::Installed;
+use super::safety::{self, Unsafe};
+use super::{create_lock, layout, quantity, replicas};
 use crate::broker::allowance::Account;
 use crate::broker::backoff::Backoff;
 use crate::broker::config::StreamConfig;
@@ -20,12 +22,9 @@ use crate::broker::fault::{Fault, SessionError, absent_on};
 use crate::broker::info::StreamInfo;
 use crate::broker::link::JetStream;
 use crate::broker::{account, host, inspect};
-use crate::setup::fit::{self, InTheWay, Planned};
-use crate::setup::installed::Installed;
-use crate::setup::safety::{self, Unsafe};
-use crate::setup::{layout, quantity};
 
-/// Somebody else created it first, with other settings. Those are then checked like any others.
+/// The errors for a stream or consumer that somebody else created first, with other settings. Those
+/// settings are then checked like any others.
 const CREATED_MEANWHILE: [ErrorCode; 3] = [
     ErrorCode::STREAM_NAME_EXIST,
     ErrorCode::CONSUMER_NAME_EXIST,
@@ -33,7 +32,7 @@ const CREATED_MEANWHILE: [ErrorCode; 3] = [
 ];
 
 /// Refusals that no retry will change.
-const HOPELESS: [ErrorCode; 8] = [
+const PERMANENT_REFUSALS: [ErrorCode; 8] = [
     ErrorCode::JETSTREAM_NOT_ENABLED,
     ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT,
     ErrorCode::STREAM_INVALID_CONFIG,
@@ -45,7 +44,7 @@ const HOPELESS: [ErrorCode; 8] = [
 ];
 
 /// How long a command waits for a cluster that is starting.
-const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_FOR: Duration = Duration::from_secs(60);
 
 /// The settings for whatever has to be created.
 #[derive(Clone, Copy, Default, clap::Args)]
@@ -63,8 +62,8 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    /// A flag that differs from what exists breaks no guarantee, but its user expected something
-    /// else.
+    /// Warns of flags that differ from the existing settings. No guarantee is at risk, but the
+    /// operator expects the flags to have an effect.
     pub fn warn_of_differences(self, installed: &Installed) {
         let remedy = "`worker init` changes that";
         let ack_wait = installed.consumer.config.ack_wait.get().unwrap_or_default();
@@ -83,9 +82,9 @@ impl Wanted {
 }
 
 /// The streams that are there, which may be any of them or none.
-pub struct Existing(Vec<Option<StreamInfo>>);
+pub struct ExistingStreams(Vec<Option<StreamInfo>>);
 
-impl Existing {
+impl ExistingStreams {
     pub async fn read(js: &JetStream) -> Result<Self, SessionError> {
         let read = async |&stream| {
             absent_on(
@@ -102,7 +101,7 @@ impl Existing {
     }
 
     /// Whether nothing says how many replicas the streams are to have: no flag, and no stream.
-    pub fn leaves_replicas_open(&self, wanted: Wanted) -> bool {
+    pub fn needs_default_replicas(&self, wanted: Wanted) -> bool {
         wanted.replicas.is_none() && self.0.iter().all(Option::is_none)
     }
 
@@ -137,7 +136,7 @@ impl Existing {
         stream: Stream,
         wanted: Wanted,
     ) -> StreamConfig {
-        // A stream that is put back should be as safe as the others.
+        // A missing stream is recreated with as many replicas as the others have.
         let others = self
             .0
             .iter()
@@ -173,7 +172,7 @@ pub fn fit_into(
     js: &JetStream,
     account: &Account,
     planned: &mut [Planned],
-) -> Result<(), InTheWay> {
+) -> Result<(), AccountLimitError> {
     let guesses = &planned[Stream::Guesses as usize];
     if guesses.before.is_none() && host::is_behind_leaf(js) {
         fit::consumers_behind_leaf(account, guesses.config.num_replicas)?;
@@ -204,17 +203,17 @@ pub async fn ensure(js: &JetStream, wanted: Wanted) -> Result<Installed, Session
 }
 
 async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionError> {
-    // The account is read before the streams. If another worker is creating those just now, they
-    // are then not counted both as taking up room and as still needing it.
+    // Read the account before the streams. Otherwise a stream that another worker creates in
+    // between would count both as taking up room and as still needing it.
     let account = account::limits(js).await.map_err(classify)?;
     let _lock = create_lock::take(js, &host::expected_version(js, &account)).await;
-    let existing = Existing::read(js).await?;
+    let existing = ExistingStreams::read(js).await?;
 
-    // Checked first, so that a worker that is going to refuse leaves nothing behind. That includes
-    // a store that has yet to be migrated, as its guess stream takes no commands.
+    // Check first, so that a worker that refuses to start has created nothing. An unmigrated store
+    // is refused here too, as its guess stream lacks the commands' subject.
     existing.check(js)?;
     let mut planned = existing.plan(js, &account, wanted);
-    let has_default_replicas = existing.leaves_replicas_open(wanted);
+    let has_default_replicas = existing.needs_default_replicas(wanted);
     if has_default_replicas {
         let default = replicas::default(js, &account, &planned).await;
         let replicas = default.map_err(classify)?;
@@ -260,7 +259,7 @@ async fn create_consumer(js: &JetStream, wanted: Wanted) -> Result<(), SessionEr
 pub async fn create_own(js: &JetStream, wanted: Wanted) -> Result<(), SessionError> {
     let account = account::limits(js).await.map_err(classify)?;
     let _lock = create_lock::take(js, &host::expected_version(js, &account)).await;
-    let existing = Existing::read(js).await?;
+    let existing = ExistingStreams::read(js).await?;
     let mut planned = existing.plan(js, &account, wanted);
     fit_into(js, &account, &mut planned).map_err(anyhow::Error::from)?;
     for each in planned {
@@ -273,13 +272,11 @@ pub async fn create_own(js: &JetStream, wanted: Wanted) -> Result<(), SessionErr
 }
 
 async fn create_stream(js: &JetStream, stream: Stream, config: &StreamConfig) -> Result<(), Fault> {
-    let subject = js.api_subject("STREAM.CREATE", stream, "");
-    let answer = js.call::<IgnoredAny>(subject, config).await;
-    match unless_created_meanwhile(answer.map(drop).map_err(Fault::from)) {
+    match unless_created_meanwhile(replicas::create(js, stream, config).await) {
         Ok(()) => info!("created stream {}", config.name),
-        // The loser of a race may be told that the stream overlaps, meaning with itself, or that
-        // there is no room for another.
-        Err(fault) if is_hopeless(&fault) => {
+        // If another worker has just created this stream, the server may report overlapping
+        // subjects or no room. That is no failure if the stream now exists.
+        Err(fault) if is_permanent(&fault) => {
             inspect::stream(js, stream).await.map_err(|_| fault)?;
         }
         Err(fault) => return Err(fault),
@@ -294,11 +291,11 @@ fn unless_created_meanwhile(answer: Result<(), Fault>) -> Result<(), Fault> {
     }
 }
 
-fn is_hopeless(fault: &Fault) -> bool {
-    HOPELESS.iter().any(|&code| fault.is(code))
+fn is_permanent(fault: &Fault) -> bool {
+    PERMANENT_REFUSALS.iter().any(|&code| fault.is(code))
 }
 
-/// Sorts a fault that was met while setting up into one that may pass and one that will not.
+/// Classifies a fault during setup as transient or fatal.
 pub fn classify(fault: Fault) -> SessionError {
     if fault.is(ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED) {
         return SessionError::Fatal(anyhow::anyhow!(
@@ -313,7 +310,7 @@ pub fn classify(fault: Fault) -> SessionError {
              --max-guess-bytes and --max-result-bytes"
         ));
     }
-    if is_hopeless(&fault) {
+    if is_permanent(&fault) {
         return SessionError::Fatal(fault.into());
     }
     let lacks_size = fault.is(ErrorCode::STREAM_MAX_BYTES_REQUIRED);
@@ -329,12 +326,12 @@ pub fn classify(fault: Fault) -> SessionError {
     }
 }
 
-/// Retries for a while. It is for commands, which should outwait a cluster that is starting, but
-/// not wait for ever, nor for a permission.
+/// Retries transient faults for up to `RETRY_FOR`, so that a command outlasts a cluster that is
+/// starting. A denial is not retried.
 pub async fn patiently<T>(
     mut attempt: impl AsyncFnMut() -> Result<T, SessionError>,
 ) -> anyhow::Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + RETRY_FOR;
     let mut backoff = Backoff::default();
     loop {
         match attempt().await {

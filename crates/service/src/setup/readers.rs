@@ -14,10 +14,10 @@ use crate::broker::version::Version;
 use crate::broker::{consumer, host, inspect};
 
 /// From this version on, a server winds such a consumer back by itself when it starts.
-const WINDS_BACK_ITSELF: Version = Version(2, 14, 0);
+const FIRST_TO_REWIND_CONSUMERS: Version = Version(2, 14, 0);
 
-/// Starts afresh each durable consumer that is beyond the end of its stream. That shows only until
-/// the stream has grown again, so this must come before anything is stored.
+/// Restarts each durable consumer that is beyond the end of its stream. Call this before storing
+/// anything: once the stream has grown again, such a consumer looks normal.
 pub async fn restart_those_ahead(js: &JetStream) -> Result<(), Fault> {
     // A worker may lack the rights for other people's consumers, and must still run.
     let check = async |stream| {
@@ -33,7 +33,7 @@ pub async fn restart_those_ahead(js: &JetStream) -> Result<(), Fault> {
 }
 
 async fn check_stream(js: &JetStream, stream: Stream) -> Result<(), Fault> {
-    if Version::read(&host::version(js, stream).await?) >= WINDS_BACK_ITSELF {
+    if Version::read(&host::version(js, stream).await?) >= FIRST_TO_REWIND_CONSUMERS {
         return Ok(());
     }
     let durables = inspect::durable_consumers(js, stream).await?;
@@ -45,7 +45,8 @@ async fn restart_if_ahead(
     stream: Stream,
     durables: Vec<ConsumerInfo>,
 ) -> Result<(), Fault> {
-    // This is read after them, so a consumer that has merely kept up is not beyond it.
+    // Read the stream's end after the consumers, so that one that is merely up to date is not
+    // beyond it.
     let position = inspect::position(js, stream).await?;
     for info in durables {
         if info.delivered.stream_seq > position {

@@ -9,17 +9,17 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use super::fit::{self, Planned};
+use super::safety;
 use crate::broker::allowance::Account;
 use crate::broker::config::StreamConfig;
 use crate::broker::fault::Fault;
 use crate::broker::info::StreamInfo;
 use crate::broker::link::JetStream;
 use crate::broker::{account, host, inspect};
-use crate::setup::fit::{self, Planned};
-use crate::setup::safety;
 
 /// The fewest with which a stream goes on working when one server is lost.
-const ON_A_CLUSTER: u8 = 3;
+const CLUSTER_REPLICAS: u8 = 3;
 
 /// A cluster of two looks the same as a cluster of three whose last server is still starting.
 const WAIT_FOR_THIRD_SERVER: Duration = Duration::from_secs(15);
@@ -35,25 +35,25 @@ pub async fn default(js: &JetStream, account: &Account, planned: &[Planned]) -> 
     let may_be_cluster = is_behind_leaf || account::is_clustered(js);
     // Behind a leaf node, only the account's info tells the hub's version.
     let knows_version = !is_behind_leaf || account.is_known();
-    if fewest >= ON_A_CLUSTER || !may_be_cluster || !knows_version {
+    if fewest >= CLUSTER_REPLICAS || !may_be_cluster || !knows_version {
         return Ok(fewest);
     }
     let version = host::expected_version(js, account);
-    if let Err(too_old) = safety::check_server(&version, ON_A_CLUSTER) {
-        warn!("not taking {ON_A_CLUSTER} replicas: {too_old}");
+    if let Err(too_old) = safety::check_server(&version, CLUSTER_REPLICAS) {
+        warn!("not taking {CLUSTER_REPLICAS} replicas: {too_old}");
         return Ok(fewest);
     }
 
     let mut replicated = planned.to_vec();
     for each in &mut replicated {
-        each.config.num_replicas = ON_A_CLUSTER;
+        each.config.num_replicas = CLUSTER_REPLICAS;
     }
-    if let Err(in_the_way) = fit::streams(account, &mut replicated) {
-        warn!("not taking {ON_A_CLUSTER} replicas, which would be {in_the_way}");
+    if let Err(refusal) = fit::streams(account, &mut replicated) {
+        warn!("not taking {CLUSTER_REPLICAS} replicas, which would be {refusal}");
         return Ok(fewest);
     }
-    let is_cluster = takes_replicas(js, &replicated[Stream::Books as usize]).await?;
-    Ok(if is_cluster { ON_A_CLUSTER } else { fewest })
+    let is_cluster = is_jetstream_clustered(js, &replicated[Stream::Books as usize]).await?;
+    Ok(if is_cluster { CLUSTER_REPLICAS } else { fewest })
 }
 
 /// Whether JetStream itself is clustered. The connection does not tell: a leaf node says nothing of
@@ -61,7 +61,7 @@ pub async fn default(js: &JetStream, account: &Account, planned: &[Planned]) -> 
 ///
 /// So this asks for a stream on servers that do not exist. A single server refuses the replicas,
 /// and a cluster refuses the placement.
-async fn takes_replicas(js: &JetStream, planned: &Planned) -> Result<bool, Fault> {
+async fn is_jetstream_clustered(js: &JetStream, planned: &Planned) -> Result<bool, Fault> {
     let mut config = planned.config.clone();
     let nowhere = json!({"tags": ["no-server-has-this-tag"]});
     config.other.insert("placement".to_owned(), nowhere);
@@ -78,8 +78,7 @@ async fn takes_replicas(js: &JetStream, planned: &Planned) -> Result<bool, Fault
 }
 
 /// Creates the first of a namespace's `streams`, which were planned with the [`default`] replicas.
-/// If the cluster turns out to be too small for those, all of them are planned with as many as it
-/// takes.
+/// If the cluster is too small for those, every config is lowered to the replicas that it accepted.
 pub async fn create_first(
     js: &JetStream,
     streams: &mut [(Stream, &mut StreamConfig)],
@@ -87,14 +86,14 @@ pub async fn create_first(
     let Some((stream, first)) = streams.first() else {
         return Ok(());
     };
-    if first.num_replicas != ON_A_CLUSTER {
+    if first.num_replicas != CLUSTER_REPLICAS {
         return Ok(());
     }
     let replicas = create_with_most_replicas(js, *stream, (**first).clone()).await?;
-    if replicas < ON_A_CLUSTER {
+    if replicas < CLUSTER_REPLICAS {
         warn!(
-            "the cluster has no place for {ON_A_CLUSTER} replicas, so the streams get {replicas}; \
-             once it has three servers, run `worker init --replicas {ON_A_CLUSTER}`"
+            "the cluster has no place for {CLUSTER_REPLICAS} replicas, so the streams get {replicas}; \
+             once it has three servers, run `worker init --replicas {CLUSTER_REPLICAS}`"
         );
     }
     for (_, config) in streams {
@@ -141,7 +140,12 @@ async fn created_meanwhile(
     }
 }
 
-async fn create(js: &JetStream, stream: Stream, config: &StreamConfig) -> Result<(), Fault> {
+/// Sends one request to create a stream.
+pub(super) async fn create(
+    js: &JetStream,
+    stream: Stream,
+    config: &StreamConfig,
+) -> Result<(), Fault> {
     let subject = js.api_subject("STREAM.CREATE", stream, "");
     js.call::<IgnoredAny>(subject, config).await?;
     Ok(())

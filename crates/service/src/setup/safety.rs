@@ -62,7 +62,7 @@ pub fn check_stream(
     config: &StreamConfig,
     horizon: Option<Duration>,
 ) -> Result<(), Unsafe> {
-    let check = Check {
+    let check = ConfigCheck {
         owner: format!("stream {}", names.stream(stream)),
         config,
     };
@@ -96,7 +96,7 @@ pub fn check_stream(
 }
 
 pub fn check_consumer(config: &ConsumerConfig) -> Result<(), Unsafe> {
-    let check = Check {
+    let check = ConfigCheck {
         owner: format!("consumer {CONSUMER}"),
         config,
     };
@@ -171,12 +171,12 @@ fn is_placeholder(token: &str) -> bool {
 }
 
 /// A configuration that is being checked, and whose it is.
-struct Check<'a, C> {
+struct ConfigCheck<'a, C> {
     owner: String,
     config: &'a C,
 }
 
-impl<C: serde::Serialize> Check<'_, C> {
+impl<C: serde::Serialize> ConfigCheck<'_, C> {
     fn refuse(&self, setting: &'static str, needs: &str, harm: &'static str) -> Result<(), Unsafe> {
         Err(Unsafe::Setting {
             owner: self.owner.clone(),
@@ -200,7 +200,7 @@ impl<C: serde::Serialize> Check<'_, C> {
     }
 }
 
-impl Check<'_, StreamConfig> {
+impl ConfigCheck<'_, StreamConfig> {
     fn keeps_what_it_confirms(&self) -> Result<(), Unsafe> {
         let config = self.config;
         if config.storage != StorageType::File {
@@ -233,7 +233,7 @@ impl Check<'_, StreamConfig> {
         Ok(())
     }
 
-    /// What an operator does with the guesses' own subjects is their affair.
+    /// Refuses a `republish` or a transform that touches commands. One on guesses alone is allowed.
     fn leaves_commands_alone(&self, names: &Namespace) -> Result<(), Unsafe> {
         let needs = format!("it to leave out {}", layout::commands(names));
         let touches = |pattern: &str| may_match_a_command(names, pattern);

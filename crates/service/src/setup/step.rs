@@ -27,10 +27,10 @@ pub struct Step {
     #[serde(skip)]
     pub has_default_replicas: bool,
     #[serde(skip)]
-    request: Request,
+    request: StepRequest,
 }
 
-enum Request {
+enum StepRequest {
     Stream(Stream, StreamConfig),
     Consumer(Box<CreateConsumer>, Before<ConsumerConfig>),
     Archiving(ArchiveAfter),
@@ -62,7 +62,7 @@ impl<C: Serialize> Before<C> {
     fn compare_with(&self, after: &C) -> (Action, Vec<(String, Value, Value)>) {
         let (old, new) = (json!(self.config()), json!(after));
         let mut changes = Vec::new();
-        // A setting that is taken off is only in the old ones.
+        // Go through the keys of both, as a removed setting is only in the old config.
         let both = [&old, &new].into_iter().filter_map(Value::as_object);
         for setting in BTreeSet::from_iter(both.flat_map(Map::keys)) {
             if old[setting] != new[setting] {
@@ -86,7 +86,7 @@ impl Step {
             action,
             changes,
             has_default_replicas: false,
-            request: Request::Stream(stream, after.clone()),
+            request: StepRequest::Stream(stream, after.clone()),
         }
     }
 
@@ -104,7 +104,7 @@ impl Step {
             action,
             changes,
             has_default_replicas: false,
-            request: Request::Consumer(Box::new(request), before),
+            request: StepRequest::Consumer(Box::new(request), before),
         }
     }
 
@@ -116,21 +116,25 @@ impl Step {
             action,
             changes,
             has_default_replicas: false,
-            request: Request::Archiving(after),
+            request: StepRequest::Archiving(after),
         }
     }
 
     /// How many replicas a stream is created with, where the operator has not said.
     pub fn default_replicas(&self) -> Option<u8> {
         match &self.request {
-            Request::Stream(_, config) if self.has_default_replicas => Some(config.num_replicas),
+            StepRequest::Stream(_, config) if self.has_default_replicas => {
+                Some(config.num_replicas)
+            }
             _ => None,
         }
     }
 
     fn stream_with_default_replicas(&mut self) -> Option<(Stream, &mut StreamConfig)> {
         match &mut self.request {
-            Request::Stream(stream, config) if self.has_default_replicas => Some((*stream, config)),
+            StepRequest::Stream(stream, config) if self.has_default_replicas => {
+                Some((*stream, config))
+            }
             _ => None,
         }
     }
@@ -138,7 +142,7 @@ impl Step {
     async fn take(&mut self, js: &JetStream) -> Result<(), Fault> {
         match &mut self.request {
             _ if self.action == Action::Keep => {}
-            Request::Stream(stream, config) => {
+            StepRequest::Stream(stream, config) => {
                 let operation = match self.action {
                     Action::Create => "STREAM.CREATE",
                     Action::Update | Action::Keep => "STREAM.UPDATE",
@@ -146,12 +150,12 @@ impl Step {
                 let subject = js.api_subject(operation, *stream, "");
                 js.call::<IgnoredAny>(subject, config).await?;
             }
-            Request::Consumer(request, before) => {
+            StepRequest::Consumer(request, before) => {
                 request.send(js).await?;
                 // The server may have allowed less than was planned.
                 (self.action, self.changes) = before.compare_with(&request.config);
             }
-            Request::Archiving(after) => settings::save(js, *after).await?,
+            StepRequest::Archiving(after) => settings::save(js, *after).await?,
         }
         Ok(())
     }
@@ -163,7 +167,8 @@ pub async fn take_all(js: &JetStream, steps: &mut [Step]) -> anyhow::Result<()> 
     let mut streams: Vec<_> = (steps.iter_mut())
         .filter_map(Step::stream_with_default_replicas)
         .collect();
-    // Its step creates the first stream again, which changes nothing.
+    // This finds out how many replicas the cluster accepts. The first stream's own step then
+    // repeats the creation, which changes nothing.
     let create_first = async || {
         let created = replicas::create_first(js, &mut streams).await;
         created.map_err(provision::classify)

@@ -4,8 +4,8 @@
 //! pull hears of it. And a server that is cut off from its cluster still answers pings, so a failed
 //! check is what moves a worker on to another.
 //!
-//! A dozing worker makes no checks. It glances at one stream at a time instead, and wakes if that
-//! has changed.
+//! A dozing worker makes no full checks. It reads one stream's info at a time instead, and wakes if
+//! that stream has changed.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -14,14 +14,14 @@ use scoring_client::Stream;
 use tokio::time::{Instant, sleep};
 
 use super::alarm::Alarm;
+use super::installed::Installed;
 use crate::broker::fault::Fault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::setup::installed::Installed;
 
 pub const CHECK_EVERY: Duration = Duration::from_secs(1);
 
-const GLANCE_EVERY: Duration = Duration::from_secs(4);
+const DOZING_CHECK_EVERY: Duration = Duration::from_secs(4);
 
 /// Checks until that fails, and returns why. After each good check it calls `passed`, with the time
 /// at which the check began and with what the broker said.
@@ -40,7 +40,7 @@ pub async fn until_changed(
         let began = Instant::now();
         let now = inspect::installed(js).await?;
         check(js, &now, &known)?;
-        if !now.looks_like(&known) || now.consumer.backlog() > 0 {
+        if !now.is_unchanged_since(&known) || now.consumer.backlog() > 0 {
             alarm.ring();
         }
         known = now;
@@ -70,13 +70,13 @@ async fn doze(js: &JetStream, known: &Installed, alarm: &Alarm) -> Result<(), Fa
     // The consumer's turn comes after the last stream's. Each watcher starts somewhere else.
     let turns = Stream::ALL.len() + 1;
     let mut turn = fastrand::usize(..turns);
-    while !alarm.doze(GLANCE_EVERY).await {
+    while !alarm.doze(DOZING_CHECK_EVERY).await {
         let mut now = known.clone();
         match Stream::ALL.get(turn) {
             Some(&stream) => now.streams[turn] = inspect::stream(js, stream).await?,
             None => now.consumer = inspect::consumer(js).await?,
         }
-        if !now.looks_like(known) {
+        if !now.is_unchanged_since(known) {
             alarm.ring();
         }
         turn = (turn + 1) % turns;

@@ -18,7 +18,7 @@ pub const SLOW: Duration = Duration::from_secs(1);
 /// How far back a worker's report goes.
 pub const LATELY: Duration = Duration::from_secs(20);
 
-/// The requests of this long a time are counted together.
+/// Requests are tallied in slots of this length.
 const SLOT: Duration = Duration::from_secs(1);
 
 const BUCKETS: [f64; 10] = [0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0];
@@ -26,7 +26,7 @@ const BUCKETS: [f64; 10] = [0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Answered {
     Ok,
-    /// The answer is no, and would be on any worker.
+    /// The request was refused, as it would be on any worker.
     Refused,
     /// This worker could not find the answer.
     Unavailable,
@@ -97,7 +97,7 @@ impl ApiMetrics {
         slots.push_back((began, tally));
     }
 
-    pub fn lately(&self) -> Tally {
+    pub fn recent_tally(&self) -> Tally {
         self.recent_slots().iter().map(|&(_, tally)| tally).sum()
     }
 
@@ -124,8 +124,8 @@ mod tests {
         api.count(Answered::Refused, SLOW);
         tokio::time::advance(LATELY / 2).await;
         api.count(Answered::Ok, 2 * SLOW);
-        assert_eq!(api.lately(), tally(3, 1, 1));
+        assert_eq!(api.recent_tally(), tally(3, 1, 1));
         tokio::time::advance(LATELY / 2).await;
-        assert_eq!(api.lately(), tally(1, 0, 1));
+        assert_eq!(api.recent_tally(), tally(1, 0, 1));
     }
 }

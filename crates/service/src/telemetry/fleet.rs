@@ -1,4 +1,4 @@
-//! How workers tell of themselves: each answers a request on `scoring.fleet`.
+//! Workers' status reports: each worker answers a request on `scoring.fleet` with its own.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -36,7 +36,7 @@ pub struct Report {
     pub server_fill: f64,
     /// The servers of its `--nats-monitor` that confirm a write before they sync it.
     pub unsynced_servers: Vec<String>,
-    /// Those that do not answer.
+    /// The servers of its `--nats-monitor` that do not answer.
     pub unread_servers: Vec<String>,
     /// Its latest API requests.
     pub api: Tally,
@@ -111,7 +111,7 @@ fn report(name: &str, metrics: &Metrics) -> Report {
         server_fill: metrics.server_fill.get(),
         unsynced_servers: metrics.unsynced_servers.borrow().clone(),
         unread_servers: metrics.unread_servers.borrow().clone(),
-        api: metrics.api.lately(),
+        api: metrics.api.recent_tally(),
         webhook_failure: metrics.webhook_failure.borrow().clone(),
     }
 }

@@ -16,7 +16,7 @@ const PULSE_CHECK: Duration = Duration::from_secs(1);
 /// How long a worker may show no sign of life, unless the operator says otherwise.
 pub const DEFAULT_STUCK_AFTER: Duration = Duration::from_secs(30);
 
-/// Pulls that are lost for this long are not just an election's doing.
+/// A worker is not ready once its pulls have gone unanswered for this long. An election is shorter.
 pub const UNANSWERED_LIMIT: Duration = Duration::from_secs(6);
 
 #[derive(Default)]
@@ -34,18 +34,18 @@ pub struct Health {
 }
 
 /// Counts as a failing write for as long as it lives.
-pub struct Failing<'a>(&'a Health);
+pub struct FailingWriteGuard<'a>(&'a Health);
 
-impl Drop for Failing<'_> {
+impl Drop for FailingWriteGuard<'_> {
     fn drop(&mut self) {
         self.0.failing_writes.fetch_sub(1, Relaxed);
     }
 }
 
 /// The API counts as served for as long as this lives.
-pub struct Serving<'a>(&'a Health);
+pub struct ServingGuard<'a>(&'a Health);
 
-impl Drop for Serving<'_> {
+impl Drop for ServingGuard<'_> {
     fn drop(&mut self) {
         self.0.serving.store(false, Relaxed);
     }
@@ -58,7 +58,8 @@ impl Health {
         self.silences.store(0, Relaxed);
     }
 
-    /// Shows that the worker's thread is not blocked, while it has nothing else to show.
+    /// Keeps recording signs of life while the worker waits. They stop only if its thread is
+    /// blocked.
     pub async fn keep_pulsing(&self) -> Infallible {
         loop {
             self.pulse();
@@ -88,7 +89,7 @@ impl Health {
         Ok(())
     }
 
-    /// Either way, no pull is overdue any more.
+    /// Also clears the time for which pulls have gone unanswered.
     pub fn set_consuming(&self, consuming: bool) {
         self.consuming.store(consuming, Relaxed);
         self.set_unanswered(Duration::ZERO);
@@ -112,14 +113,14 @@ impl Health {
         self.storage_full.load(Relaxed)
     }
 
-    pub fn serving(&self) -> Serving<'_> {
+    pub fn serving(&self) -> ServingGuard<'_> {
         self.serving.store(true, Relaxed);
-        Serving(self)
+        ServingGuard(self)
     }
 
-    pub fn failing(&self) -> Failing<'_> {
+    pub fn failing(&self) -> FailingWriteGuard<'_> {
         self.failing_writes.fetch_add(1, Relaxed);
-        Failing(self)
+        FailingWriteGuard(self)
     }
 
     /// Looks for a full stream or a paused consumer, so that an idle worker does not pass for ready

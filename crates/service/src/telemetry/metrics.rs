@@ -18,14 +18,14 @@ use tokio::sync::watch;
 use super::api::ApiMetrics;
 use super::fleet::WebhookFailure;
 use super::health::Health;
-use super::rates::{Rates, Reading};
+use super::rates::{CounterSnapshot, Rates};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
 use crate::journal;
 use crate::setup::installed::Installed;
 
-type Level = Gauge<f64, AtomicU64>;
-type ByStream = Family<[(&'static str, String); 1], Level>;
+type FloatGauge = Gauge<f64, AtomicU64>;
+type GaugeByStream = Family<[(&'static str, String); 1], FloatGauge>;
 
 const LATENCY_BUCKETS: [f64; 15] = [
     0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0,
@@ -61,35 +61,36 @@ pub struct Metrics {
     pub in_flight: Gauge,
     pub is_referee: Gauge,
     pub takeovers: Counter,
-    oldest_overdue: Level,
+    oldest_overdue: FloatGauge,
     first_deadline: watch::Sender<Option<OffsetDateTime>>,
-    pub oldest_unpaid: Level,
+    pub oldest_unpaid: FloatGauge,
     pub payments_missing: Gauge,
     pub webhook_posts: Counter,
     pub webhook_failures: Counter,
     /// For the fleet's reports.
     pub webhook_failure: watch::Sender<Option<WebhookFailure>>,
     pub rates: Rates,
-    pub account_fill: Level,
-    pub server_fill: Level,
-    /// Their addresses, for the fleet's reports.
+    pub account_fill: FloatGauge,
+    pub server_fill: FloatGauge,
+    /// The addresses of servers that do not sync, and of those that do not answer, for the fleet's
+    /// reports.
     pub unsynced_servers: watch::Sender<Vec<String>>,
     pub unread_servers: watch::Sender<Vec<String>>,
     storage_full: Gauge,
-    unanswered: Level,
-    lost_replicas: ByStream,
+    unanswered: FloatGauge,
+    lost_replicas: GaugeByStream,
     pub healed: Counter,
     pub archived: Counter,
-    pub oldest_unarchived: Level,
+    pub oldest_unarchived: FloatGauge,
     unreadable_games: Gauge,
     held_games: Family<[(&'static str, &'static str); 1], Gauge>,
-    last_loss: ByStream,
+    last_loss: GaugeByStream,
     ready: Gauge,
     backlog: Gauge,
-    oldest_waiting: Level,
-    horizon: Level,
-    stream_bytes: ByStream,
-    stream_fill: ByStream,
+    oldest_waiting: FloatGauge,
+    horizon: FloatGauge,
+    stream_bytes: GaugeByStream,
+    stream_fill: GaugeByStream,
 }
 
 fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
@@ -270,7 +271,7 @@ impl Metrics {
         }
     }
 
-    /// Takes in what the broker has just said about the streams and the consumer.
+    /// Updates the gauges of the streams, the consumer and the backlog.
     pub async fn survey(&self, js: &JetStream, installed: &Installed) -> Result<(), Fault> {
         self.health.survey(js.names(), installed);
         let horizon = installed.horizon().unwrap_or_default();
@@ -294,7 +295,7 @@ impl Metrics {
             .stream(scoring_client::Stream::Guesses)
             .state
             .last_seq;
-        self.rates.add(Reading {
+        self.rates.add(CounterSnapshot {
             at: tokio::time::Instant::now(),
             handled: log_end.saturating_sub(backlog.guesses),
             backlog: backlog.guesses,
@@ -304,7 +305,7 @@ impl Metrics {
         Ok(())
     }
 
-    /// Takes in which games are overdue, held or set aside.
+    /// Updates the gauges of games that are overdue, held or set aside.
     pub fn show_roster(&self, roster: &Roster, now: OffsetDateTime) {
         let games = || roster.unsettled.values();
         let first_deadline = games().filter_map(|game| game.deadline).min();
@@ -320,8 +321,8 @@ impl Metrics {
         self.unreadable_games.set(roster.set_aside.len() as i64);
     }
 
-    /// Whether a guess is waiting, or a game may be overdue by then. If the referee is stuck, those
-    /// ages grow although no stream changes.
+    /// Whether a guess is waiting, or a game may be overdue by `then`. If the referee is stuck,
+    /// those ages grow although no stream changes.
     pub fn has_growing_age(&self, then: OffsetDateTime) -> bool {
         let is_due = |deadline| deadline <= then;
         self.backlog.get() > 0 || self.first_deadline.borrow().is_some_and(is_due)

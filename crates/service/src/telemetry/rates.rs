@@ -1,4 +1,4 @@
-//! Keeps the last quarter of an hour of what a worker reads anyway, for the page's charts.
+//! Keeps the last 15 minutes of a worker's counters, for the page's charts.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -14,9 +14,9 @@ const KEPT_FOR: Duration = Duration::from_secs(15 * 60);
 const LONGEST_GAP: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-pub struct Rates(watch::Sender<VecDeque<Reading>>);
+pub struct Rates(watch::Sender<VecDeque<CounterSnapshot>>);
 
-pub struct Reading {
+pub struct CounterSnapshot {
     pub at: Instant,
     /// How many messages of the log have their outcomes, and how many have none.
     pub handled: u64,
@@ -36,7 +36,7 @@ pub struct Sample {
 }
 
 impl Rates {
-    pub fn add(&self, reading: Reading) {
+    pub fn add(&self, reading: CounterSnapshot) {
         self.0.send_modify(|readings| {
             while readings
                 .pop_front_if(|it| it.at.elapsed() > KEPT_FOR)
@@ -83,7 +83,7 @@ mod tests {
         let rates = Rates::default();
         for (seconds, handled) in [(0, 0), (1, 50), (1000, 80), (1, 100), (60, 130)] {
             tokio::time::advance(Duration::from_secs(seconds)).await;
-            rates.add(Reading {
+            rates.add(CounterSnapshot {
                 at: Instant::now(),
                 handled,
                 backlog: 0,

@@ -27,8 +27,8 @@ static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 pub struct Span(Box<opentelemetry_sdk::trace::Span>);
 
 impl Span {
-    /// Starts a span, if spans are exported. It takes the sender's place in `source`, so that the
-    /// outcome's `traceparent` header points to it. `size` is that of the guess's body.
+    /// Starts a span, if spans are exported. The span replaces the sender's in `source`, so that
+    /// the outcome's `traceparent` header points to it. `size` is that of the guess's body.
     pub fn start(source: &mut Source, names: &Namespace, size: usize) -> Option<Self> {
         let tracer = TRACER.get()?;
         let origin = &mut source.origin;
@@ -78,7 +78,8 @@ impl Span {
             .set_attribute(KeyValue::new("scoring.outcome", outcome));
     }
 
-    /// For a guess that has to wait. A rejection is an outcome, and no failure.
+    /// Ends the span as failed, for a guess that needs an unreadable record. A rejection is not a
+    /// failure.
     pub fn fail(mut self) {
         self.0
             .set_attribute(KeyValue::new("error.type", "unreadable_record"));
@@ -119,7 +120,7 @@ impl Export {
         let agent = super::https::agent(EXPORT_TIMEOUT);
         let exporter = SpanExporter::builder()
             .with_http()
-            .with_http_client(Blocking(agent))
+            .with_http_client(BlockingHttpClient(agent))
             .build();
         // The exporter's own error quotes the endpoint, which may hold a credential.
         let exporter = exporter
@@ -172,10 +173,10 @@ impl Drop for Export {
 
 /// The batch exporter has a thread of its own, so its requests may block.
 #[derive(Debug)]
-struct Blocking(ureq::Agent);
+struct BlockingHttpClient(ureq::Agent);
 
 #[async_trait::async_trait]
-impl HttpClient for Blocking {
+impl HttpClient for BlockingHttpClient {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let reply = self
             .0

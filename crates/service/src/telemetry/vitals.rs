@@ -1,5 +1,5 @@
-//! Looks for the trouble that no guess would run into: storage that is used up, so that guesses are
-//! refused before a worker sees them, and settlements that nobody reads.
+//! Checks for problems that handling guesses would not reveal: full storage, which refuses guesses
+//! before a worker sees them, and settlements that nobody reads.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -8,8 +8,6 @@ use async_nats::HeaderMap;
 use async_nats::jetstream::ErrorCode;
 use scoring_client::Stream;
 use serde::Serialize;
-use serde::de::IgnoredAny;
-use serde_json::json;
 use tokio::time::sleep;
 use tracing::warn;
 
@@ -18,11 +16,11 @@ use crate::books;
 use crate::broker::fault::{Fault, absent_on};
 use crate::broker::info::{ConsumerInfo, RESULT_BYTES};
 use crate::broker::link::JetStream;
-use crate::broker::{account, inspect, mark};
+use crate::broker::{account, inspect, mark, remove};
 use crate::setup::alarm::Alarm;
 use crate::setup::layout::{PAYMENTS, WEBHOOK};
 
-/// The pause between looks, and how much longer it is for a dozing worker.
+/// The pause between checks. A dozing worker waits up to [`LONGEST_DOZE`] more.
 const PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_DOZE: Duration = Duration::from_secs(15);
 
@@ -45,7 +43,7 @@ pub struct Payments {
     pub oldest_unread_seconds: f64,
 }
 
-/// Keeps the metrics current. A look that fails leaves its metric as it was.
+/// Keeps the metrics current. A check that fails leaves its metric as it was.
 pub async fn keep_looking(
     js: &JetStream,
     replicas: u8,
@@ -67,7 +65,7 @@ pub async fn keep_looking(
             metrics.health.set_storage_full(is_full);
         }
         sleep(PAUSE).await;
-        // Only a worker that is awake brings the ages up to date.
+        // Stay awake while an age gauge may be growing, as a dozing worker does not update those.
         if metrics.has_growing_age((js.nats().now() + LONGEST_DOZE).into()) {
             alarm.ring();
         }
@@ -115,8 +113,9 @@ pub async fn payments(js: &JetStream) -> Result<Payments, Fault> {
     })
 }
 
-/// A server does not tell its accounts how full it is, and checks a write's conditions before it
-/// looks for room. So this writes as much as a result takes, and removes it again.
+/// Writes a message of a result's size, and removes it again. Only a real write shows whether there
+/// is room: a server does not tell its accounts how full it is, and it checks a write's conditions
+/// before it looks for room.
 async fn is_storage_full(js: &JetStream) -> Result<bool, Fault> {
     let subject = books::subject(js.names(), books::PROBES);
     let filler = vec![b'.'; RESULT_BYTES as usize].into();
@@ -127,8 +126,6 @@ async fn is_storage_full(js: &JetStream) -> Result<bool, Fault> {
         Err(fault) => return Err(fault),
     };
     // By sequence, as a purge by subject would read through all the books.
-    let delete = js.api_subject("STREAM.MSG.DELETE", Stream::Books, "");
-    let request = json!({"seq": sequence, "no_erase": true});
-    js.call::<IgnoredAny>(delete, &request).await?;
+    remove::by_sequence(js, Stream::Books, sequence).await?;
     Ok(false)
 }

@@ -9,14 +9,14 @@ use crate::broker::examples::{consumer_info, stream_info};
 
 /// Node `n0` leads. `others` are names, and milliseconds since each was heard from.
 fn replicated(others: &[(&str, u64)]) -> StreamInfo {
-    let replica = |&(name, millis): &(&str, u64)| Replica {
+    let replica = |&(name, millis): &(&str, u64)| PeerInfo {
         name: name.into(),
         active: millis * 1_000_000,
         offline: false,
     };
     let mut info = stream_info(1..=5);
     info.config.num_replicas = others.len() as u8 + 1;
-    info.cluster = Some(Cluster {
+    info.cluster = Some(ClusterInfo {
         name: "c".into(),
         leader: "n0".into(),
         replicas: others.iter().map(replica).collect(),

@@ -1,7 +1,7 @@
 //! Reads a guess whose get would be too large for a leaf node's link.
 //!
-//! Some cannot be delivered either. But a body of that size is `too_large` whatever it says, so
-//! blanks can stand in for it, and the log goes on.
+//! Some such guesses cannot be delivered by a consumer either. But a body of that size is rejected
+//! as `too_large` whatever it says, so a body of spaces stands in for it, and the log goes on.
 
 use async_nats::Message;
 use scoring_client::jetstream::Stored;
@@ -10,7 +10,7 @@ use serde_json::json;
 use time::format_description::well_known::Rfc3339;
 use tracing::warn;
 
-use super::create;
+use super::create_consumer;
 use crate::broker::config::{ConsumerConfig, DeliverPolicy};
 use crate::broker::fault::Fault;
 use crate::broker::link::JetStream;
@@ -27,7 +27,7 @@ const NO_HEADERS: &str = "NATS/1.0\r\n\r\n";
 /// A stream refuses more than 64 KiB of headers. The rest is for the subjects.
 const LARGEST_ENVELOPE: usize = 80 << 10;
 
-/// The first guess from `first` on, which is known to be `larger_than` so many bytes in all.
+/// The first guess from `first` on, whose whole message is known to exceed `larger_than` bytes.
 ///
 /// A guess that cannot be had at all counts as not found. Callers check that against the stream's
 /// index, and then treat it as they do a guess on a failing disk.
@@ -57,7 +57,7 @@ async fn with_body(
         return Ok(None);
     };
     if header_bytes + body_bytes > side.js.nats().max_payload() {
-        // The hub took more than the leaf does.
+        // The hub accepted a message that is over the leaf's `max_payload`.
         return Ok(with_blanks(pull::as_stored(envelope, receipt), body_bytes));
     }
     let whole = deliver(js, side, receipt.sequence, false).await?;
@@ -78,13 +78,15 @@ async fn unparsable(
     Ok(with_blanks(guess, least_bytes))
 }
 
-/// `None` if a body of this size could be a guess, so that what it says matters.
+/// Gives `guess` a body of spaces. `None` if a body of this size could be a valid guess, as the
+/// real content would then decide the outcome.
 fn with_blanks(mut guess: Stored, bytes: usize) -> Option<Stored> {
     guess.payload = vec![b' '; bytes].into();
     (bytes > MAX_MESSAGE_BYTES).then_some(guess)
 }
 
-/// A message's stamp, without reading it: the latest time from which a consumer starts with it.
+/// Finds a message's stamp without reading the message, by a binary search for the latest start
+/// time at which a consumer still delivers it.
 async fn find_stamp(js: &JetStream, sequence: u64) -> Result<Option<i64>, Fault> {
     let state = inspect::stream(js, Stream::Guesses).await?.state;
     let Some((first, last)) = state.first_ts.zip(state.last_ts) else {
@@ -111,7 +113,7 @@ async fn first_since(js: &JetStream, stamp: i64) -> Result<u64, Fault> {
     };
     let time = mark::time_of(stamp).format(&Rfc3339).unwrap_or_default();
     config.other.insert("opt_start_time".into(), json!(time));
-    let consumer = create(js, config).await?;
+    let consumer = create_consumer(js, config).await?;
     consumer.delete(js, Stream::Guesses).await?;
     Ok(consumer.delivered.stream_seq + 1)
 }
@@ -140,7 +142,7 @@ async fn deliver(
         headers_only,
         ..Temporary::config(first, ">")
     };
-    let consumer = create(js, config).await?;
+    let consumer = create_consumer(js, config).await?;
     let mut puller = Puller::open(&side.js, Stream::Guesses, &consumer.name).await?;
     puller.pull(&consumer.request(1, ANY_SIZE)).await?;
     let pulled = side.next(&mut puller).await;
