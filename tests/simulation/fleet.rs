@@ -13,8 +13,8 @@ use tracing::{Instrument, info_span, warn};
 
 use super::nats::link::World;
 use crate::broker::backoff::Backoff;
-use crate::broker::fault::{Fault, SessionError};
-use crate::setup::provision::Wanted;
+use crate::broker::fault::{BrokerFault, SessionError};
+use crate::setup::provision::CreateOptions;
 use crate::worker::Worker as Process;
 
 pub struct Worker {
@@ -28,11 +28,11 @@ pub struct Worker {
 pub struct Fleet {
     pub workers: Vec<Rc<Worker>>,
     world: World,
-    wanted: Wanted,
+    wanted: CreateOptions,
 }
 
 impl Fleet {
-    pub fn new(world: &World, size: usize, wanted: Wanted) -> Self {
+    pub fn new(world: &World, size: usize, wanted: CreateOptions) -> Self {
         let worker = |number| {
             Rc::new(Worker {
                 machine: world.lock().add_machine(format!("worker {number}")),
@@ -79,11 +79,11 @@ impl Fleet {
     }
 }
 
-fn start(wanted: Wanted) -> Rc<Process> {
+fn start(wanted: CreateOptions) -> Rc<Process> {
     Rc::new(Process::new(wanted, CancellationToken::new(), Box::new(())))
 }
 
-async fn supervise(world: World, worker: Rc<Worker>, wanted: Wanted) -> Infallible {
+async fn supervise(world: World, worker: Rc<Worker>, wanted: CreateOptions) -> Infallible {
     let machine = worker.machine;
     loop {
         let killed = CancellationToken::new();
@@ -124,7 +124,7 @@ async fn sessions(world: &World, machine: usize, process: &Process) -> anyhow::R
         let work = Box::pin(process.work(js, world.dialer(machine), reset_backoff));
         let fault = tokio::select! {
             biased;
-            () = broken.cancelled() => Fault::Disconnected,
+            () = broken.cancelled() => BrokerFault::Disconnected,
             ended = work => match ended {
                 Ok(()) => return Ok(()),
                 Err(SessionError::Fatal(error)) => return Err(error),

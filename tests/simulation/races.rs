@@ -19,10 +19,10 @@ use super::stories::set_horizon;
 use super::trace::Trace;
 use crate::broker::fault::SessionError;
 use crate::broker::inspect;
-use crate::broker::mark::Mark;
+use crate::broker::mark::MessageRef;
 use crate::judge::evidence::Stored;
 use crate::log;
-use crate::setup::provision::{self, Wanted};
+use crate::setup::provision::{self, CreateOptions};
 
 fn reorder_requests(world: &World, percent: u8) {
     world.lock().tampering = Some(Tampering {
@@ -42,7 +42,7 @@ fn a_horizon_that_is_being_set_stops_no_worker() {
             let (js, _) = world.connect(machine);
             let start = async || {
                 if let Err(SessionError::Fatal(error)) =
-                    provision::ensure(&js, Wanted::default()).await
+                    provision::ensure(&js, CreateOptions::default()).await
                 {
                     panic!("seed {seed}: the worker gave up: {error:#}");
                 }
@@ -78,7 +78,7 @@ fn a_busy_streams_tail_has_its_stamp() {
             let (tail, _) = tokio::join!(inspect::tail(js, Stream::Results), store(id));
             let (end, _) = tail.unwrap();
             let last = js.get(Stream::Results, end.sequence).await.unwrap();
-            assert_eq!(end, Mark::of(&last.unwrap()), "round {id}");
+            assert_eq!(end, MessageRef::of(&last.unwrap()), "round {id}");
         }
     });
 }

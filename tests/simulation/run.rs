@@ -19,7 +19,7 @@ use super::{chores, verdict};
 use crate::broker::records;
 use crate::judge::evidence::{Evidence, Stored};
 use crate::sabotage::{self, Sabotage};
-use crate::setup::provision::Wanted;
+use crate::setup::provision::CreateOptions;
 
 /// A run that is not over by now is stuck. The longest that end take about half of this.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -135,7 +135,7 @@ pub fn on_stage<T>(
     in_virtual_time(async {
         let world = World::start(setting.nodes, random.fork(), trace);
         world.lock().note(|| format!("{setting:?}"));
-        let wanted = Wanted {
+        let wanted = CreateOptions {
             ack_wait: Some(setting.ack_wait),
             replicas: Some(setting.nodes.kind.nodes()),
         };

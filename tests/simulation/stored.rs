@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use scoring_client::{Namespace, Stream};
-use scoring_referee::stored::{self, Batch, Entry};
+use scoring_referee::stored::{self, JournalBatch, JournalEntry};
 use serde_json::Value;
 
 use super::nats::link::World;
@@ -77,7 +77,7 @@ pub fn has_its_guess(outcome: &Stored, log: &[Stored]) -> bool {
 }
 
 /// The entries in some messages of the journal. `broker/records.rs` has the layout of a message.
-pub fn entries(journal: &[Stored]) -> Vec<Entry> {
+pub fn entries(journal: &[Stored]) -> Vec<JournalEntry> {
     let mut unfinished = BTreeMap::<u64, Vec<u8>>::new();
     let mut entries = Vec::new();
     for message in journal {
@@ -86,7 +86,7 @@ pub fn entries(journal: &[Stored]) -> Vec<Entry> {
         let mut record = unfinished.get(&previous).cloned().unwrap_or_default();
         record.extend(share);
         if prefix[1] == 1 {
-            entries.extend(stored::unpack::<Batch>(&record).unwrap().entries);
+            entries.extend(stored::unpack::<JournalBatch>(&record).unwrap().entries);
         } else {
             unfinished.insert(message.sequence, record);
         }

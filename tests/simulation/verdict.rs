@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use scoring_client::Stream;
-use scoring_referee::stored::Entry;
+use scoring_referee::stored::JournalEntry;
 use scoring_referee::{Change, Event};
 use serde_json::Value;
 
@@ -53,7 +53,7 @@ impl Verdict<'_> {
     }
 
     /// The sequences of the messages that expired before the referee got to them.
-    fn find_unread(&self, evidence: &Evidence, entries: &[Entry]) -> BTreeSet<u64> {
+    fn find_unread(&self, evidence: &Evidence, entries: &[JournalEntry]) -> BTreeSet<u64> {
         if self.stage.plot.story != Story::Expiry {
             return BTreeSet::new();
         }
@@ -93,7 +93,11 @@ impl Verdict<'_> {
 
     /// A message that waits for its game's replay can expire meanwhile. It was then not scored within
     /// the horizon, and the replay holds that game alone, with no hold in the log. Returns those games.
-    fn check_late_replays(&mut self, evidence: &Evidence, entries: &[Entry]) -> BTreeSet<String> {
+    fn check_late_replays(
+        &mut self,
+        evidence: &Evidence,
+        entries: &[JournalEntry],
+    ) -> BTreeSet<String> {
         let mut games = BTreeSet::new();
         if self.stage.plot.story != Story::Expiry {
             return games;
@@ -224,7 +228,7 @@ impl Verdict<'_> {
     }
 
     /// A replay mends a game whose book is wrong, and would so hide the bug that made it wrong.
-    fn check_nothing_is_set_aside(&mut self, entries: &[Entry]) {
+    fn check_nothing_is_set_aside(&mut self, entries: &[JournalEntry]) {
         let Stage { faults, plot, .. } = self.stage;
         if plot.story == Story::Repairs || faults.has_troubled_books.get() {
             return;

@@ -4,15 +4,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use scoring_client::GameId;
 
-use crate::{Event, Game, Position};
+use crate::{Event, Game, StreamPosition};
 
 /// An event that belongs to a game, with the position of the message that caused it.
-pub type Line = (Position, Event);
+pub type BookLine = (StreamPosition, Event);
 
 /// A game's events are damaged, or do not fit together.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}")]
-pub struct Broken {
+pub struct BrokenGame {
     /// The game.
     pub game: GameId,
     /// What is wrong, for an operator to read. It never quotes a secret.
@@ -23,7 +23,7 @@ pub struct Broken {
 #[derive(Debug)]
 pub struct BookReader {
     id: GameId,
-    game: Result<Option<Game>, Broken>,
+    game: Result<Option<Game>, BrokenGame>,
 }
 
 impl BookReader {
@@ -33,7 +33,7 @@ impl BookReader {
     }
 
     /// Applies the next line. [`finish`](Self::finish) reports any failure.
-    pub fn read(&mut self, (at, event): &Line) {
+    pub fn read(&mut self, (at, event): &BookLine) {
         let step = || match (Game::begun_by(event, *at), &mut self.game, event) {
             // `Created` and `Forgotten` hold the whole game, so earlier damage no longer matters.
             (Some(begun), game, _) => *game = Ok(Some(begun)),
@@ -49,25 +49,25 @@ impl BookReader {
     /// Marks the game as broken, because some lines could not be read. A later line that [begins a
     /// book](Event::begins_book) clears the error.
     pub fn skip_damage(&mut self) {
-        self.game = Err(Broken {
+        self.game = Err(BrokenGame {
             game: self.id.clone(),
             cause: format!("a part of the book of game {} is damaged", self.id),
         });
     }
 
     /// The game, or `None` if no line was read.
-    pub fn finish(self) -> Result<Option<Game>, Broken> {
+    pub fn finish(self) -> Result<Option<Game>, BrokenGame> {
         self.game
     }
 }
 
 /// Runs a step of one game, and turns a panic into an error, so that the other games go on. After
 /// an error the game may be half changed, and must be dropped.
-pub(crate) fn catch_panic<T>(game: &GameId, step: impl FnOnce() -> T) -> Result<T, Broken> {
+pub(crate) fn catch_panic<T>(game: &GameId, step: impl FnOnce() -> T) -> Result<T, BrokenGame> {
     catch_unwind(AssertUnwindSafe(step)).map_err(|panic| {
         let formatted = panic.downcast_ref::<String>().map(String::as_str);
         let cause = formatted.or(panic.downcast_ref::<&str>().copied());
-        Broken {
+        BrokenGame {
             game: game.clone(),
             cause: cause.unwrap_or("an assertion failed").to_owned(),
         }

@@ -16,14 +16,14 @@ use scoring_client::{
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
-use crate::Position;
+use crate::StreamPosition;
 use crate::stored::as_json;
 
 /// The events that one message of the log causes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decision {
     /// The message.
-    pub at: Position,
+    pub at: StreamPosition,
     /// In order: the holds that are due, the ends of the games whose deadlines its stamp has
     /// passed, what becomes of the message itself, and what follows from that. A command has
     /// succeeded unless one of these is [`Event::Refused`] or [`Event::Deferred`]. A repeated
@@ -113,7 +113,7 @@ pub struct Setup {
     pub nonce: Option<String>,
     /// Whether release 0.1.1 or 0.1.0 created it. It then keeps their rules: a player may go on
     /// after solving Distance Wordle, and a drawn secret is revealed only if the game is blind.
-    pub has_first_rules: bool,
+    pub has_legacy_rules: bool,
 }
 
 impl fmt::Debug for Setup {
@@ -220,7 +220,7 @@ pub struct ForgottenGame {
     /// Its definition.
     pub setup: Setup,
     /// The command that created it.
-    pub created: Position,
+    pub created: StreamPosition,
     /// Its funds, its clock and its rulings.
     pub changes: Vec<Change>,
     /// How many players played, the disqualified too.

@@ -19,7 +19,8 @@ use crate::history::{GuessHistory, RecordedGuess};
 use crate::names::NameTable;
 use crate::ranking::Ranking;
 use crate::{
-    Change, End, Event, FinalResult, ForgottenGame, PlayerNumber, Position, Prizes, Setup, Turn,
+    Change, End, Event, FinalResult, ForgottenGame, PlayerNumber, Prizes, Setup, StreamPosition,
+    Turn,
 };
 
 /// One game, as the log has left it so far.
@@ -28,7 +29,7 @@ pub struct Game {
     pub(crate) setup: Setup,
     /// The secret, in the form that scores a guess.
     pub(crate) scorer: Rules,
-    pub(crate) created: Position,
+    pub(crate) created: StreamPosition,
     /// How many changes have been applied. Comparing this with the roster's count detects a book
     /// that lacks events.
     pub(crate) changes: u64,
@@ -61,7 +62,7 @@ pub struct Game {
 
 impl Game {
     /// The game that `event` describes, if that event [begins a book](Event::begins_book).
-    pub(crate) fn begun_by(event: &Event, at: Position) -> Option<Self> {
+    pub(crate) fn begun_by(event: &Event, at: StreamPosition) -> Option<Self> {
         match event {
             Event::Created(setup) => Some(Self::new((**setup).clone(), at)),
             Event::Forgotten(forgotten) => Some(Self::from_forgotten(forgotten)),
@@ -81,7 +82,7 @@ impl Game {
         game
     }
 
-    fn new(setup: Setup, at: Position) -> Self {
+    fn new(setup: Setup, at: StreamPosition) -> Self {
         let scorer = setup.settings.with_secret(&setup.secret);
         Self {
             scorer: scorer.expect("a game is created only with a secret that can be played"),
@@ -110,7 +111,7 @@ impl Game {
         }
     }
 
-    pub(crate) fn apply(&mut self, change: &Change, at: Position) {
+    pub(crate) fn apply(&mut self, change: &Change, at: StreamPosition) {
         let state = self.state();
         assert!(change.can_follow(state), "game {} is {state}", self.id());
         self.changes += 1;
@@ -211,7 +212,7 @@ impl Game {
         self.recalled = Some(settlement.clone());
     }
 
-    fn add_turn(&mut self, turn: &Turn, at: Position) {
+    fn add_turn(&mut self, turn: &Turn, at: StreamPosition) {
         let entry = RecordedGuess {
             at,
             player: self.players.add(turn.player().as_str()),
@@ -265,7 +266,7 @@ impl Game {
     }
 
     /// The command that created it.
-    pub fn created(&self) -> Position {
+    pub fn created(&self) -> StreamPosition {
         self.created
     }
 

@@ -7,8 +7,8 @@ use crate::book::catch_panic;
 use crate::cache::Cache;
 use crate::roster::IndexedRoster;
 use crate::{
-    Broken, Command, Decision, Event, Game, Hold, Input, Listing, Message, Position, Roster,
-    SetAside, rules,
+    BrokenGame, CatalogueEntry, Command, Decision, Event, Game, Hold, Input, Message, Roster,
+    SetAside, StreamPosition, rules,
 };
 
 /// Every game, as of some message of the log. By default all of them are in memory.
@@ -89,7 +89,7 @@ impl Games {
 
     /// Applies what has been decided elsewhere, or earlier. Each decision must come once, and in the
     /// log's order. A game whose event cannot follow those before it is dropped from memory.
-    pub fn follow(&mut self, decision: &Decision) -> Result<(), Broken> {
+    pub fn follow(&mut self, decision: &Decision) -> Result<(), BrokenGame> {
         let mut followed = Ok(());
         for event in &decision.events {
             if let Some(id) = event.book()
@@ -105,7 +105,7 @@ impl Games {
 
     /// Applies an event that comes from outside the log, as in an import, and then its
     /// consequences.
-    pub fn impose(&mut self, id: &GameId, event: Event, at: Position) -> Decision {
+    pub fn impose(&mut self, id: &GameId, event: Event, at: StreamPosition) -> Decision {
         let events = Vec::new();
         let mut decision = Decision { at, events };
         self.step(id, &mut decision, |_| Some(event));
@@ -148,7 +148,7 @@ impl Games {
 
     /// Caches a game that was rebuilt from its book and its later events, or with `None` that there
     /// is no such game. Fails if the roster expects another number of changes.
-    pub fn load(&mut self, id: &GameId, game: Option<Game>) -> Result<(), Broken> {
+    pub fn load(&mut self, id: &GameId, game: Option<Game>) -> Result<(), BrokenGame> {
         self.check_whole(id, game.as_ref())?;
         match game {
             Some(game) => self.cache.insert(game),
@@ -158,13 +158,13 @@ impl Games {
     }
 
     /// Fails if a game that was read from its book lacks changes, or has too many.
-    pub fn check_whole(&self, id: &GameId, game: Option<&Game>) -> Result<(), Broken> {
+    pub fn check_whole(&self, id: &GameId, game: Option<&Game>) -> Result<(), BrokenGame> {
         let unsettled = game.filter(|game| game.state() != State::Settled);
         let expected = self.roster().unsettled.get(id).map(|game| game.changes);
         if unsettled.map(|game| game.changes) == expected {
             return Ok(());
         }
-        Err(Broken {
+        Err(BrokenGame {
             game: id.clone(),
             cause: format!("the book of game {id} is not whole"),
         })
@@ -181,7 +181,7 @@ impl Games {
     }
 
     /// The games that have settled or been forgotten since the last call.
-    pub fn take_listings(&mut self) -> Vec<Listing> {
+    pub fn take_listings(&mut self) -> Vec<CatalogueEntry> {
         std::mem::take(&mut self.indexed_roster.listings)
     }
 
@@ -193,7 +193,7 @@ impl Games {
             .map(|&(deadline, _)| deadline)
     }
 
-    fn check_loaded(&self, named: Option<&GameId>, at: Position) -> Result<(), NotLoaded> {
+    fn check_loaded(&self, named: Option<&GameId>, at: StreamPosition) -> Result<(), NotLoaded> {
         let deadlines = self.indexed_roster.deadlines.iter();
         let overdue = deadlines.take_while(|(deadline, _)| *deadline <= at.stamp);
         let is_holding = self.holds.iter().any(|hold| hold.begins_at(at));
@@ -274,7 +274,7 @@ impl Games {
                 decision.events.push(event);
             }
         };
-        if let Err(Broken { cause, .. }) = catch_panic(id, carry_out) {
+        if let Err(BrokenGame { cause, .. }) = catch_panic(id, carry_out) {
             decision.events.truncate(earlier);
             let aside = SetAside {
                 from: at.sequence,
@@ -296,7 +296,7 @@ impl Games {
         decision.events.push(event);
     }
 
-    fn update_roster(&mut self, event: &Event, at: Position) {
+    fn update_roster(&mut self, event: &Event, at: StreamPosition) {
         if let Event::SetAside(id, _) = event {
             self.cache.remove(id);
         }
@@ -304,7 +304,7 @@ impl Games {
     }
 
     /// Returns the game if the event has changed it, and it is in memory.
-    fn apply(&mut self, id: &GameId, event: &Event, at: Position) -> Option<&Game> {
+    fn apply(&mut self, id: &GameId, event: &Event, at: StreamPosition) -> Option<&Game> {
         if let Event::Changed(_, change) = event {
             let is_missing = self.cache.knows(id) && self.get(id).is_none();
             assert!(!is_missing, "game {id} was never created");
@@ -319,7 +319,7 @@ impl Games {
 }
 
 impl ExpectedHold {
-    fn begins_at(&self, at: Position) -> bool {
+    fn begins_at(&self, at: StreamPosition) -> bool {
         !self.has_begun && self.hold.after < at.sequence
     }
 }

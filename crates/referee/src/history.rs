@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::names::NameTable;
-use crate::{PlayerNumber, Position, stored};
+use crate::{PlayerNumber, StreamPosition, stored};
 
 /// About what a rejection takes in memory.
 const BYTES_PER_REJECTION: usize = 400;
@@ -18,7 +18,7 @@ const BYTES_PER_REJECTION: usize = 400;
 /// The first valid copy of a guess.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RecordedGuess {
-    pub at: Position,
+    pub at: StreamPosition,
     pub player: PlayerNumber,
     pub not_played: Option<NotCounted>,
     #[serde(with = "PackedScore")]
@@ -36,7 +36,7 @@ pub(crate) struct GuessHistory {
     /// The numbers of each player's entries.
     by_player: Vec<SmallVec<[u32; 2]>>,
     /// By guess id, oldest first. `None` has the rejections of messages with no readable id.
-    rejections: HashMap<Option<GuessId>, Vec<(Position, Rejection)>>,
+    rejections: HashMap<Option<GuessId>, Vec<(StreamPosition, Rejection)>>,
     rejection_count: usize,
 }
 
@@ -55,18 +55,18 @@ impl GuessHistory {
         self.by_player[player].push(number);
     }
 
-    pub fn add_rejection(&mut self, rejection: Rejection, at: Position) {
+    pub fn add_rejection(&mut self, rejection: Rejection, at: StreamPosition) {
         let under_its_id = self.rejections.entry(rejection.id.clone());
         let under_its_id = under_its_id.or_insert_with(|| Vec::with_capacity(1));
         under_its_id.push((at, rejection));
         self.rejection_count += 1;
     }
 
-    pub fn rejections(&self, id: Option<&GuessId>) -> &[(Position, Rejection)] {
+    pub fn rejections(&self, id: Option<&GuessId>) -> &[(StreamPosition, Rejection)] {
         self.rejections.get(&id.cloned()).map_or(&[], Vec::as_slice)
     }
 
-    pub fn all_rejections(&self) -> impl Iterator<Item = &(Position, Rejection)> {
+    pub fn all_rejections(&self) -> impl Iterator<Item = &(StreamPosition, Rejection)> {
         self.rejections.values().flatten()
     }
 

@@ -51,14 +51,14 @@ pub mod stored;
 mod transfers;
 mod views;
 
-pub use book::{BookReader, Broken, Line};
+pub use book::{BookLine, BookReader, BrokenGame};
 pub use event::{
     Change, Decision, End, Event, FinalResult, ForgottenGame, Prizes, SetAside, Setup, Turn,
 };
 pub use game::Game;
 pub use games::{Games, NotLoaded};
-pub use message::{Command, Drawn, Hold, Input, Message, Position};
+pub use message::{Command, Drawn, Hold, Input, Message, StreamPosition};
 use names::PlayerNumber;
-pub use roster::{Listing, PackedRoster, Roster, Unsettled};
+pub use roster::{CatalogueEntry, PackedRoster, Roster, Unsettled};
 pub use rules::id_conflict;
 pub use transfers::{Proposal, Totals};

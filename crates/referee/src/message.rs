@@ -16,7 +16,7 @@ use crate::stored::{FORMAT, NewerFormat};
 /// A stream that has lost its tail gives sequences out again, so it takes the stamp as well to name
 /// one message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Position {
+pub struct StreamPosition {
     /// Its number, from 1.
     pub sequence: u64,
     /// When the broker stored it. After an election, this may be earlier than the previous
@@ -25,7 +25,7 @@ pub struct Position {
     pub stamp: OffsetDateTime,
 }
 
-impl Position {
+impl StreamPosition {
     /// A position whose stamp is not known.
     pub const fn unstamped(sequence: u64) -> Self {
         Self {
@@ -41,7 +41,7 @@ impl Position {
 }
 
 /// The position before the first message.
-impl Default for Position {
+impl Default for StreamPosition {
     fn default() -> Self {
         Self::unstamped(0)
     }
@@ -51,7 +51,7 @@ impl Default for Position {
 #[derive(Clone)]
 pub struct Message<'a> {
     /// Its sequence and its stamp.
-    pub at: Position,
+    pub at: StreamPosition,
     /// What it says.
     pub input: Input<'a>,
 }

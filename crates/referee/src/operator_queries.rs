@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use scoring_client::{Attempt, Player, Rejection};
 
-use crate::{Game, PlayerNumber, Position, Prizes, rules};
+use crate::{Game, PlayerNumber, Prizes, StreamPosition, rules};
 
 impl Game {
     /// What it would pay, if it were settled as it stands.
@@ -44,7 +44,7 @@ impl Game {
     }
 
     /// All of its rejections, in no order.
-    pub fn all_rejections(&self) -> impl Iterator<Item = &(Position, Rejection)> {
+    pub fn all_rejections(&self) -> impl Iterator<Item = &(StreamPosition, Rejection)> {
         self.history.all_rejections()
     }
 }

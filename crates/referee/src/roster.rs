@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 use time::serde::timestamp::nanoseconds;
 
-use crate::{Change, Event, Position, SetAside, stored};
+use crate::{Change, Event, SetAside, StreamPosition, stored};
 
 /// The games that are unsettled or set aside.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -63,12 +63,12 @@ impl From<&PackedRoster> for Roster {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unsettled {
     /// The command that created it.
-    pub created: Position,
+    pub created: StreamPosition,
     /// When the game will end, if it is open and has a deadline.
     #[serde(with = "nanoseconds::option")]
     pub deadline: Option<OffsetDateTime>,
     /// The message that ended it.
-    pub ended: Option<Position>,
+    pub ended: Option<StreamPosition>,
     /// The code of its hold, unless that is only for review.
     pub hold: Option<String>,
     /// How many changes it has had.
@@ -77,15 +77,15 @@ pub struct Unsettled {
 
 /// A line of the catalogue of settled games.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Listing {
+pub struct CatalogueEntry {
     /// The game.
     pub game: GameId,
     /// The command that created it.
-    pub created: Position,
+    pub created: StreamPosition,
     /// The sequence of the message that ended the game. If that is not known, the sequence of `at`.
     pub ended: u64,
     /// The message that settled it, or had it forgotten.
-    pub at: Position,
+    pub at: StreamPosition,
     /// Whether this line records that the game was forgotten, rather than that it settled.
     pub is_forgotten: bool,
 }
@@ -102,7 +102,7 @@ impl Unsettled {
         self.hold.as_deref().or(self.ended.map(|_| Held::REVIEW))
     }
 
-    fn note(&mut self, change: &Change, at: Position) {
+    fn note(&mut self, change: &Change, at: StreamPosition) {
         self.changes += 1;
         match change {
             Change::ClockStarted(closes_at) => self.deadline = Some(*closes_at),
@@ -120,7 +120,7 @@ pub(crate) struct IndexedRoster {
     /// Earliest first. Equal ones go by id, so that every replay ends them in the same order.
     pub deadlines: BTreeSet<(OffsetDateTime, GameId)>,
     /// The games that have settled or been forgotten, until `Games::take_listings` takes them.
-    pub listings: Vec<Listing>,
+    pub listings: Vec<CatalogueEntry>,
 }
 
 impl IndexedRoster {
@@ -135,7 +135,7 @@ impl IndexedRoster {
         }
     }
 
-    pub fn note(&mut self, event: &Event, at: Position) {
+    pub fn note(&mut self, event: &Event, at: StreamPosition) {
         let id = match event {
             // Nearly every event is one of these, which move no deadline.
             Event::Changed(id, Change::Guessed(_) | Change::Rejected(_)) => {
@@ -157,12 +157,12 @@ impl IndexedRoster {
         self.deadlines.extend(self.deadline(id));
     }
 
-    fn change(&mut self, id: &GameId, event: &Event, at: Position) {
+    fn change(&mut self, id: &GameId, event: &Event, at: StreamPosition) {
         let Roster {
             unsettled,
             set_aside,
         } = &mut self.roster;
-        let listing = |created, ended: Option<Position>, is_forgotten| Listing {
+        let listing = |created, ended: Option<StreamPosition>, is_forgotten| CatalogueEntry {
             game: id.clone(),
             created,
             ended: ended.unwrap_or(at).sequence,

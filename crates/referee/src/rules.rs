@@ -22,8 +22,8 @@ use crate::limits::{
 };
 use crate::ranking::BoardPlace;
 use crate::{
-    Change, Command, Drawn, End, Event, FinalResult, Game, Position, Prizes, SetAside, Setup, Turn,
-    settlements,
+    Change, Command, Drawn, End, Event, FinalResult, Game, Prizes, SetAside, Setup, StreamPosition,
+    Turn, settlements,
 };
 
 /// 16 random bytes, in hex.
@@ -36,7 +36,7 @@ type Effect = Result<Option<Change>, ApiError>;
 pub(crate) fn guess(
     game: Option<&Game>,
     guess: Result<Guess<'_>, Rejection>,
-    at: Position,
+    at: StreamPosition,
 ) -> Event {
     let event = guess.and_then(|guess| match game {
         Some(game) => guess_in(game, &guess, at),
@@ -61,7 +61,7 @@ pub fn id_conflict(id: &scoring_client::GuessId) -> Rejection {
     Rejection::new(IdConflict, message)
 }
 
-fn guess_in(game: &Game, guess: &Guess<'_>, at: Position) -> Result<Event, Rejection> {
+fn guess_in(game: &Game, guess: &Guess<'_>, at: StreamPosition) -> Result<Event, Rejection> {
     let settings = game.settings();
     let id = guess.id();
     let reject =
@@ -120,7 +120,7 @@ fn why_no_attempts(game: &Game, player: &Player) -> Option<&'static str> {
         return Some("the player has used all of the game's max_attempts");
     }
     let ends_with_solving =
-        settings.rules == RuleSet::DistanceWordle && !game.setup.has_first_rules;
+        settings.rules == RuleSet::DistanceWordle && !game.setup.has_legacy_rules;
     let has_solved = || {
         game.number_of(player)
             .is_some_and(|it| game.ranking.has_solved(it))
@@ -129,7 +129,7 @@ fn why_no_attempts(game: &Game, player: &Player) -> Option<&'static str> {
 }
 
 /// `None` if the command has been carried out before.
-pub(crate) fn command(game: Option<&Game>, command: &Command, at: Position) -> Option<Event> {
+pub(crate) fn command(game: Option<&Game>, command: &Command, at: StreamPosition) -> Option<Event> {
     let id = command.game();
     let Some(game) = game else {
         let created = match command {
@@ -181,7 +181,7 @@ fn create(definition: &Definition, drawn: &Drawn) -> Result<Event, ApiError> {
         secret: secret.clone(),
         is_drawn: definition.secret.is_none(),
         nonce: drawn.nonce.clone().filter(|_| reveals),
-        has_first_rules: false,
+        has_legacy_rules: false,
     })))
 }
 
@@ -198,7 +198,7 @@ fn create_again(game: &Game, definition: &Definition) -> Effect {
     let is_same =
         |asked: &Definition| asked.settings == settings && asked.secret.as_ref() == given_secret;
     let reveals_alike = definition.reveals() == setup.nonce.is_some()
-        || setup.has_first_rules && definition.reveal.is_none();
+        || setup.has_legacy_rules && definition.reveal.is_none();
     if reveals_alike && definition.readings().any(is_same) {
         return Ok(None);
     }
@@ -237,14 +237,14 @@ fn fund(game: &Game, request: &FundRequest) -> Effect {
     Ok(Some(Change::Funded(id.clone(), *amount)))
 }
 
-fn close(game: &Game, at: Position) -> Effect {
+fn close(game: &Game, at: StreamPosition) -> Effect {
     let is_open = game.state() == State::Open;
     Ok(is_open.then_some(end(at.sequence, EndedBy::Close)))
 }
 
 /// Success means that the game's settlement is void, even if it was void already for another
 /// reason.
-fn cancel(game: &Game, request: &CancelRequest, at: Position) -> Effect {
+fn cancel(game: &Game, request: &CancelRequest, at: StreamPosition) -> Effect {
     if game.void().is_some() {
         return Ok(None);
     }
@@ -253,7 +253,7 @@ fn cancel(game: &Game, request: &CancelRequest, at: Position) -> Effect {
     Ok(Some(ruled(ruling, &request.by, at)))
 }
 
-fn disqualify(game: &Game, request: &DisqualifyRequest, at: Position) -> Effect {
+fn disqualify(game: &Game, request: &DisqualifyRequest, at: StreamPosition) -> Effect {
     let DisqualifyRequest { player, reason, .. } = request;
     if game.disqualified.contains_key(player) {
         return Ok(None);
@@ -279,7 +279,7 @@ fn disqualify(game: &Game, request: &DisqualifyRequest, at: Position) -> Effect 
     Ok(Some(ruled(ruling, &request.by, at)))
 }
 
-fn ruled(mut ruling: Ruling, by: &Option<String>, at: Position) -> Change {
+fn ruled(mut ruling: Ruling, by: &Option<String>, at: StreamPosition) -> Change {
     ruling.by.clone_from(by);
     ruling.at = at.known_stamp();
     Change::Ruled(ruling)
@@ -293,7 +293,7 @@ fn refuse_if_settled(game: &Game) -> Result<(), ApiError> {
     Ok(())
 }
 
-fn settle(game: &Game, request: &SettleRequest, at: Position) -> Effect {
+fn settle(game: &Game, request: &SettleRequest, at: StreamPosition) -> Effect {
     let id = game.id();
     match (game.state(), &game.loss_hold) {
         (State::Open, _) => {
@@ -324,7 +324,7 @@ fn forget(game: &Game) -> Option<Event> {
     Some(Event::Refused(ApiError::new(code, message)))
 }
 
-fn replay(id: &scoring_client::GameId, at: Position) -> Event {
+fn replay(id: &scoring_client::GameId, at: StreamPosition) -> Event {
     let aside = SetAside {
         from: at.sequence,
         cause: "a repair is building it again from the log".to_owned(),
@@ -389,12 +389,12 @@ pub(crate) fn hold(game: &Game, held: &Held) -> Option<Change> {
 }
 
 /// Ends a game just before the first message that is stamped at or after its deadline.
-pub(crate) fn deadline_passed(at: Position) -> Change {
+pub(crate) fn deadline_passed(at: StreamPosition) -> Change {
     end(at.sequence.saturating_sub(1), EndedBy::Deadline)
 }
 
 /// The next step that a game takes by itself, now that the message `at` has changed it.
-pub(crate) fn consequence(game: &Game, at: Position) -> Option<Change> {
+pub(crate) fn consequence(game: &Game, at: StreamPosition) -> Option<Change> {
     match game.state() {
         State::Open => start_of_clock(game, at).or_else(|| ending(game, at)),
         // With nobody to pay, a cancelled game has nothing to hold back.
@@ -405,7 +405,7 @@ pub(crate) fn consequence(game: &Game, at: Position) -> Option<Change> {
     }
 }
 
-fn start_of_clock(game: &Game, at: Position) -> Option<Change> {
+fn start_of_clock(game: &Game, at: StreamPosition) -> Option<Change> {
     let settings = game.settings();
     let seconds = settings.duration?;
     if game.closes_at.is_some() || !has_quorum(game) {
@@ -416,7 +416,7 @@ fn start_of_clock(game: &Game, at: Position) -> Option<Change> {
     Some(Change::ClockStarted(closes_at))
 }
 
-fn ending(game: &Game, at: Position) -> Option<Change> {
+fn ending(game: &Game, at: StreamPosition) -> Option<Change> {
     // A blind game that ended here would tell its players that somebody has found the secret.
     let ends_when_solved = game.settings().kind != GameType::Blind;
     let by = if ends_when_solved && game.ranking.has_perfect_total() && has_quorum(game) {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use zstd::bulk::{Compressor, Decompressor};
 
-use crate::{Decision, Line, PackedRoster, Position};
+use crate::{BookLine, Decision, PackedRoster, StreamPosition};
 
 /// The format of commands, the journal and the books.
 pub const FORMAT: u8 = 5;
@@ -40,28 +40,28 @@ impl NewerFormat {
 
 /// One record of the journal.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Batch {
+pub struct JournalBatch {
     /// The hash of the batch before this one. Readers skip a batch if this does not match the last
     /// batch that they applied.
     pub previous: BatchHash,
     /// A random number, which a referee draws when it takes over.
     pub term: u64,
     /// The log has been decided through this message.
-    pub through: Position,
+    pub through: StreamPosition,
     /// Whether the batch is part of one game's replay, and so decides earlier log messages again.
     pub is_replay: bool,
     /// The decisions, in the log's order. A referee's first batch has none.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JournalEntry>,
 }
 
 /// A decision, with all that it takes to act on it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Entry {
+pub struct JournalEntry {
     /// What was decided.
     pub decision: Decision,
     /// `None` if there is nothing to answer or to store: no message brought the decision about, or
     /// it has been acted on before.
-    pub source: Option<Source>,
+    pub source: Option<MessageMetadata>,
     /// The settlements of the games that this decision settles, ready for the outbox to store.
     #[serde(serialize_with = "as_json::each::serialize")]
     #[serde(deserialize_with = "as_json::each::list")]
@@ -70,7 +70,7 @@ pub struct Entry {
 
 /// What a message of the log brought besides its body.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Source {
+pub struct MessageMetadata {
     /// A correlation id, by which the worker that appended the message finds its decision.
     pub token: Option<u64>,
     /// The size of the body.
@@ -100,19 +100,19 @@ impl BatchHash {
 
 /// How far a reader has got in the journal: the newest batch that it has applied.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Head {
+pub struct JournalHead {
     /// The journal sequence of the batch's last message, or 0 if the journal does not have the
     /// batch.
     pub sequence: u64,
     /// The batch's hash, which the next batch must have as its `previous`.
     pub hash: BatchHash,
     /// The log has been decided through this message.
-    pub log: Position,
+    pub log: StreamPosition,
 }
 
 /// One record of a game's book, of its views, or of the catalogue.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Part<T> {
+pub struct BookPart<T> {
     /// See [`Checkpoint::writers`].
     pub writer: u64,
     /// Oldest first.
@@ -128,7 +128,7 @@ pub struct SavedView(#[serde(with = "as_json")] pub Option<View>);
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// The batch that every book has reached.
-    pub head: Head,
+    pub head: JournalHead,
     /// The messages of the journal that were passed over.
     pub passed_over: Vec<RangeInclusive<u64>>,
     /// The games that were unsettled or set aside.
@@ -145,14 +145,14 @@ pub struct Checkpoint {
     pub mark: OutboxMark,
     /// The settlements that were decided after `mark`, and that the referee did not know to be
     /// stored.
-    pub unstored: BTreeMap<GameId, Unstored>,
+    pub unstored: BTreeMap<GameId, PendingSettlement>,
     /// Whether this is a namespace's first checkpoint. If the journal has lost its batch, workers
     /// start from the beginning of the log instead.
     pub is_first: bool,
     /// For each stream that has lost messages, when that was last found, in seconds since 1970.
     pub losses: BTreeMap<String, i64>,
     /// How far the chores had got.
-    pub chores: Chores,
+    pub chores: ChoreProgress,
 }
 
 impl Checkpoint {
@@ -180,21 +180,21 @@ pub struct OutboxMark {
     pub floor: u64,
     /// The last message of the results, the rejections and the settlements. One that had already
     /// been removed has no stamp.
-    pub ends: [Position; 3],
+    pub ends: [StreamPosition; 3],
 }
 
 /// A settlement that has been decided, and may have yet to be stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Unstored {
+pub struct PendingSettlement {
     /// The message that settled the game.
-    pub at: Position,
+    pub at: StreamPosition,
     /// Where its batch is in the journal.
     pub batch: u64,
 }
 
 /// The progress of the background jobs that archive, expire and erase settled games.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Chores {
+pub struct ChoreProgress {
     /// The games in the catalogue up to this sequence of the books have been archived: their
     /// outcomes are no longer stored under a subject for each id.
     pub archived_through: u64,
@@ -206,7 +206,7 @@ pub struct Chores {
     pub noticed_through: u64,
     /// The forgotten games that have yet to be erased, each with the positions of its erasure
     /// notices.
-    pub to_erase: Vec<(GameId, Vec<Position>)>,
+    pub to_erase: Vec<(GameId, Vec<StreamPosition>)>,
     /// The names of the stream and the consumer that archiving is waiting for.
     pub held_up_by: Option<(String, String)>,
 }
@@ -233,18 +233,18 @@ fn compress(plain: &[u8]) -> Vec<u8> {
     packed.expect("packing in memory cannot fail")
 }
 
-/// Appends a line to `to`, encoded as it is inside a [`Part`].
+/// Appends a line to `to`, encoded as it is inside a [`BookPart`].
 pub fn pack_line(line: &impl Serialize, to: &mut Vec<u8>) {
     // This is faster than `to_io`, which copies each byte as if it were a slice.
     *to = postcard::to_extend(line, std::mem::take(to)).expect("every line can be written");
 }
 
 /// Decodes a line that [`pack_line`] has encoded.
-pub fn unpack_line(packed: &[u8]) -> Line {
+pub fn unpack_line(packed: &[u8]) -> BookLine {
     postcard::from_bytes(packed).expect("it was packed by this process")
 }
 
-/// The bytes of a [`Part`], whose lines have been through [`pack_line`].
+/// The bytes of a [`BookPart`], whose lines have been through [`pack_line`].
 pub fn pack_part(writer: u64, lines: &[&[u8]]) -> Vec<u8> {
     // postcard writes a list as its length and then its items.
     let mut plain = Vec::new();

@@ -10,7 +10,7 @@ use scoring_client::{
 use crate::history::RecordedGuess;
 use crate::ranking::BoardVersion;
 use crate::settlements::MAX_PAYOUTS;
-use crate::{Change, FinalResult, ForgottenGame, Game, Position};
+use crate::{Change, FinalResult, ForgottenGame, Game, StreamPosition};
 
 impl Game {
     /// The game's public view, which leaves out its secret, its board and its guesses.
@@ -123,7 +123,7 @@ impl Game {
 
     /// The history entry for `guess`, which is the message at `at`. `None` unless that message is
     /// the entry's first copy, or a later repeat of it.
-    pub fn entry_for(&self, guess: &Guess<'_>, at: Position) -> Option<Attempt> {
+    pub fn entry_for(&self, guess: &Guess<'_>, at: StreamPosition) -> Option<Attempt> {
         let first = self.history.find(guess.id())?;
         let is_later = at.sequence > first.at.sequence || at.stamp > first.at.stamp;
         let is_same = || {
@@ -136,7 +136,7 @@ impl Game {
     }
 
     /// The rejections of the messages that had this id, or no readable one, oldest first.
-    pub fn rejections(&self, id: Option<&GuessId>) -> &[(Position, Rejection)] {
+    pub fn rejections(&self, id: Option<&GuessId>) -> &[(StreamPosition, Rejection)] {
         self.history.rejections(id)
     }
 

@@ -15,7 +15,7 @@ use tracing::{info, warn};
 
 use crate::broker::backoff::Backoff;
 use crate::broker::connection::Connection;
-use crate::broker::fault::{Fault, SessionError};
+use crate::broker::fault::{BrokerFault, SessionError};
 use crate::worker::Worker;
 
 /// Runs a worker's sessions one after another, on the calling thread.
@@ -30,7 +30,7 @@ impl<'a> Sessions<'a> {
     pub fn new(worker: &'a Worker, connection: &Connection) -> Self {
         Self {
             worker,
-            connection: connection.clone().warning_of_trouble(),
+            connection: connection.clone().logging_server_errors(),
             has_connected_before: false,
             backoff: RefCell::default(),
         }
@@ -74,7 +74,7 @@ impl<'a> Sessions<'a> {
         let (js, dialer) = (self.connection.jetstream(nats), self.connection.dialer());
         tokio::select! {
             biased;
-            () = lost.cancelled() => Err(Fault::Disconnected.into()),
+            () = lost.cancelled() => Err(BrokerFault::Disconnected.into()),
             ended = worker.work(js, dialer, reset_backoff) => ended,
         }
     }
@@ -86,7 +86,7 @@ impl<'a> Sessions<'a> {
             // of a rotation, so they are tried again.
             Err(SessionError::Fatal(error)) if self.has_connected_before => {
                 let reason = format!("{error:#}");
-                return Err(Fault::CannotConnect { reason }.into());
+                return Err(BrokerFault::CannotConnect { reason }.into());
             }
             connected => connected?,
         };

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Api, LocalApi};
 use crate::broker::batching::Batching;
-use crate::broker::fault::{Fault, SessionError};
+use crate::broker::fault::{BrokerFault, SessionError};
 use crate::broker::link::JetStream;
 use crate::broker::side::Dialer;
 use crate::outbox::Outbox;
@@ -22,7 +22,7 @@ use crate::referee::{self, TermContext};
 use crate::replica::Replica;
 use crate::setup::alarm::Alarm;
 use crate::setup::installed::Installed;
-use crate::setup::provision::{self, Wanted};
+use crate::setup::provision::{self, CreateOptions};
 use crate::setup::{duplicate_window, readers, watch};
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::{fleet, vitals};
@@ -30,7 +30,7 @@ use crate::webhook::{self, Webhook};
 use crate::{books, journal};
 
 /// Hooks through which the `worker` command adds its own work to each session.
-pub trait Extras: Send + Sync {
+pub trait SessionHooks: Send + Sync {
     /// Runs before the streams are set up.
     fn prepare<'a>(
         &'a self,
@@ -42,10 +42,10 @@ pub trait Extras: Send + Sync {
     fn beside<'a>(
         &'a self,
         replica: &'a Rc<Replica>,
-    ) -> LocalBoxFuture<'a, Result<Infallible, Fault>>;
+    ) -> LocalBoxFuture<'a, Result<Infallible, BrokerFault>>;
 }
 
-impl Extras for () {
+impl SessionHooks for () {
     fn prepare<'a>(
         &'a self,
         _: &'a JetStream,
@@ -54,7 +54,10 @@ impl Extras for () {
         std::future::ready(Ok(())).boxed_local()
     }
 
-    fn beside<'a>(&'a self, _: &'a Rc<Replica>) -> LocalBoxFuture<'a, Result<Infallible, Fault>> {
+    fn beside<'a>(
+        &'a self,
+        _: &'a Rc<Replica>,
+    ) -> LocalBoxFuture<'a, Result<Infallible, BrokerFault>> {
         std::future::pending().boxed_local()
     }
 }
@@ -67,14 +70,18 @@ pub struct Worker {
     /// Where the transfers are posted, if anywhere.
     pub webhook: Option<Webhook>,
     alarm: Arc<Alarm>,
-    wanted: Wanted,
-    extras: Box<dyn Extras>,
+    wanted: CreateOptions,
+    extras: Box<dyn SessionHooks>,
     name: String,
     has_worked_before: AtomicBool,
 }
 
 impl Worker {
-    pub fn new(wanted: Wanted, stop: CancellationToken, extras: Box<dyn Extras>) -> Self {
+    pub fn new(
+        wanted: CreateOptions,
+        stop: CancellationToken,
+        extras: Box<dyn SessionHooks>,
+    ) -> Self {
         Self {
             stop,
             metrics: Arc::default(),
@@ -148,7 +155,7 @@ impl Worker {
         listener: api::ApiListener,
         installed: &Installed,
         on_working: impl Fn(),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         let (stop, metrics, alarm) = (&self.stop, &self.metrics, &self.alarm);
         let live = journal::live_subject(js.names());
         let live = js.nats().subscribe(live.into()).await?;
@@ -166,7 +173,7 @@ impl Worker {
                 metrics,
             );
             let outbox = Rc::new(outbox.await?);
-            Ok::<_, Fault>((replica, outbox))
+            Ok::<_, BrokerFault>((replica, outbox))
         };
         let Some((replica, outbox)) = stop.run_until_cancelled(open).await.transpose()? else {
             return Ok(());
@@ -192,7 +199,7 @@ impl Worker {
         };
         let outbox_is_cut_off = async {
             outbox_side.lost.cancelled().await;
-            Err(Fault::Disconnected)
+            Err(BrokerFault::Disconnected)
         };
         let replicas = installed.stream(Stream::Results).config.num_replicas;
         let probe = books::subject(js.names(), books::PROBES);
@@ -207,7 +214,7 @@ impl Worker {
                 )
                 .map(Ok)
                 .boxed_local(),
-            replica.keep_tidy().boxed_local(),
+            replica.bound_memory().boxed_local(),
             watch::until_changed(js, installed, alarm, check_passed).boxed_local(),
             alarm.ring_on_news(js).boxed_local(),
             fleet::answer(js, &self.name, metrics).boxed_local(),
@@ -253,7 +260,7 @@ impl Worker {
         Ok(())
     }
 
-    async fn survey(&self, replica: &Replica, installed: &Installed) -> Result<(), Fault> {
+    async fn survey(&self, replica: &Replica, installed: &Installed) -> Result<(), BrokerFault> {
         let state = replica.state().await?;
         let now = replica.js.nats().now().into();
         self.metrics.show_roster(state.games.roster(), now);
@@ -265,8 +272,8 @@ impl Worker {
 
 /// Runs jobs concurrently until one of them fails, and returns its fault.
 pub(crate) async fn first_to_fail<const N: usize>(
-    jobs: [LocalBoxFuture<'_, Result<Infallible, Fault>>; N],
-) -> Result<Infallible, Fault> {
+    jobs: [LocalBoxFuture<'_, Result<Infallible, BrokerFault>>; N],
+) -> Result<Infallible, BrokerFault> {
     let first = FuturesUnordered::from_iter(jobs).next().await;
     first.expect("there is at least one job")
 }

@@ -13,4 +13,4 @@ mod server;
 
 pub use binary::{Series, find_server, series_server};
 pub use cluster::Cluster;
-pub use server::{Options, Server};
+pub use server::{Server, ServerOptions};

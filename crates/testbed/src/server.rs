@@ -25,7 +25,7 @@ const ANY_PORT: &str = "-1";
 const CONFIG_FILE: &str = "nats.conf";
 
 /// Where a server listens and stores.
-pub struct Options {
+pub struct ServerOptions {
     /// The interface.
     pub address: IpAddr,
     /// `None` for a free one.
@@ -40,7 +40,7 @@ pub struct Options {
 pub struct Server {
     process: Child,
     binary: PathBuf,
-    options: Options,
+    options: ServerOptions,
     url: String,
     folder: TempDir,
 }
@@ -49,7 +49,7 @@ impl Server {
     /// Starts a server with JetStream on `port`, or on a free one. `config` is added to its
     /// configuration file.
     pub async fn start(binary: &Path, port: Option<u16>, config: &str) -> Result<Self> {
-        let options = Options {
+        let options = ServerOptions {
             address: Ipv4Addr::LOCALHOST.into(),
             port,
             store: None,
@@ -58,8 +58,8 @@ impl Server {
         Self::start_with(binary, options, config).await
     }
 
-    /// Like [`start`](Self::start), but with any [`Options`].
-    pub async fn start_with(binary: &Path, options: Options, config: &str) -> Result<Self> {
+    /// Like [`start`](Self::start), but with any [`ServerOptions`].
+    pub async fn start_with(binary: &Path, options: ServerOptions, config: &str) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("scoring-nats-").tempdir()?;
         fs::write(folder.path().join(CONFIG_FILE), config)?;
         let mut server = Self {
@@ -170,7 +170,7 @@ impl Server {
     }
 }
 
-fn spawn(binary: &Path, options: &Options, folder: &Path) -> Result<Child> {
+fn spawn(binary: &Path, options: &ServerOptions, folder: &Path) -> Result<Child> {
     let log = fs::File::create(folder.join("log"))?;
     let port = options.port.map(|port| port.to_string());
     let mut command = Command::new(binary);

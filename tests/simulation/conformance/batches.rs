@@ -2,13 +2,13 @@
 
 use scoring_client::Stream;
 use scoring_client::jetstream::batch::{Batch, Outgoing, Poster};
-use scoring_referee::Position;
+use scoring_referee::StreamPosition;
 
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
-use crate::broker::origin::Source;
-use crate::broker::write_once::{self, Write, Writer};
+use crate::broker::origin::OutcomeSource;
+use crate::broker::write_once::{self, OutcomeWriter, Write};
 use crate::simulation::nats::cluster::Kind;
 
 use super::steps::{eventually, purge};
@@ -35,15 +35,15 @@ fn write(js: &JetStream, stream: Stream, key: &str) -> Write {
     }
 }
 
-fn source() -> Source {
-    Position::default().into()
+fn source() -> OutcomeSource {
+    StreamPosition::default().into()
 }
 
 fn result(js: &JetStream, key: &str) -> Outgoing {
     write_once::conditional(&write(js, Stream::Results, key), &source())
 }
 
-async fn send(js: &JetStream, keys: &[&str]) -> Result<Vec<u64>, Fault> {
+async fn send(js: &JetStream, keys: &[&str]) -> Result<Vec<u64>, BrokerFault> {
     let (last, others) = keys.split_last().unwrap();
     let mut batch = Batch::new(js, Stream::Results, keys.concat());
     for key in others {
@@ -81,7 +81,7 @@ async fn one_refusal_fails_a_batch_and_names_the_message_in_the_way(js: &JetStre
     let refusal = send(js, &["C.1", "B.1", "C.2"]).await.unwrap_err();
     assert_eq!(refusal.actual_sequence(), Some(2), "{refusal}");
     let glance = async |key| {
-        Writer::new(js)
+        OutcomeWriter::new(js)
             .glance(&write(js, Stream::Results, key))
             .await
     };
@@ -122,6 +122,9 @@ async fn a_purge_takes_what_matches_up_to_a_message_and_frees_those_subjects(js:
     assert_eq!((info.state.first_seq, info.state.messages), (2, 2));
 
     let again = write(js, Stream::Results, "A.1");
-    Writer::new(js).try_create(&again, &source()).await.unwrap();
+    OutcomeWriter::new(js)
+        .try_create(&again, &source())
+        .await
+        .unwrap();
     assert_eq!(position(js).await, 5);
 }

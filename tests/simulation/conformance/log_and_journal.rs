@@ -12,11 +12,11 @@ use tokio::time::sleep;
 
 use super::steps::{PATIENCE, delivery, eventually, notice, publish_batch, publish_guess, purge};
 use crate::broker::config::{ConsumerConfig, Period};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::broker::pull::{self, Ended, Puller};
-use crate::broker::temporary::Temporary;
+use crate::broker::temporary::TemporaryConsumer;
 use crate::journal;
 use crate::simulation::nats::cluster::Kind;
 
@@ -28,7 +28,7 @@ pub async fn all(js: &JetStream, _: Kind) {
     a_deleted_message_leaves_a_hole_that_the_info_lists(js).await;
 }
 
-async fn append_after(js: &JetStream, end: u64) -> Result<u64, Fault> {
+async fn append_after(js: &JetStream, end: u64) -> Result<u64, BrokerFault> {
     let mut headers = HeaderMap::new();
     headers.insert(header::NATS_EXPECTED_LAST_SEQUENCE, end.to_string());
     publish_batch(js, headers).await
@@ -73,7 +73,8 @@ async fn a_trimmed_journal_keeps_its_end_and_its_consumer_moves_on(js: &JetStrea
 
 async fn a_waiting_pull_gets_each_message_as_it_is_stored(js: &JetStream) {
     publish_guess(js).await;
-    let consumer = Temporary::create(js, Stream::Guesses, Temporary::config(2, ">"));
+    let consumer =
+        TemporaryConsumer::create(js, Stream::Guesses, TemporaryConsumer::config(2, ">"));
     let name = consumer.await.unwrap().name;
     let mut puller = Puller::open(js, Stream::Guesses, &name).await.unwrap();
     puller
@@ -90,9 +91,9 @@ async fn a_waiting_pull_gets_each_message_as_it_is_stored(js: &JetStream) {
 async fn a_temporary_consumer_that_is_left_alone_goes(js: &JetStream) {
     let config = ConsumerConfig {
         inactive_threshold: Period::of(Duration::from_millis(100)),
-        ..Temporary::config(1, ">")
+        ..TemporaryConsumer::config(1, ">")
     };
-    let consumer = Temporary::create(js, Stream::Guesses, config);
+    let consumer = TemporaryConsumer::create(js, Stream::Guesses, config);
     let name = consumer.await.unwrap().name;
     eventually(async || {
         let fault = inspect::named_consumer(js, Stream::Guesses, &name)

@@ -21,7 +21,7 @@ use super::run::in_virtual_time;
 use super::trace::Trace;
 use crate::broker::connection::Connection;
 use crate::broker::link::JetStream;
-use crate::setup::provision::{self, Wanted};
+use crate::setup::provision::{self, CreateOptions};
 use scoring_testbed::{Cluster, Series, Server, series_server};
 
 const NO_REDELIVERY: Duration = Duration::from_secs(3600);
@@ -94,7 +94,7 @@ async fn on_real_servers(urls: &str, kind: Kind, case: impl AsyncFn(&JetStream, 
 }
 
 async fn run_case(js: &JetStream, kind: Kind, case: impl AsyncFn(&JetStream, Kind)) {
-    let wanted = Wanted {
+    let wanted = CreateOptions {
         ack_wait: Some(NO_REDELIVERY),
         replicas: Some(kind.nodes()),
     };

@@ -9,9 +9,9 @@ use scoring_client::{CONSUMER, Stream};
 use super::steps::{PATIENCE, delete_consumer, delivery, eventually, notice, publish_batch};
 use crate::broker::link::JetStream;
 use crate::broker::pull::{Ended, Pulled, Puller};
-use crate::broker::receipt::Receipt;
+use crate::broker::receipt::DeliveryInfo;
 use crate::broker::{inspect, mark};
-use crate::setup::provision::{self, Wanted};
+use crate::setup::provision::{self, CreateOptions};
 use crate::simulation::nats::cluster::Kind;
 
 pub async fn all(js: &JetStream, kind: Kind) {
@@ -45,7 +45,7 @@ async fn the_ack_floor_waits_for_the_oldest_batch(js: &JetStream, kind: Kind) {
                 let stamp = mark::stamp_of(&stored);
                 assert_eq!(
                     receipt,
-                    Receipt {
+                    DeliveryInfo {
                         sequence,
                         stamp,
                         deliveries: 1,
@@ -120,7 +120,7 @@ async fn the_ack_floor_waits_for_the_oldest_batch(js: &JetStream, kind: Kind) {
 }
 
 async fn a_new_consumer_delivers_everything_and_again_after_ack_wait(js: &JetStream) {
-    let wanted = Wanted {
+    let wanted = CreateOptions {
         ack_wait: Some(Duration::from_secs(2)),
         replicas: None,
     };

@@ -8,7 +8,7 @@ use scoring_client::{CONSUMER, Stream};
 use serde::de::IgnoredAny;
 
 use super::steps::{delete_consumer, eventually};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::broker::micro::Endpoints;
 use crate::broker::version::Version;
@@ -87,7 +87,7 @@ async fn a_stream_lists_its_own_consumers(js: &JetStream) {
 }
 
 async fn what_is_missing_or_taken_has_its_code(js: &JetStream) {
-    let code = |answer: Result<IgnoredAny, _>| Fault::Call(answer.err()?).code();
+    let code = |answer: Result<IgnoredAny, _>| BrokerFault::Call(answer.err()?).code();
     let replicas = inspect::stream(js, Stream::Books)
         .await
         .unwrap()

@@ -9,10 +9,10 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::broker::consumer;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::broker::pull::{Ended, Pulled, Puller};
-use crate::broker::receipt::Receipt;
+use crate::broker::receipt::DeliveryInfo;
 
 /// Only a hang takes this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);
@@ -34,7 +34,7 @@ pub async fn publish_guess(js: &JetStream) -> u64 {
         .unwrap()
 }
 
-pub async fn publish_batch(js: &JetStream, headers: HeaderMap) -> Result<u64, Fault> {
+pub async fn publish_batch(js: &JetStream, headers: HeaderMap) -> Result<u64, BrokerFault> {
     let subject = js.names().root(Stream::Journal).into();
     let published = js.publish(Stream::Journal, subject, headers, "batch".into());
     Ok(published.await?)
@@ -47,12 +47,12 @@ pub async fn purge(js: &JetStream, stream: Stream, filter: &str, end: u64) {
     js.call::<IgnoredAny>(subject, &request).await.unwrap();
 }
 
-pub async fn delete_consumer(js: &JetStream) -> Result<IgnoredAny, Fault> {
+pub async fn delete_consumer(js: &JetStream) -> Result<IgnoredAny, BrokerFault> {
     let subject = consumer::api_subject(js, "CONSUMER.DELETE", Stream::Journal, CONSUMER);
     Ok(js.call(subject, &json!({})).await?)
 }
 
-pub async fn delivery(puller: &mut Puller<'_>) -> (Message, Receipt) {
+pub async fn delivery(puller: &mut Puller<'_>) -> (Message, DeliveryInfo) {
     match puller.next().await.unwrap() {
         Pulled::Delivery(message, receipt) => (message, receipt),
         Pulled::Ended { why, .. } => panic!("expected a delivery, and the pull ended: {why:?}"),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::steps::{delivery, eventually, notice};
 use crate::broker::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Period};
 use crate::broker::consumer::CreateConsumer;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::broker::pull::{self, Ended, Puller};
@@ -187,7 +187,7 @@ fn result_subject(js: &JetStream, tail: &str) -> String {
 }
 
 /// Writes once, as a worker would, with `tail` for a body.
-async fn write_result(js: &JetStream, tail: &'static str) -> Result<u64, Fault> {
+async fn write_result(js: &JetStream, tail: &'static str) -> Result<u64, BrokerFault> {
     let mut headers = HeaderMap::new();
     headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
     headers.insert("Scoring-Sequence", "41");

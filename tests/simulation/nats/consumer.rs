@@ -11,7 +11,7 @@ use super::cluster::Kind;
 use super::messages::{Millis, NANOS_PER_MILLI, Outgoing, clock, notice, written};
 use super::stream::{Entry, Stream};
 use crate::broker::link::Incoming;
-use crate::broker::receipt::Receipt;
+use crate::broker::receipt::DeliveryInfo;
 
 #[derive(Clone)]
 pub struct Consumer {
@@ -242,7 +242,7 @@ impl Consumer {
                 reply: Some(ack.into()),
                 ..entry.message.clone()
             },
-            receipt: Some(Receipt {
+            receipt: Some(DeliveryInfo {
                 sequence,
                 stamp,
                 deliveries,

@@ -21,9 +21,9 @@ use super::messages::{clock, message};
 use super::network::{LATENCY, Network};
 use super::server::Server;
 use crate::broker::connection::REQUEST_TIMEOUT;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::{Incoming, JetStream, Link, Simulated};
-use crate::broker::side::{Dial, Dialer, Side};
+use crate::broker::side::{Dial, Dialer, SideConnection};
 use crate::simulation::trace::Trace;
 
 /// A broker, the machines around it and the network between them. Cheap to clone.
@@ -98,15 +98,15 @@ impl World {
 struct Route(World, usize);
 
 impl Dial for Route {
-    fn open(&self) -> BoxFuture<'_, Result<Side, Fault>> {
+    fn open(&self) -> BoxFuture<'_, Result<SideConnection, BrokerFault>> {
         Box::pin(async {
             // A handshake takes two round trips.
             sleep(Duration::from_millis(4 * LATENCY)).await;
             let (js, lost) = self.0.connect(self.1);
             if lost.is_cancelled() {
-                return Err(Fault::Disconnected);
+                return Err(BrokerFault::Disconnected);
             }
-            Ok(Side { js, lost })
+            Ok(SideConnection { js, lost })
         })
     }
 }

@@ -8,7 +8,7 @@ mod settings;
 pub mod trimming;
 
 use scoring_client::Namespace;
-use scoring_referee::Listing;
+use scoring_referee::CatalogueEntry;
 use scoring_service::books;
 use scoring_service::broker::link::{JetStream, Link};
 use scoring_testbed::Series;
@@ -46,7 +46,7 @@ pub async fn await_gone(bus: &Bus, game: &str) {
     let is_gone = async || {
         let saved = books::newest(&js).await.ok()??;
         let mut is_gone = false;
-        let visit = |part, listings: Option<Vec<Listing>>| {
+        let visit = |part, listings: Option<Vec<CatalogueEntry>>| {
             is_gone |= part <= saved.checkpoint.chores.archived_through
                 && listings.iter().flatten().any(|it| it.game.as_str() == game);
         };

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use scoring_referee::stored::{self, Part};
-use scoring_referee::{Change, Event, Line};
+use scoring_referee::stored::{self, BookPart};
+use scoring_referee::{BookLine, Change, Event};
 use serde_json::{Value, json};
 
 use super::{erase, findings};
@@ -215,7 +215,7 @@ async fn a_book_that_can_be_read_and_is_wrong_is_found_and_repaired() {
     checkpointed(&bus).await;
 
     let part = last_part(&bus, "G").await;
-    let mut forged: Part<Line> = stored::unpack(&part.body[PREFIX..]).unwrap();
+    let mut forged: BookPart<BookLine> = stored::unpack(&part.body[PREFIX..]).unwrap();
     let Some((_, Event::Changed(_, Change::Guessed(turn)))) = forged.lines.last_mut() else {
         panic!("the book ends with the guess");
     };

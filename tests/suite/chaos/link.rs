@@ -6,8 +6,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use scoring_client::Namespace;
-use scoring_referee::stored::Batch;
-use scoring_testbed::proxy::{Delivery, Fate, Frame, Kind, Proxy, Rule};
+use scoring_referee::stored::JournalBatch;
+use scoring_testbed::proxy::{AckSubject, Frame, FrameAction, FrameKind, Proxy, Rule};
 
 use super::lies;
 use super::written::Written;
@@ -76,7 +76,7 @@ pub struct State {
     pub early_acks: u64,
     written: Written,
     /// The batches that the worker has been given and has not acknowledged, by sequence.
-    delivered: HashMap<u64, Batch>,
+    delivered: HashMap<u64, JournalBatch>,
     /// The step that the answer on each reply subject completes.
     awaited: HashMap<String, Step>,
     /// The reply subjects of the writes in flight that repeat an earlier write, and the ids of the
@@ -132,9 +132,9 @@ impl Link {
 }
 
 impl Rule for State {
-    fn judge(&mut self, kind: Kind, frame: &mut Frame) -> Fate {
+    fn judge(&mut self, kind: FrameKind, frame: &mut Frame) -> FrameAction {
         if self.mode == Mode::Hang {
-            return Fate::Hang;
+            return FrameAction::Hang;
         }
         let step = if frame.is_published {
             self.note_sent(kind, frame)
@@ -145,35 +145,35 @@ impl Rule for State {
         match (self.mode, step) {
             (Mode::HangAt(trap), Some(step)) if trap == step => {
                 self.mode = Mode::Hang;
-                Fate::Hang
+                FrameAction::Hang
             }
             (Mode::LoseAt(trap), Some(step)) if trap == step => {
                 self.mode = Mode::Pass;
                 self.lost = Some(std::mem::take(frame));
-                Fate::Lose
+                FrameAction::Lose
             }
             (Mode::DropConfirmations, Some(Step::Published))
             | (Mode::DropAcks, Some(Step::Confirmed)) => {
                 self.dropped += 1;
-                Fate::Lose
+                FrameAction::Lose
             }
             _ => {
                 self.acks += u64::from(step == Some(Step::Confirmed));
                 self.batches += u64::from(step == Some(Step::Journalled));
-                Fate::Pass
+                FrameAction::Pass
             }
         }
     }
 }
 
 impl State {
-    fn note_sent(&mut self, kind: Kind, frame: &Frame) -> Option<Step> {
+    fn note_sent(&mut self, kind: FrameKind, frame: &Frame) -> Option<Step> {
         let subject = &frame.subject;
-        if kind == Kind::ResultWrite {
+        if kind == FrameKind::ResultWrite {
             self.note_result(frame);
             return Some(Step::Received);
         }
-        if let Some(delivery) = Delivery::of(subject) {
+        if let Some(delivery) = AckSubject::of(subject) {
             let batch = self.delivered.remove(&delivery.sequence);
             let is_early = batch.is_some_and(|batch| !self.written.has_outcomes_of(&batch));
             self.early_acks += u64::from(is_early && !frame.payload().starts_with(b"-NAK"));
@@ -209,14 +209,14 @@ impl State {
         }
     }
 
-    fn note_received(&mut self, kind: Kind, frame: &Frame) -> Option<Step> {
+    fn note_received(&mut self, kind: FrameKind, frame: &Frame) -> Option<Step> {
         let says = |text: &str| memchr::memmem::find(frame.payload(), text.as_bytes()).is_some();
-        if kind == Kind::ResultConfirmation {
+        if kind == FrameKind::ResultConfirmation {
             self.refusals += u64::from(self.repeats.remove(&frame.subject) && says("10071"));
             self.bounced += u64::from(says("exceeded"));
             return (!says("error")).then_some(Step::Published);
         }
-        if let Some(delivery) = Delivery::of(&frame.reply).filter(|it| it.consumer == "workers") {
+        if let Some(delivery) = AckSubject::of(&frame.reply).filter(|it| it.consumer == "workers") {
             self.redeliveries += u64::from(delivery.attempt > 1);
             let batch = unpack(frame.payload());
             self.delivered

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use scoring_referee::stored::Batch;
+use scoring_referee::stored::JournalBatch;
 use scoring_referee::{Change, Event};
 use scoring_testbed::proxy::Frame;
 
@@ -32,7 +32,7 @@ impl Written {
     }
 
     /// Whether each result and rejection that a batch calls for has been sent.
-    pub fn has_outcomes_of(&self, batch: &Batch) -> bool {
+    pub fn has_outcomes_of(&self, batch: &JournalBatch) -> bool {
         let seen = self.0.lock().unwrap();
         let is_sent = |event: &Event, sequence| {
             let result = match event {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
 use scoring_client::Namespace;
-use scoring_testbed::proxy::{Fate, Frame, Kind, Proxy, Rule};
+use scoring_testbed::proxy::{Frame, FrameAction, FrameKind, Proxy, Rule};
 use serde_json::json;
 
 use super::{call, create, play};
@@ -16,11 +16,11 @@ const CALLS: u64 = 6000;
 struct LoseAppends(bool);
 
 impl Rule for LoseAppends {
-    fn judge(&mut self, _: Kind, frame: &mut Frame) -> Fate {
+    fn judge(&mut self, _: FrameKind, frame: &mut Frame) -> FrameAction {
         if self.0 && frame.subject.starts_with("scoring.guesses") {
-            Fate::Lose
+            FrameAction::Lose
         } else {
-            Fate::Pass
+            FrameAction::Pass
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use scoring_client::{Code, GameId, Held, Request};
 use scoring_referee::{
-    Command, Decision, Drawn, Event, Game, Games, Hold, Input, Message, Position,
+    Command, Decision, Drawn, Event, Game, Games, Hold, Input, Message, StreamPosition,
 };
 use serde_json::{Value, json};
 use time::format_description::well_known::Rfc3339;
@@ -60,7 +60,7 @@ impl Log {
 
     /// Returns `ok`, `repeated`, or the code of the message's rejection or refusal.
     pub fn append(&mut self, input: Input<'_>) -> String {
-        let at = Position {
+        let at = StreamPosition {
             sequence: self.last_sequence() + 1,
             stamp: self.now,
         };

@@ -53,7 +53,7 @@ fn the_serial_judge_agrees_with_every_transfer() {
             assert_eq!(ours, theirs, "seed {seed}");
         }
     }
-    assert_eq!(kinds.len(), 3, "the stories are too tame");
+    assert_eq!(kinds.len(), 3, "the logs are too tame");
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn a_void_game_refunds_exactly_what_was_charged_and_no_other_refunds() {
                 charged.iter().filter(|it| it["counted"] == false).count();
         }
     }
-    assert!(refunded_though_disqualified > 0, "the stories are too tame");
+    assert!(refunded_though_disqualified > 0, "the logs are too tame");
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn charged_never_changes() {
             }
         }
     }
-    assert_eq!(seen.len(), 2, "the stories are too tame");
+    assert_eq!(seen.len(), 2, "the logs are too tame");
 }
 
 #[test]

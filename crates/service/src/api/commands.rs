@@ -8,15 +8,15 @@ use scoring_client::jetstream::Fault as CallFault;
 use scoring_client::{
     ApiError, Definition, Game as View, Held, RejectionCode, Settings, State, Stream,
 };
-use scoring_referee::stored::Entry;
+use scoring_referee::stored::JournalEntry;
 use scoring_referee::{Command, Drawn, Event, Game, Input};
 use time::OffsetDateTime;
 use tokio::time::timeout;
 
 use super::{Api, being_recalled, secret};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::inspect;
-use crate::broker::mark::Mark;
+use crate::broker::mark::MessageRef;
 use crate::log;
 
 /// How long a request waits for its decision. Clients give a worker ten seconds.
@@ -100,7 +100,7 @@ impl Api<'_> {
         &self,
         game: &View,
         is_create: bool,
-    ) -> Result<Option<Command>, Fault> {
+    ) -> Result<Option<Command>, BrokerFault> {
         let (js, id) = (self.js, &game.settings.id);
         if let Some(stored) = js
             .last(Stream::Settlements, &js.names().settled(id))
@@ -116,7 +116,7 @@ impl Api<'_> {
         let Some(first) = js.next(Stream::Results, &results, 0).await? else {
             return Ok(None);
         };
-        let answered = Mark::in_headers(|name| first.header(name)).unwrap_or_default();
+        let answered = MessageRef::in_headers(|name| first.header(name)).unwrap_or_default();
         if log::has(js, Stream::Guesses, answered.into()).await? {
             return Ok(None);
         }
@@ -132,14 +132,16 @@ impl Api<'_> {
         &self,
         input: &Input<'_>,
         headers: HeaderMap,
-    ) -> Result<Entry, ApiError> {
+    ) -> Result<JournalEntry, ApiError> {
         let try_again = |trouble: &str| {
             let message = format!("{trouble}; it is safe to send the request again");
             Err(ApiError::new(ApiError::UNAVAILABLE, message))
         };
         let deciding = self.replica.submit(&self.log, input, headers);
         let entry = match timeout(DECISION_TIMEOUT, deciding).await {
-            Ok(Err(Fault::Call(fault))) if fault.code() == Some(CallFault::MESSAGE_TOO_LARGE) => {
+            Ok(Err(BrokerFault::Call(fault)))
+                if fault.code() == Some(CallFault::MESSAGE_TOO_LARGE) =>
+            {
                 return Err(ApiError::new(RejectionCode::TooLarge, fault));
             }
             Ok(decided) => decided?,

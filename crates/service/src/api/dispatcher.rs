@@ -13,7 +13,7 @@ use tracing::warn;
 
 use super::Api;
 use crate::setup::alarm::Alarm;
-use crate::telemetry::api::Answered;
+use crate::telemetry::api::ApiOutcome;
 
 /// How much memory one endpoint's waiting requests may take. Each endpoint has its own budget, so a
 /// burst on one does not get the others' requests refused.
@@ -58,9 +58,9 @@ impl<'a> Dispatcher<'a> {
     pub async fn answer(&self, raw: &RawRequest<'_>) -> Result<Bytes, ApiError> {
         let began = Instant::now();
         let answer = self.find_answer(raw).await;
-        let outcome = Answered::of(answer.as_ref().err());
+        let outcome = ApiOutcome::of(answer.as_ref().err());
         self.api.metrics.api.count(outcome, began.elapsed());
-        if let (Answered::Unavailable, Err(error)) = (outcome, &answer) {
+        if let (ApiOutcome::Unavailable, Err(error)) = (outcome, &answer) {
             self.warn(raw.endpoint, error);
         }
         answer

@@ -12,9 +12,9 @@ use tracing::{debug, warn};
 use super::Api;
 use super::dispatcher::{Dispatcher, RawRequest};
 use super::local::{LocalApi, LocalRequest};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::micro::{Call, Endpoints};
-use crate::broker::side::{Dialer, Side};
+use crate::broker::side::{Dialer, SideConnection};
 use crate::setup::alarm::Alarm;
 
 /// How long a stopping worker goes on with the requests that it has.
@@ -23,12 +23,12 @@ const DRAIN: Duration = Duration::from_secs(2);
 /// The endpoints' subscriptions. They have a connection of their own, as any caller can break it
 /// with a header that async-nats cannot parse.
 pub struct ApiListener {
-    side: Side,
+    side: SideConnection,
     endpoints: Endpoints,
 }
 
 impl ApiListener {
-    pub async fn open(dialer: &Dialer) -> Result<Self, Fault> {
+    pub async fn open(dialer: &Dialer) -> Result<Self, BrokerFault> {
         let side = dialer.open().await?;
         let endpoints = Endpoints::subscribe(&side.js).await?;
         Ok(Self { side, endpoints })
@@ -43,7 +43,7 @@ pub async fn serve(
     dialer: &Dialer,
     stop: &CancellationToken,
     alarm: &Alarm,
-) -> Result<(), Fault> {
+) -> Result<(), BrokerFault> {
     let mut requests = local.open();
     let _serving = api.metrics.health.serving();
     let dispatcher = Dispatcher::new(api, alarm);
@@ -64,7 +64,7 @@ async fn serve_the_bus(
     mut listener: ApiListener,
     dialer: &Dialer,
     stop: &CancellationToken,
-) -> Result<(), Fault> {
+) -> Result<(), BrokerFault> {
     let prefix = dispatcher.api.js.names().api("");
     loop {
         let calls = std::mem::take(&mut listener.endpoints.calls);

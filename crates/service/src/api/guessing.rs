@@ -2,8 +2,8 @@
 
 use async_nats::HeaderMap;
 use scoring_client::{ApiError, Attempt, GuessRequest, Scored};
-use scoring_referee::stored::Entry;
-use scoring_referee::{Change, Event, Input, Position, id_conflict};
+use scoring_referee::stored::JournalEntry;
+use scoring_referee::{Change, Event, Input, StreamPosition, id_conflict};
 use tokio::time::timeout;
 
 use super::Api;
@@ -42,7 +42,7 @@ impl Api<'_> {
     /// guesses, so only the conditional write shows whether the id is already taken.
     async fn store_self_contained(
         &self,
-        entry: &Entry,
+        entry: &JournalEntry,
         result: &Scored,
     ) -> Result<Attempt, ApiError> {
         // The store retries for as long as an outage lasts, and a caller cannot wait for that.
@@ -63,7 +63,7 @@ impl Api<'_> {
         if done.is_conflict {
             return Err(id_conflict(&result.id).into());
         }
-        let first = done.first_copy.map_or(at, Position::from);
+        let first = done.first_copy.map_or(at, StreamPosition::from);
         let mut shown = Attempt::new(result.clone(), first.sequence, true);
         shown.at = first.known_stamp();
         shown.is_final = true;

@@ -27,7 +27,7 @@ pub struct LocalCall {
 
 /// What a game shows to those who watch it.
 #[derive(Clone)]
-pub struct Snapshot {
+pub struct GameSnapshot {
     /// Changes whenever the game does.
     pub version: u64,
     pub taken_at: Instant,
@@ -41,7 +41,7 @@ type ReplySender<T> = oneshot::Sender<Result<T, ApiError>>;
 
 pub(super) enum LocalRequest {
     Call(LocalCall, ReplySender<Bytes>),
-    Snapshot(GameId, Option<u64>, ReplySender<Option<Snapshot>>),
+    Snapshot(GameId, Option<u64>, ReplySender<Option<GameSnapshot>>),
 }
 
 impl LocalApi {
@@ -51,7 +51,7 @@ impl LocalApi {
     }
 
     /// A game as it is, with every decision so far.
-    pub async fn snapshot(&self, game: GameId) -> Result<Snapshot, ApiError> {
+    pub async fn snapshot(&self, game: GameId) -> Result<GameSnapshot, ApiError> {
         let taken = self
             .send(|reply| LocalRequest::Snapshot(game, None, reply))
             .await?;
@@ -64,7 +64,7 @@ impl LocalApi {
         &self,
         game: GameId,
         known: u64,
-    ) -> Result<Option<Snapshot>, ApiError> {
+    ) -> Result<Option<GameSnapshot>, ApiError> {
         self.send(|reply| LocalRequest::Snapshot(game, Some(known), reply))
             .await
     }

@@ -10,7 +10,7 @@ use scoring_client::{
 use scoring_referee::Game;
 
 use super::Api;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::mark;
 use crate::broker::origin::Origin;
 use crate::log;
@@ -50,7 +50,10 @@ impl Api<'_> {
     }
 
     /// The id's result, or else its latest rejection.
-    async fn stored_under_id(&self, request: &ResultRequest) -> Result<Option<Outcome>, Fault> {
+    async fn stored_under_id(
+        &self,
+        request: &ResultRequest,
+    ) -> Result<Option<Outcome>, BrokerFault> {
         if let Some(result) = self.self_contained_result(request).await? {
             return Ok(Some(Outcome::Scored(result)));
         }
@@ -63,7 +66,7 @@ impl Api<'_> {
         &self,
         request: &ResultRequest,
         message: &Stored,
-    ) -> Result<Option<Outcome>, Fault> {
+    ) -> Result<Option<Outcome>, BrokerFault> {
         let guess = Guess::parse(&message.payload);
         if let Ok(guess) = &guess
             && let Ok(own) = guess.score(None)
@@ -88,7 +91,7 @@ impl Api<'_> {
     async fn self_contained_result(
         &self,
         request: &ResultRequest,
-    ) -> Result<Option<Scored>, Fault> {
+    ) -> Result<Option<Scored>, BrokerFault> {
         if request.game.is_some() {
             return Ok(None);
         }
@@ -100,7 +103,7 @@ impl Api<'_> {
         Ok(stored.map(|stored| stored.json()).transpose()?)
     }
 
-    async fn rejection_on(&self, subject: &str) -> Result<Option<Outcome>, Fault> {
+    async fn rejection_on(&self, subject: &str) -> Result<Option<Outcome>, BrokerFault> {
         let stored = self.js.last(Stream::Rejected, subject).await?;
         let rejection = stored.map(|stored| stored.json::<Rejection>());
         Ok(rejection.transpose()?.map(Outcome::Rejected))
@@ -127,7 +130,7 @@ fn in_book(game: &Game, request: &ResultRequest, message: Option<&Stored>) -> Op
         .iter()
         .chain(game.rejections(None));
     let at = message.map(mark::position_of);
-    let is_its_own = |(rejected, _): &&(scoring_referee::Position, _)| {
+    let is_its_own = |(rejected, _): &&(scoring_referee::StreamPosition, _)| {
         let is_another = |at| rejected.known_stamp().is_some() && at != *rejected;
         rejected.sequence == sequence && !at.is_some_and(is_another)
     };

@@ -27,12 +27,12 @@ use scoring_referee::{Command, Game};
 use tokio::time::{Instant, timeout};
 
 pub use self::endpoints::{ApiListener, serve};
-pub use self::local::{LocalApi, LocalCall, Snapshot};
+pub use self::local::{GameSnapshot, LocalApi, LocalCall};
 use crate::broker::batching::Batching;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::log::Appender;
-use crate::outbox::Store;
+use crate::outbox::OutputStore;
 use crate::replica::Replica;
 use crate::setup::installed::Installed;
 use crate::telemetry::metrics::Metrics;
@@ -47,7 +47,7 @@ pub struct Api<'a> {
     replica: &'a Replica,
     pub log: Appender,
     /// Stores the outputs that an answer has to wait for: settlements and self-contained results.
-    store: Store,
+    store: OutputStore,
     metrics: &'a Metrics,
 }
 
@@ -58,7 +58,7 @@ impl<'a> Api<'a> {
         batching: &Batching,
         metrics: &'a Arc<Metrics>,
     ) -> Self {
-        let mut store = Store::new(&replica.js, metrics.clone());
+        let mut store = OutputStore::new(&replica.js, metrics.clone());
         store.announces = !installed.republishes_results();
         Self {
             log: Appender::new(&replica.js, installed, batching),
@@ -144,12 +144,12 @@ impl<'a> Api<'a> {
         &self,
         id: &GameId,
         known: Option<u64>,
-    ) -> Result<Option<Snapshot>, ApiError> {
+    ) -> Result<Option<GameSnapshot>, ApiError> {
         if known.is_none() {
             self.catch_up().await?;
         }
         let take = |game: &Game| {
-            (known != Some(game.changes())).then(|| Snapshot {
+            (known != Some(game.changes())).then(|| GameSnapshot {
                 version: game.changes(),
                 taken_at: Instant::now(),
                 is_settled: game.state() == State::Settled,
@@ -211,7 +211,7 @@ fn transfers(game: &Game, request: &TransfersRequest) -> Result<Transfers, ApiEr
 /// Waits up to [`SETTLEMENT_TIMEOUT`] for a game's settlement to be stored.
 async fn until_stored(
     id: &GameId,
-    storing: impl Future<Output = Result<bool, Fault>>,
+    storing: impl Future<Output = Result<bool, BrokerFault>>,
 ) -> Result<(), ApiError> {
     match timeout(SETTLEMENT_TIMEOUT, storing).await {
         Ok(Ok(true)) => Ok(()),

@@ -5,12 +5,12 @@ use std::rc::Rc;
 use futures_util::future::try_join_all;
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
-use scoring_referee::Position;
+use scoring_referee::StreamPosition;
 use scoring_referee::stored::{Checkpoint, OutboxMark};
 use tracing::warn;
 
 use super::{CHECKPOINTS, OUTPUTS};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::broker::{checked_read, damage, inspect, mark, records};
 use crate::sabotage::{self, Sabotage};
@@ -19,7 +19,7 @@ use crate::{journal, log};
 /// A checkpoint, and its place in the books. The default is the start of the log.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct SavedCheckpoint {
-    pub at: Position,
+    pub at: StreamPosition,
     pub checkpoint: Checkpoint,
 }
 
@@ -37,7 +37,7 @@ impl SavedCheckpoint {
 }
 
 /// The last checkpoint, unless it is damaged or still being written.
-pub async fn newest(js: &JetStream) -> Result<Option<SavedCheckpoint>, Fault> {
+pub async fn newest(js: &JetStream) -> Result<Option<SavedCheckpoint>, BrokerFault> {
     match last_message(js).await? {
         Some(last) => read(js, &last).await,
         None => Ok(None),
@@ -49,7 +49,7 @@ pub async fn newest(js: &JetStream) -> Result<Option<SavedCheckpoint>, Fault> {
 pub async fn newest_given(
     js: &JetStream,
     known: &Rc<SavedCheckpoint>,
-) -> Result<Option<Rc<SavedCheckpoint>>, Fault> {
+) -> Result<Option<Rc<SavedCheckpoint>>, BrokerFault> {
     // `start` alters a checkpoint whose batch is lost, so such a one must be read again.
     let is_as_stored = known.checkpoint.head.sequence > 0;
     match last_message(js).await? {
@@ -61,26 +61,30 @@ pub async fn newest_given(
     }
 }
 
-async fn last_message(js: &JetStream) -> Result<Option<Stored>, Fault> {
+async fn last_message(js: &JetStream) -> Result<Option<Stored>, BrokerFault> {
     let subject = super::subject(js.names(), CHECKPOINTS);
-    let last = damage::outwait(async || checked_read::last(js, Stream::Books, &subject).await);
+    let last =
+        damage::retry_unreadable(async || checked_read::last(js, Stream::Books, &subject).await);
     Ok(last.await?.flatten())
 }
 
 /// The next message on the checkpoints' subject. The caller must know that there is one.
-async fn message_after(js: &JetStream, after: u64) -> Result<Stored, Fault> {
+async fn message_after(js: &JetStream, after: u64) -> Result<Stored, BrokerFault> {
     let subject = super::subject(js.names(), CHECKPOINTS);
     let unreadable = || checked_read::unreadable(js, Stream::Books, &subject);
     let get = async || {
         let next = js.next(Stream::Books, &subject, after).await?;
         next.ok_or_else(unreadable)
     };
-    damage::outwait(get).await?.ok_or_else(unreadable)
+    damage::retry_unreadable(get).await?.ok_or_else(unreadable)
 }
 
 /// The first checkpoint after a sequence of the books. It is a fault if there are some and none can
 /// be read, as starting without them would lose whatever the log no longer has.
-pub async fn next_checkpoint(js: &JetStream, after: u64) -> Result<Option<SavedCheckpoint>, Fault> {
+pub async fn next_checkpoint(
+    js: &JetStream,
+    after: u64,
+) -> Result<Option<SavedCheckpoint>, BrokerFault> {
     let subject = super::subject(js.names(), CHECKPOINTS);
     let has_any = after == 0 && checked_read::is_indexed(js, Stream::Books, &subject).await?;
     let mut cursor = after;
@@ -100,9 +104,9 @@ pub async fn next_checkpoint(js: &JetStream, after: u64) -> Result<Option<SavedC
 ///
 /// A later checkpoint would be enough to load the games. But the outbox may not have stored the
 /// outputs of the lost batches, so those have to be decided again.
-pub async fn start(js: &JetStream) -> Result<SavedCheckpoint, Fault> {
+pub async fn start(js: &JetStream) -> Result<SavedCheckpoint, BrokerFault> {
     let stands = async |saved: &SavedCheckpoint| journal::stands(js, saved.checkpoint.head).await;
-    match damage::outwait(async || newest_that(js, &stands).await).await? {
+    match damage::retry_unreadable(async || newest_that(js, &stands).await).await? {
         Some(Some(saved)) => return Ok(saved),
         Some(None) => {}
         // Starting from the log alone is the last resort, as forgotten games are erased from it.
@@ -125,7 +129,7 @@ pub async fn start(js: &JetStream) -> Result<SavedCheckpoint, Fault> {
 }
 
 /// Whether the oldest checkpoint that can be read comes after one that cannot.
-async fn follows_damage(js: &JetStream, oldest: &SavedCheckpoint) -> Result<bool, Fault> {
+async fn follows_damage(js: &JetStream, oldest: &SavedCheckpoint) -> Result<bool, BrokerFault> {
     let subject = super::subject(js.names(), CHECKPOINTS);
     let first = js.next(Stream::Books, &subject, 0).await?;
     let begins_at = records::first_message(js, Stream::Books, oldest.at.sequence).await?;
@@ -133,20 +137,23 @@ async fn follows_damage(js: &JetStream, oldest: &SavedCheckpoint) -> Result<bool
 }
 
 /// Whether the store was taken over from an older format.
-pub async fn is_migrated(js: &JetStream) -> Result<bool, Fault> {
+pub async fn is_migrated(js: &JetStream) -> Result<bool, BrokerFault> {
     let imports = super::subject(js.names(), super::IMPORT_END);
     checked_read::is_indexed(js, Stream::Books, &imports).await
 }
 
 /// Whether every game can be made again from the log alone.
-async fn log_has_everything(js: &JetStream) -> Result<bool, Fault> {
+async fn log_has_everything(js: &JetStream) -> Result<bool, BrokerFault> {
     let log = inspect::stream(js, Stream::Guesses).await?;
     Ok(!is_migrated(js).await? && log.state.first_seq <= 1)
 }
 
 /// The newest mark whose messages the outputs and the journal still have. That is usually the mark
 /// of `base`, which must be a checkpoint that stands.
-pub async fn standing_mark(js: &JetStream, base: &SavedCheckpoint) -> Result<OutboxMark, Fault> {
+pub async fn standing_mark(
+    js: &JetStream,
+    base: &SavedCheckpoint,
+) -> Result<OutboxMark, BrokerFault> {
     if mark_stands(js, base.checkpoint.mark).await? {
         return Ok(base.checkpoint.mark);
     }
@@ -160,14 +167,14 @@ pub async fn standing_mark(js: &JetStream, base: &SavedCheckpoint) -> Result<Out
 }
 
 /// Whether each output still has the message that it ended with.
-pub async fn mark_stands(js: &JetStream, mark: OutboxMark) -> Result<bool, Fault> {
+pub async fn mark_stands(js: &JetStream, mark: OutboxMark) -> Result<bool, BrokerFault> {
     let ends = OUTPUTS.into_iter().zip(mark.ends);
-    let is_kept = async |(stream, end): (Stream, Position)| {
+    let is_kept = async |(stream, end): (Stream, StreamPosition)| {
         // An end with no stamp had been removed already. A message there now means that the stream
         // lost its tail and gave the sequence out again.
         let was_removed = end.sequence > 0 && end.known_stamp().is_none();
         let is_reused = was_removed && js.get(stream, end.sequence).await?.is_some();
-        Ok::<_, Fault>(!is_reused && log::has(js, stream, end).await?)
+        Ok::<_, BrokerFault>(!is_reused && log::has(js, stream, end).await?)
     };
     let kept = try_join_all(ends.map(is_kept)).await?;
     Ok(!kept.contains(&false) || sabotage::is_on(Sabotage::BelieveMark))
@@ -177,8 +184,8 @@ pub async fn mark_stands(js: &JetStream, mark: OutboxMark) -> Result<bool, Fault
 /// them all from the oldest on, as a checkpoint does not name the one before it.
 async fn newest_that(
     js: &JetStream,
-    is_good: impl AsyncFn(&SavedCheckpoint) -> Result<bool, Fault>,
-) -> Result<Option<SavedCheckpoint>, Fault> {
+    is_good: impl AsyncFn(&SavedCheckpoint) -> Result<bool, BrokerFault>,
+) -> Result<Option<SavedCheckpoint>, BrokerFault> {
     let last = last_message(js).await?;
     if let Some(last) = &last
         && let Some(saved) = read(js, last).await?
@@ -208,11 +215,11 @@ async fn newest_that(
     Ok(found)
 }
 
-async fn read(js: &JetStream, last: &Stored) -> Result<Option<SavedCheckpoint>, Fault> {
+async fn read(js: &JetStream, last: &Stored) -> Result<Option<SavedCheckpoint>, BrokerFault> {
     let at = mark::position_of(last);
     match records::complete(js, Stream::Books, last).await {
         Ok(checkpoint) => Ok(checkpoint.map(|checkpoint| SavedCheckpoint { at, checkpoint })),
-        Err(fault @ Fault::Damaged { .. }) => {
+        Err(fault @ BrokerFault::Damaged { .. }) => {
             warn!("passing over a checkpoint: {fault}");
             Ok(None)
         }

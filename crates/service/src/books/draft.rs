@@ -9,9 +9,9 @@ use scoring_referee::stored::{self, Checkpoint};
 use serde::Serialize;
 
 use super::{CHECKPOINTS, SavedCheckpoint};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
-use crate::broker::records::{self, Address};
+use crate::broker::records::{self, RecordDestination};
 use crate::broker::{checked_read, inspect, mark};
 use crate::sabotage::{self, Sabotage};
 
@@ -67,13 +67,13 @@ impl Draft {
     }
 
     /// Writes what has been added. Returns the sequence of each subject's last part.
-    pub async fn flush(&mut self, js: &JetStream) -> Result<Vec<(String, u64)>, Fault> {
+    pub async fn flush(&mut self, js: &JetStream) -> Result<Vec<(String, u64)>, BrokerFault> {
         let write_book = async |(subject, parts): (String, Vec<Vec<u8>>)| {
             let mut last = None;
             for part in parts {
                 last = Some(append(js, &subject, &part, None).await?);
             }
-            Ok::<_, Fault>(last.map(|last| (subject, last)))
+            Ok::<_, BrokerFault>(last.map(|last| (subject, last)))
         };
         let books = stream::iter(std::mem::take(&mut self.unwritten));
         let mut written = books.map(write_book).buffer_unordered(BOOKS_AT_ONCE);
@@ -89,7 +89,7 @@ impl Draft {
         mut self,
         js: &JetStream,
         mut checkpoint: Checkpoint,
-    ) -> Result<SavedCheckpoint, Fault> {
+    ) -> Result<SavedCheckpoint, BrokerFault> {
         let ends = match self.flush(js).await {
             Err(_) if sabotage::is_on(Sabotage::CheckpointAheadOfBooks) => Vec::new(),
             flushed => flushed?,
@@ -111,7 +111,7 @@ impl Draft {
         mut self,
         js: &JetStream,
         checkpoint: Checkpoint,
-    ) -> Result<Option<SavedCheckpoint>, Fault> {
+    ) -> Result<Option<SavedCheckpoint>, BrokerFault> {
         self.flush(js).await?;
         loop {
             let end = inspect::position(js, Stream::Books).await?;
@@ -131,7 +131,7 @@ impl Draft {
         js: &JetStream,
         mut checkpoint: Checkpoint,
         after: Option<u64>,
-    ) -> Result<SavedCheckpoint, Fault> {
+    ) -> Result<SavedCheckpoint, BrokerFault> {
         if let Some(last) = self.last_part {
             checkpoint.writers.insert(self.writer, last);
         }
@@ -150,8 +150,8 @@ async fn append(
     subject: &str,
     record: &[u8],
     after: Option<u64>,
-) -> Result<u64, Fault> {
-    let to = Address {
+) -> Result<u64, BrokerFault> {
+    let to = RecordDestination {
         stream: Stream::Books,
         subject,
         after,

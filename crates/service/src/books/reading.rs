@@ -6,12 +6,12 @@ use std::rc::Rc;
 use futures_util::future::try_join_all;
 use scoring_client::jetstream::Stored;
 use scoring_client::{Game as View, GameId, Stream};
-use scoring_referee::stored::{Part, SavedView};
-use scoring_referee::{BookReader, Line};
+use scoring_referee::stored::{BookPart, SavedView};
+use scoring_referee::{BookLine, BookReader};
 use serde::de::DeserializeOwned;
 
 use super::SavedCheckpoint;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::broker::{checked_read, inspect, records};
 
@@ -31,7 +31,7 @@ pub async fn read_lines<T: DeserializeOwned>(
     saved: &SavedCheckpoint,
     after: u64,
     mut visit: impl FnMut(u64, Option<Vec<T>>),
-) -> Result<u64, Fault> {
+) -> Result<u64, BrokerFault> {
     let Some(end) = saved.last_part() else {
         return Ok(after);
     };
@@ -58,7 +58,8 @@ pub async fn read_lines<T: DeserializeOwned>(
     let mut at_hand = Vec::new();
     for mut stretch in [first].into_iter().chain(rest) {
         while let Some(message) = stretch.next(js, subject).await? {
-            match records::complete_with::<Part<T>>(js, Stream::Books, &message, &at_hand).await {
+            match records::complete_with::<BookPart<T>>(js, Stream::Books, &message, &at_hand).await
+            {
                 Ok(None) => {
                     at_hand.push(message);
                     continue;
@@ -67,8 +68,8 @@ pub async fn read_lines<T: DeserializeOwned>(
                     visit(message.sequence, Some(part.lines));
                 }
                 Ok(Some(_)) => {}
-                Err(Fault::Damaged { .. }) if is_straggler(js, &message).await? => {}
-                Err(Fault::Damaged { .. }) => visit(message.sequence, None),
+                Err(BrokerFault::Damaged { .. }) if is_straggler(js, &message).await? => {}
+                Err(BrokerFault::Damaged { .. }) => visit(message.sequence, None),
                 Err(fault) => return Err(fault),
             }
             at_hand.clear();
@@ -89,7 +90,7 @@ pub async fn read_lines<T: DeserializeOwned>(
 /// Whether an incomplete part is a harmless leftover that began before the book's first message. A
 /// deposed referee may finish a part after its successor has begun the book anew. Purging the old
 /// book then removes only that part's beginning.
-async fn is_straggler(js: &JetStream, last: &Stored) -> Result<bool, Fault> {
+async fn is_straggler(js: &JetStream, last: &Stored) -> Result<bool, BrokerFault> {
     let Some(first) = js.next(Stream::Books, &last.subject, 0).await? else {
         return Ok(false);
     };
@@ -100,11 +101,11 @@ async fn is_straggler(js: &JetStream, last: &Stored) -> Result<bool, Fault> {
 
 /// Fails if the answering server lacks parts that count for `saved`. Call it alongside gets, as a
 /// deposed stream leader answers those too, without the latest parts.
-pub async fn check_not_behind(js: &JetStream, saved: &SavedCheckpoint) -> Result<(), Fault> {
+pub async fn check_not_behind(js: &JetStream, saved: &SavedCheckpoint) -> Result<(), BrokerFault> {
     let books = inspect::stream(js, Stream::Books).await?;
     if Some(books.state.last_seq) < saved.last_part() {
         let stream = books.config.name;
-        return Err(Fault::Behind { stream });
+        return Err(BrokerFault::Behind { stream });
     }
     Ok(())
 }
@@ -115,16 +116,16 @@ pub async fn saved_view(
     js: &JetStream,
     id: &GameId,
     saved: &SavedCheckpoint,
-) -> Result<Option<View>, Fault> {
+) -> Result<Option<View>, BrokerFault> {
     let subject = super::view_subject(js.names(), id);
     let Some(last) = js.last(Stream::Books, &subject).await? else {
         return Ok(None);
     };
-    match records::complete::<Part<SavedView>>(js, Stream::Books, &last).await {
+    match records::complete::<BookPart<SavedView>>(js, Stream::Books, &last).await {
         Ok(Some(mut part)) if saved.checkpoint.has_part(part.writer, last.sequence) => {
             Ok(part.lines.pop().and_then(|SavedView(view)| view))
         }
-        Ok(_) | Err(Fault::Damaged { .. }) => Ok(None),
+        Ok(_) | Err(BrokerFault::Damaged { .. }) => Ok(None),
         Err(fault) => Err(fault),
     }
 }
@@ -152,7 +153,7 @@ impl Stretch {
         js: &JetStream,
         subject: &str,
         most: usize,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         let mut bytes = 0;
         while self.after < self.through && self.ahead.len() < most && bytes < BYTES_AHEAD {
             let next = js.next(Stream::Books, subject, self.after).await?;
@@ -166,7 +167,7 @@ impl Stretch {
         Ok(())
     }
 
-    async fn next(&mut self, js: &JetStream, subject: &str) -> Result<Option<Stored>, Fault> {
+    async fn next(&mut self, js: &JetStream, subject: &str) -> Result<Option<Stored>, BrokerFault> {
         self.read_ahead(js, subject, 1).await?;
         Ok(self.ahead.pop_front())
     }
@@ -196,12 +197,12 @@ impl Book {
         &mut self,
         js: &JetStream,
         saved: &Rc<SavedCheckpoint>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         if !saved.extends(&self.read_for) {
             *self = Self::new(&self.id);
         }
         let subject = super::game_subject(js.names(), &self.id);
-        let visit = |_, lines: Option<Vec<Line>>| match lines {
+        let visit = |_, lines: Option<Vec<BookLine>>| match lines {
             Some(lines) => lines.iter().for_each(|line| self.game.read(line)),
             None => self.game.skip_damage(),
         };

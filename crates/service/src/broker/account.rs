@@ -9,16 +9,16 @@ use tracing::debug;
 
 use super::allowance::Account;
 use super::config::StreamConfig;
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::{JetStream, Link};
 
-pub async fn info(js: &JetStream) -> Result<Account, Fault> {
+pub async fn info(js: &JetStream) -> Result<Account, BrokerFault> {
     Ok(js.call(api_subject(js, "INFO"), &json!({})).await?)
 }
 
 /// Like [`info`], plus the storage that existing streams reserve, which decides whether new streams
 /// fit. A user who may not ask gets an account with no limits.
-pub async fn limits(js: &JetStream) -> Result<Account, Fault> {
+pub async fn limits(js: &JetStream) -> Result<Account, BrokerFault> {
     let Some(mut account) = unless_denied(info(js).await)? else {
         return Ok(Account::default());
     };
@@ -30,7 +30,7 @@ pub async fn limits(js: &JetStream) -> Result<Account, Fault> {
     Ok(account)
 }
 
-fn unless_denied<T>(answer: Result<T, Fault>) -> Result<Option<T>, Fault> {
+fn unless_denied<T>(answer: Result<T, BrokerFault>) -> Result<Option<T>, BrokerFault> {
     match answer {
         Err(fault) if fault.is_denial() => {
             debug!("going on without all of the account's limits: {fault}");
@@ -42,14 +42,17 @@ fn unless_denied<T>(answer: Result<T, Fault>) -> Result<Option<T>, Fault> {
 
 /// The namespace's streams that exist, or only those that store `subject`. Unlike a stream's info,
 /// this also knows of a stream that has no leader.
-pub async fn streams(js: &JetStream, subject: Option<&str>) -> Result<Vec<Stream>, Fault> {
+pub async fn streams(js: &JetStream, subject: Option<&str>) -> Result<Vec<Stream>, BrokerFault> {
     let names = stream_names(js, subject).await?;
     let exists = |stream: &Stream| names.iter().any(|name| name == js.names().stream(*stream));
     Ok(Stream::ALL.iter().copied().filter(exists).collect())
 }
 
 /// All of the account's streams, or only those with a subject that overlaps `subject`.
-pub async fn stream_names(js: &JetStream, subject: Option<&str>) -> Result<Vec<String>, Fault> {
+pub async fn stream_names(
+    js: &JetStream,
+    subject: Option<&str>,
+) -> Result<Vec<String>, BrokerFault> {
     list_all(js, "STREAM.NAMES", subject).await
 }
 
@@ -60,12 +63,12 @@ struct ConfigOnly {
 }
 
 /// The settings of any of the account's streams.
-pub async fn stream_config(js: &JetStream, name: &str) -> Result<StreamConfig, Fault> {
+pub async fn stream_config(js: &JetStream, name: &str) -> Result<StreamConfig, BrokerFault> {
     let subject = api_subject(js, &format!("STREAM.INFO.{name}"));
     Ok(js.call::<ConfigOnly>(subject, &json!({})).await?.config)
 }
 
-async fn stream_configs(js: &JetStream) -> Result<Vec<StreamConfig>, Fault> {
+async fn stream_configs(js: &JetStream) -> Result<Vec<StreamConfig>, BrokerFault> {
     let streams: Vec<ConfigOnly> = list_all(js, "STREAM.LIST", None).await?;
     Ok(streams.into_iter().map(|stream| stream.config).collect())
 }
@@ -74,7 +77,7 @@ async fn list_all<T: DeserializeOwned>(
     js: &JetStream,
     operation: &str,
     subject: Option<&str>,
-) -> Result<Vec<T>, Fault> {
+) -> Result<Vec<T>, BrokerFault> {
     #[derive(Deserialize)]
     struct StreamPage<T> {
         total: usize,

@@ -17,7 +17,7 @@ use time::OffsetDateTime;
 use tokio::time::sleep;
 use tracing::debug;
 
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::JetStream;
 use super::{checked_read, remove};
 
@@ -59,7 +59,10 @@ impl Batching {
 }
 
 /// Sends some writes together, and removes them again.
-async fn stamps_of_writes(js: &JetStream, subject: &str) -> Result<Vec<OffsetDateTime>, Fault> {
+async fn stamps_of_writes(
+    js: &JetStream,
+    subject: &str,
+) -> Result<Vec<OffsetDateTime>, BrokerFault> {
     let probe = async |_| {
         let write = js.publish(
             Stream::Books,

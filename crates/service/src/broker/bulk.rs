@@ -21,11 +21,11 @@ use tokio::task::coop;
 use tracing::debug;
 
 use super::config::{ConsumerConfig, Period};
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::JetStream;
 use super::pull::{self, Ended, Pulled, Puller};
-use super::side::{Dialer, Side};
-use super::temporary::Temporary;
+use super::side::{Dialer, SideConnection};
+use super::temporary::TemporaryConsumer;
 use super::{consumer, host, scan};
 
 /// The filter that takes every subject.
@@ -45,7 +45,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 /// A part of a stream.
 #[derive(Clone)]
-pub struct Part {
+pub struct StreamRange {
     pub stream: Stream,
     pub sequences: RangeInclusive<u64>,
     /// A subject, which may have wildcards.
@@ -53,15 +53,15 @@ pub struct Part {
 }
 
 /// Gives a part's messages in order. Those that are gone or damaged are passed over.
-pub struct Reader {
-    fetching: Fuse<LocalBoxFuture<'static, Result<(), Fault>>>,
+pub struct BulkReader {
+    fetching: Fuse<LocalBoxFuture<'static, Result<(), BrokerFault>>>,
     pages: mpsc::Receiver<Vec<Stored>>,
     page: vec::IntoIter<Stored>,
 }
 
-impl Reader {
+impl BulkReader {
     /// `dialer` leads to the same broker as `js`.
-    pub fn start(js: &JetStream, dialer: &Dialer, part: Part) -> Self {
+    pub fn start(js: &JetStream, dialer: &Dialer, part: StreamRange) -> Self {
         let (sender, pages) = mpsc::channel(1);
         let fetcher = Fetcher {
             js: js.clone(),
@@ -79,7 +79,7 @@ impl Reader {
         }
     }
 
-    pub async fn next(&mut self) -> Result<Option<Stored>, Fault> {
+    pub async fn next(&mut self) -> Result<Option<Stored>, BrokerFault> {
         // Yield now and then. While messages are buffered this never waits, so the caller would
         // starve the connections on its thread, and its own requests would time out.
         coop::consume_budget().await;
@@ -100,11 +100,11 @@ impl Reader {
     }
 }
 
-/// Keeps a [`Reader`] supplied.
+/// Keeps a [`BulkReader`] supplied.
 struct Fetcher {
     js: JetStream,
     dialer: Dialer,
-    part: Part,
+    part: StreamRange,
     /// The first sequence that has not been read.
     next: u64,
     last: u64,
@@ -112,7 +112,7 @@ struct Fetcher {
 }
 
 impl Fetcher {
-    async fn fetch_all(mut self) -> Result<(), Fault> {
+    async fn fetch_all(mut self) -> Result<(), BrokerFault> {
         if self.part.filter != EVERYTHING {
             // However long the range, it may have only a few matches.
             self.fetch_matches(FILTERED_GETS_BEFORE_CONSUMER).await?;
@@ -139,7 +139,7 @@ impl Fetcher {
 
     /// Only gets may decide that the range has no more messages. They ask the leader, whereas a
     /// consumer may sit on a replica that is behind.
-    async fn fetch_with_gets(&mut self, stretch: u64) -> Result<(), Fault> {
+    async fn fetch_with_gets(&mut self, stretch: u64) -> Result<(), BrokerFault> {
         if self.part.filter != EVERYTHING {
             return self.fetch_matches(stretch).await;
         }
@@ -155,8 +155,8 @@ impl Fetcher {
     }
 
     /// Has the broker search for each of the next `most` messages.
-    async fn fetch_matches(&mut self, most: u64) -> Result<(), Fault> {
-        let Part { stream, filter, .. } = &self.part;
+    async fn fetch_matches(&mut self, most: u64) -> Result<(), BrokerFault> {
+        let StreamRange { stream, filter, .. } = &self.part;
         for _ in 0..most {
             if self.next > self.last {
                 break;
@@ -172,14 +172,14 @@ impl Fetcher {
         Ok(())
     }
 
-    async fn fetch_through_consumer(&mut self) -> Result<(), Fault> {
+    async fn fetch_through_consumer(&mut self) -> Result<(), BrokerFault> {
         let side = self.dialer.open().await?;
         let config = ConsumerConfig {
             inactive_threshold: Period::of(ABANDONED_AFTER),
-            ..Temporary::config(self.next, &self.part.filter)
+            ..TemporaryConsumer::config(self.next, &self.part.filter)
         };
         let stream = self.part.stream;
-        let temporary = Temporary::create(&side.js, stream, config).await?;
+        let temporary = TemporaryConsumer::create(&side.js, stream, config).await?;
         let drained = self.drain(&side, &temporary).await;
 
         let delete = consumer::api_subject(&self.js, "CONSUMER.DELETE", stream, &temporary.name);
@@ -187,7 +187,11 @@ impl Fetcher {
         drained
     }
 
-    async fn drain(&mut self, side: &Side, consumer: &Temporary) -> Result<(), Fault> {
+    async fn drain(
+        &mut self,
+        side: &SideConnection,
+        consumer: &TemporaryConsumer,
+    ) -> Result<(), BrokerFault> {
         // A message that would break a leaf node's link ends the pull instead.
         let max_bytes = if host::is_behind_leaf(&side.js) {
             side.js.nats().max_payload()
@@ -224,7 +228,7 @@ impl Fetcher {
 struct PagePuller<'a> {
     puller: Puller<'a>,
     request: BatchConfig,
-    side: &'a Side,
+    side: &'a SideConnection,
     delivered: u64,
 }
 
@@ -239,7 +243,7 @@ impl PagePuller<'_> {
         &mut self,
         page: &mut Vec<Stored>,
         wanted: RangeInclusive<u64>,
-    ) -> Result<More, Fault> {
+    ) -> Result<More, BrokerFault> {
         self.puller.pull(&self.request).await?;
         while page.len() < self.request.batch {
             let (message, receipt) = match self.side.next(&mut self.puller).await? {
@@ -253,7 +257,7 @@ impl PagePuller<'_> {
             };
             self.delivered += 1;
             if receipt.serial != self.delivered || receipt.sequence < *wanted.start() {
-                return Err(Fault::ConsumerOutOfOrder);
+                return Err(BrokerFault::ConsumerOutOfOrder);
             }
             if receipt.sequence <= *wanted.end() {
                 page.push(pull::as_stored(&message, receipt));

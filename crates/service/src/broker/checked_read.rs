@@ -14,21 +14,25 @@ use scoring_client::jetstream::Stored;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::inspect;
 use super::link::JetStream;
 use crate::sabotage::{self, Sabotage};
 
 /// `what` is a sequence or a subject.
-pub fn unreadable(js: &JetStream, from: Stream, what: impl Display) -> Fault {
-    Fault::Unreadable {
+pub fn unreadable(js: &JetStream, from: Stream, what: impl Display) -> BrokerFault {
+    BrokerFault::Unreadable {
         stream: js.names().stream(from).to_owned(),
         what: what.to_string(),
     }
 }
 
 /// The newest message on a subject, or `None` if there truly is none.
-pub async fn last(js: &JetStream, from: Stream, subject: &str) -> Result<Option<Stored>, Fault> {
+pub async fn last(
+    js: &JetStream,
+    from: Stream,
+    subject: &str,
+) -> Result<Option<Stored>, BrokerFault> {
     if let Some(found) = js.last(from, subject).await? {
         return Ok(Some(found));
     }
@@ -48,7 +52,7 @@ pub async fn next(
     from: Stream,
     subject: &str,
     after: u64,
-) -> Result<Option<Stored>, Fault> {
+) -> Result<Option<Stored>, BrokerFault> {
     if let Some(found) = js.next(from, subject, after).await? {
         return Ok(Some(found));
     }
@@ -64,7 +68,7 @@ pub async fn next(
 }
 
 /// Whether the stream's index has a message on a subject, readable or not.
-pub async fn is_indexed(js: &JetStream, from: Stream, subject: &str) -> Result<bool, Fault> {
+pub async fn is_indexed(js: &JetStream, from: Stream, subject: &str) -> Result<bool, BrokerFault> {
     if sabotage::is_on(Sabotage::BelieveAbsence) {
         return Ok(false);
     }
@@ -78,7 +82,7 @@ pub async fn first_from(
     js: &JetStream,
     from: Stream,
     sequence: u64,
-) -> Result<Option<Stored>, Fault> {
+) -> Result<Option<Stored>, BrokerFault> {
     let found = js.next(from, ">", sequence - 1).await?;
     let is_passed_over = found.as_ref().is_none_or(|found| found.sequence > sequence);
     if is_passed_over && is_known_to_have(js, from, sequence).await? {
@@ -87,7 +91,11 @@ pub async fn first_from(
     Ok(found)
 }
 
-async fn is_known_to_have(js: &JetStream, from: Stream, sequence: u64) -> Result<bool, Fault> {
+async fn is_known_to_have(
+    js: &JetStream,
+    from: Stream,
+    sequence: u64,
+) -> Result<bool, BrokerFault> {
     let state = inspect::stream(js, from).await?.state;
     if state.must_have(sequence) {
         return Ok(true);
@@ -103,7 +111,7 @@ async fn is_known_to_have(js: &JetStream, from: Stream, sequence: u64) -> Result
 pub async fn still_in_log(
     js: &JetStream,
     sequences: impl IntoIterator<Item = RangeInclusive<u64>>,
-) -> Result<RangeInclusiveSet<u64>, Fault> {
+) -> Result<RangeInclusiveSet<u64>, BrokerFault> {
     #[derive(Deserialize)]
     struct InfoWithDeleted {
         state: StateWithDeleted,

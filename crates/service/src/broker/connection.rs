@@ -15,7 +15,7 @@ use scoring_client::{Client, Namespace, Stream, jetstream};
 use super::credentials::{Login, Tls, set_or_remove};
 use super::denials::DENIALS;
 use super::dial::SessionServer;
-use super::fault::{Fault, SessionError};
+use super::fault::{BrokerFault, SessionError};
 use super::leaf;
 use super::link::{JetStream, Link};
 
@@ -54,7 +54,7 @@ impl Connection {
 
     /// Logs a warning for each denial and error that a server reports. A worker needs this because
     /// it keeps running. A command reports them in the error that it exits with.
-    pub fn warning_of_trouble(self) -> Self {
+    pub fn logging_server_errors(self) -> Self {
         Self {
             warns_of_server_errors: true,
             ..self
@@ -85,7 +85,7 @@ impl Connection {
         let Err(fault) = js
             .last(Stream::Results, &any_subject)
             .await
-            .map_err(Fault::from)
+            .map_err(BrokerFault::from)
         else {
             return Ok(self.client_over(nats));
         };
@@ -128,7 +128,7 @@ impl Connection {
         let fatal = |remedy| SessionError::Fatal(anyhow!("{failure}; {remedy}"));
         let transient = |hint| {
             let reason = format!("{failure}{hint}");
-            Fault::CannotConnect { reason }.into()
+            BrokerFault::CannotConnect { reason }.into()
         };
         match (tls_error_in(error), error.kind()) {
             (Some(rustls::Error::InvalidCertificate(_)), _) => fatal("check --tlsca"),

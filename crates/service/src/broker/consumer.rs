@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::config::ConsumerConfig;
-use super::fault::{Fault, absent_on};
+use super::fault::{BrokerFault, absent_on};
 use super::link::JetStream;
 
 #[derive(Clone, Serialize)]
@@ -50,7 +50,7 @@ impl CreateConsumer {
 
     /// Sends the request, with a lower `max_ack_pending` if the broker demands that. A server's own
     /// cap is in no account's info, so only a refusal tells of it.
-    pub async fn send(&mut self, js: &JetStream) -> Result<(), Fault> {
+    pub async fn send(&mut self, js: &JetStream) -> Result<(), BrokerFault> {
         loop {
             let Err(refusal) = js.call::<IgnoredAny>(self.subject.clone(), self).await else {
                 return Ok(());
@@ -67,11 +67,18 @@ impl CreateConsumer {
 
 /// Deletes a durable consumer and creates it again, the only way to rewind one that works on every
 /// server version. Several callers may do so at once.
-pub async fn restart(js: &JetStream, stream: Stream, config: ConsumerConfig) -> Result<(), Fault> {
+pub async fn restart(
+    js: &JetStream,
+    stream: Stream,
+    config: ConsumerConfig,
+) -> Result<(), BrokerFault> {
     let name = config.durable_name.clone();
     let subject = api_subject(js, "CONSUMER.DELETE", stream, &name);
     let deleted = js.call::<IgnoredAny>(subject, &json!({})).await;
-    absent_on(ErrorCode::CONSUMER_NOT_FOUND, deleted.map_err(Fault::from))?;
+    absent_on(
+        ErrorCode::CONSUMER_NOT_FOUND,
+        deleted.map_err(BrokerFault::from),
+    )?;
     CreateConsumer::named(js, stream, &name, config)
         .send(js)
         .await

@@ -9,7 +9,7 @@ use tracing::error;
 
 use super::backoff::Backoff;
 use super::checked_read;
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::JetStream;
 
 /// How long an unreadable message is retried. Giving up costs a replay or a hold, but waiting for
@@ -17,15 +17,17 @@ use super::link::JetStream;
 const RETRY_FOR: Duration = Duration::from_secs(10);
 
 /// Retries `read` while it fails as unreadable. `None` if it still does after `RETRY_FOR`.
-pub async fn outwait<T>(read: impl AsyncFn() -> Result<T, Fault>) -> Result<Option<T>, Fault> {
+pub async fn retry_unreadable<T>(
+    read: impl AsyncFn() -> Result<T, BrokerFault>,
+) -> Result<Option<T>, BrokerFault> {
     let deadline = Instant::now() + RETRY_FOR;
     let mut backoff = Backoff::default();
     loop {
         match read().await {
-            Err(Fault::Unreadable { .. }) if Instant::now() < deadline => {
+            Err(BrokerFault::Unreadable { .. }) if Instant::now() < deadline => {
                 sleep(backoff.pause()).await
             }
-            Err(fault @ Fault::Unreadable { .. }) => {
+            Err(fault @ BrokerFault::Unreadable { .. }) => {
                 error!("{fault}; going on without it");
                 return Ok(None);
             }
@@ -39,8 +41,8 @@ pub async fn first_readable_from(
     js: &JetStream,
     from: Stream,
     sequence: u64,
-) -> Result<Option<Stored>, Fault> {
-    match outwait(async || checked_read::first_from(js, from, sequence).await).await? {
+) -> Result<Option<Stored>, BrokerFault> {
+    match retry_unreadable(async || checked_read::first_from(js, from, sequence).await).await? {
         Some(found) => Ok(found),
         None => Ok(js.next(from, ">", sequence - 1).await?),
     }

@@ -1,4 +1,4 @@
-//! Opens connections that end for good when they break: a session's own, and each [`Side`].
+//! Opens connections that end for good when they break: a session's own, and each [`SideConnection`].
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -11,8 +11,8 @@ use tracing::{debug, warn};
 
 use super::connection::Connection;
 use super::denials::DENIALS;
-use super::fault::{Fault, SessionError};
-use super::side::{Dial, Dialer, Side};
+use super::fault::{BrokerFault, SessionError};
+use super::side::{Dial, Dialer, SideConnection};
 
 /// Behind a load balancer, each connection to one address may reach another server.
 const TRIES_FOR_SESSION_SERVER: u32 = 8;
@@ -87,23 +87,23 @@ impl Connection {
     }
 
     /// Opens a side connection, and says whether it reached the session's server.
-    async fn open_side(&self) -> Result<(Side, bool), Fault> {
+    async fn open_side(&self) -> Result<(SideConnection, bool), BrokerFault> {
         let lost = CancellationToken::new();
         let connected = self.connect_without_reconnecting(lost.clone()).await;
-        let (nats, _) = connected.map_err(|error| Fault::CannotConnect {
+        let (nats, _) = connected.map_err(|error| BrokerFault::CannotConnect {
             reason: format!("for a further connection: {error:#}"),
         })?;
         let is_same = |server: &SessionServer| server.server_id == nats.server_info().server_id;
         let is_on_session_server = self.session_server.as_ref().is_none_or(is_same);
         let js = self.jetstream(nats);
-        Ok((Side { js, lost }, is_on_session_server))
+        Ok((SideConnection { js, lost }, is_on_session_server))
     }
 }
 
 /// A side connection prefers its session's server. A server that is cut off from its cluster still
 /// accepts connections, and only the session's server is checked for that.
 impl Dial for Connection {
-    fn open(&self) -> BoxFuture<'_, Result<Side, Fault>> {
+    fn open(&self) -> BoxFuture<'_, Result<SideConnection, BrokerFault>> {
         Box::pin(async {
             let mut best = self.open_side().await;
             for _ in 1..TRIES_FOR_SESSION_SERVER {

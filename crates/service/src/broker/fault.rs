@@ -3,7 +3,7 @@
 use async_nats::jetstream::ErrorCode;
 use async_nats::{PublishError, Subject, SubscribeError};
 use scoring_client::{ApiError, jetstream};
-use scoring_referee::Broken;
+use scoring_referee::BrokenGame;
 use scoring_referee::stored::NewerFormat;
 
 use crate::setup::safety::Unsafe;
@@ -11,7 +11,7 @@ use crate::setup::safety::Unsafe;
 /// A failure of the broker or the connection, and never of a guess. It is retried, and never
 /// becomes a rejection.
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum BrokerFault {
     /// A call to JetStream was refused or not answered.
     #[error(transparent)]
     Call(#[from] jetstream::Fault),
@@ -77,7 +77,7 @@ pub enum Fault {
     Damaged { stream: String, sequence: u64 },
     /// One game's events are damaged, or do not fit together.
     #[error("game {} cannot be read: {}", .0.game, .0.cause)]
-    BadBook(#[from] Broken),
+    BadBook(#[from] BrokenGame),
     /// A stream has gone back, so what this session knows may no longer hold.
     #[error("{stream} has lost messages")]
     LostMessages { stream: String },
@@ -92,7 +92,7 @@ pub enum Fault {
     NoRoomForReader,
 }
 
-impl Fault {
+impl BrokerFault {
     /// JetStream's error code, if it refused a call. A call that was denied never reached it.
     pub fn code(&self) -> Option<ErrorCode> {
         match self {
@@ -147,7 +147,10 @@ impl Fault {
 }
 
 /// Turns the refusal with this code into `None`.
-pub fn absent_on<T>(code: ErrorCode, answer: Result<T, Fault>) -> Result<Option<T>, Fault> {
+pub fn absent_on<T>(
+    code: ErrorCode,
+    answer: Result<T, BrokerFault>,
+) -> Result<Option<T>, BrokerFault> {
     match answer {
         Ok(found) => Ok(Some(found)),
         Err(fault) if fault.is(code) => Ok(None),
@@ -155,11 +158,11 @@ pub fn absent_on<T>(code: ErrorCode, answer: Result<T, Fault>) -> Result<Option<
     }
 }
 
-impl From<Fault> for ApiError {
-    fn from(fault: Fault) -> Self {
+impl From<BrokerFault> for ApiError {
+    fn from(fault: BrokerFault) -> Self {
         match fault {
             // Asking again would not help.
-            Fault::BadBook(_) => Self::new(Self::GAME_UNREADABLE, fault),
+            BrokerFault::BadBook(_) => Self::new(Self::GAME_UNREADABLE, fault),
             _ => Self::new(Self::UNAVAILABLE, fault),
         }
     }
@@ -170,16 +173,16 @@ impl From<Fault> for ApiError {
 pub enum SessionError {
     /// Transient: start a new session, as often as it takes.
     #[error(transparent)]
-    Fault(Fault),
+    Fault(BrokerFault),
     /// Only an operator can mend this: exit.
     #[error(transparent)]
     Fatal(#[from] anyhow::Error),
 }
 
-impl From<Fault> for SessionError {
-    fn from(fault: Fault) -> Self {
+impl From<BrokerFault> for SessionError {
+    fn from(fault: BrokerFault) -> Self {
         match fault {
-            Fault::NewerFormat(newer) => Self::Fatal(newer.into()),
+            BrokerFault::NewerFormat(newer) => Self::Fatal(newer.into()),
             transient => Self::Fault(transient),
         }
     }

@@ -5,7 +5,7 @@
 use scoring_client::Stream;
 
 use super::allowance::Account;
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::inspect;
 use super::link::{JetStream, Link};
 
@@ -24,7 +24,7 @@ pub fn is_behind_leaf(js: &JetStream) -> bool {
 }
 
 /// The version of the server that leads a stream.
-pub async fn version(js: &JetStream, of: Stream) -> Result<String, Fault> {
+pub async fn version(js: &JetStream, of: Stream) -> Result<String, BrokerFault> {
     let info = inspect::stream(js, of).await?;
     Ok(info.host_version(&js.nats().server_version()))
 }

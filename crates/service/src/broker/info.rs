@@ -46,7 +46,7 @@ impl StreamInfo {
 
     /// Whether [`clock`](Self::clock) is the one that stamps the stream's messages. A follower that
     /// has just restarted also answers, with a clock of its own.
-    pub fn has_leaders_clock(&self) -> bool {
+    pub fn is_from_leader(&self) -> bool {
         self.cluster
             .as_ref()
             .is_none_or(ClusterInfo::is_answered_by_leader)
@@ -139,8 +139,8 @@ impl StreamState {
 pub struct ConsumerInfo {
     pub config: ConsumerConfig,
     pub created: String,
-    pub delivered: Progress,
-    pub ack_floor: Progress,
+    pub delivered: SequencePair,
+    pub ack_floor: SequencePair,
     /// Not yet delivered.
     pub num_pending: u64,
     /// Delivered, and not yet acknowledged.
@@ -183,7 +183,7 @@ impl ConsumerInfo {
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
-pub struct Progress {
+pub struct SequencePair {
     pub consumer_seq: u64,
     pub stream_seq: u64,
 }

@@ -23,12 +23,12 @@ use tracing::warn;
 
 use super::backoff::Backoff;
 use super::config::ConsumerConfig;
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::info::StreamInfo;
 use super::link::JetStream;
 use super::pull::{Ended, Pulled, Puller};
-use super::side::{Dial, Dialer, Side};
-use super::temporary::Temporary;
+use super::side::{Dial, Dialer, SideConnection};
+use super::temporary::TemporaryConsumer;
 use super::{host, inspect};
 
 /// The most guesses whose size one pull checks.
@@ -67,7 +67,7 @@ struct LeafReader {
 
 #[derive(Default)]
 struct SizeCache {
-    side: Option<Side>,
+    side: Option<SideConnection>,
     /// Sequences that are safe for a get: the first guess at or after each of them is small.
     small: RangeInclusiveSet<u64>,
     forget_at: Option<Instant>,
@@ -103,7 +103,7 @@ impl GuessReader for LeafReader {
             let failed = |cause: String| jetstream::Fault::LeafRead { cause };
             match read.map_err(|error| failed(error.to_string()))? {
                 Ok(guess) => Ok(guess),
-                Err(Fault::Call(fault)) => Err(fault),
+                Err(BrokerFault::Call(fault)) => Err(fault),
                 Err(fault) => Err(failed(fault.to_string())),
             }
         })
@@ -111,7 +111,7 @@ impl GuessReader for LeafReader {
 }
 
 impl LeafReader {
-    async fn read_at(&self, place: Place) -> Result<Option<Stored>, Fault> {
+    async fn read_at(&self, place: Place) -> Result<Option<Stored>, BrokerFault> {
         let first = match place {
             Place::At(sequence) | Place::From(sequence) => sequence,
             Place::Last => self.leaders_info().await?.state.last_seq,
@@ -128,16 +128,16 @@ impl LeafReader {
     }
 
     /// Only the leader may say where the stream ends, just as only it answers a get.
-    async fn leaders_info(&self) -> Result<StreamInfo, Fault> {
+    async fn leaders_info(&self) -> Result<StreamInfo, BrokerFault> {
         let info = inspect::stream(&self.js, Stream::Guesses).await?;
-        if !info.has_leaders_clock() {
+        if !info.is_from_leader() {
             let stream = info.config.name;
-            return Err(Fault::Behind { stream });
+            return Err(BrokerFault::Behind { stream });
         }
         Ok(info)
     }
 
-    async fn next_guess_from(&self, first: u64) -> Result<NextGuess, Fault> {
+    async fn next_guess_from(&self, first: u64) -> Result<NextGuess, BrokerFault> {
         let mut cache = self.cache.lock().await;
         if cache.forget_at.is_none_or(|then| then <= Instant::now()) {
             cache.small.clear();
@@ -184,7 +184,7 @@ impl LeafReader {
         Ok(NextGuess::Nothing)
     }
 
-    async fn side(&self, cache: &mut SizeCache) -> Result<Side, Fault> {
+    async fn side(&self, cache: &mut SizeCache) -> Result<SideConnection, BrokerFault> {
         if let Some(side) = cache.side.as_ref().filter(|side| !side.is_lost()) {
             return Ok(side.clone());
         }
@@ -193,8 +193,12 @@ impl LeafReader {
     }
 }
 
-async fn probe_sizes(js: &JetStream, side: &Side, first: u64) -> Result<SizeProbe, Fault> {
-    let consumer = create_consumer(js, Temporary::config(first, ">")).await?;
+async fn probe_sizes(
+    js: &JetStream,
+    side: &SideConnection,
+    first: u64,
+) -> Result<SizeProbe, BrokerFault> {
+    let consumer = create_consumer(js, TemporaryConsumer::config(first, ">")).await?;
     let request = consumer.request(BATCH, host::largest_readable(&side.js));
     let mut puller = Puller::open(&side.js, Stream::Guesses, &consumer.name).await?;
     puller.pull(&request).await?;
@@ -212,7 +216,7 @@ async fn probe_sizes(js: &JetStream, side: &Side, first: u64) -> Result<SizeProb
     consumer.delete(js, Stream::Guesses).await?;
     Ok(match (last_small, ending) {
         // An unparsable guess broke the connection. It was delivered, so it is small.
-        (_, Some(Err(Fault::Disconnected))) => {
+        (_, Some(Err(BrokerFault::Disconnected))) => {
             SizeProbe::SmallThrough(last_small.map_or(first, |sequence| sequence + 1))
         }
         (Some(sequence), _) => SizeProbe::SmallThrough(sequence),
@@ -228,14 +232,17 @@ async fn probe_sizes(js: &JetStream, side: &Side, first: u64) -> Result<SizeProb
     })
 }
 
-async fn create_consumer(js: &JetStream, config: ConsumerConfig) -> Result<Temporary, Fault> {
+async fn create_consumer(
+    js: &JetStream,
+    config: ConsumerConfig,
+) -> Result<TemporaryConsumer, BrokerFault> {
     let deadline = Instant::now() + WAIT_FOR_CONSUMER;
     let mut backoff = Backoff::default();
     loop {
-        match Temporary::create(js, Stream::Guesses, config.clone()).await {
+        match TemporaryConsumer::create(js, Stream::Guesses, config.clone()).await {
             Err(fault) if fault.is(ErrorCode::MAXIMUM_CONSUMERS_LIMIT) => {
                 if Instant::now() >= deadline {
-                    return Err(Fault::NoRoomForReader);
+                    return Err(BrokerFault::NoRoomForReader);
                 }
                 sleep(backoff.pause()).await;
             }

@@ -14,8 +14,8 @@ use scoring_client::jetstream::Requester;
 use scoring_client::jetstream::batch::{Outgoing, Poster};
 
 use super::denials::{self, DENIALS};
-use super::fault::Fault;
-use super::receipt::{Receipt, ReceiptReader};
+use super::fault::BrokerFault;
+use super::receipt::{DeliveryInfo, ReceiptReader};
 
 const QUEUE: &str = "workers";
 
@@ -100,7 +100,11 @@ fn simulated_message(message: Outgoing, reply: Option<Subject>) -> Message {
 
 impl Link {
     /// Like [`post`](Poster::post), but any answer goes to `reply`.
-    pub async fn post_with_reply(&self, message: Outgoing, reply: Subject) -> Result<(), Fault> {
+    pub async fn post_with_reply(
+        &self,
+        message: Outgoing,
+        reply: Subject,
+    ) -> Result<(), BrokerFault> {
         match self {
             Self::Nats(nats) => {
                 let Outgoing {
@@ -125,7 +129,7 @@ impl Link {
         subject: Subject,
         reply: Option<Subject>,
         payload: Bytes,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         match (self, reply) {
             (Self::Nats(nats), None) => nats.publish(subject, payload).await?,
             (Self::Nats(nats), Some(reply)) => {
@@ -145,7 +149,7 @@ impl Link {
         Ok(())
     }
 
-    pub async fn subscribe(&self, subject: Subject) -> Result<Subscription, Fault> {
+    pub async fn subscribe(&self, subject: Subject) -> Result<Subscription, BrokerFault> {
         Ok(match self {
             Self::Nats(nats) => Subscription::Nats(
                 nats.subscribe(subject).await?,
@@ -159,7 +163,7 @@ impl Link {
     }
 
     /// Subscribes in the workers' queue group, so that only one of them gets each message.
-    pub async fn subscribe_in_queue(&self, subject: Subject) -> Result<Subscription, Fault> {
+    pub async fn subscribe_in_queue(&self, subject: Subject) -> Result<Subscription, BrokerFault> {
         Ok(match self {
             Self::Nats(nats) => Subscription::Nats(
                 nats.queue_subscribe(subject, QUEUE.to_owned()).await?,
@@ -173,9 +177,9 @@ impl Link {
     }
 
     /// Waits until what is queued has been written to the socket.
-    pub async fn flush(&self) -> Result<(), Fault> {
+    pub async fn flush(&self) -> Result<(), BrokerFault> {
         match self {
-            Self::Nats(nats) => nats.flush().await.map_err(|_| Fault::Disconnected),
+            Self::Nats(nats) => nats.flush().await.map_err(|_| BrokerFault::Disconnected),
             #[cfg(test)]
             Self::Simulated(simulated) => {
                 simulated.flush().await;
@@ -246,12 +250,12 @@ pub enum Subscription {
 pub struct Incoming {
     pub message: Message,
     /// Present if a JetStream consumer delivered the message.
-    pub receipt: Option<Receipt>,
+    pub receipt: Option<DeliveryInfo>,
 }
 
 impl Subscription {
     /// Safe to cancel.
-    pub async fn next(&mut self) -> Result<Incoming, Fault> {
+    pub async fn next(&mut self) -> Result<Incoming, BrokerFault> {
         let incoming = match self {
             Self::Nats(messages, receipts) => messages.next().await.map(|message| Incoming {
                 receipt: receipts.read(&message),
@@ -260,6 +264,6 @@ impl Subscription {
             #[cfg(test)]
             Self::Simulated(messages) => messages.next().await,
         };
-        incoming.ok_or(Fault::SubscriptionEnded)
+        incoming.ok_or(BrokerFault::SubscriptionEnded)
     }
 }

@@ -5,18 +5,18 @@
 
 use scoring_client::jetstream::Stored;
 use scoring_client::{SEQUENCE_HEADER, STAMP_HEADER};
-use scoring_referee::Position;
+use scoring_referee::StreamPosition;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct MessageRef {
     pub sequence: u64,
     /// In nanoseconds since 1970. `None` where it is not known.
     pub stamp: Option<i64>,
 }
 
-impl Mark {
+impl MessageRef {
     pub fn of(message: &Stored) -> Self {
         Self {
             sequence: message.sequence,
@@ -35,14 +35,14 @@ impl Mark {
     /// Whether a rollback has removed the marked message. `position` is the stream's last sequence,
     /// and `found` is what it now has at the marked sequence. An absent message proves no rollback,
     /// as it may have expired.
-    pub fn is_rolled_back(self, position: u64, found: Option<Mark>) -> bool {
-        let is_replaced = |found: Mark| self.stamp.is_some() && found.stamp != self.stamp;
+    pub fn is_rolled_back(self, position: u64, found: Option<MessageRef>) -> bool {
+        let is_replaced = |found: MessageRef| self.stamp.is_some() && found.stamp != self.stamp;
         self.sequence > position || found.is_some_and(is_replaced)
     }
 }
 
-impl From<Position> for Mark {
-    fn from(position: Position) -> Self {
+impl From<StreamPosition> for MessageRef {
+    fn from(position: StreamPosition) -> Self {
         Self {
             sequence: position.sequence,
             stamp: position.known_stamp().map(stamp_at),
@@ -50,8 +50,8 @@ impl From<Position> for Mark {
     }
 }
 
-impl From<Mark> for Position {
-    fn from(Mark { sequence, stamp }: Mark) -> Self {
+impl From<MessageRef> for StreamPosition {
+    fn from(MessageRef { sequence, stamp }: MessageRef) -> Self {
         match stamp.map(time_of) {
             Some(stamp) => Self { sequence, stamp },
             None => Self::unstamped(sequence),
@@ -59,8 +59,8 @@ impl From<Mark> for Position {
     }
 }
 
-pub fn position_of(message: &Stored) -> Position {
-    Position {
+pub fn position_of(message: &Stored) -> StreamPosition {
+    StreamPosition {
         sequence: message.sequence,
         stamp: message.time,
     }
@@ -84,8 +84,8 @@ pub fn time_of(stamp: i64) -> OffsetDateTime {
 mod tests {
     use super::*;
 
-    fn mark(sequence: u64, stamp: Option<i64>) -> Mark {
-        Mark { sequence, stamp }
+    fn mark(sequence: u64, stamp: Option<i64>) -> MessageRef {
+        MessageRef { sequence, stamp }
     }
 
     #[test]
@@ -100,7 +100,7 @@ mod tests {
     #[test]
     fn a_mark_is_the_same_as_a_position_with_or_without_its_stamp() {
         for marked in [mark(7, Some(100)), mark(7, None)] {
-            assert_eq!(Mark::from(Position::from(marked)), marked);
+            assert_eq!(MessageRef::from(StreamPosition::from(marked)), marked);
         }
     }
 

@@ -11,7 +11,7 @@ use futures_util::StreamExt;
 use futures_util::stream::{BoxStream, SelectAll};
 use scoring_client::{Namespace, Request};
 
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::{JetStream, Link};
 
 /// The subscriptions to every endpoint. One worker gets each request.
@@ -29,11 +29,11 @@ pub enum Call {
 }
 
 impl Endpoints {
-    pub async fn subscribe(js: &JetStream) -> Result<Self, Fault> {
+    pub async fn subscribe(js: &JetStream) -> Result<Self, BrokerFault> {
         match js.nats() {
             Link::Nats(nats) => Self::register(nats, js.names())
                 .await
-                .map_err(Fault::Service),
+                .map_err(BrokerFault::Service),
             #[cfg(test)]
             Link::Simulated(simulated) => {
                 let link = simulated.clone();
@@ -85,7 +85,7 @@ impl Call {
         }
     }
 
-    pub async fn reply(self, body: Bytes) -> Result<(), Fault> {
+    pub async fn reply(self, body: Bytes) -> Result<(), BrokerFault> {
         match self {
             Self::Nats(request, _) => request.respond(Ok(body)).await?,
             #[cfg(test)]
@@ -95,7 +95,7 @@ impl Call {
     }
 
     /// Replies with an error, which the service's statistics count.
-    pub async fn refuse(self, error: MicroError, body: Bytes) -> Result<(), Fault> {
+    pub async fn refuse(self, error: MicroError, body: Bytes) -> Result<(), BrokerFault> {
         let mut headers = HeaderMap::new();
         headers.insert(NATS_SERVICE_ERROR, error.status.as_str());
         headers.insert(NATS_SERVICE_ERROR_CODE, error.code.to_string());

@@ -1,9 +1,9 @@
 //! The message of the log that an outcome answers, as the outcome's headers tell of it.
 
 use scoring_client::jetstream::Stored;
-use scoring_referee::{Position, stored};
+use scoring_referee::{StreamPosition, stored};
 
-use super::mark::{self, Mark};
+use super::mark::{self, MessageRef};
 use super::trace_parent::{self, TraceParent};
 use super::trace_state::{self, TraceState};
 
@@ -31,8 +31,8 @@ impl Origin {
         format!("{}-{}", self.sequence, self.stamp)
     }
 
-    pub fn mark(self) -> Mark {
-        Mark {
+    pub fn mark(self) -> MessageRef {
+        MessageRef {
             sequence: self.sequence,
             stamp: Some(self.stamp),
         }
@@ -40,13 +40,13 @@ impl Origin {
 }
 
 /// Everything that an outcome's headers say about the log message that it answers.
-pub struct Source {
+pub struct OutcomeSource {
     pub origin: Origin,
     /// It is kept beside the origin, so that an origin stays a plain value that is free to copy.
     pub trace_state: Option<TraceState>,
 }
 
-impl Source {
+impl OutcomeSource {
     pub fn of(guess: &Stored) -> Self {
         let origin = Origin::of(guess);
         let state = |_| TraceState::of(header_values(guess, trace_state::HEADER));
@@ -57,7 +57,7 @@ impl Source {
     }
 
     /// The source of the log message at `at`, with the trace context that the journal recorded.
-    pub fn journalled(at: Position, recorded: &stored::Source) -> Self {
+    pub fn journalled(at: StreamPosition, recorded: &stored::MessageMetadata) -> Self {
         let mut source = Self::from(at);
         source.origin.trace = TraceParent::of(recorded.trace_parent.as_deref().into_iter());
         source.trace_state = TraceState::of(recorded.trace_state.as_deref().into_iter());
@@ -65,8 +65,8 @@ impl Source {
     }
 }
 
-impl From<Position> for Source {
-    fn from(at: Position) -> Self {
+impl From<StreamPosition> for OutcomeSource {
+    fn from(at: StreamPosition) -> Self {
         let origin = Origin {
             sequence: at.sequence,
             stamp: mark::stamp_at(at.stamp),

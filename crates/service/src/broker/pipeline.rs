@@ -11,7 +11,7 @@ use scoring_client::jetstream::batch::Outgoing;
 use tokio::time::timeout;
 
 use super::connection::REQUEST_TIMEOUT;
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::{Link, Subscription};
 
 pub struct Pipeline {
@@ -28,7 +28,7 @@ struct Inbox {
 }
 
 /// Requests that are under way.
-pub struct Sent<'a> {
+pub struct PendingReplies<'a> {
     pipeline: &'a Pipeline,
     inbox: Inbox,
     first_number: usize,
@@ -43,7 +43,10 @@ impl Pipeline {
     }
 
     /// Returns once all are queued on the connection, in order.
-    pub async fn send(&self, requests: impl Iterator<Item = Outgoing>) -> Result<Sent<'_>, Fault> {
+    pub async fn send(
+        &self,
+        requests: impl Iterator<Item = Outgoing>,
+    ) -> Result<PendingReplies<'_>, BrokerFault> {
         let mut inbox = self.take_inbox().await?;
         let first_number = inbox.next_number;
         for request in requests {
@@ -52,14 +55,14 @@ impl Pipeline {
             // A request that cannot be sent shows up as a missing reply.
             let _unsent = self.nats.post_with_reply(request, reply.into()).await;
         }
-        Ok(Sent {
+        Ok(PendingReplies {
             pipeline: self,
             inbox,
             first_number,
         })
     }
 
-    async fn take_inbox(&self) -> Result<Inbox, Fault> {
+    async fn take_inbox(&self) -> Result<Inbox, BrokerFault> {
         if let Some(inbox) = self.idle.borrow_mut().pop() {
             return Ok(inbox);
         }
@@ -72,7 +75,7 @@ impl Pipeline {
     }
 }
 
-impl Sent<'_> {
+impl PendingReplies<'_> {
     /// Each request's first reply, or `None` if none came in time.
     pub async fn replies(mut self) -> Vec<Option<Bytes>> {
         let mut replies = vec![None; self.inbox.next_number - self.first_number];

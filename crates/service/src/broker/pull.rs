@@ -11,10 +11,10 @@ use scoring_client::{Stream, to_json};
 
 use super::config::{ConsumerConfig, Limit};
 use super::consumer;
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::{Incoming, JetStream, Subscription};
 use super::mark;
-use super::receipt::Receipt;
+use super::receipt::DeliveryInfo;
 
 pub struct Puller<'a> {
     js: &'a JetStream,
@@ -25,7 +25,7 @@ pub struct Puller<'a> {
 
 pub enum Pulled {
     /// The message's reply subject acknowledges it.
-    Delivery(Message, Receipt),
+    Delivery(Message, DeliveryInfo),
     /// A pull is over. `unfilled` is how many messages it still had room for, if the server says.
     Ended { why: Ended, unfilled: Option<usize> },
 }
@@ -45,7 +45,11 @@ pub enum Ended {
 }
 
 impl<'a> Puller<'a> {
-    pub async fn open(js: &'a JetStream, stream: Stream, consumer: &str) -> Result<Self, Fault> {
+    pub async fn open(
+        js: &'a JetStream,
+        stream: Stream,
+        consumer: &str,
+    ) -> Result<Self, BrokerFault> {
         let inbox = js.nats().new_inbox();
         Ok(Self {
             js,
@@ -55,7 +59,7 @@ impl<'a> Puller<'a> {
         })
     }
 
-    pub async fn pull(&mut self, request: &BatchConfig) -> Result<(), Fault> {
+    pub async fn pull(&mut self, request: &BatchConfig) -> Result<(), BrokerFault> {
         let (subject, inbox) = (self.subject.clone(), self.inbox.clone());
         self.js
             .nats()
@@ -64,11 +68,11 @@ impl<'a> Puller<'a> {
     }
 
     /// Safe to cancel.
-    pub async fn next(&mut self) -> Result<Pulled, Fault> {
+    pub async fn next(&mut self) -> Result<Pulled, BrokerFault> {
         let Incoming { message, receipt } = self.replies.next().await?;
         match (receipt, &message.reply) {
             (Some(receipt), _) => Ok(Pulled::Delivery(message, receipt)),
-            (None, Some(reply)) => Err(Fault::BadAckSubject(reply.clone())),
+            (None, Some(reply)) => Err(BrokerFault::BadAckSubject(reply.clone())),
             (None, None) => Ok(read_notice(&message)),
         }
     }
@@ -110,7 +114,7 @@ pub fn header<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
 }
 
 /// A delivery as a get would have returned it.
-pub fn as_stored(message: &Message, receipt: Receipt) -> Stored {
+pub fn as_stored(message: &Message, receipt: DeliveryInfo) -> Stored {
     let subject = message.subject.as_str().to_owned();
     let mut stored = Stored::new(subject, receipt.sequence, mark::time_of(receipt.stamp));
     if let Some(headers) = &message.headers {

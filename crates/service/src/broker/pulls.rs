@@ -8,10 +8,10 @@ use async_nats::jetstream::consumer::pull::BatchConfig;
 use scoring_client::Stream;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::JetStream;
 use super::pull::{Ended, Pulled, Puller};
-use super::receipt::Receipt;
+use super::receipt::DeliveryInfo;
 
 /// How long a pull waits. Its expiry notice serves as a heartbeat.
 pub const EXPIRY: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ const MAX_OPEN_PULLS: usize = 8;
 
 pub enum Arrival {
     /// The message's reply subject acknowledges it.
-    Delivery(Message, Receipt),
+    Delivery(Message, DeliveryInfo),
     /// A pull is over.
     Notice(Ended),
     /// Nothing has come, but it may be time to ask again.
@@ -55,7 +55,7 @@ impl<'a> Pulls<'a> {
         stream: Stream,
         consumer: &str,
         largest: BatchConfig,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, BrokerFault> {
         Ok(Self {
             puller: Puller::open(js, stream, consumer).await?,
             largest,
@@ -67,7 +67,7 @@ impl<'a> Pulls<'a> {
     }
 
     /// Asks for more messages, so that about `room` are awaited in all.
-    pub async fn top_up(&mut self, room: usize) -> Result<(), Fault> {
+    pub async fn top_up(&mut self, room: usize) -> Result<(), BrokerFault> {
         let most = self.largest.batch;
         let room = room.min(most * MAX_OPEN_PULLS);
         loop {
@@ -93,7 +93,7 @@ impl<'a> Pulls<'a> {
     }
 
     /// Safe to cancel.
-    pub async fn next(&mut self) -> Result<Arrival, Fault> {
+    pub async fn next(&mut self) -> Result<Arrival, BrokerFault> {
         let pulled = tokio::select! {
             biased;
             pulled = self.puller.next() => pulled?,
@@ -108,7 +108,7 @@ impl<'a> Pulls<'a> {
             Pulled::Ended {
                 why: Ended::Other(reason),
                 ..
-            } => Err(Fault::PullFailed { reason }),
+            } => Err(BrokerFault::PullFailed { reason }),
             Pulled::Ended { why, unfilled } => {
                 // If the server does not say how much was left unfilled, assume that nothing is
                 // awaited.

@@ -3,7 +3,7 @@
 use async_nats::{Client, Message, jetstream};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Receipt {
+pub struct DeliveryInfo {
     /// The message's place in its stream.
     pub sequence: u64,
     /// When the stream stored it, in nanoseconds since 1970.
@@ -34,10 +34,10 @@ impl ReceiptReader {
     }
 
     /// `None` for a message that is not a consumer's delivery.
-    pub fn read(&mut self, delivery: &Message) -> Option<Receipt> {
+    pub fn read(&mut self, delivery: &Message) -> Option<DeliveryInfo> {
         self.0.message.reply = Some(delivery.reply.clone()?);
         let info = self.0.info().ok()?;
-        Some(Receipt {
+        Some(DeliveryInfo {
             sequence: info.stream_sequence,
             stamp: info.published.unix_timestamp_nanos() as i64,
             deliveries: info.delivered.unsigned_abs(),

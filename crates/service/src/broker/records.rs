@@ -11,7 +11,7 @@ use scoring_client::jetstream::Stored;
 use scoring_referee::stored::{self, FORMAT, NewerFormat};
 use serde::de::DeserializeOwned;
 
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::JetStream;
 use super::{checked_read, host};
 
@@ -30,13 +30,13 @@ thread_local! {
 }
 
 /// A record's last message.
-pub struct Appended {
+pub struct AppendedRecord {
     pub sequence: u64,
     pub payload: Bytes,
 }
 
 /// Where a record goes.
-pub struct Address<'a> {
+pub struct RecordDestination<'a> {
     pub stream: Stream,
     pub subject: &'a str,
     /// If given, the record is stored only if the stream ends at this sequence.
@@ -46,10 +46,10 @@ pub struct Address<'a> {
 /// Writes one message at a time. `headers` go on the last.
 pub async fn append(
     js: &JetStream,
-    to: Address<'_>,
+    to: RecordDestination<'_>,
     record: &[u8],
     mut headers: HeaderMap,
-) -> Result<Appended, Fault> {
+) -> Result<AppendedRecord, BrokerFault> {
     let chunk_bytes = MAX_CHUNK_BYTES.min(host::largest_readable(js).saturating_sub(SPARE_BYTES));
     #[cfg(test)]
     let chunk_bytes = chunk_bytes.min(SIMULATED_SHARE.get());
@@ -76,7 +76,7 @@ pub async fn append(
         let published = js.publish(to.stream, to.subject.into(), own_headers, payload.clone());
         let sequence = published.await?;
         if is_last {
-            return Ok(Appended { sequence, payload });
+            return Ok(AppendedRecord { sequence, payload });
         }
         (rest, previous) = (later, Some(sequence));
     }
@@ -87,7 +87,7 @@ pub async fn complete<T: DeserializeOwned>(
     js: &JetStream,
     from: Stream,
     last: &Stored,
-) -> Result<Option<T>, Fault> {
+) -> Result<Option<T>, BrokerFault> {
     complete_with(js, from, last, &[]).await
 }
 
@@ -97,8 +97,8 @@ pub async fn complete_with<T: DeserializeOwned>(
     from: Stream,
     last: &Stored,
     at_hand: &[Stored],
-) -> Result<Option<T>, Fault> {
-    let damaged = || Fault::Damaged {
+) -> Result<Option<T>, BrokerFault> {
+    let damaged = || BrokerFault::Damaged {
         stream: js.names().stream(from).to_owned(),
         sequence: last.sequence,
     };
@@ -123,7 +123,11 @@ pub async fn complete_with<T: DeserializeOwned>(
 }
 
 /// Where the record begins that has a message at `sequence`.
-pub async fn first_message(js: &JetStream, from: Stream, mut sequence: u64) -> Result<u64, Fault> {
+pub async fn first_message(
+    js: &JetStream,
+    from: Stream,
+    mut sequence: u64,
+) -> Result<u64, BrokerFault> {
     while let Some(message) = js.get(from, sequence).await?
         && let Some(RecordChunk {
             previous: previous @ 1..,

@@ -12,7 +12,7 @@ use scoring_client::jetstream::Stored;
 use time::OffsetDateTime;
 
 use super::checked_read;
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::JetStream;
 
 /// Even at 1 MiB a message, this many replies stay under the 64 MiB that a server lets a client
@@ -24,7 +24,7 @@ pub fn range(
     js: &JetStream,
     from: Stream,
     sequences: RangeInclusive<u64>,
-) -> impl Items<Item = Result<Stored, Fault>> {
+) -> impl Items<Item = Result<Stored, BrokerFault>> {
     slots(js, from, sequences).try_filter_map(|(_, found)| ready(Ok(found)))
 }
 
@@ -33,7 +33,7 @@ pub fn slots(
     js: &JetStream,
     from: Stream,
     sequences: RangeInclusive<u64>,
-) -> impl Items<Item = Result<(u64, Option<Stored>), Fault>> {
+) -> impl Items<Item = Result<(u64, Option<Stored>), BrokerFault>> {
     let get = move |sequence| async move { Ok((sequence, js.get(from, sequence).await?)) };
     stream::iter(sequences).map(get).buffered(IN_FLIGHT)
 }
@@ -45,7 +45,7 @@ pub async fn first_at(
     from: Stream,
     sequences: RangeInclusive<u64>,
     time: OffsetDateTime,
-) -> Result<u64, Fault> {
+) -> Result<u64, BrokerFault> {
     let mut low = *sequences.start();
     let mut high = sequences.end() + 1;
     while low < high {

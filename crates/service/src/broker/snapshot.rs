@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::backoff::Backoff;
 use super::config::StreamConfig;
 use super::connection::REQUEST_TIMEOUT;
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::{JetStream, Subscription};
 
 const CHUNK_BYTES: usize = 128 << 10;
@@ -31,13 +31,13 @@ const UNPACK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// A stream as it was when its snapshot began. Older servers also put some later messages in.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Described {
+pub struct SnapshotInfo {
     pub config: StreamConfig,
-    pub state: Extent,
+    pub state: SnapshotState,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Extent {
+pub struct SnapshotState {
     pub messages: u64,
     pub bytes: u64,
     pub first_seq: u64,
@@ -52,7 +52,7 @@ pub struct Download<'a> {
     js: &'a JetStream,
     chunks: Subscription,
     received: u64,
-    pub described: Described,
+    pub described: SnapshotInfo,
 }
 
 impl<'a> Download<'a> {
@@ -107,7 +107,11 @@ pub struct Upload<'a> {
 
 impl<'a> Upload<'a> {
     /// The stream gets the settings in `described`, whatever the snapshot itself says.
-    pub async fn start(js: &'a JetStream, stream: Stream, described: &Described) -> Result<Self> {
+    pub async fn start(
+        js: &'a JetStream,
+        stream: Stream,
+        described: &SnapshotInfo,
+    ) -> Result<Self> {
         #[derive(Deserialize)]
         struct RestoreAccepted {
             deliver_subject: String,
@@ -129,13 +133,13 @@ impl<'a> Upload<'a> {
     /// Returns once the stream exists.
     pub async fn finish(self) -> Result<()> {
         let reply = slow_request(self.js, self.subject, Bytes::new(), UNPACK_TIMEOUT).await?;
-        parse::<Described>(&reply).map(drop)
+        parse::<SnapshotInfo>(&reply).map(drop)
     }
 }
 
 /// Whether every replica has all that the stream's leader has. After an upload, only the leader
 /// has anything, and the others copy it in their own time.
-pub async fn is_replicated(js: &JetStream, stream: Stream) -> Result<bool, Fault> {
+pub async fn is_replicated(js: &JetStream, stream: Stream) -> Result<bool, BrokerFault> {
     #[derive(Deserialize)]
     struct ReplicationInfo {
         config: StreamConfig,

@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::config::{AckPolicy, ConsumerConfig, DeliverPolicy, Period};
 use super::consumer::{self, CreateConsumer};
-use super::fault::Fault;
-use super::info::Progress;
+use super::fault::BrokerFault;
+use super::info::SequencePair;
 use super::link::JetStream;
 use super::pull;
 
@@ -17,16 +17,16 @@ use super::pull;
 const ABANDONED_AFTER: Duration = Duration::from_secs(6);
 
 #[derive(Deserialize)]
-pub struct Temporary {
+pub struct TemporaryConsumer {
     pub name: String,
     /// The consumer's first delivery comes after this position.
     #[serde(default)]
-    pub delivered: Progress,
+    pub delivered: SequencePair,
     /// As the server made it, which may have added limits of its own.
     config: ConsumerConfig,
 }
 
-impl Temporary {
+impl TemporaryConsumer {
     /// The settings for reading from the sequence `first` on. `filter` may be `>`.
     pub fn config(first: u64, filter: &str) -> ConsumerConfig {
         ConsumerConfig {
@@ -41,7 +41,11 @@ impl Temporary {
         }
     }
 
-    pub async fn create(js: &JetStream, on: Stream, config: ConsumerConfig) -> Result<Self, Fault> {
+    pub async fn create(
+        js: &JetStream,
+        on: Stream,
+        config: ConsumerConfig,
+    ) -> Result<Self, BrokerFault> {
         let request = CreateConsumer::temporary(js, on, config);
         Ok(js.call(request.subject.clone(), &request).await?)
     }
@@ -59,7 +63,7 @@ impl Temporary {
 
     /// Does not wait for the answer. The reply subject is there because the server ignores a
     /// request without one.
-    pub async fn delete(&self, js: &JetStream, from: Stream) -> Result<(), Fault> {
+    pub async fn delete(&self, js: &JetStream, from: Stream) -> Result<(), BrokerFault> {
         let subject = consumer::api_subject(js, "CONSUMER.DELETE", from, &self.name);
         let unheard = js.nats().new_inbox();
         js.nats().publish(subject, Some(unheard), "".into()).await

@@ -17,10 +17,10 @@ use scoring_client::{
 use serde_json::{Value, json};
 use tracing::info;
 
-use super::fault::Fault;
+use super::fault::BrokerFault;
 use super::link::JetStream;
-use super::mark::Mark;
-use super::origin::{Origin, Source};
+use super::mark::MessageRef;
+use super::origin::{Origin, OutcomeSource};
 use super::{checked_read, pull, trace_parent, trace_state};
 use crate::sabotage::{self, Sabotage};
 
@@ -61,7 +61,7 @@ impl Write {
     }
 }
 
-pub enum Written {
+pub enum WriteResult {
     Now,
     Earlier(Earlier),
 }
@@ -69,26 +69,26 @@ pub enum Written {
 /// What was on the subject already.
 pub struct Earlier {
     /// The message of the log that it answers.
-    pub guess: Option<Mark>,
+    pub guess: Option<MessageRef>,
     pub body: Bytes,
 }
 
 impl From<Stored> for Earlier {
     fn from(stored: Stored) -> Self {
         Self {
-            guess: Mark::in_headers(|name| stored.header(name)),
+            guess: MessageRef::in_headers(|name| stored.header(name)),
             body: stored.payload,
         }
     }
 }
 
-pub struct Writer {
+pub struct OutcomeWriter {
     js: JetStream,
     /// Off once a direct get has failed, as when the stream or the permissions allow none.
     tries_direct_gets: Cell<bool>,
 }
 
-impl Writer {
+impl OutcomeWriter {
     pub fn new(js: &JetStream) -> Self {
         Self {
             js: js.clone(),
@@ -97,7 +97,11 @@ impl Writer {
     }
 
     /// Makes one attempt.
-    pub async fn try_create(&self, write: &Write, source: &Source) -> Result<Written, Fault> {
+    pub async fn try_create(
+        &self,
+        write: &Write,
+        source: &OutcomeSource,
+    ) -> Result<WriteResult, BrokerFault> {
         let Outgoing {
             subject,
             headers,
@@ -105,20 +109,24 @@ impl Writer {
         } = conditional(write, source);
         let published = self.js.publish(write.stream, subject, headers, body);
         match published.await {
-            Ok(_) => Ok(Written::Now),
+            Ok(_) => Ok(WriteResult::Now),
             Err(fault) => self.explain(write, fault.into()).await,
         }
     }
 
     /// Finds the earlier message that a write was refused for. Any other fault is returned as it
     /// is.
-    pub async fn explain(&self, write: &Write, refusal: Fault) -> Result<Written, Fault> {
+    pub async fn explain(
+        &self,
+        write: &Write,
+        refusal: BrokerFault,
+    ) -> Result<WriteResult, BrokerFault> {
         // Only this code proves that the subject has a message. Similar codes mean "not known yet".
         if !refusal.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE) {
             return Err(refusal);
         }
         match self.read_earlier(write, refusal.actual_sequence()).await? {
-            Some(earlier) => Ok(Written::Earlier(earlier)),
+            Some(earlier) => Ok(WriteResult::Earlier(earlier)),
             None => Err(checked_read::unreadable(
                 &self.js,
                 write.stream,
@@ -143,7 +151,7 @@ impl Writer {
         &self,
         write: &Write,
         sequence: Option<u64>,
-    ) -> Result<Option<Earlier>, Fault> {
+    ) -> Result<Option<Earlier>, BrokerFault> {
         if let Some(sequence) = sequence
             && self.can_get_directly(write)
             && let Some(earlier) = self.get_directly(write, &json!({"seq": sequence})).await
@@ -176,14 +184,14 @@ impl Writer {
             return None;
         }
         Some(Earlier {
-            guess: Mark::in_headers(|name| pull::header(&reply, name)),
+            guess: MessageRef::in_headers(|name| pull::header(&reply, name)),
             body: reply.payload,
         })
     }
 }
 
 /// The message that the broker stores only if its subject has none.
-pub fn conditional(write: &Write, source: &Source) -> Outgoing {
+pub fn conditional(write: &Write, source: &OutcomeSource) -> Outgoing {
     let mut headers = headers(source);
     if !sabotage::is_on(Sabotage::NoUniquenessHeader) {
         headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, "0");
@@ -196,7 +204,7 @@ pub fn conditional(write: &Write, source: &Source) -> Outgoing {
 }
 
 /// An outcome's headers, which name the message that it answers.
-pub fn headers(source: &Source) -> HeaderMap {
+pub fn headers(source: &OutcomeSource) -> HeaderMap {
     const SEQUENCE: HeaderName = HeaderName::from_static(SEQUENCE_HEADER);
     const STAMP: HeaderName = HeaderName::from_static(STAMP_HEADER);
 

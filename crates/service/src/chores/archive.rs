@@ -7,7 +7,7 @@ use time::OffsetDateTime;
 use super::catalogue::Queue;
 use super::horizon::Horizon;
 use super::{ChoreError, purge, settings};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::broker::{checked_read, inspect};
 use crate::referee::Term;
@@ -46,7 +46,7 @@ struct ArchivedStream {
 }
 
 impl ArchivedStream {
-    async fn both(js: &JetStream, horizon: &Horizon) -> Result<Vec<Self>, Fault> {
+    async fn both(js: &JetStream, horizon: &Horizon) -> Result<Vec<Self>, BrokerFault> {
         let mut outputs = Vec::new();
         for stream in [Stream::Results, Stream::Rejected] {
             let readers = inspect::durable_consumers(js, stream).await?.into_iter();

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use scoring_client::GameId;
-use scoring_referee::Listing;
+use scoring_referee::CatalogueEntry;
 use time::OffsetDateTime;
 use tracing::warn;
 
 use crate::books::{self, SavedCheckpoint};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 
 /// Returns the catalogue's listings after a sequence, each with the sequence of its part, and the
@@ -18,9 +18,9 @@ pub async fn listings_after(
     js: &JetStream,
     saved: &SavedCheckpoint,
     after: u64,
-) -> Result<(Vec<(u64, Listing)>, u64), Fault> {
+) -> Result<(Vec<(u64, CatalogueEntry)>, u64), BrokerFault> {
     let mut found = Vec::new();
-    let visit = |part, listings: Option<Vec<Listing>>| match listings {
+    let visit = |part, listings: Option<Vec<CatalogueEntry>>| match listings {
         Some(listings) => found.extend(listings.into_iter().map(|listing| (part, listing))),
         None => warn!("some games are passed over, as part {part} of the catalogue is damaged"),
     };
@@ -33,7 +33,7 @@ pub async fn listings_after(
 #[derive(Default)]
 pub struct Queue {
     /// Each with the sequence of its part of the catalogue.
-    waiting: VecDeque<(u64, Listing)>,
+    waiting: VecDeque<(u64, CatalogueEntry)>,
     /// The catalogue has been read up to this sequence.
     cursor: u64,
 }
@@ -45,7 +45,7 @@ impl Queue {
         js: &JetStream,
         saved: &SavedCheckpoint,
         done_through: u64,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         let (listings, cursor) = listings_after(js, saved, self.cursor.max(done_through)).await?;
         // A forgotten game is listed a second time.
         let settled = listings.into_iter().filter(|(_, it)| !it.is_forgotten);

@@ -3,7 +3,7 @@
 use rangemap::RangeInclusiveSet;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Stream};
-use scoring_referee::{Command, Event, Input, Line, Position};
+use scoring_referee::{BookLine, Command, Event, Input, StreamPosition};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tracing::info;
@@ -11,7 +11,7 @@ use tracing::info;
 use super::horizon::Horizon;
 use super::{notices, purge};
 use crate::books::{self, SavedCheckpoint};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::broker::version::Version;
 use crate::broker::{checked_read, host};
@@ -30,16 +30,16 @@ pub fn is_any_due(term: &Term, horizon: &Horizon) -> bool {
         .any(|(_, notices)| are_on_disk(notices, horizon))
 }
 
-fn are_on_disk(notices: &[Position], horizon: &Horizon) -> bool {
+fn are_on_disk(notices: &[StreamPosition], horizon: &Horizon) -> bool {
     notices.iter().all(|it| it.stamp <= horizon.start.at.stamp)
 }
 
 /// Erases the games whose notices are on disk. If [`is_any_due`], the caller must first trim the
 /// journal to the horizon.
-pub async fn those_due(term: &Term, horizon: &Horizon) -> Result<(), Fault> {
+pub async fn those_due(term: &Term, horizon: &Horizon) -> Result<(), BrokerFault> {
     let js = &term.replica.js;
     let decided = horizon.start.checkpoint.head.log;
-    let is_passed = |notice: &Position| notice.sequence <= decided.sequence;
+    let is_passed = |notice: &StreamPosition| notice.sequence <= decided.sequence;
     let to_erase = term.chores.borrow().to_erase.clone();
     let mut all_read = Ok(());
     for entry @ (game, notices) in &to_erase {
@@ -51,7 +51,7 @@ pub async fn those_due(term: &Term, horizon: &Horizon) -> Result<(), Fault> {
             Some(listed) if notices.iter().all(is_passed) => {
                 match erase(term, horizon, game, &listed).await {
                     // A message that is damaged for good must not keep the other games waiting.
-                    Err(fault @ Fault::Unreadable { .. }) => {
+                    Err(fault @ BrokerFault::Unreadable { .. }) => {
                         all_read = Err(fault);
                         continue;
                     }
@@ -69,8 +69,8 @@ pub async fn those_due(term: &Term, horizon: &Horizon) -> Result<(), Fault> {
 /// The sequences that some notices list, or `None` if the log has gone back to before one of them.
 async fn listed_in(
     js: &JetStream,
-    notices: &[Position],
-) -> Result<Option<RangeInclusiveSet<u64>>, Fault> {
+    notices: &[StreamPosition],
+) -> Result<Option<RangeInclusiveSet<u64>>, BrokerFault> {
     let mut listed = RangeInclusiveSet::new();
     for &notice in notices {
         if !log::has(js, Stream::Guesses, notice).await? {
@@ -92,7 +92,7 @@ async fn erase(
     horizon: &Horizon,
     game: &GameId,
     listed: &RangeInclusiveSet<u64>,
-) -> Result<(), Fault> {
+) -> Result<(), BrokerFault> {
     let (js, names) = (&term.replica.js, term.replica.js.names());
     for stream in [Stream::Results, Stream::Rejected] {
         let filter = purge::outcomes_of(names, stream, game);
@@ -117,9 +117,9 @@ async fn last_part_before_remains(
     js: &JetStream,
     book: &str,
     saved: &SavedCheckpoint,
-) -> Result<u64, Fault> {
+) -> Result<u64, BrokerFault> {
     let (mut previous, mut found) = (0, 0);
-    let visit = |sequence, lines: Option<Vec<Line>>| {
+    let visit = |sequence, lines: Option<Vec<BookLine>>| {
         if let Some([(_, Event::Forgotten(_)), ..]) = lines.as_deref() {
             found = previous;
         }
@@ -138,7 +138,7 @@ async fn erase_from_log(
     js: &JetStream,
     game: &GameId,
     listed: &RangeInclusiveSet<u64>,
-) -> Result<(), Fault> {
+) -> Result<(), BrokerFault> {
     let server = host::version(js, Stream::Guesses).await?;
     let overwrites = Version::read(&server) < SNAPSHOTS_ONLY_MESSAGES;
     let commands = log::commands(js.names(), game);
@@ -175,7 +175,7 @@ async fn erase_from_log(
     }
 }
 
-async fn delete(js: &JetStream, stored: &Stored, overwrites: bool) -> Result<(), Fault> {
+async fn delete(js: &JetStream, stored: &Stored, overwrites: bool) -> Result<(), BrokerFault> {
     let subject = js.api_subject("STREAM.MSG.DELETE", Stream::Guesses, "");
     let request = json!({"seq": stored.sequence, "no_erase": !overwrites});
     let Err(fault) = js.call::<IgnoredAny>(subject, &request).await else {

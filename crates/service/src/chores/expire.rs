@@ -7,7 +7,7 @@ use time::OffsetDateTime;
 
 use super::catalogue::Queue;
 use super::horizon::Horizon;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::inspect;
 use crate::log;
 use crate::referee::Term;
@@ -18,7 +18,7 @@ pub async fn those_due(
     queue: &mut Queue,
     horizon: &Horizon,
     now: OffsetDateTime,
-) -> Result<Option<OffsetDateTime>, Fault> {
+) -> Result<Option<OffsetDateTime>, BrokerFault> {
     let js = &term.replica.js;
     let results = inspect::stream(js, Stream::Results).await?;
     let Some(kept_for) = results.config.max_age.get() else {

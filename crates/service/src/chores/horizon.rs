@@ -5,12 +5,12 @@
 //! The horizon is the newest checkpoint that goes no further than those batches.
 
 use scoring_client::Stream;
-use scoring_referee::stored::{Head, OutboxMark};
+use scoring_referee::stored::{JournalHead, OutboxMark};
 use time::OffsetDateTime;
 
 use super::{on_disk_after, purge};
 use crate::books::{self, SavedCheckpoint};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::broker::records;
 use crate::journal;
@@ -34,7 +34,7 @@ impl Horizon {
 struct AgedCheckpoint {
     /// Where it is in the books.
     sequence: u64,
-    head: Head,
+    head: JournalHead,
     mark: OutboxMark,
     /// When the latest loss that this checkpoint knows of was found.
     last_loss: Option<i64>,
@@ -55,7 +55,7 @@ impl HorizonFinder {
         js: &JetStream,
         now: OffsetDateTime,
         last_loss: Option<i64>,
-    ) -> Result<(Option<Horizon>, Option<OffsetDateTime>), Fault> {
+    ) -> Result<(Option<Horizon>, Option<OffsetDateTime>), BrokerFault> {
         let moves_at = self.take_in_aged(js, now).await?;
         let stands = async |it: AgedCheckpoint| journal::stands(js, it.head).await;
         // Require the same last loss, as outputs that were stored again since a loss can make an
@@ -88,7 +88,7 @@ impl HorizonFinder {
         &mut self,
         js: &JetStream,
         now: OffsetDateTime,
-    ) -> Result<Option<OffsetDateTime>, Fault> {
+    ) -> Result<Option<OffsetDateTime>, BrokerFault> {
         loop {
             let after = self.aged.last().map_or(0, |last| last.sequence);
             let Some(SavedCheckpoint { at, checkpoint }) =
@@ -111,7 +111,11 @@ impl HorizonFinder {
 
     /// Trims up to the checkpoint before the horizon, if there is one. An idle namespace would
     /// otherwise be left with a single checkpoint, and could not start if that were damaged.
-    pub async fn trim_to_spare(&mut self, js: &JetStream, horizon: &Horizon) -> Result<(), Fault> {
+    pub async fn trim_to_spare(
+        &mut self,
+        js: &JetStream,
+        horizon: &Horizon,
+    ) -> Result<(), BrokerFault> {
         if self.aged[0].sequence == horizon.start.at.sequence {
             return Ok(());
         }
@@ -119,7 +123,11 @@ impl HorizonFinder {
     }
 
     /// Trims right up to the horizon.
-    pub async fn trim_fully(&mut self, js: &JetStream, horizon: &Horizon) -> Result<(), Fault> {
+    pub async fn trim_fully(
+        &mut self,
+        js: &JetStream,
+        horizon: &Horizon,
+    ) -> Result<(), BrokerFault> {
         self.aged
             .retain(|it| it.sequence >= horizon.start.at.sequence);
         self.trim(js).await
@@ -127,7 +135,7 @@ impl HorizonFinder {
 
     /// Removes the checkpoints before `aged[0]`, and the journal before the last message of that
     /// checkpoint's batch. That message stays, to show that the checkpoint stands.
-    async fn trim(&mut self, js: &JetStream) -> Result<(), Fault> {
+    async fn trim(&mut self, js: &JetStream) -> Result<(), BrokerFault> {
         let AgedCheckpoint { sequence, head, .. } = self.aged[0];
         if self.trimmed_to == sequence {
             return Ok(());
@@ -144,8 +152,8 @@ impl HorizonFinder {
 /// The index of the newest checkpoint that passes a test.
 async fn last_that(
     aged: &[AgedCheckpoint],
-    passes: impl AsyncFn(AgedCheckpoint) -> Result<bool, Fault>,
-) -> Result<Option<usize>, Fault> {
+    passes: impl AsyncFn(AgedCheckpoint) -> Result<bool, BrokerFault>,
+) -> Result<Option<usize>, BrokerFault> {
     for (index, &each) in aged.iter().enumerate().rev() {
         if passes(each).await? {
             return Ok(Some(index));

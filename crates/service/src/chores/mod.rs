@@ -32,20 +32,20 @@ pub use self::clock::on_disk_after;
 pub use self::clock::set_on_disk_after;
 use self::horizon::HorizonFinder;
 use crate::books;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::referee::Term;
 
 /// Why a chore could not be finished.
 #[derive(Debug, thiserror::Error)]
 enum ChoreError {
     #[error(transparent)]
-    Fault(#[from] Fault),
+    Fault(#[from] BrokerFault),
     #[error("consumer {consumer} of {stream} has yet to read some of its outcomes")]
     Reader { stream: String, consumer: String },
 }
 
 /// Does a round of chores whenever one may be due. In between it asks the broker nothing.
-pub async fn run(term: &Term) -> Result<Infallible, Fault> {
+pub async fn run(term: &Term) -> Result<Infallible, BrokerFault> {
     let js = &term.replica.js;
     let subject = settings::subject(js.names());
     let mut new_settings = js.nats().subscribe(subject.into()).await?;
@@ -107,7 +107,7 @@ impl<'a> Rounds<'a> {
         }
     }
 
-    async fn set_clock(&mut self) -> Result<(), Fault> {
+    async fn set_clock(&mut self) -> Result<(), BrokerFault> {
         let stamp = self.term.replica.state().await?.base.at.stamp;
         self.clock.has_reached(stamp);
         Ok(())
@@ -115,7 +115,7 @@ impl<'a> Rounds<'a> {
 
     /// Does one round. Returns when the next is due, or `None` if only a new checkpoint or setting
     /// can bring more work.
-    async fn work(&mut self) -> Result<Option<OffsetDateTime>, Fault> {
+    async fn work(&mut self) -> Result<Option<OffsetDateTime>, BrokerFault> {
         self.set_clock().await?;
         let noticed = notices::give(self.term).await;
         self.note("prepare to erase a forgotten game", noticed);
@@ -132,7 +132,7 @@ impl<'a> Rounds<'a> {
         Ok(failing_for.map(|_| self.clock.now()).or(next))
     }
 
-    async fn remove_what_is_due(&mut self) -> Result<Option<OffsetDateTime>, Fault> {
+    async fn remove_what_is_due(&mut self) -> Result<Option<OffsetDateTime>, BrokerFault> {
         let (term, js, now) = (self.term, &self.term.replica.js, self.clock.now());
         if !self.has_rewound_progress {
             rewind_progress(term).await?;
@@ -202,7 +202,7 @@ impl Drop for Rounds<'_> {
 
 /// A power loss may undo a removal but keep the checkpoint that records it as done. So each term
 /// resets the chores' progress to that of the oldest checkpoint, which is known to be on disk.
-async fn rewind_progress(term: &Term) -> Result<(), Fault> {
+async fn rewind_progress(term: &Term) -> Result<(), BrokerFault> {
     // This checkpoint need not stand, as an erasure goes ahead only if the log has its notice.
     let oldest = books::next_checkpoint(&term.replica.js, 0).await?;
     let on_disk = oldest.unwrap_or_default().checkpoint.chores;

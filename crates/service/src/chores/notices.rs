@@ -7,11 +7,11 @@ use std::ops::RangeInclusive;
 use rangemap::RangeInclusiveSet;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Stream};
-use scoring_referee::{Change, Event, Input, Line, Listing, Position};
+use scoring_referee::{BookLine, CatalogueEntry, Change, Event, Input, StreamPosition};
 
 use super::catalogue::listings_after;
 use crate::books::{self, SavedCheckpoint};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::broker::{bulk, checked_read, damage, host, inspect, mark};
 use crate::log;
@@ -30,7 +30,7 @@ struct GameMessages {
 }
 
 /// Appends notices for each game that the catalogue has newly listed as forgotten.
-pub async fn give(term: &Term) -> Result<(), Fault> {
+pub async fn give(term: &Term) -> Result<(), BrokerFault> {
     let js = &term.replica.js;
     let base = term.replica.state().await?.base.clone();
     let after = term.chores.borrow().noticed_through;
@@ -48,7 +48,7 @@ pub async fn give(term: &Term) -> Result<(), Fault> {
 }
 
 /// Gives a game's notice again, as the log has lost it.
-pub async fn give_again(term: &Term, game: &GameId) -> Result<(), Fault> {
+pub async fn give_again(term: &Term, game: &GameId) -> Result<(), BrokerFault> {
     let js = &term.replica.js;
     let base = term.replica.state().await?.base.clone();
     let (listings, _) = listings_after(js, &base, 0).await?;
@@ -57,7 +57,11 @@ pub async fn give_again(term: &Term, game: &GameId) -> Result<(), Fault> {
     give_for(term, &base, forgotten.as_slice()).await
 }
 
-async fn give_for(term: &Term, base: &SavedCheckpoint, forgotten: &[Listing]) -> Result<(), Fault> {
+async fn give_for(
+    term: &Term,
+    base: &SavedCheckpoint,
+    forgotten: &[CatalogueEntry],
+) -> Result<(), BrokerFault> {
     let js = &term.replica.js;
     let imported_through = import_end(js, base).await?;
     let mut games = BTreeMap::new();
@@ -78,9 +82,9 @@ async fn give_for(term: &Term, base: &SavedCheckpoint, forgotten: &[Listing]) ->
 }
 
 /// The sequence of the log up to which games were taken over from an older format, or 0.
-async fn import_end(js: &JetStream, base: &SavedCheckpoint) -> Result<u64, Fault> {
+async fn import_end(js: &JetStream, base: &SavedCheckpoint) -> Result<u64, BrokerFault> {
     let mut end = 0;
-    let visit = |_, lines: Option<Vec<Position>>| {
+    let visit = |_, lines: Option<Vec<StreamPosition>>| {
         end = lines
             .iter()
             .flatten()
@@ -96,14 +100,14 @@ async fn import_end(js: &JetStream, base: &SavedCheckpoint) -> Result<u64, Fault
 async fn find_messages(
     js: &JetStream,
     base: &SavedCheckpoint,
-    listing: &Listing,
+    listing: &CatalogueEntry,
     imported_through: u64,
-) -> Result<GameMessages, Fault> {
+) -> Result<GameMessages, BrokerFault> {
     let (created, forgotten) = (listing.created.sequence.max(1), listing.at.sequence);
     let mut game_messages = GameMessages::default();
     // An import does not record repeated guesses, so the imported part of the log is searched.
     let mut search_through = imported_through;
-    let visit = |_, lines: Option<Vec<Line>>| match lines {
+    let visit = |_, lines: Option<Vec<BookLine>>| match lines {
         Some(lines) => {
             let guesses = lines.iter().filter(|(_, event)| is_of_a_guess(event));
             game_messages
@@ -135,7 +139,10 @@ fn is_of_a_guess(event: &Event) -> bool {
 }
 
 /// Reads the log once, for all the games that need it.
-async fn search_log(term: &Term, games: &mut BTreeMap<GameId, GameMessages>) -> Result<(), Fault> {
+async fn search_log(
+    term: &Term,
+    games: &mut BTreeMap<GameId, GameMessages>,
+) -> Result<(), BrokerFault> {
     let js = &term.replica.js;
     let ranges = games
         .values()
@@ -146,7 +153,7 @@ async fn search_log(term: &Term, games: &mut BTreeMap<GameId, GameMessages>) -> 
     let Some(sequences) = ranges.reduce(spanning) else {
         return Ok(());
     };
-    let mut note = |stored: &Stored| -> Result<(), Fault> {
+    let mut note = |stored: &Stored| -> Result<(), BrokerFault> {
         let input = log::message(js.names(), stored)?.input;
         if matches!(input, Input::Guess(_))
             && let Some(game_messages) = input.game().and_then(|game| games.get_mut(&game))
@@ -158,12 +165,12 @@ async fn search_log(term: &Term, games: &mut BTreeMap<GameId, GameMessages>) -> 
     // A log that has lost its tail may end before the range does.
     let end = inspect::position(js, Stream::Guesses).await?;
     let sequences = *sequences.start()..=end.min(*sequences.end());
-    let part = bulk::Part {
+    let part = bulk::StreamRange {
         stream: Stream::Guesses,
         sequences: sequences.clone(),
         filter: bulk::EVERYTHING.to_owned(),
     };
-    let mut messages = bulk::Reader::start(js, &term.dialer, part);
+    let mut messages = bulk::BulkReader::start(js, &term.dialer, part);
     let mut read = RangeInclusiveSet::new();
     while let Some(stored) = messages.next().await? {
         read.insert(stored.sequence..=stored.sequence);
@@ -188,7 +195,7 @@ async fn search_log(term: &Term, games: &mut BTreeMap<GameId, GameMessages>) -> 
 async fn append(
     js: &JetStream,
     sequences: impl Iterator<Item = u64>,
-) -> Result<Vec<Position>, Fault> {
+) -> Result<Vec<StreamPosition>, BrokerFault> {
     let ranges = RangeInclusiveSet::from_iter(sequences.map(|it| it..=it));
     let ranges = Vec::from_iter(ranges);
     let most = NOTICE_BYTES.min(host::largest_readable(js)) / RANGE_BYTES;

@@ -16,7 +16,7 @@ use tracing::warn;
 use super::on_disk_after;
 use crate::books;
 use crate::broker::checked_read;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 
 fn subject(names: &Namespace) -> String {
@@ -44,7 +44,7 @@ pub async fn keep_up(js: &JetStream) -> Infallible {
 }
 
 /// When the last pause ends, or ended.
-pub(super) async fn until(js: &JetStream) -> Result<Option<OffsetDateTime>, Fault> {
+pub(super) async fn until(js: &JetStream) -> Result<Option<OffsetDateTime>, BrokerFault> {
     let note = checked_read::last(js, Stream::Books, &subject(js.names())).await?;
     Ok(note.map(|note| note.time + length()))
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::broker::checked_read;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 
 /// A purge by subject blocks its stream's writes while it scans the messages. So one purge spans at
@@ -25,7 +25,7 @@ pub fn outcomes_of(names: &Namespace, stream: Stream, game: &GameId) -> String {
 }
 
 /// Removes a stream's messages up to and including the sequence `last`, which is quick.
-pub async fn front(js: &JetStream, from: Stream, last: u64) -> Result<(), Fault> {
+pub async fn front(js: &JetStream, from: Stream, last: u64) -> Result<(), BrokerFault> {
     once(js, from, "", last).await
 }
 
@@ -36,7 +36,7 @@ pub async fn subjects(
     from: Stream,
     filter: &str,
     last: u64,
-) -> Result<bool, Fault> {
+) -> Result<bool, BrokerFault> {
     let mut done = 0;
     while done < last
         && let Some(first) = checked_read::next(js, from, filter, done).await?
@@ -50,7 +50,7 @@ pub async fn subjects(
     Ok(done > 0)
 }
 
-async fn once(js: &JetStream, from: Stream, filter: &str, last: u64) -> Result<(), Fault> {
+async fn once(js: &JetStream, from: Stream, filter: &str, last: u64) -> Result<(), BrokerFault> {
     // The server takes a `seq` of 1 for no bound at all.
     if last > 0 {
         let subject = js.api_subject("STREAM.PURGE", from, "");

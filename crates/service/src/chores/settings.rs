@@ -10,7 +10,7 @@ use time::OffsetDateTime;
 
 use crate::books;
 use crate::broker::checked_read;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::setup::quantity;
 
@@ -74,7 +74,7 @@ pub fn subject(names: &Namespace) -> String {
     books::subject(names, "settings")
 }
 
-pub async fn load(js: &JetStream) -> Result<ArchiveAfter, Fault> {
+pub async fn load(js: &JetStream) -> Result<ArchiveAfter, BrokerFault> {
     let stored = checked_read::last(js, Stream::Books, &subject(js.names())).await?;
     Ok(stored
         .as_ref()
@@ -84,7 +84,7 @@ pub async fn load(js: &JetStream) -> Result<ArchiveAfter, Fault> {
 }
 
 /// Appends a setting. The earlier ones stay, for [`Archiving`].
-pub async fn save(js: &JetStream, archive_after: ArchiveAfter) -> Result<(), Fault> {
+pub async fn save(js: &JetStream, archive_after: ArchiveAfter) -> Result<(), BrokerFault> {
     let newest = books::newest(js).await?.unwrap_or_default();
     let setting = StoredSetting {
         archive_after,
@@ -103,7 +103,7 @@ pub struct Archiving {
 }
 
 impl Archiving {
-    pub async fn so_far(js: &JetStream) -> Result<Self, Fault> {
+    pub async fn so_far(js: &JetStream) -> Result<Self, BrokerFault> {
         let subject = subject(js.names());
         let (mut periods, mut current, mut after) = (Vec::new(), StoredSetting::default(), 0);
         // A migration stores the old setting, so its store has never had the default.

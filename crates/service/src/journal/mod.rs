@@ -5,11 +5,11 @@ use std::time::Duration;
 use async_nats::HeaderMap;
 use scoring_client::jetstream::Stored;
 use scoring_client::{Namespace, SEQUENCE_HEADER, Stream};
-use scoring_referee::stored::{self, Batch, BatchHash, Head};
+use scoring_referee::stored::{self, BatchHash, JournalBatch, JournalHead};
 
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
-use crate::broker::records::{self, Address};
+use crate::broker::records::{self, RecordDestination};
 use crate::broker::{damage, inspect, mark};
 use crate::sabotage::{self, Sabotage};
 use crate::setup::installed::Installed;
@@ -25,8 +25,12 @@ pub fn ping_subject(names: &Namespace) -> String {
 }
 
 /// Stores a batch if the journal still ends at the sequence `end`.
-pub async fn append(js: &JetStream, batch: &Batch, end: u64) -> Result<Head, Fault> {
-    let to = Address {
+pub async fn append(
+    js: &JetStream,
+    batch: &JournalBatch,
+    end: u64,
+) -> Result<JournalHead, BrokerFault> {
+    let to = RecordDestination {
         stream: Stream::Journal,
         subject: js.names().root(Stream::Journal),
         after: Some(end).filter(|_| !sabotage::is_on(Sabotage::NoFence)),
@@ -35,7 +39,7 @@ pub async fn append(js: &JetStream, batch: &Batch, end: u64) -> Result<Head, Fau
     let mut headers = HeaderMap::new();
     headers.insert(SEQUENCE_HEADER, batch.through.sequence.to_string());
     let last = records::append(js, to, &stored::pack(batch), headers).await?;
-    Ok(Head {
+    Ok(JournalHead {
         sequence: last.sequence,
         hash: BatchHash::of(&last.payload),
         log: batch.through,
@@ -43,12 +47,12 @@ pub async fn append(js: &JetStream, batch: &Batch, end: u64) -> Result<Head, Fau
 }
 
 /// Reads the batch whose last message is `last`. `None` if the message is an earlier piece of one.
-pub async fn read(js: &JetStream, last: &Stored) -> Result<Option<Batch>, Fault> {
+pub async fn read(js: &JetStream, last: &Stored) -> Result<Option<JournalBatch>, BrokerFault> {
     records::complete(js, Stream::Journal, last).await
 }
 
 /// Whether the journal has this batch.
-pub async fn stands(js: &JetStream, head: Head) -> Result<bool, Fault> {
+pub async fn stands(js: &JetStream, head: JournalHead) -> Result<bool, BrokerFault> {
     if head.sequence == 0 {
         return Ok(true);
     }
@@ -70,7 +74,7 @@ pub struct Backlog {
     pub stored_through: u64,
 }
 
-pub async fn backlog(js: &JetStream, installed: &Installed) -> Result<Backlog, Fault> {
+pub async fn backlog(js: &JetStream, installed: &Installed) -> Result<Backlog, BrokerFault> {
     let log = &installed.stream(Stream::Guesses).state;
     let stored_through = log_through(js, installed, installed.consumer.done_through()).await?;
     let gone = log.first_seq.saturating_sub(1);
@@ -97,7 +101,7 @@ async fn stored_out_of_turn(
     js: &JetStream,
     installed: &Installed,
     after: u64,
-) -> Result<u64, Fault> {
+) -> Result<u64, BrokerFault> {
     let consumer = &installed.consumer;
     let delivered = consumer
         .delivered
@@ -112,7 +116,11 @@ async fn stored_out_of_turn(
 }
 
 /// How far the log goes in the newest batch that ends at or before a `sequence` of the journal.
-async fn log_through(js: &JetStream, installed: &Installed, sequence: u64) -> Result<u64, Fault> {
+async fn log_through(
+    js: &JetStream,
+    installed: &Installed,
+    sequence: u64,
+) -> Result<u64, BrokerFault> {
     let kept = installed.stream(Stream::Journal).state.sequences();
     // The journal's first batch counts as done: it is either a referee's empty claim, or the batch
     // that a trim stopped at.

@@ -166,7 +166,7 @@ impl Appender {
     }
 
     async fn send_one_by_one(&self, mut messages: Vec<Outgoing>) -> Result<u64, CallFault> {
-        let last = messages.pop().expect("no run is empty");
+        let last = messages.pop().expect("no group is empty");
         for message in messages {
             let subject = message.subject.clone();
             let posted = self.js.nats().post(message).await;

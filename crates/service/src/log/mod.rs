@@ -9,13 +9,13 @@ use rangemap::RangeInclusiveSet;
 use scoring_client::jetstream::Stored;
 use scoring_client::jetstream::batch::Outgoing;
 use scoring_client::{GameId, Namespace, Stream};
-use scoring_referee::stored::{NewerFormat, Source};
-use scoring_referee::{Hold, Input, Message, Position};
+use scoring_referee::stored::{MessageMetadata, NewerFormat};
+use scoring_referee::{Hold, Input, Message, StreamPosition};
 
 pub use self::appender::{AppendOutcome, Appender};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
-use crate::broker::mark::{self, Mark};
+use crate::broker::mark::{self, MessageRef};
 use crate::broker::{checked_read, damage, inspect, origin};
 
 /// Holds a random number, by which the worker that appended a message finds its decision. The
@@ -54,9 +54,9 @@ pub fn message<'a>(names: &Namespace, stored: &'a Stored) -> Result<Message<'a>,
 }
 
 /// The token, size and trace context of a stored message, for its entry in the journal.
-pub fn source(stored: &Stored) -> Source {
-    let traced = origin::Source::of(stored);
-    Source {
+pub fn source(stored: &Stored) -> MessageMetadata {
+    let traced = origin::OutcomeSource::of(stored);
+    MessageMetadata {
         token: stored.header(TOKEN_HEADER).and_then(|it| it.parse().ok()),
         bytes: stored.payload.len() as u64,
         needs_no_subject: false,
@@ -66,7 +66,7 @@ pub fn source(stored: &Stored) -> Source {
 }
 
 /// Makes one attempt, and returns the message's sequence.
-pub async fn append(js: &JetStream, input: &Input<'_>) -> Result<u64, Fault> {
+pub async fn append(js: &JetStream, input: &Input<'_>) -> Result<u64, BrokerFault> {
     let Outgoing {
         subject,
         headers,
@@ -92,7 +92,7 @@ pub fn outgoing(names: &Namespace, input: &Input<'_>, headers: HeaderMap) -> Out
 }
 
 /// The holds that were appended after a sequence, each with its own sequence.
-pub async fn holds_after(js: &JetStream, after: u64) -> Result<Vec<(u64, Hold)>, Fault> {
+pub async fn holds_after(js: &JetStream, after: u64) -> Result<Vec<(u64, Hold)>, BrokerFault> {
     let mut holds = Vec::new();
     for stored in all_after(js, "hold", after).await? {
         if let Input::Hold(hold) = Input::from_command_body(&stored.payload)? {
@@ -102,14 +102,17 @@ pub async fn holds_after(js: &JetStream, after: u64) -> Result<Vec<(u64, Hold)>,
     Ok(holds)
 }
 
-pub async fn has_had_hold(js: &JetStream) -> Result<bool, Fault> {
+pub async fn has_had_hold(js: &JetStream) -> Result<bool, BrokerFault> {
     let subject = for_all_games(js.names(), "hold");
     let last = checked_read::last(js, Stream::Guesses, &subject).await?;
     Ok(last.is_some())
 }
 
 /// The sequences that were erased on purpose, according to the erasure notices after a sequence.
-pub async fn erased_after(js: &JetStream, after: u64) -> Result<RangeInclusiveSet<u64>, Fault> {
+pub async fn erased_after(
+    js: &JetStream,
+    after: u64,
+) -> Result<RangeInclusiveSet<u64>, BrokerFault> {
     let mut erased = RangeInclusiveSet::new();
     for stored in all_after(js, "erasure", after).await? {
         if let Input::Erasure(ranges) = Input::from_command_body(&stored.payload)? {
@@ -119,7 +122,7 @@ pub async fn erased_after(js: &JetStream, after: u64) -> Result<RangeInclusiveSe
     Ok(erased)
 }
 
-async fn all_after(js: &JetStream, kind: &str, mut after: u64) -> Result<Vec<Stored>, Fault> {
+async fn all_after(js: &JetStream, kind: &str, mut after: u64) -> Result<Vec<Stored>, BrokerFault> {
     let subject = for_all_games(js.names(), kind);
     let last = checked_read::last(js, Stream::Guesses, &subject).await?;
     let last = last.map_or(0, |last| last.sequence);
@@ -135,7 +138,11 @@ async fn all_after(js: &JetStream, kind: &str, mut after: u64) -> Result<Vec<Sto
 
 /// False if the stream has lost this message along with its tail. A message that has expired or
 /// been removed does not count as lost.
-pub async fn has(js: &JetStream, stream: Stream, message: Position) -> Result<bool, Fault> {
+pub async fn has(
+    js: &JetStream,
+    stream: Stream,
+    message: StreamPosition,
+) -> Result<bool, BrokerFault> {
     if message.sequence == 0 {
         return Ok(true);
     }
@@ -145,14 +152,18 @@ pub async fn has(js: &JetStream, stream: Stream, message: Position) -> Result<bo
     }
     let found = damage::first_readable_from(js, stream, message.sequence).await?;
     let found = found.filter(|found| found.sequence == message.sequence);
-    Ok(!Mark::from(message).is_rolled_back(end, found.as_ref().map(Mark::of)))
+    Ok(!MessageRef::from(message).is_rolled_back(end, found.as_ref().map(MessageRef::of)))
 }
 
 /// Like [`has`], but a lost message is a fault.
-pub async fn check_has(js: &JetStream, stream: Stream, message: Position) -> Result<(), Fault> {
+pub async fn check_has(
+    js: &JetStream,
+    stream: Stream,
+    message: StreamPosition,
+) -> Result<(), BrokerFault> {
     if has(js, stream, message).await? {
         return Ok(());
     }
     let stream = js.names().stream(stream).to_owned();
-    Err(Fault::LostMessages { stream })
+    Err(BrokerFault::LostMessages { stream })
 }

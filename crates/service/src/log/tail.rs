@@ -15,17 +15,17 @@ use futures_util::{FutureExt, TryStreamExt};
 use rangemap::RangeInclusiveSet;
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
-use scoring_referee::Position;
+use scoring_referee::StreamPosition;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
 use super::gaps;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::broker::pull::{self, Ended};
 use crate::broker::pulls::{self, Arrival, Pulls};
-use crate::broker::side::{Dialer, Side};
-use crate::broker::temporary::Temporary;
+use crate::broker::side::{Dialer, SideConnection};
+use crate::broker::temporary::TemporaryConsumer;
 use crate::broker::{checked_read, damage, host, inspect, mark, scan};
 
 /// The most messages on a page, which becomes one batch of the journal.
@@ -51,7 +51,7 @@ pub struct Tail<'a> {
     js: &'a JetStream,
     dialer: &'a Dialer,
     /// The last message that was read.
-    cursor: Position,
+    cursor: StreamPosition,
     /// The log is known to have reached this sequence.
     known_end: &'a Cell<u64>,
     erased: RangeInclusiveSet<u64>,
@@ -68,7 +68,7 @@ impl<'a> Tail<'a> {
     pub fn new(
         js: &'a JetStream,
         dialer: &'a Dialer,
-        after: Position,
+        after: StreamPosition,
         known_end: &'a Cell<u64>,
     ) -> Self {
         Self {
@@ -84,8 +84,8 @@ impl<'a> Tail<'a> {
     /// lost messages.
     pub async fn read(
         mut self,
-        take: impl AsyncFn(LogPage) -> Result<(), Fault>,
-    ) -> Result<Infallible, Fault> {
+        take: impl AsyncFn(LogPage) -> Result<(), BrokerFault>,
+    ) -> Result<Infallible, BrokerFault> {
         let mut try_consumer_at = Instant::now();
         loop {
             if Instant::now() >= try_consumer_at {
@@ -114,20 +114,20 @@ impl<'a> Tail<'a> {
         }
     }
 
-    async fn open_consumer(&self) -> Result<(Side, Temporary), Fault> {
+    async fn open_consumer(&self) -> Result<(SideConnection, TemporaryConsumer), BrokerFault> {
         let side = self.dialer.open().await?;
-        let config = Temporary::config(self.cursor.sequence + 1, ">");
-        let consumer = Temporary::create(&side.js, Stream::Guesses, config).await?;
+        let config = TemporaryConsumer::config(self.cursor.sequence + 1, ">");
+        let consumer = TemporaryConsumer::create(&side.js, Stream::Guesses, config).await?;
         Ok((side, consumer))
     }
 
     /// Returns when the consumer is out of step.
     async fn follow(
         &mut self,
-        side: &Side,
-        consumer: &Temporary,
-        take: &impl AsyncFn(LogPage) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        side: &SideConnection,
+        consumer: &TemporaryConsumer,
+        take: &impl AsyncFn(LogPage) -> Result<(), BrokerFault>,
+    ) -> Result<(), BrokerFault> {
         // Limit the bytes, so that a message too large for a leaf node's link ends the pull instead
         // of breaking the link.
         let max_bytes = if host::is_behind_leaf(&side.js) {
@@ -183,7 +183,7 @@ impl<'a> Tail<'a> {
         arrival: Arrival,
         page: &mut Vec<Stored>,
         refusals: &mut u32,
-    ) -> Result<ConsumerStep, Fault> {
+    ) -> Result<ConsumerStep, BrokerFault> {
         let is_in_step = match arrival {
             Arrival::Delivery(message, receipt) if receipt.sequence == self.cursor.sequence + 1 => {
                 let stored = pull::as_stored(&message, receipt);
@@ -200,7 +200,7 @@ impl<'a> Tail<'a> {
             Arrival::Notice(Ended::Expired) => self.known_end.get() <= self.cursor.sequence,
             Arrival::Notice(_) => true,
             Arrival::Silence { unanswered_for } if unanswered_for.is_zero() => true,
-            Arrival::Silence { .. } => return Err(Fault::ConsumerSilent),
+            Arrival::Silence { .. } => return Err(BrokerFault::ConsumerSilent),
         };
         Ok(if is_in_step {
             ConsumerStep::InStep
@@ -209,14 +209,14 @@ impl<'a> Tail<'a> {
         })
     }
 
-    async fn check_cursor(&self) -> Result<(), Fault> {
+    async fn check_cursor(&self) -> Result<(), BrokerFault> {
         super::check_has(self.js, Stream::Guesses, self.cursor).await
     }
 
     async fn read_stretch(
         &mut self,
-        take: &impl AsyncFn(LogPage) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        take: &impl AsyncFn(LogPage) -> Result<(), BrokerFault>,
+    ) -> Result<(), BrokerFault> {
         let end = inspect::position(self.js, Stream::Guesses).await?;
         self.known_end.set(end);
         if end != self.cursor.sequence {
@@ -246,8 +246,8 @@ impl<'a> Tail<'a> {
     async fn cross_gap(
         &mut self,
         end: u64,
-        take: &impl AsyncFn(LogPage) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        take: &impl AsyncFn(LogPage) -> Result<(), BrokerFault>,
+    ) -> Result<(), BrokerFault> {
         let after = self.cursor.sequence;
         let next = self.js.next(Stream::Guesses, ">", after).await?;
         let gap = after + 1..=next.map_or(end, |next| next.sequence - 1);
@@ -258,7 +258,8 @@ impl<'a> Tail<'a> {
             self.erased = super::erased_after(self.js, after).await?;
         }
         if self.erased.gaps(&gap).next().is_some() {
-            let outwaited = damage::outwait(async || gaps::is_gone(self.js, &gap).await).await?;
+            let outwaited =
+                damage::retry_unreadable(async || gaps::is_gone(self.js, &gap).await).await?;
             match outwaited {
                 Some(false) => return Ok(()),
                 // Nothing after the gap is readable either, so the stream is failing as a whole.
@@ -274,7 +275,7 @@ impl<'a> Tail<'a> {
             take(LogPage::Lost(gap.clone())).await?;
         }
         debug!("the log lacks {gap:?}");
-        self.cursor = Position::unstamped(*gap.end());
+        self.cursor = StreamPosition::unstamped(*gap.end());
         Ok(())
     }
 }

@@ -10,13 +10,13 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use scoring_client::jetstream::Stored;
 use scoring_client::{CONSUMER, Stream};
-use scoring_referee::stored::Batch;
+use scoring_referee::stored::JournalBatch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::{Outbox, StoreReason, WINDOW};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::pulls::{self, Arrival, Pulls};
 use crate::broker::{inspect, pull};
 use crate::journal;
@@ -35,7 +35,7 @@ const PUT_OFF_FOR: Duration = Duration::from_secs(5);
 
 /// What a delivered message of the journal has for the outbox.
 enum Unpacked {
-    Batch(Batch),
+    Batch(JournalBatch),
     Damaged,
     /// The message is not the last of its batch, or the batch's outputs are known to be stored.
     Nothing,
@@ -44,7 +44,11 @@ enum Unpacked {
 impl Outbox {
     /// Works until `stop`, then finishes or hands back what it holds. `on_answer` is called
     /// whenever the consumer answers.
-    pub async fn run(&self, stop: &CancellationToken, on_answer: impl Fn()) -> Result<(), Fault> {
+    pub async fn run(
+        &self,
+        stop: &CancellationToken,
+        on_answer: impl Fn(),
+    ) -> Result<(), BrokerFault> {
         let out_of_time = async {
             stop.cancelled().await;
             self.metrics.health.set_consuming(false);
@@ -66,7 +70,7 @@ impl Outbox {
         &self,
         stop: &CancellationToken,
         on_answer: impl Fn(),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         let wanted = BatchConfig {
             batch: PULL,
             expires: Some(pulls::EXPIRY),
@@ -128,7 +132,7 @@ impl Outbox {
         }
     }
 
-    async fn unpack(&self, stored: &Stored) -> Result<Unpacked, Fault> {
+    async fn unpack(&self, stored: &Stored) -> Result<Unpacked, BrokerFault> {
         if stored.sequence <= self.floor {
             return Ok(Unpacked::Nothing);
         }
@@ -138,13 +142,18 @@ impl Outbox {
                 Ok(Unpacked::Batch(batch))
             }
             Ok(None) => Ok(Unpacked::Nothing),
-            Err(Fault::Damaged { .. }) => Ok(Unpacked::Damaged),
+            Err(BrokerFault::Damaged { .. }) => Ok(Unpacked::Damaged),
             Err(fault) => Err(fault),
         }
     }
 
     /// Stores one batch's outputs, and then acknowledges it.
-    async fn handle(&self, sequence: u64, batch: Unpacked, ack: Subject) -> Result<(), Fault> {
+    async fn handle(
+        &self,
+        sequence: u64,
+        batch: Unpacked,
+        ack: Subject,
+    ) -> Result<(), BrokerFault> {
         if sabotage::is_on(Sabotage::AckBeforePublish) {
             self.acknowledge(ack.clone()).await?;
         }
@@ -171,13 +180,13 @@ impl Outbox {
 
     /// An empty body is the shortest ack. It is not confirmed: losing one costs a redelivery and
     /// nothing else.
-    async fn acknowledge(&self, ack: Subject) -> Result<(), Fault> {
+    async fn acknowledge(&self, ack: Subject) -> Result<(), BrokerFault> {
         self.ack_guard.wait_until_fresh(&self.alarm).await;
         self.js.nats().publish(ack, None, Bytes::new()).await
     }
 
     /// Has the broker give what this worker holds to the others at once, oldest first.
-    async fn hand_back(&self) -> Result<(), Fault> {
+    async fn hand_back(&self) -> Result<(), BrokerFault> {
         let held = self.held.take();
         warn!(
             batches = held.len(),

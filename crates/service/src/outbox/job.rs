@@ -4,19 +4,19 @@ use std::collections::HashSet;
 
 use scoring_client::jetstream::batch::Outgoing;
 use scoring_client::{Namespace, Rejection, Scored};
-use scoring_referee::stored::Entry;
-use scoring_referee::{Change, Event, Position};
+use scoring_referee::stored::JournalEntry;
+use scoring_referee::{Change, Event, StreamPosition};
 
 use super::subject_queues::QueuePlace;
-use crate::broker::fault::Fault;
-use crate::broker::origin::Source;
-use crate::broker::write_once::{self, Write, Written};
+use crate::broker::fault::BrokerFault;
+use crate::broker::origin::OutcomeSource;
+use crate::broker::write_once::{self, Write, WriteResult};
 use crate::telemetry::trace::Span;
 
 pub struct OutboxJob<'a> {
-    pub entry: &'a Entry,
+    pub entry: &'a JournalEntry,
     pub task: Task<'a>,
-    pub source: Source,
+    pub source: OutcomeSource,
     pub span: Option<Span>,
     /// The result's place in its subject's queue, if writes to that subject have to take turns.
     pub place: Option<QueuePlace<'a>>,
@@ -24,7 +24,7 @@ pub struct OutboxJob<'a> {
 }
 
 /// How the first try at storing a result has ended, if one was made.
-pub type FirstTry = Option<Result<Written, Fault>>;
+pub type FirstTry = Option<Result<WriteResult, BrokerFault>>;
 
 /// What is to be done for an entry's guess.
 pub enum Task<'a> {
@@ -40,7 +40,11 @@ pub enum Task<'a> {
 
 impl<'a> OutboxJob<'a> {
     /// `conflicts` are the guesses that already have a stored `id_conflict` rejection.
-    pub fn new(entry: &'a Entry, names: &Namespace, conflicts: &HashSet<Position>) -> Self {
+    pub fn new(
+        entry: &'a JournalEntry,
+        names: &Namespace,
+        conflicts: &HashSet<StreamPosition>,
+    ) -> Self {
         let at = entry.decision.at;
         let mut job = Self {
             entry,
@@ -54,7 +58,7 @@ impl<'a> OutboxJob<'a> {
         let (Some(journalled), Some(outcome)) = (&entry.source, outcome) else {
             return job;
         };
-        job.source = Source::journalled(at, journalled);
+        job.source = OutcomeSource::journalled(at, journalled);
         job.span = Span::start(&mut job.source, names, journalled.bytes as usize);
         let store = |result| Task::StoreResult(result, Write::result(names, result));
         job.task = match outcome {
@@ -86,7 +90,7 @@ impl<'a> OutboxJob<'a> {
     /// Whether finishing it takes an answer from the broker.
     pub fn needs_the_broker(&self) -> bool {
         let has_outcome_to_store = match self.task {
-            Task::StoreResult(..) => !matches!(self.first_try, Some(Ok(Written::Now))),
+            Task::StoreResult(..) => !matches!(self.first_try, Some(Ok(WriteResult::Now))),
             Task::StoreRejection(_) => true,
             Task::OnlyInBook | Task::Repeat | Task::NoGuess => false,
         };

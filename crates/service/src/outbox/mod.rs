@@ -22,20 +22,20 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use scoring_client::jetstream::Stored;
 use scoring_client::{Rejection, RejectionCode, Stream};
-use scoring_referee::Position;
-use scoring_referee::stored::{Batch, OutboxMark};
+use scoring_referee::StreamPosition;
+use scoring_referee::stored::{JournalBatch, OutboxMark};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use tracing::debug;
 
 use self::ack_guard::AckGuard;
 use self::job::{OutboxJob, Task};
-pub use self::store::{HandledGuess, Store};
+pub use self::store::{HandledGuess, OutputStore};
 use self::write_groups::{GroupWriter, WriteGroup};
 use crate::broker::batching::Batching;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
-use crate::broker::mark::{self, Mark};
+use crate::broker::mark::{self, MessageRef};
 use crate::broker::side::Dialer;
 use crate::broker::{bulk, inspect};
 use crate::replica::Replica;
@@ -53,7 +53,7 @@ const LARGEST_GROUP: usize = 256;
 pub struct Outbox {
     js: JetStream,
     replica: Rc<Replica>,
-    store: Store,
+    store: OutputStore,
     group_writer: GroupWriter,
     /// The batches up to this sequence are done, even if the consumer delivers them again. Some of
     /// their outputs have been removed on purpose, and must not be stored again.
@@ -87,19 +87,19 @@ impl Outbox {
         batching: &Batching,
         alarm: &Arc<Alarm>,
         metrics: &Arc<Metrics>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, BrokerFault> {
         let ack_guard = AckGuard::new();
         let base = replica.state().await?.base.clone();
         let mark = books::standing_mark(js, &base).await?;
 
-        let mut store = Store::new(js, metrics.clone());
+        let mut store = OutputStore::new(js, metrics.clone());
         store.announces = !installed.republishes_results();
         let mut rejections = since_mark(js, dialer, Stream::Rejected, mark).await?;
         while let Some(stored) = rejections.next().await? {
             let is_conflict = |it: Rejection| it.code == RejectionCode::IdConflict;
             if stored.json().is_ok_and(is_conflict) {
-                let guess = Mark::in_headers(|name| stored.header(name));
-                store.conflicts.extend(guess.map(Position::from));
+                let guess = MessageRef::in_headers(|name| stored.header(name));
+                store.conflicts.extend(guess.map(StreamPosition::from));
             }
         }
         let outbox = Self {
@@ -120,7 +120,7 @@ impl Outbox {
         Ok(outbox)
     }
 
-    pub fn store(&self) -> &Store {
+    pub fn store(&self) -> &OutputStore {
         &self.store
     }
 
@@ -139,23 +139,21 @@ impl Outbox {
     pub async fn store_batch(
         &self,
         sequence: u64,
-        batch: &Batch,
+        batch: &JournalBatch,
         reason: StoreReason,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         let turn = self.beginning.lock().await;
-        // Only a replica that has applied the earlier batches can tell whether this one chains.
-        self.replica.follow_to(sequence).await?;
-        let is_passed_over = {
-            let state = self.replica.state().await?;
-            state.end < sequence || state.passed_over.contains(&sequence)
-        };
-        if is_passed_over {
-            drop(turn);
-            if reason == StoreReason::Redo {
-                return Ok(());
-            }
+        let is_passed_over = self.is_passed_over(sequence).await;
+        if reason == StoreReason::Delivery && !matches!(is_passed_over, Ok(false)) {
+            // None of its entries will be stored now, so none may go on taking up room.
             self.count_in_hand(|count| count - batch.entries.len());
-            return self.check_passed_over(sequence).await;
+        }
+        if is_passed_over? {
+            drop(turn);
+            return match reason {
+                StoreReason::Redo => Ok(()),
+                StoreReason::Delivery => self.check_passed_over(sequence).await,
+            };
         }
 
         let mut groups = FuturesUnordered::new();
@@ -181,12 +179,19 @@ impl Outbox {
         stored
     }
 
+    /// Only a replica that has applied the earlier batches can tell whether this one chains.
+    async fn is_passed_over(&self, sequence: u64) -> Result<bool, BrokerFault> {
+        self.replica.follow_to(sequence).await?;
+        let state = self.replica.state().await?;
+        Ok(state.end < sequence || state.passed_over.contains(&sequence))
+    }
+
     async fn store_group(
         &self,
         group: WriteGroup<'_>,
         mut room: SemaphorePermit<'_>,
         reason: StoreReason,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         let mut stored = Ok(());
         let mut slow_ones = FuturesUnordered::new();
         for job in self.group_writer.end(group).await {
@@ -206,7 +211,7 @@ impl Outbox {
 
     /// Fails unless the newest checkpoint shows that the referee passed over this batch too, and so
     /// decided its messages again. Otherwise an ack would silently drop the batch's outputs.
-    async fn check_passed_over(&self, sequence: u64) -> Result<(), Fault> {
+    async fn check_passed_over(&self, sequence: u64) -> Result<(), BrokerFault> {
         let newest = books::newest(&self.js)
             .await?
             .unwrap_or_default()
@@ -219,11 +224,11 @@ impl Outbox {
             return Ok(());
         }
         let stream = self.js.names().stream(Stream::Journal).to_owned();
-        Err(Fault::Damaged { stream, sequence })
+        Err(BrokerFault::Damaged { stream, sequence })
     }
 
     /// Does what is left of a job, and counts it.
-    async fn finish(&self, job: OutboxJob<'_>, reason: StoreReason) -> Result<(), Fault> {
+    async fn finish(&self, job: OutboxJob<'_>, reason: StoreReason) -> Result<(), BrokerFault> {
         let (entry, is_only_in_book) = (job.entry, matches!(job.task, Task::OnlyInBook));
         let done = self.store.finish(job).await;
         if reason == StoreReason::Delivery {
@@ -265,9 +270,12 @@ impl Drop for Outbox {
 }
 
 /// Like [`journal::read`], but `None` for a damaged batch too.
-pub async fn read_batch(js: &JetStream, stored: &Stored) -> Result<Option<Batch>, Fault> {
+pub async fn read_batch(
+    js: &JetStream,
+    stored: &Stored,
+) -> Result<Option<JournalBatch>, BrokerFault> {
     match journal::read(js, stored).await {
-        Err(Fault::Damaged { .. }) => Ok(None),
+        Err(BrokerFault::Damaged { .. }) => Ok(None),
         read => read,
     }
 }
@@ -278,12 +286,12 @@ pub async fn since_mark(
     dialer: &Dialer,
     stream: Stream,
     mark: OutboxMark,
-) -> Result<bulk::Reader, Fault> {
+) -> Result<bulk::BulkReader, BrokerFault> {
     let after = books::output_end(mark, stream);
-    let part = bulk::Part {
+    let part = bulk::StreamRange {
         stream,
         sequences: after + 1..=inspect::position(js, stream).await?,
         filter: bulk::EVERYTHING.to_owned(),
     };
-    Ok(bulk::Reader::start(js, dialer, part))
+    Ok(bulk::BulkReader::start(js, dialer, part))
 }

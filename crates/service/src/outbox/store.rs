@@ -9,19 +9,19 @@ use std::sync::Arc;
 use bytes::Bytes;
 use scoring_client::jetstream::batch::{Outgoing, Poster};
 use scoring_client::{GameId, Rejection, Scored, Settlement, Stream};
-use scoring_referee::stored::Entry;
-use scoring_referee::{Command, Input, Position, id_conflict, settlements};
+use scoring_referee::stored::JournalEntry;
+use scoring_referee::{Command, Input, StreamPosition, id_conflict, settlements};
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tracing::warn;
 
 use super::job::{FirstTry, OutboxJob, Task};
 use crate::broker::backoff::Backoff;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
-use crate::broker::mark::Mark;
-use crate::broker::origin::Source;
-use crate::broker::write_once::{self, Write, Writer, Written};
+use crate::broker::mark::MessageRef;
+use crate::broker::origin::OutcomeSource;
+use crate::broker::write_once::{self, OutcomeWriter, Write, WriteResult};
 use crate::log;
 use crate::replica::Replica;
 use crate::telemetry::metrics::{Handled, Metrics};
@@ -30,15 +30,15 @@ use crate::telemetry::metrics::{Handled, Metrics};
 /// milliseconds. So the first few retries are neither logged nor queued.
 const QUICK_RETRIES: usize = 2;
 
-pub struct Store {
+pub struct OutputStore {
     js: JetStream,
-    writer: Writer,
+    writer: OutcomeWriter,
     metrics: Arc<Metrics>,
     /// False where the results stream announces them itself.
     pub announces: bool,
     /// The guesses that have a stored `id_conflict` rejection. They must never take their id, even
     /// if the winner's result is lost, as that result is about to be stored again.
-    pub(super) conflicts: HashSet<Position>,
+    pub(super) conflicts: HashSet<StreamPosition>,
     /// One per stream. During an outage the writes take turns to retry, and share their pauses.
     retry_locks: Vec<Mutex<Backoff>>,
 }
@@ -50,7 +50,7 @@ pub struct HandledGuess {
     /// Whether its id has the result of a different guess.
     pub is_conflict: bool,
     /// If the id already had a result, the guess that this earlier result came from.
-    pub first_copy: Option<Mark>,
+    pub first_copy: Option<MessageRef>,
 }
 
 impl From<Handled> for HandledGuess {
@@ -63,11 +63,11 @@ impl From<Handled> for HandledGuess {
     }
 }
 
-impl Store {
+impl OutputStore {
     pub fn new(js: &JetStream, metrics: Arc<Metrics>) -> Self {
         Self {
             js: js.clone(),
-            writer: Writer::new(js),
+            writer: OutcomeWriter::new(js),
             metrics,
             announces: true,
             conflicts: HashSet::new(),
@@ -76,16 +76,22 @@ impl Store {
     }
 
     /// Stores an entry's outcome and its settlements. `None` if its message is no guess.
-    pub async fn carry_out(&self, entry: &Entry) -> Result<Option<HandledGuess>, Fault> {
+    pub async fn carry_out(
+        &self,
+        entry: &JournalEntry,
+    ) -> Result<Option<HandledGuess>, BrokerFault> {
         self.finish(self.job(entry)).await
     }
 
-    pub(super) fn job<'a>(&self, entry: &'a Entry) -> OutboxJob<'a> {
+    pub(super) fn job<'a>(&self, entry: &'a JournalEntry) -> OutboxJob<'a> {
         OutboxJob::new(entry, self.js.names(), &self.conflicts)
     }
 
     /// Does what is left of a job.
-    pub(super) async fn finish(&self, job: OutboxJob<'_>) -> Result<Option<HandledGuess>, Fault> {
+    pub(super) async fn finish(
+        &self,
+        job: OutboxJob<'_>,
+    ) -> Result<Option<HandledGuess>, BrokerFault> {
         if let Some(place) = &job.place {
             place.until_first().await;
         }
@@ -120,14 +126,14 @@ impl Store {
         result: &Scored,
         write: Write,
         first_try: FirstTry,
-        source: &Source,
-    ) -> Result<HandledGuess, Fault> {
+        source: &OutcomeSource,
+    ) -> Result<HandledGuess, BrokerFault> {
         let written = match first_try {
             Some(Ok(written)) => written,
             Some(Err(fault)) => Box::pin(self.create_after(fault, &write, source)).await?,
             None => Box::pin(self.create(&write, source)).await?,
         };
-        let Written::Earlier(earlier) = written else {
+        let WriteResult::Earlier(earlier) = written else {
             if self.announces {
                 self.announce(result, write.body, source).await;
             }
@@ -150,7 +156,7 @@ impl Store {
     }
 
     /// Announces a result to live listeners. Delivery is at most once, so a failure is not retried.
-    pub async fn announce(&self, result: &Scored, body: Bytes, source: &Source) {
+    pub async fn announce(&self, result: &Scored, body: Bytes, source: &OutcomeSource) {
         let subject = self.js.names().live(result.game.as_ref(), Some(&result.id));
         let message = Outgoing {
             subject: subject.into(),
@@ -160,18 +166,22 @@ impl Store {
         let _unheard = self.js.nats().post(message).await;
     }
 
-    async fn reject(&self, rejection: Rejection, source: &Source) -> Result<Handled, Fault> {
+    async fn reject(
+        &self,
+        rejection: Rejection,
+        source: &OutcomeSource,
+    ) -> Result<Handled, BrokerFault> {
         let code = rejection.code;
         let write = Write::rejection(self.js.names(), rejection, source.origin);
         Ok(match self.create(&write, source).await? {
-            Written::Now => Handled::Rejected(code),
-            Written::Earlier(_) => Handled::Duplicate,
+            WriteResult::Now => Handled::Rejected(code),
+            WriteResult::Earlier(_) => Handled::Duplicate,
         })
     }
 
     /// Stores a game's settlement without waiting for the outbox, unless it is known to be stored.
     /// Returns false if a different settlement is stored.
-    pub async fn settle_game(&self, replica: &Replica, id: &GameId) -> Result<bool, Fault> {
+    pub async fn settle_game(&self, replica: &Replica, id: &GameId) -> Result<bool, BrokerFault> {
         let Some((settlement, at)) = replica.unstored_settlement(id).await? else {
             return Ok(true);
         };
@@ -184,9 +194,13 @@ impl Store {
 
     /// Stores a settlement that the message `at` caused. If a different one is stored, that one
     /// stands: this appends a recall, so that the referee adopts it, and returns false.
-    pub async fn settle(&self, settlement: &Settlement, at: Position) -> Result<bool, Fault> {
+    pub async fn settle(
+        &self,
+        settlement: &Settlement,
+        at: StreamPosition,
+    ) -> Result<bool, BrokerFault> {
         let write = Write::settlement(self.js.names(), settlement);
-        let Written::Earlier(earlier) = self.create(&write, &at.into()).await? else {
+        let WriteResult::Earlier(earlier) = self.create(&write, &at.into()).await? else {
             self.metrics.settlements.inc();
             return Ok(true);
         };
@@ -204,7 +218,11 @@ impl Store {
         Ok(false)
     }
 
-    async fn create(&self, write: &Write, source: &Source) -> Result<Written, Fault> {
+    async fn create(
+        &self,
+        write: &Write,
+        source: &OutcomeSource,
+    ) -> Result<WriteResult, BrokerFault> {
         let attempt = async || self.writer.try_create(write, source).await;
         self.until_done(write.stream, attempt).await
     }
@@ -212,10 +230,10 @@ impl Store {
     /// Like [`create`](Self::create), for a write whose first try has failed with `fault`.
     async fn create_after(
         &self,
-        fault: Fault,
+        fault: BrokerFault,
         write: &Write,
-        source: &Source,
-    ) -> Result<Written, Fault> {
+        source: &OutcomeSource,
+    ) -> Result<WriteResult, BrokerFault> {
         if let Ok(earlier) = self.writer.explain(write, fault).await {
             return Ok(earlier);
         }
@@ -227,8 +245,8 @@ impl Store {
     async fn until_done<T>(
         &self,
         stream: Stream,
-        attempt: impl AsyncFn() -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+        attempt: impl AsyncFn() -> Result<T, BrokerFault>,
+    ) -> Result<T, BrokerFault> {
         let mut backoff = Backoff::default();
         for _ in 0..QUICK_RETRIES {
             match attempt().await {

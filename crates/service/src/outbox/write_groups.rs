@@ -21,10 +21,10 @@ use super::job::{FirstTry, OutboxJob};
 use super::repeat_rate::RepeatRate;
 use super::subject_queues::SubjectQueues;
 use crate::broker::batching::Batching;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
-use crate::broker::pipeline::{Pipeline, Sent};
-use crate::broker::write_once::{Writer, Written};
+use crate::broker::pipeline::{PendingReplies, Pipeline};
+use crate::broker::write_once::{OutcomeWriter, WriteResult};
 use crate::sabotage::{self, Sabotage};
 
 /// How many times an atomic batch is tried. Each retry leaves out the repeat that failed the last.
@@ -35,7 +35,7 @@ pub struct GroupWriter {
     /// Whether the results stream allows atomic batches.
     pub allows_atomic: Cell<bool>,
     batching: Batching,
-    writer: Writer,
+    writer: OutcomeWriter,
     pipeline: Pipeline,
     repeat_rate: RepeatRate,
     subject_queues: SubjectQueues,
@@ -47,7 +47,7 @@ pub struct GroupWriter {
 pub struct WriteGroup<'a> {
     jobs: Vec<OutboxJob<'a>>,
     /// The writes in flight. `None` if `end` is to look the results up first, or batch them.
-    sent: Option<Sent<'a>>,
+    sent: Option<PendingReplies<'a>>,
 }
 
 impl GroupWriter {
@@ -56,7 +56,7 @@ impl GroupWriter {
             js: js.clone(),
             allows_atomic: Cell::new(false),
             batching: batching.clone(),
-            writer: Writer::new(js),
+            writer: OutcomeWriter::new(js),
             pipeline: Pipeline::new(js.nats()),
             repeat_rate: RepeatRate::default(),
             subject_queues: SubjectQueues::default(),
@@ -69,7 +69,7 @@ impl GroupWriter {
     pub async fn begin<'a>(
         &'a self,
         mut jobs: Vec<OutboxJob<'a>>,
-    ) -> Result<WriteGroup<'a>, Fault> {
+    ) -> Result<WriteGroup<'a>, BrokerFault> {
         let is_for_atomic_batch = self.may_batch() && jobs.len() > 1;
         // A group that is held back is written in `end`, so each write reserves its subject until
         // then.
@@ -115,7 +115,7 @@ impl GroupWriter {
         self.allows_atomic.get() && self.batching.pays() && !self.repeat_rate.are_most()
     }
 
-    async fn read_replies(&self, sent: Sent<'_>, jobs: &mut [OutboxJob<'_>]) {
+    async fn read_replies(&self, sent: PendingReplies<'_>, jobs: &mut [OutboxJob<'_>]) {
         for (job, reply) in untried(jobs).zip(sent.replies().await) {
             let subject = &job.result().expect("it is untried").subject;
             let confirmed = match reply {
@@ -125,7 +125,11 @@ impl GroupWriter {
                     kind: TimedOut,
                 }),
             };
-            job.first_try = Some(confirmed.map(|_| Written::Now).map_err(Fault::from));
+            job.first_try = Some(
+                confirmed
+                    .map(|_| WriteResult::Now)
+                    .map_err(BrokerFault::from),
+            );
         }
     }
 
@@ -134,7 +138,7 @@ impl GroupWriter {
             .writer
             .glance(job.result().expect("it is untried"))
             .await;
-        job.first_try = earlier.map(|earlier| Ok(Written::Earlier(earlier)));
+        job.first_try = earlier.map(|earlier| Ok(WriteResult::Earlier(earlier)));
     }
 
     async fn store_together(&self, mut jobs: Vec<&mut OutboxJob<'_>>) {
@@ -144,10 +148,10 @@ impl GroupWriter {
             let refusal = stored
                 .err()
                 .filter(|_| !sabotage::is_on(Sabotage::BelieveRefusedBatch));
-            let Some(fault) = refusal.map(Fault::from) else {
+            let Some(fault) = refusal.map(BrokerFault::from) else {
                 self.batched.inc_by(jobs.len() as u64);
                 for job in jobs {
-                    job.first_try = Some(Ok(Written::Now));
+                    job.first_try = Some(Ok(WriteResult::Now));
                 }
                 return;
             };
@@ -163,7 +167,7 @@ impl GroupWriter {
     async fn take_out_repeat(
         &self,
         jobs: &mut Vec<&mut OutboxJob<'_>>,
-        refusal: &Fault,
+        refusal: &BrokerFault,
     ) -> Option<()> {
         let in_the_way = self.js.get(Stream::Results, refusal.actual_sequence()?);
         let earlier = in_the_way.await.ok()??;
@@ -172,7 +176,7 @@ impl GroupWriter {
                 .is_some_and(|write| write.subject.as_str() == earlier.subject)
         };
         let repeat = jobs.remove(jobs.iter().position(is_its_repeat)?);
-        repeat.first_try = Some(Ok(Written::Earlier(earlier.into())));
+        repeat.first_try = Some(Ok(WriteResult::Earlier(earlier.into())));
         Some(())
     }
 }
@@ -191,7 +195,7 @@ fn untried<'j, 'a>(jobs: &'j mut [OutboxJob<'a>]) -> impl Iterator<Item = &'j mu
 
 fn is_repeat(first_try: &FirstTry) -> bool {
     match first_try {
-        Some(Ok(written)) => matches!(written, Written::Earlier(_)),
+        Some(Ok(written)) => matches!(written, WriteResult::Earlier(_)),
         Some(Err(fault)) => fault.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE),
         None => false,
     }

@@ -3,19 +3,19 @@
 
 use std::convert::Infallible;
 
-use scoring_referee::stored::Entry;
+use scoring_referee::stored::JournalEntry;
 use scoring_referee::{Change, Event};
 use tokio::time::sleep;
 use tracing::warn;
 
 use super::Term;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::Subscription;
-use crate::broker::origin::Source;
+use crate::broker::origin::OutcomeSource;
 use crate::chores::settings;
 
 /// Reads the setting. The subscription is for [`heed_new_settings`].
-pub async fn read_setting(term: &Term) -> Result<Subscription, Fault> {
+pub async fn read_setting(term: &Term) -> Result<Subscription, BrokerFault> {
     let js = &term.replica.js;
     let changes = js
         .nats()
@@ -28,7 +28,7 @@ pub async fn read_setting(term: &Term) -> Result<Subscription, Fault> {
 pub async fn heed_new_settings(
     term: &Term,
     mut changes: Subscription,
-) -> Result<Infallible, Fault> {
+) -> Result<Infallible, BrokerFault> {
     loop {
         changes.next().await?;
         sleep(settings::STORED_WITHIN).await;
@@ -47,8 +47,8 @@ async fn read_again(term: &Term) {
 }
 
 /// Announces the results of a confirmed batch that the outbox will not.
-pub async fn results_without_subjects(term: &Term, entries: &[Entry]) {
-    for Entry {
+pub async fn results_without_subjects(term: &Term, entries: &[JournalEntry]) {
+    for JournalEntry {
         decision, source, ..
     } in entries
     {
@@ -63,7 +63,7 @@ pub async fn results_without_subjects(term: &Term, entries: &[Entry]) {
             if let Event::Changed(_, Change::Guessed(turn)) = event
                 && !turn.is_blind
             {
-                let source = Source::journalled(decision.at, journalled);
+                let source = OutcomeSource::journalled(decision.at, journalled);
                 term.outbox
                     .store()
                     .announce(&turn.result, turn.result.body(), &source)

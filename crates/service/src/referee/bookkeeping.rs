@@ -11,7 +11,7 @@ use tracing::warn;
 
 use super::Term;
 use crate::books::{self, Draft, OUTPUTS};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::inspect;
 use crate::log;
 use crate::replica::CHECKPOINT_AT_LINES;
@@ -32,8 +32,8 @@ const POLL_EVERY: Duration = Duration::from_millis(100);
 pub async fn run(
     term: &Term,
     mark: OutboxMark,
-    redone: impl Future<Output = Result<(), Fault>>,
-) -> Result<Infallible, Fault> {
+    redone: impl Future<Output = Result<(), BrokerFault>>,
+) -> Result<Infallible, BrokerFault> {
     let redo = async {
         redone.await?;
         term.believes_acks.set(true);
@@ -44,7 +44,7 @@ pub async fn run(
 }
 
 /// Writes a stopping worker's last checkpoint, so that the next referee has no outputs to redo.
-pub async fn close_books(term: &Term) -> Result<(), Fault> {
+pub async fn close_books(term: &Term) -> Result<(), BrokerFault> {
     if !term.believes_acks.get() {
         return Ok(());
     }
@@ -53,7 +53,7 @@ pub async fn close_books(term: &Term) -> Result<(), Fault> {
     write(term, fastrand::u64(..), next_mark(term, mark).await?).await
 }
 
-async fn keep_books(term: &Term, mut mark: OutboxMark) -> Result<Infallible, Fault> {
+async fn keep_books(term: &Term, mut mark: OutboxMark) -> Result<Infallible, BrokerFault> {
     let mut writer = fastrand::u64(..);
     loop {
         until_due(term, mark).await?;
@@ -65,7 +65,7 @@ async fn keep_books(term: &Term, mut mark: OutboxMark) -> Result<Infallible, Fau
         };
         match attempt.await {
             Ok(()) => {}
-            Err(fault @ Fault::LostMessages { .. }) => return Err(fault),
+            Err(fault @ BrokerFault::LostMessages { .. }) => return Err(fault),
             Err(fault) => {
                 warn!("cannot write a checkpoint: {fault}");
                 writer = fastrand::u64(..);
@@ -75,7 +75,7 @@ async fn keep_books(term: &Term, mut mark: OutboxMark) -> Result<Infallible, Fau
     }
 }
 
-async fn until_due(term: &Term, mark: OutboxMark) -> Result<(), Fault> {
+async fn until_due(term: &Term, mark: OutboxMark) -> Result<(), BrokerFault> {
     let began = Instant::now();
     loop {
         sleep(POLL_EVERY).await;
@@ -97,7 +97,7 @@ async fn until_due(term: &Term, mark: OutboxMark) -> Result<(), Fault> {
 }
 
 /// Reads the ack floor before the streams' ends, so that the ends cover every acknowledged output.
-async fn next_mark(term: &Term, old: OutboxMark) -> Result<OutboxMark, Fault> {
+async fn next_mark(term: &Term, old: OutboxMark) -> Result<OutboxMark, BrokerFault> {
     let js = &term.replica.js;
     let acknowledged = inspect::consumer(js).await?.done_through();
     let floor = acknowledged.min(term.replica.state().await?.head.sequence);
@@ -112,18 +112,18 @@ async fn next_mark(term: &Term, old: OutboxMark) -> Result<OutboxMark, Fault> {
     }
     if !books::mark_stands(js, old).await? {
         let stream = "an output stream".to_owned();
-        return Err(Fault::LostMessages { stream });
+        return Err(BrokerFault::LostMessages { stream });
     }
     Ok(mark)
 }
 
 /// Writes a checkpoint. `mark` must have been read before this call, so that every output which it
 /// covers comes from a batch that the checkpoint covers too.
-async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> {
+async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), BrokerFault> {
     let js = &term.replica.js;
     let state = term.replica.state().await?;
     if state.own_term.is_none() {
-        return Err(Fault::Deposed);
+        return Err(BrokerFault::Deposed);
     }
     let base = state.base.clone();
     let mut checkpoint = Checkpoint {
@@ -166,7 +166,7 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), Fault> 
     let saved = draft.save(js, checkpoint).await?;
     // Going on from the old base would write these lines again in the next checkpoint.
     if !term.replica.adopt(saved.into()).await {
-        return Err(Fault::Deposed);
+        return Err(BrokerFault::Deposed);
     }
     term.checkpointed.notify_one();
     Ok(())

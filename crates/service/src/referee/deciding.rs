@@ -8,16 +8,16 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use scoring_client::GameId;
 use scoring_client::jetstream::Stored;
-use scoring_referee::stored::{Entry, Source};
+use scoring_referee::stored::{JournalEntry, MessageMetadata};
 use scoring_referee::{
-    Broken, Change, Decision, Event, Games, Input, Message, NotLoaded, Position, SetAside,
-    settlements,
+    BrokenGame, Change, Decision, Event, Games, Input, Message, NotLoaded, SetAside,
+    StreamPosition, settlements,
 };
 use tokio::time::Instant;
 use tracing::{error, warn};
 
 use super::{Term, announcing, losses};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::host;
 use crate::broker::link::JetStream;
 use crate::log;
@@ -38,9 +38,9 @@ const STANDBY_LASTS: Duration = Duration::from_millis(250);
 /// Decides every message after this one. `pinged_at` is when a standby was last heard.
 pub async fn run(
     term: &Term,
-    after: Position,
+    after: StreamPosition,
     pinged_at: &Cell<Option<Instant>>,
-) -> Result<Infallible, Fault> {
+) -> Result<Infallible, BrokerFault> {
     let replica = &term.replica;
     // What an earlier term knew of holds is out of date.
     replica.lock().await.games.expect([], after.sequence);
@@ -59,7 +59,7 @@ pub async fn run(
     tail.read(take).await
 }
 
-async fn decide_page(term: &Term, mut messages: &[Stored]) -> Result<(), Fault> {
+async fn decide_page(term: &Term, mut messages: &[Stored]) -> Result<(), BrokerFault> {
     let mut changes = term.replica.changes();
     while term.replica.state().await?.unbooked.count > MOST_UNBOOKED {
         let _sender_lives = changes.changed().await;
@@ -83,7 +83,10 @@ async fn decide_page(term: &Term, mut messages: &[Stored]) -> Result<(), Fault> 
 
 /// Takes messages off the front, and commits them as one batch. It stops at one that needs a game
 /// which is not in memory.
-async fn decide_some(term: &Term, messages: &mut &[Stored]) -> Result<Option<NotLoaded>, Fault> {
+async fn decide_some(
+    term: &Term,
+    messages: &mut &[Stored],
+) -> Result<Option<NotLoaded>, BrokerFault> {
     let js = &term.replica.js;
     let mut state = term.lock().await?;
     let mut entries = Vec::with_capacity(messages.len());
@@ -113,7 +116,12 @@ async fn decide_some(term: &Term, messages: &mut &[Stored]) -> Result<Option<Not
 
 /// The journal's entry for a decision that has just been applied to `games`. It includes any
 /// settlements, for the outbox to store.
-pub fn entry(js: &JetStream, games: &Games, decision: Decision, source: Option<Source>) -> Entry {
+pub fn entry(
+    js: &JetStream,
+    games: &Games,
+    decision: Decision,
+    source: Option<MessageMetadata>,
+) -> JournalEntry {
     let mut settlements = Vec::new();
     for event in &decision.events {
         match event {
@@ -126,7 +134,7 @@ pub fn entry(js: &JetStream, games: &Games, decision: Decision, source: Option<S
             _ => {}
         }
     }
-    Entry {
+    JournalEntry {
         decision,
         source,
         settlements,
@@ -134,7 +142,7 @@ pub fn entry(js: &JetStream, games: &Games, decision: Decision, source: Option<S
 }
 
 /// Loads the games `needed` by the first message, and also those that the later messages name.
-async fn load(term: &Term, needed: Vec<GameId>, messages: &[Stored]) -> Result<(), Fault> {
+async fn load(term: &Term, needed: Vec<GameId>, messages: &[Stored]) -> Result<(), BrokerFault> {
     let (replica, names) = (&term.replica, term.replica.js.names());
     let mut ids = BTreeSet::from_iter(needed);
     let mut guessed_in = BTreeSet::new();
@@ -160,7 +168,9 @@ async fn load(term: &Term, needed: Vec<GameId>, messages: &[Stored]) -> Result<(
     let loaded: Vec<_> = loads.buffer_unordered(LOADS_AT_ONCE).collect().await;
     for result in loaded {
         match result {
-            Err(Fault::BadBook(broken)) => set_aside(term, broken, messages[0].sequence).await?,
+            Err(BrokerFault::BadBook(broken)) => {
+                set_aside(term, broken, messages[0].sequence).await?
+            }
             other => other?,
         }
     }
@@ -168,7 +178,11 @@ async fn load(term: &Term, needed: Vec<GameId>, messages: &[Stored]) -> Result<(
 }
 
 /// Stops one game from the message `from` on, so that the others can go on.
-async fn set_aside(term: &Term, Broken { game, cause }: Broken, from: u64) -> Result<(), Fault> {
+async fn set_aside(
+    term: &Term,
+    BrokenGame { game, cause }: BrokenGame,
+    from: u64,
+) -> Result<(), BrokerFault> {
     let aside = SetAside {
         from,
         cause,

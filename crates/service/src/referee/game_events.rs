@@ -6,13 +6,13 @@ use std::convert::Infallible;
 
 use futures_util::StreamExt;
 use scoring_client::{Game as View, GameId, State, to_json};
-use scoring_referee::stored::Entry;
+use scoring_referee::stored::JournalEntry;
 use scoring_referee::{Change, Event, Games};
 use tokio::sync::mpsc;
 use tracing::warn;
 
 use super::Term;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 
 /// How many settlements are stored at once. The events still go out in order.
 const AT_ONCE: usize = 64;
@@ -21,7 +21,7 @@ const AT_ONCE: usize = 64;
 pub struct GameEvent(View);
 
 /// The steps that games took in a batch which has just been applied to `games`.
-pub fn of(games: &Games, entries: &[Entry]) -> Vec<GameEvent> {
+pub fn of(games: &Games, entries: &[JournalEntry]) -> Vec<GameEvent> {
     let acted_on = entries.iter().filter(|entry| entry.source.is_some());
     let events = acted_on.flat_map(|entry| &entry.decision.events);
     let view_after = |event: &Event| {
@@ -40,7 +40,7 @@ pub fn of(games: &Games, entries: &[Entry]) -> Vec<GameEvent> {
 pub async fn announce(
     term: &Term,
     mut queued: mpsc::UnboundedReceiver<GameEvent>,
-) -> Result<Infallible, Fault> {
+) -> Result<Infallible, BrokerFault> {
     let js = &term.replica.js;
     let is_stored = async |id: &GameId| {
         let stored = term.outbox.store().settle_game(&term.replica, id).await;
@@ -66,5 +66,5 @@ pub async fn announce(
             warn!("no event was sent for game {}: {fault}", view.settings.id);
         }
     }
-    Err(Fault::Deposed)
+    Err(BrokerFault::Deposed)
 }

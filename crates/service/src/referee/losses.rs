@@ -6,16 +6,16 @@
 use std::ops::RangeInclusive;
 
 use scoring_client::{Held, Settlement, Stream};
-use scoring_referee::stored::{Batch, BatchHash, OutboxMark};
-use scoring_referee::{Command, Hold, Input, Position};
+use scoring_referee::stored::{BatchHash, JournalBatch, OutboxMark};
+use scoring_referee::{Command, Hold, Input, StreamPosition};
 use time::OffsetDateTime;
 use tracing::warn;
 
 use super::Term;
 use crate::books::{self, OUTPUTS};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
-use crate::broker::mark::Mark;
+use crate::broker::mark::MessageRef;
 use crate::broker::{bulk, inspect, scan};
 use crate::sabotage::{self, Sabotage};
 use crate::{log, outbox};
@@ -25,12 +25,12 @@ const CLOCK_MARGIN: time::Duration = time::Duration::seconds(2);
 
 pub struct Resumption {
     /// The last message of the log that has been decided.
-    pub after: Position,
+    pub after: StreamPosition,
     /// The newest mark that stands.
     pub mark: OutboxMark,
 }
 
-pub async fn find(term: &Term) -> Result<Resumption, Fault> {
+pub async fn find(term: &Term) -> Result<Resumption, BrokerFault> {
     let js = &term.replica.js;
     let (decided, base) = {
         let state = term.replica.state().await?;
@@ -68,7 +68,10 @@ pub async fn find(term: &Term) -> Result<Resumption, Fault> {
 
 /// Returns the newest message that is in both the journal and the log, and the latest stamp among
 /// the messages that only the journal has.
-async fn last_in_both(term: &Term, decided: Position) -> Result<(Position, OffsetDateTime), Fault> {
+async fn last_in_both(
+    term: &Term,
+    decided: StreamPosition,
+) -> Result<(StreamPosition, OffsetDateTime), BrokerFault> {
     let js = &term.replica.js;
     let (head, passed_over) = {
         let state = term.replica.state().await?;
@@ -103,11 +106,11 @@ async fn last_in_both(term: &Term, decided: Position) -> Result<(Position, Offse
         .sequences();
     let just_after = latest + time::Duration::NANOSECOND;
     let first_new = scan::first_at(js, Stream::Guesses, kept, just_after).await?;
-    Ok((Position::unstamped(first_new - 1), latest))
+    Ok((StreamPosition::unstamped(first_new - 1), latest))
 }
 
 /// The messages of the log that a batch shows to have been decided, in order.
-fn positions_in(batch: &Batch) -> Vec<Position> {
+fn positions_in(batch: &JournalBatch) -> Vec<StreamPosition> {
     if batch.is_replay || batch.entries.is_empty() {
         return vec![batch.through];
     }
@@ -115,7 +118,7 @@ fn positions_in(batch: &Batch) -> Vec<Position> {
 }
 
 /// How many of these messages the log has. It loses only its tail, so this is a binary search.
-async fn count_kept(js: &JetStream, positions: &[Position]) -> Result<usize, Fault> {
+async fn count_kept(js: &JetStream, positions: &[StreamPosition]) -> Result<usize, BrokerFault> {
     let (mut low, mut high) = (0, positions.len());
     while low < high {
         let middle = low.midpoint(high);
@@ -130,15 +133,18 @@ async fn count_kept(js: &JetStream, positions: &[Position]) -> Result<usize, Fau
 
 /// The stamp of a message that an output or a checkpoint names and the log lacks, unless a hold
 /// covers it.
-async fn lost_by_outputs(term: &Term, mark: OutboxMark) -> Result<Option<OffsetDateTime>, Fault> {
+async fn lost_by_outputs(
+    term: &Term,
+    mark: OutboxMark,
+) -> Result<Option<OffsetDateTime>, BrokerFault> {
     let js = &term.replica.js;
     // If the log has the highest sequence and the latest stamp, it has every other message too.
-    let (mut furthest, mut latest) = (Position::default(), Position::default());
+    let (mut furthest, mut latest) = (StreamPosition::default(), StreamPosition::default());
     for stream in OUTPUTS {
         let mut outputs = outbox::since_mark(js, &term.dialer, stream, mark).await?;
         while let Some(stored) = outputs.next().await? {
-            let answered = Mark::in_headers(|name| stored.header(name)).unwrap_or_default();
-            let answered = Position::from(answered);
+            let answered = MessageRef::in_headers(|name| stored.header(name)).unwrap_or_default();
+            let answered = StreamPosition::from(answered);
             furthest = furthest.max(answered);
             latest = std::cmp::max_by_key(latest, answered, |it| it.stamp);
         }
@@ -158,7 +164,7 @@ async fn lost_by_outputs(term: &Term, mark: OutboxMark) -> Result<Option<OffsetD
 }
 
 /// Holds the unsettled games, because the messages in `gap` left the log before they were decided.
-pub async fn hold_for_gap(term: &Term, gap: RangeInclusive<u64>) -> Result<(), Fault> {
+pub async fn hold_for_gap(term: &Term, gap: RangeInclusive<u64>) -> Result<(), BrokerFault> {
     let js = &term.replica.js;
     let after = gap.start() - 1;
     // A successor may have decided them while this worker was frozen.
@@ -181,7 +187,7 @@ pub async fn hold_for_gap(term: &Term, gap: RangeInclusive<u64>) -> Result<(), F
         let cause = "messages expired or were deleted from the guess stream before they were read";
         hold(
             term,
-            Position::unstamped(after),
+            StreamPosition::unstamped(after),
             None,
             cause,
             base.checkpoint.mark,
@@ -195,11 +201,11 @@ pub async fn hold_for_gap(term: &Term, gap: RangeInclusive<u64>) -> Result<(), F
 /// since that message or since `mark`, as the messages that led to it may be among the lost ones.
 async fn hold(
     term: &Term,
-    after: Position,
+    after: StreamPosition,
     lost_at: Option<OffsetDateTime>,
     cause: &str,
     mark: OutboxMark,
-) -> Result<(), Fault> {
+) -> Result<(), BrokerFault> {
     if sabotage::is_on(Sabotage::OverlookLosses) {
         return Ok(());
     }
@@ -214,12 +220,12 @@ async fn hold(
         first =
             first.min(scan::first_at(js, Stream::Settlements, kept, stamp - CLOCK_MARGIN).await?);
     }
-    let part = bulk::Part {
+    let part = bulk::StreamRange {
         stream: Stream::Settlements,
         sequences: first..=inspect::position(js, Stream::Settlements).await?,
         filter: bulk::EVERYTHING.to_owned(),
     };
-    let mut settlements = bulk::Reader::start(js, &term.dialer, part);
+    let mut settlements = bulk::BulkReader::start(js, &term.dialer, part);
     while let Some(stored) = settlements.next().await? {
         if let Ok(settlement) = stored.json::<Settlement>() {
             log::append(js, &Input::Command(Command::Recall(settlement.into()))).await?;
@@ -240,7 +246,7 @@ async fn hold(
 }
 
 /// Tells the games of the holds that are further on in the log than the sequence `decided`.
-pub async fn expect_holds(term: &Term, decided: u64) -> Result<(), Fault> {
+pub async fn expect_holds(term: &Term, decided: u64) -> Result<(), BrokerFault> {
     let holds = log::holds_after(&term.replica.js, decided).await?;
     term.replica.lock().await.games.expect(holds, decided);
     Ok(())

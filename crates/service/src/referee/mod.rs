@@ -27,7 +27,7 @@ use tracing::{debug, info, warn};
 pub use self::deciding::entry;
 pub use self::term::{Term, TermContext};
 use crate::broker::backoff::Backoff;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::Subscription;
 use crate::replica::Replica;
 use crate::worker::first_to_fail;
@@ -56,7 +56,7 @@ pub async fn stand_by(
     context: &TermContext,
     stop: &CancellationToken,
     is_drained: &CancellationToken,
-) -> Result<(), Fault> {
+) -> Result<(), BrokerFault> {
     let mut backoff = Backoff::default();
     let mut current = None;
     let serve_terms = async {
@@ -66,8 +66,10 @@ pub async fn stand_by(
             current = None;
             context.metrics.is_referee.set(0);
             match fault {
-                Fault::Deposed => info!("another worker is the referee"),
-                Fault::NewerFormat(_) | Fault::LostMessages { .. } => return Err(fault),
+                BrokerFault::Deposed => info!("another worker is the referee"),
+                BrokerFault::NewerFormat(_) | BrokerFault::LostMessages { .. } => {
+                    return Err(fault);
+                }
                 _ => warn!("stepping down as the referee: {fault}"),
             }
             if began.elapsed() > GOOD_TERM {
@@ -90,7 +92,7 @@ pub async fn stand_by(
 }
 
 /// Waits until there seems to be no referee, and returns that moment.
-async fn until_vacant(context: &TermContext) -> Result<Instant, Fault> {
+async fn until_vacant(context: &TermContext) -> Result<Instant, BrokerFault> {
     let (replica, js) = (&context.replica, &context.replica.js);
     let ping = async |journal_end: u64| {
         let subject = journal::ping_subject(js.names()).into();
@@ -140,7 +142,7 @@ async fn until_vacant(context: &TermContext) -> Result<Instant, Fault> {
 async fn serve_term(
     context: &TermContext,
     current: &mut Option<Term>,
-) -> Result<Infallible, Fault> {
+) -> Result<Infallible, BrokerFault> {
     let js = &context.replica.js;
     let subject = journal::ping_subject(js.names());
     let pings = js.nats().subscribe(subject.into()).await?;
@@ -181,7 +183,7 @@ async fn answer(
     replica: &Replica,
     mut pings: Subscription,
     pinged_at: &Cell<Option<Instant>>,
-) -> Result<Infallible, Fault> {
+) -> Result<Infallible, BrokerFault> {
     loop {
         if let Some(asker) = pings.next().await?.message.reply {
             pinged_at.set(Some(Instant::now()));

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use super::Term;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::{damage, inspect};
 use crate::outbox::{self, StoreReason};
 
@@ -24,7 +24,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 const BATCHES_AT_ONCE: usize = 16;
 
-pub async fn outputs_since(term: &Term, mark: OutboxMark) -> Result<(), Fault> {
+pub async fn outputs_since(term: &Term, mark: OutboxMark) -> Result<(), BrokerFault> {
     let js = &term.replica.js;
     let mut end = term.replica.state().await?.end;
     // Batches that the consumer has yet to deliver need no redo. On a cluster its info may be
@@ -54,7 +54,7 @@ pub async fn outputs_since(term: &Term, mark: OutboxMark) -> Result<(), Fault> {
     Ok(())
 }
 
-async fn redo_batch(term: &Term, stored: Stored) -> Result<(), Fault> {
+async fn redo_batch(term: &Term, stored: Stored) -> Result<(), BrokerFault> {
     let Some(batch) = outbox::read_batch(&term.replica.js, &stored).await? else {
         return Ok(());
     };

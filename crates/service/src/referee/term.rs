@@ -9,14 +9,14 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use async_nats::jetstream::ErrorCode;
 use scoring_client::Stream;
-use scoring_referee::Position;
-use scoring_referee::stored::{Batch, Chores, Entry};
+use scoring_referee::StreamPosition;
+use scoring_referee::stored::{ChoreProgress, JournalBatch, JournalEntry};
 use tokio::sync::{Notify, RwLockWriteGuard, mpsc};
 use tokio::time::Instant;
 use tracing::warn;
 
 use super::game_events::{self, GameEvent};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::side::Dialer;
 use crate::journal;
 use crate::outbox::Outbox;
@@ -45,7 +45,7 @@ pub struct Term {
     pub dialer: Dialer,
     pub metrics: Arc<Metrics>,
     /// The next checkpoint stores these two.
-    pub chores: RefCell<Chores>,
+    pub chores: RefCell<ChoreProgress>,
     pub losses: RefCell<BTreeMap<String, i64>>,
     /// Notified after each checkpoint is written.
     pub checkpointed: Notify,
@@ -53,7 +53,7 @@ pub struct Term {
     pub(super) is_handover: bool,
     /// The last message of the log that the newest checkpoint covered when this term began, even if
     /// the journal has lost that checkpoint's batch.
-    pub(super) booked: Position,
+    pub(super) booked: StreamPosition,
     /// Whether the redo is done, so that checkpoints may rely on the consumer's ack floor.
     pub(super) believes_acks: Cell<bool>,
     /// Whether results in games get no subject.
@@ -68,7 +68,7 @@ impl Term {
     /// Writes a batch with no entries, which fences every earlier referee out.
     pub(super) async fn claim(
         context: &TermContext,
-    ) -> Result<(Self, mpsc::UnboundedReceiver<GameEvent>), Fault> {
+    ) -> Result<(Self, mpsc::UnboundedReceiver<GameEvent>), BrokerFault> {
         let (replica, js) = (&context.replica, &context.replica.js);
         let is_handover = replica
             .take_heard_at()
@@ -89,7 +89,7 @@ impl Term {
         let checked_at = Cell::new(Instant::now());
         if !state.is_sound || !journal::stands(js, state.head).await? {
             state.is_sound = false;
-            return Err(Fault::Deposed);
+            return Err(BrokerFault::Deposed);
         }
         let (game_events, queued_events) = mpsc::unbounded_channel();
         let term = Self {
@@ -118,10 +118,10 @@ impl Term {
 
     /// Locks the games, to change them and then [`commit`](Self::commit). If the guard is dropped
     /// without a commit, the games are loaded afresh from the journal, and the term is over.
-    pub async fn lock(&self) -> Result<RwLockWriteGuard<'_, ReplicaState>, Fault> {
+    pub async fn lock(&self) -> Result<RwLockWriteGuard<'_, ReplicaState>, BrokerFault> {
         let mut state = self.replica.lock().await;
         if !state.is_sound || state.own_term != Some(self.id) {
-            return Err(Fault::Deposed);
+            return Err(BrokerFault::Deposed);
         }
         state.is_sound = false;
         Ok(state)
@@ -133,10 +133,10 @@ impl Term {
     pub async fn commit(
         &self,
         state: &mut ReplicaState,
-        mut entries: Vec<Entry>,
-        through: Position,
+        mut entries: Vec<JournalEntry>,
+        through: StreamPosition,
         is_replay: bool,
-    ) -> Result<Vec<Entry>, Fault> {
+    ) -> Result<Vec<JournalEntry>, BrokerFault> {
         if !entries.is_empty() {
             let game_events = game_events::of(&state.games, &entries);
             entries = self.append(state, entries, through, is_replay).await?;
@@ -151,12 +151,12 @@ impl Term {
     async fn append(
         &self,
         state: &mut ReplicaState,
-        entries: Vec<Entry>,
-        through: Position,
+        entries: Vec<JournalEntry>,
+        through: StreamPosition,
         is_replay: bool,
-    ) -> Result<Vec<Entry>, Fault> {
+    ) -> Result<Vec<JournalEntry>, BrokerFault> {
         let js = &self.replica.js;
-        let batch = Batch {
+        let batch = JournalBatch {
             previous: state.head.hash,
             term: self.id,
             through,
@@ -165,7 +165,9 @@ impl Term {
         };
         let began = Instant::now();
         let head = match journal::append(js, &batch, state.end).await {
-            Err(fault) if fault.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE) => Err(Fault::Deposed),
+            Err(fault) if fault.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE) => {
+                Err(BrokerFault::Deposed)
+            }
             written => written,
         }?;
         // A journal that lost its tail and grew again may end at the expected sequence by chance.
@@ -174,7 +176,7 @@ impl Term {
         let may_have_gone_back = self.checked_at.replace(began).elapsed() > SHORTEST_OUTAGE;
         if may_have_gone_back && !journal::stands(js, state.head).await? {
             state.is_sound = false;
-            return Err(Fault::Deposed);
+            return Err(BrokerFault::Deposed);
         }
         state.own_term = Some(self.id);
         self.replica.advance(state, head, &batch);
@@ -182,7 +184,7 @@ impl Term {
     }
 
     /// Fails unless this is still the referee, which only a write can show.
-    pub(super) async fn check_fence(&self) -> Result<(), Fault> {
+    pub(super) async fn check_fence(&self) -> Result<(), BrokerFault> {
         let mut state = self.lock().await?;
         let through = state.head.log;
         self.append(&mut state, Vec::new(), through, false).await?;
@@ -191,12 +193,12 @@ impl Term {
     }
 
     /// Ends as soon as another referee is heard of, so that an idle one does not linger.
-    pub(super) async fn until_deposed(&self) -> Result<Infallible, Fault> {
+    pub(super) async fn until_deposed(&self) -> Result<Infallible, BrokerFault> {
         let mut changes = self.replica.changes();
         while self.replica.state().await?.own_term == Some(self.id) {
             let _sender_lives = changes.changed().await;
         }
-        Err(Fault::Deposed)
+        Err(BrokerFault::Deposed)
     }
 
     /// Tells operators that a stream has lost messages.

@@ -14,7 +14,7 @@ use tracing::warn;
 
 use super::Term;
 use crate::broker::checked_read;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::log;
 
@@ -36,7 +36,7 @@ struct Tick {
     confirmed: Instant,
 }
 
-pub async fn run(term: &Term) -> Result<Infallible, Fault> {
+pub async fn run(term: &Term) -> Result<Infallible, BrokerFault> {
     let mut changes = term.replica.changes();
     let mut last: Option<Tick> = None;
     loop {
@@ -70,7 +70,7 @@ impl Tick {
     }
 }
 
-async fn tick(js: &JetStream) -> Result<Tick, Fault> {
+async fn tick(js: &JetStream) -> Result<Tick, BrokerFault> {
     let sequence = log::append(js, &Input::Tick).await?;
     let confirmed = Instant::now();
     let stored = js.get(Stream::Guesses, sequence).await?;

@@ -9,12 +9,12 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use scoring_client::{GameId, Stream};
-use scoring_referee::Position;
+use scoring_referee::StreamPosition;
 use tokio::time::{Instant, sleep};
 use tracing::{error, info};
 
 use self::rebuild::Rebuild;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::log;
 use crate::referee::Term;
 
@@ -35,7 +35,7 @@ const MOST_STRETCHES: usize = 8;
 #[derive(Debug, thiserror::Error)]
 enum ReplayError {
     #[error(transparent)]
-    Fault(#[from] Fault),
+    Fault(#[from] BrokerFault),
     #[error("{0}")]
     Because(String),
 }
@@ -53,7 +53,7 @@ struct Retry {
 }
 
 /// Runs on the referee, for as long as its term lasts.
-pub async fn mend_set_aside_games(term: &Term) -> Result<Infallible, Fault> {
+pub async fn mend_set_aside_games(term: &Term) -> Result<Infallible, BrokerFault> {
     let mut retries = BTreeMap::<GameId, Retry>::new();
     loop {
         sleep(POLL_EVERY).await;
@@ -67,7 +67,9 @@ pub async fn mend_set_aside_games(term: &Term) -> Result<Infallible, Fault> {
             let pause = retry.map_or(FIRST_PAUSE, |retry| LONGEST_PAUSE.min(retry.pause * 2));
             match mend(term, &id).await {
                 Ok(()) => info!("game {id} has been built again, and goes on"),
-                Err(ReplayError::Fault(fault @ (Fault::Deposed | Fault::NewerFormat(_)))) => {
+                Err(ReplayError::Fault(
+                    fault @ (BrokerFault::Deposed | BrokerFault::NewerFormat(_)),
+                )) => {
                     return Err(fault);
                 }
                 Err(cause) => error!("game {id} stays set aside: {cause}"),
@@ -106,12 +108,15 @@ async fn mend(term: &Term, id: &GameId) -> Result<(), ReplayError> {
         }
     };
     for entry in &entries {
-        state.games.follow(&entry.decision).map_err(Fault::from)?;
+        state
+            .games
+            .follow(&entry.decision)
+            .map_err(BrokerFault::from)?;
     }
     term.commit(&mut state, entries, through, true).await?;
     Ok(())
 }
 
-async fn decided(term: &Term) -> Result<Position, Fault> {
+async fn decided(term: &Term) -> Result<StreamPosition, BrokerFault> {
     Ok(term.replica.state().await?.head.log)
 }

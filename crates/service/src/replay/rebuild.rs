@@ -8,14 +8,16 @@ use std::ops::RangeInclusive;
 use rangemap::RangeInclusiveSet;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Held, Settlement, State, Stream};
-use scoring_referee::stored::{self, Entry, Source};
-use scoring_referee::{Change, Command, Decision, Event, Game, Games, Input, Message, Position};
+use scoring_referee::stored::{self, JournalEntry, MessageMetadata};
+use scoring_referee::{
+    Change, Command, Decision, Event, Game, Games, Input, Message, StreamPosition,
+};
 
 use super::ReplayError;
 use super::starting_point::{self, GameStage};
-use crate::broker::bulk::{EVERYTHING, Part, Reader};
+use crate::broker::bulk::{BulkReader, EVERYTHING, StreamRange};
 use crate::broker::damage;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::log;
 use crate::referee::{self, Term};
 
@@ -26,16 +28,16 @@ pub struct Rebuild<'a> {
     term: &'a Term,
     id: &'a GameId,
     games: Games,
-    entries: Vec<Entry>,
+    entries: Vec<JournalEntry>,
     /// The last message that has been replayed.
-    at: Position,
+    at: StreamPosition,
     /// The first message that the game missed. The earlier ones have had their outcomes.
     from: u64,
     /// The stage that the replay must have reached at `from`. `None` once that has been checked.
     stage: Option<GameStage>,
     stored_settlement: Option<Box<Settlement>>,
     /// See [`starting_point::StartingPoint::ended`].
-    ended: Option<Position>,
+    ended: Option<StreamPosition>,
     has_lost_messages: bool,
     erased: RangeInclusiveSet<u64>,
 }
@@ -48,7 +50,7 @@ impl<'a> Rebuild<'a> {
             id,
             games: Games::default(),
             entries: Vec::new(),
-            at: Position::unstamped(starting_point.after),
+            at: StreamPosition::unstamped(starting_point.after),
             from: starting_point.aside.from,
             stage: Some(starting_point.stage),
             stored_settlement: starting_point.settlement,
@@ -59,7 +61,7 @@ impl<'a> Rebuild<'a> {
         for (at, event) in starting_point.lines {
             let events = vec![event];
             let decision = Decision { at, events };
-            rebuild.games.follow(&decision).map_err(Fault::from)?;
+            rebuild.games.follow(&decision).map_err(BrokerFault::from)?;
             rebuild.keep_acted_on(decision)?;
         }
         if starting_point.is_doubtful {
@@ -79,12 +81,12 @@ impl<'a> Rebuild<'a> {
             return Ok(());
         }
         self.games.expect(log::holds_after(js, after).await?, after);
-        let part = Part {
+        let part = StreamRange {
             stream: Stream::Guesses,
             sequences: after + 1..=end,
             filter: EVERYTHING.to_owned(),
         };
-        let mut messages = Reader::start(js, &self.term.dialer, part);
+        let mut messages = BulkReader::start(js, &self.term.dialer, part);
         while let Some(stored) = messages.next().await? {
             self.pass_gap_before(stored.sequence).await?;
             self.replay(&stored)?;
@@ -96,7 +98,8 @@ impl<'a> Rebuild<'a> {
 
     /// Refuses a batch that is too large to be read back, as it would stop every game.
     pub fn check_size(&self) -> Result<(), ReplayError> {
-        let can_be_read = || stored::unpack::<Vec<Entry>>(&stored::pack(&self.entries)).is_some();
+        let can_be_read =
+            || stored::unpack::<Vec<JournalEntry>>(&stored::pack(&self.entries)).is_some();
         if self.entries.len() <= FEW_ENTRIES || can_be_read() {
             return Ok(());
         }
@@ -104,7 +107,10 @@ impl<'a> Rebuild<'a> {
     }
 
     /// The batch that resumes the game, and begins its book anew.
-    pub async fn finish(mut self, through: Position) -> Result<Vec<Entry>, ReplayError> {
+    pub async fn finish(
+        mut self,
+        through: StreamPosition,
+    ) -> Result<Vec<JournalEntry>, ReplayError> {
         self.read_through(through.sequence).await?;
         self.check_stage()?;
         // An unsettled game that has lost nothing needs no recall, as it will reach the same
@@ -153,7 +159,9 @@ impl<'a> Rebuild<'a> {
             return Ok(false);
         }
         // The broker may have a message, and only have failed to read it just now.
-        if damage::outwait(async || log::gaps::is_gone(js, gap).await).await? == Some(false) {
+        if damage::retry_unreadable(async || log::gaps::is_gone(js, gap).await).await?
+            == Some(false)
+        {
             return Err("the broker passed over a message of the guess stream".into());
         }
         Ok(true)
@@ -165,7 +173,7 @@ impl<'a> Rebuild<'a> {
         if is_new {
             self.check_stage()?;
         }
-        let Message { at, input } = log::message(js.names(), stored).map_err(Fault::from)?;
+        let Message { at, input } = log::message(js.names(), stored).map_err(BrokerFault::from)?;
         // Skip a `replay` command, or it would set the game aside again.
         let is_own = !matches!(input, Input::Command(Command::Replay(_)))
             && input.game().as_ref() == Some(self.id);
@@ -179,7 +187,7 @@ impl<'a> Rebuild<'a> {
         let source = if is_own {
             log::source(stored)
         } else {
-            Source::default()
+            MessageMetadata::default()
         };
         let entry = referee::entry(js, &self.games, decision, Some(source));
         self.entries.push(entry);
@@ -261,8 +269,8 @@ impl<'a> Rebuild<'a> {
     }
 }
 
-fn acted_on(decision: Decision) -> Entry {
-    Entry {
+fn acted_on(decision: Decision) -> JournalEntry {
+    JournalEntry {
         decision,
         source: None,
         settlements: Vec::new(),

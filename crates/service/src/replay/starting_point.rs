@@ -2,11 +2,11 @@
 
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Settlement, Stream};
-use scoring_referee::{Line, Position, SetAside};
+use scoring_referee::{BookLine, SetAside, StreamPosition};
 
 use super::ReplayError;
 use super::records::{self, Lines};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::{checked_read, mark};
 use crate::log;
 use crate::replica::Replica;
@@ -31,9 +31,9 @@ pub struct StartingPoint {
     pub settlement: Option<Box<Settlement>>,
     /// The message that ended or settled the game. A deadline acts at any message, so this may be
     /// another game's, and have been erased.
-    pub ended: Option<Position>,
+    pub ended: Option<StreamPosition>,
     /// The lines to start from, which are applied without being decided again.
-    pub lines: Vec<Line>,
+    pub lines: Vec<BookLine>,
     /// The log is read after this sequence.
     pub after: u64,
     /// Whether `lines` may lack events from before `after`.
@@ -52,7 +52,7 @@ pub async fn find(replica: &Replica, id: &GameId) -> Result<StartingPoint, Repla
         .set_aside
         .get(id)
         .cloned();
-    let aside = aside.ok_or(Fault::Deposed)?;
+    let aside = aside.ok_or(BrokerFault::Deposed)?;
     let book = records::book(replica, id).await?;
     let stored = checked_read::last(js, Stream::Settlements, &js.names().settled(id)).await?;
     // When the log is decided again, a settlement is there before the messages that led to it.
@@ -69,7 +69,7 @@ pub async fn find(replica: &Replica, id: &GameId) -> Result<StartingPoint, Repla
 
     let before_aside = aside.from.saturating_sub(1);
     let book_end = book.readable.last().map(|&(at, _)| at);
-    let after_book = |end: Position| end.sequence.min(before_aside).max(imported_through);
+    let after_book = |end: StreamPosition| end.sequence.min(before_aside).max(imported_through);
     let mut is_doubtful = false;
     let (lines, after) = if let Some(end) = book_end
         && is_whole(&book)
@@ -109,11 +109,15 @@ fn is_whole(lines: &Lines) -> bool {
 /// What the roster or the catalogue says of a game.
 struct KnownGame {
     stage: GameStage,
-    created: Option<Position>,
-    ended: Option<Position>,
+    created: Option<StreamPosition>,
+    ended: Option<StreamPosition>,
 }
 
-async fn known_of(replica: &Replica, id: &GameId, had_settled: bool) -> Result<KnownGame, Fault> {
+async fn known_of(
+    replica: &Replica,
+    id: &GameId,
+    had_settled: bool,
+) -> Result<KnownGame, BrokerFault> {
     if let Some(game) = replica.state().await?.games.roster().unsettled.get(id) {
         let changes = game.changes;
         return Ok(KnownGame {
@@ -137,7 +141,11 @@ async fn known_of(replica: &Replica, id: &GameId, had_settled: bool) -> Result<K
 
 /// Whether the log has the very command that created the game. A repeat of it will not do, as that
 /// may have another secret, or come after a `forget`.
-async fn has_create(replica: &Replica, id: &GameId, created: Position) -> Result<bool, Fault> {
+async fn has_create(
+    replica: &Replica,
+    id: &GameId,
+    created: StreamPosition,
+) -> Result<bool, BrokerFault> {
     let js = &replica.js;
     if created.sequence == 0 {
         return Ok(false);

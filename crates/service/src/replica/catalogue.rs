@@ -7,12 +7,12 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 use scoring_client::{GameId, ListOrder, ListRequest, State};
-use scoring_referee::{Listing, Position, Roster, Unsettled};
+use scoring_referee::{CatalogueEntry, Roster, StreamPosition, Unsettled};
 use tracing::warn;
 
 use super::Replica;
 use crate::books::{self, SavedCheckpoint};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 
 /// The settled games that the books list. It is read only when first needed.
@@ -27,7 +27,7 @@ pub(super) struct Catalogue {
 /// Where in the log a game took its steps, which tells its state at any earlier moment.
 #[derive(Clone, Copy)]
 struct Lifecycle {
-    created: Position,
+    created: StreamPosition,
     ended: Option<u64>,
     settled: Option<u64>,
 }
@@ -41,8 +41,8 @@ pub struct ListedGames {
     pub as_of: u64,
 }
 
-impl From<&Listing> for Lifecycle {
-    fn from(listing: &Listing) -> Self {
+impl From<&CatalogueEntry> for Lifecycle {
+    fn from(listing: &CatalogueEntry) -> Self {
         Self {
             created: listing.created,
             ended: Some(listing.ended),
@@ -84,7 +84,7 @@ impl Lifecycle {
 
 /// Adds a listing. A forgotten game's listing does not say when the game settled, so it does not
 /// replace an earlier one.
-fn note<Id: Ord>(settled: &mut BTreeMap<Id, Lifecycle>, id: Id, listing: &Listing) {
+fn note<Id: Ord>(settled: &mut BTreeMap<Id, Lifecycle>, id: Id, listing: &CatalogueEntry) {
     let lifecycle = settled.entry(id).or_insert(listing.into());
     if !listing.is_forgotten {
         *lifecycle = listing.into();
@@ -93,7 +93,7 @@ fn note<Id: Ord>(settled: &mut BTreeMap<Id, Lifecycle>, id: Id, listing: &Listin
 
 impl Replica {
     /// The games on a page of a list. It does not catch up with the journal first.
-    pub async fn find(&self, request: &ListRequest) -> Result<ListedGames, Fault> {
+    pub async fn find(&self, request: &ListRequest) -> Result<ListedGames, BrokerFault> {
         let mut catalogue = self.catalogue.lock().await;
         loop {
             let state = self.state().await?;
@@ -109,7 +109,7 @@ impl Replica {
 
     /// Records which of these ids belong to no game. For many ids, reading the catalogue is faster
     /// than searching for each one's book.
-    pub async fn note_unknown(&self, ids: &BTreeSet<GameId>) -> Result<(), Fault> {
+    pub async fn note_unknown(&self, ids: &BTreeSet<GameId>) -> Result<(), BrokerFault> {
         let mut catalogue = self.catalogue.lock().await;
         let base = self.state().await?.base.clone();
         catalogue.read_to(&self.js, base).await?;
@@ -130,7 +130,11 @@ impl Replica {
 }
 
 impl Catalogue {
-    async fn read_to(&mut self, js: &JetStream, base: Rc<SavedCheckpoint>) -> Result<(), Fault> {
+    async fn read_to(
+        &mut self,
+        js: &JetStream,
+        base: Rc<SavedCheckpoint>,
+    ) -> Result<(), BrokerFault> {
         if Rc::ptr_eq(&self.read_for, &base) {
             return Ok(());
         }
@@ -139,7 +143,7 @@ impl Catalogue {
         }
         // Collect the listings first, so that a cancelled read leaves the catalogue unchanged.
         let mut settled = Vec::new();
-        let visit = |_, listings: Option<Vec<Listing>>| match listings {
+        let visit = |_, listings: Option<Vec<CatalogueEntry>>| match listings {
             Some(listings) => settled.extend(listings),
             None => {
                 warn!("lists lack some games, as a part of the catalogue is damaged");
@@ -158,7 +162,7 @@ impl Catalogue {
     fn find<'a>(
         &'a self,
         roster: &'a Roster,
-        unbooked: impl Iterator<Item = &'a Listing>,
+        unbooked: impl Iterator<Item = &'a CatalogueEntry>,
         request: &ListRequest,
     ) -> ListedGames {
         let unsettled = roster.unsettled.iter().map(|(id, game)| (id, game.into()));

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
-use scoring_referee::stored::{BatchHash, Head};
+use scoring_referee::stored::{BatchHash, JournalHead};
 use time::OffsetDateTime;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use super::{CHECKPOINT_AT_LINES, Replica, ReplicaState};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::Subscription;
 use crate::broker::{damage, inspect, pull};
 use crate::sabotage::{self, Sabotage};
@@ -37,7 +37,7 @@ pub(super) struct EndRequests {
 
 impl Replica {
     /// Applies every batch that was confirmed, to any worker, before this call.
-    pub async fn catch_up(&self) -> Result<(), Fault> {
+    pub async fn catch_up(&self) -> Result<(), BrokerFault> {
         let EndRequests { begun, answered } = &self.end_requests;
         let too_early = begun.get();
         let mut answered = answered.lock().await;
@@ -56,17 +56,17 @@ impl Replica {
         Ok(())
     }
 
-    async fn ask_for_end(&self) -> Result<u64, Fault> {
+    async fn ask_for_end(&self) -> Result<u64, BrokerFault> {
         let info = inspect::stream(&self.js, Stream::Journal).await?;
         // A node that has just restarted answers too, however far behind, so trust only the leader.
-        if info.has_leaders_clock() || sabotage::is_on(Sabotage::BelieveStreamInfo) {
+        if info.is_from_leader() || sabotage::is_on(Sabotage::BelieveStreamInfo) {
             return Ok(info.state.last_seq);
         }
         inspect::position(&self.js, Stream::Journal).await
     }
 
     /// Applies the journal up to a sequence that it is known to have reached.
-    pub async fn follow_to(&self, end: u64) -> Result<(), Fault> {
+    pub async fn follow_to(&self, end: u64) -> Result<(), BrokerFault> {
         let is_there = |state: &ReplicaState| state.is_sound && state.end >= end;
         if is_there(&*self.state.read().await) {
             return Ok(());
@@ -75,7 +75,7 @@ impl Replica {
         Box::pin(self.read_to(end)).await
     }
 
-    async fn read_to(&self, end: u64) -> Result<(), Fault> {
+    async fn read_to(&self, end: u64) -> Result<(), BrokerFault> {
         let mut state = self.lock().await;
         while state.is_sound && state.end < end {
             let next =
@@ -97,7 +97,7 @@ impl Replica {
         Ok(())
     }
 
-    async fn start_afresh(&self) -> Result<ReplicaState, Fault> {
+    async fn start_afresh(&self) -> Result<ReplicaState, BrokerFault> {
         let mut state = ReplicaState::new(books::start(&self.js).await?);
         self.unstored
             .replace(state.base.checkpoint.unstored.clone());
@@ -121,9 +121,9 @@ impl Replica {
 
     /// Applies the journal's next message. Returns false if its batch is damaged or does not chain,
     /// and so is passed over.
-    async fn apply(&self, state: &mut ReplicaState, message: &Stored) -> Result<bool, Fault> {
+    async fn apply(&self, state: &mut ReplicaState, message: &Stored) -> Result<bool, BrokerFault> {
         let read = match journal::read(&self.js, message).await {
-            Err(fault) if !matches!(fault, Fault::Damaged { .. }) => return Err(fault),
+            Err(fault) if !matches!(fault, BrokerFault::Damaged { .. }) => return Err(fault),
             read => read,
         };
         state.end = message.sequence;
@@ -142,7 +142,7 @@ impl Replica {
                 warn!("game {} is to be loaded again: {broken}", broken.game);
             }
         }
-        let head = Head {
+        let head = JournalHead {
             sequence: message.sequence,
             hash: BatchHash::of(&message.payload),
             log: batch.through,
@@ -157,7 +157,7 @@ impl Replica {
         &self,
         mut live: Subscription,
         on_batch: impl Fn(),
-    ) -> Result<Infallible, Fault> {
+    ) -> Result<Infallible, BrokerFault> {
         loop {
             let Ok(incoming) = timeout(ASK_AFTER, live.next()).await else {
                 if !self.waiting.is_empty() {
@@ -191,7 +191,7 @@ impl Replica {
 
     /// Bounds the memory, by adopting new checkpoints and evicting games. Fails once the journal
     /// has lost its tail, which ends the session.
-    pub async fn keep_tidy(&self) -> Result<Infallible, Fault> {
+    pub async fn bound_memory(&self) -> Result<Infallible, BrokerFault> {
         let mut tidied_at = Instant::now();
         loop {
             sleep(POLL_EVERY).await;
@@ -203,7 +203,7 @@ impl Replica {
             // session has to be ended here.
             if self.has_gone_back.get() {
                 let stream = self.js.names().stream(Stream::Journal).to_owned();
-                return Err(Fault::LostMessages { stream });
+                return Err(BrokerFault::LostMessages { stream });
             }
             let is_ahead_of_books = {
                 let state = self.state().await?;

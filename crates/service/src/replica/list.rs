@@ -8,13 +8,13 @@ use tracing::warn;
 use super::Replica;
 use super::catalogue::ListedGames;
 use crate::books;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 
 const VIEWS_AT_ONCE: usize = 128;
 
 impl Replica {
     /// A page of the list of games. It does not catch up with the journal first.
-    pub async fn list(&self, request: &ListRequest) -> Result<GameList, Fault> {
+    pub async fn list(&self, request: &ListRequest) -> Result<GameList, BrokerFault> {
         let ListedGames { ids, total, as_of } = self.find(request).await?;
         let base = self.state().await?.base.clone();
         let views = stream::iter(&ids).map(|id| self.view(id));
@@ -33,7 +33,7 @@ impl Replica {
     }
 
     /// `None` if the game cannot be read.
-    async fn view(&self, id: &GameId) -> Result<Option<View>, Fault> {
+    async fn view(&self, id: &GameId) -> Result<Option<View>, BrokerFault> {
         let state = self.state().await?;
         let base = state.base.clone();
         let is_only_in_books = state.games.must_load(id) && !state.unbooked.changes_view_of(id);
@@ -49,7 +49,7 @@ impl Replica {
             return Ok(Some(view));
         }
         match self.with_game(id, |game| game.map(Game::view)).await {
-            Err(fault @ Fault::BadBook(_)) => {
+            Err(fault @ BrokerFault::BadBook(_)) => {
                 warn!("a list of games lacks one: {fault}");
                 Ok(None)
             }

@@ -14,8 +14,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
 use scoring_client::{GameId, Settlement};
-use scoring_referee::stored::{Batch, Head, OutboxMark, Unstored};
-use scoring_referee::{Broken, Game, Line, Position, settlements};
+use scoring_referee::stored::{JournalBatch, JournalHead, OutboxMark, PendingSettlement};
+use scoring_referee::{BookLine, BrokenGame, Game, StreamPosition, settlements};
 use tokio::sync::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -26,7 +26,7 @@ pub use self::state::ReplicaState;
 pub use self::unbooked::CHECKPOINT_AT_LINES;
 use self::waiting::Waiters;
 use crate::books::{self, Book};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::host;
 use crate::broker::link::JetStream;
 
@@ -61,12 +61,12 @@ pub struct Replica {
     loading: Vec<Mutex<()>>,
     catalogue: Mutex<Catalogue>,
     /// The settlements that this worker does not know to be stored.
-    unstored: RefCell<BTreeMap<GameId, Unstored>>,
+    unstored: RefCell<BTreeMap<GameId, PendingSettlement>>,
 }
 
 impl Replica {
     /// Starts from a checkpoint, and catches up. It writes nothing, so any command may open one.
-    pub async fn open(js: &JetStream) -> Result<Rc<Self>, Fault> {
+    pub async fn open(js: &JetStream) -> Result<Rc<Self>, BrokerFault> {
         let mut state = ReplicaState::new(books::SavedCheckpoint::default());
         state.is_sound = false;
         let replica = Self {
@@ -93,7 +93,7 @@ impl Replica {
 
     /// The games as this worker has them, which may be behind: see [`catch_up`](Self::catch_up).
     /// Nothing can be decided while the guard is held.
-    pub async fn state(&self) -> Result<RwLockReadGuard<'_, ReplicaState>, Fault> {
+    pub async fn state(&self) -> Result<RwLockReadGuard<'_, ReplicaState>, BrokerFault> {
         loop {
             let state = self.state.read().await;
             if state.is_sound {
@@ -119,13 +119,13 @@ impl Replica {
         &self,
         id: &GameId,
         read: impl FnOnce(Option<&Game>) -> T,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, BrokerFault> {
         loop {
             let state = self.state().await?;
             if let Some(aside) = state.games.roster().set_aside.get(id) {
                 let game = id.clone();
                 let cause = format!("game {id} is set aside to be replayed: {}", aside.cause);
-                return Err(Broken { game, cause }.into());
+                return Err(BrokenGame { game, cause }.into());
             }
             if !state.games.must_load(id) {
                 return Ok(read(state.games.get(id)));
@@ -137,7 +137,7 @@ impl Replica {
     }
 
     /// Reads a game's book, while the other games go on.
-    pub async fn load(&self, id: &GameId) -> Result<(), Fault> {
+    pub async fn load(&self, id: &GameId) -> Result<(), BrokerFault> {
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(id) as usize;
         let _turn = self.loading[hash % LOAD_LOCKS].lock().await;
         let mut book = Book::new(id);
@@ -147,9 +147,9 @@ impl Replica {
                 _ => return Ok(()),
             };
             match book.read_to(&self.js, &base).await {
-                Err(fault @ Fault::Unreadable { .. }) => {
+                Err(fault @ BrokerFault::Unreadable { .. }) => {
                     let (game, cause) = (id.clone(), fault.to_string());
-                    return Err(Broken { game, cause }.into());
+                    return Err(BrokenGame { game, cause }.into());
                 }
                 read => read?,
             }
@@ -166,8 +166,8 @@ impl Replica {
     pub async fn lines(
         &self,
         id: &GameId,
-        mut visit: impl FnMut(Option<Line>),
-    ) -> Result<(), Fault> {
+        mut visit: impl FnMut(Option<BookLine>),
+    ) -> Result<(), BrokerFault> {
         let (base, unbooked) = {
             let state = self.state().await?;
             (
@@ -175,7 +175,7 @@ impl Replica {
                 Vec::from_iter(state.unbooked.lines_of(id)),
             )
         };
-        let visit_part = |_, lines: Option<Vec<Line>>| match lines {
+        let visit_part = |_, lines: Option<Vec<BookLine>>| match lines {
             Some(lines) => lines.into_iter().map(Some).for_each(&mut visit),
             None => visit(None),
         };
@@ -186,12 +186,17 @@ impl Replica {
     }
 
     /// Records a batch that has been applied to the games, and answers the calls that wait for it.
-    pub(crate) fn advance(&self, state: &mut ReplicaState, head: Head, batch: &Batch) {
+    pub(crate) fn advance(
+        &self,
+        state: &mut ReplicaState,
+        head: JournalHead,
+        batch: &JournalBatch,
+    ) {
         state.advance(head, batch);
         for entry in &batch.entries {
             self.waiting.answer(entry);
             for settlement in &entry.settlements {
-                let unstored = Unstored {
+                let unstored = PendingSettlement {
                     at: entry.decision.at,
                     batch: head.sequence,
                 };
@@ -215,7 +220,7 @@ impl Replica {
     }
 
     /// Reads the newest checkpoint, and adopts it if it can.
-    pub async fn adopt_newest(&self) -> Result<Option<Rc<books::SavedCheckpoint>>, Fault> {
+    pub async fn adopt_newest(&self) -> Result<Option<Rc<books::SavedCheckpoint>>, BrokerFault> {
         let base = self.state().await?.base.clone();
         let newest = books::newest_given(&self.js, &base).await?;
         if let Some(saved) = &newest {
@@ -225,7 +230,7 @@ impl Replica {
     }
 
     /// Whether the games are behind what players have been told, as after the journal's loss.
-    pub async fn is_deciding_again(&self) -> Result<bool, Fault> {
+    pub async fn is_deciding_again(&self) -> Result<bool, BrokerFault> {
         if self.state().await?.head.log.sequence >= self.once_decided.get() {
             self.once_decided.set(0);
         }
@@ -240,8 +245,8 @@ impl Replica {
     pub async fn unstored_settlement(
         &self,
         id: &GameId,
-    ) -> Result<Option<(Settlement, Position)>, Fault> {
-        let Some(Unstored { at, .. }) = self.unstored.borrow().get(id).copied() else {
+    ) -> Result<Option<(Settlement, StreamPosition)>, BrokerFault> {
+        let Some(PendingSettlement { at, .. }) = self.unstored.borrow().get(id).copied() else {
             return Ok(None);
         };
         let whole = self.with_game(id, |game| game?.settlement()).await?;
@@ -250,7 +255,7 @@ impl Replica {
     }
 
     /// The unstored settlements of the batches above a mark's floor.
-    pub(crate) fn unstored_beyond(&self, mark: OutboxMark) -> BTreeMap<GameId, Unstored> {
+    pub(crate) fn unstored_beyond(&self, mark: OutboxMark) -> BTreeMap<GameId, PendingSettlement> {
         let mut unstored = self.unstored.borrow().clone();
         unstored.retain(|_, it| it.batch > mark.floor);
         unstored

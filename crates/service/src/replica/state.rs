@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use rangemap::RangeInclusiveSet;
-use scoring_referee::stored::{Batch, Head};
-use scoring_referee::{Broken, Games};
+use scoring_referee::stored::{JournalBatch, JournalHead};
+use scoring_referee::{BrokenGame, Games};
 
 use super::unbooked::Unbooked;
 use crate::books::{Book, SavedCheckpoint};
@@ -12,7 +12,7 @@ use crate::books::{Book, SavedCheckpoint};
 pub struct ReplicaState {
     pub games: Games,
     /// The last batch that has been applied.
-    pub head: Head,
+    pub head: JournalHead,
     /// The last message of the journal that has been read. It may be beyond the head.
     pub end: u64,
     /// The journal's batches that did not chain.
@@ -43,7 +43,7 @@ impl ReplicaState {
     }
 
     /// Records a batch that has been applied to the games.
-    pub fn advance(&mut self, head: Head, batch: &Batch) {
+    pub fn advance(&mut self, head: JournalHead, batch: &JournalBatch) {
         (self.head, self.end) = (head, head.sequence);
         self.unbooked.add(head, batch, self.games.take_listings());
     }
@@ -61,7 +61,7 @@ impl ReplicaState {
     }
 
     /// Puts a game in memory, from a book that has been read up to the base.
-    pub fn take_in(&mut self, mut book: Book) -> Result<(), Broken> {
+    pub fn take_in(&mut self, mut book: Book) -> Result<(), BrokenGame> {
         for line in self.unbooked.lines_of(&book.id) {
             book.game.read(&line);
         }

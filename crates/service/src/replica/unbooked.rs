@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use scoring_client::GameId;
-use scoring_referee::stored::{self, Batch, Head};
-use scoring_referee::{Event, Line, Listing, Position};
+use scoring_referee::stored::{self, JournalBatch, JournalHead};
+use scoring_referee::{BookLine, CatalogueEntry, Event, StreamPosition};
 
 /// Every worker keeps the lines that the books lack in memory. This many call for a checkpoint at
 /// once.
@@ -12,10 +12,10 @@ pub const CHECKPOINT_AT_LINES: usize = 25_000;
 
 #[derive(Default)]
 pub struct Unbooked {
-    heads: Vec<Head>,
+    heads: Vec<JournalHead>,
     pub games: BTreeMap<GameId, PackedLines>,
     /// Each with the journal's sequence of its batch.
-    pub listings: Vec<(u64, Listing)>,
+    pub listings: Vec<(u64, CatalogueEntry)>,
     /// How many lines there are in all.
     pub count: usize,
 }
@@ -37,7 +37,7 @@ struct LineInfo {
 }
 
 impl Unbooked {
-    pub fn add(&mut self, head: Head, batch: &Batch, listings: Vec<Listing>) {
+    pub fn add(&mut self, head: JournalHead, batch: &JournalBatch, listings: Vec<CatalogueEntry>) {
         self.heads.push(head);
         for decision in batch.entries.iter().map(|entry| &entry.decision) {
             for event in &decision.events {
@@ -52,7 +52,7 @@ impl Unbooked {
         self.listings.extend(listings.map(|it| (head.sequence, it)));
     }
 
-    pub fn has_batch(&self, head: Head) -> bool {
+    pub fn has_batch(&self, head: JournalHead) -> bool {
         self.heads.contains(&head)
     }
 
@@ -67,7 +67,7 @@ impl Unbooked {
     }
 
     /// A game's lines, oldest first.
-    pub fn lines_of(&self, game: &GameId) -> impl Iterator<Item = Line> {
+    pub fn lines_of(&self, game: &GameId) -> impl Iterator<Item = BookLine> {
         let packed = self
             .games
             .get(game)
@@ -84,7 +84,7 @@ impl Unbooked {
 }
 
 impl PackedLines {
-    fn add(&mut self, batch: u64, at: Position, event: &Event) {
+    fn add(&mut self, batch: u64, at: StreamPosition, event: &Event) {
         let start = self.packed.len();
         stored::pack_line(&(at, event), &mut self.packed);
         self.labels.push(LineInfo {

@@ -5,19 +5,21 @@ use std::collections::HashMap;
 
 use async_nats::HeaderMap;
 use scoring_referee::Input;
-use scoring_referee::stored::Entry;
+use scoring_referee::stored::JournalEntry;
 use tokio::sync::oneshot;
 
 use super::Replica;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::log::{self, AppendOutcome, Appender};
 
 /// The calls that await a decision, by their messages' tokens.
 #[derive(Default)]
-pub(super) struct Waiters(RefCell<HashMap<u64, oneshot::Sender<Result<Entry, Fault>>>>);
+pub(super) struct Waiters(
+    RefCell<HashMap<u64, oneshot::Sender<Result<JournalEntry, BrokerFault>>>>,
+);
 
 impl Waiters {
-    pub fn answer(&self, entry: &Entry) {
+    pub fn answer(&self, entry: &JournalEntry) {
         let token = entry.source.as_ref().and_then(|source| source.token);
         if let Some(waiter) = token.and_then(|token| self.0.borrow_mut().remove(&token)) {
             let _has_given_up = waiter.send(Ok(entry.clone()));
@@ -46,7 +48,7 @@ impl Replica {
         log: &Appender,
         input: &Input<'_>,
         mut headers: HeaderMap,
-    ) -> Result<Entry, Fault> {
+    ) -> Result<JournalEntry, BrokerFault> {
         let token = fastrand::u64(..);
         let (waiter, decided) = oneshot::channel();
         self.waiting.0.borrow_mut().insert(token, waiter);
@@ -55,7 +57,7 @@ impl Replica {
         headers.insert(log::TOKEN_HEADER, token.to_string());
         let message = log::outgoing(self.js.names(), input, headers);
         log.enqueue(token, message);
-        decided.await.map_err(|_| Fault::Disconnected)?
+        decided.await.map_err(|_| BrokerFault::Disconnected)?
     }
 
     pub fn awaits(&self, token: u64) -> bool {

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::layout::{PAYMENTS, WEBHOOK};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 
 /// How long a ring keeps the worker awake. A worker hears of a decision before its outcomes are
@@ -42,8 +42,8 @@ impl Alarm {
 
     /// Rings whenever the server announces a change to a stream or a consumer, such as a new setting or
     /// a new leader.
-    pub async fn ring_on_news(&self, js: &JetStream) -> Result<Infallible, Fault> {
-        let listen = async |subject: String| -> Result<Infallible, Fault> {
+    pub async fn ring_on_news(&self, js: &JetStream) -> Result<Infallible, BrokerFault> {
+        let listen = async |subject: String| -> Result<Infallible, BrokerFault> {
             let mut advisories = js.nats().subscribe(subject.into()).await?;
             loop {
                 advisories.next().await?;

@@ -4,11 +4,11 @@
 //! the caller takes the confirmation for the reply.
 
 use crate::broker::account;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 
 /// What to tell an operator about each such stream.
-pub async fn find(js: &JetStream) -> Result<Vec<String>, Fault> {
+pub async fn find(js: &JetStream) -> Result<Vec<String>, BrokerFault> {
     let api = js.names().api(">");
     let mut found = Vec::new();
     for name in account::stream_names(js, Some(&api)).await? {

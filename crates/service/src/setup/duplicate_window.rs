@@ -10,12 +10,12 @@ use tracing::{info, warn};
 use super::installed::Installed;
 use super::layout::GUESS_DUPLICATE_WINDOW;
 use crate::broker::config::Period;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 
 /// If the user may not do it, or the server refuses, this logs what an operator has to do.
-pub async fn shorten(js: &JetStream, installed: &Installed) -> Result<(), Fault> {
+pub async fn shorten(js: &JetStream, installed: &Installed) -> Result<(), BrokerFault> {
     let Some(trouble) = installed.long_duplicate_window() else {
         return Ok(());
     };

@@ -7,11 +7,11 @@ use async_nats::jetstream::ErrorCode;
 use scoring_client::{CONSUMER, Namespace, Stream};
 
 use super::fit::Planned;
-use super::provision::{self, ExistingStreams, Wanted};
-use super::step::{Before, Step};
+use super::provision::{self, CreateOptions, ExistingStreams};
+use super::step::{Before, InitStep};
 use super::{layout, quantity, replicas, safety};
 use crate::broker::config::{DiscardPolicy, Limit, Period, StreamConfig};
-use crate::broker::fault::{Fault, SessionError, absent_on};
+use crate::broker::fault::{BrokerFault, SessionError, absent_on};
 use crate::broker::info::{ConsumerInfo, StreamInfo};
 use crate::broker::link::JetStream;
 use crate::broker::version::Version;
@@ -22,7 +22,7 @@ use crate::replica::Replica;
 
 /// The consumers that `--consumers` creates. Their users may not create any themselves, as a
 /// consumer can be told to push its messages to any subject.
-pub const FOR_OUTSIDERS: [(Stream, &str); 2] = [
+pub const EXTERNAL_CONSUMERS: [(Stream, &str); 2] = [
     (Stream::Settlements, layout::PAYMENTS),
     (Stream::Results, "reader"),
 ];
@@ -34,7 +34,7 @@ const FIRST_TO_CHANGE_REPUBLISH: Version = Version(2, 10, 0);
 #[derive(Default, clap::Args)]
 pub struct Changes {
     #[command(flatten)]
-    pub wanted: Wanted,
+    pub wanted: CreateOptions,
     /// How long guesses are kept, or none
     #[arg(long, env = "SCORING_HORIZON", value_name = "DURATION|none")]
     #[arg(value_parser = quantity::age_limit)]
@@ -66,7 +66,7 @@ pub struct Changes {
 
 impl Changes {
     /// Creates what is missing, and changes nothing but what is `wanted`.
-    pub fn only(wanted: Wanted) -> Self {
+    pub fn only(wanted: CreateOptions) -> Self {
         Self {
             wanted,
             ..Self::default()
@@ -74,7 +74,7 @@ impl Changes {
     }
 
     /// The steps, in an order that leaves safe settings after each.
-    pub async fn plan(&self, js: &JetStream) -> Result<Vec<Step>, SessionError> {
+    pub async fn plan(&self, js: &JetStream) -> Result<Vec<InitStep>, SessionError> {
         let account = account::limits(js).await.map_err(provision::classify)?;
         let existing = ExistingStreams::read(js).await?;
         let workers = existing_consumer(js, &existing, Stream::Journal, CONSUMER).await?;
@@ -111,20 +111,20 @@ impl Changes {
         for stream in order {
             let Planned { before, config, .. } = unchanged[stream as usize].clone();
             let before = before.map_or(Before::Missing(config), Before::Existing);
-            let mut step = Step::stream(stream, &before, &planned[stream as usize].config);
+            let mut step = InitStep::stream(stream, &before, &planned[stream as usize].config);
             step.has_default_replicas = has_default_replicas;
             steps.push(step);
         }
         let replicas = planned[Stream::Journal as usize].config.num_replicas;
         steps.push(self.plan_workers_consumer(js, workers, account.max_ack_pending(replicas))?);
         if self.consumers {
-            for (stream, name) in FOR_OUTSIDERS {
+            for (stream, name) in EXTERNAL_CONSUMERS {
                 // One that exists belongs to its users, and is kept whatever its settings are.
                 let before = match existing_consumer(js, &existing, stream, name).await? {
                     Some(_) => Before::Existing(layout::durable_config(name)),
                     None => Before::Missing(layout::durable_config(name)),
                 };
-                steps.push(Step::consumer(
+                steps.push(InitStep::consumer(
                     js,
                     stream,
                     name,
@@ -172,7 +172,7 @@ impl Changes {
         js: &JetStream,
         existing: Option<ConsumerInfo>,
         max_ack_pending: Option<u64>,
-    ) -> Result<Step> {
+    ) -> Result<InitStep> {
         let mut fresh = layout::consumer_config(self.wanted.ack_wait);
         fresh.cap_ack_pending(max_ack_pending);
         let before = match existing {
@@ -186,7 +186,7 @@ impl Changes {
             after.ack_wait = fresh.ack_wait;
         }
         safety::check_consumer(&after)?;
-        Ok(Step::consumer(
+        Ok(InitStep::consumer(
             js,
             Stream::Journal,
             CONSUMER,
@@ -250,7 +250,7 @@ async fn plan_archiving(
     js: &JetStream,
     existing: &ExistingStreams,
     archive_after: ArchiveAfter,
-) -> Result<Step, SessionError> {
+) -> Result<InitStep, SessionError> {
     for stream in [Stream::Results, Stream::Rejected] {
         let denies_purge = existing.get(stream).is_some_and(|it| it.config.deny_purge);
         if denies_purge && archive_after != ArchiveAfter::NEVER {
@@ -262,7 +262,7 @@ async fn plan_archiving(
         Some(_) => settings::load(js).await?,
         None => ArchiveAfter::default(),
     };
-    Ok(Step::archiving(before, archive_after))
+    Ok(InitStep::archiving(before, archive_after))
 }
 
 async fn existing_consumer(
@@ -270,7 +270,7 @@ async fn existing_consumer(
     existing: &ExistingStreams,
     stream: Stream,
     name: &str,
-) -> Result<Option<ConsumerInfo>, Fault> {
+) -> Result<Option<ConsumerInfo>, BrokerFault> {
     if existing.get(stream).is_none() {
         return Ok(None);
     }
@@ -303,7 +303,7 @@ async fn check_nothing_expires(js: &JetStream, horizon: Duration) -> Result<(), 
     Err(refusal.into())
 }
 
-async fn oldest_unsettled(js: &JetStream) -> Result<Duration, Fault> {
+async fn oldest_unsettled(js: &JetStream) -> Result<Duration, BrokerFault> {
     let replica = Replica::open(js).await?;
     replica.catch_up().await?;
     let state = replica.state().await?;

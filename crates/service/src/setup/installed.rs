@@ -72,7 +72,7 @@ impl Installed {
     /// A stream whose leader says that it has lost its tail since `before`.
     pub fn stream_with_loss(&self, before: &Self) -> Option<Stream> {
         let has_loss = |&(stream, now): &(Stream, &StreamInfo)| {
-            now.has_leaders_clock() && now.state.last_seq < before.stream(stream).state.last_seq
+            now.is_from_leader() && now.state.last_seq < before.stream(stream).state.last_seq
         };
         self.each_stream().find(has_loss).map(|(stream, _)| stream)
     }

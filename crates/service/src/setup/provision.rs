@@ -18,7 +18,7 @@ use crate::broker::allowance::Account;
 use crate::broker::backoff::Backoff;
 use crate::broker::config::StreamConfig;
 use crate::broker::consumer::CreateConsumer;
-use crate::broker::fault::{Fault, SessionError, absent_on};
+use crate::broker::fault::{BrokerFault, SessionError, absent_on};
 use crate::broker::info::StreamInfo;
 use crate::broker::link::JetStream;
 use crate::broker::{account, host, inspect};
@@ -48,7 +48,7 @@ const RETRY_FOR: Duration = Duration::from_secs(60);
 
 /// The settings for whatever has to be created.
 #[derive(Clone, Copy, Default, clap::Args)]
-pub struct Wanted {
+pub struct CreateOptions {
     /// How long outcomes wait to be stored by a silent worker before another takes them [default: 30s]
     #[arg(long, env = "SCORING_ACK_WAIT", value_name = "DURATION")]
     #[arg(value_parser = quantity::positive_duration)]
@@ -61,7 +61,7 @@ pub struct Wanted {
     pub replicas: Option<u8>,
 }
 
-impl Wanted {
+impl CreateOptions {
     /// Warns of flags that differ from the existing settings. No guarantee is at risk, but the
     /// operator expects the flags to have an effect.
     pub fn warn_of_differences(self, installed: &Installed) {
@@ -101,12 +101,12 @@ impl ExistingStreams {
     }
 
     /// Whether nothing says how many replicas the streams are to have: no flag, and no stream.
-    pub fn needs_default_replicas(&self, wanted: Wanted) -> bool {
+    pub fn needs_default_replicas(&self, wanted: CreateOptions) -> bool {
         wanted.replicas.is_none() && self.0.iter().all(Option::is_none)
     }
 
     /// Every stream, with the settings that it has or would be created with.
-    pub fn plan(&self, js: &JetStream, account: &Account, wanted: Wanted) -> Vec<Planned> {
+    pub fn plan(&self, js: &JetStream, account: &Account, wanted: CreateOptions) -> Vec<Planned> {
         let plan = |&stream| {
             let info = self.get(stream);
             let before = info.map(|info| info.config.clone());
@@ -134,7 +134,7 @@ impl ExistingStreams {
         js: &JetStream,
         account: &Account,
         stream: Stream,
-        wanted: Wanted,
+        wanted: CreateOptions,
     ) -> StreamConfig {
         // A missing stream is recreated with as many replicas as the others have.
         let others = self
@@ -181,9 +181,9 @@ pub fn fit_into(
 }
 
 /// Returns once everything exists and is safe to use.
-pub async fn ensure(js: &JetStream, wanted: Wanted) -> Result<Installed, SessionError> {
+pub async fn ensure(js: &JetStream, wanted: CreateOptions) -> Result<Installed, SessionError> {
     let mut installed = inspect::installed(js).await;
-    if installed.as_ref().is_err_and(Fault::is_not_set_up) {
+    if installed.as_ref().is_err_and(BrokerFault::is_not_set_up) {
         // Boxed, as it is large and a session would carry it for as long as it lasts.
         Box::pin(create_missing(js, wanted)).await?;
         // Read back rather than trusted: servers before 2.12 ignore settings that they do not know.
@@ -202,7 +202,7 @@ pub async fn ensure(js: &JetStream, wanted: Wanted) -> Result<Installed, Session
     Ok(installed)
 }
 
-async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionError> {
+async fn create_missing(js: &JetStream, wanted: CreateOptions) -> Result<(), SessionError> {
     // Read the account before the streams. Otherwise a stream that another worker creates in
     // between would count both as taking up room and as still needing it.
     let account = account::limits(js).await.map_err(classify)?;
@@ -242,7 +242,7 @@ async fn create_missing(js: &JetStream, wanted: Wanted) -> Result<(), SessionErr
     create_consumer(js, wanted).await
 }
 
-async fn create_consumer(js: &JetStream, wanted: Wanted) -> Result<(), SessionError> {
+async fn create_consumer(js: &JetStream, wanted: CreateOptions) -> Result<(), SessionError> {
     if absent_on(ErrorCode::CONSUMER_NOT_FOUND, inspect::consumer(js).await)?.is_none() {
         let config = layout::consumer_config(wanted.ack_wait);
         let mut request =
@@ -256,7 +256,7 @@ async fn create_consumer(js: &JetStream, wanted: Wanted) -> Result<(), SessionEr
 /// Creates whatever is missing of the workers' own: the journal, the books and the consumer. The
 /// streams match the others and fit the account. Unlike [`ensure`], this does not check the others,
 /// so a store can be made ready step by step.
-pub async fn create_own(js: &JetStream, wanted: Wanted) -> Result<(), SessionError> {
+pub async fn create_own(js: &JetStream, wanted: CreateOptions) -> Result<(), SessionError> {
     let account = account::limits(js).await.map_err(classify)?;
     let _lock = create_lock::take(js, &host::expected_version(js, &account)).await;
     let existing = ExistingStreams::read(js).await?;
@@ -271,7 +271,11 @@ pub async fn create_own(js: &JetStream, wanted: Wanted) -> Result<(), SessionErr
     create_consumer(js, wanted).await
 }
 
-async fn create_stream(js: &JetStream, stream: Stream, config: &StreamConfig) -> Result<(), Fault> {
+async fn create_stream(
+    js: &JetStream,
+    stream: Stream,
+    config: &StreamConfig,
+) -> Result<(), BrokerFault> {
     match unless_created_meanwhile(replicas::create(js, stream, config).await) {
         Ok(()) => info!("created stream {}", config.name),
         // If another worker has just created this stream, the server may report overlapping
@@ -284,19 +288,19 @@ async fn create_stream(js: &JetStream, stream: Stream, config: &StreamConfig) ->
     Ok(())
 }
 
-fn unless_created_meanwhile(answer: Result<(), Fault>) -> Result<(), Fault> {
+fn unless_created_meanwhile(answer: Result<(), BrokerFault>) -> Result<(), BrokerFault> {
     match answer {
         Err(fault) if CREATED_MEANWHILE.iter().any(|&code| fault.is(code)) => Ok(()),
         answer => answer,
     }
 }
 
-fn is_permanent(fault: &Fault) -> bool {
+fn is_permanent(fault: &BrokerFault) -> bool {
     PERMANENT_REFUSALS.iter().any(|&code| fault.is(code))
 }
 
 /// Classifies a fault during setup as transient or fatal.
-pub fn classify(fault: Fault) -> SessionError {
+pub fn classify(fault: BrokerFault) -> SessionError {
     if fault.is(ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED) {
         return SessionError::Fatal(anyhow::anyhow!(
             "{fault}; do not restart this server as part of a cluster, but move to a new one with \
@@ -315,13 +319,13 @@ pub fn classify(fault: Fault) -> SessionError {
     }
     let lacks_size = fault.is(ErrorCode::STREAM_MAX_BYTES_REQUIRED);
     match fault {
-        Fault::Call(call) if lacks_size => Fault::UnknownLimits(call).into(),
-        Fault::Call(
+        BrokerFault::Call(call) if lacks_size => BrokerFault::UnknownLimits(call).into(),
+        BrokerFault::Call(
             call @ jetstream::Fault::Request {
                 kind: RequestErrorKind::NoResponders,
                 ..
             },
-        ) => Fault::NoJetStream(call).into(),
+        ) => BrokerFault::NoJetStream(call).into(),
         other => other.into(),
     }
 }

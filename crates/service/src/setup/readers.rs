@@ -7,7 +7,7 @@ use async_nats::jetstream::ErrorCode;
 use scoring_client::Stream;
 use tracing::warn;
 
-use crate::broker::fault::{Fault, absent_on};
+use crate::broker::fault::{BrokerFault, absent_on};
 use crate::broker::info::ConsumerInfo;
 use crate::broker::link::JetStream;
 use crate::broker::version::Version;
@@ -18,7 +18,7 @@ const FIRST_TO_REWIND_CONSUMERS: Version = Version(2, 14, 0);
 
 /// Restarts each durable consumer that is beyond the end of its stream. Call this before storing
 /// anything: once the stream has grown again, such a consumer looks normal.
-pub async fn restart_those_ahead(js: &JetStream) -> Result<(), Fault> {
+pub async fn restart_those_ahead(js: &JetStream) -> Result<(), BrokerFault> {
     // A worker may lack the rights for other people's consumers, and must still run.
     let check = async |stream| {
         if let Err(fault) = check_stream(js, stream).await {
@@ -32,7 +32,7 @@ pub async fn restart_those_ahead(js: &JetStream) -> Result<(), Fault> {
     restart_if_ahead(js, Stream::Journal, Vec::from_iter(workers)).await
 }
 
-async fn check_stream(js: &JetStream, stream: Stream) -> Result<(), Fault> {
+async fn check_stream(js: &JetStream, stream: Stream) -> Result<(), BrokerFault> {
     if Version::read(&host::version(js, stream).await?) >= FIRST_TO_REWIND_CONSUMERS {
         return Ok(());
     }
@@ -44,7 +44,7 @@ async fn restart_if_ahead(
     js: &JetStream,
     stream: Stream,
     durables: Vec<ConsumerInfo>,
-) -> Result<(), Fault> {
+) -> Result<(), BrokerFault> {
     // Read the stream's end after the consumers, so that one that is merely up to date is not
     // beyond it.
     let position = inspect::position(js, stream).await?;

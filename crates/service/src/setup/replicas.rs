@@ -13,7 +13,7 @@ use super::fit::{self, Planned};
 use super::safety;
 use crate::broker::allowance::Account;
 use crate::broker::config::StreamConfig;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::info::StreamInfo;
 use crate::broker::link::JetStream;
 use crate::broker::{account, host, inspect};
@@ -29,7 +29,11 @@ const PAUSE: Duration = Duration::from_millis(500);
 /// least that the account has a tier for. This changes nothing on the servers.
 ///
 /// `planned` has every stream. The replicas that it gives them do not matter.
-pub async fn default(js: &JetStream, account: &Account, planned: &[Planned]) -> Result<u8, Fault> {
+pub async fn default(
+    js: &JetStream,
+    account: &Account,
+    planned: &[Planned],
+) -> Result<u8, BrokerFault> {
     let fewest = account.fewest_replicas();
     let is_behind_leaf = host::is_behind_leaf(js);
     let may_be_cluster = is_behind_leaf || account::is_clustered(js);
@@ -61,7 +65,7 @@ pub async fn default(js: &JetStream, account: &Account, planned: &[Planned]) -> 
 ///
 /// So this asks for a stream on servers that do not exist. A single server refuses the replicas,
 /// and a cluster refuses the placement.
-async fn is_jetstream_clustered(js: &JetStream, planned: &Planned) -> Result<bool, Fault> {
+async fn is_jetstream_clustered(js: &JetStream, planned: &Planned) -> Result<bool, BrokerFault> {
     let mut config = planned.config.clone();
     let nowhere = json!({"tags": ["no-server-has-this-tag"]});
     config.other.insert("placement".to_owned(), nowhere);
@@ -82,7 +86,7 @@ async fn is_jetstream_clustered(js: &JetStream, planned: &Planned) -> Result<boo
 pub async fn create_first(
     js: &JetStream,
     streams: &mut [(Stream, &mut StreamConfig)],
-) -> Result<(), Fault> {
+) -> Result<(), BrokerFault> {
     let Some((stream, first)) = streams.first() else {
         return Ok(());
     };
@@ -107,7 +111,7 @@ async fn create_with_most_replicas(
     js: &JetStream,
     stream: Stream,
     mut config: StreamConfig,
-) -> Result<u8, Fault> {
+) -> Result<u8, BrokerFault> {
     let deadline = Instant::now() + WAIT_FOR_THIRD_SERVER;
     loop {
         let Err(fault) = create(js, stream, &config).await else {
@@ -132,8 +136,8 @@ async fn create_with_most_replicas(
 async fn created_meanwhile(
     js: &JetStream,
     stream: Stream,
-    refusal: Fault,
-) -> Result<StreamInfo, Fault> {
+    refusal: BrokerFault,
+) -> Result<StreamInfo, BrokerFault> {
     match inspect::stream(js, stream).await {
         Err(fault) if fault.is_not_set_up() => Err(refusal),
         answer => answer,
@@ -145,7 +149,7 @@ pub(super) async fn create(
     js: &JetStream,
     stream: Stream,
     config: &StreamConfig,
-) -> Result<(), Fault> {
+) -> Result<(), BrokerFault> {
     let subject = js.api_subject("STREAM.CREATE", stream, "");
     js.call::<IgnoredAny>(subject, config).await?;
     Ok(())

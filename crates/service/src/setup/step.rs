@@ -12,13 +12,13 @@ use serde_json::{Map, Value, json};
 use super::{provision, replicas};
 use crate::broker::config::{ConsumerConfig, Period, StreamConfig};
 use crate::broker::consumer::CreateConsumer;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::chores::settings::{self, ArchiveAfter};
 
 #[derive(Serialize)]
-pub struct Step {
+pub struct InitStep {
     pub name: String,
     pub action: Action,
     /// Each setting's name, its old value and its new one.
@@ -78,7 +78,7 @@ impl<C: Serialize> Before<C> {
     }
 }
 
-impl Step {
+impl InitStep {
     pub fn stream(stream: Stream, before: &Before<StreamConfig>, after: &StreamConfig) -> Self {
         let (action, changes) = before.compare_with(after);
         Self {
@@ -139,7 +139,7 @@ impl Step {
         }
     }
 
-    async fn take(&mut self, js: &JetStream) -> Result<(), Fault> {
+    async fn take(&mut self, js: &JetStream) -> Result<(), BrokerFault> {
         match &mut self.request {
             _ if self.action == Action::Keep => {}
             StepRequest::Stream(stream, config) => {
@@ -163,9 +163,9 @@ impl Step {
 
 /// Takes the steps in order, and fails unless workers would accept what is then installed. Steps
 /// are not undone, so an error says which of them were taken before it.
-pub async fn take_all(js: &JetStream, steps: &mut [Step]) -> anyhow::Result<()> {
+pub async fn take_all(js: &JetStream, steps: &mut [InitStep]) -> anyhow::Result<()> {
     let mut streams: Vec<_> = (steps.iter_mut())
-        .filter_map(Step::stream_with_default_replicas)
+        .filter_map(InitStep::stream_with_default_replicas)
         .collect();
     // This finds out how many replicas the cluster accepts. The first stream's own step then
     // repeats the creation, which changes nothing.
@@ -180,7 +180,7 @@ pub async fn take_all(js: &JetStream, steps: &mut [Step]) -> anyhow::Result<()> 
     for step in steps {
         let take = async || step.take(js).await.map_err(provision::classify);
         let taken = provision::patiently(take).await;
-        let Step { name, action, .. } = &*step;
+        let InitStep { name, action, .. } = &*step;
         taken.with_context(|| match changed[..] {
             [] => format!("cannot {action} {name}"),
             _ => format!("changed {changed:?}, but cannot {action} {name}"),

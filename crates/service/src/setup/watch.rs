@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use super::alarm::Alarm;
 use super::installed::Installed;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::inspect;
 use crate::broker::link::JetStream;
 
@@ -29,8 +29,8 @@ pub async fn until_changed(
     js: &JetStream,
     at_start: &Installed,
     alarm: &Alarm,
-    passed: impl AsyncFn(Instant, &Installed) -> Result<(), Fault>,
-) -> Result<Infallible, Fault> {
+    passed: impl AsyncFn(Instant, &Installed) -> Result<(), BrokerFault>,
+) -> Result<Infallible, BrokerFault> {
     let mut known = at_start.clone();
     alarm.ring();
     loop {
@@ -48,25 +48,25 @@ pub async fn until_changed(
     }
 }
 
-fn check(js: &JetStream, now: &Installed, before: &Installed) -> Result<(), Fault> {
+fn check(js: &JetStream, now: &Installed, before: &Installed) -> Result<(), BrokerFault> {
     if !now.is_same_as(before) {
-        return Err(Fault::Recreated);
+        return Err(BrokerFault::Recreated);
     }
     if let Some(stream) = now.stream_with_loss(before) {
         let stream = js.names().stream(stream).to_owned();
-        return Err(Fault::LostMessages { stream });
+        return Err(BrokerFault::LostMessages { stream });
     }
     if now.republishes_results() != before.republishes_results() {
-        return Err(Fault::AnnouncerChanged);
+        return Err(BrokerFault::AnnouncerChanged);
     }
     // Not fatal, as this may have caught a change half made. If the setting stays, the next session
     // refuses to start.
     now.check(js.names(), &js.nats().server_version())
-        .map_err(Fault::SettingChanged)
+        .map_err(BrokerFault::SettingChanged)
 }
 
 /// Returns once the worker is awake.
-async fn doze(js: &JetStream, known: &Installed, alarm: &Alarm) -> Result<(), Fault> {
+async fn doze(js: &JetStream, known: &Installed, alarm: &Alarm) -> Result<(), BrokerFault> {
     // The consumer's turn comes after the last stream's. Each watcher starts somewhere else.
     let turns = Stream::ALL.len() + 1;
     let mut turn = fastrand::usize(..turns);

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 pub const SLOW: Duration = Duration::from_secs(1);
 
 /// How far back a worker's report goes.
-pub const LATELY: Duration = Duration::from_secs(20);
+pub const REPORT_WINDOW: Duration = Duration::from_secs(20);
 
 /// Requests are tallied in slots of this length.
 const SLOT: Duration = Duration::from_secs(1);
@@ -24,7 +24,7 @@ const SLOT: Duration = Duration::from_secs(1);
 const BUCKETS: [f64; 10] = [0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Answered {
+pub enum ApiOutcome {
     Ok,
     /// The request was refused, as it would be on any worker.
     Refused,
@@ -32,7 +32,7 @@ pub enum Answered {
     Unavailable,
 }
 
-impl Answered {
+impl ApiOutcome {
     pub fn of(error: Option<&ApiError>) -> Self {
         match error {
             None => Self::Ok,
@@ -44,13 +44,13 @@ impl Answered {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Tally {
+pub struct RequestCounts {
     pub requests: u64,
     pub unavailable: u64,
     pub slow: u64,
 }
 
-impl std::iter::Sum for Tally {
+impl std::iter::Sum for RequestCounts {
     fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
         tallies.fold(Self::default(), |sum, each| Self {
             requests: sum.requests + each.requests,
@@ -61,11 +61,11 @@ impl std::iter::Sum for Tally {
 }
 
 pub struct ApiMetrics {
-    /// In the order of [`Answered`].
+    /// In the order of [`ApiOutcome`].
     requests: [Counter; 3],
     seconds: Histogram,
     /// Oldest first, each with the time at which it began.
-    slots: Mutex<VecDeque<(Instant, Tally)>>,
+    slots: Mutex<VecDeque<(Instant, RequestCounts)>>,
 }
 
 impl ApiMetrics {
@@ -84,26 +84,26 @@ impl ApiMetrics {
         }
     }
 
-    pub fn count(&self, answered: Answered, took: Duration) {
+    pub fn count(&self, answered: ApiOutcome, took: Duration) {
         self.requests[answered as usize].inc();
         self.seconds.observe(took.as_secs_f64());
 
         let mut slots = self.recent_slots();
         let current = slots.pop_back_if(|(began, _)| began.elapsed() < SLOT);
-        let (began, mut tally) = current.unwrap_or((Instant::now(), Tally::default()));
+        let (began, mut tally) = current.unwrap_or((Instant::now(), RequestCounts::default()));
         tally.requests += 1;
-        tally.unavailable += u64::from(answered == Answered::Unavailable);
+        tally.unavailable += u64::from(answered == ApiOutcome::Unavailable);
         tally.slow += u64::from(took > SLOW);
         slots.push_back((began, tally));
     }
 
-    pub fn recent_tally(&self) -> Tally {
+    pub fn recent_tally(&self) -> RequestCounts {
         self.recent_slots().iter().map(|&(_, tally)| tally).sum()
     }
 
-    fn recent_slots(&self) -> MutexGuard<'_, VecDeque<(Instant, Tally)>> {
+    fn recent_slots(&self) -> MutexGuard<'_, VecDeque<(Instant, RequestCounts)>> {
         let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        slots.retain(|(began, _)| began.elapsed() < LATELY);
+        slots.retain(|(began, _)| began.elapsed() < REPORT_WINDOW);
         slots
     }
 }
@@ -115,17 +115,17 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_report_forgets_what_is_no_longer_recent() {
         let api = ApiMetrics::new(&mut Registry::default());
-        let tally = |requests, unavailable, slow| Tally {
+        let tally = |requests, unavailable, slow| RequestCounts {
             requests,
             unavailable,
             slow,
         };
-        api.count(Answered::Unavailable, SLOW);
-        api.count(Answered::Refused, SLOW);
-        tokio::time::advance(LATELY / 2).await;
-        api.count(Answered::Ok, 2 * SLOW);
+        api.count(ApiOutcome::Unavailable, SLOW);
+        api.count(ApiOutcome::Refused, SLOW);
+        tokio::time::advance(REPORT_WINDOW / 2).await;
+        api.count(ApiOutcome::Ok, 2 * SLOW);
         assert_eq!(api.recent_tally(), tally(3, 1, 1));
-        tokio::time::advance(LATELY / 2).await;
+        tokio::time::advance(REPORT_WINDOW / 2).await;
         assert_eq!(api.recent_tally(), tally(1, 0, 1));
     }
 }

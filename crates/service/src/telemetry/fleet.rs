@@ -8,9 +8,9 @@ use scoring_client::to_json;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
-use super::api::Tally;
+use super::api::RequestCounts;
 use super::metrics::Metrics;
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 
 /// Nobody knows how many workers there are, so the answers are collected for this long.
@@ -18,7 +18,7 @@ const ROLL_CALL: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Report {
+pub struct WorkerReport {
     pub name: String,
     pub version: String,
     /// Why it is not ready, if it is not.
@@ -39,7 +39,7 @@ pub struct Report {
     /// The servers of its `--nats-monitor` that do not answer.
     pub unread_servers: Vec<String>,
     /// Its latest API requests.
-    pub api: Tally,
+    pub api: RequestCounts,
     /// Its latest failure to post a game's transfers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub webhook_failure: Option<WebhookFailure>,
@@ -59,7 +59,11 @@ pub fn own_name() -> String {
 }
 
 /// Answers roll calls until the connection fails.
-pub async fn answer(js: &JetStream, name: &str, metrics: &Metrics) -> Result<Infallible, Fault> {
+pub async fn answer(
+    js: &JetStream,
+    name: &str,
+    metrics: &Metrics,
+) -> Result<Infallible, BrokerFault> {
     let mut calls = js.nats().subscribe(subject(js)).await?;
     loop {
         if let Some(reply) = calls.next().await?.message.reply {
@@ -71,7 +75,7 @@ pub async fn answer(js: &JetStream, name: &str, metrics: &Metrics) -> Result<Inf
 }
 
 /// The reports of the workers that answer in time, by name.
-pub async fn roll_call(js: &JetStream) -> Result<Vec<Report>, Fault> {
+pub async fn roll_call(js: &JetStream) -> Result<Vec<WorkerReport>, BrokerFault> {
     let inbox = js.nats().new_inbox();
     let mut replies = js.nats().subscribe(inbox.clone()).await?;
     js.nats()
@@ -79,7 +83,7 @@ pub async fn roll_call(js: &JetStream) -> Result<Vec<Report>, Fault> {
         .await?;
 
     let deadline = Instant::now() + ROLL_CALL;
-    let mut reports = Vec::<Report>::new();
+    let mut reports = Vec::<WorkerReport>::new();
     while let Ok(reply) = timeout_at(deadline, replies.next()).await {
         // With no worker running, the server sends an empty "no responders".
         if let Ok(report) = serde_json::from_slice(&reply?.message.payload) {
@@ -94,9 +98,9 @@ fn subject(js: &JetStream) -> Subject {
     format!("{}.fleet", js.names()).into()
 }
 
-fn report(name: &str, metrics: &Metrics) -> Report {
+fn report(name: &str, metrics: &Metrics) -> WorkerReport {
     let liveness = metrics.health.liveness();
-    Report {
+    WorkerReport {
         name: name.to_owned(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         problem: liveness.and(metrics.health.readiness()).err(),

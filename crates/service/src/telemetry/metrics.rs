@@ -19,7 +19,7 @@ use super::api::ApiMetrics;
 use super::fleet::WebhookFailure;
 use super::health::Health;
 use super::rates::{CounterSnapshot, Rates};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::journal;
 use crate::setup::installed::Installed;
@@ -272,7 +272,7 @@ impl Metrics {
     }
 
     /// Updates the gauges of the streams, the consumer and the backlog.
-    pub async fn survey(&self, js: &JetStream, installed: &Installed) -> Result<(), Fault> {
+    pub async fn survey(&self, js: &JetStream, installed: &Installed) -> Result<(), BrokerFault> {
         self.health.survey(js.names(), installed);
         let horizon = installed.horizon().unwrap_or_default();
         self.horizon.set(horizon.as_secs_f64());

@@ -16,7 +16,7 @@ use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use scoring_client::{CONSUMER, Namespace, Stream};
 
 use super::metrics::Handled;
-use crate::broker::origin::Source;
+use crate::broker::origin::OutcomeSource;
 use crate::broker::trace_parent::TraceParent;
 
 /// A collector that is down must not hold up a worker that is stopping.
@@ -29,7 +29,7 @@ pub struct Span(Box<opentelemetry_sdk::trace::Span>);
 impl Span {
     /// Starts a span, if spans are exported. The span replaces the sender's in `source`, so that
     /// the outcome's `traceparent` header points to it. `size` is that of the guess's body.
-    pub fn start(source: &mut Source, names: &Namespace, size: usize) -> Option<Self> {
+    pub fn start(source: &mut OutcomeSource, names: &Namespace, size: usize) -> Option<Self> {
         let tracer = TRACER.get()?;
         let origin = &mut source.origin;
         let parent = match origin.trace {

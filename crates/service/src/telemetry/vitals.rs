@@ -13,7 +13,7 @@ use tracing::warn;
 
 use super::metrics::Metrics;
 use crate::books;
-use crate::broker::fault::{Fault, absent_on};
+use crate::broker::fault::{BrokerFault, absent_on};
 use crate::broker::info::{ConsumerInfo, RESULT_BYTES};
 use crate::broker::link::JetStream;
 use crate::broker::{account, inspect, mark, remove};
@@ -73,14 +73,14 @@ pub async fn keep_looking(
     }
 }
 
-fn or_warn<T>(answer: Result<T, Fault>, what: &str) -> Option<T> {
+fn or_warn<T>(answer: Result<T, BrokerFault>, what: &str) -> Option<T> {
     answer
         .inspect_err(|fault| warn!("cannot check {what}: {fault}"))
         .ok()
 }
 
 /// The consumer through which games are paid: the webhook's, or else `payments`.
-pub async fn payer(js: &JetStream) -> Result<Option<ConsumerInfo>, Fault> {
+pub async fn payer(js: &JetStream) -> Result<Option<ConsumerInfo>, BrokerFault> {
     for name in [WEBHOOK, PAYMENTS] {
         let asked = inspect::named_consumer(js, Stream::Settlements, name).await;
         if let Some(consumer) = absent_on(ErrorCode::CONSUMER_NOT_FOUND, asked)? {
@@ -90,7 +90,7 @@ pub async fn payer(js: &JetStream) -> Result<Option<ConsumerInfo>, Fault> {
     Ok(None)
 }
 
-pub async fn payments(js: &JetStream) -> Result<Payments, Fault> {
+pub async fn payments(js: &JetStream) -> Result<Payments, BrokerFault> {
     let Some(consumer) = payer(js).await? else {
         return Ok(Payments {
             missing: true,
@@ -116,11 +116,11 @@ pub async fn payments(js: &JetStream) -> Result<Payments, Fault> {
 /// Writes a message of a result's size, and removes it again. Only a real write shows whether there
 /// is room: a server does not tell its accounts how full it is, and it checks a write's conditions
 /// before it looks for room.
-async fn is_storage_full(js: &JetStream) -> Result<bool, Fault> {
+async fn is_storage_full(js: &JetStream) -> Result<bool, BrokerFault> {
     let subject = books::subject(js.names(), books::PROBES);
     let filler = vec![b'.'; RESULT_BYTES as usize].into();
     let written = js.publish(Stream::Books, subject.into(), HeaderMap::new(), filler);
-    let sequence = match written.await.map_err(Fault::from) {
+    let sequence = match written.await.map_err(BrokerFault::from) {
         Ok(sequence) => sequence,
         Err(fault) if OUT_OF_STORAGE.iter().any(|&code| fault.is(code)) => return Ok(true),
         Err(fault) => return Err(fault),

@@ -19,7 +19,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
-use scoring_referee::Position;
+use scoring_referee::StreamPosition;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -27,7 +27,7 @@ use tracing::{info, warn};
 use self::posts::Posts;
 pub use self::receiver::{SECRET_VARIABLE, Webhook};
 use crate::broker::consumer::CreateConsumer;
-use crate::broker::fault::{Fault, absent_on};
+use crate::broker::fault::{BrokerFault, absent_on};
 use crate::broker::info::ConsumerInfo;
 use crate::broker::link::JetStream;
 use crate::broker::pulls::{self, Arrival, Pulls};
@@ -57,7 +57,10 @@ const DRAIN: Duration = Duration::from_secs(2);
 
 /// Creates the consumer if it is missing. It leaves out what `payments` has acknowledged, as those
 /// games may have been paid without their keys.
-pub async fn ensure_consumer(js: &JetStream, ack_wait: Duration) -> Result<ConsumerInfo, Fault> {
+pub async fn ensure_consumer(
+    js: &JetStream,
+    ack_wait: Duration,
+) -> Result<ConsumerInfo, BrokerFault> {
     let find = async |name| {
         let asked = inspect::named_consumer(js, Stream::Settlements, name).await;
         absent_on(ErrorCode::CONSUMER_NOT_FOUND, asked)
@@ -73,7 +76,7 @@ pub async fn ensure_consumer(js: &JetStream, ack_wait: Duration) -> Result<Consu
     let created = request.send(js).await;
     match (find(WEBHOOK).await?, created) {
         (Some(consumer), _) => Ok(consumer),
-        (None, created) => Err(created.err().unwrap_or(Fault::ConsumerSilent)),
+        (None, created) => Err(created.err().unwrap_or(BrokerFault::ConsumerSilent)),
     }
 }
 
@@ -109,11 +112,11 @@ struct SettlementPoster<'a> {
     metrics: &'a Metrics,
     /// For each partly posted game, by its settlement's position, how many transfers have been
     /// accepted. A game of a thousand posts might never get through if each failure restarted it.
-    progress: RefCell<HashMap<Position, usize>>,
+    progress: RefCell<HashMap<StreamPosition, usize>>,
 }
 
 impl SettlementPoster<'_> {
-    async fn work_until(&self, stop: &CancellationToken) -> Result<(), Fault> {
+    async fn work_until(&self, stop: &CancellationToken) -> Result<(), BrokerFault> {
         let mut working = FuturesUnordered::new();
         let take_settlements = async {
             let js = &self.replica.js;
@@ -144,7 +147,7 @@ impl SettlementPoster<'_> {
                     }
                     // Some servers do not answer the pulls of a consumer that has been deleted.
                     Arrival::Silence { unanswered_for } if !unanswered_for.is_zero() => {
-                        return Err::<Infallible, _>(Fault::ConsumerSilent);
+                        return Err::<Infallible, _>(BrokerFault::ConsumerSilent);
                     }
                     _ => {}
                 }
@@ -156,7 +159,12 @@ impl SettlementPoster<'_> {
     }
 
     /// Posts one settlement's transfers, and then acknowledges it or asks for it again later.
-    async fn handle(&self, stored: Stored, deliveries: u64, ack: Subject) -> Result<(), Fault> {
+    async fn handle(
+        &self,
+        stored: Stored,
+        deliveries: u64,
+        ack: Subject,
+    ) -> Result<(), BrokerFault> {
         let tell = async |word: String| {
             self.replica
                 .js

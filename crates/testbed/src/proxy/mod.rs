@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::frame::Frame;
 use self::traffic::FrameClassifier;
-pub use self::traffic::{Delivery, Kind};
+pub use self::traffic::{AckSubject, FrameKind};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -30,7 +30,7 @@ const UNHEARD: &str = "_INBOX.unheard";
 /// What becomes of a frame.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Fate {
+pub enum FrameAction {
     /// The frame is forwarded.
     Pass,
     /// The frame is dropped.
@@ -48,7 +48,7 @@ pub enum Fate {
 /// Decides the fate of every frame, in both directions.
 pub trait Rule: Send + 'static {
     /// Chooses a frame's fate, and may also change the frame.
-    fn judge(&mut self, kind: Kind, frame: &mut Frame) -> Fate;
+    fn judge(&mut self, kind: FrameKind, frame: &mut Frame) -> FrameAction;
 }
 
 /// A listening proxy. Dropping it closes every connection.
@@ -166,45 +166,48 @@ impl<R: Rule> ProxiedConnection<R> {
         to.flush().await
     }
 
-    async fn next(&self, from: &mut BufReader<OwnedReadHalf>) -> io::Result<Option<(Kind, Frame)>> {
+    async fn next(
+        &self,
+        from: &mut BufReader<OwnedReadHalf>,
+    ) -> io::Result<Option<(FrameKind, Frame)>> {
         let Some(traffic) = &self.traffic else {
             let frame = Frame::read_any(from).await?;
-            return Ok(frame.map(|frame| (Kind::Other, frame)));
+            return Ok(frame.map(|frame| (FrameKind::Other, frame)));
         };
         let frame = Frame::read(from).await?;
         let mut traffic = traffic.lock().expect("no holder panics");
         Ok(frame.map(|frame| (traffic.kind_of(&frame), frame)))
     }
 
-    fn judge(&self, kind: Kind, frame: &mut Frame) -> Fate {
+    fn judge(&self, kind: FrameKind, frame: &mut Frame) -> FrameAction {
         let mut rule = self.rule.lock().expect("no holder panics");
         rule.judge(kind, frame)
     }
 }
 
 async fn carry_out(
-    fate: Fate,
+    fate: FrameAction,
     frame: &Frame,
     to: &mut BufWriter<OwnedWriteHalf>,
 ) -> io::Result<()> {
     match fate {
-        Fate::Pass => to.write_all(&frame.bytes).await,
-        Fate::Lose => Ok(()),
-        Fate::Twice => {
+        FrameAction::Pass => to.write_all(&frame.bytes).await,
+        FrameAction::Lose => Ok(()),
+        FrameAction::Twice => {
             let extra_copy = frame.republished(UNHEARD, frame.payload());
             to.write_all(&extra_copy).await?;
             to.write_all(&frame.bytes).await
         }
-        Fate::Delay(delay) => {
+        FrameAction::Delay(delay) => {
             to.flush().await?;
             tokio::time::sleep(delay).await;
             to.write_all(&frame.bytes).await
         }
-        Fate::Refuse => {
+        FrameAction::Refuse => {
             let refusal = frame.republished(&frame.reply, b"-NAK");
             to.write_all(&refusal).await
         }
-        Fate::Hang => {
+        FrameAction::Hang => {
             to.flush().await?;
             std::future::pending().await
         }

@@ -9,7 +9,7 @@ use super::frame::Frame;
 /// What a frame is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Kind {
+pub enum FrameKind {
     /// A service publishes a guess.
     Guess,
     /// The broker's reply to a published guess.
@@ -35,7 +35,7 @@ pub enum Kind {
 }
 
 /// The parts of the subject that a delivery is acknowledged on.
-pub struct Delivery<'a> {
+pub struct AckSubject<'a> {
     /// The stream that the message is in.
     pub stream: &'a str,
     /// Its sequence there.
@@ -46,7 +46,7 @@ pub struct Delivery<'a> {
     pub attempt: u64,
 }
 
-impl<'a> Delivery<'a> {
+impl<'a> AckSubject<'a> {
     /// `None` for any other subject.
     pub fn of(subject: &'a str) -> Option<Self> {
         const SHORT_FORM: usize = 7;
@@ -70,7 +70,7 @@ impl<'a> Delivery<'a> {
 pub(super) struct FrameClassifier {
     names: Namespace,
     /// What the answer on each reply subject will be.
-    awaited: HashMap<String, Kind>,
+    awaited: HashMap<String, FrameKind>,
 }
 
 impl FrameClassifier {
@@ -81,16 +81,16 @@ impl FrameClassifier {
         }
     }
 
-    pub fn kind_of(&mut self, frame: &Frame) -> Kind {
+    pub fn kind_of(&mut self, frame: &Frame) -> FrameKind {
         if !frame.is_published {
             let answer = self.awaited.remove(&frame.subject);
             return answer.unwrap_or_else(|| self.kind_of_unasked(frame));
         }
         let kind = self.kind_of_published(frame);
         let answer = match kind {
-            Kind::Guess => Kind::GuessConfirmation,
-            Kind::GuessCall | Kind::Request => Kind::Reply,
-            Kind::ResultWrite => Kind::ResultConfirmation,
+            FrameKind::Guess => FrameKind::GuessConfirmation,
+            FrameKind::GuessCall | FrameKind::Request => FrameKind::Reply,
+            FrameKind::ResultWrite => FrameKind::ResultConfirmation,
             _ => return kind,
         };
         if !frame.reply.is_empty() {
@@ -99,46 +99,46 @@ impl FrameClassifier {
         kind
     }
 
-    fn kind_of_published(&self, frame: &Frame) -> Kind {
+    fn kind_of_published(&self, frame: &Frame) -> FrameKind {
         let (names, subject) = (&self.names, frame.subject.as_str());
         let is_in = |stream| is_under(names.root(stream), subject);
         if is_in(Stream::Results) {
-            return Kind::ResultWrite;
+            return FrameKind::ResultWrite;
         }
         if is_in(Stream::Guesses) {
-            return Kind::Guess;
+            return FrameKind::Guess;
         }
-        if let Some(delivery) = Delivery::of(subject) {
+        if let Some(delivery) = AckSubject::of(subject) {
             let is_done = matches!(frame.payload(), b"" | b"+ACK");
             let is_ack_in = |stream| is_done && delivery.stream == names.stream(stream);
             return if is_ack_in(Stream::Settlements) {
-                Kind::SettlementAck
+                FrameKind::SettlementAck
             } else if is_ack_in(Stream::Results) {
-                Kind::ResultAck
+                FrameKind::ResultAck
             } else {
-                Kind::Other
+                FrameKind::Other
             };
         }
         let is_for_jetstream = subject.starts_with("$JS.") && subject.contains(".API.");
         let is_pull = subject.contains(".CONSUMER.MSG.NEXT.");
         match subject.strip_prefix(&names.api("")) {
-            Some("guess") => Kind::GuessCall,
-            Some(_) => Kind::Request,
-            None if is_for_jetstream && !is_pull => Kind::Request,
-            None => Kind::Other,
+            Some("guess") => FrameKind::GuessCall,
+            Some(_) => FrameKind::Request,
+            None if is_for_jetstream && !is_pull => FrameKind::Request,
+            None => FrameKind::Other,
         }
     }
 
-    fn kind_of_unasked(&self, frame: &Frame) -> Kind {
+    fn kind_of_unasked(&self, frame: &Frame) -> FrameKind {
         let names = &self.names;
         let events = format!("{names}.events");
         let roots = [names.live_root(), names.root(Stream::Rejected), &events];
         let is_news = roots.iter().any(|root| is_under(root, &frame.subject));
         // What a consumer delivers has its stored subject, but is not live.
-        if is_news && Delivery::of(&frame.reply).is_none() {
-            Kind::LiveNews
+        if is_news && AckSubject::of(&frame.reply).is_none() {
+            FrameKind::LiveNews
         } else {
-            Kind::Other
+            FrameKind::Other
         }
     }
 }
@@ -150,7 +150,7 @@ fn is_under(root: &str, subject: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Kind::*;
+    use super::FrameKind::*;
     use super::*;
 
     #[tokio::test]

@@ -8,9 +8,9 @@ use futures_util::{Stream as Items, StreamExt, TryStreamExt, stream};
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Stream};
 use scoring_service::books;
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
-use scoring_service::broker::origin::Source;
+use scoring_service::broker::origin::OutcomeSource;
 use scoring_service::broker::write_once::Write;
 use scoring_service::chores::settings::Archiving;
 use scoring_service::replay::records::{self, SettledGame};
@@ -34,7 +34,7 @@ pub struct ArchivedRejections {
 }
 
 impl ArchivedRejections {
-    pub async fn find(js: &JetStream, selection: &Selection) -> Result<Self, Fault> {
+    pub async fn find(js: &JetStream, selection: &Selection) -> Result<Self, BrokerFault> {
         let replica = Replica::open(js).await?;
         let mut settled = records::settled_games(&replica).await?;
         settled.retain(|id, _| selection.game.as_ref().is_none_or(|only| only == id));
@@ -58,8 +58,8 @@ impl ArchivedRejections {
     /// The archived and the `live` rejections, oldest first.
     pub fn merge_with(
         self,
-        live: impl Items<Item = Result<Stored, Fault>>,
-    ) -> impl Items<Item = Result<Stored, Fault>> {
+        live: impl Items<Item = Result<Stored, BrokerFault>>,
+    ) -> impl Items<Item = Result<Stored, BrokerFault>> {
         let start = (self, Box::pin(live.fuse()), None);
         stream::try_unfold(start, async |(mut archived, mut live, mut waiting)| {
             while waiting.is_none()
@@ -79,7 +79,7 @@ impl ArchivedRejections {
     }
 
     /// Takes the oldest archived rejection or the `live` one, whichever is older.
-    async fn next(&mut self, live: &mut Option<Stored>) -> Result<Option<Stored>, Fault> {
+    async fn next(&mut self, live: &mut Option<Stored>) -> Result<Option<Stored>, BrokerFault> {
         let live_time = live.as_ref().map(|live| live.time);
         loop {
             let oldest_read = self.read.keys().next().map(|&(time, _)| time);
@@ -93,7 +93,7 @@ impl ArchivedRejections {
         }
     }
 
-    async fn read_book(&mut self, game: &GameId) -> Result<(), Fault> {
+    async fn read_book(&mut self, game: &GameId) -> Result<(), BrokerFault> {
         let (js, names) = (&self.replica.js, self.replica.js.names());
         if let Some(since) = self.since {
             let last_part = js
@@ -111,7 +111,7 @@ impl ArchivedRejections {
             let Some(rejection) = event.rejection() else {
                 continue;
             };
-            let write = Write::rejection(names, rejection.clone(), Source::from(at).origin);
+            let write = Write::rejection(names, rejection.clone(), OutcomeSource::from(at).origin);
             if js.last(Stream::Rejected, &write.subject).await?.is_none() {
                 let mut stored = Stored::new(write.subject.to_string(), 0, at.stamp);
                 stored.payload = write.body;

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::Result;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, MAX_MESSAGE_BYTES, RejectionCode, Stream};
-use scoring_referee::{Change, Command, Event, Hold, Input, Message, Position};
-use scoring_service::broker::bulk::{Part, Reader};
+use scoring_referee::{Change, Command, Event, Hold, Input, Message, StreamPosition};
+use scoring_service::broker::bulk::{BulkReader, StreamRange};
 use scoring_service::broker::mark;
 use scoring_service::log;
 use scoring_service::replay::records;
@@ -30,7 +30,7 @@ pub struct BookCheck<'a, 'b> {
     /// The first sequence that is decided again.
     first: u64,
     /// The part of the log that has yet to be checked.
-    rest: Part,
+    rest: StreamRange,
     holds: Vec<(u64, Hold)>,
     in_memory: HashMap<GameId, Box<GameReplay>>,
     /// How many lines had been checked of each game that was dropped from memory.
@@ -92,7 +92,7 @@ impl<'a, 'b> BookCheck<'a, 'b> {
         let audit = self.audit;
         audit.begin_progress(&self.rest);
         let start = *self.rest.sequences.start();
-        let mut messages = Reader::start(audit.js, &audit.dialer, self.rest.clone());
+        let mut messages = BulkReader::start(audit.js, &audit.dialer, self.rest.clone());
         while let Some(stored) = messages.next().await? {
             audit.progress.set_position(stored.sequence - start);
             self.take(&stored).await?;
@@ -193,7 +193,11 @@ impl<'a, 'b> BookCheck<'a, 'b> {
 
     /// Whether a book's line precedes `message`. A line with a higher sequence can still precede
     /// it, if the log has lost the line's message and reused the sequence.
-    async fn comes_before(&self, line: Position, message: Option<&Message<'_>>) -> Result<bool> {
+    async fn comes_before(
+        &self,
+        line: StreamPosition,
+        message: Option<&Message<'_>>,
+    ) -> Result<bool> {
         let Some(&Message { at, .. }) = message else {
             return Ok(true);
         };
@@ -201,7 +205,7 @@ impl<'a, 'b> BookCheck<'a, 'b> {
             || line.stamp < at.stamp && !Box::pin(self.log_has(line)).await?)
     }
 
-    async fn log_has(&self, at: Position) -> Result<bool> {
+    async fn log_has(&self, at: StreamPosition) -> Result<bool> {
         let found = self.audit.js.get(Stream::Guesses, at.sequence).await?;
         Ok(found.is_some_and(|found| mark::position_of(&found) == at))
     }
@@ -210,7 +214,7 @@ impl<'a, 'b> BookCheck<'a, 'b> {
     async fn check_line_without_message(
         &self,
         game: &mut GameReplay,
-        at: Position,
+        at: StreamPosition,
     ) -> Result<(), CheckError> {
         let change = match &game.next {
             Some((_, Event::Changed(_, change))) => Some(change),

@@ -10,25 +10,25 @@ use indicatif::ProgressBar;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Settlement, State, Stream};
 use scoring_referee::Game;
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::info::StreamInfo;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::side::Dialer;
 use scoring_service::chores::settings::Archiving;
-use scoring_service::outbox::Store;
+use scoring_service::outbox::OutputStore;
 use scoring_service::replica::Replica;
 use tokio::sync::OnceCell;
 
-use super::findings::{Finding, FindingKind, Summary};
-use super::scope::Scope;
+use super::findings::{AuditSummary, Finding, FindingKind};
+use super::scope::AuditScope;
 use super::snapshot::StoreSnapshot;
 
 /// What an audit is asked to do. The default checks everything and changes nothing.
 #[derive(Default)]
-pub struct Request {
+pub struct AuditRequest {
     pub repair: bool,
-    pub scope: Scope,
+    pub scope: AuditScope,
 }
 
 /// What one pass through the outcomes is for. A repair takes them in this order.
@@ -46,7 +46,7 @@ pub enum Round {
 pub struct AuditContext<'a> {
     pub js: &'a JetStream,
     pub dialer: Dialer,
-    pub request: &'a Request,
+    pub request: &'a AuditRequest,
     pub snapshot: StoreSnapshot,
     /// The games whose books have been found wrong, and why. No outcome or settlement is compared
     /// with those books.
@@ -56,11 +56,11 @@ pub struct AuditContext<'a> {
     pub replayed_settlements: RefCell<BTreeMap<GameId, Settlement>>,
     pub round: Round,
     pub next_round: Cell<Option<Round>>,
-    pub store: Store,
+    pub store: OutputStore,
     /// The subjects that a repair has removed a message from, each with the guess sequence that the
     /// message named.
     pub removed: RefCell<BTreeMap<String, Option<u64>>>,
-    pub summary: RefCell<Summary>,
+    pub summary: RefCell<AuditSummary>,
     pub progress: &'a ProgressBar,
     report: RefCell<&'a mut dyn FnMut(Finding) -> io::Result<()>>,
     /// A second replica, which is caught up before each use. The snapshot's replica never is.
@@ -71,13 +71,13 @@ impl<'a> AuditContext<'a> {
     pub async fn new(
         js: &'a JetStream,
         dialer: Dialer,
-        request: &'a Request,
+        request: &'a AuditRequest,
         progress: &'a ProgressBar,
         report: &'a mut dyn FnMut(Finding) -> io::Result<()>,
     ) -> Result<Self> {
         let snapshot = StoreSnapshot::take(js).await?;
         request.scope.check(&snapshot)?;
-        let mut store = Store::new(js, Default::default());
+        let mut store = OutputStore::new(js, Default::default());
         store.announces = !snapshot.installed.republishes_results();
         Ok(Self {
             js,
@@ -103,9 +103,9 @@ impl<'a> AuditContext<'a> {
         self.replayed_settlements.take();
         self.snapshot = StoreSnapshot::take(self.js).await?;
         let summary = self.summary.get_mut();
-        *summary = Summary {
+        *summary = AuditSummary {
             repaired: summary.repaired,
-            ..Summary::default()
+            ..AuditSummary::default()
         };
         Ok(())
     }
@@ -155,7 +155,7 @@ impl<'a> AuditContext<'a> {
     pub async fn in_bounded_memory(&self, pass: impl Future<Output = Result<()>>) -> Result<()> {
         tokio::select! {
             passed = pass => passed,
-            Err(fault) = self.snapshot.replica.keep_tidy() => Err(fault.into()),
+            Err(fault) = self.snapshot.replica.bound_memory() => Err(fault.into()),
         }
     }
 
@@ -185,7 +185,7 @@ impl<'a> AuditContext<'a> {
         let current = current.await?;
         current.catch_up().await?;
         match current.with_game(id, |game| game.is_some_and(is_so)).await {
-            Err(Fault::BadBook(_)) => Ok(false),
+            Err(BrokerFault::BadBook(_)) => Ok(false),
             answer => Ok(answer?),
         }
     }

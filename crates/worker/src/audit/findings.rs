@@ -28,7 +28,7 @@ pub struct Finding {
 }
 
 #[derive(Default, Serialize)]
-pub struct Summary {
+pub struct AuditSummary {
     pub guesses: u64,
     pub settlements: u64,
     /// Guesses that the workers have not got to, and that have no outcome so far.
@@ -44,7 +44,7 @@ pub struct Summary {
     pub orphaned: u64,
 }
 
-impl Summary {
+impl AuditSummary {
     pub fn count(&mut self, kind: FindingKind) {
         match kind {
             FindingKind::Missing => self.missing += 1,

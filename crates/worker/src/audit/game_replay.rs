@@ -2,7 +2,7 @@
 
 use std::vec;
 
-use scoring_referee::{Decision, Event, Games, Hold, Line, Message, Position, stored};
+use scoring_referee::{BookLine, Decision, Event, Games, Hold, Message, StreamPosition, stored};
 
 pub const DIFFERS: &str = "the book is not what the guess stream calls for";
 
@@ -21,8 +21,8 @@ impl<E: Into<anyhow::Error>> From<E> for CheckError {
 /// A book's line, packed into less than half of the memory that a `Line` takes.
 pub struct PackedLine(Box<[u8]>);
 
-impl From<Line> for PackedLine {
-    fn from(line: Line) -> Self {
+impl From<BookLine> for PackedLine {
+    fn from(line: BookLine) -> Self {
         let mut packed = Vec::with_capacity(512);
         stored::pack_line(&line, &mut packed);
         Self(packed[..].into())
@@ -30,7 +30,7 @@ impl From<Line> for PackedLine {
 }
 
 impl PackedLine {
-    pub fn unpack(&self) -> Line {
+    pub fn unpack(&self) -> BookLine {
         stored::unpack_line(&self.0)
     }
 }
@@ -40,12 +40,12 @@ impl PackedLine {
 pub struct GameReplay {
     pub games: Games,
     /// The book's first unchecked line.
-    pub next: Option<Line>,
+    pub next: Option<BookLine>,
     later: vec::IntoIter<PackedLine>,
     /// How many lines the book has in all.
     pub length: usize,
     /// The position of the last message that was decided or followed.
-    pub decided: Position,
+    pub decided: StreamPosition,
 }
 
 impl GameReplay {
@@ -59,7 +59,7 @@ impl GameReplay {
         game
     }
 
-    fn take_line(&mut self) -> Option<Line> {
+    fn take_line(&mut self) -> Option<BookLine> {
         let following = self.later.next().map(|line| line.unpack());
         std::mem::replace(&mut self.next, following)
     }
@@ -109,7 +109,7 @@ impl GameReplay {
             )?;
             if event.book().is_some() {
                 let line = self.take_line();
-                let agrees = |(at, booked): Line| at == message.at && is_same(&booked, &event);
+                let agrees = |(at, booked): BookLine| at == message.at && is_same(&booked, &event);
                 ensure(line.is_some_and(agrees), DIFFERS)?;
             }
             if event.is_outcome() {

@@ -29,18 +29,18 @@ use scoring_service::books::game_subject;
 use scoring_service::broker::connection::Connection;
 use scoring_service::broker::link::JetStream;
 
-pub use self::context::Request;
+pub use self::context::AuditRequest;
 use self::context::{AuditContext, Round};
-use self::findings::{Finding, FindingKind, Summary};
+use self::findings::{AuditSummary, Finding, FindingKind};
 
 /// Runs an audit. Bulk reads go through `connection`, which must lead to the same broker as `js`.
 pub async fn run(
     js: &JetStream,
     connection: &Connection,
-    request: &Request,
+    request: &AuditRequest,
     progress: &ProgressBar,
     report: &mut dyn FnMut(Finding) -> io::Result<()>,
-) -> Result<Summary> {
+) -> Result<AuditSummary> {
     let mut audit = AuditContext::new(js, connection.dialer(), request, progress, report).await?;
     if request.repair {
         repair_books(&mut audit).await?;

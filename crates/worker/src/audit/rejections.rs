@@ -11,7 +11,7 @@ use async_nats::HeaderMap;
 use futures_util::{Stream as Items, StreamExt, TryStreamExt, stream};
 use scoring_client::jetstream::{self, Stored};
 use scoring_client::{GameId, Rejection, RejectionCode, Stream};
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::origin::Origin;
 use scoring_service::broker::{inspect, mark, scan};
@@ -54,7 +54,7 @@ impl Selection {
     }
 
     /// The first of the named sequences that none of `found` has.
-    fn first_unmatched(&self, found: &[Entry]) -> Option<u64> {
+    fn first_unmatched(&self, found: &[ListedRejection]) -> Option<u64> {
         let matched = found
             .iter()
             .filter_map(|entry| entry.rejection.sequence)
@@ -65,7 +65,7 @@ impl Selection {
 
 /// A rejection, with its subject and the time of its message.
 #[derive(Serialize)]
-pub struct Entry {
+pub struct ListedRejection {
     #[serde(flatten)]
     pub rejection: Rejection,
     #[serde(with = "time::serde::rfc3339")]
@@ -85,7 +85,7 @@ pub enum Resent {
 }
 
 /// How a whole replay went.
-pub enum Replayed {
+pub enum ResendSummary {
     All,
     SomeWereGone,
     NoMatch,
@@ -121,7 +121,7 @@ impl<'a> Rejections<'a> {
     pub async fn find(
         &self,
         selection: &Selection,
-    ) -> Result<impl Items<Item = Result<Entry, Fault>>, Fault> {
+    ) -> Result<impl Items<Item = Result<ListedRejection, BrokerFault>>, BrokerFault> {
         let range = self.stored_since(selection.since).await?;
         let is_in_time = |stored: &Stored| {
             selection.since.is_none_or(|since| stored.time >= since)
@@ -147,7 +147,7 @@ impl<'a> Rejections<'a> {
     async fn stored_since(
         &self,
         since: Option<OffsetDateTime>,
-    ) -> Result<RangeInclusive<u64>, Fault> {
+    ) -> Result<RangeInclusive<u64>, BrokerFault> {
         let (last, info) = inspect::position_and_info(self.js, Stream::Rejected).await?;
         let all = info.state.first_seq.max(1)..=last;
         let Some(since) = since else {
@@ -157,9 +157,9 @@ impl<'a> Rejections<'a> {
         Ok(scan::first_at(self.js, Stream::Rejected, all, earliest).await?..=last)
     }
 
-    fn read(&self, stored: Stored) -> Option<Entry> {
+    fn read(&self, stored: Stored) -> Option<ListedRejection> {
         let rejection = stored.json().inspect_err(self.on_unreadable).ok()?;
-        Some(Entry {
+        Some(ListedRejection {
             rejection,
             time: stored.time,
             subject: stored.subject,
@@ -168,17 +168,17 @@ impl<'a> Rejections<'a> {
 
     /// The rejection of the message at `sequence`. A recreated guess stream uses its sequences
     /// again, so there may be several.
-    pub async fn newest_for(&self, sequence: u64) -> Result<Option<Entry>, Fault> {
+    pub async fn newest_for(&self, sequence: u64) -> Result<Option<ListedRejection>, BrokerFault> {
         let selection = Selection {
             sequences: [sequence].into(),
             ..Selection::default()
         };
-        let mut found: Vec<Entry> = self.find(&selection).await?.try_collect().await?;
+        let mut found: Vec<ListedRejection> = self.find(&selection).await?.try_collect().await?;
         Ok(found.pop())
     }
 
     /// The rejected message, if the guess stream still has it.
-    pub async fn original(&self, entry: &Entry) -> Result<Option<Stored>, Fault> {
+    pub async fn original(&self, entry: &ListedRejection) -> Result<Option<Stored>, BrokerFault> {
         let Some(sequence) = entry.rejection.sequence else {
             return Ok(None);
         };
@@ -196,8 +196,8 @@ impl<'a> Rejections<'a> {
         &self,
         selection: &Selection,
         dry_run: bool,
-        report: impl FnMut(&Entry, Resent) -> io::Result<()>,
-    ) -> Result<Replayed> {
+        report: impl FnMut(&ListedRejection, Resent) -> io::Result<()>,
+    ) -> Result<ResendSummary> {
         let entries = self.find(selection).await?;
         if selection.sequences.is_empty() {
             // There may be any number of these, so they are not gathered first.
@@ -205,9 +205,9 @@ impl<'a> Rejections<'a> {
         }
         // Every sequence is checked before anything is published. Otherwise the corrected command
         // would publish the others a second time.
-        let found: Vec<Entry> = entries.try_collect().await?;
+        let found: Vec<ListedRejection> = entries.try_collect().await?;
         if let Some(sequence) = selection.first_unmatched(&found) {
-            return Ok(Replayed::UnknownSequence(sequence));
+            return Ok(ResendSummary::UnknownSequence(sequence));
         }
         let entries = stream::iter(found).map(Ok);
         self.resend_each(entries, dry_run, report).await
@@ -216,10 +216,10 @@ impl<'a> Rejections<'a> {
     /// One at a time, so that the copies keep the originals' order.
     async fn resend_each(
         &self,
-        entries: impl Items<Item = Result<Entry, Fault>>,
+        entries: impl Items<Item = Result<ListedRejection, BrokerFault>>,
         dry_run: bool,
-        mut report: impl FnMut(&Entry, Resent) -> io::Result<()>,
-    ) -> Result<Replayed> {
+        mut report: impl FnMut(&ListedRejection, Resent) -> io::Result<()>,
+    ) -> Result<ResendSummary> {
         let mut entries = pin!(entries);
         let mut any_matched = false;
         let mut any_gone = false;
@@ -230,15 +230,15 @@ impl<'a> Rejections<'a> {
             report(&entry, resent)?;
         }
         if !any_matched {
-            Ok(Replayed::NoMatch)
+            Ok(ResendSummary::NoMatch)
         } else if any_gone {
-            Ok(Replayed::SomeWereGone)
+            Ok(ResendSummary::SomeWereGone)
         } else {
-            Ok(Replayed::All)
+            Ok(ResendSummary::All)
         }
     }
 
-    async fn resend(&self, entry: &Entry, dry_run: bool) -> Result<Resent> {
+    async fn resend(&self, entry: &ListedRejection, dry_run: bool) -> Result<Resent> {
         let Some(guess) = self.original(entry).await? else {
             return Ok(Resent::Gone);
         };

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, RejectionCode, Stream};
-use scoring_referee::stored::Entry;
+use scoring_referee::stored::JournalEntry;
 use scoring_referee::{Command, Decision, Event, Input};
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::origin::Origin;
@@ -75,7 +75,7 @@ pub async fn store(
         ExpectedOutcome::Rejection(rejection) => Event::Rejected(rejection.clone()),
         _ => return Ok(()),
     };
-    let entry = Entry {
+    let entry = JournalEntry {
         decision: Decision {
             at: mark::position_of(guess),
             events: vec![event],

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use scoring_client::{ApiError, Error, GameId, Stream};
-use scoring_service::broker::bulk::{EVERYTHING, Part};
+use scoring_service::broker::bulk::{EVERYTHING, StreamRange};
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::scan;
 use scoring_service::replay::records::SettledGame;
@@ -12,13 +12,13 @@ use super::snapshot::StoreSnapshot;
 
 /// Filters for an audit. `None` matches everything.
 #[derive(Default)]
-pub struct Scope {
+pub struct AuditScope {
     pub game: Option<GameId>,
     /// Only what the broker stored at or after this.
     pub since: Option<OffsetDateTime>,
 }
 
-impl Scope {
+impl AuditScope {
     /// Fails if the scope names a game that does not exist.
     pub(super) fn check(&self, snapshot: &StoreSnapshot) -> Result<()> {
         let Some(game) = self
@@ -38,7 +38,7 @@ impl Scope {
         js: &JetStream,
         snapshot: &StoreSnapshot,
         stream: Stream,
-    ) -> Result<Part> {
+    ) -> Result<StreamRange> {
         let kept = snapshot.installed.stream(stream).state.sequences();
         let (mut first, last) = kept.into_inner();
         if let Some(created) = self.game.as_ref().and_then(|game| snapshot.created(game))
@@ -57,7 +57,7 @@ impl Scope {
             (Some(game), Stream::Settlements) => js.names().settled(game),
             (Some(game), _) => format!("{}.{game}.>", js.names().root(stream)),
         };
-        Ok(Part {
+        Ok(StreamRange {
             stream,
             sequences: first..=last,
             filter,

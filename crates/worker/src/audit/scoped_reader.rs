@@ -3,7 +3,7 @@
 use anyhow::Result;
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
-use scoring_service::broker::bulk::{EVERYTHING, Part, Reader};
+use scoring_service::broker::bulk::{BulkReader, EVERYTHING, StreamRange};
 use scoring_service::broker::inspect;
 
 use super::context::AuditContext;
@@ -11,8 +11,8 @@ use super::findings::FindingKind;
 
 pub struct ScopedReader<'a, 'b> {
     audit: &'a AuditContext<'b>,
-    part: Part,
-    reader: Reader,
+    part: StreamRange,
+    reader: BulkReader,
     /// The first sequence that is not yet accounted for.
     expected: u64,
     /// The message after a gap, held back while the gap is checked.
@@ -26,7 +26,7 @@ impl<'a, 'b> ScopedReader<'a, 'b> {
         let part = scope.part(audit.js, &audit.snapshot, stream).await?;
         Ok(Self {
             audit,
-            reader: Reader::start(audit.js, &audit.dialer, part.clone()),
+            reader: BulkReader::start(audit.js, &audit.dialer, part.clone()),
             expected: *part.sequences.start(),
             after_gap: None,
             part,
@@ -96,7 +96,7 @@ impl<'a, 'b> ScopedReader<'a, 'b> {
 
 impl AuditContext<'_> {
     /// Starts the progress bar afresh.
-    pub fn begin_progress(&self, part: &Part) {
+    pub fn begin_progress(&self, part: &StreamRange) {
         let (first, last) = part.sequences.clone().into_inner();
         let name = self.js.names().stream(part.stream);
         self.progress.reset();

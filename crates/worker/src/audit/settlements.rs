@@ -5,8 +5,8 @@ use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Settlement, Stream};
-use scoring_referee::{Game, Position, settlements};
-use scoring_service::broker::fault::Fault;
+use scoring_referee::{Game, StreamPosition, settlements};
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::{checked_read, host};
 use tokio::time::timeout;
 
@@ -40,7 +40,7 @@ pub fn expected_settlement(game: &Game) -> Option<Settlement> {
     Some(settlement)
 }
 
-async fn check_game(audit: &AuditContext<'_>, id: &GameId, settled: Position) -> Result<()> {
+async fn check_game(audit: &AuditContext<'_>, id: &GameId, settled: StreamPosition) -> Result<()> {
     let js = audit.js;
     audit.summary.borrow_mut().settlements += 1;
     let settlement_of = |game: Option<&Game>| expected_settlement(game?);
@@ -51,7 +51,7 @@ async fn check_game(audit: &AuditContext<'_>, id: &GameId, settled: Position) ->
     };
     let due = match due {
         // The bad book has been reported already.
-        Err(Fault::BadBook(_)) => None,
+        Err(BrokerFault::BadBook(_)) => None,
         due => due?.filter(|_| !audit.has_bad_book(id)),
     };
     let Some(due) = due else {
@@ -85,7 +85,7 @@ async fn check_game(audit: &AuditContext<'_>, id: &GameId, settled: Position) ->
             stored.with_context(|| format!("the broker does not take {subject}"))??;
             found(FindingKind::Repaired, "the game has its settlement again")
         }
-        Err(Fault::Unreadable { .. }) => {
+        Err(BrokerFault::Unreadable { .. }) => {
             found(FindingKind::Differing, "the settlement cannot be read")
         }
         Err(fault) => Err(fault.into()),

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use anyhow::Result;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Stream};
-use scoring_referee::{Position, Roster};
-use scoring_service::broker::fault::Fault;
+use scoring_referee::{Roster, StreamPosition};
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
 use scoring_service::chores::settings::Archiving;
@@ -28,7 +28,7 @@ pub struct StoreSnapshot {
     /// The log's messages up to this sequence have had their outcomes stored.
     pub stored_through: u64,
     /// The last message of the log that has been decided.
-    pub decided: Position,
+    pub decided: StreamPosition,
     /// Whether the log has lost the message at `decided`, and nothing has been decided since.
     pub has_gone_back: bool,
     archiving: Archiving,
@@ -57,13 +57,13 @@ impl StoreSnapshot {
         })
     }
 
-    pub fn has_decided(&self, at: Position) -> bool {
+    pub fn has_decided(&self, at: StreamPosition) -> bool {
         let is_new = self.has_gone_back && at.stamp > self.decided.stamp;
         at.sequence <= self.decided.sequence && !is_new
     }
 
     /// The position of the command that created a game, if there is such a game.
-    pub fn created(&self, id: &GameId) -> Option<Position> {
+    pub fn created(&self, id: &GameId) -> Option<StreamPosition> {
         let unsettled = self.roster.unsettled.get(id).map(|game| game.created);
         unsettled.or(self.settled.get(id).map(|game| game.created))
     }
@@ -86,7 +86,9 @@ impl StoreSnapshot {
 async fn installed(js: &JetStream) -> Result<Installed> {
     let read = async || match inspect::currently_installed(js).await {
         Ok(installed) => Ok(installed),
-        Err(passing @ (Fault::Behind { .. } | Fault::NoLeader { .. })) => Err(passing.into()),
+        Err(passing @ (BrokerFault::Behind { .. } | BrokerFault::NoLeader { .. })) => {
+            Err(passing.into())
+        }
         Err(fault) if fault.is_not_set_up() => {
             let hint = "a worker must have set the streams and the consumer up";
             Err(anyhow::Error::new(fault).context(hint).into())

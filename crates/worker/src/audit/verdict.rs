@@ -5,10 +5,10 @@ use scoring_client::jetstream::Stored;
 use scoring_client::{
     GameId, GameType, Guess, GuessId, MAX_MESSAGE_BYTES, Rejection, RejectionCode, Scored, Stream,
 };
-use scoring_referee::{Change, Event, Game, Position};
-use scoring_service::broker::fault::Fault;
+use scoring_referee::{Change, Event, Game, StreamPosition};
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::inspect;
-use scoring_service::broker::mark::{self, Mark};
+use scoring_service::broker::mark::{self, MessageRef};
 use scoring_service::broker::origin::Origin;
 use scoring_service::log;
 
@@ -78,7 +78,7 @@ pub async fn expectation(audit: &AuditContext<'_>, guess: &Stored) -> Result<Exp
         _ if is_too_large(guess) => None,
         Some(game) if audit.has_bad_book(game) => Some(ExpectedOutcome::Unknown),
         Some(game) => match audit.snapshot.replica.with_game(game, look_up).await {
-            Err(Fault::BadBook(_)) => Some(ExpectedOutcome::Unknown),
+            Err(BrokerFault::BadBook(_)) => Some(ExpectedOutcome::Unknown),
             booked => booked?,
         },
         None => None,
@@ -95,7 +95,7 @@ fn in_book(
     game: &Game,
     guess: Option<&Guess<'_>>,
     id: Option<&GuessId>,
-    at: Position,
+    at: StreamPosition,
 ) -> Option<ExpectedOutcome> {
     let rejections = game.rejections(id);
     // The rejections are sorted by position, unless the log has gone back.
@@ -118,7 +118,7 @@ pub async fn judge(
     stream: Stream,
     stored: &Stored,
 ) -> Result<OutcomeVerdict> {
-    let named = Mark::in_headers(|name| stored.header(name));
+    let named = MessageRef::in_headers(|name| stored.header(name));
     let Some(named) = named.filter(|named| named.sequence > 0) else {
         return Ok(OutcomeVerdict::Orphaned(
             "it has no Scoring-Sequence header",
@@ -139,7 +139,7 @@ pub async fn judge(
         ));
     };
     // A log that has gone back, or was created anew, has another message at that sequence.
-    if named.is_rolled_back(guess.sequence, Some(Mark::of(&guess))) {
+    if named.is_rolled_back(guess.sequence, Some(MessageRef::of(&guess))) {
         return Ok(OutcomeVerdict::Expired);
     }
     if is_taken_on_trust(audit, stream, stored, &guess) {

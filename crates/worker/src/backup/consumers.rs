@@ -13,7 +13,7 @@ use tracing::warn;
 use scoring_service::broker::config::ConsumerConfig;
 use scoring_service::broker::connection::REQUEST_TIMEOUT;
 use scoring_service::broker::consumer;
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::info::ConsumerInfo;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
@@ -103,7 +103,12 @@ async fn pull_and_acknowledge(
     Ok(())
 }
 
-async fn acknowledge(js: &JetStream, of: Stream, name: &str, sequence: u64) -> Result<(), Fault> {
+async fn acknowledge(
+    js: &JetStream,
+    of: Stream,
+    name: &str,
+    sequence: u64,
+) -> Result<(), BrokerFault> {
     // The broker reads only the stream sequence from an ack subject, so the other numbers are
     // dummies.
     let stream = js.names().stream(of);
@@ -119,7 +124,7 @@ async fn info(js: &JetStream, stream: Stream, name: &str) -> Result<ConsumerInfo
         let info = inspect::named_consumer(js, stream, name).await?;
         if replicas > 1 && !info.has_leader() {
             let name = format!("consumer {name}");
-            return Err(Fault::NoLeader { name }.into());
+            return Err(BrokerFault::NoLeader { name }.into());
         }
         Ok(info)
     };

@@ -10,12 +10,13 @@ use anyhow::Result;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Held, ListRequest, Settlement, State, Stream};
 use scoring_referee::{
-    BookReader, Command, Decision, Event, Games, Hold, Input, Line, NotLoaded, Position, SetAside,
+    BookLine, BookReader, Command, Decision, Event, Games, Hold, Input, NotLoaded, SetAside,
+    StreamPosition,
 };
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::side::Dialer;
-use scoring_service::broker::write_once::{Write, Writer};
+use scoring_service::broker::write_once::{OutcomeWriter, Write};
 use scoring_service::broker::{bulk, checked_read, inspect, mark};
 use scoring_service::log;
 use scoring_service::replica::Replica;
@@ -77,12 +78,16 @@ pub async fn reconcile(
 async fn recall(js: &JetStream, settlement: Settlement) -> Result<()> {
     let write = Write::settlement(js.names(), &settlement);
     let source = append(js, Input::Command(Command::Recall(settlement.into()))).await?;
-    let store = async || Ok(Writer::new(js).try_create(&write, &source.into()).await?);
+    let store = async || {
+        Ok(OutcomeWriter::new(js)
+            .try_create(&write, &source.into())
+            .await?)
+    };
     patiently(store).await.map(drop)
 }
 
 /// Appends to the log, with retries. A retry may append twice, which is harmless for these inputs.
-async fn append(js: &JetStream, input: Input<'_>) -> Result<Position> {
+async fn append(js: &JetStream, input: Input<'_>) -> Result<StreamPosition> {
     let attempt = async || {
         let sequence = log::append(js, &input).await?;
         let stored = checked_read::first_from(js, Stream::Guesses, sequence).await?;
@@ -105,7 +110,7 @@ struct Preview {
 }
 
 impl Preview {
-    async fn of(js: &JetStream, dialer: &Dialer) -> Result<Self, Fault> {
+    async fn of(js: &JetStream, dialer: &Dialer) -> Result<Self, BrokerFault> {
         let replica = Replica::open(js).await?;
         let (roster, decided) = {
             let state = replica.state().await?;
@@ -119,12 +124,12 @@ impl Preview {
         let holds = log::holds_after(js, decided).await?;
         preview.games.expect(holds, decided);
 
-        let part = bulk::Part {
+        let part = bulk::StreamRange {
             stream: Stream::Guesses,
             sequences: decided + 1..=inspect::position(js, Stream::Guesses).await?,
             filter: bulk::EVERYTHING.to_owned(),
         };
-        let mut messages = bulk::Reader::start(js, dialer, part);
+        let mut messages = bulk::BulkReader::start(js, dialer, part);
         while let Some(stored) = messages.next().await? {
             let message = log::message(js.names(), &stored)?;
             while let Err(NotLoaded(needed)) = preview.games.decide(&message) {
@@ -139,9 +144,9 @@ impl Preview {
         Ok(preview)
     }
 
-    async fn load(&mut self, id: GameId, at: Position) -> Result<(), Fault> {
+    async fn load(&mut self, id: GameId, at: StreamPosition) -> Result<(), BrokerFault> {
         let mut book = BookReader::new(id.clone());
-        let read = |line: Option<Line>| match line {
+        let read = |line: Option<BookLine>| match line {
             Some(line) => book.read(&line),
             None => book.skip_damage(),
         };
@@ -159,7 +164,7 @@ impl Preview {
         Ok(self.games.follow(&Decision { at, events })?)
     }
 
-    async fn tally(&self) -> Result<GameCounts, Fault> {
+    async fn tally(&self) -> Result<GameCounts, BrokerFault> {
         let mut request = ListRequest::default();
         request.state = Some(State::Settled);
         let journalled = self.replica.find(&request).await?.total;

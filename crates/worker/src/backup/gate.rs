@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use scoring_service::broker::config::StreamConfig;
-use scoring_service::broker::fault::{Fault, SessionError, absent_on};
+use scoring_service::broker::fault::{BrokerFault, SessionError, absent_on};
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::{account, host, inspect};
 use scoring_service::setup::{layout, leftovers, provision, replicas};
@@ -181,7 +181,10 @@ pub async fn delete(js: &JetStream, stream: Stream) -> Result<()> {
         }
         let subject = js.api_subject("STREAM.DELETE", stream, "");
         let answer = js.call::<IgnoredAny>(subject, &json!({})).await;
-        absent_on(ErrorCode::STREAM_NOT_FOUND, answer.map_err(Fault::from))?;
+        absent_on(
+            ErrorCode::STREAM_NOT_FOUND,
+            answer.map_err(BrokerFault::from),
+        )?;
         Ok(())
     };
     provision::patiently(delete).await

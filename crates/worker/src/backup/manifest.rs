@@ -4,7 +4,7 @@ use scoring_client::{Namespace, Stream};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
-use scoring_service::broker::snapshot::Described;
+use scoring_service::broker::snapshot::SnapshotInfo;
 
 /// Changes when an earlier release would restore a backup wrongly. In format 1, every part is a
 /// single piece. Formats 1 and 2 have the streams of a store that is yet to be migrated.
@@ -33,7 +33,7 @@ pub struct Manifest {
 #[derive(Serialize, Deserialize)]
 pub struct SavedStream {
     #[serde(flatten)]
-    pub described: Described,
+    pub described: SnapshotInfo,
     pub snapshot: ArchivePart,
     /// The messages stored in the stream from the start of its snapshot to the end of the backup.
     pub tail: Option<ArchivePart>,

@@ -6,7 +6,7 @@ use scoring_client::Stream;
 use scoring_service::broker::allowance::Account;
 use scoring_service::broker::config::Limit;
 use scoring_service::broker::link::JetStream;
-use scoring_service::broker::snapshot::Described;
+use scoring_service::broker::snapshot::SnapshotInfo;
 use scoring_service::broker::version::Version;
 use scoring_service::broker::{account, host};
 use scoring_service::setup::fit::Planned;
@@ -15,7 +15,7 @@ use tracing::warn;
 
 use super::gate;
 use super::manifest::SavedStream;
-use super::reader::Backup;
+use super::reader::VerifiedBackup;
 
 /// One of a backup's streams, and the configuration that it is restored with.
 pub struct Target<'a> {
@@ -23,7 +23,7 @@ pub struct Target<'a> {
     pub js: JetStream,
     pub stream: Stream,
     pub saved: &'a SavedStream,
-    pub described: Described,
+    pub described: SnapshotInfo,
     /// The account's limit on `max_ack_pending` for the stream's consumers.
     pub max_ack_pending: Option<u64>,
 }
@@ -39,7 +39,7 @@ impl Target<'_> {
 /// Every stream of the backup, the guess stream first.
 pub async fn targets<'a>(
     js: &JetStream,
-    backup: &'a Backup,
+    backup: &'a VerifiedBackup,
     replicas: Option<u8>,
 ) -> Result<Vec<Target<'a>>> {
     let limits = async || account::limits(js).await.map_err(provision::classify);
@@ -58,7 +58,7 @@ pub async fn targets<'a>(
         let config = configs.find(|config| config.name == js.names().stream(stream))?;
         Some(Target {
             max_ack_pending: account.max_ack_pending(config.num_replicas),
-            described: Described {
+            described: SnapshotInfo {
                 config: config.clone(),
                 state: saved.described.state,
             },
@@ -73,7 +73,7 @@ pub async fn targets<'a>(
         .collect())
 }
 
-fn check_server(target: &str, backup: &Backup, planned: &[Planned]) -> Result<()> {
+fn check_server(target: &str, backup: &VerifiedBackup, planned: &[Planned]) -> Result<()> {
     let source = &backup.manifest.server;
     let series = |Version(major, minor, _)| (major, minor);
     ensure!(
@@ -91,7 +91,7 @@ fn check_server(target: &str, backup: &Backup, planned: &[Planned]) -> Result<()
 /// backup that had more than the default keeps its number.
 async fn plan_with_default_replicas(
     js: &JetStream,
-    backup: &Backup,
+    backup: &VerifiedBackup,
     account: &Account,
 ) -> Result<Vec<Planned>> {
     let guesses = backup.manifest.stream(js.names(), Stream::Guesses);
@@ -121,7 +121,12 @@ async fn plan_with_default_replicas(
 }
 
 /// The streams' configurations, fitted to the account's limits.
-fn plan(js: &JetStream, backup: &Backup, account: &Account, replicas: u8) -> Result<Vec<Planned>> {
+fn plan(
+    js: &JetStream,
+    backup: &VerifiedBackup,
+    account: &Account,
+    replicas: u8,
+) -> Result<Vec<Planned>> {
     let mut planned = as_saved(js, backup, replicas);
     if provision::fit_into(js, account, &mut planned).is_err() {
         // The size limits may have been made for a larger account, and the messages may still fit.
@@ -141,7 +146,7 @@ fn without_size_limits(mut planned: Vec<Planned>) -> Vec<Planned> {
 
 /// The streams with their saved settings, except those specific to the source's servers. Includes
 /// the streams that a migration will add, as they need room too.
-fn as_saved(js: &JetStream, backup: &Backup, replicas: u8) -> Vec<Planned> {
+fn as_saved(js: &JetStream, backup: &VerifiedBackup, replicas: u8) -> Vec<Planned> {
     let plan = |(js, stream): (JetStream, Stream)| {
         let mut planned = Planned {
             stream,

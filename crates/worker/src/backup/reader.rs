@@ -17,7 +17,7 @@ use super::writer::checksum_line;
 const BUFFER_BYTES: usize = 128 << 10;
 
 /// A backup that has been checked.
-pub struct Backup {
+pub struct VerifiedBackup {
     pub manifest: Manifest,
     pub names: Namespace,
     file: File,
@@ -46,7 +46,7 @@ pub fn verify(source: File, progress: &ProgressBar) -> Result<Manifest, Unusable
     check(source, progress).map(|(manifest, ..)| manifest)
 }
 
-impl Backup {
+impl VerifiedBackup {
     /// Checks a backup and keeps it open. A pipe can be read only once, so its contents are copied
     /// to a temporary file.
     pub fn open(mut source: File, progress: &ProgressBar) -> Result<Self, Unusable> {
@@ -215,7 +215,7 @@ mod tests {
 
         let open = |file: &mut File| {
             file.rewind().unwrap();
-            Backup::open(file.try_clone().unwrap(), &ProgressBar::hidden())
+            VerifiedBackup::open(file.try_clone().unwrap(), &ProgressBar::hidden())
         };
         let mut read = Vec::new();
         let mut reader = open(&mut file).unwrap().read(&part).unwrap();

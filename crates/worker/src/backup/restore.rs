@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use super::games::{self, GameCounts};
 use super::gate::{self, Gate};
 use super::plan::{self, Target};
-use super::reader::Backup;
+use super::reader::VerifiedBackup;
 use super::{consumers, tail, upload};
 use crate::migrate;
 
@@ -28,7 +28,7 @@ const REPLICATION_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const REPLICATION_POLL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, clap::Args)]
-pub struct Options {
+pub struct RestoreOptions {
     /// Copies of each stream; more than one needs a cluster of nats-server 2.11 or later [default:
     /// three on a cluster, or the backup's if that is more; one on a single server]
     #[arg(long, env = "SCORING_REPLICAS", value_name = "N")]
@@ -51,8 +51,8 @@ pub struct Restored<'a> {
 pub async fn run<'a>(
     js: &'a JetStream,
     dialer: &Dialer,
-    backup: &Backup,
-    options: Options,
+    backup: &VerifiedBackup,
+    options: RestoreOptions,
     progress: &ProgressBar,
 ) -> Result<Restored<'a>> {
     gate::ensure_namespace_absent(js).await?;
@@ -86,7 +86,7 @@ pub async fn run<'a>(
 /// it.
 async fn restore_streams(
     js: &JetStream,
-    backup: &Backup,
+    backup: &VerifiedBackup,
     targets: &[Target<'_>],
     progress: &ProgressBar,
 ) -> Result<(u64, Vec<Stored>)> {
@@ -117,7 +117,7 @@ async fn restore_streams(
 }
 
 async fn restore_snapshot(
-    backup: &Backup,
+    backup: &VerifiedBackup,
     target: &Target<'_>,
     progress: &ProgressBar,
 ) -> Result<()> {
@@ -173,7 +173,7 @@ async fn check_whole(target: &Target<'_>) -> Result<()> {
 /// message beyond `cut` go to `leave_out`. Then advances the stream's consumer to its saved
 /// position.
 async fn add_tail(
-    backup: &Backup,
+    backup: &VerifiedBackup,
     target: &Target<'_>,
     cut: u64,
     mut leave_out: impl FnMut(Stored),

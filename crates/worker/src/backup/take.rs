@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use async_nats::jetstream::ErrorCode;
 use indicatif::{HumanBytes, ProgressBar};
 use scoring_client::Stream;
-use scoring_service::broker::fault::{Fault, absent_on};
+use scoring_service::broker::fault::{BrokerFault, absent_on};
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
-use scoring_service::broker::snapshot::{Described, Download};
-use scoring_service::setup::init::FOR_OUTSIDERS;
+use scoring_service::broker::snapshot::{Download, SnapshotInfo};
+use scoring_service::setup::init::EXTERNAL_CONSUMERS;
 use scoring_service::setup::installed::Installed;
 use scoring_service::setup::safety::Unsafe;
 use scoring_service::setup::{layout, provision};
@@ -55,14 +55,14 @@ pub async fn run(
     // there, the backup has all that it needs.
     let is_kept = async || {
         let found = js.get(Stream::Books, checkpoint.sequence).await;
-        Ok(found.map_err(Fault::from)?.is_some())
+        Ok(found.map_err(BrokerFault::from)?.is_some())
     };
     ensure!(
         checkpoint.sequence == 0 || provision::patiently(is_kept).await?,
         "the workers have removed what this backup needs, as it could not pause them; take it again"
     );
     if !whole_namespace(js).await?.is_same_as(&installed) {
-        return Err(Fault::Recreated).context("the namespace changed; take the backup again");
+        return Err(BrokerFault::Recreated).context("the namespace changed; take the backup again");
     }
 
     let manifest = Manifest {
@@ -103,7 +103,7 @@ async fn save_streams(
 
     // Read the consumers before the tail, so that the tail has every settlement that they show as
     // paid.
-    for (stream, name) in FOR_OUTSIDERS {
+    for (stream, name) in EXTERNAL_CONSUMERS {
         streams[index_of(stream)].consumer = consumer_position(js, stream, name).await?;
     }
     let settlements = &mut streams[index_of(Stream::Settlements)];
@@ -120,7 +120,9 @@ async fn save_streams(
 async fn whole_namespace(js: &JetStream) -> Result<Installed> {
     let read = async || match inspect::currently_installed(js).await {
         Ok(installed) => Ok(installed),
-        Err(passing @ (Fault::Behind { .. } | Fault::NoLeader { .. })) => Err(passing.into()),
+        Err(passing @ (BrokerFault::Behind { .. } | BrokerFault::NoLeader { .. })) => {
+            Err(passing.into())
+        }
         Err(fault) => {
             let hint = format!(
                 "cannot read namespace {}; has a worker run in it, of this release?",
@@ -165,7 +167,7 @@ async fn download(
     stream: Stream,
     part: &mut PartWriter<'_>,
     progress: &ProgressBar,
-) -> Result<Described> {
+) -> Result<SnapshotInfo> {
     // The books have only the temporary consumers through which workers read them.
     let with_consumers = stream != Stream::Books;
     let mut download = Download::start(js, stream, with_consumers).await?;

@@ -8,7 +8,7 @@ use indicatif::ProgressBar;
 use tokio::sync::mpsc;
 
 use super::plan::Target;
-use super::reader::Backup;
+use super::reader::VerifiedBackup;
 use super::{snapshot_consumers, snapshot_format};
 use scoring_service::broker::snapshot::{self, Upload};
 
@@ -17,7 +17,7 @@ const CHUNKS_AHEAD: usize = 8;
 
 /// Uploads the target's snapshot, lowering each consumer's `max_ack_pending` to at most `cap`.
 pub async fn run(
-    backup: &Backup,
+    backup: &VerifiedBackup,
     target: &Target<'_>,
     cap: Option<u64>,
     progress: &ProgressBar,

@@ -217,8 +217,7 @@ impl AgingStore<'_> {
     fn time_status(&self) -> Result<Duration> {
         let began = Instant::now();
         let exit = self.harness.command(&["status"]).status()?;
-        // It exits with 1 for a warning, such as that nothing reads the settlements.
-        ensure!(matches!(exit.code(), Some(0 | 1)), "`status` failed");
+        ensure!(exit.success(), "`status` failed");
         Ok(began.elapsed())
     }
 }

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use scoring_client::{ApiError, Client, Error, ErrorReply, Stream};
 use scoring_service::broker::account;
 use scoring_service::broker::connection::Connection;
-use scoring_service::broker::fault::{Fault, absent_on};
+use scoring_service::broker::fault::{BrokerFault, absent_on};
 use scoring_service::broker::link::JetStream;
 use scoring_service::setup::provision;
 use scoring_testbed::child;
@@ -192,18 +192,21 @@ impl Harness {
     }
 
     /// Deletes the namespace's streams.
-    pub async fn clear(&self) -> Result<(), Fault> {
+    pub async fn clear(&self) -> Result<(), BrokerFault> {
         for name in self.stream_names().await? {
             let js = self.js.clone().with_other(&name, "");
             let subject = js.api_subject("STREAM.DELETE", Stream::Other, "");
             let deleted = js.call::<IgnoredAny>(subject, &json!({})).await;
-            absent_on(ErrorCode::STREAM_NOT_FOUND, deleted.map_err(Fault::from))?;
+            absent_on(
+                ErrorCode::STREAM_NOT_FOUND,
+                deleted.map_err(BrokerFault::from),
+            )?;
         }
         Ok(())
     }
 
     /// Releases differ in their streams, but each stream has the namespace in its name.
-    async fn stream_names(&self) -> Result<Vec<String>, Fault> {
+    async fn stream_names(&self) -> Result<Vec<String>, BrokerFault> {
         let ours = format!("{}_", self.js.names()).to_ascii_uppercase();
         let mut names = account::stream_names(&self.js, None).await?;
         names.retain(|name| name.contains(&ours));

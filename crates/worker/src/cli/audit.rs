@@ -8,9 +8,9 @@ use time::OffsetDateTime;
 use super::exit::Exit;
 use super::render::{Listing, Output, count_of, or_dash, progress_bar, say, say_json};
 use super::values;
-use crate::audit::findings::{Finding, Summary};
-use crate::audit::scope::Scope;
-use crate::audit::{self, Request};
+use crate::audit::findings::{AuditSummary, Finding};
+use crate::audit::scope::AuditScope;
+use crate::audit::{self, AuditRequest};
 use scoring_service::broker::connection::Connection;
 
 const HEADER: &[&str] = &["FINDING", "GUESS", "SUBJECT", "DETAIL"];
@@ -34,9 +34,9 @@ pub struct AuditCommand {
 
 impl AuditCommand {
     pub async fn run(self) -> Result<Exit> {
-        let request = Request {
+        let request = AuditRequest {
             repair: self.repair,
-            scope: Scope {
+            scope: AuditScope {
                 game: self.game,
                 since: self.since,
             },
@@ -47,7 +47,7 @@ impl AuditCommand {
 
 pub async fn run_and_show(
     connection: &Connection,
-    request: &Request,
+    request: &AuditRequest,
     output: Output,
 ) -> Result<Exit> {
     let js = connection.open().await?;
@@ -81,7 +81,7 @@ fn row(finding: &Finding) -> Vec<String> {
     ]
 }
 
-fn in_words(summary: &Summary) -> String {
+fn in_words(summary: &AuditSummary) -> String {
     let mut words = format!(
         "{}, {} waiting, {}: {} missing, {} differing, {} orphaned",
         count_of(summary.guesses, "guess", "guesses"),

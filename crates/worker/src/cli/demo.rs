@@ -22,7 +22,7 @@ use super::outcomes::{OUTCOME_HEADER, outcome_row};
 use super::render::{say, table};
 use super::signals::stop_on_signal;
 use super::targets::wait_until_settled_or_held;
-use crate::dev::{Deployment, Plan};
+use crate::dev::{Deployment, DeploymentConfig};
 use crate::status::would_pay::WouldPay;
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -31,7 +31,7 @@ const DRAIN_POLL: Duration = Duration::from_millis(10);
 pub async fn demo(logging: &Logging) -> Result<Exit> {
     let stop = stop_on_signal()?;
     // It takes no fixed port, so that it can run beside anything else.
-    let mut deployment = Deployment::start(Plan {
+    let mut deployment = Deployment::start(DeploymentConfig {
         address: (Ipv4Addr::LOCALHOST, 0).into(),
         names: Namespace::default(),
         workers: 3,

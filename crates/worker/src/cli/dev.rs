@@ -14,11 +14,11 @@ use super::exit::{Exit, usage};
 use super::logging::Logging;
 use super::render::Output;
 use super::signals::stop_on_signal;
-use super::site::SiteFlags;
+use super::site::HttpFlags;
 use super::webhook::WebhookFlag;
 use super::{accounts, audit, dev_command, dev_view};
-use crate::audit::Request;
-use crate::dev::{ChaosFault, ChaosOptions, DataFolder, Deployment, Plan};
+use crate::audit::AuditRequest;
+use crate::dev::{ChaosFault, ChaosOptions, DataFolder, Deployment, DeploymentConfig};
 
 #[derive(clap::Args)]
 pub struct DevCommand {
@@ -43,7 +43,7 @@ pub struct DevCommand {
     #[arg(long, env = "SCORING_DEV_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
     #[command(flatten)]
-    http: SiteFlags,
+    http: HttpFlags,
     #[command(flatten)]
     webhook: WebhookFlag,
     #[command(flatten)]
@@ -139,13 +139,13 @@ impl DevCommand {
         Ok(served.max(audited))
     }
 
-    fn plan(&self, logging: &Logging) -> Result<Plan> {
+    fn plan(&self, logging: &Logging) -> Result<DeploymentConfig> {
         let chaos = self.chaos.options()?;
         let claim = |folder: &PathBuf| {
             DataFolder::claim(folder, self.roles)
                 .map_err(|error| usage(format!("cannot use --data {folder:?}: {error}")))
         };
-        Ok(Plan {
+        Ok(DeploymentConfig {
             address: SocketAddr::new(self.addr, self.port),
             names: self.namespace.clone(),
             workers: self.workers,
@@ -190,7 +190,7 @@ impl DevCommand {
         dev_view::say_tally(deployment, &report.strikes, self.output)?;
         deployment.drain().await?;
         let operator = deployment.operator();
-        let audited = audit::run_and_show(&operator, &Request::default(), self.output).await?;
+        let audited = audit::run_and_show(&operator, &AuditRequest::default(), self.output).await?;
         let Some(why_inconclusive) = report.why_inconclusive else {
             return Ok(audited);
         };

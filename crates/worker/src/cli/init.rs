@@ -14,7 +14,7 @@ use scoring_service::broker::connection::Connection;
 use scoring_service::broker::fault::SessionError;
 use scoring_service::broker::link::JetStream;
 use scoring_service::setup::init::Changes;
-use scoring_service::setup::step::{self, Step};
+use scoring_service::setup::step::{self, InitStep};
 use scoring_service::setup::{api_overlap, leftovers, provision};
 
 #[derive(clap::Args)]
@@ -74,7 +74,7 @@ impl InitCommand {
         Ok(())
     }
 
-    fn row(&self, step: &Step) -> Vec<String> {
+    fn row(&self, step: &InitStep) -> Vec<String> {
         let action = if self.dry_run {
             format!("would {}", step.action)
         } else {

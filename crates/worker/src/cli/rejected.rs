@@ -17,7 +17,7 @@ use super::exit::{Exit, usage};
 use super::render::{Listing, Output, or_dash, plain, say, say_json, table, timestamp};
 use super::sheet::{Cell, Csv, Sheet};
 use super::values;
-use crate::audit::rejections::{Entry, Rejections, Replayed, Resent, Selection};
+use crate::audit::rejections::{ListedRejection, Rejections, ResendSummary, Resent, Selection};
 use scoring_service::broker::connection::Connection;
 use scoring_service::broker::link::JetStream;
 
@@ -128,7 +128,7 @@ impl RejectedCommand {
     }
 }
 
-fn row(entry: &Entry, remark: &str) -> Vec<String> {
+fn row(entry: &ListedRejection, remark: &str) -> Vec<String> {
     let rejection = &entry.rejection;
     vec![
         or_dash(rejection.sequence),
@@ -164,7 +164,7 @@ async fn list(js: &JetStream, selection: &Selection, output: Output) -> Result<E
 async fn fill(mut sheet: Sheet, js: &JetStream, selection: &Selection) -> Result<Exit> {
     let rejections = Rejections::new(js, warn_of_unreadable);
     let mut entries = pin!(rejections.find(selection).await?);
-    while let Some(Entry {
+    while let Some(ListedRejection {
         rejection, time, ..
     }) = entries.try_next().await?
     {
@@ -240,15 +240,15 @@ impl ReplayCommand {
         let js = self.connection.open().await?;
         let rejections = Rejections::new(&js, warn_of_unreadable);
         let mut listing = Listing::new(self.output, REPLAY_HEADER);
-        let report = |entry: &Entry, resent| report_resent(&mut listing, entry, resent);
+        let report = |entry: &ListedRejection, resent| report_resent(&mut listing, entry, resent);
         let replayed = rejections.replay(&selection, self.dry_run, report).await;
         // What was published before an error is still printed.
         listing.flush()?;
         match replayed? {
-            Replayed::All => return Ok(Exit::Done),
-            Replayed::SomeWereGone => {}
-            Replayed::NoMatch => eprintln!("no rejection matches"),
-            Replayed::UnknownSequence(sequence) => {
+            ResendSummary::All => return Ok(Exit::Done),
+            ResendSummary::SomeWereGone => {}
+            ResendSummary::NoMatch => eprintln!("no rejection matches"),
+            ResendSummary::UnknownSequence(sequence) => {
                 eprintln!("no rejection matches sequence {sequence}, so nothing was published");
             }
         }
@@ -256,11 +256,11 @@ impl ReplayCommand {
     }
 }
 
-fn report_resent(listing: &mut Listing, entry: &Entry, resent: Resent) -> io::Result<()> {
+fn report_resent(listing: &mut Listing, entry: &ListedRejection, resent: Resent) -> io::Result<()> {
     #[derive(Serialize)]
     struct ReplayLine<'a> {
         #[serde(flatten)]
-        entry: &'a Entry,
+        entry: &'a ListedRejection,
         kept: bool,
         copy: Option<u64>,
     }

@@ -8,9 +8,9 @@ use super::exit::{Exit, usage};
 use super::render::{Output, count_of, progress_bar, say, say_json, timestamp};
 use super::source::InputPath;
 use crate::audit;
-use crate::audit::findings::Summary;
-use crate::backup::reader::{Backup, Unusable};
-use crate::backup::restore::{self, Options, Restored};
+use crate::audit::findings::AuditSummary;
+use crate::backup::reader::{Unusable, VerifiedBackup};
+use crate::backup::restore::{self, RestoreOptions, Restored};
 use scoring_service::broker::connection::Connection;
 use scoring_service::broker::link::JetStream;
 
@@ -19,7 +19,7 @@ pub struct RestoreCommand {
     /// The file that `worker backup` wrote; - reads standard input
     path: InputPath,
     #[command(flatten)]
-    options: Options,
+    options: RestoreOptions,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -70,11 +70,11 @@ impl RestoreCommand {
         }
     }
 
-    fn open_backup(&self, progress: &ProgressBar) -> Result<Backup> {
+    fn open_backup(&self, progress: &ProgressBar) -> Result<VerifiedBackup> {
         let path = &self.path;
         let opened = path.open_unless_terminal().map_err(Unusable::from);
         let backup = opened
-            .and_then(|file| Backup::open(file, progress))
+            .and_then(|file| VerifiedBackup::open(file, progress))
             .map_err(|problem| usage(format!("cannot restore {path}: {problem}")))?;
         // The namespace is in every stored subject, so a restore cannot change it.
         let names = &backup.names;
@@ -90,13 +90,13 @@ async fn run_audit(
     js: &JetStream,
     connection: &Connection,
     progress: &ProgressBar,
-) -> Result<Summary> {
+) -> Result<AuditSummary> {
     progress.reset();
-    let request = audit::Request::default();
+    let request = audit::AuditRequest::default();
     audit::run(js, connection, &request, progress, &mut |_| Ok(())).await
 }
 
-fn in_words(backup: &Backup, restored: &Restored<'_>) -> String {
+fn in_words(backup: &VerifiedBackup, restored: &Restored<'_>) -> String {
     let games = &restored.games;
     let mut words = format!(
         "restored namespace {} as of {}, through guess {}\ngames: {} settled, {} resumed, {} held",
@@ -117,7 +117,7 @@ fn in_words(backup: &Backup, restored: &Restored<'_>) -> String {
     words
 }
 
-fn audit_in_words(summary: &Summary) -> String {
+fn audit_in_words(summary: &AuditSummary) -> String {
     let verdict = if summary.is_clean() {
         "nothing is wrong"
     } else {

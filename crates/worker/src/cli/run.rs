@@ -5,21 +5,21 @@ use std::os::fd::AsFd;
 
 use anyhow::Result;
 use scoring_service::broker::connection::Connection;
-use scoring_service::setup::provision::Wanted;
+use scoring_service::setup::provision::CreateOptions;
 use scoring_service::telemetry::trace::Export;
 
 use super::exit::Exit;
 use super::signals::stop_on_signal;
-use super::site::SiteFlags;
+use super::site::HttpFlags;
 use super::webhook::WebhookFlag;
 use crate::worker::{self, Checks};
 
 #[derive(clap::Args)]
 pub struct RunCommand {
     #[command(flatten)]
-    wanted: Wanted,
+    wanted: CreateOptions,
     #[command(flatten)]
-    http: SiteFlags,
+    http: HttpFlags,
     /// Serve HTTP on the listening socket that is standard input, as `dev` hands it over
     #[arg(long, hide = true)]
     http_on_stdin: bool,

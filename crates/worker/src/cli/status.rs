@@ -14,7 +14,7 @@ use crate::status::monitor::UNPAID_AFTER;
 use crate::status::source::StatusSource;
 use scoring_service::broker::connection::Connection;
 use scoring_service::setup::quantity;
-use scoring_service::telemetry::fleet::Report;
+use scoring_service::telemetry::fleet::WorkerReport;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -58,7 +58,7 @@ struct ShownStatus {
     handled_per_second: f64,
     seconds_to_drain: Option<f64>,
     mean_latency_seconds: Option<f64>,
-    workers: Vec<Report>,
+    workers: Vec<WorkerReport>,
     streams: Vec<ShownStream>,
     rejections_by_code: BTreeMap<String, u64>,
     held_by_code: BTreeMap<String, u64>,
@@ -166,7 +166,7 @@ fn counts(by_code: &BTreeMap<String, u64>) -> String {
     counts.join(", ")
 }
 
-fn worker_row(worker: &Report) -> Vec<String> {
+fn worker_row(worker: &WorkerReport) -> Vec<String> {
     let role = if worker.is_referee {
         "referee"
     } else {

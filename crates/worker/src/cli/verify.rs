@@ -12,7 +12,7 @@ use super::exit::{Exit, usage};
 use super::records::FileRecords;
 use super::render::{Listing, Output, count_of, plain, say, say_json};
 use super::source::InputPath;
-use crate::export::{self, Difference, Line, Verifier};
+use crate::export::{self, Difference, ExportLine, Verifier};
 
 const HEADER: &[&str] = &["PART", "FIELD", "STATED", "WORKED OUT"];
 
@@ -115,29 +115,29 @@ impl VerifyCommand {
 }
 
 impl Verification {
-    fn add(&mut self, line: &Line) -> Result<(), String> {
+    fn add(&mut self, line: &ExportLine) -> Result<(), String> {
         *self = match (std::mem::take(self), line) {
-            (Self::AwaitsGame, Line::Export(head)) => {
+            (Self::AwaitsGame, ExportLine::Export(head)) => {
                 let verifier = Verifier::new((**head).clone())?;
                 Self::Reading(head.game.settings.id.clone(), verifier.into())
             }
             (Self::AwaitsGame, _) => return Err("an export begins with its game".to_owned()),
-            (Self::Reading(game, mut verifier), Line::Guess(guess)) => {
+            (Self::Reading(game, mut verifier), ExportLine::Guess(guess)) => {
                 verifier.add_guess(guess);
                 Self::Reading(game, verifier)
             }
-            (Self::Reading(game, mut verifier), Line::Row(row)) => {
+            (Self::Reading(game, mut verifier), ExportLine::Row(row)) => {
                 verifier.add_row(row.clone());
                 Self::Reading(game, verifier)
             }
-            (Self::Reading(game, mut verifier), Line::Transfer(transfer)) => {
+            (Self::Reading(game, mut verifier), ExportLine::Transfer(transfer)) => {
                 verifier.add_transfer(transfer.clone());
                 Self::Reading(game, verifier)
             }
-            (Self::Reading(game, verifier), Line::Settlement(settlement)) => {
+            (Self::Reading(game, verifier), ExportLine::Settlement(settlement)) => {
                 Self::Done(game, verifier.finish(settlement))
             }
-            (_, Line::Export(_)) => {
+            (_, ExportLine::Export(_)) => {
                 return Err("a second game begins; keep one to a file".to_owned());
             }
             (Self::Done(..), _) => return Err("nothing may follow the settlement".to_owned()),

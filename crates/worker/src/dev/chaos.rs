@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use fastrand::Rng;
-use scoring_testbed::proxy::{Delivery, Fate, Frame, Kind, Rule};
+use scoring_testbed::proxy::{AckSubject, Frame, FrameAction, FrameKind, Rule};
 use tokio::sync::mpsc::UnboundedSender;
 use tracing::warn;
 
@@ -67,21 +67,21 @@ impl Injector {
 
     /// Forces at most one redelivery of a message: every ack of the struck delivery is refused, and
     /// an ack of a later delivery passes.
-    fn judge_ack(&mut self, fault: ChaosFault, ack: &Frame) -> Fate {
-        let Some(delivery) = Delivery::of(&ack.subject) else {
-            return Fate::Pass;
+    fn judge_ack(&mut self, fault: ChaosFault, ack: &Frame) -> FrameAction {
+        let Some(delivery) = AckSubject::of(&ack.subject) else {
+            return FrameAction::Pass;
         };
         let (stream, consumer) = (delivery.stream.to_owned(), delivery.consumer.to_owned());
         let message = (stream, consumer, delivery.sequence);
         if let Some(repeat) = self.repeats.get_mut(&message) {
             if repeat.refused_attempt == delivery.attempt {
-                return Fate::Refuse;
+                return FrameAction::Refuse;
             }
             repeat.is_acknowledged = true;
-            return Fate::Pass;
+            return FrameAction::Pass;
         }
         if !self.strikes(fault, &ack.subject) {
-            return Fate::Pass;
+            return FrameAction::Pass;
         }
         let repeat = Redelivery {
             fault,
@@ -89,7 +89,7 @@ impl Injector {
             is_acknowledged: false,
         };
         self.repeats.insert(message, repeat);
-        Fate::Refuse
+        FrameAction::Refuse
     }
 }
 
@@ -149,29 +149,38 @@ impl ServiceRule {
 }
 
 impl Rule for ServiceRule {
-    fn judge(&mut self, kind: Kind, frame: &mut Frame) -> Fate {
-        if matches!(kind, Kind::Guess | Kind::GuessCall | Kind::Request) {
+    fn judge(&mut self, kind: FrameKind, frame: &mut Frame) -> FrameAction {
+        if matches!(
+            kind,
+            FrameKind::Guess | FrameKind::GuessCall | FrameKind::Request
+        ) {
             self.risk_outages(&frame.subject);
         }
         let (fault, fate) = match kind {
             // A batch is stored whole or not at all, so a part of it cannot be repeated.
-            Kind::Guess if frame.header("Nats-Batch-Id").is_some() => return Fate::Pass,
-            Kind::Guess | Kind::GuessCall => (ChaosFault::RepeatGuesses, Fate::Twice),
-            Kind::GuessConfirmation => (ChaosFault::LoseConfirmations, Fate::Lose),
-            Kind::Reply => (ChaosFault::LoseReplies, Fate::Lose),
-            Kind::LiveNews => (ChaosFault::DropLive, Fate::Lose),
-            Kind::SettlementAck => {
+            FrameKind::Guess if frame.header("Nats-Batch-Id").is_some() => {
+                return FrameAction::Pass;
+            }
+            FrameKind::Guess | FrameKind::GuessCall => {
+                (ChaosFault::RepeatGuesses, FrameAction::Twice)
+            }
+            FrameKind::GuessConfirmation => (ChaosFault::LoseConfirmations, FrameAction::Lose),
+            FrameKind::Reply => (ChaosFault::LoseReplies, FrameAction::Lose),
+            FrameKind::LiveNews => (ChaosFault::DropLive, FrameAction::Lose),
+            FrameKind::SettlementAck => {
                 return self
                     .injector
                     .judge_ack(ChaosFault::RepeatSettlements, frame);
             }
-            Kind::ResultAck => return self.injector.judge_ack(ChaosFault::RepeatResults, frame),
-            _ => return Fate::Pass,
+            FrameKind::ResultAck => {
+                return self.injector.judge_ack(ChaosFault::RepeatResults, frame);
+            }
+            _ => return FrameAction::Pass,
         };
         if self.injector.strikes(fault, &frame.subject) {
             fate
         } else {
-            Fate::Pass
+            FrameAction::Pass
         }
     }
 }
@@ -195,21 +204,21 @@ impl WorkerRule {
 }
 
 impl Rule for WorkerRule {
-    fn judge(&mut self, kind: Kind, frame: &mut Frame) -> Fate {
+    fn judge(&mut self, kind: FrameKind, frame: &mut Frame) -> FrameAction {
         match kind {
-            _ if self.is_disabled => Fate::Pass,
-            Kind::ResultWrite
+            _ if self.is_disabled => FrameAction::Pass,
+            FrameKind::ResultWrite
                 if self
                     .injector
                     .strikes(ChaosFault::DelayScoring, &frame.subject) =>
             {
-                Fate::Delay(Duration::from_millis(self.random.u64(..=LONGEST_DELAY_MS)))
+                FrameAction::Delay(Duration::from_millis(self.random.u64(..=LONGEST_DELAY_MS)))
             }
             // A worker acknowledges a settlement once the webhook has accepted it.
-            Kind::SettlementAck => self
+            FrameKind::SettlementAck => self
                 .injector
                 .judge_ack(ChaosFault::RepeatSettlements, frame),
-            _ => Fate::Pass,
+            _ => FrameAction::Pass,
         }
     }
 }

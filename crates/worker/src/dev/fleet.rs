@@ -13,8 +13,8 @@ use scoring_service::webhook::SECRET_VARIABLE;
 use scoring_testbed::child;
 use tokio::time::{Instant, sleep};
 
-use super::{Plan, WebhookSettings};
-use crate::http::Site;
+use super::{DeploymentConfig, WebhookSettings};
+use crate::http::HttpListener;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const STOP_POLL: Duration = Duration::from_millis(10);
@@ -28,7 +28,11 @@ pub struct Fleet {
 impl Fleet {
     /// The first worker serves HTTP, unless that is off. It is given the socket itself, so that
     /// no other program can take the port while the worker starts or is replaced.
-    pub fn start(plan: &Plan, connection: &Connection, mut site: Option<&Site>) -> Result<Self> {
+    pub fn start(
+        plan: &DeploymentConfig,
+        connection: &Connection,
+        mut site: Option<&HttpListener>,
+    ) -> Result<Self> {
         let mut fleet = Self {
             workers: Vec::new(),
             kills: 0,

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 
 use super::chaos::ServiceRule;
-use crate::http::Site;
+use crate::http::HttpListener;
 use crate::http::guard::is_this_host;
 
 const BUFFER_BYTES: usize = 16 * 1024;
@@ -21,14 +21,14 @@ const BUFFER_BYTES: usize = 16 * 1024;
 /// Dropping it closes every connection.
 pub struct HttpProxy {
     /// For the worker to serve on, in place of the site that was asked for.
-    pub behind: Site,
+    pub behind: HttpListener,
     cut: Arc<Notify>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl HttpProxy {
-    pub fn open(site: &Site, rule: Arc<Mutex<ServiceRule>>) -> io::Result<Self> {
-        let behind = Site {
+    pub fn open(site: &HttpListener, rule: Arc<Mutex<ServiceRule>>) -> io::Result<Self> {
+        let behind = HttpListener {
             listener: std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
             keys: site.keys.clone(),
         };

@@ -22,13 +22,13 @@ use scoring_service::broker::connection::Connection;
 use scoring_service::broker::consumer::CreateConsumer;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
-use scoring_service::setup::init::{Changes, FOR_OUTSIDERS};
+use scoring_service::setup::init::{Changes, EXTERNAL_CONSUMERS};
 use scoring_service::setup::layout;
-use scoring_service::setup::provision::Wanted;
+use scoring_service::setup::provision::CreateOptions;
 use scoring_service::setup::step;
-use scoring_service::telemetry::fleet::{Report, roll_call};
+use scoring_service::telemetry::fleet::{WorkerReport, roll_call};
 use scoring_service::{journal, webhook};
-use scoring_testbed::{Options, Server, find_server};
+use scoring_testbed::{Server, ServerOptions, find_server};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
@@ -37,7 +37,7 @@ pub use self::faults::ChaosFault;
 use self::fleet::Fleet;
 use self::proxies::{ChaosProxies, ChaosReport};
 pub use self::store::DataFolder;
-use crate::http::Site;
+use crate::http::HttpListener;
 use crate::http::address::from_this_host;
 
 /// The ack wait under chaos. Production's would make tests wait long for each redelivery.
@@ -47,14 +47,14 @@ const CHAOS_ACK_WAIT: Duration = Duration::from_secs(2);
 const WORKER_TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(100);
 
-pub struct Plan {
+pub struct DeploymentConfig {
     /// Where services connect. Port 0 is any free one.
     pub address: SocketAddr,
     pub names: Namespace,
     pub workers: u8,
     /// More flags for each `worker run`.
     pub worker_flags: Vec<String>,
-    pub site: Option<Site>,
+    pub site: Option<HttpListener>,
     pub webhook: Option<WebhookSettings>,
     pub store: Option<DataFolder>,
     pub roles: Option<Roles>,
@@ -78,7 +78,7 @@ pub struct RoleLogin {
     pub password: String,
 }
 
-impl Plan {
+impl DeploymentConfig {
     fn server_config(&self) -> String {
         match &self.roles {
             // The accounts file sets up the JetStream domain itself.
@@ -102,12 +102,12 @@ impl Plan {
             Some(_) => CHAOS_ACK_WAIT,
             None => layout::DEFAULT_ACK_WAIT,
         };
-        let changes = Changes::only(Wanted {
+        let changes = Changes::only(CreateOptions {
             ack_wait: Some(ack_wait),
             replicas: None,
         });
         step::take_all(js, &mut changes.plan(js).await?).await?;
-        for (stream, name) in FOR_OUTSIDERS {
+        for (stream, name) in EXTERNAL_CONSUMERS {
             // Create `reader` only with `--roles`, as archiving waits for it to read the results.
             if name == layout::PAYMENTS || self.roles.is_some() {
                 let mut config = layout::durable_config(name);
@@ -128,7 +128,7 @@ pub struct Deployment {
     fleet: Fleet,
     proxies: Option<ChaosProxies>,
     server: Server,
-    pub plan: Plan,
+    pub plan: DeploymentConfig,
     /// Where services connect.
     pub address: SocketAddr,
     /// The server itself, with no faults on the way.
@@ -138,7 +138,7 @@ pub struct Deployment {
 
 impl Deployment {
     /// Returns once every worker is ready.
-    pub async fn start(plan: Plan) -> Result<Self> {
+    pub async fn start(plan: DeploymentConfig) -> Result<Self> {
         let (server, direct_address) = start_server(&plan).await?;
         let js = plan.connection("operator", direct_address).open().await?;
         plan.set_up(&js).await?;
@@ -168,7 +168,7 @@ impl Deployment {
             server_version: js.nats().server_version(),
         };
         let all = deployment.fleet.size();
-        let is_ready = |worker: &&Report| worker.problem.is_none();
+        let is_ready = |worker: &&WorkerReport| worker.problem.is_none();
         let are_ready = async || Ok(roll_call(&js).await?.iter().filter(is_ready).count() >= all);
         deployment.until("start", are_ready).await?;
         Ok(deployment)
@@ -245,13 +245,13 @@ impl Deployment {
     }
 }
 
-async fn start_server(plan: &Plan) -> Result<(Server, SocketAddr)> {
+async fn start_server(plan: &DeploymentConfig) -> Result<(Server, SocketAddr)> {
     // Under chaos, the address that was asked for is the proxy's.
     let wanted = match plan.chaos {
         Some(_) => (Ipv4Addr::LOCALHOST, 0).into(),
         None => plan.address,
     };
-    let options = Options {
+    let options = ServerOptions {
         address: wanted.ip(),
         port: Some(wanted.port()).filter(|&port| port != 0),
         store: plan.store.as_ref().map(|store| store.folder.clone()),

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::chaos::{ChaosOptions, ServiceRule, WorkerRule};
 use super::faults::ChaosFault;
 use super::http_proxy::HttpProxy;
-use crate::http::Site;
+use crate::http::HttpListener;
 
 /// How long [`ChaosProxies::end`] waits for frames still in transit from a service that has just left.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -49,7 +49,7 @@ impl ChaosProxies {
         address: SocketAddr,
         server: SocketAddr,
         names: &Namespace,
-        site: Option<&Site>,
+        site: Option<&HttpListener>,
     ) -> Result<Self> {
         let (report_outage, outages) = unbounded_channel();
         let services_rule = Arc::new(Mutex::new(ServiceRule::new(options, report_outage)));

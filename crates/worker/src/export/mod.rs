@@ -23,8 +23,8 @@ const FORMAT: u32 = 2;
 /// and the settlement.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Line {
-    Export(Box<Head>),
+pub enum ExportLine {
+    Export(Box<ExportHeader>),
     Guess(Box<Attempt>),
     Row(Row),
     Transfer(Transfer),
@@ -32,7 +32,7 @@ pub enum Line {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Head {
+pub struct ExportHeader {
     pub format: u32,
     pub game: View,
     pub secret: Code,
@@ -46,8 +46,8 @@ pub struct Head {
     pub rewinds: Vec<serde_json::Value>,
 }
 
-impl Head {
-    fn has_first_rules(&self) -> bool {
+impl ExportHeader {
+    fn has_legacy_rules(&self) -> bool {
         self.first_rules || self.format < FORMAT
     }
 }
@@ -56,7 +56,7 @@ impl Head {
 pub async fn of(
     replica: &Replica,
     id: &GameId,
-    mut write: impl FnMut(Line) -> Result<()>,
+    mut write: impl FnMut(ExportLine) -> Result<()>,
 ) -> Result<bool> {
     // The export has the settlement that was sent to be paid, so that `verify` checks that one.
     let js = &replica.js;
@@ -68,9 +68,9 @@ pub async fn of(
     replica.catch_up().await?;
     let write_game = |game: Option<&Game>| {
         let (game, own) = exportable(id, game).map_err(Error::Api)?;
-        let head = Head {
+        let head = ExportHeader {
             format: FORMAT,
-            first_rules: game.setup().has_first_rules,
+            first_rules: game.setup().has_legacy_rules,
             game: game.view(),
             secret: game.setup().secret.clone(),
             guesses: game.entries().len() as u64,
@@ -83,24 +83,24 @@ pub async fn of(
         let verifier = is_doubtful.then(|| Verifier::new(head.clone()));
         let mut verifier = verifier.transpose().map_err(anyhow::Error::msg)?;
 
-        write(Line::Export(head.into()))?;
+        write(ExportLine::Export(head.into()))?;
         for entry in game.entries() {
             verifier.iter_mut().for_each(|it| it.add_guess(&entry));
-            write(Line::Guess(entry.into()))?;
+            write(ExportLine::Guess(entry.into()))?;
         }
         for row in game.rows_from(0) {
             verifier.iter_mut().for_each(|it| it.add_row(row.clone()));
-            write(Line::Row(row))?;
+            write(ExportLine::Row(row))?;
         }
         for transfer in game.transfers_from(0).into_iter().flatten() {
             verifier
                 .iter_mut()
                 .for_each(|it| it.add_transfer(transfer.clone()));
-            write(Line::Transfer(transfer))?;
+            write(ExportLine::Transfer(transfer))?;
         }
         let settlement = sent.unwrap_or(own);
         let adds_up = verifier.is_none_or(|it| it.finish(&settlement).is_empty());
-        write(Line::Settlement(settlement.into()))?;
+        write(ExportLine::Settlement(settlement.into()))?;
         Ok(adds_up)
     };
     replica.with_game(id, write_game).await?

@@ -7,24 +7,26 @@ use scoring_client::{
     Attempt, Definition, EndedBy, GameId, GameType, Held, NotCounted, Player, RejectionCode,
     RuleSet, Ruling, RulingAction, Scored, Settings, State, Void, to_json,
 };
-use scoring_referee::{Change, End, Event, Game, Games, Input, Message, Position, Setup, Turn};
+use scoring_referee::{
+    Change, End, Event, Game, Games, Input, Message, Setup, StreamPosition, Turn,
+};
 use serde_json::{Value, json};
 use time::{Duration, OffsetDateTime};
 
-use super::Head;
+use super::ExportHeader;
 
 pub struct ExportReplay {
     id: GameId,
     games: Games,
     /// The position of the latest guess.
-    at: Position,
+    at: StreamPosition,
     /// For a guess with no `at`: a time at which the game was surely running.
     assumed_stamp: OffsetDateTime,
 }
 
 impl ExportReplay {
     /// Fails, with the reason, if no such game can have been created.
-    pub fn new(head: &Head) -> Result<Self, String> {
+    pub fn new(head: &ExportHeader) -> Result<Self, String> {
         let stated = &head.game;
         let mut settings = stated.settings.clone();
         settings.pool = settings.pool.saturating_add(stated.funded.unwrap_or(0));
@@ -41,7 +43,7 @@ impl ExportReplay {
         let mut replay = Self {
             id: settings.id.clone(),
             games: Games::default(),
-            at: Position::unstamped(stated.start_sequence),
+            at: StreamPosition::unstamped(stated.start_sequence),
             assumed_stamp: running_at.unwrap_or(OffsetDateTime::UNIX_EPOCH),
         };
         let created = Event::Created(Box::new(Setup {
@@ -49,7 +51,7 @@ impl ExportReplay {
             secret: head.secret.clone(),
             is_drawn: false,
             nonce: stated.reveal.as_ref().map(|reveal| reveal.nonce.clone()),
-            has_first_rules: head.has_first_rules(),
+            has_legacy_rules: head.has_legacy_rules(),
         }));
         replay.games.impose(&replay.id, created, replay.at);
         for player in &stated.disqualified {
@@ -72,7 +74,7 @@ impl ExportReplay {
 
     /// Moves on to a guess's place and time, which lets a deadline pass.
     pub fn advance_to(&mut self, guess: &Attempt) {
-        self.at = Position {
+        self.at = StreamPosition {
             sequence: guess.sequence,
             stamp: guess.at.unwrap_or(self.assumed_stamp),
         };

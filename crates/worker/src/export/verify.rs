@@ -13,14 +13,14 @@ use time::OffsetDateTime;
 
 use super::differences::{Difference, Differences};
 use super::replay::ExportReplay;
-use super::{FORMAT, Head};
+use super::{ExportHeader, FORMAT};
 
 /// A settlement's payouts are truncated only if they do not fit in a message. A list of up to this
 /// many bytes always fits, so it must be complete.
 const PAYOUT_BYTES_THAT_ALWAYS_FIT: usize = 8 << 10;
 
 pub struct Verifier {
-    head: Head,
+    head: ExportHeader,
     /// As the export states it.
     end_sequence: u64,
     replay: ExportReplay,
@@ -36,7 +36,7 @@ pub struct Verifier {
 
 impl Verifier {
     /// Fails, with the reason, if the header does not describe an ended game that can be replayed.
-    pub fn new(head: Head) -> Result<Self, String> {
+    pub fn new(head: ExportHeader) -> Result<Self, String> {
         if head.format > FORMAT {
             let format = head.format;
             return Err(format!("it has format {format}, from a later release"));
@@ -121,7 +121,7 @@ impl Verifier {
         if self.head.format == FORMAT {
             self.check_transfers();
         }
-        if self.head.has_first_rules() && settlement.transfer_count.is_none() {
+        if self.head.has_legacy_rules() && settlement.transfer_count.is_none() {
             due.transfer_count = None;
         }
         let may_be_cut = to_json(&due.payouts).len() > PAYOUT_BYTES_THAT_ALWAYS_FIT;

@@ -24,9 +24,8 @@ use super::guard::{self, Refusal};
 use super::keys::{Keys, Scope};
 use super::openapi::{self, ENDPOINTS, Endpoint};
 
-/// How long a client has to send a body, and how long a worker has to answer.
+/// How long a client has to send a body.
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Api {
     worker: LocalApi,
@@ -126,24 +125,16 @@ impl Api {
             headers: trace_context(&head.headers),
             caller,
         });
-        Ok(json_reply(patiently(call).await?))
+        Ok(json_reply(call.await?))
     }
 
     async fn watch(&self, uri: &Uri) -> Result<Response, ApiError> {
         // A feed takes the same fields as this endpoint does.
         match Call::parse("game.get", &query_as_json(uri)?)? {
-            Call::GameGet(request) => patiently(self.feeds.open(request.game)).await,
+            Call::GameGet(request) => self.feeds.open(request.game).await,
             _ => unreachable!("it was parsed as that"),
         }
     }
-}
-
-async fn patiently<T>(answer: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-    let message = "no answer came in time; it is safe to send the request again";
-    let too_late = |_| Err(ApiError::new(ApiError::UNAVAILABLE, message));
-    timeout(ANSWER_TIMEOUT, answer)
-        .await
-        .unwrap_or_else(too_late)
 }
 
 async fn read_body(body: Incoming) -> Result<Bytes, ApiError> {

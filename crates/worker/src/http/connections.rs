@@ -7,7 +7,7 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
@@ -22,7 +22,6 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
@@ -39,6 +38,9 @@ const LONGEST_FEED: Duration = Duration::from_secs(3600);
 /// How long a client has to take its last reply and send the whole of its next request's head.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A worker answers well within this, unless it is stuck.
+const WORKER_TIMEOUT: Duration = Duration::from_secs(45);
+
 /// What one connection may buffer, and so also the largest head of a request.
 const MAX_BUFFER_BYTES: usize = 64 * 1024;
 
@@ -50,8 +52,37 @@ enum WaitingFor {
     News(Instant),
 }
 
+/// Changed twice for each request, so it wakes nobody. The timer looks at it when it is due.
+#[derive(Clone)]
+struct ConnectionState(Arc<Mutex<WaitingFor>>);
+
+impl ConnectionState {
+    fn get(&self) -> WaitingFor {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn set(&self, state: WaitingFor) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = state;
+    }
+
+    async fn until_overdue(&self) {
+        loop {
+            let deadline = match self.get() {
+                WaitingFor::Client(since) => since + CLIENT_TIMEOUT,
+                WaitingFor::Worker(since) => since + WORKER_TIMEOUT,
+                WaitingFor::News(since) => since + LONGEST_FEED,
+            };
+            if deadline <= Instant::now() {
+                return;
+            }
+            // No state that begins meanwhile can be overdue sooner than this.
+            sleep_until(deadline.min(Instant::now() + CLIENT_TIMEOUT)).await;
+        }
+    }
+}
+
 struct Open {
-    waiting: watch::Receiver<WaitingFor>,
+    waiting: ConnectionState,
     task: JoinHandle<()>,
 }
 
@@ -107,20 +138,20 @@ pub async fn serve(mut listener: TcpListener, routes: Routes, limit: usize) -> I
         let (socket, peer) = Listener::accept(&mut listener).await;
         // A reply is one write, and a feed's events must not wait for each other.
         let _ = socket.set_nodelay(true);
-        let is_feed = |each: &Open| matches!(*each.waiting.borrow(), WaitingFor::News(_));
+        let is_feed = |each: &Open| matches!(each.waiting.get(), WaitingFor::News(_));
         open.retain(|each| !each.task.is_finished() && !is_feed(each));
         if open.len() >= limit {
             close_idlest(&mut open).await;
         }
-        let (report, waiting) = watch::channel(WaitingFor::Client(Instant::now()));
-        let task = tokio::spawn(answer(socket, peer, routes.clone(), report));
+        let waiting = ConnectionState(Mutex::new(WaitingFor::Client(Instant::now())).into());
+        let task = tokio::spawn(answer(socket, peer, routes.clone(), waiting.clone()));
         open.push(Open { waiting, task });
     }
 }
 
 /// Returns once its descriptor is free.
 async fn close_idlest(open: &mut Vec<Open>) {
-    let idlest = (0..open.len()).min_by_key(|&index| *open[index].waiting.borrow());
+    let idlest = (0..open.len()).min_by_key(|&index| open[index].waiting.get());
     if let Some(index) = idlest {
         let task = open.swap_remove(index).task;
         task.abort();
@@ -134,42 +165,26 @@ async fn answer(
     socket: TcpStream,
     peer: SocketAddr,
     routes: Arc<Routes>,
-    waiting: watch::Sender<WaitingFor>,
+    waiting: ConnectionState,
 ) {
     let handle = |request| async {
-        waiting.send_replace(WaitingFor::Worker(Instant::now()));
+        waiting.set(WaitingFor::Worker(Instant::now()));
         let reply = routes.answer(peer, request).await;
-        waiting.send_replace(match reply.extensions().get() {
+        waiting.set(match reply.extensions().get() {
             Some(IsFeed) => WaitingFor::News(Instant::now()),
             None => WaitingFor::Client(Instant::now()),
         });
         Ok::<_, Infallible>(reply)
     };
     let connection = http1::Builder::new()
+        // A reply is small, and one plain write costs less than a gathered one.
+        .writev(false)
         .max_buf_size(MAX_BUFFER_BYTES)
         .serve_connection(TokioIo::new(socket), service_fn(handle));
     tokio::select! {
         biased;
         // An error is the client's: it has left, or does not speak HTTP.
         _ = connection => {}
-        () = client_timeout(waiting.subscribe()) => {}
-    }
-}
-
-async fn client_timeout(mut waiting: watch::Receiver<WaitingFor>) {
-    loop {
-        let state = *waiting.borrow_and_update();
-        let overdue = async {
-            match state {
-                WaitingFor::Client(since) => sleep_until(since + CLIENT_TIMEOUT).await,
-                WaitingFor::News(since) => sleep_until(since + LONGEST_FEED).await,
-                WaitingFor::Worker(_) => std::future::pending().await,
-            }
-        };
-        tokio::select! {
-            biased;
-            Ok(()) = waiting.changed() => {}
-            () = overdue => return,
-        }
+        () = waiting.until_overdue() => {}
     }
 }

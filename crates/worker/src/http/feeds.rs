@@ -15,7 +15,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use scoring_client::{ApiError, GameId};
-use scoring_service::api::{LocalApi, Snapshot};
+use scoring_service::api::{GameSnapshot, LocalApi};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
@@ -29,7 +29,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 #[derive(Clone, Copy)]
 pub struct IsFeed;
 
-type Watched = HashMap<GameId, watch::Sender<Option<Snapshot>>>;
+type Watched = HashMap<GameId, watch::Sender<Option<GameSnapshot>>>;
 
 #[derive(Clone)]
 pub struct Feeds {
@@ -39,8 +39,8 @@ pub struct Feeds {
 }
 
 struct Feed {
-    news: watch::Receiver<Option<Snapshot>>,
-    sent: Snapshot,
+    news: watch::Receiver<Option<GameSnapshot>>,
+    sent: GameSnapshot,
     _place: OwnedSemaphorePermit,
 }
 
@@ -80,7 +80,7 @@ impl Feeds {
         self.watched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn subscribe(&self, game: GameId, version: u64) -> watch::Receiver<Option<Snapshot>> {
+    fn subscribe(&self, game: GameId, version: u64) -> watch::Receiver<Option<GameSnapshot>> {
         let mut watched = self.watched();
         let news = watched.entry(game.clone()).or_insert_with(|| {
             let news = watch::Sender::new(None);
@@ -94,7 +94,12 @@ impl Feeds {
     }
 
     /// Ends when the game's last feed has.
-    async fn keep_looking(self, game: GameId, version: u64, news: watch::Sender<Option<Snapshot>>) {
+    async fn keep_looking(
+        self,
+        game: GameId,
+        version: u64,
+        news: watch::Sender<Option<GameSnapshot>>,
+    ) {
         // After an error the worker may have loaded its games afresh, and versions do not compare.
         let mut known = Some(version);
         loop {
@@ -149,7 +154,7 @@ impl Feed {
 }
 
 /// An event for each part that differs from what was `sent`. Compact JSON has no line break.
-fn events(sent: Option<&Snapshot>, now: &Snapshot) -> Bytes {
+fn events(sent: Option<&GameSnapshot>, now: &GameSnapshot) -> Bytes {
     let mut text = Vec::new();
     for (name, before, json) in [
         ("game", sent.map(|it| &it.view), &now.view),

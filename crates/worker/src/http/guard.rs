@@ -69,7 +69,9 @@ pub fn admit(
         return Err(Refusal::OtherOrigin);
     }
     if keys.is_empty() {
-        let is_local = is_this_host(peer) && host(headers).is_some_and(names_loopback);
+        let is_local = is_this_host(peer)
+            && !is_forwarded(headers)
+            && host(headers).is_some_and(names_loopback);
         let (name, scope) = (None, Scope::Rule);
         return is_local
             .then_some(Caller { name, scope })
@@ -105,6 +107,13 @@ fn is_from_another_origin(headers: &HeaderMap) -> bool {
 pub fn is_this_host(peer: IpAddr) -> bool {
     let peer = peer.to_canonical();
     peer == Ipv4Addr::LOCALHOST || peer == Ipv6Addr::LOCALHOST
+}
+
+/// A proxy on this host makes anybody seem to be on it.
+fn is_forwarded(headers: &HeaderMap) -> bool {
+    ["forwarded", "x-forwarded-for", "via"]
+        .iter()
+        .any(|&name| headers.contains_key(name))
 }
 
 fn host(headers: &HeaderMap) -> Option<Authority> {
@@ -235,6 +244,15 @@ mod tests {
             assert!(!admits(host), "{host}");
         }
         assert!(!admit_without_keys("127.0.0.1", &HeaderMap::new()));
+    }
+
+    #[test]
+    fn without_keys_a_proxy_on_this_host_lets_nobody_in() {
+        for name in ["forwarded", "x-forwarded-for", "via"] {
+            let mut headers = one_header(header::HOST, "127.0.0.1:9464");
+            headers.insert(name, "192.0.2.1".parse().unwrap());
+            assert!(!admit_without_keys("127.0.0.1", &headers), "{name}");
+        }
     }
 
     #[test]

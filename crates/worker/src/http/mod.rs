@@ -23,21 +23,21 @@ use scoring_service::worker::Worker;
 
 pub use self::connections::Limits;
 use self::keys::Keys;
-use crate::status::lookup::runner::Runner;
+use crate::status::lookup::runner::LookupRunner;
 use crate::status::{page_data, page_files};
 
 const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Where a worker serves HTTP, and to whom.
-pub struct Site {
+pub struct HttpListener {
     pub listener: TcpListener,
     pub keys: Keys,
 }
 
-pub async fn serve(site: Site, worker: &Worker, connection: Connection) -> Result<()> {
+pub async fn serve(site: HttpListener, worker: &Worker, connection: Connection) -> Result<()> {
     let (keys, limits) = (Arc::new(site.keys), Limits::of_this_process());
     let api = api::Api::new(&worker.local_api, &keys, limits.feeds);
-    let page_data = page_data::routes(Runner::start(connection)?, &worker.metrics);
+    let page_data = page_data::routes(LookupRunner::start(connection)?, &worker.metrics);
     let others = Router::new()
         .route("/healthz", get(liveness))
         .route("/readyz", get(readiness))

@@ -6,8 +6,8 @@ use scoring_client::jetstream::Stored;
 use scoring_client::{
     Guess, GuessId, Payout, Reading, Rejection, Row, Scored, Settlement, to_json,
 };
-use scoring_referee::Position;
-use scoring_service::broker::mark::{self, Mark};
+use scoring_referee::StreamPosition;
+use scoring_service::broker::mark::{self, MessageRef};
 use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
 
@@ -36,7 +36,7 @@ pub struct GameEvidence {
 /// The guess that an output names.
 #[derive(Clone, Copy)]
 struct GuessRef {
-    guess: Mark,
+    guess: MessageRef,
     /// See [`OldOutput::stamp`].
     stamp: i64,
 }
@@ -44,7 +44,7 @@ struct GuessRef {
 /// One message of the log that belongs to the game.
 pub struct ReplayStep {
     pub place: PlayOrder,
-    pub at: Position,
+    pub at: StreamPosition,
     pub outcome: StepOutcome,
 }
 
@@ -132,7 +132,7 @@ impl GameEvidence {
         let mut steps = Vec::new();
         for message in unanswered {
             let named = GuessRef {
-                guess: Mark::of(&message),
+                guess: MessageRef::of(&message),
                 stamp: mark::stamp_of(&message),
             };
             match self.result_under_id_of(&message) {

@@ -3,7 +3,8 @@
 use scoring_client::jetstream::Stored;
 use scoring_client::{Game as View, GameId, Held, Row, Ruling, RulingAction, Settlement};
 use scoring_referee::{
-    Broken, Change, Decision, Event, Games, Line, Listing, Position, Unsettled, settlements,
+    BookLine, BrokenGame, CatalogueEntry, Change, Decision, Event, Games, StreamPosition,
+    Unsettled, settlements,
 };
 use time::OffsetDateTime;
 use tracing::warn;
@@ -16,11 +17,11 @@ use super::play::OldGameReplay;
 
 pub struct Imported {
     pub id: GameId,
-    pub lines: Vec<Line>,
+    pub lines: Vec<BookLine>,
     pub view: View,
     /// Its entry in the roster, unless it has settled.
     pub unsettled: Option<Unsettled>,
-    pub listings: Vec<Listing>,
+    pub listings: Vec<CatalogueEntry>,
     pub pending: Vec<PendingOutcome>,
     /// Its settlement, if that has yet to be stored.
     pub unpublished: Option<Settlement>,
@@ -34,7 +35,7 @@ pub fn import(
     unanswered: Vec<Stored>,
     log: &OldLog,
     closed_at: Option<OffsetDateTime>,
-) -> Result<Imported, Broken> {
+) -> Result<Imported, BrokenGame> {
     let rows = evidence.rows();
     let stored = evidence.settlement.take();
     let decided = record.decided.as_ref().map(|it| &it.settlement);
@@ -56,7 +57,7 @@ pub fn import(
         play.close(now);
     }
 
-    let at = Position {
+    let at = StreamPosition {
         sequence: record.counts_through().unwrap_or(log.end.sequence),
         stamp: match &stored {
             Some((_, stored_at)) => *stored_at,
@@ -117,7 +118,7 @@ fn hold(record: &GameRecord, has_rival: bool) -> Option<Held> {
 }
 
 /// Whether forcing a held game to settle gives this settlement.
-fn would_pay(lines: &[Line], settlement: &Settlement) -> Result<bool, Broken> {
+fn would_pay(lines: &[BookLine], settlement: &Settlement) -> Result<bool, BrokenGame> {
     let mut games = Games::default();
     for (at, event) in lines.iter().cloned() {
         let events = vec![event];
@@ -134,7 +135,7 @@ fn would_pay(lines: &[Line], settlement: &Settlement) -> Result<bool, Broken> {
 }
 
 /// Clears `decided` on the game's holds, so that a forced settlement is marked `incomplete`.
-fn reopen_decision(lines: &mut [Line]) {
+fn reopen_decision(lines: &mut [BookLine]) {
     for (_, event) in lines {
         if let Event::Changed(_, Change::Held(held)) = event {
             held.decided = false;
@@ -147,10 +148,10 @@ fn reopen_decision(lines: &mut [Line]) {
 /// Reads the book as a worker will. It must give what the game has `paid`, and its final `board`.
 fn check(
     record: &GameRecord,
-    lines: Vec<Line>,
+    lines: Vec<BookLine>,
     paid: Option<&Settlement>,
     board: Option<&[Row]>,
-) -> Result<Imported, Broken> {
+) -> Result<Imported, BrokenGame> {
     let id = record.id();
     let mut games = Games::default();
     let mut read = Vec::with_capacity(lines.len());
@@ -171,7 +172,7 @@ fn check(
 
     let game = games.get(id).expect("its first line makes it");
     let settlement = game.settlement();
-    let differs = |what| Broken {
+    let differs = |what| BrokenGame {
         game: id.clone(),
         cause: format!("its {what} would not stay the same"),
     };

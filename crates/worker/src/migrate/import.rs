@@ -7,10 +7,10 @@ use anyhow::anyhow;
 use rand::RngExt;
 use scoring_client::{Held, Settlement};
 use scoring_referee::stored::{BatchHash, Checkpoint, SavedView};
-use scoring_referee::{Broken, Listing, Roster};
+use scoring_referee::{BrokenGame, CatalogueEntry, Roster};
 use scoring_service::books::{self, CATALOGUE, Draft, OUTPUTS};
 use scoring_service::broker::config::Period;
-use scoring_service::broker::fault::{Fault, SessionError};
+use scoring_service::broker::fault::{BrokerFault, SessionError};
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::side::Dialer;
@@ -33,7 +33,7 @@ pub struct Import {
     checkpoint: Checkpoint,
     roster: Roster,
     games: usize,
-    listings: Vec<Listing>,
+    listings: Vec<CatalogueEntry>,
     /// These outcomes, and the `unpublished` settlements, are stored only once every game has
     /// passed its check.
     pending: Vec<PendingOutcome>,
@@ -62,7 +62,7 @@ impl Import {
             let evidence = gather(&outputs, &survey, &group).await?;
             for (record, evidence) in group.into_iter().zip(evidence) {
                 let imported = import_game(js, &mut survey, record, evidence, origin);
-                let failed = |Broken { game, cause }| anyhow!("game {game}: {cause}");
+                let failed = |BrokenGame { game, cause }| anyhow!("game {game}: {cause}");
                 import.add(js, imported.map_err(failed)?);
                 // The connection and the heartbeat share this thread.
                 yield_now().await;
@@ -126,7 +126,7 @@ impl Import {
     }
 
     /// Switches the store over, unless another migration has.
-    pub async fn commit(mut self, js: &JetStream) -> Result<(), Fault> {
+    pub async fn commit(mut self, js: &JetStream) -> Result<(), BrokerFault> {
         // Games are archived in the catalogue's order.
         self.listings.sort_by_key(|listing| listing.at.stamp);
         let catalogue = books::subject(js.names(), CATALOGUE);
@@ -146,7 +146,11 @@ impl Import {
 
 /// Saves the old store's `--archive-after`. If archiving was off it stays off, whatever the default
 /// is.
-async fn save_archiving(js: &JetStream, after: Period, has_archives: bool) -> Result<(), Fault> {
+async fn save_archiving(
+    js: &JetStream,
+    after: Period,
+    has_archives: bool,
+) -> Result<(), BrokerFault> {
     if has_archives {
         // An audit uses past settings to tell which games may have been archived. One nanosecond
         // says that any settled game may have been. Zero would say so of open games too.
@@ -160,7 +164,7 @@ async fn gather(
     outputs: &Outputs,
     survey: &StoreSurvey,
     group: &[GameRecord],
-) -> Result<Vec<GameEvidence>, Fault> {
+) -> Result<Vec<GameEvidence>, BrokerFault> {
     let indices: HashMap<_, _> = group.iter().map(GameRecord::id).zip(0..).collect();
     let mut evidence = Vec::from_iter(group.iter().map(|_| GameEvidence::default()));
     let add = |output: OldOutput| {
@@ -182,7 +186,7 @@ fn import_game(
     mut record: GameRecord,
     evidence: GameEvidence,
     origin: StoreOrigin,
-) -> Result<Imported, Broken> {
+) -> Result<Imported, BrokenGame> {
     let extent = &survey.extents[record.id()];
     let is_short = evidence.has_junk || evidence.outputs < extent.outputs;
     if is_short || extent.is_archive_damaged {

@@ -12,7 +12,7 @@ use async_nats::{HeaderMap, header};
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
 use scoring_service::books;
-use scoring_service::broker::fault::{Fault, absent_on};
+use scoring_service::broker::fault::{BrokerFault, absent_on};
 use scoring_service::broker::link::JetStream;
 use tokio::time::{Instant, sleep};
 use tracing::info;
@@ -22,7 +22,7 @@ const GIVEN_UP_AFTER: Duration = Duration::from_secs(2);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// Waits for the lease. Returns false if another migration has finished instead.
-pub async fn acquire(js: &JetStream) -> Result<bool, Fault> {
+pub async fn acquire(js: &JetStream) -> Result<bool, BrokerFault> {
     let (mut seen, mut since) = (0, Instant::now());
     while super::is_needed(js).await? {
         let last = last_heartbeat(js).await?.map_or(0, |it| it.sequence);
@@ -62,13 +62,13 @@ async fn keep_beating(js: &JetStream) -> Infallible {
     }
 }
 
-async fn beat(js: &JetStream, headers: HeaderMap) -> Result<u64, Fault> {
+async fn beat(js: &JetStream, headers: HeaderMap) -> Result<u64, BrokerFault> {
     let published = js.publish(Stream::Books, subject(js).into(), headers, "".into());
     Ok(published.await?)
 }
 
 /// In a migrated store, the time of this message is roughly when the migration ended.
-pub async fn last_heartbeat(js: &JetStream) -> Result<Option<Stored>, Fault> {
+pub async fn last_heartbeat(js: &JetStream) -> Result<Option<Stored>, BrokerFault> {
     Ok(js.last(Stream::Books, &subject(js)).await?)
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_nats::jetstream::ErrorCode;
 use scoring_client::Stream;
-use scoring_service::broker::fault::{Fault, absent_on};
+use scoring_service::broker::fault::{BrokerFault, absent_on};
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::{inspect, mark};
 use scoring_service::chores::on_disk_after;
@@ -18,7 +18,7 @@ use super::{has_bucket, has_checkpoint, lease, old_streams};
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// Removes the old streams if it is time to. Otherwise returns how long there is to wait.
-pub async fn remove_leftovers(js: &JetStream) -> Result<Option<Duration>, Fault> {
+pub async fn remove_leftovers(js: &JetStream) -> Result<Option<Duration>, BrokerFault> {
     if !has_bucket(js).await? || !has_checkpoint(js).await? {
         return Ok(None);
     }
@@ -36,7 +36,12 @@ pub async fn remove_leftovers(js: &JetStream) -> Result<Option<Duration>, Fault>
     for js in old_streams(js).iter().rev() {
         let subject = js.api_subject("STREAM.DELETE", Stream::Other, "");
         let deleted = js.call::<IgnoredAny>(subject, &json!({})).await;
-        if absent_on(ErrorCode::STREAM_NOT_FOUND, deleted.map_err(Fault::from))?.is_some() {
+        if absent_on(
+            ErrorCode::STREAM_NOT_FOUND,
+            deleted.map_err(BrokerFault::from),
+        )?
+        .is_some()
+        {
             let name = js.names().stream(Stream::Other);
             info!("removed stream {name}, which has been migrated");
         }

@@ -9,7 +9,7 @@ use anyhow::anyhow;
 use async_nats::jetstream::ErrorCode;
 use scoring_client::{CONSUMER, Stream};
 use scoring_service::broker::config::StreamConfig;
-use scoring_service::broker::fault::{Fault, SessionError, absent_on};
+use scoring_service::broker::fault::{BrokerFault, SessionError, absent_on};
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::version::Version;
 use scoring_service::broker::{consumer, host, inspect};
@@ -48,15 +48,15 @@ pub async fn check_streams(js: &JetStream) -> Result<(), SessionError> {
 
 /// Updates the old streams even if they are locked already, so that a user who lacks the permission
 /// fails here.
-pub async fn lock(js: &JetStream) -> Result<(), Fault> {
+pub async fn lock(js: &JetStream) -> Result<(), BrokerFault> {
     rename_old_subjects(js, LOCKED).await
 }
 
-pub async fn unlock(js: &JetStream) -> Result<(), Fault> {
+pub async fn unlock(js: &JetStream) -> Result<(), BrokerFault> {
     rename_old_subjects(js, "").await
 }
 
-async fn rename_old_subjects(js: &JetStream, prefix: &str) -> Result<(), Fault> {
+async fn rename_old_subjects(js: &JetStream, prefix: &str) -> Result<(), BrokerFault> {
     for js in &old_streams(js) {
         let mut config = inspect::stream(js, Stream::Other).await?.config;
         for subject in &mut config.subjects {
@@ -69,7 +69,7 @@ async fn rename_old_subjects(js: &JetStream, prefix: &str) -> Result<(), Fault> 
 }
 
 /// The old consumer's `ack_wait`, which the new consumer inherits.
-pub async fn old_ack_wait(js: &JetStream) -> Result<Option<Duration>, Fault> {
+pub async fn old_ack_wait(js: &JetStream) -> Result<Option<Duration>, BrokerFault> {
     match inspect::named_consumer(js, Stream::Guesses, CONSUMER).await {
         Ok(info) => Ok(info.config.ack_wait.get()),
         Err(fault) if fault.is(ErrorCode::CONSUMER_NOT_FOUND) => Ok(None),
@@ -79,16 +79,19 @@ pub async fn old_ack_wait(js: &JetStream) -> Result<Option<Duration>, Fault> {
 
 /// Stops the delivery of guesses to the old workers. The consumer's acks are not needed, as a
 /// stored outcome is better proof that a guess is done.
-pub async fn delete_old_consumer(js: &JetStream) -> Result<(), Fault> {
+pub async fn delete_old_consumer(js: &JetStream) -> Result<(), BrokerFault> {
     let subject = consumer::api_subject(js, "CONSUMER.DELETE", Stream::Guesses, CONSUMER);
     let deleted = js.call::<IgnoredAny>(subject, &json!({})).await;
-    absent_on(ErrorCode::CONSUMER_NOT_FOUND, deleted.map_err(Fault::from))?;
+    absent_on(
+        ErrorCode::CONSUMER_NOT_FOUND,
+        deleted.map_err(BrokerFault::from),
+    )?;
     Ok(())
 }
 
 /// Adds the commands' subject to the log. Also removes `republish` from the results stream where
 /// the server allows that, as the workers announce results themselves.
-pub async fn update_shared_streams(js: &JetStream) -> Result<(), Fault> {
+pub async fn update_shared_streams(js: &JetStream) -> Result<(), BrokerFault> {
     let mut log = inspect::stream(js, Stream::Guesses).await?.config;
     let commands = layout::commands(js.names());
     if !log.subjects.contains(&commands) {
@@ -104,7 +107,7 @@ pub async fn update_shared_streams(js: &JetStream) -> Result<(), Fault> {
     Ok(())
 }
 
-async fn update(js: &JetStream, stream: Stream, config: &StreamConfig) -> Result<(), Fault> {
+async fn update(js: &JetStream, stream: Stream, config: &StreamConfig) -> Result<(), BrokerFault> {
     let subject = js.api_subject("STREAM.UPDATE", stream, "");
     js.call::<IgnoredAny>(subject, config).await?;
     Ok(())

@@ -29,11 +29,11 @@ use anyhow::anyhow;
 use async_nats::jetstream::ErrorCode;
 use scoring_client::Stream;
 use scoring_service::books;
-use scoring_service::broker::fault::{Fault, SessionError, absent_on};
+use scoring_service::broker::fault::{BrokerFault, SessionError, absent_on};
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::side::Dialer;
-use scoring_service::setup::provision::{self, Wanted};
+use scoring_service::setup::provision::{self, CreateOptions};
 use tracing::{info, warn};
 
 use self::import::Import;
@@ -57,12 +57,16 @@ pub fn old_streams(js: &JetStream) -> [JetStream; 3] {
 }
 
 /// Whether the store is in an older format, or half-way out of one.
-pub async fn is_needed(js: &JetStream) -> Result<bool, Fault> {
+pub async fn is_needed(js: &JetStream) -> Result<bool, BrokerFault> {
     Ok(has_bucket(js).await? && !has_checkpoint(js).await?)
 }
 
 /// Migrates the store, if that is needed.
-pub async fn run(js: &JetStream, dialer: &Dialer, wanted: Wanted) -> Result<(), SessionError> {
+pub async fn run(
+    js: &JetStream,
+    dialer: &Dialer,
+    wanted: CreateOptions,
+) -> Result<(), SessionError> {
     if !is_needed(js).await.map_err(provision::classify)? {
         return Ok(());
     }
@@ -80,13 +84,13 @@ pub async fn run(js: &JetStream, dialer: &Dialer, wanted: Wanted) -> Result<(), 
 /// Migrates an old backup, whose streams have been restored as they were.
 pub async fn restored(js: &JetStream, dialer: &Dialer, resume: bool) -> Result<(), SessionError> {
     let origin = StoreOrigin::Restore { resume };
-    Box::pin(migrate(js, dialer, Wanted::default(), origin)).await
+    Box::pin(migrate(js, dialer, CreateOptions::default(), origin)).await
 }
 
 async fn migrate(
     js: &JetStream,
     dialer: &Dialer,
-    mut wanted: Wanted,
+    mut wanted: CreateOptions,
     origin: StoreOrigin,
 ) -> Result<(), SessionError> {
     lock::check_streams(js).await?;
@@ -142,12 +146,12 @@ async fn draft(
     Ok(import)
 }
 
-async fn has_bucket(js: &JetStream) -> Result<bool, Fault> {
+async fn has_bucket(js: &JetStream) -> Result<bool, BrokerFault> {
     let info = inspect::stream(&OldStream::Bucket.on(js), Stream::Other).await;
     Ok(absent_on(ErrorCode::STREAM_NOT_FOUND, info)?.is_some())
 }
 
-async fn has_checkpoint(js: &JetStream) -> Result<bool, Fault> {
+async fn has_checkpoint(js: &JetStream) -> Result<bool, BrokerFault> {
     let oldest = books::next_checkpoint(js, 0).await;
     let oldest = absent_on(ErrorCode::STREAM_NOT_FOUND, oldest)?;
     Ok(oldest.flatten().is_some())

@@ -6,11 +6,11 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Stream};
-use scoring_referee::{Input, Position};
-use scoring_service::broker::bulk::{EVERYTHING, Part, Reader};
-use scoring_service::broker::fault::Fault;
+use scoring_referee::{Input, StreamPosition};
+use scoring_service::broker::bulk::{BulkReader, EVERYTHING, StreamRange};
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
-use scoring_service::broker::mark::{self, Mark};
+use scoring_service::broker::mark::{self, MessageRef};
 use scoring_service::broker::side::Dialer;
 use time::OffsetDateTime;
 
@@ -27,7 +27,7 @@ const UNKNOWN: i64 = 0;
 #[derive(Default)]
 pub struct OldLog {
     /// The last message that is imported.
-    pub end: Position,
+    pub end: StreamPosition,
     /// Each message's sequence and stamp.
     stamps: Vec<(u64, i64)>,
     /// The indices in `stamps` of each new maximum. Stamps can go back, but these can be
@@ -43,7 +43,7 @@ pub struct OldLog {
 }
 
 impl AnsweredGuesses {
-    pub fn add(&mut self, guess: Mark) {
+    pub fn add(&mut self, guess: MessageRef) {
         self.0
             .push((guess.sequence, guess.stamp.unwrap_or(UNKNOWN)));
     }
@@ -66,15 +66,15 @@ impl OldLog {
         dialer: &Dialer,
         last: u64,
         mut answered: AnsweredGuesses,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, BrokerFault> {
         answered.0.sort_unstable();
-        let part = Part {
+        let part = StreamRange {
             stream: Stream::Guesses,
             sequences: 1..=last,
             filter: EVERYTHING.to_owned(),
         };
         let mut log = Self::default();
-        let mut reader = Reader::start(js, dialer, part);
+        let mut reader = BulkReader::start(js, dialer, part);
         while let Some(message) = reader.next().await? {
             log.add(message, &answered);
         }
@@ -140,14 +140,14 @@ impl OldLog {
     }
 
     /// The position of the message at `sequence`, with no stamp if the message is gone.
-    pub fn position(&self, sequence: u64) -> Position {
+    pub fn position(&self, sequence: u64) -> StreamPosition {
         let found = self.stamps.binary_search_by_key(&sequence, |it| it.0);
         let stamp = found.ok().map(|index| self.stamps[index].1);
-        Mark { sequence, stamp }.into()
+        MessageRef { sequence, stamp }.into()
     }
 
     /// The first message that was stamped at or after `time`.
-    pub fn first_at(&self, time: OffsetDateTime) -> Option<Position> {
+    pub fn first_at(&self, time: OffsetDateTime) -> Option<StreamPosition> {
         let is_before = |&index: &u32| mark::time_of(self.stamps[index as usize].1) < time;
         let index = self.latest.get(self.latest.partition_point(is_before))?;
         Some(self.position(self.stamps[*index as usize].0))
@@ -180,7 +180,7 @@ mod tests {
         let log = log(&[(4, 40), (5, 50)], 7, &[(2, 20), (4, UNKNOWN), (7, 70)]);
         assert_eq!(log.gone, [1..=1, 3..=3, 6..=6]);
         assert_eq!((unanswered(&log), log.rewind), (vec![5], None));
-        assert_eq!(log.end, Position::unstamped(7));
+        assert_eq!(log.end, StreamPosition::unstamped(7));
     }
 
     #[test]

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::{GameId, Stream};
-use scoring_service::broker::bulk::{EVERYTHING, Part, Reader};
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::bulk::{BulkReader, EVERYTHING, StreamRange};
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::side::Dialer;
@@ -55,7 +55,7 @@ impl Outputs {
     }
 
     /// The last sequence of each stream.
-    pub async fn ends(&self) -> Result<Vec<u64>, Fault> {
+    pub async fn ends(&self) -> Result<Vec<u64>, BrokerFault> {
         let streams = self.streams.iter();
         try_join_all(streams.map(|(js, _, stream)| inspect::position(js, *stream))).await
     }
@@ -66,7 +66,7 @@ impl Outputs {
         ends: &[u64],
         records: &[GameRecord],
         mut visit: impl FnMut(&OldOutput),
-    ) -> Result<OutputExtents, Fault> {
+    ) -> Result<OutputExtents, BrokerFault> {
         let ids = records.iter().map(|record| record.id().clone());
         let mut extents = OutputExtents::from_iter(ids.map(|id| (id, OutputExtent::default())));
         for (index, &end) in ends.iter().enumerate() {
@@ -95,7 +95,7 @@ impl Outputs {
         group: &[GameRecord],
         extents: &OutputExtents,
         mut visit: impl FnMut(OldOutput),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         let visit_all =
             |_: &GameRecord, all: Vec<OldOutput>, _| all.into_iter().for_each(&mut visit);
         self.read_archives(group, visit_all).await?;
@@ -118,14 +118,14 @@ impl Outputs {
         index: usize,
         sequences: RangeInclusive<u64>,
         mut visit: impl FnMut(u64, OldOutput),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         let (js, dialer, stream) = &self.streams[index];
-        let part = Part {
+        let part = StreamRange {
             stream: *stream,
             sequences,
             filter: EVERYTHING.to_owned(),
         };
-        let mut reader = Reader::start(js, dialer, part);
+        let mut reader = BulkReader::start(js, dialer, part);
         while let Some(stored) = reader.next().await? {
             let (sequence, output) = (stored.sequence, OldOutput::of(stored));
             if !matches!(output.kind(), OutputKind::Other) {
@@ -140,14 +140,14 @@ impl Outputs {
         &self,
         records: &[GameRecord],
         mut visit: impl FnMut(&GameRecord, Vec<OldOutput>, bool),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         let (js, ..) = &self.streams[0];
         let read = async |record| {
             let record: &GameRecord = record;
             let mut outputs = Vec::new();
             let keep = |output| outputs.push(output);
             let is_whole = record.archive.read(js, record.id(), keep).await?;
-            Ok::<_, Fault>((record, outputs, is_whole))
+            Ok::<_, BrokerFault>((record, outputs, is_whole))
         };
         let mut archives = stream::iter(records).map(read).buffered(ARCHIVES_AT_ONCE);
         while let Some((record, outputs, is_whole)) = archives.try_next().await? {

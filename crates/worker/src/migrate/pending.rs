@@ -5,13 +5,13 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::jetstream::Stored;
 use scoring_client::{Guess, Reading, Scored, Settlement, Stream};
-use scoring_referee::{Change, Event, Position, id_conflict, settlements};
+use scoring_referee::{Change, Event, StreamPosition, id_conflict, settlements};
 use scoring_service::broker::backoff::Backoff;
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::host;
 use scoring_service::broker::link::JetStream;
-use scoring_service::broker::origin::Source;
-use scoring_service::broker::write_once::{Write, Writer, Written};
+use scoring_service::broker::origin::OutcomeSource;
+use scoring_service::broker::write_once::{OutcomeWriter, Write, WriteResult};
 use tokio::time::sleep;
 
 const WRITES_AT_ONCE: usize = 256;
@@ -30,11 +30,11 @@ pub async fn store(
     js: &JetStream,
     mut outcomes: Vec<PendingOutcome>,
     settlements: Vec<Settlement>,
-    import_end: Position,
-) -> Result<(), Fault> {
+    import_end: StreamPosition,
+) -> Result<(), BrokerFault> {
     let store = PendingWriter {
         js,
-        writer: Writer::new(js),
+        writer: OutcomeWriter::new(js),
     };
     // Of two self-contained guesses under one id, the one that is written first stands.
     outcomes.sort_by_key(|pending| pending.guess.sequence);
@@ -46,12 +46,15 @@ pub async fn store(
 
 struct PendingWriter<'a> {
     js: &'a JetStream,
-    writer: Writer,
+    writer: OutcomeWriter,
 }
 
 impl PendingWriter<'_> {
-    async fn outcome(&self, PendingOutcome { guess, event }: PendingOutcome) -> Result<(), Fault> {
-        let (names, source) = (self.js.names(), Source::of(&guess));
+    async fn outcome(
+        &self,
+        PendingOutcome { guess, event }: PendingOutcome,
+    ) -> Result<(), BrokerFault> {
+        let (names, source) = (self.js.names(), OutcomeSource::of(&guess));
         let rejection = match &event {
             Event::Changed(_, Change::Guessed(turn)) => {
                 let write = Write::result(names, &turn.result);
@@ -74,16 +77,20 @@ impl PendingWriter<'_> {
 
     /// Stores a self-contained guess's result, unless its id has one already. Returns whether that
     /// existing result is a different one.
-    async fn has_rival(&self, result: &Scored, source: &Source) -> Result<bool, Fault> {
+    async fn has_rival(
+        &self,
+        result: &Scored,
+        source: &OutcomeSource,
+    ) -> Result<bool, BrokerFault> {
         let write = Write::result(self.js.names(), result);
         Ok(match self.create(&write, source).await? {
-            Written::Now => false,
-            Written::Earlier(earlier) => !is_body_of(&earlier.body, result),
+            WriteResult::Now => false,
+            WriteResult::Earlier(earlier) => !is_body_of(&earlier.body, result),
         })
     }
 
     /// Whether a self-contained guess has its result already, as release 0.1.0 read it.
-    async fn is_verbatim_repeat(&self, message: &Stored) -> Result<bool, Fault> {
+    async fn is_verbatim_repeat(&self, message: &Stored) -> Result<bool, BrokerFault> {
         let guess = Guess::parse_as(&message.payload, Reading::Verbatim);
         let Ok(result) = guess.and_then(|guess| guess.score(None)) else {
             return Ok(false);
@@ -93,13 +100,21 @@ impl PendingWriter<'_> {
         Ok(stored.is_some_and(|stored| is_body_of(&stored.payload, &result)))
     }
 
-    async fn settlement(&self, settlement: Settlement, at: Position) -> Result<(), Fault> {
+    async fn settlement(
+        &self,
+        settlement: Settlement,
+        at: StreamPosition,
+    ) -> Result<(), BrokerFault> {
         let settlement = settlements::cut_to_fit(settlement, host::largest_readable(self.js));
         let write = Write::settlement(self.js.names(), &settlement);
         self.create(&write, &at.into()).await.map(drop)
     }
 
-    async fn create(&self, write: &Write, source: &Source) -> Result<Written, Fault> {
+    async fn create(
+        &self,
+        write: &Write,
+        source: &OutcomeSource,
+    ) -> Result<WriteResult, BrokerFault> {
         let mut backoff = Backoff::default();
         for _ in 0..RETRIES {
             match self.writer.try_create(write, source).await {

@@ -11,8 +11,8 @@ use scoring_client::{
     Scored, Settlement, State,
 };
 use scoring_referee::{
-    Broken, Change, Command, Decision, End, Event, FinalResult, Game, Games, Input, Line, Message,
-    Position, Turn, id_conflict, settlements,
+    BookLine, BrokenGame, Change, Command, Decision, End, Event, FinalResult, Game, Games, Input,
+    Message, StreamPosition, Turn, id_conflict, settlements,
 };
 use scoring_service::broker::mark;
 use time::OffsetDateTime;
@@ -30,7 +30,7 @@ pub struct OldGameReplay<'a> {
     games: Games,
     /// How many guesses each player has paid for.
     attempts: HashMap<Player, u64>,
-    lines: Vec<Line>,
+    lines: Vec<BookLine>,
     pending: Vec<PendingOutcome>,
     /// Why the referee has set the game aside, if it has.
     fault: Option<String>,
@@ -57,7 +57,7 @@ impl<'a> OldGameReplay<'a> {
     ///
     /// Funds and disqualifications come first, as the old boards applied them to the whole game.
     pub fn begin(record: &'a GameRecord, log: &'a OldLog) -> Self {
-        let created = Position {
+        let created = StreamPosition {
             sequence: record.start(),
             stamp: record.created_by,
         };
@@ -120,7 +120,7 @@ impl<'a> OldGameReplay<'a> {
     }
 
     /// The old workers scored a guess that does not count, where the referee would reject it.
-    fn take_result(&mut self, result: Scored, at: Position) {
+    fn take_result(&mut self, result: Scored, at: StreamPosition) {
         let settings = &self.record.settings;
         let attempts = result.player.as_ref().and_then(|it| self.attempts.get(it));
         let stamp_and_start = at.known_stamp().zip(settings.starts_at);
@@ -182,7 +182,7 @@ impl<'a> OldGameReplay<'a> {
             // The step may be of a guess that the log no longer has.
             let own = next.map(|step| step.at).filter(|at| at.stamp >= deadline);
             let late = own.into_iter().chain(self.log.first_at(deadline));
-            let just_before = |late: Position| PlayOrder {
+            let just_before = |late: StreamPosition| PlayOrder {
                 sequence: late.sequence.saturating_sub(1).max(record.start()),
                 ..PlayOrder::of(&record.rewinds, late.sequence, mark::stamp_at(late.stamp))
             };
@@ -212,7 +212,7 @@ impl<'a> OldGameReplay<'a> {
         // The end's stamp shows how long a held game has been waiting.
         let known = self.log.position(sequence).known_stamp();
         let stamp = known.unwrap_or(self.record.created_by);
-        let at = Position { sequence, stamp };
+        let at = StreamPosition { sequence, stamp };
         self.apply(Change::Ended(End { sequence, by }), at);
     }
 
@@ -225,14 +225,14 @@ impl<'a> OldGameReplay<'a> {
     }
 
     /// Settles the game, if it has ended.
-    pub fn settle(&mut self, at: Position) {
+    pub fn settle(&mut self, at: StreamPosition) {
         if let Some(game) = self.game().filter(|game| game.state() == State::Closing) {
             self.apply(Change::Settled(game.prizes_now()), at);
         }
     }
 
     /// Makes the game agree with what it has `paid`, and with its final board if that is stored.
-    pub fn recall(&mut self, paid: &Settlement, board: Option<&[Row]>, at: Position) {
+    pub fn recall(&mut self, paid: &Settlement, board: Option<&[Row]>, at: StreamPosition) {
         let is_as_paid = self.game().is_some_and(|game| {
             let rows = Vec::from_iter(game.rows_from(0));
             let is_same = |own: Settlement| settlements::is_same(&own, paid);
@@ -254,7 +254,7 @@ impl<'a> OldGameReplay<'a> {
     }
 
     /// Leaves nothing in the book but what remains of a settled game.
-    pub fn forget(&mut self, at: Position) {
+    pub fn forget(&mut self, at: StreamPosition) {
         if let Some(mut remains) = self.game().and_then(Game::remains) {
             remains.setup = self.record.setup();
             let forgotten = Event::Forgotten(remains.into());
@@ -263,32 +263,32 @@ impl<'a> OldGameReplay<'a> {
         }
     }
 
-    pub fn finish(self) -> Result<(Vec<Line>, Vec<PendingOutcome>), Broken> {
+    pub fn finish(self) -> Result<(Vec<BookLine>, Vec<PendingOutcome>), BrokenGame> {
         let game = self.record.id().clone();
         match self.fault {
-            Some(cause) => Err(Broken { game, cause }),
+            Some(cause) => Err(BrokenGame { game, cause }),
             None => Ok((self.lines, self.pending)),
         }
     }
 
     /// Applies a change and adds it to the book, without running the rules that it would trigger.
-    pub fn apply(&mut self, change: Change, at: Position) {
+    pub fn apply(&mut self, change: Change, at: StreamPosition) {
         let event = self.changed(change);
         self.follow(event.clone(), at);
         self.lines.push((at, event));
     }
 
-    fn follow(&mut self, event: Event, at: Position) {
+    fn follow(&mut self, event: Event, at: StreamPosition) {
         let events = vec![event];
         if let Err(broken) = self.games.follow(&Decision { at, events }) {
             self.fault.get_or_insert(broken.cause);
         }
     }
 
-    fn command(&mut self, command: Command, at: Position) {
+    fn command(&mut self, command: Command, at: StreamPosition) {
         // A message with no stamp passes no deadline.
         let decision = self.decide(&Message {
-            at: Position::unstamped(at.sequence),
+            at: StreamPosition::unstamped(at.sequence),
             input: Input::Command(command),
         });
         self.keep(Decision { at, ..decision });

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use scoring_client::{Held, Stream};
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::info::StreamInfo;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
-use scoring_service::broker::mark::{self, Mark};
+use scoring_service::broker::mark::{self, MessageRef};
 use scoring_service::broker::side::Dialer;
 use scoring_service::setup::layout;
 use tokio::time::sleep;
@@ -81,7 +81,7 @@ impl StoreSurvey {
         outputs: &Outputs,
         bucket: Bucket,
         origin: StoreOrigin,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, BrokerFault> {
         let ends = once_quiet(outputs).await?;
         // Read the log's end after the outputs' ends, so that it covers every guess that they name.
         let (mut last, log_info) = inspect::position_and_info(js, Stream::Guesses).await?;
@@ -168,7 +168,7 @@ impl StoreSurvey {
 }
 
 /// Where the outputs end, once nobody is adding to them.
-async fn once_quiet(outputs: &Outputs) -> Result<Vec<u64>, Fault> {
+async fn once_quiet(outputs: &Outputs) -> Result<Vec<u64>, BrokerFault> {
     loop {
         let before = outputs.ends().await?;
         sleep(QUIET).await;
@@ -180,15 +180,15 @@ async fn once_quiet(outputs: &Outputs) -> Result<Vec<u64>, Fault> {
 
 /// Whether the bucket has lost its latest writes. Release 0.1.1 noted the position of the bucket's
 /// last change in the boards stream.
-async fn has_bucket_gone_back(js: &JetStream) -> Result<bool, Fault> {
+async fn has_bucket_gone_back(js: &JetStream) -> Result<bool, BrokerFault> {
     let (bucket, boards) = (OldStream::Bucket.on(js), OldStream::Boards.on(js));
     let subject = format!("{}._.games", boards.names().root(Stream::Other));
     let note = boards.last(Stream::Other, &subject).await?;
-    let noted = note.and_then(|note| note.json::<Mark>().ok());
+    let noted = note.and_then(|note| note.json::<MessageRef>().ok());
     let Some(noted) = noted.filter(|noted| noted.sequence > 0) else {
         return Ok(false);
     };
     let end = inspect::position(&bucket, Stream::Other).await?;
     let found = bucket.get(Stream::Other, noted.sequence).await?;
-    Ok(noted.is_rolled_back(end, found.as_ref().map(Mark::of)))
+    Ok(noted.is_rolled_back(end, found.as_ref().map(MessageRef::of)))
 }

@@ -12,14 +12,14 @@ use tokio::time::{Instant, sleep_until};
 use super::snapshot::{BlockingConsumer, Loss, RecentRejection, Status, StreamStatus};
 use super::stuck_games::StuckGames;
 use super::warnings;
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::{account, inspect, scan};
 use scoring_service::journal::{self, Backlog};
 use scoring_service::replica::Replica;
 use scoring_service::setup::api_overlap;
 use scoring_service::setup::installed::Installed;
-use scoring_service::telemetry::fleet::{self, Report};
+use scoring_service::telemetry::fleet::{self, WorkerReport};
 use scoring_service::telemetry::vitals;
 
 /// Rates are taken between two samples that are at least this far apart.
@@ -40,11 +40,11 @@ struct NamespaceSample {
     at: Instant,
     installed: Installed,
     backlog: Backlog,
-    workers: Vec<Report>,
+    workers: Vec<WorkerReport>,
 }
 
 impl NamespaceSample {
-    async fn take(js: &JetStream) -> Result<Self, Fault> {
+    async fn take(js: &JetStream) -> Result<Self, BrokerFault> {
         let at = Instant::now();
         let streams = async {
             let installed = inspect::installed(js).await?;
@@ -113,7 +113,7 @@ impl Monitor {
     }
 
     /// The current status. It takes up to a second, as rates need two samples.
-    pub async fn next(&mut self) -> Result<Status, Fault> {
+    pub async fn next(&mut self) -> Result<Status, BrokerFault> {
         let before = match self.previous.take() {
             Some(sample) if sample.at.elapsed() < STALE => sample,
             _ => NamespaceSample::take(&self.js).await?,
@@ -232,7 +232,7 @@ impl Monitor {
         &mut self,
         status: &mut Status,
         installed: &Installed,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), BrokerFault> {
         let replica = match &self.replica {
             Some(replica) => replica,
             None => self.replica.insert(Replica::open(&self.js).await?),
@@ -263,7 +263,7 @@ impl Monitor {
     }
 
     /// Reads the rejections that are new since the last call, and forgets the oldest.
-    async fn read_rejections(&mut self, installed: &Installed) -> Result<(), Fault> {
+    async fn read_rejections(&mut self, installed: &Installed) -> Result<(), BrokerFault> {
         let state = &installed.stream(Stream::Rejected).state;
         let was_recreated = state.last_seq < self.read_through;
         if was_recreated {

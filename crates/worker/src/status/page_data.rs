@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::lookup::context::{Context, NotFound};
-use super::lookup::runner::Runner;
+use super::lookup::runner::LookupRunner;
 use super::lookup::{game, games, guess, money, player, preview, rejections, search};
 use crate::http::guard::{Caller, Refusal};
 use crate::http::keys::Scope;
@@ -23,7 +23,7 @@ use crate::http::keys::Scope;
 /// JavaScript rounds any larger integer.
 const LARGEST_EXACT_INTEGER: u64 = (1 << 53) - 1;
 
-pub fn routes(runner: Runner, metrics: &Arc<Metrics>) -> Router {
+pub fn routes(runner: LookupRunner, metrics: &Arc<Metrics>) -> Router {
     let metrics = metrics.clone();
     Router::new()
         .route("/page/me", get(caller))
@@ -49,12 +49,12 @@ pub fn routes(runner: Runner, metrics: &Arc<Metrics>) -> Router {
 /// A route that parses the query string, and runs `answer` on the look-up thread.
 fn lookup<Params, Body>(
     answer: impl AsyncFn(&Context, Params) -> Result<Body> + Copy + Send + Sync + 'static,
-) -> MethodRouter<Arc<Runner>>
+) -> MethodRouter<Arc<LookupRunner>>
 where
     Params: DeserializeOwned + Send + 'static,
     Body: Serialize,
 {
-    let handle = move |State(runner): State<Arc<Runner>>, Query(params): Query<Params>| async move {
+    let handle = move |State(runner): State<Arc<LookupRunner>>, Query(params): Query<Params>| async move {
         let job = async move |context: &Context| {
             let mut value = serde_json::to_value(answer(context, params).await?)?;
             quote_large_integers(&mut value);
@@ -86,7 +86,7 @@ fn respond(answer: Result<impl Serialize>) -> Response {
     }
 }
 
-async fn status(State(runner): State<Arc<Runner>>) -> Response {
+async fn status(State(runner): State<Arc<LookupRunner>>) -> Response {
     respond(runner.status().await)
 }
 

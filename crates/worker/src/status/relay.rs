@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::monitor::{Monitor, UNPAID_AFTER};
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::replica::Replica;
 
@@ -37,7 +37,7 @@ struct CachedStatus {
 }
 
 /// Answers until the connection fails. It costs nothing until somebody asks.
-pub async fn answer(replica: &Rc<Replica>) -> Result<Infallible, Fault> {
+pub async fn answer(replica: &Rc<Replica>) -> Result<Infallible, BrokerFault> {
     let js = &replica.js;
     let mut requests = js.nats().subscribe_in_queue(subject(js)).await?;
     let mut last = None;

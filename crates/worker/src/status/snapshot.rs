@@ -7,7 +7,7 @@ use serde::Serialize;
 use time::OffsetDateTime;
 
 use super::stuck_games::StuckGames;
-use scoring_service::telemetry::fleet::Report;
+use scoring_service::telemetry::fleet::WorkerReport;
 use scoring_service::telemetry::vitals::Payments;
 
 #[derive(Clone, Serialize)]
@@ -26,7 +26,7 @@ pub struct Status {
     pub seconds_to_drain: Option<f64>,
     /// None if nothing was scored.
     pub mean_latency_seconds: Option<f64>,
-    pub workers: Vec<Report>,
+    pub workers: Vec<WorkerReport>,
     pub streams: Vec<StreamStatus>,
     pub rejections_by_code: BTreeMap<String, u64>,
     pub recent_rejections: Vec<RecentRejection>,

@@ -61,7 +61,7 @@ impl StatusSource {
         let denial = Denial::Publish(format!("{}.fleet", self.js.names()));
         if status.workers.is_empty() && DENIALS.latest().contains(&denial) {
             let warnings = &mut status.warnings;
-            warnings.retain(|warning| !warning.starts_with("no worker is running"));
+            warnings.retain(|warning| *warning != scoring_client::Error::NoWorker.to_string());
             warnings.push(format!("cannot check the workers: {denial}"));
         }
         status

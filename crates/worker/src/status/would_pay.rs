@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use scoring_client::{Client, Game, Page, Payout, Row, Void};
 use serde::Serialize;
 
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::replica::Replica;
 
@@ -51,7 +51,7 @@ impl WouldPay {
     pub async fn from_streams(js: &JetStream, game: &Game) -> Result<Self> {
         let replica = match Replica::open(js).await {
             // A missing right shows as a refusal or as silence, depending on the accounts.
-            Err(Fault::Call(_)) => bail!("the game is blind, so only an operator can see it"),
+            Err(BrokerFault::Call(_)) => bail!("the game is blind, so only an operator can see it"),
             opened => opened?,
         };
         let found = replica.with_game(&game.settings.id, |game| game.map(Self::of));

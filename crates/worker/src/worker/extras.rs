@@ -4,21 +4,21 @@ use std::convert::Infallible;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
-use scoring_service::broker::fault::{Fault, SessionError};
+use scoring_service::broker::fault::{BrokerFault, SessionError};
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::side::Dialer;
 use scoring_service::replica::Replica;
-use scoring_service::setup::provision::Wanted;
-use scoring_service::worker::Extras;
+use scoring_service::setup::provision::CreateOptions;
+use scoring_service::worker::SessionHooks;
 
 use crate::migrate;
 use crate::status::relay;
 
-pub struct CommandExtras {
-    pub wanted: Wanted,
+pub struct CommandHooks {
+    pub wanted: CreateOptions,
 }
 
-impl Extras for CommandExtras {
+impl SessionHooks for CommandHooks {
     fn prepare<'a>(
         &'a self,
         js: &'a JetStream,
@@ -30,7 +30,7 @@ impl Extras for CommandExtras {
     fn beside<'a>(
         &'a self,
         replica: &'a Rc<Replica>,
-    ) -> LocalBoxFuture<'a, Result<Infallible, Fault>> {
+    ) -> LocalBoxFuture<'a, Result<Infallible, BrokerFault>> {
         let tidy_up = async {
             migrate::tidy_up(&replica.js).await;
             std::future::pending().await

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 use scoring_service::broker::connection::Connection;
 use scoring_service::session::Sessions;
-use scoring_service::setup::provision::Wanted;
+use scoring_service::setup::provision::CreateOptions;
 use scoring_service::setup::quantity;
 use scoring_service::telemetry::health::DEFAULT_STUCK_AFTER;
 use scoring_service::webhook::Webhook;
@@ -19,8 +19,8 @@ use scoring_service::worker::Worker;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use self::extras::CommandExtras;
-use crate::http::{self, Site};
+use self::extras::CommandHooks;
+use crate::http::{self, HttpListener};
 use crate::status::servers::Servers;
 
 /// However stuck its sessions are, a worker that is told to stop exits within this.
@@ -40,13 +40,13 @@ pub struct Checks {
 /// Works until it is stopped, or until something needs an operator.
 pub async fn run(
     connection: Connection,
-    wanted: Wanted,
-    site: Option<Site>,
+    wanted: CreateOptions,
+    site: Option<HttpListener>,
     webhook: Option<Webhook>,
     checks: Checks,
     stop: CancellationToken,
 ) -> Result<()> {
-    let extras = Box::new(CommandExtras { wanted });
+    let extras = Box::new(CommandHooks { wanted });
     let mut worker = Worker::new(wanted, stop, extras);
     worker.webhook = webhook;
     let worker = Arc::new(worker);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use nix::sys::signal::Signal;
-use scoring_testbed::proxy::{Fate, Frame, Kind, Proxy, Rule};
+use scoring_testbed::proxy::{Frame, FrameAction, FrameKind, Proxy, Rule};
 use serde_json::json;
 
 use crate::support::{Bus, Worker, command, until};
@@ -20,14 +20,14 @@ struct Gallows {
 }
 
 impl Rule for Gallows {
-    fn judge(&mut self, _: Kind, frame: &mut Frame) -> Fate {
+    fn judge(&mut self, _: FrameKind, frame: &mut Frame) -> FrameAction {
         if self.stopped_at.is_some() {
-            return Fate::Lose;
+            return FrameAction::Lose;
         }
         if frame.is_published {
             self.stopped_at = step(&frame.subject).filter(|step| self.made.insert(step.clone()));
         }
-        Fate::Pass
+        FrameAction::Pass
     }
 }
 

@@ -53,9 +53,9 @@ fn a_replica_is_lost_once_its_leader_has_not_heard_from_it_for_a_while() {
 
 #[test]
 fn only_the_leaders_clock_stamps_messages() {
-    assert!(stream_info(1..=5).has_leaders_clock());
-    assert!(replicated(&[("n1", 10), ("n2", 10)]).has_leaders_clock());
-    assert!(!replicated(&[("n0", 10), ("n2", 10)]).has_leaders_clock());
+    assert!(stream_info(1..=5).is_from_leader());
+    assert!(replicated(&[("n1", 10), ("n2", 10)]).is_from_leader());
+    assert!(!replicated(&[("n0", 10), ("n2", 10)]).is_from_leader());
 }
 
 #[test]

@@ -12,12 +12,12 @@ use tracing::warn;
 
 use super::create_consumer;
 use crate::broker::config::{ConsumerConfig, DeliverPolicy};
-use crate::broker::fault::Fault;
+use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
 use crate::broker::pull::{self, Pulled, Puller};
-use crate::broker::receipt::Receipt;
-use crate::broker::side::Side;
-use crate::broker::temporary::Temporary;
+use crate::broker::receipt::DeliveryInfo;
+use crate::broker::side::SideConnection;
+use crate::broker::temporary::TemporaryConsumer;
 use crate::broker::{inspect, mark};
 
 /// In a delivery of headers alone, this has the size of the body.
@@ -33,10 +33,10 @@ const LARGEST_ENVELOPE: usize = 80 << 10;
 /// index, and then treat it as they do a guess on a failing disk.
 pub async fn read(
     js: &JetStream,
-    side: &Side,
+    side: &SideConnection,
     first: u64,
     larger_than: usize,
-) -> Result<Option<Stored>, Fault> {
+) -> Result<Option<Stored>, BrokerFault> {
     let guess = match deliver(js, side, first, true).await? {
         Some((envelope, receipt)) => with_body(js, side, &envelope, receipt).await?,
         None => unparsable(js, first, larger_than.saturating_sub(LARGEST_ENVELOPE)).await?,
@@ -49,10 +49,10 @@ pub async fn read(
 
 async fn with_body(
     js: &JetStream,
-    side: &Side,
+    side: &SideConnection,
     envelope: &Message,
-    receipt: Receipt,
-) -> Result<Option<Stored>, Fault> {
+    receipt: DeliveryInfo,
+) -> Result<Option<Stored>, BrokerFault> {
     let Some((header_bytes, body_bytes)) = sizes(envelope) else {
         return Ok(None);
     };
@@ -69,7 +69,7 @@ async fn unparsable(
     js: &JetStream,
     sequence: u64,
     least_bytes: usize,
-) -> Result<Option<Stored>, Fault> {
+) -> Result<Option<Stored>, BrokerFault> {
     let Some(stamp) = find_stamp(js, sequence).await? else {
         return Ok(None);
     };
@@ -87,7 +87,7 @@ fn with_blanks(mut guess: Stored, bytes: usize) -> Option<Stored> {
 
 /// Finds a message's stamp without reading the message, by a binary search for the latest start
 /// time at which a consumer still delivers it.
-async fn find_stamp(js: &JetStream, sequence: u64) -> Result<Option<i64>, Fault> {
+async fn find_stamp(js: &JetStream, sequence: u64) -> Result<Option<i64>, BrokerFault> {
     let state = inspect::stream(js, Stream::Guesses).await?.state;
     let Some((first, last)) = state.first_ts.zip(state.last_ts) else {
         return Ok(None);
@@ -106,10 +106,10 @@ async fn find_stamp(js: &JetStream, sequence: u64) -> Result<Option<i64>, Fault>
 }
 
 /// The sequence of the first message that is stamped at or after `stamp`.
-async fn first_since(js: &JetStream, stamp: i64) -> Result<u64, Fault> {
+async fn first_since(js: &JetStream, stamp: i64) -> Result<u64, BrokerFault> {
     let mut config = ConsumerConfig {
         deliver_policy: DeliverPolicy::ByStartTime,
-        ..Temporary::config(0, ">")
+        ..TemporaryConsumer::config(0, ">")
     };
     let time = mark::time_of(stamp).format(&Rfc3339).unwrap_or_default();
     config.other.insert("opt_start_time".into(), json!(time));
@@ -132,15 +132,15 @@ fn sizes(envelope: &Message) -> Option<(usize, usize)> {
 /// The first guess from `first` on, or `None` if it is gone or cannot be parsed.
 async fn deliver(
     js: &JetStream,
-    side: &Side,
+    side: &SideConnection,
     first: u64,
     headers_only: bool,
-) -> Result<Option<(Message, Receipt)>, Fault> {
+) -> Result<Option<(Message, DeliveryInfo)>, BrokerFault> {
     const ANY_SIZE: usize = 0;
 
     let config = ConsumerConfig {
         headers_only,
-        ..Temporary::config(first, ">")
+        ..TemporaryConsumer::config(first, ">")
     };
     let consumer = create_consumer(js, config).await?;
     let mut puller = Puller::open(&side.js, Stream::Guesses, &consumer.name).await?;
@@ -149,7 +149,7 @@ async fn deliver(
     consumer.delete(js, Stream::Guesses).await?;
     match pulled {
         Ok(Pulled::Delivery(message, receipt)) => Ok(Some((message, receipt))),
-        Ok(Pulled::Ended { .. }) | Err(Fault::Disconnected) => Ok(None),
+        Ok(Pulled::Ended { .. }) | Err(BrokerFault::Disconnected) => Ok(None),
         Err(fault) => Err(fault),
     }
 }

@@ -7,9 +7,9 @@
 use bytes::Bytes;
 use scoring_client::{GameId, Stream};
 use scoring_service::broker::checked_read;
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
-use scoring_service::broker::mark::Mark;
+use scoring_service::broker::mark::MessageRef;
 use serde::Deserialize;
 
 use super::OldStream;
@@ -38,7 +38,7 @@ pub struct Volume {
 struct ArchivedMessage {
     subject: String,
     stamp: i64,
-    guess: Option<Mark>,
+    guess: Option<MessageRef>,
     body: Bytes,
 }
 
@@ -49,7 +49,7 @@ impl Archive {
         js: &JetStream,
         game: &GameId,
         mut visit: impl FnMut(OldOutput),
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, BrokerFault> {
         let mut is_whole = true;
         for Volume { name, segments } in &self.volumes {
             let boards = OldStream::Boards.on(js);
@@ -68,7 +68,7 @@ impl Archive {
 }
 
 /// Joins a segment's parts, up to the first that is short or missing.
-async fn fetch(boards: &JetStream, segment: &str) -> Result<Vec<u8>, Fault> {
+async fn fetch(boards: &JetStream, segment: &str) -> Result<Vec<u8>, BrokerFault> {
     let mut packed = Vec::new();
     for part in 0.. {
         let subject = format!("{segment}.{part}");

@@ -1,9 +1,9 @@
 //! Reads the key-value bucket, once nobody can write to it.
 
 use scoring_client::Stream;
-use scoring_service::broker::bulk::{EVERYTHING, Part, Reader};
+use scoring_service::broker::bulk::{BulkReader, EVERYTHING, StreamRange};
 use scoring_service::broker::config::Period;
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::side::Dialer;
 use scoring_service::broker::{checked_read, inspect};
@@ -56,10 +56,10 @@ struct ArchiveSettings {
 }
 
 impl Bucket {
-    pub async fn read(js: &JetStream, dialer: &Dialer) -> Result<Self, Fault> {
+    pub async fn read(js: &JetStream, dialer: &Dialer) -> Result<Self, BrokerFault> {
         let js = &OldStream::Bucket.on(js);
         let (last, info) = inspect::position_and_info(js, Stream::Other).await?;
-        let part = Part {
+        let part = StreamRange {
             stream: Stream::Other,
             sequences: 1..=last,
             filter: EVERYTHING.to_owned(),
@@ -67,7 +67,7 @@ impl Bucket {
         let root = format!("{}.", js.names().root(Stream::Other));
         let (mut bucket, mut ledger) = (Self::default(), Ledger::default());
         let mut unread = info.state.messages;
-        let mut reader = Reader::start(js, &OldStream::Bucket.through(dialer), part);
+        let mut reader = BulkReader::start(js, &OldStream::Bucket.through(dialer), part);
         while let Some(stored) = reader.next().await? {
             unread = unread.saturating_sub(1);
             match stored.subject.strip_prefix(&root).unwrap_or_default() {

@@ -17,9 +17,9 @@ pub mod rewind;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
-use scoring_service::broker::side::{Dial, Dialer, Side};
+use scoring_service::broker::side::{Dial, Dialer, SideConnection};
 
 /// A stream that only those releases have.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +53,7 @@ impl OldStream {
 struct DialTo(OldStream, Dialer);
 
 impl Dial for DialTo {
-    fn open(&self) -> BoxFuture<'_, Result<Side, Fault>> {
+    fn open(&self) -> BoxFuture<'_, Result<SideConnection, BrokerFault>> {
         let Self(stream, dialer) = self;
         Box::pin(async move {
             let mut side = dialer.open().await?;

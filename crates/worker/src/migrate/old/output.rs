@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, GuessId};
-use scoring_service::broker::mark::{self, Mark};
+use scoring_service::broker::mark::{self, MessageRef};
 use serde::de::DeserializeOwned;
 
 use super::rewind::Rewind;
@@ -14,7 +14,7 @@ pub struct OldOutput {
     /// In nanoseconds since 1970.
     pub stored_at: i64,
     /// The guess that it answers. Release 0.1.0 stored no stamp with a result.
-    pub guess: Option<Mark>,
+    pub guess: Option<MessageRef>,
     body: Bytes,
 }
 
@@ -36,7 +36,7 @@ pub enum OutputKind {
 }
 
 impl OldOutput {
-    pub fn new(subject: String, stored_at: i64, guess: Option<Mark>, body: Bytes) -> Self {
+    pub fn new(subject: String, stored_at: i64, guess: Option<MessageRef>, body: Bytes) -> Self {
         let mut output = Self {
             subject,
             stored_at,
@@ -53,7 +53,7 @@ impl OldOutput {
     }
 
     pub fn of(stored: Stored) -> Self {
-        let guess = Mark::in_headers(|name| stored.header(name));
+        let guess = MessageRef::in_headers(|name| stored.header(name));
         let stored_at = mark::stamp_of(&stored);
         Self::new(stored.subject, stored_at, guess, stored.payload)
     }

@@ -109,7 +109,7 @@ impl GameRecord {
             settings: self.settings.clone(),
             secret: self.secret.clone(),
             is_drawn: self.drawn,
-            has_first_rules: true,
+            has_legacy_rules: true,
             nonce: self.nonce.clone(),
         }
     }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use scoring_client::{GameId, ListOrder, ListRequest, Page, State};
 use scoring_referee::Game;
 use scoring_service::broker::connection::Connection;
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::side::Dialer;
 use scoring_service::journal;
@@ -58,12 +58,12 @@ impl Context {
     }
 
     /// Follows the journal, and keeps the memory bounded.
-    pub async fn keep_up(&self) -> Result<Infallible, Fault> {
+    pub async fn keep_up(&self) -> Result<Infallible, BrokerFault> {
         let subject = journal::live_subject(self.js.names());
         let live = self.js.nats().subscribe(subject.into()).await?;
         tokio::select! {
             ended = self.replica.follow(live, || {}) => ended,
-            ended = self.replica.keep_tidy() => ended,
+            ended = self.replica.bound_memory() => ended,
         }
     }
 
@@ -88,7 +88,7 @@ impl Context {
         &self,
         id: &GameId,
         read: impl FnOnce(&Game) -> T,
-    ) -> Result<Option<T>, Fault> {
+    ) -> Result<Option<T>, BrokerFault> {
         self.replica.with_game(id, |game| game.map(read)).await
     }
 
@@ -99,7 +99,7 @@ impl Context {
     }
 
     /// Every game, or every game in one state.
-    pub async fn newest_first(&self, state: Option<State>) -> Result<Vec<GameId>, Fault> {
+    pub async fn newest_first(&self, state: Option<State>) -> Result<Vec<GameId>, BrokerFault> {
         let mut request = ListRequest::default();
         request.state = state;
         request.order = Some(ListOrder::Newest);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::{GameId, State};
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use serde::{Deserialize, Serialize};
 
 use super::context::Context;
@@ -56,7 +56,7 @@ pub async fn list(context: &Context, query: GamesQuery) -> Result<GamesResponse>
     })
 }
 
-pub async fn held(context: &Context) -> Result<Vec<GameId>, Fault> {
+pub async fn held(context: &Context) -> Result<Vec<GameId>, BrokerFault> {
     let query = GamesQuery {
         state: Some(StateFilter::Held),
         ..GamesQuery::default()
@@ -64,7 +64,7 @@ pub async fn held(context: &Context) -> Result<Vec<GameId>, Fault> {
     matching(context, &query).await
 }
 
-async fn matching(context: &Context, query: &GamesQuery) -> Result<Vec<GameId>, Fault> {
+async fn matching(context: &Context, query: &GamesQuery) -> Result<Vec<GameId>, BrokerFault> {
     let state = match query.state {
         None | Some(StateFilter::Held) => None,
         Some(StateFilter::Open) => Some(State::Open),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use scoring_client::{GameId, Stream};
 use scoring_referee::{Game, Totals};
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::telemetry::vitals;
 use serde::{Deserialize, Serialize};
 
@@ -69,7 +69,7 @@ pub async fn show(context: &Context, _: MoneyQuery) -> Result<MoneyResponse> {
     })
 }
 
-async fn owed(context: &Context) -> Result<Option<OwedMoney>, Fault> {
+async fn owed(context: &Context) -> Result<Option<OwedMoney>, BrokerFault> {
     let Some(payer) = vitals::payer(&context.js).await? else {
         return Ok(None);
     };
@@ -97,7 +97,7 @@ async fn owed(context: &Context) -> Result<Option<OwedMoney>, Fault> {
     }))
 }
 
-async fn held(context: &Context) -> Result<HeldMoney, Fault> {
+async fn held(context: &Context) -> Result<HeldMoney, BrokerFault> {
     let ids = games::held(context).await?;
     let pools = read_each(context, &ids, |game| Some(u128::from(game.pool()))).await?;
     Ok(HeldMoney {
@@ -112,7 +112,7 @@ async fn read_each<T>(
     context: &Context,
     ids: &[GameId],
     read: fn(&Game) -> Option<T>,
-) -> Result<Vec<T>, Fault> {
+) -> Result<Vec<T>, BrokerFault> {
     let mut values = Vec::new();
     for id in ids.iter().take(MAX_GAMES) {
         match context.find_game(id, read).await {

@@ -4,7 +4,7 @@ use scoring_client::{GameId, Payout, Settlement, Stream};
 use serde::Serialize;
 use time::OffsetDateTime;
 
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::telemetry::vitals;
 
@@ -41,7 +41,7 @@ enum PaymentProgress {
 
 impl Payment {
     /// `None` if the game has no settlement.
-    pub async fn of(js: &JetStream, game: &GameId) -> Result<Option<Self>, Fault> {
+    pub async fn of(js: &JetStream, game: &GameId) -> Result<Option<Self>, BrokerFault> {
         let subject = js.names().settled(game);
         let Some(stored) = js.last(Stream::Settlements, &subject).await? else {
             return Ok(None);

@@ -7,14 +7,14 @@ use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::jetstream::Stored;
 use scoring_client::{GameId, Guess, Namespace, Player, Rejection, RejectionCode, Stream};
-use scoring_referee::{Game, Position};
+use scoring_referee::{Game, StreamPosition};
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
 use super::context::Context;
 use super::search_text::SearchText;
-use scoring_service::broker::bulk::{Part, Reader};
-use scoring_service::broker::fault::Fault;
+use scoring_service::broker::bulk::{BulkReader, StreamRange};
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::origin::Origin;
 use scoring_service::broker::write_once::Write;
@@ -76,7 +76,7 @@ pub async fn list(context: &Context, query: RejectionsQuery) -> Result<Rejection
     };
     let in_batch = batch.found.len();
     let read = async |(number, found): (u64, RawRejection)| {
-        Ok::<_, Fault>((number, found.with_player(js).await?))
+        Ok::<_, BrokerFault>((number, found.with_player(js).await?))
     };
     let reads = stream::iter(batch.found).map(read);
     let mut reads = pin!(reads.buffered(scan::IN_FLIGHT));
@@ -109,7 +109,7 @@ impl RejectionsQuery {
 impl Candidates {
     /// The rejections of all games, by their sequence in the rejected stream. Archived ones are
     /// missing, as they have left that stream.
-    async fn of_all(js: &JetStream, before: u64) -> Result<Self, Fault> {
+    async fn of_all(js: &JetStream, before: u64) -> Result<Self, BrokerFault> {
         let (position, info) = inspect::position_and_info(js, Stream::Rejected).await?;
         let oldest = info.state.first_seq.max(1);
         let end = before.min(position + 1);
@@ -127,7 +127,7 @@ impl Candidates {
 
     /// One game's rejections, by the rejected message's sequence. It merges two sources: only the
     /// game has the archived ones, and only the stream has those from before the game existed.
-    async fn of_game(context: &Context, game: &GameId, before: u64) -> Result<Self, Fault> {
+    async fn of_game(context: &Context, game: &GameId, before: u64) -> Result<Self, BrokerFault> {
         let js = &context.js;
         // A rejection that is in both sources has the same key, and so is listed once.
         let mut newest = BTreeMap::new();
@@ -142,12 +142,12 @@ impl Candidates {
                 has_older = true;
             }
         };
-        let part = Part {
+        let part = StreamRange {
             stream: Stream::Rejected,
             sequences: 1..=inspect::position(js, Stream::Rejected).await?,
             filter: format!("{}.{game}.>", js.names().root(Stream::Rejected)),
         };
-        let mut reader = Reader::start(js, &context.dialer, part);
+        let mut reader = BulkReader::start(js, &context.dialer, part);
         while let Some(stored) = reader.next().await? {
             RawRejection::in_stream(stored)
                 .into_iter()
@@ -178,7 +178,7 @@ impl RawRejection {
         })
     }
 
-    pub fn in_game(names: &Namespace, (at, rejection): &(Position, Rejection)) -> Self {
+    pub fn in_game(names: &Namespace, (at, rejection): &(StreamPosition, Rejection)) -> Self {
         let origin = Origin {
             sequence: at.sequence,
             stamp: mark::stamp_at(at.stamp),
@@ -191,7 +191,7 @@ impl RawRejection {
         }
     }
 
-    pub async fn with_player(self, js: &JetStream) -> Result<ShownRejection, Fault> {
+    pub async fn with_player(self, js: &JetStream) -> Result<ShownRejection, BrokerFault> {
         Ok(ShownRejection {
             player: self.player(js).await?,
             rejection: self.rejection,
@@ -201,7 +201,7 @@ impl RawRejection {
 
     /// A rejection names no player, so this reads the rejected message. That may hold a secret, and
     /// nothing else is taken from it.
-    async fn player(&self, js: &JetStream) -> Result<Option<Player>, Fault> {
+    async fn player(&self, js: &JetStream) -> Result<Option<Player>, BrokerFault> {
         let rejection = &self.rejection;
         let is_readable = rejection.id.is_some() && rejection.code != RejectionCode::TooLarge;
         let Some(sequence) = rejection.sequence.filter(|_| is_readable) else {

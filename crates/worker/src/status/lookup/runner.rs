@@ -33,12 +33,12 @@ const QUEUE: usize = 256;
 /// A job is given the context, or the error from opening it.
 type LookupJob = Box<dyn FnOnce(Result<Rc<Context>>) -> LocalBoxFuture<'static, ()> + Send>;
 
-pub struct Runner {
+pub struct LookupRunner {
     jobs: mpsc::Sender<LookupJob>,
     permits: Semaphore,
 }
 
-impl Runner {
+impl LookupRunner {
     /// The thread ends when the runner is dropped.
     pub fn start(connection: Connection) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel(QUEUE);

@@ -8,7 +8,7 @@ use scoring_client::{Namespace, Stream};
 use crate::status::snapshot::{Loss, Status, StreamStatus};
 use scoring_service::broker::link::JetStream;
 use scoring_service::setup::installed::Installed;
-use scoring_service::telemetry::fleet::Report;
+use scoring_service::telemetry::fleet::WorkerReport;
 
 const NEAR_LIMIT: f64 = 0.8;
 
@@ -149,7 +149,10 @@ pub fn unread_servers(status: &Status) -> Option<String> {
     ))
 }
 
-fn named_by_any_worker(status: &Status, servers: fn(&Report) -> &Vec<String>) -> Option<String> {
+fn named_by_any_worker(
+    status: &Status,
+    servers: fn(&WorkerReport) -> &Vec<String>,
+) -> Option<String> {
     let named = BTreeSet::from_iter(status.workers.iter().flat_map(servers).cloned());
     (!named.is_empty()).then(|| Vec::from_iter(named).join(", "))
 }

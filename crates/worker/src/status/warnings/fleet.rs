@@ -7,7 +7,7 @@ use scoring_client::{CONSUMER, Stream};
 use crate::status::snapshot::Status;
 use scoring_service::broker::link::JetStream;
 use scoring_service::setup::installed::Installed;
-use scoring_service::telemetry::api::{LATELY, SLOW, Tally};
+use scoring_service::telemetry::api::{REPORT_WINDOW, RequestCounts, SLOW};
 use scoring_service::telemetry::health::UNANSWERED_LIMIT;
 
 /// A healthy fleet stores a guess's outcome within milliseconds.
@@ -18,7 +18,7 @@ const ONE_REQUEST_IN: u64 = 10;
 
 pub fn workers(status: &Status) -> Option<String> {
     if status.workers.is_empty() {
-        return Some("no worker is running in this namespace".to_owned());
+        return Some(scoring_client::Error::NoWorker.to_string());
     }
     status.workers.iter().find_map(|worker| {
         let problem = worker.problem.as_ref()?;
@@ -96,11 +96,11 @@ pub fn about_to_expire(status: &Status) -> Option<String> {
 }
 
 pub fn api(status: &Status) -> Vec<String> {
-    let all: Tally = status.workers.iter().map(|worker| worker.api).sum();
+    let all: RequestCounts = status.workers.iter().map(|worker| worker.api).sum();
     let is_many = |count: u64| count > 0 && count * ONE_REQUEST_IN >= all.requests;
     let share = |count| {
         format!(
-            "{count} of {} requests in the last {LATELY:?}",
+            "{count} of {} requests in the last {REPORT_WINDOW:?}",
             all.requests
         )
     };
