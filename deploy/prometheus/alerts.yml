@@ -1,4 +1,4 @@
-# docs/warnings.md says what to do about each alert.
+# docs/operations.md says what to do about each alert.
 #
 # Every worker reports the backlog, the ages and the streams of the whole namespace, so those take max, not sum.
 # The rules assume one namespace. For several, copy the group and select each fleet by its job label.

@@ -1,4 +1,4 @@
-# A GitHub workflow for a game service's own repository. docs/dev.md explains it.
+# A GitHub workflow for a game service's own repository. docs/chaos.md explains it.
 name: Chaos
 
 on: [push]

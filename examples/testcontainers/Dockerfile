@@ -1,4 +1,4 @@
-# An image for tests: `worker dev` and the server that it runs. docs/dev.md says how to build it.
+# An image for tests: `worker dev` and the server that it runs. docs/chaos.md says how to build it.
 ARG BASE=debian:stable-slim
 FROM $BASE
 COPY worker nats-server /usr/local/bin/

@@ -1,4 +1,4 @@
-//! The real workers on a simulated broker, in virtual time, all from one seed. docs/testing.md is
+//! The real workers on a simulated broker, in virtual time, all from one seed. TESTING.md is
 //! the guide.
 //!
 //! A `run` puts a `fleet` of workers and a game `service` on the in-memory `nats`, and inflicts

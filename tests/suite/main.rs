@@ -1,4 +1,4 @@
-//! Tests against real NATS servers and the real `worker` binary. docs/testing.md is the guide.
+//! Tests against real NATS servers and the real `worker` binary. TESTING.md is the guide.
 
 mod archives;
 mod audit;

@@ -1,5 +1,5 @@
 # The chart's settings, with their defaults. You must set image.repository and nats.url.
-# docs/kubernetes.md, in the project's repository, has the steps.
+# docs/deploy.md, in the project's repository, has the steps.
 
 # What the names of the chart's objects start with. The default is the release's name.
 fullnameOverride: ""

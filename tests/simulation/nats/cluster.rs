@@ -9,7 +9,7 @@ use super::messages::{Millis, NANOS_PER_MILLI, clock};
 use super::stream::Stream;
 
 /// How many milliseconds a node's clock may be off. The workers need the nodes to agree to within a
-/// second, as docs/guarantees.md says.
+/// second.
 pub const NODE_SKEW: i64 = 450;
 
 /// How often a healthy leader hears from its followers.

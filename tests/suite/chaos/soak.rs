@@ -1,4 +1,4 @@
-//! The same scenarios, made long. docs/testing.md has their command and their figures.
+//! The same scenarios, made long. TESTING.md has their command and their figures.
 
 use scoring_testbed::Series;
 

@@ -207,7 +207,7 @@ async fn the_alerts_the_dashboard_and_the_manual_name_only_metrics_that_exist() 
     };
     let (alerts, manual) = (
         read("deploy/prometheus/alerts.yml"),
-        read("docs/operations.md") + &read("docs/warnings.md"),
+        read("docs/operations.md"),
     );
     for file in [&alerts, &read("deploy/grafana/dashboard.json"), &manual] {
         let missing: Vec<_> = names(file).difference(&names(&series)).copied().collect();

@@ -3,7 +3,7 @@
 use async_nats::jetstream::ErrorCode;
 use async_nats::{RequestErrorKind, Subject, SubscribeErrorKind};
 
-/// The refusals that the same message would always get. docs/access.md lists them.
+/// The refusals that the same message would always get.
 const FINAL: &[u32] = &[
     Fault::DENIED,
     Fault::MESSAGE_TOO_LARGE,

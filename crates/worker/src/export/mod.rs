@@ -1,4 +1,4 @@
-//! A settled game as one file, which anybody can check with no server. docs/audit.md describes it.
+//! A settled game as one file, which anybody can check with no server. docs/backup.md describes it.
 
 mod differences;
 mod replay;
