@@ -1,4 +1,4 @@
-# A tag such as v0.1.1 makes a draft release, with static binaries, images and the Helm chart.
+# A tag such as v0.2.0 makes a draft release, with static binaries, images and the Helm chart.
 # CONTRIBUTING.md has the steps around it.
 name: Release
 

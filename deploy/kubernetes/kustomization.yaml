@@ -17,7 +17,7 @@ resources:
 images:
   - name: scoring-worker
     newName: registry.example.com/scoring-worker
-    newTag: 0.1.1
+    newTag: 0.2.0
 # A generated name changes with the contents, so a new setting restarts the workers.
 configMapGenerator:
   - name: scoring
