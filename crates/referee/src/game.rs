@@ -213,18 +213,18 @@ impl Game {
     }
 
     fn add_turn(&mut self, turn: &Turn, at: StreamPosition) {
-        let entry = RecordedGuess {
+        let recorded = RecordedGuess {
             at,
             player: self.players.add(turn.player().as_str()),
             not_played: turn.not_played,
             score: turn.result.score.clone(),
         };
-        if entry.not_played.is_none() {
-            self.ranking.play(entry.player, &entry.score);
+        if recorded.not_played.is_none() {
+            self.ranking.play(recorded.player, &recorded.score);
             let added = self.settings().pool_per_guess.unwrap_or(0);
             self.pool = self.pool.saturating_add(added).min(MAX_POOL);
         }
-        self.history.add(&turn.result.id, &entry);
+        self.history.add(&turn.result.id, &recorded);
     }
 
     fn assert_prizes_valid(&self, prizes: &Prizes) {
@@ -298,9 +298,9 @@ impl Game {
     }
 
     /// Rebuilds the full result of a recorded guess.
-    pub(crate) fn result(&self, id: GuessId, entry: RecordedGuess) -> Scored {
-        let player = self.players.get(entry.player);
-        Scored::in_game(id, self.id().clone(), player, entry.score)
+    pub(crate) fn result(&self, id: GuessId, recorded: RecordedGuess) -> Scored {
+        let player = self.players.get(recorded.player);
+        Scored::in_game(id, self.id().clone(), player, recorded.score)
     }
 
     /// How many changes the game has had. Its view, board and history stay the same while this

@@ -180,7 +180,8 @@ impl Games {
         &self.indexed_roster.roster
     }
 
-    /// The games that have settled or been forgotten since the last call.
+    /// The *listings*, or entries for the catalogue, of the games that have settled or been
+    /// forgotten since the last call.
     pub fn take_listings(&mut self) -> Vec<CatalogueEntry> {
         std::mem::take(&mut self.indexed_roster.listings)
     }

@@ -9,16 +9,17 @@
 //! - `rules.rs` looks at a game and a message, and says what happens, as an [`Event`]. It changes
 //!   nothing. Start reading there.
 //! - `game.rs` applies an event to a game. It decides nothing.
+//! - `games.rs` joins the two: [`Games::decide`] takes one message through both.
 //!
 //! So a worker that applies the events gets the same games, without reading the log.
 //!
 //! ```
 //! use scoring_client::Definition;
-//! use scoring_referee::{Command, Drawn, Games, Input, Message, Position};
+//! use scoring_referee::{Command, Drawn, Games, Input, Message, StreamPosition};
 //!
 //! let message = |sequence, input| {
 //!     let stamp = time::OffsetDateTime::UNIX_EPOCH;
-//!     Message { at: Position { sequence, stamp }, input }
+//!     Message { at: StreamPosition { sequence, stamp }, input }
 //! };
 //! let definition = Definition::parse(br#"{"id": "G", "secret": "ABCDEF", "pool": 100}"#)?;
 //! let create = Command::Create(Box::new(definition), Drawn::default());

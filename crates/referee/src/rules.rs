@@ -32,7 +32,7 @@ const NONCE_LENGTH: usize = 32;
 /// What a command does to its game. `None` means that the command has already been carried out.
 type Effect = Result<Option<Change>, ApiError>;
 
-/// `game` is the one that the guess names, if that exists.
+/// Decides a guess's outcome. `game` is the one that the guess names, if that exists.
 pub(crate) fn guess(
     game: Option<&Game>,
     guess: Result<Guess<'_>, Rejection>,
@@ -40,7 +40,8 @@ pub(crate) fn guess(
 ) -> Event {
     let event = guess.and_then(|guess| match game {
         Some(game) => guess_in(game, &guess, at),
-        // This rejects a guess that names a game, as `unknown_game`.
+        // A guess that names no game is self-contained. If it names one that does not exist,
+        // `score` rejects it as `unknown_game`.
         None => Ok(Event::SelfContained(guess.score(None)?.into())),
     });
     event.unwrap_or_else(|mut rejection| {
@@ -237,6 +238,7 @@ fn fund(game: &Game, request: &FundRequest) -> Effect {
     Ok(Some(Change::Funded(id.clone(), *amount)))
 }
 
+/// Only ends the game. [`consequence`] then settles it in the same decision, unless it is held.
 fn close(game: &Game, at: StreamPosition) -> Effect {
     let is_open = game.state() == State::Open;
     Ok(is_open.then_some(end(at.sequence, EndedBy::Close)))
@@ -293,6 +295,8 @@ fn refuse_if_settled(game: &Game) -> Result<(), ApiError> {
     Ok(())
 }
 
+/// `game.settle` lifts the holds on a game that has ended, so that [`consequence`] settles it. A
+/// game that is not held settles without this command.
 fn settle(game: &Game, request: &SettleRequest, at: StreamPosition) -> Effect {
     let id = game.id();
     match (game.state(), &game.loss_hold) {

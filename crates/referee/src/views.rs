@@ -111,7 +111,7 @@ impl Game {
         self.to_attempt(self.history.id(number), self.history.entry(number))
     }
 
-    /// The guess that has this id.
+    /// The guess that has this id, as the API shows it.
     pub fn entry(&self, id: &GuessId) -> Option<Attempt> {
         Some(self.to_attempt(id.clone(), self.history.find(id)?))
     }
@@ -160,8 +160,9 @@ impl Game {
         })
     }
 
-    /// What it pays, once it has settled. The payouts stop at more than any message has room for,
-    /// but a recalled settlement lists only those that it was stored with.
+    /// What it pays, once it has settled. It lists up to `MAX_PAYOUTS` payouts, which may be too
+    /// many for one message: see [`cut_to_fit`](crate::settlements::cut_to_fit). A recalled
+    /// settlement lists only those that it was stored with.
     pub fn settlement(&self) -> Option<Settlement> {
         if self.recalled.is_some() {
             return self.recalled.clone();

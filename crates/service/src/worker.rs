@@ -71,7 +71,7 @@ pub struct Worker {
     pub webhook: Option<Webhook>,
     alarm: Arc<Alarm>,
     wanted: CreateOptions,
-    extras: Box<dyn SessionHooks>,
+    hooks: Box<dyn SessionHooks>,
     name: String,
     has_worked_before: AtomicBool,
 }
@@ -80,7 +80,7 @@ impl Worker {
     pub fn new(
         wanted: CreateOptions,
         stop: CancellationToken,
-        extras: Box<dyn SessionHooks>,
+        hooks: Box<dyn SessionHooks>,
     ) -> Self {
         Self {
             stop,
@@ -89,7 +89,7 @@ impl Worker {
             webhook: None,
             alarm: Arc::default(),
             wanted,
-            extras,
+            hooks,
             name: fleet::own_name(),
             has_worked_before: AtomicBool::new(false),
         }
@@ -130,7 +130,7 @@ impl Worker {
 
     /// Creates what is missing, and checks the rest.
     async fn set_up(&self, js: &JetStream, dialer: &Dialer) -> Result<Installed, SessionError> {
-        self.extras.prepare(js, dialer).await?;
+        self.hooks.prepare(js, dialer).await?;
         provision::ensure(js, self.wanted).await?;
         readers::restart_those_ahead(js).await?;
         // Restarting may have recreated the consumer, so read the setup again.
@@ -148,6 +148,7 @@ impl Worker {
         Ok(installed)
     }
 
+    /// Starts every loop of a session, and returns when one fails or the worker has stopped.
     async fn run(
         &self,
         js: &JetStream,
@@ -221,7 +222,7 @@ impl Worker {
             vitals::keep_looking(js, replicas, metrics, alarm)
                 .map(Ok)
                 .boxed_local(),
-            self.extras.beside(&replica),
+            self.hooks.beside(&replica),
         ]);
 
         // A stopping worker takes no more requests. It stays the referee until it has answered

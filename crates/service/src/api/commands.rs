@@ -68,6 +68,9 @@ impl Api<'_> {
         }
     }
 
+    /// Appends a command, waits for its decision, and returns the game. If the game has settled,
+    /// as after most closes, [`read_game`](Self::read_game) first makes sure that the settlement is
+    /// stored.
     pub(super) async fn command(&self, command: Command) -> Result<View, ApiError> {
         let id = command.game().clone();
         let is_create = matches!(command, Command::Create(..));
@@ -127,7 +130,8 @@ impl Api<'_> {
         )))
     }
 
-    /// Appends a message once, and returns its entry in the journal.
+    /// Appends a guess or a command once, and returns its entry in the journal. This is
+    /// [`Replica::submit`](crate::replica::Replica::submit) with a timeout.
     pub(super) async fn submit(
         &self,
         input: &Input<'_>,

@@ -15,6 +15,8 @@ use crate::telemetry::metrics::Handled;
 const TRACE_HEADER_BYTES: usize = 1024;
 
 impl Api<'_> {
+    /// Appends a guess to the log, waits for its decision, and returns it as its game's history
+    /// shows it. This does not wait for the outbox to store the result of a guess in a game.
     pub(super) async fn guess(
         &self,
         guess: &GuessRequest,
@@ -51,11 +53,11 @@ impl Api<'_> {
             self.store.carry_out(entry).await
         };
         let stored = timeout(REQUEST_TIMEOUT, store).await;
-        let Ok(Some(done)) = stored.unwrap_or(Ok(None)) else {
+        let Ok(Ok(Some(done))) = stored else {
             return Err(try_again("its outcome cannot be stored yet"));
         };
         let at = entry.decision.at;
-        // The outbox counts the duplicates.
+        // The outbox handles this entry too, and counts it in the metrics if it is a duplicate.
         if !matches!(done.handled, Handled::Duplicate) {
             let age = self.js.nats().age(mark::stamp_at(at.stamp));
             self.metrics.count(done.handled, age);

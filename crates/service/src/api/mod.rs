@@ -45,6 +45,7 @@ const WATCHED_ROWS: u64 = 10;
 pub struct Api<'a> {
     js: &'a JetStream,
     replica: &'a Replica,
+    /// Queues messages for the log. The session polls its [`run`](Appender::run), which sends them.
     pub log: Appender,
     /// Stores the outputs that an answer has to wait for: settlements and self-contained results.
     store: OutputStore,
@@ -69,7 +70,7 @@ impl<'a> Api<'a> {
         }
     }
 
-    /// `headers` are the caller's.
+    /// Answers one parsed request. `headers` are the caller's.
     pub async fn answer(
         &self,
         request: Request,
@@ -169,7 +170,7 @@ impl<'a> Api<'a> {
     ) -> Result<T, ApiError> {
         let seen = self.replica.with_game(id, |game| game.map(read)).await?;
         if self.replica.has_unstored_settlement(id) {
-            until_stored(id, Box::pin(self.store.settle_game(self.replica, id))).await?;
+            until_stored(id, Box::pin(self.store.ensure_settlement(self.replica, id))).await?;
         }
         let unknown =
             || ApiError::new(RejectionCode::UnknownGame, format!("there is no game {id}"));
@@ -180,7 +181,7 @@ impl<'a> Api<'a> {
     /// stored.
     async fn list(&self, request: &ListRequest) -> Result<GameList, ApiError> {
         let list = self.replica.list(request).await?;
-        let store = async |id| match self.store.settle_game(self.replica, id).await {
+        let store = async |id| match self.store.ensure_settlement(self.replica, id).await {
             // One unreadable record may stay so for ever, and must not hide the other games.
             Err(fault) if fault.is_about_one_record() => Ok(true),
             stored => stored,
@@ -208,7 +209,8 @@ fn transfers(game: &Game, request: &TransfersRequest) -> Result<Transfers, ApiEr
     ))
 }
 
-/// Waits up to [`SETTLEMENT_TIMEOUT`] for a game's settlement to be stored.
+/// Waits up to [`SETTLEMENT_TIMEOUT`] for a game's settlement to be stored. `storing` gives false if
+/// a different one is stored already.
 async fn until_stored(
     id: &GameId,
     storing: impl Future<Output = Result<bool, BrokerFault>>,
@@ -224,6 +226,7 @@ async fn until_stored(
     }
 }
 
+/// The answer while the referee has yet to decide a [recall](Command::Recall) or a hold of the game.
 fn being_recalled(id: &GameId) -> ApiError {
     let message =
         format!("game {id} is being brought into line with what is stored of it; try again");

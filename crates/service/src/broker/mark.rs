@@ -2,6 +2,8 @@
 //!
 //! A stream that has lost its tail reuses sequences, so a sequence alone may come to mean another
 //! message. A sequence together with the broker's stamp stays unique.
+//!
+//! This has nothing to do with a checkpoint's *mark*, which is an `OutboxMark`.
 
 use scoring_client::jetstream::Stored;
 use scoring_client::{SEQUENCE_HEADER, STAMP_HEADER};
@@ -9,6 +11,7 @@ use scoring_referee::StreamPosition;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
+/// A [`StreamPosition`] in the form that an outcome's headers give it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MessageRef {
     pub sequence: u64,
@@ -32,8 +35,8 @@ impl MessageRef {
         })
     }
 
-    /// Whether a rollback has removed the marked message. `position` is the stream's last sequence,
-    /// and `found` is what it now has at the marked sequence. An absent message proves no rollback,
+    /// Whether a rollback has removed this message. `position` is the stream's last sequence, and
+    /// `found` is what it now has at this message's sequence. An absent message proves no rollback,
     /// as it may have expired.
     pub fn is_rolled_back(self, position: u64, found: Option<MessageRef>) -> bool {
         let is_replaced = |found: MessageRef| self.stamp.is_some() && found.stamp != self.stamp;
@@ -84,29 +87,29 @@ pub fn time_of(stamp: i64) -> OffsetDateTime {
 mod tests {
     use super::*;
 
-    fn mark(sequence: u64, stamp: Option<i64>) -> MessageRef {
+    fn message_ref(sequence: u64, stamp: Option<i64>) -> MessageRef {
         MessageRef { sequence, stamp }
     }
 
     #[test]
     fn a_stream_has_gone_back_if_it_ends_earlier_or_has_another_message_there() {
-        let marked = mark(7, Some(100));
-        assert!(!marked.is_rolled_back(7, Some(marked)));
-        assert!(marked.is_rolled_back(6, None));
-        assert!(marked.is_rolled_back(9, Some(mark(7, Some(200)))));
-        assert!(!marked.is_rolled_back(9, None), "it may have expired");
+        let named = message_ref(7, Some(100));
+        assert!(!named.is_rolled_back(7, Some(named)));
+        assert!(named.is_rolled_back(6, None));
+        assert!(named.is_rolled_back(9, Some(message_ref(7, Some(200)))));
+        assert!(!named.is_rolled_back(9, None), "it may have expired");
     }
 
     #[test]
-    fn a_mark_is_the_same_as_a_position_with_or_without_its_stamp() {
-        for marked in [mark(7, Some(100)), mark(7, None)] {
-            assert_eq!(MessageRef::from(StreamPosition::from(marked)), marked);
+    fn a_reference_is_the_same_as_a_position_with_or_without_its_stamp() {
+        for named in [message_ref(7, Some(100)), message_ref(7, None)] {
+            assert_eq!(MessageRef::from(StreamPosition::from(named)), named);
         }
     }
 
     #[test]
     fn without_a_stamp_only_the_position_tells() {
-        assert!(mark(7, None).is_rolled_back(6, None));
-        assert!(!mark(7, None).is_rolled_back(9, Some(mark(7, Some(200)))));
+        assert!(message_ref(7, None).is_rolled_back(6, None));
+        assert!(!message_ref(7, None).is_rolled_back(9, Some(message_ref(7, Some(200)))));
     }
 }

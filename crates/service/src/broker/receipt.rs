@@ -2,6 +2,7 @@
 
 use async_nats::{Client, Message, jetstream};
 
+/// A delivery's *receipt*: the numbers in the subject that acknowledges it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct DeliveryInfo {
     /// The message's place in its stream.

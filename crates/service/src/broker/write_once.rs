@@ -62,7 +62,9 @@ impl Write {
 }
 
 pub enum WriteResult {
+    /// This write was stored.
     Now,
+    /// The subject had a message already, which stands.
     Earlier(Earlier),
 }
 

@@ -67,7 +67,7 @@ impl Appender {
         appender
     }
 
-    /// Takes over the log's settings from the latest check of the streams.
+    /// Copies the log's settings from the latest [check of the streams](crate::setup::watch).
     pub fn note_check(&self, installed: &Installed) {
         let config = &installed.stream(Stream::Guesses).config;
         self.allows_atomic.set(config.allow_atomic);
@@ -76,7 +76,7 @@ impl Appender {
             .set(ORDINARY_BYTES.min(largest.saturating_sub(HEADER_BYTES)));
     }
 
-    /// Queues a message, which is then stored at most once.
+    /// Queues a message for [`run`](Self::run), which stores it at most once.
     pub fn enqueue(&self, token: u64, message: Outgoing) {
         self.queue.borrow_mut().push_back((token, message));
         self.has_queued.notify_one();

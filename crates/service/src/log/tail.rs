@@ -258,9 +258,10 @@ impl<'a> Tail<'a> {
             self.erased = super::erased_after(self.js, after).await?;
         }
         if self.erased.gaps(&gap).next().is_some() {
-            let outwaited =
+            let is_gone =
                 damage::retry_unreadable(async || gaps::is_gone(self.js, &gap).await).await?;
-            match outwaited {
+            match is_gone {
+                // The gap has a readable message after all, so the caller reads on from the cursor.
                 Some(false) => return Ok(()),
                 // Nothing after the gap is readable either, so the stream is failing as a whole.
                 None if *gap.end() == end => {
@@ -270,6 +271,7 @@ impl<'a> Tail<'a> {
                         "the latest messages",
                     ));
                 }
+                // The messages have left the log, or have stayed unreadable for too long.
                 Some(true) | None => {}
             }
             take(LogPage::Lost(gap.clone())).await?;

@@ -1,8 +1,8 @@
 //! Holds acks back while the worker cannot be sure which stream they would go to.
 //!
 //! An ack names only a sequence. If the journal has been deleted and created again, an old ack
-//! settles a new batch. So an ack is sent only shortly after a check has found the same
-//! streams as before. A frozen process that wakes has to wait for the next check.
+//! acknowledges a new batch. So an ack is sent only shortly after a [check](crate::setup::watch)
+//! has found the same streams as before. A frozen process that wakes has to wait for the next check.
 
 use std::cell::Cell;
 use std::time::Duration;

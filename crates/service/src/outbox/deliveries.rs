@@ -80,6 +80,7 @@ impl Outbox {
         let mut pulls = Pulls::open(&self.js, Stream::Journal, CONSUMER, largest).await?;
         let mut working = FuturesUnordered::new();
         info!("scoring {}", self.js.names().root(Stream::Guesses));
+        // Lost outputs must be stored again before any new one.
         stop.run_until_cancelled(self.replica.outputs_redone.cancelled())
             .await;
         loop {

@@ -30,11 +30,12 @@ pub type FirstTry = Option<Result<WriteResult, BrokerFault>>;
 pub enum Task<'a> {
     StoreResult(&'a Scored, Write),
     StoreRejection(&'a Rejection),
-    /// The result gets no subject, as in a blind game.
+    /// The result is not stored under its id, and only its game's book keeps it: the game is blind,
+    /// or `--archive-after` is 0.
     OnlyInBook,
     /// The guess repeats one that has its outcome already.
     Repeat,
-    /// The entry is a command or a tick, or has no outcome yet.
+    /// The entry is a command or a tick, or has no outcome yet. It may still have settlements.
     NoGuess,
 }
 

@@ -2,6 +2,11 @@
 //!
 //! A batch is acknowledged last, and a worker may die between any two lines. The batch then comes
 //! back, and the broker refuses whatever was already stored.
+//!
+//! `deliveries.rs` pulls a batch, and [`Outbox::store_batch`] makes a job of each entry.
+//! `write_groups.rs` makes the first try at the jobs' results, many at a time. `store.rs` does the
+//! rest, one job at a time: retries, announcements, rejections and settlements. Then
+//! `deliveries.rs` acknowledges the batch.
 
 mod ack_guard;
 mod deliveries;
@@ -58,6 +63,7 @@ pub struct Outbox {
     /// The batches up to this sequence are done, even if the consumer delivers them again. Some of
     /// their outputs have been removed on purpose, and must not be stored again.
     floor: u64,
+    /// A permit for each entry that is being stored, up to [`WINDOW`].
     window: Semaphore,
     /// Batches take turns to begin their writes. So with one worker, results keep the log's order.
     beginning: Mutex<()>,
@@ -66,12 +72,14 @@ pub struct Outbox {
     metrics: Arc<Metrics>,
     /// The batches in hand, by sequence, with the subjects that acknowledge them.
     held: RefCell<BTreeMap<u64, Subject>>,
+    /// How many entries of those batches have yet to be finished.
     entries_in_hand: Cell<usize>,
 }
 
 /// Why a batch's outputs are being stored.
 #[derive(Clone, Copy, PartialEq)]
 pub enum StoreReason {
+    /// The consumer has delivered the batch.
     Delivery,
     /// They should be there already, and are stored again in case they were lost.
     Redo,
@@ -116,7 +124,7 @@ impl Outbox {
             held: RefCell::default(),
             entries_in_hand: Cell::new(0),
         };
-        outbox.allow_batches(installed);
+        outbox.allow_atomic_batches(installed);
         Ok(outbox)
     }
 
@@ -127,10 +135,10 @@ impl Outbox {
     /// Records that a check of the streams has passed, and when it `began`.
     pub fn note_check(&self, began: Instant, installed: &Installed) {
         self.ack_guard.renew(began);
-        self.allow_batches(installed);
+        self.allow_atomic_batches(installed);
     }
 
-    fn allow_batches(&self, installed: &Installed) {
+    fn allow_atomic_batches(&self, installed: &Installed) {
         let config = &installed.stream(Stream::Results).config;
         self.group_writer.allows_atomic.set(config.allow_atomic);
     }
@@ -179,7 +187,8 @@ impl Outbox {
         stored
     }
 
-    /// Only a replica that has applied the earlier batches can tell whether this one chains.
+    /// Whether readers skip this batch, as it is damaged or does not name the hash of the one
+    /// before it. Only a replica that has applied the earlier batches can tell.
     async fn is_passed_over(&self, sequence: u64) -> Result<bool, BrokerFault> {
         self.replica.follow_to(sequence).await?;
         let state = self.replica.state().await?;
@@ -227,7 +236,7 @@ impl Outbox {
         Err(BrokerFault::Damaged { stream, sequence })
     }
 
-    /// Does what is left of a job, and counts it.
+    /// Does what is left of a job after its first try, and counts its guess in the metrics.
     async fn finish(&self, job: OutboxJob<'_>, reason: StoreReason) -> Result<(), BrokerFault> {
         let (entry, is_only_in_book) = (job.entry, matches!(job.task, Task::OnlyInBook));
         let done = self.store.finish(job).await;
@@ -239,6 +248,8 @@ impl Outbox {
         };
         let at = entry.decision.at;
         debug!(at.sequence, ?done.handled, "handled");
+        // A `guess` call stores and counts a self-contained result itself. The outbox then finds
+        // that result, which is no duplicate.
         let is_stored_by_its_call = entry.source.as_ref().is_some_and(|it| it.token.is_some())
             && done.first_copy == Some(at.into());
         match (reason, done.handled) {

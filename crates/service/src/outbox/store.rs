@@ -34,7 +34,8 @@ pub struct OutputStore {
     js: JetStream,
     writer: OutcomeWriter,
     metrics: Arc<Metrics>,
-    /// False where the results stream announces them itself.
+    /// Whether to announce each result that is stored. False where the results stream does so
+    /// itself.
     pub announces: bool,
     /// The guesses that have a stored `id_conflict` rejection. They must never take their id, even
     /// if the winner's result is lost, as that result is about to be stored again.
@@ -87,7 +88,8 @@ impl OutputStore {
         OutboxJob::new(entry, self.js.names(), &self.conflicts)
     }
 
-    /// Does what is left of a job.
+    /// Does what is left of a job: stores its outcome unless the first try has, and then its
+    /// entry's settlements.
     pub(super) async fn finish(
         &self,
         job: OutboxJob<'_>,
@@ -121,6 +123,8 @@ impl OutputStore {
         Ok(done)
     }
 
+    /// Stores and announces a result. If its id has one already, the guess is a duplicate, or else
+    /// gets an `id_conflict` rejection.
     async fn store_result(
         &self,
         result: &Scored,
@@ -181,7 +185,11 @@ impl OutputStore {
 
     /// Stores a game's settlement without waiting for the outbox, unless it is known to be stored.
     /// Returns false if a different settlement is stored.
-    pub async fn settle_game(&self, replica: &Replica, id: &GameId) -> Result<bool, BrokerFault> {
+    pub async fn ensure_settlement(
+        &self,
+        replica: &Replica,
+        id: &GameId,
+    ) -> Result<bool, BrokerFault> {
         let Some((settlement, at)) = replica.unstored_settlement(id).await? else {
             return Ok(true);
         };
@@ -194,6 +202,8 @@ impl OutputStore {
 
     /// Stores a settlement that the message `at` caused. If a different one is stored, that one
     /// stands: this appends a recall, so that the referee adopts it, and returns false.
+    ///
+    /// Nothing here calls the [webhook](crate::webhook), which consumes the settlements stream.
     pub async fn settle(
         &self,
         settlement: &Settlement,
@@ -218,6 +228,7 @@ impl OutputStore {
         Ok(false)
     }
 
+    /// Writes a message unless its subject has one, and retries until it knows which.
     async fn create(
         &self,
         write: &Write,

@@ -1,5 +1,8 @@
 //! Makes the first try at storing a *group*: up to 256 results from one batch of the journal.
 //!
+//! A *repeat* is a result whose subject has a message already, as after a redelivery. How a group
+//! is written depends on how many recent results were repeats:
+//!
 //! | Few are repeats | Some are | Most are |
 //! |---|---|---|
 //! | Written without waiting in between, or as one atomic batch where [that pays](Batching) | The same, but each is looked for before it goes into an atomic batch | Only looked for |

@@ -35,7 +35,8 @@ const FULL_PAGE: usize = 512;
 /// How long after its last ping a standby is assumed to be alive.
 const STANDBY_LASTS: Duration = Duration::from_millis(250);
 
-/// Decides every message after this one. `pinged_at` is when a standby was last heard.
+/// Decides every message of the log that comes `after` a position. `pinged_at` is when a standby
+/// was last heard.
 pub async fn run(
     term: &Term,
     after: StreamPosition,
@@ -81,8 +82,9 @@ async fn decide_page(term: &Term, mut messages: &[Stored]) -> Result<(), BrokerF
     Ok(())
 }
 
-/// Takes messages off the front, and commits them as one batch. It stops at one that needs a game
-/// which is not in memory.
+/// Takes messages off the front, decides them, and writes them to the journal as one batch. It
+/// stops at one that needs a game which is not in memory. The outbox later gets the batch from the
+/// journal's consumer, in `outbox/deliveries.rs`.
 async fn decide_some(
     term: &Term,
     messages: &mut &[Stored],

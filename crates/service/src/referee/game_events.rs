@@ -17,7 +17,8 @@ use crate::broker::fault::BrokerFault;
 /// How many settlements are stored at once. The events still go out in order.
 const AT_ONCE: usize = 64;
 
-/// A game's view, just after one of its steps.
+/// A game's view, just after it was created, held, ended or settled. This is what listeners get,
+/// and not the [`Event`] that the journal has.
 pub struct GameEvent(View);
 
 /// The steps that games took in a batch which has just been applied to `games`.
@@ -37,13 +38,19 @@ pub fn of(games: &Games, entries: &[JournalEntry]) -> Vec<GameEvent> {
     events.filter_map(view_after).collect()
 }
 
+/// Publishes what [`Term::commit`] has queued. Before it shows a game as settled, it stores the
+/// settlement.
 pub async fn announce(
     term: &Term,
     mut queued: mpsc::UnboundedReceiver<GameEvent>,
 ) -> Result<Infallible, BrokerFault> {
     let js = &term.replica.js;
     let is_stored = async |id: &GameId| {
-        let stored = term.outbox.store().settle_game(&term.replica, id).await;
+        let stored = term
+            .outbox
+            .store()
+            .ensure_settlement(&term.replica, id)
+            .await;
         stored.unwrap_or_else(|fault| {
             warn!("cannot store the settlement of {id}: {fault}");
             false

@@ -54,9 +54,9 @@ pub struct Term {
     /// The last message of the log that the newest checkpoint covered when this term began, even if
     /// the journal has lost that checkpoint's batch.
     pub(super) booked: StreamPosition,
-    /// Whether the redo is done, so that checkpoints may rely on the consumer's ack floor.
+    /// Whether the [redo](super::redo) is done, so that checkpoints may rely on the consumer's ack floor.
     pub(super) believes_acks: Cell<bool>,
-    /// Whether results in games get no subject.
+    /// Whether results in games are kept only in the books, as under `--archive-after 0`.
     pub(super) skips_subjects: Cell<bool>,
     id: u64,
     /// When the journal was last known to have this worker's head.
@@ -129,7 +129,9 @@ impl Term {
 
     /// Writes entries that have been applied to the games, as a batch that decides the log
     /// `through` a message, and hands them back. With no entries it writes nothing, and only marks
-    /// the state as sound again.
+    /// the state as sound again. For `is_replay`, see [`JournalBatch::is_replay`].
+    ///
+    /// It also queues the games' steps for `game_events::announce`, which stores any settlement.
     pub async fn commit(
         &self,
         state: &mut ReplicaState,

@@ -1,4 +1,6 @@
 //! Applies the journal's batches, as they are announced or when somebody needs them.
+//!
+//! No worker announces a batch: the journal's stream does, with its `republish`.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -39,6 +41,7 @@ impl Replica {
     /// Applies every batch that was confirmed, to any worker, before this call.
     pub async fn catch_up(&self) -> Result<(), BrokerFault> {
         let EndRequests { begun, answered } = &self.end_requests;
+        // A request that was sent before this call may miss a batch, so only a later one will do.
         let too_early = begun.get();
         let mut answered = answered.lock().await;
         if *answered > too_early {

@@ -41,8 +41,9 @@ pub struct Replica {
     pub cache_bytes: Cell<usize>,
     /// While this is held, no game is dropped from memory.
     pub keep_games: Mutex<()>,
-    /// Cancelled once a referee has stored any lost outputs again. Until then, a new guess could
-    /// take the id of a self-contained one whose result is lost.
+    /// A latch: "cancelled" means that a referee has stored any lost outputs again, or that its
+    /// redo is stuck. The outbox and the API wait for it, as a new guess could otherwise take the id
+    /// of a self-contained one whose result is lost. See `referee/redo.rs`.
     pub outputs_redone: CancellationToken,
     /// Until then this worker is the referee, has a backlog to decide, and leaves the outbox to others.
     pub busy_deciding_until: Cell<Instant>,
@@ -186,6 +187,7 @@ impl Replica {
     }
 
     /// Records a batch that has been applied to the games, and answers the calls that wait for it.
+    /// The referee's worker comes here from `Term::append`, and the others from `following.rs`.
     pub(crate) fn advance(
         &self,
         state: &mut ReplicaState,

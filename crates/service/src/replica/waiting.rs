@@ -1,4 +1,8 @@
 //! Appends a message to the log, and waits for its decision.
+//!
+//! The message carries a random [token](log::TOKEN_HEADER), which the referee copies into its entry
+//! in the journal. When this worker applies that batch, `Replica::advance` hands the entry to the
+//! call that waits under the token. So the referee sends no reply, and may be any worker.
 
 use std::cell::RefCell;
 use std::collections::HashMap;

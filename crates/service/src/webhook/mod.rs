@@ -3,6 +3,9 @@
 //! The workers share a durable consumer on the settlements. One is acknowledged once the receiver has
 //! accepted all of its posts. Otherwise the broker is asked to offer it again later, and meanwhile
 //! the other games go on.
+//!
+//! A settlement is stored by [`OutputStore::settle`](crate::outbox::OutputStore::settle). It does
+//! not hold the transfers, so `posts.rs` works them out from this worker's copy of the game.
 
 mod posts;
 mod receiver;
@@ -55,8 +58,9 @@ const RESTART_AFTER: Duration = Duration::from_secs(2);
 /// How long a stopping worker goes on with the games that it has.
 const DRAIN: Duration = Duration::from_secs(2);
 
-/// Creates the consumer if it is missing. It leaves out what `payments` has acknowledged, as those
-/// games may have been paid without their keys.
+/// Creates the consumer if it is missing. It starts after what has been acknowledged on `payments`,
+/// the consumer that game services pull from. A service may have paid those games without recording
+/// the transfers' keys, and would then pay them again.
 pub async fn ensure_consumer(
     js: &JetStream,
     ack_wait: Duration,
@@ -165,7 +169,7 @@ impl SettlementPoster<'_> {
         deliveries: u64,
         ack: Subject,
     ) -> Result<(), BrokerFault> {
-        let tell = async |word: String| {
+        let reply_to_broker = async |word: String| {
             self.replica
                 .js
                 .nats()
@@ -175,7 +179,8 @@ impl SettlementPoster<'_> {
         let keep_reporting = async {
             loop {
                 sleep(REPORT_EVERY).await;
-                tell("+WPI".to_owned()).await?;
+                // JetStream's "in progress", which starts `ack_wait` afresh.
+                reply_to_broker("+WPI".to_owned()).await?;
             }
         };
         let posted = tokio::select! {
@@ -188,7 +193,7 @@ impl SettlementPoster<'_> {
             self.metrics
                 .webhook_failure
                 .send_modify(|last| drop(last.take_if(is_its_own)));
-            return tell("+ACK".to_owned()).await;
+            return reply_to_broker("+ACK".to_owned()).await;
         };
         let pause = pause_after(deliveries);
         let game = stored.subject.rsplit('.').next().unwrap_or_default();
@@ -202,7 +207,7 @@ impl SettlementPoster<'_> {
         self.metrics
             .webhook_failure
             .send_replace(Some(WebhookFailure { sequence, cause }));
-        tell(format!(r#"-NAK {{"delay":{}}}"#, pause.as_nanos())).await
+        reply_to_broker(format!(r#"-NAK {{"delay":{}}}"#, pause.as_nanos())).await
     }
 
     async fn post_all(&self, stored: &Stored) -> Result<(), String> {

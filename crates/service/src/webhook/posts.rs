@@ -80,10 +80,13 @@ impl<'a> Posts<'a> {
         })
     }
 
+    /// Up to `count` transfers from `offset` on. Fails, so that the game is posted later, if this
+    /// worker's copy of it has not settled.
     async fn transfers(&self, offset: usize, count: usize) -> Result<Vec<Transfer>, String> {
         let read = |game: Option<&Game>| {
             let game = game?;
             // After a loss, the game may differ from its stored settlement until that is recalled.
+            // Only a game's first post checks this.
             let is_as_stored =
                 offset > 0 || settlements::is_same(&game.settlement()?, &self.settlement);
             let transfers = game.transfers_from(offset).filter(|_| is_as_stored)?;
