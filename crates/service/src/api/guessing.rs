@@ -50,7 +50,7 @@ impl Api<'_> {
         // The store retries for as long as an outage lasts, and a caller cannot wait for that.
         let store = async {
             self.replica.outputs_redone.cancelled().await;
-            self.store.carry_out(entry).await
+            self.store.store_outputs(entry).await
         };
         let stored = timeout(REQUEST_TIMEOUT, store).await;
         let Ok(Ok(Some(done))) = stored else {

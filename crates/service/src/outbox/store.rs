@@ -77,7 +77,7 @@ impl OutputStore {
     }
 
     /// Stores an entry's outcome and its settlements. `None` if its message is no guess.
-    pub async fn carry_out(
+    pub async fn store_outputs(
         &self,
         entry: &JournalEntry,
     ) -> Result<Option<HandledGuess>, BrokerFault> {

@@ -83,7 +83,7 @@ pub async fn store(
         source: Some(log::source(guess)),
         settlements: Vec::new(),
     };
-    let stored = timeout(TIMEOUT, audit.store.carry_out(&entry)).await;
+    let stored = timeout(TIMEOUT, audit.store.store_outputs(&entry)).await;
     let done = stored.with_context(|| format!("the broker does not take {subject}"))??;
     if done.is_none_or(|done| matches!(done.handled, Handled::Duplicate)) {
         return Ok(());

@@ -3,7 +3,7 @@
 //! One thread runs one session after another. The thread that starts it serves HTTP, so probes are
 //! answered even if the sessions are stuck.
 
-mod extras;
+mod hooks;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use scoring_service::worker::Worker;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use self::extras::CommandHooks;
+use self::hooks::CommandHooks;
 use crate::http::{self, HttpListener};
 use crate::status::servers::Servers;
 
@@ -46,8 +46,8 @@ pub async fn run(
     checks: Checks,
     stop: CancellationToken,
 ) -> Result<()> {
-    let extras = Box::new(CommandHooks { wanted });
-    let mut worker = Worker::new(wanted, stop, extras);
+    let hooks = Box::new(CommandHooks { wanted });
+    let mut worker = Worker::new(wanted, stop, hooks);
     worker.webhook = webhook;
     let worker = Arc::new(worker);
     let metrics = &worker.metrics;
