@@ -27,7 +27,7 @@ pub struct Imported {
     pub unpublished: Option<Settlement>,
 }
 
-/// The record must [agree](Record::heed) with the stored settlement. A game that is still open is
+/// The record must agree with the stored settlement. A game that is still open is
 /// closed if `closed_at` is given.
 pub fn import(
     record: &GameRecord,
