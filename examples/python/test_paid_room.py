@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+from conftest import worker_dev
 
 IN_PYTHON = Path(__file__).with_name("paid_room.py")
 IN_JAVASCRIPT = Path(__file__).parent.parent / "node/paid_room.mjs"
@@ -53,13 +54,18 @@ def test_the_books_balance_under_chaos(chaotic_bus: None) -> None:
     check_books("node", IN_JAVASCRIPT)
 
 
-def test_chaos_shows_a_room_that_makes_a_new_id_when_it_retries(chaotic_bus: None, tmp_path: Path) -> None:
+def test_chaos_shows_a_room_that_makes_a_new_id_when_it_retries(
+    monkeypatch: pytest.MonkeyPatch, tmp_path: Path
+) -> None:
     mistake = "json.dumps(body | ({'id': time.time_ns()} if endpoint == 'guess' else {}))"
     naive = tmp_path / "naive.py"
     naive.write_text(IN_PYTHON.read_text("utf-8").replace("json.dumps(body)", mistake), "utf-8")
     # Each of its guesses that is stored twice adds to the pool, and is refunded though nobody paid for it.
     with pytest.raises(AssertionError, match="the books are wrong"):
-        check_books(sys.executable, naive)
+        # Not every seed loses the reply to a guess.
+        for seed in range(20):
+            with worker_dev(monkeypatch, "--chaos", "--faults", "lose-replies", "--seed", str(seed)):
+                check_books(sys.executable, naive)
 
 
 if __name__ == "__main__":  # Without pytest: worker dev --chaos --port 0 -- python test_paid_room.py

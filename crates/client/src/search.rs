@@ -50,7 +50,7 @@ impl OutcomeKey {
     }
 }
 
-/// The search for the outcomes of the guesses with one [`Key`].
+/// The search for the outcomes of the guesses with one [`OutcomeKey`].
 pub(crate) struct Search<'a> {
     js: &'a JetStream,
     /// The subject of their result.

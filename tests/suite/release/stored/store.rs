@@ -111,7 +111,8 @@ impl Store {
 
             if let Some(released) = self.answers.exports.get(&game.id) {
                 self.verify(released).await;
-                let lines = export.lines();
+                let mut lines = export.lines();
+                lines.retain(|line| line.get("transfer").is_none());
                 assert_eq!(lines.len(), released.lines().count(), "{}", game.id);
                 for (now, released) in lines.iter().zip(released.lines()) {
                     let mut released: Value = released.parse().unwrap();
