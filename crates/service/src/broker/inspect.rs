@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use async_nats::jetstream::ErrorCode;
 use futures_util::future::try_join_all;
 use scoring_client::{CONSUMER, Stream};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::consumer;
-use super::fault::BrokerFault;
+use super::fault::{BrokerFault, absent_on};
 use super::info::{ConsumerInfo, StreamInfo};
 use super::link::JetStream;
 use super::mark::{self, MessageRef};
@@ -123,6 +124,16 @@ pub async fn named_consumer(
 ) -> Result<ConsumerInfo, BrokerFault> {
     let subject = consumer::api_subject(js, "CONSUMER.INFO", stream, name);
     Ok(js.call(subject, &json!({})).await?)
+}
+
+/// Like [`named_consumer`], but one that does not exist is `None`.
+pub async fn consumer_if_any(
+    js: &JetStream,
+    stream: Stream,
+    name: &str,
+) -> Result<Option<ConsumerInfo>, BrokerFault> {
+    let asked = named_consumer(js, stream, name).await;
+    absent_on(ErrorCode::CONSUMER_NOT_FOUND, asked)
 }
 
 pub async fn durable_consumers(

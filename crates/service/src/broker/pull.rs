@@ -134,3 +134,8 @@ fn header_block(headers: &HeaderMap) -> Bytes {
     }
     block.into()
 }
+
+/// The answer to a delivery that has the broker deliver it again after a pause.
+pub fn redeliver_after(pause: std::time::Duration) -> String {
+    format!(r#"-NAK {{"delay":{}}}"#, pause.as_nanos())
+}

@@ -170,7 +170,7 @@ impl Outbox {
             Ok(()) => self.acknowledge(ack).await?,
             Err(fault) if fault.is_about_one_record() => {
                 warn!(sequence, "a batch has to wait: {fault}");
-                let later = format!(r#"-NAK {{"delay":{}}}"#, PUT_OFF_FOR.as_nanos());
+                let later = pull::redeliver_after(PUT_OFF_FOR);
                 self.js.nats().publish(ack, None, later.into()).await?;
             }
             Err(fault) => return Err(fault),

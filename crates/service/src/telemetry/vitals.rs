@@ -13,7 +13,7 @@ use tracing::warn;
 
 use super::metrics::Metrics;
 use crate::books;
-use crate::broker::fault::{BrokerFault, absent_on};
+use crate::broker::fault::BrokerFault;
 use crate::broker::info::{ConsumerInfo, RESULT_BYTES};
 use crate::broker::link::JetStream;
 use crate::broker::{account, inspect, mark, remove};
@@ -82,8 +82,7 @@ fn or_warn<T>(answer: Result<T, BrokerFault>, what: &str) -> Option<T> {
 /// The consumer through which games are paid: the webhook's, or else `payments`.
 pub async fn payer(js: &JetStream) -> Result<Option<ConsumerInfo>, BrokerFault> {
     for name in [WEBHOOK, PAYMENTS] {
-        let asked = inspect::named_consumer(js, Stream::Settlements, name).await;
-        if let Some(consumer) = absent_on(ErrorCode::CONSUMER_NOT_FOUND, asked)? {
+        if let Some(consumer) = inspect::consumer_if_any(js, Stream::Settlements, name).await? {
             return Ok(Some(consumer));
         }
     }

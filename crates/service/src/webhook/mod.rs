@@ -16,7 +16,6 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use async_nats::Subject;
-use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::consumer::pull::BatchConfig;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -30,7 +29,7 @@ use tracing::{info, warn};
 use self::posts::Posts;
 pub use self::receiver::{SECRET_VARIABLE, Webhook};
 use crate::broker::consumer::CreateConsumer;
-use crate::broker::fault::{BrokerFault, absent_on};
+use crate::broker::fault::BrokerFault;
 use crate::broker::info::ConsumerInfo;
 use crate::broker::link::JetStream;
 use crate::broker::pulls::{self, Arrival, Pulls};
@@ -65,10 +64,7 @@ pub async fn ensure_consumer(
     js: &JetStream,
     ack_wait: Duration,
 ) -> Result<ConsumerInfo, BrokerFault> {
-    let find = async |name| {
-        let asked = inspect::named_consumer(js, Stream::Settlements, name).await;
-        absent_on(ErrorCode::CONSUMER_NOT_FOUND, asked)
-    };
+    let find = |name| inspect::consumer_if_any(js, Stream::Settlements, name);
     if let Some(existing) = find(WEBHOOK).await? {
         return Ok(existing);
     }
@@ -207,7 +203,7 @@ impl SettlementPoster<'_> {
         self.metrics
             .webhook_failure
             .send_replace(Some(WebhookFailure { sequence, cause }));
-        reply_to_broker(format!(r#"-NAK {{"delay":{}}}"#, pause.as_nanos())).await
+        reply_to_broker(pull::redeliver_after(pause)).await
     }
 
     async fn post_all(&self, stored: &Stored) -> Result<(), String> {

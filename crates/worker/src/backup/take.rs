@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use async_nats::jetstream::ErrorCode;
 use indicatif::{HumanBytes, ProgressBar};
 use scoring_client::Stream;
-use scoring_service::broker::fault::{BrokerFault, absent_on};
+use scoring_service::broker::fault::BrokerFault;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
 use scoring_service::broker::snapshot::{Download, SnapshotInfo};
@@ -216,10 +215,7 @@ async fn consumer_position(
     stream: Stream,
     name: &str,
 ) -> Result<Option<ConsumerPosition>> {
-    let read = async || {
-        let info = inspect::named_consumer(js, stream, name).await;
-        Ok(absent_on(ErrorCode::CONSUMER_NOT_FOUND, info)?)
-    };
+    let read = async || Ok(inspect::consumer_if_any(js, stream, name).await?);
     let info = provision::patiently(read).await?;
     // An ephemeral consumer may be missing from the snapshot, and has no position worth saving.
     let durable = info.filter(|info| !info.config.durable_name.is_empty());

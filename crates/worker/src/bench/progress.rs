@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use async_nats::jetstream::ErrorCode;
 use scoring_client::{CONSUMER, Stream};
-use scoring_service::broker::fault::absent_on;
 use scoring_service::broker::info::ConsumerInfo;
 use scoring_service::broker::inspect;
 use scoring_service::broker::link::JetStream;
@@ -44,13 +42,10 @@ impl StallDetector {
 /// The consumer that shares the work out. Ours is on the journal. A program that takes guesses
 /// one by one, such as a baseline or an earlier release, has it on the guess stream.
 pub async fn work_queue(js: &JetStream) -> Result<ConsumerInfo> {
-    let on_guesses = inspect::named_consumer(js, Stream::Guesses, CONSUMER).await;
-    Ok(
-        match absent_on(ErrorCode::CONSUMER_NOT_FOUND, on_guesses)? {
-            Some(consumer) => consumer,
-            None => inspect::consumer(js).await?,
-        },
-    )
+    match inspect::consumer_if_any(js, Stream::Guesses, CONSUMER).await? {
+        Some(consumer) => Ok(consumer),
+        None => Ok(inspect::consumer(js).await?),
+    }
 }
 
 /// Waits until the total of stored results and rejections reaches `outcomes`, and no work is left.
