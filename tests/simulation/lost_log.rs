@@ -117,7 +117,7 @@ impl Stage<'_> {
             lost.beyond_the_log
                 .extend(event.book().map(ToString::to_string));
             if let Event::Changed(game, Change::Guessed(turn)) = event {
-                let id = turn.result.id.to_string();
+                let id = turn.id.to_string();
                 lost.journalled.push((game.to_string(), id));
             }
         }

@@ -10,6 +10,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
+use smallvec::SmallVec;
 
 use crate::values::{self, ValueReader};
 use crate::{Rejection, RejectionCode};
@@ -63,6 +64,7 @@ impl Field {
         self.error("is missing")
     }
 
+    #[inline]
     fn is_spelled(&self, key: &str) -> bool {
         same_word(key, self.name) || self.aliases.iter().any(|alias| same_word(key, alias))
     }
@@ -137,7 +139,7 @@ impl<'a> Fields<'a> {
     /// Refuses a key that is there twice. The error names it only if it is among `known`: any other
     /// key is the user's own text, which a stored rejection must not quote.
     pub(crate) fn refuse_repeats(&self, known: &[&Field]) -> Result<(), Rejection> {
-        let mut sorted: Vec<&str> = self.keys().collect();
+        let mut sorted: SmallVec<[&str; USUAL_FIELDS]> = self.keys().collect();
         sorted.sort_unstable();
         let Some(&[repeated, _]) = sorted.windows(2).find(|pair| pair[0] == pair[1]) else {
             return Ok(());

@@ -20,8 +20,9 @@ pub struct NameError(pub(crate) String);
 
 #[inline]
 pub(crate) fn check_characters(text: &str) -> Result<(), NameError> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | ':');
-    if let Some(at) = text.chars().position(|c| !allowed(c)) {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b':');
+    // Every character before the first wrong one is a single byte.
+    if let Some(at) = text.bytes().position(|byte| !allowed(byte)) {
         let position = at + 1;
         let problem = format!("has a character outside A-Z a-z 0-9 _ - : at position {position}");
         return Err(NameError(problem));
@@ -29,8 +30,9 @@ pub(crate) fn check_characters(text: &str) -> Result<(), NameError> {
     Ok(())
 }
 
-fn id(text: &str) -> Result<CompactString, NameError> {
-    check_characters(text)?;
+#[inline]
+fn id(text: CompactString) -> Result<CompactString, NameError> {
+    check_characters(&text)?;
     let length = text.len();
     if !(1..=MAX_ID_BYTES).contains(&length) {
         let problem = format!("has {length} characters, expected 1 to {MAX_ID_BYTES}");
@@ -40,12 +42,13 @@ fn id(text: &str) -> Result<CompactString, NameError> {
         let problem = "may not be _ alone, which subjects use for a missing part";
         return Err(NameError(problem.to_owned()));
     }
-    Ok(text.into())
+    Ok(text)
 }
 
-fn player(text: &str) -> Result<CompactString, NameError> {
-    let name: CompactString = if text.is_ascii() {
-        text.into()
+#[inline]
+fn player(text: CompactString) -> Result<CompactString, NameError> {
+    let name = if text.is_ascii() {
+        text
     } else {
         text.nfc().collect()
     };
@@ -76,14 +79,14 @@ macro_rules! name {
             type Err = NameError;
 
             fn from_str(text: &str) -> Result<Self, NameError> {
-                $check(text).map(Self)
+                $check(text.into()).map(Self)
             }
         }
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let text = CompactString::deserialize(deserializer)?;
-                text.parse().map_err(serde::de::Error::custom)
+                $check(text).map(Self).map_err(serde::de::Error::custom)
             }
         }
 

@@ -110,9 +110,12 @@ impl Score {
     /// The guess, in its canonical form.
     pub fn guess(&self) -> Code {
         match self {
-            Self::Codemojex { positions, .. } => {
-                Code::Symbols(positions.iter().map(|at| at.symbol.to_string()).collect())
-            }
+            Self::Codemojex { positions, .. } => Code::Symbols(
+                positions
+                    .iter()
+                    .map(|at| at.symbol.as_str().into())
+                    .collect(),
+            ),
             Self::DistanceWordle { guess, .. } => Code::Values(guess.clone()),
         }
     }

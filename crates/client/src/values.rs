@@ -6,6 +6,7 @@ use std::str::FromStr;
 use scoring::{MAX_POSITIONS, Symbol, SymbolError};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_json::value::RawValue;
+use smallvec::SmallVec;
 
 use crate::NameError;
 
@@ -136,7 +137,7 @@ pub(crate) fn symbols(
         return each(split(&text), "symbol", limit, symbol);
     }
     if let Some(strings) = plain_strings(raw) {
-        return each(strings, "symbol", limit, symbol);
+        return each(strings.into_iter(), "symbol", limit, symbol);
     }
     each(array(raw)?, "symbol", limit, |raw| match kind(raw) {
         NUMBER => Err("is a number, which may have lost leading zeros; send it as a string".into()),
@@ -160,39 +161,19 @@ pub(crate) fn numbers(raw: &str) -> Result<Vec<u64>, String> {
 /// A fast path for the usual code, `["a","b"]`: the strings, cut out without parsing them again.
 /// Returns `None` for an array that has escapes, anything but strings, or nothing at all. `raw` is
 /// valid JSON.
-fn plain_strings(raw: &str) -> Option<impl Iterator<Item = &str>> {
-    let inner = between('[', raw, ']')?;
-    if memchr::memchr(b'\\', inner.as_bytes()).is_some() || !holds_only_strings(inner) {
-        return None;
-    }
-    let mut quotes = inner
-        .bytes()
-        .enumerate()
-        .filter_map(|(at, byte)| (byte == b'"').then_some(at));
-    Some(std::iter::from_fn(move || {
-        let open = quotes.next()?;
-        let close = quotes.next()?;
-        inner.get(open + 1..close)
-    }))
-}
-
-/// Whether the inside of an array, which has no escapes, is one or more strings.
-#[inline]
-fn holds_only_strings(inner: &str) -> bool {
-    let mut in_string = false;
-    let mut has_string = false;
-    for byte in inner.bytes() {
-        match byte {
-            b'"' => {
-                in_string = !in_string;
-                has_string = true;
-            }
-            b',' | b' ' => {}
-            _ if in_string => {}
-            _ => return false,
+fn plain_strings(raw: &str) -> Option<SmallVec<[&str; USUAL_ITEMS]>> {
+    let mut strings = SmallVec::new();
+    let mut rest = raw.strip_prefix('[')?;
+    loop {
+        let inside = rest.trim_ascii_start().strip_prefix('"')?;
+        let length = inside.bytes().position(|it| matches!(it, b'"' | b'\\'))?;
+        let (string, after) = inside.split_at(length);
+        strings.push(string);
+        match after.strip_prefix("\",") {
+            Some(later) => rest = later,
+            None => return (after == "\"]").then_some(strings),
         }
     }
-    has_string
 }
 
 fn array(raw: &str) -> Result<impl Iterator<Item = &str>, String> {

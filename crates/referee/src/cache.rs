@@ -50,7 +50,15 @@ impl Cache {
 
     /// Whether the game is in memory, or is known not to exist.
     pub fn knows(&self, id: &GameId) -> bool {
-        self.games.contains_key(id) || self.absent.as_ref().is_none_or(|ids| ids.contains(id))
+        self.games.contains_key(id) || self.is_absent(id)
+    }
+
+    /// Whether the game is known not to exist.
+    pub fn is_absent(&self, id: &GameId) -> bool {
+        match &self.absent {
+            Some(ids) => ids.contains(id),
+            None => !self.games.contains_key(id),
+        }
     }
 
     pub fn get(&self, id: &GameId) -> Option<&Game> {
@@ -60,7 +68,9 @@ impl Cache {
     }
 
     pub fn get_mut(&mut self, id: &GameId) -> Option<&mut Game> {
-        self.games.get_mut(id).map(|cached| &mut cached.game)
+        let cached = self.games.get_mut(id)?;
+        cached.used_in_round.set(self.round);
+        Some(&mut cached.game)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Game> {
@@ -81,6 +91,7 @@ impl Cache {
     }
 
     pub fn note_absent(&mut self, id: GameId) {
+        self.games.remove(&id);
         if let Some(absent) = &mut self.absent {
             absent.insert(id);
         }

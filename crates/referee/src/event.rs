@@ -10,14 +10,14 @@ use std::fmt;
 
 use scoring_client::packed::PackedResult;
 use scoring_client::{
-    ApiError, Code, EndedBy, FundId, GameId, GuessId, Held, NotCounted, Player, Rejection, Row,
-    Ruling, Scored, Settings, Settlement, Void,
+    ApiError, Code, EndedBy, FundId, GameId, GuessId, Held, Player, Rejection, Row, Ruling, Scored,
+    Settings, Settlement, Void,
 };
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
-use crate::StreamPosition;
 use crate::stored::as_json;
+use crate::{StreamPosition, Turn};
 
 /// The events that one message of the log causes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,7 +128,7 @@ impl fmt::Debug for Setup {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
     /// A guess has been scored. No different guess can use its id from now on.
-    Guessed(Box<Turn>),
+    Guessed(Turn),
     /// A guess gets no result, and leaves its id free.
     Rejected(#[serde(with = "as_json")] Rejection),
     /// An amount is added to the pool, under this id.
@@ -145,37 +145,6 @@ pub enum Change {
     Settled(Prizes),
     /// The game adopts a settlement that was made earlier, even if its guesses would give another.
     Recalled(Box<FinalResult>),
-}
-
-/// A guess in a game, with its result. `Debug` prints no feedback, which can be the whole secret.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Turn {
-    /// What it earned.
-    #[serde(with = "PackedResult")]
-    pub result: Scored,
-    /// Why the guess was not played, such as that the game had ended. `None` means that it was
-    /// played, and its player is charged for it.
-    #[serde(serialize_with = "as_json::each::serialize")]
-    #[serde(deserialize_with = "as_json::each::option")]
-    pub not_played: Option<NotCounted>,
-    /// Whether its game is blind. Its result is then never announced, nor stored under its id.
-    pub is_blind: bool,
-}
-
-impl Turn {
-    pub(crate) fn player(&self) -> &Player {
-        let player = self.result.player.as_ref();
-        player.expect("the parser gives every guess in a game a player")
-    }
-}
-
-impl fmt::Debug for Turn {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut turn = f.debug_struct("Turn");
-        turn.field("id", &self.result.id);
-        turn.field("not_played", &self.not_played);
-        turn.finish_non_exhaustive()
-    }
 }
 
 /// Where and why a game ended.

@@ -213,18 +213,13 @@ impl Game {
     }
 
     fn add_turn(&mut self, turn: &Turn, at: StreamPosition) {
-        let recorded = RecordedGuess {
-            at,
-            player: self.players.add(turn.player().as_str()),
-            not_played: turn.not_played,
-            score: turn.result.score.clone(),
-        };
-        if recorded.not_played.is_none() {
-            self.ranking.play(recorded.player, &recorded.score);
+        let player = self.players.add(turn.player.as_str());
+        if turn.not_played.is_none() {
+            self.ranking.play(player, turn);
             let added = self.settings().pool_per_guess.unwrap_or(0);
             self.pool = self.pool.saturating_add(added).min(MAX_POOL);
         }
-        self.history.add(&turn.result.id, &recorded);
+        self.history.add(turn, player, at);
     }
 
     fn assert_prizes_valid(&self, prizes: &Prizes) {

@@ -56,7 +56,8 @@ impl Games {
         };
         self.check_loaded(named.as_ref(), at)?;
 
-        let events = Vec::new();
+        // Nearly every message has one event.
+        let events = Vec::with_capacity(1);
         let mut decision = Decision { at, events };
         // A replay resumes at a message boundary. So its game must be set aside before this
         // message's holds and deadlines can change it.
@@ -306,16 +307,16 @@ impl Games {
 
     /// Returns the game if the event has changed it, and it is in memory.
     fn apply(&mut self, id: &GameId, event: &Event, at: StreamPosition) -> Option<&Game> {
-        if let Event::Changed(_, change) = event {
-            let is_missing = self.cache.knows(id) && self.get(id).is_none();
-            assert!(!is_missing, "game {id} was never created");
-            self.cache.get_mut(id)?.apply(change, at);
-        } else {
+        let Event::Changed(_, change) = event else {
             let is_twice = matches!(event, Event::Created(_)) && self.get(id).is_some();
             assert!(!is_twice, "game {id} is created twice");
             self.cache.insert(Game::begun_by(event, at)?);
-        }
-        self.get(id)
+            return self.get(id);
+        };
+        assert!(!self.cache.is_absent(id), "game {id} was never created");
+        let game = self.cache.get_mut(id)?;
+        game.apply(change, at);
+        Some(game)
     }
 }
 

@@ -4,24 +4,20 @@
 
 use std::collections::HashMap;
 
-use scoring_client::packed::PackedScore;
 use scoring_client::{GuessId, NotCounted, Rejection, Score};
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::names::NameTable;
-use crate::{PlayerNumber, StreamPosition, stored};
+use crate::{PlayerNumber, StreamPosition, Turn, stored, turn};
 
 /// About what a rejection takes in memory.
 const BYTES_PER_REJECTION: usize = 400;
 
 /// The first valid copy of a guess.
-#[derive(Serialize, Deserialize)]
 pub(crate) struct RecordedGuess {
     pub at: StreamPosition,
     pub player: PlayerNumber,
     pub not_played: Option<NotCounted>,
-    #[serde(with = "PackedScore")]
     pub score: Score,
 }
 
@@ -41,14 +37,16 @@ pub(crate) struct GuessHistory {
 }
 
 impl GuessHistory {
-    pub fn add(&mut self, id: &GuessId, entry: &RecordedGuess) {
+    pub fn add(&mut self, turn: &Turn, player: PlayerNumber, at: StreamPosition) {
+        let id = &turn.id;
         let number = self.ids.add(id.as_str());
         let is_new = number as usize == self.starts.len();
         assert!(is_new, "guess {id} is counted twice");
         self.starts.push(self.packed.len());
-        stored::pack_line(entry, &mut self.packed);
+        stored::pack_line(&(at, player, turn.not_played), &mut self.packed);
+        self.packed.extend_from_slice(&turn.packed_score);
 
-        let player = entry.player as usize;
+        let player = player as usize;
         if self.by_player.len() <= player {
             self.by_player.resize_with(player + 1, SmallVec::new);
         }
@@ -87,7 +85,14 @@ impl GuessHistory {
     /// `number` must be below [`len`](Self::len).
     pub fn entry(&self, number: u32) -> RecordedGuess {
         let packed = &self.packed[self.starts[number as usize]..];
-        postcard::from_bytes(packed).expect("it was packed here")
+        let ((at, player, not_played), rest) =
+            postcard::take_from_bytes(packed).expect("it was packed here");
+        RecordedGuess {
+            at,
+            player,
+            not_played,
+            score: turn::unpack_score(rest),
+        }
     }
 
     pub fn id(&self, number: u32) -> GuessId {

@@ -50,11 +50,12 @@ mod rules;
 pub mod settlements;
 pub mod stored;
 mod transfers;
+mod turn;
 mod views;
 
 pub use book::{BookLine, BookReader, BrokenGame};
 pub use event::{
-    Change, Decision, End, Event, FinalResult, ForgottenGame, Prizes, SetAside, Setup, Turn,
+    Change, Decision, End, Event, FinalResult, ForgottenGame, Prizes, SetAside, Setup,
 };
 pub use game::Game;
 pub use games::{Games, NotLoaded};
@@ -63,3 +64,4 @@ use names::PlayerNumber;
 pub use roster::{CatalogueEntry, PackedRoster, Roster, Unsettled};
 pub use rules::id_conflict;
 pub use transfers::{Proposal, Totals};
+pub use turn::Turn;

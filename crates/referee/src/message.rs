@@ -9,7 +9,7 @@ use scoring_client::{
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
-use crate::stored::{FORMAT, NewerFormat};
+use crate::stored::{FORMAT, NewerFormat, as_seconds_and_nanos};
 
 /// Where a message is in its stream.
 ///
@@ -21,7 +21,7 @@ pub struct StreamPosition {
     pub sequence: u64,
     /// When the broker stored it. After an election, this may be earlier than the previous
     /// message's stamp.
-    #[serde(with = "time::serde::timestamp::nanoseconds")]
+    #[serde(with = "as_seconds_and_nanos")]
     pub stamp: OffsetDateTime,
 }
 

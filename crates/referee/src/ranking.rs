@@ -8,9 +8,8 @@ use std::cmp::Reverse;
 use indexset::BTreeSet;
 use itertools::{Either, Itertools};
 use scoring::codemojex::MAX_TOTAL;
-use scoring_client::Score;
 
-use crate::PlayerNumber;
+use crate::{PlayerNumber, Turn};
 
 /// A board's version, which goes up with each change to its order.
 pub(crate) type BoardVersion = u32;
@@ -69,17 +68,17 @@ impl Default for Ranking {
 }
 
 impl Ranking {
-    pub fn play(&mut self, player: PlayerNumber, score: &Score) {
+    pub fn play(&mut self, player: PlayerNumber, turn: &Turn) {
         let standing = self.standing(player);
         standing.attempts += 1;
-        standing.has_solved |= score.solved();
+        standing.has_solved |= turn.is_solved;
         let standing = *standing;
         self.entrants += u64::from(standing.attempts == 1);
 
-        let score = match score {
-            Score::Codemojex { total, .. } => Some(i64::from(*total)),
+        let score = match turn.total {
+            Some(total) => Some(i64::from(total)),
             // Distance Wordle scores minus the turns that it took, and nothing until then.
-            turn => turn.solved().then_some(-i64::from(standing.attempts)),
+            None => turn.is_solved.then_some(-i64::from(standing.attempts)),
         };
         let is_better = standing.place.is_none_or(|best| score > best.score());
         if is_better && !standing.is_disqualified {

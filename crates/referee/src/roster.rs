@@ -16,8 +16,8 @@ use crate::{Change, Event, SetAside, StreamPosition, stored};
 /// The games that are unsettled or set aside.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Roster {
-    /// Those that are open or held.
-    pub unsettled: BTreeMap<GameId, Unsettled>,
+    /// Those that are open or held. Boxed, as a starting worker builds a large map faster that way.
+    pub unsettled: BTreeMap<GameId, Box<Unsettled>>,
     /// Those that wait to be replayed, settled or not.
     pub set_aside: BTreeMap<GameId, SetAside>,
 }
@@ -49,11 +49,12 @@ impl From<&Roster> for PackedRoster {
 impl From<&PackedRoster> for Roster {
     fn from(packed: &PackedRoster) -> Self {
         let mut from = postcard::Deserializer::from_bytes(&packed.unsettled);
-        let next = |_| Deserialize::deserialize(&mut from).expect("its checksum was right");
+        let next =
+            |_| <(GameId, Box<Unsettled>)>::deserialize(&mut from).expect("its checksum was right");
         Self {
             unsettled: (0..packed.unsettled_count)
                 .map(next)
-                .collect::<BTreeMap<GameId, Unsettled>>(),
+                .collect::<BTreeMap<_, _>>(),
             set_aside: packed.set_aside.clone(),
         }
     }
@@ -178,7 +179,7 @@ impl IndexedRoster {
                     hold: None,
                     changes: 0,
                 };
-                unsettled.insert(id.clone(), game);
+                unsettled.insert(id.clone(), Box::new(game));
             }
             Event::Changed(_, Change::Settled(_) | Change::Recalled(_)) => {
                 let game = unsettled.remove(id);

@@ -94,22 +94,17 @@ fn guess_in(game: &Game, guess: &Guess<'_>, at: StreamPosition) -> Result<Event,
         return Err(id_conflict(id).of(guess.game(), Some(id)));
     }
 
-    let turn = Turn {
-        result,
-        not_played: (game.state() != State::Open).then_some(NotCounted::AfterEnd),
-        is_blind: settings.kind == GameType::Blind,
-    };
+    let not_played = (game.state() != State::Open).then_some(NotCounted::AfterEnd);
+    let turn = Turn::new(&result, not_played, settings.kind == GameType::Blind);
+    let turn = turn.expect("the parser gives every guess in a game a player");
     // Feedback that nobody has paid for would give the secret away while it can still win.
     if turn.not_played.is_none()
-        && let Some(cause) = why_no_attempts(game, turn.player())
+        && let Some(cause) = why_no_attempts(game, &turn.player)
     {
         return reject(NoAttemptsLeft, cause);
     }
-    limits::check_room(game, turn.player()).map_err(|full| full.of(guess.game(), Some(id)))?;
-    Ok(Event::Changed(
-        settings.id.clone(),
-        Change::Guessed(turn.into()),
-    ))
+    limits::check_room(game, &turn.player).map_err(|full| full.of(guess.game(), Some(id)))?;
+    Ok(Event::Changed(settings.id.clone(), Change::Guessed(turn)))
 }
 
 fn why_no_attempts(game: &Game, player: &Player) -> Option<&'static str> {

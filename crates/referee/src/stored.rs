@@ -265,6 +265,24 @@ pub fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Option<T> {
     postcard::from_bytes(&plain.ok()?).ok()
 }
 
+/// Stores a time as two numbers. As one it would take 128-bit arithmetic, for every guess.
+pub(crate) mod as_seconds_and_nanos {
+    use serde::de::Error as _;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use time::OffsetDateTime;
+
+    pub fn serialize<S: Serializer>(time: &OffsetDateTime, to: S) -> Result<S::Ok, S::Error> {
+        (time.unix_timestamp(), time.nanosecond()).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<OffsetDateTime, D::Error> {
+        let (seconds, nanos) = Deserialize::deserialize(from)?;
+        let time = OffsetDateTime::from_unix_timestamp(seconds);
+        time.and_then(|time| time.replace_nanosecond(nanos))
+            .map_err(D::Error::custom)
+    }
+}
+
 /// Stores a wire type as JSON. Unlike postcard, that stays readable when a release adds a field.
 pub(crate) mod as_json {
     use serde::de::{DeserializeOwned, Error as _};

@@ -10,7 +10,7 @@ use super::steps::{PATIENCE, delete_consumer, delivery, eventually, notice, publ
 use crate::broker::link::JetStream;
 use crate::broker::pull::{Ended, Pulled, Puller};
 use crate::broker::receipt::DeliveryInfo;
-use crate::broker::{inspect, mark};
+use crate::broker::inspect;
 use crate::setup::provision::{self, CreateOptions};
 use crate::simulation::nats::cluster::Kind;
 
@@ -42,12 +42,11 @@ async fn the_ack_floor_waits_for_the_oldest_batch(js: &JetStream, kind: Kind) {
             Pulled::Delivery(message, receipt) => {
                 let sequence = acks.len() as u64 + 1;
                 let stored = js.get(Stream::Journal, sequence).await.unwrap().unwrap();
-                let stamp = mark::stamp_of(&stored);
                 assert_eq!(
                     receipt,
                     DeliveryInfo {
                         sequence,
-                        stamp,
+                        stamp: stored.time,
                         deliveries: 1,
                         serial: sequence
                     }

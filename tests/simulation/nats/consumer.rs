@@ -244,7 +244,7 @@ impl Consumer {
             },
             receipt: Some(DeliveryInfo {
                 sequence,
-                stamp,
+                stamp: entry.time,
                 deliveries,
                 serial: *serial,
             }),

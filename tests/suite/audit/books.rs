@@ -219,7 +219,7 @@ async fn a_book_that_can_be_read_and_is_wrong_is_found_and_repaired() {
     let Some((_, Event::Changed(_, Change::Guessed(turn)))) = forged.lines.last_mut() else {
         panic!("the book ends with the guess");
     };
-    turn.result.player = Some("eve".parse().unwrap());
+    turn.player = "eve".parse().unwrap();
     erase(&bus, "BOOKS", &part).await;
     let message = [&part.body[..PREFIX], &stored::pack(&forged)].concat();
     bus.try_request(&part.subject, message).await;

@@ -37,7 +37,7 @@ impl Written {
         let is_sent = |event: &Event, sequence| {
             let result = match event {
                 Event::SelfContained(result) => result,
-                Event::Changed(_, Change::Guessed(turn)) if !turn.is_blind => &turn.result,
+                Event::Changed(game, Change::Guessed(turn)) if !turn.is_blind => &turn.result(game),
                 _ => return event.rejection().is_none() || seen.sequences.contains(&sequence),
             };
             let game = result.game.as_ref().map_or("_", |game| game.as_str());

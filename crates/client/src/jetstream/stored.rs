@@ -41,16 +41,20 @@ impl Stored {
         }
     }
 
-    /// A header's value. Lines that cannot be read are passed over.
+    /// A header's first value. Its name may be in any case.
     pub fn header(&self, name: &str) -> Option<&str> {
-        let lines = self
-            .headers
-            .split(|&byte| byte == b'\n')
-            .filter_map(|line| str::from_utf8(line).ok());
-        lines
-            .filter_map(|line| line.split_once(':'))
-            .find(|(key, _)| key.eq_ignore_ascii_case(name))
-            .map(|(_, value)| value.trim())
+        self.header_values(name).next()
+    }
+
+    /// Every value of a header. Those that are not UTF-8 are passed over.
+    pub fn header_values<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        let lines = self.headers.split(|&byte| byte == b'\n');
+        lines.filter_map(|line| {
+            let (key, rest) = line.split_at_checked(name.len())?;
+            let value = rest.strip_prefix(b":")?;
+            let is_named = key.eq_ignore_ascii_case(name.as_bytes());
+            Some(str::from_utf8(is_named.then_some(value)?).ok()?.trim())
+        })
     }
 
     /// For an outcome, the guess stream sequence of the message that it answers.

@@ -137,8 +137,8 @@ fn evidence(generated: &GeneratedLog) -> Evidence {
         };
         for event in events {
             match event {
-                Event::Changed(_, Change::Guessed(turn)) if !turn.is_blind => {
-                    evidence.results.push(result(&turn.result));
+                Event::Changed(game, Change::Guessed(turn)) if !turn.is_blind => {
+                    evidence.results.push(result(&turn.result(game)));
                 }
                 // The referee remembers no such guess, so this stands in for the write under its id.
                 Event::SelfContained(scored) => {

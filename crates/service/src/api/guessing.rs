@@ -29,7 +29,7 @@ impl Api<'_> {
             return Err(rejection.clone().into());
         }
         let (game, id) = match outcome {
-            Some(Event::Changed(game, Change::Guessed(turn))) => (game, &turn.result.id),
+            Some(Event::Changed(game, Change::Guessed(turn))) => (game, &turn.id),
             Some(Event::Repeated(game, id)) => (game, id),
             Some(Event::SelfContained(result)) => {
                 return Box::pin(self.store_self_contained(&entry, result)).await;

@@ -1,10 +1,11 @@
 //! Writes the books' new parts, and then the checkpoint that makes them count.
 
+use std::collections::BTreeSet;
+
 use async_nats::HeaderMap;
 use async_nats::jetstream::ErrorCode;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use scoring_client::Stream;
-use scoring_referee::Roster;
+use scoring_client::{GameId, Stream};
 use scoring_referee::stored::{self, Checkpoint};
 use serde::Serialize;
 
@@ -85,20 +86,20 @@ impl Draft {
         Ok(ends)
     }
 
+    /// Writes the parts, and then the checkpoint. `settled` are the settled games that get a part.
     pub async fn save(
         mut self,
         js: &JetStream,
         mut checkpoint: Checkpoint,
+        settled: &BTreeSet<GameId>,
     ) -> Result<SavedCheckpoint, BrokerFault> {
         let ends = match self.flush(js).await {
             Err(_) if sabotage::is_on(Sabotage::CheckpointAheadOfBooks) => Vec::new(),
             flushed => flushed?,
         };
-        let roster = Roster::from(&checkpoint.roster);
         let of_settled_game = |(subject, end): (String, u64)| {
             let game = super::game_of(js.names(), &subject)?;
-            let is_settled = !roster.unsettled.contains_key(&game);
-            is_settled.then_some((game, end))
+            settled.contains(&game).then_some((game, end))
         };
         let ends = ends.into_iter().filter_map(of_settled_game).collect();
         checkpoint.book_ends.insert(0, ends);

@@ -21,7 +21,7 @@ impl Origin {
         Self {
             sequence: guess.sequence,
             stamp: mark::stamp_of(guess),
-            trace: TraceParent::of(header_values(guess, trace_parent::HEADER)),
+            trace: TraceParent::of(guess.header_values(trace_parent::HEADER)),
         }
     }
 
@@ -49,7 +49,7 @@ pub struct OutcomeSource {
 impl OutcomeSource {
     pub fn of(guess: &Stored) -> Self {
         let origin = Origin::of(guess);
-        let state = |_| TraceState::of(header_values(guess, trace_state::HEADER));
+        let state = |_| TraceState::of(guess.header_values(trace_state::HEADER));
         Self {
             origin,
             trace_state: origin.trace.and_then(state),
@@ -77,13 +77,4 @@ impl From<StreamPosition> for OutcomeSource {
             trace_state: None,
         }
     }
-}
-
-/// Every value of a header, whose name may be in any case.
-fn header_values<'a>(message: &'a Stored, name: &str) -> impl Iterator<Item = &'a str> {
-    let lines = message.headers.split(|&byte| byte == b'\n');
-    lines
-        .filter_map(|line| str::from_utf8(line).ok()?.split_once(':'))
-        .filter(move |(key, _)| key.eq_ignore_ascii_case(name))
-        .map(|(_, value)| value.trim())
 }

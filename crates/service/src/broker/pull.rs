@@ -13,7 +13,6 @@ use super::config::{ConsumerConfig, Limit};
 use super::consumer;
 use super::fault::BrokerFault;
 use super::link::{Incoming, JetStream, Subscription};
-use super::mark;
 use super::receipt::DeliveryInfo;
 
 pub struct Puller<'a> {
@@ -113,15 +112,22 @@ pub fn header<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
     Some(values.first()?.as_str())
 }
 
-/// A delivery as a get would have returned it.
+/// A delivery as a get would have returned it. Its body is a copy, which may be kept.
 pub fn as_stored(message: &Message, receipt: DeliveryInfo) -> Stored {
-    let subject = message.subject.as_str().to_owned();
-    let mut stored = Stored::new(subject, receipt.sequence, mark::time_of(receipt.stamp));
+    let mut stored = into_stored(message.clone(), receipt);
+    stored.payload = Bytes::copy_from_slice(&message.payload);
+    stored
+}
+
+/// Like [`as_stored`], for a message that is dropped soon. Its body keeps the connection's whole
+/// read buffer in memory.
+pub fn into_stored(message: Message, receipt: DeliveryInfo) -> Stored {
+    let subject = message.subject.into_string();
+    let mut stored = Stored::new(subject, receipt.sequence, receipt.stamp);
     if let Some(headers) = &message.headers {
         stored.headers = header_block(headers);
     }
-    // A copy, as the original would keep the connection's whole read buffer in memory.
-    stored.payload = Bytes::copy_from_slice(&message.payload);
+    stored.payload = message.payload;
     stored
 }
 

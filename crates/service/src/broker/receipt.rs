@@ -1,14 +1,15 @@
 //! What a delivery's reply subject says about it.
 
 use async_nats::{Client, Message, jetstream};
+use time::OffsetDateTime;
 
 /// A delivery's *receipt*: the numbers in the subject that acknowledges it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct DeliveryInfo {
     /// The message's place in its stream.
     pub sequence: u64,
-    /// When the stream stored it, in nanoseconds since 1970.
-    pub stamp: i64,
+    /// When the stream stored it.
+    pub stamp: OffsetDateTime,
     /// How often it has been delivered, this time included.
     pub deliveries: u64,
     /// How many deliveries the consumer has made in all.
@@ -40,7 +41,7 @@ impl ReceiptReader {
         let info = self.0.info().ok()?;
         Some(DeliveryInfo {
             sequence: info.stream_sequence,
-            stamp: info.published.unix_timestamp_nanos() as i64,
+            stamp: info.published,
             deliveries: info.delivered.unsigned_abs(),
             serial: info.consumer_sequence,
         })

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 
 use async_nats::jetstream::ErrorCode;
-use async_nats::{HeaderMap, HeaderName, Request, Subject, header};
+use async_nats::{HeaderMap, HeaderName, HeaderValue, Request, Subject, header};
 use bytes::Bytes;
 use scoring_client::jetstream::batch::Outgoing;
 use scoring_client::jetstream::{Requester, Stored};
@@ -211,8 +211,8 @@ pub fn headers(source: &OutcomeSource) -> HeaderMap {
     const STAMP: HeaderName = HeaderName::from_static(STAMP_HEADER);
 
     let mut headers = HeaderMap::new();
-    headers.insert(SEQUENCE, source.origin.sequence.to_string());
-    headers.insert(STAMP, source.origin.stamp.to_string());
+    headers.insert(SEQUENCE, HeaderValue::from(source.origin.sequence));
+    headers.insert(STAMP, HeaderValue::from(source.origin.stamp));
     if let Some(parent) = source.origin.trace {
         headers.insert(trace_parent::HEADER, parent.to_string());
         if let Some(state) = &source.trace_state {

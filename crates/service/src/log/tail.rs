@@ -186,7 +186,7 @@ impl<'a> Tail<'a> {
     ) -> Result<ConsumerStep, BrokerFault> {
         let is_in_step = match arrival {
             Arrival::Delivery(message, receipt) if receipt.sequence == self.cursor.sequence + 1 => {
-                let stored = pull::as_stored(&message, receipt);
+                let stored = pull::into_stored(message, receipt);
                 self.cursor = mark::position_of(&stored);
                 page.push(stored);
                 *refusals = 0;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use scoring_client::jetstream::batch::Outgoing;
-use scoring_client::{Namespace, Rejection, Scored};
+use scoring_client::{GameId, GuessId, Namespace, Rejection};
 use scoring_referee::stored::JournalEntry;
 use scoring_referee::{Change, Event, StreamPosition};
 
@@ -26,9 +26,12 @@ pub struct OutboxJob<'a> {
 /// How the first try at storing a result has ended, if one was made.
 pub type FirstTry = Option<Result<WriteResult, BrokerFault>>;
 
+/// A result's game, if it has one, and its guess's id.
+pub type ResultKey<'a> = (Option<&'a GameId>, &'a GuessId);
+
 /// What is to be done for an entry's guess.
 pub enum Task<'a> {
-    StoreResult(&'a Scored, Write),
+    StoreResult(ResultKey<'a>, Write),
     StoreRejection(&'a Rejection),
     /// The result is not stored under its id, and only its game's book keeps it: the game is blind,
     /// or `--archive-after` is 0.
@@ -61,15 +64,19 @@ impl<'a> OutboxJob<'a> {
         };
         job.source = OutcomeSource::journalled(at, journalled);
         job.span = Span::start(&mut job.source, names, journalled.bytes as usize);
-        let store = |result| Task::StoreResult(result, Write::result(names, result));
         job.task = match outcome {
             Event::Changed(_, Change::Guessed(turn))
                 if turn.is_blind || journalled.needs_no_subject =>
             {
                 Task::OnlyInBook
             }
-            Event::Changed(_, Change::Guessed(turn)) => store(&turn.result),
-            Event::SelfContained(result) if !conflicts.contains(&at) => store(result),
+            Event::Changed(game, Change::Guessed(turn)) => {
+                let write = Write::result(names, &turn.result(game));
+                Task::StoreResult((Some(game), &turn.id), write)
+            }
+            Event::SelfContained(result) if !conflicts.contains(&at) => {
+                Task::StoreResult((None, &result.id), Write::result(names, result))
+            }
             other => other.rejection().map_or(Task::Repeat, Task::StoreRejection),
         };
         job

@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::job::{FirstTry, OutboxJob, Task};
+use super::job::{FirstTry, OutboxJob, ResultKey, Task};
 use crate::broker::backoff::Backoff;
 use crate::broker::fault::BrokerFault;
 use crate::broker::link::JetStream;
@@ -99,8 +99,8 @@ impl OutputStore {
         }
         // The rare steps are boxed, to keep the future of an ordinary guess small.
         let done = match job.task {
-            Task::StoreResult(result, write) => Some(
-                self.store_result(result, write, job.first_try, &job.source)
+            Task::StoreResult(key, write) => Some(
+                self.store_result(key, write, job.first_try, &job.source)
                     .await,
             ),
             Task::StoreRejection(rejection) => {
@@ -127,7 +127,7 @@ impl OutputStore {
     /// gets an `id_conflict` rejection.
     async fn store_result(
         &self,
-        result: &Scored,
+        (game, id): ResultKey<'_>,
         write: Write,
         first_try: FirstTry,
         source: &OutcomeSource,
@@ -139,17 +139,18 @@ impl OutputStore {
         };
         let WriteResult::Earlier(earlier) = written else {
             if self.announces {
-                self.announce(result, write.body, source).await;
+                self.announce((game, id), write.body, source).await;
             }
             return Ok(Handled::Scored.into());
         };
         // Equal bytes are the fast path. Otherwise compare the parsed results, as another release
         // may have written more fields.
+        let parse = |body: &[u8]| serde_json::from_slice::<Scored>(body).ok();
         let is_same = earlier.body == write.body
-            || serde_json::from_slice::<Scored>(&earlier.body).is_ok_and(|it| it == *result);
+            || parse(&earlier.body).is_some_and(|it| Some(it) == parse(&write.body));
         let mut handled = Handled::Duplicate;
         if !is_same {
-            let conflict = id_conflict(&result.id).of(result.game.as_ref(), Some(&result.id));
+            let conflict = id_conflict(id).of(game, Some(id));
             handled = Box::pin(self.reject(conflict, source)).await?;
         }
         Ok(HandledGuess {
@@ -160,8 +161,8 @@ impl OutputStore {
     }
 
     /// Announces a result to live listeners. Delivery is at most once, so a failure is not retried.
-    pub async fn announce(&self, result: &Scored, body: Bytes, source: &OutcomeSource) {
-        let subject = self.js.names().live(result.game.as_ref(), Some(&result.id));
+    pub async fn announce(&self, (game, id): ResultKey<'_>, body: Bytes, source: &OutcomeSource) {
+        let subject = self.js.names().live(game, Some(id));
         let message = Outgoing {
             subject: subject.into(),
             headers: write_once::headers(source),

@@ -60,13 +60,13 @@ pub async fn results_without_subjects(term: &Term, entries: &[JournalEntry]) {
             continue;
         };
         for event in &decision.events {
-            if let Event::Changed(_, Change::Guessed(turn)) = event
+            if let Event::Changed(game, Change::Guessed(turn)) = event
                 && !turn.is_blind
             {
                 let source = OutcomeSource::journalled(decision.at, journalled);
                 term.outbox
                     .store()
-                    .announce(&turn.result, turn.result.body(), &source)
+                    .announce((Some(game), &turn.id), turn.result(game).body(), &source)
                     .await;
             }
         }

@@ -1,5 +1,6 @@
 //! Writes a checkpoint every few seconds, for as long as anything changes.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -144,7 +145,11 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), BrokerF
     checkpoint.is_first = base.at.sequence == 0;
 
     let mut draft = Draft::new(writer);
+    let mut settled = BTreeSet::new();
     for (game, lines) in &state.unbooked.games {
+        if !state.games.roster().unsettled.contains_key(game) {
+            settled.insert(game.clone());
+        }
         let subject = books::game_subject(js.names(), game);
         // Start a new part wherever the book begins anew, so that earlier parts can be erased
         // whole.
@@ -163,7 +168,7 @@ async fn write(term: &Term, writer: u64, mark: OutboxMark) -> Result<(), BrokerF
 
     // The new checkpoint relies on the old one's parts, so check that those are not lost.
     log::check_has(js, Stream::Books, base.at).await?;
-    let saved = draft.save(js, checkpoint).await?;
+    let saved = draft.save(js, checkpoint, &settled).await?;
     // Going on from the old base would write these lines again in the next checkpoint.
     if !term.replica.adopt(saved.into()).await {
         return Err(BrokerFault::Deposed);

@@ -165,7 +165,10 @@ impl Catalogue {
         unbooked: impl Iterator<Item = &'a CatalogueEntry>,
         request: &ListRequest,
     ) -> ListedGames {
-        let unsettled = roster.unsettled.iter().map(|(id, game)| (id, game.into()));
+        let unsettled = roster
+            .unsettled
+            .iter()
+            .map(|(id, game)| (id, game.as_ref().into()));
         let mut just_settled = BTreeMap::new();
         for listing in
             unbooked.filter(|it| !it.is_forgotten || !self.settled.contains_key(&it.game))

@@ -1,7 +1,6 @@
 //! What has happened since the checkpoint that a replica loads its games from.
 
-use std::collections::BTreeMap;
-
+use indexmap::IndexMap;
 use scoring_client::GameId;
 use scoring_referee::stored::{self, JournalBatch, JournalHead};
 use scoring_referee::{BookLine, CatalogueEntry, Event, StreamPosition};
@@ -13,7 +12,7 @@ pub const CHECKPOINT_AT_LINES: usize = 25_000;
 #[derive(Default)]
 pub struct Unbooked {
     heads: Vec<JournalHead>,
-    pub games: BTreeMap<GameId, PackedLines>,
+    pub games: IndexMap<GameId, PackedLines, ahash::RandomState>,
     /// Each with the journal's sequence of its batch.
     pub listings: Vec<(u64, CatalogueEntry)>,
     /// How many lines there are in all.

@@ -5,9 +5,9 @@
 //! call that waits under the token. So the referee sends no reply, and may be any worker.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 
-use async_nats::HeaderMap;
+use ahash::HashMap;
+use async_nats::{HeaderMap, HeaderName, HeaderValue};
 use scoring_referee::Input;
 use scoring_referee::stored::JournalEntry;
 use tokio::sync::oneshot;
@@ -58,7 +58,10 @@ impl Replica {
         self.waiting.0.borrow_mut().insert(token, waiter);
         let _guard = WaiterGuard(&self.waiting, token);
 
-        headers.insert(log::TOKEN_HEADER, token.to_string());
+        headers.insert(
+            const { HeaderName::from_static(log::TOKEN_HEADER) },
+            HeaderValue::from(token),
+        );
         let message = log::outgoing(self.js.names(), input, headers);
         log.enqueue(token, message);
         decided.await.map_err(|_| BrokerFault::Disconnected)?

@@ -88,9 +88,10 @@ impl ApiMetrics {
         self.requests[answered as usize].inc();
         self.seconds.observe(took.as_secs_f64());
 
-        let mut slots = self.recent_slots();
-        let current = slots.pop_back_if(|(began, _)| began.elapsed() < SLOT);
-        let (began, mut tally) = current.unwrap_or((Instant::now(), RequestCounts::default()));
+        let now = Instant::now();
+        let mut slots = self.recent_slots(now);
+        let current = slots.pop_back_if(|(began, _)| now - *began < SLOT);
+        let (began, mut tally) = current.unwrap_or((now, RequestCounts::default()));
         tally.requests += 1;
         tally.unavailable += u64::from(answered == ApiOutcome::Unavailable);
         tally.slow += u64::from(took > SLOW);
@@ -98,12 +99,18 @@ impl ApiMetrics {
     }
 
     pub fn recent_tally(&self) -> RequestCounts {
-        self.recent_slots().iter().map(|&(_, tally)| tally).sum()
+        self.recent_slots(Instant::now())
+            .iter()
+            .map(|&(_, tally)| tally)
+            .sum()
     }
 
-    fn recent_slots(&self) -> MutexGuard<'_, VecDeque<(Instant, RequestCounts)>> {
+    fn recent_slots(&self, now: Instant) -> MutexGuard<'_, VecDeque<(Instant, RequestCounts)>> {
         let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        slots.retain(|(began, _)| began.elapsed() < REPORT_WINDOW);
+        while slots
+            .pop_front_if(|(began, _)| now - *began >= REPORT_WINDOW)
+            .is_some()
+        {}
         slots
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use itertools::Itertools;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -313,8 +314,9 @@ impl Metrics {
         self.oldest_overdue.set(overdue.max(0.0));
         self.first_deadline.send_replace(first_deadline);
 
+        let holds = games().filter_map(|game| game.held()).counts();
         for code in HOLD_CODES {
-            let count = games().filter(|game| game.held() == Some(code)).count();
+            let count = holds.get(code).copied().unwrap_or(0);
             let label = [("code", code)];
             self.held_games.get_or_create(&label).set(count as i64);
         }

@@ -25,11 +25,11 @@ impl Expectation {
     /// `None` for a repeat, whose event does not have the result.
     pub fn from_replay(outcome: Event) -> Option<Self> {
         if let Event::Changed(game, Change::Guessed(turn)) = outcome {
-            let (game, id) = (Some(game), Some(turn.result.id.clone()));
             let mut outcome = ExpectedOutcome::Nothing;
             if !turn.is_blind {
-                outcome = ExpectedOutcome::Result(turn.result.into());
+                outcome = ExpectedOutcome::Result(turn.result(&game).into());
             }
+            let (game, id) = (Some(game), Some(turn.id));
             return Some(Self { game, id, outcome });
         }
         let rejection = outcome.rejection()?;

@@ -96,11 +96,9 @@ impl ExportReplay {
 
     /// Like [`play`](Self::play), for a result that today's rules would not give.
     pub fn enter(&mut self, result: &Scored) -> Option<NotCounted> {
-        self.impose(Change::Guessed(Box::new(Turn {
-            result: result.clone(),
-            not_played: (!self.is_open()).then_some(NotCounted::AfterEnd),
-            is_blind: self.game()?.settings().kind == GameType::Blind,
-        })));
+        let not_played = (!self.is_open()).then_some(NotCounted::AfterEnd);
+        let is_blind = self.game()?.settings().kind == GameType::Blind;
+        self.impose(Change::Guessed(Turn::new(result, not_played, is_blind)?));
         self.game()?.entry(&result.id)?.reason
     }
 

@@ -20,7 +20,7 @@ pub struct Imported {
     pub lines: Vec<BookLine>,
     pub view: View,
     /// Its entry in the roster, unless it has settled.
-    pub unsettled: Option<Unsettled>,
+    pub unsettled: Option<Box<Unsettled>>,
     pub listings: Vec<CatalogueEntry>,
     pub pending: Vec<PendingOutcome>,
     /// Its settlement, if that has yet to be stored.

@@ -56,8 +56,8 @@ impl PendingWriter<'_> {
     ) -> Result<(), BrokerFault> {
         let (names, source) = (self.js.names(), OutcomeSource::of(&guess));
         let rejection = match &event {
-            Event::Changed(_, Change::Guessed(turn)) => {
-                let write = Write::result(names, &turn.result);
+            Event::Changed(game, Change::Guessed(turn)) => {
+                let write = Write::result(names, &turn.result(game));
                 return self.create(&write, &source).await.map(drop);
             }
             Event::SelfContained(result) => match self.has_rival(result, &source).await? {

@@ -133,12 +133,12 @@ impl<'a> OldGameReplay<'a> {
         } else {
             None
         };
-        let turn = Turn {
-            result,
-            not_played,
-            is_blind: settings.kind == GameType::Blind,
+        let Some(turn) = Turn::new(&result, not_played, settings.kind == GameType::Blind) else {
+            let cause = format!("the result of guess {} has no player", result.id);
+            self.fault.get_or_insert(cause);
+            return;
         };
-        let guessed = self.changed(Change::Guessed(turn.into()));
+        let guessed = self.changed(Change::Guessed(turn));
         let decision = self.games.impose(self.record.id(), guessed, at);
         self.keep(decision);
     }
@@ -303,9 +303,7 @@ impl<'a> OldGameReplay<'a> {
         for event in events {
             match &event {
                 Event::Changed(_, Change::Guessed(turn)) if turn.not_played.is_none() => {
-                    if let Some(player) = &turn.result.player {
-                        *self.attempts.entry(player.clone()).or_default() += 1;
-                    }
+                    *self.attempts.entry(turn.player.clone()).or_default() += 1;
                 }
                 Event::Changed(..) => {}
                 Event::SetAside(_, aside) => {
