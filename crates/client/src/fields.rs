@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
 use crate::values::{self, ValueReader};
+use crate::word::Word;
 use crate::{Rejection, RejectionCode};
 
 /// The largest message that is read.
@@ -38,20 +39,23 @@ fn malformed(message: impl Into<String>) -> Rejection {
 pub(crate) struct Field {
     /// What errors call it.
     pub name: &'static str,
-    aliases: &'static [&'static str],
+    /// Its name, and any aliases.
+    spellings: [Option<Word>; 3],
     /// What a bad value is rejected with.
     pub code: RejectionCode,
 }
 
 impl Field {
-    pub(crate) const fn new(
-        name: &'static str,
-        aliases: &'static [&'static str],
-        code: RejectionCode,
-    ) -> Self {
+    pub(crate) const fn new(name: &'static str, aliases: &[&str], code: RejectionCode) -> Self {
+        let mut spellings = [Some(Word::known(name)), None, None];
+        let mut at = 0;
+        while at < aliases.len() {
+            spellings[at + 1] = Some(Word::known(aliases[at]));
+            at += 1;
+        }
         Self {
             name,
-            aliases,
+            spellings,
             code,
         }
     }
@@ -65,23 +69,9 @@ impl Field {
     }
 
     #[inline]
-    fn is_spelled(&self, key: &str) -> bool {
-        same_word(key, self.name) || self.aliases.iter().any(|alias| same_word(key, alias))
+    fn is_spelled(&self, key: Option<Word>) -> bool {
+        key.is_some() && self.spellings.contains(&key)
     }
-}
-
-/// Compares without regard to case or separators, so `numberValues` is `number_values`.
-#[inline]
-pub(crate) fn same_word(a: &str, b: &str) -> bool {
-    fn letters(word: &str) -> impl Iterator<Item = u8> {
-        word.bytes()
-            .filter(|byte| !matches!(byte, b'_' | b'-' | b' '))
-            .map(|byte| byte.to_ascii_lowercase())
-    }
-    // The first bytes must match, separator or not. That settles most comparisons quickly, and it
-    // keeps a database's `_id` from being taken for `id`.
-    let initial = |word: &str| word.bytes().next().map(|byte| byte.to_ascii_lowercase());
-    initial(a) == initial(b) && (a == b || letters(a).eq(letters(b)))
 }
 
 /// The top-level fields of a JSON object, in the order given.
@@ -91,6 +81,8 @@ pub(crate) struct Fields<'a> {
 
 struct RawField<'a> {
     key: Cow<'a, str>,
+    /// The key, in the form that is compared.
+    word: Option<Word>,
     /// The value's raw JSON text.
     value: Cow<'a, str>,
 }
@@ -115,8 +107,9 @@ impl<'a> Fields<'a> {
 
     /// For fields that must outlive the text that they were read from.
     pub(crate) fn into_owned(self) -> Fields<'static> {
-        let own = |RawField { key, value }| RawField {
+        let own = |RawField { key, word, value }| RawField {
             key: key.into_owned().into(),
+            word,
             value: value.into_owned().into(),
         };
         let entries = self.entries.into_iter().map(own).collect();
@@ -144,7 +137,10 @@ impl<'a> Fields<'a> {
         let Some(&[repeated, _]) = sorted.windows(2).find(|pair| pair[0] == pair[1]) else {
             return Ok(());
         };
-        if let Some(field) = known.iter().find(|field| field.is_spelled(repeated)) {
+        if let Some(field) = known
+            .iter()
+            .find(|field| field.is_spelled(Word::of(repeated)))
+        {
             return Err(malformed(format!("key {} is repeated", field.name)));
         }
         let number = 1 + self.keys().take_while(|&key| key != repeated).count();
@@ -155,17 +151,17 @@ impl<'a> Fields<'a> {
     pub(crate) fn other_than(&self, known: &[&Field]) -> impl Iterator<Item = &str> {
         let given = self.entries.iter().filter(|entry| entry.value != "null");
         given
+            .filter(|entry| !known.iter().any(|field| field.is_spelled(entry.word)))
             .map(|entry| &*entry.key)
-            .filter(|key| !known.iter().any(|field| field.is_spelled(key)))
     }
 
     /// Drops the fields that have their type's zero value, which is how Go and protobuf write a
     /// field that was never set. For the fields in `names` that is only the empty string, because
     /// `0` is a valid id.
     pub(crate) fn drop_zero_values(&mut self, names: &[&Field]) {
-        self.entries.retain(|RawField { key, value }| {
+        self.entries.retain(|RawField { word, value, .. }| {
             let is_empty = value == r#""""#;
-            let is_name = names.iter().any(|field| field.is_spelled(key));
+            let is_name = names.iter().any(|field| field.is_spelled(*word));
             let is_zero = !is_name && values::whole(value) == Ok(0);
             !is_empty && !is_zero
         });
@@ -209,7 +205,7 @@ impl<'a> Fields<'a> {
     fn values(&self, field: &Field) -> impl Iterator<Item = &str> {
         self.entries
             .iter()
-            .filter(|entry| field.is_spelled(&entry.key))
+            .filter(|entry| field.is_spelled(entry.word))
             .map(|entry| &*entry.value)
             .filter(|&raw| raw != "null")
     }
@@ -234,7 +230,8 @@ impl<'de> Deserialize<'de> for Fields<'de> {
                 let mut entries = Vec::with_capacity(USUAL_FIELDS);
                 while let Some((Text(key), value)) = map.next_entry::<_, &RawValue>()? {
                     let value = value.get().into();
-                    entries.push(RawField { key, value });
+                    let word = Word::of(&key);
+                    entries.push(RawField { key, word, value });
                 }
                 Ok(Fields { entries })
             }

@@ -53,6 +53,7 @@ mod terms;
 mod transfer;
 mod unknown;
 mod values;
+mod word;
 
 pub use api_error::{ApiError, ErrorReply};
 pub use board::{Board, Row};

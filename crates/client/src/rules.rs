@@ -7,9 +7,10 @@ use scoring::{CodeError, MAX_POSITIONS, Symbol, codemojex, distance_wordle};
 use serde::{Deserialize, Serialize};
 
 use crate::RejectionCode::{InvalidGuess, InvalidRules, InvalidSecret};
-use crate::fields::{self, Field, Fields};
+use crate::fields::{Field, Fields};
 use crate::json::display_as_on_the_wire;
 use crate::reading::CodeReader;
+use crate::word::Word;
 use crate::{Position, Reading, Rejection, Score, values};
 
 pub(crate) const RULES: Field = Field::new("rules", &["ruleset"], InvalidRules);
@@ -33,10 +34,10 @@ pub enum RuleSet {
 
 impl RuleSet {
     pub(crate) fn read(raw: &str) -> Result<Self, String> {
-        let name = values::text(raw)?;
-        if fields::same_word(name.trim(), "codemojex") {
+        let name = Word::of(values::text(raw)?.trim());
+        if name == Some(const { Word::known("codemojex") }) {
             Ok(Self::Codemojex)
-        } else if fields::same_word(name.trim(), "distance-wordle") {
+        } else if name == Some(const { Word::known("distance-wordle") }) {
             Ok(Self::DistanceWordle)
         } else {
             Err("is neither codemojex nor distance-wordle".into())

@@ -143,6 +143,10 @@ impl Symbol {
     /// can have one.
     #[inline]
     pub fn is_tidy(&self) -> bool {
+        // Spaces are trimmed from every symbol, and no other ASCII character counts as invisible.
+        if self.text.is_ascii() {
+            return true;
+        }
         let text = self.text.trim_end_matches(is_emoji_selector);
         invisible::trim(text).len() == text.len()
     }

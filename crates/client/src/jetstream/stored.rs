@@ -52,8 +52,10 @@ impl Stored {
         lines.filter_map(|line| {
             let (key, rest) = line.split_at_checked(name.len())?;
             let value = rest.strip_prefix(b":")?;
-            let is_named = key.eq_ignore_ascii_case(name.as_bytes());
-            Some(str::from_utf8(is_named.then_some(value)?).ok()?.trim())
+            if !key.eq_ignore_ascii_case(name.as_bytes()) {
+                return None;
+            }
+            Some(str::from_utf8(value).ok()?.trim())
         })
     }
 
