@@ -20,6 +20,7 @@ use crate::broker::side::Dialer;
 use crate::outbox::Outbox;
 use crate::referee::{self, TermContext};
 use crate::replica::Replica;
+use crate::setup::ack_guard::AckGuard;
 use crate::setup::alarm::Alarm;
 use crate::setup::installed::Installed;
 use crate::setup::provision::{self, CreateOptions};
@@ -158,6 +159,7 @@ impl Worker {
         on_working: impl Fn(),
     ) -> Result<(), BrokerFault> {
         let (stop, metrics, alarm) = (&self.stop, &self.metrics, &self.alarm);
+        let ack_guard = Rc::new(AckGuard::new(alarm.clone()));
         let live = journal::live_subject(js.names());
         let live = js.nats().subscribe(live.into()).await?;
         let outbox_side = dialer.open().await?;
@@ -170,7 +172,7 @@ impl Worker {
                 &replica,
                 installed,
                 &batching,
-                alarm,
+                &ack_guard,
                 metrics,
             );
             let outbox = Rc::new(outbox.await?);
@@ -188,7 +190,8 @@ impl Worker {
         };
 
         let check_passed = async |began, now: &Installed| {
-            outbox.note_check(began, now);
+            ack_guard.renew(began);
+            outbox.note_check(now);
             api.log.note_check(now);
             let log_end = now.stream(Stream::Guesses).state.last_seq;
             replica.log_end.update(|end| end.max(log_end));
@@ -241,7 +244,7 @@ impl Worker {
         };
         let post = async {
             if let Some(webhook) = &self.webhook {
-                webhook::run(webhook, &replica, metrics, stop).await;
+                webhook::run(webhook, &replica, &ack_guard, metrics, stop).await;
             }
             Ok(())
         };

@@ -7,10 +7,10 @@ use async_nats::{HeaderMap, Subject};
 use scoring_client::{CONSUMER, Stream};
 
 use super::steps::{PATIENCE, delete_consumer, delivery, eventually, notice, publish_batch};
+use crate::broker::inspect;
 use crate::broker::link::JetStream;
 use crate::broker::pull::{Ended, Pulled, Puller};
 use crate::broker::receipt::DeliveryInfo;
-use crate::broker::inspect;
 use crate::setup::provision::{self, CreateOptions};
 use crate::simulation::nats::cluster::Kind;
 

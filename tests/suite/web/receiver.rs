@@ -34,6 +34,8 @@ pub struct Receiver {
     posts: Arc<Mutex<Vec<Post>>>,
     /// The status for each id that is not accepted.
     refusals: Arc<Mutex<HashMap<String, u16>>>,
+    /// While a test holds this, posts are recorded and not answered.
+    pub pause: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Receiver {
@@ -60,6 +62,7 @@ impl Receiver {
                 body,
                 was_accepted: refusal.is_none(),
             });
+            drop(shared.pause.lock().await);
             (
                 StatusCode::from_u16(refusal.unwrap_or(204)).unwrap(),
                 [("location", "/elsewhere")],

@@ -1,8 +1,11 @@
 //! Transfers that are posted to a receiver.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use nix::sys::signal::Signal;
 use serde_json::json;
+use tokio::time::sleep;
 
 use super::receiver::Receiver;
 use crate::dev::{Dev, strikes};
@@ -118,6 +121,41 @@ async fn a_refused_game_holds_up_no_other_is_shown_and_outlasts_its_worker() {
         !warnings.contains("webhook") && !warnings.contains("payments")
     };
     until("nothing asks for the webhook or for payments", is_quiet).await;
+}
+
+#[tokio::test]
+async fn a_late_ack_does_not_take_another_settlement_in_a_new_stream() {
+    const STREAM: &str = "SCORING_SETTLEMENTS";
+    let (bus, receiver) = (Bus::start().await, Receiver::start().await);
+    let worker = posting_to(&receiver, &bus).await;
+    let pause = receiver.pause.lock().await;
+    play_room(&bus, "room", json!({})).await;
+    close(&bus, "room").await;
+    receiver.accepted("scoring:room:0").await;
+    worker.freeze();
+    drop(pause);
+
+    let webhook = async || {
+        bus.must(&format!("CONSUMER.INFO.{STREAM}.webhook"), json!({}))
+            .await
+    };
+    let stream = bus.info("SETTLEMENTS").await["config"].take();
+    let consumer = json!({"stream_name": STREAM, "config": webhook().await["config"]});
+    bus.must(&format!("STREAM.DELETE.{STREAM}"), json!({}))
+        .await;
+    bus.must(&format!("STREAM.CREATE.{STREAM}"), stream).await;
+    bus.must(&format!("CONSUMER.CREATE.{STREAM}.webhook"), consumer)
+        .await;
+    // This has the first one's sequence, and another worker seems to be posting it.
+    let stored = bus.try_request("scoring.settled.other", "{}").await;
+    assert_eq!(stored.unwrap()["seq"], 1);
+    bus.fetch(STREAM, "webhook").await;
+
+    // Longer than the worker trusts its last check of the streams.
+    sleep(Duration::from_millis(2100)).await;
+    worker.signal(Signal::SIGCONT);
+    worker.logs("starting again").await;
+    assert_eq!(webhook().await["ack_floor"]["stream_seq"], 0);
 }
 
 #[tokio::test]

@@ -124,7 +124,7 @@ impl Outbox {
                 // worker.
                 let held_already = self.held.borrow_mut().insert(stored.sequence, ack.clone());
                 if held_already.is_none() {
-                    self.alarm.ring();
+                    self.ack_guard.expect_ack();
                     // Unpack before the next pull, so that `has_room` counts this batch's entries.
                     let batch = self.unpack(&stored).await?;
                     working.push(self.handle(stored.sequence, batch, ack));
@@ -182,7 +182,7 @@ impl Outbox {
     /// An empty body is the shortest ack. It is not confirmed: losing one costs a redelivery and
     /// nothing else.
     async fn acknowledge(&self, ack: Subject) -> Result<(), BrokerFault> {
-        self.ack_guard.wait_until_fresh(&self.alarm).await;
+        self.ack_guard.wait_until_fresh().await;
         self.js.nats().publish(ack, None, Bytes::new()).await
     }
 

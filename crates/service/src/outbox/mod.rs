@@ -8,7 +8,6 @@
 //! rest, one job at a time: retries, announcements, rejections and settlements. Then
 //! `deliveries.rs` acknowledges the batch.
 
-mod ack_guard;
 mod deliveries;
 mod job;
 mod repeat_rate;
@@ -30,10 +29,8 @@ use scoring_client::{Rejection, RejectionCode, Stream};
 use scoring_referee::StreamPosition;
 use scoring_referee::stored::{JournalBatch, OutboxMark};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
-use tokio::time::Instant;
 use tracing::debug;
 
-use self::ack_guard::AckGuard;
 use self::job::{OutboxJob, Task};
 pub use self::store::{HandledGuess, OutputStore};
 use self::write_groups::{GroupWriter, WriteGroup};
@@ -44,7 +41,7 @@ use crate::broker::mark::{self, MessageRef};
 use crate::broker::side::Dialer;
 use crate::broker::{bulk, inspect};
 use crate::replica::Replica;
-use crate::setup::alarm::Alarm;
+use crate::setup::ack_guard::AckGuard;
 use crate::setup::installed::Installed;
 use crate::telemetry::metrics::{Handled, Metrics};
 use crate::{books, journal};
@@ -67,8 +64,7 @@ pub struct Outbox {
     window: Semaphore,
     /// Batches take turns to begin their writes. So with one worker, results keep the log's order.
     beginning: Mutex<()>,
-    ack_guard: AckGuard,
-    alarm: Arc<Alarm>,
+    ack_guard: Rc<AckGuard>,
     metrics: Arc<Metrics>,
     /// The batches in hand, by sequence, with the subjects that acknowledge them.
     held: RefCell<BTreeMap<u64, Subject>>,
@@ -93,10 +89,9 @@ impl Outbox {
         replica: &Rc<Replica>,
         installed: &Installed,
         batching: &Batching,
-        alarm: &Arc<Alarm>,
+        ack_guard: &Rc<AckGuard>,
         metrics: &Arc<Metrics>,
     ) -> Result<Self, BrokerFault> {
-        let ack_guard = AckGuard::new();
         let base = replica.state().await?.base.clone();
         let mark = books::standing_mark(js, &base).await?;
 
@@ -118,13 +113,12 @@ impl Outbox {
             floor: mark.floor,
             window: Semaphore::new(WINDOW),
             beginning: Mutex::new(()),
-            ack_guard,
-            alarm: alarm.clone(),
+            ack_guard: ack_guard.clone(),
             metrics: metrics.clone(),
             held: RefCell::default(),
             entries_in_hand: Cell::new(0),
         };
-        outbox.allow_atomic_batches(installed);
+        outbox.note_check(installed);
         Ok(outbox)
     }
 
@@ -132,13 +126,8 @@ impl Outbox {
         &self.store
     }
 
-    /// Records that a check of the streams has passed, and when it `began`.
-    pub fn note_check(&self, began: Instant, installed: &Installed) {
-        self.ack_guard.renew(began);
-        self.allow_atomic_batches(installed);
-    }
-
-    fn allow_atomic_batches(&self, installed: &Installed) {
+    /// Copies the results stream's settings from the latest [check](crate::setup::watch).
+    pub fn note_check(&self, installed: &Installed) {
         let config = &installed.stream(Stream::Results).config;
         self.group_writer.allows_atomic.set(config.allow_atomic);
     }

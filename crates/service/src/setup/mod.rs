@@ -1,5 +1,6 @@
 //! Creates the streams and the consumer, checks them, and keeps an eye on them.
 
+pub mod ack_guard;
 pub mod alarm;
 pub mod api_overlap;
 mod create_lock;

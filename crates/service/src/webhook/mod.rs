@@ -35,6 +35,7 @@ use crate::broker::link::JetStream;
 use crate::broker::pulls::{self, Arrival, Pulls};
 use crate::broker::{inspect, mark, pull};
 use crate::replica::Replica;
+use crate::setup::ack_guard::AckGuard;
 use crate::setup::layout::{self, PAYMENTS, WEBHOOK};
 use crate::telemetry::fleet::WebhookFailure;
 use crate::telemetry::metrics::Metrics;
@@ -84,12 +85,14 @@ pub async fn ensure_consumer(
 pub async fn run(
     webhook: &Webhook,
     replica: &Replica,
+    ack_guard: &AckGuard,
     metrics: &Metrics,
     stop: &CancellationToken,
 ) {
     let poster = SettlementPoster {
         webhook,
         replica,
+        ack_guard,
         metrics,
         progress: RefCell::default(),
     };
@@ -109,6 +112,7 @@ pub async fn run(
 struct SettlementPoster<'a> {
     webhook: &'a Webhook,
     replica: &'a Replica,
+    ack_guard: &'a AckGuard,
     metrics: &'a Metrics,
     /// For each partly posted game, by its settlement's position, how many transfers have been
     /// accepted. A game of a thousand posts might never get through if each failure restarted it.
@@ -189,6 +193,7 @@ impl SettlementPoster<'_> {
             self.metrics
                 .webhook_failure
                 .send_modify(|last| drop(last.take_if(is_its_own)));
+            self.ack_guard.wait_until_fresh().await;
             return reply_to_broker("+ACK".to_owned()).await;
         };
         let pause = pause_after(deliveries);

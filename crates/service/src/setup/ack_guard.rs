@@ -1,17 +1,19 @@
 //! Holds acks back while the worker cannot be sure which stream they would go to.
 //!
-//! An ack names only a sequence. If the journal has been deleted and created again, an old ack
-//! acknowledges a new batch. So an ack is sent only shortly after a [check](crate::setup::watch)
-//! has found the same streams as before. A frozen process that wakes has to wait for the next check.
+//! An ack names only a sequence. If a stream has been deleted and created again, an old ack
+//! acknowledges a new batch, or a settlement that nobody has paid. So an ack is sent only shortly
+//! after a [check](super::watch) has found the same streams as before. A frozen process that wakes
+//! has to wait for the next check.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::setup::alarm::Alarm;
-use crate::setup::watch::CHECK_EVERY;
+use super::alarm::Alarm;
+use super::watch::CHECK_EVERY;
 
 /// Long enough that acks never wait while checks pass on time.
 const FRESH_FOR: Duration = CHECK_EVERY.saturating_mul(2);
@@ -19,14 +21,16 @@ const FRESH_FOR: Duration = CHECK_EVERY.saturating_mul(2);
 pub struct AckGuard {
     checked_at: Cell<Instant>,
     renewed: Notify,
+    alarm: Arc<Alarm>,
 }
 
 impl AckGuard {
     /// The streams must have been read just now.
-    pub fn new() -> Self {
+    pub fn new(alarm: Arc<Alarm>) -> Self {
         Self {
             checked_at: Cell::new(Instant::now()),
             renewed: Notify::new(),
+            alarm,
         }
     }
 
@@ -36,10 +40,14 @@ impl AckGuard {
         self.renewed.notify_waiters();
     }
 
-    pub async fn wait_until_fresh(&self, alarm: &Alarm) {
+    /// Asks for checks, as a dozing worker makes none.
+    pub fn expect_ack(&self) {
+        self.alarm.ring();
+    }
+
+    pub async fn wait_until_fresh(&self) {
         while self.checked_at.get().elapsed() >= FRESH_FOR {
-            // A dozing worker makes no checks.
-            alarm.ring();
+            self.expect_ack();
             self.renewed.notified().await;
         }
     }
@@ -53,12 +61,13 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_ack_waits_for_a_check_that_began_lately() {
-        let (guard, alarm) = (AckGuard::new(), Alarm::default());
+        let alarm = Arc::new(Alarm::default());
+        let guard = AckGuard::new(alarm.clone());
         let before_the_freeze = Instant::now();
-        assert!(guard.wait_until_fresh(&alarm).now_or_never().is_some());
+        assert!(guard.wait_until_fresh().now_or_never().is_some());
 
         tokio::time::advance(FRESH_FOR).await;
-        let mut ack = Box::pin(guard.wait_until_fresh(&alarm));
+        let mut ack = Box::pin(guard.wait_until_fresh());
         assert!((&mut ack).now_or_never().is_none());
         assert!(alarm.doze(Duration::ZERO).await, "it asks for a check");
         guard.renew(before_the_freeze);
