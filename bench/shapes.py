@@ -14,12 +14,13 @@ SHAPES = {
     "Emojis": "--code emojis",
     "Distance Wordle": "--code wordle",
     "1,000 games of 10, with 400 keys": "--rooms 1000 --players 10 --keyboard 400",
+    "10 games with 5,000 funds each": "--rooms 10 --funds 5000",
     "Three servers": "--replicas 3",
     "Synced": "--sync-always",
     "Three servers, synced": "--replicas 3 --sync-always",
 }
 
-DRAIN = "--kind games --guesses 40000"
+DRAIN = "--kind games --guesses 100000"
 BOARDS = "--in-flight 512 --calls board --players 10 --duration 3s"
 # Each has its measure, its flags, how many workers are compared with one, and where its figure is.
 SCALING: dict[str, tuple[str, str, int, tuple[int | str, ...]]] = {

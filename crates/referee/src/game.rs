@@ -39,6 +39,8 @@ pub struct Game {
     /// The definition's pool, the funds, and what the guesses have added.
     pub(crate) pool: u64,
     pub(crate) funds: BTreeMap<FundId, u64>,
+    /// The sum of the funds.
+    pub(crate) funded: u64,
     pub(crate) funds_bytes: usize,
     pub(crate) closes_at: Option<OffsetDateTime>,
     /// The disqualified players, each with the reason that was given.
@@ -93,6 +95,7 @@ impl Game {
             ranking: Ranking::default(),
             pool: setup.settings.pool,
             funds: BTreeMap::new(),
+            funded: 0,
             funds_bytes: 0,
             closes_at: None,
             disqualified: BTreeMap::new(),
@@ -126,6 +129,7 @@ impl Game {
                     "fund {id} overfills the pool"
                 );
                 self.pool += amount;
+                self.funded += amount;
                 self.funds_bytes += listed_bytes(id, amount);
             }
             Change::ClockStarted(closes_at) => self.closes_at = Some(*closes_at),

@@ -19,7 +19,7 @@ impl Game {
         view.closes_at = self.closes_at;
         view.end_sequence = self.end.map(|end| end.sequence);
         view.ended_by = self.end.map(|end| end.by);
-        view.funded = (!self.funds.is_empty()).then(|| self.funds.values().sum());
+        view.funded = (!self.funds.is_empty()).then_some(self.funded);
         view.commitment = self.reveal().map(|reveal| reveal.commitment);
         view.reveal = self.reveal().filter(|_| self.state() == State::Settled);
         view.rulings.clone_from(&self.rulings);

@@ -13,6 +13,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use scoring_client::{HistoryOrder, Page, Stream};
 use serde::Serialize;
 
+use super::cpu::{CpuCost, CpuTimes};
 use super::harness::Harness;
 use super::options::BenchOptions;
 use super::percentiles::{Percentiles, timed};
@@ -59,6 +60,8 @@ pub struct Rate {
     /// The time from a request to its reply.
     #[serde(flatten)]
     pub percentiles: Percentiles,
+    /// Not measured for the commands.
+    pub cpu_micros: Option<CpuCost>,
 }
 
 impl Rate {
@@ -66,6 +69,7 @@ impl Rate {
         Self {
             per_second: times.len() as f64 / began.elapsed().as_secs_f64(),
             percentiles: Percentiles::of(times),
+            cpu_micros: None,
         }
     }
 }
@@ -98,6 +102,7 @@ pub async fn measure(
             rates.extend(generator.commands().await?);
             continue;
         }
+        let cpu_before = CpuTimes::now(harness, &workers);
         let (began, played) = (Instant::now(), generator.played.get());
         let numbers = (0..).take_while(|&n| n == 0 || began.elapsed() < options.duration);
         let times = generator
@@ -108,8 +113,11 @@ pub async fn measure(
         if generator.played.get() > played {
             generator.until_stored(&mut workers).await?;
         }
+        let count = times.len() as u64;
+        let mut rate = Rate::since(began, times);
+        rate.cpu_micros = Some(CpuTimes::now(harness, &workers).cost_since(cpu_before, count));
         let name = clap::ValueEnum::to_possible_value(&call).expect("none is hidden");
-        rates.insert(name.get_name().to_owned(), Rate::since(began, times));
+        rates.insert(name.get_name().to_owned(), rate);
     }
     generator.check_counts().await?;
     Ok(CallsFigures { in_flight, rates })

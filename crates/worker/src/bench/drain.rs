@@ -1,12 +1,11 @@
 //! How fast the workers drain a backlog.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use scoring_client::Stream;
 use scoring_service::telemetry::fleet;
 use serde::Serialize;
 
+use super::cpu::CpuTimes;
 use super::harness::Harness;
 use super::kind::GuessKind;
 use super::options::BenchOptions;
@@ -38,13 +37,10 @@ pub async fn measure(harness: &Harness, options: &BenchOptions) -> Result<DrainF
         load::publish(js, [kind.guess(guesses)].into_iter()).await?;
         scored += 1;
     }
-    let server_cpu_before = harness.server_cpu_time();
+    let before = CpuTimes::now(harness, &[]);
     let mut workers = options.start(harness).await?;
     let time = progress::drained(js, scored + rejected, &mut workers).await?;
-    let cpu: Option<Duration> = workers.iter().map(MeasuredProcess::cpu_time).sum();
-    let server_cpu = harness.server_cpu_time().zip(server_cpu_before);
-    let server_cpu = server_cpu.map(|(now, before)| now.saturating_sub(before));
-    let per_guess = |cpu: Duration| cpu.as_secs_f64() * 1e6 / guesses as f64;
+    let cpu = CpuTimes::now(harness, &workers).cost_since(before, guesses);
 
     progress::ensure_count(js, Stream::Results, scored).await?;
     progress::ensure_count(js, Stream::Rejected, rejected).await?;
@@ -55,8 +51,8 @@ pub async fn measure(harness: &Harness, options: &BenchOptions) -> Result<DrainF
     let reports = fleet::roll_call(js).await?;
     Ok(DrainFigures {
         per_second: guesses as f64 / time.as_secs_f64(),
-        cpu_micros_per_guess: cpu.map(per_guess),
-        server_cpu_micros_per_guess: server_cpu.map(per_guess),
+        cpu_micros_per_guess: cpu.workers,
+        server_cpu_micros_per_guess: cpu.servers,
         memory_mib,
         redeliveries: delivered.consumer_seq.saturating_sub(delivered.stream_seq),
         shares: reports

@@ -9,6 +9,7 @@ pub mod backlog_wait;
 pub mod board;
 pub mod burst;
 pub mod calls;
+pub mod cpu;
 pub mod crowd;
 pub mod drain;
 pub mod failover;

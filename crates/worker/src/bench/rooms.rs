@@ -36,6 +36,9 @@ pub struct Rooms {
     /// Give each a keyboard with so many more symbols
     #[arg(long, value_name = "N")]
     keyboard: Option<u16>,
+    /// Fund each so many times
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    funds: u64,
 }
 
 impl Rooms {
@@ -48,7 +51,14 @@ impl Rooms {
                 .await
                 .map(drop)
         };
-        load::for_each(0..self.rooms, create).await
+        load::for_each(0..self.rooms, create).await?;
+
+        let fund = async |n| {
+            let (game, id) = (load::game_id(n % self.rooms), n / self.rooms);
+            let fund = json!({"game": game, "id": id, "amount": 1}).to_string();
+            harness.ask("game.fund", fund.into()).await.map(drop)
+        };
+        load::for_each(0..self.rooms * self.funds, fund).await
     }
 
     pub fn definition(&self, room: u64) -> Value {
