@@ -159,6 +159,31 @@ async fn a_late_ack_does_not_take_another_settlement_in_a_new_stream() {
 }
 
 #[tokio::test]
+async fn a_post_that_is_accepted_while_its_worker_stops_is_acknowledged() {
+    let (bus, receiver) = (Bus::start().await, Receiver::start().await);
+    let mut worker = posting_to(&receiver, &bus).await;
+    let pause = receiver.pause.lock().await;
+    play_room(&bus, "room", json!({})).await;
+    close(&bus, "room").await;
+    receiver.accepted("scoring:room:0").await;
+
+    // The post is to be the last thing that the worker waits for.
+    worker.signal(Signal::SIGTERM);
+    until("the outbox has stopped", async || {
+        bus.consumer().await["num_waiting"] == 0
+    })
+    .await;
+    sleep(Duration::from_millis(100)).await;
+    drop(pause);
+    assert!(worker.exit().await.success());
+    let info = "CONSUMER.INFO.SCORING_SETTLEMENTS.webhook";
+    until("it is acknowledged", async || {
+        bus.must(info, json!({})).await["ack_floor"]["stream_seq"] == 1
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn what_payments_has_paid_is_not_posted() {
     let (bus, receiver) = (Bus::start().await, Receiver::start().await);
     bus.cli(&["init", "--consumers"], "").await.exits(0);

@@ -159,6 +159,8 @@ impl SettlementPoster<'_> {
         };
         let ended = stop.run_until_cancelled(take_settlements).await;
         let _the_rest_comes_again = timeout(DRAIN, working.count()).await;
+        // The last acks are only queued so far, and the process may be about to end.
+        let _their_games_come_again = timeout(DRAIN, self.replica.js.nats().flush()).await;
         ended.transpose().map(drop)
     }
 
