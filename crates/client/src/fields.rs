@@ -39,7 +39,7 @@ fn malformed(message: impl Into<String>) -> Rejection {
 pub(crate) struct Field {
     /// What errors call it.
     pub name: &'static str,
-    /// Its name, and any aliases.
+    /// Its name, and up to two aliases.
     spellings: [Option<Word>; 3],
     /// What a bad value is rejected with.
     pub code: RejectionCode,

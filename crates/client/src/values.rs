@@ -159,8 +159,8 @@ pub(crate) fn numbers(raw: &str) -> Result<Vec<u64>, String> {
 }
 
 /// A fast path for the usual code, `["a","b"]`: the strings, cut out without parsing them again.
-/// Returns `None` for an array that has escapes, anything but strings, or nothing at all. `raw` is
-/// valid JSON.
+/// Returns `None` for an array that has escapes, a space after a string, anything but strings, or
+/// nothing at all. `raw` is valid JSON.
 fn plain_strings(raw: &str) -> Option<SmallVec<[&str; USUAL_ITEMS]>> {
     let mut strings = SmallVec::new();
     let mut rest = raw.strip_prefix('[')?;

@@ -91,6 +91,7 @@ impl Cache {
     }
 
     pub fn note_absent(&mut self, id: GameId) {
+        // No id may be both in memory and absent.
         self.games.remove(&id);
         if let Some(absent) = &mut self.absent {
             absent.insert(id);

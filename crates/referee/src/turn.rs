@@ -29,7 +29,7 @@ pub struct Turn {
     pub not_played: Option<NotCounted>,
     /// Whether its game is blind. Its result is then never announced, nor stored under its id.
     pub is_blind: bool,
-    /// `None` in Distance Wordle.
+    /// A Codemojex total. Distance Wordle has none, and ranks players by their turns.
     pub(crate) total: Option<u16>,
     pub(crate) is_solved: bool,
     #[serde(with = "serde_bytes")]

@@ -191,7 +191,7 @@ impl Worker {
 
         let check_passed = async |began, now: &Installed| {
             ack_guard.renew(began);
-            outbox.note_check(now);
+            outbox.allow_atomic_batches(now);
             api.log.note_check(now);
             let log_end = now.stream(Stream::Guesses).state.last_seq;
             replica.log_end.update(|end| end.max(log_end));

@@ -118,7 +118,7 @@ impl Outbox {
             held: RefCell::default(),
             entries_in_hand: Cell::new(0),
         };
-        outbox.note_check(installed);
+        outbox.allow_atomic_batches(installed);
         Ok(outbox)
     }
 
@@ -126,8 +126,8 @@ impl Outbox {
         &self.store
     }
 
-    /// Copies the results stream's settings from the latest [check](crate::setup::watch).
-    pub fn note_check(&self, installed: &Installed) {
+    /// Copies whether the results stream takes them from the latest [check](crate::setup::watch).
+    pub fn allow_atomic_batches(&self, installed: &Installed) {
         let config = &installed.stream(Stream::Results).config;
         self.group_writer.allows_atomic.set(config.allow_atomic);
     }

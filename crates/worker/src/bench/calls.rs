@@ -43,7 +43,7 @@ pub enum CallKind {
     List,
     /// Of twenty calls, eight guesses, seven boards, two each of around and history, and a view
     Mixed,
-    /// Create, fund, disqualify, close, settle and cancel, in games of their own
+    /// Create, fund, disqualify, close, settle and cancel in 2,000 more games, however long that takes
     Commands,
 }
 
@@ -61,7 +61,7 @@ pub struct Rate {
     #[serde(flatten)]
     pub percentiles: Percentiles,
     /// Not measured for the commands.
-    pub cpu_micros: Option<CpuCost>,
+    pub cpu_micros_per_call: Option<CpuCost>,
 }
 
 impl Rate {
@@ -69,7 +69,7 @@ impl Rate {
         Self {
             per_second: times.len() as f64 / began.elapsed().as_secs_f64(),
             percentiles: Percentiles::of(times),
-            cpu_micros: None,
+            cpu_micros_per_call: None,
         }
     }
 }
@@ -115,7 +115,8 @@ pub async fn measure(
         }
         let count = times.len() as u64;
         let mut rate = Rate::since(began, times);
-        rate.cpu_micros = Some(CpuTimes::now(harness, &workers).cost_since(cpu_before, count));
+        rate.cpu_micros_per_call =
+            Some(CpuTimes::now(harness, &workers).cost_since(cpu_before, count));
         let name = clap::ValueEnum::to_possible_value(&call).expect("none is hidden");
         rates.insert(name.get_name().to_owned(), rate);
     }

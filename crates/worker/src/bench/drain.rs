@@ -37,6 +37,7 @@ pub async fn measure(harness: &Harness, options: &BenchOptions) -> Result<DrainF
         load::publish(js, [kind.guess(guesses)].into_iter()).await?;
         scored += 1;
     }
+    // The workers have yet to start, so they have used nothing.
     let before = CpuTimes::now(harness, &[]);
     let mut workers = options.start(harness).await?;
     let time = progress::drained(js, scored + rejected, &mut workers).await?;

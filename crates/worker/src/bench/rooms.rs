@@ -36,8 +36,9 @@ pub struct Rooms {
     /// Give each a keyboard with so many more symbols
     #[arg(long, value_name = "N")]
     keyboard: Option<u16>,
-    /// Fund each so many times
+    /// Call game.fund so many times for each game, up to 10,000
     #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=10_000))]
     funds: u64,
 }
 

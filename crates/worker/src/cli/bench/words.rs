@@ -35,7 +35,7 @@ pub fn calls(figures: &CallsFigures) -> String {
             "\n  {name}: {:.0} a second, {}",
             rate.per_second, rate.percentiles
         );
-        if let Some(cpu) = &rate.cpu_micros {
+        if let Some(cpu) = &rate.cpu_micros_per_call {
             let (workers, servers) = (rounded(cpu.workers), rounded(cpu.servers));
             text += &format!("\n    {workers} µs of worker CPU each and {servers} of server CPU");
         }
