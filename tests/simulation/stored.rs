@@ -81,8 +81,8 @@ pub fn entries(journal: &[Stored]) -> Vec<JournalEntry> {
     let mut unfinished = BTreeMap::<u64, Vec<u8>>::new();
     let mut entries = Vec::new();
     for message in journal {
-        let (prefix, share) = message.body.split_at(10);
-        let previous = u64::from_be_bytes(prefix[2..].try_into().unwrap());
+        let (prefix, share) = message.body.split_at(14);
+        let previous = u64::from_be_bytes(prefix[2..10].try_into().unwrap());
         let mut record = unfinished.get(&previous).cloned().unwrap_or_default();
         record.extend(share);
         if prefix[1] == 1 {

@@ -11,7 +11,7 @@ use crate::games::{board, call, close, close_and_force, create, paid, play, verd
 use crate::support::{Bus, Stored, Worker, eventually, until};
 
 /// So many bytes of a message come before its record.
-const PREFIX: usize = 10;
+const PREFIX: usize = 14;
 
 /// Waits until a checkpoint has all that is in the log by now.
 async fn checkpointed(bus: &Bus) {

@@ -18,7 +18,7 @@ use crate::support::{Bus, eventually};
 
 /// What a message of the journal or the books holds, unless that takes several messages.
 pub fn unpack<T: serde::de::DeserializeOwned>(message: &[u8]) -> Option<T> {
-    const PREFIX_BYTES: usize = 10;
+    const PREFIX_BYTES: usize = 14;
     scoring_referee::stored::unpack(message.get(PREFIX_BYTES..)?)
 }
 

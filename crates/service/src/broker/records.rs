@@ -1,11 +1,16 @@
 //! Stores a record of any size, as one message or several.
 //!
-//! Each message has a byte for the format, a byte that is 1 if it is the record's last, the
-//! sequence of the record's previous message (eight bytes, 0 for none), and then a chunk of the
-//! record. A record counts once its last message is stored, and has that message's sequence.
+//! Each message has a prefix, and then a chunk of the record. The prefix is a byte for the format, a
+//! byte that is 1 if the message is the record's last, the sequence of the record's previous message
+//! (eight bytes, 0 for none), and the CRC-32C of those ten bytes. A record counts once its last
+//! message is stored, and has that message's sequence.
+//!
+//! A record has a checksum of its own, but that does not cover the prefixes. Damage to one could
+//! otherwise make its record look unfinished, and readers pass over such a record in silence.
 
 use async_nats::{HeaderMap, header};
 use bytes::{Buf, BufMut, Bytes};
+use crc::{CRC_32_ISCSI, Crc};
 use scoring_client::Stream;
 use scoring_client::jetstream::Stored;
 use scoring_referee::stored::{self, FORMAT, NewerFormat};
@@ -15,7 +20,10 @@ use super::fault::BrokerFault;
 use super::link::JetStream;
 use super::{checked_read, host};
 
-const PREFIX_BYTES: usize = 10;
+const CHECKED_BYTES: usize = 10;
+const PREFIX_BYTES: usize = CHECKED_BYTES + size_of::<u32>();
+
+static CRC_32C: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
 
 /// A larger message would hold up whatever is behind it on its connection.
 const MAX_CHUNK_BYTES: usize = 128 << 10;
@@ -58,12 +66,7 @@ pub async fn append(
     loop {
         let (now, later) = rest.split_at(rest.len().min(chunk_bytes.max(1)));
         let is_last = later.is_empty();
-        let mut payload = Vec::with_capacity(PREFIX_BYTES + now.len());
-        payload.put_u8(FORMAT);
-        payload.put_u8(is_last.into());
-        payload.put_u64(previous.unwrap_or(0));
-        payload.put_slice(now);
-        let payload = Bytes::from(payload);
+        let payload = RecordChunk::write(is_last, previous.unwrap_or(0), now);
 
         let mut own_headers = HeaderMap::new();
         if is_last {
@@ -147,14 +150,26 @@ struct RecordChunk {
 }
 
 impl RecordChunk {
+    /// The body of a message.
+    fn write(is_last: bool, previous: u64, data: &[u8]) -> Bytes {
+        let mut payload = Vec::with_capacity(PREFIX_BYTES + data.len());
+        payload.put_u8(FORMAT);
+        payload.put_u8(is_last.into());
+        payload.put_u64(previous);
+        payload.put_u32(CRC_32C.checksum(&payload));
+        payload.put_slice(data);
+        payload.into()
+    }
+
     /// `None` if the message is malformed.
     fn read(message: &Stored) -> Result<Option<Self>, NewerFormat> {
         let mut data = message.payload.clone();
         if data.len() < PREFIX_BYTES {
             return Ok(None);
         }
+        let checksum = CRC_32C.checksum(&data[..CHECKED_BYTES]);
         let (format, is_last, previous) = (data.get_u8(), data.get_u8(), data.get_u64());
-        if is_last > 1 || previous >= message.sequence {
+        if data.get_u32() != checksum || is_last > 1 || previous >= message.sequence {
             return Ok(None);
         }
         NewerFormat::refuse(format)?;
@@ -163,5 +178,29 @@ impl RecordChunk {
             previous,
             data,
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use time::OffsetDateTime;
+
+    use super::*;
+
+    #[test]
+    fn any_flipped_bit_of_a_prefix_shows_as_damage() {
+        let read = |payload: Bytes| {
+            let mut message = Stored::new(String::new(), 28, OffsetDateTime::UNIX_EPOCH);
+            message.payload = payload;
+            let chunk = RecordChunk::read(&message).unwrap();
+            chunk.map(|it| (it.is_last, it.previous, it.data))
+        };
+        let sound = RecordChunk::write(true, 25, b"data");
+        assert_eq!(read(sound.clone()), Some((true, 25, "data".into())));
+        for bit in 0..8 * PREFIX_BYTES {
+            let mut damaged = sound.to_vec();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            assert_eq!(read(damaged.into()), None, "bit {bit}");
+        }
     }
 }
