@@ -251,7 +251,9 @@ async fn a_deposed_referees_part_whose_beginning_was_erased_is_no_damage() {
     await_erased(&bus, &worker).await;
 
     // The last message of a record, which names the one before it.
-    let late = [&[5, 1][..], &erased.to_be_bytes(), b"the rest"].concat();
+    let prefix = [&[5, 1][..], &erased.to_be_bytes()].concat();
+    let checksum = crc::Crc::<u32>::new(&crc::CRC_32_ISCSI).checksum(&prefix);
+    let late = [&prefix[..], &checksum.to_be_bytes(), b"the rest"].concat();
     bus.try_request("scoring.books.game.G", late).await.unwrap();
     create(&bus, "later", json!({})).await;
     let later_book = async || {
